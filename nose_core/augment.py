@@ -1,24 +1,23 @@
 """The engine's public face: a recipe's schedule and ops, laid over one training run."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
+from .deck import Deck, Samples
 from .draws import Stream, random_bits, uniform
 from .errors import NoseError, unknown
-from .op import BatchOp, MixOp, Step, apply_steps, blaming
-from .plan import Plan, Samples, draw_mix, draw_plans
+from .op import Step, apply_steps
+from .plan import Plan, Plans
 from .polygons import rectangle
 from .pool import build_pool
 from .primitives import Resample
 from .recipe import LabelledAugmentSettings, Recipe, load_recipe
 from .registry import find_op
-from .sample import Sample, Size, describe
+from .sample import Sample, describe
 from .schedule import Stage, Timeline
 
 if TYPE_CHECKING:
@@ -70,6 +69,7 @@ class Augment:
         if epochs is None and steps is None:
             epochs = self.recipe.train.epochs
         self.epochs, self.steps, self.steps_per_epoch, self.rank = epochs, steps, steps_per_epoch, rank
+        self._decks: dict[Stage, Deck] = {}
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -112,27 +112,24 @@ class Augment:
         if step is None:
             raise NoseError("pass step=N, the batch's number, or every batch would draw the same ops")
 
+        from .batch import apply_plans
         from .inputs import Images, process_rank
 
-        given = Images.of(images)
-        targets = self.network_input.targets(labels, len(given.arrays)).to(given.device)
-        samples = random_bits(
-            self.seed, Stream.ROWS, process_rank(self.rank), step, np.arange(len(given.arrays))
-        )
-        augmented = self.apply_each(given.arrays, self.draw(samples, epoch=epoch, step=step), given.device)
-        inputs = self.network_input.normalise(
-            self.network_input.stack(augmented, given.grey).to(given.device)
-        )
-        return self.mix(inputs, targets, self.draw_mix(samples, epoch=epoch, step=step))
+        (batch, grey), network_input = Images.of(images), self.network_input
+        targets = network_input.targets(labels, len(batch), batch[0].device)
+        samples = random_bits(self.seed, Stream.ROWS, process_rank(self.rank), step, np.arange(len(batch)))
+        deck, moment = self._deck(epoch, step), self._moment(epoch, step)
+        batch = apply_plans(batch, deck.draw(self.seed, moment, samples), self.resample)
+        mix = deck.draw_mix(self.seed, moment, samples)
+        return network_input.finish(network_input.stack(batch, grey), targets, mix)
 
     def prepare(self, images: Any) -> "Tensor":
         """A batch, or one image, as the trained network should see it: sized and normalised, and no more."""
         from .inputs import Images, is_one_image
 
         single = is_one_image(images)
-        given = Images.of([images] if single else images)
-        central = [self.network_input.central(image) for image in given.arrays]
-        inputs = self.network_input.normalise(self.network_input.stack(central, given.grey).to(given.device))
+        central = self.network_input.central(*Images.of([images] if single else images))
+        inputs = self.network_input.normalise(central).contiguous()
         return inputs[0] if single else inputs
 
     def as_transform(self, stage: str, *, baseline: bool = True) -> "StageTransform":
@@ -151,59 +148,33 @@ class Augment:
         """Without `step`, the stage in which the epoch starts."""
         return self.timeline.stage(epoch, step if self.epochs is None else step or 0)
 
-    def draw(self, samples: Samples, *, epoch: int | None = None, step: int | None = None) -> list[Plan]:
+    def draw(self, samples: Samples, *, epoch: int | None = None, step: int | None = None) -> Plans:
         """What will happen to each of these samples at this point in training."""
-        return draw_plans(
-            self.timeline.stage(epoch, step), self.ops, self.seed, self._moment(epoch, step), samples
-        )
+        return self._deck(epoch, step).draw(self.seed, self._moment(epoch, step), samples)
 
     def draw_mix(self, samples: Samples, *, epoch: int | None = None, step: int | None = None) -> Step | None:
         """What will then mix them, if they are a batch."""
-        return draw_mix(
-            self.timeline.stage(epoch, step), self.ops, self.seed, self._moment(epoch, step), samples
-        )
+        return self._deck(epoch, step).draw_mix(self.seed, self._moment(epoch, step), samples)
 
     def apply(self, sample: Sample, plan: Plan) -> Sample:
         return apply_steps(sample, plan.steps, self.resample)
 
-    def apply_each(
-        self, images: Sequence[np.ndarray], plans: Sequence[Plan], device: Any = "cpu"
-    ) -> list[np.ndarray]:
-        """Apply a plan to each H×W×3 image. Batch ops take theirs together, on `device`."""
-        images = list(images)
-        batched = [[step for step in plan.steps if isinstance(step.op, BatchOp)] for plan in plans]
-        for turn in zip_longest(*batched):
-            alike = defaultdict(list)
-            for row, step in enumerate(turn):
-                if step:
-                    alike[step.op.name, images[row].shape].append(row)
-            for rows in alike.values():
-                op = cast(BatchOp, turn[rows[0]].op)
-                with blaming(op):
-                    results = op.apply_arrays(
-                        [images[row] for row in rows], [turn[row] for row in rows], device
-                    )
-                for row, result in zip(rows, results, strict=True):
-                    images[row] = result
-        return [
-            apply_steps(Sample.of(image), plan.steps[len(done) :], self.resample).image
-            for image, plan, done in zip(images, plans, batched, strict=True)
-        ]
-
     def apply_batch(self, images: "Tensor", plans: Sequence[Plan]) -> "Tensor":
-        """Apply a plan to each of N×3×H×W uint8 images."""
+        """Apply a plan to each of N×3×H×W uint8 images, on their device."""
         import torch
+
+        from .batch import apply_plans
 
         if not torch.is_tensor(images) or (images.dtype, images.shape[:-2]) != (torch.uint8, (len(plans), 3)):
             raise NoseError(f"pass a {len(plans)}×3×H×W uint8 tensor, not {describe(images)}")
-        results = self.apply_each(list(images.permute(0, 2, 3, 1).cpu().numpy()), plans, images.device)
-        return torch.from_numpy(np.stack(results)).permute(0, 3, 1, 2).to(images.device)
+        results = apply_plans(images, Plans.of(plans), self.resample)
+        if isinstance(results, list):
+            raise NoseError("the plans leave the images at different sizes; apply them one by one")
+        return results.clone() if results is images else results
 
-    def mix(self, inputs: "Tensor", targets: "Tensor", step: Step | None) -> tuple["Tensor", "Tensor"]:
-        if step is None:
-            return inputs, targets
-        size = Size(inputs.shape[3], inputs.shape[2])
-        return cast(MixOp, step.op).choose(step, size).apply(inputs, targets, step.seed)
+    def _deck(self, epoch: int | None, step: int | None) -> Deck:
+        stage = self.timeline.stage(epoch, step)
+        return self._decks.get(stage) or self._decks.setdefault(stage, Deck(stage, self.ops))
 
     def _moment(self, epoch: int | None, step: int | None) -> int:
         return (step if self.epochs is None else epoch) or 0

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from .deck import Deck
 from .errors import NoseError, unknown
 from .inputs import as_array, as_rgb, is_one_image, like, process_rank
-from .plan import draw_plans
 from .sample import Sample, describe
 from .schedule import BASELINE
 
@@ -23,6 +23,7 @@ class StageTransform:
             raise unknown("stage", str(name), stages)
         categories = tuple(each for each in stages[name].categories if baseline or each != BASELINE)
         self.augment, self.stage = augment, stages[name].model_copy(update={"categories": categories})
+        self.deck = Deck(self.stage, augment.ops)
 
     def __call__(self, image: Any, *labels: Any) -> Any:
         """It draws from PyTorch's generator, as torchvision's transforms do. Class labels pass through."""
@@ -36,7 +37,7 @@ class StageTransform:
 
     def apply(self, image: Any, polygons: Any, seed: int) -> tuple[Any, Sample]:
         augment, array = self.augment, as_array(image)
-        [plan] = draw_plans(self.stage, augment.ops, augment.seed, process_rank(augment.rank), [seed])
+        [plan] = self.deck.draw(augment.seed, process_rank(augment.rank), [seed])
         sample = augment.apply(Sample.of(as_rgb(array), polygons), plan)
         return like(image, sample.image, grey=array.shape[2] == 1), sample
 

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from .deck import LEVELS
 from .errors import explain
 from .op import BatchOp, MixOp, Op, Step
-from .plan import LEVELS
 from .polygons import rectangle
 from .sample import Sample
 from .schedule import BASELINE

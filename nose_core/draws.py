@@ -1,11 +1,15 @@
 """Counter-based random numbers: the same key gives the same numbers, in any process and order."""
 
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
+from numba import vectorize
 from numpy.typing import ArrayLike
 
-_GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+from .compiled import compiled
+
+_START = np.zeros(1, np.uint64)
 
 
 class Stream(IntEnum):
@@ -22,13 +26,9 @@ class Stream(IntEnum):
 
 def random_bits(*key: ArrayLike) -> np.ndarray:
     """64 random bits for each key. Its parts are whole numbers, or arrays of them that broadcast."""
-    state = np.zeros(1, np.uint64)
+    state = _START
     for part in key:
-        # The SplitMix64 finaliser: each input bit changes about half of the output bits.
-        state = (state ^ np.asarray(part).astype(np.uint64)) + _GOLDEN_GAMMA
-        state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9
-        state = (state ^ (state >> 27)) * 0x94D049BB133111EB
-        state ^= state >> 31
+        state = _absorb(state, np.asarray(part).astype(np.uint64, copy=False))
     return state
 
 
@@ -37,5 +37,29 @@ def uniform(*key: ArrayLike) -> np.ndarray:
     return (random_bits(*key) >> 11) * 2.0**-53
 
 
+def uniform_table(seeds: np.ndarray, first: int, count: int) -> np.ndarray:
+    """`uniform(seeds, n)` for `count` values of n from `first` on, along a new first axis."""
+    return _uniform_table(np.ascontiguousarray(seeds).ravel(), first, count).reshape(count, *seeds.shape)
+
+
 def permutation(count: int, *key: int) -> np.ndarray:
     return np.argsort(random_bits(*key, np.arange(count)), kind="stable")
+
+
+@partial(compiled, compiler=vectorize)
+def _absorb(state: np.uint64, part: np.uint64) -> np.uint64:
+    """The SplitMix64 finaliser: each input bit changes about half of the output bits."""
+    state = (state ^ part) + np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+@compiled
+def _uniform_table(seeds: np.ndarray, first: int, count: int) -> np.ndarray:
+    table = np.empty((count, len(seeds)))
+    for row in range(count):
+        for i in range(len(seeds)):
+            bits = _absorb(_absorb(np.uint64(0), seeds[i]), np.uint64(first + row))
+            table[row, i] = np.int64(bits >> np.uint64(11)) * 2.0**-53
+    return table

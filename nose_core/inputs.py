@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from PIL import Image
 
+from .batch import Batch, stack_if_alike
 from .errors import NoseError
 from .sample import describe
 
@@ -19,20 +20,19 @@ _NOT_FLOATS = "Normalising comes after augmenting: use PILToTensor() in place of
 class Images(NamedTuple):
     """A batch in the form that ops take, and what is needed to hand it back as it came."""
 
-    arrays: list[np.ndarray]  # each H×W×3 uint8
+    batch: Batch
     grey: bool
-    device: torch.device
 
     @classmethod
     def of(cls, images: Any) -> Self:
         """From an N×C×H×W uint8 tensor, or a list of single images of any sizes."""
         if isinstance(images, list | tuple) and images:
-            arrays = [as_array(image) for image in images]
-        else:
-            _check_batch(images)
-            arrays = list(images.permute(0, 2, 3, 1).contiguous().cpu().numpy())
-        device = images[0].device if torch.is_tensor(images[0]) else torch.device("cpu")
-        return cls([as_rgb(array) for array in arrays], all(array.shape[2] == 1 for array in arrays), device)
+            singles = [_as_tensor(image) for image in images]
+            grey = all(len(image) == 1 for image in singles)
+            return cls(stack_if_alike([image.expand(3, -1, -1) for image in singles]), grey)
+        _check_batch(images)
+        images, grey = images.as_subclass(torch.Tensor), images.shape[1] == 1
+        return cls(images.expand(-1, 3, -1, -1) if grey else images, grey)
 
 
 def is_one_image(value: Any) -> bool:
@@ -94,6 +94,20 @@ def process_rank(given: int | None) -> int:
         return given
     # A spawned worker is in no process group, but inherits its launcher's variables.
     return dist.get_rank() if dist.is_initialized() else int(os.environ.get("RANK", 0))
+
+
+def _as_tensor(image: Any) -> torch.Tensor:
+    """C×H×W uint8, on the image's own device."""
+    if (
+        torch.is_tensor(image)
+        and image.dtype == torch.uint8
+        and image.ndim == 3
+        and len(image) in (1, 3)
+        and image.numel()
+    ):
+        return image.as_subclass(torch.Tensor)
+    tensor = torch.from_numpy(np.require(as_array(image), requirements="W")).permute(2, 0, 1)
+    return tensor.to(image.device) if torch.is_tensor(image) else tensor
 
 
 def _from_pil(image: Image.Image) -> np.ndarray:

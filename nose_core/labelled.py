@@ -7,16 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 import numpy as np
-from torch import Tensor
+import torch
 
-from .augment import Augment
+from .batch import Batch
 from .console import track
 from .draws import Stream, permutation
 from .errors import NoseError
 from .files import File
+from .inputs import Images
 from .packed import PackedList
-from .plan import Plan
-from .sample import Sample
 
 MOST_CHECKED = 100_000  # of a larger set, only a sample is decoded before training
 _SAMPLED = 2_000
@@ -81,16 +80,11 @@ class Labelled:
             f"image {row} of {self.place}" if isinstance(self.images, np.ndarray) else self.images.name(row)
         )
 
-    def augmented(self, indices: Sequence[int], plans: Sequence[Plan], augment: Augment) -> Tensor:
-        """N×3×H×W uint8. An op's error names the image."""
-        images = []
-        for index, plan in zip(indices, plans, strict=True):
-            sample = Sample.of(self.image(index))
-            try:
-                images.append(augment.apply(sample, plan).image)
-            except NoseError as error:
-                raise NoseError(f"{self.name(index)} ({plan}): {error}") from error
-        return augment.network_input.stack(images)
+    def load(self, indices: Sequence[int]) -> Batch:
+        rows = self.rows[list(indices)]
+        if isinstance(self.images, np.ndarray):
+            return torch.from_numpy(self.images[rows]).permute(0, 3, 1, 2)
+        return Images.of([self.images[row] for row in rows.tolist()]).batch
 
     def only(self, chosen: np.ndarray) -> Self:
         return replace(self, rows=self.rows[chosen], labels=self.labels[chosen])

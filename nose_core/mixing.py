@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .draws import Stream, permutation
+from .sample import Size
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -21,18 +22,26 @@ class Mix:
     right: int
     bottom: int
 
-    def apply(self, inputs: "Tensor", targets: "Tensor", seed: int) -> tuple["Tensor", "Tensor"]:
-        """Of N×C×H×W floats and N×classes targets. The labels follow the pixels that really changed."""
-        count, _, height, width = inputs.shape
-        partners = _partners(count, seed)
-        box = ..., slice(self.top, self.bottom), slice(self.left, self.right)
-        mixed = inputs.clone()
-        mixed[box].lerp_(inputs[box][partners], self.opacity)
-        share = self.opacity * (self.right - self.left) * (self.bottom - self.top) / (width * height)
-        return mixed, targets.lerp(targets[partners], share)
+    @property
+    def box(self) -> tuple[int, int, int, int]:
+        return self.left, self.top, self.right, self.bottom
+
+    def share(self, size: Size) -> float:
+        """The partner's label weight, which follows the pixels that really change."""
+        return self.opacity * (self.right - self.left) * (self.bottom - self.top) / (size.width * size.height)
+
+    def apply(self, inputs: "Tensor", partners: "Tensor") -> "Tensor":
+        """To N×C×H×W floats, in place."""
+        box = inputs[..., self.top : self.bottom, self.left : self.right]
+        box.lerp_(box[partners], self.opacity)
+        return inputs
 
 
-def _partners(count: int, seed: int) -> list[int]:
+NO_MIX = Mix(0, 0, 0, 0, 0)
+
+
+def draw_partners(count: int, seed: int) -> np.ndarray:
     """A random ring, so that no image is its own partner, even in a batch of two."""
-    ring = permutation(count, seed, Stream.MIXING)
-    return np.roll(ring, 1)[np.argsort(ring)].tolist()
+    ring, partners = permutation(count, seed, Stream.MIXING), np.empty(count, int)
+    partners[ring[1:]], partners[ring[0]] = ring[:-1], ring[-1]
+    return partners

@@ -1,18 +1,20 @@
 """The last step before the network: one size, one tensor, normalised, with soft targets."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .backends.cpu import apply_primitive
+from .backends import cpu, tensors
+from .backends.instructions import Program
+from .batch import Batch, size_of
 from .errors import NoseError
-from .inputs import as_grey
-from .primitives import Crop
+from .mixing import NO_MIX, draw_partners
+from .op import MixOp, Step
+from .primitives import Blend, Crop, Primitive
 from .recipe import IMAGENET_MEAN, IMAGENET_STD, LabelledAugmentSettings
-from .sample import Sample, Size, describe
+from .sample import Size, describe
 
 _LUMA = (0.299, 0.587, 0.114)
 
@@ -21,33 +23,53 @@ class NetworkInput:
     def __init__(self, settings: LabelledAugmentSettings) -> None:
         self.settings = settings
         self.size = settings.size and Size(*reversed(settings.size))
-        self.mean, self.std = settings.mean or IMAGENET_MEAN, settings.std or IMAGENET_STD
+        mean, std = np.array(settings.mean or IMAGENET_MEAN), np.array(settings.std or IMAGENET_STD)
+        # By the number of channels: a scale and a shift for each.
+        self._colours = {
+            len(mean): np.array([1 / (255 * std), -mean / std], np.float32)
+            for mean, std in ((mean, std), (np.dot([mean], _LUMA), np.dot([std], _LUMA)))
+        }
 
-    def central(self, image: np.ndarray) -> np.ndarray:
-        """The part of an image that is tested on."""
-        return self._fitted(image, self.settings.test_crop)
+    def central(self, images: Batch, grey: bool = False) -> Tensor:
+        """The part of each image that is tested on."""
+        return self.stack(images, grey, self.settings.test_crop)
 
-    def stack(self, images: Sequence[np.ndarray], grey: bool = False) -> Tensor:
+    def stack(self, images: Batch, grey: bool = False, share: float = 1) -> Tensor:
         """N×C×H×W uint8. Images that no crop has brought to the recipe's size are fitted to it here."""
-        images = [self._fitted(image) for image in images]
-        if len(sizes := {image.shape[:2] for image in images}) > 1:
-            raise NoseError(
-                f"the images differ in size, from {min(sizes)} to {max(sizes)}; pass size=N to Augment"
-            )
-        return torch.from_numpy(np.stack([*map(as_grey, images)] if grey else images)).permute(0, 3, 1, 2)
+        if isinstance(images, list):
+            if self.size is None:
+                sizes = {tuple(image.shape[1:]) for image in images}
+                raise NoseError(
+                    f"the images differ in size, from {min(sizes)} to {max(sizes)}; pass size=N to Augment"
+                )
+            return torch.cat([self.stack(image[None], grey, share) for image in images])
+        if self.size and (size_of(images), share) != (self.size, 1):
+            images = _apply(images, Crop.central(size_of(images), self.size, share))
+        return _apply(images, Blend("grey", 0))[:, :1] if grey else images
 
     def normalise(self, images: Tensor) -> Tensor:
-        """From N×C×H×W in 0..255."""
-        mean, std = (
-            255
-            * torch.tensor(
-                colour if images.shape[1] == 3 else [float(np.dot(colour, _LUMA))], device=images.device
-            )
-            for colour in (self.mean, self.std)
-        )
-        return ((images - mean[:, None, None]) / std[:, None, None]).contiguous()
+        """From N×C×H×W in 0..255, of any type."""
+        scale, shift = tensors.upload(self._colours[images.shape[1]][..., None, None], images.device)
+        return torch.addcmul(shift, images, scale)
 
-    def targets(self, labels: Any, count: int) -> Tensor:
+    def finish(self, images: Tensor, targets: Tensor, step: Step | None) -> tuple[Tensor, Tensor]:
+        """From N×C×H×W uint8 to normalised floats, and both them and the targets mixed by this step."""
+        size, mix, partners = size_of(images), NO_MIX, np.arange(len(images))
+        if step:
+            mix, partners = cast(MixOp, step.op).choose(step, size), draw_partners(len(images), step.seed)
+        if tensors.on_host(images):
+            colours, threads = self._colours[images.shape[1]], torch.get_num_threads()
+            inputs = torch.from_numpy(cpu.normalise(images.numpy(), colours, mix, partners, threads))
+        else:
+            inputs = self.normalise(images).contiguous()
+        if step is None:
+            return inputs, targets
+        rows = tensors.upload(partners, images.device)
+        if not tensors.on_host(images):
+            mix.apply(inputs, rows)
+        return inputs, targets.lerp(targets.index_select(0, rows), mix.share(size))
+
+    def targets(self, labels: Any, count: int, device: torch.device) -> Tensor:
         """N×classes floats, from class numbers or from rows that are soft already."""
         classes = self.settings.num_classes
         try:
@@ -55,7 +77,7 @@ class NetworkInput:
         except (TypeError, ValueError):
             raise NoseError("labels must be class numbers, counting from 0; number any names first") from None
         if labels.ndim == 2 and len(labels) == count and 1 < labels.shape[1] == (classes or labels.shape[1]):
-            return labels.float()
+            return tensors.upload(labels, device).float()
         if labels.shape not in ((count,), (count, 1)) or labels.is_floating_point():
             raise NoseError(
                 f"labels must be {count} whole class numbers, or {count}×{classes or 'classes'} "
@@ -64,16 +86,16 @@ class NetworkInput:
         if classes is None:
             raise NoseError("pass num_classes=N to Augment, which sets the width of the targets")
         numbers = labels.long().flatten()
-        if not 0 <= numbers.min() <= numbers.max() < classes:
+        # Reading labels off a GPU would wait for it. There a wrong one fails an assertion, as in any loss.
+        if tensors.on_host(numbers) and not 0 <= numbers.numpy().min() <= numbers.numpy().max() < classes:
             raise NoseError(
                 f"labels run from {numbers.min()} to {numbers.max()}, but with num_classes={classes} "
                 f"they must be from 0 to {classes - 1}"
             )
-        return torch.nn.functional.one_hot(numbers, classes).float()
+        return torch.zeros(count, classes, device=device).scatter_(
+            1, tensors.upload(numbers, device)[:, None], 1
+        )
 
-    def _fitted(self, image: np.ndarray, share: float = 1) -> np.ndarray:
-        if self.size is None or (Size.of(image), share) == (self.size, 1):
-            return image
-        return apply_primitive(
-            Sample.of(image), Crop.central(Size.of(image), self.size, share), "bilinear"
-        ).image
+
+def _apply(images: Tensor, primitive: Primitive) -> Tensor:
+    return tensors.run(images, Program.of(primitive, size_of(images), "bilinear", len(images)))

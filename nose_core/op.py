@@ -5,18 +5,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from .backends.cpu import apply_primitive
-from .draws import uniform
+from .draws import uniform_table
 from .errors import NoseError, explain, unknown
 from .mixing import Mix
-from .primitives import Matrix, PointMap, Resample, Warp
+from .primitives import Matrix, PointMap, Primitive, Resample, Warp
 from .sample import Sample, Size, describe, is_rgb
 from .schedule import BASELINE, TRANSFORM
 from .settings import Settings
+from .single import apply_primitive
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -36,10 +36,6 @@ class Step:
             return 1.0
         return self.magnitude * self.op.limit * (self.sign if self.op.signed else 1)
 
-    def uniform(self, count: int) -> list[float]:
-        """Numbers in [0, 1), for far less time than it takes to make a generator."""
-        return uniform(self.seed, 4 + np.arange(count)).tolist()  # draws 0 to 3 chose the op itself
-
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
 
@@ -58,6 +54,21 @@ class Step:
             return name
         sign = ("+" if self.sign > 0 else "-") if self.op.signed else ""
         return f"{name} {sign}{self.magnitude:.2g}"
+
+
+class Steps(NamedTuple):
+    """One op's steps on N images."""
+
+    amounts: np.ndarray
+    seeds: np.ndarray
+
+    def uniform(self, count: int) -> np.ndarray:
+        """count×N numbers in [0, 1), for far less time than it takes to make one generator."""
+        return uniform_table(self.seeds, 4, count)  # draws 0 to 3 chose the op itself
+
+    def points(self, size: Size) -> np.ndarray:
+        """2×N: the x and y of a pixel for each."""
+        return (self.uniform(2) * size.column()).astype(int)
 
 
 @dataclass(frozen=True)
@@ -118,21 +129,52 @@ class Op(ABC):
 
 
 class PrimitiveOp(Op):
-    """`function(image, step)` chooses a primitive, which the back end applies."""
+    """It only chooses a primitive and never sees a pixel, so it runs compiled, and on any device."""
 
     form = "primitive"
 
+
+class FixedOp(PrimitiveOp):
+    """Its primitive follows from the amount and the image's size."""
+
+    @abstractmethod
+    def choose(self, amount: float, size: Size) -> Primitive: ...
+
     def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
-        return apply_primitive(sample, self._call(sample.image, step), resample)
+        return apply_primitive(sample, self.choose(step.amount, sample.size), resample)
 
 
-class AffineOp(Op):
+class ColourOp(FixedOp):
+    """`function(amount)` returns a primitive."""
+
+    def choose(self, amount: float, size: Size) -> Primitive:
+        return self._call(amount)
+
+
+class AffineOp(FixedOp):
     """`function(amount, size)` returns a matrix."""
 
     form = "geometric"
 
+    def choose(self, amount: float, size: Size) -> Primitive:
+        return Warp(self._call(amount, size))
+
+
+class SeededOp(PrimitiveOp):
+    """`function(steps, size)` draws for many images at once, and returns a primitive that holds arrays."""
+
+    @property
+    def new_size(self) -> Size | None:
+        """One with the option `size` brings images to it."""
+        size = self.options and vars(self.options).get("size")
+        return Size(*reversed(size)) if size else None
+
+    def choose(self, steps: Steps, size: Size) -> Primitive:
+        return self._call(steps, size)
+
     def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
-        return apply_primitive(sample, Warp(self._call(step.amount, sample.size)), resample)
+        steps = Steps(np.array([step.amount]), np.array([step.seed], np.uint64))
+        return apply_primitive(sample, self.choose(steps, sample.size), resample)
 
 
 class ImageOp(Op):
@@ -179,12 +221,14 @@ class BatchOp(Op):
     def apply_batch(self, images: "Tensor", steps: Sequence[Step]) -> "Tensor":
         import torch
 
+        from .backends.tensors import upload
+
         if self.image_size and (size := Size(images.shape[3], images.shape[2])) != self.image_size:
             raise NoseError(
                 f"it takes only images of {self.image_size.width}×{self.image_size.height}, "
                 f"not {size.width}×{size.height}; bring those, or add it to exclude_ops"
             )
-        amounts = torch.tensor([float(step.amount) for step in steps], device=images.device)
+        amounts = upload(np.array([step.amount for step in steps], np.float32), images.device)
         with torch.no_grad():
             result = self._call(images, amounts, [step.choice or step.seed for step in steps])
         if not isinstance(result, torch.Tensor) or (result.shape, result.dtype) != (
@@ -194,14 +238,11 @@ class BatchOp(Op):
             raise NoseError(f"it must return a {describe(images)}, not {describe(result)}")
         return result
 
-    def apply_arrays(self, images: Sequence[np.ndarray], steps: Sequence[Step], device: Any) -> np.ndarray:
+    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
         import torch
 
-        batch = torch.from_numpy(np.stack(images)).to(device).permute(0, 3, 1, 2)
-        return self.apply_batch(batch, steps).permute(0, 2, 3, 1).contiguous().cpu().numpy()
-
-    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
-        return replace(sample, image=self.apply_arrays([sample.image], [step], "cpu")[0])
+        [image] = self.apply_batch(torch.tensor(sample.image[None]).permute(0, 3, 1, 2), [step])
+        return replace(sample, image=image.permute(1, 2, 0).contiguous().numpy())
 
 
 class MixOp(Op):

@@ -1,18 +1,16 @@
 """Plans: everything random about an image's augmentation, drawn before any pixel is touched."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from .draws import Stream, random_bits, uniform
-from .op import BatchOp, MixOp, Op, Step
-from .policies import follow_policy
-from .schedule import BASELINE, Stage
-
-LEVELS = 11
-
-Samples = Sequence[int] | np.ndarray  # a number for each sample, which makes its draws its own
+from .backends.instructions import Program
+from .menu import Menu
+from .op import BatchOp, Step
+from .primitives import Resample
+from .sample import Size
 
 
 @dataclass(frozen=True)
@@ -20,52 +18,74 @@ class Plan:
     stage: str
     steps: tuple[Step, ...]
 
-    @property
-    def has_batch_ops(self) -> bool:
-        return any(isinstance(step.op, BatchOp) for step in self.steps)
-
     def __str__(self) -> str:
         return f"{self.stage}: {', '.join(map(str, self.steps)) or 'no ops'}"
 
 
-def draw_plans(stage: Stage, ops: Sequence[Op], seed: int, moment: int, samples: Samples) -> list[Plan]:
-    """A plan for each sample, as a pure function of the seed, the moment (epoch or step) and the sample."""
-    active = [op for op in _active(stage, ops) if not isinstance(op, MixOp)]
-    baseline = [op for op in active if op.category == BASELINE]
-    pool = [op for op in active if op.category != BASELINE]
-    # A baseline op that is listed after the pool's first op acts after the drawn ops.
-    early = active.index(pool[0]) if pool else len(baseline)
-    drawn = range(len(baseline), len(baseline) + (stage.ops_per_image if pool else 0))
-    slots = [*range(early), *drawn, *range(early, len(baseline))]
+@dataclass(frozen=True, eq=False, repr=False)
+class Plans(Sequence[Plan]):
+    """A batch's plans, as arrays with a row for each image. A row becomes a `Plan` on demand."""
 
-    seeds = random_bits(seed, Stream.PLANS, moment, np.asarray(samples)[:, None], np.arange(len(slots)))
-    numbers = uniform(seeds[..., None], np.arange(4))
+    stage: str
+    menu: Menu
+    picks: np.ndarray  # N×S
+    seeds: np.ndarray  # N×S uint64
 
-    def steps(slot: int, seed: int, choice: float, level: float, sign: float, gate: float) -> list[Step]:
-        if gate >= (stage.probability if slot in drawn else baseline[slot].probability):
-            return []
-        if slot in drawn and stage.policy != "random":
-            return follow_policy(stage.policy, pool, choice, seed)
-        op = pool[int(choice * len(pool))] if slot in drawn else baseline[slot]
-        return [Step(op, int(level * LEVELS) / (LEVELS - 1), -1 if sign < 0.5 else 1, seed)]
+    @classmethod
+    def of(cls, plans: Sequence[Plan]) -> "Plans":
+        if isinstance(plans, Plans):
+            return plans
+        shape = len(plans), max((len(plan.steps) for plan in plans), default=0)
+        picks, seeds = np.zeros(shape, int), np.zeros(shape, np.uint64)
+        steps: list[Step] = []
+        for row, plan in enumerate(plans):
+            for slot, step in enumerate(plan.steps):
+                steps.append(step)
+                picks[row, slot], seeds[row, slot] = len(steps), step.seed
+        return cls(plans[0].stage if plans else "", Menu(steps), picks, seeds)
 
-    def plan(seeds: list[int], numbers: list[list[float]]) -> Plan:
-        chosen = (step for slot in slots for step in steps(slot, seeds[slot], *numbers[slot]))
+    def __len__(self) -> int:
+        return len(self.picks)
+
+    def __getitem__(self, key: Any) -> Any:
+        """One row's `Plan`, or else the `Plans` of some rows and slots, indexed as an array is."""
+        picks, seeds = self.picks[key], self.seeds[key]
+        if picks.ndim == 2:
+            return Plans(self.stage, self.menu, picks, seeds)
+        steps = [
+            self.menu.step(*drawn) for drawn in zip(picks.tolist(), seeds.tolist(), strict=True) if drawn[0]
+        ]
         # Batch ops are networks that expect a clean image, so they act first.
-        return Plan(stage.name, tuple(sorted(chosen, key=lambda step: not isinstance(step.op, BatchOp))))
+        return Plan(self.stage, tuple(sorted(steps, key=lambda step: not isinstance(step.op, BatchOp))))
 
-    return list(map(plan, seeds.tolist(), numbers.tolist()))
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
 
+    def __repr__(self) -> str:
+        return repr(list(map(str, self)))
 
-def draw_mix(stage: Stage, ops: Sequence[Op], seed: int, moment: int, samples: Samples) -> Step | None:
-    """The op, if any, that mixes the batch of these samples."""
-    mixers = [op for op in _active(stage, ops) if isinstance(op, MixOp)]
-    bits = int(random_bits(seed, Stream.MIXING, moment, samples[0])[0])
-    choice, gate = uniform(bits, [0, 1])
-    if not mixers or gate >= stage.mix_probability:
-        return None
-    return Step(mixers[int(choice * len(mixers))], 1, 1, bits)
+    @property
+    def slots(self) -> int:
+        return self.picks.shape[1]
 
+    @property
+    def batched(self) -> np.ndarray:
+        """N×S: the steps of batch ops."""
+        return self.menu.batched[self.picks]
 
-def _active(stage: Stage, ops: Sequence[Op]) -> list[Op]:
-    return [op.without(stage.exclude_ops) for op in ops if stage.draws(op.name, op.category)]
+    def alone(self) -> np.ndarray:
+        """N×S: the steps that no program can hold: NumPy ops, and a resize that not all images share."""
+        alone = self.menu.on_host[self.picks]
+        if self.menu.resizes.any():
+            ops = self.menu.op_numbers[self.picks]
+            alone |= self.menu.resizes[self.picks] & (ops != ops[0]).any(axis=0)
+        return alone
+
+    def step(self, row: int, slot: int) -> Step:
+        return self.menu.step(int(self.picks[row, slot]), int(self.seeds[row, slot]))
+
+    def without(self, steps: np.ndarray) -> "Plans":
+        return replace(self, picks=np.where(steps, 0, self.picks))
+
+    def program(self, size: Size, resample: Resample) -> Program:
+        return self.menu.program(self.picks, self.seeds, size, resample)

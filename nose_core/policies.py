@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .draws import random_bits, uniform
+from .draws import random_bits, uniform_table
 from .op import Op, Step
 from .primitives import Matrix, matrix
 from .sample import Size
@@ -58,16 +58,33 @@ def sub_policies(policy: Policy) -> list[list[Entry]]:
     ]
 
 
-def follow_policy(policy: Policy, pool: Sequence[Op], choice: float, seed: int) -> list[Step]:
-    """The steps of one sub-policy. An op that is not in the pool is passed over."""
-    choices, ops = sub_policies(policy), {op.name: op for op in pool}
-    entries = choices[int(choice * len(choices))]
-    seeds = random_bits(seed, 4 + np.arange(len(entries)))
-    steps = []
-    for entry, bits, (sign, gate) in zip(
-        entries, seeds.tolist(), uniform(seeds[:, None], [0, 1]), strict=True
-    ):
-        if entry.op in ops and gate < entry.probability:
-            op = replace(ops[entry.op], **_WIDE[entry.op]) if policy == "trivial" else ops[entry.op]
-            steps.append(Step(op, entry.magnitude, -1 if sign < 0.5 else 1, bits))
-    return steps
+class PolicyTable:
+    """A policy's entries as a menu's steps, from the pick `first` on, less any op not in the pool."""
+
+    def __init__(self, policy: Policy, pool: Sequence[Op], first: int) -> None:
+        wide = _WIDE if policy == "trivial" else {}
+        ops = {op.name: replace(op, **wide.get(op.name, {})) for op in pool}
+        choices = sub_policies(policy)
+        self.steps: list[Step] = []
+        self._picks, self._odds = (
+            np.zeros((len(choices), len(choices[0])), int),
+            np.zeros((len(choices), len(choices[0]))),
+        )
+        for choice, entries in enumerate(choices):
+            for place, (name, magnitude, odds) in enumerate(entries):
+                if name in ops:
+                    self._picks[choice, place], self._odds[choice, place] = first + len(self.steps), odds
+                    self.steps += [Step(ops[name], magnitude, sign, seed=0) for sign in (-1, 1)]
+
+    def follow(
+        self, choices: np.ndarray, seeds: np.ndarray, applied: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Picks and seeds from the S×N draws of sub-policies, each of which takes a slot for each entry."""
+        count, length = self._picks.shape
+        places = np.arange(length)[:, None]
+        entries = (choices * count).astype(int)[:, None], places
+        seeds = random_bits(seeds[:, None], 4 + places)
+        sign, gate = uniform_table(seeds, 0, 2)
+        picks = (self._picks[entries] + (sign >= 0.5)) * (applied[:, None] & (gate < self._odds[entries]))
+        shape = len(choices) * length, choices.shape[1]
+        return picks.reshape(shape), seeds.reshape(shape)

@@ -1,15 +1,17 @@
 """Sheets that show what augmentation does to a job's own images."""
 
 from itertools import takewhile
+from typing import cast
 
 import numpy as np
 
 from .augment import Augment
+from .deck import Deck
 from .drawing import Tile, sheet
 from .draws import Stream, permutation
 from .images import resize
 from .op import MixOp, Op, Step
-from .plan import Plan, draw_mix, draw_plans
+from .plan import Plan
 from .sample import Sample
 from .schedule import BASELINE, Stage
 from .task import Job
@@ -25,14 +27,15 @@ def stage_sheet(job: Job, augment: Augment, count: int = 6) -> np.ndarray:
     ]
     rows = [(f"Originals{key}", originals)]
     for number, (stage, start, _) in enumerate(augment.timeline.spans(), start=1):
-        plans = draw_plans(stage, augment.ops, augment.seed, int(start), indices)
+        deck = Deck(stage, augment.ops)
+        plans = deck.draw(augment.seed, int(start), indices)
         served = [augment.apply(sample, plan) for sample, plan in zip(samples, plans, strict=True)]
         tiles = []
         for column, (sample, plan) in enumerate(zip(served, plans, strict=True)):
             tile = Tile(sample, [str(step) for step in plan.steps])
             # Each tile stands for another batch, so that one row shows the spread of mixing too.
-            mix = draw_mix(stage, augment.ops, augment.seed, int(start), [indices[column]])
-            tiles.append(_mixed(tile, served[column - 1], mix, augment) if mix else tile)
+            mix = deck.draw_mix(augment.seed, int(start), [indices[column]])
+            tiles.append(_mixed(tile, served[column - 1], mix) if mix else tile)
         rows.append((f"Stage {number}: {stage}", tiles))
     return sheet(rows)
 
@@ -41,7 +44,7 @@ def op_sheet(job: Job, augment: Augment, op: Op, count: int = 3) -> np.ndarray:
     """One op at rising magnitudes or with each of its choices, after the first baseline ops."""
     indices = _choose(job, augment, 4 * count)
     first = list(takewhile(lambda other: other.category == BASELINE and other.name != op.name, augment.ops))
-    plans = draw_plans(Stage(name="", categories=(BASELINE,)), first, augment.seed, 0, indices)
+    plans = Deck(Stage(name="", categories=(BASELINE,)), first).draw(augment.seed, 0, indices)
     samples = [augment.apply(job.sample(index), plan) for index, plan in zip(indices, plans, strict=True)]
     # An op that leaves some images alone, as the face ops do profiles, would look broken on those.
     shown = sorted(zip(indices, samples, strict=True), key=lambda pair: _spares(op, augment, *pair))[:count]
@@ -50,7 +53,7 @@ def op_sheet(job: Job, augment: Augment, op: Op, count: int = 3) -> np.ndarray:
         tiles = [Tile(before, ["before"])]
         for step in _steps_to_show(op, row, index):
             if isinstance(op, MixOp):
-                tiles.append(_mixed(Tile(before), shown[row - 1][1], step, augment))
+                tiles.append(_mixed(Tile(before), shown[row - 1][1], step))
             else:
                 tiles.append(Tile(augment.apply(before, Plan("", (step,))), [str(step)]))
         rows.append((f"{op.name}: {op.summary}".removesuffix(": ") if row == 0 else "", tiles))
@@ -73,13 +76,17 @@ def _steps_to_show(op: Op, row: int, seed: int) -> list[Step]:
     ]
 
 
-def _mixed(tile: Tile, partner: Sample, step: Step, augment: Augment) -> Tile:
+def _mixed(tile: Tile, partner: Sample, step: Step) -> Tile:
     import torch
 
-    pair = torch.from_numpy(np.stack([tile.sample.image, resize(partner.image, tile.sample.size)]))
-    images, targets = augment.mix(pair.permute(0, 3, 1, 2).float(), torch.eye(2), step)
+    size = tile.sample.size
+    mix, pair = (
+        cast(MixOp, step.op).choose(step, size),
+        np.stack([tile.sample.image, resize(partner.image, size)]),
+    )
+    images = mix.apply(torch.from_numpy(pair).permute(0, 3, 1, 2).float(), torch.tensor([1, 0]))
     image = images[0].permute(1, 2, 0).round().byte().numpy()
-    return Tile(Sample.of(image), [*tile.caption, f"{step}: label weight {targets[0, 0]:.2f}"])
+    return Tile(Sample.of(image), [*tile.caption, f"{step}: label weight {1 - mix.share(size):.2f}"])
 
 
 def _choose(job: Job, augment: Augment, count: int) -> list[int]:

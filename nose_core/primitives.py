@@ -1,13 +1,17 @@
-"""What the built-in ops reduce to. A back end implements these five, not each op."""
+"""What the built-in ops reduce to. A back end implements these, not each op."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from .sample import Size
 
+if TYPE_CHECKING:
+    from .menu import Menu
+
+Whole = Any  # a whole number, or an array with one for each image
 Matrix = np.ndarray
 PointMap = Callable[[np.ndarray], np.ndarray]
 Resample = Literal["nearest", "bilinear"]
@@ -29,10 +33,10 @@ class Warp:
 class Crop:
     """Scale a window of whole pixels to `size`. It is black where it leaves the image."""
 
-    left: int
-    top: int
-    width: int
-    height: int
+    left: Whole
+    top: Whole
+    width: Whole
+    height: Whole
     size: Size
 
     @classmethod
@@ -44,29 +48,47 @@ class Crop:
 
 
 @dataclass(frozen=True)
-class Table:
-    """Look each value up in 256 entries, or in 3×256 for a table per channel."""
+class Tone:
+    """Invert the values from a threshold up, drop their lowest bits, and add a tint to each channel."""
 
-    values: np.ndarray
+    invert_from: int = 256
+    dropped_bits: int = 0
+    tint: tuple[Whole, Whole, Whole] = (0, 0, 0)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Spread each channel's values from black to white: in proportion, or else to flatten its histogram."""
+
+    flatten: bool
 
 
 @dataclass(frozen=True)
 class Blend:
     """Move away from a degenerate image: factor 0 gives that image, and 1 the original."""
 
-    degenerate: Literal["grey", "smooth"]
+    degenerate: Literal["black", "mean", "grey", "smooth"]
     factor: float
 
 
 @dataclass(frozen=True)
 class Erase:
-    """Fill a box of whole pixels; `right` and `bottom` are exclusive."""
+    """Fill a box of whole pixels, which lies within the image; `right` and `bottom` are exclusive."""
 
-    left: int
-    top: int
-    right: int
-    bottom: int
+    left: Whole
+    top: Whole
+    right: Whole
+    bottom: Whole
     colour: tuple[int, int, int]
 
 
-Primitive = Warp | Crop | Table | Blend | Erase
+@dataclass(frozen=True)
+class Chains:
+    """The weighted mean of an image and three copies of it, each put through up to three steps."""
+
+    menu: "Menu"  # of fixed ops
+    picks: np.ndarray  # N×3×3, for each copy; 0 is no step
+    weights: np.ndarray  # N×4, the image's own first
+
+
+Primitive = Warp | Crop | Tone | Spread | Blend | Erase | Chains

@@ -16,6 +16,10 @@ class Size(NamedTuple):
     def of(cls, image: np.ndarray) -> Self:
         return cls(image.shape[1], image.shape[0])
 
+    def column(self) -> np.ndarray:
+        """2×1, to go with the xs and ys of many points."""
+        return np.array([[self.width], [self.height]])
+
 
 @dataclass(frozen=True)
 class Sample:

@@ -13,12 +13,13 @@ from .errors import NoseError, unknown
 
 if TYPE_CHECKING:
     import numpy as np
+    import torch
     from torch import Tensor, nn
     from typer import Typer
 
     from .augment import Augment
     from .export import Exportable
-    from .plan import Plan
+    from .plan import Plans
     from .recipe import Recipe
     from .sample import Sample
 
@@ -88,8 +89,12 @@ class Job(ABC):
         """What a preview writes under that image."""
         return ""
 
+    def keep_on(self, device: torch.device) -> bool:
+        """Move the data to the device for the whole run, if it is small. Then no workers are started."""
+        return False
+
     @abstractmethod
-    def batch(self, indices: Sequence[int], plans: Sequence[Plan], augment: Augment) -> dict[str, Tensor]:
+    def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
         """Load and augment a batch, perhaps in a worker. It must use no randomness beyond the plans."""
 
     def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:

@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["PYTHONPATH"] = str(Path(__file__).with_name("paint_task"))
+if not shutil.which("nvidia-smi"):
+    os.environ["TRITON_INTERPRET"] = "1"  # which runs the fused kernel on the CPU
 
 
 class Outcome(NamedTuple):

@@ -8,9 +8,12 @@ import sys
 import zipfile
 
 import numpy as np
+import pytest
+import torch
 from PIL import Image
 
 NOSE = [sys.executable, "-m", "nose_core"]
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
 def start_nose(*arguments, launcher=NOSE, **options):

@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike
 
 from nose_core import Augment, apply_op
 from nose_core.console import print_table
-from nose_core.plan import LEVELS
+from nose_core.deck import LEVELS
 from nose_core.recipe import load_recipe
 from nose_core.registry import find_op
 from nose_core.task import find_task

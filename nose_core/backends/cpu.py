@@ -1,71 +1,90 @@
-"""The primitives on NumPy images, through Numba and OpenCV."""
+"""Programs on NumPy images: one compiled call for a batch, or for each thread's share of it."""
 
-from dataclasses import replace
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
-import cv2
 import numpy as np
 
-from ..follow import after_erase, after_move, after_warp
-from ..images import resize
-from ..primitives import Blend, Crop, Erase, Matrix, PointMap, Primitive, Resample, Table, Warp, matrix
-from ..sample import Sample, Size
+from ..mixing import Mix
+from ..sample import Size
 from . import kernels
+from .instructions import Program
+
+_PIXELS_IN_A_SHARE = 1 << 16  # any less would not repay handing it to another thread
 
 
-def apply_primitive(sample: Sample, primitive: Primitive, resample: Resample) -> Sample:
-    image = sample.image
-    match primitive:
-        case Warp(source):
-            return after_warp(sample, _warp(image, source, resample), source)
-        case Crop():
-            return _crop(sample, primitive)
-        case Table(values):
-            table = np.ascontiguousarray(np.broadcast_to(values, (3, 256)).T, np.uint8)
-            return replace(sample, image=cv2.LUT(image, table[None]))
-        case Blend(degenerate, factor):
-            blend = kernels.blend_with_grey if degenerate == "grey" else kernels.blend_with_smooth
-            return replace(sample, image=blend(image, factor))
-        case Erase(left, top, right, bottom, colour):
-            image = image.copy()
-            image[top:bottom, left:right] = colour
-            return after_erase(sample, image, primitive)
+def run_on_image(image: np.ndarray, program: Program) -> np.ndarray:
+    """From H×W×3 to H×W×3."""
+    result = np.empty((program.size.height, program.size.width, 3), np.uint8)
+    _run(image[None], False, Size.of(image), program, result[None], False, threads=1)
+    return result
 
 
-def _crop(sample: Sample, crop: Crop) -> Sample:
-    (columns, to_columns), (rows, to_rows) = (
-        _inside(*axis)
-        for axis in zip((crop.left, crop.top), (crop.width, crop.height), sample.size, crop.size, strict=True)
-    )
-    image = np.zeros((crop.size.height, crop.size.width, 3), np.uint8)
-    part, place = sample.image[rows, columns], image[to_rows, to_columns]
-    place[:] = resize(part, Size.of(place))
-    if not len(sample.polygons):
-        return Sample(image, sample.polygons, sample.ignore)
-    scaled = (sample.polygons - (columns.start, rows.start)) * np.divide(Size.of(place), Size.of(part))
-    return after_move(sample, image, scaled + np.array([to_columns.start, to_rows.start]))
+def run(images: np.ndarray, program: Program, threads: int) -> np.ndarray:
+    """From N×3×H×W, perhaps laid out with the channels last, to N×3×H×W."""
+    results = np.empty((len(images), 3, program.size.height, program.size.width), np.uint8)
+    size, planar = Size(images.shape[3], images.shape[2]), images.strides[1] != 1
+    _run(images if planar else images.transpose(0, 2, 3, 1), planar, size, program, results, True, threads)
+    return results
 
 
-def _inside(corner: int, window: int, side: int, output: int) -> tuple[slice, slice]:
-    """Along one axis: the part of a window that lies in the image, and its place in the output."""
-    start = min(max(corner, 0), side - 1)
-    end = min(max(corner + window, start + 1), side)
-    offset = min(max((start - corner) * output // window, 0), output - 1)
-    extent = min(max(round((end - start) * output / window), 1), output - offset)
-    return slice(start, end), slice(offset, offset + extent)
+def normalise(
+    images: np.ndarray, colours: np.ndarray, mix: Mix, partners: np.ndarray, threads: int
+) -> np.ndarray:
+    """N×C×H×W floats. `colours` holds a scale and a shift for each channel."""
+    # NumPy asks for huge pages. PyTorch does not, and its page faults take longer than all our work.
+    inputs = np.empty(images.shape, np.float32)
+    images, own, box = np.ascontiguousarray(images), np.arange(len(images)), np.array(mix.box)
+
+    def work(rows: slice) -> None:
+        kernels.normalise(images, own[rows], partners[rows], colours, box, float(mix.opacity), inputs[rows])
+
+    _share_out(work, len(images), images[0, 0].size // 2, threads)
+    return inputs
 
 
-def _warp(image: np.ndarray, source: Matrix | PointMap, resample: Resample) -> np.ndarray:
-    height, width, _ = image.shape
-    interpolation = cv2.INTER_NEAREST if resample == "nearest" else cv2.INTER_LINEAR
-    # OpenCV puts whole numbers at pixel centres, and we put them at pixel corners.
-    if callable(source):
-        centres = np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1).reshape(-1, 2) + 0.5
-        points = (source(centres) - 0.5).reshape(height, width, 2).astype(np.float32)
-        return cv2.remap(image, points[..., 0], points[..., 1], interpolation)
-    centred = matrix(1, 0, -0.5, 0, 1, -0.5) @ source @ matrix(1, 0, 0.5, 0, 1, 0.5)
-    flags = interpolation | cv2.WARP_INVERSE_MAP
-    if source[2].tolist() != [0, 0, 1]:
-        return cv2.warpPerspective(image, centred, (width, height), flags=flags)
-    if resample == "nearest":
-        return kernels.warp_nearest(image, source)
-    return cv2.warpAffine(image, centred[:2], (width, height), flags=flags)
+def _run(
+    images: np.ndarray,
+    planar: bool,
+    size: Size,
+    program: Program,
+    results: np.ndarray,
+    planar_results: bool,
+    threads: int,
+) -> None:
+    sources, results = np.ascontiguousarray(images).reshape(len(images), -1), results.reshape(len(images), -1)
+    sources.flags.writeable = False  # as some are, and Numba would compile for each kind
+    instructions, chains, room = program.instructions, program.chains, program.most_pixels(size)
+
+    def work(rows: slice) -> None:
+        kernels.run(
+            sources[rows], planar, *size, instructions[rows], chains, room, results[rows], planar_results
+        )
+
+    _share_out(work, len(images), room, threads)
+
+
+def _share_out(work: Callable[[slice], None], count: int, pixels_each: int, threads: int) -> None:
+    """Threads take small shares as they come free, since some images need far longer than others."""
+    step = max(1, _PIXELS_IN_A_SHARE // max(1, pixels_each))
+    if threads == 1 or count <= step:
+        return work(slice(None))
+    starts = iter(range(0, count, step))
+
+    def drain() -> None:
+        for start in starts:
+            work(slice(start, start + step))
+
+    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(threads, -(-count // step)) - 1)]
+    drain()
+    for helper in helpers:
+        helper.result()
+    return None
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked child inherits no threads."""
+    return ThreadPoolExecutor(thread_name_prefix="nose")

@@ -1,85 +1,58 @@
 """Ops that change colours and leave everything in its place."""
 
-import numpy as np
-
-from ..backends.kernels import histograms, mean_luma
-from ..op import Step
-from ..primitives import Blend, Table
-from .define import primitive_op
-
-_RAMP = np.arange(256)
+from ..primitives import Blend, Spread, Tone
+from .define import colour_op
 
 
-@primitive_op()
-def auto_contrast(image: np.ndarray, step: Step) -> Table:
+@colour_op()
+def auto_contrast(amount: float) -> Spread:
     """Stretch each channel to span black to white."""
-
-    def stretch(counts: np.ndarray) -> np.ndarray:
-        darkest, lightest = np.flatnonzero(counts)[[0, -1]]
-        if darkest == lightest:
-            return _RAMP
-        return ((_RAMP - darkest) * 255 // (lightest - darkest)).clip(0, 255)
-
-    return Table(np.array([stretch(counts) for counts in histograms(image)]))
+    return Spread(flatten=False)
 
 
-@primitive_op()
-def equalize(image: np.ndarray, step: Step) -> Table:
+@colour_op()
+def equalize(amount: float) -> Spread:
     """Flatten each channel's histogram."""
-
-    def flatten(counts: np.ndarray) -> np.ndarray:
-        per_level = counts[counts > 0][:-1].sum() // 255
-        if per_level == 0:
-            return _RAMP
-        darker = counts.cumsum() - counts
-        return ((darker + per_level // 2) // per_level).clip(0, 255)
-
-    return Table(np.array([flatten(counts) for counts in histograms(image)]))
+    return Spread(flatten=True)
 
 
-@primitive_op()
-def invert(image: np.ndarray, step: Step) -> Table:
+@colour_op()
+def invert(amount: float) -> Tone:
     """Take the negative."""
-    return Table(255 - _RAMP)
+    return Tone(invert_from=0)
 
 
-@primitive_op(limit=256)
-def solarize(image: np.ndarray, step: Step) -> Table:
+@colour_op(limit=256)
+def solarize(amount: float) -> Tone:
     """Invert this many of the lightest values."""
-    threshold = 256 - int(step.amount)
-    return Table(np.where(threshold > _RAMP, _RAMP, 255 - _RAMP))
+    return Tone(invert_from=256 - int(amount))
 
 
-@primitive_op(limit=4)
-def posterize(image: np.ndarray, step: Step) -> Table:
+@colour_op(limit=4)
+def posterize(amount: float) -> Tone:
     """Drop this many of each value's lowest bits."""
-    dropped = round(step.amount)
-    return Table(_RAMP >> dropped << dropped)
+    return Tone(dropped_bits=round(amount))
 
 
-@primitive_op(limit=0.9, signed=True)
-def contrast(image: np.ndarray, step: Step) -> Table:
+@colour_op(limit=0.9, signed=True)
+def contrast(amount: float) -> Blend:
     """Move away from the mean grey, or towards it."""
-    return _away_from(int(mean_luma(image) + 0.5), 1 + step.amount)
+    return Blend("mean", 1 + amount)
 
 
-@primitive_op(limit=0.9, signed=True)
-def brightness(image: np.ndarray, step: Step) -> Table:
+@colour_op(limit=0.9, signed=True)
+def brightness(amount: float) -> Blend:
     """Move away from black, or towards it."""
-    return _away_from(0, 1 + step.amount)
+    return Blend("black", 1 + amount)
 
 
-@primitive_op(limit=0.9, signed=True)
-def color(image: np.ndarray, step: Step) -> Blend:
+@colour_op(limit=0.9, signed=True)
+def color(amount: float) -> Blend:
     """Saturate, or fade towards grey."""
-    return Blend("grey", 1 + step.amount)
+    return Blend("grey", 1 + amount)
 
 
-@primitive_op(limit=0.9, signed=True)
-def sharpness(image: np.ndarray, step: Step) -> Blend:
+@colour_op(limit=0.9, signed=True)
+def sharpness(amount: float) -> Blend:
     """Sharpen or soften."""
-    return Blend("smooth", 1 + step.amount)
-
-
-def _away_from(grey: int, factor: float) -> Table:
-    return Table((grey + factor * (_RAMP - grey)).clip(0, 255))
+    return Blend("smooth", 1 + amount)

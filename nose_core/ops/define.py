@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..op import AffineOp, BatchOp, MixOp, Op, PrimitiveOp
+from ..op import AffineOp, BatchOp, ColourOp, MixOp, Op, SeededOp
 from ..registry import F, add
 from ..schedule import MIX
 from ..settings import Settings
@@ -13,8 +13,12 @@ def affine_op(limit: float | None, signed: bool = False, **more: Any) -> Callabl
     return _define(AffineOp, limit=limit, signed=signed, **more)
 
 
-def primitive_op(limit: float | None = None, signed: bool = False, **more: Any) -> Callable[[F], F]:
-    return _define(PrimitiveOp, limit=limit, signed=signed, **more)
+def colour_op(limit: float | None = None, signed: bool = False) -> Callable[[F], F]:
+    return _define(ColourOp, limit=limit, signed=signed)
+
+
+def seeded_op(limit: float | None = None, **more: Any) -> Callable[[F], F]:
+    return _define(SeededOp, limit=limit, **more)
 
 
 def batch_op(**more: Any) -> Callable[[F], F]:

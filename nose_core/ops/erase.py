@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from ..op import Step
+from ..op import Steps
 from ..primitives import Erase
-from .define import primitive_op
+from ..sample import Size
+from .define import seeded_op
 
 _IMAGENET_GREY = (125, 123, 114)
 
 
-@primitive_op(limit=0.2)
-def cutout(image: np.ndarray, step: Step) -> Erase:
+@seeded_op(limit=0.2)
+def cutout(steps: Steps, size: Size) -> Erase:
     """Grey out a square at a random place; its side is this share of the width."""
-    height, width, _ = image.shape
-    side = round(step.amount * width)
-    x, y = step.uniform(2)
-    left, top = max(0, int(x * width) - side // 2), max(0, int(y * height) - side // 2)
-    return Erase(left, top, min(left + side, width), min(top + side, height), _IMAGENET_GREY)
+    side = (steps.amounts * size.width).round().astype(int)
+    corner = np.maximum(steps.points(size) - side // 2, 0)
+    (left, top), (right, bottom) = corner, np.minimum(corner + side, size.column())
+    return Erase(left, top, right, bottom, _IMAGENET_GREY)

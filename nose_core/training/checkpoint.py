@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -56,7 +57,11 @@ def load_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer) -> Progr
 
 
 def _write(path: Path, tensors: dict[str, Tensor], notes: dict[str, str]) -> None:
-    write_atomically(path, save({key: value.cpu().contiguous() for key, value in tensors.items()}, notes))
+    # Waiting for each of hundreds of small copies can take longer than a short epoch.
+    copies = {key: value.to("cpu", non_blocking=value.is_cuda) for key, value in tensors.items()}
+    for device in {value.device for value in tensors.values() if value.is_cuda}:
+        torch.cuda.synchronize(device)
+    write_atomically(path, save({key: value.contiguous() for key, value in copies.items()}, notes))
 
 
 def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:

@@ -55,6 +55,9 @@ class Trainer:
         progress, world = self.progress, self.world
         self._wrapped = world.wrap(self.model)
         self._clock = self._saved_at = time.monotonic()
+        if self.job.keep_on(world.device):
+            say(f"The training images stay on {world.device}, and are augmented there.")
+            workers = 0
         orders, ahead = tee(self.epochs.orders(progress.step, world.rank, world.size))
         batches = load_batches(
             Batches(self.job, self.augment), ahead, workers, pin=world.device.type == "cuda"
@@ -165,9 +168,8 @@ class Trainer:
         return self.progress.seconds
 
     def _save(self) -> None:
-        self._require_finite(
-            "a weight", (float(weights.sum()) for weights in self.model.state_dict().values())
-        )
+        sums = [weights.sum(dtype=torch.float32) for weights in self.model.state_dict().values()]
+        self._require_finite("a weight", torch.stack(sums).tolist())
         self._elapsed()
         if self.world.is_first:
             save_checkpoint(self.folder.checkpoint_file, self.model, self.optimizer, self.progress)

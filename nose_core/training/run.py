@@ -57,7 +57,7 @@ def run(
             return
         _announce(trainer)
         if world.device.type == "cpu":
-            _keep_freed_memory()
+            keep_freed_memory()
         try:
             trainer.fit(_default_workers(world) if workers is None else workers, checkpoint_every)
         except Interrupted:
@@ -67,7 +67,7 @@ def run(
             _write_results(trainer)
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc hands each large tensor back to the system, and the next step pays to fault it in again."""
     if platform.libc_ver()[0] == "glibc":
         libc, trim_threshold, most_mappings = ctypes.CDLL(None), -1, -4  # from malloc.h

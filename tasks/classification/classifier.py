@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from nose_core.errors import NoseError
 from nose_core.export import Exportable
-from nose_core.inputs import as_array, as_rgb, is_one_image
+from nose_core.inputs import Images, is_one_image
 from nose_core.network_input import NetworkInput
 from nose_core.training.checkpoint import load_weights
 from nose_core.training.folder import RunFolder
@@ -53,12 +53,15 @@ class Classifier(nn.Module):
         """N×classes, from a list of PIL images, arrays or tensors of any sizes."""
         if is_one_image(images):
             raise NoseError("pass a list of images, such as [image]")
-        return self.of_central([self.input.central(as_rgb(as_array(image))) for image in images])
+        return self.of_central(self.central(images))
 
-    def of_central(self, images: Sequence[np.ndarray]) -> np.ndarray:
-        """The same, from images that `self.input.central` has sized."""
+    def central(self, images: Sequence[Any]) -> Tensor:
+        """The part of each image that the network sees, as N×3×H×W uint8."""
+        return self.input.central(Images.of(list(images)).batch)
+
+    def of_central(self, images: Tensor) -> np.ndarray:
         with torch.no_grad():
-            logits = self(self.input.stack(images).to(next(self.parameters()).device))
+            logits = self(images.to(next(self.parameters()).device, memory_format=torch.channels_last))
         return logits.softmax(dim=1).cpu().numpy()
 
     def exportable(self) -> Exportable:

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nose_core import Augment, Sample
-from nose_core.plan import Plan
+from nose_core.feed import Feed
+from nose_core.plan import Plans
 from nose_core.task import Job, Order
 
 from .classifier import Classifier, network_for
@@ -31,6 +32,7 @@ class ClassJob(Job):
 
     def __init__(self, recipe: ClassRecipe, splits: Splits) -> None:
         self.recipe, self.train, self.held = recipe, splits.train, splits.test
+        self.feed = Feed(splits.train)
         self.description, self.fingerprint = splits.description, splits.train.digest + splits.test.digest
         self.train_size, self.test_size = len(splits.train), len(splits.test)
         self.test_batch_size = int(
@@ -43,17 +45,22 @@ class ClassJob(Job):
     def caption(self, index: int) -> str:
         return self.train.classes[self.train.labels[index]]
 
-    def batch(self, indices: Sequence[int], plans: Sequence[Plan], augment: Augment) -> dict[str, Tensor]:
-        labels = torch.from_numpy(self.train.labels[list(indices)])
-        return {
-            "images": self.train.augmented(indices, plans, augment),
-            "targets": augment.network_input.targets(labels, len(labels)),
-        }
+    def keep_on(self, device: torch.device) -> bool:
+        if device.type != "cpu":  # where a batch costs little more than the wait for its results
+            self.test_batch_size *= 8
+        return self.feed.keep_on(device)
+
+    def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
+        return self.feed.start(indices, plans, augment)
 
     def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
         """Only now do the images become floats, which are four times as much to carry."""
-        mix = augment.draw_mix(order.samples, epoch=order.epoch, step=order.step)
-        inputs, targets = augment.mix(augment.network_input.normalise(batch["images"]), batch["targets"], mix)
+        images, mix = (
+            self.feed.finish(batch, order, augment),
+            augment.draw_mix(order.samples, epoch=order.epoch, step=order.step),
+        )
+        targets = augment.network_input.targets(batch["labels"], len(images), images.device)
+        inputs, targets = augment.network_input.finish(images, targets, mix)
         return {"inputs": inputs.contiguous(memory_format=torch.channels_last), "targets": targets}
 
     def build_model(self, fresh: bool) -> nn.Module:
@@ -64,10 +71,14 @@ class ClassJob(Job):
 
     def test(self, model: nn.Module, indices: Sequence[int]) -> list[_Tested]:
         classifier = Classifier(model, self.recipe)
-        with ThreadPoolExecutor(8) as threads:
-            each = map if isinstance(self.held.images, np.ndarray) else threads.map
-            images = list(each(lambda index: classifier.input.central(self.held.image(index)), indices))
-        probabilities = classifier.of_central(images)
+        if isinstance(self.held.images, np.ndarray):
+            central = classifier.input.central(self.held.load(indices))
+        else:
+            with ThreadPoolExecutor(8) as threads:
+                central = torch.cat(
+                    [*threads.map(lambda index: classifier.central([self.held.image(index)]), indices)]
+                )
+        probabilities = classifier.of_central(central)
         order = np.argsort(-probabilities, axis=1, kind="stable")
         ranks = (order == self.held.labels[list(indices), None]).argmax(axis=1)
         return list(map(_Tested, order[:, 0].tolist(), ranks.tolist()))

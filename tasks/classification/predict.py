@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from nose_core.console import print_table, say, track
 from nose_core.errors import NoseError, raise_problems
@@ -38,11 +39,11 @@ def predict(
         images = {}
         for file in files[start : start + _BATCH]:
             try:
-                images[str(file)] = classifier.input.central(read_image(file, upright))
+                images[str(file)] = classifier.central([read_image(file, upright)])
             except NoseError as error:
                 problems.append(str(error))
         for name, probabilities in zip(
-            images, classifier.of_central([*images.values()]) if images else [], strict=True
+            images, classifier.of_central(torch.cat([*images.values()])) if images else [], strict=True
         ):
             best = np.argsort(-probabilities, kind="stable")[:_RANKED]
             rows.append(

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nose_core import Augment, Sample
+from nose_core.feed import Feed
 from nose_core.files import File
 from nose_core.op import Step, apply_steps
-from nose_core.plan import Plan
+from nose_core.plan import Plans
 from nose_core.pool import build_pool
 from nose_core.task import Job, Order
 
@@ -34,6 +35,7 @@ class FaceJob(Job):
     def __init__(self, recipe: FaceRecipe, splits: Splits) -> None:
         self.recipe = recipe.changed({"augment.num_classes": len(splits.train.classes)})
         self.train, self.tests = splits.train, splits.tests
+        self.feed = Feed(splits.train)
         self.description, self.fingerprint = splits.description, splits.fingerprint
         self._starts = np.cumsum([0, *(len(pairs.images) for pairs in self.tests.values())])
         self.train_size, self.test_size = len(self.train), int(self._starts[-1])
@@ -55,17 +57,14 @@ class FaceJob(Job):
     def caption(self, index: int) -> str:
         return self.train.classes[self.train.labels[index]]
 
-    def batch(self, indices: Sequence[int], plans: Sequence[Plan], augment: Augment) -> dict[str, Tensor]:
-        """A face that drew a batch op stays clean here, and has its whole plan applied on the device."""
-        labels = torch.from_numpy(self.train.labels[list(indices)])
-        plans = [Plan(plan.stage, ()) if plan.has_batch_ops else plan for plan in plans]
-        return {"images": self.train.augmented(indices, plans, augment), "labels": labels}
+    def keep_on(self, device: torch.device) -> bool:
+        return self.feed.keep_on(device)
+
+    def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
+        return self.feed.start(indices, plans, augment)
 
     def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
-        images, plans = batch["images"], augment.draw(order.samples, epoch=order.epoch, step=order.step)
-        if rows := [row for row, plan in enumerate(plans) if plan.has_batch_ops]:
-            images[rows] = augment.apply_batch(images[rows], [plans[row] for row in rows])
-        inputs = augment.network_input.normalise(images)
+        inputs = augment.network_input.normalise(self.feed.finish(batch, order, augment))
         return {"inputs": inputs.contiguous(memory_format=torch.channels_last), "labels": batch["labels"]}
 
     def build_model(self, fresh: bool) -> nn.Module:

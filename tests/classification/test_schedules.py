@@ -8,8 +8,10 @@ from torchvision import transforms
 from torchvision.transforms.autoaugment import _apply_op
 
 from nose_core import Augment, Sample, apply_op
+from nose_core.op import Steps
 from nose_core.plan import Plan
 from nose_core.recipe import PAPER_OPS, load_recipe
+from nose_core.sample import Size
 
 from helpers import noise
 
@@ -163,14 +165,14 @@ def test_a_small_image_is_padded_by_four_and_cropped_anywhere():
 
 
 def test_a_large_image_is_zoomed_as_torchvision_does():
-    augment, image = Augment("imagenet", schedule="baseline"), np.zeros((300, 500, 3), np.uint8)
-    crops = [plan.steps[0].op._call(image, plan.steps[0]) for plan in augment.draw(range(3000), epoch=0)]
-    ours = np.array([(crop.top, crop.left, crop.height, crop.width) for crop in crops])
+    plans = Augment("imagenet", schedule="baseline").draw(range(3000), epoch=0)
+    crops = plans[0].steps[0].op.choose(Steps(np.ones(3000), plans.seeds[:, 0]), Size(500, 300))
+    ours = np.column_stack([crops.top, crops.left, crops.height, crops.width])
     torch.manual_seed(0)
     theirs = np.array(
         [
             transforms.RandomResizedCrop.get_params(torch.empty(3, 300, 500), (0.1, 1), (3 / 4, 4 / 3))
-            for _ in crops
+            for _ in plans
         ]
     )
     for summary in (np.mean, np.std):

@@ -1,15 +1,16 @@
 """Mixup and CutMix, which mix a batch's images and labels, and AugMix, which mixes one image with itself."""
 
 import math
-from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from pydantic import Field
 
-from nose_core import Sample, register_op
+from nose_core.menu import Menu
 from nose_core.mixing import Mix
-from nose_core.op import Step, apply_steps
-from nose_core.ops.define import mix_op
+from nose_core.op import Step, Steps
+from nose_core.ops.define import mix_op, seeded_op
+from nose_core.primitives import Chains
 from nose_core.registry import find_op
 from nose_core.sample import Size
 from nose_core.schedule import MIX
@@ -23,7 +24,7 @@ _AUGMIX = {
     **dict.fromkeys(("translate_x", "translate_y"), lambda level: level / 3 * 331 / 150),
     "posterize": lambda level: 1 + int(4 * level) / 4,
 }
-_CHAINS, _LONGEST_CHAIN = 3, 3
+_LEVELS = 29  # at the usual severity, each stands for one hundredth of an op's range
 
 
 class MixOptions(Settings):
@@ -50,22 +51,26 @@ def cutmix(step: Step, size: Size, options: MixOptions) -> Mix:
     return Mix(1, *np.maximum(centre - reach, 0).tolist(), *np.minimum(centre + reach, size).tolist())
 
 
-@register_op("augmix", category=MIX, form="sample", limit=None, options=AugMixOptions())
-def augmix(sample: Sample, magnitude: float, rng: np.random.Generator, options: AugMixOptions) -> Sample:
+@seeded_op(category=MIX, options=AugMixOptions())
+def augmix(steps: Steps, size: Size, options: AugMixOptions) -> Chains:
     """Blend the image with three mildly augmented copies of itself."""
-    names = [name for name in _AUGMIX if name not in options.exclude_ops]
-    if len(sample.polygons):  # which could not follow several copies at once
-        names = [name for name in names if find_op(name).form != "geometric"]
-    if not names:
-        return sample
+    menu, draws = _links(options), steps.uniform(16).T
+    links, lengths, cuts, share = draws[:, :9], draws[:, 9:12], draws[:, 12:15], draws[:, 15:]
+    picks = np.ceil(links * len(menu.steps)).astype(int).reshape(-1, 3, 3)
+    picks *= np.arange(3) <= 3 * lengths[..., None]
+    spans = np.log1p(-cuts)  # whose shares are Dirichlet(1, 1, 1)
+    return Chains(
+        menu, picks, np.concatenate([1 - share, share * spans / spans.sum(axis=1, keepdims=True)], axis=1)
+    )
 
-    def step() -> Step:
-        name, level = names[rng.integers(len(names))], rng.uniform(0.1, options.severity) / 10
-        return Step(find_op(name), _AUGMIX[name](level), -1 if rng.random() < 0.5 else 1, seed=0)
 
-    share = rng.random()
-    mixed = np.float32(1 - share) * sample.image
-    for weight in rng.dirichlet([1] * _CHAINS):
-        chain = [step() for _ in range(1 + rng.integers(_LONGEST_CHAIN))]
-        mixed += np.float32(share * weight) * apply_steps(sample, chain, "bilinear").image
-    return replace(sample, image=mixed.round().astype(np.uint8))
+@cache
+def _links(options: AugMixOptions) -> Menu:
+    levels = (0.1 + (np.arange(_LEVELS) + 0.5) / _LEVELS * (options.severity - 0.1)) / 10
+    return Menu(
+        Step(find_op(name), magnitude(level), sign, seed=0)
+        for name, magnitude in _AUGMIX.items()
+        if name not in options.exclude_ops
+        for level in levels.tolist()
+        for sign in (-1, 1)
+    )

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nose_core.backends.tensors import upload
+
 from ..recipe import SIDE
 from .conditions import CONDITIONS, Attribute
 from .head import Head, render
@@ -23,15 +25,13 @@ def generate(
     faces: Tensor, attribute: Attribute, targets: Sequence[str], strengths: Tensor, weights: Path | None
 ) -> Tensor:
     generator = load_generator(attribute, weights, faces.device)
-    conditions = torch.from_numpy(np.stack([CONDITIONS[attribute][name] for name in targets])).to(
-        faces.device
-    )
+    conditions = upload(np.stack([CONDITIONS[attribute][name] for name in targets]), faces.device)
     with torch.autocast(faces.device.type, enabled=False):
         # The generators know only faces that look more or less ahead, and would paint a profile wrongly.
         strength = strengths[:, None, None] * _head(faces).frontality
         # Contempt is one-sided, which action units cannot say.
         one_side = torch.linspace(-10, 10, SIDE, device=faces.device).sigmoid()
-        one_sided = torch.tensor([name == "contemptuous" for name in targets], device=faces.device)
+        one_sided = upload(np.array(targets) == "contemptuous", faces.device)
         strength = torch.where(one_sided[:, None, None], strength * one_side, strength)
         return generator.edited(faces, conditions, strength[:, None])
 

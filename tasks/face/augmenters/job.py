@@ -13,10 +13,11 @@ from nose_core import Augment, Sample
 from nose_core.drawing import Tile, sheet
 from nose_core.draws import Stream, permutation
 from nose_core.errors import NoseError
+from nose_core.feed import Feed
 from nose_core.files import write_atomically
 from nose_core.images import encode_image
 from nose_core.labelled import Labelled
-from nose_core.plan import Plan
+from nose_core.plan import Plans
 from nose_core.task import Job
 
 from .conditions import CONDITIONS
@@ -58,10 +59,13 @@ class AugmenterJob(Job):
     def caption(self, index: int) -> str:
         return self.faces.classes[self.faces.labels[self.rows[index]]]
 
-    def batch(self, indices: Sequence[int], plans: Sequence[Plan], augment: Augment) -> dict[str, Tensor]:
-        rows = self.rows[list(indices)]
+    def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
+        rows = self.rows[list(indices)].tolist()
         labels = torch.from_numpy(self.faces.labels[rows])
-        return {"faces": self.faces.augmented(rows.tolist(), plans, augment), "labels": labels}
+        return {
+            "faces": Feed(self.faces).augmented(self.faces.load(rows), rows, plans, augment),
+            "labels": labels,
+        }
 
     def build_model(self, fresh: bool) -> nn.Module:
         model = self.recipe.model

@@ -4,10 +4,10 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from nose_core import Sample, register_op
-from nose_core.backends.cpu import apply_primitive
 from nose_core.primitives import Crop
 from nose_core.sample import Size
 from nose_core.settings import Settings
+from nose_core.single import apply_primitive
 
 _TRIES = 20
 

@@ -1,0 +1,84 @@
+"""From uint8 images in memory to a normalised batch, on the CPU."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import peers
+import torch
+from PIL import Image, ImageOps
+from timing import print_rates, seconds_each
+from torch import Tensor
+
+from nose_core import Augment
+
+BATCH_SIZES = {32: 256, 224: 32}
+
+
+def real_images(data: Path, side: int, number: int) -> Tensor:
+    """N×3×H×W uint8."""
+    if side == 32:
+        with np.load(data / "cifar" / "train.npz") as cifar:
+            images = cifar["images"]
+    else:
+        files = sorted((data / "photos").glob("*.JPEG"))
+        images = np.array([ImageOps.fit(Image.open(file).convert("RGB"), (side, side)) for file in files])
+    chosen = np.resize(np.random.default_rng(0).permutation(len(images)), number)
+    return torch.from_numpy(images[chosen]).permute(0, 3, 1, 2).contiguous()
+
+
+def first_stage(images: Tensor) -> Callable[[], object]:
+    """All of it, with AugMix, Mixup and CutMix, and new draws at each call."""
+    augment, steps = Augment("classification", epochs=200, num_classes=10), count()
+    labels = torch.arange(len(images), device=images.device) % 10
+    return lambda: augment(images, labels, epoch=0, step=next(steps))
+
+
+def against_peers(images: Tensor) -> None:
+    side = images.shape[-1]
+    arrays = list(images.permute(0, 2, 3, 1).contiguous().numpy())
+    pictures = list(map(Image.fromarray, arrays))
+    vision, timm, albumentations, kornia = (
+        make(side) for make in (peers.torchvision, peers.timm, peers.albumentations, peers.kornia)
+    )
+    rivals = {
+        "nose": first_stage(images),
+        "torchvision": lambda: torch.stack([vision(image) for image in images]),
+        "timm": lambda: torch.stack([timm(picture) for picture in pictures]),
+        "albumentations": lambda: torch.stack([albumentations(image=array)["image"] for array in arrays]),
+        "kornia (one draw for a batch)": lambda: kornia(images / 255),
+        "floor (to float, no more)": images.float,
+    }
+    print_rates(f"{side} px, batches of {len(images)}, one thread", seconds_each(rivals, turn=1), len(images))
+
+
+def on_two_threads(images: Tensor) -> None:
+    call = first_stage(images)
+
+    def twenty_batches(threads_in_a_call: int, callers: int) -> Callable[[], object]:
+        def one(_: int) -> None:
+            torch.set_num_threads(threads_in_a_call)  # each thread has its own setting
+            call()
+
+        pool = ThreadPoolExecutor(callers)
+        return lambda: list(pool.map(one, range(20)))
+
+    seconds = seconds_each(
+        {
+            "one thread": twenty_batches(1, 1),
+            "two threads within each call": twenty_batches(2, 1),
+            "two threads, a batch each": twenty_batches(1, 2),
+        }
+    )
+    torch.set_num_threads(1)
+    for name, taken in seconds.items():
+        print(f"{name:34}{20 * len(images) / taken:12,.0f}{seconds['one thread'] / taken:11.2f}× one thread")
+
+
+def main(data: Path) -> None:
+    for side, batch_size in BATCH_SIZES.items():
+        images = real_images(data, side, batch_size)
+        against_peers(images)
+        on_two_threads(images)

@@ -1,0 +1,273 @@
+"""Programs as one Triton kernel for a whole batch, since on a GPU batched PyTorch is all launch overhead.
+
+One block of threads carries out each image's instructions, on pixels packed as in `kernels.py`. Each
+instruction reads one buffer and writes another, and a barrier parts it from the next.
+"""
+
+# Triton reads annotations as types of its own.
+# mypy: allow-untyped-defs
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ..sample import Size
+from . import instructions as kinds
+from .instructions import Program
+from .tensors import upload
+
+_NEAREST, _BILINEAR, _CROP, _TONE, _ERASE, _CHAINS = map(
+    tl.constexpr, (kinds.NEAREST, kinds.BILINEAR, kinds.CROP, kinds.TONE, kinds.ERASE, kinds.CHAINS)
+)
+_STRETCH, _EQUALIZE, _MEAN, _GREY, _SMOOTH = map(
+    tl.constexpr, (kinds.STRETCH, kinds.EQUALIZE, kinds.MEAN, kinds.GREY, kinds.SMOOTH)
+)
+_WIDTH, _BLOCK, _BUFFERS, _TABLES = map(tl.constexpr, (kinds.WIDTH, 1024, 5, 3 * 256))
+_RED_BLUE, _GREEN = tl.constexpr(0xFF00FF), tl.constexpr(0xFF00)
+
+
+def run(images: Tensor, program: Program) -> Tensor:
+    (count, slots, _), size = program.instructions.shape, Size(images.shape[3], images.shape[2])
+    pixels = program.most_pixels(size)
+    numbers = upload(np.concatenate([program.instructions.ravel(), program.chains.ravel()]), images.device)
+    room = images.new_empty((count, _BUFFERS.value * pixels + _TABLES.value), dtype=torch.int32)
+    results = images.new_empty((count, 3, program.size.height, program.size.width))
+    with torch.cuda.device_of(images):
+        _run[count,](images, numbers, room, results, slots, pixels, *size, *images.stride(), num_warps=16)
+    return results
+
+
+# One build serves every shape.
+@triton.jit(do_not_specialize=range(4, 12), do_not_specialize_on_alignment=[0])
+def _run(images, numbers, room, results, slots, pixels, width, height, to_row, to_channel, to_y, to_x):
+    row = tl.program_id(0).to(tl.int64)
+    room += row * (_BUFFERS * pixels + _TABLES)
+    image, spare, copies, tables = room, room + pixels, room + 2 * pixels, room + _BUFFERS * pixels
+    chains = numbers + tl.num_programs(0) * slots * _WIDTH
+    for start in range(0, width * height, _BLOCK):
+        i = start + tl.arange(0, _BLOCK)
+        live, packed = i < width * height, tl.zeros_like(i)
+        source = images + row * to_row + (i // width).to(tl.int64) * to_y + (i % width).to(tl.int64) * to_x
+        for channel in tl.static_range(3):
+            packed |= tl.load(source + channel * to_channel, live).to(tl.int32) << 8 * channel
+        tl.store(image + i, packed, live)
+    tl.debug_barrier()
+
+    for slot in range(slots):
+        step = numbers + (row * slots + slot) * _WIDTH
+        kind = _number(step, 0)
+        if kind == _CROP:
+            _crop(image, spare, width, step)
+            width, height = _number(step, 9), _number(step, 10)
+        elif kind == _CHAINS:
+            links = chains + tl.load(step + 1) * 9 * _WIDTH
+            for link in range(9):  # a chain goes from the image to its copy, to the spare, and back
+                copy = copies + link // 3 * pixels
+                source, out = image, copy
+                if link % 3 == 1:
+                    source, out = copy, spare
+                elif link % 3 == 2:
+                    source = spare
+                _apply(source, out, tables, width, height, links + link * _WIDTH)
+            _weigh(image, copies, pixels, spare, width * height, step)
+        elif kind != 0:
+            _apply(image, spare, tables, width, height, step)
+        if kind != 0:
+            image, spare = spare, image
+
+    for start in range(0, width * height, _BLOCK):
+        i = start + tl.arange(0, _BLOCK)
+        live = i < width * height
+        packed = tl.load(image + i, live)
+        for channel in tl.static_range(3):
+            plane = results + (3 * row + channel) * width * height
+            tl.store(plane + i, (packed >> 8 * channel).to(tl.uint8), live)
+
+
+@triton.jit
+def _apply(image, out, tables, width, height, step):
+    """One instruction that keeps the size."""
+    kind, count, mean = _number(step, 0), width * height, tl.zeros((), tl.int32)
+    if kind == _MEAN:
+        mean = _mean_luma(image, count)
+    elif (kind == _STRETCH) | (kind == _EQUALIZE):
+        _make_tables(image, count, kind, tables)
+    for start in range(0, count, _BLOCK):
+        i = start + tl.arange(0, _BLOCK)
+        live, x, y = i < count, i % width, i // width
+        pixels = tl.load(image + i, live, 0)
+        if (kind == _NEAREST) | (kind == _BILINEAR):
+            pixels = _warp(image, width, height, x, y, step)
+        elif kind == _ERASE:
+            inside = (x >= _number(step, 1)) & (y >= _number(step, 2))
+            inside &= (x < _number(step, 3)) & (y < _number(step, 4))
+            pixels = tl.where(
+                inside, _number(step, 5) | _number(step, 6) << 8 | _number(step, 7) << 16, pixels
+            )
+        elif kind != 0:
+            others = tl.zeros_like(i) + mean * 0x10101  # what a blend moves away from
+            if kind == _GREY:
+                others = _luma(pixels) * 0x10101
+            elif kind == _SMOOTH:
+                others = _smooth(image, width, height, x, y, pixels)
+            pixels = _recolour(pixels, others, tables, step)
+        tl.store(out + i, pixels, live)
+    tl.debug_barrier()
+
+
+@triton.jit
+def _number(step, place):
+    return tl.load(step + place).to(tl.int32)
+
+
+@triton.jit
+def _rounded(red_blue, green):
+    return (red_blue + 0x800080) >> 8 & _RED_BLUE | (green + 0x8000) >> 8 & _GREEN
+
+
+@triton.jit
+def _between(first, second, share):
+    return _rounded(
+        (first & _RED_BLUE) * (256 - share) + (second & _RED_BLUE) * share,
+        (first & _GREEN) * (256 - share) + (second & _GREEN) * share,
+    )
+
+
+@triton.jit
+def _read(image, width, height, x, y):
+    return tl.load(image + y * width + x, (x >= 0) & (x < width) & (y >= 0) & (y < height), 0)
+
+
+@triton.jit
+def _warp(image, width, height, columns, rows, step):
+    x = tl.load(step + 1) * columns + tl.load(step + 2) * rows + tl.load(step + 3)
+    y = tl.load(step + 4) * columns + tl.load(step + 5) * rows + tl.load(step + 6)
+    left, top = (x >> 16).to(tl.int32), (y >> 16).to(tl.int32)
+    pixels = _read(image, width, height, left, top)
+    if _number(step, 0) == _BILINEAR:
+        across, down = x.to(tl.int32) >> 8 & 255, y.to(tl.int32) >> 8 & 255
+        upper = _between(pixels, _read(image, width, height, left + 1, top), across)
+        lower = _read(image, width, height, left, top + 1)
+        pixels = _between(
+            upper, _between(lower, _read(image, width, height, left + 1, top + 1), across), down
+        )
+    return pixels
+
+
+@triton.jit
+def _tap(place, tap, side, new_side, reach):
+    """An old pixel and its weight, as `kernels._taps` explains."""
+    # Counted from one pixel before the first, since Triton's division rounds towards 0.
+    start = (2 * place.to(tl.int64) + 1) * side - reach + 2 * new_side
+    old = start // (2 * new_side) + tap
+    before = tl.minimum(tl.maximum(old * 2 * new_side - start, 0), 2 * reach).to(tl.int32)
+    after = tl.minimum((old + 1) * 2 * new_side - start, 2 * reach).to(tl.int32)
+    weight = (256 * after + reach) // (2 * reach) - (256 * before + reach) // (2 * reach)
+    return tl.minimum(tl.maximum(old - 1, 0), side - 1).to(tl.int32), weight
+
+
+@triton.jit
+def _crop(image, out, stride, step):
+    window = image + _number(step, 2) * stride + _number(step, 1)
+    width, height, new_width, new_height = (
+        _number(step, 3),
+        _number(step, 4),
+        _number(step, 7),
+        _number(step, 8),
+    )
+    across = tl.maximum(width * _number(step, 11), new_width)
+    down = tl.maximum(height * _number(step, 11), new_height)
+    count = _number(step, 9) * _number(step, 10)
+    for start in range(0, count, _BLOCK):
+        i = start + tl.arange(0, _BLOCK)
+        x, y = i % _number(step, 9) - _number(step, 5), i // _number(step, 9) - _number(step, 6)
+        inside = (x >= 0) & (x < new_width) & (y >= 0) & (y < new_height)
+        red_blue, green = tl.zeros_like(i), tl.zeros_like(i)
+        for column_tap in range(tl.cdiv(across, new_width) + 1):
+            column, column_weight = _tap(x, column_tap, width, new_width, across)
+            column_red_blue, column_green = tl.zeros_like(i), tl.zeros_like(i)
+            for row_tap in range(tl.cdiv(down, new_height) + 1):
+                row, weight = _tap(y, row_tap, height, new_height, down)
+                pixels = tl.load(window + row * stride + column, inside, 0)
+                column_red_blue += (pixels & _RED_BLUE) * weight
+                column_green += (pixels & _GREEN) * weight
+            mixed = _rounded(column_red_blue, column_green)
+            red_blue += (mixed & _RED_BLUE) * column_weight
+            green += (mixed & _GREEN) * column_weight
+        tl.store(out + i, _rounded(red_blue, green), i < count)
+    tl.debug_barrier()
+
+
+@triton.jit
+def _weigh(image, copies, stride, out, count, step):
+    for start in range(0, count, _BLOCK):
+        i = start + tl.arange(0, _BLOCK)
+        pixels = tl.load(image + i, i < count, 0)
+        red_blue, green = (pixels & _RED_BLUE) * _number(step, 2), (pixels & _GREEN) * _number(step, 2)
+        for chain in tl.static_range(3):
+            pixels = tl.load(copies + chain * stride + i, i < count, 0)
+            red_blue += (pixels & _RED_BLUE) * _number(step, 3 + chain)
+            green += (pixels & _GREEN) * _number(step, 3 + chain)
+        tl.store(out + i, _rounded(red_blue, green), i < count)
+    tl.debug_barrier()
+
+
+@triton.jit
+def _luma(pixels):
+    return 19595 * (pixels & 255) + 38470 * (pixels >> 8 & 255) + 7471 * (pixels >> 16 & 255) + 0x8000 >> 16
+
+
+@triton.jit
+def _mean_luma(image, count):
+    totals = tl.zeros((_BLOCK,), tl.int64)
+    for start in range(0, count, _BLOCK):
+        i = start + tl.arange(0, _BLOCK)
+        totals += _luma(tl.load(image + i, i < count, 0))
+    return ((2 * tl.sum(totals) + count) // (2 * count)).to(tl.int32)
+
+
+@triton.jit
+def _smooth(image, width, height, x, y, pixels):
+    red_blue, green = 4 * (pixels & _RED_BLUE) + 0x60006, 4 * (pixels & _GREEN) + 0x600
+    for near in tl.static_range(9):
+        neighbours = _read(image, width, height, x + (near % 3 - 1), y + (near // 3 - 1))
+        red_blue, green = red_blue + (neighbours & _RED_BLUE), green + (neighbours & _GREEN)
+    smooth = (red_blue & 0xFFFF) // 13 | (green >> 8) // 13 << 8 | (red_blue >> 16) // 13 << 16
+    return tl.where((x > 0) & (x < width - 1) & (y > 0) & (y < height - 1), smooth, pixels)
+
+
+@triton.jit
+def _make_tables(image, count, kind, tables):
+    values = tl.arange(0, 256)
+    for channel in range(3):
+        counts = tl.zeros_like(values)
+        for start in range(0, count, _BLOCK):
+            i = start + tl.arange(0, _BLOCK)
+            counts += tl.histogram(tl.load(image + i, i < count, 0) >> 8 * channel & 255, 256)
+        counts -= tl.where(values == 0, tl.cdiv(count, _BLOCK) * _BLOCK - count, 0)  # what lay past the end
+        darkest, lightest = tl.min(tl.where(counts > 0, values, 255)), tl.max(tl.where(counts > 0, values, 0))
+        above, divisor = (values - darkest) * 255, lightest - darkest
+        if kind == _EQUALIZE:
+            divisor = tl.sum(tl.where(values < lightest, counts, 0)) // 255
+            above = tl.cumsum(counts) - counts + divisor // 2
+        table = tl.where(divisor > 0, above // tl.maximum(divisor, 1), values)
+        tl.store(tables + 256 * channel + values, table)
+    tl.debug_barrier()
+
+
+@triton.jit
+def _recolour(pixels, others, tables, step):
+    kind, result = _number(step, 0), tl.zeros_like(pixels)
+    for channel in tl.static_range(3):
+        value, other = pixels >> 8 * channel & 255, others >> 8 * channel & 255
+        if kind == _TONE:
+            value = tl.where(value >= _number(step, 1), 255 - value, value) & _number(step, 2)
+            value += _number(step, 3 + channel)
+        elif (kind == _STRETCH) | (kind == _EQUALIZE):
+            value = tl.load(tables + 256 * channel + value)
+        else:
+            value = other + ((value - other) * _number(step, 1) >> 16)
+        result |= tl.minimum(tl.maximum(value, 0), 255) << 8 * channel
+    return result

@@ -1,0 +1,113 @@
+"""Applying plans to a batch, on its device, with no Python for each image unless an op needs it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import zip_longest
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .backends import tensors
+from .errors import NoseError
+from .op import BatchOp, Step, apply_steps, blaming
+from .plan import Plans
+from .primitives import Resample
+from .sample import Sample, Size
+
+Batch = Tensor | list[Tensor]  # N×3×H×W uint8, or images of 3×H×W while their sizes differ
+
+
+class RowError(NoseError):
+    """An op failed on the image in this row of its batch."""
+
+    row = 0
+
+
+def apply_plans(images: Batch, plans: Plans, resample: Resample) -> Batch:
+    """The result may be `images` itself, but they are never changed."""
+    if plans.menu.batched.any():
+        images, plans = _apply_batch_ops(images, plans), plans.without(plans.batched)
+    while plans.slots:
+        if isinstance(images, list):
+            images, done = _one_by_one(images, plans, resample), 1
+        else:
+            images, done = _together(images, plans, resample)
+        plans = plans[:, done:]
+    return images
+
+
+def size_of(images: Tensor) -> Size:
+    return Size(images.shape[-1], images.shape[-2])
+
+
+def stack_if_alike(images: Sequence[Tensor]) -> Batch:
+    if len({image.shape for image in images}) > 1:
+        return list(images)
+    if images[0].stride(0) == 1:  # the channels stay last, so that this is a plain copy
+        return torch.stack([image.permute(1, 2, 0) for image in images]).permute(0, 3, 1, 2)
+    return torch.stack(list(images))
+
+
+def _together(images: Tensor, plans: Plans, resample: Resample) -> tuple[Batch, int]:
+    """As many slots as one program can hold: up to the first in which some image must go alone."""
+    alone = plans.alone()
+    if not alone.any():
+        return tensors.run(images, plans.program(size_of(images), resample)), plans.slots
+    slot = int(alone.any(axis=0).argmax())
+    images = tensors.run(images, plans.without(alone)[:, : slot + 1].program(size_of(images), resample))
+    rows, results = np.flatnonzero(alone[:, slot]), []
+    visitors = images[tensors.upload(rows, images.device)].permute(0, 2, 3, 1).cpu().numpy()
+    for row, image in zip(rows.tolist(), visitors, strict=True):
+        with _in_row(row):
+            results.append(apply_steps(Sample.of(image), [plans.step(row, slot)], resample).image)
+    if {result.shape for result in results} == {visitors.shape[1:]}:
+        back = tensors.upload(np.stack(results), images.device).permute(0, 3, 1, 2)
+        return images.index_copy_(0, tensors.upload(rows, images.device), back), slot + 1
+    resized = list(images)
+    for row, result in zip(rows.tolist(), results, strict=True):
+        resized[row] = tensors.upload(result, images.device).permute(2, 0, 1)
+    return stack_if_alike(resized), slot + 1
+
+
+def _one_by_one(images: list[Tensor], plans: Plans, resample: Resample) -> Batch:
+    """The first slot, after which a crop may have made the images alike."""
+    results = list(images)
+    for row in np.flatnonzero(plans.picks[:, 0]).tolist():
+        with _in_row(row):
+            [results[row]], _ = _together(images[row][None], plans[row : row + 1, :1], resample)
+    return stack_if_alike(results)
+
+
+def _apply_batch_ops(images: Batch, plans: Plans) -> Batch:
+    """They act first, and each takes its images together."""
+    rows = np.flatnonzero(plans.batched.any(axis=1)).tolist()
+    if not rows:
+        return images
+    results = list(images)
+    steps = [[step for step in plans[row].steps if isinstance(step.op, BatchOp)] for row in rows]
+    for turn in zip_longest(*steps):
+        alike: dict[tuple[str, torch.Size], dict[int, Step]] = defaultdict(dict)
+        for row, step in zip(rows, turn, strict=True):
+            if step:
+                alike[step.op.name, results[row].shape][row] = step
+        for group in alike.values():
+            op = cast(BatchOp, next(iter(group.values())).op)
+            with _in_row(min(group)), blaming(op):
+                chosen = cast(Tensor, stack_if_alike([results[row] for row in group]))
+                edited = op.apply_batch(chosen, list(group.values()))
+            for row, image in zip(group, edited, strict=True):
+                results[row] = image
+    return stack_if_alike(results)
+
+
+@contextmanager
+def _in_row(row: int) -> Iterator[None]:
+    try:
+        yield
+    except NoseError as cause:
+        error = RowError(str(cause))
+        error.row = row
+        raise error from cause.__cause__

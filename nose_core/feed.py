@@ -1,0 +1,67 @@
+"""Serving a labelled set to the training loop: augmented in workers, or on the device that trains."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .augment import Augment
+from .backends.tensors import upload
+from .batch import Batch, RowError, apply_plans
+from .errors import NoseError
+from .labelled import Labelled
+from .plan import Plans
+from .task import Order
+
+_MOST_BYTES_ON_A_DEVICE = 1 << 30
+
+
+class Feed:
+    """A job's `batch` calls `start`, and its `on_device` calls `finish`."""
+
+    def __init__(self, data: Labelled) -> None:
+        self.data = data
+        self._resident: Tensor | None = None
+
+    def keep_on(self, device: torch.device) -> bool:
+        """Move a small set to an accelerator for the whole run, and say whether it is there."""
+        images = self.data.images
+        if (
+            device.type != "cpu"
+            and isinstance(images, np.ndarray)
+            and images.nbytes <= _MOST_BYTES_ON_A_DEVICE
+        ):
+            self._resident = torch.from_numpy(images).to(device)
+        return self._resident is not None
+
+    def start(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
+        """Images of one size stay clean if any drew a batch op, so that its network runs on the device."""
+        batch = {"labels": torch.from_numpy(self.data.labels[list(indices)])}
+        if self._resident is not None:
+            return batch
+        images = self.data.load(indices)
+        if plans.batched.any() and torch.is_tensor(images):
+            return batch | {"clean": images}
+        return batch | {"images": self.augmented(images, indices, plans, augment)}
+
+    def finish(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> Tensor:
+        """N×3×H×W uint8, on the device."""
+        if "images" in batch:
+            return batch["images"]
+        indices = [sample % len(self.data) for sample in order.samples]
+        if self._resident is None:
+            images = batch["clean"]
+        else:
+            images = self._resident[upload(self.data.rows[indices], self._resident.device)].permute(
+                0, 3, 1, 2
+            )
+        plans = augment.draw(order.samples, epoch=order.epoch, step=order.step)
+        return self.augmented(images, indices, plans, augment)
+
+    def augmented(self, images: Batch, indices: Sequence[int], plans: Plans, augment: Augment) -> Tensor:
+        """An op's error names the image."""
+        try:
+            return augment.network_input.stack(apply_plans(images, plans, augment.resample))
+        except RowError as error:
+            raise NoseError(f"{self.data.name(indices[error.row])} ({plans[error.row]}): {error}") from error

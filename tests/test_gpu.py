@@ -1,0 +1,53 @@
+"""Whole runs on a GPU. The back ends' own tests are in core/test_back_ends.py."""
+
+import json
+
+import pytest
+import torch
+
+from nose_core import Augment
+from nose_tasks.face.augmenters.drawn_face import drawn_face
+
+from helpers import image_bytes, needs_gpu, noise, write_files
+
+pytestmark = needs_gpu
+
+
+def losses(run):
+    return [json.loads(line)["loss"] for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize(("task", "other_size"), [("classification", 0), ("classification", 9), ("face", 0)])
+def test_the_first_losses_are_those_of_the_cpu(task, other_size, nose, tmp_path):
+    """With images of one size the set stays on the GPU, and otherwise workers load it."""
+    images = [
+        (drawn_face() // (1 + n % 4) + noise(112, 112, n) // 16)[n % 2 * other_size :] for n in range(48)
+    ]
+    write_files(tmp_path / "data", {f"p{n % 4}/{n}.png": image_bytes(images[n], "PNG") for n in range(48)})
+    (tmp_path / "exact.toml").write_text(
+        f'extends = "{task}"\n[train]\nprecision = "float32"\nlearning_rate = 1e-6'
+    )
+    small = ("--model", "small", "--image-size", 32) if task == "classification" else ()
+    for device in ("cpu", "cuda"):
+        options = ("--data", "data", "--recipe", "exact.toml", "--epochs", 3, "--device", device, *small)
+        outcome = nose("run", "--task", task, *options, "--out", device)
+        assert outcome.code == 0, outcome.err
+    assert ("stay on cuda" in outcome.err) == (not other_size)
+    assert losses(tmp_path / "cuda") == pytest.approx(losses(tmp_path / "cpu"), rel=0.01)
+    assert nose("predict", "cuda", "data").code == 0
+
+
+def test_text_detection_learns_in_mixed_precision(nose, tmp_path):
+    outcome = nose("run", "--task", "textdet", "--device", "cuda", "--epochs", 3, "--out", "run")
+    assert outcome.code == 0 and "float16" in outcome.err, outcome.err
+    assert json.loads((tmp_path / "run" / "summary.json").read_text())["metrics"]["f1"] > 0.4
+
+
+def test_the_face_ops_edit_as_on_the_cpu():
+    augment = Augment("face")
+    faces = torch.from_numpy(drawn_face()).permute(2, 0, 1).expand(200, -1, -1, -1)
+    plans = augment.draw(range(200), epoch=0)
+    plans = plans.without(~plans.batched)
+    assert {step.op.name for plan in plans for step in plan.steps} == {"age", "expression", "pose"}
+    on_cpu, on_gpu = augment.apply_batch(faces, plans).float(), augment.apply_batch(faces.cuda(), plans).cpu()
+    assert (on_cpu - on_gpu).abs().mean() < 0.02 * (on_cpu - faces).abs().mean()
