@@ -27,12 +27,12 @@ def render_report(
     augment: Augment,
     picture: tuple[str, np.ndarray],
 ) -> str:
-    template = Environment(loader=PackageLoader("nose_core"), autoescape=True).get_template("report.html")
-    return template.render(
+    return render(
+        "report.html",
         summary=summary,
         duration=timedelta(seconds=round(summary["seconds"])),
         schedule=str(augment.timeline),
-        curves=_data_url("png", _curves(history, list(summary["metrics"]), augment.timeline)),
+        curves=figure_url(_curves(history, list(summary["metrics"]), augment.timeline)),
         stages=_data_url("jpeg", encode_image(stage_sheet(job, augment), ".jpg")),
         picture_caption=picture[0],
         picture=_data_url("jpeg", encode_image(picture[1], ".jpg")),
@@ -40,7 +40,19 @@ def render_report(
     )
 
 
-def _curves(history: Sequence[dict[str, Any]], metrics: list[str], timeline: Timeline) -> bytes:
+def render(template: str, **values: Any) -> str:
+    return (
+        Environment(loader=PackageLoader("nose_core"), autoescape=True).get_template(template).render(values)
+    )
+
+
+def figure_url(figure: Figure) -> str:
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=130)
+    return _data_url("png", png.getvalue())
+
+
+def _curves(history: Sequence[dict[str, Any]], metrics: list[str], timeline: Timeline) -> Figure:
     losses = [name for name in history[0] if name.startswith("loss")]
     figure = Figure(figsize=(12, 4.2), layout="constrained")
     for axes, title, names in zip(
@@ -67,9 +79,7 @@ def _curves(history: Sequence[dict[str, Any]], metrics: list[str], timeline: Tim
         axes.set_title(title, pad=18)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=130)
-    return png.getvalue()
+    return figure
 
 
 def _data_url(kind: str, data: bytes) -> str:

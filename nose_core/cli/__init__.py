@@ -9,7 +9,7 @@ import typer
 from ..console import complain
 from ..errors import NoseError
 from ..task import installed_tasks
-from . import catalogue, models
+from . import catalogue, compare, models
 
 
 def _show_version(wanted: bool) -> None:
@@ -33,6 +33,7 @@ def build_app() -> typer.Typer:
     app.callback()(_nose)
     for command in (
         models.run,
+        compare.compare,
         models.predict,
         models.export,
         catalogue.preview,

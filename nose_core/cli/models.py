@@ -10,16 +10,24 @@ from ..errors import NoseError
 from ..task import find_task
 from .options import (
     AddOps,
+    BatchSize,
+    CheckpointEvery,
     Data,
     Device,
+    Epochs,
     Flip,
     ImageSize,
+    Model,
     Plugins,
+    Pretrained,
     RecipeName,
     Schedule,
     Seed,
     TaskName,
     Upright,
+    Val,
+    Workers,
+    run_settings,
     with_ops,
 )
 
@@ -27,29 +35,18 @@ from .options import (
 def run(
     task_name: TaskName,
     data: Data = None,
-    val: Annotated[
-        list[Path] | None, Option(help="Test on this, in place of a split of --data. Faces: repeatable.")
-    ] = None,
+    val: Val = None,
     recipe_name: RecipeName = None,
-    model: Annotated[
-        str | None, Option(metavar="NAME", help="One of the task's networks, or timm's.")
-    ] = None,
-    pretrained: Annotated[
-        bool | None,
-        Option("--pretrained/--no-pretrained", help="Start from published weights (the default, if any)."),
-    ] = None,
+    model: Model = None,
+    pretrained: Pretrained = None,
     schedule: Schedule = None,
-    epochs: Annotated[int | None, Option(metavar="N", help="The length of training.")] = None,
-    batch_size: Annotated[
-        int | None, Option(metavar="N", help="Images in a step, over all processes.")
-    ] = None,
+    epochs: Epochs = None,
+    batch_size: BatchSize = None,
     image_size: ImageSize = None,
     flip: Flip = None,
     upright: Upright = None,
     seed: Seed = None,
-    workers: Annotated[
-        int | None, Option(min=0, metavar="N", help="Loading processes; no effect on results.")
-    ] = None,
+    workers: Workers = None,
     device: Device = "auto",
     plugins: Plugins = None,
     add_ops: AddOps = None,
@@ -59,9 +56,7 @@ def run(
     resume: Annotated[
         bool, Option("--resume", help="Continue the run in --out, or the newest in runs/.")
     ] = False,
-    checkpoint_every: Annotated[
-        float, Option(min=0, metavar="SECONDS", help="How often to save within an epoch.")
-    ] = 60,
+    checkpoint_every: CheckpointEvery = 60,
 ) -> None:
     """Train a model with staged augmentation, and write a run folder."""
     from ..plugins import load_plugins
@@ -71,17 +66,8 @@ def run(
     task = find_task(task_name)
     folder = RunFolder(out) if out else RunFolder.default(task.name, resume)
     plugin_ops = load_plugins(plugins or [])
-    overrides = {
-        "seed": seed,
-        "model.name": model,
-        "model.pretrained": pretrained,
-        "augment.flip": flip,
-        "train.epochs": epochs,
-        "train.batch_size": batch_size,
-        "augment.schedule": schedule,
-        "augment.size": image_size,
-        "data.upright": upright,
-    }
+    overrides = run_settings(model, pretrained, epochs, batch_size, image_size, flip, upright, seed)
+    overrides["augment.schedule"] = schedule
     resuming = resume and folder.started
     if resuming:
         manifest = folder.manifest()
@@ -101,22 +87,19 @@ def run(
         recipe = load_recipe(recipe_name or task.default_recipe(data is not None), overrides, task)
     recipe = with_ops(recipe, [*plugin_ops, *(add_ops or [])])
 
-    from ..training.run import run
+    from ..training.interrupts import Interrupted
+    from ..training.run import Run
     from ..training.world import join_world
 
     with join_world(device) as world:
         folder = world.gather(folder)[0]  # processes that started apart may have chosen different ones
-        run(
-            recipe,
-            folder,
-            world,
-            data=data,
-            val=val or [],
-            plugin_ops=plugin_ops,
-            resume=resume,
-            workers=workers,
-            checkpoint_every=checkpoint_every,
-        )
+        job = task.open(recipe, data, val or [])
+        say(job.description)
+        try:
+            Run(job, folder, data, val or [], plugin_ops, workers, checkpoint_every).train(world, resume)
+        except Interrupted:
+            say(f"Stopped; {folder.how_to_resume()}.")
+            raise KeyboardInterrupt from None
 
 
 def predict(

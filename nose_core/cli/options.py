@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -11,6 +11,20 @@ if TYPE_CHECKING:
 TaskName = Annotated[str, Option("--task", metavar="NAME", help="Such as classification or textdet.")]
 Data = Annotated[
     Path | None, Option(help="A folder or zip of data, or a public set's name. Without it, the task's demo.")
+]
+Val = Annotated[
+    list[Path] | None, Option(help="Test on this, in place of a split of --data. Faces: repeatable.")
+]
+Model = Annotated[str | None, Option(metavar="NAME", help="One of the task's networks, or timm's.")]
+Pretrained = Annotated[
+    bool | None,
+    Option("--pretrained/--no-pretrained", help="Start from published weights (the default, if any)."),
+]
+Epochs = Annotated[int | None, Option(metavar="N", help="The length of training.")]
+BatchSize = Annotated[int | None, Option(metavar="N", help="Images in a step, over all processes.")]
+Workers = Annotated[int | None, Option(min=0, metavar="N", help="Loading processes; no effect on results.")]
+CheckpointEvery = Annotated[
+    float, Option(min=0, metavar="SECONDS", help="How often to save within an epoch.")
 ]
 RecipeName = Annotated[
     str | None, Option("--recipe", metavar="NAME|FILE.toml", help="The settings; `nose recipes` lists ours.")
@@ -40,6 +54,29 @@ Upright = Annotated[
         help="Apply images' EXIF rotation, or take the stored pixels (text detection's default).",
     ),
 ]
+
+
+def run_settings(
+    model: str | None,
+    pretrained: bool | None,
+    epochs: int | None,
+    batch_size: int | None,
+    image_size: int | None,
+    flip: bool | None,
+    upright: bool | None,
+    seed: int | None,
+) -> dict[str, Any]:
+    """These options under their names in a recipe."""
+    return {
+        "seed": seed,
+        "model.name": model,
+        "model.pretrained": pretrained,
+        "train.epochs": epochs,
+        "train.batch_size": batch_size,
+        "augment.size": image_size,
+        "augment.flip": flip,
+        "data.upright": upright,
+    }
 
 
 def with_ops(recipe: "Recipe", extra_ops: list[str]) -> "Recipe":

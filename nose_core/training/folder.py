@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -73,6 +73,18 @@ class RunFolder:
     def recipe(self) -> Recipe:
         return recipe_from(self.manifest().recipe, str(self.manifest_file))
 
+    def summary(self) -> dict[str, Any]:
+        return self._read(self.summary_file, json.loads)
+
+    def history(self) -> list[dict[str, Any]]:
+        return self._read(self.metrics_file, lambda content: list(map(json.loads, content.splitlines())))
+
+    def _read(self, file: Path, parse: Callable[[bytes], Any]) -> Any:
+        try:
+            return parse(file.read_bytes())
+        except ValueError:
+            raise NoseError(f"{file}: damaged") from None
+
     def how_to_resume(self) -> str:
         manifest = self.manifest()
         command = ["nose", "run", "--task", manifest.recipe["task"], "--out", str(self.path), "--resume"]
@@ -111,7 +123,7 @@ class RunFolder:
             raise NoseError(f"{self.path} is in use by a run that is still going") from None
         with lock:
             if resume and self.started:
-                self._refuse_changes(manifest)
+                self.refuse_changes(manifest)
             else:
                 self.refuse_overwriting()
                 write_atomically(self.manifest_file, manifest.model_dump_json(indent=2))
@@ -119,7 +131,7 @@ class RunFolder:
                 write_atomically(self.recipe_file, editable.toml())
             yield
 
-    def _refuse_changes(self, now: Manifest) -> None:
+    def refuse_changes(self, now: Manifest) -> None:
         then = self.manifest()
         changes = list(_differences(self.recipe().table(), now.recipe))
         if then.data_fingerprint != now.data_fingerprint:

@@ -5,6 +5,7 @@ import json
 import os
 import platform
 from contextlib import ExitStack
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from ..files import write_atomically
 from ..recipe import Recipe
 from ..report import render_report
 from ..schedule import BASELINE
-from ..task import find_task
+from ..task import Job
 from .checkpoint import save_weights
 from .folder import FORMAT_VERSION, Manifest, RunFolder
 from .interrupts import Interrupted
@@ -23,48 +24,54 @@ from .loop import Trainer
 from .world import World
 
 
-def run(
-    recipe: Recipe,
-    folder: RunFolder,
-    world: World,
-    *,
-    data: Path | None,
-    val: list[Path],
-    plugin_ops: list[str],
-    resume: bool,
-    workers: int | None,
-    checkpoint_every: float,
-) -> None:
-    job = find_task(recipe.task).open(recipe, data, val)
-    say(job.description)
-    # Stages in place of their name, so that a resumed run never depends on what the name means.
-    recipe = job.recipe.changed({"augment.schedule": job.recipe.augment.stages})
-    trainer = Trainer(recipe, job, folder, world)
-    manifest = Manifest(
-        recipe=recipe.table(),
-        data=data.resolve() if data and data.exists() else data,  # or else it names a public set
-        val=[path.resolve() for path in val],
-        data_fingerprint=job.fingerprint,
-        plugin_ops=plugin_ops,
-        processes=world.size,
-    )
-    with ExitStack() as held:
-        with world.failing_together():
+@dataclass(frozen=True)
+class Run:
+    job: Job
+    folder: RunFolder
+    data: Path | None
+    val: list[Path]
+    plugin_ops: list[str]
+    workers: int | None
+    checkpoint_every: float
+
+    @property
+    def recipe(self) -> Recipe:
+        """With stages in place of their name, so that a resumed run never depends on what the name means."""
+        return self.job.recipe.changed({"augment.schedule": self.job.recipe.augment.stages})
+
+    def manifest(self, world: World) -> Manifest:
+        return Manifest(
+            recipe=self.recipe.table(),
+            data=self.data.resolve()
+            if self.data and self.data.exists()
+            else self.data,  # or else a public set
+            val=[path.resolve() for path in self.val],
+            data_fingerprint=self.job.fingerprint,
+            plugin_ops=self.plugin_ops,
+            processes=world.size,
+        )
+
+    def train(self, world: World, resume: bool) -> None:
+        folder, trainer = self.folder, Trainer(self.recipe, self.job, self.folder, world)
+        with ExitStack() as held:
+            with world.failing_together():
+                if world.is_first:
+                    held.enter_context(folder.claim(self.manifest(world), self.job.recipe, resume))
+            if world.any(folder.finished):
+                say(f"{folder.path} has already finished; its figures are in {folder.summary_file}.")
+                return
+            _announce(trainer)
+            if world.device.type == "cpu":
+                keep_freed_memory()
+            try:
+                trainer.fit(
+                    default_workers(world) if self.workers is None else self.workers, self.checkpoint_every
+                )
+            except Interrupted:
+                say(f"Saved after step {trainer.progress.step}.")
+                raise
             if world.is_first:
-                held.enter_context(folder.claim(manifest, job.recipe, resume))
-        if world.any(folder.finished):
-            say(f"{folder.path} has already finished; its figures are in {folder.summary_file}.")
-            return
-        _announce(trainer)
-        if world.device.type == "cpu":
-            keep_freed_memory()
-        try:
-            trainer.fit(_default_workers(world) if workers is None else workers, checkpoint_every)
-        except Interrupted:
-            say(f"Saved after step {trainer.progress.step}; {folder.how_to_resume()}.")
-            raise KeyboardInterrupt from None
-        if world.is_first:
-            _write_results(trainer)
+                _write_results(trainer)
 
 
 def keep_freed_memory() -> None:
@@ -75,12 +82,12 @@ def keep_freed_memory() -> None:
         libc.mallopt(most_mappings, 0)
 
 
-def _default_workers(world: World) -> int:
+def default_workers(world: World, runs: int = 1) -> int:
     """On a CPU the network needs every core, and takes far longer than loading does."""
     if world.device.type == "cpu":
         return 0
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(12, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1))
+    return max(1, min(12, cores // runs // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1))
 
 
 def _parameters(trainer: Trainer) -> int:

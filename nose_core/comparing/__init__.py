@@ -1,0 +1,1 @@
+"""Several schedules over several seeds, with all else equal."""

@@ -1,0 +1,71 @@
+"""A comparison's folder: a run folder for each schedule and seed, and what they add up to."""
+
+import json
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from ..console import say
+from ..errors import NoseError
+from ..files import write_atomically
+from ..training.folder import FORMAT_VERSION, RunFolder
+from ..training.run import Run
+from ..training.world import World
+from .figures import figures_of
+from .report import render_comparison
+from .side_by_side import train_side_by_side
+
+
+class Comparison:
+    def __init__(self, like: Run, schedules: Sequence[str], seeds: int) -> None:
+        """Runs that differ from this one in schedule and seed alone, in folders under its own."""
+        self.path, first = like.folder.path, like.job.recipe.seed
+        self.seeds = range(first, first + seeds)
+        self.runs = {name: [_varied(like, name, seed) for seed in self.seeds] for name in schedules}
+        self.report_file, self.figures_file = self.path / "comparison.html", self.path / "comparison.json"
+
+    def train(self, world: World, jobs: int) -> None:
+        """Whatever has not finished, seed by seed."""
+        runs = [run for of_one_seed in zip(*self.runs.values(), strict=True) for run in of_one_seed]
+        self._refuse_other_settings(runs, world)
+        left = [run for run in runs if not world.any(run.folder.finished)]
+        say(f"{len(runs)} runs in {self.path}, of which {len(runs) - len(left)} have finished.")
+        if jobs > 1 and left:
+            train_side_by_side(left, jobs, world)
+            return
+        for number, run in enumerate(left, start=len(runs) - len(left) + 1):
+            say(f"\nRun {number} of {len(runs)}")
+            run.train(world, resume=True)
+
+    def write_results(self) -> dict[str, Any]:
+        summaries = {name: [run.folder.summary() for run in runs] for name, runs in self.runs.items()}
+        reference = "baseline" if "baseline" in self.runs else next(iter(self.runs))
+        figures = {
+            "format_version": FORMAT_VERSION,
+            **{key: summaries[reference][0][key] for key in ("task", "model", "data", "epochs")},
+            "seeds": list(self.seeds),
+            "reference": reference,
+            "schedules": figures_of(summaries),
+        }
+        histories = {name: [run.folder.history() for run in runs] for name, runs in self.runs.items()}
+        stages = {
+            name: ", then ".join(map(str, runs[0].recipe.augment.stages)) for name, runs in self.runs.items()
+        }
+        write_atomically(self.report_file, render_comparison(figures, histories, stages))
+        write_atomically(self.figures_file, json.dumps(figures, indent=2) + "\n")
+        return figures
+
+    def _refuse_other_settings(self, runs: Sequence[Run], world: World) -> None:
+        for run in runs:
+            if run.folder.started:
+                try:
+                    run.folder.refuse_changes(run.manifest(world))
+                except NoseError as error:
+                    raise NoseError(f"{error}\nFor other settings, choose another --out.") from None
+
+
+def _varied(like: Run, schedule: str, seed: int) -> Run:
+    job = copy(like.job)  # the data is opened once, and is the same for all
+    job.recipe = job.recipe.changed({"augment.schedule": schedule, "seed": seed})
+    return replace(like, job=job, folder=RunFolder(like.folder.path / schedule / f"seed-{seed}"))

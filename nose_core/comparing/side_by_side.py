@@ -1,0 +1,82 @@
+"""Runs in processes of their own, since one small network keeps neither a GPU nor many cores busy."""
+
+import pickle
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from multiprocessing import get_context, parent_process
+from multiprocessing.connection import wait
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Thread
+from typing import Any
+
+import torch
+
+from ..console import complain, console, say
+from ..errors import NoseError, some_of
+from ..plugins import load_plugins, loaded_plugins
+from ..training.interrupts import Interrupted, stop_requests
+from ..training.run import Run, default_workers
+from ..training.world import World, join_world
+
+
+def train_side_by_side(runs: Sequence[Run], jobs: int, world: World) -> None:
+    """After a failure no more start, and those under way finish. A request to stop makes them all save."""
+    jobs = min(jobs, len(runs))
+    threads, workers = max(1, torch.get_num_threads() // jobs), default_workers(world, jobs)
+    waiting, going, failed = list(runs), dict[Any, Run](), list[str]()
+    with stop_requests() as stop, TemporaryDirectory() as scratch:
+        while going or (waiting and not failed and not stop.is_set()):
+            if waiting and len(going) < jobs and not failed and not stop.is_set():
+                run, file = waiting.pop(0), Path(scratch, str(len(waiting)))
+                # By a file, since a pipe would hold up the next start until this process had read it all.
+                file.write_bytes(
+                    pickle.dumps(replace(run, workers=workers if run.workers is None else run.workers))
+                )
+                work = file, loaded_plugins(), str(world.device), threads
+                process = get_context("spawn").Process(target=_train, args=work)
+                process.start()
+                going[process] = run
+                say(f"Training {run.folder.path}.")
+                continue
+            wait([process.sentinel for process in going], timeout=0.5)
+            for process, run in list(going.items()):
+                if process.is_alive():
+                    if stop.is_set():
+                        process.terminate()
+                    continue
+                del going[process]
+                if run.folder.finished:
+                    say(f"Finished {run.folder.path}; {len(waiting) + len(going)} to go.")
+                elif not stop.is_set():
+                    failed.append(str(run.folder.path))
+    if failed:
+        raise NoseError(f"{some_of(failed)} did not finish; the same command tries again")
+    if stop.is_set():
+        raise Interrupted
+
+
+def _train(file: Path, plugins: list[Path], device: str, threads: int) -> None:
+    Thread(target=_stop_with_the_parent, daemon=True).start()
+    load_plugins(plugins)
+    run: Run = pickle.loads(file.read_bytes())
+    file.unlink()
+    console().quiet = True
+    torch.set_num_threads(threads)
+    try:
+        with join_world(device) as world:
+            run.train(world, resume=True)
+    except (Interrupted, KeyboardInterrupt):
+        sys.exit(130)
+    except NoseError as error:
+        complain(f"{run.folder.path}: {error}")
+        sys.exit(1)
+
+
+def _stop_with_the_parent() -> None:
+    """Or a comparison that was killed would leave its runs going, and their folders locked."""
+    if parent := parent_process():
+        parent.join()
+        signal.raise_signal(signal.SIGTERM)
