@@ -109,6 +109,12 @@ class Augment:
                 "call augment(images, labels, epoch=..., step=...) for a batch, "
                 "or augment(image, polygons=..., epoch=..., index=...) for one image"
             )
+        return self.network_input.finish(*self.unfinished(images, labels, epoch, step))
+
+    def unfinished(
+        self, images: Any, labels: Any, epoch: int | None, step: int | None
+    ) -> tuple["Tensor", "Tensor", Step | None]:
+        """A batch that has had all but mixing and normalising: its uint8 images, its targets, and its mix."""
         if step is None:
             raise NoseError("pass step=N, the batch's number, or every batch would draw the same ops")
 
@@ -120,8 +126,7 @@ class Augment:
         samples = random_bits(self.seed, Stream.ROWS, process_rank(self.rank), step, np.arange(len(batch)))
         deck, moment = self._deck(epoch, step), self._moment(epoch, step)
         batch = apply_plans(batch, deck.draw(self.seed, moment, samples), self.resample)
-        mix = deck.draw_mix(self.seed, moment, samples)
-        return network_input.finish(network_input.stack(batch, grey), targets, mix)
+        return network_input.stack(batch, grey), targets, deck.draw_mix(self.seed, moment, samples)
 
     def prepare(self, images: Any) -> "Tensor":
         """A batch, or one image, as the trained network should see it: sized and normalised, and no more."""

@@ -74,6 +74,9 @@ def _together(images: Tensor, plans: Plans, resample: Resample) -> tuple[Batch, 
 
 def _one_by_one(images: list[Tensor], plans: Plans, resample: Resample) -> Batch:
     """The first slot, after which a crop may have made the images alike."""
+    if plans.menu.resizes[plans.picks[0, 0]] and not plans.alone()[0, 0]:
+        crops = plans[:, :1].program(Size(*np.array(list(map(size_of, images))).T), resample)
+        return torch.cat([tensors.run(image[None], crops.row(row)) for row, image in enumerate(images)])
     results = list(images)
     for row in np.flatnonzero(plans.picks[:, 0]).tolist():
         with _in_row(row):

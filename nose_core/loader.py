@@ -1,6 +1,6 @@
 """A data loader that augments in its workers."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from copy import copy
 from itertools import pairwise
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, IterableDataset
+from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
 
 from .augment import Augment
 from .draws import Stream, permutation
@@ -174,7 +174,7 @@ class _Batches(Dataset[Any]):
         self.dataset, self.augment, self.train = dataset, augment, train
         self.channels, self.channels_were_asked_for = channels, asked
 
-    def __getitem__(self, order: Order) -> tuple[Tensor, Tensor] | NoseError:
+    def __getitem__(self, order: Order) -> Any:
         try:
             images, labels = zip(*map(self._item, order.samples), strict=True)
             if not self.train:
@@ -185,7 +185,9 @@ class _Batches(Dataset[Any]):
                     )  # N×1 would broadcast
                 return self.augment.prepare(images), plain
             steps_before = order.epoch * (self.augment.steps_per_epoch or 0) if self.augment.steps else 0
-            return self.augment(images, labels, epoch=order.epoch, step=steps_before + order.step)
+            batch = self.augment.unfinished(images, labels, order.epoch, steps_before + order.step)
+            finish = self.augment.network_input.finish
+            return _OnArrival(finish, batch) if get_worker_info() else finish(*batch)
         except NoseError as error:
             return error  # raised here, it would reach the user wrapped in a worker's traceback
 
@@ -196,6 +198,19 @@ class _Batches(Dataset[Any]):
                 f"item {index} is in colour, but most are grey; pass channels=1 or 3 to the Loader"
             )
         return (as_grey if self.channels == 1 else as_rgb)(image), label
+
+
+class _OnArrival:
+    """Is unpickled as the result of a call, in the thread that pins memory if there is one.
+
+    A batch thus leaves its worker as bytes. As floats, carrying it would take longer than augmenting it.
+    """
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self.call = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.call
 
 
 class _Channels(Dataset[Any]):

@@ -165,7 +165,7 @@ class SeededOp(PrimitiveOp):
 
     @property
     def new_size(self) -> Size | None:
-        """One with the option `size` brings images to it."""
+        """One with the option `size` brings images to it, and may be given arrays of widths and heights."""
         size = self.options and vars(self.options).get("size")
         return Size(*reversed(size)) if size else None
 

@@ -17,8 +17,8 @@ class Size(NamedTuple):
         return cls(image.shape[1], image.shape[0])
 
     def column(self) -> np.ndarray:
-        """2×1, to go with the xs and ys of many points."""
-        return np.array([[self.width], [self.height]])
+        """2×1, to go with the xs and ys of many points; or 2×N, if it holds N images' widths and heights."""
+        return np.array(self).reshape(2, -1)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The same work in other libraries: crop, flip, two random ops, Cutout, and normalising.
 
 Each is set up as its docs advise, and warps by nearest neighbour, as we do. Crops of photographs are
-bilinear, and antialiased where they shrink.
+bilinear.
 """
 
 import os
@@ -52,7 +52,7 @@ def timm(side: int) -> Any:
     return pipeline
 
 
-def albumentations(side: int, interpolation: int = cv2.INTER_LINEAR) -> Any:
+def albumentations(side: int, antialias: bool = False) -> Any:
     """For an array. It has no RandAugment, so these are its nearest ops to the paper's 15."""
     import albumentations as A
 
@@ -77,7 +77,7 @@ def albumentations(side: int, interpolation: int = cv2.INTER_LINEAR) -> Any:
     crop = (
         [A.Pad(4), A.RandomCrop(side, side)]
         if side == 32
-        else [A.RandomResizedCrop((side, side), AREA, interpolation=interpolation)]
+        else [A.RandomResizedCrop((side, side), AREA, area_for_downscale="image" if antialias else None)]
     )
     cutout = A.CoarseDropout((1, 1), (0.5, 0.5), (0.5, 0.5), p=1)
     return A.Compose(

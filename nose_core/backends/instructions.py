@@ -43,11 +43,14 @@ class Program(NamedTuple):
         for place, number in enumerate(_numbers(primitive, resample)):
             instructions[:, 0, place] = number
         if isinstance(primitive, Crop):
-            _place_windows(instructions[:, 0], *size)
+            _place_windows(instructions[:, 0], np.zeros((2, count), int) + size.column())
             return cls(instructions, NO_CHAINS, primitive.size)
         if isinstance(primitive, Chains):
             return cls(instructions, primitive.menu.instructions(primitive.picks, size, "bilinear"), size)
         return cls(instructions, NO_CHAINS, size)
+
+    def row(self, row: int) -> "Program":
+        return self._replace(instructions=self.instructions[row : row + 1])
 
     def then(self, more: "Program") -> "Program":
         instructions = np.concatenate([self.instructions, more.instructions], axis=1)
@@ -97,12 +100,12 @@ def _warp(source: Matrix, resample: Resample) -> tuple:
 
 
 @compiled
-def _place_windows(crops: np.ndarray, width: int, height: int) -> None:
+def _place_windows(crops: np.ndarray, sides: np.ndarray) -> None:
     """Cut each window to the part that lies in the image, and find that part's place in the result."""
     for row in range(len(crops)):
         for axis in range(2):
             corner, window, output = crops[row, 1 + axis], crops[row, 3 + axis], crops[row, 9 + axis]
-            side = height if axis else width
+            side = sides[axis, row]
             start = min(max(corner, 0), side - 1)
             extent = min(max(corner + window, start + 1), side) - start
             offset = min(max((start - corner) * output // window, 0), output - 1)

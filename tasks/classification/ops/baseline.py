@@ -57,7 +57,7 @@ def crop(steps: Steps, source: Size, options: CropOptions) -> Crop:
 
 def _shifted(source: Size, size: Size, steps: Steps, options: CropOptions) -> Crop:
     whole = Crop.central(source, size)
-    across, down = round(options.shift * whole.width), round(options.shift * whole.height)
+    across, down = (options.shift * np.array([whole.width, whole.height])).round().astype(int)
     x, y = steps.points(Size(2 * across + 1, 2 * down + 1))
     return Crop(x + (whole.left - across), y + (whole.top - down), whole.width, whole.height, size)
 
@@ -67,9 +67,9 @@ def _zoomed(source: Size, size: Size, steps: Steps, options: CropOptions) -> Cro
     area = source.width * source.height * (least + draws[2::2] * (most - least))
     aspect = size.width / size.height * options.aspect ** (2 * draws[3::2] - 1)
     tries = np.sqrt([area * aspect, area / aspect]).round().astype(int)
-    fits = ((tries > 0) & (tries <= source.column()[..., None])).all(axis=0)
+    fits = ((tries > 0) & (tries <= source.column()[:, None])).all(axis=0)
     whole, first = Crop.central(source, size), tries[:, fits.argmax(axis=0), np.arange(fits.shape[1])]
-    window = np.where(fits.any(axis=0), first, [[whole.width], [whole.height]])
+    window = np.where(fits.any(axis=0), first, [whole.width, whole.height])
     (left, top), (width, height) = (draws[:2] * (source.column() - window + 1)).astype(int), window
     return Crop(left, top, width, height, size)
 
