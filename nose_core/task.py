@@ -98,7 +98,7 @@ class Job(ABC):
         """Load and augment a batch, perhaps in a worker. It must use no randomness beyond the plans."""
 
     def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
-        """Finish a batch in the training process. A job whose ops are networks augments here instead."""
+        """Finish a batch in the training process. A job may augment here instead, on the device."""
         return batch
 
     @abstractmethod

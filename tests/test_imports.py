@@ -57,3 +57,23 @@ nose_core.Augment("textdet")(np.zeros((99, 99, 3), np.uint8), epoch=0, index=0)
 print(settings() == before)
 """
     assert python(code) == "True\n"
+
+
+def test_kernels_work_where_no_cache_can_be_written(tmp_path):
+    """A file stands where each cache folder would be made, which stops even the superuser."""
+    for name in ("__init__", "compiled", "draws"):
+        write_files(tmp_path / "locked", {f"{name}.py": (ROOT / "nose_core" / f"{name}.py").read_bytes()})
+    blocked = write_files(tmp_path / "locked", {"__pycache__": ""}) / "__pycache__"
+    code = """
+import os, sys
+sys.path.insert(0, sys.argv[1])
+os.environ.update(dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], sys.argv[2]))
+from locked.draws import random_bits
+print(hex(random_bits(0)[0]))
+"""
+    assert python(code, tmp_path, blocked) == "0xe220a8397b1dcdaf\n"
+
+
+def test_every_cached_kernel_is_compiled_that_way():
+    sources = [file for folder in ("nose_core", "tasks") for file in (ROOT / folder).rglob("*.py")]
+    assert [file.name for file in sources if b"cache=True" in file.read_bytes()] == ["compiled.py"]

@@ -6,8 +6,11 @@ from hypothesis import strategies as st
 
 from nose_core import Augment, NoseError, register_op
 from nose_core.plugins import load_plugins
+from nose_core.recipe import load_recipe
+from nose_core.task import Order, find_task
 from nose_core.training.batches import Batches, Epochs, load_batches
 
+from helpers import image_bytes, noise, write_files
 from paint import PaintJob, colours
 
 EPOCHS = Epochs(count=6, samples=18, batch_size=6, seed=0)
@@ -64,3 +67,22 @@ def test_an_op_that_cannot_be_pickled_fails_by_name_before_any_batch(scratch_reg
     register_op("anonymous", category="blue")(lambda image, magnitude, rng: image)
     with pytest.raises(NoseError, match="op 'anonymous' cannot be pickled"):
         stream(Augment("paint", extra_ops=["anonymous"]), 1, "spawn")
+
+
+def test_a_small_set_stays_on_the_device_and_gives_the_batches_that_workers_would(tmp_path):
+    files = {f"{n % 3}/{n}.png": image_bytes(noise(16, 20, n), "PNG") for n in range(30)}
+    recipe = load_recipe("classification", {"train.min_epoch_size": 60})
+    job = find_task("classification").open(recipe, write_files(tmp_path / "data", files), [])
+    augment, order = Augment(job.recipe), Order(epoch=0, step=3, samples=[5, 31, 26, 0, 53])
+
+    def served():
+        batch = Batches(job, augment)[order]
+        return set(batch), job.on_device(batch, order, augment)
+
+    assert not job.keep_on(torch.device("cpu"))
+    carried, expected = served()
+    assert carried == {"images", "labels"} and job.keep_on(torch.device("meta"))
+    job.feed._resident = torch.from_numpy(job.train.images)  # as there, but with values to compare
+    carried, resident = served()
+    assert carried == {"labels"}
+    torch.testing.assert_close(resident, expected, rtol=0, atol=0)
