@@ -1,4 +1,4 @@
-"""Compiled polygon areas, for inner loops where a call into Shapely costs more than the work."""
+"""Compiled polygon geometry, for inner loops where a call into Shapely costs more than the work."""
 
 import numpy as np
 from numba import njit
@@ -9,7 +9,7 @@ def rectangle(left: float, top: float, right: float, bottom: float) -> np.ndarra
     return np.array([[left, top], [right, top], [right, bottom], [left, bottom]], np.float64)
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def signed_area(polygon: np.ndarray) -> float:
     """Positive where the corners run clockwise on screen."""
     total = 0.0
@@ -18,7 +18,28 @@ def signed_area(polygon: np.ndarray) -> float:
     return total / 2
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
+def bounds(polygon: np.ndarray) -> tuple[float, float, float, float]:
+    """Left, top, right and bottom."""
+    left, top, right, bottom = np.inf, np.inf, -np.inf, -np.inf
+    for i in range(len(polygon)):
+        x, y = polygon[i, 0], polygon[i, 1]
+        left, top, right, bottom = min(left, x), min(top, y), max(right, x), max(bottom, y)
+    return left, top, right, bottom
+
+
+@njit(cache=True, nogil=True)
+def contains(polygon: np.ndarray, x: float, y: float) -> bool:
+    """By the even-odd rule."""
+    inside = False
+    for i in range(len(polygon)):
+        x0, y0, x1, y1 = polygon[i - 1, 0], polygon[i - 1, 1], polygon[i, 0], polygon[i, 1]
+        if (y0 > y) != (y1 > y) and x < x0 + (y - y0) * (x1 - x0) / (y1 - y0):
+            inside = not inside
+    return inside
+
+
+@njit(cache=True, nogil=True)
 def overlap_area(polygon: np.ndarray, window: np.ndarray) -> float:
     """The area of a polygon inside a convex, clockwise window (Sutherland–Hodgman clipping)."""
     for edge in range(len(window)):
@@ -42,7 +63,7 @@ def overlap_area(polygon: np.ndarray, window: np.ndarray) -> float:
     return abs(signed_area(polygon))
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def share_inside(polygons: np.ndarray, window: np.ndarray) -> np.ndarray:
     """For each polygon, the share of its area inside a convex, clockwise window; 0 if it has no area."""
     shares = np.zeros(len(polygons))

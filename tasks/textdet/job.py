@@ -19,7 +19,7 @@ from .east.backbones import build_backbone
 from .east.escore import EScoreSums, e_score_sums
 from .east.losses import east_losses
 from .east.model import East
-from .east.targets import Targets, encode
+from .east.targets import Targets, encode_batch
 from .icdar import Detections, Labels, score_icdar
 from .recipe import TextRecipe
 
@@ -51,13 +51,10 @@ class TextJob(Job):
                 raise NoseError(f"{scene.name} ({plan}): {error}") from error
         if len({sample.size for sample in samples}) > 1:
             raise NoseError("a batch needs images of one size; keep east_crop in augment.ops")
-        targets = [self._targets(sample) for sample in samples]
+        targets = self._targets(samples)._asdict()
         return {
             "images": torch.from_numpy(np.stack([sample.image for sample in samples])).permute(0, 3, 1, 2),
-            **{
-                name: torch.from_numpy(np.stack(maps))
-                for name, *maps in zip(Targets._fields, *targets, strict=True)
-            },
+            **{name: torch.from_numpy(maps) for name, maps in targets.items()},
         }
 
     def build_model(self, fresh: bool) -> nn.Module:
@@ -73,7 +70,7 @@ class TextJob(Job):
             scene = self.splits.test[index]
             sample = self._working(scene)
             logits, predicted = detector.maps(sample.image)
-            score, geometry, mask = (maps[None] for maps in self._targets(sample))
+            score, geometry, mask = self._targets([sample])
             detections = detector.boxes(
                 logits, predicted, scale=np.divide(scene.image.shape[1::-1], sample.size)
             )
@@ -103,5 +100,6 @@ class TextJob(Job):
         sample = Sample(scene.image, scene.labels.quads, scene.labels.ignore)
         return at_working_size(sample, self.recipe.data.longest_side)
 
-    def _targets(self, sample: Sample) -> Targets:
-        return encode(sample.polygons, sample.ignore, sample.size, self.recipe.data.smallest_text)
+    def _targets(self, samples: Sequence[Sample]) -> Targets:
+        quads, ignore = [sample.polygons for sample in samples], [sample.ignore for sample in samples]
+        return encode_batch(quads, ignore, samples[0].size, self.recipe.data.smallest_text)

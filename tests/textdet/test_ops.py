@@ -55,9 +55,10 @@ def test_warps_take_tiny_boxes_anywhere(name, x, y, width, height, degrees):
 def test_moving_least_squares_hits_its_control_points_and_keeps_similarities():
     original = np.array([0, 40, 40 + 10j, 10j])
     moved = original + np.array([1, -2j, 3, 1 + 1j])
-    assert _moving_least_squares(moved, moved, original) == pytest.approx(original, abs=1e-5)
-    pixels = np.array([5 + 5j, 33 + 1j])
-    assert _moving_least_squares(pixels, original * 2j + 3, original) == pytest.approx((pixels - 3) / 2j)
+    hit = [_moving_least_squares(point, moved, original) for point in moved]
+    assert hit == pytest.approx(original, abs=1e-5)
+    for pixel in (5 + 5j, 33 + 1j):
+        assert _moving_least_squares(pixel, original * 2j + 3, original) == pytest.approx((pixel - 3) / 2j)
 
 
 def test_local_gamma_is_a_gamma_in_one_region_with_a_soft_edge():

@@ -3,71 +3,96 @@
 import numpy as np
 from numba import njit
 
-from nose_core.polygons import overlap_area, signed_area
+from nose_core.polygons import bounds, overlap_area, signed_area
 
 from ..recipe import DetectSettings
-from .rbox import cells_inside, rectangles_at, shrink
+from .rbox import cells_inside, rectangle_at, shrink
 
 
 def decode(
     score: np.ndarray, geometry: np.ndarray, settings: DetectSettings
 ) -> tuple[np.ndarray, np.ndarray]:
     """N×4×2 quads and their confidences, from an H×W map of probabilities and the 5×H×W geometry."""
-    rows, columns = np.nonzero((score > settings.score_threshold) & np.isfinite(geometry).all(axis=0))
-    proposals = rectangles_at(rows, columns, geometry[:, rows, columns])
-    quads = locality_aware_nms(proposals, score[rows, columns].astype(np.float64), settings.nms_threshold)
+    rows, columns = np.divmod(np.flatnonzero(score > settings.score_threshold), score.shape[1])
+    finite = np.isfinite(geometry[:, rows, columns]).all(axis=0)
+    rows, columns = rows[finite], columns[finite]
+    # One type and layout, so that each kernel is compiled only once.
+    score, geometry = (np.ascontiguousarray(maps, np.float64) for maps in (score, geometry))
+    quads = locality_aware_nms(
+        _proposals(geometry, rows, columns), score[rows, columns], settings.nms_threshold
+    )
     confidences = np.array([_confidence(quad, score, geometry) for quad in quads], np.float64)
     kept = confidences > settings.min_confidence
     return quads[kept], confidences[kept]
 
 
+def locality_aware_nms(quads: np.ndarray, scores: np.ndarray, threshold: float) -> np.ndarray:
+    """Average each run of overlapping boxes, which come row by row, and then suppress the weaker runs."""
+    merged, weights = quads.copy(), scores.copy()
+    runs = _merge_runs(merged, weights, threshold)
+    merged = merged[runs][np.argsort(-weights[runs], kind="stable")]
+    return merged[_unsuppressed(merged, threshold)]
+
+
+@njit(cache=True, nogil=True)
+def _proposals(geometry: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    quads = np.empty((len(rows), 4, 2))
+    for i in range(len(rows)):
+        rectangle_at(geometry, rows[i], columns[i], quads[i])
+    return quads
+
+
+@njit(cache=True, nogil=True)
+def _merge_runs(quads: np.ndarray, weights: np.ndarray, threshold: float) -> list[int]:
+    """Gathers each run in the place of its first box, and returns those places."""
+    runs = []
+    first = -1
+    for i in range(len(quads)):
+        if i and iou(quads[first], quads[i]) > threshold:
+            score = weights[i]
+            weights[first] += score
+            _pull_towards(quads[first], quads[i], score / weights[first])
+        else:
+            first = i
+            runs.append(i)
+    return runs
+
+
+@njit(cache=True, nogil=True)
+def _unsuppressed(quads: np.ndarray, threshold: float) -> list[int]:
+    """Of quads in falling strength, those that overlap no stronger one that is kept."""
+    kept = [0][:0]  # empty, but with a type that Numba can infer
+    for candidate in range(len(quads)):
+        for other in kept:
+            if iou(quads[other], quads[candidate]) > threshold:
+                break
+        else:
+            kept.append(candidate)
+    return kept
+
+
+@njit(cache=True, nogil=True)
 def _confidence(quad: np.ndarray, score: np.ndarray, geometry: np.ndarray) -> float:
     """Over the cells in a box's core, the mean of their score times the IoU of their own box with it.
 
     Scores alone saturate, and rank a fragment of a word as high as a whole one.
     """
-    rows, columns = cells_inside(shrink(quad), *score.shape)
-    agreement = _ious(rectangles_at(rows, columns, geometry[:, rows, columns]), quad)
-    return float(score[rows, columns] @ agreement / max(1, len(rows)))
-
-
-@njit(cache=True, nogil=True)
-def locality_aware_nms(quads: np.ndarray, scores: np.ndarray, threshold: float) -> np.ndarray:
-    """Average each run of overlapping boxes, which come row by row, and then suppress the weaker runs."""
-    merged, weights, count = np.empty_like(quads), np.empty_like(scores), 0
-    for i in range(len(quads)):
-        last = count - 1
-        if count and iou(merged[last], quads[i]) > threshold:
-            weights[last] += scores[i]
-            _pull_towards(merged[last], quads[i], scores[i] / weights[last])
-        else:
-            merged[count], weights[count] = quads[i], scores[i]
-            count += 1
-
-    kept, kept_count = np.empty(count, np.int64), 0
-    for candidate in np.argsort(-weights[:count], kind="mergesort"):
-        for other in kept[:kept_count]:
-            if iou(merged[other], merged[candidate]) > threshold:
-                break
-        else:
-            kept[kept_count] = candidate
-            kept_count += 1
-    return merged[kept[:kept_count]]
+    cells = cells_inside(shrink(quad), score.shape[0], score.shape[1])
+    total, own = 0.0, np.empty((4, 2))
+    for row, column in cells:
+        rectangle_at(geometry, row, column, own)
+        total += score[row, column] * iou(own, quad)
+    return total / max(1, len(cells))
 
 
 @njit(cache=True, nogil=True)
 def iou(a: np.ndarray, b: np.ndarray) -> float:
     """Of two convex, clockwise quads."""
-    for axis in range(2):
-        if a[:, axis].min() >= b[:, axis].max() or b[:, axis].min() >= a[:, axis].max():
-            return 0.0
+    (left, top, right, bottom), (other_left, other_top, other_right, other_bottom) = bounds(a), bounds(b)
+    if left >= other_right or other_left >= right or top >= other_bottom or other_top >= bottom:
+        return 0.0
     shared = overlap_area(a, b)
     return shared / max(signed_area(a) + signed_area(b) - shared, 1e-9)
-
-
-@njit(cache=True, nogil=True)
-def _ious(quads: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return np.array([iou(quads[i], other) for i in range(len(quads))], np.float64)
 
 
 @njit(cache=True, nogil=True)

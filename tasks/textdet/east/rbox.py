@@ -4,10 +4,13 @@ An angle is in radians, positive counter-clockwise on screen. The geometry of a 
 distances to the top, right, bottom and left sides of its rectangle, in input pixels, and the angle.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
+
+from nose_core.polygons import bounds, contains
 
 STRIDE = 4  # cell (row, column) stands at the input point (4 × column, 4 × row)
 
@@ -38,51 +41,57 @@ def fit_rectangles(polygons: np.ndarray) -> Rectangles:
     return Rectangles(_as_pairs(centres), _as_pairs(sizes[best]), angles[best])
 
 
-def rectangles_at(rows: np.ndarray, columns: np.ndarray, geometry: np.ndarray) -> np.ndarray:
-    """The N×4×2 corners, clockwise from the top left, that cells with this 5×N geometry stand for."""
-    top, right, bottom, left, angle = geometry.astype(np.float64)
-    corners = np.stack([-left - 1j * top, right - 1j * top, right + 1j * bottom, -left + 1j * bottom], axis=1)
-    return _as_pairs(STRIDE * (columns + 1j * rows)[:, None] + corners * np.exp(-1j * angle)[:, None])
-
-
 def _as_pairs(points: np.ndarray) -> np.ndarray:
     return np.stack([points.real, points.imag], axis=-1)
 
 
 @njit(cache=True, nogil=True)
-def cells_inside(quad: np.ndarray, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns of the cells inside a quad. One too thin to hold any gets the nearest cell."""
-    top, bottom = max(0, int(quad[:, 1].min() // STRIDE)), min(rows, int(quad[:, 1].max() // STRIDE) + 1)
-    left, right = max(0, int(quad[:, 0].min() // STRIDE)), min(columns, int(quad[:, 0].max() // STRIDE) + 1)
-    found = np.empty((2, max(0, bottom - top) * max(0, right - left) + 1), np.int64)
-    count = 0
-    for row in range(top, bottom):
-        for column in range(left, right):
-            x, y, inside = column * STRIDE, row * STRIDE, False
-            for i in range(4):
-                x0, y0, x1, y1 = quad[i - 1, 0], quad[i - 1, 1], quad[i, 0], quad[i, 1]
-                if (y0 > y) != (y1 > y) and x < x0 + (y - y0) * (x1 - x0) / (y1 - y0):
-                    inside = not inside
-            if inside:
-                found[0, count], found[1, count] = row, column
-                count += 1
-    if count == 0:
-        row, column = round(quad[:, 1].mean() / STRIDE), round(quad[:, 0].mean() / STRIDE)
+def rectangle_at(geometry: np.ndarray, row: int, column: int, corners: np.ndarray) -> None:
+    """Fill in the `corners`, clockwise from the top left, that this cell of a 5×H×W geometry stands for."""
+    cell = geometry[:, row, column]
+    top, right, bottom, left, cos, sin = (
+        cell[0],
+        cell[1],
+        cell[2],
+        cell[3],
+        math.cos(cell[4]),
+        math.sin(cell[4]),
+    )
+    for corner, (x, y) in enumerate(((-left, -top), (right, -top), (right, bottom), (-left, bottom))):
+        corners[corner, 0] = STRIDE * column + (x * cos + y * sin)
+        corners[corner, 1] = STRIDE * row + (y * cos - x * sin)
+
+
+@njit(cache=True, nogil=True)
+def cells_inside(quad: np.ndarray, rows: int, columns: int) -> list[tuple[int, int]]:
+    """The row and column of each cell inside a quad. One too thin to hold any gets the nearest cell."""
+    left, top, right, bottom = bounds(quad)
+    cells = []
+    for row in range(max(0, int(top // STRIDE)), min(rows, int(bottom // STRIDE) + 1)):
+        for column in range(max(0, int(left // STRIDE)), min(columns, int(right // STRIDE) + 1)):
+            if contains(quad, float(column * STRIDE), float(row * STRIDE)):
+                cells.append((row, column))
+    if len(cells) == 0:
+        row = round((quad[0, 1] + quad[1, 1] + quad[2, 1] + quad[3, 1]) / 4 / STRIDE)
+        column = round((quad[0, 0] + quad[1, 0] + quad[2, 0] + quad[3, 0]) / 4 / STRIDE)
         if 0 <= row < rows and 0 <= column < columns:
-            found[0, 0], found[1, 0], count = row, column, 1
-    return found[0, :count], found[1, :count]
+            cells.append((row, column))
+    return cells
 
 
 @njit(cache=True, nogil=True)
 def shrink(quad: np.ndarray) -> np.ndarray:
     """A word's core: each corner moves along both its edges by 0.3 of the shorter, longer edges first."""
-    lengths = np.array([np.hypot(quad[i, 0] - quad[i - 3, 0], quad[i, 1] - quad[i - 3, 1]) for i in range(4)])
-    reach = np.array([0.3 * min(lengths[i - 1], lengths[i]) for i in range(4)])
-    core = quad.copy()
+    core, lengths = np.empty((4, 2)), np.empty(4)
+    for i in range(4):
+        core[i, 0], core[i, 1] = quad[i, 0], quad[i, 1]
+        lengths[i] = math.hypot(quad[i, 0] - quad[i - 3, 0], quad[i, 1] - quad[i - 3, 1])
     for start in (0, 2, 1, 3) if lengths[0] + lengths[2] >= lengths[1] + lengths[3] else (1, 3, 0, 2):
         end = (start + 1) % 4
-        direction = core[end] - core[start]
-        direction /= max(np.hypot(direction[0], direction[1]), 1e-9)
-        core[start] += reach[start] * direction
-        core[end] -= reach[end] * direction
+        x, y = core[end, 0] - core[start, 0], core[end, 1] - core[start, 1]
+        length = max(math.hypot(x, y), 1e-9)
+        for corner, share in ((start, 0.3), (end, -0.3)):
+            reach = share * min(lengths[corner - 1], lengths[corner])
+            core[corner, 0] += reach * (x / length)
+            core[corner, 1] += reach * (y / length)
     return core

@@ -1,8 +1,11 @@
 """From labelled quads to the maps that the network learns."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from nose_core.polygons import signed_area
 from nose_core.sample import Size
@@ -18,30 +21,61 @@ class Targets(NamedTuple):
 
 def encode(quads: np.ndarray, ignore: np.ndarray, size: Size, smallest_text: float) -> Targets:
     """The maps for an image of this size. Don't-care, thin and flat boxes are masked out."""
-    shape = map_shape(size.height, size.width)
-    targets = Targets(np.zeros(shape, bool), np.zeros((5, *shape), np.float32), np.ones(shape, bool))
-    quads = _in_standard_order(quads)
-    centres, sizes, angles = fit_rectangles(quads)
-    areas = np.array([signed_area(quad) for quad in quads])
-    ignore = ignore | (sizes.min(axis=1) < smallest_text) | (areas < 1)
+    return Targets(*(maps[0] for maps in encode_batch([quads], [ignore], size, smallest_text)))
 
-    for quad in quads[ignore]:
-        targets.mask[cells_inside(quad, *shape)] = False
+
+def encode_batch(
+    quads: Sequence[np.ndarray], ignore: Sequence[np.ndarray], size: Size, smallest_text: float
+) -> Targets:
+    """The stacked maps of several images. Their few words each cost less to measure all together."""
+    count, shape = len(quads), map_shape(size.height, size.width)
+    targets = Targets(
+        np.zeros((count, *shape), bool),
+        np.zeros((count, 5, *shape), np.float32),
+        np.ones((count, *shape), bool),
+    )
+    images = np.repeat(np.arange(count), [len(each) for each in quads])
+    words = _in_standard_order(np.concatenate(quads))
+    centres, sizes, angles = fit_rectangles(words)
+    areas = np.array([signed_area(word) for word in words])
+    masked = np.concatenate(ignore) | (sizes.min(axis=1) < smallest_text) | (areas < 1)
+
+    _mask_out(targets.mask, images[masked], words[masked])
     # Large words first, so that where two overlap, the smaller keeps its few cells.
-    for word in sorted(np.flatnonzero(~ignore), key=lambda word: -areas[word]):
-        rows, columns = cells = cells_inside(shrink(quads[word]), *shape)
-        offset = (STRIDE * (columns + 1j * rows) - complex(*centres[word])) * np.exp(1j * angles[word])
-        half_width, half_height = sizes[word] / 2
-        sides = [
-            half_height + offset.imag,
-            half_width - offset.real,
-            half_height - offset.imag,
-            half_width + offset.real,
-        ]
-        targets.geometry[:4, rows, columns] = np.maximum(sides, 0)
-        targets.geometry[4, rows, columns] = angles[word]
-        targets.score[cells] = targets.mask[cells] = True
+    order = np.flatnonzero(~masked)[np.argsort(-areas[~masked], kind="stable")]
+    _mark_cores(*targets, images[order], words[order], centres[order], sizes[order], angles[order])
     return targets
+
+
+@njit(cache=True, nogil=True)
+def _mask_out(mask: np.ndarray, images: np.ndarray, quads: np.ndarray) -> None:
+    for word in range(len(quads)):
+        for row, column in cells_inside(quads[word], mask.shape[1], mask.shape[2]):
+            mask[images[word], row, column] = False
+
+
+@njit(cache=True, nogil=True)
+def _mark_cores(
+    score: np.ndarray,
+    geometry: np.ndarray,
+    mask: np.ndarray,
+    images: np.ndarray,
+    quads: np.ndarray,
+    centres: np.ndarray,
+    sizes: np.ndarray,
+    angles: np.ndarray,
+) -> None:
+    for word in range(len(quads)):
+        image, cos, sin = images[word], math.cos(angles[word]), math.sin(angles[word])
+        half_width, half_height = sizes[word, 0] / 2, sizes[word, 1] / 2
+        for row, column in cells_inside(shrink(quads[word]), mask.shape[1], mask.shape[2]):
+            x, y = STRIDE * column - centres[word, 0], STRIDE * row - centres[word, 1]
+            along, down = x * cos - y * sin, x * sin + y * cos
+            sides = half_height + down, half_width - along, half_height - down, half_width + along
+            for side in range(4):
+                geometry[image, side, row, column] = max(sides[side], 0.0)
+            geometry[image, 4, row, column] = angles[word]
+            score[image, row, column] = mask[image, row, column] = True
 
 
 def _in_standard_order(quads: np.ndarray) -> np.ndarray:

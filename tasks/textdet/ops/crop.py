@@ -1,9 +1,13 @@
 """EAST's baseline augmentation."""
 
+import math
+
 import numpy as np
+from numba import njit
 from pydantic import Field, PositiveFloat
 
 from nose_core import Sample, register_op
+from nose_core.polygons import bounds
 from nose_core.primitives import Crop
 from nose_core.sample import Size
 from nose_core.settings import Settings
@@ -24,29 +28,52 @@ def east_crop(sample: Sample, magnitude: float, rng: np.random.Generator, option
     """Zoom and crop a square, cutting as few words as possible."""
     zoom = np.exp(rng.uniform(*np.log(sorted(options.zoom))))
     stretch = options.aspect ** (rng.uniform(-0.5, 0.5) * np.array([1, -1]))
-    window = options.size / (zoom * stretch)
+    width, height = (options.size / (zoom * stretch)).tolist()
 
-    words = sample.polygons[~sample.ignore]
-    starts, ends = words.min(axis=1), words.max(axis=1)
-    slack = np.subtract(sample.size, window)
+    size, words = sample.size, sample.polygons[~sample.ignore]
     if len(words) and rng.random() >= options.background:
-        word = rng.integers(len(words))
+        left, top, right, bottom = bounds(words[rng.integers(len(words))])
         # A word that is larger than the window could never be learned, so zoom out until it fits.
-        extent = np.minimum(ends[word] - starts[word], sample.size)
-        window = window * max(1, *(1.1 * extent / window))
-        slack = np.subtract(sample.size, window)
-        first, last = ends[word] - window, starts[word]
+        across, down = min(right - left, size.width), min(bottom - top, size.height)
+        growth = max(1, 1.1 * across / width, 1.1 * down / height)
+        width, height = width * growth, height * growth
+        lefts, tops = (right - width, left), (bottom - height, top)
     else:
-        first, last = np.minimum(slack, 0), np.maximum(slack, 0)
-    # Leave the image only where the window is larger than it.
-    first, last = (np.clip(bound, np.minimum(slack, 0), np.maximum(slack, 0)) for bound in (first, last))
-    corners = np.round(first + rng.random((_TRIES, 1, 2)) * (last - first))
-    window = np.maximum(np.round(window), 1)
+        lefts = tops = -math.inf, math.inf
+    lefts, tops = _within(lefts, size.width - width), _within(tops, size.height - height)
+    window = max(round(width), 1), max(round(height), 1)
+    corner = _least_cutting(words, *window, *lefts, *tops, rng.random((_TRIES, 2)))
+    return apply_primitive(sample, Crop(*corner, *window, Size(options.size, options.size)), "bilinear")
 
-    touched = ((starts < corners + window) & (ends > corners)).all(axis=2)
-    whole = ((starts >= corners) & (ends <= corners + window)).all(axis=2)
-    corner = corners[(touched & ~whole).sum(axis=1).argmin(), 0]
-    (left, top), (width, height) = corner.astype(int).tolist(), window.astype(int).tolist()
-    return apply_primitive(
-        sample, Crop(left, top, width, height, Size(options.size, options.size)), "bilinear"
-    )
+
+def _within(places: tuple[float, float], slack: float) -> tuple[float, float]:
+    """The window leaves the image only where it is the larger of the two."""
+    low, high = sorted((0.0, slack))
+    return min(max(places[0], low), high), min(max(places[1], low), high)
+
+
+@njit(cache=True, nogil=True)
+def _least_cutting(
+    words: np.ndarray,
+    width: int,
+    height: int,
+    first_x: float,
+    last_x: float,
+    first_y: float,
+    last_y: float,
+    tries: np.ndarray,
+) -> tuple[int, int]:
+    """The corner of the window that cuts the fewest words. Each try is a share of the way along x and y."""
+    best, fewest = (0, 0), len(words) + 1
+    for i in range(len(tries)):
+        x = round(first_x + tries[i, 0] * (last_x - first_x))
+        y = round(first_y + tries[i, 1] * (last_y - first_y))
+        cut = 0
+        for word in range(len(words)):
+            left, top, right, bottom = bounds(words[word])
+            touched = left < x + width and right > x and top < y + height and bottom > y
+            whole = left >= x and right <= x + width and top >= y and bottom <= y + height
+            cut += touched and not whole
+        if cut < fewest:
+            best, fewest = (x, y), cut
+    return best

@@ -13,6 +13,10 @@ def local_gamma(image: np.ndarray, stops: float, rng: np.random.Generator) -> np
     (x, y), (reach_x, reach_y) = rng.uniform(0.1, 0.9, 2), rng.uniform(0.25, 0.6, 2)
     across = (np.linspace(0, 1, width, dtype=np.float32) - float(x)) / float(reach_x)
     down = (np.linspace(0, 1, height, dtype=np.float32) - float(y)) / float(reach_y)
-    weight = (2 * (1 - across**2 - down[:, None] ** 2)).clip(0, 1)
     table = np.round(255 * np.linspace(0, 1, 256) ** 2**stops).astype(np.uint8)
-    return cv2.blendLinear(cv2.LUT(image, table), image, weight, 1 - weight)
+    rows, columns = (slice(*np.searchsorted(axis, (-1, 1))) for axis in (down, across))  # around the ellipse
+    weight = (2 * (1 - across[columns] ** 2 - down[rows, None] ** 2)).clip(0, 1)
+    image = image.copy()
+    if (part := image[rows, columns]).size:
+        part[:] = cv2.blendLinear(cv2.LUT(part, table), part, weight, 1 - weight)
+    return image

@@ -1,5 +1,6 @@
 """The text warps of Luo et al. (2020), inside each word's box only. Labels stay as they are."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import numpy as np
 from numba import njit
 
 from nose_core import Sample, register_op
+from nose_core.polygons import bounds, contains
 
 from ..east.rbox import fit_rectangles
 
@@ -70,56 +72,64 @@ def _warp_words(sample: Sample, moves: _Moves, magnitude: float, rng: np.random.
         shifts = magnitude * moves(width, height, rng)
         points = np.linspace(0, width, shifts.shape[1]) + 1j * np.array([[0], [height]])
 
-        left, top = np.floor(word.min(axis=0)).clip(0, sample.size).astype(int)
-        right, bottom = np.ceil(word.max(axis=0)).clip(0, sample.size).astype(int)
-        if right == left or bottom == top:
+        left, top, right, bottom = bounds(word)
+        left, right = max(math.floor(left), 0), min(math.ceil(right), sample.size.width)
+        top, bottom = max(math.floor(top), 0), min(math.ceil(bottom), sample.size.height)
+        if right <= left or bottom <= top:
             continue
-        rows, columns = np.mgrid[top:bottom, left:right]
-        pixels = columns + 0.5 + 1j * (rows + 0.5)
-        inside = _inside(pixels, word[:, 0] + 1j * word[:, 1])
         # Rectifying, warping and pasting back are one map, so the word is resampled only once.
-        origin = complex(*centre) - along * complex(width, height) / 2
-        source = _moving_least_squares(
-            (pixels[inside] - origin) / along, (points + shifts).ravel(), points.ravel()
+        frame = complex(*centre) - along * complex(width, height) / 2, along, width, height
+        place = image[top:bottom, left:right]
+        source, inside = np.zeros((2, *place.shape[:2]), np.float32), np.zeros(place.shape[:2], np.uint8)
+        _map_word(source, inside, left, top, word, frame, (points + shifts).ravel(), points.ravel())
+        warped = cv2.remap(
+            sample.image, source[0], source[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
         )
-        pixels[inside] = origin + along * (_clamp(source.real, width) + 1j * _clamp(source.imag, height))
-        map_x, map_y = ((part - 0.5).astype(np.float32) for part in (pixels.real, pixels.imag))
-        warped = cv2.remap(sample.image, map_x, map_y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        image[top:bottom, left:right][inside] = warped[inside]
+        cv2.copyTo(warped, inside, place)
     return replace(sample, image=image)
 
 
-def _clamp(positions: np.ndarray, extent: float) -> np.ndarray:
-    return positions.clip(0.5, extent - 0.5)
-
-
-def _inside(points: np.ndarray, polygon: np.ndarray) -> np.ndarray:
-    """The even-odd rule, for points and corners given as x + iy."""
-    inside = np.zeros(points.shape, bool)
-    for start, end in zip(polygon, np.roll(polygon, -1), strict=True):
-        if start.imag != end.imag:
-            crossing = start.real + (points.imag - start.imag) * (end - start).real / (end - start).imag
-            inside ^= ((start.imag > points.imag) != (end.imag > points.imag)) & (points.real < crossing)
-    return inside
+@njit(cache=True, nogil=True)
+def _map_word(
+    source: np.ndarray,
+    inside: np.ndarray,
+    left: int,
+    top: int,
+    word: np.ndarray,
+    frame: tuple[complex, complex, float, float],
+    moved: np.ndarray,
+    original: np.ndarray,
+) -> None:
+    """Over a patch of the image, mark the pixels `inside` the word, and the x and y that each reads from."""
+    origin, along, width, height = frame
+    for row in range(inside.shape[0]):
+        for column in range(inside.shape[1]):
+            pixel = complex(left + column + 0.5, top + row + 0.5)
+            if contains(word, pixel.real, pixel.imag):
+                read = _moving_least_squares((pixel - origin) * along.conjugate(), moved, original)
+                x, y = min(max(read.real, 0.5), width - 0.5), min(max(read.imag, 0.5), height - 0.5)
+                read = origin + along * complex(x, y)
+                source[0, row, column], source[1, row, column] = read.real - 0.5, read.imag - 0.5
+                inside[row, column] = 1
 
 
 @njit(cache=True, nogil=True)
-def _moving_least_squares(pixels: np.ndarray, moved: np.ndarray, original: np.ndarray) -> np.ndarray:
-    """Where each pixel reads from, under the similarity that best fits the control points near it."""
-    source, weights = np.empty_like(pixels), np.empty(len(moved))
-    for i, pixel in enumerate(pixels):
-        moved_mean = original_mean = 0j
-        for k in range(len(moved)):
-            gap = moved[k] - pixel
-            weights[k] = 1 / (gap.real**2 + gap.imag**2 + 1e-9)
-            moved_mean += weights[k] * moved[k]
-            original_mean += weights[k] * original[k]
-        total = weights.sum()
-        moved_mean, original_mean = moved_mean / total, original_mean / total
-        turn, spread = 0j, 0.0
-        for k in range(len(moved)):
-            arm = moved[k] - moved_mean
-            turn += weights[k] * np.conj(arm) * (original[k] - original_mean)
-            spread += weights[k] * (arm.real**2 + arm.imag**2)
-        source[i] = original_mean + (pixel - moved_mean) * turn / spread
-    return source
+def _moving_least_squares(pixel: complex, moved: np.ndarray, original: np.ndarray) -> complex:
+    """Where a pixel reads from, under the similarity that best fits the control points near it."""
+    total = spread = 0.0
+    gaps = originals = turn = 0j
+    for k in range(len(moved)):
+        gap = moved[k] - pixel
+        squared = gap.real**2 + gap.imag**2
+        weight = 1 / (squared + 1e-9)
+        weighted = complex(weight * gap.real, weight * gap.imag)
+        total += weight
+        gaps += weighted
+        originals += complex(weight * original[k].real, weight * original[k].imag)
+        spread += weight * squared
+        turn += weighted.conjugate() * original[k]
+    # Sums about the pixel become sums about the weighted means, which saves a second pass.
+    mean_gap, mean_original = gaps * (1 / total), originals * (1 / total)
+    turn -= gaps.conjugate() * mean_original
+    spread -= (gaps.conjugate() * mean_gap).real
+    return mean_original - mean_gap * turn * (1 / spread)
