@@ -69,10 +69,12 @@ def read_stored(file: File | Encoded) -> tuple[np.ndarray, int]:
     size, orientation = _read_header(file, data)
     if size.width * size.height > MAX_PIXELS:
         raise _too_large(file)
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
-    if image is None:
-        raise NoseError(f"{file}: unreadable image: it is damaged or cut short")
-    return image, orientation
+    return _decode(file, data), orientation
+
+
+def read_again(file: File, upright: bool) -> np.ndarray:
+    """`read_image` for a file that has passed it before, whose header is needed only to turn it."""
+    return read_image(file, upright) if upright else _decode(file, file.read())
 
 
 def turn_upright(image: np.ndarray, orientation: int) -> np.ndarray:
@@ -89,6 +91,14 @@ def resize(image: np.ndarray, size: Size) -> np.ndarray:
 
 def encode_image(image: np.ndarray, suffix: str) -> bytes:
     return cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def _decode(file: File | Encoded, data: bytes) -> np.ndarray:
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
+    if image is None:
+        raise NoseError(f"{file}: unreadable image: it is damaged or cut short")
+    return image
 
 
 def _read_header(file: File | Encoded, data: bytes) -> tuple[Size, int]:

@@ -9,7 +9,7 @@ import numpy as np
 from nose_core.console import say, track
 from nose_core.errors import NoseError, some_of
 from nose_core.files import File
-from nose_core.images import read_image, read_stored, turn_upright
+from nose_core.images import read_again, read_stored, turn_upright
 from nose_core.packed import PackedList
 from nose_core.sample import Size
 
@@ -44,7 +44,7 @@ class StoredScenes:
 
     def __getitem__(self, index: int) -> Scene:
         file, labels = self._entries[index]
-        return Scene(file.place.name, read_image(file, self._upright), labels)
+        return Scene(file.place.name, read_again(file, self._upright), labels)
 
 
 def read_labelled_image(entry: Entry, upright: bool) -> np.ndarray:
