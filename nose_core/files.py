@@ -4,14 +4,21 @@ import os
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from .errors import NoseError
 
 MAX_FILE_BYTES = 512 << 20
+_READERS, _MOST_AHEAD = 8, 64
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -24,7 +31,7 @@ class File:
     @property
     def place(self) -> Path:
         """Where it would be if the zip were a folder."""
-        return self.path / self.member.replace("\\", "/").lstrip("/")
+        return self.path / self.member.replace("\\", "/").lstrip("/") if self.member else self.path
 
     def read(self, limit: int = MAX_FILE_BYTES) -> bytes:
         try:
@@ -89,6 +96,18 @@ def _open_zip_once(path: Path, modified: int, process: int) -> zipfile.ZipFile:
         return zipfile.ZipFile(path)
     except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
         raise NoseError(f"{path}: not a zip file, or a damaged one") from None
+
+
+def read_ahead(read: Callable[[T], R], files: Iterable[T]) -> Iterator[R]:
+    """`map`, in threads. An executor's own would queue every file at once, at 2 kB each."""
+    pending: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(_READERS) as threads:
+        for file in files:
+            pending.append(threads.submit(read, file))
+            if len(pending) > _MOST_AHEAD:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
@@ -13,7 +12,7 @@ from .batch import Batch
 from .console import track
 from .draws import Stream, permutation
 from .errors import NoseError
-from .files import File
+from .files import File, read_ahead
 from .inputs import Images
 from .packed import PackedList
 
@@ -103,14 +102,18 @@ def _check(files: Sequence[File], read: Reader, problems: list[str]) -> tuple[np
         except NoseError as error:
             return error
 
-    digest, kept = hashlib.sha256(), []
-    with ThreadPoolExecutor(8) as threads:
-        for outcome in track(threads.map(inspect, files), "checking images", len(files)):
-            if isinstance(outcome, NoseError):
-                problems.append(str(outcome))
-                continue
-            digest.update(outcome[1])
-            if outcome[0] is not None:
-                kept.append(outcome[0])
-    alike = len(kept) == len(files) and len({image.shape for image in kept}) == 1
-    return np.stack(kept) if alike else None, digest.hexdigest()
+    digest, images = hashlib.sha256(), None
+    for row, outcome in enumerate(track(read_ahead(inspect, files), "checking images", len(files))):
+        if isinstance(outcome, NoseError):
+            problems.append(str(outcome))
+            images = None
+            continue
+        image, content = outcome
+        digest.update(content)
+        if row == 0 and image is not None:  # filled in place, as stacking them would double the peak
+            images = np.empty((len(files), *image.shape), image.dtype)
+        if images is not None and image is not None and image.shape == images.shape[1:]:
+            images[row] = image
+        else:
+            images = None
+    return images, digest.hexdigest()

@@ -1,14 +1,13 @@
 """Labelled scenes stored in files, every one of which is checked before training starts."""
 
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from nose_core.console import say, track
 from nose_core.errors import NoseError, some_of
-from nose_core.files import File
+from nose_core.files import File, read_ahead
 from nose_core.images import read_again, read_stored, turn_upright
 from nose_core.packed import PackedList
 from nose_core.sample import Size
@@ -73,16 +72,15 @@ def check_images(entries: list[Entry], upright: bool, problems: list[str]) -> st
         content = entry.file.read() + quads.tobytes() + entry.labels.ignore.tobytes()
         return hashlib.sha256(content).digest(), bool((quads.min(axis=1) >= size).any())
 
-    digest, misfits = hashlib.sha256(), []
-    with ThreadPoolExecutor(8) as threads:
-        outcomes = track(threads.map(inspect, entries), "checking images", len(entries))
-        for entry, outcome in zip(entries, outcomes, strict=True):
-            if isinstance(outcome, NoseError):
-                problems.append(str(outcome))
-                continue
-            digest.update(outcome[0])
-            if outcome[1]:
-                misfits.append(str(entry.file))
+    digest, misfits = hashlib.sha256(), list[str]()
+    outcomes = track(read_ahead(inspect, entries), "checking images", len(entries))
+    for entry, outcome in zip(entries, outcomes, strict=True):
+        if isinstance(outcome, NoseError):
+            problems.append(str(outcome))
+            continue
+        digest.update(outcome[0])
+        if outcome[1]:
+            misfits.append(str(entry.file))
     if misfits:
         cause = (
             f"labels lie outside {len(misfits)} image(s); were these resized without them? {some_of(misfits)}"
