@@ -12,6 +12,7 @@ from nose_core.files import File
 from nose_core.packed import PackedList
 from nose_core.recipe import load_recipe
 from nose_tasks.textdet.data.generated import GeneratedScenes
+from nose_tasks.textdet.data.layout import Split, pair_up
 from nose_tasks.textdet.data.scenes import Entry
 from nose_tasks.textdet.data.splits import open_splits
 from nose_tasks.textdet.east.rbox import fit_rectangles
@@ -94,6 +95,19 @@ def test_finds_the_splits(name, tmp_path):
     assert (len(found.train), len(found.test), found.protocol) == (3, 2, "mlt" if name == "mlt" else "ic15")
     assert found.train[2].labels.quads.ravel().tolist() == [10, 10, 60, 10, 60, 30, 10, 30]
     assert found.test[1].image.shape == (64, 96, 3)
+
+
+def test_of_labels_with_one_name_an_image_takes_the_nearest():
+    wanted = {
+        "pictures/a/x/1.jpg": "labels/a/x/1.txt",
+        "pictures/a/b/1.jpg": "labels/a/b/1.txt",
+        "images/c/1.jpg": "images/c/1.txt",  # beside it, though images/c/old shares as many names
+    }
+    stored = (*wanted, "elsewhere/1.jpg"), ("images/c/old/1.txt", *wanted.values())
+    problems = []
+    pairs = pair_up(Split("", *([File(Path(name)) for name in names] for names in stored)), problems)
+    assert {str(image): str(text) for image, text in pairs.items()} == wanted
+    assert len(problems) == 1 and "elsewhere/1.jpg: its labels could be" in problems[0]
 
 
 @pytest.mark.parametrize(("pack", "sizes"), [("icdar2015", (250, 100)), ("icdar2003", (200, 50))])

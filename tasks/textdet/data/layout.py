@@ -1,9 +1,10 @@
 """Finding the splits of a data set, and the label file of each image."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
@@ -63,15 +64,15 @@ def pair_up(split: Split, problems: list[str]) -> dict[File, File]:
     """Each image with its label file: the one of its name whose path is most like the image's own."""
     if not split.images:
         problems.append(f"{split.place}: holds labels, but their images are missing")
-    by_name = defaultdict(list)
+    by_name: dict[str | None, _Namesakes] = defaultdict(_Namesakes)
     for text in split.texts:
-        by_name[image_key(text, "gt_")].append(text)
+        by_name[image_key(text, "gt_")].texts.append(text)
 
     pairs: dict[File, File] = {}
     claimed: dict[File, File] = {}
     for image in split.images:
-        stem = fold(image.place.stem)
-        candidates = _nearest(image, by_name.get(stem) or by_name.get(fold(image.place.name), []))
+        namesakes = by_name.get(fold(image.place.stem)) or by_name.get(fold(image.place.name))
+        candidates = namesakes.nearest(image) if namesakes else []
         if not candidates:
             problems.append(
                 f"{image}: has no labels; add gt_{image.place.stem}.txt (empty, if it shows no text)"
@@ -114,14 +115,30 @@ def _split_of(folders: Sequence[str]) -> str:
     return ""
 
 
-def _nearest(image: File, candidates: list[File]) -> list[File]:
-    """Those beside the image or, failing that, those that share the most folder names with it."""
-    if len(candidates) < 2:
-        return candidates
-    folder = image.place.parent
-    likeness = [
-        (text.place.parent == folder, len(set(text.place.parent.parts) & set(folder.parts)))
-        for text in candidates
-    ]
-    best = max(likeness)
-    return [text for text, like in zip(candidates, likeness, strict=True) if like == best]
+@dataclass
+class _Namesakes:
+    """Label files of one name. Indexed, since each of a thousand clips may have its frame_1.txt."""
+
+    texts: list[File] = field(default_factory=list)
+
+    def nearest(self, image: File) -> list[File]:
+        """Those beside the image or, failing that, those that share the most folder names with it."""
+        if len(self.texts) < 2:
+            return self.texts
+        folder = image.place.parent
+        if folder in self._under:
+            return self._under[folder]
+        groups = (self._under.get(name, []) for name in set(folder.parts))
+        # A name that all of them share tells none apart.
+        shared = Counter(text for group in groups if len(group) < len(self.texts) for text in group)
+        most = max(shared.values(), default=0)
+        return sorted((text for text in shared if shared[text] == most), key=str) or self.texts
+
+    @cached_property
+    def _under(self) -> dict[Path | str, list[File]]:
+        """By the folder that holds them, and by each name in its path."""
+        texts: dict[Path | str, list[File]] = defaultdict(list)
+        for text in self.texts:
+            for key in (text.place.parent, *set(text.place.parent.parts)):
+                texts[key].append(text)
+        return texts
