@@ -17,7 +17,7 @@ from nose_tasks.textdet.east.losses import east_losses
 from nose_tasks.textdet.east.model import East
 from nose_tasks.textdet.east.pvanet import pvanet
 from nose_tasks.textdet.east.rbox import fit_rectangles, shrink
-from nose_tasks.textdet.east.targets import encode
+from nose_tasks.textdet.east.targets import encode, encode_batch
 from nose_tasks.textdet.icdar import read_labels, score_icdar
 from nose_tasks.textdet.icdar.results import as_submitted
 from nose_tasks.textdet.recipe import DataSettings, DetectSettings
@@ -53,6 +53,16 @@ def test_targets_worked_out_on_paper():
     assert (~maps.mask).sum() == 4 * 9 + 10 and not maps.mask[16:20, 16:25].any()
     tilted = targets([box(64, 64, 60, 20, 20)])
     assert tilted.geometry[:, 16, 16] == pytest.approx([10, 30, 10, 30, math.radians(20)])
+
+
+def test_each_image_of_a_batch_gets_only_its_own_words():
+    word, vague = rectangle(10, 11, 50, 31), rectangle(61, 61, 99, 79)
+    quads = [np.array(words).reshape(-1, 4, 2) for words in ([vague], [], [vague, word])]
+    ignore = [np.array(flags, bool) for flags in ([1], [], [1, 0])]
+    maps = encode_batch(quads, ignore, Size(128, 128), smallest_text=6)
+    assert maps.score.sum(axis=(1, 2)).tolist() == [0, 0, 2 * 7]
+    assert (~maps.mask).sum(axis=(1, 2)).tolist() == [4 * 9, 0, 4 * 9]
+    assert maps.geometry[:, :4, 5, 6].tolist() == [[0] * 4, [0] * 4, [9, 26, 11, 14]]
 
 
 @given(quads)
