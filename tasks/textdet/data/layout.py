@@ -139,6 +139,7 @@ class _Namesakes:
         """By the folder that holds them, and by each name in its path."""
         texts: dict[Path | str, list[File]] = defaultdict(list)
         for text in self.texts:
-            for key in (text.place.parent, *set(text.place.parent.parts)):
-                texts[key].append(text)
+            texts[text.place.parent].append(text)
+            for name in set(text.place.parent.parts):
+                texts[name].append(text)
         return texts
