@@ -72,7 +72,7 @@ def read_stored(file: File | Encoded) -> tuple[np.ndarray, int]:
     return _decode(file, data), orientation
 
 
-def read_again(file: File, upright: bool) -> np.ndarray:
+def read_again(file: File | Encoded, upright: bool) -> np.ndarray:
     """`read_image` for a file that has passed it before, whose header is needed only to turn it."""
     return read_image(file, upright) if upright else _decode(file, file.read())
 

@@ -43,8 +43,7 @@ class TextJob(Job):
 
     def batch(self, indices: Sequence[int], plans: Sequence[Plan], augment: Augment) -> dict[str, Tensor]:
         samples = []
-        for index, plan in zip(indices, plans, strict=True):
-            scene = self.splits.train[index]
+        for scene, plan in zip(self.splits.train.each(indices), plans, strict=True):
             try:
                 samples.append(augment.apply(self._working(scene), plan))
             except NoseError as error:

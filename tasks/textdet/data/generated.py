@@ -1,6 +1,7 @@
 """Generated scene text: words of varied size, angle and colour, over clutter that is not text."""
 
 import string
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import cv2
@@ -30,6 +31,9 @@ class GeneratedScenes:
 
     def __len__(self) -> int:
         return self.count
+
+    def each(self, indices: Sequence[int]) -> Iterator[Scene]:
+        return (self[index] for index in indices)
 
     def __getitem__(self, index: int) -> Scene:
         rng = np.random.default_rng([self.split == "test", index])

@@ -1,6 +1,7 @@
 """Labelled scenes stored in files, every one of which is checked before training starts."""
 
 import hashlib
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from nose_core.console import say, track
 from nose_core.errors import NoseError, some_of
 from nose_core.files import File, read_ahead
-from nose_core.images import read_again, read_stored, turn_upright
+from nose_core.images import Encoded, read_again, read_stored, turn_upright
 from nose_core.packed import PackedList
 from nose_core.sample import Size
 
@@ -28,6 +29,8 @@ class Scenes(Protocol):
 
     def __getitem__(self, index: int) -> Scene: ...
 
+    def each(self, indices: Sequence[int]) -> Iterator[Scene]: ...
+
 
 class Entry(NamedTuple):
     file: File
@@ -42,8 +45,14 @@ class StoredScenes:
         return len(self._entries)
 
     def __getitem__(self, index: int) -> Scene:
-        file, labels = self._entries[index]
-        return Scene(file.place.name, read_again(file, self._upright), labels)
+        return next(self.each([index]))
+
+    def each(self, indices: Sequence[int]) -> Iterator[Scene]:
+        """All the files are read first: between decodes, which flush the CPU's cache, that is slower."""
+        entries = [self._entries[index] for index in indices]
+        contents = [Encoded(str(file), file.read()) for file, _ in entries]
+        for (file, labels), content in zip(entries, contents, strict=True):
+            yield Scene(file.place.name, read_again(content, self._upright), labels)
 
 
 def read_labelled_image(entry: Entry, upright: bool) -> np.ndarray:
