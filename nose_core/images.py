@@ -2,6 +2,7 @@
 
 import io
 import struct
+import threading
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +21,9 @@ IMAGE_SUFFIXES = {
     *(".mpo", ".png", ".ppm", ".pgm", ".tif", ".tiff", ".webp"),
 }
 MAX_PIXELS = 150_000_000
+
+# Threads that overlap in `catch_warnings` restore each other's filters, and leave all warnings silenced.
+_WARNING_FILTERS = threading.Lock()
 
 # By EXIF orientation: whether to swap the axes, then whether to reverse the rows and the columns.
 _TO_UPRIGHT = {
@@ -104,7 +108,11 @@ def _decode(file: File | Encoded, data: bytes) -> np.ndarray:
 def _read_header(file: File | Encoded, data: bytes) -> tuple[Size, int]:
     """Pillow reads the header alone, and finds the orientation in formats where OpenCV does not."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data)) as header:
+        with (
+            _WARNING_FILTERS,
+            warnings.catch_warnings(action="ignore"),
+            Image.open(io.BytesIO(data)) as header,
+        ):
             return Size(*header.size), _orientation(header.info.get("exif", b""))
     except Image.DecompressionBombError:
         raise _too_large(file) from None
