@@ -1,7 +1,8 @@
 """Compiled polygon geometry, for inner loops where a call into Shapely costs more than the work."""
 
 import numpy as np
-from numba import njit
+
+from .compiled import compiled
 
 
 def rectangle(left: float, top: float, right: float, bottom: float) -> np.ndarray:
@@ -9,7 +10,7 @@ def rectangle(left: float, top: float, right: float, bottom: float) -> np.ndarra
     return np.array([[left, top], [right, top], [right, bottom], [left, bottom]], np.float64)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def signed_area(polygon: np.ndarray) -> float:
     """Positive where the corners run clockwise on screen."""
     total = 0.0
@@ -18,7 +19,7 @@ def signed_area(polygon: np.ndarray) -> float:
     return total / 2
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def bounds(polygon: np.ndarray) -> tuple[float, float, float, float]:
     """Left, top, right and bottom."""
     left, top, right, bottom = np.inf, np.inf, -np.inf, -np.inf
@@ -28,7 +29,7 @@ def bounds(polygon: np.ndarray) -> tuple[float, float, float, float]:
     return left, top, right, bottom
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def contains(polygon: np.ndarray, x: float, y: float) -> bool:
     """By the even-odd rule."""
     inside = False
@@ -39,7 +40,7 @@ def contains(polygon: np.ndarray, x: float, y: float) -> bool:
     return inside
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def overlap_area(polygon: np.ndarray, window: np.ndarray) -> float:
     """The area of a polygon inside a convex, clockwise window (Sutherland–Hodgman clipping)."""
     for edge in range(len(window)):
@@ -63,7 +64,7 @@ def overlap_area(polygon: np.ndarray, window: np.ndarray) -> float:
     return abs(signed_area(polygon))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def share_inside(polygons: np.ndarray, window: np.ndarray) -> np.ndarray:
     """For each polygon, the share of its area inside a convex, clockwise window; 0 if it has no area."""
     shares = np.zeros(len(polygons))

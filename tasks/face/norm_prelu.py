@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
+
+from nose_core.compiled import compiled
 
 _BLOCK = 256  # rows summed in float32, which vectorises, before their total joins one in float64
 
@@ -51,7 +52,7 @@ def _rows(features: Tensor) -> np.ndarray:
     return features.detach().permute(0, 2, 3, 1).view(-1, features.shape[1]).numpy()
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     count, channels = rows.shape
     origin = rows[count // 2].copy()  # near the mean, so that the squares do not swamp the variance
@@ -69,7 +70,7 @@ def _moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (origin + shift).astype(np.float32), np.maximum(square - shift**2, 0).astype(np.float32)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _forward(rows: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
     mean, scale, gain, bias, slope = table[0], table[1], table[2], table[3], table[4]
     for row in range(rows.shape[0]):
@@ -78,7 +79,7 @@ def _forward(rows: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
             out[row, c] = max(normed, np.float32(0)) + min(normed, np.float32(0)) * slope[c]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _backward(rows: np.ndarray, table: np.ndarray, above: np.ndarray, below: np.ndarray) -> np.ndarray:
     """Fills `below` with the input's gradient, and returns those of the gain, the bias and the slope."""
     count, channels = rows.shape

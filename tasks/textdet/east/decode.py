@@ -1,8 +1,8 @@
 """From the network's maps to boxes."""
 
 import numpy as np
-from numba import njit
 
+from nose_core.compiled import compiled
 from nose_core.polygons import bounds, overlap_area, signed_area
 
 from ..recipe import DetectSettings
@@ -34,7 +34,7 @@ def locality_aware_nms(quads: np.ndarray, scores: np.ndarray, threshold: float) 
     return merged[_unsuppressed(merged, threshold)]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _proposals(geometry: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     quads = np.empty((len(rows), 4, 2))
     for i in range(len(rows)):
@@ -42,7 +42,7 @@ def _proposals(geometry: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> n
     return quads
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _merge_runs(quads: np.ndarray, weights: np.ndarray, threshold: float) -> list[int]:
     """Gathers each run in the place of its first box, and returns those places."""
     runs = []
@@ -58,7 +58,7 @@ def _merge_runs(quads: np.ndarray, weights: np.ndarray, threshold: float) -> lis
     return runs
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _unsuppressed(quads: np.ndarray, threshold: float) -> list[int]:
     """Of quads in falling strength, those that overlap no stronger one that is kept."""
     kept = [0][:0]  # empty, but with a type that Numba can infer
@@ -71,7 +71,7 @@ def _unsuppressed(quads: np.ndarray, threshold: float) -> list[int]:
     return kept
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _confidence(quad: np.ndarray, score: np.ndarray, geometry: np.ndarray) -> float:
     """Over the cells in a box's core, the mean of their score times the IoU of their own box with it.
 
@@ -85,7 +85,7 @@ def _confidence(quad: np.ndarray, score: np.ndarray, geometry: np.ndarray) -> fl
     return total / max(1, len(cells))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def iou(a: np.ndarray, b: np.ndarray) -> float:
     """Of two convex, clockwise quads."""
     (left, top, right, bottom), (other_left, other_top, other_right, other_bottom) = bounds(a), bounds(b)
@@ -95,7 +95,7 @@ def iou(a: np.ndarray, b: np.ndarray) -> float:
     return shared / max(signed_area(a) + signed_area(b) - shared, 1e-9)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _pull_towards(quad: np.ndarray, other: np.ndarray, share: float) -> None:
     """Corners are paired by nearness: on either side of 45°, one rectangle starts from different corners."""
     best_turn, least = 0, np.inf

@@ -8,8 +8,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from nose_core.compiled import compiled
 from nose_core.polygons import bounds, contains
 
 STRIDE = 4  # cell (row, column) stands at the input point (4 × column, 4 × row)
@@ -45,7 +45,7 @@ def _as_pairs(points: np.ndarray) -> np.ndarray:
     return np.stack([points.real, points.imag], axis=-1)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def rectangle_at(geometry: np.ndarray, row: int, column: int, corners: np.ndarray) -> None:
     """Fill in the `corners`, clockwise from the top left, that this cell of a 5×H×W geometry stands for."""
     cell = geometry[:, row, column]
@@ -62,7 +62,7 @@ def rectangle_at(geometry: np.ndarray, row: int, column: int, corners: np.ndarra
         corners[corner, 1] = STRIDE * row + (y * cos - x * sin)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def cells_inside(quad: np.ndarray, rows: int, columns: int) -> list[tuple[int, int]]:
     """The row and column of each cell inside a quad. One too thin to hold any gets the nearest cell."""
     left, top, right, bottom = bounds(quad)
@@ -79,7 +79,7 @@ def cells_inside(quad: np.ndarray, rows: int, columns: int) -> list[tuple[int, i
     return cells
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def shrink(quad: np.ndarray) -> np.ndarray:
     """A word's core: each corner moves along both its edges by 0.3 of the shorter, longer edges first."""
     core, lengths = np.empty((4, 2)), np.empty(4)

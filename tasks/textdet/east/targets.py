@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from nose_core.compiled import compiled
 from nose_core.polygons import signed_area
 from nose_core.sample import Size
 
@@ -47,14 +47,14 @@ def encode_batch(
     return targets
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _mask_out(mask: np.ndarray, images: np.ndarray, quads: np.ndarray) -> None:
     for word in range(len(quads)):
         for row, column in cells_inside(quads[word], mask.shape[1], mask.shape[2]):
             mask[images[word], row, column] = False
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _mark_cores(
     score: np.ndarray,
     geometry: np.ndarray,

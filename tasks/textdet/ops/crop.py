@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from numba import njit
 from pydantic import Field, PositiveFloat
 
 from nose_core import Sample, register_op
+from nose_core.compiled import compiled
 from nose_core.polygons import bounds
 from nose_core.primitives import Crop
 from nose_core.sample import Size
@@ -52,7 +52,7 @@ def _within(places: tuple[float, float], slack: float) -> tuple[float, float]:
     return min(max(places[0], low), high), min(max(places[1], low), high)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _least_cutting(
     words: np.ndarray,
     width: int,

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-from numba import njit
 
 from nose_core import Sample, register_op
+from nose_core.compiled import compiled
 from nose_core.polygons import bounds, contains
 
 from ..east.rbox import fit_rectangles
@@ -89,7 +89,7 @@ def _warp_words(sample: Sample, moves: _Moves, magnitude: float, rng: np.random.
     return replace(sample, image=image)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _map_word(
     source: np.ndarray,
     inside: np.ndarray,
@@ -113,7 +113,7 @@ def _map_word(
                 inside[row, column] = 1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _moving_least_squares(pixel: complex, moved: np.ndarray, original: np.ndarray) -> complex:
     """Where a pixel reads from, under the similarity that best fits the control points near it."""
     total = spread = 0.0
