@@ -122,8 +122,9 @@ class Augment:
         from .inputs import Images, process_rank
 
         (batch, grey), network_input = Images.of(images), self.network_input
-        targets = network_input.targets(labels, len(batch), batch[0].device)
-        samples = random_bits(self.seed, Stream.ROWS, process_rank(self.rank), step, np.arange(len(batch)))
+        count, device = len(batch), (batch[0] if isinstance(batch, list) else batch).device
+        targets = network_input.targets(labels, count, device)
+        samples = random_bits(self.seed, Stream.ROWS, process_rank(self.rank), step, np.arange(count))
         deck, moment = self._deck(epoch, step), self._moment(epoch, step)
         batch = apply_plans(batch, deck.draw(self.seed, moment, samples), self.resample)
         return network_input.stack(batch, grey), targets, deck.draw_mix(self.seed, moment, samples)

@@ -2,14 +2,14 @@
 
 from enum import IntEnum
 from functools import partial
+from itertools import takewhile
+from typing import Any, cast
 
 import numpy as np
 from numba import vectorize
 from numpy.typing import ArrayLike
 
 from .compiled import compiled
-
-_START = np.zeros(1, np.uint64)
 
 
 class Stream(IntEnum):
@@ -26,8 +26,9 @@ class Stream(IntEnum):
 
 def random_bits(*key: ArrayLike) -> np.ndarray:
     """64 random bits for each key. Its parts are whole numbers, or arrays of them that broadcast."""
-    state = _START
-    for part in key:
+    plain = [part % 2**64 for part in takewhile(lambda part: isinstance(part, int), cast(Any, key))]
+    state = _absorb_all(np.array(plain, np.uint64))
+    for part in key[len(plain) :]:
         state = _absorb(state, np.asarray(part).astype(np.uint64, copy=False))
     return state
 
@@ -53,6 +54,14 @@ def _absorb(state: np.uint64, part: np.uint64) -> np.uint64:
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return state ^ (state >> np.uint64(31))
+
+
+@compiled
+def _absorb_all(parts: np.ndarray) -> np.ndarray:
+    state = np.zeros(1, np.uint64)
+    for part in parts:
+        state[0] = _absorb(state[0], part)
+    return state
 
 
 @compiled

@@ -85,16 +85,20 @@ class NetworkInput:
             )
         if classes is None:
             raise NoseError("pass num_classes=N to Augment, which sets the width of the targets")
-        numbers = labels.long().flatten()
         # Reading labels off a GPU would wait for it. There a wrong one fails an assertion, as in any loss.
-        if tensors.on_host(numbers) and not 0 <= numbers.numpy().min() <= numbers.numpy().max() < classes:
-            raise NoseError(
-                f"labels run from {numbers.min()} to {numbers.max()}, but with num_classes={classes} "
-                f"they must be from 0 to {classes - 1}"
-            )
-        return torch.zeros(count, classes, device=device).scatter_(
-            1, tensors.upload(numbers, device)[:, None], 1
-        )
+        if tensors.on_host(labels):
+            numbers = labels.numpy().ravel().astype(np.int64)
+            if not 0 <= numbers.min() <= numbers.max() < classes:
+                raise NoseError(
+                    f"labels run from {numbers.min()} to {numbers.max()}, but with num_classes={classes} "
+                    f"they must be from 0 to {classes - 1}"
+                )
+            if device.type == "cpu":
+                rows = np.zeros((count, classes), np.float32)
+                rows[np.arange(count), numbers] = 1
+                return torch.from_numpy(rows)
+        places = tensors.upload(labels, device).long().reshape(count, 1)
+        return torch.zeros(count, classes, device=device).scatter_(1, places, 1)
 
 
 def _apply(images: Tensor, primitive: Primitive) -> Tensor:

@@ -42,10 +42,9 @@ class Crop:
     @classmethod
     def central(cls, source: Size, size: Size, share: float = 1) -> "Crop":
         """The largest central window with the shape of `size`, less all but `share` of each side."""
-        whole, shape = source.column(), size.column()
-        window = np.maximum((share * (whole / shape).min(axis=0) * shape).round(), 1).astype(int)
-        (left, top), (width, height) = (whole - window) // 2, window
-        return cls(left, top, width, height, size)
+        scale = share * min(source.width / size.width, source.height / size.height)
+        width, height = (max(1, round(scale * side)) for side in size)
+        return cls((source.width - width) // 2, (source.height - height) // 2, width, height, size)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ class Size(NamedTuple):
 
     def column(self) -> np.ndarray:
         """2×1, to go with the xs and ys of many points; or 2×N, if it holds N images' widths and heights."""
-        return np.array(self).reshape(2, -1)
+        return np.array(self, np.int64).reshape(2, -1)
 
 
 @dataclass(frozen=True)

@@ -58,11 +58,15 @@ def on_two_threads(images: Tensor) -> None:
     call = first_stage(images)
 
     def twenty_batches(threads_in_a_call: int, callers: int) -> Callable[[], object]:
+        def start() -> None:
+            torch.get_num_threads()  # PyTorch sets a thread up on first use, and would undo the next line
+            torch.set_num_threads(threads_in_a_call)
+
         def one(_: int) -> None:
-            torch.set_num_threads(threads_in_a_call)  # each thread has its own setting
+            assert torch.get_num_threads() == threads_in_a_call
             call()
 
-        pool = ThreadPoolExecutor(callers)
+        pool = ThreadPoolExecutor(callers, initializer=start)
         return lambda: list(pool.map(one, range(20)))
 
     seconds = seconds_each(

@@ -77,6 +77,7 @@ def finding_boxes(job: TextJob, detector: Detector, trained: bool) -> str:
     """An untrained network takes as long as a trained one, but its maps are empty, so others stand in."""
     rng, seconds, boxes = np.random.default_rng(0), Stopwatch(), 0
     detector(job.splits.test[0].image)
+    detector.boxes(*noisy_truth(job.splits.test[0], rng), scale=np.ones(2))  # which loads the kernels
     for index in range(TEST_IMAGES):
         scene = job.splits.test[index]
         stand_in = noisy_truth(scene, rng)
@@ -101,6 +102,7 @@ def main(data: Path, run: Path | None = None) -> None:
     cv2.setNumThreads(0)
     torch.set_num_threads(1)
     job = find_task("textdet").open(load_recipe("icdar2015"), data / "icdar2015", [])
+    print("\nText detection on ICDAR 2015, one thread")
     print(training_samples(job, data / "icdar2015" / "ch4_training_images"))
     for recipe_name in ("textdet", "icdar2015"):
         print(finding_boxes(job, untrained(recipe_name), trained=False))

@@ -41,7 +41,7 @@ def normalise(
     def work(rows: slice) -> None:
         kernels.normalise(images, own[rows], partners[rows], colours, box, float(mix.opacity), inputs[rows])
 
-    _share_out(work, len(images), images[0, 0].size // 2, threads)
+    _share_out(work, len(images), images.shape[2] * images.shape[3] // 2, threads)
     return inputs
 
 

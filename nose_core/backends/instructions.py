@@ -43,7 +43,7 @@ class Program(NamedTuple):
         for place, number in enumerate(_numbers(primitive, resample)):
             instructions[:, 0, place] = number
         if isinstance(primitive, Crop):
-            _place_windows(instructions[:, 0], np.zeros((2, count), int) + size.column())
+            _place_windows(instructions.reshape(count, WIDTH), size.column())
             return cls(instructions, NO_CHAINS, primitive.size)
         if isinstance(primitive, Chains):
             return cls(instructions, primitive.menu.instructions(primitive.picks, size, "bilinear"), size)
@@ -82,9 +82,7 @@ def _numbers(primitive: Primitive, resample: Resample) -> tuple:
         case Erase(left, top, right, bottom, colour):
             return ERASE, left, top, right, bottom, *colour
         case _:
-            ends = (256 * primitive.weights.cumsum(axis=1)).round()  # so that the weights add up exactly
-            ends[:, 1:] -= ends[:, :-1]
-            return CHAINS, np.arange(len(ends)), *ends.T
+            return CHAINS, np.arange(len(primitive.weights)), *_in_256ths(primitive.weights)
 
 
 def _warp(source: Matrix, resample: Resample) -> tuple:
@@ -100,12 +98,24 @@ def _warp(source: Matrix, resample: Resample) -> tuple:
 
 
 @compiled
+def _in_256ths(weights: np.ndarray) -> np.ndarray:
+    """4×N from N×4. Running totals are rounded, so that each image's weights add up exactly."""
+    whole = np.empty(weights.shape[::-1], np.int64)
+    for row in range(len(weights)):
+        total, before = 0.0, 0
+        for i in range(weights.shape[1]):
+            total += weights[row, i]
+            whole[i, row], before = round(256 * total) - before, round(256 * total)
+    return whole
+
+
+@compiled
 def _place_windows(crops: np.ndarray, sides: np.ndarray) -> None:
     """Cut each window to the part that lies in the image, and find that part's place in the result."""
     for row in range(len(crops)):
         for axis in range(2):
             corner, window, output = crops[row, 1 + axis], crops[row, 3 + axis], crops[row, 9 + axis]
-            side = sides[axis, row]
+            side = sides[axis, row % sides.shape[1]]
             start = min(max(corner, 0), side - 1)
             extent = min(max(corner + window, start + 1), side) - start
             offset = min(max((start - corner) * output // window, 0), output - 1)

@@ -507,18 +507,17 @@ def normalise(
 ) -> None:
     """Mix the rows `own` of N×C×H×W images with their partners inside a box, and scale and shift them."""
     _, channels, height, width = images.shape
-    left, top, right, bottom = box
-    whole = right - left == width and bottom - top == height
+    (left, top, right, bottom), values, floats = box, images.ravel(), out.ravel()
+    area = height * width
+    whole = (right - left) * (bottom - top) == area
     for row in range(len(own)):
         for channel in range(channels):
-            scale, shift = colours[0, channel], colours[1, channel]
-            mine, theirs = images[own[row], channel].ravel(), images[partners[row], channel].ravel()
-            plane, their_scale = out[row, channel].ravel(), np.float32(opacity * scale)
-            my_scale = scale - their_scale
-            for i in range(0 if whole else len(plane)):
-                plane[i] = np.float32(mine[i]) * scale + shift
-            length = len(plane) if whole else right - left
+            mine, theirs = (own[row] * channels + channel) * area, (partners[row] * channels + channel) * area
+            plane, scale, shift = (row * channels + channel) * area, colours[0, channel], colours[1, channel]
+            their_scale = np.float32(opacity * scale)
+            for i in range(0 if whole else area):
+                floats[uint64(plane + i)] = np.float32(values[uint64(mine + i)]) * scale + shift
             for start in range(top * width + left, 1 if whole else bottom * width, width):
-                for i in range(start, start + length):
-                    at = uint64(i)
-                    plane[at] = np.float32(mine[at]) * my_scale + np.float32(theirs[at]) * their_scale + shift
+                for i in range(start, area if whole else start + right - left):
+                    a, b = np.float32(values[uint64(mine + i)]), np.float32(values[uint64(theirs + i)])
+                    floats[uint64(plane + i)] = a * (scale - their_scale) + b * their_scale + shift

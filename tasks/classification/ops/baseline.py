@@ -1,5 +1,6 @@
 """The usual augmentation of CIFAR and ImageNet, which every stage keeps."""
 
+import math
 from functools import cache
 from itertools import permutations
 from typing import Annotated
@@ -7,6 +8,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from nose_core.compiled import compiled
 from nose_core.menu import Menu
 from nose_core.op import Step, Steps
 from nose_core.ops.define import seeded_op
@@ -52,26 +54,62 @@ class JitterOptions(Settings):
 def crop(steps: Steps, source: Size, options: CropOptions) -> Crop:
     """Shift a small image, as for CIFAR; zoom into a large one, as for ImageNet."""
     size = Size(*reversed(options.size)) if options.size else source
-    return (_shifted if max(size) <= options.shift_up_to else _zoomed)(source, size, steps, options)
-
-
-def _shifted(source: Size, size: Size, steps: Steps, options: CropOptions) -> Crop:
-    whole = Crop.central(source, size)
-    across, down = (options.shift * np.array([whole.width, whole.height])).round().astype(int)
-    x, y = steps.points(Size(2 * across + 1, 2 * down + 1))
-    return Crop(x + (whole.left - across), y + (whole.top - down), whole.width, whole.height, size)
-
-
-def _zoomed(source: Size, size: Size, steps: Steps, options: CropOptions) -> Crop:
-    draws, (least, most) = steps.uniform(2 + 2 * _TRIES), options.area
-    area = source.width * source.height * (least + draws[2::2] * (most - least))
-    aspect = size.width / size.height * options.aspect ** (2 * draws[3::2] - 1)
-    tries = np.sqrt([area * aspect, area / aspect]).round().astype(int)
-    fits = ((tries > 0) & (tries <= source.column()[:, None])).all(axis=0)
-    whole, first = Crop.central(source, size), tries[:, fits.argmax(axis=0), np.arange(fits.shape[1])]
-    window = np.where(fits.any(axis=0), first, [whole.width, whole.height])
-    (left, top), (width, height) = (draws[:2] * (source.column() - window + 1)).astype(int), window
+    if max(size) <= options.shift_up_to:
+        windows = _shifted(steps.uniform(2), source.column(), *size, options.shift)
+    else:
+        windows = _zoomed(
+            steps.uniform(2 + 2 * _TRIES), source.column(), *size, *options.area, options.aspect
+        )
+    left, top, width, height = windows
     return Crop(left, top, width, height, size)
+
+
+@compiled
+def _largest(sources: np.ndarray, row: int, width: int, height: int) -> tuple[int, int, int, int]:
+    """An image's size, and that of its largest window with this shape."""
+    across, down = sources[0, row % sources.shape[1]], sources[1, row % sources.shape[1]]
+    scale = min(across / width, down / height)
+    return across, down, max(1, round(scale * width)), max(1, round(scale * height))
+
+
+@compiled
+def _shifted(
+    draws: np.ndarray, sources: np.ndarray, new_width: int, new_height: int, shift: float
+) -> np.ndarray:
+    windows = np.empty((4, draws.shape[1]), np.int64)
+    for row in range(draws.shape[1]):
+        sides = _largest(sources, row, new_width, new_height)
+        for axis in range(2):
+            side, window = sides[axis], sides[2 + axis]
+            reach = round(shift * window)
+            windows[axis, row] = (side - window) // 2 + int(draws[axis, row] * (2 * reach + 1)) - reach
+            windows[2 + axis, row] = window
+    return windows
+
+
+@compiled
+def _zoomed(
+    draws: np.ndarray,
+    sources: np.ndarray,
+    new_width: int,
+    new_height: int,
+    least: float,
+    most: float,
+    stretch: float,
+) -> np.ndarray:
+    windows = np.empty((4, draws.shape[1]), np.int64)
+    for row in range(draws.shape[1]):
+        across, down, width, height = _largest(sources, row, new_width, new_height)
+        for attempt in range(2, len(draws), 2):
+            area = across * down * (least + draws[attempt, row] * (most - least))
+            aspect = new_width / new_height * stretch ** (2 * draws[attempt + 1, row] - 1)
+            tried = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
+            if 0 < tried[0] <= across and 0 < tried[1] <= down:
+                width, height = tried
+                break
+        windows[0, row], windows[2, row] = int(draws[0, row] * (across - width + 1)), width
+        windows[1, row], windows[3, row] = int(draws[1, row] * (down - height + 1)), height
+    return windows
 
 
 @seeded_op(category=BASELINE, options=CutoutOptions())
@@ -90,7 +128,7 @@ def color_jitter(steps: Steps, size: Size, options: JitterOptions) -> Chains:
     draws, picks = steps.uniform(4).T, np.zeros((len(steps.seeds), 3, 3), int)
     ops = _ORDERS[(draws[:, 0] * len(_ORDERS)).astype(int)]
     picks[:, 0] = 1 + ops * _JITTER_LEVELS + (draws[:, 1:] * _JITTER_LEVELS).astype(int)
-    return Chains(_jitters(options.strength), picks, np.tile([0, 1, 0, 0], (len(picks), 1)))
+    return Chains(_jitters(options.strength), picks, np.tile([0.0, 1, 0, 0], (len(picks), 1)))
 
 
 @cache

@@ -6,6 +6,8 @@ from functools import cache
 import numpy as np
 from pydantic import Field
 
+from nose_core.compiled import compiled
+from nose_core.draws import uniform_table
 from nose_core.menu import Menu
 from nose_core.mixing import Mix
 from nose_core.op import Step, Steps
@@ -39,29 +41,48 @@ class AugMixOptions(Settings):
 @mix_op(MixOptions())
 def mixup(step: Step, size: Size, options: MixOptions) -> Mix:
     """Blend each image of a batch with another."""
-    return Mix(step.rng().beta(options.alpha, options.alpha), 0, 0, *size)
+    return Mix(_draws(step, options)[0], 0, 0, *size)
 
 
 @mix_op(MixOptions())
 def cutmix(step: Step, size: Size, options: MixOptions) -> Mix:
     """Paste a box from another image of the batch."""
-    rng = step.rng()
-    reach = (np.multiply(size, math.sqrt(rng.beta(options.alpha, options.alpha))) // 2).astype(int)
-    centre = rng.integers(size)
-    return Mix(1, *np.maximum(centre - reach, 0).tolist(), *np.minimum(centre + reach, size).tolist())
+    share, x, y = _draws(step, options)
+    x, y = int(x * size.width), int(y * size.height)
+    across, down = (int(side * math.sqrt(share) // 2) for side in size)
+    return Mix(
+        1, max(x - across, 0), max(y - down, 0), min(x + across, size.width), min(y + down, size.height)
+    )
+
+
+def _draws(step: Step, options: MixOptions) -> tuple[float, float, float]:
+    """The partner's share, and a point. Beta(1, 1) is uniform, which saves making a generator."""
+    share, x, y = uniform_table(np.array([step.seed], np.uint64), 4, 3)[:, 0].tolist()
+    return share if options.alpha == 1 else step.rng().beta(options.alpha, options.alpha), x, y
 
 
 @seeded_op(category=MIX, options=AugMixOptions())
 def augmix(steps: Steps, size: Size, options: AugMixOptions) -> Chains:
     """Blend the image with three mildly augmented copies of itself."""
-    menu, draws = _links(options), steps.uniform(16).T
-    links, lengths, cuts, share = draws[:, :9], draws[:, 9:12], draws[:, 12:15], draws[:, 15:]
-    picks = np.ceil(links * len(menu.steps)).astype(int).reshape(-1, 3, 3)
-    picks *= np.arange(3) <= 3 * lengths[..., None]
-    spans = np.log1p(-cuts)  # whose shares are Dirichlet(1, 1, 1)
-    return Chains(
-        menu, picks, np.concatenate([1 - share, share * spans / spans.sum(axis=1, keepdims=True)], axis=1)
-    )
+    menu = _links(options)
+    return Chains(menu, *_chains(steps.uniform(16), len(menu.steps)))
+
+
+@compiled
+def _chains(draws: np.ndarray, links: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each copy takes four draws for its length and its links, and one for its weight."""
+    picks, weights = np.zeros((draws.shape[1], 3, 3), np.int64), np.empty((draws.shape[1], 4))
+    for row in range(draws.shape[1]):
+        total, share = 0.0, draws[15, row]
+        for copy in range(3):
+            for link in range(1 + int(3 * draws[5 * copy, row]) if links else 0):
+                picks[row, copy, link] = 1 + int(links * draws[5 * copy + 1 + link, row])
+            weights[row, 1 + copy] = -math.log1p(-draws[5 * copy + 4, row])  # shares of these are Dirichlet
+            total += weights[row, 1 + copy]
+        weights[row, 0] = 1 - share
+        for copy in range(3):
+            weights[row, 1 + copy] *= share / total
+    return picks, weights
 
 
 @cache

@@ -41,9 +41,11 @@ def east_crop(sample: Sample, magnitude: float, rng: np.random.Generator, option
     else:
         lefts = tops = -math.inf, math.inf
     lefts, tops = _within(lefts, size.width - width), _within(tops, size.height - height)
-    window = max(round(width), 1), max(round(height), 1)
-    corner = _least_cutting(words, *window, *lefts, *tops, rng.random((_TRIES, 2)))
-    return apply_primitive(sample, Crop(*corner, *window, Size(options.size, options.size)), "bilinear")
+    width, height = max(round(width), 1), max(round(height), 1)
+    left, top = _least_cutting(words, width, height, *lefts, *tops, rng.random((_TRIES, 2)))
+    return apply_primitive(
+        sample, Crop(left, top, width, height, Size(options.size, options.size)), "bilinear"
+    )
 
 
 def _within(places: tuple[float, float], slack: float) -> tuple[float, float]:
