@@ -54,31 +54,38 @@ def against_peers(images: Tensor) -> None:
     print_rates(f"{side} px, batches of {len(images)}, one thread", seconds_each(rivals, turn=1), len(images))
 
 
+def twenty_times(
+    call: Callable[[], object], callers: int = 1, threads_in_a_call: int = 1
+) -> Callable[[], object]:
+    def start() -> None:
+        torch.get_num_threads()  # PyTorch sets a thread up on first use, and would undo the next line
+        torch.set_num_threads(threads_in_a_call)
+
+    def once(_: int) -> None:
+        assert torch.get_num_threads() == threads_in_a_call
+        call()
+
+    pool = ThreadPoolExecutor(callers, initializer=start)
+    return lambda: list(pool.map(once, range(20)))
+
+
 def on_two_threads(images: Tensor) -> None:
+    """The floor shows how much a second thread can give on this machine, where memory is the limit."""
     call = first_stage(images)
-
-    def twenty_batches(threads_in_a_call: int, callers: int) -> Callable[[], object]:
-        def start() -> None:
-            torch.get_num_threads()  # PyTorch sets a thread up on first use, and would undo the next line
-            torch.set_num_threads(threads_in_a_call)
-
-        def one(_: int) -> None:
-            assert torch.get_num_threads() == threads_in_a_call
-            call()
-
-        pool = ThreadPoolExecutor(callers, initializer=start)
-        return lambda: list(pool.map(one, range(20)))
-
-    seconds = seconds_each(
+    alone, within, apart, floor_alone, floor_apart = seconds_each(
         {
-            "one thread": twenty_batches(1, 1),
-            "two threads within each call": twenty_batches(2, 1),
-            "two threads, a batch each": twenty_batches(1, 2),
+            "alone": twenty_times(call),
+            "within": twenty_times(call, threads_in_a_call=2),
+            "apart": twenty_times(call, callers=2),
+            "floor alone": twenty_times(images.float),
+            "floor apart": twenty_times(images.float, callers=2),
         }
-    )
+    ).values()
     torch.set_num_threads(1)
-    for name, taken in seconds.items():
-        print(f"{name:34}{20 * len(images) / taken:12,.0f}{seconds['one thread'] / taken:11.2f}× one thread")
+    print(
+        f"Two threads give {alone / within:.2f}× within each call, and {alone / apart:.2f}× with a batch each "
+        f"(the floor: {floor_alone / floor_apart:.2f}×)."
+    )
 
 
 def main(data: Path) -> None:

@@ -12,7 +12,7 @@ from ..sample import Size
 from . import kernels
 from .instructions import Program
 
-_PIXELS_IN_A_SHARE = 1 << 16  # any less would not repay handing it to another thread
+_PIXELS_IN_A_SHARE = 1 << 15  # any less would not repay handing it to another thread
 
 
 def run_on_image(image: np.ndarray, program: Program) -> np.ndarray:
