@@ -83,8 +83,8 @@ def on_two_threads(images: Tensor) -> None:
     ).values()
     torch.set_num_threads(1)
     print(
-        f"Two threads give {alone / within:.2f}× within each call, and {alone / apart:.2f}× with a batch each "
-        f"(the floor: {floor_alone / floor_apart:.2f}×)."
+        f"Two threads give {alone / within:.2f}× within each call, and {alone / apart:.2f}× with a batch "
+        f"each (the floor: {floor_alone / floor_apart:.2f}×)."
     )
 
 
