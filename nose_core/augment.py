@@ -173,7 +173,7 @@ class Augment:
 
         if not torch.is_tensor(images) or (images.dtype, images.shape[:-2]) != (torch.uint8, (len(plans), 3)):
             raise NoseError(f"pass a {len(plans)}×3×H×W uint8 tensor, not {describe(images)}")
-        results = apply_plans(images, Plans.of(plans), self.resample)
+        results = apply_plans(images, Plans.of(plans), self.resample) if plans else images
         if isinstance(results, list):
             raise NoseError("the plans leave the images at different sizes; apply them one by one")
         return results.clone() if results is images else results

@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from PIL import Image
 
+from .backends.tensors import from_numpy
 from .batch import Batch, stack_if_alike
 from .errors import NoseError
 from .sample import describe
@@ -106,7 +107,7 @@ def _as_tensor(image: Any) -> torch.Tensor:
         and image.numel()
     ):
         return image.as_subclass(torch.Tensor)
-    tensor = torch.from_numpy(np.require(as_array(image), requirements="W")).permute(2, 0, 1)
+    tensor = from_numpy(as_array(image)).permute(2, 0, 1)
     return tensor.to(image.device) if torch.is_tensor(image) else tensor
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from copy import copy
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
+from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from .augment import Augment
 from .draws import Stream, permutation
@@ -100,7 +101,8 @@ class Loader:
             "worker_init_fn": _WorkerStart(self._options.get("worker_init_fn"))
         }
         channels = self._channels or self._usual_channels(options)
-        batches = _Batches(self.dataset, augment, self.train, channels, asked=self._channels is not None)
+        asked, in_workers = self._channels is not None, options.get("num_workers", 0) > 0
+        batches = _Batches(self.dataset, augment, self.train, channels, asked, in_workers)
         return DataLoader(batches, batch_size=None, sampler=self.sampler, **options)
 
     def _usual_channels(self, options: dict[str, Any]) -> int:
@@ -169,10 +171,14 @@ class _Orders:
         return dist.get_world_size() if dist.is_initialized() and self.own is None else 1
 
 
+@dataclass(eq=False)
 class _Batches(Dataset[Any]):
-    def __init__(self, dataset: Any, augment: Augment, train: bool, channels: int, asked: bool) -> None:
-        self.dataset, self.augment, self.train = dataset, augment, train
-        self.channels, self.channels_were_asked_for = channels, asked
+    dataset: Any
+    augment: Augment
+    train: bool
+    channels: int
+    channels_were_asked_for: bool
+    in_workers: bool
 
     def __getitem__(self, order: Order) -> Any:
         try:
@@ -187,7 +193,7 @@ class _Batches(Dataset[Any]):
             steps_before = order.epoch * (self.augment.steps_per_epoch or 0) if self.augment.steps else 0
             batch = self.augment.unfinished(images, labels, order.epoch, steps_before + order.step)
             finish = self.augment.network_input.finish
-            return _OnArrival(finish, batch) if get_worker_info() else finish(*batch)
+            return _OnArrival(finish, batch) if self.in_workers else finish(*batch)
         except NoseError as error:
             return error  # raised here, it would reach the user wrapped in a worker's traceback
 

@@ -77,7 +77,7 @@ class NetworkInput:
         except (TypeError, ValueError):
             raise NoseError("labels must be class numbers, counting from 0; number any names first") from None
         if labels.ndim == 2 and len(labels) == count and 1 < labels.shape[1] == (classes or labels.shape[1]):
-            return tensors.upload(labels, device).float()
+            return tensors.upload(labels.float(), device)
         if labels.shape not in ((count,), (count, 1)) or labels.is_floating_point():
             raise NoseError(
                 f"labels must be {count} whole class numbers, or {count}×{classes or 'classes'} "

@@ -51,9 +51,15 @@ def _check_stages(settings: AugmentSettings) -> None:
     for category in sorted(staged - known):
         raise NoseError(f"augment.schedule: no op has the category {category!r}; {suggest(category, known)}")
     usual = staged | {BASELINE, MIX, TRANSFORM}
-    for op in map(find_op, settings.extra_ops):
-        if op.category not in usual and op.name not in settings.exclude_ops:
-            raise NoseError(
-                f"op {op.name!r} would never be drawn: no stage names its category {op.category!r}; "
-                f"add that to a stage, or {suggest(op.category, usual)}"
-            )
+    for op in never_drawn(settings):
+        raise NoseError(
+            f"op {op.name!r} would never be drawn: no stage names its category {op.category!r}; "
+            f"add that to a stage, or {suggest(op.category, usual)}"
+        )
+
+
+def never_drawn(settings: AugmentSettings) -> list[Op]:
+    """The extra ops with a category of their own that no stage names."""
+    usual = {BASELINE, MIX, TRANSFORM}.union(*(stage.categories for stage in settings.stages))
+    extra = [find_op(name) for name in settings.extra_ops if name not in settings.exclude_ops]
+    return [op for op in extra if op.category not in usual]

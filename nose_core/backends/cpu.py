@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -77,7 +78,10 @@ def _share_out(work: Callable[[slice], None], count: int, pixels_each: int, thre
         for start in starts:
             work(slice(start, start + step))
 
-    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(threads, -(-count // step)) - 1)]
+    helpers = []
+    with suppress(RuntimeError):  # once the main thread has ended, no pool takes work
+        for _ in range(min(threads, -(-count // step)) - 1):
+            helpers.append(_pool(os.getpid()).submit(drain))
     drain()
     for helper in helpers:
         helper.result()

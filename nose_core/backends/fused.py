@@ -24,27 +24,33 @@ _NEAREST, _BILINEAR, _CROP, _TONE, _ERASE, _CHAINS = map(
 _STRETCH, _EQUALIZE, _MEAN, _GREY, _SMOOTH = map(
     tl.constexpr, (kinds.STRETCH, kinds.EQUALIZE, kinds.MEAN, kinds.GREY, kinds.SMOOTH)
 )
-_WIDTH, _BLOCK, _BUFFERS, _TABLES = map(tl.constexpr, (kinds.WIDTH, 1024, 5, 3 * 256))
+_WIDTH, _BLOCK, _TABLES = map(tl.constexpr, (kinds.WIDTH, 1024, 3 * 256))
 _RED_BLUE, _GREEN = tl.constexpr(0xFF00FF), tl.constexpr(0xFF00)
 
 
 def run(images: Tensor, program: Program) -> Tensor:
     (count, slots, _), size = program.instructions.shape, Size(images.shape[3], images.shape[2])
     pixels = program.most_pixels(size)
+    cropped = program.most_pixels(program.size) if program.instructions[0, 0, 0] == kinds.CROP else pixels
+    in_a_copy = cropped if len(program.chains) else 0
     numbers = upload(np.concatenate([program.instructions.ravel(), program.chains.ravel()]), images.device)
-    room = images.new_empty((count, _BUFFERS.value * pixels + _TABLES.value), dtype=torch.int32)
+    room = images.new_empty((count, 2 * pixels + 3 * in_a_copy + _TABLES.value), dtype=torch.int32)
     results = images.new_empty((count, 3, program.size.height, program.size.width))
     with torch.cuda.device_of(images):
-        _run[count,](images, numbers, room, results, slots, pixels, *size, *images.stride(), num_warps=16)
+        _run[count,](
+            images, numbers, room, results, slots, pixels, in_a_copy, *size, *images.stride(), num_warps=16
+        )
     return results
 
 
 # One build serves every shape.
-@triton.jit(do_not_specialize=range(4, 12), do_not_specialize_on_alignment=[0])
-def _run(images, numbers, room, results, slots, pixels, width, height, to_row, to_channel, to_y, to_x):
+@triton.jit(do_not_specialize=range(4, 13), do_not_specialize_on_alignment=[0])
+def _run(
+    images, numbers, room, results, slots, pixels, in_a_copy, width, height, to_row, to_channel, to_y, to_x
+):
     row = tl.program_id(0).to(tl.int64)
-    room += row * (_BUFFERS * pixels + _TABLES)
-    image, spare, copies, tables = room, room + pixels, room + 2 * pixels, room + _BUFFERS * pixels
+    tables = room + row * (2 * pixels + 3 * in_a_copy + _TABLES)
+    image, spare, copies = tables + _TABLES, tables + _TABLES + pixels, tables + _TABLES + 2 * pixels
     chains = numbers + tl.num_programs(0) * slots * _WIDTH
     for start in range(0, width * height, _BLOCK):
         i = start + tl.arange(0, _BLOCK)
@@ -64,14 +70,14 @@ def _run(images, numbers, room, results, slots, pixels, width, height, to_row, t
         elif kind == _CHAINS:
             links = chains + tl.load(step + 1) * 9 * _WIDTH
             for link in range(9):  # a chain goes from the image to its copy, to the spare, and back
-                copy = copies + link // 3 * pixels
+                copy = copies + link // 3 * in_a_copy
                 source, out = image, copy
                 if link % 3 == 1:
                     source, out = copy, spare
                 elif link % 3 == 2:
                     source = spare
                 _apply(source, out, tables, width, height, links + link * _WIDTH)
-            _weigh(image, copies, pixels, spare, width * height, step)
+            _weigh(image, copies, in_a_copy, spare, width * height, step)
         elif kind != 0:
             _apply(image, spare, tables, width, height, step)
         if kind != 0:

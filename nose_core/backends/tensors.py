@@ -19,11 +19,16 @@ def on_host(tensor: Tensor) -> bool:
     return tensor.is_cpu
 
 
+def from_numpy(array: np.ndarray) -> Tensor:
+    """A copy only of what PyTorch cannot share: an array that is read-only, or runs backwards."""
+    return torch.from_numpy(array if array.flags.writeable and min(array.strides) >= 0 else array.copy())
+
+
 def upload(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """Without waiting for the device: only a copy from pinned memory is sure not to."""
-    tensor = torch.from_numpy(values) if isinstance(values, np.ndarray) else values
+    tensor = from_numpy(values) if isinstance(values, np.ndarray) else values
     if device.type == "cuda" and tensor.is_cpu:
-        return tensor.pin_memory().to(device, non_blocking=True)
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 
 

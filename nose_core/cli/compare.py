@@ -34,8 +34,9 @@ from .options import (
 
 def compare(
     task_name: TaskName,
-    schedules: Annotated[
-        str, Option("--augment", metavar="A,B,...", help="The schedules, such as baseline,nose.")
+    given: Annotated[
+        list[str],
+        Option("--augment", metavar="A,B,...", help="Schedules by name; `recipe` is the recipe's own."),
     ],
     seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Runs of each schedule.")] = 3,
     data: Data = None,
@@ -64,17 +65,16 @@ def compare(
     from ..plugins import load_plugins
     from ..recipe import load_recipe
 
-    task, names = find_task(task_name), list(dict.fromkeys(schedules.replace(",", " ").split()))
+    task, names = find_task(task_name), list(dict.fromkeys(" ".join(given).replace(",", " ").split()))
     if not names:
         raise NoseError("--augment: name the schedules to compare, such as baseline,nose")
     plugin_ops = load_plugins(plugins or [])
     overrides = run_settings(model, pretrained, epochs, batch_size, image_size, flip, upright, seed)
     recipe = load_recipe(recipe_name or task.default_recipe(data is not None), overrides, task)
-    # Every name is checked before the data is opened.
-    recipe, *_ = (
-        with_ops(recipe.changed({"augment.schedule": name}), [*plugin_ops, *(add_ops or [])])
-        for name in names
-    )
+    schedules = {name: recipe.augment.schedule if name == "recipe" else name for name in names}
+    # The job is opened with the stages of them all, so that it checks whatever any of them will use.
+    each = [recipe.changed({"augment.schedule": schedule}).augment.stages for schedule in schedules.values()]
+    recipe = with_ops(recipe.changed({"augment.schedule": sum(each, ())}), [*plugin_ops, *(add_ops or [])])
 
     from ..comparing.comparison import Comparison
     from ..comparing.figures import NOISE, table
@@ -90,7 +90,7 @@ def compare(
         say(job.description)
         folder = RunFolder(out or Path("runs", f"compare-{task.name}"))
         comparison = Comparison(
-            Run(job, folder, data, val or [], plugin_ops, workers, checkpoint_every), names, seeds
+            Run(job, folder, data, val or [], plugin_ops, workers, checkpoint_every), schedules, seeds
         )
         try:
             comparison.train(world, jobs)

@@ -1,7 +1,7 @@
 """A comparison's folder: a run folder for each schedule and seed, and what they add up to."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -9,6 +9,8 @@ from typing import Any
 from ..console import say
 from ..errors import NoseError
 from ..files import write_atomically
+from ..pool import never_drawn
+from ..schedule import Stage
 from ..training.folder import FORMAT_VERSION, RunFolder
 from ..training.run import Run
 from ..training.world import World
@@ -16,13 +18,18 @@ from .figures import figures_of
 from .report import render_comparison
 from .side_by_side import train_side_by_side
 
+Schedule = str | tuple[Stage, ...]
+
 
 class Comparison:
-    def __init__(self, like: Run, schedules: Sequence[str], seeds: int) -> None:
+    def __init__(self, like: Run, schedules: Mapping[str, Schedule], seeds: int) -> None:
         """Runs that differ from this one in schedule and seed alone, in folders under its own."""
         self.path, first = like.folder.path, like.job.recipe.seed
         self.seeds = range(first, first + seeds)
-        self.runs = {name: [_varied(like, name, seed) for seed in self.seeds] for name in schedules}
+        self.runs = {
+            name: [_varied(like, name, schedule, seed) for seed in self.seeds]
+            for name, schedule in schedules.items()
+        }
         self.report_file, self.figures_file = self.path / "comparison.html", self.path / "comparison.json"
 
     def train(self, world: World, jobs: int) -> None:
@@ -65,7 +72,11 @@ class Comparison:
                     raise NoseError(f"{error}\nFor other settings, choose another --out.") from None
 
 
-def _varied(like: Run, schedule: str, seed: int) -> Run:
+def _varied(like: Run, name: str, schedule: Schedule, seed: int) -> Run:
     job = copy(like.job)  # the data is opened once, and is the same for all
-    job.recipe = job.recipe.changed({"augment.schedule": schedule, "seed": seed})
-    return replace(like, job=job, folder=RunFolder(like.folder.path / schedule / f"seed-{seed}"))
+    recipe = job.recipe.changed({"augment.schedule": schedule, "seed": seed})
+    for_others = {op.name for op in never_drawn(recipe.augment)}
+    job.recipe = recipe.changed(
+        {"augment.extra_ops": [op for op in recipe.augment.extra_ops if op not in for_others]}
+    )
+    return replace(like, job=job, folder=RunFolder(like.folder.path / name / f"seed-{seed}"))

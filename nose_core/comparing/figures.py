@@ -46,6 +46,8 @@ def paired(mine: Sequence[float], theirs: Sequence[float]) -> dict[str, Any]:
     if len(gaps) == 1:
         return {"difference": gaps[0], "standard_error": None, "within_noise": None}
     error = stdev(gaps) / len(gaps) ** 0.5
+    if error < 1e-12:  # equal gaps come of a small test set, and are no sign of certainty
+        return {"difference": fmean(gaps), "standard_error": 0.0, "within_noise": None}
     reach = float(student.ppf((1 + CONFIDENCE) / 2, len(gaps) - 1)) * error
     return {"difference": fmean(gaps), "standard_error": error, "within_noise": abs(fmean(gaps)) <= reach}
 
@@ -76,7 +78,7 @@ def _number(value: float | None) -> str:
 
 def _verdict(gap: Mapping[str, Any]) -> str:
     if gap["within_noise"] is None:
-        return "one seed cannot say"
+        return "too few seeds to say"
     if gap["within_noise"]:
         return "within the noise"
     return "higher" if gap["difference"] > 0 else "lower"

@@ -1,6 +1,7 @@
 """Whole batches, on every back end. Pillow vouches for single images, and these must give the same bytes."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
 
@@ -12,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nose_core import Augment, NoseError, Sample, Stage, apply_op, register_op
-from nose_core.backends import tensors
+from nose_core.backends import cpu, tensors
 from nose_core.primitives import Crop
 from nose_core.recipe import load_recipe
 from nose_core.sample import Size
@@ -147,8 +148,8 @@ def test_only_the_images_that_drew_a_numpy_op_visit_the_host(device, scratch_reg
     register_op("upside_down")(lambda image, magnitude, rng: image[::-1])
     augment, images = Augment("cifar10", extra_ops=["upside_down"]), uneven(100, 20, 24)
     plans = augment.draw(range(100), epoch=0)
-    expected, fetched, cpu = torch.stack(one_by_one(augment, images, plans)), [], torch.Tensor.cpu
-    monkeypatch.setattr(torch.Tensor, "cpu", lambda tensor: fetched.append(len(tensor)) or cpu(tensor))
+    expected, fetched, fetch = torch.stack(one_by_one(augment, images, plans)), [], torch.Tensor.cpu
+    monkeypatch.setattr(torch.Tensor, "cpu", lambda tensor: fetched.append(len(tensor)) or fetch(tensor))
     with as_if_on_a_device():
         result = augment.apply_batch(images.to(device), plans)
     assert 5 < sum(fetched) == sum(str(plan).count("upside_down") for plan in plans) < 25
@@ -184,6 +185,21 @@ def test_any_number_of_threads_gives_the_same(monkeypatch):
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
         results.append([augment(images, torch.arange(301) % 10, epoch=0, step=step)[0] for step in range(5)])
     assert all(map(torch.equal, *results))
+
+
+def test_a_call_works_once_no_thread_can_be_started(monkeypatch):
+    augment, images, closed = Augment("cifar10"), uneven(301, 32, 32), ThreadPoolExecutor()
+    expected, _ = augment(images, [0] * 301, epoch=0, step=0)
+    closed.shutdown()  # as every pool is when the main thread ends
+    monkeypatch.setattr(cpu, "_pool", lambda process: closed)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    assert torch.equal(augment(images, [0] * 301, epoch=0, step=0)[0], expected)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("image", [noise()[..., :1].copy()[..., ::-1], np.broadcast_to(noise(), (48, 80, 3))])
+def test_arrays_that_pytorch_cannot_share_are_taken(image):
+    assert torch.equal(Augment("cifar10").prepare(image), Augment("cifar10").prepare(image.copy()))
 
 
 @given(*[st.integers(1, 120)] * 2, st.floats(0.05, 3))

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from nose_core.comparing.figures import figures_of, paired, table
+from nose_core.training.folder import RunFolder
 
 from helpers import image_bytes, noise, start_nose, write_files
 
@@ -30,7 +31,8 @@ def test_the_noise_is_that_of_a_paired_t_test(count, gain, seed):
     [
         ([0.52, 0.63], ["0.5750", "0.0778", "+0.0250", "0.0050", "0:01:05", "within the noise"]),
         ([0.40, 0.51], ["0.4550", "0.0778", "-0.0950", "0.0050", "0:01:05", "lower"]),
-        ([0.9], ["0.9000", "", "+0.4000", "", "0:01:05", "one seed cannot say"]),
+        ([0.6, 0.7], ["0.6500", "0.0707", "+0.1000", "0.0000", "0:01:05", "too few seeds to say"]),
+        ([0.9], ["0.9000", "", "+0.4000", "", "0:01:05", "too few seeds to say"]),
     ],
 )
 def test_the_table_worked_out_on_paper(values, row):
@@ -53,7 +55,9 @@ def weights(run):
 
 def test_each_run_is_an_ordinary_one_and_more_can_be_added(data, nose, tmp_path):
     out = tmp_path / "runs" / "compare-classification"
-    assert "one seed cannot say" in nose("compare", *TRAINING, "--augment", "nose,baseline", "--seeds", 1).out
+    assert (
+        "too few seeds to say" in nose("compare", *TRAINING, "--augment", "nose,baseline", "--seeds", 1).out
+    )
     written = (out / "nose" / "seed-0" / "summary.json").stat().st_mtime_ns
 
     refused = nose("compare", *TRAINING, "--augment", "trivial,nose", "--batch-size", 4)
@@ -72,6 +76,18 @@ def test_each_run_is_an_ordinary_one_and_more_can_be_added(data, nose, tmp_path)
     assert len({weights(run) for run in out.glob("*/seed-*")}) == 4
     report = (out / "comparison.html").read_text(encoding="utf-8")
     assert "a&lt;i&gt;" in report and "<i>" not in report
+
+
+def test_ones_own_stages_and_ops_can_be_compared(data, nose, tmp_path, scratch_registry):
+    stages = 'schedule = [{ name = "foggy", categories = ["weather"] }]'
+    fog = "import nose_core\nnose_core.register_op('fog', category='weather')(lambda image, *_: image // 2)"
+    write_files(tmp_path, {"mine.toml": f'extends = "classification"\n[augment]\n{stages}', "fog.py": fog})
+    options = ("--recipe", "mine.toml", "--plugin", "fog.py", "--seeds", 1, "--out", "out")
+    assert "never be drawn" in nose("compare", *TRAINING, *options, "--augment", "baseline,nose").err
+    assert nose("compare", *TRAINING, *options, "--augment", "recipe", "--augment", "baseline").code == 0
+    for name, stage, ops in (("recipe", "foggy", ("fog",)), ("baseline", "base", ())):
+        used = RunFolder(tmp_path / "out" / name / "seed-0").recipe().augment
+        assert ([stage.name for stage in used.stages], used.extra_ops) == ([stage], ops)
 
 
 def test_runs_side_by_side_stop_when_asked_and_go_on_to_the_same_weights(data, nose, tmp_path):

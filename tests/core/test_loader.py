@@ -11,7 +11,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from torch.utils.data import TensorDataset, WeightedRandomSampler
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset, WeightedRandomSampler
 
 from nose_core import Augment, Loader, NoseError
 
@@ -45,6 +45,15 @@ def test_persistent_workers_paint_each_stage_just_as_the_main_process_does(worke
         passes, epochs_of(Loader(copies(), painting(epochs=6), 4), range(6)), rtol=0, atol=0
     )
     assert len(torch.cat([inputs for each in passes for inputs, _ in each]).unique(dim=0)) == 6 * 12
+
+
+def test_a_loader_may_itself_be_used_inside_a_worker():
+    class Wrapped(IterableDataset):
+        def __iter__(self):
+            return iter(Loader(copies(), painting(epochs=6), 4))
+
+    batches = DataLoader(Wrapped(), batch_size=None, num_workers=1, multiprocessing_context="fork")
+    assert [colours(inputs) for inputs, _ in batches] == [["red"]] * 3
 
 
 def test_one_epoch_and_a_run_counted_in_steps_pass_through_every_stage():
