@@ -2,14 +2,15 @@
 
 import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
+from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..primitives import Tone
+from ..primitives import Blend, Crop, Spread, Warp, matrix
 from ..sample import Size
 from . import cpu
 from .instructions import Program
@@ -41,19 +42,29 @@ def run(images: Tensor, program: Program) -> Tensor:
 
 @cache
 def _back_end(device: torch.device) -> Callable[[Tensor, Program], Tensor]:
-    """The fused kernel where it can be built, which takes Triton and a C compiler."""
-    from .device import run
+    fuse = device.type == "cuda" and find_spec("triton") and _fusing_works(device)
+    return import_module(".fused" if fuse else ".device", __package__).run
 
-    if device.type != "cuda" or not find_spec("triton"):
-        return run
+
+def _fusing_works(device: torch.device) -> bool:
+    """The kernel is built on the user's machine, so it must first give the CPU's pixels there."""
+    size, turn = Size(50, 40), Warp(matrix(0.9, 0.2, -1, -0.2, 0.9, 7))
+    primitives = (
+        turn,
+        Spread(flatten=True),
+        Blend("smooth", 1.5),
+        Blend("mean", 0.7),
+        Crop(3, -2, 44, 37, size),
+    )
+    program = reduce(Program.then, (Program.of(primitive, size, "bilinear") for primitive in primitives))
+    image = np.random.default_rng(0).integers(0, 200, (1, 3, size.height, size.width), np.uint8)
     try:
-        from . import fused
-
-        pixel = torch.zeros(1, 3, 1, 1, dtype=torch.uint8, device=device)
-        fused.run(pixel, Program.of(Tone(), Size(1, 1), "nearest"))
-    except Exception as error:  # Triton has no one class for what the machine lacks
+        result = import_module(".fused", __package__).run(upload(image, device), program).cpu().numpy()
+        fault = "" if np.array_equal(result, cpu.run(image, program, threads=1)) else "it gives other pixels"
+    except Exception as error:  # Triton has no one class for what the machine lacks, such as a C compiler
+        fault = f"{type(error).__name__}: {error}"
+    if fault:
         warnings.warn(
-            f"Triton cannot build our kernel, so batches take longer to augment: {error}", stacklevel=1
+            f"the Triton kernel cannot be used, so batches take longer to augment: {fault}", stacklevel=1
         )
-        return run
-    return fused.run
+    return not fault

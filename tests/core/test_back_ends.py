@@ -105,6 +105,16 @@ def test_the_fused_kernel_equals_the_compiled_kernels_when_interpreted(size):
     )
 
 
+def test_a_fused_kernel_that_is_wrong_or_cannot_be_built_is_not_used(monkeypatch):
+    fused = pytest.importorskip("nose_core.backends.fused")
+    if "TRITON_INTERPRET" in os.environ or torch.cuda.is_available():
+        assert tensors._fusing_works(torch.device("cpu" if "TRITON_INTERPRET" in os.environ else "cuda"))
+    for broken, fault in ((lambda images, _: images, "other pixels"), (lambda *_: 1 / 0, "ZeroDivision")):
+        monkeypatch.setattr(fused, "run", broken)
+        with pytest.warns(UserWarning, match=fault):
+            assert not tensors._fusing_works(torch.device("cpu"))
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @settings(max_examples=25)
 @given(cases(8), st.sampled_from([1, 3]))
@@ -137,6 +147,7 @@ def never_waiting(device):
 def test_nothing_is_read_back_from_a_device(device):
     augment = Augment(load_recipe("cifar10", EVERY_OP), size=70)
     images, labels = uneven(40, 90, 80).to(device), torch.arange(40).to(device) % 10
+    augment(images, labels, epoch=0, step=9)  # the first call tries the fused kernel out
     for step, given_labels in enumerate((labels, torch.arange(40) % 10)):
         with never_waiting(device):
             inputs, targets = augment(images, given_labels, epoch=0, step=step)
