@@ -125,9 +125,8 @@ class Augment:
         count, device = len(batch), (batch[0] if isinstance(batch, list) else batch).device
         targets = network_input.targets(labels, count, device)
         samples = random_bits(self.seed, Stream.ROWS, process_rank(self.rank), step, np.arange(count))
-        deck, moment = self._deck(epoch, step), self._moment(epoch, step)
-        batch = apply_plans(batch, deck.draw(self.seed, moment, samples), self.resample)
-        return network_input.stack(batch, grey), targets, deck.draw_mix(self.seed, moment, samples)
+        batch = apply_plans(batch, self.draw(samples, epoch=epoch, step=step), self.resample)
+        return network_input.stack(batch, grey), targets, self.draw_mix(samples, epoch=epoch, step=step)
 
     def prepare(self, images: Any) -> "Tensor":
         """A batch, or one image, as the trained network should see it: sized and normalised, and no more."""

@@ -62,6 +62,10 @@ class Steps(NamedTuple):
     amounts: np.ndarray
     seeds: np.ndarray
 
+    @classmethod
+    def of(cls, step: Step) -> "Steps":
+        return cls(np.array([step.amount]), np.array([step.seed], np.uint64))
+
     def uniform(self, count: int) -> np.ndarray:
         """count×N numbers in [0, 1), for far less time than it takes to make one generator."""
         return uniform_table(self.seeds, 4, count)  # draws 0 to 3 chose the op itself
@@ -173,8 +177,7 @@ class SeededOp(PrimitiveOp):
         return self._call(steps, size)
 
     def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
-        steps = Steps(np.array([step.amount]), np.array([step.seed], np.uint64))
-        return apply_primitive(sample, self.choose(steps, sample.size), resample)
+        return apply_primitive(sample, self.choose(Steps.of(step), sample.size), resample)
 
 
 class ImageOp(Op):

@@ -50,16 +50,18 @@ def _check_stages(settings: AugmentSettings) -> None:
     staged = {category for stage in settings.stages for category in stage.categories}
     for category in sorted(staged - known):
         raise NoseError(f"augment.schedule: no op has the category {category!r}; {suggest(category, known)}")
-    usual = staged | {BASELINE, MIX, TRANSFORM}
     for op in never_drawn(settings):
         raise NoseError(
             f"op {op.name!r} would never be drawn: no stage names its category {op.category!r}; "
-            f"add that to a stage, or {suggest(op.category, usual)}"
+            f"add that to a stage, or {suggest(op.category, _usual_categories(settings))}"
         )
 
 
 def never_drawn(settings: AugmentSettings) -> list[Op]:
     """The extra ops with a category of their own that no stage names."""
-    usual = {BASELINE, MIX, TRANSFORM}.union(*(stage.categories for stage in settings.stages))
     extra = [find_op(name) for name in settings.extra_ops if name not in settings.exclude_ops]
-    return [op for op in extra if op.category not in usual]
+    return [op for op in extra if op.category not in _usual_categories(settings)]
+
+
+def _usual_categories(settings: AugmentSettings) -> set[str]:
+    return {BASELINE, MIX, TRANSFORM}.union(*(stage.categories for stage in settings.stages))

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..mixing import Mix
 from ..sample import Size
-from . import kernels
+from . import floats, kernels
 from .instructions import Program
 
 _PIXELS_IN_A_SHARE = 1 << 15  # any less would not repay handing it to another thread
@@ -40,7 +40,7 @@ def normalise(
     images, own, box = np.ascontiguousarray(images), np.arange(len(images)), np.array(mix.box)
 
     def work(rows: slice) -> None:
-        kernels.normalise(images, own[rows], partners[rows], colours, box, float(mix.opacity), inputs[rows])
+        floats.normalise(images, own[rows], partners[rows], colours, box, float(mix.opacity), inputs[rows])
 
     _share_out(work, len(images), images.shape[2] * images.shape[3] // 2, threads)
     return inputs

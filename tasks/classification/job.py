@@ -46,8 +46,6 @@ class ClassJob(Job):
         return self.train.classes[self.train.labels[index]]
 
     def keep_on(self, device: torch.device) -> bool:
-        if device.type != "cpu":  # where a batch costs little more than the wait for its results
-            self.test_batch_size *= 8
         return self.feed.keep_on(device)
 
     def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
@@ -55,10 +53,8 @@ class ClassJob(Job):
 
     def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
         """Only now do the images become floats, which are four times as much to carry."""
-        images, mix = (
-            self.feed.finish(batch, order, augment),
-            augment.draw_mix(order.samples, epoch=order.epoch, step=order.step),
-        )
+        images = self.feed.finish(batch, order, augment)
+        mix = augment.draw_mix(order.samples, epoch=order.epoch, step=order.step)
         targets = augment.network_input.targets(batch["labels"], len(images), images.device)
         inputs, targets = augment.network_input.finish(images, targets, mix)
         return {"inputs": inputs.contiguous(memory_format=torch.channels_last), "targets": targets}

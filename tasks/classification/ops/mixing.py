@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import Field
 
 from nose_core.compiled import compiled
-from nose_core.draws import uniform_table
 from nose_core.menu import Menu
 from nose_core.mixing import Mix
 from nose_core.op import Step, Steps
@@ -57,7 +56,7 @@ def cutmix(step: Step, size: Size, options: MixOptions) -> Mix:
 
 def _draws(step: Step, options: MixOptions) -> tuple[float, float, float]:
     """The partner's share, and a point. Beta(1, 1) is uniform, which saves making a generator."""
-    share, x, y = uniform_table(np.array([step.seed], np.uint64), 4, 3)[:, 0].tolist()
+    share, x, y = Steps.of(step).uniform(3)[:, 0].tolist()
     return share if options.alpha == 1 else step.rng().beta(options.alpha, options.alpha), x, y
 
 
