@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from .compose import StageTransform
     from .network_input import NetworkInput
 
+_EPOCHS_IF_UNKNOWN = 30  # for `auto`: a middling run, whose stages are never far from the best
+
 
 class Augment:
     """Staged augmentation. It holds no changing state, so every copy in every worker agrees.
@@ -71,11 +73,19 @@ class Augment:
         self.epochs, self.steps, self.steps_per_epoch, self.rank = epochs, steps, steps_per_epoch, rank
         self._decks: dict[Stage, Deck] = {}
 
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        epochs: float | None = self.epochs
+        if self.steps is not None:
+            epochs = self.steps / self.steps_per_epoch if self.steps_per_epoch else _EPOCHS_IF_UNKNOWN
+        return self.recipe.augment.stages(epochs)
+
     @cached_property
     def timeline(self) -> Timeline:
         """Laid out on first use, since a `Loader` may yet supply the steps in an epoch."""
-        stages = self.recipe.augment.stages
-        return Timeline(stages, epochs=self.epochs, steps=self.steps, steps_per_epoch=self.steps_per_epoch)
+        return Timeline(
+            self.stages, epochs=self.epochs, steps=self.steps, steps_per_epoch=self.steps_per_epoch
+        )
 
     @cached_property
     def network_input(self) -> "NetworkInput":
@@ -185,7 +195,7 @@ class Augment:
         return (step if self.epochs is None else epoch) or 0
 
     def __repr__(self) -> str:
-        stages = ", then ".join(map(str, self.recipe.augment.stages))
+        stages = ", then ".join(map(str, self.stages))
         return f"<Augment of {len(self.ops)} ops, seed {self.seed}: {stages}>"
 
 

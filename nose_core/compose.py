@@ -18,7 +18,7 @@ class StageTransform:
     """Takes a PIL image, an array or a tensor, and returns the same kind, neither mixed nor normalised."""
 
     def __init__(self, augment: "Augment", name: str, baseline: bool) -> None:
-        stages = {stage.name: stage for stage in augment.recipe.augment.stages}
+        stages = {stage.name: stage for stage in augment.stages}
         if name not in stages:
             raise unknown("stage", str(name), stages)
         categories = tuple(each for each in stages[name].categories if baseline or each != BASELINE)

@@ -20,7 +20,7 @@ class Deck:
     """All that one stage can draw, laid out so that a whole batch draws at once."""
 
     def __init__(self, stage: Stage, ops: Sequence[Op]) -> None:
-        active = [op.without(stage.exclude_ops) for op in ops if stage.draws(op.name, op.category)]
+        active = [own for op in ops if (own := op.in_stage(stage))]
         self.stage, self.mixers = stage, [op for op in active if isinstance(op, MixOp)]
         active = [op for op in active if not isinstance(op, MixOp)]
         baseline = [op for op in active if op.category == BASELINE]
@@ -40,7 +40,7 @@ class Deck:
         self._odds = columns[3]
 
         steps = [
-            Step(op, level / (LEVELS - 1), sign, seed=0)
+            Step(op, level / (LEVELS - 1) * (1 if op.category == BASELINE else stage.magnitude), sign, seed=0)
             for op in (*baseline, *pool)
             for level in range(LEVELS)
             for sign in (-1, 1)

@@ -14,7 +14,7 @@ from .errors import NoseError, explain, unknown
 from .mixing import Mix
 from .primitives import Matrix, PointMap, Primitive, Resample, Warp
 from .sample import Sample, Size, describe, is_rgb
-from .schedule import BASELINE, TRANSFORM
+from .schedule import BASELINE, TRANSFORM, Stage
 from .settings import Settings
 from .single import apply_primitive
 
@@ -87,6 +87,7 @@ class Op(ABC):
     choices: tuple[str, ...] = ()  # of a batch op, which is given the one drawn in place of each seed
     image_size: Size | None = None  # of a batch op that takes no other
     probe: Callable[[], np.ndarray] | None = None  # for the contract, if it edits only some subjects
+    stand_in: Callable[..., Any] | None = None  # the function that does its job in a stage that excludes it
 
     form: ClassVar[str]
 
@@ -100,6 +101,13 @@ class Op(ABC):
     @property
     def file(self) -> str | None:
         return getattr(getattr(self.function, "__code__", None), "co_filename", None)
+
+    def in_stage(self, stage: Stage) -> "Op | None":
+        if stage.draws(self.name, self.category):
+            return self.without(stage.exclude_ops)
+        if self.stand_in and self.category in stage.categories:
+            return replace(self, name=self.stand_in.__name__, function=self.stand_in)
+        return None
 
     def without(self, names: tuple[str, ...]) -> "Op":
         """An op that is made of others, and so has the option `exclude_ops`, must not use these."""

@@ -42,12 +42,12 @@ def _configured(op: Op, settings: AugmentSettings) -> Op:
 
 def _check_stages(settings: AugmentSettings) -> None:
     """A misspelt name would quietly switch ops off, or leave them on."""
-    for stage in settings.stages:
+    for stage in settings.stages():
         for name in stage.exclude_ops:
             find_op(name)
     known = {op.category for op in all_ops().values()}
     known.update(*(stage.categories for stages in settings.named_schedules().values() for stage in stages))
-    staged = {category for stage in settings.stages for category in stage.categories}
+    staged = {category for stage in settings.stages() for category in stage.categories}
     for category in sorted(staged - known):
         raise NoseError(f"augment.schedule: no op has the category {category!r}; {suggest(category, known)}")
     for op in never_drawn(settings):
@@ -64,4 +64,4 @@ def never_drawn(settings: AugmentSettings) -> list[Op]:
 
 
 def _usual_categories(settings: AugmentSettings) -> set[str]:
-    return {BASELINE, MIX, TRANSFORM}.union(*(stage.categories for stage in settings.stages))
+    return {BASELINE, MIX, TRANSFORM}.union(*(stage.categories for stage in settings.stages()))

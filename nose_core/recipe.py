@@ -1,5 +1,6 @@
 """Recipes: every setting of a run, read from TOML and validated."""
 
+import math
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ from pydantic import Field, TypeAdapter, field_validator, model_validator
 from .errors import NoseError, suggest, unknown
 from .primitives import Resample
 from .schedule import BASELINE, Stage
-from .settings import Colour, HeightWidth, Settings
+from .settings import AUTO, Colour, HeightWidth, Settings
 from .task import Task, find_task, installed_tasks
 
 MAX_RECIPE_BYTES = 1 << 20
@@ -26,7 +27,7 @@ _STAGES: TypeAdapter[tuple[Stage, ...]] = TypeAdapter(Annotated[tuple[Stage, ...
 
 
 class AugmentSettings(Settings):
-    schedule: tuple[Stage, ...] | str = "nose"
+    schedule: tuple[Stage, ...] | str = AUTO
     ops: tuple[str, ...] = PAPER_OPS
     extra_ops: tuple[str, ...] = ()
     exclude_ops: tuple[str, ...] = ()
@@ -36,12 +37,19 @@ class AugmentSettings(Settings):
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
         return {"baseline": (Stage(name="base", categories=(BASELINE,)),)}
 
+    def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
+        """What suits a run of this length. A task that has measured no better gives the paper's."""
+        named = self.named_schedules()
+        return named.get("nose", named["baseline"])
+
+    def stages(self, epochs: float | None = None) -> tuple[Stage, ...]:
+        """Without `epochs`, those of a run as long as any."""
+        if self.schedule == AUTO:
+            return self.auto_schedule(epochs or math.inf)
+        return self.named_schedules()[self.schedule] if isinstance(self.schedule, str) else self.schedule
+
     def left_out(self) -> tuple[str, ...]:
         return self.exclude_ops
-
-    @property
-    def stages(self) -> tuple[Stage, ...]:
-        return self.named_schedules()[self.schedule] if isinstance(self.schedule, str) else self.schedule
 
     @field_validator("schedule", mode="before")
     @classmethod
@@ -51,8 +59,9 @@ class AugmentSettings(Settings):
 
     @model_validator(mode="after")
     def _know_the_name(self) -> Self:
-        if isinstance(self.schedule, str) and self.schedule not in self.named_schedules():
-            raise unknown("schedule", self.schedule, self.named_schedules())
+        names = [AUTO, *self.named_schedules()]
+        if isinstance(self.schedule, str) and self.schedule not in names:
+            raise unknown("schedule", self.schedule, names)
         return self
 
 
@@ -105,6 +114,10 @@ class Recipe(Settings):
     model: ModelSettings
     train: TrainSettings = TrainSettings()
     augment: AugmentSettings
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return self.augment.stages(self.train.epochs)
 
     def changed(self, overrides: Mapping[str, Any]) -> Self:
         """`overrides` has dotted keys, and its None values change nothing."""

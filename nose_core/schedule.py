@@ -28,6 +28,7 @@ class Stage(Settings):
     categories: tuple[str, ...]
     ops_per_image: int = Field(default=2, ge=0, le=16)
     probability: float = Field(default=1, ge=0, le=1)  # that each drawn op is applied
+    magnitude: float = Field(default=1, gt=0, le=1)  # the highest of the drawn ops' levels
     mix_probability: float = Field(default=2 / 3, ge=0, le=1)  # that a batch is mixed, given the category mix
     policy: Policy = "random"  # or a published one, which then chooses the pool's ops and magnitudes
     exclude_ops: tuple[str, ...] = ()
@@ -36,9 +37,18 @@ class Stage(Settings):
         return category in self.categories and op not in self.exclude_ops
 
     def __str__(self) -> str:
-        policy = "" if self.policy == "random" else f", by the policy {self.policy}"
-        without = f", without {' or '.join(self.exclude_ops)}" if self.exclude_ops else ""
-        return f"{self.name} ({' + '.join(self.categories) or 'no ops'}{policy}{without})"
+        """Its categories, and whichever settings are not the usual ones."""
+        words = {
+            "policy": f"by the policy {self.policy}",
+            "ops_per_image": f"{self.ops_per_image} op{'s' * (self.ops_per_image != 1)} an image",
+            "probability": f"at odds of {self.probability:.2g}",
+            "magnitude": f"magnitudes up to {self.magnitude:.2g}",
+            "mix_probability": f"mixing {self.mix_probability:.0%} of batches",
+            "exclude_ops": f"without {' or '.join(self.exclude_ops)}",
+        }
+        unusual = self.model_dump(exclude_defaults=True)
+        parts = [" + ".join(self.categories) or "no ops", *(words[key] for key in words if key in unusual)]
+        return f"{self.name} ({', '.join(parts)})"
 
 
 def stage_lengths(stages: Sequence[Stage], total: int) -> list[int]:

@@ -11,6 +11,7 @@ from ..task import find_task
 from .options import (
     AddOps,
     Data,
+    Epochs,
     Flip,
     ImageSize,
     Plugins,
@@ -30,6 +31,7 @@ def preview(
     op: Annotated[str | None, Option(metavar="NAME", help="Show this one op at rising magnitudes.")] = None,
     recipe_name: RecipeName = None,
     schedule: Schedule = None,
+    epochs: Epochs = None,
     image_size: ImageSize = None,
     flip: Flip = None,
     upright: Upright = None,
@@ -53,6 +55,7 @@ def preview(
     task = find_task(task_name)
     overrides = {
         "seed": seed,
+        "train.epochs": epochs,
         "augment.schedule": schedule,
         "augment.size": image_size,
         "augment.flip": flip,
@@ -63,7 +66,7 @@ def preview(
     shown = op and find_op(op)
     job = task.open(recipe, data, [])
     say(job.description)
-    augment = Augment(job.recipe, epochs=max(job.recipe.train.epochs, len(recipe.augment.stages)))
+    augment = Augment(job.recipe, steps_per_epoch=job.train_size)
     shown = next((own for own in augment.ops if own.name == op), shown)  # with the recipe's options
     picture = op_sheet(job, augment, shown) if shown else stage_sheet(job, augment)
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -73,7 +73,7 @@ def compare(
     recipe = load_recipe(recipe_name or task.default_recipe(data is not None), overrides, task)
     schedules = {name: recipe.augment.schedule if name == "recipe" else name for name in names}
     # The job is opened with the stages of them all, so that it checks whatever any of them will use.
-    each = [recipe.changed({"augment.schedule": schedule}).augment.stages for schedule in schedules.values()]
+    each = [recipe.changed({"augment.schedule": schedule}).stages for schedule in schedules.values()]
     recipe = with_ops(recipe.changed({"augment.schedule": sum(each, ())}), [*plugin_ops, *(add_ops or [])])
 
     from ..comparing.comparison import Comparison

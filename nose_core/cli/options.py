@@ -30,7 +30,7 @@ RecipeName = Annotated[
     str | None, Option("--recipe", metavar="NAME|FILE.toml", help="The settings; `nose recipes` lists ours.")
 ]
 Schedule = Annotated[
-    str | None, Option("--augment", metavar="NAME", help="The schedule, such as nose or baseline.")
+    str | None, Option("--augment", metavar="NAME", help="The schedule, such as auto, nose or baseline.")
 ]
 ImageSize = Annotated[int | None, Option(metavar="N", help="The side of a training image, in pixels.")]
 Flip = Annotated[

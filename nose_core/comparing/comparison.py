@@ -56,9 +56,7 @@ class Comparison:
             "schedules": figures_of(summaries),
         }
         histories = {name: [run.folder.history() for run in runs] for name, runs in self.runs.items()}
-        stages = {
-            name: ", then ".join(map(str, runs[0].recipe.augment.stages)) for name, runs in self.runs.items()
-        }
+        stages = {name: ", then ".join(map(str, runs[0].recipe.stages)) for name, runs in self.runs.items()}
         write_atomically(self.report_file, render_comparison(figures, histories, stages))
         write_atomically(self.figures_file, json.dumps(figures, indent=2) + "\n")
         return figures

@@ -37,7 +37,7 @@ class Run:
     @property
     def recipe(self) -> Recipe:
         """With stages in place of their name, so that a resumed run never depends on what the name means."""
-        return self.job.recipe.changed({"augment.schedule": self.job.recipe.augment.stages})
+        return self.job.recipe.changed({"augment.schedule": self.job.recipe.stages})
 
     def manifest(self, world: World) -> Manifest:
         return Manifest(
@@ -102,7 +102,7 @@ def _announce(trainer: Trainer) -> None:
         f"Model: {trainer.recipe.model.name}, {_parameters(trainer):,} parameters, on {where} in {precision}."
     )
     say(f"Stages: {trainer.augment.timeline}.")
-    stages = [stage for stage in trainer.recipe.augment.stages if stage.policy == "random"]
+    stages = [stage for stage in trainer.recipe.stages if stage.policy == "random"]
     staged = {BASELINE, *(category for stage in stages for category in stage.categories)}
     for op in trainer.augment.ops:
         if op.name in trainer.recipe.augment.extra_ops and op.category not in staged:

@@ -8,7 +8,7 @@ from nose_core.recipe import PAPER_OPS, LabelledAugmentSettings, ModelSettings, 
 from nose_core.schedule import Stage
 from nose_core.settings import AUTO, Settings
 
-from .schedules import named_schedules
+from .schedules import PAPER_EPOCHS, named_schedules, short_schedule
 
 SMALL = 64  # images up to this side are treated as CIFAR is, and larger ones as photographs
 PublicSet = Literal["cifar10", "reduced-cifar10", "cifar100", "svhn", "imagenet"]
@@ -24,6 +24,9 @@ class ClassAugment(LabelledAugmentSettings):
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
         searched_on = self.autoaugment or ("imagenet" if max(self.size or [0]) > SMALL else "cifar10")
         return named_schedules(self.shares, self.cutout, searched_on)
+
+    def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
+        return short_schedule(epochs) if epochs < PAPER_EPOCHS else self.named_schedules()["nose"]
 
 
 class ClassModel(ModelSettings):

@@ -1,4 +1,4 @@
-"""What `--augment` can name: the paper's schedule, its rivals and its ablations."""
+"""What `--augment` can name: `auto`, the paper's schedule, its rivals and its ablations."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,41 @@ from typing import Any
 from nose_core.schedule import BASELINE, MIX, TRANSFORM, Stage
 
 _AUGMIX_RATE = round(1 - (15 / 16) ** 2, 3)  # as in the first stage, where it is one of 16 ops in two draws
+PAPER_EPOCHS = 200  # its shortest run
+
+
+def short_schedule(epochs: float) -> tuple[Stage, ...]:
+    """`auto`, below the paper's budgets: the fewer times an image is seen, the less it is changed."""
+    ops, uncropped = (BASELINE, TRANSFORM), ("crop", "mean_cutout")
+    if epochs < 20:
+        first = Stage(
+            name="light",
+            share=70,
+            categories=ops,
+            ops_per_image=1,
+            probability=0.5,
+            magnitude=0.3,
+            exclude_ops=uncropped,
+        )
+    elif epochs < 80:
+        first = Stage(
+            name="moderate",
+            share=70,
+            categories=ops,
+            ops_per_image=1,
+            magnitude=0.5,
+            exclude_ops=("mean_cutout",),
+        )
+    else:
+        first = Stage(
+            name="strong",
+            share=85,
+            categories=(*ops, MIX),
+            magnitude=0.5,
+            mix_probability=1 / 3,
+            exclude_ops=("mean_cutout",),
+        )
+    return first, Stage(name="base", share=100 - first.share, categories=(BASELINE,), exclude_ops=uncropped)
 
 
 def named_schedules(shares: Sequence[float], cutout: bool, searched_on: str) -> dict[str, tuple[Stage, ...]]:

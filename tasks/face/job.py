@@ -48,7 +48,7 @@ class FaceJob(Job):
         """So that bad weights stop a run, and their terms are stated, before it starts."""
         settings = self.recipe.augment
         for op in build_pool(settings):
-            if op.category == FACE and any(stage.draws(op.name, FACE) for stage in settings.stages):
+            if op.category == FACE and any(stage.draws(op.name, FACE) for stage in self.recipe.stages):
                 apply_steps(self.sample(0), [Step(op, 1, 1, seed=0)], settings.resample)
 
     def sample(self, index: int) -> Sample:

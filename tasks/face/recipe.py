@@ -13,6 +13,7 @@ from nose_core.settings import AUTO, Colour, HeightWidth, Settings
 
 FACE = "face"  # the category of ops that edit a face itself
 SIDE = 112  # of an aligned face
+_PAPER_EPOCHS = 50
 
 
 def own_generators(options: dict[str, dict[str, Any]]) -> dict[str, Path]:
@@ -37,6 +38,20 @@ class FaceAugment(LabelledAugmentSettings):
             )
         }
 
+    def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
+        """In a run shorter than the paper's, its stages lose to flips alone."""
+        if epochs >= _PAPER_EPOCHS:
+            return self.named_schedules()["nose"]
+        light = Stage(
+            name="light",
+            share=40,
+            categories=(BASELINE, TRANSFORM),
+            ops_per_image=1,
+            probability=0.5,
+            magnitude=0.3,
+        )
+        return light, Stage(name="base", share=60, categories=(BASELINE,))
+
     @field_validator("options")
     @classmethod
     def _pin_weights(cls, options: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -49,7 +64,7 @@ class FaceAugment(LabelledAugmentSettings):
     @model_validator(mode="after")
     def _mix_no_labels(self) -> Self:
         asked = {"mixup", "cutmix"} & {*self.ops, *self.extra_ops}
-        if asked or any(MIX in stage.categories for stage in self.stages):
+        if asked or any(MIX in stage.categories for stage in self.stages()):
             raise ValueError(
                 "faces cannot be mixed: ArcFace puts its margin on one true identity, and a blend of two "
                 "people has none. Leave out mixup, cutmix and the category 'mix'"

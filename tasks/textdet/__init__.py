@@ -33,7 +33,7 @@ class TextDetection(Task):
         from .data.splits import open_splits
         from .job import TextJob
 
-        for stage in recipe.augment.stages:
+        for stage in recipe.stages:
             if "baseline" not in stage.categories:
                 raise NoseError(
                     f"stage {stage.name!r} needs the category 'baseline', which crops images to one size"

@@ -77,6 +77,49 @@ def test_the_ablations(name, stages):
     assert [(" ".join(stage.categories[1:]), end - start) for stage, start, end in spans] == stages
 
 
+@pytest.mark.parametrize(
+    ("epochs", "name", "lengths", "ops", "strongest", "mixed", "cropped"),
+    [
+        (10, "light", [7, 3], 0.5, 0.3, 0, False),
+        (20, "moderate", [14, 6], 1, 0.5, 0, True),
+        (80, "strong", [68, 12], 2, 0.5, 1 / 3, True),
+        (200, "super", [170, 20, 10], 2, 1, 2 / 3, True),
+    ],
+)
+def test_auto_is_the_default_and_grows_with_the_run(epochs, name, lengths, ops, strongest, mixed, cropped):
+    augment, samples = Augment("classification", epochs=epochs), range(1000)
+    assert (augment.stage(0).name, augment.timeline.lengths) == (name, lengths)
+    steps = [step for plan in augment.draw(samples, epoch=0) for step in plan.steps]
+    magnitudes = [step.magnitude for step in steps if step.op.category != "baseline"]
+    assert len(magnitudes) / 1000 == pytest.approx(ops, abs=0.05) and max(magnitudes) == strongest
+    assert any(step.op.name == "crop" for step in steps) == cropped
+    mixes = [augment.draw_mix([sample], epoch=0) is not None for sample in samples]
+    assert np.mean(mixes) == pytest.approx(mixed, abs=0.05)
+
+
+@pytest.mark.parametrize(("recipe", "epochs"), [("classification", 200), ("face", 50), ("textdet", 200)])
+def test_auto_is_the_papers_at_the_papers_budget(recipe, epochs):
+    assert Augment(recipe, epochs=epochs).stages == Augment(recipe, epochs=epochs, schedule="nose").stages
+
+
+@pytest.mark.parametrize("recipe", ["cifar10", "svhn", "imagenet", "casia", "mlt2017", "icdar2015"])
+def test_a_papers_recipe_keeps_its_stages_in_a_short_run(recipe):
+    assert load_recipe(recipe).augment.schedule == "nose"
+    assert Augment(recipe, epochs=10).stage(0).name == "super"
+
+
+def test_auto_counts_epochs_in_a_run_of_steps_where_it_can():
+    runs = (Augment("classification", steps=10_000, steps_per_epoch=each) for each in (1000, 10, None))
+    assert [augment.stage(step=0).name for augment in runs] == ["light", "super", "moderate"]
+
+
+def test_a_stage_without_the_crop_serves_what_testing_sees():
+    augment = Augment("classification", epochs=10, size=80, flip=False, num_classes=2)
+    photos = [noise(200, 300), noise(121, 90), noise(80, 80)]
+    torch.testing.assert_close(augment(photos, [0, 1, 0], epoch=9, step=0)[0], augment.prepare(photos))
+    assert augment(photos[0], epoch=0, index=0).image.shape == (80, 80, 3)
+
+
 def drawn(recipe, schedule, count=300, **options):
     return [plan.steps for plan in Augment(recipe, schedule=schedule, **options).draw(range(count), epoch=0)]
 

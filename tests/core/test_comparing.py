@@ -87,7 +87,7 @@ def test_ones_own_stages_and_ops_can_be_compared(data, nose, tmp_path, scratch_r
     assert nose("compare", *TRAINING, *options, "--augment", "recipe", "--augment", "baseline").code == 0
     for name, stage, ops in (("recipe", "foggy", ("fog",)), ("baseline", "base", ())):
         used = RunFolder(tmp_path / "out" / name / "seed-0").recipe().augment
-        assert ([stage.name for stage in used.stages], used.extra_ops) == ([stage], ops)
+        assert ([stage.name for stage in used.stages()], used.extra_ops) == ([stage], ops)
 
 
 def test_runs_side_by_side_stop_when_asked_and_go_on_to_the_same_weights(data, nose, tmp_path):

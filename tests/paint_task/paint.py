@@ -110,7 +110,7 @@ class Painting(Task):
 
 def painting(num_classes=12, **length):
     """The same stages for batches with labels, left unnormalised."""
-    stages, ops = load_recipe("paint").augment.stages, [f"paint_{colour}" for colour in COLOURS]
+    stages, ops = load_recipe("paint").stages, [f"paint_{colour}" for colour in COLOURS]
     return Augment(
         "classification", schedule=stages, extra_ops=ops, mean=0, std=1, num_classes=num_classes, **length
     )

@@ -50,7 +50,14 @@ class JitterOptions(Settings):
     strength: float = Field(default=0.4, gt=0, le=0.9)
 
 
-@seeded_op(category=BASELINE, options=CropOptions())
+def centre(steps: Steps, source: Size, options: CropOptions) -> Crop:
+    """Bring the image to size all the same, or the other ops would work on a whole photograph."""
+    size = Size(*reversed(options.size)) if options.size else source
+    left, top, width, height = _shifted(np.zeros((2, len(steps.seeds))), source.column(), *size, 0.0)
+    return Crop(left, top, width, height, size)
+
+
+@seeded_op(category=BASELINE, options=CropOptions(), stand_in=centre)
 def crop(steps: Steps, source: Size, options: CropOptions) -> Crop:
     """Shift a small image, as for CIFAR; zoom into a large one, as for ImageNet."""
     size = Size(*reversed(options.size)) if options.size else source
