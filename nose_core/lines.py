@@ -1,9 +1,13 @@
 """Text files that people write, line by line, with each line's place for its errors."""
 
+import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from .errors import NoseError
 from .files import File
+
+_FILLED_LINE = re.compile(r"^[^\S\n]*+\S.*", re.MULTILINE)
 
 
 class Line(NamedTuple):
@@ -20,10 +24,19 @@ class Line(NamedTuple):
         return NoseError(f"{self.place}: {cause}: {shown!r}")
 
 
-def read_lines(file: File, limit: int) -> list[Line]:
-    """The lines that are not blank. Bad bytes are replaced, as ICDAR's script does."""
+def read_text(file: File, limit: int) -> str:
+    """Bad bytes are replaced, as ICDAR's script does."""
     text = file.read(limit).decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise NoseError(f"{file}: not UTF-8 text (UTF-16, perhaps); save it as UTF-8")
-    rows = text.replace("\r", "").split("\n") if "\n" in text else text.split("\r")
-    return [Line(file, number, row) for number, row in enumerate(rows, start=1) if row.strip()]
+    return text
+
+
+def read_lines(file: File, limit: int) -> Iterator[Line]:
+    """The lines that are not blank, one at a time, so that a reader can refuse too many."""
+    text = read_text(file, limit)
+    text = text.replace("\r", "" if "\n" in text else "\n")
+    number, start = 1, 0
+    for found in _FILLED_LINE.finditer(text):
+        number, start = number + text.count("\n", start, found.start()), found.start()
+        yield Line(file, number, found[0])

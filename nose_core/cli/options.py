@@ -51,7 +51,7 @@ Upright = Annotated[
     bool | None,
     Option(
         "--upright/--stored",
-        help="Apply images' EXIF rotation, or take the stored pixels (text detection's default).",
+        help="Apply images' EXIF rotation, or take the stored pixels (the default for ICDAR's labels).",
     ),
 ]
 

@@ -12,8 +12,10 @@ from nose_core.errors import NoseError, unknown
 
 
 def icdar(
-    gt: Annotated[Path, Option(help="A folder or zip of gt_<image>.txt files.")],
-    pred: Annotated[Path | None, Option(help="A folder or zip of res_<image>.txt files.")] = None,
+    gt: Annotated[Path, Option(help="A folder or zip of gt_<image>.txt, or a PaddleOCR or COCO file.")],
+    pred: Annotated[
+        Path | None, Option(help="A folder or zip of res_<image>.txt, or a PaddleOCR or COCO file.")
+    ] = None,
     model: Annotated[
         Path | None, Option(metavar="RUN", help="A run to detect with, in place of --pred.")
     ] = None,

@@ -34,7 +34,7 @@ class TextJob(Job):
     recipe: TextRecipe
 
     def __init__(self, recipe: TextRecipe, splits: Splits) -> None:
-        self.recipe, self.splits = recipe, splits
+        self.recipe, self.splits = recipe.changed({"data.upright": splits.upright}), splits
         self.description, self.fingerprint = splits.description, splits.fingerprint
         self.train_size, self.test_size = len(splits.train), len(splits.test)
 
@@ -91,7 +91,7 @@ class TextJob(Job):
         rows = []
         for index in range(min(4, self.test_size)):
             name, image, labels = self.splits.test[index]
-            truth = Tile(Sample.of(image, labels.quads, labels.ignore), ["labelled (grey: don't-care)"])
+            truth = Tile(Sample.of(image, labels.polygons(), labels.ignore), ["labelled (grey: don't-care)"])
             rows.append((name, [truth, Tile(Sample.of(image, detector(image).quads), ["detected"])]))
         return "The first test images: their labels, and what the model detects.", sheet(rows, tile_size=590)
 

@@ -5,13 +5,16 @@ import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from nose_core.class_folders import leave_out
 from nose_core.console import printable, say, track
 from nose_core.drawing import GREEN, outline
 from nose_core.errors import NoseError, raise_problems, some_of, unknown
 from nose_core.files import File, fold, write_atomically
 from nose_core.images import encode_image, images_in, read_stored, turn_upright
 
+from .data.catalogued import ImageFinder
 from .data.scenes import Entry, read_labelled_image
+from .data.split import split_of
 from .detector import Detector
 from .icdar import Detections
 from .icdar.labels import GroundTruth
@@ -28,7 +31,7 @@ def predict(
     if out.is_dir() and any(out.iterdir()):  # old results among the new would be scored with them
         raise NoseError(f"{out} is not empty; choose another --out, or remove it")
     detector = Detector.open(run, device)
-    upright = detector.recipe.data.upright if upright is None else upright
+    upright = bool(detector.recipe.data.upright) if upright is None else upright
     (out / "pictures").mkdir(parents=True)
 
     results, turned, problems = {}, [], []
@@ -60,16 +63,30 @@ def detect_labelled(
     run: Path, images: Path, truth: GroundTruth, device: str, upright: bool | None
 ) -> list[Detections]:
     """Detections in the order of the ground truth's images, all of which must be there."""
-    files = _images_by_name([images])
-    raise_problems(
-        [f"{images} has no image for the labels of {name}" for name in truth.images if name not in files]
-    )
-    if unlabelled := [str(file) for name, file in files.items() if name not in truth.images]:
-        say(f"warning: {len(unlabelled)} image(s) have no labels, and are left out: {some_of(unlabelled)}")
+    entries, files = _with_their_images(truth, images)
+    labelled = {entry.file for entry in entries}
+    leave_out([file for file in files if file not in labelled], "without labels")
     detector = Detector.open(run, device)
-    upright = detector.recipe.data.upright if upright is None else upright
-    entries = [Entry(files[name], labels) for name, labels in truth.images.items()]
+    upright = bool(detector.recipe.data.upright) if upright is None else upright
     return [detector(read_labelled_image(entry, upright)) for entry in track(entries, "detecting")]
+
+
+def _with_their_images(truth: GroundTruth, images: Path) -> tuple[list[Entry], list[File]]:
+    """An entry for each labelled image, and all the images that are there."""
+    files, problems, entries = images_in(images), list[str](), []
+    if truth.catalogue:
+        finder, split = ImageFinder(images, files), split_of([truth.catalogue.place.stem])
+        for name, listed in truth.listed.items():
+            if file := finder.find(listed, truth.catalogue, split, problems):
+                entries.append(Entry(file, truth.images[name], listed.size))
+    else:
+        by_name = _images_by_name([images])
+        problems = [
+            f"{images} has no image for the labels of {name}" for name in truth.images if name not in by_name
+        ]
+        entries = [Entry(by_name[name], labels) for name, labels in truth.images.items() if name in by_name]
+    raise_problems(problems)
+    return entries, files
 
 
 def _images_by_name(inputs: Iterable[Path]) -> dict[str, File]:

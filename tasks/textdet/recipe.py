@@ -33,7 +33,7 @@ class TextTrain(TrainSettings):
 class DataSettings(Settings):
     longest_side: int = Field(default=1280, ge=64)  # larger images are shrunk to it, to train and to detect
     smallest_text: float = Field(default=6, ge=0)  # a box with a shorter side is not trained on
-    upright: bool = False  # coordinates refer to the picture after its EXIF rotation
+    upright: bool | None = None  # coordinates refer to the picture after its EXIF rotation
     hold_out: float = Field(default=0.1, gt=0, lt=1)  # share tested on, where there is no test split
     generated: int = Field(default=2000, ge=1)  # training scenes, where there is no data
 

@@ -12,8 +12,9 @@ from nose_core.files import File
 from nose_core.packed import PackedList
 from nose_core.recipe import load_recipe
 from nose_tasks.textdet.data.generated import GeneratedScenes
-from nose_tasks.textdet.data.layout import Split, pair_up
+from nose_tasks.textdet.data.pairing import pair_up
 from nose_tasks.textdet.data.scenes import Entry
+from nose_tasks.textdet.data.split import Split
 from nose_tasks.textdet.data.splits import open_splits
 from nose_tasks.textdet.east.rbox import fit_rectangles
 from nose_tasks.textdet.icdar import Labels

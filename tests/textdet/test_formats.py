@@ -54,7 +54,7 @@ def test_labels_as_people_save_them(text, name, tmp_path):
         (f"{CORNERS},5,6,7,8,curved", ", line 1: .*more than four points"),
         ('30 2 1 14 "a"', ", line 1: two corners"),
         (CLEAN.encode("utf-16"), ": not UTF-8"),
-        (CLEAN * 10_001, ": 20,002 boxes is over the limit"),
+        (CLEAN * 10_001, ": over the limit of 20,000 boxes"),
         (" " * (17 << 20), ": .* over the limit of 16 MiB"),
         ("1" * 1_000_000 + "x", ", line 1: expected"),
         (" " * 1_000_000 + "x", ", line 1: expected"),

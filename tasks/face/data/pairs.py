@@ -5,6 +5,7 @@ import math
 import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -21,7 +22,7 @@ from nose_core.pickles import load_plain_pickle
 from ..verification import FOLDS, require_scorable, squared_distances
 from .neighbours import Neighbours
 
-MAX_LIST_BYTES = 64 << 20
+MAX_LIST_BYTES, MAX_PAIRS = 64 << 20, 1_000_000
 _BIN_NAMES = {"lfw": "lfw", "agedb_30": "agedb", "cfp_fp": "cfp"}
 _SAME = {"1": True, "1.0": True, "0": False, "0.0": False}
 
@@ -57,7 +58,7 @@ def open_pairs(path: Path, wanted: str | None = None) -> Pairs:
     elif fold(source.place.name) == "pair_list_f.txt":
         pairs = Pairs.of("cfp", path, _from_cfp(source))
     else:
-        lines = read_lines(source, MAX_LIST_BYTES)
+        lines = _lines(source)
         is_lfw = bool(lines) and all(map(str.isdecimal, lines[0].text.split()))
         read = _from_lfw if is_lfw else _from_list
         pairs = Pairs.of("lfw" if is_lfw else source.place.stem, source, read(lines, Neighbours(source)))
@@ -66,6 +67,13 @@ def open_pairs(path: Path, wanted: str | None = None) -> Pairs:
     ):
         say(f"warning: {source}: a fold has pairs of only one kind, which skews the figures; shuffle them")
     return pairs
+
+
+def _lines(file: File) -> list[Line]:
+    lines = list(islice(read_lines(file, MAX_LIST_BYTES), MAX_PAIRS + 1))
+    if len(lines) > MAX_PAIRS:
+        raise NoseError(f"{file}: over the limit of {MAX_PAIRS:,} lines")
+    return lines
 
 
 def _name(file: File) -> str:
@@ -151,7 +159,7 @@ def _from_cfp(frontal_list: File) -> Iterator[Pair]:
     def lines_of(name: str) -> list[Line]:
         file = files.at(name, frontal_list)
         files.finish()
-        return read_lines(file, MAX_LIST_BYTES)
+        return _lines(file)
 
     def numbered(name: str) -> dict[str, File]:
         images = {}

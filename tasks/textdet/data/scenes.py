@@ -35,6 +35,7 @@ class Scenes(Protocol):
 class Entry(NamedTuple):
     file: File
     labels: Labels
+    size: tuple[int, int] | None = None  # the width and height that it was labelled at, if that is known
 
 
 class StoredScenes:
@@ -50,8 +51,8 @@ class StoredScenes:
     def each(self, indices: Sequence[int]) -> Iterator[Scene]:
         """All the files are read first: between decodes, which flush the CPU's cache, that is slower."""
         entries = [self._entries[index] for index in indices]
-        contents = [Encoded(str(file), file.read()) for file, _ in entries]
-        for (file, labels), content in zip(entries, contents, strict=True):
+        contents = [Encoded(str(file), file.read()) for file, *_ in entries]
+        for (file, labels, _), content in zip(entries, contents, strict=True):
             yield Scene(file.place.name, read_again(content, self._upright), labels)
 
 
@@ -61,10 +62,18 @@ def read_labelled_image(entry: Entry, upright: bool) -> np.ndarray:
     turned = turn_upright(stored, orientation)
     image, other = (turned, stored) if upright else (stored, turned)
     quads, size = entry.labels.quads, Size.of(image)
-    if not _fit(quads, size) and _fit(quads, Size.of(other)):
+    fits, other_fits = (
+        each == entry.size if entry.size else _fit(quads, each) for each in (size, Size.of(other))
+    )
+    if not fits and other_fits:
         frame, fix = ("stored pixels", "--stored") if upright else ("upright picture", "--upright")
         raise NoseError(
             f"{entry.file}: has an EXIF rotation, and its labels fit only the {frame}; pass {fix}"
+        )
+    if entry.size and not np.allclose(size, entry.size, rtol=0.01, atol=1):
+        raise NoseError(
+            f"{entry.file}: is {size.width}×{size.height}, but its labels are for "
+            f"{entry.size[0]}×{entry.size[1]}; was it resized without them?"
         )
     return image
 
@@ -78,7 +87,7 @@ def check_images(entries: list[Entry], upright: bool, problems: list[str]) -> st
         except NoseError as error:
             return error
         quads = entry.labels.quads
-        content = entry.file.read() + quads.tobytes() + entry.labels.ignore.tobytes()
+        content = entry.file.read() + entry.labels.content()
         return hashlib.sha256(content).digest(), bool((quads.min(axis=1) >= size).any())
 
     digest, misfits = hashlib.sha256(), list[str]()

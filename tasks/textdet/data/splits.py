@@ -13,8 +13,10 @@ from ..icdar.boxes import Protocol
 from ..icdar.labels import parse_labels
 from ..recipe import DataSettings, TextRecipe
 from .generated import GeneratedScenes
-from .layout import Split, find_splits, pair_up
+from .layout import find_splits
+from .pairing import pair_up
 from .scenes import Entry, Scenes, StoredScenes, check_images
+from .split import Split
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Splits:
     train: Scenes
     test: Scenes
     protocol: Protocol
+    upright: bool
     description: str
     fingerprint: str
 
@@ -45,12 +48,14 @@ def open_splits(recipe: TextRecipe, data: Path | None, val: Path | None) -> Spli
             f"Generated scene text, as no --data was given: {len(train):,} images to train on, "
             f"and {len(test):,} others to test on."
         )
-        return Splits(train, test, "ic15", description, "generated")
+        return Splits(train, test, "ic15", bool(settings.upright), description, "generated")
 
     train_split, test_split = _choose(data, val)
+    # ICDAR's coordinates refer to the stored pixels, and those of other tools to the picture as shown.
+    upright = train_split.catalogued if settings.upright is None else settings.upright
     problems: list[str] = []
-    training = _check(train_split, settings, problems, for_training=True)
-    testing = _check(test_split, settings, problems, for_training=False) if test_split else training
+    training = _check(train_split, upright, problems, for_training=True)
+    testing = _check(test_split, upright, problems, for_training=False) if test_split else training
     raise_problems(problems)
 
     if test_split:
@@ -63,9 +68,10 @@ def open_splits(recipe: TextRecipe, data: Path | None, val: Path | None) -> Spli
     if all(entry.labels.ignore.all() for entry in test_entries):
         say("warning: the test images have no box to find, so their figures will be 0")
     return Splits(
-        StoredScenes(train_entries, settings.upright),
-        StoredScenes(test_entries, settings.upright),
+        StoredScenes(train_entries, upright),
+        StoredScenes(test_entries, upright),
         testing.protocol,
+        upright,
         f"{len(train_entries):,} training images from {train_split.place}; {tested}.",
         training.digest + testing.digest,
     )
@@ -104,13 +110,19 @@ def _only_test_split(val: Path) -> Split:
     return next((split for split in preferred if split.labelled), preferred[0])
 
 
-def _check(split: Split, settings: DataSettings, problems: list[str], for_training: bool) -> _Checked:
+def _check(split: Split, upright: bool, problems: list[str], for_training: bool) -> _Checked:
+    if split.catalogued:
+        problems += split.problems
+        entries = [
+            Entry(image, split.listed[image].labels(), split.listed[image].size) for image in split.images
+        ]
+        return _Checked(entries, "ic15", check_images(entries, upright, problems))
     pairs = pair_up(split, problems)
     truth = parse_labels({str(image): text for image, text in pairs.items()}, problems, for_training)
     for warning in truth.warnings:
         say(f"warning: {warning}")
     entries = [Entry(image, truth.images[str(image)]) for image in pairs]
-    return _Checked(entries, truth.protocol or "ic15", check_images(entries, settings.upright, problems))
+    return _Checked(entries, truth.protocol or "ic15", check_images(entries, upright, problems))
 
 
 def _hold_out(entries: list[Entry], share: float, place: str) -> tuple[list[Entry], list[Entry]]:
@@ -124,7 +136,7 @@ def _hold_out(entries: list[Entry], share: float, place: str) -> tuple[list[Entr
 
 def _require_words(entries: list[Entry], settings: DataSettings, place: str) -> None:
     """Without a positive the loss is tiny, and nothing is learned."""
-    for _, labels in entries:
+    for _, labels, _ in entries:
         if (fit_rectangles(labels.quads[~labels.ignore]).sizes.min(axis=1) >= settings.smallest_text).any():
             return
     boxes = sum(len(entry.labels.quads) for entry in entries)

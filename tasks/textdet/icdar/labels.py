@@ -1,17 +1,21 @@
-"""Ground-truth files of ICDAR 2013, ICDAR 2015 and MLT."""
+"""Ground-truth files of ICDAR 2013, ICDAR 2015 and MLT, and ground truth from a catalogue."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from nose_core.errors import NoseError, raise_problems, some_of, suggest
 from nose_core.files import File, list_files
 from nose_core.lines import Line
 
 from .boxes import DONT_CARE, Labels, Protocol
-from .lines import NUMBER, SEPARATOR, box_lines, files_by_image, parse_corners
+from .lines import NUMBER, SEPARATOR, box_lines, files_by_image, only_catalogue, parse_corners
+from .names import name_of
+
+if TYPE_CHECKING:
+    from .catalogues import Listed
 
 SCRIPTS = ("Arabic", "Latin", "Chinese", "Japanese", "Korean", "Bangla", "Hindi", "Symbols", "Mixed", "None")
 
@@ -30,6 +34,8 @@ class GroundTruth:
     protocol: Protocol | None  # None if there is no box to tell by
     two_corners: bool  # as in ICDAR 2013
     warnings: list[str]
+    catalogue: File | None = None
+    listed: dict[str, "Listed"] = field(default_factory=dict)  # what it says of each of the images
 
 
 class _Row(NamedTuple):
@@ -52,14 +58,39 @@ class _Row(NamedTuple):
 
 
 def read_labels(path: str | Path) -> GroundTruth:
-    """Every `gt_<image>.txt` in a folder or zip, by image name."""
-    files = files_by_image(list_files(Path(path)), "gt_")
+    """Every `gt_<image>.txt` in a folder or zip, or a PaddleOCR or COCO file's labels, by image name."""
+    everything = list_files(Path(path))
+    if catalogue := only_catalogue(Path(path), everything, "gt_"):
+        return _from_catalogue(catalogue)
+    files = files_by_image(everything, "gt_")
     if not files:
-        raise NoseError(f"{path}: holds no label files (gt_<image>.txt)")
+        raise NoseError(f"{path}: holds no label files (gt_<image>.txt, PaddleOCR's, or COCO JSON)")
     problems: list[str] = []
     truth = parse_labels(files, problems)
     raise_problems(problems)
     return truth
+
+
+def _from_catalogue(file: File) -> GroundTruth:
+    from .catalogues import read_catalogue  # and with it pydantic, which ICDAR's files can do without
+
+    problems: list[str] = []
+    images = read_catalogue(file, problems)
+    if not problems and not (images and images[0].name):
+        raise NoseError(f"{file}: lists no images")
+    # As ICDAR's files would be named and ordered, unless images in different folders share a name.
+    images.sort(key=lambda image: f"{name_of(image.name)}.txt")
+    names = [name_of(image.name) for image in images]
+    if len(set(stems := [name.rpartition("/")[2] for name in names])) == len(set(names)):
+        names = stems
+    listed: dict[str, Listed] = {}
+    for name, image in zip(names, images, strict=True):
+        if (first := listed.setdefault(name, image)) is not image:
+            problems.append(f"{image.place}: the image {name!r} is also at {first.place}; keep one")
+    raise_problems(problems)
+    return GroundTruth(
+        {name: image.labels() for name, image in listed.items()}, "ic15", False, [], file, listed
+    )
 
 
 def parse_labels(files: dict[str, File], problems: list[str], for_training: bool = False) -> GroundTruth:
@@ -120,7 +151,11 @@ def _recognise(rows: Sequence[_Row], problems: list[str]) -> Protocol | None:
     longer = [row for row in rows if _MORE_POINTS.match(row.tail or "")]
     if 2 * len(longer) > len(rows):
         problems.append(
-            str(longer[0].line.error("these polygons have more than four points; give quadrilaterals"))
+            str(
+                longer[0].line.error(
+                    "these polygons have more than four points; give those in PaddleOCR's format or COCO's"
+                )
+            )
         )
     if 2 * sum(row.script is not None for row in rows) > len(rows):
         for row in rows:

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
 
-from nose_core.errors import NoseError
+from nose_core.errors import NoseError, some_of
 from nose_core.files import File, fold
 from nose_core.lines import Line, read_lines
 
 MAX_TEXT_BYTES = 16 << 20
+MAX_CATALOGUE_BYTES = 256 << 20
+MAX_POINTS = 10_000  # in one polygon
 MAX_BOXES = 20_000  # in one image
 MAX_COORDINATE = 1e7
 
@@ -16,12 +20,13 @@ SEPARATOR = r"(?:\s*+,\s*+|\s++)"
 
 # The official script reads res_img_1.txt.bak too.
 _NAME = re.compile(r"(.*)\.txt(\..*)?", re.IGNORECASE)
+_PADDLE_LINE = re.compile(rb"\.[A-Za-z]{3,4}[ \t]++\[\s*+[{\]]")
 
 
 def box_lines(file: File) -> list[Line]:
-    lines = read_lines(file, MAX_TEXT_BYTES)
+    lines = list(islice(read_lines(file, MAX_TEXT_BYTES), MAX_BOXES + 1))
     if len(lines) > MAX_BOXES:
-        raise NoseError(f"{file}: {len(lines):,} boxes is over the limit of {MAX_BOXES:,} in one image")
+        raise NoseError(f"{file}: over the limit of {MAX_BOXES:,} boxes in one image")
     return lines
 
 
@@ -42,6 +47,30 @@ def image_key(file: File, prefix: str) -> str | None:
     """The image that a text file is about, such as img_1 for GT_img_1.txt; None for any other file."""
     found = _NAME.fullmatch(file.place.name)
     return fold(found[1]).removeprefix(prefix) if found else None
+
+
+def is_catalogue(file: File) -> bool:
+    """Whether it holds PaddleOCR's or COCO's boxes, at a glance: a damaged one must count too."""
+    suffix = file.place.suffix.lower()
+    if suffix not in (".txt", ".json"):
+        return False
+    content = file.read().replace(b"\0", b"")  # and so must one in UTF-16
+    if suffix == ".json":
+        return b'"image_id"' in content or (b'"annotations"' in content and b'"file_name"' in content)
+    return bool(_PADDLE_LINE.search(content[:4096]))
+
+
+def only_catalogue(path: Path, files: Sequence[File], prefix: str) -> File | None:
+    """The catalogue that `path` is or holds, unless it holds ICDAR's files, which come first."""
+    if files == [File(path)] and path.suffix.lower() == ".json":
+        return files[0]
+    ordinary = {file for file in files if fold(file.place.name).startswith(prefix)}
+    if any(file.place.suffix.lower() == ".txt" and not is_catalogue(file) for file in ordinary):
+        return None
+    found = list(filter(is_catalogue, files))
+    if len(found) > 1:
+        raise NoseError(f"{path}: holds {some_of([str(file) for file in found])}; name one of them")
+    return found[0] if found else None
 
 
 def files_by_image(files: Sequence[File], prefix: str) -> dict[str, File]:

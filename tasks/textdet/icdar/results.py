@@ -12,17 +12,20 @@ from nose_core.lines import Line
 
 from .boxes import Detections, Protocol
 from .labels import GroundTruth
-from .lines import NUMBER, SEPARATOR, box_lines, files_by_image, parse_corners
+from .lines import NUMBER, SEPARATOR, box_lines, files_by_image, only_catalogue, parse_corners
+from .names import PathIndex, name_of
 
 _SEPARATOR, _NUMBER = re.compile(SEPARATOR), re.compile(NUMBER)
 
 
 def read_results(path: str | Path, truth: GroundTruth) -> list[Detections]:
-    """The `res_<image>.txt` files of a folder or zip, in the order of the ground truth's images."""
+    """The `res_<image>.txt` files of a folder or zip, or a catalogue, in the order of the truth's images."""
     everything = list_files(Path(path))
+    if catalogue := only_catalogue(Path(path), everything, "res_"):
+        return _from_catalogue(catalogue, truth)
     files = files_by_image(everything, "res_")
     if not files:
-        raise NoseError(f"{path}: holds no result files (res_<image>.txt)")
+        raise NoseError(f"{path}: holds no result files (res_<image>.txt, PaddleOCR's, or COCO JSON)")
     problems = [
         f"{file}: the labels have no image {name!r}"
         for name, file in files.items()
@@ -47,6 +50,27 @@ def read_results(path: str | Path, truth: GroundTruth) -> list[Detections]:
             problems.append(str(error))
     raise_problems(problems)
     return detections
+
+
+def _from_catalogue(file: File, truth: GroundTruth) -> list[Detections]:
+    from .catalogues import Listed, read_catalogue
+
+    problems: list[str] = []
+    images, found = read_catalogue(file, problems), dict[str, Listed]()
+    by_path = PathIndex((name, name) for name in truth.images)
+    by_id = {image.id: [name] for name, image in truth.listed.items() if image.id}
+    if images and not images[0].name and not by_id:
+        raise NoseError(f"{file}: names its images only by id, so the labels must be COCO JSON too")
+    for image in images:
+        names = by_path.find(name_of(image.name)) if image.name else by_id.get(image.id or "", [])
+        if len(names) != 1:
+            problems.append(f"{image.place}: the labels have {'more than one' if names else 'no'} such image")
+        elif (first := found.setdefault(names[0], image)) is not image:
+            problems.append(f"{image.place}: the image {names[0]!r} is also at {first.place}; keep one")
+    if len({word.score is None for image in images for word in image.words}) > 1:
+        problems.append(f"{file}: give a score for every box or for none")
+    raise_problems(problems)
+    return [found[name].detections() if name in found else Detections([]) for name in truth.images]
 
 
 class _Reader:

@@ -8,7 +8,7 @@ import shapely
 
 from nose_core.errors import NoseError, unknown
 
-from .boxes import Detections, Labels, Protocol
+from .boxes import Boxes, Detections, Labels, Protocol
 
 
 def score_icdar(
@@ -47,13 +47,12 @@ class _Image:
 
     def __init__(self, labels: Labels, found: Detections, protocol: Protocol) -> None:
         self.labels = labels
-        quads = found.quads
-        self.confidences = np.zeros(len(quads)) if found.confidences is None else found.confidences
+        (truths, crossed), (boxes, more) = _polygons(labels), _polygons(found)
+        self.self_crossing = crossed + more
+        self.confidences = np.zeros(len(boxes)) if found.confidences is None else found.confidences
         if protocol == "ic15":  # MLT matches in file order, whatever the confidences
             order = np.argsort(-self.confidences, kind="stable")
-            quads, self.confidences = quads[order], self.confidences[order]
-        both, self.self_crossing = _polygons(np.concatenate([labels.quads, quads]))
-        truths, boxes = np.split(both, [len(labels.quads)])
+            boxes, self.confidences = boxes[order], self.confidences[order]
 
         pairs = shapely.STRtree(boxes).query(truths)
         pairs = pairs[:, np.lexsort(pairs[::-1])]
@@ -99,10 +98,12 @@ def _ratio(part: float, whole: float) -> float:
     return float(part / whole) if whole else 0.0
 
 
-def _polygons(quads: np.ndarray) -> tuple[np.ndarray, int]:
+def _polygons(boxes: Boxes) -> tuple[np.ndarray, int]:
     """Valid polygons, and how many quads crossed themselves and so became their convex hulls."""
+    quads, crossing = boxes.quads, 0
     polygons = shapely.polygons(quads) if len(quads) else np.zeros(0, object)
-    crossing = 0
+    for index, outline in boxes.outlines.items():  # a curved word's hull would be far larger than the word
+        polygons[index] = shapely.make_valid(shapely.polygons(outline)).buffer(0)
     for index in np.flatnonzero(~shapely.is_valid(polygons)):
         edges = shapely.linestrings(np.stack([quads[index], np.roll(quads[index], -1, axis=0)], axis=1))
         if shapely.crosses(edges[:2], edges[2:]).any():
