@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
@@ -40,9 +40,10 @@ def complain(message: str) -> None:
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     """Aligned columns on standard output."""
+    rows = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def progress_bars() -> "Progress":

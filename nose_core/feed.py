@@ -12,13 +12,14 @@ from .batch import Batch, RowError, apply_plans
 from .errors import NoseError
 from .labelled import Labelled
 from .plan import Plans
-from .task import Order
+from .sample import Sample
+from .task import Job, Order
 
 _MOST_BYTES_ON_A_DEVICE = 1 << 30
 
 
 class Feed:
-    """A job's `batch` calls `start`, and its `on_device` calls `finish`."""
+    """`start` makes a batch, perhaps in a worker, and `finish` gives its images on the device."""
 
     def __init__(self, data: Labelled) -> None:
         self.data = data
@@ -65,3 +66,22 @@ class Feed:
             return augment.network_input.stack(apply_plans(images, plans, augment.resample))
         except RowError as error:
             raise NoseError(f"{self.data.name(indices[error.row])} ({plans[error.row]}): {error}") from error
+
+
+class LabelledJob(Job):
+    """A job that trains on images with classes. Its `on_device` takes them from `feed.finish`."""
+
+    def __init__(self, train: Labelled) -> None:
+        self.train, self.train_size, self.feed = train, len(train), Feed(train)
+
+    def sample(self, index: int) -> Sample:
+        return Sample.of(self.train.image(index))
+
+    def caption(self, index: int) -> str:
+        return self.train.classes[self.train.labels[index]]
+
+    def keep_on(self, device: torch.device) -> bool:
+        return self.feed.keep_on(device)
+
+    def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
+        return self.feed.start(indices, plans, augment)

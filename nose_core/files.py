@@ -1,21 +1,25 @@
 """Files in folders and in zips, alike; and writing that a crash cannot leave half done."""
 
 import os
+import re
 import unicodedata
 import zipfile
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TypeVar
 
 from .errors import NoseError
 
 MAX_FILE_BYTES = 512 << 20
+MAX_EXPANSION, _ANY_ZIP_MAY_HOLD = 100, 64 << 20  # photographs expand by 1, and text by about 5
 _READERS, _MOST_AHEAD = 8, 64
+_DRIVE = re.compile(r"^(?:[A-Za-z]:)+")
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -31,7 +35,7 @@ class File:
     @property
     def place(self) -> Path:
         """Where it would be if the zip were a folder."""
-        return self.path / self.member.replace("\\", "/").lstrip("/") if self.member else self.path
+        return self.path.joinpath(*_parts(self.member)) if self.member else self.path
 
     def read(self, limit: int = MAX_FILE_BYTES) -> bytes:
         try:
@@ -43,7 +47,7 @@ class File:
                 return self.path.read_bytes()
             with archive.open(self.member) as stream:
                 return stream.read(size)  # a sized read, in case the zip lies about its contents
-        except (OSError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        except (OSError, RuntimeError, EOFError, UnicodeError, zipfile.BadZipFile, zlib.error) as error:
             raise NoseError(f"{self}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
     def __str__(self) -> str:
@@ -70,11 +74,20 @@ def _walk(path: Path, above: frozenset[Path]) -> Iterator[File]:
                 yield from _walk(child, above | {real})
     elif path.suffix.lower() == ".zip":
         for member in sorted(_open_zip(path).namelist()):
-            parts = PurePosixPath(member.replace("\\", "/")).parts
-            if not member.endswith("/") and not any(map(is_hidden, parts)):
+            if (
+                not member.endswith(("/", "\\"))
+                and (parts := _parts(member))
+                and not any(map(is_hidden, parts))
+            ):
                 yield File(path, member)
     else:
         yield File(path)
+
+
+def _parts(member: str) -> list[str]:
+    """With no root or drive, so that it stays below any folder. ".." counts as hidden."""
+    parts = (_DRIVE.sub("", part) for part in member.replace("\\", "/").split("/"))
+    return [part for part in parts if part not in ("", ".")]
 
 
 def _is_unpacked_zip(path: Path) -> bool:
@@ -93,9 +106,20 @@ def _open_zip(path: Path) -> zipfile.ZipFile:
 @lru_cache(maxsize=32)
 def _open_zip_once(path: Path, modified: int, process: int) -> zipfile.ZipFile:
     try:
-        return zipfile.ZipFile(path)
+        archive = zipfile.ZipFile(path)
     except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
         raise NoseError(f"{path}: not a zip file, or a damaged one") from None
+    members = archive.infolist()
+    if sum(member.file_size for member in members) > max(
+        _ANY_ZIP_MAY_HOLD, MAX_EXPANSION * path.stat().st_size
+    ):
+        raise NoseError(
+            f"{path}: expands over the limit of {MAX_EXPANSION} times; if you trust it, unpack it"
+        )
+    # zipfile puts no bound on what the other methods expand to.
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise NoseError(f"{path}: is compressed by a method other than Deflate; unpack it first")
+    return archive
 
 
 def read_ahead(read: Callable[[T], R], files: Iterable[T]) -> Iterator[R]:
@@ -110,19 +134,39 @@ def read_ahead(read: Callable[[T], R], files: Iterable[T]) -> Iterator[R]:
             yield pending.popleft().result()
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
-    """After a crash at any moment, `path` holds either all of its old content or all of the new."""
+def write_atomically(path: Path, content: bytes | str, keep_old_as: Path | None = None) -> None:
+    """After a crash at any moment, all of the new content is there, or all of the old."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as stream:
+        partial.unlink(missing_ok=True)  # in a folder from elsewhere, it could be a link to any file
+        with partial.open("xb") as stream:
             stream.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
             stream.flush()
             os.fsync(stream.fileno())
+        if keep_old_as and path.exists():
+            path.replace(keep_old_as)
         partial.replace(path)
     except OSError as error:
         raise NoseError(f"{path}: cannot be written: {error.strerror}") from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def refuse_overwriting(out: Path) -> None:
+    if out.is_file():
+        raise NoseError(f"{out} already exists; choose another --out, or remove it")
+    if out.is_dir() and any(out.iterdir()):
+        raise NoseError(f"{out} is not empty; choose another --out, or remove it")
+
+
+def refuse_overlap(trained_on: Iterable[File], tested_on: Iterable[File]) -> None:
+    if both := real_places(trained_on) & real_places(tested_on):
+        raise NoseError(f"{min(both)} would be both trained and tested on; keep the splits apart")
+
+
+def real_places(files: Iterable[File]) -> set[Path]:
+    return {file.place.resolve() for file in files}
 
 
 def fold(name: str) -> str:

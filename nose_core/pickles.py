@@ -2,22 +2,36 @@
 
 import io
 import pickle
+import pickletools
+import re
+from functools import cache
 from typing import Any
 
 import numpy as np
+
+MAX_INSTRUCTIONS, MAX_NESTING = 2_000_000, 8
+_CONTAINERS = (
+    pickletools.pytuple,
+    pickletools.pylist,
+    pickletools.pydict,
+    pickletools.pyset,
+    pickletools.pyfrozenset,
+)
 
 
 class _Dtype:
     """Stands in for a type while unpickling, so that NumPy is never handed a forged state."""
 
     def __init__(self, code: str | bytes, *flags: Any) -> None:
-        self.code, self.byte_order = as_text(code), "="
+        self.code, self.byte_order = as_text(code[:8]), "="
 
     def __setstate__(self, state: Any) -> None:
-        self.byte_order = as_text(state[1])
+        self.byte_order = as_text(state[1][:8])
 
     def read(self, content: bytes, shape: Any = (), order: Any = "C") -> np.ndarray:
-        return np.frombuffer(content, np.dtype(self.byte_order + self.code)).reshape(shape, order=order)
+        if not re.fullmatch(r"[<>=|][biuf][1248]", code := self.byte_order + self.code):
+            raise pickle.UnpicklingError(f"it holds an array of the type {code!r}, and not of numbers")
+        return np.frombuffer(content, np.dtype(code)).reshape(shape, order=order)
 
 
 class _Array:
@@ -35,21 +49,56 @@ _ALLOWED: dict[str, Any] = {
     "numpy.core.multiarray._reconstruct": _Array,
     "numpy.core.multiarray.scalar": lambda dtype, content: dtype.read(content).item(),
     "numpy.core.numeric._frombuffer": lambda content, dtype, shape, order: dtype.read(content, shape, order),
-    "_codecs.encode": lambda text, encoding: text.encode("latin1"),  # how Python 3 writes bytes for Python 2
 }
 
 
 class _Unpickler(pickle.Unpickler):
+    def __init__(self, content: bytes) -> None:
+        super().__init__(io.BytesIO(content), encoding="bytes")
+        # How Python 3 writes bytes for Python 2. Cached, or one long text could be copied again and again.
+        self.allowed = _ALLOWED | {"_codecs.encode": cache(lambda text, encoding: text.encode("latin1"))}
+
     def find_class(self, module: str, name: str) -> Any:
-        wanted = f"{module}.{name}".replace("numpy._core", "numpy.core")
-        if wanted not in _ALLOWED:
-            raise pickle.UnpicklingError(f"it asks to run {module}.{name}, which is refused")
-        return _ALLOWED[wanted]
+        wanted = f"{module[:99]}.{name[:99]}".replace("numpy._core", "numpy.core")
+        if wanted not in self.allowed:
+            raise pickle.UnpicklingError(f"it asks to run {wanted}, which is refused")
+        return self.allowed[wanted]
 
 
 def load_plain_pickle(content: bytes) -> Any:
     """Numbers, text, bytes, and containers of them, with arrays in the top two levels."""
-    return _with_arrays(_Unpickler(io.BytesIO(content), encoding="bytes").load(), levels=2)
+    _require_a_small_tree(content)
+    return _with_arrays(_Unpickler(content).load(), levels=2)
+
+
+def _require_a_small_tree(content: bytes) -> None:
+    """A few bytes can name one container many times over, or ask for any amount of memory. So the
+    instructions are first followed on a stack that holds only how deeply each value nests."""
+    stack, marks, memo = list[int](), list[int](), dict[int, int]()
+    for count, (op, argument, _) in enumerate(pickletools.genops(content)):
+        index = len(memo) if op.name == "MEMOIZE" else argument
+        if count > MAX_INSTRUCTIONS:
+            raise pickle.UnpicklingError(f"it is over the limit of {MAX_INSTRUCTIONS:,} instructions")
+        if op.name == "MARK":
+            marks.append(len(stack))
+        elif op.name.endswith(("PUT", "MEMOIZE")) and isinstance(index, int) and index <= count:
+            memo[index] = stack[-1]
+        elif op.name.endswith("GET") and isinstance(index, int) and memo.get(index) == 0:
+            stack.append(0)
+        elif op.name.endswith(("PUT", "GET", "DUP", "POP")):
+            raise pickle.UnpicklingError("it uses a value twice or not at all, as no data set does")
+        else:
+            before, mark = op.stack_before, pickletools.markobject
+            start = marks.pop() - before.index(mark) if mark in before else len(stack) - len(before)
+            taken, stack[start:] = stack[start:], []
+            for kind in op.stack_after:
+                if kind not in _CONTAINERS:
+                    stack.append(0 if op.name != "BUILD" else taken[0])
+                    continue
+                grown = before[:1] == [kind]  # as a list is by appending
+                stack.append(max([1, *taken[:grown], *(depth + 1 for depth in taken[grown:])]))
+                if stack[-1] > MAX_NESTING:
+                    raise pickle.UnpicklingError(f"it nests over the limit of {MAX_NESTING} levels")
 
 
 def as_text(value: str | bytes) -> str:

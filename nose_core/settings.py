@@ -1,7 +1,7 @@
 """The base of every table in a recipe, and validation that says how to fix what it refuses."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -21,9 +21,12 @@ class Settings(BaseModel):
     def _read_keys(cls, table: Any) -> Any:
         if not isinstance(table, Mapping):
             return table
-        for key in table:
+        for key, value in table.items():
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key {key!r}; {suggest(str(key), cls.model_fields)}")
+            kind = cls.model_fields[key].annotation
+            if isinstance(value, bool) and bool not in (kind, *get_args(kind)):  # which would pass for 0 or 1
+                raise ValueError(f"{key} cannot be {str(value).lower()}")
         return {
             key: value
             for key, value in table.items()

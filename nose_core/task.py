@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cache
@@ -39,9 +40,11 @@ class Task(ABC):
 
         return Recipe
 
-    @abstractmethod
     def recipes(self) -> list[Path]:
-        """TOML files whose first line is a comment that says what each is for."""
+        """TOML files whose first line is a comment that says what each is for. By default, those in the
+        folder `recipes` beside the task's own file."""
+        folder = Path(sys.modules[type(self).__module__].__file__ or "").with_name("recipes")
+        return sorted(folder.glob("*.toml"), key=lambda path: path.stem)
 
     @abstractmethod
     def default_recipe(self, has_data: bool) -> str: ...

@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,34 @@ def test_nothing_imports_a_task_by_name(folder):
     packages = imported_packages(ROOT / folder)
     assert "numpy" in packages
     assert not packages & {"tasks", "nose_tasks"}
+
+
+def test_no_task_reaches_into_another():
+    for file in (ROOT / "tasks").glob("*/**/*.py"):
+        depth = len(file.relative_to(ROOT / "tasks").parts) - 1
+        levels = [
+            node.level for node in ast.walk(ast.parse(file.read_bytes())) if isinstance(node, ast.ImportFrom)
+        ]
+        assert max(levels, default=0) <= depth, file
+
+
+@pytest.mark.parametrize("task", ["classification", "face", "textdet"])
+def test_the_tasks_have_one_shape(task):
+    parts = {path.stem for path in (ROOT / "tasks" / task).iterdir()}
+    assert parts >= {"__init__", "recipe", "recipes", "data", "ops", "job", "predict"}
+
+
+def test_a_wheel_would_hold_every_file():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    packed = set()
+    for package in settings["packages"]:
+        top, *inner = package.split(".")
+        patterns = ["*.py", *settings["package-data"]["*"], *settings["package-data"].get(package, [])]
+        packed.update(*map(ROOT.joinpath(settings["package-dir"][top], *inner).glob, patterns))
+    everything = {
+        file for folder in settings["package-dir"].values() for file in (ROOT / folder).rglob("*.*")
+    }
+    assert packed == {file for file in everything if "__pycache__" not in file.parts and file.name[0] != "."}
 
 
 def python(code, *arguments):

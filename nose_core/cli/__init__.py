@@ -1,5 +1,6 @@
 """The `nose` command. Each command imports what it needs when it runs, so that the rest start quickly."""
 
+import io
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -49,6 +50,8 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a recipe sent to a file must be UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
         build_app()(arguments, prog_name="nose")
     except NoseError as error:

@@ -125,13 +125,12 @@ def export(
 ) -> None:
     """Write a run's network as ONNX, checked against PyTorch."""
     from ..export import to_onnx
-    from ..files import write_atomically
+    from ..files import refuse_overwriting, write_atomically
     from ..training.folder import RunFolder
 
     if out.suffix.lower() != ".onnx":
         raise NoseError(f"--out {out}: name an .onnx file")
-    if out.exists():
-        raise NoseError(f"{out} already exists; choose another --out, or remove it")
+    refuse_overwriting(out)
     content, gap = to_onnx(find_task(RunFolder(run).recipe().task).exportable(run))
     out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, content)

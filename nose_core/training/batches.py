@@ -4,6 +4,7 @@ import math
 import pickle
 import signal
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -91,6 +92,20 @@ def load_batches(
         multiprocessing_context=start_method if workers else None,
     )
     yield from loader
+
+
+@contextmanager
+def naming_dead_workers() -> Iterator[None]:
+    """PyTorch raises this from a signal handler, and so at any point of a step."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not str(error).startswith("DataLoader worker"):
+            raise
+        raise NoseError(
+            f"{str(error).split('. ')[0].strip()}. It may have run out of memory, or an op may have crashed "
+            "it. Add --resume to go on from the last checkpoint, perhaps with fewer --workers"
+        ) from None
 
 
 def _start_worker(number: int) -> None:

@@ -1,74 +1,110 @@
 """Weights and checkpoints as safetensors files, which hold numbers and text but never code."""
 
 import json
-from dataclasses import asdict, dataclass, field
+import zlib
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from pydantic import BaseModel, Field
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 from torch import Tensor, nn
 
+from ..console import say
 from ..errors import NoseError
 from ..files import write_atomically
+from .folder import RunFolder
 from .optimizer import Optimizer
 
 
-@dataclass
-class Progress:
+class Progress(BaseModel):
     """How far a run has come. No generator state is needed: every draw is a function of the step."""
 
-    threads: int  # sums round differently on another number of threads
-    step: int = 0
+    threads: int = Field(ge=1, le=4096)  # sums round differently on another number of threads
+    step: int = Field(default=0, ge=0)
     seconds: float = 0
-    loss_sums: dict[str, float] = field(default_factory=dict)  # over the current epoch
-    history: list[dict[str, Any]] = field(default_factory=list)  # a record for each finished epoch
-    metrics: dict[str, float] = field(default_factory=dict)  # of the last finished epoch
+    loss_sums: dict[str, float] = {}  # over the current epoch
+    history: list[dict[str, Any]] = []  # a record for each finished epoch
+    metrics: dict[str, Any] = {}  # of the last finished epoch
+    scaler: dict[str, Any] = {}  # the loss scale's state
 
 
 def save_weights(path: Path, model: nn.Module) -> None:
-    _write(path, model.state_dict(), {"format": "pt"})
+    write_atomically(path, save(_on_the_host(model.state_dict()), {"format": "pt"}))
 
 
 def load_weights(path: Path, model: nn.Module) -> None:
-    _fill(path, model, _read(path)[0])
+    _fill(path, model, _read(path))
 
 
-def save_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer, progress: Progress) -> None:
-    moments, scaler = optimizer.state()
-    tensors = model.state_dict(prefix="model.") | {
-        f"optimizer.{key}": value for key, value in moments.items()
-    }
-    _write(path, tensors, {"progress": json.dumps(asdict(progress)), "scaler": json.dumps(scaler)})
+def save_checkpoint(folder: RunFolder, model: nn.Module, optimizer: Optimizer, progress: Progress) -> None:
+    moments, progress.scaler = optimizer.state()
+    tensors = _on_the_host(
+        model.state_dict(prefix="model.") | {f"optimizer.{key}": value for key, value in moments.items()}
+    )
+    tensors["progress"] = torch.frombuffer(bytearray(json.dumps(dict(progress)).encode()), dtype=torch.uint8)
+    tensors["checksum"] = torch.tensor(_checksum(tensors))
+    write_atomically(folder.checkpoint_file, save(tensors), keep_old_as=folder.previous_checkpoint_file)
 
 
 def load_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer) -> Progress:
-    tensors, notes = _read(path)
-    if not {"progress", "scaler"} <= notes.keys():
-        raise NoseError(f"{path}: not a checkpoint")
+    tensors = _read_checkpoint(path)
 
     def section(prefix: str) -> dict[str, Tensor]:
         return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
 
     _fill(path, model, section("model."))
-    optimizer.restore(section("optimizer."), json.loads(notes["scaler"]))
-    return Progress(**json.loads(notes["progress"]))
+    try:
+        progress = Progress.model_validate(json.loads(tensors["progress"].numpy().tobytes()))
+        optimizer.restore(section("optimizer."), progress.scaler)
+    except (ValueError, LookupError, TypeError, RuntimeError):
+        raise NoseError(f"{path}: not a checkpoint of this run") from None
+    return progress
 
 
-def _write(path: Path, tensors: dict[str, Tensor], notes: dict[str, str]) -> None:
+def fall_back_if_damaged(folder: RunFolder) -> None:
+    """Put the checkpoint before in the place of one that is missing, or that a fault has spoilt."""
+    newest, previous = folder.checkpoint_file, folder.previous_checkpoint_file
+    if not previous.exists():
+        return
+    if newest.exists():
+        try:
+            _read_checkpoint(newest)
+            return
+        except NoseError as error:
+            _read_checkpoint(previous)
+            say(f"warning: {error}; going back to the checkpoint before it")
+    previous.replace(newest)
+
+
+def _read_checkpoint(path: Path) -> dict[str, Tensor]:
+    tensors = _read(path)
+    if tensors.pop("checksum", torch.zeros(0)).tolist() != _checksum(tensors):
+        raise NoseError(f"{path}: damaged: its checksum does not match")
+    return tensors
+
+
+def _checksum(tensors: dict[str, Tensor]) -> int:
+    """safetensors notices a file that is cut short, but not one whose end was never written."""
+    checksum = 0
+    for key in sorted(tensors):
+        checksum = zlib.crc32(tensors[key].reshape(-1).view(torch.uint8).numpy().data, checksum)
+    return checksum
+
+
+def _on_the_host(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     # Waiting for each of hundreds of small copies can take longer than a short epoch.
     copies = {key: value.to("cpu", non_blocking=value.is_cuda) for key, value in tensors.items()}
     for device in {value.device for value in tensors.values() if value.is_cuda}:
         torch.cuda.synchronize(device)
-    write_atomically(path, save({key: value.contiguous() for key, value in copies.items()}, notes))
+    return {key: value.contiguous() for key, value in copies.items()}
 
 
-def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+def _read(path: Path) -> dict[str, Tensor]:
     try:
-        with safe_open(path, "pt") as stored:
-            return {key: stored.get_tensor(key).clone() for key in stored.keys()}, stored.metadata() or {}  # noqa: SIM118
-    except SafetensorError as error:
+        return load(path.read_bytes())
+    except (SafetensorError, KeyError) as error:  # the second for a type that PyTorch lacks
         raise NoseError(f"{path}: damaged: {error}") from None
 
 

@@ -1,7 +1,9 @@
 """The run folder: what it holds, and who may write to it."""
 
 import json
+import os
 import shlex
+import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -36,6 +38,7 @@ class RunFolder:
         self.manifest_file = path / "run.json"
         self.recipe_file = path / "recipe.toml"
         self.checkpoint_file = path / "checkpoint.safetensors"
+        self.previous_checkpoint_file = path / "checkpoint-previous.safetensors"
         self.metrics_file = path / "metrics.jsonl"
         self.weights_file = path / "model.safetensors"
         self.report_file = path / "report.html"
@@ -64,7 +67,7 @@ class RunFolder:
         try:
             table = json.loads(self.manifest_file.read_bytes())
             newer = table["format_version"] > FORMAT_VERSION
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             raise NoseError(f"{self.manifest_file}: damaged") from None
         if newer:
             raise NoseError(f"{self.path} was written by a newer version of nose; upgrade to open it")
@@ -88,9 +91,8 @@ class RunFolder:
     def how_to_resume(self) -> str:
         manifest = self.manifest()
         command = ["nose", "run", "--task", manifest.recipe["task"], "--out", str(self.path), "--resume"]
-        return f"continue with `{shlex.join(command)}`" + (
-            " and the same --plugin" if manifest.plugin_ops else ""
-        )
+        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        return f"continue with `{join(command)}`" + (" and the same --plugin" if manifest.plugin_ops else "")
 
     def trained_weights(self) -> Path:
         if not self.weights_file.exists():
@@ -105,6 +107,7 @@ class RunFolder:
         ours = (
             self.recipe_file,
             self.checkpoint_file,
+            self.previous_checkpoint_file,
             self.metrics_file,
             self.weights_file,
             self.report_file,
@@ -126,7 +129,7 @@ class RunFolder:
                 self.refuse_changes(manifest)
             else:
                 self.refuse_overwriting()
-                write_atomically(self.manifest_file, manifest.model_dump_json(indent=2))
+                write_atomically(self.manifest_file, json.dumps(dict(manifest), indent=2, default=str))
             if not self.recipe_file.exists():
                 write_atomically(self.recipe_file, editable.toml())
             yield

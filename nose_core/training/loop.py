@@ -20,7 +20,7 @@ from ..errors import NoseError
 from ..files import write_atomically
 from ..recipe import Recipe
 from ..task import Job, Order
-from .batches import Batches, Epochs, load_batches
+from .batches import Batches, Epochs, load_batches, naming_dead_workers
 from .checkpoint import Progress, load_checkpoint, save_checkpoint
 from .folder import RunFolder
 from .interrupts import Interrupted, stop_requests
@@ -47,7 +47,7 @@ class Trainer:
         self.model = job.build_model(fresh=not folder.checkpoint_file.exists())
         self.model.to(world.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimizer = Optimizer(self.model, recipe.train, world.device)
-        self.progress = Progress(torch.get_num_threads())
+        self.progress = Progress(threads=torch.get_num_threads())
         self._bars = progress_bars()
 
     def fit(self, workers: int, checkpoint_every: float) -> None:
@@ -62,7 +62,7 @@ class Trainer:
         batches = load_batches(
             Batches(self.job, self.augment), ahead, workers, pin=world.device.type == "cuda"
         )
-        with self._bars as bars, stop_requests() as stop, closing(batches):
+        with self._bars as bars, stop_requests() as stop, closing(batches), naming_dead_workers():
             whole_run = bars.add_task("run", total=self.epochs.steps, completed=progress.step)
             for epoch in range(len(progress.history), self.epochs.count):
                 steps = range(progress.step - epoch * self.epochs.steps_each, self.epochs.steps_each)
@@ -172,7 +172,10 @@ class Trainer:
         self._require_finite("a weight", torch.stack(sums).tolist())
         self._elapsed()
         if self.world.is_first:
-            save_checkpoint(self.folder.checkpoint_file, self.model, self.optimizer, self.progress)
+            try:
+                save_checkpoint(self.folder, self.model, self.optimizer, self.progress)
+            except NoseError as error:
+                raise NoseError(f"{error}. Once that is mended, {self.folder.how_to_resume()}") from None
         self._saved_at = time.monotonic()
 
     def _write_metrics(self) -> None:

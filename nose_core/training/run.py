@@ -17,7 +17,7 @@ from ..recipe import Recipe
 from ..report import render_report
 from ..schedule import BASELINE
 from ..task import Job
-from .checkpoint import save_weights
+from .checkpoint import fall_back_if_damaged, save_weights
 from .folder import FORMAT_VERSION, Manifest, RunFolder
 from .interrupts import Interrupted
 from .loop import Trainer
@@ -57,6 +57,7 @@ class Run:
             with world.failing_together():
                 if world.is_first:
                     held.enter_context(folder.claim(self.manifest(world), self.job.recipe, resume))
+                    fall_back_if_damaged(folder)
             if world.any(folder.finished):
                 say(f"{folder.path} has already finished; its figures are in {folder.summary_file}.")
                 return
@@ -131,5 +132,6 @@ def _write_results(trainer: Trainer) -> None:
     report = render_report(summary, progress.history, recipe, trainer.job, trainer.augment, picture)
     write_atomically(folder.report_file, report)
     write_atomically(folder.summary_file, json.dumps(summary, indent=2) + "\n")
+    folder.previous_checkpoint_file.unlink(missing_ok=True)
     figures = ", ".join(f"{name} {value:.4f}" for name, value in progress.metrics.items())
     say(f"Finished: {figures}. Open {folder.report_file} for the report.")

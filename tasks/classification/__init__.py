@@ -20,9 +20,6 @@ class Classification(Task):
 
         return ClassRecipe
 
-    def recipes(self) -> list[Path]:
-        return sorted(Path(__file__).with_name("recipes").glob("*.toml"), key=lambda path: path.stem)
-
     def default_recipe(self, has_data: bool) -> str:
         return "classification" if has_data else "classification-demo"
 

@@ -13,15 +13,13 @@ from nose_core.errors import NoseError
 from nose_core.export import Exportable
 from nose_core.inputs import Images, is_one_image
 from nose_core.network_input import NetworkInput
-from nose_core.training.checkpoint import load_weights
-from nose_core.training.folder import RunFolder
-from nose_core.training.world import pick_device
+from nose_core.trained import open_trained
 
 from .models import build_model
 from .recipe import ClassRecipe
 
 
-def network_for(recipe: ClassRecipe, pretrained: bool | None) -> nn.Module:
+def network_for(recipe: ClassRecipe, pretrained: bool | None = False) -> nn.Module:
     assert recipe.data.classes and recipe.augment.size, "the recipe has been suited to the data"
     return build_model(recipe.model.name, len(recipe.data.classes), recipe.augment.size, pretrained)
 
@@ -36,13 +34,7 @@ class Classifier(nn.Module):
     @classmethod
     def open(cls, run: str | Path, device: str = "auto") -> Self:
         """The classifier that a finished run trained."""
-        folder = RunFolder(Path(run))
-        recipe = folder.recipe()
-        if not isinstance(recipe, ClassRecipe):
-            raise NoseError(f"{run} is a {recipe.task} run, not a classifier")
-        network = network_for(recipe, pretrained=False)
-        load_weights(folder.trained_weights(), network)
-        network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network, recipe = open_trained(run, device, ClassRecipe, network_for, "a classifier")
         return cls(network, recipe).eval()
 
     def forward(self, images: Tensor) -> Tensor:

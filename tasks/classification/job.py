@@ -9,10 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nose_core import Augment, Sample
-from nose_core.feed import Feed
-from nose_core.plan import Plans
-from nose_core.task import Job, Order
+from nose_core import Augment
+from nose_core.feed import LabelledJob
+from nose_core.task import Order
 
 from .classifier import Classifier, network_for
 from .confusion import draw_confusion
@@ -27,29 +26,17 @@ class _Tested(NamedTuple):
     rank: int  # of the true class, from 0
 
 
-class ClassJob(Job):
+class ClassJob(LabelledJob):
     recipe: ClassRecipe
 
     def __init__(self, recipe: ClassRecipe, splits: Splits) -> None:
-        self.recipe, self.train, self.held = recipe, splits.train, splits.test
-        self.feed = Feed(splits.train)
+        super().__init__(splits.train)
+        self.recipe, self.held = recipe, splits.test
         self.description, self.fingerprint = splits.description, splits.train.digest + splits.test.digest
-        self.train_size, self.test_size = len(splits.train), len(splits.test)
+        self.test_size = len(splits.test)
         self.test_batch_size = int(
             np.clip(_PIXELS_IN_A_TEST_BATCH // np.prod(recipe.augment.size or 1), 1, 128)
         )
-
-    def sample(self, index: int) -> Sample:
-        return Sample.of(self.train.image(index))
-
-    def caption(self, index: int) -> str:
-        return self.train.classes[self.train.labels[index]]
-
-    def keep_on(self, device: torch.device) -> bool:
-        return self.feed.keep_on(device)
-
-    def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
-        return self.feed.start(indices, plans, augment)
 
     def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
         """Only now do the images become floats, which are four times as much to carry."""

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nose_core.console import print_table, say, track
+from nose_core.console import print_table, say
 from nose_core.errors import NoseError, raise_problems
-from nose_core.files import write_atomically
-from nose_core.images import images_in, read_image
+from nose_core.files import File, refuse_overwriting, write_atomically
+from nose_core.images import read_image
+from nose_core.trained import distinct_images, read_in_batches
 
 from .classifier import Classifier
 
@@ -24,30 +25,21 @@ def predict(
     """Write each image's likeliest classes to a CSV file, and print the first few."""
     if protocol:
         raise NoseError(f"--protocol is for text detection, and {run} is a classifier")
-    files, table = (
-        list(dict.fromkeys(file for path in inputs for file in images_in(path))),
-        out / "predictions.csv",
-    )
-    if table.exists():
-        raise NoseError(f"{table} already exists; choose another --out, or remove it")
+    files, table = distinct_images(inputs), out / "predictions.csv"
+    refuse_overwriting(table)
     classifier = Classifier.open(run, device)
     upright = classifier.recipe.data.upright if upright is None else upright
     out.mkdir(parents=True, exist_ok=True)
 
-    rows, problems = [], []
-    for start in track(range(0, len(files), _BATCH), "classifying"):
-        images = {}
-        for file in files[start : start + _BATCH]:
-            try:
-                images[str(file)] = classifier.central([read_image(file, upright)])
-            except NoseError as error:
-                problems.append(str(error))
-        for name, probabilities in zip(
-            images, classifier.of_central(torch.cat([*images.values()])) if images else [], strict=True
-        ):
-            best = np.argsort(-probabilities, kind="stable")[:_RANKED]
+    def central(file: File) -> torch.Tensor:
+        return classifier.central([read_image(file, upright)])
+
+    rows, problems = [], list[str]()
+    for batch in read_in_batches(files, central, _BATCH, problems):
+        for file, odds in zip(batch, classifier.of_central(torch.cat([*batch.values()])), strict=True):
+            best = np.argsort(-odds, kind="stable")[:_RANKED]
             rows.append(
-                [name, *(cell for i in best for cell in (classifier.classes[i], f"{probabilities[i]:.4f}"))]
+                [str(file), *(cell for i in best for cell in (classifier.classes[i], f"{odds[i]:.4f}"))]
             )
 
     header = ["file", "class", "probability"]

@@ -23,9 +23,6 @@ class FaceRecognition(Task):
 
         return FaceRecipe
 
-    def recipes(self) -> list[Path]:
-        return sorted(Path(__file__).with_name("recipes").glob("*.toml"))
-
     def default_recipe(self, has_data: bool) -> str:
         return "face"
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nose_core.console import say, track
 from nose_core.errors import NoseError, raise_problems, some_of
-from nose_core.files import File, list_files, write_atomically
+from nose_core.files import File, list_files, refuse_overwriting, write_atomically
 from nose_core.images import encode_image, is_image, read_image
 
 from .detectors import Detector, open_detector
@@ -45,8 +45,7 @@ def align_folder(photos: Path, out: Path, detector_name: str, threshold: float) 
     images = list(filter(is_image, files))
     if not images:
         raise NoseError(f"{photos}: is not an image, and holds none")
-    if out.exists() and any(out.iterdir()):
-        raise NoseError(f"{out} is not empty; choose another --out, or remove it")
+    refuse_overwriting(out)
     detector = open_detector(detector_name, threshold)
 
     def write(file: File, content: bytes, suffix: str = "") -> None:

@@ -9,13 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nose_core import Augment, Sample
-from nose_core.feed import Feed
+from nose_core import Augment
+from nose_core.feed import LabelledJob
 from nose_core.files import File
 from nose_core.op import Step, apply_steps
-from nose_core.plan import Plans
 from nose_core.pool import build_pool
-from nose_core.task import Job, Order
+from nose_core.task import Order
 
 from .augmenters.stored import generator_file
 from .curves import draw_roc
@@ -26,19 +25,19 @@ from .recogniser import FaceNetwork, Recogniser
 from .verification import score_verification
 
 
-class FaceJob(Job):
+class FaceJob(LabelledJob):
     """Its test samples are the distinct images of all its verification sets, one set after another."""
 
     recipe: FaceRecipe
     test_batch_size, test_passes = 16, 2
 
     def __init__(self, recipe: FaceRecipe, splits: Splits) -> None:
+        super().__init__(splits.train)
         self.recipe = recipe.changed({"augment.num_classes": len(splits.train.classes)})
-        self.train, self.tests = splits.train, splits.tests
-        self.feed = Feed(splits.train)
+        self.tests = splits.tests
         self.description, self.fingerprint = splits.description, splits.fingerprint
         self._starts = np.cumsum([0, *(len(pairs.images) for pairs in self.tests.values())])
-        self.train_size, self.test_size = len(self.train), int(self._starts[-1])
+        self.test_size = int(self._starts[-1])
         self._last_tested: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self._try_face_ops()
         for path in own_generators(recipe.augment.options).values():
@@ -50,18 +49,6 @@ class FaceJob(Job):
         for op in build_pool(settings):
             if op.category == FACE and any(stage.draws(op.name, FACE) for stage in self.recipe.stages):
                 apply_steps(self.sample(0), [Step(op, 1, 1, seed=0)], settings.resample)
-
-    def sample(self, index: int) -> Sample:
-        return Sample.of(self.train.image(index))
-
-    def caption(self, index: int) -> str:
-        return self.train.classes[self.train.labels[index]]
-
-    def keep_on(self, device: torch.device) -> bool:
-        return self.feed.keep_on(device)
-
-    def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
-        return self.feed.start(indices, plans, augment)
 
     def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
         inputs = augment.network_input.normalise(self.feed.finish(batch, order, augment))

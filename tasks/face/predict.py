@@ -8,8 +8,8 @@ import numpy as np
 
 from nose_core.console import say, track
 from nose_core.errors import NoseError, raise_problems
-from nose_core.files import write_atomically
-from nose_core.images import images_in
+from nose_core.files import refuse_overwriting, write_atomically
+from nose_core.trained import distinct_images, read_in_batches
 
 from .data.aligned import read_aligned
 from .data.pairs import Pairs
@@ -25,21 +25,14 @@ def predict(
     """Write the files' names and their embeddings, each of length 1, as NumPy arrays."""
     if protocol or upright is False:
         raise NoseError(f"--protocol and --stored do not apply to {run}, which is a face recogniser")
-    files = list(dict.fromkeys(file for path in inputs for file in images_in(path)))
-    if (target := out / "embeddings.npz").exists():
-        raise NoseError(f"{target} already exists; choose another --out, or remove it")
+    files, target = distinct_images(inputs), out / "embeddings.npz"
+    refuse_overwriting(target)
     recogniser = Recogniser.open(run, device)
 
-    names, embeddings, problems = [], [], []
-    for start in track(range(0, len(files), _BATCH), "embedding"):
-        faces = []
-        for file in files[start : start + _BATCH]:
-            try:
-                faces.append(read_aligned(file))
-                names.append(str(file))
-            except NoseError as error:
-                problems.append(str(error))
-        embeddings += [unit_length(recogniser(faces)).astype(np.float32)] if faces else []
+    names, embeddings, problems = list[str](), [], list[str]()
+    for batch in read_in_batches(files, read_aligned, _BATCH, problems):
+        names += map(str, batch)
+        embeddings.append(unit_length(recogniser([*batch.values()])).astype(np.float32))
     if names:
         np.savez(content := io.BytesIO(), files=names, embeddings=np.concatenate(embeddings))
         out.mkdir(parents=True, exist_ok=True)

@@ -13,8 +13,7 @@ from torch import Tensor, nn
 from nose_core.errors import NoseError, needing
 from nose_core.export import Exportable, import_onnxruntime
 from nose_core.sample import describe
-from nose_core.training.checkpoint import load_weights
-from nose_core.training.folder import RunFolder
+from nose_core.trained import open_trained
 from nose_core.training.world import pick_device
 
 from .arcface import ArcFace
@@ -62,14 +61,8 @@ class Recogniser(Embedder):
     @classmethod
     def open(cls, run: str | Path, device: str = "auto") -> Self:
         """The network that a finished run trained."""
-        folder = RunFolder(Path(run))
-        recipe = folder.recipe()
-        if not isinstance(recipe, FaceRecipe):
-            raise NoseError(f"{run} is a {recipe.task} run, not a face recogniser")
-        trained = FaceNetwork(recipe)
-        load_weights(folder.trained_weights(), trained)
-        trained.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return cls(trained.embedder.eval())
+        network, _ = open_trained(run, device, FaceRecipe, FaceNetwork, "a face recogniser")
+        return cls(network.embedder)
 
     def exportable(self) -> Exportable:
         return Exportable(self.network, ("embedding",), (SIDE, SIDE), {}, black_and_white=(-1, 1))

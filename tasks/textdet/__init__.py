@@ -23,9 +23,6 @@ class TextDetection(Task):
 
         return TextRecipe
 
-    def recipes(self) -> list[Path]:
-        return sorted(Path(__file__).with_name("recipes").glob("*.toml"))
-
     def default_recipe(self, has_data: bool) -> str:
         return "textdet" if has_data else "textdet-demo"
 

@@ -7,13 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nose_core.errors import NoseError
 from nose_core.export import Exportable
 from nose_core.images import resize
 from nose_core.sample import Sample, Size
-from nose_core.training.checkpoint import load_weights
-from nose_core.training.folder import RunFolder
-from nose_core.training.world import pick_device
+from nose_core.trained import open_trained
 
 from .east.backbones import build_backbone
 from .east.decode import decode
@@ -21,6 +18,10 @@ from .east.model import East
 from .icdar import Detections
 from .icdar.results import as_submitted
 from .recipe import TextRecipe
+
+
+def network_for(recipe: TextRecipe, pretrained: bool | None = False) -> nn.Module:
+    return East(build_backbone(recipe.model.name, pretrained))
 
 
 def at_working_size(sample: Sample, longest_side: int) -> Sample:
@@ -38,14 +39,7 @@ class Detector:
     @classmethod
     def open(cls, run: str | Path, device: str = "auto") -> Self:
         """The detector that a finished run trained."""
-        folder = RunFolder(Path(run))
-        recipe = folder.recipe()
-        if not isinstance(recipe, TextRecipe):
-            raise NoseError(f"{run} is a {recipe.task} run, not a text detector")
-        model = East(build_backbone(recipe.model.name, pretrained=False))
-        load_weights(folder.trained_weights(), model)
-        model.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return cls(model.eval(), recipe)
+        return cls(*open_trained(run, device, TextRecipe, network_for, "a text detector"))
 
     def __call__(self, image: np.ndarray) -> Detections:
         """The words in an H×W×3 uint8 RGB image, in its own pixels and in falling confidence."""

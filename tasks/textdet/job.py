@@ -14,11 +14,9 @@ from nose_core.task import Job
 
 from .data.scenes import Scene
 from .data.splits import Splits
-from .detector import Detector, at_working_size
-from .east.backbones import build_backbone
+from .detector import Detector, at_working_size, network_for
 from .east.escore import EScoreSums, e_score_sums
 from .east.losses import east_losses
-from .east.model import East
 from .east.targets import Targets, encode_batch
 from .icdar import Detections, Labels, score_icdar
 from .recipe import TextRecipe
@@ -57,7 +55,7 @@ class TextJob(Job):
         }
 
     def build_model(self, fresh: bool) -> nn.Module:
-        return East(build_backbone(self.recipe.model.name, self.recipe.model.pretrained if fresh else False))
+        return network_for(self.recipe, fresh and self.recipe.model.pretrained)
 
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         logits, predicted = model(batch["images"])

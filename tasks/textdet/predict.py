@@ -2,15 +2,16 @@
 
 import io
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from nose_core.class_folders import leave_out
 from nose_core.console import printable, say, track
 from nose_core.drawing import GREEN, outline
 from nose_core.errors import NoseError, raise_problems, some_of, unknown
-from nose_core.files import File, fold, write_atomically
+from nose_core.files import File, fold, refuse_overwriting, write_atomically
 from nose_core.images import encode_image, images_in, read_stored, turn_upright
+from nose_core.trained import distinct_images, read_in_batches
 
 from .data.catalogued import ImageFinder
 from .data.scenes import Entry, read_labelled_image
@@ -27,20 +28,15 @@ def predict(
     """Write a result file and a picture for each image, and a zip of the result files to submit."""
     if protocol not in (None, "ic15", "mlt"):
         raise unknown("--protocol", str(protocol), ("ic15", "mlt"))
-    files = _images_by_name(inputs).values()
-    if out.is_dir() and any(out.iterdir()):  # old results among the new would be scored with them
-        raise NoseError(f"{out} is not empty; choose another --out, or remove it")
+    files = [*_images_by_name(inputs).values()]
+    refuse_overwriting(out)  # old results among the new would be scored with them
     detector = Detector.open(run, device)
     upright = bool(detector.recipe.data.upright) if upright is None else upright
     (out / "pictures").mkdir(parents=True)
 
-    results, turned, problems = {}, [], []
-    for file in track(files, "detecting", len(files)):
-        try:
-            image, orientation = read_stored(file)
-        except NoseError as error:
-            problems.append(str(error))
-            continue
+    results, turned, problems = {}, [], list[str]()
+    for batch in read_in_batches(files, read_stored, 1, problems):
+        [(file, (image, orientation))] = batch.items()
         if upright:
             image = turn_upright(image, orientation)
         elif orientation != 1:
@@ -89,14 +85,11 @@ def _with_their_images(truth: GroundTruth, images: Path) -> tuple[list[Entry], l
     return entries, files
 
 
-def _images_by_name(inputs: Iterable[Path]) -> dict[str, File]:
+def _images_by_name(inputs: Sequence[Path]) -> dict[str, File]:
     by_name: dict[str, File] = {}
-    for path in inputs:
-        for file in images_in(path):
-            if (first := by_name.setdefault(fold(file.place.stem), file)) != file:
-                raise NoseError(
-                    f"{first} and {file} have the same name, and so would their results; rename one"
-                )
+    for file in distinct_images(inputs):
+        if (first := by_name.setdefault(fold(file.place.stem), file)) != file:
+            raise NoseError(f"{first} and {file} have the same name, and so would their results; rename one")
     return by_name
 
 

@@ -24,6 +24,7 @@ _FAULTS: tuple[type[Exception], ...] = (
     TypeError,
     AttributeError,
     EOFError,
+    OverflowError,
     OSError,
     zlib.error,
 )
@@ -107,7 +108,7 @@ def _read_cifar(place: Path, version: _Cifar) -> TrainAndTest:
                 table = _unpickle(files[name])
                 pixels, labels = (
                     table["data"],
-                    np.array(table.get("fine_labels") or table["labels"], np.int64),
+                    np.fromiter(table.get("fine_labels") or table["labels"], np.int64),
                 )
             return _checked(pixels.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), labels, len(classes))
 

@@ -12,7 +12,7 @@ from nose_core.class_folders import Folder, class_key
 from nose_core.console import say
 from nose_core.draws import Stream, permutation
 from nose_core.errors import NoseError, raise_problems, some_of, suggest
-from nose_core.files import File
+from nose_core.files import refuse_overlap
 from nose_core.images import read_image
 from nose_core.labelled import Labelled
 
@@ -107,8 +107,8 @@ def _choose(data: Path, val: Path | None, classes: Sequence[str]) -> tuple[Folde
     for unused in splits.values():
         if unused is not test:
             say(f"warning: leaving out {unused.place}, as it is unlabelled or another split is tested on")
-    if val and test and (both := _real_places(train.all_images()) & _real_places(test.all_images())):
-        raise NoseError(f"{min(both)} would be both trained and tested on; keep --val apart from --data")
+    if val and test:
+        refuse_overlap(train.all_images(), test.all_images())
     return train, test
 
 
@@ -123,10 +123,6 @@ def _labelled(splits: dict[str, Folder], classes: Sequence[str], *names: str) ->
 def _only_test_split(val: Path, classes: Sequence[str]) -> Folder:
     splits = find_splits(val, classes)
     return _labelled(splits, classes, "test", "validation", "train") or next(iter(splits.values()))
-
-
-def _real_places(files: list[File]) -> set[Path]:
-    return {file.place.resolve() for file in files}
 
 
 def _numbered_as(split: Labelled, classes: tuple[str, ...], source: str, fix: str) -> Labelled:

@@ -19,9 +19,6 @@ class FaceAugmenter(Task):
 
         return AugmenterRecipe
 
-    def recipes(self) -> list[Path]:
-        return sorted(Path(__file__).with_name("recipes").glob("*.toml"))
-
     def default_recipe(self, has_data: bool) -> str:
         raise NoseError("use `nose face train-augmenter age` or `expression`, or pass --recipe")
 

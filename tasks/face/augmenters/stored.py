@@ -3,13 +3,14 @@
 import hashlib
 import io
 import tomllib
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path
 
 import safetensors.torch
 import torch
 from torch import Tensor
+from torch.utils.data import get_worker_info
 
 from nose_core.console import say
 from nose_core.errors import NoseError
@@ -37,10 +38,14 @@ def generator_file(path: Path) -> Path:
     return path / GENERATOR_FILE if path.is_dir() else path
 
 
-@cache
 def load_generator(attribute: Attribute, path: Path | None, device: torch.device) -> Generator:
     """The one that ships, unless `path` names another."""
     path = path and generator_file(path)
+    return _generator(attribute, path, device, path.stat().st_mtime_ns if path and path.exists() else 0)
+
+
+@lru_cache(maxsize=8)
+def _generator(attribute: Attribute, path: Path | None, device: torch.device, modified: int) -> Generator:
     state = _read(path) if path else _shipped(attribute)
     try:
         with torch.device("meta"):
@@ -81,6 +86,6 @@ def _shipped(name: str) -> dict[str, Tensor]:
     content = path.read_bytes() if path.is_file() else b""
     if hashlib.sha256(content).hexdigest() != entry["sha256"]:
         raise NoseError(f"{path}: {'damaged' if path.exists() else 'missing'}; install nose-augment again")
-    if "notice" in entry:
+    if "notice" in entry and not getattr(get_worker_info(), "id", 0):  # one of a loader's workers is enough
         say(entry["notice"])
     return safetensors.torch.load(content)

@@ -13,7 +13,7 @@ import numpy as np
 
 from nose_core.console import say
 from nose_core.errors import NoseError, some_of
-from nose_core.files import File, fold, list_files
+from nose_core.files import MAX_FILE_BYTES, File, fold, list_files
 from nose_core.images import Encoded
 from nose_core.lines import Line, read_lines
 from nose_core.packed import PackedList
@@ -105,6 +105,9 @@ def _from_bin(file: File) -> Iterator[Pair]:
         images, same = load_plain_pickle(content)
         if len(images) != 2 * len(same) or not set(same) <= {0, 1}:
             raise ValueError(f"{len(images)} images for {len(same)} flags, which must each be true or false")
+        # A pickle can name the same bytes many times.
+        if sum(memoryview(image).nbytes for image in images) > 4 * MAX_FILE_BYTES:
+            raise ValueError(f"its images add up to over the limit of {4 * MAX_FILE_BYTES >> 30} GiB")
         known: dict[bytes, Encoded] = {}
         sources = [
             known.setdefault(encoded, Encoded(f"{file}, image {number}", encoded))

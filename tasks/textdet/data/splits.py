@@ -7,6 +7,7 @@ from typing import NamedTuple
 from nose_core.console import say
 from nose_core.draws import Stream, permutation
 from nose_core.errors import NoseError, raise_problems
+from nose_core.files import real_places, refuse_overlap
 
 from ..east.rbox import fit_rectangles
 from ..icdar.boxes import Protocol
@@ -92,16 +93,12 @@ def _choose(data: Path, val: Path | None) -> tuple[Split, Split | None]:
     name = next((name for name in ("test", "validation") if name in splits and splits[name].labelled), None)
     test = _only_test_split(val) if val else splits.pop(name) if name else None
     for unused in splits.values():
-        if not (test and _real_places(unused) <= _real_places(test)):
+        if not (test and real_places(unused.images) <= real_places(test.images)):
             why = "it is not the training or test split" if unused.labelled else "it has no labels"
             say(f"warning: leaving out {len(unused.images):,} image(s) in {unused.place}, as {why}")
-    if test and (both := _real_places(train) & _real_places(test)):
-        raise NoseError(f"{min(both)} would be both trained and tested on; keep --val apart from --data")
+    if test:
+        refuse_overlap(train.images, test.images)
     return train, test
-
-
-def _real_places(split: Split) -> set[Path]:
-    return {file.place.resolve() for file in split.images}
 
 
 def _only_test_split(val: Path) -> Split:

@@ -104,7 +104,7 @@ def _polygons(boxes: Boxes) -> tuple[np.ndarray, int]:
     polygons = shapely.polygons(quads) if len(quads) else np.zeros(0, object)
     for index, outline in boxes.outlines.items():  # a curved word's hull would be far larger than the word
         polygons[index] = shapely.make_valid(shapely.polygons(outline)).buffer(0)
-    for index in np.flatnonzero(~shapely.is_valid(polygons)):
+    for index in np.flatnonzero(~shapely.is_valid(polygons)).tolist():
         edges = shapely.linestrings(np.stack([quads[index], np.roll(quads[index], -1, axis=0)], axis=1))
         if shapely.crosses(edges[:2], edges[2:]).any():
             polygons[index], crossing = polygons[index].convex_hull, crossing + 1

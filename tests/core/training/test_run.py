@@ -1,10 +1,11 @@
 """The training loop, driven by the paint task: 6 epochs of 3 steps, in stages of 3, 2 and 1 epochs."""
 
+import errno
 import json
 import os
-import random
 import signal
-import time
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -68,17 +69,75 @@ def test_killed_in_every_epoch_it_sees_the_same_batches_and_ends_the_same(unbrok
     assert outcome(tmp_path / "run") == outcome(unbroken)
 
 
-def test_killed_at_random_moments_it_ends_the_same(nose, tmp_path):
-    arguments, delays = (*RUN, "--epochs", 60, "--checkpoint-every", 0, "--resume", "--out"), random.Random(0)
-    for _ in range(4):
-        process = start_nose(*arguments, tmp_path / "killed")
-        assert any(line.startswith("Writing to") for line in process.stderr)
-        time.sleep(delays.uniform(0, 0.5))
-        process.kill()
-        process.communicate()
-    for name in ("killed", "whole"):
-        assert run_nose(*arguments, tmp_path / name)[0] == 0
-    assert outcome(tmp_path / "killed") == outcome(tmp_path / "whole")
+def test_killed_at_twenty_random_moments_it_always_ends_the_same(tmp_path):
+    launcher = [sys.executable, Path(__file__).with_name("kill_often.py")]
+    arguments = (*RUN, "--epochs", 20, "--checkpoint-every", 0, "--resume", "--out")
+    code, errors = run_nose(20, *arguments, launcher=launcher, cwd=tmp_path)
+    assert code == 0 and "Traceback" not in errors and errors.count("Resuming after step") >= 5, errors
+    whole = outcome(tmp_path / "whole")
+    assert all(outcome(folder) == whole for folder in tmp_path.glob("killed-*"))
+
+
+def interrupt_at(step, monkeypatch, fault):
+    """Call `fault` in that step of the next run, counting from 1."""
+    losses = PaintJob.losses
+
+    def faulty(job, model, batch):
+        if job.steps_taken + 1 == step:
+            monkeypatch.setattr(PaintJob, "losses", losses)
+            fault()
+        return losses(job, model, batch)
+
+    monkeypatch.setattr(PaintJob, "losses", faulty)
+
+
+def test_a_full_disk_loses_only_the_work_since_the_last_checkpoint(unbroken, nose, tmp_path, monkeypatch):
+    def full(descriptor):
+        os.ftruncate(descriptor, 100)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as disk:
+        interrupt_at(8, monkeypatch, lambda: disk.setattr(os, "fsync", full))
+        failed = nose(*RUN, "--out", "run")
+    assert failed.code == 1 and "No space left" in failed.err and "--resume" in failed.err
+    assert not [*(tmp_path / "run").glob("*.partial")]
+    assert "Resuming after step 6" in nose(*RUN, "--out", "run", "--resume").err
+    assert outcome(tmp_path / "run") == outcome(unbroken)
+
+
+@pytest.mark.parametrize("damage", ["cut short", "ending in zeros", "missing"])
+def test_a_half_written_checkpoint_gives_way_to_the_one_before(damage, unbroken, nose, tmp_path, monkeypatch):
+    interrupt_at(8, monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
+    assert "Saved after step 8" in nose(*RUN, "--out", "run").err
+    file = tmp_path / "run" / "checkpoint.safetensors"
+    content = file.read_bytes()
+    file.unlink()
+    if damage != "missing":
+        file.write_bytes(content[:-2000] + bytes(2000 * (damage != "cut short")))
+    errors = nose(*RUN, "--out", "run", "--resume").err
+    assert "Resuming after step 6" in errors and ("damaged" in errors) == (damage != "missing")
+    assert outcome(tmp_path / "run") == outcome(unbroken)
+
+
+def test_a_run_folder_from_elsewhere_runs_nothing_and_writes_nowhere_else(nose, tmp_path, monkeypatch):
+    interrupt_at(2, monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
+    nose(*RUN, "--out", "run")
+    file, precious = tmp_path / "run" / "checkpoint.safetensors", tmp_path / "precious"
+    good = file.read_bytes()
+    file.write_bytes(b"cos\nmkdir\n(Vran\ntR.")
+    assert "damaged" in nose(*RUN, "--out", "run", "--resume").err and not (tmp_path / "ran").exists()
+    file.write_bytes(good)
+    precious.write_text("mine")
+    for name in (".model.safetensors.partial", "report.html"):
+        (tmp_path / "run" / name).symlink_to(precious)
+    assert nose(*RUN, "--out", "run", "--resume").code == 0 and precious.read_text() == "mine"
+
+
+def test_a_worker_that_dies_ends_the_run_with_a_message(tmp_path):
+    source = "register_op('fatal', category='green')(lambda *_: os.kill(os.getpid(), 9))"
+    (tmp_path / "mine.py").write_text(f"import os\nfrom nose_core import register_op\n{source}")
+    code, errors = run_nose(*RUN, "--plugin", "mine.py", "--workers", 2, cwd=tmp_path)
+    assert code == 1 and "error: DataLoader worker" in errors and "Traceback" not in errors, errors
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])

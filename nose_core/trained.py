@@ -1,0 +1,54 @@
+"""What every task does with a finished run: loading its network, and applying that to files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from .console import track
+from .errors import NoseError
+from .files import File
+from .images import images_in
+from .recipe import Recipe
+from .training.checkpoint import load_weights
+from .training.folder import RunFolder
+from .training.world import pick_device
+
+R = TypeVar("R", bound=Recipe)
+N = TypeVar("N", bound=nn.Module)
+T = TypeVar("T")
+
+
+def open_trained(
+    run: str | Path, device: str, kind: type[R], build: Callable[[R], N], what: str
+) -> tuple[N, R]:
+    """The run's network, ready to apply, and its recipe. `what` names the kind of network, for the error."""
+    folder = RunFolder(Path(run))
+    recipe = folder.recipe()
+    if not isinstance(recipe, kind):
+        raise NoseError(f"{run} is a {recipe.task} run, not {what}")
+    network = build(recipe)
+    load_weights(folder.trained_weights(), network)
+    network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.eval(), recipe
+
+
+def distinct_images(inputs: Sequence[Path]) -> list[File]:
+    return list(dict.fromkeys(file for path in inputs for file in images_in(path)))
+
+
+def read_in_batches(
+    files: Sequence[File], read: Callable[[File], T], size: int, problems: list[str]
+) -> Iterator[dict[File, T]]:
+    """A file that cannot be read goes to `problems`, and holds up none of the others."""
+    for start in track(range(0, len(files), size), "predicting"):
+        batch = {}
+        for file in files[start : start + size]:
+            try:
+                batch[file] = read(file)
+            except NoseError as error:
+                problems.append(str(error))
+        if batch:
+            yield batch
