@@ -80,7 +80,7 @@ def held_memory(job: Job) -> float:
 def measure(task_name: str, warm_up: Path, data: Path) -> Cost:
     console().quiet = True
     task = find_task(task_name)
-    recipe = load_recipe(task.default_recipe(has_data=True))
+    recipe = load_recipe(task.default_recipe(has_data=True), {"augment.schedule": "nose"})
     run_epoch(task.open(recipe, warm_up, []))
     forget_peak_memory()
     before, start = peak_memory(), time.process_time()

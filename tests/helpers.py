@@ -6,12 +6,14 @@ import struct
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
+ROOT = Path(__file__).parents[1]
 NOSE = [sys.executable, "-m", "nose_core"]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -26,6 +28,17 @@ def run_nose(*arguments, **options):
     process = start_nose(*arguments, **options)
     errors = process.communicate(timeout=300)[1]
     return process.returncode, errors
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def run_the_docs_on(run, page, **given):
+    """Run the page's example that opens a trained run, on this one. Returns its variables."""
+    [code] = [block for block in blocks(ROOT / "docs" / page, "python") if '.open("runs/' in block]
+    exec(re.sub(r'"runs/\w+"', "run", code), variables := given | {"run": run})
+    return variables
 
 
 def noise(height=48, width=80, seed=0):

@@ -44,7 +44,7 @@ def test_text_detection_learns_in_mixed_precision(nose, tmp_path):
 
 
 def test_the_face_ops_edit_as_on_the_cpu():
-    augment = Augment("face")
+    augment = Augment("face", schedule="nose")
     faces = torch.from_numpy(drawn_face()).permute(2, 0, 1).expand(200, -1, -1, -1)
     plans = augment.draw(range(200), epoch=0)
     plans = plans.without(~plans.batched)

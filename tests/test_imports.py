@@ -2,13 +2,10 @@ import ast
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 
-from helpers import write_files
-
-ROOT = Path(__file__).parents[1]
+from helpers import ROOT, write_files
 
 
 def imported_packages(folder):

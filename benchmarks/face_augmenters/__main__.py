@@ -115,7 +115,7 @@ def pose(people: People, data: Path, detector: Detector) -> None:
 
 def cost(data: Path, steps: int = 40) -> None:
     """First-stage training steps, with and without the ops by turns."""
-    job = find_task("face").open(load_recipe("face"), data / "faces-421", [])
+    job = find_task("face").open(load_recipe("face", {"augment.schedule": "nose"}), data / "faces-421", [])
     model = job.build_model(fresh=True).to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
     augments, seconds = (Augment(job.recipe), Augment(job.recipe, exclude_ops=FACE_OPS)), np.zeros((steps, 2))
@@ -139,8 +139,8 @@ def training(data: Path, work: Path) -> None:
     plain.write_text(load_recipe("face").changed({"augment.exclude_ops": FACE_OPS}).toml())
     ways = {
         "baseline": ["--augment", "baseline"],
-        "without-face-ops": ["--recipe", plain],
-        "with-face-ops": [],
+        "without-face-ops": ["--recipe", plain, "--augment", "nose"],
+        "with-face-ops": ["--augment", "nose"],
     }
     rows = [["training", "lfw", "lfw_tar_at_far"]]
     for name, options in ways.items():

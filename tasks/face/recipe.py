@@ -45,7 +45,7 @@ class FaceAugment(LabelledAugmentSettings):
         light = Stage(
             name="light",
             share=40,
-            categories=(BASELINE, TRANSFORM),
+            categories=(BASELINE, TRANSFORM, FACE),
             ops_per_image=1,
             probability=0.5,
             magnitude=0.3,

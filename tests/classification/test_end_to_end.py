@@ -14,7 +14,7 @@ from nose_core.recipe import load_recipe
 from nose_tasks.classification.classifier import Classifier
 from nose_tasks.classification.confusion import draw_confusion
 
-from helpers import image_bytes, noise, run_nose, start_nose, torchrun, write_files
+from helpers import image_bytes, noise, run_nose, run_the_docs_on, start_nose, torchrun, write_files
 
 RUN = ("run", "--task", "classification", "--device", "cpu")
 CLASSES = ("=1+1", "<b>$x_$", "猫")
@@ -41,7 +41,7 @@ def data(tmp_path_factory):
 
 
 def short(data):
-    return (*RUN, "--data", data, "--epochs", 12, "--batch-size", 8)
+    return (*RUN, "--data", data, "--epochs", 12, "--batch-size", 8, "--augment", "nose")
 
 
 @pytest.fixture(scope="module")
@@ -160,3 +160,8 @@ def test_of_many_classes_the_most_confused_are_drawn():
     truth = np.arange(1000)
     caption, picture = draw_confusion(truth, truth // 2, [str(number) for number in truth])
     assert "20 classes" in caption and picture.shape == (1210, 1210, 3)
+
+
+def test_the_example_in_the_docs(trained):
+    found = run_the_docs_on(trained, "classification.md", image=stripes(1, 0))
+    assert found["classifier"].classes[found["probabilities"].argmax()] == CLASSES[1]

@@ -11,7 +11,7 @@ from nose_core import NoseError
 from nose_tasks.face.recogniser import OnnxRecogniser
 from nose_tasks.face.verification import unit_length
 
-from helpers import face_bytes, image_bytes, noise, run_nose, write_files, write_records
+from helpers import face_bytes, image_bytes, noise, run_nose, run_the_docs_on, write_files, write_records
 
 
 def portrait(person, seed):
@@ -60,7 +60,7 @@ def trained(tmp_path_factory):
 
 def test_it_learns_and_each_val_is_scored_as_eval_scores_it(trained, nose, tmp_path):
     lines = [json.loads(line) for line in (trained / "run" / "metrics.jsonl").read_text().splitlines()]
-    assert [line["stage"] for line in lines] == ["super"] * 2 + ["advanced"] + ["base"] * 5
+    assert [line["stage"] for line in lines] == ["light"] * 3 + ["base"] * 5
     assert lines[-1]["loss"] < lines[0]["loss"] / 2
     metrics = json.loads((trained / "run" / "summary.json").read_text())["metrics"]
     assert metrics["lfw"] > 0.8 > metrics["own"]  # whose flags are the wrong way round
@@ -186,3 +186,7 @@ def test_the_reference_recogniser_gets_its_published_figures(command, data, expe
     assert [figures["accuracy"], figures["std"]] == pytest.approx(
         [expected["accuracy"], expected["std"]], abs=1e-3
     )
+
+
+def test_the_example_in_the_docs(trained):
+    assert run_the_docs_on(trained / "run", "face.md", faces=[portrait(0, 0)])["embeddings"].shape == (1, 128)

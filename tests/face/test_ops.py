@@ -87,7 +87,7 @@ def test_the_terms_of_the_age_weights_are_stated_if_they_are_used(options, told,
 
 
 def test_each_network_runs_once_a_batch_on_clean_faces_and_never_in_a_worker(people):
-    job = find_task("face").open(load_recipe("face"), people, [])
+    job = find_task("face").open(load_recipe("face", {"augment.schedule": "nose"}), people, [])
     augment = Augment(job.recipe, exclude_ops=PAPER_OPS[3:])  # so that many faces draw `age`
     order = next(Epochs(1, job.train_size, job.train_size, seed=0).orders(0, 0, 1))
     plans = augment.draw(order.samples, epoch=0, step=0)
@@ -191,7 +191,7 @@ def test_profiles_are_mostly_left_alone(op, real_data):
 
 
 def test_a_preview_passes_over_images_that_the_op_leaves_alone(people, monkeypatch):
-    job = find_task("face").open(load_recipe("face"), people, [])
+    job = find_task("face").open(load_recipe("face", {"augment.schedule": "nose"}), people, [])
     monkeypatch.setattr(preview, "sheet", lambda rows: [tiles for _, tiles in rows])
     augment = Augment(job.recipe)
     spared = [tiles[0].sample.image for tiles in preview.op_sheet(job, augment, find_op("invert"))]

@@ -15,7 +15,7 @@ from nose_tasks.textdet.data.generated import GeneratedScenes
 from nose_tasks.textdet.detector import Detector
 from nose_tasks.textdet.icdar import Labels, score_icdar
 
-from helpers import image_bytes, run_nose, start_nose, write_files
+from helpers import image_bytes, run_nose, run_the_docs_on, start_nose, write_files
 
 
 def save_scenes(folder, split, count):
@@ -128,3 +128,9 @@ def test_the_exported_file_gives_pytorchs_maps_at_any_size(trained, nose, tmp_pa
         maps = session.run(None, {"images": np.float32([image]).transpose(0, 3, 1, 2)})
         for got, expected in zip(maps, Detector.open(trained[0]).maps(image), strict=True):
             np.testing.assert_allclose(got, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_the_example_in_the_docs(trained):
+    assert len(
+        run_the_docs_on(trained[0], "textdet.md", image=GeneratedScenes("test", 1)[0].image)["found"].quads
+    )
