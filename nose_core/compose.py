@@ -9,6 +9,7 @@ from .errors import NoseError, unknown
 from .inputs import as_array, as_rgb, is_one_image, like, process_rank
 from .sample import Sample, describe
 from .schedule import BASELINE
+from .settings import AUTO
 
 if TYPE_CHECKING:
     from .augment import Augment
@@ -20,7 +21,10 @@ class StageTransform:
     def __init__(self, augment: "Augment", name: str, baseline: bool) -> None:
         stages = {stage.name: stage for stage in augment.stages}
         if name not in stages:
-            raise unknown("stage", str(name), stages)
+            paper = "; schedule='nose' has the paper's stages at any length" * (
+                augment.recipe.augment.schedule == AUTO
+            )
+            raise NoseError(f"{unknown('stage', str(name), stages)}{paper}")
         categories = tuple(each for each in stages[name].categories if baseline or each != BASELINE)
         self.augment, self.stage = augment, stages[name].model_copy(update={"categories": categories})
         self.deck = Deck(self.stage, augment.ops)

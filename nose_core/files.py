@@ -73,15 +73,17 @@ def _walk(path: Path, above: frozenset[Path]) -> Iterator[File]:
             if not is_hidden(child.name) and not _is_unpacked_zip(child):
                 yield from _walk(child, above | {real})
     elif path.suffix.lower() == ".zip":
-        for member in sorted(_open_zip(path).namelist()):
-            if (
-                not member.endswith(("/", "\\"))
-                and (parts := _parts(member))
-                and not any(map(is_hidden, parts))
-            ):
-                yield File(path, member)
+        _refuse_bombs(path)
+        yield from _members(path)
     else:
         yield File(path)
+
+
+def _members(path: Path) -> Iterator[File]:
+    for member in sorted(_open_zip(path).namelist()):
+        parts = _parts(member)
+        if parts and not member.endswith(("/", "\\")) and not any(map(is_hidden, parts)):
+            yield File(path, member)
 
 
 def _parts(member: str) -> list[str]:
@@ -95,7 +97,7 @@ def _is_unpacked_zip(path: Path) -> bool:
     if path.suffix.lower() != ".zip" or not folder.is_dir():
         return False
     unpacked = {file.name for file in folder.rglob("*")}
-    return all(file.place.name in unpacked for file in _walk(path, frozenset()))
+    return all(file.place.name in unpacked for file in _members(path))
 
 
 def _open_zip(path: Path) -> zipfile.ZipFile:
@@ -106,10 +108,15 @@ def _open_zip(path: Path) -> zipfile.ZipFile:
 @lru_cache(maxsize=32)
 def _open_zip_once(path: Path, modified: int, process: int) -> zipfile.ZipFile:
     try:
-        archive = zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+        return zipfile.ZipFile(path, metadata_encoding="utf-8")  # which macOS writes without saying so
+    except UnicodeDecodeError:
+        raise NoseError(f"{path}: the names in it are not UTF-8; unpack it, and move it away") from None
+    except (zipfile.BadZipFile, NotImplementedError):
         raise NoseError(f"{path}: not a zip file, or a damaged one") from None
-    members = archive.infolist()
+
+
+def _refuse_bombs(path: Path) -> None:
+    members = _open_zip(path).infolist()
     if sum(member.file_size for member in members) > max(
         _ANY_ZIP_MAY_HOLD, MAX_EXPANSION * path.stat().st_size
     ):
@@ -119,7 +126,6 @@ def _open_zip_once(path: Path, modified: int, process: int) -> zipfile.ZipFile:
     # zipfile puts no bound on what the other methods expand to.
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
         raise NoseError(f"{path}: is compressed by a method other than Deflate; unpack it first")
-    return archive
 
 
 def read_ahead(read: Callable[[T], R], files: Iterable[T]) -> Iterator[R]:

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-MAX_INSTRUCTIONS, MAX_NESTING = 2_000_000, 8
-_CONTAINERS = (
-    pickletools.pytuple,
-    pickletools.pylist,
-    pickletools.pydict,
-    pickletools.pyset,
-    pickletools.pyfrozenset,
+MAX_INSTRUCTIONS, MAX_NESTING, MAX_KEYS = 2_000_000, 8, 1000
+PICKLE_FAULTS: tuple[type[Exception], ...] = (
+    *(pickle.UnpicklingError, ValueError, TypeError, LookupError),
+    *(AttributeError, EOFError, OverflowError),
 )
+_HASHED = (pickletools.pydict, pickletools.pyset, pickletools.pyfrozenset)
+_CONTAINERS = (pickletools.pytuple, pickletools.pylist, *_HASHED)
 
 
 class _Dtype:
@@ -75,6 +74,7 @@ def _require_a_small_tree(content: bytes) -> None:
     """A few bytes can name one container many times over, or ask for any amount of memory. So the
     instructions are first followed on a stack that holds only how deeply each value nests."""
     stack, marks, memo = list[int](), list[int](), dict[int, int]()
+    keys = 0
     for count, (op, argument, _) in enumerate(pickletools.genops(content)):
         index = len(memo) if op.name == "MEMOIZE" else argument
         if count > MAX_INSTRUCTIONS:
@@ -95,6 +95,11 @@ def _require_a_small_tree(content: bytes) -> None:
                 if kind not in _CONTAINERS:
                     stack.append(0 if op.name != "BUILD" else taken[0])
                     continue
+                keys += len(taken) if kind in _HASHED else 0
+                if keys > MAX_KEYS:  # ones that collide take quadratic time
+                    raise pickle.UnpicklingError(
+                        f"it is over the limit of {MAX_KEYS:,} keys and their values"
+                    )
                 grown = before[:1] == [kind]  # as a list is by appending
                 stack.append(max([1, *taken[:grown], *(depth + 1 for depth in taken[grown:])]))
                 if stack[-1] > MAX_NESTING:

@@ -74,6 +74,9 @@ def test_each_limit_refuses_within_the_caps(tmp_path):
         "length.bin": (b"\x80\x04\x8e" + struct.pack("<Q", 1 << 40), "damaged"),
         "doubling.bin": (doubling_tuples(), "uses a value twice"),
         "deep.bin": (b"\x80\x02})" + b"\x85" * 1_000_000 + b"Ns.", "nests over the limit"),
+        "frame.bin": (b"\x80\x04\x95" + b"\xff" * 8 + b"N.", "damaged"),
+        "keys.bin": (pickle.dumps({number * (2**61 - 1) for number in range(2000)}), "1,000 keys"),
+        "boxes.json": (json.dumps([{"image_id": 1}] * 1_000_001), "limit of 1,000,000 boxes"),
         "repeats.bin": (pickle.dumps(([bytes(1 << 20)] * 20_000, [True] * 10_000), 2), "limit of 2 GiB"),
         "long.rec": (MAGIC + struct.pack("<I", (1 << 29) - 1) + bytes(99), "limit of 64 MiB"),
     }
@@ -98,6 +101,24 @@ def test_no_member_of_a_zip_lies_outside_it(tmp_path):
     archive = write_files(tmp_path / "a.zip", dict.fromkeys(names, ""))
     inside = [PureWindowsPath(file.place.relative_to(archive)).as_posix() for file in list_files(archive)]
     assert sorted(inside) == ["c.jpg", "d.jpg", "e/f.jpg", "host/g.jpg"]
+
+
+def test_a_refused_zip_is_passed_over_once_it_is_unpacked(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("b.txt", "")
+        archive.extractall(tmp_path / "a")
+    assert [file.place for file in list_files(tmp_path)] == [tmp_path / "a" / "b.txt"]
+
+
+def test_a_zips_names_are_utf_8_whether_or_not_it_says_so(tmp_path):
+    content = write_files(tmp_path / "a.zip", {"XX.txt": ""}).read_bytes()
+    write_files(
+        tmp_path,
+        {"mac.zip": content.replace(b"XX", "é".encode()), "dos.zip": content.replace(b"XX", b"\x82s")},
+    )
+    assert [file.place.name for file in list_files(tmp_path / "mac.zip")] == ["é.txt"]
+    with pytest.raises(NoseError, match="not UTF-8"):
+        list_files(tmp_path / "dos.zip")
 
 
 def damaged(content, edits):

@@ -66,16 +66,21 @@ def load_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer) -> Progr
 def fall_back_if_damaged(folder: RunFolder) -> None:
     """Put the checkpoint before in the place of one that is missing, or that a fault has spoilt."""
     newest, previous = folder.checkpoint_file, folder.previous_checkpoint_file
-    if not previous.exists():
-        return
-    if newest.exists():
+    faults = []
+    for file in filter(Path.exists, (newest, previous)):
         try:
-            _read_checkpoint(newest)
-            return
+            _read_checkpoint(file)
         except NoseError as error:
-            _read_checkpoint(previous)
-            say(f"warning: {error}; going back to the checkpoint before it")
-    previous.replace(newest)
+            faults.append(str(error))
+            continue
+        if faults:
+            say(f"warning: {faults[0]}; going back to the checkpoint before it")
+        file.replace(newest)
+        return
+    if faults:
+        raise NoseError(
+            f"{'; '.join(faults)}. Delete what is damaged, and --resume starts from the beginning"
+        )
 
 
 def _read_checkpoint(path: Path) -> dict[str, Tensor]:

@@ -136,7 +136,7 @@ class RunFolder:
 
     def refuse_changes(self, now: Manifest) -> None:
         then = self.manifest()
-        changes = list(_differences(self.recipe().table(), now.recipe))
+        changes = list(_differences(*map(_readable, (self.recipe(), recipe_from(now.recipe, "this run")))))
         if then.data_fingerprint != now.data_fingerprint:
             changes.append(
                 f"the images or labels differ from those it started on ({then.data or 'built in'}), "
@@ -145,6 +145,13 @@ class RunFolder:
         if then.processes != now.processes:
             changes.append(f"it started on {then.processes} process(es), not {now.processes}")
         raise_problems([f"cannot resume {self.path}: {change}" for change in changes])
+
+
+def _readable(recipe: Recipe) -> dict[str, Any]:
+    """With its stages by number, so that a difference is one key and not two long lists."""
+    table = recipe.table()
+    stages = {str(number): stage.table() for number, stage in enumerate(recipe.stages, start=1)}
+    return table | {"augment": table["augment"] | {"schedule": stages}}
 
 
 def _differences(then: dict[str, Any], now: dict[str, Any], prefix: str = "") -> Iterator[str]:

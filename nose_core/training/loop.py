@@ -44,7 +44,8 @@ class Trainer:
         self.augment = Augment(recipe, steps_per_epoch=self.epochs.steps_each)
 
         torch.manual_seed(recipe.seed)
-        self.model = job.build_model(fresh=not folder.checkpoint_file.exists())
+        stored = folder.checkpoint_file.exists() or folder.previous_checkpoint_file.exists()
+        self.model = job.build_model(fresh=not stored)
         self.model.to(world.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimizer = Optimizer(self.model, recipe.train, world.device)
         self.progress = Progress(threads=torch.get_num_threads())

@@ -57,7 +57,8 @@ class Run:
             with world.failing_together():
                 if world.is_first:
                     held.enter_context(folder.claim(self.manifest(world), self.job.recipe, resume))
-                    fall_back_if_damaged(folder)
+                    if not folder.finished:
+                        fall_back_if_damaged(folder)
             if world.any(folder.finished):
                 say(f"{folder.path} has already finished; its figures are in {folder.summary_file}.")
                 return

@@ -69,12 +69,11 @@ def detect_labelled(
 
 def _with_their_images(truth: GroundTruth, images: Path) -> tuple[list[Entry], list[File]]:
     """An entry for each labelled image, and all the images that are there."""
-    files, problems, entries = images_in(images), list[str](), []
+    files, problems = images_in(images), list[str]()
     if truth.catalogue:
         finder, split = ImageFinder(images, files), split_of([truth.catalogue.place.stem])
-        for name, listed in truth.listed.items():
-            if file := finder.find(listed, truth.catalogue, split, problems):
-                entries.append(Entry(file, truth.images[name], listed.size))
+        pairs = finder.find([*truth.listed.values()], truth.catalogue, split, problems)
+        entries = [Entry(file, listed.labels(), listed.size) for file, listed in pairs]
     else:
         by_name = _images_by_name([images])
         problems = [

@@ -183,6 +183,40 @@ def test_these_labels_refer_to_the_upright_picture(tmp_path):
     assert found.upright and found.train[0].image[0].max() < 9
 
 
+def in_folders(*folders, listed_as=""):
+    """A different picture of one name in each, with a label file beside it."""
+    files = {f"{folder}/a.png": image_bytes(noise(64, 96, n), "PNG") for n, folder in enumerate(folders)}
+    return files | {f"{folder}/Label.txt": paddle({f"{listed_as}a.png": WORDS}) for folder in folders}
+
+
+def test_the_outermost_folder_names_the_split_and_the_nearest_image_is_meant(tmp_path):
+    files = in_folders("train/images", "train/b/images", "test/train_station/images", listed_as="images/")
+    found = splits(write_files(tmp_path, files | {"images/a.png": "", "train/images/label.png": ""}))
+    assert len(found.train) == 2 and np.array_equal(found.test[0].image, noise(64, 96, 2))
+
+
+@pytest.mark.parametrize("data", [".", "labels/train.json"])
+def test_a_missing_image_is_not_taken_from_another_split(data, tmp_path):
+    write_files(tmp_path, pictures() | {"labels/train.json": coco(named("train"))})
+    (tmp_path / "train" / "é 1.png").unlink()
+    with pytest.raises(NoseError, match=r"images\[2\]: the image 'é 1.png' is not in"):
+        splits(tmp_path / data)
+
+
+@pytest.mark.parametrize(("layout", "name"), [("COCO", "extra.json"), (None, "test.json")])
+def test_a_damaged_file_is_never_passed_over(layout, name, tmp_path):
+    others = LAYOUTS[layout] if layout else {key: text for key, text in AS_ICDAR.items() if "train" in key}
+    with pytest.raises(NoseError, match=f"{name}: Invalid JSON"):
+        splits(write_files(tmp_path, pictures() | others | {name: coco(named("test"))[:-9]}))
+
+
+def test_a_box_that_cvat_turned(tmp_path):
+    turned = {"image_id": 1, "bbox": [10, 20, 40, 10], "segmentation": [], "attributes": {"rotation": 30.0}}
+    content = json.dumps({"images": [{"id": 1, "file_name": "a.jpg"}], "annotations": [turned]})
+    quads = read_labels(write_files(tmp_path, {"a.json": content})).images["a"].quads
+    np.testing.assert_allclose(quads[0], box(30, 25, 40, 10, -30))
+
+
 GOOD = named("train", "train/")
 
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from pickle import UnpicklingError
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,19 +14,10 @@ import numpy as np
 from nose_core.errors import NoseError
 from nose_core.files import MAX_FILE_BYTES, File
 from nose_core.labelled import Labelled
-from nose_core.pickles import as_text, load_plain_pickle
+from nose_core.pickles import PICKLE_FAULTS, as_text, load_plain_pickle
 
 TrainAndTest = tuple[Labelled, Labelled]
-_FAULTS: tuple[type[Exception], ...] = (
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    EOFError,
-    OverflowError,
-    OSError,
-    zlib.error,
-)
+_FAULTS = (*PICKLE_FAULTS, OSError, zlib.error)
 _PIXELS = 3 * 32 * 32
 
 
@@ -92,7 +82,7 @@ def find_official(data: Path) -> dict[str, Callable[[], TrainAndTest]]:
 def _read_cifar(place: Path, version: _Cifar) -> TrainAndTest:
     wanted = (*version.train, version.test, version.names)
     files = {name: File(place / name).read() for name in wanted} if place.is_dir() else _untar(place, wanted)
-    with _reading(place / version.names, UnpicklingError):
+    with _reading(place / version.names):
         if version.label_bytes:
             classes = files[version.names].decode("utf-8-sig").split()
         else:
@@ -100,7 +90,7 @@ def _read_cifar(place: Path, version: _Cifar) -> TrainAndTest:
             classes = [as_text(name) for name in table.get("fine_label_names") or table["label_names"]]
 
     def batch(name: str) -> tuple[np.ndarray, np.ndarray]:
-        with _reading(place / name, UnpicklingError):
+        with _reading(place / name):
             if version.label_bytes:
                 records = np.frombuffer(files[name], np.uint8).reshape(-1, version.label_bytes + _PIXELS)
                 pixels, labels = records[:, version.label_bytes :], records[:, version.label_bytes - 1]

@@ -2,7 +2,6 @@
 
 import csv
 import math
-import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -17,7 +16,7 @@ from nose_core.files import MAX_FILE_BYTES, File, fold, list_files
 from nose_core.images import Encoded
 from nose_core.lines import Line, read_lines
 from nose_core.packed import PackedList
-from nose_core.pickles import load_plain_pickle
+from nose_core.pickles import PICKLE_FAULTS, load_plain_pickle
 
 from ..verification import FOLDS, require_scorable, squared_distances
 from .neighbours import Neighbours
@@ -103,7 +102,7 @@ def _from_bin(file: File) -> Iterator[Pair]:
     content = file.read()
     try:
         images, same = load_plain_pickle(content)
-        if len(images) != 2 * len(same) or not set(same) <= {0, 1}:
+        if len(images) != 2 * len(same) or not all(flag in (0, 1) for flag in same):
             raise ValueError(f"{len(images)} images for {len(same)} flags, which must each be true or false")
         # A pickle can name the same bytes many times.
         if sum(memoryview(image).nbytes for image in images) > 4 * MAX_FILE_BYTES:
@@ -113,7 +112,7 @@ def _from_bin(file: File) -> Iterator[Pair]:
             known.setdefault(encoded, Encoded(f"{file}, image {number}", encoded))
             for number, encoded in enumerate(memoryview(image).tobytes() for image in images)
         ]
-    except (pickle.UnpicklingError, ValueError, TypeError, LookupError, AttributeError, EOFError) as error:
+    except PICKLE_FAULTS as error:
         raise NoseError(f"{file}: damaged, or not a verification set: {error}") from None
     return zip(sources[::2], sources[1::2], map(bool, same), strict=True)
 

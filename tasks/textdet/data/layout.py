@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import Path
 
 from nose_core.class_folders import leave_out
@@ -12,19 +11,21 @@ from nose_core.files import File, fold, is_hidden, list_files
 from nose_core.images import is_image
 
 from ..icdar.lines import image_key, is_catalogue
-from .catalogued import by_catalogues, images_near
-from .split import Split, split_of
+from .catalogued import by_catalogues, by_one_catalogue
+from .split import Split, is_label_name, shared_depth, split_of
 
 
 def find_splits(root: Path) -> dict[str, Split]:
     """The files below `root`, under "train", "test", "validation" or, where no folder names a split, ""."""
     everything = list_files(root)
     if everything == [File(root)] and root.suffix.lower() in (".txt", ".json"):
-        [split] = by_catalogues(*images_near(root), [File(root.parent.resolve() / root.name)]).values()
-        return {"": split}
+        return {"": by_one_catalogue(root)}
     images = list(filter(is_image, everything))
     stems = {fold(image.place.stem) for image in images}
-    catalogues = [file for file in everything if image_key(file, "gt_") not in stems and is_catalogue(file)]
+    strangers = (
+        file for file in everything if not is_label_name(file) or image_key(file, "gt_") not in stems
+    )
+    catalogues = list(filter(is_catalogue, strangers))
     splits = _by_folders(root, [file for file in everything if file not in catalogues])
     if not catalogues:
         return splits
@@ -33,7 +34,7 @@ def find_splits(root: Path) -> dict[str, Split]:
     own = {name: split for name, split in splits.items() if split.labelled}
     taken, added = {image for split in own.values() for image in split.images}, {}
     for name, split in by_catalogues(root, images, catalogues).items():
-        if own and (name in own or not split.images or taken.intersection(split.images)):
+        if name in own or taken.intersection(split.images):
             say(f"Passing over {split.place}, as ICDAR's label files are there too.")
         else:
             added[name] = split
@@ -44,8 +45,7 @@ def find_splits(root: Path) -> dict[str, Split]:
 
 def _by_folders(root: Path, everything: list[File]) -> dict[str, Split]:
     paths = [file.place.relative_to(root).parts[:-1] for file in everything]
-    # A folder that wraps everything, such as my_training_data/, names a split only if none inside does.
-    wrappers = _shared_depth(paths)
+    wrappers = shared_depth(paths)
     files: dict[str, list[File]] = defaultdict(list)
     for file, folders in zip(everything, paths, strict=True):
         files[split_of(folders[wrappers:]) or split_of(folders)].append(file)
@@ -72,7 +72,3 @@ def _split(root: Path, files: Sequence[File]) -> Split:
         [file for file in files if is_image(file)],
         [file for file in files if file.place.suffix.lower() == ".txt"],
     )
-
-
-def _shared_depth(paths: Sequence[Sequence[str]]) -> int:
-    return sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False)))

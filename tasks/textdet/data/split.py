@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import takewhile
 
 from nose_core.files import File, fold
 
@@ -14,7 +15,7 @@ from ..icdar.lines import image_key
 _SPLIT_WORDS = {
     "train": {"train", "training", "trainset"},
     "test": {"test", "testing", "testset"},
-    "validation": {"val", "valid", "validation"},
+    "validation": {"val", "valid", "validation", "eval"},
 }
 
 
@@ -41,6 +42,11 @@ class Split:
 
 def is_label_name(file: File) -> bool:
     return fold(file.place.name).startswith("gt_")
+
+
+def shared_depth(paths: Sequence[Sequence[str]]) -> int:
+    """Of folders that wrap them all, such as my_training_data/. These name a split only as a last resort."""
+    return sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False)))
 
 
 def split_of(names: Sequence[str]) -> str:

@@ -25,7 +25,7 @@ class Splits:
     train: Scenes
     test: Scenes
     protocol: Protocol
-    upright: bool
+    upright: bool | None  # None if the splits' formats differ in that
     description: str
     fingerprint: str
 
@@ -33,6 +33,7 @@ class Splits:
 class _Checked(NamedTuple):
     entries: list[Entry]
     protocol: Protocol
+    upright: bool
     digest: str
 
 
@@ -52,11 +53,9 @@ def open_splits(recipe: TextRecipe, data: Path | None, val: Path | None) -> Spli
         return Splits(train, test, "ic15", bool(settings.upright), description, "generated")
 
     train_split, test_split = _choose(data, val)
-    # ICDAR's coordinates refer to the stored pixels, and those of other tools to the picture as shown.
-    upright = train_split.catalogued if settings.upright is None else settings.upright
     problems: list[str] = []
-    training = _check(train_split, upright, problems, for_training=True)
-    testing = _check(test_split, upright, problems, for_training=False) if test_split else training
+    training = _check(train_split, settings, problems, for_training=True)
+    testing = _check(test_split, settings, problems, for_training=False) if test_split else training
     raise_problems(problems)
 
     if test_split:
@@ -69,10 +68,10 @@ def open_splits(recipe: TextRecipe, data: Path | None, val: Path | None) -> Spli
     if all(entry.labels.ignore.all() for entry in test_entries):
         say("warning: the test images have no box to find, so their figures will be 0")
     return Splits(
-        StoredScenes(train_entries, upright),
-        StoredScenes(test_entries, upright),
+        StoredScenes(train_entries, training.upright),
+        StoredScenes(test_entries, testing.upright),
         testing.protocol,
-        upright,
+        training.upright if training.upright == testing.upright else None,
         f"{len(train_entries):,} training images from {train_split.place}; {tested}.",
         training.digest + testing.digest,
     )
@@ -107,19 +106,21 @@ def _only_test_split(val: Path) -> Split:
     return next((split for split in preferred if split.labelled), preferred[0])
 
 
-def _check(split: Split, upright: bool, problems: list[str], for_training: bool) -> _Checked:
+def _check(split: Split, settings: DataSettings, problems: list[str], for_training: bool) -> _Checked:
+    # ICDAR's coordinates refer to the stored pixels, and those of other tools to the picture as shown.
+    upright = split.catalogued if settings.upright is None else settings.upright
     if split.catalogued:
         problems += split.problems
         entries = [
             Entry(image, split.listed[image].labels(), split.listed[image].size) for image in split.images
         ]
-        return _Checked(entries, "ic15", check_images(entries, upright, problems))
+        return _Checked(entries, "ic15", upright, check_images(entries, upright, problems))
     pairs = pair_up(split, problems)
     truth = parse_labels({str(image): text for image, text in pairs.items()}, problems, for_training)
     for warning in truth.warnings:
         say(f"warning: {warning}")
     entries = [Entry(image, truth.images[str(image)]) for image in pairs]
-    return _Checked(entries, truth.protocol or "ic15", check_images(entries, upright, problems))
+    return _Checked(entries, truth.protocol or "ic15", upright, check_images(entries, upright, problems))
 
 
 def _hold_out(entries: list[Entry], share: float, place: str) -> tuple[list[Entry], list[Entry]]:

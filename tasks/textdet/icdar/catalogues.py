@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 import shapely
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from shapely.affinity import rotate
 
 from nose_core.errors import MOST_LISTED, NoseError
 from nose_core.files import File
@@ -19,6 +20,7 @@ T = TypeVar("T")
 _List = Annotated[list[T], Field(fail_fast=True)]
 _Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
 _Outline = Annotated[list[_Coordinate], Field(max_length=2 * MAX_POINTS, fail_fast=True)]
+_MAX_COCO_BOXES = 1_000_000
 _START_OF_BOXES = re.compile(r"\s\[\s*+[{\]]")
 
 
@@ -95,13 +97,19 @@ class _CocoBox(_Record):
             return parts[0]
         if parts:  # of a word that something hides in the middle
             points = shapely.multipoints([pair for p in parts for pair in zip(p[::2], p[1::2], strict=True)])
-            return shapely.get_coordinates(points.convex_hull)[:-1]
+            hull = shapely.get_coordinates(points.convex_hull)
+            return hull[:-1] if len(hull) > 3 else parts[0]
         if not self.bbox or len(self.bbox) != 4 or min(self.bbox[2:]) < 0:
             raise ValueError(
                 "it needs a polygon in `segmentation`, or a `bbox` of left, top, width and height"
             )
         x, y, width, height = self.bbox
-        return [x, y, x + width, y, x + width, y + height, x, y + height]
+        # CVAT turns a box clockwise about its centre.
+        degrees = self.attributes.get("rotation") if isinstance(self.attributes, dict) else None
+        corners = shapely.linestrings([(x, y), (x + width, y), (x + width, y + height), (x, y + height)])
+        if isinstance(degrees, int | float) and 0 < abs(degrees) <= 360:
+            corners = rotate(corners, degrees)
+        return shapely.get_coordinates(corners)
 
 
 class _Coco(_Record):
@@ -148,6 +156,12 @@ def _paddle(file: File, problems: list[str]) -> Iterator[Listed]:
 
 def _coco(file: File) -> Iterator[Listed]:
     text = read_text(file, MAX_CATALOGUE_BYTES)
+    if text.count('"image_id"') > _MAX_COCO_BOXES:
+        raise NoseError(f"{file}: over the limit of {_MAX_COCO_BOXES:,} boxes")
+    if '"data_list"' in text and '"annotations"' not in text:
+        raise NoseError(
+            f"{file}: is in MMOCR 1's own format; give COCO JSON, or PaddleOCR's or ICDAR's files"
+        )
     if is_results := text.lstrip().startswith("["):
         images, boxes = [], _validated(_COCO_RESULTS, text, str(file))
     else:

@@ -151,11 +151,7 @@ def _recognise(rows: Sequence[_Row], problems: list[str]) -> Protocol | None:
     longer = [row for row in rows if _MORE_POINTS.match(row.tail or "")]
     if 2 * len(longer) > len(rows):
         problems.append(
-            str(
-                longer[0].line.error(
-                    "these polygons have more than four points; give those in PaddleOCR's format or COCO's"
-                )
-            )
+            str(longer[0].line.error("more than four points; replace these files with PaddleOCR's or COCO's"))
         )
     if 2 * sum(row.script is not None for row in rows) > len(rows):
         for row in rows:

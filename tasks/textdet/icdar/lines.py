@@ -20,7 +20,7 @@ SEPARATOR = r"(?:\s*+,\s*+|\s++)"
 
 # The official script reads res_img_1.txt.bak too.
 _NAME = re.compile(r"(.*)\.txt(\..*)?", re.IGNORECASE)
-_PADDLE_LINE = re.compile(rb"\.[A-Za-z]{3,4}[ \t]++\[\s*+[{\]]")
+_PADDLE_LINE = re.compile(rb"\.[A-Za-z]{3,4}[ \t]++\[\s*+[{\[\]]")
 
 
 def box_lines(file: File) -> list[Line]:
@@ -56,7 +56,11 @@ def is_catalogue(file: File) -> bool:
         return False
     content = file.read().replace(b"\0", b"")  # and so must one in UTF-16
     if suffix == ".json":
-        return b'"image_id"' in content or (b'"annotations"' in content and b'"file_name"' in content)
+        return (
+            b'"image_id"' in content
+            or b'"data_list"' in content
+            or (b'"annotations"' in content and b'"file_name"' in content)
+        )
     return bool(_PADDLE_LINE.search(content[:4096]))
 
 

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
 from nose_core.files import fold
@@ -14,7 +14,9 @@ _DEEPEST = 32  # folders that are compared
 
 def parts_of(path: object) -> Parts:
     plain = posixpath.normpath(fold(str(path)).strip().replace("\\", "/"))
-    return tuple(part for part in plain.split("/") if part not in ("", ".", ".."))[-_DEEPEST:]
+    return tuple(part.removesuffix(".zip") for part in plain.split("/") if part not in ("", ".", ".."))[
+        -_DEEPEST:
+    ]
 
 
 def name_of(path: object) -> str:
@@ -33,8 +35,14 @@ class PathIndex(Generic[T]):
                 self._ending[parts[start:]].append(item)
 
     def find(self, path: str, beside: object = "") -> list[T]:
-        """What is at the path, seen from a folder or from the root; or else what ends in it; or else what is
-        at its end, since its first folders may have been another machine's."""
-        parts, starts = parts_of(path), (parts_of(beside), ())
-        ends = [self._at.get(start + parts[cut:]) for cut in range(len(parts)) for start in starts]
-        return next(filter(None, (*ends[:2], self._ending.get(parts), *ends[2:])), [])
+        """What is at the path, seen from a folder or from those above it. Or else the best match of its end,
+        since its first folders may have been another machine's."""
+        return next(filter(None, self._matches(parts_of(path), parts_of(beside))), [])
+
+    def _matches(self, parts: Parts, folder: Parts) -> Iterator[list[T] | None]:
+        for depth in range(len(folder), -1, -1):
+            yield self._at.get(folder[:depth] + parts)
+        yield self._ending.get(parts)
+        for end in (parts[cut:] for cut in range(1, len(parts))):
+            yield self._at.get(folder + end) or self._at.get(end)
+            yield self._ending.get(end) if len(end) > 1 else None  # a bare name could be any folder's
