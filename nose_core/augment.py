@@ -128,14 +128,19 @@ class Augment:
         if step is None:
             raise NoseError("pass step=N, the batch's number, or every batch would draw the same ops")
 
-        from .batch import apply_plans
+        from .batch import RowError, apply_plans
         from .inputs import Images, process_rank
 
         (batch, grey), network_input = Images.of(images), self.network_input
         count, device = len(batch), (batch[0] if isinstance(batch, list) else batch).device
         targets = network_input.targets(labels, count, device)
         samples = random_bits(self.seed, Stream.ROWS, process_rank(self.rank), step, np.arange(count))
-        batch = apply_plans(batch, self.draw(samples, epoch=epoch, step=step), self.resample)
+        plans = self.draw(samples, epoch=epoch, step=step)
+        try:
+            batch = apply_plans(batch, plans, self.resample)
+        except RowError as error:
+            row = error.row
+            raise RowError(f"image {row} of the batch ({plans[row]}): {error}", row) from error.__cause__
         return network_input.stack(batch, grey), targets, self.draw_mix(samples, epoch=epoch, step=step)
 
     def prepare(self, images: Any) -> "Tensor":

@@ -23,7 +23,9 @@ Batch = Tensor | list[Tensor]  # N×3×H×W uint8, or images of 3×H×W while th
 class RowError(NoseError):
     """An op failed on the image in this row of its batch."""
 
-    row = 0
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row
 
 
 def apply_plans(images: Batch, plans: Plans, resample: Resample) -> Batch:
@@ -111,6 +113,4 @@ def _in_row(row: int) -> Iterator[None]:
     try:
         yield
     except NoseError as cause:
-        error = RowError(str(cause))
-        error.row = row
-        raise error from cause.__cause__
+        raise RowError(str(cause), row) from cause.__cause__

@@ -13,6 +13,7 @@ from PIL import ExifTags, Image
 
 from .errors import NoseError
 from .files import File, list_files
+from .primitives import ALIASES_BELOW
 from .sample import Size
 
 # HEIC cannot be decoded, but is listed so that it is reported and not passed over.
@@ -88,8 +89,7 @@ def turn_upright(image: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def resize(image: np.ndarray, size: Size) -> np.ndarray:
-    # Bilinear sampling skips pixels, and so aliases, once an image shrinks by about half.
-    shrinks_much = size.width < 0.6 * image.shape[1]
+    shrinks_much = size.width < ALIASES_BELOW * image.shape[1]
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks_much else cv2.INTER_LINEAR)
 
 

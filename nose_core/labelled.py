@@ -49,6 +49,7 @@ class Labelled:
     labels: np.ndarray  # for each row, a position in `classes`
     classes: tuple[str, ...]
     digest: str
+    files: PackedList[File] | None = None  # that the images were read from, if they are an array
 
     @classmethod
     def of_arrays(cls, place: str, images: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> Self:
@@ -65,7 +66,8 @@ class Labelled:
         decoded, digest = _check(files, read, problems)
         images = StoredImages(files, read) if decoded is None else decoded
         digest += hashlib.sha256(labels.data).hexdigest()
-        return cls(place, images, np.arange(len(files)), labels, tuple(by_class), digest)
+        sources = None if decoded is None else PackedList(files)
+        return cls(place, images, np.arange(len(files)), labels, tuple(by_class), digest, sources)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -75,9 +77,9 @@ class Labelled:
 
     def name(self, index: int) -> str:
         row = int(self.rows[index])
-        return (
-            f"image {row} of {self.place}" if isinstance(self.images, np.ndarray) else self.images.name(row)
-        )
+        if not isinstance(self.images, np.ndarray):
+            return self.images.name(row)
+        return str(self.files[row]) if self.files else f"image {row} of {self.place}"
 
     def load(self, indices: Sequence[int]) -> Batch:
         rows = self.rows[list(indices)]

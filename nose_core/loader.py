@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from .augment import Augment
+from .batch import RowError
 from .draws import Stream, permutation
 from .errors import NoseError
 from .inputs import as_array, as_grey, as_rgb, process_rank
@@ -194,6 +195,8 @@ class _Batches(Dataset[Any]):
             batch = self.augment.unfinished(images, labels, order.epoch, steps_before + order.step)
             finish = self.augment.network_input.finish
             return _OnArrival(finish, batch) if self.in_workers else finish(*batch)
+        except RowError as error:
+            return NoseError(f"item {order.samples[error.row]} of the data set, {error}")
         except NoseError as error:
             return error  # raised here, it would reach the user wrapped in a worker's traceback
 

@@ -15,6 +15,7 @@ Whole = Any  # a whole number, or an array with one for each image
 Matrix = np.ndarray
 PointMap = Callable[[np.ndarray], np.ndarray]
 Resample = Literal["nearest", "bilinear"]
+ALIASES_BELOW = 0.6  # the scale at which bilinear sampling starts to skip pixels
 
 
 def matrix(a: float, b: float, c: float, d: float, e: float, f: float) -> Matrix:

@@ -54,6 +54,7 @@ def figure_url(figure: Figure) -> str:
 
 def _curves(history: Sequence[dict[str, Any]], metrics: list[str], timeline: Timeline) -> Figure:
     losses = [name for name in history[0] if name.startswith("loss")]
+    losses = losses if len(losses) > 2 else ["loss"]  # a lone term is the whole
     figure = Figure(figsize=(12, 4.2), layout="constrained")
     for axes, title, names in zip(
         figure.subplots(1, 2), ("Training loss", "Test figures"), (losses, metrics), strict=True

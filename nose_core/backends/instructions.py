@@ -16,7 +16,19 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compiled import compiled
-from ..primitives import Blend, Chains, Crop, Erase, Matrix, Primitive, Resample, Spread, Tone, Warp
+from ..primitives import (
+    ALIASES_BELOW,
+    Blend,
+    Chains,
+    Crop,
+    Erase,
+    Matrix,
+    Primitive,
+    Resample,
+    Spread,
+    Tone,
+    Warp,
+)
 from ..sample import Size
 
 NOTHING, NEAREST, BILINEAR, CROP, TONE, STRETCH, EQUALIZE, BLACK, MEAN, GREY, SMOOTH, ERASE, CHAINS = range(
@@ -121,5 +133,4 @@ def _place_windows(crops: np.ndarray, sides: np.ndarray) -> None:
             offset = min(max((start - corner) * output // window, 0), output - 1)
             crops[row, 1 + axis], crops[row, 3 + axis], crops[row, 5 + axis] = start, extent, offset
             crops[row, 7 + axis] = min(max(round(extent * output / window), 1), output - offset)
-        # Bilinear sampling skips pixels, and so aliases, once an image shrinks by about half.
-        crops[row, 11] = crops[row, 7] < 0.6 * crops[row, 3]
+        crops[row, 11] = crops[row, 7] < ALIASES_BELOW * crops[row, 3]

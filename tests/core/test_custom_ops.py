@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from nose_core import Augment, NoseError, apply_op, register_op
+from nose_core import Augment, Loader, NoseError, apply_op, register_op
 from nose_core.contract import check_op
 from nose_core.registry import find_op
 
-from helpers import noise
+from helpers import image_bytes, noise, write_files
 
 pytestmark = pytest.mark.usefixtures("scratch_registry")
 
 PLUGIN = '''
-from nose_core import register_op
+from nose_core import Loader, register_op
 
 @register_op("dim")
 def dim(image, magnitude, rng):
@@ -117,3 +117,23 @@ def test_a_bad_plugin_is_explained(source, message, nose, tmp_path):
     (tmp_path / "mine.py").write_text(source)
     outcome = nose("ops", "--task", "textdet", "--plugin", "mine.py", "--check")
     assert outcome.code == 1 and message in outcome.err
+
+
+@pytest.mark.parametrize(
+    "fault", [lambda image: 1 / 0, lambda image: image[1:]], ids=["raises", "wrong shape"]
+)
+def test_a_failing_op_is_named_with_its_sample(fault, nose, tmp_path, scratch_registry):
+    register_op("picky", category="own")(lambda image, *_: fault(image) if image.min() == 255 else image)
+    stages = [{"name": "all", "categories": ["own"]}]
+    images = [np.full((16, 16, 3), 255 if number == 5 else number, np.uint8) for number in range(8)]
+    augment = Augment("classification", epochs=1, num_classes=2, schedule=stages, extra_ops=["picky"])
+    with pytest.raises(NoseError, match=r"image 5 of the batch .* op 'picky' failed"):
+        augment(images, [0] * 8, epoch=0, step=0)
+    with pytest.raises(NoseError, match=r"item 5 of the data set.* op 'picky' failed"):
+        list(Loader([(image, 0) for image in images], augment, batch_size=4))
+
+    files = {f"{number % 2}/{number}.png": image_bytes(image, "PNG") for number, image in enumerate(images)}
+    write_files(tmp_path, {f"{split}/{name}": file for name, file in files.items() for split in ("a", "b")})
+    (tmp_path / "mine.toml").write_text(augment.recipe.toml())
+    outcome = nose("run", "--task", "classification", "--recipe", "mine.toml", "--data", "a", "--val", "b")
+    assert "5.png" in outcome.err and "op 'picky' failed" in outcome.err

@@ -64,7 +64,7 @@ class _PaddleBox(_Record):
 
 class _CocoImage(_Record):
     id: str
-    file_name: str
+    file_name: str = Field(min_length=1)
     width: int | None = None
     height: int | None = None
 
