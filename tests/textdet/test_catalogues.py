@@ -1,5 +1,7 @@
 """PaddleOCR's label files and COCO JSON, held against the same boxes in ICDAR's format."""
 
+import csv
+import io
 import json
 
 import numpy as np
@@ -68,6 +70,13 @@ def from_windows(images):
     return "\ufeff" + paddle(images).replace("\t", "  ").replace("\n", " \r\n\r\n").replace(".png", ".PNG")
 
 
+def from_a_spreadsheet(images):
+    csv.writer(text := io.StringIO(), delimiter="\t").writerows(
+        row.split("\t") for row in paddle(images).splitlines()
+    )
+    return text.getvalue()
+
+
 AS_ICDAR = {
     f"{split}/gt_{name[:-4]}.txt": icdar(words)
     for split in ("train", "test")
@@ -79,6 +88,7 @@ LAYOUTS = {
     "from Windows": both(from_windows, "{}.TXT", "D:\\data\\{}\\"),
     "with the whole set left beside": both(paddle, "{}.txt", "{}/")
     | {"all.txt": paddle(named("train", "train/"))},
+    "from a spreadsheet": both(from_a_spreadsheet, "{}.txt", "{}/"),
     "COCO": both(coco, "annotations/instances_{}2017.json", ""),
     "Roboflow": both(
         lambda images: "\ufeff" + coco(images, width=96, height=64), "{}/_annotations.coco.json", ""

@@ -21,7 +21,7 @@ _List = Annotated[list[T], Field(fail_fast=True)]
 _Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
 _Outline = Annotated[list[_Coordinate], Field(max_length=2 * MAX_POINTS, fail_fast=True)]
 _MAX_COCO_BOXES = 1_000_000
-_START_OF_BOXES = re.compile(r"\s\[\s*+[{\]]")
+_START_OF_BOXES = re.compile(r'\s"?\[\s*+[{\]]')
 
 
 class Word(NamedTuple):
@@ -140,7 +140,9 @@ def _paddle(file: File, problems: list[str]) -> Iterator[Listed]:
         try:
             if not (found := _START_OF_BOXES.search(line.text)):
                 raise line.error('expected an image, a tab, and [{"transcription": ..., "points": ...}, ...]')
-            name, text = line.text[: found.start()].strip(), line.text[found.start() :].strip()
+            name, text = (
+                _unquoted(cell.strip()) for cell in (line.text[: found.start()], line.text[found.start() :])
+            )
             boxes = _validated(_PADDLE_BOXES, text, f"{line.place}, in the boxes")
         except NoseError as error:
             if len(problems) >= MOST_LISTED:
@@ -152,6 +154,11 @@ def _paddle(file: File, problems: list[str]) -> Iterator[Listed]:
             for box in boxes
         ]
         yield Listed(line.place, name, words)
+
+
+def _unquoted(cell: str) -> str:
+    """From how spreadsheets and pandas save it."""
+    return cell[1:-1].replace('""', '"') if cell.startswith('"') and cell.endswith('"') else cell
 
 
 def _coco(file: File) -> Iterator[Listed]:

@@ -20,7 +20,7 @@ SEPARATOR = r"(?:\s*+,\s*+|\s++)"
 
 # The official script reads res_img_1.txt.bak too.
 _NAME = re.compile(r"(.*)\.txt(\..*)?", re.IGNORECASE)
-_PADDLE_LINE = re.compile(rb"\.[A-Za-z]{3,4}[ \t]++\[\s*+[{\[\]]")
+_PADDLE_LINE = re.compile(rb'\.[A-Za-z]{3,4}"?[ \t]++"?\[\s*+[{\[\]]')
 
 
 def box_lines(file: File) -> list[Line]:
