@@ -91,7 +91,12 @@ def load_batches(
         worker_init_fn=_start_worker,
         multiprocessing_context=start_method if workers else None,
     )
-    yield from loader
+    try:
+        yield from loader
+    except (ConnectionError, EOFError) as error:
+        if not workers:
+            raise
+        raise RuntimeError("DataLoader worker died while it handed over a batch") from error
 
 
 @contextmanager

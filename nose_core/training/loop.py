@@ -63,7 +63,7 @@ class Trainer:
         batches = load_batches(
             Batches(self.job, self.augment), ahead, workers, pin=world.device.type == "cuda"
         )
-        with self._bars as bars, stop_requests() as stop, closing(batches), naming_dead_workers():
+        with naming_dead_workers(), self._bars as bars, stop_requests() as stop, closing(batches):
             whole_run = bars.add_task("run", total=self.epochs.steps, completed=progress.step)
             for epoch in range(len(progress.history), self.epochs.count):
                 steps = range(progress.step - epoch * self.epochs.steps_each, self.epochs.steps_each)

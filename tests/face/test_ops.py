@@ -43,7 +43,7 @@ def people(tmp_path):
 def shipped(tmp_path, monkeypatch):
     """A copy of the weights, none of them loaded yet."""
     monkeypatch.setattr(stored, "SHIPPED", shutil.copytree(stored.SHIPPED, tmp_path / "weights"))
-    stored.load_generator.cache_clear()
+    stored._generator.cache_clear()
     stored.load_landmarks.cache_clear()
     return stored.SHIPPED
 
