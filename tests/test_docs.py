@@ -47,7 +47,11 @@ def test_every_command_parses_and_names_what_exists():
         given = command.make_context("nose", words).params
         if task := given.get("task_name"):
             recipe = load_recipe(
-                (given["recipe_name"] or "").replace("mine.toml", "") or task, task=find_task(task)
+                (given["recipe_name"] or "")
+                .replace("mine.toml", "")
+                .replace("benchmarks", str(ROOT / "benchmarks"))
+                or task,
+                task=find_task(task),
             )
             for schedule in ",".join(given.get("given") or [given.get("schedule") or "auto"]).split(","):
                 recipe.changed({"augment.schedule": schedule})
