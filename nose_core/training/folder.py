@@ -136,7 +136,7 @@ class RunFolder:
 
     def refuse_changes(self, now: Manifest) -> None:
         then = self.manifest()
-        changes = list(_differences(*map(_readable, (self.recipe(), recipe_from(now.recipe, "this run")))))
+        changes = list(_differences(_readable(self.recipe()), _readable(recipe_from(now.recipe, "this run"))))
         if then.data_fingerprint != now.data_fingerprint:
             changes.append(
                 f"the images or labels differ from those it started on ({then.data or 'built in'}), "

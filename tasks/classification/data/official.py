@@ -17,7 +17,7 @@ from nose_core.labelled import Labelled
 from nose_core.pickles import PICKLE_FAULTS, as_text, load_plain_pickle
 
 TrainAndTest = tuple[Labelled, Labelled]
-_FAULTS = (*PICKLE_FAULTS, OSError, zlib.error)
+_FAULTS: tuple[type[Exception], ...] = (*PICKLE_FAULTS, OSError, zlib.error)
 _PIXELS = 3 * 32 * 32
 
 
