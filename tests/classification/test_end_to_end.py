@@ -40,8 +40,8 @@ def data(tmp_path_factory):
     return write_files(tmp_path_factory.mktemp("data"), files)
 
 
-def short(data):
-    return (*RUN, "--data", data, "--epochs", 12, "--batch-size", 8, "--augment", "nose")
+def short(data, schedule=("--augment", "nose")):
+    return (*RUN, "--data", data, "--epochs", 12, "--batch-size", 8, *schedule)
 
 
 @pytest.fixture(scope="module")
@@ -120,7 +120,7 @@ def spy(image, magnitude, rng):
     (tmp_path / "spy.toml").write_text(
         "[[augment.schedule]]\nname = 'spy'\ncategories = ['spy']\nops_per_image = 1"
     )
-    arguments = (*short(data), "--recipe", "spy.toml", "--plugin", "spy.py", "--out", "run")
+    arguments = (*short(data, ()), "--recipe", "spy.toml", "--plugin", "spy.py", "--out", "run")
     code, errors = run_nose(*arguments, launcher=[*torchrun(2), "-m", "nose_core"], cwd=tmp_path)
     assert code == 0, errors
     first, second = (np.loadtxt(tmp_path / f"seen-{rank}", np.int64) for rank in range(2))
