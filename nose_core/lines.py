@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from .errors import NoseError
@@ -40,3 +41,11 @@ def read_lines(file: File, limit: int) -> Iterator[Line]:
     for found in _FILLED_LINE.finditer(text):
         number, start = number + text.count("\n", start, found.start()), found.start()
         yield Line(file, number, found[0])
+
+
+def read_at_most(count: int, what: str, file: File, limit: int) -> list[Line]:
+    """Its lines, each of which is one of `what`."""
+    lines = list(islice(read_lines(file, limit), count + 1))
+    if len(lines) > count:
+        raise NoseError(f"{file}: over the limit of {count:,} {what}")
+    return lines

@@ -28,7 +28,7 @@ def predict(
     """Write a result file and a picture for each image, and a zip of the result files to submit."""
     if protocol not in (None, "ic15", "mlt"):
         raise unknown("--protocol", str(protocol), ("ic15", "mlt"))
-    files = [*_images_by_name(inputs).values()]
+    files = [*_by_name(distinct_images(inputs)).values()]
     refuse_overwriting(out)  # old results among the new would be scored with them
     detector = Detector.open(run, device)
     upright = bool(detector.recipe.data.upright) if upright is None else upright
@@ -75,7 +75,7 @@ def _with_their_images(truth: GroundTruth, images: Path) -> tuple[list[Entry], l
         pairs = finder.find([*truth.listed.values()], truth.catalogue, split, problems)
         entries = [Entry(file, listed.labels(), listed.size) for file, listed in pairs]
     else:
-        by_name = _images_by_name([images])
+        by_name = _by_name(files)
         problems = [
             f"{images} has no image for the labels of {name}" for name in truth.images if name not in by_name
         ]
@@ -84,9 +84,9 @@ def _with_their_images(truth: GroundTruth, images: Path) -> tuple[list[Entry], l
     return entries, files
 
 
-def _images_by_name(inputs: Sequence[Path]) -> dict[str, File]:
+def _by_name(files: Sequence[File]) -> dict[str, File]:
     by_name: dict[str, File] = {}
-    for file in distinct_images(inputs):
+    for file in files:
         if (first := by_name.setdefault(fold(file.place.stem), file)) != file:
             raise NoseError(f"{first} and {file} have the same name, and so would their results; rename one")
     return by_name

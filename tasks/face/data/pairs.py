@@ -4,7 +4,6 @@ import csv
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +13,7 @@ from nose_core.console import say
 from nose_core.errors import NoseError, some_of
 from nose_core.files import MAX_FILE_BYTES, File, fold, list_files
 from nose_core.images import Encoded
-from nose_core.lines import Line, read_lines
+from nose_core.lines import Line, read_at_most
 from nose_core.packed import PackedList
 from nose_core.pickles import PICKLE_FAULTS, load_plain_pickle
 
@@ -69,10 +68,7 @@ def open_pairs(path: Path, wanted: str | None = None) -> Pairs:
 
 
 def _lines(file: File) -> list[Line]:
-    lines = list(islice(read_lines(file, MAX_LIST_BYTES), MAX_PAIRS + 1))
-    if len(lines) > MAX_PAIRS:
-        raise NoseError(f"{file}: over the limit of {MAX_PAIRS:,} lines")
-    return lines
+    return read_at_most(MAX_PAIRS, "lines", file, MAX_LIST_BYTES)
 
 
 def _name(file: File) -> str:

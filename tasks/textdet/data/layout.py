@@ -26,7 +26,8 @@ def find_splits(root: Path) -> dict[str, Split]:
         file for file in everything if not is_label_name(file) or image_key(file, "gt_") not in stems
     )
     catalogues = list(filter(is_catalogue, strangers))
-    splits = _by_folders(root, [file for file in everything if file not in catalogues])
+    apart = set(catalogues)
+    splits = _by_folders(root, [file for file in everything if file not in apart])
     if not catalogues:
         return splits
 

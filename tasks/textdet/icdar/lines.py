@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 
 from nose_core.errors import NoseError, some_of
 from nose_core.files import File, fold
-from nose_core.lines import Line, read_lines
+from nose_core.lines import Line, read_at_most
 
 MAX_TEXT_BYTES = 16 << 20
 MAX_CATALOGUE_BYTES = 256 << 20
@@ -24,10 +23,7 @@ _PADDLE_LINE = re.compile(rb'\.[A-Za-z]{3,4}"?[ \t]++"?\[\s*+[{\[\]]')
 
 
 def box_lines(file: File) -> list[Line]:
-    lines = list(islice(read_lines(file, MAX_TEXT_BYTES), MAX_BOXES + 1))
-    if len(lines) > MAX_BOXES:
-        raise NoseError(f"{file}: over the limit of {MAX_BOXES:,} boxes in one image")
-    return lines
+    return read_at_most(MAX_BOXES, "boxes in one image", file, MAX_TEXT_BYTES)
 
 
 def parse_corners(line: Line, numbers: Sequence[str]) -> list[float]:
