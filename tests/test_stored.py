@@ -1,9 +1,12 @@
 """What a release wrote must open in every later one. Never edit `stored/`: add a folder for a new format."""
 
+import csv
 import json
 import shutil
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 from nose_core import Augment
 from nose_core.recipe import load_recipe
@@ -11,6 +14,11 @@ from nose_core.recipe import load_recipe
 from helpers import ROOT
 
 STORED = ROOT / "tests" / "stored"
+each_task = pytest.mark.parametrize(
+    "stored",
+    sorted(run.parent for run in STORED.glob("*/*/finished")),
+    ids=lambda folder: f"{folder.parent.name}-{folder.name}",
+)
 
 
 @pytest.mark.parametrize("run", sorted(STORED.glob("*/paint")), ids=lambda run: run.parent.name)
@@ -27,3 +35,46 @@ def test_a_stopped_run_goes_on(run, nose, tmp_path):
 @pytest.mark.parametrize("file", sorted(STORED.glob("*/*.toml")), ids=lambda file: file.stem)
 def test_a_recipe_opens(file):
     assert Augment(load_recipe(file), epochs=200).stage(0).name == "super"
+
+
+def figures_in(run):
+    records = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return [{key: record[key] for key in record.keys() - {"stage", "seconds"}} for record in records]
+
+
+def numbers_in(predictions):
+    if (table := predictions / "predictions.csv").exists():
+        rows = csv.DictReader(table.read_text().splitlines())
+        return [float(row["probability" if row["class"] == "red" else "probability_2"]) for row in rows]
+    if (embeddings := predictions / "embeddings.npz").exists():
+        return np.load(embeddings)["embeddings"]
+    return np.concatenate([np.loadtxt(file, delimiter=",") for file in sorted(predictions.glob("res_*"))])
+
+
+@each_task
+def test_a_finished_run_predicts_what_it_did(stored, nose, tmp_path):
+    images = {"classification": "test", "textdet": "train_images", "face": "p0"}[stored.name]
+    outcome = nose("predict", stored / "finished", stored / "data" / images, "--device", "cpu")
+    assert outcome.code == 0, outcome.err
+    np.testing.assert_allclose(
+        numbers_in(tmp_path / "predictions"),
+        numbers_in(stored / "predictions"),
+        atol=1 if stored.name == "textdet" else 2e-4,
+    )
+
+
+@each_task
+@pytest.mark.parametrize("options", [(), ("--recipe", "given.toml")], ids=["alone", "as it was started"])
+def test_a_run_resumes_to_the_end_that_it_had(stored, options, nose, tmp_path):
+    """Other processors round differently, so the match is close and not exact."""
+    shutil.copytree(stored, tmp_path, dirs_exist_ok=True)
+    run = tmp_path / "stopped"
+    if not run.exists():  # then it is one that stopped before its first checkpoint
+        shutil.copytree(stored / "finished", run, ignore=shutil.ignore_patterns("summary*", "m*"))
+    outcome = nose("run", "--task", stored.name, "--device", "cpu", "--out", run, "--resume", *options)
+    assert outcome.code == 0, outcome.err
+    then, now = figures_in(stored / "finished"), figures_in(run)
+    assert now == [pytest.approx(record, rel=5e-3) for record in then]
+    then, now = (load_file(folder / "model.safetensors") for folder in (stored / "finished", run))
+    for name in then:
+        np.testing.assert_allclose(now[name], then[name], rtol=1e-2, atol=2e-3, err_msg=name)
