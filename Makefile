@@ -1,13 +1,15 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV := .venv
+BIN = $(VENV)/bin
+PYTEST = $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-slow test-oldest lint
 
-install: .venv/installed
+install: $(VENV)/installed
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -e ".[dev]"
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -e ".[dev]" $(PINS)
 	$(BIN)/python -m pip install --no-deps "insightface>=2.1"
 	touch $@
 
@@ -15,7 +17,15 @@ demo: install
 	$(BIN)/nose run --task textdet
 
 test: install
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-slow: install
+	$(PYTEST) -m slow --dist load
+
+# In an environment of its own, with every dependency at the lowest version that pyproject.toml allows.
+test-oldest:
+	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > .oldest.txt
+	$(MAKE) test VENV=.venv-oldest PINS="--constraint .oldest.txt"
 
 lint: install
 	$(BIN)/ruff check .

@@ -23,7 +23,7 @@ if __name__ == "__main__":
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-        print(f"epoch {epoch} ({augment.stage(epoch).name}): loss {loss:.3f}")
+        print(f"epoch {epoch} ({loader.augment.stage(epoch).name}): loss {loss:.3f}")
 
     model.eval()
     test = Loader(Shapes(200, seed=1), augment, train=False)

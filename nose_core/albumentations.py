@@ -3,6 +3,7 @@
 import os
 import warnings
 from copy import deepcopy
+from importlib.metadata import distributions
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,11 @@ from .registry import register_op
 from .sample import Sample, Size, describe
 from .schedule import BASELINE, TRANSFORM
 
+if any(distributions(name="albumentationsx")):  # looked for before importing it, which reports to its makers
+    raise NoseError(
+        "AlbumentationsX is installed under the name albumentations, and nose works only with the original; "
+        "run: pip uninstall albumentationsx albumentations && pip install albumentations==2.0.8"
+    )
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # or importing it goes online
 with needing("albumentations"):
     import albumentations as A

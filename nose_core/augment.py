@@ -1,6 +1,7 @@
 """The engine's public face: a recipe's schedule and ops, laid over one training run."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -10,15 +11,16 @@ import numpy as np
 from .deck import Deck, Samples
 from .draws import Stream, random_bits, uniform
 from .errors import NoseError, unknown
+from .extra_ops import require_extra_ops_drawn
 from .op import Step, apply_steps
 from .plan import Plan, Plans
 from .polygons import rectangle
 from .pool import build_pool
 from .primitives import Resample
-from .recipe import LabelledAugmentSettings, Recipe, load_recipe
+from .recipe import Fit, LabelledAugmentSettings, Recipe, load_recipe
 from .registry import find_op
 from .sample import Sample, describe
-from .schedule import Stage, Timeline
+from .schedule import RestartCheck, Stage, Timeline
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -30,10 +32,10 @@ _EPOCHS_IF_UNKNOWN = 30  # for `auto`: a middling run, whose stages are never fa
 
 
 class Augment:
-    """Staged augmentation. It holds no changing state, so every copy in every worker agrees.
+    """Staged augmentation. No result depends on earlier calls, so every copy in every worker agrees.
 
-    `recipe` is a name or a TOML path, and the keywords from `seed` on override it. Give the length of
-    training as `epochs` or as `steps`.
+    `recipe` is a name or a TOML path, and the keywords from `seed` on override it; `extra_ops` and
+    `exclude_ops` add to its own. Give the length of training as `epochs` or as `steps`.
     """
 
     def __init__(
@@ -48,30 +50,41 @@ class Augment:
         schedule: str | Sequence[Stage | Mapping[str, Any]] | None = None,
         num_classes: int | None = None,
         size: int | Sequence[int] | None = None,
+        fit: Fit | None = None,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
         flip: bool | None = None,
         extra_ops: Sequence[str] | None = None,
         exclude_ops: Sequence[str] | None = None,
     ) -> None:
+        given = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
         overrides = {
             "seed": seed,
             "augment.schedule": schedule,
             "augment.num_classes": num_classes,
             "augment.size": size,
+            "augment.fit": fit,
             "augment.mean": mean,
             "augment.std": std,
             "augment.flip": flip,
-            "augment.extra_ops": extra_ops,
-            "augment.exclude_ops": exclude_ops,
         }
-        self.recipe = (recipe if isinstance(recipe, Recipe) else load_recipe(recipe)).changed(overrides)
+        self.recipe = given.changed(overrides).with_ops(extra_ops or (), exclude_ops or ())
         self.seed, self.resample = self.recipe.seed, self.recipe.augment.resample
         self.ops = build_pool(self.recipe.augment)
         if epochs is None and steps is None:
             epochs = self.recipe.train.epochs
         self.epochs, self.steps, self.steps_per_epoch, self.rank = epochs, steps, steps_per_epoch, rank
         self._decks: dict[Stage, Deck] = {}
+        self._restarts = RestartCheck(steps, steps_per_epoch) if steps else None
+        if extra_ops or given is not recipe:  # a run checks its own recipe, once, as it starts
+            require_extra_ops_drawn(self.stages, self.recipe.augment)
+
+    def for_loader(self, steps_per_epoch: int, rank: int) -> "Augment":
+        """A copy that knows what only its loader does."""
+        own = copy(self)
+        vars(own).pop("timeline", None)
+        own.steps_per_epoch, own.rank = steps_per_epoch, rank
+        return own
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -82,7 +95,7 @@ class Augment:
 
     @cached_property
     def timeline(self) -> Timeline:
-        """Laid out on first use, since a `Loader` may yet supply the steps in an epoch."""
+        """Laid out on first use, since a `Loader`'s copy may yet be given the steps in an epoch."""
         return Timeline(
             self.stages, epochs=self.epochs, steps=self.steps, steps_per_epoch=self.steps_per_epoch
         )
@@ -111,6 +124,8 @@ class Augment:
     ) -> Any:
         """Augment a batch with `labels`, into normalised inputs and soft targets. Or augment one image,
         whose place in the data set is `index`, into a `Sample`."""
+        if self._restarts and step is not None:
+            self._restarts.see(step)
         if labels is None and index is not None:
             [plan] = self.draw([index], epoch=epoch, step=step)
             return self.apply(Sample.of(images, polygons, ignore), plan)

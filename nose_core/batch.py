@@ -99,13 +99,27 @@ def _apply_batch_ops(images: Batch, plans: Plans) -> Batch:
             if step:
                 alike[step.op.name, results[row].shape][row] = step
         for group in alike.values():
-            op = cast(BatchOp, next(iter(group.values())).op)
-            with _in_row(min(group)), blaming(op):
-                chosen = cast(Tensor, stack_if_alike([results[row] for row in group]))
-                edited = op.apply_batch(chosen, list(group.values()))
-            for row, image in zip(group, edited, strict=True):
+            for row, image in zip(group, _apply_batch_op(results, group), strict=True):
                 results[row] = image
     return stack_if_alike(results)
+
+
+def _apply_batch_op(images: list[Tensor], steps: dict[int, Step]) -> Tensor:
+    """One op, on the rows that `steps` names. A failure is blamed on the first that fails alone."""
+    op = cast(BatchOp, next(iter(steps.values())).op)
+
+    def apply(rows: list[int]) -> Tensor:
+        chosen = cast(Tensor, stack_if_alike([images[row] for row in rows]))
+        with blaming(op):
+            return op.apply_batch(chosen, [steps[row] for row in rows])
+
+    try:
+        return apply(list(steps))
+    except NoseError as error:
+        for row in steps:
+            with _in_row(row):
+                apply([row])
+        raise NoseError(f"{error}, on {len(steps)} images together but on none alone") from error.__cause__
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from .menu import Menu
 from .op import MixOp, Op, Step
 from .plan import Plans
 from .policies import PolicyTable
-from .schedule import BASELINE, Stage
+from .schedule import BASELINE, MIX, Stage
 
 LEVELS = 11
 
@@ -47,6 +47,8 @@ class Deck:
         ]
         self._policy = None if stage.policy == "random" else PolicyTable(stage.policy, pool, 1 + len(steps))
         self.menu = Menu(steps + (self._policy.steps if self._policy else []))
+        mixes = np.array([False, *(step.op.category == MIX for step in self.menu.steps)])  # by pick
+        self._only_once = mixes if stage.mix_once and drawn > 1 and mixes.any() else None
 
     def draw(self, seed: int, moment: int, samples: Samples) -> Plans:
         seeds = random_bits(seed, Stream.PLANS, moment, samples, self._numbers)  # S×N, as is all below
@@ -61,6 +63,9 @@ class Deck:
                 np.concatenate([whole[: drawn.start], part, whole[drawn.stop :]])
                 for whole, part in zip((picks, seeds), followed, strict=True)
             )
+        if self._only_once is not None:
+            mixes = self._only_once[picks]
+            picks = picks * ~(mixes & (mixes.cumsum(axis=0) > 1))
         return Plans(self.stage.name, self.menu, picks.T, seeds.T)
 
     def draw_mix(self, seed: int, moment: int, samples: Samples) -> Step | None:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -29,10 +29,45 @@ class Tile(NamedTuple):
 
 
 @cache
-def font(size: int, name: str = "DejaVuSans") -> ImageFont.FreeTypeFont:
-    """One of the fonts that ship with Matplotlib, and so are on every machine."""
-    file = Path(matplotlib.get_data_path(), "fonts", "ttf", f"{name}.ttf")
+def font(size: int, name: str | Path = "DejaVuSans") -> ImageFont.FreeTypeFont:
+    """A file, or one of the fonts that ship with Matplotlib, and so are on every machine."""
+    file = name if isinstance(name, Path) else _shipped(name)
     return ImageFont.truetype(file, size, layout_engine=ImageFont.Layout.BASIC)
+
+
+def legible(text: str, name: str = "DejaVuSans") -> tuple[str, Path]:
+    """The text, and a font that has all its letters. If this machine has none, they are spelt as escapes."""
+    usual = _shipped(name)
+    if text.isascii() or _covers(usual, text):
+        return text, usual
+    for file in _installed_fonts():
+        if _covers(file, text):
+            return text, file
+    return "".join(letter if _covers(usual, letter) else ascii(letter)[1:-1] for letter in text), usual
+
+
+def _shipped(name: str) -> Path:
+    return Path(matplotlib.get_data_path(), "fonts", "ttf", f"{name}.ttf")
+
+
+@cache
+def _installed_fonts() -> list[Path]:
+    from matplotlib.font_manager import findSystemFonts
+
+    # Regular weights have the shortest names. A "last resort" font claims every letter, and draws boxes.
+    files = (Path(file) for file in findSystemFonts() if "lastresort" not in file.lower())
+    return sorted(files, key=lambda file: (len(file.name), file))
+
+
+@lru_cache(maxsize=4096)
+def _covers(file: Path, text: str) -> bool:
+    from matplotlib.ft2font import FT2Font
+
+    try:
+        letters = FT2Font(str(file))
+    except (OSError, RuntimeError):
+        return False
+    return bool(letters.scalable) and all(letters.get_char_index(ord(letter)) for letter in text)
 
 
 def figure_pixels(figure: "Figure") -> np.ndarray:
@@ -82,16 +117,17 @@ def sheet(rows: Sequence[tuple[str, Sequence[Tile]]], tile_size: int = 256) -> n
     page = Image.new("RGB", (width, sum(heights) + _GAP), "white")
     pen, top = ImageDraw.Draw(page), _GAP
     for (title, tiles), images, height in zip(rows, pictures, heights, strict=True):
-        pen.text((_GAP, top + 4), title, "black", font(16, "DejaVuSans-Bold"))
+        title, file = legible(title, "DejaVuSans-Bold")
+        pen.text((_GAP, top + 4), title, "black", font(16, file))
         for column, (tile, image) in enumerate(zip(tiles, images, strict=True)):
             left = _GAP + column * (tile_size + _GAP)
             page.paste(Image.fromarray(image), (left, top + _TITLE_HEIGHT))
-            for number, line in enumerate(tile.caption):
+            for number, (line, file) in enumerate(map(legible, tile.caption)):
                 pen.text(
                     (left, top + _TITLE_HEIGHT + len(image) + 2 + number * _LINE_HEIGHT),
                     line,
                     "#333",
-                    font(13),
+                    font(13, file),
                 )
         top += height
     return np.asarray(page)

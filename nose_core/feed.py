@@ -73,6 +73,7 @@ class LabelledJob(Job):
 
     def __init__(self, train: Labelled) -> None:
         self.train, self.train_size, self.feed = train, len(train), Feed(train)
+        self.train_keys = train.keys
 
     def sample(self, index: int) -> Sample:
         return Sample.of(self.train.image(index))

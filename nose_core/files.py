@@ -166,11 +166,6 @@ def refuse_overwriting(out: Path) -> None:
         raise NoseError(f"{out} is not empty; choose another --out, or remove it")
 
 
-def refuse_overlap(trained_on: Iterable[File], tested_on: Iterable[File]) -> None:
-    if both := real_places(trained_on) & real_places(tested_on):
-        raise NoseError(f"{min(both)} would be both trained and tested on; keep the splits apart")
-
-
 def real_places(files: Iterable[File]) -> set[Path]:
     return {file.place.resolve() for file in files}
 

@@ -11,6 +11,8 @@ from PIL import Image
 
 from .backends.tensors import from_numpy
 from .batch import Batch, stack_if_alike
+from .data.pixels import evident_range, flatten, to_8_bits
+from .data.settings import DEFAULTS, TOP_BITS, ImageSettings
 from .errors import NoseError
 from .sample import describe
 
@@ -25,10 +27,10 @@ class Images(NamedTuple):
     grey: bool
 
     @classmethod
-    def of(cls, images: Any) -> Self:
+    def of(cls, images: Any, settings: ImageSettings = DEFAULTS) -> Self:
         """From an N×C×H×W uint8 tensor, or a list of single images of any sizes."""
         if isinstance(images, list | tuple) and images:
-            singles = [_as_tensor(image) for image in images]
+            singles = [_as_tensor(image, settings) for image in images]
             grey = all(len(image) == 1 for image in singles)
             return cls(stack_if_alike([image.expand(3, -1, -1) for image in singles]), grey)
         _check_batch(images)
@@ -40,10 +42,10 @@ def is_one_image(value: Any) -> bool:
     return isinstance(value, Image.Image) or getattr(value, "ndim", 0) in (2, 3)
 
 
-def as_array(image: Any) -> np.ndarray:
+def as_array(image: Any, settings: ImageSettings = DEFAULTS) -> np.ndarray:
     """H×W×1 or H×W×3 uint8, from a PIL image, an H×W×C array or a C×H×W tensor; floats run from 0 to 1."""
     if isinstance(image, Image.Image):
-        array = _from_pil(image)
+        array = _from_pil(image, settings)
     elif torch.is_tensor(image) and image.ndim in (2, 3):
         array = (image.permute(1, 2, 0) if image.ndim == 3 else image).numpy(force=True)
     else:
@@ -58,7 +60,15 @@ def as_array(image: Any) -> np.ndarray:
             "an image must be a PIL image, an H×W×C array or a C×H×W tensor, with 1 or 3 channels, "
             f"not {describe(image)}"
         )
-    if array.dtype.kind == "f" and -_OVERSHOOT <= array.min() <= array.max() <= 1 + _OVERSHOOT:
+    from_0_to_1 = array.dtype.kind == "f" and -_OVERSHOOT <= array.min() <= array.max() <= 1 + _OVERSHOOT
+    # A run's own range holds, but not for floats that were plainly scaled down from it.
+    if (
+        array.dtype != np.uint8
+        and isinstance(settings.range, tuple)
+        and not (from_0_to_1 and settings.range[1] > 2)
+    ):
+        array = to_8_bits(array, settings.range)
+    elif from_0_to_1:
         array = (array.clip(0, 1) * 255).round().astype(np.uint8)
     if array.dtype != np.uint8:
         raise NoseError(
@@ -97,7 +107,7 @@ def process_rank(given: int | None) -> int:
     return dist.get_rank() if dist.is_initialized() else int(os.environ.get("RANK", 0))
 
 
-def _as_tensor(image: Any) -> torch.Tensor:
+def _as_tensor(image: Any, settings: ImageSettings) -> torch.Tensor:
     """C×H×W uint8, on the image's own device."""
     if (
         torch.is_tensor(image)
@@ -107,16 +117,25 @@ def _as_tensor(image: Any) -> torch.Tensor:
         and image.numel()
     ):
         return image.as_subclass(torch.Tensor)
-    tensor = from_numpy(as_array(image)).permute(2, 0, 1)
+    tensor = from_numpy(as_array(image, settings)).permute(2, 0, 1)
     return tensor.to(image.device) if torch.is_tensor(image) else tensor
 
 
-def _from_pil(image: Image.Image) -> np.ndarray:
-    if image.mode.startswith("I;16"):  # `convert` would clip it to white
-        return (np.array(image) >> 8).astype(np.uint8)
-    if image.mode in ("I", "F"):
-        return np.array(image)
-    return np.array(image.convert("L" if image.mode in ("1", "L", "LA") else "RGB"))
+def _from_pil(image: Image.Image, settings: ImageSettings) -> np.ndarray:
+    if image.mode.startswith(("I", "F")):  # `convert` would clip it to white
+        values = np.array(image)
+        if not image.mode.startswith("I;16") or isinstance(settings.range, tuple):
+            return values
+        if settings.range == TOP_BITS:
+            return (values >> 8).astype(np.uint8)
+        return to_8_bits(
+            values, evident_range(values, "pass floats from 0 to 1, scaled alike for the whole set")
+        )
+    grey = image.mode in ("1", "L", "LA")
+    if not image.has_transparency_data or settings.drop_alpha:
+        return np.array(image.convert("L" if grey else "RGB"))
+    values = np.array(image.convert("LA" if grey else "RGBA"))
+    return flatten(values[..., :-1], values[..., -1])
 
 
 def _check_batch(images: Any) -> None:

@@ -1,7 +1,6 @@
 """A data loader that augments in its workers."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from copy import copy
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -53,13 +52,18 @@ class Loader:
             raise NoseError("batch_size must be at least 1, and channels 1 or 3")
         if "collate_fn" in options or "batch_sampler" in options:
             raise NoseError("a Loader makes its own batches, so takes no collate_fn or batch_sampler")
-        self.dataset, self.augment, self.batch_size, self.train = dataset, augment, batch_size, train
+        self.dataset, self._given, self.batch_size, self.train = dataset, augment, batch_size, train
         shuffle = train if shuffle is None else shuffle
         self.batch_sampler = None  # Lightning looks at both of these, and calls the sampler's `set_epoch`
         self.sampler = _Orders(len(dataset), batch_size, shuffle, sampler, drop_last, augment)
         self._channels, self._options = channels, options
         self._loader: DataLoader[Any] | None = None
         self._position = self._resume_at = (0, 0)  # an epoch, and the batches served of it
+
+    @property
+    def augment(self) -> Augment:
+        """The loader's own copy, which knows the steps in an epoch."""
+        return self._given.for_loader(len(self), process_rank(self._given.rank))
 
     def set_epoch(self, epoch: int) -> None:
         self.sampler.set_epoch(epoch)
@@ -93,17 +97,12 @@ class Loader:
 
     def _start(self) -> DataLoader[Any]:
         """Settle all that workers cannot know for themselves, as late as DDP may be set up."""
-        if self.train and self.augment.steps_per_epoch != len(self):
-            self.augment.steps_per_epoch = len(self)
-            vars(self.augment).pop("timeline", None)
-        augment = copy(self.augment)
-        augment.rank = process_rank(augment.rank)
         options: dict[str, Any] = self._options | {
             "worker_init_fn": _WorkerStart(self._options.get("worker_init_fn"))
         }
         channels = self._channels or self._usual_channels(options)
         asked, in_workers = self._channels is not None, options.get("num_workers", 0) > 0
-        batches = _Batches(self.dataset, augment, self.train, channels, asked, in_workers)
+        batches = _Batches(self.dataset, self.augment, self.train, channels, asked, in_workers)
         return DataLoader(batches, batch_size=None, sampler=self.sampler, **options)
 
     def _usual_channels(self, options: dict[str, Any]) -> int:

@@ -1,5 +1,6 @@
 """The last step before the network: one size, one tensor, normalised, with soft targets."""
 
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -17,6 +18,7 @@ from .recipe import IMAGENET_MEAN, IMAGENET_STD, LabelledAugmentSettings
 from .sample import Size, describe
 
 _LUMA = (0.299, 0.587, 0.114)
+_ROUNDING = 1e-3
 
 
 class NetworkInput:
@@ -31,7 +33,7 @@ class NetworkInput:
         }
 
     def central(self, images: Batch, grey: bool = False) -> Tensor:
-        """The part of each image that is tested on."""
+        """Each image as it is tested on: whole, unless the recipe asks for its centre."""
         return self.stack(images, grey, self.settings.test_crop)
 
     def stack(self, images: Batch, grey: bool = False, share: float = 1) -> Tensor:
@@ -44,7 +46,8 @@ class NetworkInput:
                 )
             return torch.cat([self.stack(image[None], grey, share) for image in images])
         if self.size and (size_of(images), share) != (self.size, 1):
-            images = _apply(images, Crop.central(size_of(images), self.size, share))
+            shape = self.size if self.settings.fitting == "crop" else size_of(images)
+            images = _apply(images, replace(Crop.central(size_of(images), shape, share), size=self.size))
         return _apply(images, Blend("grey", 0))[:, :1] if grey else images
 
     def normalise(self, images: Tensor) -> Tensor:
@@ -77,6 +80,7 @@ class NetworkInput:
         except (TypeError, ValueError):
             raise NoseError("labels must be class numbers, counting from 0; number any names first") from None
         if labels.ndim == 2 and len(labels) == count and 1 < labels.shape[1] == (classes or labels.shape[1]):
+            _require_probabilities(labels.float())
             return tensors.upload(labels.float(), device)
         if labels.shape not in ((count,), (count, 1)) or labels.is_floating_point():
             raise NoseError(
@@ -99,6 +103,16 @@ class NetworkInput:
                 return torch.from_numpy(rows)
         places = tensors.upload(labels, device).long().reshape(count, 1)
         return torch.zeros(count, classes, device=device).scatter_(1, places, 1)
+
+
+def _require_probabilities(rows: Tensor) -> None:
+    """This waits for a device, since no loss would object to logits."""
+    least, most = torch.stack([rows.min(), rows.max()]).tolist()
+    if not -_ROUNDING <= least <= most <= 1 + _ROUNDING:
+        raise NoseError(
+            f"soft labels must be from 0 to 1, but these run from {least:.3g} to {most:.3g}; "
+            "for logits, pass logits.softmax(dim=1)"
+        )
 
 
 def _apply(images: Tensor, primitive: Primitive) -> Tensor:

@@ -110,14 +110,11 @@ class Op(ABC):
         return None
 
     def without(self, names: tuple[str, ...]) -> "Op":
-        """An op that is made of others, and so has the option `exclude_ops`, must not use these."""
-        if (
-            not names
-            or self.options is None
-            or (before := getattr(self.options, "exclude_ops", None)) is None
-        ):
+        """An op that is made of others, and so takes the recipe's `exclude_ops`, must not use these."""
+        if not names or self.options is None or "exclude_ops" not in self.options.from_recipe:
             return self
-        return replace(self, options=self.options.model_copy(update={"exclude_ops": (*before, *names)}))
+        excluded = (*vars(self.options)["exclude_ops"], *names)
+        return replace(self, options=self.options.model_copy(update={"exclude_ops": excluded}))
 
     def _call(self, *arguments: Any) -> Any:
         return self.function(*arguments, *([] if self.options is None else [self.options]))
@@ -224,8 +221,11 @@ class SampleOp(Op):
         return Sample.of(self._checked_image(result.image, sample.image), result.polygons, result.ignore)
 
 
+@dataclass(frozen=True)
 class BatchOp(Op):
     """`function(images, magnitudes, seeds)` maps an N×3×H×W uint8 tensor to another, on its device."""
+
+    seed_bits: int = 31  # which every generator takes, and which leaves room for sums and products in int64
 
     form = "batch"
 
@@ -240,8 +240,9 @@ class BatchOp(Op):
                 f"not {size.width}×{size.height}; bring those, or add it to exclude_ops"
             )
         amounts = upload(np.array([step.amount for step in steps], np.float32), images.device)
+        seeds = [step.choice or step.seed % 2**self.seed_bits for step in steps]
         with torch.no_grad():
-            result = self._call(images, amounts, [step.choice or step.seed for step in steps])
+            result = self._call(images, amounts, seeds)
         if not isinstance(result, torch.Tensor) or (result.shape, result.dtype) != (
             images.shape,
             images.dtype,

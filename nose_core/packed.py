@@ -1,15 +1,15 @@
 """A long list that worker processes can share."""
 
 import pickle
-from collections.abc import Iterable
-from typing import Generic, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 T = TypeVar("T")
 
 
-class PackedList(Generic[T]):
+class PackedList(Sequence[T]):
     """Objects in one buffer. Reading a Python list changes reference counts, and so copies its memory
     into every forked worker, page by page; reading this does not."""
 
@@ -21,5 +21,5 @@ class PackedList(Generic[T]):
     def __len__(self) -> int:
         return len(self._bounds) - 1
 
-    def __getitem__(self, index: int) -> T:
+    def __getitem__(self, index: Any) -> Any:
         return pickle.loads(self._buffer[self._bounds[index] : self._bounds[index + 1]])

@@ -3,13 +3,10 @@
 from dataclasses import replace
 
 from .errors import NoseError, suggest
-from .op import Op
-from .recipe import PAPER_OPS, AugmentSettings
+from .op import BatchOp, Op
+from .recipe import PAPER_OPS, AugmentSettings, LabelledAugmentSettings
 from .registry import all_ops, find_op
 from .schedule import BASELINE, MIX, TRANSFORM
-
-# An op's options of these names take their values from the recipe's [augment] table.
-FOLLOW_THE_RECIPE = ("size", "mean", "exclude_ops")
 
 
 def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
@@ -27,13 +24,17 @@ def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
 
 
 def _configured(op: Op, settings: AugmentSettings) -> Op:
+    if isinstance(op, BatchOp) and settings.seed_bits:
+        op = replace(op, seed_bits=settings.seed_bits)
+    if isinstance(settings, LabelledAugmentSettings):
+        settings = settings.model_copy(update={"fit": settings.fitting})
     changes = settings.options.get(op.name, {})
     if op.options is None:
         if changes:
             raise NoseError(f"augment.options: {op.name!r} has no options")
         return op
     table = op.options.model_dump()
-    for key in table.keys() & FOLLOW_THE_RECIPE:
+    for key in op.options.from_recipe:
         if key in changes:
             raise NoseError(f"augment.options.{op.name}: set the {key} as augment.{key}")
         table[key] = getattr(settings, key, None) or table[key]

@@ -2,7 +2,7 @@
 
 import math
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -21,7 +21,9 @@ PAPER_OPS = (
     *("auto_contrast", "invert", "equalize", "solarize", "posterize"),
     *("contrast", "color", "brightness", "sharpness", "cutout"),
 )
+WITHOUT_MAGNITUDE = ("auto_contrast", "invert", "equalize")  # no stage can make these mild
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+Fit = Literal["whole", "crop"]
 _Decay = Annotated[float, Field(gt=0, lt=1)]
 _STAGES: TypeAdapter[tuple[Stage, ...]] = TypeAdapter(Annotated[tuple[Stage, ...], Field(min_length=1)])
 
@@ -32,6 +34,7 @@ class AugmentSettings(Settings):
     extra_ops: tuple[str, ...] = ()
     exclude_ops: tuple[str, ...] = ()
     resample: Resample = "nearest"
+    seed_bits: int | None = Field(default=None, ge=1, le=64)  # of a batch op's seeds; 31 unless given
     options: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by op name
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
@@ -45,7 +48,12 @@ class AugmentSettings(Settings):
     def stages(self, epochs: float | None = None) -> tuple[Stage, ...]:
         """Without `epochs`, those of a run as long as any."""
         if self.schedule == AUTO:
-            return self.auto_schedule(epochs or math.inf)
+            stages = self.auto_schedule(epochs or math.inf)
+            if not self.extra_ops:
+                return stages
+            from .extra_ops import drawing_extra_ops
+
+            return drawing_extra_ops(stages, self)
         return self.named_schedules()[self.schedule] if isinstance(self.schedule, str) else self.schedule
 
     def left_out(self) -> tuple[str, ...]:
@@ -69,11 +77,16 @@ class LabelledAugmentSettings(AugmentSettings):
     """For a task whose batches are images of one size, each with a class."""
 
     size: HeightWidth | None = None
+    fit: Fit | None = None  # to `size`: the whole image is stretched, or its centre is cropped
     test_crop: float = Field(default=1, gt=0, le=1)  # the share of each side that is kept for testing
     flip: bool | None = None  # on, unless the data is known to be digits
     mean: Colour | None = None
     std: Colour | None = None
     num_classes: int | None = Field(default=None, ge=2, le=10**7)
+
+    @property
+    def fitting(self) -> Fit:
+        return self.fit or ("crop" if self.test_crop < 1 else "whole")
 
     def left_out(self) -> tuple[str, ...]:
         return (*self.exclude_ops, "flip") if self.flip is False else self.exclude_ops
@@ -128,17 +141,48 @@ class Recipe(Settings):
                 (table.setdefault(section, {}) if section else table)[name] = value
         return self.checked(table, "the options given")
 
+    def with_ops(self, extra: Sequence[str], excluded: Sequence[str] = ()) -> Self:
+        """Adds to the recipe's own lists. An op that is asked for is no longer excluded by the recipe."""
+        own, asked = (
+            self.augment,
+            AugmentSettings.checked({"extra_ops": extra, "exclude_ops": excluded}, "the options given"),
+        )
+        still_excluded = [name for name in own.exclude_ops if name not in asked.extra_ops]
+        return self.changed(
+            {
+                "augment.extra_ops": list(dict.fromkeys([*own.extra_ops, *asked.extra_ops])),
+                "augment.exclude_ops": list(dict.fromkeys([*still_excluded, *asked.exclude_ops])),
+            }
+        )
+
+    def filled(self, choices: Mapping[str, Any]) -> Self:
+        """As `changed`, but only for the keys that this recipe has, and leaves as "auto"."""
+        table = self.table()
+        left = {
+            f"{section}.{key}"
+            for section, keys in table.items()
+            if isinstance(keys, dict)
+            for key, value in keys.items()
+            if value == AUTO
+        }
+        return self.changed({key: value for key, value in choices.items() if key in left})
+
     def toml(self) -> str:
         return tomli_w.dumps(self.table())
 
 
-def built_in_recipes() -> dict[str, Path]:
-    return {path.stem: path for task in installed_tasks().values() for path in task.recipes()}
+def built_in_recipes(task: Task | None = None) -> dict[str, Path]:
+    """By name. Of namesakes, the given task's counts, or else the first: no package replaces one of ours."""
+    recipes: dict[str, Path] = {}
+    for each in ([task] if task else []) + [*installed_tasks().values()]:
+        for path in each.recipes():
+            recipes.setdefault(path.stem, path)
+    return recipes
 
 
 def load_recipe(source: str | Path, overrides: Mapping[str, Any] = {}, task: Task | None = None) -> Recipe:
     """Read a recipe by name or path."""
-    table = _with_its_base(_read_table(_locate(source)), source)
+    table = _with_its_base(read_table(_locate(source, task)), source)
     if task and table.setdefault("task", task.name) != task.name:
         raise NoseError(f"{source} is a recipe for the task {table['task']!r}, not {task.name!r}")
     return recipe_from(table, str(source)).changed(overrides)
@@ -156,7 +200,7 @@ def _with_its_base(table: dict[str, Any], source: str | Path) -> dict[str, Any]:
     base, built_in = str(table.pop("extends")), built_in_recipes()
     if base not in built_in:
         raise NoseError(f"{source}: extends: {unknown('built-in recipe', base, built_in)}")
-    return _merged(_with_its_base(_read_table(built_in[base]), base), table)
+    return _merged(_with_its_base(read_table(built_in[base]), base), table)
 
 
 def _merged(base: Any, changes: Any) -> Any:
@@ -165,8 +209,8 @@ def _merged(base: Any, changes: Any) -> Any:
     return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
 
 
-def _locate(source: str | Path) -> Path:
-    path, built_in = Path(source), built_in_recipes()
+def _locate(source: str | Path, task: Task | None) -> Path:
+    path, built_in = Path(source), built_in_recipes(task)
     if str(source) in built_in:
         return built_in[str(source)]
     if path.is_file():
@@ -176,7 +220,7 @@ def _locate(source: str | Path) -> Path:
     raise unknown("recipe", str(source), built_in)
 
 
-def _read_table(path: Path) -> dict[str, Any]:
+def read_table(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_RECIPE_BYTES:
         raise NoseError(f"{path}: a recipe may be at most 1 MiB")
     try:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from importlib.metadata import entry_points
 from typing import Any, Literal, TypeVar
 
 from .errors import NoseError, unknown
+from .installed import ours_first, passing_over_if_broken
 from .op import BatchOp, GeometricOp, ImageOp, Op, SampleOp
 from .schedule import TRANSFORM
 from .settings import Settings
@@ -82,5 +82,6 @@ def _origin(op: Op) -> str:
 @cache
 def _load_installed_ops() -> None:
     import_module(".ops", __package__)
-    for entry in entry_points(group="nose.ops"):
-        entry.load()
+    for entry in ours_first("nose.ops"):
+        with passing_over_if_broken(entry):
+            entry.load()

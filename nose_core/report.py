@@ -12,11 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from .augment import Augment
+from .drawing import legible
 from .images import encode_image
 from .preview import stage_sheet
 from .recipe import Recipe
 from .schedule import Timeline
-from .task import Job
+from .task import Heatmap, Job
 
 
 def render_report(
@@ -25,8 +26,9 @@ def render_report(
     recipe: Recipe,
     job: Job,
     augment: Augment,
-    picture: tuple[str, np.ndarray],
+    illustration: tuple[str, np.ndarray | Heatmap],
 ) -> str:
+    caption, shown = illustration
     return render(
         "report.html",
         summary=summary,
@@ -34,8 +36,9 @@ def render_report(
         schedule=str(augment.timeline),
         curves=figure_url(_curves(history, list(summary["metrics"]), augment.timeline)),
         stages=_data_url("jpeg", encode_image(stage_sheet(job, augment), ".jpg")),
-        picture_caption=picture[0],
-        picture=_data_url("jpeg", encode_image(picture[1], ".jpg")),
+        caption=caption,
+        heatmap=shown if isinstance(shown, Heatmap) else None,
+        picture=None if isinstance(shown, Heatmap) else _data_url("jpeg", encode_image(shown, ".jpg")),
         recipe=recipe.toml(),
     )
 
@@ -65,11 +68,12 @@ def _curves(history: Sequence[dict[str, Any]], metrics: list[str], timeline: Tim
         for stage, start, end in timeline.spans():
             if start:
                 axes.axvline(start, color="grey", linestyle="--", linewidth=1)
-            above = axes.get_xaxis_transform()
+            above, (name, font) = axes.get_xaxis_transform(), legible(stage.name)
             axes.text(
                 (start + end) / 2,
                 1.01,
-                stage.name,
+                name,
+                font=font,
                 transform=above,
                 ha="center",
                 va="bottom",

@@ -2,11 +2,11 @@
 
 import warnings
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from .errors import NoseError
 from .settings import Settings
@@ -14,6 +14,7 @@ from .settings import Settings
 BASELINE = "baseline"
 MIX = "mix"
 TRANSFORM = "transform"
+_STEP_RESTARTS = "with steps=N, `step` counts over the whole run, and does not restart each epoch"
 
 Policy = Literal[
     "random", "trivial", "randaugment", "autoaugment-cifar10", "autoaugment-svhn", "autoaugment-imagenet"
@@ -30,8 +31,17 @@ class Stage(Settings):
     probability: float = Field(default=1, ge=0, le=1)  # that each drawn op is applied
     magnitude: float = Field(default=1, gt=0, le=1)  # the highest of the drawn ops' levels
     mix_probability: float = Field(default=2 / 3, ge=0, le=1)  # that a batch is mixed, given the category mix
+    mix_once: bool = True  # an image gets at most one op of the category mix, such as AugMix
     policy: Policy = "random"  # or a published one, which then chooses the pool's ops and magnitudes
     exclude_ops: tuple[str, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _draw_as_published(cls, table: Any) -> Any:
+        """TrivialAugment draws one op, and AutoAugment one pair of them."""
+        if isinstance(table, Mapping) and table.get("policy", "random") not in ("random", "randaugment"):
+            return {"ops_per_image": 1, **table}
+        return table
 
     def draws(self, op: str, category: str) -> bool:
         return category in self.categories and op not in self.exclude_ops
@@ -98,9 +108,7 @@ class Timeline:
         if self.epochs is None:
             tick = _required("step", step)
             if tick < (epoch or 0):
-                raise NoseError(
-                    "with steps=N, `step` counts over the whole run, and does not restart each epoch"
-                )
+                raise NoseError(_STEP_RESTARTS)
         else:
             tick = _required("epoch", epoch) * self._ticks_per_epoch
             tick += _required("step", step) if self.on_steps else 0
@@ -123,6 +131,24 @@ class Timeline:
             f"{stage} for {length} {unit}{'s' * (length != 1)}"
             for stage, length in zip(self.stages, self.lengths, strict=True)
         )
+
+
+class RestartCheck:
+    """Notices a `step` that restarts each epoch, which would keep a run counted in steps in its first stage.
+
+    One early restart may be a trial pass, so it counts only at what must be the end of an epoch.
+    """
+
+    def __init__(self, steps: int, steps_per_epoch: int | None) -> None:
+        self.steps, self.steps_per_epoch = steps, steps_per_epoch
+        self._last = self._last_before_restart = -1
+
+    def see(self, step: int) -> None:
+        last, self._last = self._last, step
+        if step <= 1 and step < last < self.steps - 1:
+            if last == self._last_before_restart or last + 1 - step in (self.steps_per_epoch, self.steps / 2):
+                raise NoseError(f"step went back from {last} to {step}, but {_STEP_RESTARTS}")
+            self._last_before_restart = last
 
 
 def _required(name: str, count: int | None) -> int:

@@ -1,7 +1,7 @@
 """The base of every table in a recipe, and validation that says how to fix what it refuses."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, ClassVar, Self, get_args
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -15,6 +15,8 @@ class Settings(BaseModel):
     """A field whose default is None is left to be worked out. TOML has no None, so files say "auto"."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    # Of an op's options: those that take the value of the same name in the recipe's [augment] table.
+    from_recipe: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="before")
     @classmethod

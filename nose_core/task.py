@@ -6,11 +6,11 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cache
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .errors import NoseError, unknown
+from .installed import ours_first, passing_over_if_broken
 
 if TYPE_CHECKING:
     import numpy as np
@@ -73,6 +73,14 @@ class Order(NamedTuple):
     samples: list[int]
 
 
+class Heatmap(NamedTuple):
+    """A square table of counts. The report sets it as text, so that names in any script can be read."""
+
+    names: Sequence[str]  # of its rows, and of its columns
+    counts: np.ndarray
+    shades: np.ndarray  # from 0 to 1
+
+
 class Job(ABC):
     """One task on one data set, as the training loop sees it. It is pickled to worker processes."""
 
@@ -80,6 +88,9 @@ class Job(ABC):
     description: str  # what the data is, for the terminal and the report
     fingerprint: str  # changes with the data, so that a run never resumes on other data
     train_size: int
+    train_keys: np.ndarray | None = (
+        None  # see data/copies.py; with them, `nose eval` counts no training image
+    )
     test_size: int
     test_batch_size: int = 1
     test_passes: int = 1  # through the network, for each test sample
@@ -131,8 +142,8 @@ class Job(ABC):
         """The metrics, from every test sample's result in order."""
 
     @abstractmethod
-    def illustrate(self, model: nn.Module) -> tuple[str, np.ndarray]:
-        """A caption and an RGB picture of the trained model's work, for the report."""
+    def illustrate(self, model: nn.Module) -> tuple[str, np.ndarray | Heatmap]:
+        """A caption, and an RGB picture or a table of the trained model's work, for the report."""
 
     def after_epoch(self, model: nn.Module, epoch: int, folder: Path) -> None:  # noqa: B027
         """Write files of the job's own into the run folder. A resumed run may ask again."""
@@ -146,7 +157,15 @@ def at_most_one(val: Sequence[Path]) -> Path | None:
 
 @cache
 def installed_tasks() -> dict[str, Task]:
-    return {entry.name: entry.load()(entry.name) for entry in entry_points(group="nose.tasks")}
+    tasks: dict[str, Task] = {}
+    for entry in ours_first("nose.tasks"):
+        with passing_over_if_broken(entry):
+            if entry.name in tasks:
+                raise NoseError("another task has that name")
+            task = entry.load()(entry.name)
+            task.recipes()  # every command lists these, so find out now if it cannot
+            tasks[entry.name] = task
+    return tasks
 
 
 def find_task(name: str) -> Task:

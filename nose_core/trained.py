@@ -4,17 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-import torch
 from torch import nn
 
 from .console import track
+from .devices import memory_format, pick_device
 from .errors import NoseError
 from .files import File
 from .images import images_in
 from .recipe import Recipe
-from .training.checkpoint import load_weights
 from .training.folder import RunFolder
-from .training.world import pick_device
+from .training.results import load_weights
 
 R = TypeVar("R", bound=Recipe)
 N = TypeVar("N", bound=nn.Module)
@@ -30,8 +29,9 @@ def open_trained(
     if not isinstance(recipe, kind):
         raise NoseError(f"{run} is a {recipe.task} run, not {what}")
     network = build(recipe)
-    load_weights(folder.trained_weights(), network)
-    network.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    load_weights(folder, network)
+    place = pick_device(device)
+    network.to(place, memory_format=memory_format(place))  # type: ignore[call-overload]
     return network.eval(), recipe
 
 

@@ -1,10 +1,13 @@
 """Small inputs that many tests need."""
 
 import io
+import multiprocessing
+import os
 import re
 import struct
 import subprocess
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -12,6 +15,8 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+
+from nose_core.cli import main
 
 ROOT = Path(__file__).parents[1]
 NOSE = [sys.executable, "-m", "nose_core"]
@@ -25,9 +30,30 @@ def start_nose(*arguments, launcher=NOSE, **options):
 
 
 def run_nose(*arguments, **options):
-    process = start_nose(*arguments, **options)
-    errors = process.communicate(timeout=300)[1]
-    return process.returncode, errors
+    """Its exit status and messages. Only with a `launcher` is it a new interpreter, which takes seconds."""
+    if "launcher" in options or "forkserver" not in multiprocessing.get_all_start_methods():
+        process = start_nose(*arguments, **options)
+        errors = process.communicate(timeout=300)[1]
+        return process.returncode, errors
+    server = multiprocessing.get_context("forkserver")
+    server.set_forkserver_preload(["nose_core.training.run", "torch._dynamo"])
+    with tempfile.NamedTemporaryFile() as errors:
+        place = options.get("cwd", Path.cwd()), dict(options.get("env", os.environ))
+        process = server.Process(
+            target=_as_the_command, args=(list(map(str, arguments)), errors.name, *place)
+        )
+        process.start()
+        process.join(300)
+        return process.exitcode, errors.read().decode()
+
+
+def _as_the_command(arguments, errors, folder, variables):
+    os.setsid()
+    os.chdir(folder)
+    os.environ.update(variables)
+    os.dup2(os.open(errors, os.O_WRONLY | os.O_APPEND), 2)
+    multiprocessing.set_start_method("fork", force=True)
+    main(arguments)
 
 
 def blocks(page, language):

@@ -4,6 +4,7 @@ import shlex
 import pytest
 import torch
 import typer
+from PIL import Image
 
 from nose_core import Augment
 from nose_core.cli import build_app
@@ -23,8 +24,10 @@ NEEDS_A_RUN = '.open("runs/'
 )
 def test_the_python_runs(page, scratch_registry):
     yours = {
-        "loader": [(torch.zeros(4, 3, 8, 8).byte(), torch.arange(4))],
-        "model": torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(192, 10)),
+        "dataset": [(Image.new("RGB", (300 - 50 * n, 200)), n) for n in range(4)],
+        "model": torch.nn.Sequential(
+            torch.nn.AdaptiveAvgPool2d(8), torch.nn.Flatten(), torch.nn.Linear(192, 10)
+        ),
         "F": torch.nn.functional,
     }
     code = "\n".join(block for block in blocks(page, "python") if NEEDS_A_RUN not in block)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import run_nose, write_files
+from helpers import NOSE, run_nose, write_files
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -51,7 +51,13 @@ def test_the_third_party_task_trains_once_its_entry_point_is_installed(tmp_path)
     record = {"METADATA": "Name: nose-rotation", "entry_points.txt": f"[nose.tasks]\n{name} = {target}"}
     write_files(site / "nose_rotation-1.dist-info", record)
     code, errors = run_nose(
-        "run", "--task", name, "--out", tmp_path / "run", env=os.environ | {"PYTHONPATH": str(site)}
+        "run",
+        "--task",
+        name,
+        "--out",
+        tmp_path / "run",
+        launcher=NOSE,
+        env=os.environ | {"PYTHONPATH": str(site)},
     )
     assert code == 0, errors
     assert (

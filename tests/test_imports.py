@@ -87,7 +87,7 @@ print(settings() == before)
 
 def test_kernels_work_where_no_cache_can_be_written(tmp_path):
     """A file stands where each cache folder would be made, which stops even the superuser."""
-    for name in ("__init__", "compiled", "draws"):
+    for name in ("__init__", "compiled", "console", "draws"):
         write_files(tmp_path / "locked", {f"{name}.py": (ROOT / "nose_core" / f"{name}.py").read_bytes()})
     blocked = write_files(tmp_path / "locked", {"__pycache__": ""}) / "__pycache__"
     code = """

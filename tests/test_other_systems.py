@@ -60,7 +60,7 @@ def test_spawned_workers_a_narrow_console_and_a_users_own_tasks_py(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_a_path_that_is_not_utf_8(nose, tmp_path):
     home = os.fsdecode(b"caf\xe9")
-    write_files(tmp_path / home, {f"data/{n % 2}/{home}{n}.png": face_bytes(side=16) for n in range(8)})
+    write_files(tmp_path / home, {f"data/{n % 2}/{home}{n}.png": face_bytes((n, 0, 0), 16) for n in range(8)})
     run = ("run", "--task", "classification", "--out", f"{home}/run", "--resume")
     assert nose(*run, "--data", f"{home}/data", "--epochs", 2).code == 0
     assert "already finished" in nose(*run).err

@@ -29,7 +29,7 @@ def labelled(folder: Path, detector_name: str) -> tuple[Tensor, ...]:
     border = SIDE // 2  # detectors expect some surroundings
     for file in track(images_in(folder), "labelling"):
         face = read_aligned(file)
-        _, found = detect(np.pad(face[..., ::-1], [(border, border), (border, border), (0, 0)]))
+        found = detect(np.pad(face[..., ::-1], [(border, border), (border, border), (0, 0)])).landmarks
         if len(found) == 1:
             examples.append((face, found[0] - border, file.place.parent.name == "profile"))
     faces, points, profiles = (torch.from_numpy(np.stack(part)) for part in zip(*examples, strict=True))

@@ -84,7 +84,7 @@ def yaw_judge(mesh: Path, detector: Detector) -> Callable[[np.ndarray], np.ndarr
     views /= np.linalg.norm(views, axis=1, keepdims=True)
 
     def yaw(face: np.ndarray) -> float:
-        boxes, landmarks = detector(cv2.copyMakeBorder(face[..., ::-1], *[56] * 4, cv2.BORDER_CONSTANT))
+        boxes, landmarks, _ = detector(cv2.copyMakeBorder(face[..., ::-1], *[56] * 4, cv2.BORDER_CONSTANT))
         if not len(boxes):
             return np.nan
         points = landmarks[(boxes[:, 2] - boxes[:, 0]).argmax()] @ np.array([1, 1j])

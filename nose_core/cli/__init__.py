@@ -9,6 +9,7 @@ import typer
 
 from ..console import complain
 from ..errors import NoseError
+from ..installed import ours_first, passing_over_if_broken
 from ..task import installed_tasks
 from . import catalogue, compare, models
 
@@ -44,8 +45,10 @@ def build_app() -> typer.Typer:
         app.command()(command)
     evaluate = typer.Typer(no_args_is_help=True, help="Score a run, or any model's results, on a benchmark.")
     app.add_typer(evaluate, name="eval")
+    entries = {entry.name: entry for entry in reversed(ours_first("nose.tasks"))}
     for task in installed_tasks().values():
-        task.add_commands(app, evaluate)
+        with passing_over_if_broken(entries[task.name]):
+            task.add_commands(app, evaluate)
     return app
 
 

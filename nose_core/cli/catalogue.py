@@ -7,9 +7,10 @@ from typer import Argument, Option
 
 from ..console import print_table, say
 from ..errors import NoseError, raise_problems
-from ..task import find_task
+from ..task import find_task, installed_tasks
 from .options import (
     AddOps,
+    Categories,
     Data,
     Epochs,
     Flip,
@@ -35,6 +36,7 @@ def preview(
     image_size: ImageSize = None,
     flip: Flip = None,
     upright: Upright = None,
+    categories: Categories = None,
     seed: Seed = None,
     plugins: Plugins = None,
     add_ops: AddOps = None,
@@ -60,9 +62,10 @@ def preview(
         "augment.size": image_size,
         "augment.flip": flip,
         "data.upright": upright,
+        "data.categories": categories or None,
     }
     recipe = load_recipe(recipe_name or task.default_recipe(data is not None), overrides, task)
-    recipe = with_ops(recipe, [*load_plugins(plugins or []), *(add_ops or [])])
+    recipe = with_ops(recipe, load_plugins(plugins or []), add_ops)
     shown = op and find_op(op)
     job = task.open(recipe, data, [])
     say(job.description)
@@ -111,10 +114,11 @@ def recipes(
     from ..recipe import built_in_recipes, load_recipe
 
     if name:
-        print(with_ops(load_recipe(name), []).toml(), end="")
+        print(with_ops(load_recipe(name)).toml(), end="")
         return
     rows = [["recipe", "task", "what it is for"]]
+    owners = {path: task.name for task in installed_tasks().values() for path in task.recipes()}
     for known, path in built_in_recipes().items():
         first_line = path.read_text(encoding="utf-8").split("\n")[0]
-        rows.append([known, load_recipe(known).task, first_line.removeprefix("# ")])
+        rows.append([known, owners[path], first_line.removeprefix("# ")])
     print_table(rows)

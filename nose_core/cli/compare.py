@@ -12,6 +12,7 @@ from ..task import find_task
 from .options import (
     AddOps,
     BatchSize,
+    Categories,
     CheckpointEvery,
     Data,
     Device,
@@ -49,6 +50,7 @@ def compare(
     image_size: ImageSize = None,
     flip: Flip = None,
     upright: Upright = None,
+    categories: Categories = None,
     seed: Annotated[int | None, Option(metavar="N", help="The first of the seeds.")] = None,
     workers: Workers = None,
     device: Device = "auto",
@@ -62,6 +64,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Train several schedules over several seeds, with all else equal. Run it again to resume or add more."""
+    from ..extra_ops import require_extra_ops_drawn
     from ..plugins import load_plugins
     from ..recipe import load_recipe
 
@@ -69,26 +72,33 @@ def compare(
     if not names:
         raise NoseError("--augment: name the schedules to compare, such as baseline,nose")
     plugin_ops = load_plugins(plugins or [])
-    overrides = run_settings(model, pretrained, epochs, batch_size, image_size, flip, upright, seed)
+    overrides = run_settings(
+        model, pretrained, epochs, batch_size, image_size, flip, upright, categories, seed
+    )
     recipe = load_recipe(recipe_name or task.default_recipe(data is not None), overrides, task)
     schedules = {name: recipe.augment.schedule if name == "recipe" else name for name in names}
+    recipe = recipe.with_ops(plugin_ops, recipe.augment.exclude_ops).with_ops(add_ops or ())
     # The job is opened with the stages of them all, so that it checks whatever any of them will use.
     each = [recipe.changed({"augment.schedule": schedule}).stages for schedule in schedules.values()]
-    recipe = with_ops(recipe.changed({"augment.schedule": sum(each, ())}), [*plugin_ops, *(add_ops or [])])
+    recipe = with_ops(recipe.changed({"augment.schedule": sum(each, ())}))
 
-    from ..comparing.comparison import Comparison
+    from ..comparing.comparison import Comparison, first_run
     from ..comparing.figures import NOISE, table
     from ..training.folder import RunFolder
     from ..training.interrupts import Interrupted
     from ..training.run import Run
     from ..training.world import join_world
 
+    folder = RunFolder(out or Path("runs", f"compare-{task.name}"))
+    if earlier := first_run(folder.path):
+        recipe = earlier.as_started(recipe)
+    else:
+        require_extra_ops_drawn(recipe.stages, recipe.augment)
     with join_world(device) as world:
         if jobs > 1 and world.size > 1:
             raise NoseError("--jobs: under torchrun the runs take their turns, so leave it out")
         job = task.open(recipe, data, val or [])
         say(job.description)
-        folder = RunFolder(out or Path("runs", f"compare-{task.name}"))
         comparison = Comparison(
             Run(job, folder, data, val or [], plugin_ops, workers, checkpoint_every), schedules, seeds
         )

@@ -11,6 +11,7 @@ from ..task import find_task
 from .options import (
     AddOps,
     BatchSize,
+    Categories,
     CheckpointEvery,
     Data,
     Device,
@@ -45,6 +46,7 @@ def run(
     image_size: ImageSize = None,
     flip: Flip = None,
     upright: Upright = None,
+    categories: Categories = None,
     seed: Seed = None,
     workers: Workers = None,
     device: Device = "auto",
@@ -59,6 +61,7 @@ def run(
     checkpoint_every: CheckpointEvery = 60,
 ) -> None:
     """Train a model with staged augmentation, and write a run folder."""
+    from ..extra_ops import require_extra_ops_drawn
     from ..plugins import load_plugins
     from ..recipe import load_recipe
     from ..training.folder import RunFolder
@@ -66,7 +69,9 @@ def run(
     task = find_task(task_name)
     folder = RunFolder(out) if out else RunFolder.default(task.name, resume)
     plugin_ops = load_plugins(plugins or [])
-    overrides = run_settings(model, pretrained, epochs, batch_size, image_size, flip, upright, seed)
+    overrides = run_settings(
+        model, pretrained, epochs, batch_size, image_size, flip, upright, categories, seed
+    )
     overrides["augment.schedule"] = schedule
     resuming = resume and folder.started
     if resuming:
@@ -85,7 +90,13 @@ def run(
         recipe = folder.recipe().changed(overrides)
     else:
         recipe = load_recipe(recipe_name or task.default_recipe(data is not None), overrides, task)
-    recipe = with_ops(recipe, [*plugin_ops, *(add_ops or [])])
+    if resuming:
+        recipe = with_ops(
+            folder.as_started(recipe.with_ops(plugin_ops, recipe.augment.exclude_ops)), (), add_ops
+        )
+    else:
+        recipe = with_ops(recipe, plugin_ops, add_ops)
+        require_extra_ops_drawn(recipe.stages, recipe.augment)
 
     from ..training.interrupts import Interrupted
     from ..training.run import Run

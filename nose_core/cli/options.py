@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -47,6 +48,17 @@ AddOps = Annotated[
 ]
 Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda, cuda:N or mps.")]
 Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
+Categories = Annotated[
+    list[str] | None,
+    Option(
+        "--category",
+        metavar="NAME",
+        help="Text detection: the labels' category that is text, or all. Repeatable.",
+    ),
+]
+KeepCopies = Annotated[
+    bool, Option("--keep-copies", help="Score even the images that the run was trained on.")
+]
 Upright = Annotated[
     bool | None,
     Option(
@@ -64,6 +76,7 @@ def run_settings(
     image_size: int | None,
     flip: bool | None,
     upright: bool | None,
+    categories: list[str] | None,
     seed: int | None,
 ) -> dict[str, Any]:
     """These options under their names in a recipe."""
@@ -76,20 +89,25 @@ def run_settings(
         "augment.size": image_size,
         "augment.flip": flip,
         "data.upright": upright,
+        "data.categories": categories or None,
     }
 
 
-def with_ops(recipe: "Recipe", extra_ops: list[str]) -> "Recipe":
+def with_ops(
+    recipe: "Recipe", plugin_ops: Sequence[str] = (), asked: Sequence[str] | None = None
+) -> "Recipe":
     """The recipe with these ops in its pool, checked before any slow work begins.
 
     Every op's options are written out, so that a stored recipe does not depend on their defaults.
     """
-    from ..pool import FOLLOW_THE_RECIPE, build_pool
+    from ..pool import build_pool
 
-    names = list(dict.fromkeys([*recipe.augment.extra_ops, *extra_ops]))
-    recipe = recipe.changed({"augment.extra_ops": names})
+    # A recipe may leave out some of a plugin's ops, but not one that is asked for by name.
+    recipe = recipe.with_ops(plugin_ops, recipe.augment.exclude_ops).with_ops(asked or ())
     options = {
-        op.name: {key: value for key, value in op.options.table().items() if key not in FOLLOW_THE_RECIPE}
+        op.name: {
+            key: value for key, value in op.options.table().items() if key not in op.options.from_recipe
+        }
         for op in build_pool(recipe.augment)
         if op.options
     }

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ..console import say
@@ -11,12 +12,15 @@ from ..errors import NoseError
 from ..files import write_atomically
 from ..pool import never_drawn
 from ..schedule import Stage
-from ..training.folder import FORMAT_VERSION, RunFolder
+from ..training.folder import RunFolder
+from ..training.results import mend
 from ..training.run import Run
 from ..training.world import World
 from .figures import figures_of
 from .report import render_comparison
 from .side_by_side import train_side_by_side
+
+FORMAT_VERSION = 1  # of comparison.json
 
 Schedule = str | tuple[Stage, ...]
 
@@ -46,6 +50,9 @@ class Comparison:
             run.train(world, resume=True)
 
     def write_results(self) -> dict[str, Any]:
+        for runs in self.runs.values():
+            for run in runs:
+                mend(run.folder, weights_too=False)
         summaries = {name: [run.folder.summary() for run in runs] for name, runs in self.runs.items()}
         reference = "baseline" if "baseline" in self.runs else next(iter(self.runs))
         figures = {
@@ -77,4 +84,12 @@ def _varied(like: Run, name: str, schedule: Schedule, seed: int) -> Run:
     job.recipe = recipe.changed(
         {"augment.extra_ops": [op for op in recipe.augment.extra_ops if op not in for_others]}
     )
+    if earlier := first_run(like.folder.path, name):
+        job.recipe = earlier.as_started(job.recipe)
     return replace(like, job=job, folder=RunFolder(like.folder.path / name / f"seed-{seed}"))
+
+
+def first_run(comparison: Path, schedule: str = "*") -> RunFolder | None:
+    """Of those that have started. Later ones read the data as it did, whichever release it is from."""
+    manifests = sorted(comparison.glob(f"{schedule}/seed-*/run.json"))
+    return RunFolder(manifests[0].parent) if manifests else None

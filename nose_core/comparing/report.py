@@ -33,8 +33,9 @@ def _curves(histories: Mapping[str, Sequence[History]], metric: str) -> Figure:
         figure.subplots(1, 2), ("loss", metric), ("Training loss", metric), strict=True
     ):
         for schedule, runs in histories.items():
-            epochs = [record["epoch"] + 1 for record in runs[0] if name in record]
-            values = np.array([[record[name] for record in run if name in record] for run in runs])
+            known = [records for records in zip(*runs, strict=True) if all(name in each for each in records)]
+            epochs = [records[0]["epoch"] + 1 for records in known]
+            values = np.array([[record[name] for record in records] for records in known]).T
             [line] = axes.plot(epochs, values.mean(axis=0), marker="." * (len(epochs) <= 40), label=schedule)
             axes.fill_between(
                 epochs, values.min(axis=0), values.max(axis=0), color=line.get_color(), alpha=0.2, lw=0

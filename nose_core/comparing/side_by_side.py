@@ -4,9 +4,10 @@ import pickle
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from multiprocessing import get_context, parent_process
-from multiprocessing.connection import wait
+from multiprocessing import get_context
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Thread
@@ -27,7 +28,9 @@ def train_side_by_side(runs: Sequence[Run], jobs: int, world: World) -> None:
     jobs = min(jobs, len(runs))
     threads, workers = max(1, torch.get_num_threads() // jobs), default_workers(world, jobs)
     waiting, going, failed = list(runs), dict[Any, Run](), list[str]()
-    with stop_requests() as stop, TemporaryDirectory() as scratch:
+    # Closing this asks them to stop. A signal would not do: on Windows it ends a process before it can save.
+    their_end, keep_going = get_context("spawn").Pipe(duplex=False)
+    with stop_requests() as stop, TemporaryDirectory() as scratch, their_end, keep_going:
         while going or (waiting and not failed and not stop.is_set()):
             if waiting and len(going) < jobs and not failed and not stop.is_set():
                 run, file = waiting.pop(0), Path(scratch, str(len(waiting)))
@@ -35,17 +38,17 @@ def train_side_by_side(runs: Sequence[Run], jobs: int, world: World) -> None:
                 file.write_bytes(
                     pickle.dumps(replace(run, workers=workers if run.workers is None else run.workers))
                 )
-                work = file, loaded_plugins(), str(world.device), threads
+                work = file, loaded_plugins(), str(world.device), threads, their_end
                 process = get_context("spawn").Process(target=_train, args=work)
                 process.start()
                 going[process] = run
                 say(f"Training {run.folder.path}.")
                 continue
             wait([process.sentinel for process in going], timeout=0.5)
+            if stop.is_set():
+                keep_going.close()
             for process, run in list(going.items()):
                 if process.is_alive():
-                    if stop.is_set():
-                        process.terminate()
                     continue
                 del going[process]
                 if run.folder.finished:
@@ -58,8 +61,8 @@ def train_side_by_side(runs: Sequence[Run], jobs: int, world: World) -> None:
         raise Interrupted
 
 
-def _train(file: Path, plugins: list[Path], device: str, threads: int) -> None:
-    Thread(target=_stop_with_the_parent, daemon=True).start()
+def _train(file: Path, plugins: list[Path], device: str, threads: int, keep_going: Connection) -> None:
+    Thread(target=_stop_once_closed, args=[keep_going], daemon=True).start()
     load_plugins(plugins)
     run: Run = pickle.loads(file.read_bytes())
     file.unlink()
@@ -75,8 +78,8 @@ def _train(file: Path, plugins: list[Path], device: str, threads: int) -> None:
         sys.exit(1)
 
 
-def _stop_with_the_parent() -> None:
-    """Or a comparison that was killed would leave its runs going, and their folders locked."""
-    if parent := parent_process():
-        parent.join()
-        signal.raise_signal(signal.SIGTERM)
+def _stop_once_closed(keep_going: Connection) -> None:
+    """It also closes if the comparison is killed, which so leaves no run going and no folder locked."""
+    with suppress(EOFError, OSError):
+        keep_going.recv_bytes()
+    signal.raise_signal(signal.SIGTERM)

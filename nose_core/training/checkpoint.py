@@ -1,4 +1,4 @@
-"""Weights and checkpoints as safetensors files, which hold numbers and text but never code."""
+"""Checkpoints as safetensors files, which hold numbers and text but never code."""
 
 import json
 import zlib
@@ -30,17 +30,9 @@ class Progress(BaseModel):
     scaler: dict[str, Any] = {}  # the loss scale's state
 
 
-def save_weights(path: Path, model: nn.Module) -> None:
-    write_atomically(path, save(_on_the_host(model.state_dict()), {"format": "pt"}))
-
-
-def load_weights(path: Path, model: nn.Module) -> None:
-    _fill(path, model, _read(path))
-
-
 def save_checkpoint(folder: RunFolder, model: nn.Module, optimizer: Optimizer, progress: Progress) -> None:
     moments, progress.scaler = optimizer.state()
-    tensors = _on_the_host(
+    tensors = on_the_host(
         model.state_dict(prefix="model.") | {f"optimizer.{key}": value for key, value in moments.items()}
     )
     tensors["progress"] = torch.frombuffer(bytearray(json.dumps(dict(progress)).encode()), dtype=torch.uint8)
@@ -48,16 +40,27 @@ def save_checkpoint(folder: RunFolder, model: nn.Module, optimizer: Optimizer, p
     write_atomically(folder.checkpoint_file, save(tensors), keep_old_as=folder.previous_checkpoint_file)
 
 
-def load_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer) -> Progress:
-    tensors = _read_checkpoint(path)
+def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Tensor], Progress]:
+    """The model's weights, the optimiser's moments, and the progress."""
+    tensors = read_tensors(path)
+    if tensors.pop("checksum", torch.zeros(0)).tolist() != _checksum(tensors):
+        raise NoseError(f"{path}: damaged: its checksum does not match")
 
     def section(prefix: str) -> dict[str, Tensor]:
         return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
 
-    _fill(path, model, section("model."))
     try:
         progress = Progress.model_validate(json.loads(tensors["progress"].numpy().tobytes()))
-        optimizer.restore(section("optimizer."), progress.scaler)
+    except (ValueError, LookupError, TypeError, RuntimeError):
+        raise NoseError(f"{path}: not a checkpoint of this run") from None
+    return section("model."), section("optimizer."), progress
+
+
+def load_checkpoint(path: Path, model: nn.Module, optimizer: Optimizer) -> Progress:
+    weights, moments, progress = read_checkpoint(path)
+    fill(path, model, weights)
+    try:
+        optimizer.restore(moments, progress.scaler)
     except (ValueError, LookupError, TypeError, RuntimeError):
         raise NoseError(f"{path}: not a checkpoint of this run") from None
     return progress
@@ -69,7 +72,7 @@ def fall_back_if_damaged(folder: RunFolder) -> None:
     faults = []
     for file in filter(Path.exists, (newest, previous)):
         try:
-            _read_checkpoint(file)
+            read_checkpoint(file)
         except NoseError as error:
             faults.append(str(error))
             continue
@@ -83,13 +86,6 @@ def fall_back_if_damaged(folder: RunFolder) -> None:
         )
 
 
-def _read_checkpoint(path: Path) -> dict[str, Tensor]:
-    tensors = _read(path)
-    if tensors.pop("checksum", torch.zeros(0)).tolist() != _checksum(tensors):
-        raise NoseError(f"{path}: damaged: its checksum does not match")
-    return tensors
-
-
 def _checksum(tensors: dict[str, Tensor]) -> int:
     """safetensors notices a file that is cut short, but not one whose end was never written."""
     checksum = 0
@@ -98,7 +94,7 @@ def _checksum(tensors: dict[str, Tensor]) -> int:
     return checksum
 
 
-def _on_the_host(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def on_the_host(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     # Waiting for each of hundreds of small copies can take longer than a short epoch.
     copies = {key: value.to("cpu", non_blocking=value.is_cuda) for key, value in tensors.items()}
     for device in {value.device for value in tensors.values() if value.is_cuda}:
@@ -106,14 +102,14 @@ def _on_the_host(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {key: value.contiguous() for key, value in copies.items()}
 
 
-def _read(path: Path) -> dict[str, Tensor]:
+def read_tensors(path: Path) -> dict[str, Tensor]:
     try:
         return load(path.read_bytes())
     except (SafetensorError, KeyError) as error:  # the second for a type that PyTorch lacks
         raise NoseError(f"{path}: damaged: {error}") from None
 
 
-def _fill(path: Path, model: nn.Module, weights: dict[str, Tensor]) -> None:
+def fill(path: Path, model: nn.Module, weights: dict[str, Tensor]) -> None:
     try:
         model.load_state_dict(weights)
     except RuntimeError:

@@ -10,14 +10,17 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
+from ..data.copies import Keys
 from ..errors import NoseError, raise_problems
 from ..files import write_atomically
-from ..recipe import Recipe, recipe_from
+from ..recipe import Recipe, load_recipe, recipe_from
 from ..settings import Settings
+from .formats import FORMAT_VERSION, as_in_format_1
 
-FORMAT_VERSION = 1
+_IN_EVERY_SUMMARY = {"task", "model", "data", "epochs", "seconds", "metrics"}
 
 
 class Manifest(Settings):
@@ -41,6 +44,7 @@ class RunFolder:
         self.previous_checkpoint_file = path / "checkpoint-previous.safetensors"
         self.metrics_file = path / "metrics.jsonl"
         self.weights_file = path / "model.safetensors"
+        self.keys_file = path / "training-images.digests"
         self.report_file = path / "report.html"
         self.summary_file = path / "summary.json"  # written last: it marks a finished run
 
@@ -74,18 +78,49 @@ class RunFolder:
         return Manifest.checked(table, str(self.manifest_file))
 
     def recipe(self) -> Recipe:
-        return recipe_from(self.manifest().recipe, str(self.manifest_file))
+        return self.as_started(recipe_from(self.manifest().recipe, str(self.manifest_file)))
+
+    def as_started(self, recipe: Recipe) -> Recipe:
+        """A recipe for this run, with whatever it leaves open meaning what it did when the run began."""
+        manifest = self.manifest()
+        if manifest.format_version == FORMAT_VERSION:
+            return recipe
+        try:
+            return as_in_format_1(recipe, manifest.recipe, manifest.data_fingerprint)
+        except (LookupError, TypeError):
+            raise NoseError(f"{self.manifest_file}: damaged") from None
+
+    def train_keys(self) -> Keys:
+        """Of the images that it was trained on. A run of format 1 kept none."""
+        content = self.keys_file.read_bytes() if self.keys_file.exists() else b""
+        if len(content) % 16:
+            raise NoseError(f"{self.keys_file}: damaged")
+        return np.frombuffer(content, "<u8").reshape(-1, 2)
 
     def summary(self) -> dict[str, Any]:
-        return self._read(self.summary_file, json.loads)
+        summary = self._read(self.summary_file, json.loads)
+        if not isinstance(summary, dict) or not summary.keys() >= _IN_EVERY_SUMMARY:
+            raise NoseError(f"{self.summary_file}: damaged; delete it, and {self.how_to_resume()}")
+        return summary
 
     def history(self) -> list[dict[str, Any]]:
-        return self._read(self.metrics_file, lambda content: list(map(json.loads, content.splitlines())))
+        """Of a finished run."""
+        records = self._read(self.metrics_file, lambda content: list(map(json.loads, content.splitlines())))
+        epochs, figures = self.summary()["epochs"], self.summary()["metrics"]
+        whole = [record.get("epoch") for record in records if isinstance(record, dict) and "loss" in record]
+        if whole != list(range(epochs)) or not records[-1].keys() >= figures.keys():
+            raise NoseError(f"{self.metrics_file}: damaged: it has {len(whole)} of the run's {epochs} epochs")
+        return records
+
+    def write_history(self, records: list[dict[str, Any]]) -> None:
+        write_atomically(self.metrics_file, "".join(json.dumps(record) + "\n" for record in records))
 
     def _read(self, file: Path, parse: Callable[[bytes], Any]) -> Any:
         try:
             return parse(file.read_bytes())
-        except ValueError:
+        except FileNotFoundError:
+            raise NoseError(f"{file}: missing") from None
+        except (ValueError, RecursionError):
             raise NoseError(f"{file}: damaged") from None
 
     def how_to_resume(self) -> str:
@@ -93,11 +128,6 @@ class RunFolder:
         command = ["nose", "run", "--task", manifest.recipe["task"], "--out", str(self.path), "--resume"]
         join = subprocess.list2cmdline if os.name == "nt" else shlex.join
         return f"continue with `{join(command)}`" + (" and the same --plugin" if manifest.plugin_ops else "")
-
-    def trained_weights(self) -> Path:
-        if not self.weights_file.exists():
-            raise NoseError(f"{self.path} has not finished training; {self.how_to_resume()}")
-        return self.weights_file
 
     def refuse_overwriting(self) -> None:
         if self.started:
@@ -110,6 +140,7 @@ class RunFolder:
             self.previous_checkpoint_file,
             self.metrics_file,
             self.weights_file,
+            self.keys_file,
             self.report_file,
         )
         for file in (*ours, self.summary_file):
@@ -117,7 +148,7 @@ class RunFolder:
                 raise NoseError(f"a run would overwrite {file}; choose another --out")
 
     @contextmanager
-    def claim(self, manifest: Manifest, editable: Recipe, resume: bool) -> Iterator[None]:
+    def claim(self, manifest: Manifest, editable: Recipe, keys: Keys | None, resume: bool) -> Iterator[None]:
         """Hold the folder against other runs, after checking that it is new or holds this same run."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
@@ -132,12 +163,21 @@ class RunFolder:
                 write_atomically(self.manifest_file, json.dumps(dict(manifest), indent=2, default=str))
             if not self.recipe_file.exists():
                 write_atomically(self.recipe_file, editable.toml())
+            if keys is not None and self.manifest().format_version > 1:
+                write_atomically(self.keys_file, keys.astype("<u8").tobytes())
             yield
 
     def refuse_changes(self, now: Manifest) -> None:
         then = self.manifest()
-        changes = list(_differences(_readable(self.recipe()), _readable(recipe_from(now.recipe, "this run"))))
-        if then.data_fingerprint != now.data_fingerprint:
+        started = _readable(self.recipe())
+        changes = list(_differences(started, _readable(recipe_from(now.recipe, "this run"))))
+        if not changes and self.recipe_file.exists():
+            changes = [
+                f"{self.recipe_file} was edited: {change}. Undo that, or pass it as --recipe to a new run"
+                for change in _differences(started, _readable(self.as_started(load_recipe(self.recipe_file))))
+            ]
+        # Format 1 has only the part before the plus.
+        if not f"{now.data_fingerprint}+".startswith(f"{then.data_fingerprint}+"):
             changes.append(
                 f"the images or labels differ from those it started on ({then.data or 'built in'}), "
                 "or a file that its recipe names does"

@@ -14,11 +14,13 @@ class Interrupted(Exception):
 
 @contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    requested = threading.Event()
+    requested, interrupted = threading.Event(), threading.Event()
 
     def request(kind: int, frame: object) -> None:
-        if requested.is_set() and kind == signal.SIGINT:  # a second Ctrl-C does not wait
-            raise KeyboardInterrupt
+        if kind == signal.SIGINT:
+            if interrupted.is_set():  # a second Ctrl-C does not wait
+                raise KeyboardInterrupt
+            interrupted.set()
         requested.set()
 
     before = {kind: signal.signal(kind, request) for kind in STOP_SIGNALS}

@@ -1,6 +1,5 @@
 """The training loop."""
 
-import json
 import math
 import time
 from collections.abc import Iterable
@@ -15,9 +14,9 @@ from torch import Tensor
 
 from ..augment import Augment
 from ..console import progress_bars, say
+from ..devices import memory_format, move
 from ..draws import Stream, random_bits
 from ..errors import NoseError
-from ..files import write_atomically
 from ..recipe import Recipe
 from ..task import Job, Order
 from .batches import Batches, Epochs, load_batches, naming_dead_workers
@@ -46,7 +45,7 @@ class Trainer:
         torch.manual_seed(recipe.seed)
         stored = folder.checkpoint_file.exists() or folder.previous_checkpoint_file.exists()
         self.model = job.build_model(fresh=not stored)
-        self.model.to(world.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.model.to(world.device, memory_format=memory_format(world.device))  # type: ignore[call-overload]
         self.optimizer = Optimizer(self.model, recipe.train, world.device)
         self.progress = Progress(threads=torch.get_num_threads())
         self._bars = progress_bars()
@@ -95,7 +94,7 @@ class Trainer:
         with world.failing_together():
             if isinstance(batch, NoseError):
                 raise batch
-            batch = {name: tensor.to(world.device, non_blocking=True) for name, tensor in batch.items()}
+            batch = {name: move(tensor, world.device) for name, tensor in batch.items()}
             batch = self.job.on_device(batch, order, self.augment)
         with self.optimizer.autocast():
             losses = self.job.losses(self._wrapped, batch)
@@ -181,5 +180,4 @@ class Trainer:
 
     def _write_metrics(self) -> None:
         if self.world.is_first:
-            lines = (json.dumps(record) + "\n" for record in self.progress.history)
-            write_atomically(self.folder.metrics_file, "".join(lines))
+            self.folder.write_history(self.progress.history)

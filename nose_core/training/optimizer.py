@@ -1,11 +1,13 @@
 """One optimiser step: learning rate, mixed precision and clipping."""
 
 import math
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from ..devices import autocast
 from ..recipe import TrainSettings
 
 
@@ -43,9 +45,8 @@ class Optimizer:
             else torch.optim.AdamW(groups, betas=settings.betas, foreach=True)
         )
 
-    def autocast(self) -> torch.autocast:
-        mixed = self.dtype != torch.float32
-        return torch.autocast(self.device.type, self.dtype if mixed else None, enabled=mixed)
+    def autocast(self) -> AbstractContextManager[Any]:
+        return autocast(self.device, self.dtype)
 
     def step(self, loss: Tensor, rate: float) -> None:
         for group in self.inner.param_groups:

@@ -15,12 +15,13 @@ from ..console import say
 from ..files import write_atomically
 from ..recipe import Recipe
 from ..report import render_report
-from ..schedule import BASELINE
 from ..task import Job
-from .checkpoint import fall_back_if_damaged, save_weights
-from .folder import FORMAT_VERSION, Manifest, RunFolder
+from .checkpoint import fall_back_if_damaged
+from .folder import Manifest, RunFolder
+from .formats import FORMAT_VERSION
 from .interrupts import Interrupted
 from .loop import Trainer
+from .results import WEIGHTS_DIGEST, mend, save_weights
 from .world import World
 
 
@@ -56,9 +57,10 @@ class Run:
         with ExitStack() as held:
             with world.failing_together():
                 if world.is_first:
-                    held.enter_context(folder.claim(self.manifest(world), self.job.recipe, resume))
-                    if not folder.finished:
-                        fall_back_if_damaged(folder)
+                    held.enter_context(
+                        folder.claim(self.manifest(world), self.job.recipe, self.job.train_keys, resume)
+                    )
+                    (mend if folder.finished else fall_back_if_damaged)(folder)
             if world.any(folder.finished):
                 say(f"{folder.path} has already finished; its figures are in {folder.summary_file}.")
                 return
@@ -104,11 +106,6 @@ def _announce(trainer: Trainer) -> None:
         f"Model: {trainer.recipe.model.name}, {_parameters(trainer):,} parameters, on {where} in {precision}."
     )
     say(f"Stages: {trainer.augment.timeline}.")
-    stages = [stage for stage in trainer.recipe.stages if stage.policy == "random"]
-    staged = {BASELINE, *(category for stage in stages for category in stage.categories)}
-    for op in trainer.augment.ops:
-        if op.name in trainer.recipe.augment.extra_ops and op.category not in staged:
-            say(f"warning: {op.name} goes unused, as no stage draws freely from the category {op.category!r}")
     say(f"An epoch is {epochs.samples:,} samples in {epochs.steps_each} steps.")
     say(f"Writing to {trainer.folder.path}.")
 
@@ -126,8 +123,8 @@ def _write_results(trainer: Trainer) -> None:
         "device": trainer.world.device.type,
         "versions": {"nose": version("nose-augment"), "torch": torch.__version__},
         "metrics": progress.metrics,
+        WEIGHTS_DIGEST: save_weights(folder.weights_file, trainer.model.state_dict()),
     }
-    save_weights(folder.weights_file, trainer.model)
     with torch.no_grad():
         picture = trainer.job.illustrate(trainer.model.eval())
     report = render_report(summary, progress.history, recipe, trainer.job, trainer.augment, picture)

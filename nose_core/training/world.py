@@ -11,21 +11,8 @@ import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
+from ..devices import pick_device
 from ..errors import NoseError
-
-
-def pick_device(name: str) -> torch.device:
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
-    try:
-        device = (accelerator or torch.device("cpu")) if name == "auto" else torch.device(name)
-    except RuntimeError:
-        raise NoseError(f"--device {name}: not a device; use auto, cpu, cuda, cuda:N or mps") from None
-    if device.type == "cpu":
-        return device
-    index = int(os.environ.get("LOCAL_RANK", device.index or 0))
-    if accelerator is None or device.type != accelerator.type or index >= torch.accelerator.device_count():
-        raise NoseError(f"--device {name}: PyTorch finds no {device.type}:{index} here; use --device cpu")
-    return torch.device(device.type, index)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from nose_core.devices import laid_out
 from nose_core.errors import NoseError
 from nose_core.export import Exportable
 from nose_core.inputs import Images, is_one_image
@@ -48,14 +49,19 @@ class Classifier(nn.Module):
         return self.of_central(self.central(images))
 
     def central(self, images: Sequence[Any]) -> Tensor:
-        """The part of each image that the network sees, as N×3×H×W uint8."""
-        return self.input.central(Images.of(list(images)).batch)
+        """Each image as the network sees it, as N×3×H×W uint8."""
+        return self.input.central(Images.of(list(images), self.recipe.data).batch)
 
     def of_central(self, images: Tensor) -> np.ndarray:
         with torch.no_grad():
-            logits = self(images.to(next(self.parameters()).device, memory_format=torch.channels_last))
+            logits = self(laid_out(images.to(next(self.parameters()).device)))
         return logits.softmax(dim=1).cpu().numpy()
 
     def exportable(self) -> Exportable:
-        metadata = {"classes": json.dumps(self.classes), "test_crop": str(self.recipe.augment.test_crop)}
-        return Exportable(self, ("logits",), self.recipe.augment.size, metadata)
+        settings = self.recipe.augment
+        metadata = {
+            "classes": json.dumps(self.classes),
+            "fit": settings.fitting,
+            "test_crop": str(settings.test_crop),
+        }
+        return Exportable(self, ("logits",), settings.size, metadata | self.recipe.data.metadata())

@@ -10,11 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nose_core import Augment
+from nose_core.devices import laid_out
 from nose_core.feed import LabelledJob
-from nose_core.task import Order
+from nose_core.labelled import fingerprint
+from nose_core.task import Heatmap, Order
 
 from .classifier import Classifier, network_for
-from .confusion import draw_confusion
+from .confusion import confusion_matrix
 from .data.splits import Splits
 from .recipe import ClassRecipe
 
@@ -32,7 +34,10 @@ class ClassJob(LabelledJob):
     def __init__(self, recipe: ClassRecipe, splits: Splits) -> None:
         super().__init__(splits.train)
         self.recipe, self.held = recipe, splits.test
-        self.description, self.fingerprint = splits.description, splits.train.digest + splits.test.digest
+        self.description, self.fingerprint = (
+            splits.description,
+            fingerprint(splits.train.digest + splits.test.digest, splits.train, splits.test),
+        )
         self.test_size = len(splits.test)
         self.test_batch_size = int(
             np.clip(_PIXELS_IN_A_TEST_BATCH // np.prod(recipe.augment.size or 1), 1, 128)
@@ -44,7 +49,7 @@ class ClassJob(LabelledJob):
         mix = augment.draw_mix(order.samples, epoch=order.epoch, step=order.step)
         targets = augment.network_input.targets(batch["labels"], len(images), images.device)
         inputs, targets = augment.network_input.finish(images, targets, mix)
-        return {"inputs": inputs.contiguous(memory_format=torch.channels_last), "targets": targets}
+        return {"inputs": laid_out(inputs), "targets": targets}
 
     def build_model(self, fresh: bool) -> nn.Module:
         return network_for(self.recipe, fresh and self.recipe.model.pretrained)
@@ -71,8 +76,8 @@ class ClassJob(LabelledJob):
         top5 = {"top5": float(np.mean(ranks < 5))} if len(self.train.classes) > 5 else {}
         return {"accuracy": float(np.mean(ranks == 0))} | top5
 
-    def illustrate(self, model: nn.Module) -> tuple[str, np.ndarray]:
+    def illustrate(self, model: nn.Module) -> tuple[str, Heatmap]:
         results = self.test_everything(model)
-        return draw_confusion(
+        return confusion_matrix(
             self.held.labels, np.array([result.predicted for result in results]), self.held.classes
         )

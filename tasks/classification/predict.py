@@ -32,7 +32,7 @@ def predict(
     out.mkdir(parents=True, exist_ok=True)
 
     def central(file: File) -> torch.Tensor:
-        return classifier.central([read_image(file, upright)])
+        return classifier.central([read_image(file, upright, classifier.recipe.data)])
 
     rows, problems = [], list[str]()
     for batch in read_in_batches(files, central, _BATCH, problems):

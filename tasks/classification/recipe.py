@@ -1,17 +1,25 @@
 """The settings of classification. Those whose default is None come from the data: see `suit.py`."""
 
+import math
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field, PositiveFloat
 
-from nose_core.recipe import PAPER_OPS, LabelledAugmentSettings, ModelSettings, Recipe, TrainSettings
+from nose_core.data.settings import ImageSettings
+from nose_core.recipe import PAPER_OPS, Fit, LabelledAugmentSettings, ModelSettings, Recipe, TrainSettings
 from nose_core.schedule import Stage
-from nose_core.settings import AUTO, Settings
+from nose_core.settings import AUTO
 
 from .schedules import PAPER_EPOCHS, named_schedules, short_schedule
 
 SMALL = 64  # images up to this side are treated as CIFAR is, and larger ones as photographs
 PublicSet = Literal["cifar10", "reduced-cifar10", "cifar100", "svhn", "imagenet"]
+
+
+def side_of(size: Sequence[int], fit: Fit | None) -> float:
+    """What is held against `SMALL`. A whole image goes by its area, so that a thin strip is small too."""
+    return max(size) if fit == "crop" else math.sqrt(math.prod(size))
 
 
 class ClassAugment(LabelledAugmentSettings):
@@ -22,7 +30,9 @@ class ClassAugment(LabelledAugmentSettings):
     autoaugment: Literal["cifar10", "svhn", "imagenet"] | None = None
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
-        searched_on = self.autoaugment or ("imagenet" if max(self.size or [0]) > SMALL else "cifar10")
+        searched_on = self.autoaugment or (
+            "imagenet" if self.size and side_of(self.size, self.fit) > SMALL else "cifar10"
+        )
         return named_schedules(self.shares, self.cutout, searched_on)
 
     def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
@@ -39,7 +49,7 @@ class ClassTrain(TrainSettings):
     learning_rate: float | None = Field(default=None, gt=0)  # type: ignore[assignment]
 
 
-class DataSettings(Settings):
+class DataSettings(ImageSettings):
     name: PublicSet | None = None  # what to train on without --data
     classes: tuple[str, ...] | None = None  # in the order of their numbers
     per_class: int = Field(default=0, ge=0)  # train on at most this many of each; 0 is all

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from nose_core.recipe import WITHOUT_MAGNITUDE
 from nose_core.schedule import BASELINE, MIX, TRANSFORM, Stage
 
 _AUGMIX_RATE = round(1 - (15 / 16) ** 2, 3)  # as in the first stage, where it is one of 16 ops in two draws
@@ -20,7 +21,7 @@ def short_schedule(epochs: float) -> tuple[Stage, ...]:
             ops_per_image=1,
             probability=0.5,
             magnitude=0.3,
-            exclude_ops=uncropped,
+            exclude_ops=(*uncropped, *WITHOUT_MAGNITUDE),
         )
     elif epochs < 80:
         first = Stage(
@@ -38,6 +39,7 @@ def short_schedule(epochs: float) -> tuple[Stage, ...]:
             categories=(*ops, MIX),
             magnitude=0.5,
             mix_probability=1 / 3,
+            mix_once=False,
             exclude_ops=("mean_cutout",),
         )
     return first, Stage(name="base", share=100 - first.share, categories=(BASELINE,), exclude_ops=uncropped)
@@ -51,7 +53,7 @@ def named_schedules(shares: Sequence[float], cutout: bool, searched_on: str) -> 
     def paper(*shares: float) -> tuple[Stage, ...]:
         """The three stages, less any whose share is 0."""
         kinds: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
-            ("super", (MIX, TRANSFORM), {}),
+            ("super", (MIX, TRANSFORM), {"mix_once": False}),  # two draws from 16 ops, with replacement
             ("advanced", (MIX,), {"ops_per_image": 1, "probability": _AUGMIX_RATE}),
             ("base", (), {}),
         ]
@@ -61,17 +63,17 @@ def named_schedules(shares: Sequence[float], cutout: bool, searched_on: str) -> 
             if share
         )
 
-    def rival(name: str, policy: str, ops_per_image: int) -> tuple[Stage, ...]:
-        return (stage(name, 1, TRANSFORM, policy=policy, ops_per_image=ops_per_image),)
+    def rival(name: str, policy: str) -> tuple[Stage, ...]:
+        return (stage(name, 1, TRANSFORM, policy=policy),)
 
     first, second, third = shares
     return {
         "nose": paper(first, second, third),
         "baseline": (stage("base", 1, cutout=False),),
         "cutout": (stage("cutout", 1, cutout=True),),
-        "trivial": rival("trivial", "trivial", 1),
-        "randaugment": rival("randaugment", "randaugment", 2),
-        "autoaugment": rival("autoaugment", f"autoaugment-{searched_on}", 1),
+        "trivial": rival("trivial", "trivial"),
+        "randaugment": rival("randaugment", "randaugment"),
+        "autoaugment": rival("autoaugment", f"autoaugment-{searched_on}"),
         # Table 3. It gives no lengths for two stages, so the first of them takes the missing one's share.
         "stages-1-2": paper(first + third, second, 0),
         "stages-1-3": paper(first + second, 0, third),

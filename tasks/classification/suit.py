@@ -8,12 +8,13 @@ import numpy as np
 from nose_core.draws import Stream, permutation
 from nose_core.images import resize
 from nose_core.labelled import Labelled
+from nose_core.recipe import Fit
 from nose_core.sample import Size
 from nose_core.settings import AUTO
 
 from .data.splits import Splits
 from .models import published_config
-from .recipe import SMALL, ClassRecipe
+from .recipe import SMALL, ClassRecipe, side_of
 
 FOR_PHOTOGRAPHS = "mobilenetv4_conv_small.e2400_r224_in1k"
 _LARGEST, _SMALLEST = 224, 16
@@ -23,18 +24,20 @@ _LOOKED_AT = 256
 def suited_to(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
     train, given = splits.train, recipe.augment
     sizes, mean, std = _look_at(train)
-    name = recipe.model.name
+    name, fit = recipe.model.name, given.fitting
     if name == AUTO:
-        tiny = max(given.size or _typical_size(sizes, _LARGEST)) <= SMALL
+        tiny = side_of(given.size or _typical_size(sizes, _LARGEST, fit), fit) <= SMALL
         name = "small" if tiny and not recipe.model.pretrained else FOR_PHOTOGRAPHS
     config = published_config(name)
     pretrained = (
         bool(config and config.has_weights) if recipe.model.pretrained is None else recipe.model.pretrained
     )
-    size = _typical_size(sizes, _LARGEST)
+    size = _typical_size(sizes, _LARGEST, fit)
     if config:
         size = (
-            config.input_size[1:] if config.fixed_input_size else _typical_size(sizes, max(config.input_size))
+            config.input_size[1:]
+            if config.fixed_input_size
+            else _typical_size(sizes, max(config.input_size), fit)
         )
     if config and pretrained:
         mean, std = config.mean, config.std
@@ -42,6 +45,8 @@ def suited_to(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
     chosen: dict[str, Any] = {
         "model.pretrained": pretrained,
         "augment.size": size,
+        "augment.fit": fit,
+        "data.range": splits.settings.range,
         "augment.flip": splits.public_set != "svhn",
         "augment.autoaugment": "svhn" if splits.public_set == "svhn" else None,
         "augment.mean": mean,
@@ -50,13 +55,8 @@ def suited_to(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
         "train.batch_size": 32 if pretrained else 64,
         "train.learning_rate": _learning_rate(recipe, pretrained, config),
     }
-    table = recipe.table()
-    left_to_us = {
-        key: value for key, value in chosen.items() if table[key.split(".")[0]][key.split(".")[1]] == AUTO
-    }
-    return recipe.changed(
-        left_to_us
-        | {"model.name": name, "data.classes": train.classes, "augment.num_classes": len(train.classes)}
+    return recipe.filled(chosen).changed(
+        {"model.name": name, "data.classes": train.classes, "augment.num_classes": len(train.classes)}
     )
 
 
@@ -84,14 +84,18 @@ def _look_at(train: Labelled) -> tuple[np.ndarray, list[float], list[float]]:
     )
 
 
-def _typical_size(sizes: np.ndarray, largest: int) -> tuple[int, int]:
-    """The images' own shape if they share one, or else a square; scaled down to an area of `largest`²."""
+def _typical_size(sizes: np.ndarray, largest: int, fit: Fit) -> tuple[int, int]:
+    """The images' median shape, scaled down to an area of `largest`². A crop of mixed shapes is square."""
     aspects = sizes[:, 0] / sizes[:, 1]
-    shape = (
-        np.median(sizes, axis=0)
-        if aspects.max() < 1.1 * aspects.min()
-        else np.repeat(np.median(sizes.min(axis=1)), 2)
-    )
+    if aspects.max() < 1.1 * aspects.min():
+        shape = np.median(sizes, axis=0)
+    elif fit == "crop":
+        shape = np.repeat(np.median(sizes.min(axis=1)), 2)
+    else:
+        # Where wide and tall images both are common, a square distorts them least.
+        widest, tallest = np.quantile(aspects, (0.15, 0.85))
+        aspect = 1 if widest <= 1 <= tallest else np.median(aspects)
+        shape = np.sqrt(np.median(sizes.prod(axis=1)) * np.array([aspect, 1 / aspect]))
     height, width = (
         (shape * min(1, largest / math.sqrt(shape.prod()))).round().clip(_SMALLEST).astype(int).tolist()
     )

@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 
 from nose_core.console import say, track
+from nose_core.data.settings import DEFAULTS
 from nose_core.errors import NoseError, raise_problems, some_of
 from nose_core.files import File, list_files, refuse_overwriting, write_atomically
-from nose_core.images import encode_image, is_image, read_image
+from nose_core.images import encode_image, is_image, read_image, with_range
 
 from .detectors import Detector, open_detector
 from .recipe import SIDE
@@ -30,8 +31,16 @@ def align(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
 
 
 def main_face(image: np.ndarray, detector: Detector) -> tuple[np.ndarray | None, int]:
-    """The largest and most central face, by insightface's ranking, aligned; and how many there were."""
-    boxes, landmarks = detector(cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
+    """The largest and most central face, by insightface's ranking, aligned; and how many there were.
+
+    A detector also finds a sideways or upside-down face, but with an upright one's landmarks and less
+    confidence. So it sees all four quarter turns, and the one that it is surest of counts.
+    """
+    turns = (np.ascontiguousarray(np.rot90(image, quarters)) for quarters in range(4))
+    image, (boxes, landmarks, _) = max(
+        ((turned, detector(cv2.cvtColor(turned, cv2.COLOR_RGB2BGR))) for turned in turns),
+        key=lambda seen: seen[1].confidences.max(initial=0),
+    )
     if not len(boxes):
         return None, 0
     off_centre = (boxes[:, :2] + boxes[:, 2:] - image.shape[1::-1]) / 2
@@ -46,7 +55,7 @@ def align_folder(photos: Path, out: Path, detector_name: str, threshold: float) 
     if not images:
         raise NoseError(f"{photos}: is not an image, and holds none")
     refuse_overwriting(out)
-    detector = open_detector(detector_name, threshold)
+    detector, settings = open_detector(detector_name, threshold), with_range(DEFAULTS, images)
 
     def write(file: File, content: bytes, suffix: str = "") -> None:
         name = file.place.relative_to(photos) if file.place != photos else Path(photos.name)
@@ -63,7 +72,7 @@ def align_folder(photos: Path, out: Path, detector_name: str, threshold: float) 
             if not is_image(file):
                 write(file, file.read())
                 continue
-            face, count = main_face(read_image(file, upright=True), detector)
+            face, count = main_face(read_image(file, True, settings), detector)
             if face is None:
                 missed.append(str(file))
             elif (suffix := file.place.suffix.lower()) in _WRITABLE:

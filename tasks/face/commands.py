@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument, Context, Option, Typer
 
 from nose_core.cli.models import run
-from nose_core.cli.options import Device, Json, RecipeName, Seed
+from nose_core.cli.options import Device, Json, KeepCopies, RecipeName, Seed
 from nose_core.console import print_table, say
 from nose_core.errors import NoseError
 
@@ -30,6 +30,7 @@ def verify(
         Path, Option(metavar="RUN|FILE.onnx", help="A run, or a recogniser in InsightFace's convention.")
     ],
     roc: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the ROC curve here.")] = None,
+    keep_copies: KeepCopies = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
@@ -37,7 +38,7 @@ def verify(
     from nose_core.images import encode_image
 
     from .data.pairs import open_pairs
-    from .predict import pair_distances
+    from .predict import fit_to_score, pair_distances
     from .recogniser import open_embedder
     from .verification import score_verification
 
@@ -46,7 +47,9 @@ def verify(
     pairs = open_pairs(data, wanted=context.info_name)
     if pairs.name in _SETS and pairs.name != context.info_name:
         raise NoseError(f"{data} is {_SETS[pairs.name]}, so score it with `nose eval {pairs.name}`")
-    distances = pair_distances(open_embedder(model, device), pairs)
+    embedder = open_embedder(model, device)
+    pairs = fit_to_score(pairs, embedder, model, keep_copies)
+    distances = pair_distances(embedder, pairs)
     figures = score_verification(distances, pairs.same)
     if as_json:
         print(json.dumps(figures, indent=2))

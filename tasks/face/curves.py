@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from nose_core.drawing import figure_pixels
+from nose_core.drawing import figure_pixels, legible
 
 from .verification import FAR, roc
 
@@ -22,5 +22,6 @@ def draw_roc(sets: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     axes.grid(alpha=0.3)
     names = [f"{name} ({len(same):,} pairs)" for name, (_, same) in sets.items()]
     for text in axes.legend(lines, names, loc="lower right").get_texts():
-        text.set_parse_math(False)
+        name, font = legible(text.get_text())
+        text.set(text=name, fontproperties=font, parse_math=False)
     return figure_pixels(figure)

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,8 +15,14 @@ from nose_core.files import File
 from nose_core.images import resize
 from nose_core.sample import Size
 
-# From a BGR image to N×4 boxes (left, top, right, bottom) and their N×5×2 landmarks.
-Detector = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+class Faces(NamedTuple):
+    boxes: np.ndarray  # N×4: left, top, right, bottom
+    landmarks: np.ndarray  # N×5×2
+    confidences: np.ndarray
+
+
+Detector = Callable[[np.ndarray], Faces]  # of a BGR image
 
 _PACKS = ("antelopev2", "buffalo_l", "buffalo_m", "buffalo_s", "buffalo_sc")
 
@@ -39,7 +46,7 @@ def _yunet(path: Path, threshold: float) -> Detector:
     except cv2.error:
         raise NoseError(f"--detector {path}: OpenCV cannot load this YuNet file") from None
 
-    def detect(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def detect(image: np.ndarray) -> Faces:
         # It sees faces of about 10 to 300 pixels, so look for a large one first.
         for longest in (320, 160, 640, 1280):
             size = Size(*(max(1, round(side * longest / max(image.shape[:2]))) for side in Size.of(image)))
@@ -48,8 +55,10 @@ def _yunet(path: Path, threshold: float) -> Detector:
             network.setInputSize((longest, longest))
             if (found := network.detect(square)[1]) is not None:
                 points = found[:, :14].reshape(-1, 7, 2) * np.divide(Size.of(image), size)
-                return np.hstack([points[:, 0], points[:, 0] + points[:, 1]]), points[:, 2:]
-        return np.zeros((0, 4)), np.zeros((0, 5, 2))
+                return Faces(
+                    np.hstack([points[:, 0], points[:, 0] + points[:, 1]]), points[:, 2:], found[:, 14]
+                )
+        return Faces(np.zeros((0, 4)), np.zeros((0, 5, 2)), np.zeros(0))
 
     return detect
 
@@ -67,7 +76,16 @@ def _insightface(name: str, threshold: float) -> Detector:
             if Path(name).is_file():
                 model = model_zoo.get_model(name)
             else:
-                model = app.FaceAnalysis(name, allowed_modules=["detection"]).det_model
+                pack = Path(
+                    name if Path(name).is_dir() else app.face_analysis.ensure_available("models", name)
+                )
+                # antelopev2's zip holds a folder of the same name.
+                pack = min(
+                    (file.parent for file in pack.rglob("*.onnx")),
+                    key=lambda path: len(path.parts),
+                    default=pack,
+                )
+                model = app.FaceAnalysis(str(pack), allowed_modules=["detection"]).det_model
             model.prepare(0, det_thresh=threshold)
         if not model.use_kps:
             raise ValueError("it gives no landmarks")
@@ -77,11 +95,11 @@ def _insightface(name: str, threshold: float) -> Detector:
             "Offline, unzip a pack into ~/.insightface/models/NAME, or pass a YuNet file"
         ) from error
 
-    def detect(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def detect(image: np.ndarray) -> Faces:
         for side in (640, 160):  # at the usual size it misses a face that fills the picture
             boxes, landmarks = model.detect(image, input_size=(side, side))
             if len(boxes):
                 break
-        return boxes[:, :4], landmarks
+        return Faces(boxes[:, :4], landmarks, boxes[:, 4])
 
     return detect

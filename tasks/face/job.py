@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nose_core import Augment
+from nose_core.devices import laid_out
 from nose_core.feed import LabelledJob
 from nose_core.files import File
+from nose_core.labelled import fingerprint
 from nose_core.op import Step, apply_steps
 from nose_core.pool import build_pool
 from nose_core.task import Order
@@ -33,15 +34,18 @@ class FaceJob(LabelledJob):
 
     def __init__(self, recipe: FaceRecipe, splits: Splits) -> None:
         super().__init__(splits.train)
-        self.recipe = recipe.changed({"augment.num_classes": len(splits.train.classes)})
+        self.recipe = recipe.changed(
+            {"augment.num_classes": len(splits.train.classes), "data.range": splits.settings.range}
+        )
         self.tests = splits.tests
-        self.description, self.fingerprint = splits.description, splits.fingerprint
+        self.description, digest = splits.description, splits.digest
         self._starts = np.cumsum([0, *(len(pairs.images) for pairs in self.tests.values())])
         self.test_size = int(self._starts[-1])
         self._last_tested: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self._try_face_ops()
         for path in own_generators(recipe.augment.options).values():
-            self.fingerprint += hashlib.sha256(File(generator_file(path)).read()).hexdigest()
+            digest += hashlib.sha256(File(generator_file(path)).read()).hexdigest()
+        self.fingerprint = fingerprint(digest, splits.train)
 
     def _try_face_ops(self) -> None:
         """So that bad weights stop a run, and their terms are stated, before it starts."""
@@ -52,7 +56,7 @@ class FaceJob(LabelledJob):
 
     def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
         inputs = augment.network_input.normalise(self.feed.finish(batch, order, augment))
-        return {"inputs": inputs.contiguous(memory_format=torch.channels_last), "labels": batch["labels"]}
+        return {"inputs": laid_out(inputs), "labels": batch["labels"]}
 
     def build_model(self, fresh: bool) -> nn.Module:
         return FaceNetwork(self.recipe)
@@ -66,7 +70,7 @@ class FaceJob(LabelledJob):
     def test(self, model: Any, indices: Sequence[int]) -> list[np.ndarray]:
         sets, faces = list(self.tests.values()), []
         for index, number in zip(indices, np.searchsorted(self._starts, indices, "right") - 1, strict=True):
-            faces.append(read_aligned(sets[number].images[index - self._starts[number]]))
+            faces.append(read_aligned(sets[number].images[index - self._starts[number]], self.recipe.data))
         return list(Recogniser(model.embedder).with_mirror(faces))
 
     def score(self, results: Sequence[np.ndarray]) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,13 @@ import numpy as np
 from nose_core.console import say, track
 from nose_core.errors import NoseError, raise_problems
 from nose_core.files import refuse_overwriting, write_atomically
+from nose_core.images import with_range
 from nose_core.trained import distinct_images, read_in_batches
+from nose_core.training.folder import RunFolder
 
 from .data.aligned import read_aligned
 from .data.pairs import Pairs
-from .recogniser import Embedder, Recogniser
+from .recogniser import Embedder, OnnxRecogniser, Recogniser
 from .verification import unit_length
 
 _BATCH = 16
@@ -30,7 +33,9 @@ def predict(
     recogniser = Recogniser.open(run, device)
 
     names, embeddings, problems = list[str](), [], list[str]()
-    for batch in read_in_batches(files, read_aligned, _BATCH, problems):
+    for batch in read_in_batches(
+        files, partial(read_aligned, settings=recogniser.settings), _BATCH, problems
+    ):
         names += map(str, batch)
         embeddings.append(unit_length(recogniser([*batch.values()])).astype(np.float32))
     if names:
@@ -41,10 +46,23 @@ def predict(
     raise_problems(problems)
 
 
+def fit_to_score(pairs: Pairs, embedder: Embedder, model: Path, keep_copies: bool) -> Pairs:
+    """Without the images that a run was trained on, and in folds that hold both kinds."""
+    if isinstance(embedder, OnnxRecogniser):  # which knows no range, unless it is our own export
+        embedder.settings = with_range(embedder.settings, pairs.images)
+    elif not keep_copies and len(trained_on := RunFolder(model).train_keys()):
+        pairs, note = pairs.without_copies(pairs.check(embedder.settings)[1], trained_on, model)
+        if note:
+            say(note.strip())
+    return pairs.balanced()
+
+
 def pair_distances(embedder: Embedder, pairs: Pairs) -> np.ndarray:
     rows = range(len(pairs.images))
     embeddings = [
-        embedder.with_mirror([read_aligned(pairs.images[row]) for row in rows[start : start + _BATCH]])
+        embedder.with_mirror(
+            [read_aligned(pairs.images[row], embedder.settings) for row in rows[start : start + _BATCH]]
+        )
         for start in track(rows[::_BATCH], "embedding")
     ]
     return pairs.distances(np.concatenate(embeddings))

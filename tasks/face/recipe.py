@@ -5,11 +5,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from nose_core.data.settings import ImageSettings
 from nose_core.errors import NoseError
 from nose_core.primitives import Resample
-from nose_core.recipe import PAPER_OPS, LabelledAugmentSettings, ModelSettings, Recipe
+from nose_core.recipe import PAPER_OPS, WITHOUT_MAGNITUDE, LabelledAugmentSettings, ModelSettings, Recipe
 from nose_core.schedule import BASELINE, MIX, TRANSFORM, Stage
-from nose_core.settings import AUTO, Colour, HeightWidth, Settings
+from nose_core.settings import AUTO, Colour, HeightWidth
 
 FACE = "face"  # the category of ops that edit a face itself
 SIDE = 112  # of an aligned face
@@ -49,6 +50,7 @@ class FaceAugment(LabelledAugmentSettings):
             ops_per_image=1,
             probability=0.5,
             magnitude=0.3,
+            exclude_ops=WITHOUT_MAGNITUDE,
         )
         return light, Stage(name="base", share=60, categories=(BASELINE,))
 
@@ -79,8 +81,9 @@ class FaceModel(ModelSettings):
     margin: float = Field(default=0.5, ge=0, le=1.5)  # its m, in radians
 
 
-class DataSettings(Settings):
+class DataSettings(ImageSettings):
     hold_out: float = Field(default=0.1, gt=0, lt=1)  # share of the people tested on, without --val
+    balance_folds: bool | None = None  # deal out pairs that are sorted by kind; on unless given
 
 
 class FaceRecipe(Recipe):

@@ -1,7 +1,9 @@
 """Networks as functions from aligned faces to embeddings: a run's, or anyone's ONNX file."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,11 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from nose_core.data.settings import DEFAULTS, ImageSettings
+from nose_core.devices import laid_out, pick_device
 from nose_core.errors import NoseError, needing
 from nose_core.export import Exportable, import_onnxruntime
 from nose_core.sample import describe
 from nose_core.trained import open_trained
-from nose_core.training.world import pick_device
 
 from .arcface import ArcFace
 from .mobilefacenet import mobilefacenet
@@ -37,6 +40,8 @@ class FaceNetwork(nn.Module):
 
 
 class Embedder(ABC):
+    settings: ImageSettings = DEFAULTS  # how its images are to be read
+
     def __call__(self, faces: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
         """N×D embeddings, not normalised, of aligned 112×112×3 uint8 RGB faces."""
         for face in map(np.asarray, faces):
@@ -55,22 +60,24 @@ class Embedder(ABC):
 
 
 class Recogniser(Embedder):
-    def __init__(self, network: nn.Module) -> None:
-        self.network = network
+    def __init__(self, network: nn.Module, settings: ImageSettings = DEFAULTS) -> None:
+        self.network, self.settings = network, settings
 
     @classmethod
     def open(cls, run: str | Path, device: str = "auto") -> Self:
         """The network that a finished run trained."""
-        network, _ = open_trained(run, device, FaceRecipe, FaceNetwork, "a face recogniser")
-        return cls(network.embedder)
+        network, recipe = open_trained(run, device, FaceRecipe, FaceNetwork, "a face recogniser")
+        return cls(network.embedder, recipe.data)
 
     def exportable(self) -> Exportable:
-        return Exportable(self.network, ("embedding",), (SIDE, SIDE), {}, black_and_white=(-1, 1))
+        return Exportable(
+            self.network, ("embedding",), (SIDE, SIDE), self.settings.metadata(), black_and_white=(-1, 1)
+        )
 
     def _embed(self, faces: np.ndarray) -> np.ndarray:
         images = torch.from_numpy(faces).to(next(self.network.parameters()).device).permute(0, 3, 1, 2)
         with torch.no_grad():
-            return self.network((images - 127.5) / 127.5).cpu().numpy()
+            return self.network(laid_out((images - 127.5) / 127.5)).cpu().numpy()
 
 
 class OnnxRecogniser(Embedder):
@@ -100,11 +107,23 @@ class OnnxRecogniser(Embedder):
 
         self.input, outputs = self.session.get_inputs()[0], self.session.get_outputs()
         shape = [side if isinstance(side, int) and side > 0 else None for side in self.input.shape]
-        if len(shape) != 4 or shape[1] != 3 or shape[2] != shape[3] or len(outputs) != 1:
+        if len(shape) != 4 or shape[1] != 3 or shape[2] != shape[3]:
             raise NoseError(
-                f"{path}: a recogniser takes square N×3×H×W faces and has one output, "
-                f"but this takes {self.input.shape} and has {len(outputs)}"
+                f"{path}: a recogniser takes square N×3×H×W faces, but this takes {self.input.shape}"
             )
+        # AdaFace and its like also return each embedding's norm.
+        vectors = [
+            output for output in outputs if len(outputs) == 1 or any(side != 1 for side in output.shape[1:])
+        ]
+        if len(vectors) != 1:
+            shapes = ", ".join(f"{output.name} {output.shape}" for output in outputs)
+            raise NoseError(
+                f"{path}: cannot tell which of its outputs is the embedding: {shapes}; export only that"
+            )
+        self.output = vectors[0].name
+        if stored := self.session.get_modelmeta().custom_metadata_map.get("range"):
+            with suppress(ValueError):  # another tool's key of the same name
+                self.settings = ImageSettings(range=json.loads(stored))
         self.batch_size, self.side = shape[0], shape[2] or SIDE
         # MXNet's exports subtract and multiply for themselves.
         self.takes_raw_pixels = all(
@@ -122,7 +141,7 @@ class OnnxRecogniser(Embedder):
                 inputs[start : start + size], (size, *inputs.shape[1:])
             )  # filled up, if it is fixed
             try:
-                results.append(self.session.run(None, {self.input.name: batch})[0].reshape(size, -1))
+                results.append(self.session.run([self.output], {self.input.name: batch})[0].reshape(size, -1))
             except Exception as error:
                 raise NoseError(f"{self.path}: fails on a batch of {size} faces: {error}") from None
         embeddings = np.concatenate(results)[: len(faces)].astype(np.float32)

@@ -6,33 +6,39 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from nose_core.cli.options import Device, Json, Upright
+from nose_core.cli.options import Categories, Device, Json, KeepCopies, Upright
 from nose_core.console import print_table, say
 from nose_core.errors import NoseError, unknown
 
 
 def icdar(
-    gt: Annotated[Path, Option(help="A folder or zip of gt_<image>.txt, or a PaddleOCR or COCO file.")],
-    pred: Annotated[
-        Path | None, Option(help="A folder or zip of res_<image>.txt, or a PaddleOCR or COCO file.")
-    ] = None,
+    gt: Annotated[Path, Option(help="The labels: a folder or zip of files, or one for all images.")],
+    pred: Annotated[Path | None, Option(help="The results, likewise.")] = None,
     model: Annotated[
         Path | None, Option(metavar="RUN", help="A run to detect with, in place of --pred.")
     ] = None,
-    images: Annotated[Path | None, Option(metavar="DIR", help="The images for --model.")] = None,
+    images: Annotated[
+        Path | None, Option(metavar="DIR", help="The images: for --model, or to scale YOLO's coordinates.")
+    ] = None,
     protocol: Annotated[str | None, Option(metavar="ic15|mlt", help="By default, as the labels say.")] = None,
+    categories: Categories = None,
     upright: Upright = None,
+    keep_copies: KeepCopies = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Score text detections as the official ICDAR 2015 and MLT scripts do."""
     from .icdar import read_labels, read_results, score_icdar
 
-    if (pred is None) == (model is None) or (model is None) != (images is None):
+    if (pred is None) == (model is None) or (model and not images):
         raise NoseError("give either --pred PATH, or --model RUN with --images DIR")
     if protocol not in (None, "ic15", "mlt"):
         raise unknown("--protocol", str(protocol), ("ic15", "mlt"))
-    truth = read_labels(gt)
+    if model and not categories:
+        from nose_core.training.folder import RunFolder
+
+        categories = getattr(getattr(RunFolder(model).recipe(), "data", None), "categories", None)
+    truth = read_labels(gt, categories, images)
     if protocol and truth.protocol and protocol != truth.protocol:
         column = "have" if truth.protocol == "mlt" else "lack"
         raise NoseError(
@@ -42,15 +48,15 @@ def icdar(
         say(f"warning: {warning}")
 
     if pred:
-        detections = read_results(pred, truth)
+        labels, detections = list(truth.images.values()), read_results(pred, truth)
     else:
         from .predict import detect_labelled
 
         assert model and images
-        detections = detect_labelled(model, images, truth, device, upright)
+        labels, detections = detect_labelled(model, images, truth, device, upright, keep_copies)
     used = truth.protocol or ("mlt" if protocol == "mlt" else "ic15")
-    figures = score_icdar(list(truth.images.values()), detections, used)
-    figures |= {"protocol": used, "images": len(truth.images)}
+    figures = score_icdar(labels, detections, used)
+    figures |= {"protocol": used, "images": len(labels)}
     if figures["self_crossing"]:
         say(f"warning: {figures['self_crossing']} self-crossing quad(s) were replaced by their convex hulls")
     if as_json:

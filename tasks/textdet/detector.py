@@ -48,8 +48,10 @@ class Detector:
 
     def exportable(self) -> Exportable:
         settings = {"longest_side": self.recipe.data.longest_side, **self.recipe.detect.table()}
-        metadata = {key: str(value) for key, value in settings.items()}
-        return Exportable(self.model, ("score_logits", "geometry"), None, metadata)
+        metadata = {key: str(value) for key, value in settings.items() if key != "upright"}
+        return Exportable(
+            self.model, ("score_logits", "geometry"), None, metadata | self.recipe.data.metadata()
+        )
 
     def maps(self, image: np.ndarray) -> tuple[Tensor, Tensor]:
         """The network's output for one image at working size, as a batch of one on the CPU."""

@@ -32,8 +32,9 @@ class TextJob(Job):
     recipe: TextRecipe
 
     def __init__(self, recipe: TextRecipe, splits: Splits) -> None:
-        self.recipe, self.splits = recipe.changed({"data.upright": splits.upright}), splits
+        self.recipe, self.splits = recipe.filled(splits.chosen), splits
         self.description, self.fingerprint = splits.description, splits.fingerprint
+        self.train_keys = splits.train_keys
         self.train_size, self.test_size = len(splits.train), len(splits.test)
 
     def sample(self, index: int) -> Sample:

@@ -1,7 +1,10 @@
 """The settings of text detection. Their defaults follow the paper, where it gives any."""
 
+from typing import Literal
+
 from pydantic import Field
 
+from nose_core.data.settings import ImageSettings
 from nose_core.primitives import Resample
 from nose_core.recipe import PAPER_OPS, AugmentSettings, ModelSettings, Recipe, TrainSettings
 from nose_core.schedule import BASELINE, TRANSFORM, Stage
@@ -30,10 +33,13 @@ class TextTrain(TrainSettings):
     test_every: int = Field(default=1, ge=1)
 
 
-class DataSettings(Settings):
+class DataSettings(ImageSettings):
     longest_side: int = Field(default=1280, ge=64)  # larger images are shrunk to it, to train and to detect
     smallest_text: float = Field(default=6, ge=0)  # a box with a shorter side is not trained on
     upright: bool | None = None  # coordinates refer to the picture after its EXIF rotation
+    categories: tuple[str, ...] | None = None  # those that are text, where the labels have several
+    outlines: bool | None = None  # on unless given; else a line's first four points, and a curve's bbox
+    test_on: Literal["split", "held-out"] | None = None  # unless given: a split, if there is one
     hold_out: float = Field(default=0.1, gt=0, lt=1)  # share tested on, where there is no test split
     generated: int = Field(default=2000, ge=1)  # training scenes, where there is no data
 
@@ -42,6 +48,7 @@ class DetectSettings(Settings):
     score_threshold: float = Field(default=0.8, gt=0, lt=1)  # for a cell to propose a box
     nms_threshold: float = Field(default=0.2, gt=0, lt=1)
     min_confidence: float = Field(default=0.4, ge=0, lt=1)  # for a merged box to be kept
+    upright: bool | None = None  # predict on the upright picture, even for results in the stored pixels
 
 
 class TextRecipe(Recipe):

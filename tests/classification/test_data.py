@@ -1,4 +1,5 @@
 import io
+import itertools
 import os
 import pickle
 import tarfile
@@ -11,21 +12,28 @@ import pytest
 import torchvision
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from scipy.io import savemat
 from torch.utils.data import DataLoader
 
 from nose_core import NoseError, labelled
 from nose_core.files import File
 from nose_core.recipe import load_recipe
+from nose_tasks.classification import Classification
 from nose_tasks.classification.data.splits import open_splits
 from nose_tasks.classification.recipe import DataSettings
 from nose_tasks.classification.suit import FOR_PHOTOGRAPHS, suited_to
 
 from helpers import image_bytes, write_files
 
+_SERIAL_NUMBERS = itertools.count()
+
 
 def flat(grey, height=8, width=8):
-    return image_bytes(np.full((height, width, 3), grey, np.uint8), "PNG")
+    """But for its last pixel, so that it is no copy of another."""
+    image = np.full((height, width, 3), grey, np.uint8)
+    image[-1, -1] = list(next(_SERIAL_NUMBERS).to_bytes(3))
+    return image_bytes(image, "PNG")
 
 
 def classes(prefix="", count=2, **greys):
@@ -144,6 +152,50 @@ def test_no_image_is_both_trained_and_tested_on(tmp_path):
     data = write_files(tmp_path / "data", classes(a=1, b=2))
     with pytest.raises(NoseError, match="both trained and tested on"):
         opened(data, data)
+
+
+def test_a_copy_in_the_test_split_is_left_out_in_any_format(tmp_path):
+    files = classes("train/", a=1, b=2) | classes("test/", a=3, b=4)
+    pixels = np.asarray(Image.open(io.BytesIO(files["train/a/1.png"])))
+    copies = {"test/a/same.png": files["train/a/0.png"], "test/b/other.bmp": image_bytes(pixels, "BMP")}
+    splits = opened(data := write_files(tmp_path, files | copies))
+    assert (len(splits.train), len(splits.test), greys_by_class(splits.test)) == (4, 4, {("a", 3), ("b", 4)})
+    assert "Left out 2 test image(s)" in splits.description and len(opened(data, keep_copies=True).test) == 6
+
+
+def test_no_copy_of_a_held_out_image_is_trained_on(tmp_path):
+    rare = {
+        f"b/{n}-{copy}.png": file for n, file in enumerate(classes("", 3, b=2).values()) for copy in range(7)
+    }
+    splits = opened(write_files(tmp_path, classes("", 20, a=1) | rare))
+    trained, tested = (
+        {part.image(i).tobytes() for i in range(len(part))} for part in (splits.train, splits.test)
+    )
+    assert not trained & tested and "Left out 6 copies" in splits.description
+    assert [np.bincount(part.labels).tolist() for part in (splits.train, splits.test)] == [[18, 14], [2, 1]]
+
+
+def test_in_a_huge_set_every_file_counts_for_copies_and_for_resuming(tmp_path, monkeypatch):
+    monkeypatch.setattr(labelled, "MOST_CHECKED", 5)
+    monkeypatch.setattr(labelled, "_SAMPLED", 1)
+    files = classes("train/", 4, a=1, b=2)
+    data = write_files(tmp_path, files | classes("test/", 1, a=3) | {"test/b/0.png": files["train/b/3.png"]})
+    assert len(opened(data).test) == 1
+
+    def fingerprint():
+        return Classification("classification").open(load_recipe("classification"), data, []).fingerprint
+
+    seen = {fingerprint()}
+    for name in files:
+        write_files(data, {name: flat(9)})
+        seen.add(fingerprint())
+    assert len(seen) == 9
+
+
+def test_a_published_set_keeps_its_official_split(tmp_path):
+    files = cifar_files("cifar100")
+    splits = opened(write_files(tmp_path, files | {"cifar-100-python/test": files["cifar-100-python/train"]}))
+    assert len(splits.test) == 10
 
 
 def test_of_a_huge_set_only_a_sample_is_decoded_first(tmp_path, monkeypatch):
@@ -368,6 +420,8 @@ def test_reduced_cifar_is_400_of_each_class_out_of_more(real_data, tmp_path):
         ([(32, 32)], {}, "small", (32, 32)),
         ([(24, 48)], {}, "small", (24, 48)),
         ([(300, 400), (500, 280)], {}, FOR_PHOTOGRAPHS, (224, 224)),
+        ([(16, 60), (16, 72), (16, 68)], {}, "small", (16, 68)),
+        ([(16, 60), (16, 72)], {"augment.fit": "crop"}, "small", (16, 16)),
         ([(300, 1200)], {}, FOR_PHOTOGRAPHS, (112, 448)),
         ([(300, 400)], {"augment.size": 48}, "small", (48, 48)),
         ([(32, 32)], {"model.name": "vit_tiny_patch16_224"}, "vit_tiny_patch16_224", (224, 224)),
@@ -377,4 +431,8 @@ def test_the_model_and_the_size_suit_the_data_unless_given(shapes, given, model,
     files = {f"{name}/{n}.png": flat(51, *shapes[n % len(shapes)]) for name in "abc" for n in range(4)}
     recipe = suited_to(opened(write_files(tmp_path / "data", files)), load_recipe("classification", given))
     assert (recipe.model.name, recipe.augment.size, recipe.augment.num_classes) == (model, size, 3)
-    assert recipe.model.pretrained == (model != "small") == (recipe.augment.mean != (0.2, 0.2, 0.2))
+    assert (
+        recipe.model.pretrained
+        == (model != "small")
+        == (recipe.augment.mean != pytest.approx([0.2] * 3, abs=0.01))
+    )

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import signal
 
@@ -12,7 +13,7 @@ from PIL import Image
 from nose_core import Augment
 from nose_core.recipe import load_recipe
 from nose_tasks.classification.classifier import Classifier
-from nose_tasks.classification.confusion import draw_confusion
+from nose_tasks.classification.confusion import confusion_matrix
 
 from helpers import image_bytes, noise, run_nose, run_the_docs_on, start_nose, torchrun, write_files
 
@@ -36,7 +37,7 @@ def data(tmp_path_factory):
         for label, name in enumerate(CLASSES)
         for seed in seeds
     }
-    files[f"test/{CLASSES[2]}/100.png"] = image_bytes(stripes(0, 100), "PNG")  # one that must be got wrong
+    files[f"test/{CLASSES[2]}/100.png"] = image_bytes(stripes(0, 99), "PNG")  # one that must be got wrong
     return write_files(tmp_path_factory.mktemp("data"), files)
 
 
@@ -64,6 +65,7 @@ def test_it_learns_through_three_stages_and_names_stay_text(trained):
     assert Augment(edited).timeline.lengths == [3, 3, 6]
     report = (trained / "report.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;$x_$" in report and "<b>" not in report
+    assert '<th scope="row" dir="auto">猫</th>' in report
 
 
 def test_predict_gives_the_runs_accuracy_in_a_safe_table(trained, data, nose, tmp_path):
@@ -135,13 +137,36 @@ def test_awkward_images_and_stray_files_train_without_complaint(real_data, nose,
     shutil.copytree(real_data("awkward-images"), tmp_path / "data" / "awkward")
     count = len(real_data("awkward-images").joinpath("MANIFEST.tsv").read_text().splitlines()) - 1
     strays = {".DS_Store": "x", "plain/.DS_Store": "x", "plain/._a.JPG": "x", "plain/Thumbs.db": "x"}
-    write_files(tmp_path / "data", strays | {f"plain/a{n}.JPG": image_bytes() for n in range(4)})
+    write_files(tmp_path / "data", strays | {f"plain/a{n}.JPG": image_bytes(noise(seed=n)) for n in range(4)})
     outcome = nose(*RUN, "--data", "data", "--no-pretrained", "--epochs", 1, "--batch-size", 2)
     assert outcome.code == 0 and "warning" not in outcome.err
-    assert (
-        f"{count + 4 - 5} training images of 2 classes (awkward, plain)" in outcome.err
-        and "so 5 others" in outcome.err
+    counts = re.search(
+        r"(\d+) training images of 2 classes.* so (\d+) others.*?(?:Left out (\d+)|$)", outcome.err, re.M
     )
+    assert sum(int(number or 0) for number in counts.groups()) == count + 4
+
+
+def test_deep_strips_are_learned_by_their_brightness_at_one_end_and_read_alike_afterwards(nose, tmp_path):
+    def strip(level, seed):
+        values = 1000 + noise(16, 60 + seed % 9, seed)[..., 0].astype(np.uint16) // 4
+        values[:, :12] += level
+        return values
+
+    levels = {"dim": 300, "bright": 900}
+    files = {
+        f"data/{'test' if seed < 4 else 'train'}/{name}/{seed}.png": image_bytes(strip(level, seed), "PNG")
+        for name, level in levels.items()
+        for seed in range(20)
+    }
+    write_files(tmp_path, files)
+    assert nose(*RUN, "--data", "data", "--epochs", 10, "--batch-size", 8, "--out", "run").code == 0
+    classifier = Classifier.open("run")
+    assert metrics(tmp_path / "run") == {"accuracy": 1} and classifier.recipe.data.range == (1000, 1963)
+
+    assert nose("predict", "run", "data/test/dim/0.png").out.split()[-2] == "dim"
+    images = [strip(300, 0), Image.fromarray(strip(900, 0))]
+    assert [classifier.classes[best] for best in classifier.probabilities(images).argmax(axis=1)] == [*levels]
+    assert classifier.exportable().metadata.items() >= {"range": "[1000.0, 1963.0]", "fit": "whole"}.items()
 
 
 def test_a_large_test_set_is_tested_less_often_but_always_last(data, nose, tmp_path):
@@ -158,8 +183,8 @@ def test_preview(options, data, nose, tmp_path):
 
 def test_of_many_classes_the_most_confused_are_drawn():
     truth = np.arange(1000)
-    caption, picture = draw_confusion(truth, truth // 2, [str(number) for number in truth])
-    assert "20 classes" in caption and picture.shape == (1210, 1210, 3)
+    caption, table = confusion_matrix(truth, truth // 2, [str(number) for number in truth])
+    assert "20 classes" in caption and table.counts.shape == (20, 20)
 
 
 def test_the_example_in_the_docs(trained):

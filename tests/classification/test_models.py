@@ -1,8 +1,11 @@
+import json
+import math
+
 import pytest
 import torch
 
 from nose_core import NoseError
-from nose_tasks.classification.models import OURS, build_model
+from nose_tasks.classification.models import OURS, build_model, published_config
 from nose_tasks.classification.models.pyramidnet import ShakeDrop
 from nose_tasks.classification.models.shake_shake import Block
 
@@ -102,3 +105,27 @@ def test_shakedrop_keeps_less_with_depth():
 def test_a_wrong_model_is_explained(name, pretrained, message):
     with pytest.raises(NoseError, match=message):
         build_model(name, 2, (16, 16), pretrained)
+
+
+@pytest.mark.parametrize(
+    "name", ["mobilenetv4_conv_small", "timm/resnet10t.c3_in1k", "hf-hub:timm/levit_128s.fb_dist_in1k"]
+)
+def test_a_timm_model_by_any_of_its_names_starts_out_undecided(name):
+    logits = build_model(name, 4, (224, 224), pretrained=False)(torch.randn(2, 3, 224, 224))
+    assert torch.nn.functional.cross_entropy(logits, torch.tensor([0, 3])).item() == pytest.approx(
+        math.log(4)
+    )
+
+
+def test_anyones_model_on_the_hub_is_built_from_its_configuration(tmp_path, monkeypatch, capsys):
+    config = {"architecture": "resnet10t", "num_classes": 7, "pretrained_cfg": {"mean": [0.1, 0.2, 0.3]}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    monkeypatch.setattr("timm.models._hub.download_from_hf", lambda *_, **__: tmp_path / "config.json")
+    assert build_model("someone/leaves", 3, (32, 32), pretrained=False)(torch.zeros(2, 3, 32, 32)).shape == (
+        2,
+        3,
+    )
+    config = published_config("hf-hub:someone/leaves")
+    assert (
+        config.has_weights and config.mean == [0.1, 0.2, 0.3] and "huggingface.co" in capsys.readouterr().err
+    )

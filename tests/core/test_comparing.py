@@ -77,6 +77,17 @@ def test_each_run_is_an_ordinary_one_and_more_can_be_added(data, nose, tmp_path)
     report = (out / "comparison.html").read_text(encoding="utf-8")
     assert "a&lt;i&gt;" in report and "<i>" not in report
 
+    history, again = (
+        out / "nose" / "seed-1" / "metrics.jsonl",
+        ("compare", *TRAINING, "--augment", "nose", "--seeds", 2),
+    )
+    whole = history.read_text()
+    history.write_text(whole.partition("\n")[0])
+    assert nose(*again).code == 0 and history.read_text() == whole
+    history.write_text("")
+    history.with_name("checkpoint.safetensors").unlink()
+    assert "metrics.jsonl: damaged: it has 0 of the run's 3 epochs" in nose(*again).err
+
 
 def test_ones_own_stages_and_ops_can_be_compared(data, nose, tmp_path, scratch_registry):
     stages = 'schedule = [{ name = "foggy", categories = ["weather"] }]'

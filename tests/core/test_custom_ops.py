@@ -133,7 +133,8 @@ def test_a_failing_op_is_named_with_its_sample(fault, nose, tmp_path, scratch_re
         list(Loader([(image, 0) for image in images], augment, batch_size=4))
 
     files = {f"{number % 2}/{number}.png": image_bytes(image, "PNG") for number, image in enumerate(images)}
-    write_files(tmp_path, {f"{split}/{name}": file for name, file in files.items() for split in ("a", "b")})
+    write_files(tmp_path / "a", files)
+    write_files(tmp_path / "b", {"0/0.jpg": image_bytes()})
     (tmp_path / "mine.toml").write_text(augment.recipe.toml())
     outcome = nose("run", "--task", "classification", "--recipe", "mine.toml", "--data", "a", "--val", "b")
     assert "5.png" in outcome.err and "op 'picky' failed" in outcome.err

@@ -57,8 +57,8 @@ def test_a_loader_may_itself_be_used_inside_a_worker():
 
 
 def test_one_epoch_and_a_run_counted_in_steps_pass_through_every_stage():
-    [once] = epochs_of(Loader(copies(), augment := painting(epochs=1), 2), [0])
-    assert [augment.stage(0).name, augment.stage(0, 5).name] == ["red", "blue"]
+    [once] = epochs_of(loader := Loader(copies(), painting(epochs=1), 2), [0])
+    assert [loader.augment.stage(0).name, loader.augment.stage(0, 5).name] == ["red", "blue"]
     in_steps = epochs_of(Loader(copies(), painting(steps=6), 4), [0, 1])
     for batches in (once, in_steps[0] + in_steps[1]):
         assert [colours(inputs)[0] for inputs, _ in batches] == STAGES

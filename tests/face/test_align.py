@@ -123,3 +123,22 @@ def test_a_pack_that_cannot_be_had_is_explained(nose, tmp_path, monkeypatch):
     arguments = ("face", "align", write_files(tmp_path / "in", {"a.png": face_bytes()}), "--out", "out")
     assert "Offline, unzip a pack" in nose(*arguments).err
     assert "did you mean 'buffalo_s'" in nose(*arguments, "--detector", "bufalo_s").err
+
+
+@pytest.mark.parametrize("quarter_turns", [1, 2, 3])
+def test_a_sideways_or_upside_down_face_gives_the_upright_crop(quarter_turns, real_data, yunet):
+    detector = open_detector(str(yunet), 0.5)
+    for file in sorted(real_data("faces-unaligned").glob("*/*1.jpg")):
+        photo = np.asarray(Image.open(file))
+        [upright, _], [turned, _] = (
+            main_face(photo, detector),
+            main_face(np.rot90(photo, quarter_turns), detector),
+        )
+        template = align(photo, detector(photo[..., ::-1].copy()).landmarks[0])
+        assert np.array_equal(turned, upright) and np.array_equal(upright, template)
+
+
+def test_a_pack_that_unpacked_one_folder_deeper_is_found(tmp_path, monkeypatch):
+    write_scrfd(tmp_path / ".insightface" / "models" / "antelopev2" / "antelopev2" / "scrfd.onnx")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert len(open_detector("antelopev2", 0.5)(np.full((640, 640, 3), (0, 0, 200), np.uint8)).boxes) == 1

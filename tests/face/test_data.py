@@ -12,7 +12,7 @@ from nose_tasks.face.data.pairs import open_pairs
 from nose_tasks.face.data.splits import open_splits
 from nose_tasks.face.recipe import DataSettings
 
-from helpers import face_bytes, write_files
+from helpers import face_bytes, image_bytes, write_files, write_records
 
 # Ten folds of one genuine pair and one impostor. The red value tells the three images apart.
 REDS, SAME = [(10, 20), (10, 30)] * 10, [True, False] * 10
@@ -31,6 +31,9 @@ LFW = {
     "images/Zoë_A/Zoë_A_0001.jpg": FACES[10],
     "images/Zoë_A/Zoë_A_0012.PNG": FACES[20],
     "images/Bo/Bo_0001.jpg": FACES[30],
+}
+LFW_CSV = {name: content for name, content in LFW.items() if name != "pairs.txt"} | {
+    "pairs.csv": "name,imagenum1,imagenum2,\n" + "Zoë_A,1,12,\nZoë_A,1,Bo,1\n" * 10
 }
 CFP = {
     "Protocol/Pair_list_F.txt": "1 ../Data/Images/001/frontal/01.jpg\n",
@@ -56,7 +59,9 @@ def as_windows_saves_it(files):
 
 @pytest.mark.parametrize("saved", [dict, as_windows_saves_it])
 @pytest.mark.parametrize("root", ["set", "set.zip"])
-@pytest.mark.parametrize(("name", "files"), [("lfw", LFW), ("cfp", CFP)], ids=["lfw", "cfp"])
+@pytest.mark.parametrize(
+    ("name", "files"), [("lfw", LFW), ("lfw", LFW_CSV), ("cfp", CFP)], ids=["lfw", "csv", "cfp"]
+)
 def test_a_sets_own_layout(name, files, root, saved, tmp_path):
     assert_reads_right(pairs := open_pairs(write_files(tmp_path / root, saved(files))))
     assert pairs.name == name
@@ -70,11 +75,14 @@ def test_a_sets_own_layout(name, files, root, saved, tmp_path):
         "a/1.png\ta/é 2.png\t1\n./a/1.png \t b/1.png 0\n",
         "a\\1.png, A\\e\u0301 2.PNG, 1\na/1.png;b/1.png;0\n",
         "a/1.png,a/é 2.png,1.0,\n,,,\na/1.png,b/1.png,0.0,\n",
+        '1 a/1.png "a/é 2.png"\n0 a/1.png b/1.png\n',
+        "D:\\faces\\a\\1.png,/home/a/é 2.png,TRUE\na/1.png,b/1.png,False\n",
     ],
 )
-def test_a_list_of_pairs(lines, saved, tmp_path):
+@pytest.mark.parametrize("header", ["", "left,right,same\n"])
+def test_a_list_of_pairs(header, lines, saved, tmp_path):
     assert_reads_right(
-        open_pairs(write_files(tmp_path, IMAGES | saved({"mine.txt": lines * 10})) / "mine.txt")
+        open_pairs(write_files(tmp_path, IMAGES | saved({"mine.txt": header + lines * 10})) / "mine.txt")
     )
 
 
@@ -116,10 +124,12 @@ def test_a_bin_that_names_another_class_is_refused_and_nothing_runs(tmp_path):
         (LFW | {"pairs.txt": LFW["pairs.txt"].replace("12", "x")}, "line 2: expected"),
         (LFW | {"funneled/Bo/Bo_0001.jpg": ""}, "Bo_0001 could be"),
         (CFP | {"Protocol/Split/FP/04/diff.txt": "1,3"}, r"04/diff\.txt, line 1: expected"),
-        ({name: text for name, text in CFP.items() if "07/same" not in name}, r"there is no .*07/same\.txt"),
+        ({name: text for name, text in CFP.items() if "07/same" not in name}, r"07/same\.txt' is not in"),
         (IMAGES | {"pairs.txt": "a/1.png b/1.png 2"}, "line 1: expected `path1 path2 1`"),
         (IMAGES | {"pairs.txt": "a/1.png b/1.png 0\n" * 10}, "of both kinds"),
-        (IMAGES | {"pairs.txt": "\na/1.png b/9.png 0\n"}, r"line 2: there is no .*9\.png"),
+        (IMAGES | {"pairs.txt": "\na/1.png b/9.png 0\n"}, r"line 2: the file 'b/9\.png' is not in"),
+        (IMAGES | {"pairs.txt": "a/1.png c/1.png 0\n"}, r"line 1: the file 'c/1\.png' is not in"),
+        (IMAGES | {"pairs.txt": "a,b,different\na/1.png,b/1.png,1"}, "line 1: 1 must mean the same person"),
         (IMAGES, "holds no .bin"),
         ({"a.bin": pickle.dumps((ENCODED, SAME))[:-30]}, "damaged"),
         ({"a.bin": pickle.dumps((ENCODED[1:], SAME))}, "39 images for 20 flags"),
@@ -137,8 +147,12 @@ def test_any_list_gives_only_a_clean_error(tmp_path_factory, text, header):
         open_pairs(write_files(tmp_path_factory.mktemp("list"), {"pairs.txt": header + text}))
 
 
-def people(count, each=3):
-    return {f"p{person}/{n}.png": face_bytes((person, n, 0)) for person in range(count) for n in range(each)}
+def people(count, each=3, first=0, under=""):
+    return {
+        f"{under}p{person}/{n}.png": face_bytes((person, n, 0))
+        for person in range(first, first + count)
+        for n in range(each)
+    }
 
 
 def test_without_val_whole_people_are_held_out_and_paired(tmp_path):
@@ -155,17 +169,43 @@ def test_without_val_whole_people_are_held_out_and_paired(tmp_path):
     assert len(train.classes) == 27 and not {f"p{red}" for red in colours[:, 0, 0]} & {*train.classes}
 
 
-def test_each_val_gets_a_name_and_shared_people_a_warning(tmp_path, capsys):
-    data, lfw = (
-        write_files(tmp_path / "data", people(2) | {"Bo/1.png": FACES[30]}),
-        write_files(tmp_path / "lfw", LFW),
-    )
-    assert [*open_splits(DataSettings(), data, [lfw, write_files(tmp_path / "cfp", CFP), lfw]).tests] == [
-        "lfw",
-        "cfp",
-        "lfw_3",
-    ]
-    assert "also trained on: Bo" in capsys.readouterr().err
+def test_each_val_gets_a_name_and_nobody_in_lfw_is_trained_on(tmp_path):
+    data = write_files(tmp_path / "data", people(2) | {"BO/1.png": face_bytes()})
+    lfw, cfp = write_files(tmp_path / "lfw", LFW), write_files(tmp_path / "cfp", CFP)
+    splits = open_splits(DataSettings(), data, [lfw, cfp, lfw])
+    assert [*splits.tests] == ["lfw", "cfp", "lfw_3"]
+    assert splits.train.classes == ("p0", "p1") and "1 who are also in LFW (BO)" in splits.description
+
+
+def test_people_in_a_test_folder_are_paired_less_any_copy(tmp_path):
+    files = people(3, under="Training/") | people(4, first=5, under="val/")
+    files["Training/p0/copy.png"] = files["val/p6/1.png"]
+    splits = open_splits(DataSettings(), write_files(tmp_path, files), [])
+    pairs = splits.tests["test"]
+    colours = {tuple(read_aligned(image)[0, 0, :2]) for image in pairs.images}
+    assert colours == {(person, n) for person in range(5, 9) for n in range(3)} - {(6, 1)}
+    assert len(splits.train) == 10 and "Left out 1 test image" in splits.description
+
+
+@pytest.mark.parametrize("as_records", [False, True])
+def test_a_pair_that_holds_a_training_image_is_left_out(as_records, tmp_path):
+    trained = [face_bytes((n, 9, 9)) for n in range(4)]
+    if as_records:
+        data = write_records(tmp_path / "data", {n: (n % 2, face) for n, face in enumerate(trained)})
+    else:
+        data = write_files(tmp_path / "data", {f"{n % 2}/{n}.png": face for n, face in enumerate(trained)})
+    copy = image_bytes(np.full((112, 112, 3), (2, 9, 9), np.uint8), "BMP")
+    content = pickle.dumps(([copy, FACES[10], *ENCODED, FACES[20], copy], [False, *SAME, True]))
+    splits = open_splits(DataSettings(), data, [write_files(tmp_path / "val", {"a.bin": content})])
+    assert_reads_right(splits.tests["a"])
+    assert "2 of a's 22 pairs" in splits.description
+
+
+def test_pairs_that_are_sorted_by_kind_are_spread_over_the_folds(tmp_path):
+    lines = "a/1.png\ta/é 2.png\t1\n" * 40 + "a/1.png b/1.png 0\n" * 80
+    pairs = open_pairs(write_files(tmp_path, IMAGES | {"mine.txt": lines}) / "mine.txt").balanced()
+    assert pairs.same.reshape(10, 12).sum(axis=1).tolist() == [4] * 10
+    assert np.array_equal(pairs.rows[:, 1] == 1, pairs.same)
 
 
 @pytest.mark.parametrize(
@@ -178,7 +218,7 @@ def test_each_val_gets_a_name_and_shared_people_a_warning(tmp_path, capsys):
         (
             {f"{split}/{name}": face for split in ("train", "test") for name, face in people(5).items()},
             None,
-            "pass that as --data",
+            "15 of the 15 test images would be both trained and tested on",
         ),
         ({"train.rec": ""}, None, "needs its index"),
     ],

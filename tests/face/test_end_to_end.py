@@ -4,10 +4,12 @@ import pickle
 import numpy as np
 import pytest
 from insightface import model_zoo
-from onnx import TensorProto, helper, numpy_helper, save
+from onnx import TensorProto, helper, load, numpy_helper, save
 from PIL import Image
 
 from nose_core import NoseError
+from nose_tasks.face.data.pairs import open_pairs
+from nose_tasks.face.predict import pair_distances
 from nose_tasks.face.recogniser import OnnxRecogniser
 from nose_tasks.face.verification import unit_length
 
@@ -159,6 +161,24 @@ def test_anyones_onnx_file_is_fed_red_as_insightface_feeds_it(batch, side, names
     )
 
 
+def test_of_an_embedding_and_its_norm_the_embedding_is_taken(tmp_path):
+    model = load(write_mean_colour_model(tmp_path / "m.onnx", "N", 112, "ab"))
+    model.graph.node.append(helper.make_node("ReduceL2", ["fc1"], ["norm"], axes=[1]))
+    model.graph.output.insert(0, helper.make_tensor_value_info("norm", TensorProto.FLOAT, ["N", 1]))
+    save(model, tmp_path / "m.onnx")
+    assert OnnxRecogniser(tmp_path / "m.onnx")([np.full((112, 112, 3), (255, 0, 0), np.uint8)]).tolist() == [
+        [1, -1, -1]
+    ]
+
+
+def test_eval_counts_no_pair_with_an_image_that_the_run_was_trained_on(trained, nose, tmp_path):
+    images, same = pickle.loads((trained / "lfw.bin").read_bytes())
+    write_files(tmp_path, {"lfw.bin": pickle.dumps(([*images, encoded(1, 1), images[0]], [*same, True]))})
+    evaluate = ("eval", "lfw", "--json", "--model", trained / "run", "--data")
+    assert nose(*evaluate, "lfw.bin").out == nose(*evaluate, trained / "lfw.bin").out
+    assert json.loads(nose(*evaluate, "lfw.bin", "--keep-copies").out)["pairs"] == 21
+
+
 def test_a_file_that_is_no_recogniser_is_refused(tmp_path):
     with pytest.raises(NoseError, match="not an ONNX model"):
         OnnxRecogniser(write_files(tmp_path, {"m.onnx": "hello"}) / "m.onnx")
@@ -167,8 +187,8 @@ def test_a_file_that_is_no_recogniser_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("command", "data", "expected"),
     [
-        ("lfw", "lfw", "lfw"),
-        ("cfp", "cfp", "cfp"),
+        pytest.param("lfw", "lfw", "lfw", marks=pytest.mark.slow),
+        pytest.param("cfp", "cfp", "cfp", marks=pytest.mark.slow),
         ("lfw", "insightface/lfw-100-pairs-python2.bin", "lfw-100-pairs"),
         ("lfw", "insightface/lfw-100-pairs-numpy.bin", "lfw-100-pairs"),
     ],
@@ -186,6 +206,15 @@ def test_the_reference_recogniser_gets_its_published_figures(command, data, expe
     assert [figures["accuracy"], figures["std"]] == pytest.approx(
         [expected["accuracy"], expected["std"]], abs=1e-3
     )
+
+
+@pytest.mark.parametrize("name", ["lfw", "cfp"])
+def test_a_part_of_each_set_gives_the_reference_distances(name, real_data):
+    models, pairs = real_data("face-models"), open_pairs(real_data(name))
+    expected, same = np.loadtxt(models / f"reference-distances-{name}.csv", delimiter=",", skiprows=1).T
+    part = np.arange(len(same)) % 97 == 0
+    distances = pair_distances(OnnxRecogniser(models / "reference-recogniser.onnx"), pairs.only(part))
+    assert np.array_equal(pairs.same, same) and distances == pytest.approx(expected[part], abs=2e-3)
 
 
 def test_the_example_in_the_docs(trained):

@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from nose_core import NoseError
+from nose_core.data.settings import DEFAULTS
 from nose_tasks.face.augmenters.data import open_faces
 from nose_tasks.face.augmenters.gan import Gan
 from nose_tasks.face.augmenters.narrow import Narrow
@@ -137,13 +138,13 @@ def test_each_loss_trains_one_network_only(kind, monkeypatch):
 def test_labels_come_from_file_and_folder_names(tmp_path):
     ages = (9, 10, 19, 20, 29, 30, 49, 50, 116)
     files = {f"{age}_1_0.png": face_bytes((age, 0, 0)) for age in ages}
-    faces = open_faces(write_files(tmp_path / "ages", files), "age")
+    faces, _ = open_faces(write_files(tmp_path / "ages", files), "age", DEFAULTS)
     groups = {int(faces.image(row)[0, 0, 0]): faces.classes[label] for row, label in enumerate(faces.labels)}
     assert groups == dict(
         zip(ages[1:], ("10-19", "10-19", "20-29", "20-29", "30-39", "40-49", "50+", "50+"), strict=True)
     )
     files = {f"{folder}/1.png": face_bytes((n, 0, 0)) for n, folder in enumerate(FOLDERS)}
-    faces = open_faces(write_files(tmp_path / "moods", files), "expression")
+    faces, _ = open_faces(write_files(tmp_path / "moods", files), "expression", DEFAULTS)
     assert list(faces.classes) == ["angry", "disgusted", "fearful", "happy", "neutral", "sad", "surprised"]
 
 
@@ -182,6 +183,7 @@ def train_on_bands(nose, tmp_path):
     return partial(nose, "face", "train-augmenter", "age", "--data", "in", "--recipe", "tiny.toml")
 
 
+@pytest.mark.slow
 def test_training_learns_the_edit(train_on_bands, tmp_path):
     # Long enough to converge: before that, the outcome turns on the seed and the processor's rounding.
     assert train_on_bands("--epochs", 30, "--out", "run").code == 0

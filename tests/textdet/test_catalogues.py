@@ -188,9 +188,9 @@ def test_points_along_a_quads_sides_change_nothing(width, height, degrees, start
 def test_these_labels_refer_to_the_upright_picture(tmp_path):
     exif, stored = Image.Exif(), np.zeros((64, 96, 3), np.uint8)
     exif[0x0112], stored[:32] = 3, 255  # upside down, so that the labels fit either way
-    files = dict.fromkeys(["a.jpg", "b.jpg"], image_bytes(stored, exif=exif))
+    files = {f"{n}.jpg": image_bytes(stored | 4 * n, exif=exif) for n in range(2)}
     found = splits(write_files(tmp_path, files | {"Label.txt": paddle(dict.fromkeys(files, WORDS))}))
-    assert found.upright and found.train[0].image[0].max() < 9
+    assert found.chosen["data.upright"] and found.train[0].image[0].max() < 9
 
 
 def in_folders(*folders, listed_as=""):
@@ -209,7 +209,7 @@ def test_the_outermost_folder_names_the_split_and_the_nearest_image_is_meant(tmp
 def test_a_missing_image_is_not_taken_from_another_split(data, tmp_path):
     write_files(tmp_path, pictures() | {"labels/train.json": coco(named("train"))})
     (tmp_path / "train" / "é 1.png").unlink()
-    with pytest.raises(NoseError, match=r"images\[2\]: the image 'é 1.png' is not in"):
+    with pytest.raises(NoseError, match=r"images\[2\]: the file 'é 1.png' is not in"):
         splits(tmp_path / data)
 
 
@@ -240,8 +240,8 @@ GOOD = named("train", "train/")
             paddle(GOOD).replace("60.0", "NaN"),
             r"line 1, in the boxes: \[0\].points\[2\]\[0\]: .*finite",
         ),
-        ("a.txt", paddle(GOOD).replace("é 0", "lost"), "a.txt, line 2: the image 'train/lost.png' is not in"),
-        ("a.txt", paddle(GOOD).replace("train/", ""), "a.txt, line 1: the image 'é 2.png' could be"),
+        ("a.txt", paddle(GOOD).replace("é 0", "lost"), "a.txt, line 2: the file 'train/lost.png' is not in"),
+        ("a.txt", paddle(GOOD).replace("train/", ""), "a.txt, line 1: the file 'é 2.png' could be"),
         ("a.txt", paddle(GOOD).replace("é 0", "é 2"), "a.txt, line 2: .* has other boxes at .*line 1"),
         ("a.txt", paddle(GOOD).encode("utf-16"), "a.txt: not UTF-8"),
         ("a.txt", "a.png\t[{" + '"a":[{' * 100_000, "line 1, in the boxes: .*recursion limit"),

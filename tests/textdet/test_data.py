@@ -1,3 +1,4 @@
+import itertools
 import multiprocessing
 import sys
 from pathlib import Path
@@ -19,13 +20,14 @@ from nose_tasks.textdet.data.splits import open_splits
 from nose_tasks.textdet.east.rbox import fit_rectangles
 from nose_tasks.textdet.icdar import Labels
 
-from helpers import image_bytes, write_files
+from helpers import image_bytes, noise, write_files
 
 WORD = "10,10,60,10,60,30,10,30,word"
+_SEEDS = itertools.count()  # so that no image is a copy of another
 
 
 def images(*numbers, name="img_{}.jpg"):
-    return {name.format(number): image_bytes() for number in numbers}
+    return {name.format(number): image_bytes(noise(64, 96, next(_SEEDS))) for number in numbers}
 
 
 def labels(*numbers, name="gt_img_{}.txt", text=WORD):
@@ -82,6 +84,25 @@ LAYOUTS = {
         "my_training_set/train.zip": labels(1, 2, 3),
         "my_training_set/test/train_station": images(1, 2) | labels(1, 2),
     },
+    "labels named after the whole file": {
+        "train_images": images(1, 2, 3),
+        "train_gts": labels(1, 2, 3, name="img_{}.jpg.txt"),
+        "test_images": images(4, 5),
+        "test_gts": labels(4, 5, name="img_{}.jpg.txt"),
+    },
+    "ImageSets": {
+        "JPEGImages": images(1, 2, 3, 4, 5),
+        "labels": labels(1, 2, 3, 4, 5),
+        "ImageSets/Main": {
+            "train.txt": "img_1\nimg_3\nimg_5",
+            "val.txt": "img_2\r\nimg_4\r\n",
+            "trainval.txt": "img_2",
+        },
+    },
+    "a list of test images": {
+        "obj": images(1, 2, 3, 4, 5) | labels(1, 2, 3, 4, 5),
+        ".": {"test.txt": "data/obj/img_1.jpg\n./obj/img_2.jpg"},
+    },
     "names that repeat": {
         "train/monday": images(1, 2) | labels(1, 2),
         "train/tuesday": images(1) | labels(1),
@@ -98,15 +119,17 @@ def test_finds_the_splits(name, tmp_path):
     assert found.test[1].image.shape == (64, 96, 3)
 
 
-def test_of_labels_with_one_name_an_image_takes_the_nearest():
+def test_of_labels_with_one_name_an_image_takes_the_nearest(tmp_path, monkeypatch):
     wanted = {
         "pictures/a/x/1.jpg": "labels/a/x/1.txt",
         "pictures/a/b/1.jpg": "labels/a/b/1.txt",
         "images/c/1.jpg": "images/c/1.txt",  # beside it, though images/c/old shares as many names
     }
     stored = (*wanted, "elsewhere/1.jpg"), ("images/c/old/1.txt", *wanted.values())
+    write_files(tmp_path, dict.fromkeys(stored[1], ""))
+    monkeypatch.chdir(tmp_path)
     problems = []
-    pairs = pair_up(Split("", *([File(Path(name)) for name in names] for names in stored)), problems)
+    pairs, _ = pair_up(Split("", *([File(Path(name)) for name in names] for names in stored)), problems)
     assert {str(image): str(text) for image, text in pairs.items()} == wanted
     assert len(problems) == 1 and "elsewhere/1.jpg: its labels could be" in problems[0]
 
@@ -132,6 +155,31 @@ def test_val_replaces_the_test_split_but_may_not_be_trained_on(tmp_path):
     assert len(splits(data, write_files(tmp_path / "other", images(7) | labels(7))).test) == 1
     with pytest.raises(NoseError, match="both trained and tested on"):
         splits(data, data / "train")
+
+
+def test_no_copy_of_a_training_image_is_tested_on(tmp_path):
+    train = images(1, 2) | labels(1, 2)
+    test = images(1) | labels(1, 2) | {"img_2.jpg": train["img_1.jpg"]}
+    found = splits(lay_out(tmp_path / "some", {"train": train, "test": test}))
+    assert len(found.test) == 1 and "Left out 1 test image" in found.description
+    with pytest.raises(NoseError, match=r"test/img_1\.jpg is the same image as .*train/img_1\.jpg"):
+        splits(lay_out(tmp_path / "all", {"train": train, "test": train}))
+    found = splits(lay_out(tmp_path / "unsplit", {"a": train, "b": train}))
+    assert len(found.train) == 2 and not np.array_equal(found.train[0].image, found.test[0].image)
+
+
+def test_the_held_out_images_hold_a_word(tmp_path):
+    files = images(*range(12)) | labels(*range(12), text="") | labels(3, 4)
+    assert len(splits(write_files(tmp_path, files)).test[0].labels.quads) == 1
+
+
+def test_deep_and_transparent_scenes_show_their_words(tmp_path):
+    alpha, deep = np.zeros((64, 96, 4), np.uint8), np.full((64, 96), 900, np.uint16)
+    alpha[10:30, 10:60, 3], deep[10:31, 10:60] = 255, 100
+    files = {"img_1.png": image_bytes(alpha, "PNG"), "img_2.png": image_bytes(deep, "PNG")}
+    found = splits(write_files(tmp_path, files | labels(1, 2)))
+    for _, image, _ in (found.train[0], found.test[0]):
+        assert (image[20, 20].tolist(), image[0, 0].tolist()) == ([0] * 3, [255] * 3)
 
 
 def test_every_fault_is_named_at_once_before_training(nose, tmp_path):
@@ -160,7 +208,7 @@ def test_every_fault_is_named_at_once_before_training(nose, tmp_path):
         ({".": images(1, 2) | labels(1, 2) | images(1, name="img_{}.png")}, "img_1.png: would share"),
         (
             {".": images(1, 2, 3) | labels(1, 2, 3, text=WORD.replace("word", "###"))},
-            "of 2 boxes .* 2 are don't-care",
+            "of 3 boxes .* 3 are don't-care",
         ),
         ({".": images(1, 2) | labels(1, 2) | {"more.zip": "no zip"}}, "more.zip: not a zip file"),
     ],
@@ -184,9 +232,9 @@ def marked_photo(folder, orientation, upright):
     picture = Image.fromarray(stored)
     picture.getexif()[0x0112] = orientation
     left, top, right, bottom = (ImageOps.exif_transpose(picture) if upright else picture).getbbox()
-    photo = image_bytes(stored, exif=picture.getexif())
+    photos = {f"img_{n}.jpg": image_bytes(stored | 8 * n, exif=picture.getexif()) for n in (1, 2)}
     text = f'{left} {top} {right} {bottom} "a"'
-    return write_files(folder, {"img_1.jpg": photo, "img_2.jpg": photo} | labels(1, 2, text=text))
+    return write_files(folder, photos | labels(1, 2, text=text))
 
 
 @pytest.mark.parametrize("upright", [False, True])

@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import onnxruntime
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from nose_core.images import resize
 from nose_core.sample import Size
@@ -15,7 +15,7 @@ from nose_tasks.textdet.data.generated import GeneratedScenes
 from nose_tasks.textdet.detector import Detector
 from nose_tasks.textdet.icdar import Labels, score_icdar
 
-from helpers import image_bytes, run_nose, run_the_docs_on, start_nose, write_files
+from helpers import NOSE, image_bytes, run_nose, run_the_docs_on, start_nose, write_files
 
 
 def save_scenes(folder, split, count):
@@ -35,7 +35,14 @@ def trained(tmp_path_factory):
     save_scenes(root / "data" / "test", "test", 10)
     arguments = ("--data", root / "data", "--recipe", "textdet-demo", "--epochs", 8, "--batch-size", 8)
     code, errors = run_nose(
-        "run", "--task", "textdet", *arguments, "--out", root / "run", env=os.environ | {"PATH": ""}
+        "run",
+        "--task",
+        "textdet",
+        *arguments,
+        "--out",
+        root / "run",
+        launcher=NOSE,
+        env=os.environ | {"PATH": ""},
     )
     assert code == 0, errors
     return root / "run", root / "data" / "test"
@@ -65,6 +72,43 @@ def test_the_run_eval_and_predicted_files_all_give_the_same_figures(trained, nos
         f"res_img_{i}.txt" for i in range(10)
     ]
     assert Image.open(tmp_path / "ic15" / "pictures" / "img_0.jpg").size == (256, 256)
+
+
+def test_eval_counts_no_image_that_the_run_was_trained_on(trained, nose, tmp_path):
+    run, test = trained
+    shutil.copytree(test, tmp_path / "mixed")
+    for name in ("img_0.png", "gt_img_0.txt"):
+        write_files(tmp_path / "seen", {name.replace("0", "77"): (test.parent / "train" / name).read_bytes()})
+    shutil.copytree(tmp_path / "seen", tmp_path / "mixed", dirs_exist_ok=True)
+
+    def evaluate(folder, *options):
+        return nose("eval", "icdar", "--json", "--model", run, "--gt", folder, "--images", folder, *options)
+
+    mixed = evaluate("mixed")
+    assert mixed.out == evaluate(test).out and "Left out 1 test image" in mixed.err
+    assert "was trained on seen/img_77.png" in evaluate("seen").err
+    assert json.loads(evaluate("seen", "--keep-copies").out)["images"] == 1
+
+
+@pytest.mark.parametrize("orientation", [3, 6, 7])
+def test_a_phones_photograph_is_read_upright_and_its_boxes_are_in_the_stored_pixels(
+    orientation, trained, nose, tmp_path
+):
+    upright, exif = Image.fromarray(GeneratedScenes("test", 1)[0].image).crop((0, 0, 256, 224)), Image.Exif()
+    turn = {3: Image.ROTATE_180, 6: Image.ROTATE_90, 7: Image.TRANSVERSE}[orientation]
+    exif[0x0112] = orientation
+    upright.transpose(turn).save(tmp_path / "a.png", exif=exif)
+    assert nose("predict", trained[0], "a.png").code == 0
+
+    def mask(size, quads):
+        pen = ImageDraw.Draw(picture := Image.new("1", size))
+        for quad in quads:
+            pen.polygon((quad - 0.5).ravel().tolist(), fill=1)
+        return picture
+
+    expected = mask(upright.size, Detector.open(trained[0])(np.asarray(upright)).quads).transpose(turn)
+    found = mask(expected.size, np.loadtxt(tmp_path / "predictions" / "res_a.txt", delimiter=",", ndmin=2))
+    assert np.logical_and(found, expected).sum() > 0.8 * np.logical_or(found, expected).sum() > 0
 
 
 def test_predict_overwrites_nothing_and_names_what_it_could_not_read(trained, nose, tmp_path):
@@ -97,7 +141,7 @@ def test_a_killed_run_resumes_with_other_workers_and_threads_to_the_same_weights
     run = ("run", "--task", "textdet", "--device", "cpu")
     two_threads = os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "PASSIVE"}  # cores are shared
     fresh = (*run, "--recipe", tmp_path / "small.toml", "--checkpoint-every", 0, "--out")
-    code, errors = run_nose(*fresh, tmp_path / "whole", env=two_threads)
+    code, errors = run_nose(*fresh, tmp_path / "whole", launcher=NOSE, env=two_threads)
     assert code == 0 and "Generated scene text" in errors
 
     process = start_nose(*fresh, tmp_path / "killed", "--workers", 1, env=two_threads)

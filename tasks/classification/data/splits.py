@@ -1,6 +1,6 @@
 """Deciding what a run trains on and what it is tested on, with one numbering of the classes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,20 +8,22 @@ from typing import get_args
 
 import numpy as np
 
-from nose_core.class_folders import Folder, class_key
+from nose_core.class_folders import class_key, read_tree
 from nose_core.console import say
+from nose_core.data.class_splits import find_splits, only_test_split, train_and_test
+from nose_core.data.copies import copies_in, first_of_each, left_out, refuse_copies
+from nose_core.data.splits import TRAIN
 from nose_core.draws import Stream, permutation
 from nose_core.errors import NoseError, raise_problems, some_of, suggest
-from nose_core.files import refuse_overlap
-from nose_core.images import read_image
+from nose_core.images import read_image, with_range
 from nose_core.labelled import Labelled
 
 from ..recipe import DataSettings, PublicSet
 from .download import fetch, unpack_imagenet
-from .folders import find_splits
 from .official import TrainAndTest, find_official
 
 _REDUCED = 400  # images of each class in reduced CIFAR-10
+_IMAGENET_CLASSES = 1000
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Splits:
     test: Labelled
     description: str
     public_set: str  # its name, if it came in an official format
+    settings: DataSettings  # with the range that suits the images
 
 
 def open_splits(settings: DataSettings, data: Path | None, val: Path | None) -> Splits:
@@ -49,23 +52,31 @@ def open_splits(settings: DataSettings, data: Path | None, val: Path | None) -> 
         name, per_class = "cifar10", per_class or _REDUCED
 
     public_set, official = _official(data, name)
-    train, test = _read(data, val, official, settings)
+    train, test, settings = _read(data, val, official, settings)
+    is_published = not val and bool(
+        official or (name == "imagenet" and len(train.classes) == _IMAGENET_CLASSES)
+    )
+    keep_copies = is_published if settings.keep_copies is None else settings.keep_copies
     if len(train.classes) < 2:
         raise NoseError(f"{train.place}: has only the class {train.classes[0]!r}; give each class a folder")
     if settings.classes:
         train = _numbered_as(train, settings.classes, "the recipe's data.classes", 'set that to "auto"')
+    held_out = test is None
     if test is None:
-        train, test = _hold_out(train, settings.hold_out)
-        tested = f"there is no test split, so {len(test):,} others are held out to test on"
+        train, test, copies = _hold_out(train, settings.hold_out, keep_copies)
     else:
         test = _numbered_as(test, train.classes, train.place, "rename or remove what does not belong")
-        tested = f"{len(test):,} test images from {test.place}"
     if per_class:
         train = train.only(_places_in_class(train, Stream.SUBSET) < per_class)
+    if held_out:
+        tested = f"there is no test split, so {len(test):,} others are held out to test on."
+        tested += f" Left out {copies:,} copies of those, so as not to train on them." * bool(copies)
+    else:
+        test, note = (test, "") if keep_copies else _without_copies(test, train)
+        tested = f"{len(test):,} test images from {test.place}.{note}"
     classes = f"{len(train.classes):,} classes ({some_of(train.classes)})"
-    return Splits(
-        train, test, f"{len(train):,} training images of {classes} from {train.place}; {tested}.", public_set
-    )
+    description = f"{len(train):,} training images of {classes} from {train.place}; {tested}"
+    return Splits(train, test, description, public_set, settings)
 
 
 def _official(data: Path, wanted: str) -> tuple[str, Callable[[], TrainAndTest] | None]:
@@ -81,48 +92,33 @@ def _official(data: Path, wanted: str) -> tuple[str, Callable[[], TrainAndTest] 
 
 def _read(
     data: Path, val: Path | None, official: Callable[[], TrainAndTest] | None, settings: DataSettings
-) -> tuple[Labelled, Labelled | None]:
-    read = partial(read_image, upright=settings.upright)
+) -> tuple[Labelled, Labelled | None, DataSettings]:
     problems: list[str] = []
     test: Labelled | None = None
     if official:
         train, test = official()
-        test_folder = _only_test_split(val, train.classes) if val else None
+        test_folder = only_test_split(read_tree(val), train.classes) if val else None
     else:
-        train_folder, test_folder = _choose(data, val, settings.classes or ())
+        splits = find_splits(read_tree(data, apart=val), settings.classes or ())
+        classes = list(splits[TRAIN].children) if TRAIN in splits else []
+        train_folder, test_folder = train_and_test(
+            splits, only_test_split(read_tree(val), classes) if val else None
+        )
+        settings = with_range(settings, train_folder.all_images())
+    read = partial(read_image, upright=settings.upright, settings=settings)
+    if not official:
         train = Labelled.of_files(str(train_folder.place), train_folder.by_class(), read, problems)
     if test_folder:
         test = Labelled.of_files(str(test_folder.place), test_folder.by_class(), read, problems)
     raise_problems(problems)
-    return train, test
+    return train, test, settings
 
 
-def _choose(data: Path, val: Path | None, classes: Sequence[str]) -> tuple[Folder, Folder | None]:
-    splits = find_splits(data, classes, apart=val)
-    if "train" not in splits:
-        raise NoseError(f"{data}: has a {' and a '.join(splits)} split, but nothing to train on")
-    train = splits.pop("train")
-    classes = list(train.children)
-    test = _only_test_split(val, classes) if val else _labelled(splits, classes, "test", "validation")
-    for unused in splits.values():
-        if unused is not test:
-            say(f"warning: leaving out {unused.place}, as it is unlabelled or another split is tested on")
-    if val and test:
-        refuse_overlap(train.all_images(), test.all_images())
-    return train, test
-
-
-def _labelled(splits: dict[str, Folder], classes: Sequence[str], *names: str) -> Folder | None:
-    """A published test split is often one folder such as unknown/, which leaves the validation split."""
-    for split in (splits[name] for name in names if name in splits):
-        if len(split.children) > 1 or {*map(class_key, split.children)} & {*map(class_key, classes)}:
-            return split
-    return None
-
-
-def _only_test_split(val: Path, classes: Sequence[str]) -> Folder:
-    splits = find_splits(val, classes)
-    return _labelled(splits, classes, "test", "validation", "train") or next(iter(splits.values()))
+def _without_copies(test: Labelled, train: Labelled) -> tuple[Labelled, str]:
+    copies = copies_in(test.keys, train.keys)
+    if copies.all():
+        raise refuse_copies(test.keys, test.name, train.keys, train.name)
+    return test.only(~copies), left_out(copies, test.name)
 
 
 def _numbered_as(split: Labelled, classes: tuple[str, ...], source: str, fix: str) -> Labelled:
@@ -141,14 +137,23 @@ def _numbered_as(split: Labelled, classes: tuple[str, ...], source: str, fix: st
     return replace(split, labels=renumbered[split.labels], classes=classes)
 
 
-def _hold_out(whole: Labelled, share: float) -> tuple[Labelled, Labelled]:
-    """That share of each class, and the same images whatever the seed, so that runs can be compared."""
-    counts = np.bincount(whole.labels)
+def _hold_out(whole: Labelled, share: float, keep_copies: bool) -> tuple[Labelled, Labelled, int]:
+    """That share of each class, and the same images whatever the seed, so that runs can be compared.
+
+    Copies of them are not trained on, and are counted. To drop them from the test instead would leave
+    nothing of a class that was balanced by copying.
+    """
+    distinct = whole if keep_copies else whole.only(first_of_each(whole.keys))
+    counts = np.bincount(distinct.labels)
     wanted = np.minimum(np.maximum(1, np.round(share * counts)), counts - 1)
-    held = _places_in_class(whole, Stream.HOLD_OUT) < wanted[whole.labels]
+    held = _places_in_class(distinct, Stream.HOLD_OUT) < wanted[distinct.labels]
     if not held.any():
-        raise NoseError(f"{whole.place}: one image of each class is too few to both train and test on")
-    return whole.only(~held), whole.only(held)
+        raise NoseError(
+            f"{whole.place}: one distinct image of each class is too few to both train and test on"
+        )
+    test = distinct.only(held)
+    train = whole.only(~(held if keep_copies else copies_in(whole.keys, test.keys)))
+    return train, test, len(whole) - len(train) - len(test)
 
 
 def _places_in_class(split: Labelled, stream: Stream) -> np.ndarray:

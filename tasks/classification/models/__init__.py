@@ -15,6 +15,8 @@ from .shake_shake import shake_shake
 from .small import small
 from .wide_resnet import wide_resnet
 
+_IMAGENET_CLASSES = 1000
+
 
 def _resnet_50(classes: int) -> nn.Module:
     from torchvision.models import resnet50
@@ -36,16 +38,26 @@ def published_config(name: str) -> Any:
     return None if name in OURS else timm_config(name, OURS)
 
 
+def _from_timm(name: str, classes: int, size: tuple[int, int], pretrained: bool) -> nn.Module:
+    config = published_config(name)
+    sized = {"img_size": size} if config.fixed_input_size else {}
+    model = create_timm_model(name, pretrained, num_classes=classes, **sized)
+    if not (pretrained and classes == config.num_classes == _IMAGENET_CLASSES):
+        # timm scales some heads for a thousand classes, and with a few they start out sure and wrong.
+        heads = model.get_classifier()
+        for head in heads if isinstance(heads, tuple) else [heads]:
+            *_, last = (layer for layer in head.modules() if isinstance(layer, nn.Linear | nn.Conv2d))
+            for parameter in last.parameters():
+                nn.init.zeros_(parameter)
+    return model
+
+
 def build_model(name: str, classes: int, size: tuple[int, int], pretrained: bool | None) -> nn.Module:
     """A network from normalised N×3×H×W images of this size to logits."""
     if name in OURS:
         refuse_pretrained(name, pretrained)
     try:
-        if name in OURS:
-            model = OURS[name](classes)
-        else:
-            sized = {"img_size": size} if published_config(name).fixed_input_size else {}
-            model = create_timm_model(name, bool(pretrained), num_classes=classes, **sized)
+        model = OURS[name](classes) if name in OURS else _from_timm(name, classes, size, bool(pretrained))
         with torch.no_grad():
             model.eval()(torch.zeros(1, 3, *size))
     except (RuntimeError, AssertionError, TypeError) as error:

@@ -13,13 +13,13 @@ from nose_core.menu import Menu
 from nose_core.op import Step, Steps
 from nose_core.ops.define import seeded_op
 from nose_core.primitives import Chains, Crop, Erase, Tone
-from nose_core.recipe import IMAGENET_MEAN
+from nose_core.recipe import IMAGENET_MEAN, Fit
 from nose_core.registry import find_op
 from nose_core.sample import Size
 from nose_core.schedule import BASELINE
 from nose_core.settings import Colour, HeightWidth, Settings
 
-from ..recipe import SMALL
+from ..recipe import SMALL, side_of
 
 _TRIES = 10
 _JITTERED, _JITTER_LEVELS = ("brightness", "contrast", "color"), 81
@@ -32,8 +32,10 @@ _Area = Annotated[float, Field(gt=0, le=1)]
 
 
 class CropOptions(Settings):
+    from_recipe = ("size", "fit")
     size: HeightWidth | None = None  # or else the image's own
-    shift_up_to: int = Field(default=SMALL, ge=0)  # a crop with a longer side zooms instead
+    fit: Fit | None = None
+    shift_up_to: int = Field(default=SMALL, ge=0)  # a larger crop zooms instead
     shift: float = Field(default=1 / 8, ge=0, le=0.5)  # share of each side
     area: tuple[_Area, _Area] = (0.35, 1)  # share of the image that a zoom shows
     aspect: float = Field(
@@ -42,6 +44,7 @@ class CropOptions(Settings):
 
 
 class CutoutOptions(Settings):
+    from_recipe = ("mean",)
     mean: Colour = IMAGENET_MEAN
     side: float = Field(default=0.5, gt=0, le=1)  # share of the shorter side
 
@@ -50,42 +53,52 @@ class JitterOptions(Settings):
     strength: float = Field(default=0.4, gt=0, le=0.9)
 
 
-def centre(steps: Steps, source: Size, options: CropOptions) -> Crop:
+def resize(steps: Steps, source: Size, options: CropOptions) -> Crop:
     """Bring the image to size all the same, or the other ops would work on a whole photograph."""
     size = Size(*reversed(options.size)) if options.size else source
-    left, top, width, height = _shifted(np.zeros((2, len(steps.seeds))), source.column(), *size, 0.0)
+    left, top, width, height = _shifted(
+        np.zeros((2, len(steps.seeds))), source.column(), _shape(size, source, options), 0.0
+    )
     return Crop(left, top, width, height, size)
 
 
-@seeded_op(category=BASELINE, options=CropOptions(), stand_in=centre)
+@seeded_op(category=BASELINE, options=CropOptions(), stand_in=resize)
 def crop(steps: Steps, source: Size, options: CropOptions) -> Crop:
     """Shift a small image, as for CIFAR; zoom into a large one, as for ImageNet."""
     size = Size(*reversed(options.size)) if options.size else source
-    if max(size) <= options.shift_up_to:
-        windows = _shifted(steps.uniform(2), source.column(), *size, options.shift)
+    sources, shapes = source.column(), _shape(size, source, options)
+    if side_of(size, options.fit) <= options.shift_up_to:
+        windows = _shifted(steps.uniform(2), sources, shapes, options.shift)
     else:
-        windows = _zoomed(
-            steps.uniform(2 + 2 * _TRIES), source.column(), *size, *options.area, options.aspect
-        )
+        windows = _zoomed(steps.uniform(2 + 2 * _TRIES), sources, shapes, *options.area, options.aspect)
     left, top, width, height = windows
     return Crop(left, top, width, height, size)
 
 
+def _shape(size: Size, source: Size, options: CropOptions) -> np.ndarray:
+    """Of the window that testing takes, which training's windows vary around."""
+    return (size if options.fit == "crop" else source).column()
+
+
 @compiled
-def _largest(sources: np.ndarray, row: int, width: int, height: int) -> tuple[int, int, int, int]:
+def _at(sizes: np.ndarray, row: int) -> tuple[int, int]:
+    """From 2×N sizes, or from 2×1 that all images share."""
+    return sizes[0, row % sizes.shape[1]], sizes[1, row % sizes.shape[1]]
+
+
+@compiled
+def _largest(sources: np.ndarray, shapes: np.ndarray, row: int) -> tuple[int, int, int, int]:
     """An image's size, and that of its largest window with this shape."""
-    across, down = sources[0, row % sources.shape[1]], sources[1, row % sources.shape[1]]
+    (across, down), (width, height) = _at(sources, row), _at(shapes, row)
     scale = min(across / width, down / height)
     return across, down, max(1, round(scale * width)), max(1, round(scale * height))
 
 
 @compiled
-def _shifted(
-    draws: np.ndarray, sources: np.ndarray, new_width: int, new_height: int, shift: float
-) -> np.ndarray:
+def _shifted(draws: np.ndarray, sources: np.ndarray, shapes: np.ndarray, shift: float) -> np.ndarray:
     windows = np.empty((4, draws.shape[1]), np.int64)
     for row in range(draws.shape[1]):
-        sides = _largest(sources, row, new_width, new_height)
+        sides = _largest(sources, shapes, row)
         for axis in range(2):
             side, window = sides[axis], sides[2 + axis]
             reach = round(shift * window)
@@ -96,20 +109,15 @@ def _shifted(
 
 @compiled
 def _zoomed(
-    draws: np.ndarray,
-    sources: np.ndarray,
-    new_width: int,
-    new_height: int,
-    least: float,
-    most: float,
-    stretch: float,
+    draws: np.ndarray, sources: np.ndarray, shapes: np.ndarray, least: float, most: float, stretch: float
 ) -> np.ndarray:
     windows = np.empty((4, draws.shape[1]), np.int64)
     for row in range(draws.shape[1]):
-        across, down, width, height = _largest(sources, row, new_width, new_height)
+        across, down, width, height = _largest(sources, shapes, row)
+        usual_width, usual_height = _at(shapes, row)
         for attempt in range(2, len(draws), 2):
             area = across * down * (least + draws[attempt, row] * (most - least))
-            aspect = new_width / new_height * stretch ** (2 * draws[attempt + 1, row] - 1)
+            aspect = usual_width / usual_height * stretch ** (2 * draws[attempt + 1, row] - 1)
             tried = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
             if 0 < tried[0] <= across and 0 < tried[1] <= down:
                 width, height = tried

@@ -33,6 +33,7 @@ class MixOptions(Settings):
 
 
 class AugMixOptions(Settings):
+    from_recipe = ("exclude_ops",)
     severity: float = Field(default=3, ge=0.1, le=10)
     exclude_ops: tuple[str, ...] = ()
 

@@ -28,4 +28,5 @@ class FaceAugmenter(Task):
 
         if data is None or val:
             raise NoseError("pass --data, a folder of aligned faces, and no --val: some of them are held out")
-        return AugmenterJob(recipe, open_faces(data, recipe.model.edits))
+        faces, settings = open_faces(data, recipe.model.edits, recipe.data)
+        return AugmenterJob(recipe.changed({"data.range": settings.range}), faces)

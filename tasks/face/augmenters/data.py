@@ -5,9 +5,10 @@ from bisect import bisect_right
 from pathlib import Path
 
 from nose_core.class_folders import class_key, leave_out, read_tree
+from nose_core.data.settings import ImageSettings
 from nose_core.errors import NoseError, raise_problems, suggest
 from nose_core.files import File
-from nose_core.images import images_in
+from nose_core.images import images_in, with_range
 from nose_core.labelled import Labelled
 
 from ..data.aligned import read_classes
@@ -25,9 +26,10 @@ _NOUNS = {
 }
 
 
-def open_faces(data: Path, attribute: Attribute) -> Labelled:
+def open_faces(data: Path, attribute: Attribute, settings: ImageSettings) -> tuple[Labelled, ImageSettings]:
     by_class = _by_age(data) if attribute == "age" else _by_expression(data)
-    return read_classes(data, by_class)
+    settings = with_range(settings, [file for files in by_class.values() for file in files])
+    return read_classes(data, by_class, settings), settings
 
 
 def _by_age(data: Path) -> dict[str, list[File]]:

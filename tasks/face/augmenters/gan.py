@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .generator import Generator, pixel_centres, sampled
+from nose_core.devices import grid_sample, laid_out
+
+from .generator import Generator, pixel_centres
 from .narrow import Narrow, face_alone
 from .recipe import LossSettings
 
@@ -62,7 +64,7 @@ def _jittered(views: Tensor) -> Tensor:
     points = pixel_centres(views)
     across = points.flip(-1) * points.new_tensor([-1, 1])
     points = points * (1 + 0.07 * zoom) + 0.1 * turn * across + 0.06 * torch.cat(shift, -1)
-    moved = sampled(views, points)
+    moved = grid_sample(views, points, "bilinear")
     return moved + 0.1 * torch.rand(count, 1, 1, 1, device=device) * (torch.rand_like(moved) - 0.5)
 
 
@@ -111,7 +113,7 @@ class Gan(nn.Module):
 
     def _shown(self, views: Tensor) -> Tensor:
         shown = face_alone(views) if isinstance(self.generator, Narrow) else views
-        return shown.contiguous(memory_format=torch.channels_last)
+        return laid_out(shown)
 
     def _scores(self, shown: Tensor, labels: Tensor) -> Tensor:
         scores = self.critic(shown).float()

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from nose_core.devices import grid_sample
+
 from ..recipe import SIDE
 
 
@@ -28,10 +30,6 @@ def pixel_centres(images: Tensor) -> Tensor:
     return torch.stack(torch.meshgrid(along, along, indexing="xy"), -1)[None]
 
 
-def sampled(images: Tensor, points: Tensor, mode: str = "bilinear") -> Tensor:
-    return F.grid_sample(images, points, mode, padding_mode="border", align_corners=False)
-
-
 class Edit(NamedTuple):
     """Move the pixels, then add to them. Both keep whatever detail is finer than the generator's view."""
 
@@ -42,7 +40,7 @@ class Edit(NamedTuple):
         side = images.shape[-1]
         if self.flow is not None:
             shift = (strength * resized(self.flow, side)).permute(0, 2, 3, 1)
-            images = sampled(images, pixel_centres(images) + shift, mode)
+            images = grid_sample(images, pixel_centres(images) + shift, mode)
         return images + strength * resized(self.change, side)
 
 

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from nose_core.devices import grid_sample
+
 from ..align import TEMPLATE
 from ..recipe import SIDE
 
@@ -105,5 +107,5 @@ def render(faces: Tensor, before: Head, after: Head) -> Tensor:
     source_x = sources.gather(-1, beyond - 1).lerp(sources.gather(-1, beyond), share)
     source_y = (before.y + before.scale * y).expand_as(source_x)
     grid = torch.stack([source_x, source_y], -1) * (2 / SIDE) - 1
-    turned = F.grid_sample(faces.float(), grid, "bicubic", padding_mode="border", align_corners=False)
+    turned = grid_sample(faces.float(), grid, "bicubic")
     return turned.round().clamp(0, 255).byte()

@@ -10,13 +10,14 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from nose_core import Augment, Sample
+from nose_core.data.copies import first_of_each
 from nose_core.drawing import Tile, sheet
 from nose_core.draws import Stream, permutation
 from nose_core.errors import NoseError
 from nose_core.feed import Feed
 from nose_core.files import write_atomically
 from nose_core.images import encode_image
-from nose_core.labelled import Labelled
+from nose_core.labelled import Labelled, fingerprint
 from nose_core.plan import Plans
 from nose_core.task import Job
 
@@ -38,8 +39,10 @@ class AugmenterJob(Job):
     test_batch_size = 32
 
     def __init__(self, recipe: AugmenterRecipe, faces: Labelled) -> None:
-        self.recipe, self.faces, self.fingerprint = recipe, faces, faces.digest
+        self.recipe, self.faces, self.fingerprint = recipe, faces, fingerprint(faces.digest, faces)
         order = permutation(len(faces), Stream.HOLD_OUT)
+        if not recipe.data.keep_copies:  # each face once, so that none is both held out and trained on
+            order = order[np.isin(order, first_of_each(faces.keys))]
         members = [order[faces.labels[order] == label] for label in range(len(faces.classes))]
         if (fewest := min(map(len, members))) < 2:
             raise NoseError(f"{faces.place}: each class needs two faces at the very least")
@@ -51,7 +54,7 @@ class AugmenterJob(Job):
         counts = ", ".join(f"{len(rows):,} {name}" for name, rows in zip(faces.classes, members, strict=True))
         self.description = (
             f"{len(faces):,} faces from {faces.place} ({counts}); {self.test_size} of them are held out."
-        )
+        ) + f" Left out {len(faces) - len(order):,} copies." * (len(order) < len(faces))
 
     def sample(self, index: int) -> Sample:
         return Sample.of(self.faces.image(self.rows[index]))

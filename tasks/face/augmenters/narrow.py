@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from nose_core.devices import laid_out
+
 from .generator import Edit, Generator, pixel_centres
 
 _FURTHEST_MOVE = 0.1  # of half the window, so about 5 pixels
@@ -69,7 +71,7 @@ class Narrow(Generator):
 
     def forward(self, views: Tensor, conditions: Tensor) -> Edit:
         features = torch.cat([face_alone(views), self.inside.expand_as(views)], 1)
-        features, skips = features.contiguous(memory_format=torch.channels_last), []
+        features, skips = laid_out(features), []
         for layer in self.down:
             skips.append(features := F.leaky_relu(layer(features), 0.2))
         for layer in self.middle:

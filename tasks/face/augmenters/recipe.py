@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from nose_core.data.settings import ImageSettings
 from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe
 from nose_core.schedule import Stage
 from nose_core.settings import Settings
@@ -36,4 +37,5 @@ class LossSettings(Settings):
 class AugmenterRecipe(Recipe):
     model: AugmenterModel
     augment: AugmenterAugment = AugmenterAugment()
+    data: ImageSettings = ImageSettings()
     loss: LossSettings = LossSettings()

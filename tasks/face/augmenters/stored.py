@@ -70,9 +70,11 @@ def _shaped_for(state: dict[str, Tensor]) -> Generator:
 
 
 def _read(path: Path) -> dict[str, Tensor]:
-    content = File(path).read()
+    content, is_pickle = File(path).read(), path.suffix.lower() != ".safetensors"
+    if is_pickle and torch.__version__ < "2.6":  # CVE-2025-32434
+        raise NoseError(f"{path}: before 2.6, torch can run code from such a file; upgrade torch to load it")
     try:
-        if path.suffix.lower() == ".safetensors":
+        if not is_pickle:
             return safetensors.torch.load(content)
         state = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
         return in_our_keys({key: value.detach() for key, value in state.items()})

@@ -1,20 +1,22 @@
 """Reading faces that must already be aligned."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from nose_core.data.settings import DEFAULTS, ImageSettings
 from nose_core.errors import NoseError, raise_problems
 from nose_core.files import File
-from nose_core.images import Encoded, read_image
+from nose_core.images import Source, read_image
 from nose_core.labelled import Labelled
 
 from ..recipe import SIDE
 
 
-def read_aligned(file: File | Encoded) -> np.ndarray:
+def read_aligned(file: Source, settings: ImageSettings = DEFAULTS) -> np.ndarray:
     """Never resized: a photograph squeezed to this size would give figures that look real, and are not."""
-    image = read_image(file, upright=True)
+    image = read_image(file, True, settings)
     if image.shape[:2] != (SIDE, SIDE):
         raise NoseError(
             f"{file}: is {image.shape[1]}×{image.shape[0]}, not an aligned {SIDE}×{SIDE} face; "
@@ -23,9 +25,10 @@ def read_aligned(file: File | Encoded) -> np.ndarray:
     return image
 
 
-def read_classes(place: Path, by_class: dict[str, list[File]]) -> Labelled:
-    read_aligned(next(iter(by_class.values()))[0])  # one message, not thousands, if none is aligned
+def read_classes(place: Path, by_class: dict[str, list[File]], settings: ImageSettings) -> Labelled:
+    read = partial(read_aligned, settings=settings)
+    read(next(iter(by_class.values()))[0])  # one message, not thousands, if none is aligned
     problems: list[str] = []
-    faces = Labelled.of_files(str(place), by_class, read_aligned, problems)
+    faces = Labelled.of_files(str(place), by_class, read, problems)
     raise_problems(problems)
     return faces

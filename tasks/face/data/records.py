@@ -3,16 +3,18 @@
 import hashlib
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from nose_core.data.copies import as_keys
+from nose_core.data.settings import DEFAULTS, ImageSettings
 from nose_core.errors import NoseError
 from nose_core.files import MAX_FILE_BYTES, File
-from nose_core.images import Encoded
+from nose_core.images import Encoded, with_range
 from nose_core.labelled import Labelled
 from nose_core.lines import read_lines
 
@@ -33,11 +35,13 @@ _SCANNED_AT_ONCE, _DECODED_FIRST = 50_000, 64
 class Records:
     """The images of a .rec. Only their offsets are in memory, and no file stays open for workers to share."""
 
-    def __init__(self, path: Path, keys: np.ndarray, offsets: np.ndarray) -> None:
-        self.path, self.keys, self.offsets = path, keys, offsets
+    def __init__(
+        self, path: Path, keys: np.ndarray, offsets: np.ndarray, settings: ImageSettings = DEFAULTS
+    ) -> None:
+        self.path, self.keys, self.offsets, self.settings = path, keys, offsets, settings
 
     def __getitem__(self, row: int) -> np.ndarray:
-        return read_aligned(Encoded(self.name(row), self.record(row)[1]))
+        return read_aligned(RecordFiles(self)[row], self.settings)
 
     def name(self, row: int) -> str:
         return f"{self.path}, record {self.keys[row]}"
@@ -66,7 +70,21 @@ class Records:
             raise NoseError(f"{self.name(row)}: {cause}") from None
 
 
-def open_records(path: Path) -> Labelled:
+class RecordFiles(Sequence[Encoded]):
+    """The same images, not yet decoded."""
+
+    def __init__(self, records: Records) -> None:
+        self.records = records
+
+    def __len__(self) -> int:
+        return len(self.records.offsets)
+
+    def __getitem__(self, row: Any) -> Any:
+        return Encoded(self.records.name(row), self.records.record(row)[1])
+
+
+def open_records(path: Path, settings: ImageSettings = DEFAULTS) -> Labelled:
+    """Quickly, and so without the keys that tell copies: those take a pass over every record."""
     everything = Records(path, *_read_index(path.with_suffix(".idx")))
     unlisted = everything.bytes_after(int(everything.offsets.argmax()))  # which also finds a cut .rec
     images = np.ones(len(everything.keys), bool)
@@ -83,14 +101,21 @@ def open_records(path: Path) -> Labelled:
         )
     if not images.any():
         raise NoseError(f"{path}: holds no images")
-    records = Records(path, everything.keys[images], everything.offsets[images])
+    records = Records(path, everything.keys[images], everything.offsets[images], settings)
+    records.settings = with_range(settings, RecordFiles(records))
     names, labels = np.unique(_scan_labels(records), return_inverse=True)
 
     digest = hashlib.sha256(records.offsets.tobytes() + labels.tobytes())
     for row in np.unique(np.linspace(0, len(labels) - 1, _DECODED_FIRST, dtype=int)):
         digest.update(records[row].data)
     return Labelled(
-        str(path), records, np.arange(len(labels)), labels, tuple(map(str, names)), digest.hexdigest()
+        str(path),
+        records,
+        np.arange(len(labels)),
+        labels,
+        tuple(map(str, names)),
+        digest.hexdigest(),
+        as_keys([]),
     )
 
 

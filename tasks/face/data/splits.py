@@ -3,24 +3,28 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
-from nose_core.class_folders import class_key, read_tree
-from nose_core.console import say, track
+from nose_core.class_folders import Folder, class_key, read_tree
+from nose_core.data.class_splits import find_splits, train_and_test
+from nose_core.data.copies import copies_in, left_out, refuse_copies
+from nose_core.data.splits import TRAIN, names_only_a_split, split_named
 from nose_core.draws import Stream, permutation
-from nose_core.errors import NoseError, some_of
+from nose_core.errors import NoseError, raise_problems, some_of
 from nose_core.files import File
-from nose_core.images import Encoded, encode_image
-from nose_core.labelled import Labelled
+from nose_core.images import Encoded, encode_image, with_range
+from nose_core.labelled import Labelled, survey
 
 from ..recipe import DataSettings
 from .aligned import read_aligned, read_classes
 from .pairs import Pair, Pairs, open_pairs
-from .records import open_records
+from .records import RecordFiles, Records, open_records
 
-_MOST_PEOPLE_HELD_OUT, _MOST_IMAGES_EACH = 200, 15
+_MOST_PEOPLE_TESTED, _MOST_IMAGES_EACH = 200, 15
 _TAKEN = ("epoch", "stage", "loss", "learning_rate", "seconds")  # in each line of metrics.jsonl
 
 
@@ -29,68 +33,135 @@ class Splits:
     train: Labelled
     tests: dict[str, Pairs]
     description: str
-    fingerprint: str
+    digest: str
+    settings: DataSettings  # with the range that suits the images
 
 
 def open_splits(settings: DataSettings, data: Path, val: Sequence[Path]) -> Splits:
     tests: dict[str, Pairs] = {}
     for number, pairs in enumerate(map(open_pairs, val), start=1):
         tests[f"{pairs.name}_{number}" if pairs.name in (*tests, *_TAKEN) else pairs.name] = pairs
-    train = _open_faces(data)
+    train, test_folder, settings = _open_faces(data, settings)
+    digest, notes = hashlib.sha256(train.digest.encode()), ""
+    for pairs in tests.values():
+        train, note = _apart_from(pairs, train, settings)
+        notes += note
     if len(train.classes) < 2:
-        raise NoseError(f"{train.place}: has only one person, {train.classes[0]!r}; give each a folder")
-    digest = hashlib.sha256(train.digest.encode())
+        raise NoseError(
+            f"{train.place}: has only one person to train on, or none; give each a folder.{notes}"
+        )
+
     for name, pairs in tests.items():
-        digest.update(_checked(pairs))
-        _warn_of_shared_people(train, name, pairs)
+        content, keys = pairs.check(settings)
+        digest.update(content)
+        if not settings.keep_copies:
+            pairs, note = pairs.without_copies(keys, train.keys, train.name)
+            notes += note
+        tests[name] = pairs if settings.balance_folds is False else pairs.balanced()
     if tests:
         tested = "tested on " + ", ".join(
             f"{name} ({len(pairs.same):,} pairs)" for name, pairs in tests.items()
         )
+    elif test_folder:
+        others = read_classes(test_folder.place, test_folder.by_class(), settings)
+        digest.update(others.digest.encode())
+        tests["test"], notes = _paired("test", others, _people(others, _MOST_PEOPLE_TESTED), train, settings)
+        notes += _note_on_shared(_shared(train, others.classes), "test")
+        tested = f"tested on {len(tests['test'].same):,} pairs from {others.place}"
     else:
-        train, tests["held_out"], people = _hold_out(train, settings.hold_out)
-        tested = (
-            f"there is no --val, so {people} others are held out, for {len(tests['held_out'].same):,} pairs"
+        # Whole people, since verification is about people never seen.
+        people = _people(
+            train, min(max(2, round(settings.hold_out * len(train.classes))), _MOST_PEOPLE_TESTED)
         )
-    description = f"{len(train):,} faces of {len(train.classes):,} people from {train.place}; {tested}."
-    return Splits(train, tests, description, digest.hexdigest())
+        everyone, train = train, _without(train, people)
+        tests["held_out"], notes = _paired("held_out", everyone, people, train, settings)
+        count = len(tests["held_out"].same)
+        tested = f"there is no --val, so {len(people)} others are held out, for {count:,} pairs"
+    description = (
+        f"{len(train):,} faces of {len(train.classes):,} people from {train.place}; {tested}.{notes}"
+    )
+    return Splits(train, tests, description, digest.hexdigest(), settings)
 
 
-def _open_faces(data: Path) -> Labelled:
+def _open_faces(data: Path, settings: DataSettings) -> tuple[Labelled, Folder | None, DataSettings]:
+    """The training faces, any folder of other people to test on, and the settings that suit them."""
     for file in (data.with_suffix(".rec") if data.suffix == ".idx" else data, data / "train.rec"):
         if file.suffix == ".rec" and file.is_file():
-            return open_records(file)
-    root = read_tree(data).unwrapped()
-    if "train" in map(class_key, root.children):
-        raise NoseError(
-            f"{root.place}: has a folder called train, which is hardly a person; pass that as --data"
-        )
-    return read_classes(root.place, root.by_class())
+            faces, problems = open_records(file, settings), list[str]()
+            records = cast(Records, faces.images)
+            keys = survey(
+                RecordFiles(records), partial(read_aligned, settings=records.settings), problems, 0
+            ).keys
+            raise_problems(problems)
+            return replace(faces, all_keys=keys), None, cast(DataSettings, records.settings)
+    train, test = read_tree(data).unwrapped(), None
+    # Someone may be called Val or Dev, so there are splits only if one of them is plainly for training.
+    if named := [child for name, child in train.children.items() if _is_training_split(name, child)]:
+        train, test = train_and_test(find_splits(train, list(named[0].unwrapped().children)))
+    settings = with_range(settings, train.all_images())
+    return read_classes(train.place, train.by_class(), settings), test, settings
 
 
-def _checked(pairs: Pairs) -> bytes:
-    """Decode every image now, and not after the first epoch. Returns a digest."""
-    digest = hashlib.sha256(pairs.rows.tobytes() + pairs.same.tobytes())
-    for index in track(range(len(pairs.images)), f"checking {pairs.name}"):
-        digest.update(read_aligned(pairs.images[index]).data)
-    return digest.digest()
+def _is_training_split(name: str, folder: Folder) -> bool:
+    return split_named(name) == TRAIN and (names_only_a_split(name) or bool(folder.children))
 
 
-def _warn_of_shared_people(train: Labelled, name: str, pairs: Pairs) -> None:
-    images = (pairs.images[index] for index in range(len(pairs.images)))
-    tested = {image.place.parent.name for image in images if isinstance(image, File)}
-    if shared := [person for person in train.classes if person in tested and not person.isdecimal()]:
-        say(f"warning: {name} is flattered by people who are also trained on: {some_of(shared)}")
+def _apart_from(pairs: Pairs, train: Labelled, settings: DataSettings) -> tuple[Labelled, str]:
+    """LFW's figure is for people never seen, so they are not trained on. Other lists may differ."""
+    images = (pairs.images[row] for row in range(len(pairs.images)))
+    shared = _shared(train, [image.place.parent.name for image in images if isinstance(image, File)])
+    if pairs.name != "lfw" or settings.keep_copies or not shared:
+        return train, _note_on_shared(shared, pairs.name)
+    names = some_of(list(shared.values()))
+    return _without(train, list(shared)), f" Not trained on: {len(shared):,} who are also in LFW ({names})."
 
 
-def _hold_out(faces: Labelled, share: float) -> tuple[Labelled, Pairs, int]:
-    """Whole people, since verification is about people never seen. The same ones whatever the seed."""
+def _shared(train: Labelled, names: Sequence[str]) -> dict[int, str]:
+    """By number, the training people who have one of these names."""
+    tested = set(map(class_key, names))
+    return {
+        n: name for n, name in enumerate(train.classes) if class_key(name) in tested and not name.isdecimal()
+    }
+
+
+def _note_on_shared(shared: dict[int, str], name: str) -> str:
+    names = some_of(list(shared.values()))
+    return f" {name} tests other images of {len(shared):,} people who are trained on ({names})." * bool(
+        shared
+    )
+
+
+def _people(faces: Labelled, count: int) -> list[int]:
+    """That many who have two faces or more, and the same ones whatever the seed."""
     counts = np.bincount(faces.labels)
-    wanted = min(max(2, round(share * len(counts))), _MOST_PEOPLE_HELD_OUT)
-    people = [person for person in permutation(len(counts), Stream.HOLD_OUT) if counts[person] > 1][:wanted]
-    groups = [np.flatnonzero(faces.labels == person) for person in people]
-    groups = [group[permutation(len(group), Stream.HOLD_OUT)[:_MOST_IMAGES_EACH]] for group in groups]
-    if len(people) < 2 or len(counts) - len(people) < 2 or sum(map(len, groups)) < 5:
+    return [person for person in permutation(len(counts), Stream.HOLD_OUT).tolist() if counts[person] > 1][
+        :count
+    ]
+
+
+def _without(faces: Labelled, people: list[int]) -> Labelled:
+    kept = np.setdiff1d(np.arange(len(faces.classes)), people)
+    faces = faces.only(np.isin(faces.labels, kept))
+    return replace(
+        faces, labels=np.searchsorted(kept, faces.labels), classes=tuple(faces.classes[i] for i in kept)
+    )
+
+
+def _paired(
+    name: str, faces: Labelled, people: list[int], train: Labelled, settings: DataSettings
+) -> tuple[Pairs, str]:
+    """Each face of these people with another of theirs, and with someone else's; and a sentence on copies."""
+    copies = copies_in(faces.keys, train.keys) & np.isin(faces.labels, people) & (not settings.keep_copies)
+    groups = [np.flatnonzero((faces.labels == person) & ~copies) for person in people]
+    groups = [
+        group[permutation(len(group), Stream.HOLD_OUT)[:_MOST_IMAGES_EACH]]
+        for group in groups
+        if len(group) > 1
+    ]
+    if len(groups) < 2 or len(train.classes) < 2 or sum(map(len, groups)) < 5:
+        if copies.any():
+            tested = faces.only(np.isin(faces.labels, people))
+            raise refuse_copies(tested.keys, tested.name, train.keys, train.name)
         raise NoseError(
             f"{faces.place}: too few people to both train and test on; pass pairs to test on as --val"
         )
@@ -104,9 +175,4 @@ def _hold_out(faces: Labelled, share: float) -> tuple[Labelled, Pairs, int]:
         for number, image in enumerate(images):
             other = held[(person + 1 + number % (len(held) - 1)) % len(held)]
             pairs += [(image, images[number - 1], True), (image, other[number % len(other)], False)]
-    kept = np.setdiff1d(np.arange(len(counts)), people)
-    train = faces.only(np.isin(faces.labels, kept))
-    train = replace(
-        train, labels=np.searchsorted(kept, train.labels), classes=tuple(faces.classes[i] for i in kept)
-    )
-    return train, Pairs.of("held_out", faces.place, pairs), len(people)
+    return Pairs.of(name, faces.place, pairs), left_out(copies, faces.name)

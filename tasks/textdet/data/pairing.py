@@ -9,36 +9,59 @@ from nose_core.console import say
 from nose_core.errors import some_of
 from nose_core.files import File, fold
 
-from ..icdar.lines import image_key
+from ..icdar.labels import FORMATS
+from ..icdar.lines import image_key, preferred
 from .split import Split, is_label_name
 
 
-def pair_up(split: Split, problems: list[str]) -> dict[File, File]:
-    """Each image with its label file: the one of its name whose path is most like the image's own."""
+def pair_up(split: Split, problems: list[str]) -> tuple[dict[File, File], list[File]]:
+    """Each image with its label file, and the images that have none.
+
+    Of files with its name, it is the one whose path is most like the image's own.
+    """
     if not split.images:
         problems.append(f"{split.place}: holds labels, but their images are missing")
     by_name: dict[str | None, _Namesakes] = defaultdict(_Namesakes)
-    for text in split.texts:
+    for text in split.label_files:
         by_name[image_key(text, "gt_")].texts.append(text)
 
     pairs: dict[File, File] = {}
     claimed: dict[File, File] = {}
+    unlabelled = []
     for image in split.images:
         namesakes = by_name.get(fold(image.place.stem)) or by_name.get(fold(image.place.name))
-        candidates = namesakes.nearest(image) if namesakes else []
+        candidates = preferred(namesakes.nearest(image)) if namesakes else []
         if not candidates:
-            problems.append(
-                f"{image}: has no labels; add gt_{image.place.stem}.txt (empty, if it shows no text)"
-            )
+            unlabelled.append(image)
         elif len(candidates) > 1:
             problems.append(f"{image}: its labels could be {candidates[0]} or {candidates[1]}; keep one")
         elif claimed.setdefault(candidates[0], image) != image:
             problems.append(f"{image}: would share {candidates[0]} with {claimed[candidates[0]]}; keep one")
         else:
             pairs[image] = candidates[0]
-    if spare := [str(text) for text in split.texts if is_label_name(text) and text not in claimed]:
+    if spare := [str(text) for text in split.label_files if is_label_name(text) and text not in claimed]:
         say(f"warning: {len(spare)} label file(s) have no image, and are left out: {some_of(spare)}")
-    return pairs
+    return pairs, unlabelled
+
+
+def without_labels(images: list[File], split: Split) -> list[str]:
+    """What to tell the user of images that no label file is for."""
+    if not images:
+        return []
+    if unread := [str(file) for file in split.unread()]:
+        return [
+            f"{split.place}: {len(images):,} image(s), such as {images[0].place.name}, have no labels that "
+            f"can be read. Are they in {some_of(unread)}? Name each after its image, or convert them: "
+            f"the formats are {FORMATS}"
+        ]
+    if not split.label_files:
+        return [f"{split.place}: none of its {len(images):,} images has labels; the formats are {FORMATS}"]
+    if not split.has_label_lines:
+        return [f"{image}: has no labels; label it as the others are, or move it away" for image in images]
+    return [
+        f"{image}: has no labels; add gt_{image.place.stem}.txt (empty, if it shows no text)"
+        for image in images
+    ]
 
 
 @dataclass

@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nose_core.console import say, track
+from nose_core.data.copies import Keys, as_keys, file_key, pixel_key
+from nose_core.data.settings import ImageSettings
 from nose_core.errors import NoseError, some_of
 from nose_core.files import File, read_ahead
 from nose_core.images import Encoded, read_again, read_stored, turn_upright
@@ -39,8 +41,8 @@ class Entry(NamedTuple):
 
 
 class StoredScenes:
-    def __init__(self, entries: list[Entry], upright: bool) -> None:
-        self._entries, self._upright = PackedList(entries), upright
+    def __init__(self, entries: list[Entry], upright: bool, settings: ImageSettings) -> None:
+        self._entries, self._upright, self._settings = PackedList(entries), upright, settings
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -53,12 +55,25 @@ class StoredScenes:
         entries = [self._entries[index] for index in indices]
         contents = [Encoded(str(file), file.read()) for file, *_ in entries]
         for (file, labels, _), content in zip(entries, contents, strict=True):
-            yield Scene(file.place.name, read_again(content, self._upright), labels)
+            yield Scene(file.place.name, read_again(content, self._upright, self._settings), labels)
 
 
-def read_labelled_image(entry: Entry, upright: bool) -> np.ndarray:
+class Seen(NamedTuple):
+    image: np.ndarray
+    keys: tuple[int, int]  # see nose_core/data/copies.py
+    rotated: bool  # by its EXIF data, whether or not that was applied
+
+
+class Checked(NamedTuple):
+    digest: str  # of the files and labels
+    keys: Keys
+    any_rotated: bool
+
+
+def read_labelled_image(entry: Entry, upright: bool, settings: ImageSettings) -> Seen:
     """The image in the frame that its labels refer to, once it is clear that they fit it."""
-    stored, orientation = read_stored(entry.file)
+    content = entry.file.read()
+    stored, orientation = read_stored(Encoded(str(entry.file), content), settings)
     turned = turn_upright(stored, orientation)
     image, other = (turned, stored) if upright else (stored, turned)
     quads, size = entry.labels.quads, Size.of(image)
@@ -75,29 +90,33 @@ def read_labelled_image(entry: Entry, upright: bool) -> np.ndarray:
             f"{entry.file}: is {size.width}×{size.height}, but its labels are for "
             f"{entry.size[0]}×{entry.size[1]}; was it resized without them?"
         )
-    return image
+    return Seen(image, (file_key(content), pixel_key(turned)), orientation != 1)
 
 
-def check_images(entries: list[Entry], upright: bool, problems: list[str]) -> str:
-    """Decode every image, adding what is wrong to `problems`. Returns a digest of the files and labels."""
+def check_images(
+    entries: list[Entry], upright: bool, settings: ImageSettings, problems: list[str]
+) -> Checked:
+    """Decode every image, adding what is wrong to `problems`."""
 
-    def inspect(entry: Entry) -> tuple[bytes, bool] | NoseError:
+    def inspect(entry: Entry) -> tuple[bytes, bool, tuple[int, int], bool] | NoseError:
         try:
-            size = Size.of(read_labelled_image(entry, upright))
+            image, keys, rotated = read_labelled_image(entry, upright, settings)
         except NoseError as error:
             return error
-        quads = entry.labels.quads
-        content = entry.file.read() + entry.labels.content()
-        return hashlib.sha256(content).digest(), bool((quads.min(axis=1) >= size).any())
+        outside = bool((entry.labels.quads.min(axis=1) >= Size.of(image)).any())
+        return hashlib.sha256(entry.file.read() + entry.labels.content()).digest(), outside, keys, rotated
 
-    digest, misfits = hashlib.sha256(), list[str]()
+    digest, misfits, all_keys, any_rotated = hashlib.sha256(), list[str](), [], False
     outcomes = track(read_ahead(inspect, entries), "checking images", len(entries))
     for entry, outcome in zip(entries, outcomes, strict=True):
         if isinstance(outcome, NoseError):
             problems.append(str(outcome))
             continue
-        digest.update(outcome[0])
-        if outcome[1]:
+        content, outside, keys, rotated = outcome
+        digest.update(content)
+        all_keys.append(keys)
+        any_rotated |= rotated
+        if outside:
             misfits.append(str(entry.file))
     if misfits:
         cause = (
@@ -107,7 +126,7 @@ def check_images(entries: list[Entry], upright: bool, problems: list[str]) -> st
             problems.append(cause)
         else:
             say(f"warning: {cause}")
-    return digest.hexdigest()
+    return Checked(digest.hexdigest(), as_keys(all_keys), any_rotated)
 
 
 def _fit(quads: np.ndarray, size: Size) -> bool:

@@ -1,61 +1,89 @@
-"""A split's files, and which split a folder's or a file's name stands for."""
+"""A split's files."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import takewhile
+from functools import cached_property
 
 from nose_core.files import File, fold
 
-from ..icdar.catalogues import Listed
-from ..icdar.lines import image_key
+from ..icdar.lines import format_of, image_key, is_split_list, labels_one_image
+from ..icdar.words import Listed
 
-# Whole words of a name, which covers the official ones, such as Challenge4_Test_Task1_GT.
-_SPLIT_WORDS = {
-    "train": {"train", "training", "trainset"},
-    "test": {"test", "testing", "testset"},
-    "validation": {"val", "valid", "validation", "eval"},
-}
+# Of files that may hold labels, whether or not we can read them.
+_LABEL_SUFFIXES = (".txt", ".gt", ".xml", ".json", ".jsonl", ".csv", ".tsv", ".mat", ".xlsx", ".parquet")
 
 
 @dataclass
 class Split:
     place: str  # for messages
     images: list[File] = field(default_factory=list)
-    texts: list[File] = field(default_factory=list)
+    others: list[File] = field(default_factory=list)
     # If catalogues label it: what they say of each image, and what is wrong with them.
     listed: dict[File, Listed] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    beside: list[File] = field(default_factory=list)  # the set's files that are no image, in any split
 
     @property
     def catalogued(self) -> bool:
         return bool(self.listed or self.problems)
 
+    @cached_property
+    def label_files(self) -> list[File]:
+        """Those, each for one image, that are named as such and are in a format that we read."""
+        return [file for file in self._candidates if labels_one_image(file)]
+
+    @property
+    def has_label_lines(self) -> bool:
+        return any(format_of(file) == "txt" for file in self.label_files)
+
     @property
     def labelled(self) -> bool:
-        if self.catalogued:
-            return True
-        stems = {fold(image.place.stem) for image in self.images}
-        return any(is_label_name(text) or image_key(text, "gt_") in stems for text in self.texts)
+        """Even in a format that we cannot read, which must not pass for having none."""
+        return (
+            self.catalogued
+            or bool(self._candidates)
+            or any(
+                self.is_about_an_image(file) or (self.images and _is_named_as_labels(file))
+                for file in self.others
+            )
+        )
+
+    def unread(self) -> list[File]:
+        read = set(self.label_files)
+        return [
+            file
+            for file in (self.others if read else self.beside or self.others)
+            if file not in read
+            and (self.is_about_an_image(file) or file.place.suffix.lower() in _LABEL_SUFFIXES)
+            and not fold(file.place.name).startswith(("readme", "licen", "classes."))
+            and not is_split_list(file)
+        ]
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {fold(name) for image in self.images for name in (image.place.stem, image.place.name)}
+
+    @cached_property
+    def _candidates(self) -> list[File]:
+        return [
+            file
+            for file in self.others
+            if (is_label_name(file) and format_of(file) == "txt") or image_key(file, "gt_") in self._names
+        ]
+
+    def is_about_an_image(self, file: File) -> bool:
+        """As Total-Text's poly_gt_img1.mat is."""
+        return (
+            file.place.suffix.lower() in _LABEL_SUFFIXES
+            and fold(file.place.stem).rpartition("gt_")[2] in self._names
+        )
+
+
+def _is_named_as_labels(file: File) -> bool:
+    words = ("annotat", "label", "box", "ground")
+    return file.place.suffix.lower() in _LABEL_SUFFIXES and any(
+        word in fold(file.place.stem) for word in words
+    )
 
 
 def is_label_name(file: File) -> bool:
     return fold(file.place.name).startswith("gt_")
-
-
-def shared_depth(paths: Sequence[Sequence[str]]) -> int:
-    """Of folders that wrap them all, such as my_training_data/. These name a split only as a last resort."""
-    return sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False)))
-
-
-def split_of(names: Sequence[str]) -> str:
-    """The split that the first such name stands for, so that test/train_station/ is for testing."""
-    return next(filter(None, map(_named, names)), "")
-
-
-@lru_cache
-def _named(name: str) -> str:
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
-    named = [split for split, names in _SPLIT_WORDS.items() if words & names]
-    return named[0] if len(named) == 1 else ""

@@ -1,22 +1,28 @@
 """Deciding what a run trains on and what it is tested on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from nose_core.console import say
+from nose_core.data.copies import Keys, copies_in, first_of_each, left_out, refuse_copies
+from nose_core.data.splits import TRAIN, split_meant_by_val, split_to_test
 from nose_core.draws import Stream, permutation
 from nose_core.errors import NoseError, raise_problems
-from nose_core.files import real_places, refuse_overlap
+from nose_core.files import File, real_places
+from nose_core.images import read_size, with_range
 
 from ..east.rbox import fit_rectangles
 from ..icdar.boxes import Protocol
 from ..icdar.labels import parse_labels
+from ..icdar.words import Listed, text_categories
 from ..recipe import DataSettings, TextRecipe
 from .generated import GeneratedScenes
 from .layout import find_splits
-from .pairing import pair_up
-from .scenes import Entry, Scenes, StoredScenes, check_images
+from .pairing import pair_up, without_labels
+from .scenes import Checked, Entry, Scenes, StoredScenes, check_images
 from .split import Split
 
 
@@ -25,61 +31,100 @@ class Splits:
     train: Scenes
     test: Scenes
     protocol: Protocol
-    upright: bool | None  # None if the splits' formats differ in that
     description: str
     fingerprint: str
+    chosen: dict[str, Any] = field(default_factory=dict)  # the settings that suit the data, by dotted key
+    train_keys: Keys | None = None
 
 
-class _Checked(NamedTuple):
+class _Read(NamedTuple):
+    listed: dict[File, Listed]
+    protocol: Protocol = "ic15"
+
+
+class _Part(NamedTuple):
     entries: list[Entry]
-    protocol: Protocol
     upright: bool
-    digest: str
+    checked: Checked
+
+    def only(self, chosen: np.ndarray) -> "_Part":
+        checked = self.checked._replace(keys=self.checked.keys[chosen])
+        return _Part([self.entries[index] for index in chosen.tolist()], self.upright, checked)
+
+    def name(self, index: int) -> File:
+        return self.entries[index].file
+
+    def has_words(self) -> bool:
+        return not all(entry.labels.ignore.all() for entry in self.entries)
 
 
 def open_splits(recipe: TextRecipe, data: Path | None, val: Path | None) -> Splits:
-    settings = recipe.data
+    settings, problems = recipe.data, list[str]()
     if data is None:
         if val is not None:
             raise NoseError("--val needs --data; to score a run on other images, use `nose eval icdar`")
-        train, test = (
-            GeneratedScenes("train", settings.generated),
-            GeneratedScenes("test", settings.generated // 10 or 1),
-        )
-        description = (
-            f"Generated scene text, as no --data was given: {len(train):,} images to train on, "
-            f"and {len(test):,} others to test on."
-        )
-        return Splits(train, test, "ic15", bool(settings.upright), description, "generated")
+        return _generated(settings)
 
-    train_split, test_split = _choose(data, val)
-    problems: list[str] = []
-    training = _check(train_split, settings, problems, for_training=True)
-    testing = _check(test_split, settings, problems, for_training=False) if test_split else training
+    train_split, test_split = _choose(data, val, settings)
+    read = [_read(train_split, settings, problems, for_training=True)]
+    read += [_read(test_split, settings, problems, for_training=False)] if test_split else []
+    categories = text_categories(
+        [each for part in read for each in part.listed.values()], settings.categories, data
+    )
+    settings = with_range(settings, list(read[0].listed))
+    parts = [_check(part.listed, categories, settings, problems) for part in read]
     raise_problems(problems)
 
+    whole, others = parts[0], parts[-1]
+    _require_words(whole.entries, settings, train_split.place)
     if test_split:
-        train_entries, test_entries = training.entries, testing.entries
-        tested = f"{len(test_entries):,} test images from {test_split.place}"
+        train, (test, note) = whole, _without_copies(others, whole, settings)
+        tested = f"{len(test.entries):,} test images from {test_split.place}.{note}"
     else:
-        train_entries, test_entries = _hold_out(training.entries, settings.hold_out, train_split.place)
-        tested = f"there is no test split, so {len(test_entries):,} others are held out to test on"
-    _require_words(train_entries, settings, train_split.place)
-    if all(entry.labels.ignore.all() for entry in test_entries):
-        say("warning: the test images have no box to find, so their figures will be 0")
+        train, test = _hold_out(whole, settings, train_split.place)
+        copies = len(whole.entries) - len(train.entries) - len(test.entries)
+        tested = f"there is no test split, so {len(test.entries):,} others are held out to test on."
+        tested += f" Left out {copies:,} copies of those, so as not to train on them." * bool(copies)
+        _require_words(train.entries, settings, train_split.place)
+    if not test.has_words() and not settings.test_on:
+        raise NoseError(
+            f"{(test_split or train_split).place}: the test images have no box to find; pass others as --val"
+        )
+    chosen = {
+        "data.range": settings.range,
+        "data.upright": train.upright if train.upright == test.upright else None,
+        # A network that has seen no sideways photograph must not be shown one.
+        "detect.upright": train.upright or not (whole.checked.any_rotated or recipe.data.upright is False),
+    }
     return Splits(
-        StoredScenes(train_entries, training.upright),
-        StoredScenes(test_entries, testing.upright),
-        testing.protocol,
-        training.upright if training.upright == testing.upright else None,
-        f"{len(train_entries):,} training images from {train_split.place}; {tested}.",
-        training.digest + testing.digest,
+        StoredScenes(train.entries, train.upright, settings),
+        StoredScenes(test.entries, test.upright, settings),
+        read[-1].protocol,
+        f"{len(train.entries):,} training images from {train_split.place}; {tested}",
+        whole.checked.digest + others.checked.digest,
+        chosen,
+        train.checked.keys,
     )
 
 
-def _choose(data: Path, val: Path | None) -> tuple[Split, Split | None]:
-    splits = find_splits(data)
-    train = splits.pop("train", None) or splits.pop("", None)
+def _generated(settings: DataSettings) -> Splits:
+    train, test = (
+        GeneratedScenes("train", settings.generated),
+        GeneratedScenes("test", settings.generated // 10 or 1),
+    )
+    description = (
+        f"Generated scene text, as no --data was given: {len(train):,} images to train on, "
+        f"and {len(test):,} others to test on."
+    )
+    return Splits(
+        train, test, "ic15", description, "generated", {"data.upright": False, "detect.upright": True}
+    )
+
+
+def _choose(data: Path, val: Path | None, settings: DataSettings) -> tuple[Split, Split | None]:
+    outlines = settings.outlines is not False
+    splits = find_splits(data, outlines, lists=not settings.test_on)
+    train = splits.pop(TRAIN, None) or splits.pop("", None)
     if train is None:
         raise NoseError(f"{data}: has a {' and a '.join(splits)} split, but nothing to train on")
     if "" in splits and splits[""].labelled and not (val and val.resolve().is_relative_to(data.resolve())):
@@ -88,48 +133,75 @@ def _choose(data: Path, val: Path | None) -> tuple[Split, Split | None]:
             f"{splits[''].place}: labelled, but in no split, while {train.place} is named for training; "
             "rename or move one of them, or name the folders with --data and --val"
         )
-    # MLT's test images have no published labels, which leaves its validation split.
-    name = next((name for name in ("test", "validation") if name in splits and splits[name].labelled), None)
-    test = _only_test_split(val) if val else splits.pop(name) if name else None
+    if val:
+        test: Split | None = split_meant_by_val(find_splits(val, outlines), lambda split: split.labelled)
+    else:
+        test = None if settings.test_on == "held-out" else split_to_test(splits, lambda split: split.labelled)
+    if not test and settings.test_on == "split":
+        raise NoseError(f"{data}: has no labelled test or validation split, which data.test_on asks for")
     for unused in splits.values():
-        if not (test and real_places(unused.images) <= real_places(test.images)):
+        if unused is not test and not (test and real_places(unused.images) <= real_places(test.images)):
             why = "it is not the training or test split" if unused.labelled else "it has no labels"
             say(f"warning: leaving out {len(unused.images):,} image(s) in {unused.place}, as {why}")
-    if test:
-        refuse_overlap(train.images, test.images)
     return train, test
 
 
-def _only_test_split(val: Path) -> Split:
-    splits = find_splits(val)
-    preferred = [splits[name] for name in ("test", "validation", "", "train") if name in splits]
-    return next((split for split in preferred if split.labelled), preferred[0])
-
-
-def _check(split: Split, settings: DataSettings, problems: list[str], for_training: bool) -> _Checked:
-    # ICDAR's coordinates refer to the stored pixels, and those of other tools to the picture as shown.
-    upright = split.catalogued if settings.upright is None else settings.upright
+def _read(split: Split, settings: DataSettings, problems: list[str], for_training: bool) -> _Read:
     if split.catalogued:
         problems += split.problems
-        entries = [
-            Entry(image, split.listed[image].labels(), split.listed[image].size) for image in split.images
-        ]
-        return _Checked(entries, "ic15", upright, check_images(entries, upright, problems))
-    pairs = pair_up(split, problems)
-    truth = parse_labels({str(image): text for image, text in pairs.items()}, problems, for_training)
+        return _Read({image: split.listed[image] for image in split.images})
+    pairs, unlabelled = pair_up(split, problems)
+    files = {str(image): file for image, file in pairs.items()}
+    truth = parse_labels(files, problems, for_training, settings.outlines is not False, split.beside)
     for warning in truth.warnings:
         say(f"warning: {warning}")
-    entries = [Entry(image, truth.images[str(image)]) for image in pairs]
-    return _Checked(entries, truth.protocol or "ic15", upright, check_images(entries, upright, problems))
+    listed = {image: truth.listed[str(image)] for image in pairs}
+    is_yolo = any(each.relative for each in listed.values())
+    if unlabelled and is_yolo and not any(map(split.is_about_an_image, split.unread())):
+        say(f"{len(unlabelled):,} image(s) in {split.place} have no label file, which to YOLO means no text.")
+        listed = {image: listed.get(image, Listed(str(image), None, [])) for image in split.images}
+    else:
+        problems += without_labels(unlabelled, split)
+    return _Read(listed, truth.protocol or "ic15")
 
 
-def _hold_out(entries: list[Entry], share: float, place: str) -> tuple[list[Entry], list[Entry]]:
-    """The same images whatever the seed, so that runs can be compared."""
-    if len(entries) < 2:
-        raise NoseError(f"{place}: one image is too few to both train and test on")
-    count = min(max(1, round(share * len(entries))), len(entries) - 1)
-    order = permutation(len(entries), Stream.HOLD_OUT)
-    return [entries[i] for i in sorted(order[count:])], [entries[i] for i in sorted(order[:count])]
+def _check(
+    listed: dict[File, Listed], categories: set[str] | None, settings: DataSettings, problems: list[str]
+) -> _Part:
+    upright = any(each.upright for each in listed.values()) if settings.upright is None else settings.upright
+    entries = []
+    for image, each in listed.items():
+        try:
+            each = each.in_pixels(read_size(image, upright)) if each.relative else each
+            entries.append(Entry(image, each.only(categories).labels(), each.size))
+        except NoseError as error:
+            problems.append(str(error))
+    return _Part(entries, upright, check_images(entries, upright, settings, problems))
+
+
+def _without_copies(test: _Part, train: _Part, settings: DataSettings) -> tuple[_Part, str]:
+    copies = copies_in(test.checked.keys, train.checked.keys) & (not settings.keep_copies)
+    if copies.all():
+        raise refuse_copies(test.checked.keys, test.name, train.checked.keys, train.name)
+    return test.only(np.flatnonzero(~copies)), left_out(copies, test.name)
+
+
+def _hold_out(whole: _Part, settings: DataSettings, place: str) -> tuple[_Part, _Part]:
+    """The same images whatever the seed, so that runs can be compared. Copies of them are not trained on."""
+    keys = whole.checked.keys
+    distinct = np.arange(len(keys)) if settings.keep_copies else first_of_each(keys)
+    if len(distinct) < 2:
+        raise NoseError(f"{place}: one distinct image is too few to both train and test on")
+    count = min(max(1, round(settings.hold_out * len(distinct))), len(distinct) - 1)
+    order = distinct[permutation(len(distinct), Stream.HOLD_OUT)]
+    if not whole.only(order[:count]).has_words() and not settings.test_on:  # most of the images show no text
+        first_with_words = next(
+            n for n, index in enumerate(order) if not whole.entries[index].labels.ignore.all()
+        )
+        order[[0, first_with_words]] = order[[first_with_words, 0]]
+    held = np.sort(order[:count])
+    apart = np.isin(np.arange(len(keys)), held) if settings.keep_copies else copies_in(keys, keys[held])
+    return whole.only(np.flatnonzero(~apart)), whole.only(held)
 
 
 def _require_words(entries: list[Entry], settings: DataSettings, place: str) -> None:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from nose_core.devices import autocast, laid_out
+
 from .backbones import STRIDES, Backbone
 from .layers import conv
 from .rbox import map_shape
@@ -40,13 +42,13 @@ class East(nn.Module):
         height, width = images.shape[2:]
         rows, columns = map_shape(height, width)
         padded = F.pad(images, (0, -width % STRIDES[-1], 0, -height % STRIDES[-1]))
-        inputs = ((padded - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        inputs = laid_out((padded - self.mean) / self.std)
         *taps, features = self.backbone(inputs)
         for merge, tap in zip(self.merges, reversed(taps), strict=True):
             features = merge(torch.cat([F.interpolate(features, tap.shape[2:], mode="bilinear"), tap], 1))
         features = self.smooth(features)
         # Half precision would place a long box's far side only to within a few pixels.
-        with torch.autocast(images.device.type, enabled=False):
+        with autocast(images.device, torch.float32):
             maps = self.head(features.float())[..., :rows, :columns]
             distances = _TYPICAL_DISTANCE * maps[:, 1:5].clamp(max=6).exp()
             angle = (

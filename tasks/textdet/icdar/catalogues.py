@@ -1,78 +1,54 @@
-"""Catalogues: files that list the boxes of many images, as PaddleOCR's label files and COCO JSON do."""
+"""Catalogues: files that list the boxes of many images, as PaddleOCR's, COCO's and COCO-Text's do."""
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, NamedTuple, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
 
+import numpy as np
 import shapely
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import AliasChoices, Field, TypeAdapter
 from shapely.affinity import rotate
 
+from nose_core.data.splits import split_named
 from nose_core.errors import MOST_LISTED, NoseError
 from nose_core.files import File
 from nose_core.lines import read_lines, read_text
 
-from .boxes import DONT_CARE, Detections, Labels
-from .lines import MAX_BOXES, MAX_CATALOGUE_BYTES, MAX_COORDINATE, MAX_POINTS
+from .boxes import DONT_CARE
+from .lines import MAX_BOXES, MAX_CATALOGUE_BYTES
+from .records import Coordinate, Many, Outline, Points, Record, validated
+from .words import Listed, Word, rectangle
 
-T = TypeVar("T")
-_List = Annotated[list[T], Field(fail_fast=True)]
-_Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
-_Outline = Annotated[list[_Coordinate], Field(max_length=2 * MAX_POINTS, fail_fast=True)]
-_MAX_COCO_BOXES = 1_000_000
-_START_OF_BOXES = re.compile(r'\s"?\[\s*+[{\]]')
+_MAX_COCO_BOXES, _MAX_COCO_TEXT_BOXES = 1_000_000, 2_000_000  # TextOCR has over a million
+_START_OF_BOXES = re.compile(r'\s"?\[\s*+[{\[\]]')
+_ALONG = np.linspace(0, 1, 10)[:, None]
+_BEZIER = np.hstack([math.comb(3, k) * _ALONG**k * (1 - _ALONG) ** (3 - k) for k in range(4)])  # 10×4
 
-
-class Word(NamedTuple):
-    points: Any
-    ignore: bool
-    score: float | None
+_Polygon = Annotated[Points, Field(min_length=3)]
 
 
-class Listed(NamedTuple):
-    """One image of a catalogue."""
-
-    place: str  # for messages
-    name: str | None  # its path; COCO's result files give only the `id`
-    words: Sequence[Word]
-    id: str | None = None
-    size: tuple[int, int] | None = None  # the width and height that it was labelled at
-
-    def agrees_with(self, other: "Listed") -> bool:
-        return self is other or self.labels().content() == other.labels().content()
-
-    def labels(self) -> Labels:
-        return Labels([word.points for word in self.words], [word.ignore for word in self.words])
-
-    def detections(self) -> Detections:
-        scores = [word.score for word in self.words if word.score is not None]
-        return Detections([word.points for word in self.words], scores or None)
-
-
-class _Record(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
-
-
-class _PaddleBox(_Record):
-    points: Annotated[
-        list[tuple[_Coordinate, _Coordinate]], Field(min_length=3, max_length=MAX_POINTS, fail_fast=True)
-    ]
+class _PaddleBox(Record):
+    points: _Polygon
     transcription: str | None = None
     score: float | None = None
 
 
-class _CocoImage(_Record):
+class _CocoImage(Record):
     id: str
-    file_name: str = Field(min_length=1)
+    file_name: str = Field(min_length=1, validation_alias=AliasChoices("file_name", "filename"))
     width: int | None = None
     height: int | None = None
+    set: Any = None  # COCO-Text's split
 
 
-class _CocoBox(_Record):
+class _CocoBox(Record):
     image_id: str
-    segmentation: _List[_Outline] | _Outline | dict[str, Any] | None = None  # the last is a mask
-    bbox: Annotated[list[_Coordinate], Field(max_length=4)] | None = None
+    category_id: str | None = None
+    segmentation: Many[Outline] | Outline | dict[str, Any] | None = None  # the last is a mask
+    bezier_pts: Outline | None = None  # ABCNet's: two cubic curves, along the top and back along the bottom
+    bbox: Annotated[list[Coordinate], Field(max_length=4)] | None = None
     iscrowd: bool = False
     ignore: bool = False
     score: float | None = None
@@ -82,13 +58,14 @@ class _CocoBox(_Record):
     utf8_string: Any = None
     attributes: Any = None
 
-    def word(self) -> Word:
+    def word(self, categories: dict[str, str], outlines: bool) -> Word:
         own = self.attributes.values() if isinstance(self.attributes, dict) else ()
-        texts = (self.transcription, self.text, self.utf8_string, *own)
+        category = self.category_id and categories.get(self.category_id, self.category_id)
+        texts = (self.transcription, self.text, self.utf8_string, category if outlines else None, *own)
         marked = any(isinstance(text, str) and text.strip() == DONT_CARE for text in texts)
-        return Word(self._points(), self.iscrowd or self.ignore or marked, self.score)
+        return Word(self._points(outlines), self.iscrowd or self.ignore or marked, self.score, category)
 
-    def _points(self) -> Any:
+    def _points(self, outlines: bool) -> Any:
         given: Any = self.segmentation if isinstance(self.segmentation, list) else []
         parts = [part for part in (given if given and isinstance(given[0], list) else [given]) if part]
         if any(len(part) < 6 or len(part) % 2 for part in parts):
@@ -99,6 +76,10 @@ class _CocoBox(_Record):
             points = shapely.multipoints([pair for p in parts for pair in zip(p[::2], p[1::2], strict=True)])
             hull = shapely.get_coordinates(points.convex_hull)
             return hull[:-1] if len(hull) > 3 else parts[0]
+        if self.bezier_pts and outlines:
+            if len(self.bezier_pts) != 16:
+                raise ValueError("`bezier_pts` needs the x and y of eight points")
+            return (_BEZIER @ np.reshape(self.bezier_pts, (2, 4, 2))).reshape(-1, 2)
         if not self.bbox or len(self.bbox) != 4 or min(self.bbox[2:]) < 0:
             raise ValueError(
                 "it needs a polygon in `segmentation`, or a `bbox` of left, top, width and height"
@@ -106,27 +87,62 @@ class _CocoBox(_Record):
         x, y, width, height = self.bbox
         # CVAT turns a box clockwise about its centre.
         degrees = self.attributes.get("rotation") if isinstance(self.attributes, dict) else None
-        corners = shapely.linestrings([(x, y), (x + width, y), (x + width, y + height), (x, y + height)])
+        corners = shapely.linestrings(rectangle(x, y, width, height))
         if isinstance(degrees, int | float) and 0 < abs(degrees) <= 360:
             corners = rotate(corners, degrees)
         return shapely.get_coordinates(corners)
 
 
-class _Coco(_Record):
-    images: _List[_CocoImage]
-    annotations: _List[_CocoBox]
+class _CocoTextBox(_CocoBox):
+    """COCO-Text's two versions and TextOCR each have their own key for the polygon."""
+
+    segmentation: Outline | None = Field(None, validation_alias=AliasChoices("points", "mask", "polygon"))
+    legibility: Any = None
+
+    def word(self, categories: dict[str, str], outlines: bool) -> Word:
+        word = super().word(categories, outlines)
+        illegible = self.legibility == "illegible" if self.legibility else self.utf8_string == "."
+        return word._replace(ignore=word.ignore or illegible)
 
 
-_PADDLE_BOXES = TypeAdapter[list[_PaddleBox]](_List[_PaddleBox])
-_COCO, _COCO_RESULTS = TypeAdapter(_Coco), TypeAdapter[list[_CocoBox]](_List[_CocoBox])
+class _Category(Record):
+    id: str
+    name: str | None = None
 
 
-def read_catalogue(file: File, problems: list[str]) -> list[Listed]:
-    """Its images, adding what is wrong with it to `problems`."""
-    images = []
+class _Coco(Record):
+    images: Many[_CocoImage]
+    annotations: Many[_CocoBox]
+    categories: Annotated[Many[_Category] | Any, Field(union_mode="left_to_right")] = None
+
+
+class _CocoText(Record):
+    imgs: dict[str, _CocoImage]
+    anns: dict[str, _CocoTextBox]
+
+
+_PADDLE_BOXES, _PADDLE_POLYGONS = (
+    TypeAdapter[list[_PaddleBox]](Many[_PaddleBox]),
+    TypeAdapter[list[Any]](Many[_Polygon]),
+)
+_COCO, _COCO_TEXT, _COCO_RESULTS = (
+    TypeAdapter(_Coco),
+    TypeAdapter(_CocoText),
+    TypeAdapter[list[_CocoBox]](Many[_CocoBox]),
+)
+
+
+def read_catalogue(
+    file: File, problems: list[str], class_names: dict[str, str] | None = None, outlines: bool = True
+) -> list[Listed]:
+    """Its images, adding what is wrong with it to `problems`.
+
+    `class_names` gets the categories' names by number, or supplies them to results, which have none.
+    """
+    images, names = [], {} if class_names is None else class_names
     try:
         is_coco = file.place.suffix.lower() == ".json"
-        for image in _coco(file) if is_coco else _paddle(file, problems):
+        for image in _coco(file, names, outlines) if is_coco else _paddle(file, problems):
             if len(image.words) > MAX_BOXES:
                 raise NoseError(f"{image.place}: over the limit of {MAX_BOXES:,} boxes in one image")
             images.append(image)
@@ -143,17 +159,22 @@ def _paddle(file: File, problems: list[str]) -> Iterator[Listed]:
             name, text = (
                 _unquoted(cell.strip()) for cell in (line.text[: found.start()], line.text[found.start() :])
             )
-            boxes = _validated(_PADDLE_BOXES, text, f"{line.place}, in the boxes")
+            words = _paddle_words(text, f"{line.place}, in the boxes")
         except NoseError as error:
             if len(problems) >= MOST_LISTED:
                 raise
             problems.append(str(error))
             continue
-        words = [
-            Word(box.points, (box.transcription or "").strip() in (DONT_CARE, "*"), box.score)
-            for box in boxes
-        ]
         yield Listed(line.place, name, words)
+
+
+def _paddle_words(text: str, place: str) -> list[Word]:
+    if text[1:].lstrip().startswith("["):  # bare polygons, as in its detector's det_results.txt
+        return [Word(points) for points in validated(_PADDLE_POLYGONS, text, place)]
+    return [
+        Word(box.points, (box.transcription or "").strip() in (DONT_CARE, "*"), box.score)
+        for box in validated(_PADDLE_BOXES, text, place)
+    ]
 
 
 def _unquoted(cell: str) -> str:
@@ -161,45 +182,50 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1].replace('""', '"') if cell.startswith('"') and cell.endswith('"') else cell
 
 
-def _coco(file: File) -> Iterator[Listed]:
+def _coco(file: File, categories: dict[str, str], outlines: bool) -> Iterator[Listed]:
     text = read_text(file, MAX_CATALOGUE_BYTES)
-    if text.count('"image_id"') > _MAX_COCO_BOXES:
-        raise NoseError(f"{file}: over the limit of {_MAX_COCO_BOXES:,} boxes")
+    is_results, is_coco_text = text.lstrip().startswith("["), bool(re.search(r'"imgs"\s*:\s*\{', text))
+    if text.count('"image_id"') > (most := _MAX_COCO_TEXT_BOXES if is_coco_text else _MAX_COCO_BOXES):
+        raise NoseError(f"{file}: over the limit of {most:,} boxes")
     if '"data_list"' in text and '"annotations"' not in text:
         raise NoseError(
             f"{file}: is in MMOCR 1's own format; give COCO JSON, or PaddleOCR's or ICDAR's files"
         )
-    if is_results := text.lstrip().startswith("["):
-        images, boxes = [], _validated(_COCO_RESULTS, text, str(file))
+    images: dict[Any, _CocoImage]
+    boxes: Mapping[Any, _CocoBox]
+    if is_results:
+        keys, images, boxes = ("", ""), {}, dict(enumerate(validated(_COCO_RESULTS, text, str(file))))
+    elif is_coco_text:
+        coco_text = validated(_COCO_TEXT, text, str(file))
+        keys, images, boxes = ("imgs", "anns"), coco_text.imgs, coco_text.anns
     else:
-        coco = _validated(_COCO, text, str(file))
-        images, boxes = coco.images, coco.annotations
-    ids, words = {image.id for image in images}, defaultdict(list)
+        coco = validated(_COCO, text, str(file))
+        keys, images, boxes = (
+            ("images", "annotations"),
+            dict(enumerate(coco.images)),
+            dict(enumerate(coco.annotations)),
+        )
+        listed = coco.categories if isinstance(coco.categories, list) else []
+        categories |= {each.id: each.name for each in listed if isinstance(each, _Category) and each.name}
+    ids, words = {image.id for image in images.values()}, defaultdict(list)
     if len(ids) < len(images):
         raise NoseError(f"{file}: two images have the same id, so their boxes cannot be told apart")
-    for number, box in enumerate(boxes):
+    for key, box in boxes.items():
         try:
             if box.image_id not in ids and not is_results:
                 raise ValueError(f"no image has the id {box.image_id[:40]}")
-            words[box.image_id].append(box.word())
+            words[box.image_id].append(box.word(categories, outlines))
         except ValueError as error:
-            raise NoseError(f"{file}: {'' if is_results else 'annotations'}[{number}]: {error}") from None
-    for number, image in enumerate(images):
-        size = (image.width, image.height) if image.width and image.height else None
-        yield Listed(f"{file}: images[{number}]", image.file_name, words[image.id], image.id, size)
+            raise NoseError(f"{file}: {keys[1]}[{key}]: {error}") from None
+
+    splits = {image.id: split_named(str(image.set)) if is_coco_text else "" for image in images.values()}
+    several, labelled = len(set(splits.values())) > 1, {splits.get(image_id) for image_id in words}
+    for key, image in images.items():
+        if not several or splits[image.id] in labelled:  # COCO-Text lists its test images without their boxes
+            size = (image.width, image.height) if image.width and image.height else None
+            split = splits[image.id] if several else ""
+            yield Listed(
+                f"{file}: {keys[0]}[{key}]", image.file_name, words[image.id], image.id, size, split=split
+            )
     for image_id in words if is_results else ():
         yield Listed(f"{file}: image_id {image_id[:40]}", None, words[image_id], image_id)
-
-
-def _validated(kind: TypeAdapter[T], text: str, place: str) -> T:
-    try:
-        return kind.validate_json(text)
-    except ValidationError as error:
-        fault = max(error.errors(include_input=False), key=lambda fault: len(fault["loc"]))
-        # A step that is no key names the member of a union that came nearest.
-        steps = (
-            f"[{step}]" if isinstance(step, int) else f".{step}" * step.isidentifier()
-            for step in fault["loc"]
-        )
-        key = "".join(steps).lstrip(".")
-        raise NoseError(": ".join(filter(None, (place, key, fault["msg"])))) from None

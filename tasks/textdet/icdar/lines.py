@@ -1,15 +1,17 @@
 """What label files and result files share: their names, their lines and their numbers."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from nose_core.data.splits import names_only_a_split
 from nose_core.errors import NoseError, some_of
 from nose_core.files import File, fold
 from nose_core.lines import Line, read_at_most
 
 MAX_TEXT_BYTES = 16 << 20
-MAX_CATALOGUE_BYTES = 256 << 20
+MAX_CATALOGUE_BYTES = 512 << 20
 MAX_POINTS = 10_000  # in one polygon
 MAX_BOXES = 20_000  # in one image
 MAX_COORDINATE = 1e7
@@ -17,8 +19,18 @@ MAX_COORDINATE = 1e7
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 SEPARATOR = r"(?:\s*+,\s*+|\s++)"
 
-# The official script reads res_img_1.txt.bak too.
-_NAME = re.compile(r"(.*)\.txt(\..*)?", re.IGNORECASE)
+# Of an image's own label file, with the first preferred. The official script reads res_img_1.txt.bak too.
+_SUFFIXES = ("txt", "gt", "xml", "json", "csv")
+_NAME = re.compile(r"(.*)\.(?:(txt)(?:\..*)?|(gt|xml|json|csv))")
+_IMAGE_SUFFIX = re.compile(r"\.(?:jpe?g|png|bmp|gif|tiff?|webp|avif)$")
+_BESIDE_LABELS = re.compile(r"readme.*|licen[cs]e|(?:predefined_)?classes")
+_STARTS = {
+    "xml": re.compile(rb"<annotation[\s>]"),
+    "json": re.compile(rb'"shapes"\s*:'),
+    "csv": re.compile(rb'\A(?:\xef\xbb\xbf)?\s*+(?:"?[-+.\d]|\Z)'),
+    "txt": re.compile(rb"\A(?!(?:\xef\xbb\xbf)?\s*+\{)"),  # SROIE's key fields are JSON in a .txt
+}
+_NAMES_IMAGES = re.compile(rb"\s*+(?:[^\s,]++|[^\n,]*\.[A-Za-z]{3,4})[ \r]*+(?:\n|\Z)")
 _PADDLE_LINE = re.compile(rb'\.[A-Za-z]{3,4}"?[ \t]++"?\[\s*+[{\[\]]')
 
 
@@ -40,9 +52,28 @@ def parse_corners(line: Line, numbers: Sequence[str]) -> list[float]:
 
 
 def image_key(file: File, prefix: str) -> str | None:
-    """The image that a text file is about, such as img_1 for GT_img_1.txt; None for any other file."""
-    found = _NAME.fullmatch(file.place.name)
-    return fold(found[1]).removeprefix(prefix) if found else None
+    """The image that a label file is about, such as img_1 for GT_img_1.txt; None for any other file."""
+    found = _NAME.fullmatch(fold(file.place.name))
+    return found[1].removeprefix(prefix) if found else None
+
+
+def format_of(file: File) -> str:
+    """The suffix of a file that has an `image_key`."""
+    found = _NAME.fullmatch(fold(file.place.name))
+    return found[2] or found[3] if found else ""
+
+
+def labels_one_image(file: File) -> bool:
+    """Whether it is in a format that we read, at a glance."""
+    if not (kind := format_of(file)):
+        return False
+    return kind not in _STARTS or bool(_STARTS[kind].search(file.read().replace(b"\0", b"")))
+
+
+def preferred(files: Sequence[File]) -> list[File]:
+    """Of one image's label files, those in the first format: a converted set often keeps its source."""
+    best = min(map(format_of, files), key=_SUFFIXES.index, default="")
+    return [file for file in files if format_of(file) == best]
 
 
 def is_catalogue(file: File) -> bool:
@@ -62,7 +93,11 @@ def is_catalogue(file: File) -> bool:
 
 def only_catalogue(path: Path, files: Sequence[File], prefix: str) -> File | None:
     """The catalogue that `path` is or holds, unless it holds ICDAR's files, which come first."""
-    if files == [File(path)] and path.suffix.lower() == ".json":
+    if (
+        files == [File(path)]
+        and path.suffix.lower() == ".json"
+        and (is_catalogue(files[0]) or not labels_one_image(files[0]))
+    ):
         return files[0]
     ordinary = {file for file in files if fold(file.place.name).startswith(prefix)}
     if any(file.place.suffix.lower() == ".txt" and not is_catalogue(file) for file in ordinary):
@@ -74,11 +109,30 @@ def only_catalogue(path: Path, files: Sequence[File], prefix: str) -> File | Non
 
 
 def files_by_image(files: Sequence[File], prefix: str) -> dict[str, File]:
-    """The text files whose names start with the prefix or, if none does, all of them."""
-    texts = [(key, file) for file in files if (key := image_key(file, prefix)) is not None]
+    """The label files whose names start with the prefix or, if none does, all of them."""
+    keyed = [(key, file) for file in files if (key := image_key(file, prefix)) is not None]
+    keyed = [
+        pair for pair in keyed if fold(pair[1].place.name).startswith(prefix) and format_of(pair[1]) != "csv"
+    ] or [(key, file) for key, file in keyed if not _BESIDE_LABELS.fullmatch(key) and not is_split_list(file)]
+    namesakes = defaultdict(list)
+    for key, file in keyed:
+        if labels_one_image(file):
+            namesakes[_IMAGE_SUFFIX.sub("", key)].append(file)
     by_image: dict[str, File] = {}
-    for key, file in [pair for pair in texts if fold(pair[1].place.name).startswith(prefix)] or texts:
-        first = by_image.setdefault(key, file)
-        if first != file and first.read(MAX_TEXT_BYTES) != file.read(MAX_TEXT_BYTES):
-            raise NoseError(f"{first} and {file} are both for the image {key}; keep one, or name a subfolder")
+    for key, found in namesakes.items():
+        by_image[key], *others = preferred(found)
+        for file in others:
+            if by_image[key].read() != file.read():
+                raise NoseError(
+                    f"{by_image[key]} and {file} are both for the image {key}; keep one, or name a subfolder"
+                )
     return by_image
+
+
+def is_split_list(file: File) -> bool:
+    """Such as train.txt, in which YOLO and Pascal VOC name a split's images."""
+    return (
+        format_of(file) == "txt"
+        and names_only_a_split(file.place.stem)
+        and bool(_NAMES_IMAGES.match(file.read()[:4096]))
+    )

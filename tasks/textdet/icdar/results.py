@@ -2,62 +2,133 @@
 
 import math
 import re
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from nose_core.errors import NoseError, raise_problems
+from nose_core.data.paths import PathIndex, name_of
+from nose_core.errors import NoseError, raise_problems, some_of
 from nose_core.files import File, fold, list_files
 from nose_core.lines import Line
 
 from .boxes import Detections, Protocol
-from .labels import GroundTruth
-from .lines import NUMBER, SEPARATOR, box_lines, files_by_image, only_catalogue, parse_corners
-from .names import PathIndex, name_of
+from .labels import ANY_SIZE, FORMATS, GroundTruth
+from .lines import (
+    MAX_POINTS,
+    NUMBER,
+    SEPARATOR,
+    box_lines,
+    files_by_image,
+    format_of,
+    only_catalogue,
+    parse_corners,
+)
+from .outlines import reading_of, refuse_other_meanings
+from .words import Listed, Word, categories_in
+from .yolo import are_yolos, yolo_word
 
 _SEPARATOR, _NUMBER = re.compile(SEPARATOR), re.compile(NUMBER)
 
 
 def read_results(path: str | Path, truth: GroundTruth) -> list[Detections]:
-    """The `res_<image>.txt` files of a folder or zip, or a catalogue, in the order of the truth's images."""
+    """The result files of a folder or zip, or a catalogue, in the order of the truth's images."""
     everything = list_files(Path(path))
     if catalogue := only_catalogue(Path(path), everything, "res_"):
-        return _from_catalogue(catalogue, truth)
+        found = _from_catalogue(catalogue, truth)
+    else:
+        found = _from_files(_result_files(Path(path), everything, truth), truth)
+    if len({word.score is None for image in found.values() for word in image.words}) > 1:
+        raise NoseError(f"{catalogue or path}: give a score for every box or for none")
+    categories = _text_categories(found, truth, path)
+    return [
+        _on_the_labels_scale(found[name].only(categories), name, truth).detections()
+        if name in found
+        else Detections([])
+        for name in truth.listed
+    ]
+
+
+def _text_categories(found: dict[str, Listed], truth: GroundTruth, path: object) -> set[str] | None:
+    """A detector of one category may number it as it likes. Of several, those of the labels count."""
+    detected, labelled = (
+        categories_in(found.values()),
+        truth.categories or set(categories_in(truth.listed.values())),
+    )
+    if len(detected) < 2:
+        return None
+    if not labelled & detected.keys():
+        names = some_of([repr(name[:40]) for name in detected.values()], 30)
+        raise NoseError(
+            f"{path}: the results have the categories {names}, which the labels lack; keep only the text"
+        )
+    # With all of several categories taken as text, any that the detector knows is text too.
+    return None if truth.categories is None and len(labelled) > 1 else labelled
+
+
+def _on_the_labels_scale(found: Listed, name: str, truth: GroundTruth) -> Listed:
+    labels_are_relative = truth.listed[name].relative
+    if not found.words or not (found.relative or labels_are_relative):
+        return found
+    size = ANY_SIZE if labels_are_relative else truth.size_of(name)
+    if not found.relative or size is None:
+        raise NoseError(
+            f"{found.place}: of the labels and the results, one is in pixels and the other runs from 0 to 1, "
+            "as YOLO's do; pass --images, with one image of each name, to give the scale"
+        )
+    return found.in_pixels(size)
+
+
+def _result_files(path: Path, everything: list[File], truth: GroundTruth) -> dict[str, File]:
     files = files_by_image(everything, "res_")
     if not files:
-        raise NoseError(f"{path}: holds no result files (res_<image>.txt, PaddleOCR's, or COCO JSON)")
+        raise NoseError(f"{path}: holds no result files, such as res_<image>.txt; the formats are {FORMATS}")
     problems = [
         f"{file}: the labels have no image {name!r}"
         for name, file in files.items()
-        if name not in truth.images
+        if name not in truth.listed
     ]
     for file in everything:  # skipping a misnamed result file would quietly lower the recall
         name = fold(file.place.stem).removeprefix("res_")
         if (
-            name in truth.images
+            name in truth.listed
             and name not in files
             and file.place.suffix.lower() in (".txt", ".csv", ".tsv")
         ):
             problems.append(f"{file}: name it res_{name}.txt, like the other result files")
     raise_problems(problems)
+    return files
 
-    reader = _Reader(allowed_columns=(8, 9, 4, 5) if truth.two_corners else (8, 9))
-    detections = []
-    for name in truth.images:
+
+def _from_files(files: dict[str, File], truth: GroundTruth) -> dict[str, Listed]:
+    lines = {name: box_lines(file) for name, file in files.items() if format_of(file) in ("txt", "csv")}
+    is_yolo, reader = are_yolos(lines.values()), _Reader(truth)
+    found, problems = {}, []
+    for name in filter(files.__contains__, truth.listed):
         try:
-            detections.append(reader.read(files[name]) if name in files else Detections([]))
+            if name in lines:
+                words = [
+                    yolo_word(line, truth.class_names, True) if is_yolo else reader.word(line)
+                    for line in lines[name]
+                ]
+                found[name] = Listed(str(files[name]), None, words, relative=is_yolo)
+            else:
+                from .tools import read_tool_file
+
+                found[name] = read_tool_file(files[name])
         except NoseError as error:
             problems.append(str(error))
     raise_problems(problems)
-    return detections
+    refuse_other_meanings(reader.rows)
+    return found
 
 
-def _from_catalogue(file: File, truth: GroundTruth) -> list[Detections]:
-    from .catalogues import Listed, read_catalogue
+def _from_catalogue(file: File, truth: GroundTruth) -> dict[str, Listed]:
+    from .catalogues import read_catalogue
 
     problems: list[str] = []
-    images, found = read_catalogue(file, problems), dict[str, Listed]()
-    by_path = PathIndex((name, name) for name in truth.images)
+    images, found = read_catalogue(file, problems, dict(truth.class_names)), dict[str, Listed]()
+    by_path = PathIndex((name, name) for name in truth.listed)
     by_id = {image.id: [name] for name, image in truth.listed.items() if image.id}
     if images and not images[0].name and not by_id:
         raise NoseError(f"{file}: names its images only by id, so the labels must be COCO JSON too")
@@ -67,44 +138,48 @@ def _from_catalogue(file: File, truth: GroundTruth) -> list[Detections]:
             problems.append(f"{image.place}: the labels have {'more than one' if names else 'no'} such image")
         elif (first := found.setdefault(names[0], image)) is not image:
             problems.append(f"{image.place}: the image {names[0]!r} is also at {first.place}; keep one")
-    if len({word.score is None for image in images for word in image.words}) > 1:
-        problems.append(f"{file}: give a score for every box or for none")
     raise_problems(problems)
-    return [found[name].detections() if name in found else Detections([]) for name in truth.images]
+    return found
 
 
 class _Reader:
-    """The column count says whether there are confidences, so every line must agree with the first."""
+    """Of ICDAR's lines. An odd column is the confidence, so every line must agree with the first in that."""
 
-    def __init__(self, allowed_columns: tuple[int, ...]) -> None:
-        self.allowed_columns = allowed_columns
-        self.first: tuple[Line, int] | None = None
+    def __init__(self, truth: GroundTruth) -> None:
+        self.truth = truth
+        self.rows: list[tuple[Line, list[float]]] = []
 
-    def read(self, file: File) -> Detections:
-        quads, confidences = [], []
-        for line in box_lines(file):
-            fields = self._split(line)
-            if len(fields) % 2:
-                confidences.append(float(fields.pop()))
-            quads.append(parse_corners(line, fields))
-        return Detections(quads, confidences or None)
-
-    def _split(self, line: Line) -> list[str]:
+    def word(self, line: Line) -> Word:
         fields = _SEPARATOR.split(line.text.strip().removesuffix(",").rstrip())
-        if len(fields) not in self.allowed_columns:
-            raise line.error(
-                f"expected 8 coordinates and perhaps a confidence, but found {len(fields)} columns"
-            )
+        wrong = f"expected a quad or a polygon and perhaps a confidence, but found {len(fields)} columns"
+        if not (8 <= len(fields) <= 2 * MAX_POINTS + 1 or (self.truth.two_corners and len(fields) in (4, 5))):
+            raise line.error(wrong)
         for field in fields:
             if not _NUMBER.fullmatch(field) or not math.isfinite(float(field)):
                 raise line.error(f"{field[:20]!r} is not a finite number")
-        self.first = self.first or (line, len(fields))
-        if len(fields) != self.first[1]:
+        points, score = (
+            parse_corners(line, fields[: len(fields) // 2 * 2]),
+            [float(fields[-1])] * (len(fields) % 2),
+        )
+        if len(points) > 8 and not self._is_polygon(points):
+            raise line.error(wrong)
+        self.rows.append((line, points + score))
+        if (first := self.rows[0])[0] is not line and len(first[1]) % 2 != len(score):
             raise line.error(
-                f"{len(fields)} columns, but {self.first[0].place} has {self.first[1]}; "
+                f"{len(fields)} columns, but {first[0].place} has {len(first[1])}; "
                 "give a confidence on every line or on none"
             )
-        return fields
+        return Word(points, score=score[0] if score else None)
+
+    def _is_polygon(self, points: list[float]) -> bool:
+        """And not four corners with a confidence and a class, say."""
+        if len(points) == 10 and any(0 < value < 1 for value in points[8:]):
+            return False
+        return (reading := reading_of(points)) == "polygon" or (reading == "either" and self._has_polygons)
+
+    @cached_property
+    def _has_polygons(self) -> bool:
+        return any(labels.outlines for labels in self.truth.images.values())
 
 
 def as_submitted(quads: np.ndarray, confidences: np.ndarray) -> Detections:

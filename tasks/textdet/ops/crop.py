@@ -17,6 +17,7 @@ _TRIES = 20
 
 
 class CropOptions(Settings):
+    from_recipe = ("size",)
     size: int = Field(default=512, ge=8)
     zoom: tuple[PositiveFloat, PositiveFloat] = (0.5, 3)  # drawn log-uniformly
     aspect: float = Field(default=1.2, ge=1, le=4)  # the most that one side is stretched against the other

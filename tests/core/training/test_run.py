@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -12,9 +13,12 @@ import torch
 from filelock import FileLock
 from safetensors.torch import load_file
 
+from nose_core import NoseError
 from nose_core.plan import Plan
 from nose_core.recipe import TrainSettings, load_recipe
+from nose_core.training.folder import RunFolder
 from nose_core.training.optimizer import Optimizer, learning_rate
+from nose_core.training.results import load_weights
 
 from helpers import run_nose, start_nose, torchrun
 from paint import PaintJob
@@ -48,7 +52,7 @@ def unbroken(tmp_path_factory):
 
 def test_the_run_folder(unbroken):
     summary, (_, lines) = json.loads((unbroken / "summary.json").read_text()), outcome(unbroken)
-    assert summary["format_version"] == 1 and summary["metrics"] == {"tested": 7, "index_sum": 21}
+    assert summary["format_version"] == 2 and summary["metrics"] == {"tested": 7, "index_sum": 21}
     assert [(line["epoch"], line["stage"]) for line in lines] == [
         *enumerate(["red"] * 3 + ["green"] * 2 + ["blue"])
     ]
@@ -119,6 +123,44 @@ def test_a_half_written_checkpoint_gives_way_to_the_one_before(damage, unbroken,
     assert outcome(tmp_path / "run") == outcome(unbroken)
 
 
+@pytest.mark.parametrize("damage", ["changed", "cut short", "missing"])
+@pytest.mark.parametrize("format_version", [1, 2])
+def test_spoilt_weights_are_never_used_and_the_checkpoint_restores_them(
+    format_version, damage, unbroken, nose, tmp_path
+):
+    folder, model = RunFolder(shutil.copytree(unbroken, tmp_path / "run")), PaintJob().build_model(True)
+    if format_version == 1:
+        summary = {key: value for key, value in folder.summary().items() if key != "weights_sha256"}
+        folder.summary_file.write_text(json.dumps(summary))
+    content = folder.weights_file.read_bytes()
+    folder.weights_file.unlink()
+    if damage != "missing":
+        folder.weights_file.write_bytes(content[:-900] + b"junk" + content[-896:] * (damage == "changed"))
+
+    load_weights(folder, model)
+    torch.testing.assert_close(model.state_dict(), load_file(unbroken / "model.safetensors"), rtol=0, atol=0)
+    folder.checkpoint_file.rename("aside")
+    if (format_version, damage) != (1, "changed"):  # which then has nothing to be checked against
+        with pytest.raises(NoseError, match=r"model\.safetensors: (damaged|missing).*no last checkpoint"):
+            load_weights(folder, model)
+    Path("aside").rename(folder.checkpoint_file)
+    assert "Restored it" in nose(*RUN, "--out", "run", "--resume").err
+    assert outcome(folder.path) == outcome(unbroken)
+
+
+def test_an_edited_recipe_is_not_resumed_as_if_it_were_the_old_one(unbroken, nose, tmp_path, monkeypatch):
+    interrupt_at(4, monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
+    nose(*RUN, "--out", "run")
+    file = tmp_path / "run" / "recipe.toml"
+    written = file.read_text()
+    file.write_text(written.replace("epochs = 6", "epochs = 9"))
+    refused = nose(*RUN, "--out", "run", "--resume")
+    assert refused.code == 1 and "recipe.toml was edited: train.epochs was 6, and is now 9" in refused.err
+    file.write_bytes(f"\ufeff# A note.\n{written}".replace("\n", "\r\n").encode())
+    assert nose(*RUN, "--out", "run", "--resume").code == 0
+    assert outcome(tmp_path / "run") == outcome(unbroken)
+
+
 def test_a_run_folder_from_elsewhere_runs_nothing_and_writes_nowhere_else(nose, tmp_path, monkeypatch):
     interrupt_at(2, monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
     nose(*RUN, "--out", "run")
@@ -150,6 +192,7 @@ def test_a_signal_to_the_group_saves_part_way_through_an_epoch(name, unbroken, t
     assert outcome(tmp_path / "runs" / "paint") == outcome(unbroken)
 
 
+@pytest.mark.slow
 def test_torchrun_shares_out_the_samples_and_resumes_exactly(tmp_path):
     # Three processes, because with two the order of a sum cannot matter.
     launcher = [*torchrun(3), "-m", "nose_core"]

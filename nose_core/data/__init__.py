@@ -1,0 +1,1 @@
+"""Reading users' data, for any task. Importing the package itself loads nothing heavy."""

@@ -1,0 +1,57 @@
+"""Test images that are also training images, which no figure may count."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import NoseError
+
+# A row for each image, of two 64-bit hashes: its file's and its pixels'. Images that share either are copies.
+Keys = np.ndarray
+Names = Callable[[int], object]
+
+
+def file_key(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")
+
+
+def pixel_key(image: np.ndarray) -> int:
+    return file_key(repr(image.shape).encode() + image.tobytes())
+
+
+def as_keys(rows: list[tuple[int, int]]) -> Keys:
+    return np.array(rows, np.uint64).reshape(-1, 2)
+
+
+def copies_in(test: Keys, train: Keys) -> np.ndarray:
+    """A flag for each test image."""
+    return np.asarray(np.isin(test, train).any(axis=1))
+
+
+def refuse_copies(test: Keys, test_name: Names, train: Keys, train_name: Names | Path) -> NoseError:
+    """For a test set that is too small without them. A finished run's folder stands for its images' names."""
+    copy = int(copies_in(test, train).argmax())
+    if isinstance(train_name, Path):
+        pair, fix = f"{train_name} was trained on {test_name(copy)}", "or pass --keep-copies"
+    else:
+        original = train_name(int(copies_in(train, test[copy]).argmax()))
+        pair, fix = f"{test_name(copy)} is the same image as {original}", "and keep the splits apart"
+    return NoseError(
+        f"{copies_in(test, train).sum():,} of the {len(test):,} test images would be both trained and "
+        f"tested on, which leaves too few to score: {pair}. Test on other images, {fix}"
+    )
+
+
+def left_out(copies: np.ndarray, name: Names) -> str:
+    """A sentence to follow the description of a run's data, if any were."""
+    if not copies.any():
+        return ""
+    example = name(int(copies.argmax()))
+    return f" Left out {copies.sum():,} test image(s) that are also training images, such as {example}."
+
+
+def first_of_each(keys: Keys) -> np.ndarray:
+    """The places, in rising order, of the images that are no copy of an earlier one."""
+    return np.sort(np.unique(keys[:, 1], return_index=True)[1])
