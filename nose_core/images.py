@@ -238,16 +238,19 @@ def _tiff_header(file: Source, data: bytes) -> _Header:
     channels, deep = tags.get(tag.SamplesPerPixel, 1), bits > 8 or kind != 1
     in_planes = channels > 1 and tags.get(tag.PlanarConfiguration) == 2
     if deep and (in_planes or channels not in (1, 3, 4) or (bits, kind) == (16, 3)):  # OpenCV garbles some
+        layout = f"{channels} channel(s) of {bits} bits" + (", in planes," if in_planes else "")
         raise NoseError(
-            f"{file}: a TIFF of {channels} channel(s) of {bits} bits{', in planes,' * in_planes} cannot be "
-            "read; save it with 1, 3 or 4 interleaved channels of whole numbers or 32-bit floats"
+            f"{file}: a TIFF of {layout} cannot be read; "
+            "save it with 1, 3 or 4 interleaved channels of whole numbers or 32-bit floats"
         )
+    photometric = tags.get(tag.PhotometricInterpretation)
     size = Size(int(tags[tag.ImageWidth]), int(tags[tag.ImageLength]))
     return _Header(
         Size(*reversed(size)) if tags.get(tag.Orientation, 1) > 4 else size,
         deep=deep,
-        transparent=any(tags.get(tag.ExtraSamples, ())),  # 0 is some other band, such as infrared
-        white_is_zero=tags.get(tag.PhotometricInterpretation) == 0,
+        # An extra sample of 0 is some other band, such as infrared. OpenCV marks its alpha with none.
+        transparent=any(tags.get(tag.ExtraSamples, [(photometric, channels) == (2, 4)])),
+        white_is_zero=photometric == 0,
     )
 
 

@@ -136,19 +136,27 @@ class Timeline:
 class RestartCheck:
     """Notices a `step` that restarts each epoch, which would keep a run counted in steps in its first stage.
 
-    One early restart may be a trial pass, so it counts only at what must be the end of an epoch.
+    One early restart may follow a trial pass, so it counts only where an epoch must have ended.
     """
 
     def __init__(self, steps: int, steps_per_epoch: int | None) -> None:
-        self.steps, self.steps_per_epoch = steps, steps_per_epoch
-        self._last = self._last_before_restart = -1
+        self.steps = steps
+        self._epoch_lengths = (steps_per_epoch, steps / 2)  # a run of two epochs restarts only once
+        self._last, self._restarted = -1, False
 
     def see(self, step: int) -> None:
         last, self._last = self._last, step
-        if step <= 1 and step < last < self.steps - 1:
-            if last == self._last_before_restart or last + 1 - step in (self.steps_per_epoch, self.steps / 2):
-                raise NoseError(f"step went back from {last} to {step}, but {_STEP_RESTARTS}")
-            self._last_before_restart = last
+        if step > 1 or step >= last:
+            return
+        if last >= self.steps - 1:  # another run begins
+            self._restarted = False
+        elif self._restarted or last + 1 - step in self._epoch_lengths:
+            raise NoseError(
+                f"step went back from {last} to {step}, but {_STEP_RESTARTS}; "
+                "to start again, make a new Augment"
+            )
+        else:
+            self._restarted = True
 
 
 def _required(name: str, count: int | None) -> int:

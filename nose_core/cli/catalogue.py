@@ -21,7 +21,8 @@ from .options import (
     Seed,
     TaskName,
     Upright,
-    with_ops,
+    adding_ops,
+    with_every_option,
 )
 
 
@@ -65,7 +66,7 @@ def preview(
         "data.categories": categories or None,
     }
     recipe = load_recipe(recipe_name or task.default_recipe(data is not None), overrides, task)
-    recipe = with_ops(recipe, load_plugins(plugins or []), add_ops)
+    recipe = with_every_option(adding_ops(recipe, load_plugins(plugins or []), add_ops))
     shown = op and find_op(op)
     job = task.open(recipe, data, [])
     say(job.description)
@@ -95,7 +96,7 @@ def ops(
     listed = tuple(sorted(all_ops().values(), key=lambda op: (op.category, op.name)))
     if task_name:
         recipe = load_recipe(find_task(task_name).default_recipe(has_data=True))
-        listed = build_pool(with_ops(recipe, plugin_ops).augment)
+        listed = build_pool(adding_ops(recipe, plugin_ops).augment)
     faults = {op.name: check_op(op) for op in listed if check}
 
     rows = [["op", "category", "form", "range", "check" if check else "what it does"]]
@@ -114,7 +115,7 @@ def recipes(
     from ..recipe import built_in_recipes, load_recipe
 
     if name:
-        print(with_ops(load_recipe(name)).toml(), end="")
+        print(with_every_option(load_recipe(name)).toml(), end="")
         return
     rows = [["recipe", "task", "what it is for"]]
     owners = {path: task.name for task in installed_tasks().values() for path in task.recipes()}

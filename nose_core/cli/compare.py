@@ -28,8 +28,9 @@ from .options import (
     Upright,
     Val,
     Workers,
+    adding_ops,
     run_settings,
-    with_ops,
+    with_every_option,
 )
 
 
@@ -77,10 +78,10 @@ def compare(
     )
     recipe = load_recipe(recipe_name or task.default_recipe(data is not None), overrides, task)
     schedules = {name: recipe.augment.schedule if name == "recipe" else name for name in names}
-    recipe = recipe.with_ops(plugin_ops, recipe.augment.exclude_ops).with_ops(add_ops or ())
+    recipe = adding_ops(recipe, plugin_ops, add_ops)
     # The job is opened with the stages of them all, so that it checks whatever any of them will use.
     each = [recipe.changed({"augment.schedule": schedule}).stages for schedule in schedules.values()]
-    recipe = with_ops(recipe.changed({"augment.schedule": sum(each, ())}))
+    recipe = recipe.changed({"augment.schedule": sum(each, ())})
 
     from ..comparing.comparison import Comparison, first_run
     from ..comparing.figures import NOISE, table
@@ -90,9 +91,9 @@ def compare(
     from ..training.world import join_world
 
     folder = RunFolder(out or Path("runs", f"compare-{task.name}"))
-    if earlier := first_run(folder.path):
-        recipe = earlier.as_started(recipe)
-    else:
+    earlier = first_run(folder.path)
+    recipe = with_every_option(earlier.as_started(recipe) if earlier else recipe)
+    if not earlier:
         require_extra_ops_drawn(recipe.stages, recipe.augment)
     with join_world(device) as world:
         if jobs > 1 and world.size > 1:

@@ -28,8 +28,9 @@ from .options import (
     Upright,
     Val,
     Workers,
+    adding_ops,
     run_settings,
-    with_ops,
+    with_every_option,
 )
 
 
@@ -90,12 +91,9 @@ def run(
         recipe = folder.recipe().changed(overrides)
     else:
         recipe = load_recipe(recipe_name or task.default_recipe(data is not None), overrides, task)
-    if resuming:
-        recipe = with_ops(
-            folder.as_started(recipe.with_ops(plugin_ops, recipe.augment.exclude_ops)), (), add_ops
-        )
-    else:
-        recipe = with_ops(recipe, plugin_ops, add_ops)
+    recipe = adding_ops(recipe, plugin_ops, add_ops)
+    recipe = with_every_option(folder.as_started(recipe) if resuming else recipe)
+    if not resuming:
         require_extra_ops_drawn(recipe.stages, recipe.augment)
 
     from ..training.interrupts import Interrupted

@@ -93,17 +93,19 @@ def run_settings(
     }
 
 
-def with_ops(
-    recipe: "Recipe", plugin_ops: Sequence[str] = (), asked: Sequence[str] | None = None
-) -> "Recipe":
-    """The recipe with these ops in its pool, checked before any slow work begins.
+def adding_ops(recipe: "Recipe", plugin_ops: Sequence[str], asked: Sequence[str] | None = None) -> "Recipe":
+    """A recipe may leave out some of a plugin's ops, but not one that is asked for by name."""
+    wanted = recipe.with_ops(plugin_ops).changed({"augment.exclude_ops": recipe.augment.exclude_ops})
+    return wanted.with_ops(asked or ())
 
-    Every op's options are written out, so that a stored recipe does not depend on their defaults.
+
+def with_every_option(recipe: "Recipe") -> "Recipe":
+    """Each op's options written out, so that a stored recipe does not depend on their defaults.
+
+    This also checks the pool, before any slow work begins.
     """
     from ..pool import build_pool
 
-    # A recipe may leave out some of a plugin's ops, but not one that is asked for by name.
-    recipe = recipe.with_ops(plugin_ops, recipe.augment.exclude_ops).with_ops(asked or ())
     options = {
         op.name: {
             key: value for key, value in op.options.table().items() if key not in op.options.from_recipe

@@ -43,6 +43,8 @@ def find_splits(root: Folder, classes: Sequence[str]) -> dict[str, Folder]:
         return {TRAIN: root}
     # A class may be called "test_tube", but then it holds images and not class folders.
     named = {name: child for name, child in root.children.items() if split_named(name) and child.children}
+    if sum(split_named(name) == TRAIN for name in named) > 1:  # trainval/ repeats train/
+        named = {name: child for name, child in named.items() if class_key(name) != "trainval"}
     if not named:
         _require_classes(root)
         return {TRAIN: root}

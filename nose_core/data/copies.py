@@ -52,6 +52,11 @@ def left_out(copies: np.ndarray, name: Names) -> str:
     return f" Left out {copies.sum():,} test image(s) that are also training images, such as {example}."
 
 
+def left_out_of_training(count: int) -> str:
+    """The same, where the test images were held out."""
+    return f" Left out {count:,} copies of those, so as not to train on them." if count else ""
+
+
 def first_of_each(keys: Keys) -> np.ndarray:
     """The places, in rising order, of the images that are no copy of an earlier one."""
     return np.sort(np.unique(keys[:, 1], return_index=True)[1])

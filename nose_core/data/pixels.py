@@ -10,49 +10,79 @@ from ..errors import NoseError
 
 Range = tuple[float, float]  # the values that become black and white
 
-_STRAY_PIXELS, _STRAY_IMAGES = 0.001, 0.01  # the shares, at each end, that may be far from the rest
-_MARGIN = 0.25  # of the range without them, which is as far as they can widen it
-_BACKGROUNDS, _HARD_TO_SEE, _LITTLE = (255, 0, 128), 48, 0.02
+_STRAY_IMAGES = 0.01  # the share, at each end, that may be far from the rest
+# How far stray images, and then stray pixels, can widen a range at each end, in widths of it.
+_IMAGES_MARGIN, _PIXELS_MARGIN = 3, 0.25
+_NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+_BACKGROUNDS, _HARD_TO_SEE, _LITTLE = (255, 0, 128), 48, 0.005
 
 
 class Extent(NamedTuple):
     """The values in one deep image."""
 
     least: float
-    low: float  # these two leave out stray pixels
+    low: float  # these two leave out hot and dead pixels, and marks for missing data
     high: float
     most: float
 
     @classmethod
     def of(cls, image: np.ndarray) -> Self | None:
-        values = image[np.isfinite(image)]
-        if not values.size:
+        values = _as_floats(image)
+        finite = np.isfinite(values)
+        if not finite.any():
             return None
-        # A type's own limits usually mark dead pixels, or places with no data.
-        limits = np.finfo(values.dtype) if values.dtype.kind == "f" else np.iinfo(values.dtype)
-        usual = values[(values < limits.max) & ((values > limits.min) | (values == 0))]
-        low, high = np.quantile(
-            usual if usual.size else values, (_STRAY_PIXELS, 1 - _STRAY_PIXELS), method="nearest"
-        )
-        return cls(*map(float, (values.min(), low, high, values.max())))
+        least, most = float(values[finite].min()), float(values[finite].max())
+        data = finite & ~_marks_no_data(image, finite)
+        # A pixel counts only as far as one of its neighbours bears it out.
+        low, high = -_highest_borne_out(-values, data), _highest_borne_out(values, data)
+        return cls(least, low, high, most) if low <= high else cls(least, least, most, most)
+
+
+def _marks_no_data(image: np.ndarray, finite: np.ndarray) -> np.ndarray:
+    """Where it has its type's limits, or a lowest value such as 0 or −9999 that lies far below all others."""
+    if image.dtype.kind == "f":
+        marks = np.abs(image) > 1e30
+    else:
+        limits = np.iinfo(image.dtype)
+        marks = (image == limits.max) | ((image == limits.min) & (image != 0))
+    rest = image[finite & ~marks]
+    if rest.size and (lowest := rest.min()) <= 0 and (others := rest[rest > lowest]).size:
+        gap, width = float(others.min()) - float(lowest), float(others.max()) - float(others.min())
+        marks |= (image == lowest) & (gap > width > 0)
+    return marks
+
+
+def _highest_borne_out(values: np.ndarray, data: np.ndarray) -> float:
+    values = np.where(data, values, -np.inf)
+    return float(np.minimum(values, np.atleast_3d(cv2.dilate(values, _NEIGHBOURS))).max())
 
 
 def range_of(extents: Sequence[Extent]) -> Range:
     """From the least value of a set to its greatest, unless a few stray ones would leave the rest flat."""
     least, lows, highs, most = np.transpose(extents)
-    low = np.quantile(lows, _STRAY_IMAGES, method="lower")
-    high = np.quantile(highs, 1 - _STRAY_IMAGES, method="higher")
-    margin = _MARGIN * (high - low) or np.inf
-    black, white = float(max(least.min(), low - margin)), float(min(most.max(), high + margin))
+    usual = (
+        np.quantile(lows, _STRAY_IMAGES, method="lower"),
+        np.quantile(highs, 1 - _STRAY_IMAGES, method="higher"),
+    )
+    every_image = _widened(usual, (lows.min(), highs.max()), _IMAGES_MARGIN)
+    black, white = _widened(every_image, (least.min(), most.max()), _PIXELS_MARGIN)
     return black, white if white > black else black + max(1, abs(black))
+
+
+def _widened(inner: Range, outer: Range, widths: float) -> Range:
+    margin = widths * (inner[1] - inner[0]) or np.inf
+    return float(max(outer[0], inner[0] - margin)), float(min(outer[1], inner[1] + margin))
 
 
 def to_8_bits(image: np.ndarray, value_range: Range) -> np.ndarray:
     """What lies outside the range is clipped, and NaN is black."""
     black, white = value_range
-    values = image.astype(np.float32 if image.itemsize <= 2 else np.float64)
-    levels = (values.clip(black, white) - black) * (255 / (white - black))
+    levels = (_as_floats(image).clip(black, white) - black) * (255 / (white - black))
     return np.nan_to_num(levels, copy=False).round().astype(np.uint8)
+
+
+def _as_floats(image: np.ndarray) -> np.ndarray:
+    return image.astype(np.float32 if image.itemsize <= 2 else np.float64)
 
 
 def evident_range(image: np.ndarray, fix: str) -> Range:

@@ -13,7 +13,7 @@ _SPLITS = {
     **dict.fromkeys(("val", "valid", "validation", "eval", "dev"), VALIDATION),
     **dict.fromkeys(("test", "testing"), TEST),
 }
-_FILLERS = {"", "data", "images", "list"}
+_FILLERS = {"", "data", "images", "list", "split", "autosplit"}
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 T = TypeVar("T")

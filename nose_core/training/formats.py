@@ -31,13 +31,13 @@ _SETTINGS_OF_FORMAT_1 = {
 
 def as_in_format_1(recipe: R, stored: dict[str, Any], fingerprint: str) -> R:
     """Such a run's own recipe, or one that is given to resume it, with what it leaves open settled."""
-    # A text run that had no test split repeated its training split's digest.
+    # A text run's fingerprint is two SHA-256 digests: the training split's, and the test split's or the same.
     held_out = fingerprint[:64] == fingerprint[64:]
     recipe = recipe.filled(_SETTINGS_OF_FORMAT_1 | {"data.test_on": "held-out" if held_out else "split"})
     stages = [_stage(table) for table in stored["augment"]["schedule"]]
     return recipe.changed(
         {
-            "augment.schedule": stages if _meant(recipe, stages) else None,
+            "augment.schedule": stages if _gave(recipe, stages) else None,
             "augment.options": _options(recipe, stored["augment"]),
         }
     )
@@ -48,7 +48,7 @@ def _stage(table: dict[str, Any]) -> Stage:
     return stage.model_copy(update={"mix_once": MIX not in stage.categories or stage.ops_per_image < 2})
 
 
-def _meant(recipe: Recipe, stored: list[Stage]) -> bool:
+def _gave(recipe: Recipe, stored: list[Stage]) -> bool:
     """Whether the recipe's schedule gave these stages then, though it may give others now."""
     if recipe.augment.schedule == AUTO:
         return stored[0].name in ("light", "moderate", "strong")
@@ -64,11 +64,10 @@ def _meant(recipe: Recipe, stored: list[Stage]) -> bool:
 def _options(recipe: Recipe, stored: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Any op's options with these names took the recipe's values."""
     options = dict(recipe.augment.options)
-    for name in recipe.augment.extra_ops:
+    for name in (*recipe.augment.ops, *recipe.augment.extra_ops):
         if (op := all_ops().get(name)) and op.options:
-            keys = {"size", "mean", "exclude_ops"} & type(op.options).model_fields.keys() - {
-                *op.options.from_recipe
-            }
+            fields = type(op.options).model_fields.keys() - set(op.options.from_recipe)
+            keys = fields & {"size", "mean", "exclude_ops"}
             taken = {key: stored[key] for key in sorted(keys) if stored.get(key) and stored[key] != AUTO}
             options[name] = taken | options.get(name, {})
     return options

@@ -1,6 +1,7 @@
 """The task's own commands."""
 
 import json
+from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,7 +49,14 @@ def icdar(
         say(f"warning: {warning}")
 
     if pred:
-        labels, detections = list(truth.images.values()), read_results(pred, truth)
+        detections = read_results(pred, truth)
+        splits = truth.splits_detected_on(detections)
+        scored = [each.split in splits for each in truth.listed.values()]
+        labels, detections = list(compress(truth.images.values(), scored)), list(compress(detections, scored))
+        if unscored := {
+            each.split or "unnamed" for each in truth.listed.values() if each.split not in splits
+        }:
+            say(f"Leaving out the splits that have no results: {', '.join(sorted(unscored))}.")
     else:
         from .predict import detect_labelled
 

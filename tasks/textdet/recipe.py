@@ -43,6 +43,11 @@ class DataSettings(ImageSettings):
     hold_out: float = Field(default=0.1, gt=0, lt=1)  # share tested on, where there is no test split
     generated: int = Field(default=2000, ge=1)  # training scenes, where there is no data
 
+    @property
+    def finds_its_test_set(self) -> bool:
+        """By any means, and so that it holds a word. Otherwise it is just what `test_on` says."""
+        return self.test_on is None
+
 
 class DetectSettings(Settings):
     score_threshold: float = Field(default=0.8, gt=0, lt=1)  # for a cell to propose a box

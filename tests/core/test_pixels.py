@@ -2,6 +2,7 @@
 
 import io
 
+import cv2
 import numpy as np
 import pytest
 import tifffile
@@ -58,12 +59,25 @@ def test_twelve_bits_in_other_formats(format):
 
 
 @pytest.mark.parametrize(
-    ("kind", "stray"), [("u2", 60_000), ("u2", 65_535), ("f4", np.nan), ("f4", -3.4028235e38)]
+    ("kind", "stray"),
+    [("u2", 60_000), ("u2", 65_535), ("f4", np.nan), ("f4", -3.4028235e38), ("f4", -9999), ("u2", 0)],
 )
 def test_stray_values_do_not_flatten_the_rest(kind, stray):
-    values = (4 * RAMP).astype(kind)
+    values = (29_000 + 4 * RAMP).astype(kind)
     values[0, : 1 if stray == 60_000 else 30] = stray
     assert np.ptp(read_together(tiff(values))[0][1:]) > 190
+
+
+@pytest.mark.parametrize("spot", [np.s_[9:11, 9:11], np.s_[9, :]], ids=["dot", "line"])
+def test_a_small_bright_thing_is_no_stray(spot):
+    images = [100 + noise(256, 256)[..., 0].astype("u2") // 64 for _ in range(2)]
+    images[0][spot], images[1][spot] = 700, 3160
+    assert [image[spot].max() for image in read_together(*map(tiff, images))] == [50, 255]
+
+
+def test_opencvs_tiff_with_an_unmarked_alpha_channel():
+    file = Encoded("a.tif", cv2.imencode(".tif", np.array(drawn_in_alpha(0)))[1].tobytes())
+    assert read_image(file, True)[10, [0, 7], 0].tolist() == [255, 0]
 
 
 def test_a_tiff_whose_zero_is_white():

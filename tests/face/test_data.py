@@ -33,7 +33,7 @@ LFW = {
     "images/Bo/Bo_0001.jpg": FACES[30],
 }
 LFW_CSV = {name: content for name, content in LFW.items() if name != "pairs.txt"} | {
-    "pairs.csv": "name,imagenum1,imagenum2,\n" + "Zoë_A,1,12,\nZoë_A,1,Bo,1\n" * 10
+    "pairs.csv": "name,imagenum1,imagenum2,\n" + '"Zoë_A","1","12",""\nZoë_A,1,Bo,1.0\n' * 10
 }
 CFP = {
     "Protocol/Pair_list_F.txt": "1 ../Data/Images/001/frontal/01.jpg\n",
@@ -79,7 +79,7 @@ def test_a_sets_own_layout(name, files, root, saved, tmp_path):
         "D:\\faces\\a\\1.png,/home/a/é 2.png,TRUE\na/1.png,b/1.png,False\n",
     ],
 )
-@pytest.mark.parametrize("header", ["", "left,right,same\n"])
+@pytest.mark.parametrize("header", ["", "annotation1,annotation2,same\n"])
 def test_a_list_of_pairs(header, lines, saved, tmp_path):
     assert_reads_right(
         open_pairs(write_files(tmp_path, IMAGES | saved({"mine.txt": header + lines * 10})) / "mine.txt")
@@ -129,7 +129,7 @@ def test_a_bin_that_names_another_class_is_refused_and_nothing_runs(tmp_path):
         (IMAGES | {"pairs.txt": "a/1.png b/1.png 0\n" * 10}, "of both kinds"),
         (IMAGES | {"pairs.txt": "\na/1.png b/9.png 0\n"}, r"line 2: the file 'b/9\.png' is not in"),
         (IMAGES | {"pairs.txt": "a/1.png c/1.png 0\n"}, r"line 1: the file 'c/1\.png' is not in"),
-        (IMAGES | {"pairs.txt": "a,b,different\na/1.png,b/1.png,1"}, "line 1: 1 must mean the same person"),
+        (IMAGES | {"pairs.txt": "a,b,is_imposter\na/1.png,b/1.png,1"}, "line 1: 1 must mean the same person"),
         (IMAGES, "holds no .bin"),
         ({"a.bin": pickle.dumps((ENCODED, SAME))[:-30]}, "damaged"),
         ({"a.bin": pickle.dumps((ENCODED[1:], SAME))}, "39 images for 20 flags"),

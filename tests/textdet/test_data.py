@@ -99,9 +99,24 @@ LAYOUTS = {
             "trainval.txt": "img_2",
         },
     },
+    "VOC with masks, and spaces in its names": {
+        "JPEGImages": images(1, 2, 3, 4, 5, name="my scan {}.jpg"),
+        "SegmentationClass": images(1, 4, name="my scan {}.png"),
+        "labels": labels(1, 2, 3, 4, 5, name="my scan {}.txt"),
+        ".": {
+            "train.txt": "my scan 1\nmy scan 2\nmy scan 3",
+            "val.txt": "my scan 4\nJPEGImages/my scan 5.jpg a.xml",
+        },
+    },
+    "data.yaml": {
+        "images/monday": images(1, 2, 3),
+        "images/tuesday": images(4, 5),
+        "labels": labels(1, 2, 3, 4, 5),
+        ".": {"data.yaml": "train: [/home/a/images/monday]\nval: ../images/tuesday\ntest:"},
+    },
     "a list of test images": {
         "obj": images(1, 2, 3, 4, 5) | labels(1, 2, 3, 4, 5),
-        ".": {"test.txt": "data/obj/img_1.jpg\n./obj/img_2.jpg"},
+        ".": {"autosplit_val.txt": "data/obj/img_1.jpg\n./obj/img_2.jpg"},
     },
     "names that repeat": {
         "train/monday": images(1, 2) | labels(1, 2),
@@ -117,6 +132,13 @@ def test_finds_the_splits(name, tmp_path):
     assert (len(found.train), len(found.test), found.protocol) == (3, 2, "mlt" if name == "mlt" else "ic15")
     assert found.train[2].labels.quads.ravel().tolist() == [10, 10, 60, 10, 60, 30, 10, 30]
     assert found.test[1].image.shape == (64, 96, 3)
+
+
+def test_data_may_name_yolos_yaml_but_no_other_lone_file(tmp_path):
+    data = lay_out(tmp_path, LAYOUTS["data.yaml"])
+    assert len(splits(data / "data.yaml").test) == 2
+    with pytest.raises(NoseError, match="name a folder"):
+        splits(data / "images" / "monday" / "img_1.jpg")
 
 
 def test_of_labels_with_one_name_an_image_takes_the_nearest(tmp_path, monkeypatch):

@@ -89,6 +89,10 @@ FORMATS = {
         each("labels/{}.csv", f"{numbers(LEVEL)},NO 2,4,JALAN") | each("labels/key/{}.json", "{}"),
         LEVEL,
     ),
+    "SROIE, from a spreadsheet": (
+        each("labels/{}.csv", f'"20";{numbers(LEVEL, ";")[3:]};"10,45";;\n;;;;;;;;;;'),
+        LEVEL,
+    ),
     "ABCNet": (coco({"bbox": [0, 0, 9, 9], "bezier_pts": CURVES.ravel().tolist()}), TURNED),
     "COCO-Text": (
         coco_text({"bbox": [0, 0, 9, 9], "mask": TURNED.ravel().tolist(), "legibility": "legible"}),
@@ -197,6 +201,39 @@ def test_to_yolo_an_image_without_a_label_file_shows_no_text(nose, tmp_path):
     assert f1(nose, "--gt", "data/labels", "--pred", "pred") == pytest.approx(0.8)
 
 
+def test_a_misnamed_label_file_or_an_unlabelled_folder_makes_no_background(tmp_path):
+    files = PICTURES | each("labels/{}.txt", "0 0.3 0.4 0.4 0.2") | {"later/c.jpg": image_bytes()}
+    found = splits(write_files(tmp_path, files))
+    assert len(found.train) + len(found.test) == 2
+    write_files(tmp_path, {"images/d 1.jpg": image_bytes(), "labels/d_1.txt": "0 0.3 0.4 0.4 0.2"})
+    with pytest.raises(NoseError, match=r"Are they in .*d_1\.txt"):
+        splits(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"train/labels/a.txt": "0 0.3 0.4 0.4 0.2", "test/labels/b.txt": "0 0.3 0.4 0.4 0.2"},
+        {"a.txt": "0 0.3 0.4 0.4 0.2", "b.txt": "0 0.3 0.4 0.4 0.2", "train.txt": "a", "val.txt": "x/b.jpg"},
+    ],
+)
+def test_results_for_one_split_are_not_scored_against_all(files, nose, tmp_path):
+    write_files(tmp_path / "gt", files)
+    write_files(tmp_path / "pred", {"b.txt": "0 0.3 0.4 0.4 0.2"})
+    assert f1(nose, "--gt", "gt", "--pred", "pred") == 1
+
+
+def test_results_of_a_category_that_was_left_out_do_not_count_as_text(nose, tmp_path):
+    write_files(
+        tmp_path / "gt", {"a.txt": "0 0.5 0.5 0.9 0.9\n1 0.3 0.4 0.4 0.2", "x/classes.txt": "car\nplate"}
+    )
+    write_files(tmp_path / "pred", {"a.txt": "0 0.3 0.4 0.4 0.2"})
+    assert (
+        "of the category 'car'"
+        in nose("eval", "icdar", "--gt", "gt", "--pred", "pred", "--category", "plate").err
+    )
+
+
 def test_coco_text_gives_each_image_its_split(tmp_path):
     data = write_files(tmp_path, PICTURES | coco_text({"bbox": [0, 0, 9, 9]}, sets=("val", "train")))
     for place in (data, data / "labels" / "all.json"):
@@ -293,6 +330,13 @@ def test_labels_that_cannot_be_read_are_named_and_never_taken_for_none(files, na
 def test_a_fault_is_named_with_its_place(name, text, message, tmp_path):
     with pytest.raises(NoseError, match=f"{name}.*{message}"):
         assert read_labels(write_files(tmp_path, {name: text})).images
+
+
+@pytest.mark.parametrize("name", ["VOC", "LabelMe", "SROIE, as CSV"])
+def test_a_damaged_file_among_sound_ones_is_never_passed_over(name, tmp_path):
+    files = FORMATS[name][0]
+    with pytest.raises(NoseError, match=r"labels/a\."):
+        read_labels(write_files(tmp_path, files | {next(iter(files)): "failed"}))
 
 
 PIECES = ["", " ", "\n", ",", "-", "1e999", "nan", "<", "[]", "null", '"', "9" * 5000, "²"]

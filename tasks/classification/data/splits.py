@@ -11,7 +11,7 @@ import numpy as np
 from nose_core.class_folders import class_key, read_tree
 from nose_core.console import say
 from nose_core.data.class_splits import find_splits, only_test_split, train_and_test
-from nose_core.data.copies import copies_in, first_of_each, left_out, refuse_copies
+from nose_core.data.copies import copies_in, first_of_each, left_out, left_out_of_training, refuse_copies
 from nose_core.data.splits import TRAIN
 from nose_core.draws import Stream, permutation
 from nose_core.errors import NoseError, raise_problems, some_of, suggest
@@ -70,7 +70,7 @@ def open_splits(settings: DataSettings, data: Path | None, val: Path | None) -> 
         train = train.only(_places_in_class(train, Stream.SUBSET) < per_class)
     if held_out:
         tested = f"there is no test split, so {len(test):,} others are held out to test on."
-        tested += f" Left out {copies:,} copies of those, so as not to train on them." * bool(copies)
+        tested += left_out_of_training(copies)
     else:
         test, note = (test, "") if keep_copies else _without_copies(test, train)
         tested = f"{len(test):,} test images from {test.place}.{note}"
@@ -118,7 +118,10 @@ def _without_copies(test: Labelled, train: Labelled) -> tuple[Labelled, str]:
     copies = copies_in(test.keys, train.keys)
     if copies.all():
         raise refuse_copies(test.keys, test.name, train.keys, train.name)
-    return test.only(~copies), left_out(copies, test.name)
+    note = left_out(copies, test.name)
+    if emptied := [repr(test.classes[label]) for label in np.setdiff1d(test.labels, test.labels[~copies])]:
+        note += f" That leaves no test image of {some_of(emptied)}."
+    return test.only(~copies), note
 
 
 def _numbered_as(split: Labelled, classes: tuple[str, ...], source: str, fix: str) -> Labelled:

@@ -54,7 +54,9 @@ class AugmenterJob(Job):
         counts = ", ".join(f"{len(rows):,} {name}" for name, rows in zip(faces.classes, members, strict=True))
         self.description = (
             f"{len(faces):,} faces from {faces.place} ({counts}); {self.test_size} of them are held out."
-        ) + f" Left out {len(faces) - len(order):,} copies." * (len(order) < len(faces))
+        )
+        if copies := len(faces) - len(order):
+            self.description += f" Left out {copies:,} copies."
 
     def sample(self, index: int) -> Sample:
         return Sample.of(self.faces.image(self.rows[index]))

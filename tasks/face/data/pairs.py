@@ -4,6 +4,7 @@ import csv
 import hashlib
 import math
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -37,7 +38,9 @@ from .aligned import read_aligned
 MAX_LIST_BYTES, MAX_PAIRS = 64 << 20, 1_000_000
 _BIN_NAMES = {"lfw": "lfw", "agedb_30": "agedb", "cfp_fp": "cfp"}
 _SAME = dict.fromkeys(("1", "1.0", "true"), True) | dict.fromkeys(("0", "0.0", "-1", "false"), False)
-_MEANS_DIFFERENT = ("diff", "not", "mismatch", "impostor")  # in a header, which may turn the flags round
+_EMPTY_CELLS = re.compile(r'(?<![,; \t])(?:[,; \t]|(?<=[,;\t])"")++$')
+# In a header, such a word may turn the flags round.
+_MEANS_DIFFERENT = re.compile(r"(?<![a-z])(?:is)?(?:diff|not(?![a-z])|mismatch|impost|neg|dissim)")
 
 Pair = tuple[Source, Source, bool]
 
@@ -109,7 +112,9 @@ def open_pairs(path: Path, wanted: str | None = None) -> Pairs:
         return Pairs.of("cfp", path, _from_cfp(source))
     # A spreadsheet saves its empty cells too.
     lines = [
-        line._replace(text=text) for line in _lines(source) if (text := line.text.strip().rstrip(",; \t"))
+        line._replace(text=text)
+        for line in _lines(source)
+        if (text := _EMPTY_CELLS.sub("", line.text).strip())
     ]
     if lines and (_is_lfws_count(lines[0]) or "imagenum1" in fold(lines[0].text)):
         return Pairs.of("lfw", source, _from_lfw(lines))
@@ -217,6 +222,7 @@ def _from_lfw(lines: list[Line]) -> list[Pair]:
         fields = next((fields for fields in _readings(line) if len(fields) in (3, 4) and all(fields)), [])
         if same := len(fields) == 3:
             fields.insert(2, fields[0])
+        fields[1::2] = [number.removesuffix(".0") for number in fields[1::2]]  # as pandas saves them
         if not fields or not (fields[1] + fields[3]).isdecimal():
             raise line.error("expected `name 1 2` or `name 1 other_name 2`")
         pairs.append((image(line, *fields[:2]), image(line, *fields[2:]), same))
@@ -234,7 +240,7 @@ def _from_list(lines: list[Line], source: File) -> list[Pair]:
             raise line.error(
                 'expected `path1 path2 1` (the same person) or `path1 path2 0`, with any spaces in "quotes"'
             )
-        elif any(word in fold(line.text) for word in _MEANS_DIFFERENT):
+        elif _MEANS_DIFFERENT.search(fold(line.text)):
             raise line.error(
                 "1 must mean the same person, and this header suggests otherwise; call it `same`"
             )

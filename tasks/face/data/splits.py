@@ -125,10 +125,10 @@ def _shared(train: Labelled, names: Sequence[str]) -> dict[int, str]:
 
 
 def _note_on_shared(shared: dict[int, str], name: str) -> str:
+    if not shared:
+        return ""
     names = some_of(list(shared.values()))
-    return f" {name} tests other images of {len(shared):,} people who are trained on ({names})." * bool(
-        shared
-    )
+    return f" {name} tests other images of {len(shared):,} people who are trained on ({names})."
 
 
 def _people(faces: Labelled, count: int) -> list[int]:

@@ -1,65 +1,68 @@
 """Finding the splits of a data set."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from nose_core.class_folders import leave_out
 from nose_core.console import say
-from nose_core.data.paths import FileFinder
-from nose_core.data.splits import TRAIN, shared_depth, split_named, split_of
-from nose_core.errors import NoseError, raise_problems, some_of
+from nose_core.data.splits import TRAIN, shared_depth, split_of
+from nose_core.errors import NoseError, some_of
 from nose_core.files import File, fold, is_hidden, list_files
 from nose_core.images import is_image
-from nose_core.lines import read_lines
 
-from ..icdar.lines import MAX_CATALOGUE_BYTES, image_key, is_catalogue, is_split_list
+from ..icdar.lines import image_key, is_catalogue
+from ..icdar.yolo import is_yaml
 from .catalogued import by_catalogues, by_one_catalogue
+from .declared import declared_splits
 from .split import Split, is_label_name
 
 
-def find_splits(root: Path, outlines: bool = True, lists: bool = True) -> dict[str, Split]:
-    """The files below `root`, under "train", "test", "validation" or, where no folder names a split, "".
+def find_splits(root: Path, outlines: bool = True, declared: bool = True) -> dict[str, Split]:
+    """The files below `root`, under "train", "test", "validation" or, where nothing names a split, "".
 
-    With `lists`, files such as train.txt divide what the folders do not.
+    With `declared`, files such as train.txt divide what the folders do not.
     """
+    if root.is_file() and root.suffix.lower() != ".zip":
+        if root.suffix.lower() in (".txt", ".json"):
+            return by_one_catalogue(root, outlines)
+        if not is_yaml(File(root)):
+            raise NoseError(f"{root}: name a folder, a zip, YOLO's data.yaml, or a PaddleOCR or COCO file")
+        root = root.parent
     everything = list_files(root)
-    if everything == [File(root)] and root.suffix.lower() in (".txt", ".json"):
-        return by_one_catalogue(root, outlines)
-    images = list(filter(is_image, everything))
+    images, beside = list(filter(is_image, everything)), [file for file in everything if not is_image(file)]
     stems = {fold(image.place.stem) for image in images}
-    strangers = (
-        file for file in everything if not is_label_name(file) or image_key(file, "gt_") not in stems
-    )
+    strangers = (file for file in beside if not is_label_name(file) or image_key(file, "gt_") not in stems)
     catalogues = list(filter(is_catalogue, strangers))
     apart = set(catalogues)
     splits = _by_folders(root, [file for file in everything if file not in apart])
-    beside = [file for file in everything if not is_image(file)]
-    if not catalogues:
-        if lists and len(splits) == 1:
-            splits = _by_lists(root, next(iter(splits.values())), beside) or splits
-        for split in splits.values():
-            split.beside = beside
-        return splits
+    if catalogues:
+        splits = _best_labelled(splits, by_catalogues(root, images, catalogues, outlines))
+        used = {image for split in splits.values() for image in split.images}
+        leave_out([image for image in images if image not in used], "that no label file lists")
+    elif declared and len(splits) == 1:
+        splits = declared_splits(root, next(iter(splits.values())), beside) or splits
+    for split in splits.values():
+        split.beside = beside
+    return splits
 
-    # A converted set often keeps its ICDAR files, and then those count.
-    own = {name: split for name, split in splits.items() if split.has_label_lines}
-    taken, added = {image for split in own.values() for image in split.images}, {}
-    for name, split in by_catalogues(root, images, catalogues, outlines).items():
-        if name in own or taken.intersection(split.images):
-            say(f"Passing over {split.place}, as each image has a label file of its own.")
-        else:
-            added[name] = split
-    taken.update(*(split.images for split in added.values()))
-    own |= {
-        name: split
-        for name, split in splits.items()
-        if name not in added and split.label_files and taken.isdisjoint(split.images)
+
+def _best_labelled(by_folders: dict[str, Split], catalogued: dict[str, Split]) -> dict[str, Split]:
+    """A converted set often keeps its source. Each image's own .txt comes first, and its other files last."""
+    chosen = {name: split for name, split in by_folders.items() if split.has_label_lines}
+
+    def is_new(name: str, split: Split) -> bool:
+        return name not in chosen and all(
+            set(other.images).isdisjoint(split.images) for other in chosen.values()
+        )
+
+    new = {name: split for name, split in catalogued.items() if is_new(name, split)}
+    for name in catalogued.keys() - new.keys():
+        say(f"Passing over {catalogued[name].place}, as each image has a label file of its own.")
+    chosen |= new
+    return chosen | {
+        name: split for name, split in by_folders.items() if split.label_files and is_new(name, split)
     }
-    taken.update(*(split.images for split in own.values()))
-    leave_out([image for image in images if image not in taken], "that no label file lists")
-    return own | added
 
 
 def _by_folders(root: Path, everything: list[File]) -> dict[str, Split]:
@@ -82,37 +85,6 @@ def _by_folders(root: Path, everything: list[File]) -> dict[str, Split]:
     if not any(split.images for split in splits.values()):
         raise NoseError(f"{root}: {'holds no images' if files else 'the folder is empty'}")
     return {name: split for name, split in splits.items() if split.images or split.labelled}
-
-
-def _by_lists(root: Path, whole: Split, files: list[File]) -> dict[str, Split]:
-    """As Pascal VOC's ImageSets and YOLO's train.txt divide one folder of images."""
-    lists = list(filter(is_split_list, files))
-    lists = [
-        file for file in lists if fold(file.place.parent.name) == "main"
-    ] or lists  # VOC has other tasks' too
-    names = {fold(file.place.stem) for file in lists}
-    lists = [file for file in lists if fold(file.place.stem) != "trainval" or "train" not in names]
-    if len({split_named(file.place.stem) for file in lists} | {TRAIN}) < 2:
-        return {}
-    finder, problems, images = FileFinder(root, whole.images), list[str](), defaultdict[str, set[File]](set)
-    for file in lists:
-        paths = []
-        for line in read_lines(file, MAX_CATALOGUE_BYTES):
-            found = finder.with_stem(line.text.strip())
-            paths.append(
-                (os.path.relpath(found[0].place, root) if len(found) == 1 else line.text.strip(), line.place)
-            )
-        images[split_named(file.place.stem)].update(finder.find(paths, file, problems).values())
-    raise_problems(problems)
-    unlisted = set(whole.images).difference(*images.values())
-    images.setdefault(TRAIN, unlisted)
-    leave_out(sorted(unlisted - images[TRAIN], key=str), "that no split lists")
-    return {
-        name: Split(
-            f"{whole.place} ({name})", [image for image in whole.images if image in chosen], whole.others
-        )
-        for name, chosen in images.items()
-    }
 
 
 def _split(root: Path, files: Sequence[File]) -> Split:

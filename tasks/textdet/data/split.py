@@ -5,7 +5,8 @@ from functools import cached_property
 
 from nose_core.files import File, fold
 
-from ..icdar.lines import format_of, image_key, is_split_list, labels_one_image
+from ..icdar.lines import format_of, image_key, labels_one_image
+from ..icdar.split_lists import is_split_list
 from ..icdar.words import Listed
 
 # Of files that may hold labels, whether or not we can read them.

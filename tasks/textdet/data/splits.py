@@ -6,8 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nose_core.class_folders import leave_out
 from nose_core.console import say
-from nose_core.data.copies import Keys, copies_in, first_of_each, left_out, refuse_copies
+from nose_core.data.copies import (
+    Keys,
+    copies_in,
+    first_of_each,
+    left_out,
+    left_out_of_training,
+    refuse_copies,
+)
 from nose_core.data.splits import TRAIN, split_meant_by_val, split_to_test
 from nose_core.draws import Stream, permutation
 from nose_core.errors import NoseError, raise_problems
@@ -17,6 +25,7 @@ from nose_core.images import read_size, with_range
 from ..east.rbox import fit_rectangles
 from ..icdar.boxes import Protocol
 from ..icdar.labels import parse_labels
+from ..icdar.lines import format_of
 from ..icdar.words import Listed, text_categories
 from ..recipe import DataSettings, TextRecipe
 from .generated import GeneratedScenes
@@ -84,9 +93,9 @@ def open_splits(recipe: TextRecipe, data: Path | None, val: Path | None) -> Spli
         train, test = _hold_out(whole, settings, train_split.place)
         copies = len(whole.entries) - len(train.entries) - len(test.entries)
         tested = f"there is no test split, so {len(test.entries):,} others are held out to test on."
-        tested += f" Left out {copies:,} copies of those, so as not to train on them." * bool(copies)
+        tested += left_out_of_training(copies)
         _require_words(train.entries, settings, train_split.place)
-    if not test.has_words() and not settings.test_on:
+    if not test.has_words() and settings.finds_its_test_set:
         raise NoseError(
             f"{(test_split or train_split).place}: the test images have no box to find; pass others as --val"
         )
@@ -123,7 +132,7 @@ def _generated(settings: DataSettings) -> Splits:
 
 def _choose(data: Path, val: Path | None, settings: DataSettings) -> tuple[Split, Split | None]:
     outlines = settings.outlines is not False
-    splits = find_splits(data, outlines, lists=not settings.test_on)
+    splits = find_splits(data, outlines, declared=settings.finds_its_test_set)
     train = splits.pop(TRAIN, None) or splits.pop("", None)
     if train is None:
         raise NoseError(f"{data}: has a {' and a '.join(splits)} split, but nothing to train on")
@@ -156,13 +165,32 @@ def _read(split: Split, settings: DataSettings, problems: list[str], for_trainin
     for warning in truth.warnings:
         say(f"warning: {warning}")
     listed = {image: truth.listed[str(image)] for image in pairs}
-    is_yolo = any(each.relative for each in listed.values())
-    if unlabelled and is_yolo and not any(map(split.is_about_an_image, split.unread())):
-        say(f"{len(unlabelled):,} image(s) in {split.place} have no label file, which to YOLO means no text.")
-        listed = {image: listed.get(image, Listed(str(image), None, [])) for image in split.images}
+    if unlabelled and any(each.relative for each in listed.values()) and not _has_spare_labels(split, pairs):
+        listed = _with_backgrounds(listed, split)
     else:
         problems += without_labels(unlabelled, split)
     return _Read(listed, truth.protocol or "ic15")
+
+
+def _has_spare_labels(split: Split, pairs: dict[File, File]) -> bool:
+    """Which may be those of the images without any, misnamed or in another format."""
+    folders = {file.place.parent for file in pairs.values()}
+    return any(
+        split.is_about_an_image(file) or (format_of(file) == "txt" and file.place.parent in folders)
+        for file in split.unread()
+    )
+
+
+def _with_backgrounds(listed: dict[File, Listed], split: Split) -> dict[File, Listed]:
+    """To YOLO, an image without a label file shows nothing, if it lies among labelled ones."""
+    folders = {image.place.parent for image in listed}
+    images = [image for image in split.images if image.place.parent in folders]
+    leave_out(
+        [image for image in split.images if image.place.parent not in folders], "in folders with no labels"
+    )
+    if count := len(images) - len(listed):
+        say(f"{count:,} image(s) in {split.place} have no label file, which to YOLO means no text.")
+    return {image: listed.get(image, Listed(str(image), None, [])) for image in images}
 
 
 def _check(
@@ -194,7 +222,9 @@ def _hold_out(whole: _Part, settings: DataSettings, place: str) -> tuple[_Part, 
         raise NoseError(f"{place}: one distinct image is too few to both train and test on")
     count = min(max(1, round(settings.hold_out * len(distinct))), len(distinct) - 1)
     order = distinct[permutation(len(distinct), Stream.HOLD_OUT)]
-    if not whole.only(order[:count]).has_words() and not settings.test_on:  # most of the images show no text
+    if (
+        not whole.only(order[:count]).has_words() and settings.finds_its_test_set
+    ):  # most of the images show no text
         first_with_words = next(
             n for n, index in enumerate(order) if not whole.entries[index].labels.ignore.all()
         )

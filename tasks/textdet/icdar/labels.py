@@ -6,15 +6,16 @@ from functools import cached_property
 from pathlib import Path
 
 from nose_core.data.paths import name_of
-from nose_core.data.splits import split_meant_by_val
-from nose_core.errors import NoseError, raise_problems
+from nose_core.data.splits import shared_depth, split_meant_by_val, split_of
+from nose_core.errors import NoseError, raise_problems, some_of
 from nose_core.files import File, fold, list_files
 from nose_core.lines import Line
 
-from .boxes import Labels, Protocol
+from .boxes import Detections, Labels, Protocol
 from .label_lines import Parsed, parse_label_lines
 from .lines import box_lines, files_by_image, format_of, only_catalogue
-from .words import Listed, Size, text_categories
+from .split_lists import images_listed, split_lists
+from .words import Listed, Size, categories_in, text_categories
 from .yolo import are_yolos, class_names, yolo_word
 
 FORMATS = "ICDAR's, SROIE's, YOLO's, PaddleOCR's, Pascal VOC, LabelMe, MSRA-TD500, COCO, COCO-Text or TextOCR"
@@ -31,6 +32,7 @@ class GroundTruth:
     catalogue: File | None = None
     class_names: dict[str, str] = field(default_factory=dict)  # by number
     categories: set[str] | None = None  # those that were chosen as text
+    left_out: set[str] = field(default_factory=set)  # the others
     pictures: dict[str, list[File]] = field(default_factory=dict)  # by name, where their sizes are needed
 
     @cached_property
@@ -39,6 +41,13 @@ class GroundTruth:
             name: (each.in_pixels(ANY_SIZE) if each.relative else each).labels()
             for name, each in self.listed.items()
         }
+
+    def splits_detected_on(self, detections: Sequence[Detections]) -> set[str]:
+        """Results are usually for one split, though a set's folder holds the labels of all."""
+        splits = [each.split for each in self.listed.values()]
+        return {split for split, found in zip(splits, detections, strict=True) if len(found.quads)} or set(
+            splits
+        )
 
     def size_of(self, name: str) -> Size | None:
         """Of the image, as YOLO sees it."""
@@ -66,17 +75,21 @@ def read_labels(
     elif files := files_by_image(everything, "gt_"):
         truth = parse_labels(files, problems, beside=everything)
         raise_problems(problems)
+        truth = _with_splits(truth, path, files, everything)
     else:
-        raise NoseError(f"{path}: holds no label files; the formats are {FORMATS}")
+        others = some_of([file.place.name for file in everything]) or "nothing"
+        raise NoseError(
+            f"{path}: holds no label files that can be read, but {others}; the formats are {FORMATS}"
+        )
     is_yolo = any(each.relative for each in truth.listed.values())
     if is_yolo or images:
         truth = _with_pictures(
             truth, list_files(Path(images)) if images else everything + _yolos_images(path), is_yolo
         )
     chosen = text_categories(list(truth.listed.values()), categories, path)
-    return replace(
-        truth, listed={name: each.only(chosen) for name, each in truth.listed.items()}, categories=chosen
-    )
+    left_out = categories_in(truth.listed.values()).keys() - chosen if chosen else set()
+    listed = {name: each.only(chosen) for name, each in truth.listed.items()}
+    return replace(truth, listed=listed, categories=chosen, left_out=left_out)
 
 
 def parse_labels(
@@ -117,6 +130,25 @@ def parse_labels(
     return GroundTruth(listed, protocol, parsed.two_corners, parsed.warnings, class_names=names)
 
 
+def _with_splits(
+    truth: GroundTruth, root: Path, files: dict[str, File], everything: list[File]
+) -> GroundTruth:
+    """Each image with the split that its label file's folders name, or else a list."""
+    folders = {name: file.place.relative_to(root).parts[:-1] for name, file in files.items()}
+    wrappers = shared_depth(list(folders.values()))
+    by_lists = {
+        name: split
+        for file, split in split_lists(everything).items()
+        for line in images_listed(file)
+        for name in (fold(line.text), name_of(line.text).rpartition("/")[2])
+    }
+    listed = {
+        name: each._replace(split=split_of(folders[name][wrappers:]) or by_lists.get(name, ""))
+        for name, each in truth.listed.items()
+    }
+    return replace(truth, listed=listed)
+
+
 def _yolos_images(path: Path) -> list[File]:
     """It finds images/train from labels/train."""
     parts = list(path.absolute().parts)
@@ -138,10 +170,10 @@ def _with_pictures(truth: GroundTruth, files: Sequence[File], is_yolo: bool) -> 
         return truth
     listed = truth.listed | {name: truth.listed[name].in_pixels(size) for name, size in sizes.items() if size}
     # To YOLO, an image without a label file shows nothing.
-    folders = {pictures[name][0].place.parent for name in sizes}
+    splits = {pictures[name][0].place.parent: truth.listed[name].split for name in sizes}
     for name, (file, *namesakes) in pictures.items():
-        if not namesakes and file.place.parent in folders:
-            listed.setdefault(name, Listed(str(file), None, []))
+        if not namesakes and file.place.parent in splits:
+            listed.setdefault(name, Listed(str(file), None, [], split=splits[file.place.parent]))
     return replace(truth, listed=listed)
 
 

@@ -1,14 +1,16 @@
 """What label files and result files share: their names, their lines and their numbers."""
 
+import csv
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from nose_core.data.splits import names_only_a_split
 from nose_core.errors import NoseError, some_of
 from nose_core.files import File, fold
 from nose_core.lines import Line, read_at_most
+
+from .split_lists import IMAGE_SUFFIX, is_split_list
 
 MAX_TEXT_BYTES = 16 << 20
 MAX_CATALOGUE_BYTES = 512 << 20
@@ -22,7 +24,7 @@ SEPARATOR = r"(?:\s*+,\s*+|\s++)"
 # Of an image's own label file, with the first preferred. The official script reads res_img_1.txt.bak too.
 _SUFFIXES = ("txt", "gt", "xml", "json", "csv")
 _NAME = re.compile(r"(.*)\.(?:(txt)(?:\..*)?|(gt|xml|json|csv))")
-_IMAGE_SUFFIX = re.compile(r"\.(?:jpe?g|png|bmp|gif|tiff?|webp|avif)$")
+_IMAGE_SUFFIX = re.compile(rf"{IMAGE_SUFFIX}$")
 _BESIDE_LABELS = re.compile(r"readme.*|licen[cs]e|(?:predefined_)?classes")
 _STARTS = {
     "xml": re.compile(rb"<annotation[\s>]"),
@@ -30,12 +32,23 @@ _STARTS = {
     "csv": re.compile(rb'\A(?:\xef\xbb\xbf)?\s*+(?:"?[-+.\d]|\Z)'),
     "txt": re.compile(rb"\A(?!(?:\xef\xbb\xbf)?\s*+\{)"),  # SROIE's key fields are JSON in a .txt
 }
-_NAMES_IMAGES = re.compile(rb"\s*+(?:[^\s,]++|[^\n,]*\.[A-Za-z]{3,4})[ \r]*+(?:\n|\Z)")
 _PADDLE_LINE = re.compile(rb'\.[A-Za-z]{3,4}"?[ \t]++"?\[\s*+[{\[\]]')
 
 
 def box_lines(file: File) -> list[Line]:
-    return read_at_most(MAX_BOXES, "boxes in one image", file, MAX_TEXT_BYTES)
+    lines = read_at_most(MAX_BOXES, "boxes in one image", file, MAX_TEXT_BYTES)
+    if format_of(file) != "csv":
+        return lines
+    return [line._replace(text=text) for line in lines if (text := _as_plain_line(line.text))]
+
+
+def _as_plain_line(row: str) -> str:
+    """From how a spreadsheet saves it: quoted, padded with empty cells, perhaps with semicolons."""
+    delimiter = ";" if row.count(";") >= 7 else ","
+    [cells] = csv.reader([row[: csv.field_size_limit()].rstrip(f"{delimiter} ")], delimiter=delimiter)
+    if len(cells) == 9 and "," in cells[8]:
+        cells[8] = f'"{cells[8]}"'
+    return ",".join(cells) + "," * (len(cells) == 8)
 
 
 def parse_corners(line: Line, numbers: Sequence[str]) -> list[float]:
@@ -114,9 +127,11 @@ def files_by_image(files: Sequence[File], prefix: str) -> dict[str, File]:
     keyed = [
         pair for pair in keyed if fold(pair[1].place.name).startswith(prefix) and format_of(pair[1]) != "csv"
     ] or [(key, file) for key, file in keyed if not _BESIDE_LABELS.fullmatch(key) and not is_split_list(file)]
+    # A damaged file among others of its kind counts too, so that it is reported and not passed over.
+    kinds = {(file.place.parent, format_of(file)) for _, file in keyed if labels_one_image(file)}
     namesakes = defaultdict(list)
     for key, file in keyed:
-        if labels_one_image(file):
+        if (file.place.parent, format_of(file)) in kinds:
             namesakes[_IMAGE_SUFFIX.sub("", key)].append(file)
     by_image: dict[str, File] = {}
     for key, found in namesakes.items():
@@ -127,12 +142,3 @@ def files_by_image(files: Sequence[File], prefix: str) -> dict[str, File]:
                     f"{by_image[key]} and {file} are both for the image {key}; keep one, or name a subfolder"
                 )
     return by_image
-
-
-def is_split_list(file: File) -> bool:
-    """Such as train.txt, in which YOLO and Pascal VOC name a split's images."""
-    return (
-        format_of(file) == "txt"
-        and names_only_a_split(file.place.stem)
-        and bool(_NAMES_IMAGES.match(file.read()[:4096]))
-    )

@@ -56,6 +56,11 @@ def _text_categories(found: dict[str, Listed], truth: GroundTruth, path: object)
         truth.categories or set(categories_in(truth.listed.values())),
     )
     if len(detected) < 2:
+        for key in detected.keys() & truth.left_out:
+            raise NoseError(
+                f"{path}: every result is of the category {detected[key]!r}, which was not chosen; "
+                "if the detector numbers its classes otherwise, give them the labels' numbers"
+            )
         return None
     if not labelled & detected.keys():
         names = some_of([repr(name[:40]) for name in detected.values()], 30)

@@ -59,6 +59,8 @@ def _voc(file: File) -> Listed:
         root = ElementTree.fromstring(text)
     except ElementTree.ParseError as error:
         raise NoseError(f"{file}: not valid XML: {error}") from None
+    if root.tag != "annotation":
+        raise NoseError(f"{file}: not Pascal VOC, whose outermost element is <annotation>")
     words = []
     for number, item in enumerate(root.iter("object"), start=1):
         try:
@@ -113,13 +115,13 @@ class _Shape(Record):
         return Word(self._outline(), ignore, self.score, self.label or None)
 
     def _outline(self) -> np.ndarray | None:
-        points = np.array(self.points)
-        if len(points) == 2 and self.shape_type in ("rectangle", "mask"):  # from either corner
+        points, kind = np.array(self.points), (self.shape_type or "").strip().lower()
+        if len(points) == 2 and kind in ("rectangle", "mask"):  # from either corner
             return rectangle(*points.min(axis=0), *np.ptp(points, axis=0))
-        if len(points) == 2 and self.shape_type == "circle":
+        if len(points) == 2 and kind == "circle":
             (x, y), radius = points[0], math.dist(*points)
             return rectangle(x - radius, y - radius, 2 * radius, 2 * radius)
-        return points if len(points) > 2 and self.shape_type not in ("linestrip", "points") else None
+        return points if len(points) > 2 and kind not in ("linestrip", "points") else None
 
 
 class _LabelMe(Record):

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
+from nose_core.data.splits import shared_depth
 from nose_core.errors import NoseError
 from nose_core.files import File, fold
 from nose_core.lines import Line, read_lines, read_text
@@ -13,7 +15,7 @@ from .words import Word, rectangle
 
 _LINE = re.compile(rf"\s*+\d{{1,6}}(?:\.0*)?(?:{SEPARATOR}{NUMBER}){{4,}}+[\s,]*+")
 _MOST_OUTSIDE = 1  # sides, by which an oriented box's corner may leave the image
-_NAME_FILES, _MAX_NAME_BYTES = ("classes.txt", "obj.names"), 1 << 20
+_NAME_FILES, _MAX_NAME_BYTES = ("classes.txt", "obj.names", "_darknet.labels"), 1 << 20
 
 
 def are_yolos(files: Iterable[Sequence[Line]]) -> bool:
@@ -43,15 +45,15 @@ def yolo_word(line: Line, names: dict[str, str], is_result: bool = False) -> Wor
 
 
 def class_names(label: File, files: Sequence[File]) -> dict[str, str]:
-    """By number, from the nearest data.yaml, classes.txt or obj.names above a label file; else empty."""
+    """By number, from the data.yaml, classes.txt or the like that is nearest to a label file; else empty."""
     on_disk = (File(path) for folder in label.path.absolute().parents[:3] for path in _entries(folder))
-    above = label.place.absolute().parents
-    near = {
-        file
-        for file in (*files, *on_disk)
-        if _may_name_classes(file) and file.place.absolute().parent in above
-    }
-    for file in sorted(near, key=lambda file: (-len(file.place.absolute().parts), file.place.name)):
+    parts = label.place.absolute().parts
+
+    def distance(file: File) -> tuple[int, int, str]:
+        own = file.place.absolute().parts
+        return -shared_depth([own, parts]), len(own), file.place.name
+
+    for file in sorted(filter(_may_name_classes, {*files, *on_disk}), key=distance):
         if names := _read_names(file):
             return names
     return {}
@@ -62,23 +64,32 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _may_name_classes(file: File) -> bool:
-    return fold(file.place.name).endswith((".yaml", ".yml")) or fold(file.place.name) in _NAME_FILES
+    return is_yaml(file) or fold(file.place.name) in _NAME_FILES
 
 
-def _read_names(file: File) -> dict[str, str]:
+def is_yaml(file: File) -> bool:
+    return file.place.suffix.lower() in (".yaml", ".yml")
+
+
+def read_yaml(file: File) -> dict[str, Any]:
+    """Empty, if it is some other tool's that cannot be read."""
     import yaml
 
-    if fold(file.place.name) in _NAME_FILES:
-        return {
-            str(number): line.text.strip() for number, line in enumerate(read_lines(file, _MAX_NAME_BYTES))
-        }
     try:
         table = yaml.load(
             read_text(file, _MAX_NAME_BYTES), yaml.BaseLoader
         )  # which makes only text, lists and dicts
-    except (yaml.YAMLError, RecursionError, NoseError):  # some other tool's file; the classes go by number
+    except (yaml.YAMLError, RecursionError, NoseError):
         return {}
-    names = table.get("names") if isinstance(table, dict) else None
+    return table if isinstance(table, dict) else {}
+
+
+def _read_names(file: File) -> dict[str, str]:
+    if not is_yaml(file):
+        return {
+            str(number): line.text.strip() for number, line in enumerate(read_lines(file, _MAX_NAME_BYTES))
+        }
+    names = read_yaml(file).get("names")
     pairs = names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else ()
     return {str(number): name for number, name in pairs if isinstance(name, str)}
 
