@@ -1,5 +1,6 @@
 """Writing a network as an ONNX file, once ONNX Runtime has shown that it gives PyTorch's answers."""
 
+import io
 import logging
 import os
 import warnings
@@ -51,19 +52,10 @@ def to_onnx(exportable: Exportable) -> tuple[bytes, float]:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                network,
-                (traced,),
-                input_names=["images"],
-                output_names=exportable.outputs,
-                dynamic_shapes=(free,),
-                verbose=False,
-            )
+            model = _traced(network, traced, exportable.outputs, free)
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().split("\n")[0]
         raise NoseError(f"PyTorch cannot export this model to ONNX: {cause}") from error
-    assert program is not None
-    model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, which hold this machine's paths
     onnx.helper.set_model_props(model, exportable.metadata)
@@ -81,6 +73,21 @@ def to_onnx(exportable: Exportable) -> tuple[bytes, float]:
     if not gap <= TOLERANCE:
         raise NoseError(f"ONNX Runtime differs from PyTorch by {gap:.2g}, so nothing was written")
     return content, gap
+
+
+def _traced(network: nn.Module, images: torch.Tensor, outputs: tuple[str, ...], free: dict[int, str]) -> Any:
+    """By whichever exporter is PyTorch's default, which changed in 2.9."""
+    import onnx
+
+    names: dict[str, Any] = {"input_names": ["images"], "output_names": list(outputs)}
+    if torch.__version__ >= "2.9":
+        program = torch.onnx.export(network, (images,), dynamic_shapes=(free,), verbose=False, **names)
+        assert program is not None
+        return program.model_proto
+    axes = {"images": free} | {name: {0: "batch"} for name in outputs}
+    content: Any = io.BytesIO()
+    torch.onnx.export(network, (images,), content, dynamic_axes=axes, **names)
+    return onnx.load_from_string(content.getvalue())
 
 
 def _gap(got: np.ndarray, want: np.ndarray) -> float:

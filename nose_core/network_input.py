@@ -52,7 +52,8 @@ class NetworkInput:
 
     def normalise(self, images: Tensor) -> Tensor:
         """From N×C×H×W in 0..255, of any type."""
-        scale, shift = tensors.upload(self._colours[images.shape[1]][..., None, None], images.device)
+        channels = int(images.shape[1])  # which is a tensor while an export is traced
+        scale, shift = tensors.upload(self._colours[channels][..., None, None], images.device)
         return torch.addcmul(shift, images, scale)
 
     def finish(self, images: Tensor, targets: Tensor, step: Step | None) -> tuple[Tensor, Tensor]:

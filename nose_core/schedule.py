@@ -54,7 +54,7 @@ class Stage(Settings):
             "probability": f"at odds of {self.probability:.2g}",
             "magnitude": f"magnitudes up to {self.magnitude:.2g}",
             "mix_probability": f"mixing {self.mix_probability:.0%} of batches",
-            "exclude_ops": f"without {' or '.join(self.exclude_ops)}",
+            "exclude_ops": f"without {', '.join(self.exclude_ops)}",
         }
         unusual = self.model_dump(exclude_defaults=True)
         parts = [" + ".join(self.categories) or "no ops", *(words[key] for key in words if key in unusual)]

@@ -42,7 +42,8 @@ def run(images: Tensor, program: Program) -> Tensor:
 
 @cache
 def _back_end(device: torch.device) -> Callable[[Tensor, Program], Tensor]:
-    fuse = device.type == "cuda" and find_spec("triton") and _fusing_works(device)
+    has_triton = find_spec("triton") and torch.__version__ >= "2.6"  # earlier ones bring too old a Triton
+    fuse = device.type == "cuda" and has_triton and _fusing_works(device)
     return import_module(".fused" if fuse else ".device", __package__).run
 
 

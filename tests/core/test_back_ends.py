@@ -92,7 +92,7 @@ def test_the_device_path_equals_the_compiled_kernels(name, device, case):
 @pytest.mark.skipif("TRITON_INTERPRET" not in os.environ, reason="it is run on the GPU instead")
 @pytest.mark.parametrize("size", [None, (7, 9)])
 def test_the_fused_kernel_equals_the_compiled_kernels_when_interpreted(size):
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", minversion="3.2")
     every = [Stage(name="", categories=("baseline", "transform", "mix"), ops_per_image=1)]
     plans = Augment("cifar10", schedule=every, size=size).draw(range(200), epoch=0)
     rows = sorted({plan.steps[0].op.name: row for row, plan in enumerate(plans)}.values())
@@ -106,7 +106,8 @@ def test_the_fused_kernel_equals_the_compiled_kernels_when_interpreted(size):
 
 
 def test_a_fused_kernel_that_is_wrong_or_cannot_be_built_is_not_used(monkeypatch):
-    fused = pytest.importorskip("nose_core.backends.fused")
+    pytest.importorskip("triton", minversion="3.2")
+    fused = import_module("nose_core.backends.fused")
     if "TRITON_INTERPRET" in os.environ or torch.cuda.is_available():
         assert tensors._fusing_works(torch.device("cpu" if "TRITON_INTERPRET" in os.environ else "cuda"))
     for broken, fault in ((lambda images, _: images, "other pixels"), (lambda *_: 1 / 0, "ZeroDivision")):

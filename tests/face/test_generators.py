@@ -21,6 +21,7 @@ from nose_tasks.face.augmenters.stored import load_generator
 
 from helpers import face_bytes, image_bytes, noise, write_files
 
+needs_safe_pickles = pytest.mark.skipif(torch.__version__ < "2.6", reason="this torch is refused pickles")
 CPU = torch.device("cpu")
 AGES = (15, 25, 35, 45, 55)
 FOLDERS = ("Anger", "disgust", "FEAR", "happy", "neutral", "sad", "surprise")
@@ -80,6 +81,7 @@ def checkpoint(project, conditions, width=4):
     ("project", "op", "conditions"),
     [("stargan", "age", 5), ("ganimation", "expression", 17), ("replicate", "expression", 17)],
 )
+@needs_safe_pickles
 def test_a_published_checkpoint_computes_what_its_project_does(project, op, conditions, tmp_path):
     state, views, wanted, expected = checkpoint(project, conditions)
     torch.save(state, tmp_path / "G.ckpt")
@@ -92,6 +94,7 @@ class Hostile:
         return open, ("written", "w")
 
 
+@needs_safe_pickles
 def test_a_file_that_is_no_generator_for_the_op_is_refused(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     state = Narrow(5, 32, 8).state_dict()
