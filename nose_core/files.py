@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from .errors import NoseError
 
@@ -52,6 +52,22 @@ class File:
 
     def __str__(self) -> str:
         return str(self.place)
+
+
+class Encoded(NamedTuple):
+    """An image file's content, from inside some other file."""
+
+    name: str
+    content: bytes
+
+    def read(self) -> bytes:
+        return self.content
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Source = File | Encoded
 
 
 def list_files(root: Path) -> list[File]:

@@ -13,8 +13,7 @@ from .console import track
 from .data.copies import Keys, as_keys, file_key, pixel_key
 from .draws import Stream, permutation
 from .errors import NoseError
-from .files import File, read_ahead
-from .images import Encoded, Source
+from .files import Encoded, File, Source, read_ahead
 from .inputs import Images
 from .packed import PackedList
 

@@ -12,7 +12,8 @@ from PIL import Image
 
 from nose_core import Augment, NoseError
 from nose_core.data.settings import DEFAULTS, ImageSettings
-from nose_core.images import Encoded, points_as_stored, read_image, read_size, turn_upright, with_range
+from nose_core.files import Encoded
+from nose_core.images import points_as_stored, read_image, read_size, turn_upright, with_range
 from nose_core.sample import Size
 
 from helpers import image_bytes, noise

@@ -7,8 +7,8 @@ import numpy as np
 
 from nose_core.data.settings import DEFAULTS, ImageSettings
 from nose_core.errors import NoseError, raise_problems
-from nose_core.files import File
-from nose_core.images import Source, read_image
+from nose_core.files import File, Source
+from nose_core.images import read_image
 from nose_core.labelled import Labelled
 
 from ..recipe import SIDE

@@ -13,8 +13,8 @@ import numpy as np
 from nose_core.data.copies import as_keys
 from nose_core.data.settings import DEFAULTS, ImageSettings
 from nose_core.errors import NoseError
-from nose_core.files import MAX_FILE_BYTES, File
-from nose_core.images import Encoded, with_range
+from nose_core.files import MAX_FILE_BYTES, Encoded, File
+from nose_core.images import with_range
 from nose_core.labelled import Labelled
 from nose_core.lines import read_lines
 

@@ -15,13 +15,14 @@ from nose_core.data.copies import copies_in, left_out, refuse_copies
 from nose_core.data.splits import TRAIN, names_only_a_split, split_named
 from nose_core.draws import Stream, permutation
 from nose_core.errors import NoseError, raise_problems, some_of
-from nose_core.files import File
-from nose_core.images import Encoded, encode_image, with_range
+from nose_core.files import Encoded, File
+from nose_core.images import encode_image, with_range
 from nose_core.labelled import Labelled, survey
 
 from ..recipe import DataSettings
 from .aligned import read_aligned, read_classes
-from .pairs import Pair, Pairs, open_pairs
+from .pair_lists import Pair
+from .pairs import Pairs, open_pairs
 from .records import RecordFiles, Records, open_records
 
 _MOST_PEOPLE_TESTED, _MOST_IMAGES_EACH = 200, 15

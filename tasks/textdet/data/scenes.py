@@ -10,8 +10,8 @@ from nose_core.console import say, track
 from nose_core.data.copies import Keys, as_keys, file_key, pixel_key
 from nose_core.data.settings import ImageSettings
 from nose_core.errors import NoseError, some_of
-from nose_core.files import File, read_ahead
-from nose_core.images import Encoded, read_again, read_stored, turn_upright
+from nose_core.files import Encoded, File, read_ahead
+from nose_core.images import read_again, read_stored, turn_upright
 from nose_core.packed import PackedList
 from nose_core.sample import Size
 

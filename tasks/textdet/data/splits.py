@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nose_core.class_folders import leave_out
 from nose_core.console import say
 from nose_core.data.copies import (
     Keys,
@@ -24,13 +23,11 @@ from nose_core.images import read_size, with_range
 
 from ..east.rbox import fit_rectangles
 from ..icdar.boxes import Protocol
-from ..icdar.labels import parse_labels
-from ..icdar.lines import format_of
 from ..icdar.words import Listed, text_categories
 from ..recipe import DataSettings, TextRecipe
 from .generated import GeneratedScenes
 from .layout import find_splits
-from .pairing import pair_up, without_labels
+from .reading import read_split
 from .scenes import Checked, Entry, Scenes, StoredScenes, check_images
 from .split import Split
 
@@ -44,11 +41,6 @@ class Splits:
     fingerprint: str
     chosen: dict[str, Any] = field(default_factory=dict)  # the settings that suit the data, by dotted key
     train_keys: Keys | None = None
-
-
-class _Read(NamedTuple):
-    listed: dict[File, Listed]
-    protocol: Protocol = "ic15"
 
 
 class _Part(NamedTuple):
@@ -75,8 +67,8 @@ def open_splits(recipe: TextRecipe, data: Path | None, val: Path | None) -> Spli
         return _generated(settings)
 
     train_split, test_split = _choose(data, val, settings)
-    read = [_read(train_split, settings, problems, for_training=True)]
-    read += [_read(test_split, settings, problems, for_training=False)] if test_split else []
+    read = [read_split(train_split, settings, problems, for_training=True)]
+    read += [read_split(test_split, settings, problems, for_training=False)] if test_split else []
     categories = text_categories(
         [each for part in read for each in part.listed.values()], settings.categories, data
     )
@@ -153,44 +145,6 @@ def _choose(data: Path, val: Path | None, settings: DataSettings) -> tuple[Split
             why = "it is not the training or test split" if unused.labelled else "it has no labels"
             say(f"warning: leaving out {len(unused.images):,} image(s) in {unused.place}, as {why}")
     return train, test
-
-
-def _read(split: Split, settings: DataSettings, problems: list[str], for_training: bool) -> _Read:
-    if split.catalogued:
-        problems += split.problems
-        return _Read({image: split.listed[image] for image in split.images})
-    pairs, unlabelled = pair_up(split, problems)
-    files = {str(image): file for image, file in pairs.items()}
-    truth = parse_labels(files, problems, for_training, settings.outlines is not False, split.beside)
-    for warning in truth.warnings:
-        say(f"warning: {warning}")
-    listed = {image: truth.listed[str(image)] for image in pairs}
-    if unlabelled and any(each.relative for each in listed.values()) and not _has_spare_labels(split, pairs):
-        listed = _with_backgrounds(listed, split)
-    else:
-        problems += without_labels(unlabelled, split)
-    return _Read(listed, truth.protocol or "ic15")
-
-
-def _has_spare_labels(split: Split, pairs: dict[File, File]) -> bool:
-    """Which may be those of the images without any, misnamed or in another format."""
-    folders = {file.place.parent for file in pairs.values()}
-    return any(
-        split.is_about_an_image(file) or (format_of(file) == "txt" and file.place.parent in folders)
-        for file in split.unread()
-    )
-
-
-def _with_backgrounds(listed: dict[File, Listed], split: Split) -> dict[File, Listed]:
-    """To YOLO, an image without a label file shows nothing, if it lies among labelled ones."""
-    folders = {image.place.parent for image in listed}
-    images = [image for image in split.images if image.place.parent in folders]
-    leave_out(
-        [image for image in split.images if image.place.parent not in folders], "in folders with no labels"
-    )
-    if count := len(images) - len(listed):
-        say(f"{count:,} image(s) in {split.place} have no label file, which to YOLO means no text.")
-    return {image: listed.get(image, Listed(str(image), None, [])) for image in images}
 
 
 def _check(
