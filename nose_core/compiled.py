@@ -22,7 +22,7 @@ class _Announcer(event.Listener):
     def on_start(self, compiling: Any) -> None:
         if not self.announced and compiling.data["dispatcher"].py_func in self.kernels:
             self.announced = True
-            say("Compiling the augmentation kernels for this machine, once: about 15 seconds.")
+            say("Compiling kernels for this machine, which takes some seconds. Later runs reuse them.")
 
     def on_end(self, compiling: Any) -> None:
         pass
