@@ -16,6 +16,8 @@ from torch.utils.data import DataLoader
 from nose_core.images import encode_image
 from nose_core.labelled import Labelled
 from nose_tasks.face.data.records import open_records
+from nose_tasks.face.data.splits import open_splits
+from nose_tasks.face.recipe import DataSettings
 
 
 def generate(folder: Path, count: int) -> Path:
@@ -59,3 +61,6 @@ if __name__ == "__main__":
         print(f"that is {ours / floor:.1f} times reading the file once ({floor:.2f} s)")
         memory = list(DataLoader(Tenths(faces), batch_size=None, num_workers=1))
         print(f"after the first tenth of an epoch, a worker grows by {(memory[-1] - memory[0]) / 1e6:.1f} MB")
+        start = time.perf_counter()
+        open_splits(DataSettings(keep_copies=True), path, [])
+        print(f"a run, which also reads every record, starts in {time.perf_counter() - start:.0f} s")

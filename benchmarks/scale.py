@@ -80,7 +80,8 @@ def held_memory(job: Job) -> float:
 def measure(task_name: str, warm_up: Path, data: Path) -> Cost:
     console().quiet = True
     task = find_task(task_name)
-    recipe = load_recipe(task.default_recipe(has_data=True), {"augment.schedule": "nose"})
+    settings = {"augment.schedule": "nose", "data.keep_copies": True}  # the larger sets are made of copies
+    recipe = load_recipe(task.default_recipe(has_data=True), settings)
     run_epoch(task.open(recipe, warm_up, []))
     forget_peak_memory()
     before, start = peak_memory(), time.process_time()
@@ -99,7 +100,7 @@ def main(data: Path, task_names: list[str]) -> None:
             pack, sizes = SETS[name]
             for copies in sizes:
                 with tempfile.TemporaryDirectory() as folder:
-                    warm_up = link_copies(data / pack, Path(folder, "few"), copies=3, most_in_a_folder=1)
+                    warm_up = link_copies(data / pack, Path(folder, "few"), copies=2, most_in_a_folder=2)
                     linked = link_copies(data / pack, Path(folder, "all"), copies)
                     cost = fresh_process.submit(measure, name, warm_up, linked).result()
                 rows.append([name, f"×{copies}", *cost.row()])

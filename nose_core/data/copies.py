@@ -18,7 +18,9 @@ def file_key(content: bytes) -> int:
 
 
 def pixel_key(image: np.ndarray) -> int:
-    return file_key(repr(image.shape).encode() + image.tobytes())
+    digest = hashlib.sha256(repr(image.shape).encode())
+    digest.update(np.ascontiguousarray(image).data)
+    return int.from_bytes(digest.digest()[:8], "little")
 
 
 def as_keys(rows: list[tuple[int, int]]) -> Keys:
