@@ -17,7 +17,7 @@ def drawing_extra_ops(stages: tuple[Stage, ...], settings: AugmentSettings) -> t
     usual = {
         category for named in settings.named_schedules().values() for s in named for category in s.categories
     }
-    for op in undrawn_extra_ops(stages, settings):
+    for op in _undrawn_extra_ops(stages, settings):
         categories, excluded = first.categories, first.exclude_ops
         if op.category not in usual:
             continue
@@ -36,12 +36,12 @@ def require_extra_ops_drawn(stages: Sequence[Stage], settings: AugmentSettings) 
         [
             f"op {op.name!r} would never be drawn: no stage draws it from its category {op.category!r}. "
             f"The stages are {', then '.join(map(str, stages))}; choose others, or leave the op out"
-            for op in undrawn_extra_ops(stages, settings)
+            for op in _undrawn_extra_ops(stages, settings)
         ]
     )
 
 
-def undrawn_extra_ops(stages: Sequence[Stage], settings: AugmentSettings) -> list[Op]:
+def _undrawn_extra_ops(stages: Sequence[Stage], settings: AugmentSettings) -> list[Op]:
     known, batches_mix = all_ops(), isinstance(settings, LabelledAugmentSettings)
     extra = [known[name] for name in settings.extra_ops if name in known and name not in settings.left_out()]
     return [op for op in extra if not any(_can_draw(stage, op, batches_mix) for stage in stages)]

@@ -7,7 +7,7 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from .data.decoding import decode, decode_deep, decode_transparent, read_header
+from .data.decoding import Header, decode, decode_deep, decode_transparent, read_header
 from .data.pixels import Extent, evident_range, flatten, range_of, to_8_bits
 from .data.settings import DEFAULTS, TOP_BITS, ImageSettings
 from .errors import NoseError
@@ -60,19 +60,25 @@ def read_stored(file: Source, settings: ImageSettings = DEFAULTS) -> tuple[np.nd
     header = read_header(file, data)
     shows_alpha = header.transparent and not settings.drop_alpha
     if header.deep and settings.range != TOP_BITS:
-        colours, alpha = decode_deep(file, data, header)
-        try:
-            fix = "no training image was as deep, so save it in 8 bits, or train with data.range set"
-            image = to_8_bits(
-                colours, settings.range if isinstance(settings.range, tuple) else evident_range(colours, fix)
-            )
-        except NoseError as error:
-            raise NoseError(f"{file}: {error}") from None
-        image = flatten(image, alpha) if shows_alpha and alpha is not None else image
-        image = image if image.shape[2] == 3 else image.repeat(3, axis=2)
+        image = _read_deep(file, data, header, settings, shows_alpha)
     else:
         image = decode_transparent(file, data) if shows_alpha else decode(file, data)
     return np.ascontiguousarray(image), header.orientation
+
+
+def _read_deep(
+    file: Source, data: bytes, header: Header, settings: ImageSettings, shows_alpha: bool
+) -> np.ndarray:
+    colours, alpha = decode_deep(file, data, header)
+    fix = "no training image was as deep, so save it in 8 bits, or train with data.range set"
+    try:
+        span = settings.range if isinstance(settings.range, tuple) else evident_range(colours, fix)
+        image = to_8_bits(colours, span)
+    except NoseError as error:
+        raise NoseError(f"{file}: {error}") from None
+    if shows_alpha and alpha is not None:
+        image = flatten(image, alpha)
+    return image if image.shape[2] == 3 else image.repeat(3, axis=2)
 
 
 def read_again(file: Encoded, upright: bool, settings: ImageSettings) -> np.ndarray:

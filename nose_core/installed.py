@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from .console import say
@@ -10,9 +11,10 @@ from .errors import explain
 DISTRIBUTION = "nose-augment"
 
 
-def ours_first(group: str) -> list[EntryPoint]:
+@cache
+def ours_first(group: str) -> tuple[EntryPoint, ...]:
     """So that where two claim a name, the newcomer gives way."""
-    return sorted(entry_points(group=group), key=lambda entry: not _is_ours(entry))
+    return tuple(sorted(entry_points(group=group), key=lambda entry: not _is_ours(entry)))
 
 
 @contextmanager

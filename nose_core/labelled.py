@@ -10,7 +10,7 @@ import torch
 
 from .batch import Batch
 from .console import track
-from .data.copies import Keys, as_keys, file_key, pixel_key
+from .data.copies import Keys, as_keys, file_key, key_of, pixel_key
 from .draws import Stream, permutation
 from .errors import NoseError
 from .files import Encoded, File, Source, read_ahead
@@ -135,8 +135,8 @@ def _decoded(files: Sequence[Source], read: Reader, problems: list[str], room: i
             image = read(Encoded(str(file), content))
         except NoseError as error:
             return error
-        keys = file_key(content), pixel_key(image)
-        return image if image.nbytes <= room else None, hashlib.sha256(content).digest(), keys
+        hashed = hashlib.sha256(content).digest()
+        return image if image.nbytes <= room else None, hashed, (key_of(hashed), pixel_key(image))
 
     digest, images, keys = hashlib.sha256(), None, np.zeros((len(files), 2), np.uint64)
     for row, outcome in enumerate(track(read_ahead(inspect, files), "checking images", len(files))):

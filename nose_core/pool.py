@@ -18,6 +18,8 @@ def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
     for name in settings.options:
         find_op(name)
     _check_stages(settings)
+    if isinstance(settings, LabelledAugmentSettings):
+        settings = settings.model_copy(update={"fit": settings.fitting})
     pool = [_configured(op, settings) for op in ops.values() if op.name not in settings.left_out()]
     absent = tuple(name for name in PAPER_OPS if name not in ops)
     return tuple(op.without(absent) for op in pool)
@@ -26,8 +28,6 @@ def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
 def _configured(op: Op, settings: AugmentSettings) -> Op:
     if isinstance(op, BatchOp) and settings.seed_bits:
         op = replace(op, seed_bits=settings.seed_bits)
-    if isinstance(settings, LabelledAugmentSettings):
-        settings = settings.model_copy(update={"fit": settings.fitting})
     changes = settings.options.get(op.name, {})
     if op.options is None:
         if changes:

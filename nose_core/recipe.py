@@ -143,10 +143,8 @@ class Recipe(Settings):
 
     def with_ops(self, extra: Sequence[str], excluded: Sequence[str] = ()) -> Self:
         """Adds to the recipe's own lists. An op that is asked for is no longer excluded by the recipe."""
-        own, asked = (
-            self.augment,
-            AugmentSettings.checked({"extra_ops": extra, "exclude_ops": excluded}, "the options given"),
-        )
+        own = self.augment
+        asked = AugmentSettings.checked({"extra_ops": extra, "exclude_ops": excluded}, "the options given")
         still_excluded = [name for name in own.exclude_ops if name not in asked.extra_ops]
         return self.changed(
             {
@@ -182,7 +180,7 @@ def built_in_recipes(task: Task | None = None) -> dict[str, Path]:
 
 def load_recipe(source: str | Path, overrides: Mapping[str, Any] = {}, task: Task | None = None) -> Recipe:
     """Read a recipe by name or path."""
-    table = _with_its_base(read_table(_locate(source, task)), source)
+    table = _with_its_base(_read_table(_locate(source, task)), source)
     if task and table.setdefault("task", task.name) != task.name:
         raise NoseError(f"{source} is a recipe for the task {table['task']!r}, not {task.name!r}")
     return recipe_from(table, str(source)).changed(overrides)
@@ -200,7 +198,7 @@ def _with_its_base(table: dict[str, Any], source: str | Path) -> dict[str, Any]:
     base, built_in = str(table.pop("extends")), built_in_recipes()
     if base not in built_in:
         raise NoseError(f"{source}: extends: {unknown('built-in recipe', base, built_in)}")
-    return _merged(_with_its_base(read_table(built_in[base]), base), table)
+    return _merged(_with_its_base(_read_table(built_in[base]), base), table)
 
 
 def _merged(base: Any, changes: Any) -> Any:
@@ -220,7 +218,7 @@ def _locate(source: str | Path, task: Task | None) -> Path:
     raise unknown("recipe", str(source), built_in)
 
 
-def read_table(path: Path) -> dict[str, Any]:
+def _read_table(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_RECIPE_BYTES:
         raise NoseError(f"{path}: a recipe may be at most 1 MiB")
     try:

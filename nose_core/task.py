@@ -88,9 +88,7 @@ class Job(ABC):
     description: str  # what the data is, for the terminal and the report
     fingerprint: str  # changes with the data, so that a run never resumes on other data
     train_size: int
-    train_keys: np.ndarray | None = (
-        None  # see data/copies.py; with them, `nose eval` counts no training image
-    )
+    train_keys: np.ndarray | None = None  # so that `nose eval` counts no training image; see data/copies.py
     test_size: int
     test_batch_size: int = 1
     test_passes: int = 1  # through the network, for each test sample

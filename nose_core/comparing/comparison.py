@@ -13,7 +13,7 @@ from ..files import write_atomically
 from ..pool import never_drawn
 from ..schedule import Stage
 from ..training.folder import RunFolder
-from ..training.results import mend
+from ..training.results import mend_history
 from ..training.run import Run
 from ..training.world import World
 from .figures import figures_of
@@ -52,7 +52,7 @@ class Comparison:
     def write_results(self) -> dict[str, Any]:
         for runs in self.runs.values():
             for run in runs:
-                mend(run.folder, weights_too=False)
+                mend_history(run.folder)
         summaries = {name: [run.folder.summary() for run in runs] for name, runs in self.runs.items()}
         reference = "baseline" if "baseline" in self.runs else next(iter(self.runs))
         figures = {

@@ -13,14 +13,18 @@ Keys = np.ndarray
 Names = Callable[[int], object]
 
 
+def key_of(sha256: bytes) -> int:
+    return int.from_bytes(sha256[:8], "little")
+
+
 def file_key(content: bytes) -> int:
-    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")
+    return key_of(hashlib.sha256(content).digest())
 
 
 def pixel_key(image: np.ndarray) -> int:
     digest = hashlib.sha256(repr(image.shape).encode())
     digest.update(np.ascontiguousarray(image).data)
-    return int.from_bytes(digest.digest()[:8], "little")
+    return key_of(digest.digest())
 
 
 def as_keys(rows: list[tuple[int, int]]) -> Keys:
@@ -34,14 +38,15 @@ def copies_in(test: Keys, train: Keys) -> np.ndarray:
 
 def refuse_copies(test: Keys, test_name: Names, train: Keys, train_name: Names | Path) -> NoseError:
     """For a test set that is too small without them. A finished run's folder stands for its images' names."""
-    copy = int(copies_in(test, train).argmax())
+    copies = copies_in(test, train)
+    copy = int(copies.argmax())
     if isinstance(train_name, Path):
         pair, fix = f"{train_name} was trained on {test_name(copy)}", "or pass --keep-copies"
     else:
         original = train_name(int(copies_in(train, test[copy]).argmax()))
         pair, fix = f"{test_name(copy)} is the same image as {original}", "and keep the splits apart"
     return NoseError(
-        f"{copies_in(test, train).sum():,} of the {len(test):,} test images would be both trained and "
+        f"{copies.sum():,} of the {len(test):,} test images would be both trained and "
         f"tested on, which leaves too few to score: {pair}. Test on other images, {fix}"
     )
 

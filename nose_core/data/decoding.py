@@ -87,11 +87,8 @@ def _other_header(data: bytes) -> Header:
 
 def _tiff_header(file: Source, data: bytes) -> Header:
     """From its tags, as Pillow will not open most kinds of float TIFF. Decoding turns it upright."""
-    tags, stream, tag = (
-        TiffImagePlugin.ImageFileDirectory_v2(data[: 16 if data[2] == 43 else 8]),
-        io.BytesIO(data),
-        ExifTags.Base,
-    )
+    tags = TiffImagePlugin.ImageFileDirectory_v2(data[: 16 if data[2] == 43 else 8])
+    stream, tag = io.BytesIO(data), ExifTags.Base
     stream.seek(tags.next or 0)
     tags.load(stream)
     bits, kind = tags.get(tag.BitsPerSample, [1])[0], tags.get(tag.SampleFormat, [1])[0]

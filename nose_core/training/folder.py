@@ -106,7 +106,8 @@ class RunFolder:
     def history(self) -> list[dict[str, Any]]:
         """Of a finished run."""
         records = self._read(self.metrics_file, lambda content: list(map(json.loads, content.splitlines())))
-        epochs, figures = self.summary()["epochs"], self.summary()["metrics"]
+        summary = self.summary()
+        epochs, figures = summary["epochs"], summary["metrics"]
         whole = [record.get("epoch") for record in records if isinstance(record, dict) and "loss" in record]
         if whole != list(range(epochs)) or not records[-1].keys() >= figures.keys():
             raise NoseError(f"{self.metrics_file}: damaged: it has {len(whole)} of the run's {epochs} epochs")

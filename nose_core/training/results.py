@@ -34,16 +34,23 @@ def load_weights(folder: RunFolder, model: nn.Module) -> None:
     fill(folder.weights_file, model, weights)
 
 
-def mend(folder: RunFolder, weights_too: bool = True) -> None:
+def mend(folder: RunFolder) -> None:
     """Write again whatever a finished run has lost."""
+    mend_history(folder)
+    _mend_weights(folder)
+
+
+def mend_history(folder: RunFolder) -> None:
     try:
         folder.history()
     except NoseError as fault:
         folder.write_history(_last_checkpoint(folder, fault)[1].history)
         say(f"{fault}. Restored it from the checkpoint.")
+
+
+def _mend_weights(folder: RunFolder) -> None:
     try:
-        if weights_too:
-            _checked_weights(folder)
+        _checked_weights(folder)
     except NoseError as fault:
         weights, _ = _last_checkpoint(folder, fault)
         if folder.weights_file.exists():  # it may be someone's own work

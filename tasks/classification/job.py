@@ -34,10 +34,8 @@ class ClassJob(LabelledJob):
     def __init__(self, recipe: ClassRecipe, splits: Splits) -> None:
         super().__init__(splits.train)
         self.recipe, self.held = recipe, splits.test
-        self.description, self.fingerprint = (
-            splits.description,
-            fingerprint(splits.train.digest + splits.test.digest, splits.train, splits.test),
-        )
+        self.description = splits.description
+        self.fingerprint = fingerprint(splits.train.digest + splits.test.digest, splits.train, splits.test)
         self.test_size = len(splits.test)
         self.test_batch_size = int(
             np.clip(_PIXELS_IN_A_TEST_BATCH // np.prod(recipe.augment.size or 1), 1, 128)

@@ -72,10 +72,11 @@ class Pairs:
     def check(self, settings: ImageSettings) -> tuple[bytes, Keys]:
         """Decode every image. Returns a digest of the set, and the images' keys."""
         digest, keys = hashlib.sha256(self.rows.tobytes() + self.same.tobytes()), []
-        for row in track(range(len(self.images)), f"checking {self.name}"):
-            face = read_aligned(self.images[row], settings)
+        for image in track(self.images, f"checking {self.name}"):
+            content = image.read()
+            face = read_aligned(Encoded(str(image), content), settings)
             digest.update(face.data)
-            keys.append((file_key(self.images[row].read()), pixel_key(face)))
+            keys.append((file_key(content), pixel_key(face)))
         return digest.digest(), as_keys(keys)
 
     def without_copies(self, keys: Keys, train: Keys, train_name: Names | Path) -> tuple[Self, str]:

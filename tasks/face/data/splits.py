@@ -109,8 +109,7 @@ def _is_training_split(name: str, folder: Folder) -> bool:
 
 def _apart_from(pairs: Pairs, train: Labelled, settings: DataSettings) -> tuple[Labelled, str]:
     """LFW's figure is for people never seen, so they are not trained on. Other lists may differ."""
-    images = (pairs.images[row] for row in range(len(pairs.images)))
-    shared = _shared(train, [image.place.parent.name for image in images if isinstance(image, File)])
+    shared = _shared(train, [image.place.parent.name for image in pairs.images if isinstance(image, File)])
     if pairs.name != "lfw" or settings.keep_copies or not shared:
         return train, _note_on_shared(shared, pairs.name)
     names = some_of(list(shared.values()))

@@ -70,10 +70,8 @@ def _listed_in(catalogues: dict[File, str], finder: FileFinder, outlines: bool) 
                     )
     order = {image: number for number, image in enumerate(finder.files)}
     for name, split in splits.items():
-        split.place, split.images = (
-            some_of(sources[name]),
-            sorted(split.listed, key=lambda image: order.get(image, -1)),
-        )
+        split.place = some_of(sources[name])
+        split.images = sorted(split.listed, key=lambda image: order.get(image, -1))
         if not split.catalogued:
             split.problems.append(f"{split.place}: lists no images")
     return dict(splits)

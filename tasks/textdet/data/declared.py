@@ -59,7 +59,9 @@ def _by_lists(root: Path, images: list[File], lists: dict[File, str]) -> dict[st
 
 def _by_yaml(root: Path, images: list[File], files: list[File]) -> dict[str, set[File]]:
     """Each of its keys train, val and test names folders or lists, perhaps on another machine."""
-    table = next((table for table in map(read_yaml, filter(is_yaml, files)) if "train" in table), {})
+    table = next((table for table in map(read_yaml, filter(is_yaml, files)) if "train" in table), None)
+    if table is None:
+        return {}
     in_folder, lists, splits = defaultdict(set), dict[File, str](), defaultdict[str, set[File]](set)
     for image in images:
         folders = parts_of(image.place.parent.relative_to(root))

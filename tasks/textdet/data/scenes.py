@@ -60,6 +60,7 @@ class StoredScenes:
 
 class Seen(NamedTuple):
     image: np.ndarray
+    content: bytes  # of its file
     keys: tuple[int, int]  # see nose_core/data/copies.py
     rotated: bool  # by its EXIF data, whether or not that was applied
 
@@ -90,7 +91,7 @@ def read_labelled_image(entry: Entry, upright: bool, settings: ImageSettings) ->
             f"{entry.file}: is {size.width}×{size.height}, but its labels are for "
             f"{entry.size[0]}×{entry.size[1]}; was it resized without them?"
         )
-    return Seen(image, (file_key(content), pixel_key(turned)), orientation != 1)
+    return Seen(image, content, (file_key(content), pixel_key(turned)), orientation != 1)
 
 
 def check_images(
@@ -100,11 +101,11 @@ def check_images(
 
     def inspect(entry: Entry) -> tuple[bytes, bool, tuple[int, int], bool] | NoseError:
         try:
-            image, keys, rotated = read_labelled_image(entry, upright, settings)
+            image, content, keys, rotated = read_labelled_image(entry, upright, settings)
         except NoseError as error:
             return error
         outside = bool((entry.labels.quads.min(axis=1) >= Size.of(image)).any())
-        return hashlib.sha256(entry.file.read() + entry.labels.content()).digest(), outside, keys, rotated
+        return hashlib.sha256(content + entry.labels.content()).digest(), outside, keys, rotated
 
     digest, misfits, all_keys, any_rotated = hashlib.sha256(), list[str](), [], False
     outcomes = track(read_ahead(inspect, entries), "checking images", len(entries))

@@ -109,10 +109,8 @@ def open_splits(recipe: TextRecipe, data: Path | None, val: Path | None) -> Spli
 
 
 def _generated(settings: DataSettings) -> Splits:
-    train, test = (
-        GeneratedScenes("train", settings.generated),
-        GeneratedScenes("test", settings.generated // 10 or 1),
-    )
+    train = GeneratedScenes("train", settings.generated)
+    test = GeneratedScenes("test", settings.generated // 10 or 1)
     description = (
         f"Generated scene text, as no --data was given: {len(train):,} images to train on, "
         f"and {len(test):,} others to test on."
@@ -176,9 +174,7 @@ def _hold_out(whole: _Part, settings: DataSettings, place: str) -> tuple[_Part, 
         raise NoseError(f"{place}: one distinct image is too few to both train and test on")
     count = min(max(1, round(settings.hold_out * len(distinct))), len(distinct) - 1)
     order = distinct[permutation(len(distinct), Stream.HOLD_OUT)]
-    if (
-        not whole.only(order[:count]).has_words() and settings.finds_its_test_set
-    ):  # most of the images show no text
+    if not whole.only(order[:count]).has_words() and settings.finds_its_test_set:  # most show no text
         first_with_words = next(
             n for n, index in enumerate(order) if not whole.entries[index].labels.ignore.all()
         )

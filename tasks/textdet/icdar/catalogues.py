@@ -15,6 +15,7 @@ from nose_core.data.splits import split_named
 from nose_core.errors import MOST_LISTED, NoseError
 from nose_core.files import File
 from nose_core.lines import read_lines, read_text
+from nose_core.sample import Size
 
 from .boxes import DONT_CARE
 from .lines import MAX_BOXES, MAX_CATALOGUE_BYTES
@@ -121,15 +122,10 @@ class _CocoText(Record):
     anns: dict[str, _CocoTextBox]
 
 
-_PADDLE_BOXES, _PADDLE_POLYGONS = (
-    TypeAdapter[list[_PaddleBox]](Many[_PaddleBox]),
-    TypeAdapter[list[Any]](Many[_Polygon]),
-)
-_COCO, _COCO_TEXT, _COCO_RESULTS = (
-    TypeAdapter(_Coco),
-    TypeAdapter(_CocoText),
-    TypeAdapter[list[_CocoBox]](Many[_CocoBox]),
-)
+_PADDLE_BOXES = TypeAdapter[list[_PaddleBox]](Many[_PaddleBox])
+_PADDLE_POLYGONS = TypeAdapter[list[Any]](Many[_Polygon])
+_COCO, _COCO_TEXT = TypeAdapter(_Coco), TypeAdapter(_CocoText)
+_COCO_RESULTS = TypeAdapter[list[_CocoBox]](Many[_CocoBox])
 
 
 def read_catalogue(
@@ -200,11 +196,8 @@ def _coco(file: File, categories: dict[str, str], outlines: bool) -> Iterator[Li
         keys, images, boxes = ("imgs", "anns"), coco_text.imgs, coco_text.anns
     else:
         coco = validated(_COCO, text, str(file))
-        keys, images, boxes = (
-            ("images", "annotations"),
-            dict(enumerate(coco.images)),
-            dict(enumerate(coco.annotations)),
-        )
+        keys = ("images", "annotations")
+        images, boxes = dict(enumerate(coco.images)), dict(enumerate(coco.annotations))
         listed = coco.categories if isinstance(coco.categories, list) else []
         categories |= {each.id: each.name for each in listed if isinstance(each, _Category) and each.name}
     ids, words = {image.id for image in images.values()}, defaultdict(list)
@@ -222,7 +215,7 @@ def _coco(file: File, categories: dict[str, str], outlines: bool) -> Iterator[Li
     several, labelled = len(set(splits.values())) > 1, {splits.get(image_id) for image_id in words}
     for key, image in images.items():
         if not several or splits[image.id] in labelled:  # COCO-Text lists its test images without their boxes
-            size = (image.width, image.height) if image.width and image.height else None
+            size = Size(image.width, image.height) if image.width and image.height else None
             split = splits[image.id] if several else ""
             yield Listed(
                 f"{file}: {keys[0]}[{key}]", image.file_name, words[image.id], image.id, size, split=split

@@ -10,17 +10,18 @@ from nose_core.data.splits import shared_depth, split_meant_by_val, split_of
 from nose_core.errors import NoseError, raise_problems, some_of
 from nose_core.files import File, fold, list_files
 from nose_core.lines import Line
+from nose_core.sample import Size
 
 from .boxes import Detections, Labels, Protocol
 from .label_lines import Parsed, parse_label_lines
 from .lines import box_lines, files_by_image, format_of, only_catalogue
 from .split_lists import images_listed, split_lists
-from .words import Listed, Size, categories_in, text_categories
+from .words import Listed, categories_in, text_categories
 from .yolo import are_yolos, class_names, yolo_word
 
 FORMATS = "ICDAR's, SROIE's, YOLO's, PaddleOCR's, Pascal VOC, LabelMe, MSRA-TD500, COCO, COCO-Text or TextOCR"
 # Overlaps are the same at any scale, so YOLO's labels and results can be compared without their images.
-ANY_SIZE = (10_000, 10_000)
+ANY_SIZE = Size(10_000, 10_000)
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,8 @@ class GroundTruth:
     def splits_detected_on(self, detections: Sequence[Detections]) -> set[str]:
         """Results are usually for one split, though a set's folder holds the labels of all."""
         splits = [each.split for each in self.listed.values()]
-        return {split for split, found in zip(splits, detections, strict=True) if len(found.quads)} or set(
-            splits
-        )
+        detected = {split for split, found in zip(splits, detections, strict=True) if len(found.quads)}
+        return detected or set(splits)
 
     def size_of(self, name: str) -> Size | None:
         """Of the image, as YOLO sees it."""

@@ -51,10 +51,8 @@ def read_results(path: str | Path, truth: GroundTruth) -> list[Detections]:
 
 def _text_categories(found: dict[str, Listed], truth: GroundTruth, path: object) -> set[str] | None:
     """A detector of one category may number it as it likes. Of several, those of the labels count."""
-    detected, labelled = (
-        categories_in(found.values()),
-        truth.categories or set(categories_in(truth.listed.values())),
-    )
+    detected = categories_in(found.values())
+    labelled = truth.categories or set(categories_in(truth.listed.values()))
     if len(detected) < 2:
         for key in detected.keys() & truth.left_out:
             raise NoseError(
@@ -162,10 +160,8 @@ class _Reader:
         for field in fields:
             if not _NUMBER.fullmatch(field) or not math.isfinite(float(field)):
                 raise line.error(f"{field[:20]!r} is not a finite number")
-        points, score = (
-            parse_corners(line, fields[: len(fields) // 2 * 2]),
-            [float(fields[-1])] * (len(fields) % 2),
-        )
+        points = parse_corners(line, fields[: len(fields) // 2 * 2])
+        score = [float(fields[-1])] if len(fields) % 2 else []
         if len(points) > 8 and not self._is_polygon(points):
             raise line.error(wrong)
         self.rows.append((line, points + score))

@@ -22,9 +22,8 @@ def is_split_list(file: File) -> bool:
 def split_lists(files: Sequence[File]) -> dict[File, str]:
     """The lists among these files, each with its split."""
     lists = list(filter(is_split_list, files))
-    lists = [
-        file for file in lists if fold(file.place.parent.name) == "main"
-    ] or lists  # VOC has other tasks'
+    # VOC keeps other tasks' lists beside ImageSets/Main.
+    lists = [file for file in lists if fold(file.place.parent.name) == "main"] or lists
     if any(fold(file.place.stem) == "train" for file in lists):
         lists = [file for file in lists if fold(file.place.stem) != "trainval"]
     return {file: split_named(file.place.stem) for file in lists}

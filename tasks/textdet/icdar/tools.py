@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from nose_core.errors import NoseError
 from nose_core.files import File
 from nose_core.lines import read_text
+from nose_core.sample import Size
 
 from .boxes import DONT_CARE
 from .lines import (
@@ -69,7 +70,7 @@ def _voc(file: File) -> Listed:
             raise NoseError(f"{file}: object {number}: {error}") from None
     sides = [(root.findtext(f"size/{side}") or "").strip() for side in ("width", "height")]
     width, height = (int(side[:9]) if side.isdecimal() else 0 for side in sides)
-    return Listed(str(file), None, words, size=(width, height) if width and height else None)
+    return Listed(str(file), None, words, size=Size(width, height) if width and height else None)
 
 
 def _voc_word(item: ElementTree.Element) -> Word:
@@ -135,5 +136,5 @@ _LABELME = TypeAdapter(_LabelMe)
 
 def _labelme(file: File) -> Listed:
     page = validated(_LABELME, read_text(file, MAX_CATALOGUE_BYTES), str(file))  # it may hold the image too
-    size = (page.imageWidth, page.imageHeight) if page.imageWidth and page.imageHeight else None
+    size = Size(page.imageWidth, page.imageHeight) if page.imageWidth and page.imageHeight else None
     return Listed(str(file), None, [shape.word() for shape in page.shapes], size=size)

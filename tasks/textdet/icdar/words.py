@@ -7,12 +7,11 @@ import numpy as np
 
 from nose_core.errors import NoseError, some_of, unknown
 from nose_core.files import fold
+from nose_core.sample import Size
 
 from .boxes import DONT_CARE, Detections, Labels
 
 ALL = "all"  # in place of a choice of categories
-
-Size = tuple[int, int]  # width and height
 
 
 class Word(NamedTuple):
@@ -44,9 +43,8 @@ class Listed(NamedTuple):
         """The other categories' boxes become background."""
         if categories is None:
             return self
-        return self._replace(
-            words=[word for word in self.words if category_key(word.category) in {None, *categories}]
-        )
+        kept = {None, *categories}
+        return self._replace(words=[word for word in self.words if category_key(word.category) in kept])
 
     def labels(self) -> Labels:
         scripts = [word.script for word in self.words if word.script]

@@ -76,9 +76,7 @@ def read_yaml(file: File) -> dict[str, Any]:
     import yaml
 
     try:
-        table = yaml.load(
-            read_text(file, _MAX_NAME_BYTES), yaml.BaseLoader
-        )  # which makes only text, lists and dicts
+        table = yaml.load(read_text(file, _MAX_NAME_BYTES), yaml.BaseLoader)  # only text, lists and dicts
     except (yaml.YAMLError, RecursionError, NoseError):
         return {}
     return table if isinstance(table, dict) else {}
