@@ -13,8 +13,8 @@ import numpy as np
 import psutil
 from torch.utils.data import DataLoader
 
-from nose_core.images import encode_image
-from nose_core.labelled import Labelled
+from nose_core.data.images import encode_image
+from nose_core.data.labelled import Labelled
 from nose_tasks.face.data.records import open_records
 from nose_tasks.face.data.splits import open_splits
 from nose_tasks.face.recipe import DataSettings

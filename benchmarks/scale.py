@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nose_core import Augment, NoseError
-from nose_core.console import console, print_table
-from nose_core.labelled import Labelled
+from nose_core.base.console import console, print_table
+from nose_core.base.entry_points import find_task
+from nose_core.data.labelled import Labelled
 from nose_core.recipe import load_recipe
-from nose_core.task import Job, find_task
+from nose_core.task import Job
 from nose_core.training.batches import Batches, Epochs, load_batches
 
 # From four times their usual number, the faces are no longer held in memory, and each epoch decodes them.

@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from nose_core.sample import Size
+from nose_core.base.sample import Size
 from nose_tasks.textdet.east.decode import decode
 from nose_tasks.textdet.east.targets import encode
 from nose_tasks.textdet.icdar import read_labels, score_icdar

@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .albumentations import register_albumentations
-    from .augment import Augment, apply_op
-    from .errors import NoseError
-    from .loader import Loader
-    from .registry import register_op
-    from .sample import Sample
-    from .schedule import Stage
+    from .base.errors import NoseError
+    from .base.sample import Sample
+    from .ops.apply import apply_op
+    from .ops.registry import register_op
+    from .pipeline.albumentations import register_albumentations
+    from .pipeline.augment import Augment
+    from .pipeline.loader import Loader
+    from .plan.schedule import Stage
 
 __all__ = [
     "Augment",
@@ -25,14 +26,14 @@ __all__ = [
 
 # Imported on first use, so that the command line starts without NumPy, Numba or OpenCV.
 _HOMES = {
-    "Augment": "augment",
-    "apply_op": "augment",
-    "Loader": "loader",
-    "NoseError": "errors",
-    "register_albumentations": "albumentations",
-    "register_op": "registry",
-    "Sample": "sample",
-    "Stage": "schedule",
+    "Augment": "pipeline.augment",
+    "apply_op": "ops.apply",
+    "Loader": "pipeline.loader",
+    "NoseError": "base.errors",
+    "register_albumentations": "pipeline.albumentations",
+    "register_op": "ops.registry",
+    "Sample": "base.sample",
+    "Stage": "plan.schedule",
 }
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Self, get_args
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from .errors import raise_problems, suggest
+from .base.errors import raise_problems, suggest
 
 AUTO = "auto"
 

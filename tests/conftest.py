@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pytest
 from hypothesis import settings
 
-from nose_core import plugins, registry
 from nose_core.cli import main
+from nose_core.ops import plugins, registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -7,9 +7,9 @@ import typer
 from PIL import Image
 
 from nose_core import Augment
+from nose_core.base.entry_points import find_task
 from nose_core.cli import build_app
 from nose_core.recipe import load_recipe
-from nose_core.task import find_task
 
 from helpers import ROOT, blocks
 

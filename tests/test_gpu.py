@@ -1,4 +1,4 @@
-"""Whole runs on a GPU. The back ends' own tests are in core/test_back_ends.py."""
+"""Whole runs on a GPU. The back ends' own tests are in core/backends/test_back_ends.py."""
 
 import json
 

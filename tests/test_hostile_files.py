@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nose_core import NoseError
-from nose_core.files import list_files
+from nose_core.base.files import list_files
 from nose_core.recipe import load_recipe
 from nose_tasks.face.data.pairs import open_pairs
 from nose_tasks.face.data.records import open_records
@@ -27,8 +27,8 @@ import json, resource, sys
 from pathlib import Path
 import psutil
 from nose_core import NoseError
-from nose_core.files import File
-from nose_core.images import read_stored
+from nose_core.base.files import File
+from nose_core.data.images import read_stored
 from nose_tasks.face.data.pairs import open_pairs
 from nose_tasks.face.data.records import open_records
 from nose_tasks.textdet.icdar import catalogues, read_labels

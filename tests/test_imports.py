@@ -87,14 +87,16 @@ print(settings() == before)
 
 def test_kernels_work_where_no_cache_can_be_written(tmp_path):
     """A file stands where each cache folder would be made, which stops even the superuser."""
-    for name in ("__init__", "compiled", "console", "draws"):
-        write_files(tmp_path / "locked", {f"{name}.py": (ROOT / "nose_core" / f"{name}.py").read_bytes()})
+    for name in ("__init__", "compiled", "console", "rng"):
+        write_files(
+            tmp_path / "locked", {f"{name}.py": (ROOT / "nose_core" / "base" / f"{name}.py").read_bytes()}
+        )
     blocked = write_files(tmp_path / "locked", {"__pycache__": ""}) / "__pycache__"
     code = """
 import os, sys
 sys.path.insert(0, sys.argv[1])
 os.environ.update(dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], sys.argv[2]))
-from locked.draws import random_bits
+from locked.rng import random_bits
 print(hex(random_bits(0)[0]))
 """
     assert python(code, tmp_path, blocked) == "0xe220a8397b1dcdaf\n"

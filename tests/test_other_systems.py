@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from nose_core.errors import NoseError, needing
+from nose_core.base.errors import NoseError, needing
 from nose_core.recipe import load_recipe
 
 from helpers import NOSE, face_bytes, image_bytes, noise, run_nose, write_files

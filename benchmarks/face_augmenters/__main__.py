@@ -20,11 +20,11 @@ import torch
 from numpy.typing import ArrayLike
 
 from nose_core import Augment, apply_op
-from nose_core.console import print_table
-from nose_core.deck import LEVELS
+from nose_core.base.console import print_table
+from nose_core.base.entry_points import find_task
+from nose_core.ops.op import LEVELS
+from nose_core.ops.registry import find_op
 from nose_core.recipe import load_recipe
-from nose_core.registry import find_op
-from nose_core.task import find_task
 from nose_core.training.batches import Batches, Epochs
 from nose_tasks.face.data.aligned import read_aligned
 from nose_tasks.face.data.pairs import open_pairs

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.transforms import v2
 
-from nose_core.console import say, track
-from nose_core.images import images_in, read_image
+from nose_core.base.console import say, track
+from nose_core.data.images import images_in, read_image
 from nose_tasks.face.align import main_face
 from nose_tasks.face.detectors import Detector
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from nose_core.backends import device, tensors
+from nose_core.base import devices
 from nose_core.recipe import load_recipe
 from nose_core.training.optimizer import Optimizer
 from nose_tasks.classification.models import build_model
@@ -27,7 +28,10 @@ timed = (
 
 def unfused(call: Callable[[], object]) -> Callable[[], object]:
     def with_batched_pytorch() -> object:
-        with patch.multiple(tensors, on_host=lambda _: False, _back_end=lambda _: device.run):
+        with (
+            patch.object(devices, "on_host", lambda _: False),
+            patch.object(tensors, "_back_end", lambda _: device.run),
+        ):
             return call()
 
     return with_batched_pytorch

@@ -11,7 +11,7 @@ import cv2
 import torch
 from torchvision.transforms import v2
 
-from nose_core.recipe import IMAGENET_MEAN, IMAGENET_STD
+from nose_core.recipe.tables import IMAGENET_MEAN, IMAGENET_STD
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 AREA = (0.35, 1.0)

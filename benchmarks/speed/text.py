@@ -16,9 +16,9 @@ import torch
 from torch import Tensor
 
 from nose_core import Augment
+from nose_core.base.entry_points import find_task
+from nose_core.base.sample import Size
 from nose_core.recipe import load_recipe
-from nose_core.sample import Size
-from nose_core.task import find_task
 from nose_tasks.textdet.data.scenes import Scene
 from nose_tasks.textdet.detector import Detector
 from nose_tasks.textdet.east.backbones import build_backbone

@@ -8,8 +8,8 @@ from functools import cache
 
 import numpy as np
 
-from ..mixing import Mix
-from ..sample import Size
+from ..base.sample import Size
+from ..primitives.mix import Mix
 from . import floats, kernels
 from .instructions import Program
 

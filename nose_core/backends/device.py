@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..base.devices import upload
 from . import instructions as kinds
 from .instructions import NO_CHAINS, Program
-from .tensors import upload
 
 
 def run(images: Tensor, program: Program) -> Tensor:

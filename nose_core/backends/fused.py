@@ -13,10 +13,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..sample import Size
+from ..base.devices import upload
+from ..base.sample import Size
 from . import instructions as kinds
 from .instructions import Program
-from .tensors import upload
 
 _NEAREST, _BILINEAR, _CROP, _TONE, _ERASE, _CHAINS = map(
     tl.constexpr, (kinds.NEAREST, kinds.BILINEAR, kinds.CROP, kinds.TONE, kinds.ERASE, kinds.CHAINS)

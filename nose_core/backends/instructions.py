@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiled import compiled
+from ..base.compiled import compiled
+from ..base.sample import Size
 from ..primitives import (
     ALIASES_BELOW,
     Blend,
@@ -29,7 +30,6 @@ from ..primitives import (
     Tone,
     Warp,
 )
-from ..sample import Size
 
 NOTHING, NEAREST, BILINEAR, CROP, TONE, STRETCH, EQUALIZE, BLACK, MEAN, GREY, SMOOTH, ERASE, CHAINS = range(
     13

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numba import int32, njit, uint64
 
-from ..compiled import compiled
+from ..base.compiled import compiled
 from .instructions import (
     BILINEAR,
     BLACK,

@@ -10,32 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..base import devices
+from ..base.devices import upload
+from ..base.sample import Size
 from ..primitives import Blend, Crop, Spread, Warp, matrix
-from ..sample import Size
 from . import cpu
 from .instructions import Program
 
 
-def on_host(tensor: Tensor) -> bool:
-    return tensor.is_cpu
-
-
-def from_numpy(array: np.ndarray) -> Tensor:
-    """A copy only of what PyTorch cannot share: an array that is read-only, or runs backwards."""
-    return torch.from_numpy(array if array.flags.writeable and min(array.strides) >= 0 else array.copy())
-
-
-def upload(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
-    """Without waiting for the device: only a copy from pinned memory is sure not to."""
-    tensor = from_numpy(values) if isinstance(values, np.ndarray) else values
-    if device.type == "cuda" and tensor.is_cpu:
-        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
-
-
 def run(images: Tensor, program: Program) -> Tensor:
     """From N×3×H×W uint8 images to new ones."""
-    if on_host(images):
+    if devices.on_host(images):
         return torch.from_numpy(cpu.run(images.numpy(), program, torch.get_num_threads()))
     return _back_end(images.device)(images, program)
 

@@ -7,10 +7,9 @@ from typing import Annotated
 
 import typer
 
-from ..console import complain
-from ..errors import NoseError
-from ..installed import ours_first, passing_over_if_broken
-from ..task import installed_tasks
+from ..base.console import complain
+from ..base.entry_points import installed_tasks, ours_first, passing_over_if_broken
+from ..base.errors import NoseError
 from . import catalogue, compare, models
 
 

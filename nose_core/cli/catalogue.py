@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..console import print_table, say
-from ..errors import NoseError, raise_problems
-from ..task import find_task, installed_tasks
+from ..base.console import print_table, say
+from ..base.entry_points import find_task, installed_tasks
+from ..base.errors import NoseError, raise_problems
 from .options import (
     AddOps,
     Categories,
@@ -43,13 +43,13 @@ def preview(
     add_ops: AddOps = None,
 ) -> None:
     """Draw what each stage does to your data."""
-    from ..augment import Augment
-    from ..files import write_atomically
-    from ..images import encode_image
-    from ..plugins import load_plugins
-    from ..preview import op_sheet, stage_sheet
+    from ..base.files import write_atomically
+    from ..data.images import encode_image
+    from ..ops.plugins import load_plugins
+    from ..ops.registry import find_op
+    from ..pipeline.augment import Augment
+    from ..pipeline.preview import op_sheet, stage_sheet
     from ..recipe import load_recipe
-    from ..registry import find_op
 
     if out.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise NoseError(f"--out {out}: name a .png or .jpg file")
@@ -86,11 +86,11 @@ def ops(
     check: Annotated[bool, Option("--check", help="Run the op contract on each.")] = False,
 ) -> None:
     """List the ops, yours included, and check them."""
-    from ..contract import check_op
-    from ..plugins import load_plugins
-    from ..pool import build_pool
+    from ..ops.contract import check_op
+    from ..ops.plugins import load_plugins
+    from ..ops.registry import all_ops
     from ..recipe import load_recipe
-    from ..registry import all_ops
+    from ..recipe.pool import build_pool
 
     plugin_ops = load_plugins(plugins or [])
     listed = tuple(sorted(all_ops().values(), key=lambda op: (op.category, op.name)))
@@ -112,7 +112,8 @@ def recipes(
     name: Annotated[str | None, Argument(help="Print this one in full, ready to edit.")] = None,
 ) -> None:
     """List the built-in recipes, or print one."""
-    from ..recipe import built_in_recipes, load_recipe
+    from ..recipe import load_recipe
+    from ..recipe.loading import built_in_recipes
 
     if name:
         print(with_every_option(load_recipe(name)).toml(), end="")

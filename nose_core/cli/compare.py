@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Option
 
-from ..console import print_table, say
-from ..errors import NoseError
-from ..task import find_task
+from ..base.console import print_table, say
+from ..base.entry_points import find_task
+from ..base.errors import NoseError
 from .options import (
     AddOps,
     BatchSize,
@@ -65,9 +65,9 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Train several schedules over several seeds, with all else equal. Run it again to resume or add more."""
-    from ..extra_ops import require_extra_ops_drawn
-    from ..plugins import load_plugins
+    from ..ops.plugins import load_plugins
     from ..recipe import load_recipe
+    from ..recipe.pool import require_extra_ops_drawn
 
     task, names = find_task(task_name), list(dict.fromkeys(" ".join(given).replace(",", " ").split()))
     if not names:
@@ -85,7 +85,7 @@ def compare(
 
     from ..comparing.comparison import Comparison, first_run
     from ..comparing.figures import NOISE, table
-    from ..training.folder import RunFolder
+    from ..runs.folder import RunFolder
     from ..training.interrupts import Interrupted
     from ..training.run import Run
     from ..training.world import join_world

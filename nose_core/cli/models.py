@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..console import say
-from ..errors import NoseError
-from ..task import find_task
+from ..base.console import say
+from ..base.entry_points import find_task
+from ..base.errors import NoseError
 from .options import (
     AddOps,
     BatchSize,
@@ -62,10 +62,10 @@ def run(
     checkpoint_every: CheckpointEvery = 60,
 ) -> None:
     """Train a model with staged augmentation, and write a run folder."""
-    from ..extra_ops import require_extra_ops_drawn
-    from ..plugins import load_plugins
+    from ..ops.plugins import load_plugins
     from ..recipe import load_recipe
-    from ..training.folder import RunFolder
+    from ..recipe.pool import require_extra_ops_drawn
+    from ..runs.folder import RunFolder
 
     task = find_task(task_name)
     folder = RunFolder(out) if out else RunFolder.default(task.name, resume)
@@ -122,7 +122,7 @@ def predict(
     device: Device = "auto",
 ) -> None:
     """Apply a trained run to images."""
-    from ..training.folder import RunFolder
+    from ..runs.folder import RunFolder
 
     task = find_task(RunFolder(run).recipe().task)
     task.predict(run, inputs, out, device, protocol=protocol, upright=upright)
@@ -133,9 +133,9 @@ def export(
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
 ) -> None:
     """Write a run's network as ONNX, checked against PyTorch."""
-    from ..export import to_onnx
-    from ..files import refuse_overwriting, write_atomically
-    from ..training.folder import RunFolder
+    from ..base.files import refuse_overwriting, write_atomically
+    from ..runs.export import to_onnx
+    from ..runs.folder import RunFolder
 
     if out.suffix.lower() != ".onnx":
         raise NoseError(f"--out {out}: name an .onnx file")

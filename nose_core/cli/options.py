@@ -104,7 +104,7 @@ def with_every_option(recipe: "Recipe") -> "Recipe":
 
     This also checks the pool, before any slow work begins.
     """
-    from ..pool import build_pool
+    from ..recipe.pool import build_pool
 
     options = {
         op.name: {

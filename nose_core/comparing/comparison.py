@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..console import say
-from ..errors import NoseError
-from ..files import write_atomically
-from ..pool import never_drawn
-from ..schedule import Stage
-from ..training.folder import RunFolder
-from ..training.results import mend_history
+from ..base.console import say
+from ..base.errors import NoseError
+from ..base.files import write_atomically
+from ..plan.schedule import Stage
+from ..recipe.pool import in_no_stage
+from ..runs.folder import RunFolder
+from ..runs.results import mend_history
 from ..training.run import Run
 from ..training.world import World
 from .figures import figures_of
@@ -80,7 +80,7 @@ class Comparison:
 def _varied(like: Run, name: str, schedule: Schedule, seed: int) -> Run:
     job = copy(like.job)  # the data is opened once, and is the same for all
     recipe = job.recipe.changed({"augment.schedule": schedule, "seed": seed})
-    for_others = {op.name for op in never_drawn(recipe.augment)}
+    for_others = {op.name for op in in_no_stage(recipe.augment)}
     job.recipe = recipe.changed(
         {"augment.extra_ops": [op for op in recipe.augment.extra_ops if op not in for_others]}
     )

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..report import figure_url, render
+from ..training.report import figure_url, render
 from .figures import NOISE, table
 
 History = Sequence[Mapping[str, Any]]

@@ -15,9 +15,9 @@ from typing import Any
 
 import torch
 
-from ..console import complain, console, say
-from ..errors import NoseError, some_of
-from ..plugins import load_plugins, loaded_plugins
+from ..base.console import complain, console, say
+from ..base.errors import NoseError, some_of
+from ..ops.plugins import load_plugins, loaded_plugins
 from ..training.interrupts import Interrupted, stop_requests
 from ..training.run import Run, default_workers
 from ..training.world import World, join_world

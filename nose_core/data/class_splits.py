@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
-from ..class_folders import NO_CLASS, Folder, class_key, leave_out
-from ..console import say
-from ..errors import NoseError, some_of
+from ..base.console import say
+from ..base.errors import NoseError, some_of
+from .class_folders import NO_CLASS, Folder, class_key, leave_out
 from .splits import TRAIN, names_only_a_split, split_meant_by_val, split_named, split_to_test
 
 _IF_CLASSES = "If they really are the classes, list them as data.classes in a recipe"

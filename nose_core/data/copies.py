@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import NoseError
+from ..base.errors import NoseError
 
 # A row for each image, of two 64-bit hashes: its file's and its pixels'. Images that share either are copies.
 Keys = np.ndarray

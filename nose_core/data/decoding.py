@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
 
-from ..errors import NoseError
-from ..files import Source
-from ..sample import Size
+from ..base.errors import NoseError
+from ..base.files import Source
+from ..base.sample import Size
 from .pixels import flatten, to_8_bits
 
 MAX_PIXELS = 150_000_000

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 from urllib.parse import unquote
 
-from ..files import File, fold, list_files
+from ..base.files import File, fold, list_files
 from .splits import shared_depth, split_of
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import cv2
 import numpy as np
 
-from ..errors import NoseError
+from ..base.errors import NoseError
 
 Range = tuple[float, float]  # the values that become black and white
 

@@ -1,5 +1,5 @@
-"""The paper's 15 ops, and the flip. Magnitude 0 is the identity and 1 the far end of the range."""
+"""Ops: what one is, the registry, the contract, and the built-in ones, which importing this registers."""
 
-from . import colour, erase, geometry
+from . import builtin
 
-__all__ = ["colour", "erase", "geometry"]
+__all__ = ["builtin"]

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..op import AffineOp, BatchOp, ColourOp, MixOp, Op, SeededOp
-from ..registry import F, add
-from ..schedule import MIX
 from ..settings import Settings
+from .forms import AffineOp, BatchOp, ColourOp, MixOp, SeededOp
+from .op import MIX, Op
+from .registry import F, add
 
 
 def affine_op(limit: float | None, signed: bool = False, **more: Any) -> Callable[[F], F]:

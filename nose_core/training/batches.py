@@ -14,10 +14,10 @@ import numpy as np
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from ..augment import Augment
-from ..draws import Stream, permutation
-from ..errors import NoseError
-from ..plugins import load_plugins, loaded_plugins
+from ..base.errors import NoseError
+from ..base.rng import Stream, permutation
+from ..ops.plugins import load_plugins, loaded_plugins
+from ..pipeline.augment import Augment
 from ..task import Job, Order
 from .interrupts import STOP_SIGNALS
 

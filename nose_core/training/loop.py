@@ -12,16 +12,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..augment import Augment
-from ..console import progress_bars, say
-from ..devices import memory_format, move
-from ..draws import Stream, random_bits
-from ..errors import NoseError
+from ..base.console import progress_bars, say
+from ..base.devices import memory_format, move
+from ..base.errors import NoseError
+from ..base.rng import Stream, random_bits
+from ..pipeline.augment import Augment
 from ..recipe import Recipe
+from ..runs.checkpoint import Progress, fill, read_checkpoint, save_checkpoint
+from ..runs.folder import RunFolder
 from ..task import Job, Order
 from .batches import Batches, Epochs, load_batches, naming_dead_workers
-from .checkpoint import Progress, load_checkpoint, save_checkpoint
-from .folder import RunFolder
 from .interrupts import Interrupted, stop_requests
 from .optimizer import Optimizer, learning_rate
 from .world import World
@@ -82,8 +82,13 @@ class Trainer:
                 self._finish_epoch(epoch, self._test(stop) if due else {})
 
     def _resume(self) -> None:
-        if self.folder.checkpoint_file.exists():
-            self.progress = load_checkpoint(self.folder.checkpoint_file, self.model, self.optimizer)
+        if (file := self.folder.checkpoint_file).exists():
+            weights, moments, self.progress = read_checkpoint(file)
+            fill(file, self.model, weights)
+            try:
+                self.optimizer.restore(moments, self.progress.scaler)
+            except (ValueError, LookupError, TypeError, RuntimeError):
+                raise NoseError(f"{file}: not a checkpoint of this run") from None
             say(f"Resuming after step {self.progress.step} of {self.epochs.steps}.")
             self._write_metrics()
         torch.set_num_threads(self.progress.threads)
@@ -172,8 +177,9 @@ class Trainer:
         self._require_finite("a weight", torch.stack(sums).tolist())
         self._elapsed()
         if self.world.is_first:
+            moments, self.progress.scaler = self.optimizer.state()
             try:
-                save_checkpoint(self.folder, self.model, self.optimizer, self.progress)
+                save_checkpoint(self.folder, self.model, moments, self.progress)
             except NoseError as error:
                 raise NoseError(f"{error}. Once that is mended, {self.folder.how_to_resume()}") from None
         self._saved_at = time.monotonic()

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..devices import autocast
+from ..base.devices import autocast
 from ..recipe import TrainSettings
 
 

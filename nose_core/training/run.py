@@ -11,17 +11,17 @@ from pathlib import Path
 
 import torch
 
-from ..console import say
-from ..files import write_atomically
+from ..base.console import say
+from ..base.files import write_atomically
 from ..recipe import Recipe
-from ..report import render_report
+from ..runs.checkpoint import fall_back_if_damaged
+from ..runs.folder import Manifest, RunFolder
+from ..runs.formats import FORMAT_VERSION
+from ..runs.results import WEIGHTS_DIGEST, mend, save_weights
 from ..task import Job
-from .checkpoint import fall_back_if_damaged
-from .folder import Manifest, RunFolder
-from .formats import FORMAT_VERSION
 from .interrupts import Interrupted
 from .loop import Trainer
-from .results import WEIGHTS_DIGEST, mend, save_weights
+from .report import render_report
 from .world import World
 
 

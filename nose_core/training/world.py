@@ -11,8 +11,8 @@ import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from ..devices import pick_device
-from ..errors import NoseError
+from ..base.devices import pick_device
+from ..base.errors import NoseError
 
 
 @dataclass(frozen=True)

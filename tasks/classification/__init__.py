@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nose_core.task import Job, Task, at_most_one
+from nose_core.task import Job, Task
+from nose_core.task.task import at_most_one
 
 if TYPE_CHECKING:
-    from nose_core.export import Exportable
+    from nose_core.runs.export import Exportable
 
     from .recipe import ClassRecipe
 
@@ -25,11 +26,11 @@ class Classification(Task):
 
     def open(self, recipe: ClassRecipe, data: Path | None, val: Sequence[Path]) -> Job:
         from .data.splits import open_splits
+        from .defaults import with_defaults_from
         from .job import ClassJob
-        from .suit import suited_to
 
         splits = open_splits(recipe.data, data, at_most_one(val))
-        return ClassJob(suited_to(splits, recipe), splits)
+        return ClassJob(with_defaults_from(splits, recipe), splits)
 
     def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: Any) -> None:
         from .predict import predict

@@ -9,19 +9,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nose_core.devices import laid_out
-from nose_core.errors import NoseError
-from nose_core.export import Exportable
-from nose_core.inputs import Images, is_one_image
-from nose_core.network_input import NetworkInput
-from nose_core.trained import open_trained
+from nose_core.base.devices import laid_out
+from nose_core.base.errors import NoseError
+from nose_core.data.in_memory import Images, is_one_image
+from nose_core.pipeline.finish import NetworkInput
+from nose_core.runs.export import Exportable
+from nose_core.runs.trained import open_trained
 
 from .models import build_model
 from .recipe import ClassRecipe
 
 
 def network_for(recipe: ClassRecipe, pretrained: bool | None = False) -> nn.Module:
-    assert recipe.data.classes and recipe.augment.size, "the recipe has been suited to the data"
+    assert recipe.data.classes and recipe.augment.size, "the data has filled these in"
     return build_model(recipe.model.name, len(recipe.data.classes), recipe.augment.size, pretrained)
 
 

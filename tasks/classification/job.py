@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nose_core import Augment
-from nose_core.devices import laid_out
-from nose_core.feed import LabelledJob
-from nose_core.labelled import fingerprint
+from nose_core.base.devices import laid_out
+from nose_core.data.labelled import fingerprint
 from nose_core.task import Heatmap, Order
+from nose_core.task.labelled_job import LabelledJob
 
 from .classifier import Classifier, network_for
 from .confusion import confusion_matrix

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nose_core.console import print_table, say
-from nose_core.errors import NoseError, raise_problems
-from nose_core.files import File, refuse_overwriting, write_atomically
-from nose_core.images import read_image
-from nose_core.trained import distinct_images, read_in_batches
+from nose_core.base.console import print_table, say
+from nose_core.base.errors import NoseError, raise_problems
+from nose_core.base.files import File, refuse_overwriting, write_atomically
+from nose_core.data.images import read_image
+from nose_core.runs.trained import distinct_images, read_in_batches
 
 from .classifier import Classifier
 

@@ -1,4 +1,4 @@
-"""The settings of classification. Those whose default is None come from the data: see `suit.py`."""
+"""The settings of classification. Those whose default is None come from the data: see `defaults.py`."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,9 @@ from typing import Literal
 from pydantic import Field, PositiveFloat
 
 from nose_core.data.settings import ImageSettings
-from nose_core.recipe import PAPER_OPS, Fit, LabelledAugmentSettings, ModelSettings, Recipe, TrainSettings
-from nose_core.schedule import Stage
+from nose_core.plan.schedule import Stage
+from nose_core.recipe import ModelSettings, Recipe, TrainSettings
+from nose_core.recipe.tables import PAPER_OPS, Fit, LabelledAugmentSettings
 from nose_core.settings import AUTO
 
 from .schedules import PAPER_EPOCHS, named_schedules, short_schedule

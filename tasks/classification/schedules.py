@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from nose_core.recipe import WITHOUT_MAGNITUDE
-from nose_core.schedule import BASELINE, MIX, TRANSFORM, Stage
+from nose_core.ops.op import BASELINE, MIX, TRANSFORM
+from nose_core.plan.schedule import Stage
+from nose_core.recipe.tables import WITHOUT_MAGNITUDE
 
 _AUGMIX_RATE = round(1 - (15 / 16) ** 2, 3)  # as in the first stage, where it is one of 16 ops in two draws
 PAPER_EPOCHS = 200  # its shortest run

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nose_core.errors import NoseError
+from nose_core.base.errors import NoseError
 from nose_core.task import Job, Task
 
 if TYPE_CHECKING:
     from typer import Typer
 
-    from nose_core.export import Exportable
+    from nose_core.runs.export import Exportable
 
     from .recipe import FaceRecipe
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from nose_core.console import say, track
+from nose_core.base.console import say, track
+from nose_core.base.errors import NoseError, raise_problems, some_of
+from nose_core.base.files import File, list_files, refuse_overwriting, write_atomically
+from nose_core.data.images import encode_image, is_image, read_image, with_range
 from nose_core.data.settings import DEFAULTS
-from nose_core.errors import NoseError, raise_problems, some_of
-from nose_core.files import File, list_files, refuse_overwriting, write_atomically
-from nose_core.images import encode_image, is_image, read_image, with_range
 
 from .detectors import Detector, open_detector
 from .recipe import SIDE

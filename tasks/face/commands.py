@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from typer import Argument, Context, Option, Typer
 
+from nose_core.base.console import print_table, say
+from nose_core.base.errors import NoseError
 from nose_core.cli.models import run
 from nose_core.cli.options import Device, Json, KeepCopies, RecipeName, Seed
-from nose_core.console import print_table, say
-from nose_core.errors import NoseError
 
 _SETS = {"lfw": "LFW", "agedb": "AgeDB-30", "cfp": "CFP-FP"}
 
@@ -34,8 +34,8 @@ def verify(
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
-    from nose_core.files import write_atomically
-    from nose_core.images import encode_image
+    from nose_core.base.files import write_atomically
+    from nose_core.data.images import encode_image
 
     from .data.pairs import open_pairs
     from .predict import fit_to_score, pair_distances
@@ -99,9 +99,9 @@ def train_augmenter(
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
 ) -> None:
     """Train the generator of `age` or `expression` on your own faces."""
+    from nose_core.base.entry_points import find_task
     from nose_core.recipe import load_recipe
-    from nose_core.task import find_task
-    from nose_core.training.folder import RunFolder
+    from nose_core.runs.folder import RunFolder
 
     task, folder = find_task("face-augmenter"), RunFolder(out or Path("runs", op))
     if not recipe_name and not (resume and folder.started):

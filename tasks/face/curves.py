@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from nose_core.drawing import figure_pixels, legible
+from nose_core.drawing.fonts import legible
+from nose_core.drawing.sheets import figure_pixels
 
 from .verification import FAR, roc
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from nose_core.console import say
-from nose_core.errors import NoseError, needing, suggest
-from nose_core.files import File
-from nose_core.images import resize
-from nose_core.sample import Size
+from nose_core.base.console import say
+from nose_core.base.errors import NoseError, needing, suggest
+from nose_core.base.files import File
+from nose_core.base.sample import Size
+from nose_core.data.images import resize
 
 
 class Faces(NamedTuple):

@@ -9,13 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nose_core import Augment
-from nose_core.devices import laid_out
-from nose_core.feed import LabelledJob
-from nose_core.files import File
-from nose_core.labelled import fingerprint
-from nose_core.op import Step, apply_steps
-from nose_core.pool import build_pool
+from nose_core.base.devices import laid_out
+from nose_core.base.files import File
+from nose_core.data.labelled import fingerprint
+from nose_core.ops.apply import apply_steps
+from nose_core.ops.op import Step
+from nose_core.recipe.pool import build_pool
 from nose_core.task import Order
+from nose_core.task.labelled_job import LabelledJob
 
 from .augmenters.stored import generator_file
 from .curves import draw_roc

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nose_core.compiled import compiled
+from nose_core.base.compiled import compiled
 
 _BLOCK = 256  # rows summed in float32, which vectorises, before their total joins one in float64
 

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nose_core.base.sample import Size
 from nose_core.ops.define import batch_op
-from nose_core.sample import Size
 from nose_core.settings import Settings
 
 from .augmenters.conditions import AGE_GROUPS, EXPRESSIONS

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from nose_core.console import say, track
-from nose_core.errors import NoseError, raise_problems
-from nose_core.files import refuse_overwriting, write_atomically
-from nose_core.images import with_range
-from nose_core.trained import distinct_images, read_in_batches
-from nose_core.training.folder import RunFolder
+from nose_core.base.console import say, track
+from nose_core.base.errors import NoseError, raise_problems
+from nose_core.base.files import refuse_overwriting, write_atomically
+from nose_core.data.images import with_range
+from nose_core.runs.folder import RunFolder
+from nose_core.runs.trained import distinct_images, read_in_batches
 
 from .data.aligned import read_aligned
 from .data.pairs import Pairs

@@ -5,11 +5,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from nose_core.base.errors import NoseError
 from nose_core.data.settings import ImageSettings
-from nose_core.errors import NoseError
+from nose_core.ops.op import BASELINE, MIX, TRANSFORM
+from nose_core.plan.schedule import Stage
 from nose_core.primitives import Resample
-from nose_core.recipe import PAPER_OPS, WITHOUT_MAGNITUDE, LabelledAugmentSettings, ModelSettings, Recipe
-from nose_core.schedule import BASELINE, MIX, TRANSFORM, Stage
+from nose_core.recipe import ModelSettings, Recipe
+from nose_core.recipe.tables import PAPER_OPS, WITHOUT_MAGNITUDE, LabelledAugmentSettings
 from nose_core.settings import AUTO, Colour, HeightWidth
 
 FACE = "face"  # the category of ops that edit a face itself

@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from nose_core.base.devices import laid_out, pick_device
+from nose_core.base.errors import NoseError, needing
+from nose_core.base.sample import describe
 from nose_core.data.settings import DEFAULTS, ImageSettings
-from nose_core.devices import laid_out, pick_device
-from nose_core.errors import NoseError, needing
-from nose_core.export import Exportable, import_onnxruntime
-from nose_core.sample import describe
-from nose_core.trained import open_trained
+from nose_core.runs.export import Exportable, import_onnxruntime
+from nose_core.runs.trained import open_trained
 
 from .arcface import ArcFace
 from .mobilefacenet import mobilefacenet

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nose_core.errors import NoseError
+from nose_core.base.errors import NoseError
 
 FOLDS, FAR = 10, 1e-3
 _COARSE, _FINE = np.arange(0, 4, 0.01), np.arange(0, 4, 0.001)

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from nose_core.base.console import print_table, say
+from nose_core.base.errors import NoseError, unknown
 from nose_core.cli.options import Categories, Device, Json, KeepCopies, Upright
-from nose_core.console import print_table, say
-from nose_core.errors import NoseError, unknown
 
 
 def icdar(
@@ -36,7 +36,7 @@ def icdar(
     if protocol not in (None, "ic15", "mlt"):
         raise unknown("--protocol", str(protocol), ("ic15", "mlt"))
     if model and not categories:
-        from nose_core.training.folder import RunFolder
+        from nose_core.runs.folder import RunFolder
 
         categories = getattr(getattr(RunFolder(model).recipe(), "data", None), "categories", None)
     truth = read_labels(gt, categories, images)

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nose_core.export import Exportable
-from nose_core.images import resize
-from nose_core.sample import Sample, Size
-from nose_core.trained import open_trained
+from nose_core.base.sample import Sample, Size
+from nose_core.data.images import resize
+from nose_core.runs.export import Exportable
+from nose_core.runs.trained import open_trained
 
 from .east.backbones import build_backbone
 from .east.decode import decode

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from nose_core.class_folders import leave_out
-from nose_core.console import printable, say, track
+from nose_core.base.console import printable, say, track
+from nose_core.base.errors import NoseError, raise_problems, unknown
+from nose_core.base.files import File, fold, refuse_overwriting, write_atomically
+from nose_core.base.sample import Size
+from nose_core.data.class_folders import leave_out
 from nose_core.data.copies import as_keys, copies_in, left_out, refuse_copies
+from nose_core.data.images import encode_image, images_in, points_as_stored, read_stored, turn_upright
 from nose_core.data.paths import FileFinder
 from nose_core.data.splits import split_of
-from nose_core.drawing import GREEN, outline
-from nose_core.errors import NoseError, raise_problems, unknown
-from nose_core.files import File, fold, refuse_overwriting, write_atomically
-from nose_core.images import encode_image, images_in, points_as_stored, read_stored, turn_upright
-from nose_core.sample import Size
-from nose_core.trained import distinct_images, read_in_batches
-from nose_core.training.folder import RunFolder
+from nose_core.drawing.sheets import GREEN, outline
+from nose_core.runs.folder import RunFolder
+from nose_core.runs.trained import distinct_images, read_in_batches
 
 from .data.catalogued import with_their_images
 from .data.scenes import Entry, read_labelled_image

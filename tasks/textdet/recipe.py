@@ -5,9 +5,11 @@ from typing import Literal
 from pydantic import Field
 
 from nose_core.data.settings import ImageSettings
+from nose_core.ops.op import BASELINE, TRANSFORM
+from nose_core.plan.schedule import Stage
 from nose_core.primitives import Resample
-from nose_core.recipe import PAPER_OPS, AugmentSettings, ModelSettings, Recipe, TrainSettings
-from nose_core.schedule import BASELINE, TRANSFORM, Stage
+from nose_core.recipe import AugmentSettings, ModelSettings, Recipe, TrainSettings
+from nose_core.recipe.tables import PAPER_OPS
 from nose_core.settings import Settings
 
 

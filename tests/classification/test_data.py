@@ -16,13 +16,14 @@ from PIL import Image
 from scipy.io import savemat
 from torch.utils.data import DataLoader
 
-from nose_core import NoseError, labelled
-from nose_core.files import File
+from nose_core import NoseError
+from nose_core.base.files import File
+from nose_core.data import labelled
 from nose_core.recipe import load_recipe
 from nose_tasks.classification import Classification
 from nose_tasks.classification.data.splits import open_splits
+from nose_tasks.classification.defaults import FOR_PHOTOGRAPHS, with_defaults_from
 from nose_tasks.classification.recipe import DataSettings
-from nose_tasks.classification.suit import FOR_PHOTOGRAPHS, suited_to
 
 from helpers import image_bytes, write_files
 
@@ -331,7 +332,7 @@ def test_svhn_calls_the_label_ten_zero(tmp_path):
     for split, rows in (("train", slice(10)), ("test", slice(10, 12))):
         savemat(tmp_path / f"{split}_32x32.mat", {"X": IMAGES[rows].transpose(1, 2, 3, 0), "y": labels[rows]})
     assert_holds_the_images(splits := opened(tmp_path / "train_32x32.mat"))
-    suited = suited_to(splits, load_recipe("classification")).augment
+    suited = with_defaults_from(splits, load_recipe("classification")).augment
     assert (suited.flip, suited.autoaugment) == (False, "svhn")
     (tmp_path / "test_32x32.mat").write_text("<html>not found</html>")
     with pytest.raises(NoseError, match=r"test_32x32\.mat: damaged"):
@@ -429,7 +430,9 @@ def test_reduced_cifar_is_400_of_each_class_out_of_more(real_data, tmp_path):
 )
 def test_the_model_and_the_size_suit_the_data_unless_given(shapes, given, model, size, tmp_path):
     files = {f"{name}/{n}.png": flat(51, *shapes[n % len(shapes)]) for name in "abc" for n in range(4)}
-    recipe = suited_to(opened(write_files(tmp_path / "data", files)), load_recipe("classification", given))
+    recipe = with_defaults_from(
+        opened(write_files(tmp_path / "data", files)), load_recipe("classification", given)
+    )
     assert (recipe.model.name, recipe.augment.size, recipe.augment.num_classes) == (model, size, 3)
     assert (
         recipe.model.pretrained

@@ -8,10 +8,11 @@ from torchvision import transforms
 from torchvision.transforms.autoaugment import _apply_op
 
 from nose_core import Augment, Sample, apply_op
-from nose_core.op import Steps
+from nose_core.base.sample import Size
+from nose_core.ops.op import Steps
 from nose_core.plan import Plan
-from nose_core.recipe import PAPER_OPS, load_recipe
-from nose_core.sample import Size
+from nose_core.recipe import load_recipe
+from nose_core.recipe.tables import PAPER_OPS
 
 from helpers import noise
 

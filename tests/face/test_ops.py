@@ -11,11 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 
-from nose_core import Augment, NoseError, apply_op, preview
-from nose_core.op import ImageOp
-from nose_core.recipe import PAPER_OPS, load_recipe
-from nose_core.registry import find_op
-from nose_core.task import find_task
+from nose_core import Augment, NoseError, apply_op
+from nose_core.base.entry_points import find_task
+from nose_core.ops.forms import ImageOp
+from nose_core.ops.registry import find_op
+from nose_core.pipeline import preview
+from nose_core.recipe import load_recipe
+from nose_core.recipe.tables import PAPER_OPS
 from nose_core.training.batches import Batches, Epochs
 from nose_tasks.face.align import TEMPLATE
 from nose_tasks.face.augmenters import stored

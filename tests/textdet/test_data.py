@@ -9,8 +9,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from nose_core import NoseError
-from nose_core.files import File
-from nose_core.packed import PackedList
+from nose_core.base.files import File
+from nose_core.base.packed import PackedList
 from nose_core.recipe import load_recipe
 from nose_tasks.textdet.data.generated import GeneratedScenes
 from nose_tasks.textdet.data.pairing import pair_up

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nose_core import NoseError
-from nose_core.polygons import rectangle
-from nose_core.sample import Size
+from nose_core.base.polygons import rectangle
+from nose_core.base.sample import Size
 from nose_tasks.textdet.east.backbones import build_backbone
 from nose_tasks.textdet.east.decode import decode, locality_aware_nms
 from nose_tasks.textdet.east.escore import e_score

@@ -9,8 +9,8 @@ import onnxruntime
 import pytest
 from PIL import Image, ImageDraw
 
-from nose_core.images import resize
-from nose_core.sample import Size
+from nose_core.base.sample import Size
+from nose_core.data.images import resize
 from nose_tasks.textdet.data.generated import GeneratedScenes
 from nose_tasks.textdet.detector import Detector
 from nose_tasks.textdet.icdar import Labels, score_icdar

@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from nose_core import NoseError
-from nose_core.files import File
+from nose_core.base.files import File
 from nose_tasks.textdet.icdar import read_labels, read_results
 from nose_tasks.textdet.icdar.labels import parse_labels
 from nose_tasks.textdet.icdar.results import as_submitted, format_results

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nose_core import Augment, apply_op
-from nose_core.polygons import rectangle
+from nose_core.base.polygons import rectangle
 from nose_tasks.textdet.ops.warps import _moving_least_squares
 
 from helpers import box, noise

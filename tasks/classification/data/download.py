@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from nose_core.console import say
-from nose_core.errors import NoseError
+from nose_core.base.console import say
+from nose_core.base.errors import NoseError
 
 from .official import find_official
 

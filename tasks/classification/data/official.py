@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nose_core.errors import NoseError
-from nose_core.files import MAX_FILE_BYTES, File
-from nose_core.labelled import Labelled
-from nose_core.pickles import PICKLE_FAULTS, as_text, load_plain_pickle
+from nose_core.base.errors import NoseError
+from nose_core.base.files import MAX_FILE_BYTES, File
+from nose_core.base.pickles import PICKLE_FAULTS, as_text, load_plain_pickle
+from nose_core.data.labelled import Labelled
 
 TrainAndTest = tuple[Labelled, Labelled]
 _FAULTS: tuple[type[Exception], ...] = (*PICKLE_FAULTS, OSError, zlib.error)

@@ -8,15 +8,15 @@ from typing import get_args
 
 import numpy as np
 
-from nose_core.class_folders import class_key, read_tree
-from nose_core.console import say
+from nose_core.base.console import say
+from nose_core.base.errors import NoseError, raise_problems, some_of, suggest
+from nose_core.base.rng import Stream, permutation
+from nose_core.data.class_folders import class_key, read_tree
 from nose_core.data.class_splits import find_splits, only_test_split, train_and_test
 from nose_core.data.copies import copies_in, first_of_each, left_out, left_out_of_training, refuse_copies
+from nose_core.data.images import read_image, with_range
+from nose_core.data.labelled import Labelled
 from nose_core.data.splits import TRAIN
-from nose_core.draws import Stream, permutation
-from nose_core.errors import NoseError, raise_problems, some_of, suggest
-from nose_core.images import read_image, with_range
-from nose_core.labelled import Labelled
 
 from ..recipe import DataSettings, PublicSet
 from .download import fetch, unpack_imagenet

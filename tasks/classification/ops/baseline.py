@@ -8,15 +8,14 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from nose_core.compiled import compiled
-from nose_core.menu import Menu
-from nose_core.op import Step, Steps
+from nose_core.base.compiled import compiled
+from nose_core.base.sample import Size
 from nose_core.ops.define import seeded_op
+from nose_core.ops.op import BASELINE, Step, Steps
+from nose_core.ops.registry import find_op
+from nose_core.ops.table import Menu
 from nose_core.primitives import Chains, Crop, Erase, Tone
-from nose_core.recipe import IMAGENET_MEAN, Fit
-from nose_core.registry import find_op
-from nose_core.sample import Size
-from nose_core.schedule import BASELINE
+from nose_core.recipe.tables import IMAGENET_MEAN, Fit
 from nose_core.settings import Colour, HeightWidth, Settings
 
 from ..recipe import SMALL, side_of

@@ -6,15 +6,14 @@ from functools import cache
 import numpy as np
 from pydantic import Field
 
-from nose_core.compiled import compiled
-from nose_core.menu import Menu
-from nose_core.mixing import Mix
-from nose_core.op import Step, Steps
+from nose_core.base.compiled import compiled
+from nose_core.base.sample import Size
 from nose_core.ops.define import mix_op, seeded_op
+from nose_core.ops.op import MIX, Step, Steps
+from nose_core.ops.registry import find_op
+from nose_core.ops.table import Menu
 from nose_core.primitives import Chains
-from nose_core.registry import find_op
-from nose_core.sample import Size
-from nose_core.schedule import MIX
+from nose_core.primitives.mix import Mix
 from nose_core.settings import Settings
 
 # AugMix's nine ops, each with our magnitude for its level. Its posterize starts at 4 bits.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nose_core.errors import NoseError
+from nose_core.base.errors import NoseError
 from nose_core.task import Job, Task
 
 if TYPE_CHECKING:

@@ -4,12 +4,12 @@ import re
 from bisect import bisect_right
 from pathlib import Path
 
-from nose_core.class_folders import class_key, leave_out, read_tree
+from nose_core.base.errors import NoseError, raise_problems, suggest
+from nose_core.base.files import File
+from nose_core.data.class_folders import class_key, leave_out, read_tree
+from nose_core.data.images import images_in, with_range
+from nose_core.data.labelled import Labelled
 from nose_core.data.settings import ImageSettings
-from nose_core.errors import NoseError, raise_problems, suggest
-from nose_core.files import File
-from nose_core.images import images_in, with_range
-from nose_core.labelled import Labelled
 
 from ..data.aligned import read_classes
 from .conditions import AGE_GROUPS, EXPRESSIONS, Attribute

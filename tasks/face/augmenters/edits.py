@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nose_core.backends.tensors import upload
+from nose_core.base.devices import upload
 
 from ..recipe import SIDE
 from .conditions import CONDITIONS, Attribute

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nose_core.devices import grid_sample, laid_out
+from nose_core.base.devices import grid_sample, laid_out
 
 from .generator import Generator, pixel_centres
 from .narrow import Narrow, face_alone

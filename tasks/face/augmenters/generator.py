@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nose_core.devices import grid_sample
+from nose_core.base.devices import grid_sample
 
 from ..recipe import SIDE
 

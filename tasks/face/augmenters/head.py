@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from nose_core.devices import grid_sample
+from nose_core.base.devices import grid_sample
 
 from ..align import TEMPLATE
 from ..recipe import SIDE

@@ -10,16 +10,16 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from nose_core import Augment, Sample
+from nose_core.base.errors import NoseError
+from nose_core.base.files import write_atomically
+from nose_core.base.rng import Stream, permutation
 from nose_core.data.copies import first_of_each
+from nose_core.data.images import encode_image
+from nose_core.data.labelled import Labelled, fingerprint
 from nose_core.drawing import Tile, sheet
-from nose_core.draws import Stream, permutation
-from nose_core.errors import NoseError
-from nose_core.feed import Feed
-from nose_core.files import write_atomically
-from nose_core.images import encode_image
-from nose_core.labelled import Labelled, fingerprint
 from nose_core.plan import Plans
 from nose_core.task import Job
+from nose_core.task.labelled_job import Feed
 
 from .conditions import CONDITIONS
 from .gan import Gan

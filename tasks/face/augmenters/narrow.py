@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nose_core.devices import laid_out
+from nose_core.base.devices import laid_out
 
 from .generator import Edit, Generator, pixel_centres
 

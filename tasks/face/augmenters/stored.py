@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
-from nose_core.console import say
-from nose_core.errors import NoseError
-from nose_core.files import File
+from nose_core.base.console import say
+from nose_core.base.errors import NoseError
+from nose_core.base.files import File
 
 from .conditions import CONDITIONS, Attribute
 from .generator import Generator

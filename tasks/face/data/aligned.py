@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from nose_core.base.errors import NoseError, raise_problems
+from nose_core.base.files import File, Source
+from nose_core.data.images import read_image
+from nose_core.data.labelled import Labelled
 from nose_core.data.settings import DEFAULTS, ImageSettings
-from nose_core.errors import NoseError, raise_problems
-from nose_core.files import File, Source
-from nose_core.images import read_image
-from nose_core.labelled import Labelled
 
 from ..recipe import SIDE
 

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from nose_core.base.errors import NoseError, raise_problems
+from nose_core.base.files import File, Source, fold
+from nose_core.base.lines import Line, read_at_most
+from nose_core.data.images import is_image
 from nose_core.data.paths import FileFinder
-from nose_core.errors import NoseError, raise_problems
-from nose_core.files import File, Source, fold
-from nose_core.images import is_image
-from nose_core.lines import Line, read_at_most
 
 from ..verification import FOLDS
 

@@ -8,7 +8,11 @@ from typing import Self
 
 import numpy as np
 
-from nose_core.console import track
+from nose_core.base.console import track
+from nose_core.base.errors import NoseError, some_of
+from nose_core.base.files import MAX_FILE_BYTES, Encoded, File, Source, fold, list_files
+from nose_core.base.packed import PackedList
+from nose_core.base.pickles import PICKLE_FAULTS, load_plain_pickle
 from nose_core.data.copies import (
     Keys,
     Names,
@@ -20,10 +24,6 @@ from nose_core.data.copies import (
     refuse_copies,
 )
 from nose_core.data.settings import ImageSettings
-from nose_core.errors import NoseError, some_of
-from nose_core.files import MAX_FILE_BYTES, Encoded, File, Source, fold, list_files
-from nose_core.packed import PackedList
-from nose_core.pickles import PICKLE_FAULTS, load_plain_pickle
 
 from ..verification import FOLDS, require_scorable, squared_distances
 from .aligned import read_aligned

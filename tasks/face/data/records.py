@@ -10,13 +10,13 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from nose_core.base.errors import NoseError
+from nose_core.base.files import MAX_FILE_BYTES, Encoded, File
+from nose_core.base.lines import read_lines
 from nose_core.data.copies import as_keys
+from nose_core.data.images import with_range
+from nose_core.data.labelled import Labelled
 from nose_core.data.settings import DEFAULTS, ImageSettings
-from nose_core.errors import NoseError
-from nose_core.files import MAX_FILE_BYTES, Encoded, File
-from nose_core.images import with_range
-from nose_core.labelled import Labelled
-from nose_core.lines import read_lines
 
 from .aligned import read_aligned
 

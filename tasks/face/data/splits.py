@@ -9,15 +9,15 @@ from typing import cast
 
 import numpy as np
 
-from nose_core.class_folders import Folder, class_key, read_tree
+from nose_core.base.errors import NoseError, raise_problems, some_of
+from nose_core.base.files import Encoded, File
+from nose_core.base.rng import Stream, permutation
+from nose_core.data.class_folders import Folder, class_key, read_tree
 from nose_core.data.class_splits import find_splits, train_and_test
 from nose_core.data.copies import copies_in, left_out, refuse_copies
+from nose_core.data.images import encode_image, with_range
+from nose_core.data.labelled import Labelled, survey
 from nose_core.data.splits import TRAIN, names_only_a_split, split_named
-from nose_core.draws import Stream, permutation
-from nose_core.errors import NoseError, raise_problems, some_of
-from nose_core.files import Encoded, File
-from nose_core.images import encode_image, with_range
-from nose_core.labelled import Labelled, survey
 
 from ..recipe import DataSettings
 from .aligned import read_aligned, read_classes

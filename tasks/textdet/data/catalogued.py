@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from nose_core.base.errors import NoseError, raise_problems, some_of
+from nose_core.base.files import File, list_files
+from nose_core.data.images import is_image
 from nose_core.data.paths import FileFinder
 from nose_core.data.splits import TRAIN, shared_depth, split_of
-from nose_core.errors import NoseError, raise_problems, some_of
-from nose_core.files import File, list_files
-from nose_core.images import is_image
 
 from ..icdar.catalogues import read_catalogue
 from ..icdar.words import Listed

@@ -4,11 +4,11 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
-from nose_core.class_folders import leave_out
+from nose_core.base.errors import raise_problems
+from nose_core.base.files import File, fold
+from nose_core.data.class_folders import leave_out
 from nose_core.data.paths import FileFinder, parts_of
 from nose_core.data.splits import TRAIN, split_named
-from nose_core.errors import raise_problems
-from nose_core.files import File, fold
 
 from ..icdar.split_lists import images_listed, split_lists
 from ..icdar.yolo import is_yaml, read_yaml

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from nose_core.drawing import font
-from nose_core.polygons import overlap_area, rectangle
+from nose_core.base.polygons import overlap_area, rectangle
+from nose_core.drawing.fonts import font
 
 from ..icdar import Labels
 from .scenes import Scene

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from nose_core.class_folders import leave_out
-from nose_core.console import say
+from nose_core.base.console import say
+from nose_core.base.errors import NoseError, some_of
+from nose_core.base.files import File, fold, is_hidden, list_files
+from nose_core.data.class_folders import leave_out
+from nose_core.data.images import is_image
 from nose_core.data.splits import TRAIN, shared_depth, split_of
-from nose_core.errors import NoseError, some_of
-from nose_core.files import File, fold, is_hidden, list_files
-from nose_core.images import is_image
 
 from ..icdar.lines import image_key, is_catalogue
 from ..icdar.yolo import is_yaml

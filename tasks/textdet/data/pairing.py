@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from nose_core.console import say
-from nose_core.errors import some_of
-from nose_core.files import File, fold
+from nose_core.base.console import say
+from nose_core.base.errors import some_of
+from nose_core.base.files import File, fold
 
 from ..icdar.labels import FORMATS
 from ..icdar.lines import image_key, preferred

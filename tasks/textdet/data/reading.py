@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from nose_core.class_folders import leave_out
-from nose_core.console import say
-from nose_core.files import File
+from nose_core.base.console import say
+from nose_core.base.files import File
+from nose_core.data.class_folders import leave_out
 
 from ..icdar.boxes import Protocol
 from ..icdar.labels import parse_labels

@@ -6,14 +6,14 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from nose_core.console import say, track
+from nose_core.base.console import say, track
+from nose_core.base.errors import NoseError, some_of
+from nose_core.base.files import Encoded, File, read_ahead
+from nose_core.base.packed import PackedList
+from nose_core.base.sample import Size
 from nose_core.data.copies import Keys, as_keys, file_key, pixel_key
+from nose_core.data.images import read_again, read_stored, turn_upright
 from nose_core.data.settings import ImageSettings
-from nose_core.errors import NoseError, some_of
-from nose_core.files import Encoded, File, read_ahead
-from nose_core.images import read_again, read_stored, turn_upright
-from nose_core.packed import PackedList
-from nose_core.sample import Size
 
 from ..icdar import Labels
 

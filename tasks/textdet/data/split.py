@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from nose_core.files import File, fold
+from nose_core.base.files import File, fold
 
 from ..icdar.lines import format_of, image_key, labels_one_image
 from ..icdar.split_lists import is_split_list

@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nose_core.console import say
+from nose_core.base.console import say
+from nose_core.base.errors import NoseError, raise_problems
+from nose_core.base.files import File, real_places
+from nose_core.base.rng import Stream, permutation
 from nose_core.data.copies import (
     Keys,
     copies_in,
@@ -15,11 +18,8 @@ from nose_core.data.copies import (
     left_out_of_training,
     refuse_copies,
 )
+from nose_core.data.images import read_size, with_range
 from nose_core.data.splits import TRAIN, split_meant_by_val, split_to_test
-from nose_core.draws import Stream, permutation
-from nose_core.errors import NoseError, raise_problems
-from nose_core.files import File, real_places
-from nose_core.images import read_size, with_range
 
 from ..east.rbox import fit_rectangles
 from ..icdar.boxes import Protocol

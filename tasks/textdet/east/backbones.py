@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
-from nose_core.errors import NoseError
-from nose_core.timm_models import create_timm_model, refuse_pretrained, timm_config
+from nose_core.base.errors import NoseError
+from nose_core.task.backbones import create_timm_model, refuse_pretrained, timm_config
 
 from .layers import Residual, Stages, conv
 from .pvanet import pvanet

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nose_core.compiled import compiled
-from nose_core.polygons import bounds, overlap_area, signed_area
+from nose_core.base.compiled import compiled
+from nose_core.base.polygons import bounds, overlap_area, signed_area
 
 from ..recipe import DetectSettings
 from .rbox import cells_inside, rectangle_at, shrink

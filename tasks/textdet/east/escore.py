@@ -6,7 +6,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from nose_core.errors import NoseError
+from nose_core.base.errors import NoseError
 
 from .losses import shared_and_union
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nose_core.devices import autocast, laid_out
+from nose_core.base.devices import autocast, laid_out
 
 from .backbones import STRIDES, Backbone
 from .layers import conv

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nose_core.compiled import compiled
-from nose_core.polygons import bounds, contains
+from nose_core.base.compiled import compiled
+from nose_core.base.polygons import bounds, contains
 
 STRIDE = 4  # cell (row, column) stands at the input point (4 × column, 4 × row)
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nose_core.compiled import compiled
-from nose_core.polygons import signed_area
-from nose_core.sample import Size
+from nose_core.base.compiled import compiled
+from nose_core.base.polygons import signed_area
+from nose_core.base.sample import Size
 
 from .rbox import STRIDE, cells_inside, fit_rectangles, map_shape, shrink
 

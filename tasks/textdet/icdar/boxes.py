@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from numpy.typing import ArrayLike
 
-from nose_core.errors import NoseError
+from nose_core.base.errors import NoseError
 
 Protocol = Literal["ic15", "mlt"]
 DONT_CARE = "###"

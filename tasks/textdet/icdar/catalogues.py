@@ -11,11 +11,11 @@ import shapely
 from pydantic import AliasChoices, Field, TypeAdapter
 from shapely.affinity import rotate
 
+from nose_core.base.errors import MOST_LISTED, NoseError
+from nose_core.base.files import File
+from nose_core.base.lines import read_lines, read_text
+from nose_core.base.sample import Size
 from nose_core.data.splits import split_named
-from nose_core.errors import MOST_LISTED, NoseError
-from nose_core.files import File
-from nose_core.lines import read_lines, read_text
-from nose_core.sample import Size
 
 from .boxes import DONT_CARE
 from .lines import MAX_BOXES, MAX_CATALOGUE_BYTES

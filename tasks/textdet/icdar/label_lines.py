@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nose_core.errors import NoseError, some_of, suggest
-from nose_core.lines import Line
+from nose_core.base.errors import NoseError, some_of, suggest
+from nose_core.base.lines import Line
 
 from .boxes import DONT_CARE, Protocol
 from .lines import MAX_COORDINATE, MAX_POINTS, NUMBER, SEPARATOR, parse_corners

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from nose_core.base.errors import NoseError, raise_problems, some_of
+from nose_core.base.files import File, fold, list_files
+from nose_core.base.lines import Line
+from nose_core.base.sample import Size
 from nose_core.data.paths import name_of
 from nose_core.data.splits import shared_depth, split_meant_by_val, split_of
-from nose_core.errors import NoseError, raise_problems, some_of
-from nose_core.files import File, fold, list_files
-from nose_core.lines import Line
-from nose_core.sample import Size
 
 from .boxes import Detections, Labels, Protocol
 from .label_lines import Parsed, parse_label_lines
@@ -55,7 +55,7 @@ class GroundTruth:
             return size
         if len(found := self.pictures.get(name.rpartition("/")[2], [])) != 1:
             return None
-        from nose_core.images import read_size
+        from nose_core.data.images import read_size
 
         return read_size(found[0], upright=True)
 
@@ -159,7 +159,7 @@ def _yolos_images(path: Path) -> list[File]:
 
 
 def _with_pictures(truth: GroundTruth, files: Sequence[File], is_yolo: bool) -> GroundTruth:
-    from nose_core.images import is_image
+    from nose_core.data.images import is_image
 
     pictures: dict[str, list[File]] = {}
     for file in filter(is_image, files):

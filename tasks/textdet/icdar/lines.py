@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from nose_core.errors import NoseError, some_of
-from nose_core.files import File, fold
-from nose_core.lines import Line, read_at_most
+from nose_core.base.errors import NoseError, some_of
+from nose_core.base.files import File, fold
+from nose_core.base.lines import Line, read_at_most
 
 from .split_lists import IMAGE_SUFFIX, is_split_list
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import shapely
 
-from nose_core.lines import Line
+from nose_core.base.lines import Line
 
 Reading = Literal["quad", "polygon", "either"]
 

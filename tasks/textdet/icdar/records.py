@@ -4,7 +4,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from nose_core.errors import NoseError
+from nose_core.base.errors import NoseError
 
 from .lines import MAX_COORDINATE, MAX_POINTS
 

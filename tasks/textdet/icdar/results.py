@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from nose_core.base.errors import NoseError, raise_problems, some_of
+from nose_core.base.files import File, fold, list_files
+from nose_core.base.lines import Line
 from nose_core.data.paths import PathIndex, name_of
-from nose_core.errors import NoseError, raise_problems, some_of
-from nose_core.files import File, fold, list_files
-from nose_core.lines import Line
 
 from .boxes import Detections, Protocol
 from .labels import ANY_SIZE, FORMATS, GroundTruth

@@ -6,7 +6,7 @@ from typing import Any, get_args
 import numpy as np
 import shapely
 
-from nose_core.errors import NoseError, unknown
+from nose_core.base.errors import NoseError, unknown
 
 from .boxes import Boxes, Detections, Labels, Protocol
 

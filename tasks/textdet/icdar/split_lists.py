@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from nose_core.base.files import MAX_FILE_BYTES, File, fold
+from nose_core.base.lines import Line, read_lines
 from nose_core.data.splits import names_only_a_split, split_named
-from nose_core.files import MAX_FILE_BYTES, File, fold
-from nose_core.lines import Line, read_lines
 
 IMAGE_SUFFIX = r"\.(?:jpe?g|png|bmp|gif|tiff?|webp|avif)"
 _LABEL_LINE = re.compile(rb"(?:[-+.\d]++[\s,;]++){4}|\[\s*+[{\[\]]")

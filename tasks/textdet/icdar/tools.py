@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 import numpy as np
 from pydantic import TypeAdapter
 
-from nose_core.errors import NoseError
-from nose_core.files import File
-from nose_core.lines import read_text
-from nose_core.sample import Size
+from nose_core.base.errors import NoseError
+from nose_core.base.files import File
+from nose_core.base.lines import read_text
+from nose_core.base.sample import Size
 
 from .boxes import DONT_CARE
 from .lines import (

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nose_core.errors import NoseError, some_of, unknown
-from nose_core.files import fold
-from nose_core.sample import Size
+from nose_core.base.errors import NoseError, some_of, unknown
+from nose_core.base.files import fold
+from nose_core.base.sample import Size
 
 from .boxes import DONT_CARE, Detections, Labels
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from nose_core.base.errors import NoseError
+from nose_core.base.files import File, fold
+from nose_core.base.lines import Line, read_lines, read_text
 from nose_core.data.splits import shared_depth
-from nose_core.errors import NoseError
-from nose_core.files import File, fold
-from nose_core.lines import Line, read_lines, read_text
 
 from .lines import MAX_POINTS, NUMBER, SEPARATOR
 from .words import Word, rectangle

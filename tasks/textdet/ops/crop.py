@@ -6,12 +6,12 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from nose_core import Sample, register_op
-from nose_core.compiled import compiled
-from nose_core.polygons import bounds
+from nose_core.backends.one_image import apply_primitive
+from nose_core.base.compiled import compiled
+from nose_core.base.polygons import bounds
+from nose_core.base.sample import Size
 from nose_core.primitives import Crop
-from nose_core.sample import Size
 from nose_core.settings import Settings
-from nose_core.single import apply_primitive
 
 _TRIES = 20
 

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from nose_core import Sample, register_op
-from nose_core.compiled import compiled
-from nose_core.polygons import bounds, contains
+from nose_core.base.compiled import compiled
+from nose_core.base.polygons import bounds, contains
 
 from ..east.rbox import fit_rectangles
 

@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nose_core import Augment, NoseError, register_op
-from nose_core.plugins import load_plugins
+from nose_core.base.entry_points import find_task
+from nose_core.ops.plugins import load_plugins
 from nose_core.recipe import load_recipe
-from nose_core.task import Order, find_task
+from nose_core.task import Order
 from nose_core.training.batches import Batches, Epochs, load_batches
 
 from helpers import image_bytes, noise, write_files

@@ -1,0 +1,1 @@
+"""What every other layer uses: errors, messages, files, random numbers, devices, and `Sample`."""

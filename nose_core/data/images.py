@@ -1,0 +1,143 @@
+"""Reading and encoding image files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import cv2
+import numpy as np
+
+from ..base.errors import NoseError
+from ..base.files import Encoded, File, Source, list_files, read_ahead
+from ..base.sample import Size
+from ..primitives import ALIASES_BELOW
+from .decoding import Header, decode, decode_deep, decode_transparent, read_header
+from .pixels import Extent, evident_range, flatten, range_of, to_8_bits
+from .settings import DEFAULTS, TOP_BITS, ImageSettings
+
+# HEIC cannot be decoded, but is listed so that it is reported and not passed over.
+IMAGE_SUFFIXES = {
+    *(".avif", ".bmp", ".gif", ".heic", ".jfif", ".jpe", ".jpeg", ".jpg"),
+    *(".mpo", ".png", ".ppm", ".pgm", ".tif", ".tiff", ".webp"),
+}
+_SAMPLED_FOR_THE_RANGE = 2_000
+_JPEG = b"\xff\xd8"
+
+S = TypeVar("S", bound=ImageSettings)
+
+# By EXIF orientation: whether to swap the axes, then whether to reverse the rows and the columns.
+_TO_UPRIGHT = {
+    2: (0, 0, 1),
+    3: (0, 1, 1),
+    4: (0, 1, 0),
+    5: (1, 0, 0),
+    6: (1, 0, 1),
+    7: (1, 1, 1),
+    8: (1, 1, 0),
+}
+
+
+def is_image(file: File) -> bool:
+    return file.place.suffix.lower() in IMAGE_SUFFIXES
+
+
+def images_in(path: Path) -> list[File]:
+    """The image at `path`, or those in that folder or zip."""
+    if files := list(filter(is_image, list_files(path))):
+        return files
+    raise NoseError(f"{path}: is not an image, and holds none")
+
+
+def read_image(file: Source, upright: bool, settings: ImageSettings = DEFAULTS) -> np.ndarray:
+    """H×W×3 uint8 RGB: the pixels as stored or, if `upright`, turned as the file's EXIF data asks."""
+    image, orientation = read_stored(file, settings)
+    return turn_upright(image, orientation) if upright else image
+
+
+def read_stored(file: Source, settings: ImageSettings = DEFAULTS) -> tuple[np.ndarray, int]:
+    """The pixels as stored, and their EXIF orientation."""
+    data = file.read()
+    header = read_header(file, data)
+    shows_alpha = header.transparent and not settings.drop_alpha
+    if header.deep and settings.range != TOP_BITS:
+        image = _read_deep(file, data, header, settings, shows_alpha)
+    else:
+        image = decode_transparent(file, data) if shows_alpha else decode(file, data)
+    return np.ascontiguousarray(image), header.orientation
+
+
+def _read_deep(
+    file: Source, data: bytes, header: Header, settings: ImageSettings, shows_alpha: bool
+) -> np.ndarray:
+    colours, alpha = decode_deep(file, data, header)
+    fix = "no training image was as deep, so save it in 8 bits, or train with data.range set"
+    try:
+        span = settings.range if isinstance(settings.range, tuple) else evident_range(colours, fix)
+        image = to_8_bits(colours, span)
+    except NoseError as error:
+        raise NoseError(f"{file}: {error}") from None
+    if shows_alpha and alpha is not None:
+        image = flatten(image, alpha)
+    return image if image.shape[2] == 3 else image.repeat(3, axis=2)
+
+
+def read_again(file: Encoded, upright: bool, settings: ImageSettings) -> np.ndarray:
+    """`read_image` for a file that has passed it before. A JPEG's header is needed only to turn it."""
+    if file.content.startswith(_JPEG) and not upright:
+        return decode(file, file.content)
+    return read_image(file, upright, settings)
+
+
+def read_size(file: Source, upright: bool) -> Size:
+    header = read_header(file, file.read())
+    swap, *_ = _TO_UPRIGHT.get(header.orientation if upright else 1, (0, 0, 0))
+    return Size(*reversed(header.size)) if swap else header.size
+
+
+def with_range(settings: S, files: Sequence[Source]) -> S:
+    """The settings, with one range for all the deep images among these: brightness may be the label."""
+
+    def measure(file: Source) -> tuple[Source, bool, Extent | None] | None:
+        try:
+            data = file.read()
+            if data.startswith(_JPEG) or not (header := read_header(file, data)).deep:
+                return None
+            colours, _ = decode_deep(file, data, header)
+        except NoseError:  # it is named when the set is checked
+            return None
+        return file, colours.dtype.kind == "f", Extent.of(colours)
+
+    if settings.range is not None:
+        return settings
+    rows = np.linspace(0, len(files) - 1, min(len(files), _SAMPLED_FOR_THE_RANGE), dtype=int)
+    deep = list(filter(None, read_ahead(measure, (files[row] for row in rows.tolist()))))
+    examples = {is_float: file for file, is_float, _ in deep}
+    if len(examples) > 1:
+        raise NoseError(
+            f"{examples[True]} holds floats and {examples[False]} whole numbers, which one range "
+            "may not suit; save them alike, or set data.range"
+        )
+    extents = [extent for *_, extent in deep if extent]
+    return settings.model_copy(update={"range": range_of(extents)}) if extents else settings
+
+
+def turn_upright(image: np.ndarray, orientation: int) -> np.ndarray:
+    swap, reverse_rows, reverse_columns = _TO_UPRIGHT.get(orientation, (0, 0, 0))
+    image = image.swapaxes(0, 1) if swap else image
+    return np.ascontiguousarray(image[:: -1 if reverse_rows else 1, :: -1 if reverse_columns else 1])
+
+
+def points_as_stored(points: np.ndarray, upright: Size, orientation: int) -> np.ndarray:
+    """Where these (x, y) of the upright picture are among the stored pixels."""
+    swap, reverse_rows, reverse_columns = _TO_UPRIGHT.get(orientation, (0, 0, 0))
+    points = np.where((reverse_columns, reverse_rows), np.subtract(upright, points), points)
+    return points[..., ::-1] if swap else points
+
+
+def resize(image: np.ndarray, size: Size) -> np.ndarray:
+    shrinks_much = size.width < ALIASES_BELOW * image.shape[1]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks_much else cv2.INTER_LINEAR)
+
+
+def encode_image(image: np.ndarray, suffix: str) -> bytes:
+    return cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()

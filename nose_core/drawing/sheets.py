@@ -1,0 +1,89 @@
+"""Images with their polygons outlined, and captioned sheets of them."""
+
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw
+
+from ..base.sample import Sample, Size
+from ..data.images import resize
+from .fonts import font, legible
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Colour = tuple[int, int, int]
+GREEN, GREY = (0, 230, 70), (190, 190, 190)
+
+_GAP, _TITLE_HEIGHT, _LINE_HEIGHT = 10, 30, 17
+
+
+class Tile(NamedTuple):
+    sample: Sample
+    caption: Sequence[str] = ()  # lines
+
+
+def figure_pixels(figure: "Figure") -> np.ndarray:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    canvas = FigureCanvasAgg(figure)
+    with warnings.catch_warnings(action="ignore"):  # that the font lacks the script of some user's name
+        canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3].copy()
+
+
+def outline(image: np.ndarray, polygons: np.ndarray, colour: Colour) -> np.ndarray:
+    """A copy with the polygons drawn on it, edged in black so that they show on any background."""
+    image, thickness = image.copy(), 1 + max(image.shape) // 700
+    sixteenths = list(np.round((polygons.clip(-1e6, 1e6) - 0.5) * 16).astype(np.int32))
+    cv2.polylines(image, sixteenths, True, (0, 0, 0), thickness + 1, cv2.LINE_AA, shift=4)
+    cv2.polylines(image, sixteenths, True, colour, thickness, cv2.LINE_AA, shift=4)
+    return image
+
+
+def with_boxes(sample: Sample, longest_side: int) -> np.ndarray:
+    """The sample at this size, with its polygons in green and the don't-care ones in grey."""
+    scale = longest_side / max(sample.size)
+    size = Size(*(max(1, round(side * scale)) for side in sample.size))
+    # A tiny image shows its pixels, since smoothing would hide what the ops did to them.
+    image = (
+        cv2.resize(sample.image, size, interpolation=cv2.INTER_NEAREST)
+        if scale > 3
+        else resize(sample.image, size)
+    )
+    image = outline(image, sample.polygons[sample.ignore] * scale, GREY)
+    return outline(image, sample.polygons[~sample.ignore] * scale, GREEN)
+
+
+def sheet(rows: Sequence[tuple[str, Sequence[Tile]]], tile_size: int = 256) -> np.ndarray:
+    """Titled rows of captioned tiles."""
+    pictures = [[with_boxes(tile.sample, tile_size) for tile in tiles] for _, tiles in rows]
+    heights = [
+        _TITLE_HEIGHT
+        + _GAP
+        + max(
+            len(image) + _LINE_HEIGHT * len(tile.caption) for image, tile in zip(images, tiles, strict=True)
+        )
+        for images, (_, tiles) in zip(pictures, rows, strict=True)
+    ]
+    width = _GAP + max(map(len, pictures)) * (tile_size + _GAP)
+    page = Image.new("RGB", (width, sum(heights) + _GAP), "white")
+    pen, top = ImageDraw.Draw(page), _GAP
+    for (title, tiles), images, height in zip(rows, pictures, heights, strict=True):
+        title, file = legible(title, "DejaVuSans-Bold")
+        pen.text((_GAP, top + 4), title, "black", font(16, file))
+        for column, (tile, image) in enumerate(zip(tiles, images, strict=True)):
+            left = _GAP + column * (tile_size + _GAP)
+            page.paste(Image.fromarray(image), (left, top + _TITLE_HEIGHT))
+            for number, (line, file) in enumerate(map(legible, tile.caption)):
+                pen.text(
+                    (left, top + _TITLE_HEIGHT + len(image) + 2 + number * _LINE_HEIGHT),
+                    line,
+                    "#333",
+                    font(13, file),
+                )
+        top += height
+    return np.asarray(page)

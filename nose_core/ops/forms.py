@@ -1,0 +1,164 @@
+"""The forms that an op's function can take: what it is given, and what it returns."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..backends.one_image import apply_primitive
+from ..base.errors import NoseError
+from ..base.sample import Sample, Size, describe
+from ..primitives import Matrix, PointMap, Primitive, Resample, Warp
+from ..primitives.mix import Mix
+from .op import Op, Step, Steps
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class PrimitiveOp(Op):
+    """It only chooses a primitive and never sees a pixel, so it runs compiled, and on any device."""
+
+    form = "primitive"
+
+
+class FixedOp(PrimitiveOp):
+    """Its primitive follows from the amount and the image's size."""
+
+    @abstractmethod
+    def choose(self, amount: float, size: Size) -> Primitive: ...
+
+    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
+        return apply_primitive(sample, self.choose(step.amount, sample.size), resample)
+
+
+class ColourOp(FixedOp):
+    """`function(amount)` returns a primitive."""
+
+    def choose(self, amount: float, size: Size) -> Primitive:
+        return self._call(amount)
+
+
+class AffineOp(FixedOp):
+    """`function(amount, size)` returns a matrix."""
+
+    form = "geometric"
+
+    def choose(self, amount: float, size: Size) -> Primitive:
+        return Warp(self._call(amount, size))
+
+
+class SeededOp(PrimitiveOp):
+    """`function(steps, size)` draws for many images at once, and returns a primitive that holds arrays."""
+
+    @property
+    def new_size(self) -> Size | None:
+        """One with the option `size` brings images to it, and may be given arrays of widths and heights."""
+        size = self.options and vars(self.options).get("size")
+        return Size(*reversed(size)) if size else None
+
+    def choose(self, steps: Steps, size: Size) -> Primitive:
+        return self._call(steps, size)
+
+    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
+        return apply_primitive(sample, self.choose(Steps.of(step), sample.size), resample)
+
+
+class ImageOp(Op):
+    """`function(image, magnitude, rng)` returns the new image. Polygons stay where they are."""
+
+    form = "image"
+
+    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
+        image = self._checked_image(self._call(sample.image, step.amount, step.rng()), sample.image)
+        if image.shape != sample.image.shape and len(sample.polygons):
+            raise NoseError('it changed the size but cannot move polygons; register it with form="sample"')
+        return replace(sample, image=image)
+
+
+class GeometricOp(Op):
+    """`function(size, magnitude, rng)` returns the map from output points to source points."""
+
+    form = "geometric"
+
+    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
+        source = _checked_map(self._call(sample.size, step.amount, step.rng()))
+        return apply_primitive(sample, Warp(source), resample)
+
+
+class SampleOp(Op):
+    """`function(sample, magnitude, rng)` returns the new sample, and so answers for its polygons."""
+
+    form = "sample"
+
+    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
+        result = self._call(sample, step.amount, step.rng())
+        if not isinstance(result, Sample):
+            raise NoseError(f"it must return a Sample, not {describe(result)}")
+        if len(result.polygons) != len(sample.polygons):
+            raise NoseError("it must keep every polygon; set the `ignore` flag of those that are lost")
+        return Sample.of(self._checked_image(result.image, sample.image), result.polygons, result.ignore)
+
+
+@dataclass(frozen=True)
+class BatchOp(Op):
+    """`function(images, magnitudes, seeds)` maps an N×3×H×W uint8 tensor to another, on its device."""
+
+    seed_bits: int = 31  # which every generator takes, and which leaves room for sums and products in int64
+
+    form = "batch"
+
+    def apply_batch(self, images: "Tensor", steps: Sequence[Step]) -> "Tensor":
+        import torch
+
+        from ..base.devices import upload
+
+        if self.image_size and (size := Size(images.shape[3], images.shape[2])) != self.image_size:
+            raise NoseError(
+                f"it takes only images of {self.image_size.width}×{self.image_size.height}, "
+                f"not {size.width}×{size.height}; bring those, or add it to exclude_ops"
+            )
+        amounts = upload(np.array([step.amount for step in steps], np.float32), images.device)
+        seeds = [step.choice or step.seed % 2**self.seed_bits for step in steps]
+        with torch.no_grad():
+            result = self._call(images, amounts, seeds)
+        if not isinstance(result, torch.Tensor) or (result.shape, result.dtype) != (
+            images.shape,
+            images.dtype,
+        ):
+            raise NoseError(f"it must return a {describe(images)}, not {describe(result)}")
+        return result
+
+    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
+        import torch
+
+        [image] = self.apply_batch(torch.tensor(sample.image[None]).permute(0, 3, 1, 2), [step])
+        return replace(sample, image=image.permute(1, 2, 0).contiguous().numpy())
+
+
+class MixOp(Op):
+    """`function(step, size)` says how each image of a batch is to be mixed with another."""
+
+    form = "mix"
+
+    def choose(self, step: Step, size: Size) -> Mix:
+        return self._call(step, size)
+
+    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
+        raise NoseError("it mixes the images and labels of a batch, so call an Augment on a batch")
+
+
+def _checked_map(source: Any) -> Matrix | PointMap:
+    if callable(source):
+        return lambda points: np.asarray(source(points.copy()), np.float64).reshape(points.shape)
+    if np.shape(source) not in ((2, 3), (3, 3)):
+        raise NoseError(
+            f"it must return a 2×3 or 3×3 matrix, or a function of points, not {describe(source)}"
+        )
+    square = np.eye(3)
+    square[: len(source)] = source
+    if not np.isfinite(square).all() or np.linalg.det(square) == 0 or square[2, 2] == 0:
+        raise NoseError(f"its matrix cannot be inverted: {square.tolist()}")
+    return square / square[2, 2]

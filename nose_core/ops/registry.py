@@ -1,0 +1,90 @@
+"""The op registry. Registering an op makes it known by name; only a recipe puts it in a pool."""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+from ..base.entry_points import ours_first, passing_over_if_broken
+from ..base.errors import NoseError, unknown
+from ..settings import Settings
+from .forms import BatchOp, GeometricOp, ImageOp, SampleOp
+from .op import TRANSFORM, Op
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_FORMS: dict[str, type[Op]] = {
+    "image": ImageOp,
+    "geometric": GeometricOp,
+    "sample": SampleOp,
+    "batch": BatchOp,
+}
+_ops: dict[str, Op] = {}
+
+
+def register_op(
+    name: str,
+    *,
+    category: str = TRANSFORM,
+    form: Literal["image", "geometric", "sample", "batch"] = "image",
+    limit: float | None = 1.0,
+    signed: bool = False,
+    options: Settings | None = None,
+) -> Callable[[F], F]:
+    """Register the decorated function as an op. By `form`, it is one of:
+
+    - "image": `(image, magnitude, rng)` returns the new H×W×3 uint8 RGB array.
+    - "geometric": `(size, magnitude, rng)` returns the map from output to source points, as a matrix or a
+      function of N×2 points. Pixels and polygons both follow it.
+    - "sample": `(sample, magnitude, rng)` returns the new `Sample`, polygons included.
+    - "batch": `(images, magnitudes, seeds)` returns the new N×3×H×W uint8 tensor.
+
+    The magnitude runs from 0 to `limit` (None if the op has none), with a random sign if `signed`.
+    """
+    if not isinstance(name, str):
+        raise NoseError('register_op needs a name: write @register_op("my_op")')
+    if form not in _FORMS:
+        raise unknown("form", form, _FORMS)
+    _load_installed_ops()  # first, so that a clash is blamed on the newcomer
+
+    def register(function: F) -> F:
+        add(_FORMS[form](name, function, category, limit, signed, options))
+        return function
+
+    return register
+
+
+def add(op: Op) -> None:
+    # The same definition may run twice, as when a notebook cell is run again.
+    if op.name in _ops and _origin(_ops[op.name]) != _origin(op):
+        raise NoseError(
+            f"op {op.name!r} is already registered, by {_origin(_ops[op.name])}; choose another name"
+        )
+    _ops[op.name] = op
+
+
+def all_ops() -> dict[str, Op]:
+    _load_installed_ops()
+    return dict(_ops)
+
+
+def find_op(name: str) -> Op:
+    _load_installed_ops()
+    if name not in _ops:
+        raise unknown("op", name, _ops)
+    return _ops[name]
+
+
+def registered(names: Iterable[str]) -> list[Op]:
+    """The ops of these names, passing over unknown ones."""
+    return [op for name in names if (op := all_ops().get(name))]
+
+
+def _origin(op: Op) -> str:
+    return f"{op.function.__module__}.{getattr(op.function, '__qualname__', op.function)}"
+
+
+@cache
+def _load_installed_ops() -> None:
+    for entry in ours_first("nose.ops"):
+        with passing_over_if_broken(entry):
+            entry.load()

@@ -1,0 +1,1 @@
+"""The one way from images to network inputs: draw plans, apply them, finish the batch."""

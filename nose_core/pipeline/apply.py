@@ -1,0 +1,120 @@
+"""Applying plans to a batch, on its device, with no Python for each image unless an op needs it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import zip_longest
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..backends import tensors
+from ..base.devices import upload
+from ..base.errors import NoseError
+from ..base.sample import Sample, Size
+from ..data.in_memory import Batch, size_of, stack_if_alike
+from ..ops.apply import apply_steps, blaming
+from ..ops.forms import BatchOp
+from ..ops.op import Step
+from ..plan import Plans
+from ..primitives import Resample
+
+
+class RowError(NoseError):
+    """An op failed on the image in this row of its batch."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+def apply_plans(images: Batch, plans: Plans, resample: Resample) -> Batch:
+    """The result may be `images` itself, but they are never changed."""
+    if plans.menu.batched.any():
+        images, plans = _apply_batch_ops(images, plans), plans.without(plans.batched)
+    while plans.slots:
+        if isinstance(images, list):
+            images, done = _one_by_one(images, plans, resample), 1
+        else:
+            images, done = _together(images, plans, resample)
+        plans = plans[:, done:]
+    return images
+
+
+def _together(images: Tensor, plans: Plans, resample: Resample) -> tuple[Batch, int]:
+    """As many slots as one program can hold: up to the first in which some image must go alone."""
+    alone = plans.alone()
+    if not alone.any():
+        return tensors.run(images, plans.program(size_of(images), resample)), plans.slots
+    slot = int(alone.any(axis=0).argmax())
+    images = tensors.run(images, plans.without(alone)[:, : slot + 1].program(size_of(images), resample))
+    rows, results = np.flatnonzero(alone[:, slot]), []
+    visitors = images[upload(rows, images.device)].permute(0, 2, 3, 1).cpu().numpy()
+    for row, image in zip(rows.tolist(), visitors, strict=True):
+        with _in_row(row):
+            results.append(apply_steps(Sample.of(image), [plans.step(row, slot)], resample).image)
+    if {result.shape for result in results} == {visitors.shape[1:]}:
+        back = upload(np.stack(results), images.device).permute(0, 3, 1, 2)
+        return images.index_copy_(0, upload(rows, images.device), back), slot + 1
+    resized = list(images)
+    for row, result in zip(rows.tolist(), results, strict=True):
+        resized[row] = upload(result, images.device).permute(2, 0, 1)
+    return stack_if_alike(resized), slot + 1
+
+
+def _one_by_one(images: list[Tensor], plans: Plans, resample: Resample) -> Batch:
+    """The first slot, after which a crop may have made the images alike."""
+    if plans.menu.resizes[plans.picks[0, 0]] and not plans.alone()[0, 0]:
+        crops = plans[:, :1].program(Size(*np.array(list(map(size_of, images))).T), resample)
+        return torch.cat([tensors.run(image[None], crops.row(row)) for row, image in enumerate(images)])
+    results = list(images)
+    for row in np.flatnonzero(plans.picks[:, 0]).tolist():
+        with _in_row(row):
+            [results[row]], _ = _together(images[row][None], plans[row : row + 1, :1], resample)
+    return stack_if_alike(results)
+
+
+def _apply_batch_ops(images: Batch, plans: Plans) -> Batch:
+    """They act first, and each takes its images together."""
+    rows = np.flatnonzero(plans.batched.any(axis=1)).tolist()
+    if not rows:
+        return images
+    results = list(images)
+    steps = [[step for step in plans[row].steps if isinstance(step.op, BatchOp)] for row in rows]
+    for turn in zip_longest(*steps):
+        alike: dict[tuple[str, torch.Size], dict[int, Step]] = defaultdict(dict)
+        for row, step in zip(rows, turn, strict=True):
+            if step:
+                alike[step.op.name, results[row].shape][row] = step
+        for group in alike.values():
+            for row, image in zip(group, _apply_batch_op(results, group), strict=True):
+                results[row] = image
+    return stack_if_alike(results)
+
+
+def _apply_batch_op(images: list[Tensor], steps: dict[int, Step]) -> Tensor:
+    """One op, on the rows that `steps` names. A failure is blamed on the first that fails alone."""
+    op = cast(BatchOp, next(iter(steps.values())).op)
+
+    def apply(rows: list[int]) -> Tensor:
+        chosen = cast(Tensor, stack_if_alike([images[row] for row in rows]))
+        with blaming(op):
+            return op.apply_batch(chosen, [steps[row] for row in rows])
+
+    try:
+        return apply(list(steps))
+    except NoseError as error:
+        for row in steps:
+            with _in_row(row):
+                apply([row])
+        raise NoseError(f"{error}, on {len(steps)} images together but on none alone") from error.__cause__
+
+
+@contextmanager
+def _in_row(row: int) -> Iterator[None]:
+    try:
+        yield
+    except NoseError as cause:
+        raise RowError(str(cause), row) from cause.__cause__

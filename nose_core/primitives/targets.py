@@ -1,0 +1,55 @@
+"""What becomes of polygons when pixels move or vanish."""
+
+import numpy as np
+
+from ..base.polygons import rectangle, share_inside
+from ..base.sample import Sample, Size
+from . import Erase, Matrix, PointMap
+
+MOST_CUT = 0.05  # of its area, by the image's border, before a polygon becomes don't-care
+MOST_ERASED = 0.5
+
+
+def after_move(sample: Sample, image: np.ndarray, polygons: np.ndarray) -> Sample:
+    """The sample in a new image. A polygon that the border now cuts keeps its shape, as don't-care."""
+    # Labels may overhang the original image, which is no reason to give them up.
+    before = share_inside(sample.polygons, rectangle(0, 0, *sample.size))
+    after = share_inside(polygons, rectangle(0, 0, *Size.of(image)))
+    return Sample(image, polygons, sample.ignore | (after < before - MOST_CUT))
+
+
+def after_warp(sample: Sample, image: np.ndarray, source: Matrix | PointMap) -> Sample:
+    if not len(sample.polygons):
+        return Sample(image, sample.polygons, sample.ignore)
+    points = sample.polygons.reshape(-1, 2)
+    moved, found = _solve(source, points) if callable(source) else _project(np.linalg.inv(source), points)
+    lost = found.reshape(len(sample.polygons), -1).min(axis=1) == 0
+    polygons = np.where(lost[:, None, None], sample.polygons, moved.reshape(sample.polygons.shape))
+    return after_move(Sample(sample.image, sample.polygons, sample.ignore | lost), image, polygons)
+
+
+def after_erase(sample: Sample, image: np.ndarray, box: Erase) -> Sample:
+    if not len(sample.polygons) or box.right <= box.left or box.bottom <= box.top:
+        return Sample(image, sample.polygons, sample.ignore)
+    erased = share_inside(sample.polygons, rectangle(box.left, box.top, box.right, box.bottom))
+    return Sample(image, sample.polygons, sample.ignore | (erased > MOST_ERASED))
+
+
+def _project(forward: Matrix, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The points under a 3×3 matrix, and which of them stay on this side of its horizon."""
+    projected = points @ forward[:, :2].T + forward[:, 2]
+    found = projected[:, 2] > 1e-9
+    return projected[:, :2] / np.where(found, projected[:, 2], 1)[:, None], found
+
+
+def _solve(source: PointMap, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The output points that read from `points`, by Newton's method, and which of them it found."""
+    guess, nudge = points.copy(), 0.01
+    for _ in range(30):
+        here = source(guess)
+        found = np.abs(here - points).max(axis=1) < 1e-3
+        if found.all():
+            break
+        slopes = np.stack([source(guess + nudge * axis) - here for axis in np.eye(2)], axis=-1) / nudge
+        guess = guess - (np.linalg.pinv(np.nan_to_num(slopes)) @ (here - points)[..., None])[..., 0]
+    return guess, found

@@ -1,0 +1,79 @@
+"""From a recipe's op names to the ops of a run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..base.errors import NoseError, raise_problems, suggest
+from ..ops.forms import BatchOp
+from ..ops.op import BASELINE, MIX, TRANSFORM, Op
+from ..ops.registry import all_ops, find_op
+from ..plan.schedule import Stage
+from .tables import PAPER_OPS, AugmentSettings, LabelledAugmentSettings
+
+
+def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
+    """Exactly the ops that the recipe names, so that installing a package never changes a result."""
+    ops = {name: find_op(name) for name in (*settings.ops, *settings.extra_ops)}
+    for name in settings.exclude_ops:
+        if name not in ops:
+            raise NoseError(f"augment.exclude_ops: {name!r} is not in the pool; {suggest(name, ops)}")
+    for name in settings.options:
+        find_op(name)
+    _check_stages(settings)
+    if isinstance(settings, LabelledAugmentSettings):
+        settings = settings.model_copy(update={"fit": settings.fitting})
+    pool = [_configured(op, settings) for op in ops.values() if op.name not in settings.left_out()]
+    absent = tuple(name for name in PAPER_OPS if name not in ops)
+    return tuple(op.without(absent) for op in pool)
+
+
+def _configured(op: Op, settings: AugmentSettings) -> Op:
+    if isinstance(op, BatchOp) and settings.seed_bits:
+        op = replace(op, seed_bits=settings.seed_bits)
+    changes = settings.options.get(op.name, {})
+    if op.options is None:
+        if changes:
+            raise NoseError(f"augment.options: {op.name!r} has no options")
+        return op
+    table = op.options.model_dump()
+    for key in op.options.from_recipe:
+        if key in changes:
+            raise NoseError(f"augment.options.{op.name}: set the {key} as augment.{key}")
+        table[key] = getattr(settings, key, None) or table[key]
+    return replace(op, options=op.options.checked(table | changes, f"augment.options.{op.name}"))
+
+
+def _check_stages(settings: AugmentSettings) -> None:
+    """A misspelt name would quietly switch ops off, or leave them on."""
+    for stage in settings.stages():
+        for name in stage.exclude_ops:
+            find_op(name)
+    known = {op.category for op in all_ops().values()} | settings.named_categories()
+    staged = {category for stage in settings.stages() for category in stage.categories}
+    for category in sorted(staged - known):
+        raise NoseError(f"augment.schedule: no op has the category {category!r}; {suggest(category, known)}")
+    for op in in_no_stage(settings):
+        raise NoseError(
+            f"op {op.name!r} would never be drawn: no stage names its category {op.category!r}; "
+            f"add that to a stage, or {suggest(op.category, _usual_categories(settings))}"
+        )
+
+
+def require_extra_ops_drawn(stages: Sequence[Stage], settings: AugmentSettings) -> None:
+    raise_problems(
+        [
+            f"op {op.name!r} would never be drawn: no stage draws it from its category {op.category!r}. "
+            f"The stages are {', then '.join(map(str, stages))}; choose others, or leave the op out"
+            for op in settings.undrawn_extra_ops(stages)
+        ]
+    )
+
+
+def in_no_stage(settings: AugmentSettings) -> list[Op]:
+    """The extra ops with a category of their own that no stage names."""
+    extra = [find_op(name) for name in settings.extra_ops if name not in settings.exclude_ops]
+    return [op for op in extra if op.category not in _usual_categories(settings)]
+
+
+def _usual_categories(settings: AugmentSettings) -> set[str]:
+    return {BASELINE, MIX, TRANSFORM}.union(*(stage.categories for stage in settings.stages()))

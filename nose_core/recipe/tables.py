@@ -1,0 +1,174 @@
+"""The tables of a recipe, with their defaults and limits. Tasks subclass them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
+
+import tomli_w
+from pydantic import Field, TypeAdapter, field_validator, model_validator
+
+from ..base.errors import unknown
+from ..ops.op import BASELINE, Op
+from ..ops.registry import registered
+from ..plan.extra_ops import also_drawing, undrawn
+from ..plan.schedule import Stage
+from ..primitives import Resample
+from ..settings import AUTO, Colour, HeightWidth, Settings
+
+PAPER_OPS = (
+    *("shear_x", "shear_y", "translate_x", "translate_y", "rotate"),
+    *("auto_contrast", "invert", "equalize", "solarize", "posterize"),
+    *("contrast", "color", "brightness", "sharpness", "cutout"),
+)
+WITHOUT_MAGNITUDE = ("auto_contrast", "invert", "equalize")  # no stage can make these mild
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+Fit = Literal["whole", "crop"]
+_Decay = Annotated[float, Field(gt=0, lt=1)]
+_STAGES: TypeAdapter[tuple[Stage, ...]] = TypeAdapter(Annotated[tuple[Stage, ...], Field(min_length=1)])
+
+
+class AugmentSettings(Settings):
+    schedule: tuple[Stage, ...] | str = AUTO
+    ops: tuple[str, ...] = PAPER_OPS
+    extra_ops: tuple[str, ...] = ()
+    exclude_ops: tuple[str, ...] = ()
+    resample: Resample = "nearest"
+    seed_bits: int | None = Field(default=None, ge=1, le=64)  # of a batch op's seeds; 31 unless given
+    options: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by op name
+
+    def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
+        return {"baseline": (Stage(name="base", categories=(BASELINE,)),)}
+
+    def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
+        """What suits a run of this length. A task that has measured no better gives the paper's."""
+        named = self.named_schedules()
+        return named.get("nose", named["baseline"])
+
+    def stages(self, epochs: float | None = None) -> tuple[Stage, ...]:
+        """Without `epochs`, those of a run as long as any."""
+        if self.schedule != AUTO:
+            return self.named_schedules()[self.schedule] if isinstance(self.schedule, str) else self.schedule
+        first, *others = stages = self.auto_schedule(epochs or math.inf)
+        for op in self.undrawn_extra_ops(stages):
+            if op.category in self.named_categories():
+                first = also_drawing(first, op, registered(self.ops))
+        return first, *others
+
+    def named_categories(self) -> set[str]:
+        return {name for named in self.named_schedules().values() for s in named for name in s.categories}
+
+    def undrawn_extra_ops(self, stages: Sequence[Stage]) -> list[Op]:
+        extra = registered(name for name in self.extra_ops if name not in self.left_out())
+        return undrawn(extra, stages, batches_mix=isinstance(self, LabelledAugmentSettings))
+
+    def left_out(self) -> tuple[str, ...]:
+        return self.exclude_ops
+
+    @field_validator("schedule", mode="before")
+    @classmethod
+    def _read_stages(cls, schedule: Any) -> Any:
+        """By hand, or a fault in a stage would also be reported as not being a name."""
+        return schedule if isinstance(schedule, str) else _STAGES.validate_python(schedule)
+
+    @model_validator(mode="after")
+    def _know_the_name(self) -> Self:
+        names = [AUTO, *self.named_schedules()]
+        if isinstance(self.schedule, str) and self.schedule not in names:
+            raise unknown("schedule", self.schedule, names)
+        return self
+
+
+class LabelledAugmentSettings(AugmentSettings):
+    """For a task whose batches are images of one size, each with a class."""
+
+    size: HeightWidth | None = None
+    fit: Fit | None = None  # to `size`: the whole image is stretched, or its centre is cropped
+    test_crop: float = Field(default=1, gt=0, le=1)  # the share of each side that is kept for testing
+    flip: bool | None = None  # on, unless the data is known to be digits
+    mean: Colour | None = None
+    std: Colour | None = None
+    num_classes: int | None = Field(default=None, ge=2, le=10**7)
+
+    @property
+    def fitting(self) -> Fit:
+        return self.fit or ("crop" if self.test_crop < 1 else "whole")
+
+    def left_out(self) -> tuple[str, ...]:
+        return (*self.exclude_ops, "flip") if self.flip is False else self.exclude_ops
+
+    @field_validator("std")
+    @classmethod
+    def _can_divide_by(cls, std: Colour | None) -> Colour | None:
+        if std and not all(std):
+            raise ValueError("must be above 0")
+        return std
+
+
+class ModelSettings(Settings):
+    name: str
+    pretrained: bool | None = None  # unless given: if the model has published weights
+
+
+class TrainSettings(Settings):
+    epochs: int = Field(default=200, ge=1)
+    min_epoch_size: int = Field(default=0, ge=0, le=10**8)  # a smaller data set is repeated within an epoch
+    batch_size: int = Field(default=24, ge=2)  # over all processes
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    learning_rate: float = Field(default=1e-3, gt=0)
+    betas: tuple[_Decay, _Decay] = (0.9, 0.999)  # AdamW's; SGD takes the first as its momentum
+    weight_decay: float = Field(default=0, ge=0)
+    warmup: float = Field(default=0, ge=0, lt=1)  # share of the run
+    drops: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()  # where the rate falls tenfold; else a cosine
+    clip_norm: float = Field(default=0, ge=0)  # 0 is off
+    test_every: int | None = Field(default=None, ge=1)  # epochs; the last is always tested
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+
+
+class Recipe(Settings):
+    """A task's recipe type adds its own tables and defaults."""
+
+    task: str
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    model: ModelSettings
+    train: TrainSettings = TrainSettings()
+    augment: AugmentSettings
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return self.augment.stages(self.train.epochs)
+
+    def changed(self, overrides: Mapping[str, Any]) -> Self:
+        """`overrides` has dotted keys, and its None values change nothing."""
+        table = self.table()
+        for key, value in overrides.items():
+            if value is not None:
+                section, _, name = key.rpartition(".")
+                (table.setdefault(section, {}) if section else table)[name] = value
+        return self.checked(table, "the options given")
+
+    def with_ops(self, extra: Sequence[str], excluded: Sequence[str] = ()) -> Self:
+        """Adds to the recipe's own lists. An op that is asked for is no longer excluded by the recipe."""
+        own = self.augment
+        asked = AugmentSettings.checked({"extra_ops": extra, "exclude_ops": excluded}, "the options given")
+        still_excluded = [name for name in own.exclude_ops if name not in asked.extra_ops]
+        return self.changed(
+            {
+                "augment.extra_ops": list(dict.fromkeys([*own.extra_ops, *asked.extra_ops])),
+                "augment.exclude_ops": list(dict.fromkeys([*still_excluded, *asked.exclude_ops])),
+            }
+        )
+
+    def filled(self, choices: Mapping[str, Any]) -> Self:
+        """As `changed`, but only for the keys that this recipe has, and leaves as "auto"."""
+        table = self.table()
+        left = {
+            f"{section}.{key}"
+            for section, keys in table.items()
+            if isinstance(keys, dict)
+            for key, value in keys.items()
+            if value == AUTO
+        }
+        return self.changed({key: value for key, value in choices.items() if key in left})
+
+    def toml(self) -> str:
+        return tomli_w.dumps(self.table())

@@ -1,0 +1,205 @@
+"""The run folder: what it holds, and who may write to it."""
+
+import json
+import os
+import shlex
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from ..data.copies import Keys
+from ..base.errors import NoseError, raise_problems
+from ..base.files import write_atomically
+from ..recipe import Recipe, load_recipe
+from ..recipe.loading import recipe_from
+from ..settings import Settings
+from .formats import FORMAT_VERSION, as_in_format_1
+
+_IN_EVERY_SUMMARY = {"task", "model", "data", "epochs", "seconds", "metrics"}
+
+
+class Manifest(Settings):
+    """Everything that decides a run's result. It is written first, and never changed."""
+
+    format_version: int = FORMAT_VERSION
+    recipe: dict[str, Any]
+    data: Path | None
+    val: list[Path]
+    data_fingerprint: str
+    plugin_ops: list[str]
+    processes: int
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest_file = path / "run.json"
+        self.recipe_file = path / "recipe.toml"
+        self.checkpoint_file = path / "checkpoint.safetensors"
+        self.previous_checkpoint_file = path / "checkpoint-previous.safetensors"
+        self.metrics_file = path / "metrics.jsonl"
+        self.weights_file = path / "model.safetensors"
+        self.keys_file = path / "training-images.digests"
+        self.report_file = path / "report.html"
+        self.summary_file = path / "summary.json"  # written last: it marks a finished run
+
+    @classmethod
+    def default(cls, task: str, resume: bool) -> "RunFolder":
+        """The next free one of runs/TASK, runs/TASK-2 and so on; to resume, the newest that holds a run."""
+        started = [*Path("runs").glob(f"{task}/run.json"), *Path("runs").glob(f"{task}-[0-9]*/run.json")]
+        if resume and started:
+            return cls(max(started, key=lambda manifest: manifest.stat().st_mtime).parent)
+        paths = (Path("runs", task if number == 1 else f"{task}-{number}") for number in count(1))
+        return cls(next(path for path in paths if not path.exists()))
+
+    @property
+    def started(self) -> bool:
+        return self.manifest_file.exists()
+
+    @property
+    def finished(self) -> bool:
+        return self.summary_file.exists()
+
+    def manifest(self) -> Manifest:
+        if not self.started:
+            raise NoseError(f"{self.path} is not a run folder: it has no {self.manifest_file.name}")
+        try:
+            table = json.loads(self.manifest_file.read_bytes())
+            newer = table["format_version"] > FORMAT_VERSION
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise NoseError(f"{self.manifest_file}: damaged") from None
+        if newer:
+            raise NoseError(f"{self.path} was written by a newer version of nose; upgrade to open it")
+        return Manifest.checked(table, str(self.manifest_file))
+
+    def recipe(self) -> Recipe:
+        return self.as_started(recipe_from(self.manifest().recipe, str(self.manifest_file)))
+
+    def as_started(self, recipe: Recipe) -> Recipe:
+        """A recipe for this run, with whatever it leaves open meaning what it did when the run began."""
+        manifest = self.manifest()
+        if manifest.format_version == FORMAT_VERSION:
+            return recipe
+        try:
+            return as_in_format_1(recipe, manifest.recipe, manifest.data_fingerprint)
+        except (LookupError, TypeError):
+            raise NoseError(f"{self.manifest_file}: damaged") from None
+
+    def train_keys(self) -> Keys:
+        """Of the images that it was trained on. A run of format 1 kept none."""
+        content = self.keys_file.read_bytes() if self.keys_file.exists() else b""
+        if len(content) % 16:
+            raise NoseError(f"{self.keys_file}: damaged")
+        return np.frombuffer(content, "<u8").reshape(-1, 2)
+
+    def summary(self) -> dict[str, Any]:
+        summary = self._read(self.summary_file, json.loads)
+        if not isinstance(summary, dict) or not summary.keys() >= _IN_EVERY_SUMMARY:
+            raise NoseError(f"{self.summary_file}: damaged; delete it, and {self.how_to_resume()}")
+        return summary
+
+    def history(self) -> list[dict[str, Any]]:
+        """Of a finished run."""
+        records = self._read(self.metrics_file, lambda content: list(map(json.loads, content.splitlines())))
+        summary = self.summary()
+        epochs, figures = summary["epochs"], summary["metrics"]
+        whole = [record.get("epoch") for record in records if isinstance(record, dict) and "loss" in record]
+        if whole != list(range(epochs)) or not records[-1].keys() >= figures.keys():
+            raise NoseError(f"{self.metrics_file}: damaged: it has {len(whole)} of the run's {epochs} epochs")
+        return records
+
+    def write_history(self, records: list[dict[str, Any]]) -> None:
+        write_atomically(self.metrics_file, "".join(json.dumps(record) + "\n" for record in records))
+
+    def _read(self, file: Path, parse: Callable[[bytes], Any]) -> Any:
+        try:
+            return parse(file.read_bytes())
+        except FileNotFoundError:
+            raise NoseError(f"{file}: missing") from None
+        except (ValueError, RecursionError):
+            raise NoseError(f"{file}: damaged") from None
+
+    def how_to_resume(self) -> str:
+        manifest = self.manifest()
+        command = ["nose", "run", "--task", manifest.recipe["task"], "--out", str(self.path), "--resume"]
+        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        return f"continue with `{join(command)}`" + (" and the same --plugin" if manifest.plugin_ops else "")
+
+    def refuse_overwriting(self) -> None:
+        if self.started:
+            raise NoseError(
+                f"{self.path} already holds a run; add --resume to continue it, or choose another --out"
+            )
+        ours = (
+            self.recipe_file,
+            self.checkpoint_file,
+            self.previous_checkpoint_file,
+            self.metrics_file,
+            self.weights_file,
+            self.keys_file,
+            self.report_file,
+        )
+        for file in (*ours, self.summary_file):
+            if file.exists():
+                raise NoseError(f"a run would overwrite {file}; choose another --out")
+
+    @contextmanager
+    def claim(self, manifest: Manifest, editable: Recipe, keys: Keys | None, resume: bool) -> Iterator[None]:
+        """Hold the folder against other runs, after checking that it is new or holds this same run."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise NoseError(f"{self.path} is in use by a run that is still going") from None
+        with lock:
+            if resume and self.started:
+                self.refuse_changes(manifest)
+            else:
+                self.refuse_overwriting()
+                write_atomically(self.manifest_file, json.dumps(dict(manifest), indent=2, default=str))
+            if not self.recipe_file.exists():
+                write_atomically(self.recipe_file, editable.toml())
+            if keys is not None and self.manifest().format_version > 1:
+                write_atomically(self.keys_file, keys.astype("<u8").tobytes())
+            yield
+
+    def refuse_changes(self, now: Manifest) -> None:
+        then = self.manifest()
+        started = _readable(self.recipe())
+        changes = list(_differences(started, _readable(recipe_from(now.recipe, "this run"))))
+        if not changes and self.recipe_file.exists():
+            changes = [
+                f"{self.recipe_file} was edited: {change}. Undo that, or pass it as --recipe to a new run"
+                for change in _differences(started, _readable(self.as_started(load_recipe(self.recipe_file))))
+            ]
+        # Format 1 has only the part before the plus.
+        if not f"{now.data_fingerprint}+".startswith(f"{then.data_fingerprint}+"):
+            changes.append(
+                f"the images or labels differ from those it started on ({then.data or 'built in'}), "
+                "or a file that its recipe names does"
+            )
+        if then.processes != now.processes:
+            changes.append(f"it started on {then.processes} process(es), not {now.processes}")
+        raise_problems([f"cannot resume {self.path}: {change}" for change in changes])
+
+
+def _readable(recipe: Recipe) -> dict[str, Any]:
+    """With its stages by number, so that a difference is one key and not two long lists."""
+    table = recipe.table()
+    stages = {str(number): stage.table() for number, stage in enumerate(recipe.stages, start=1)}
+    return table | {"augment": table["augment"] | {"schedule": stages}}
+
+
+def _differences(then: dict[str, Any], now: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key in then | now:
+        old, new = then.get(key), now.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from _differences(old, new, f"{prefix}{key}.")
+        elif old != new:
+            yield f"{prefix}{key} was {old!r}, and is now {new!r}"

@@ -1,0 +1,74 @@
+"""Run folders of earlier formats, as the settings under which today's code does what theirs did.
+
+Format 2 changed how images and labels are read and some of what stages draw. It also added the weights'
+digest to summary.json, the training images' digests, and every file to the data's fingerprint.
+"""
+
+from typing import Any, TypeVar
+
+from ..recipe import Recipe
+from ..ops.registry import all_ops
+from ..ops.op import MIX
+from ..plan.schedule import Stage
+from ..settings import AUTO
+
+FORMAT_VERSION = 2
+
+R = TypeVar("R", bound=Recipe)
+
+# Each applies to the tasks that have the key.
+_SETTINGS_OF_FORMAT_1 = {
+    "augment.fit": "crop",
+    "augment.seed_bits": 64,
+    "data.range": "top-bits",
+    "data.drop_alpha": True,
+    "data.keep_copies": True,
+    "data.balance_folds": False,
+    "data.categories": ["all"],
+    "data.outlines": False,
+    "detect.upright": False,
+}
+
+
+def as_in_format_1(recipe: R, stored: dict[str, Any], fingerprint: str) -> R:
+    """Such a run's own recipe, or one that is given to resume it, with what it leaves open settled."""
+    # A text run's fingerprint is two SHA-256 digests: the training split's, and the test split's or the same.
+    held_out = fingerprint[:64] == fingerprint[64:]
+    recipe = recipe.filled(_SETTINGS_OF_FORMAT_1 | {"data.test_on": "held-out" if held_out else "split"})
+    stages = [_stage(table) for table in stored["augment"]["schedule"]]
+    return recipe.changed(
+        {
+            "augment.schedule": stages if _gave(recipe, stages) else None,
+            "augment.options": _options(recipe, stored["augment"]),
+        }
+    )
+
+
+def _stage(table: dict[str, Any]) -> Stage:
+    stage = Stage.checked(table, "the run's stages")
+    return stage.model_copy(update={"mix_once": MIX not in stage.categories or stage.ops_per_image < 2})
+
+
+def _gave(recipe: Recipe, stored: list[Stage]) -> bool:
+    """Whether the recipe's schedule gave these stages then, though it may give others now."""
+    if recipe.augment.schedule == AUTO:
+        return stored[0].name in ("light", "moderate", "strong")
+
+    def unchanged(stage: Stage) -> dict[str, Any]:
+        return stage.model_dump(
+            exclude={"mix_once"} | ({"ops_per_image"} if stage.policy != "random" else set())
+        )
+
+    return list(map(unchanged, recipe.stages)) == list(map(unchanged, stored))
+
+
+def _options(recipe: Recipe, stored: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Any op's options with these names took the recipe's values."""
+    options = dict(recipe.augment.options)
+    for name in (*recipe.augment.ops, *recipe.augment.extra_ops):
+        if (op := all_ops().get(name)) and op.options:
+            fields = type(op.options).model_fields.keys() - set(op.options.from_recipe)
+            keys = fields & {"size", "mean", "exclude_ops"}
+            taken = {key: stored[key] for key in sorted(keys) if stored.get(key) and stored[key] != AUTO}
+            options[name] = taken | options.get(name, {})
+    return options

@@ -1,0 +1,54 @@
+"""What every task does with a finished run: loading its network, and applying that to files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from torch import nn
+
+from ..base.console import track
+from ..base.devices import memory_format, pick_device
+from ..base.errors import NoseError
+from ..base.files import File
+from ..data.images import images_in
+from ..recipe import Recipe
+from .folder import RunFolder
+from .results import load_weights
+
+R = TypeVar("R", bound=Recipe)
+N = TypeVar("N", bound=nn.Module)
+T = TypeVar("T")
+
+
+def open_trained(
+    run: str | Path, device: str, kind: type[R], build: Callable[[R], N], what: str
+) -> tuple[N, R]:
+    """The run's network, ready to apply, and its recipe. `what` names the kind of network, for the error."""
+    folder = RunFolder(Path(run))
+    recipe = folder.recipe()
+    if not isinstance(recipe, kind):
+        raise NoseError(f"{run} is a {recipe.task} run, not {what}")
+    network = build(recipe)
+    load_weights(folder, network)
+    place = pick_device(device)
+    network.to(place, memory_format=memory_format(place))  # type: ignore[call-overload]
+    return network.eval(), recipe
+
+
+def distinct_images(inputs: Sequence[Path]) -> list[File]:
+    return list(dict.fromkeys(file for path in inputs for file in images_in(path)))
+
+
+def read_in_batches(
+    files: Sequence[File], read: Callable[[File], T], size: int, problems: list[str]
+) -> Iterator[dict[File, T]]:
+    """A file that cannot be read goes to `problems`, and holds up none of the others."""
+    for start in track(range(0, len(files), size), "predicting"):
+        batch = {}
+        for file in files[start : start + size]:
+            try:
+                batch[file] = read(file)
+            except NoseError as error:
+                problems.append(str(error))
+        if batch:
+            yield batch

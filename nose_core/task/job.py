@@ -1,0 +1,100 @@
+"""`Job`: one task on one data set, as the training loop sees it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import numpy as np
+    import torch
+    from torch import Tensor, nn
+
+    from ..base.sample import Sample
+    from ..pipeline.augment import Augment
+    from ..plan import Plans
+    from ..recipe import Recipe
+
+
+class Order(NamedTuple):
+    """All that a worker is told about a batch, and all it needs: workers hold no changing state."""
+
+    epoch: int
+    step: int  # within the epoch
+    samples: list[int]
+
+
+class Heatmap(NamedTuple):
+    """A square table of counts. The report sets it as text, so that names in any script can be read."""
+
+    names: Sequence[str]  # of its rows, and of its columns
+    counts: np.ndarray
+    shades: np.ndarray  # from 0 to 1
+
+
+class Job(ABC):
+    """One task on one data set, as the training loop sees it. It is pickled to worker processes."""
+
+    recipe: Recipe  # the one it was opened with, and in it whatever that left to the data
+    description: str  # what the data is, for the terminal and the report
+    fingerprint: str  # changes with the data, so that a run never resumes on other data
+    train_size: int
+    train_keys: np.ndarray | None = None  # so that `nose eval` counts no training image; see data/copies.py
+    test_size: int
+    test_batch_size: int = 1
+    test_passes: int = 1  # through the network, for each test sample
+
+    @abstractmethod
+    def sample(self, index: int) -> Sample:
+        """A training image, before augmentation."""
+
+    def caption(self, index: int) -> str:
+        """What a preview writes under that image."""
+        return ""
+
+    def keep_on(self, device: torch.device) -> bool:
+        """Move the data to the device for the whole run, if it is small. Then no workers are started."""
+        return False
+
+    @abstractmethod
+    def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
+        """Load and augment a batch, perhaps in a worker. It must use no randomness beyond the plans."""
+
+    def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
+        """Finish a batch in the training process. A job may augment here instead, on the device."""
+        return batch
+
+    @abstractmethod
+    def build_model(self, fresh: bool) -> nn.Module:
+        """Unless `fresh`, stored weights will replace the initial ones, so none need be downloaded."""
+
+    def parameter_count(self, model: nn.Module) -> int:
+        """Of the network that is used afterwards."""
+        return sum(parameter.numel() for parameter in model.parameters())
+
+    @abstractmethod
+    def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        """The terms whose sum is minimised."""
+
+    @abstractmethod
+    def test(self, model: nn.Module, indices: Sequence[int]) -> list[Any]:
+        """A small, picklable result for each of these test samples."""
+
+    def test_everything(self, model: nn.Module) -> list[Any]:
+        indices, size = range(self.test_size), self.test_batch_size
+        return [
+            result for start in indices[::size] for result in self.test(model, indices[start : start + size])
+        ]
+
+    @abstractmethod
+    def score(self, results: Sequence[Any]) -> dict[str, float]:
+        """The metrics, from every test sample's result in order."""
+
+    @abstractmethod
+    def illustrate(self, model: nn.Module) -> tuple[str, np.ndarray | Heatmap]:
+        """A caption, and an RGB picture or a table of the trained model's work, for the report."""
+
+    def after_epoch(self, model: nn.Module, epoch: int, folder: Path) -> None:  # noqa: B027
+        """Write files of the job's own into the run folder. A resumed run may ask again."""

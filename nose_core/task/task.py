@@ -1,0 +1,64 @@
+"""`Task`: what a package supplies to add a task to `nose`."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..base.errors import NoseError
+from .job import Job
+
+if TYPE_CHECKING:
+    from typer import Typer
+
+    from ..recipe import Recipe
+    from ..runs.export import Exportable
+
+
+class Task(ABC):
+    """Registered under the entry-point group `nose.tasks`.
+
+    Every command loads every task, so a task imports its heavy modules inside its methods.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def recipe_type(self) -> type[Recipe]:
+        """A subclass, if the task has settings of its own."""
+        from ..recipe import Recipe
+
+        return Recipe
+
+    def recipes(self) -> list[Path]:
+        """TOML files whose first line is a comment that says what each is for. By default, those in the
+        folder `recipes` beside the task's own file."""
+        folder = Path(sys.modules[type(self).__module__].__file__ or "").with_name("recipes")
+        return sorted(folder.glob("*.toml"), key=lambda path: path.stem)
+
+    @abstractmethod
+    def default_recipe(self, has_data: bool) -> str: ...
+
+    @abstractmethod
+    def open(self, recipe: Any, data: Path | None, val: Sequence[Path]) -> Job:
+        """Find and check the data, so that every fault in it is reported before training starts."""
+
+    def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: Any) -> None:
+        """Serve `nose predict`."""
+        raise NoseError(f"the task {self.name!r} has no way to predict")
+
+    def exportable(self, run: Path) -> Exportable:
+        """Serve `nose export`."""
+        raise NoseError(f"the task {self.name!r} cannot be exported")
+
+    def add_commands(self, nose: Typer, evaluate: Typer) -> None:  # noqa: B027
+        """Add to `nose` and to `nose eval`."""
+
+
+def at_most_one(val: Sequence[Path]) -> Path | None:
+    if len(val) > 1:
+        raise NoseError("this task is tested on one set, so give --val only once")
+    return val[0] if val else None

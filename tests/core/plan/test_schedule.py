@@ -1,0 +1,53 @@
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nose_core import Augment, NoseError, Stage
+from nose_core.plan.schedule import Timeline, stage_lengths
+
+
+def stages(*shares):
+    return [Stage(name=str(number), share=share, categories=()) for number, share in enumerate(shares)]
+
+
+def test_the_papers_lengths():
+    assert stage_lengths(stages(85, 10, 5), 200) == [170, 20, 10]
+    assert stage_lengths(stages(14, 6, 30), 50) == [14, 6, 30]
+    text = Augment("mlt2017")
+    assert Counter(text.stage(epoch).name for epoch in range(200)) == {"super": 160, "base": 40}
+
+
+@pytest.mark.parametrize("shares", [(85, 10, 5), (80, 20), (1, 1, 1000)])
+def test_every_length_of_run_passes_through_every_stage_in_order(shares):
+    for epochs in range(1, 301):
+        timeline = Timeline(stages(*shares), epochs=epochs, steps_per_epoch=4)
+        seen = [int(timeline.stage(epoch, step).name) for epoch in range(epochs) for step in range(4)]
+        assert seen == sorted(seen)
+        assert set(seen) == set(range(len(shares)))
+
+
+@given(st.lists(st.floats(0.01, 100), min_size=1, max_size=6), st.integers(1, 5000))
+def test_lengths_add_up_and_end_on_the_last_stage(shares, total):
+    lengths = stage_lengths(stages(*shares), total)
+    assert sum(lengths) == total and lengths[-1] >= 1
+    assert min(lengths) >= (total >= len(shares))
+
+
+def test_a_run_counted_in_steps():
+    timeline = Timeline(stages(85, 10, 5), steps=1000)
+    assert [timeline.stage(step=step).name for step in (849, 850, 949, 950)] == list("0112")
+    with pytest.warns(UserWarning, match="outlasted"):
+        assert timeline.stage(step=1000).name == "2"
+    with pytest.raises(NoseError, match="does not restart"):
+        timeline.stage(epoch=1, step=0)
+
+
+def test_what_is_missing_is_asked_for():
+    with pytest.raises(NoseError, match="steps_per_epoch"):
+        Augment("textdet", epochs=1).stage(0)
+    with pytest.raises(NoseError, match="pass step="):
+        Augment("textdet", epochs=1, steps_per_epoch=10).draw([0], epoch=0)
+    with pytest.raises(NoseError, match="either epochs=N or steps=N"):
+        Augment("textdet", epochs=5, steps=10).stage(0)
