@@ -71,6 +71,14 @@ def noise(height=48, width=80, seed=0):
     return np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
 
 
+def uneven(count, height, width):
+    """Noise of several contrasts, down to one flat colour."""
+    images = [
+        noise(height, width, seed) // (1, 3, 40, 255)[seed % 4] + seed % 4 * 20 for seed in range(count)
+    ]
+    return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
+
+
 def box(x, y, width, height, degrees=0):
     """A rectangle about (x, y), turned counter-clockwise on screen; its corners run clockwise."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))

@@ -12,7 +12,7 @@ from timing import print_rates, seconds_each
 from torch import Tensor
 from torch.nn import functional as F
 
-from nose_core.backends import device, tensors
+from nose_core.backends import dispatch
 from nose_core.base import devices
 from nose_core.recipe import load_recipe
 from nose_core.training.optimizer import Optimizer
@@ -26,15 +26,15 @@ timed = (
 )
 
 
-def unfused(call: Callable[[], object]) -> Callable[[], object]:
-    def with_batched_pytorch() -> object:
+def by_the_reference(call: Callable[[], object]) -> Callable[[], object]:
+    def without_kernels() -> object:
         with (
             patch.object(devices, "on_host", lambda _: False),
-            patch.object(tensors, "_back_end", lambda _: device.run),
+            patch.object(dispatch, "_triton_for", lambda _: None),
         ):
             return call()
 
-    return with_batched_pytorch
+    return without_kernels
 
 
 def against_peers(images: Tensor) -> None:
@@ -42,7 +42,7 @@ def against_peers(images: Tensor) -> None:
     vision, kornia = peers.torchvision(side), peers.kornia(side).to(images.device)
     rivals = {
         "nose": first_stage(images),
-        "nose, as batched PyTorch": unfused(first_stage(images)),
+        "nose, by the reference": by_the_reference(first_stage(images)),
         "torchvision": lambda: torch.stack([vision(image) for image in images]),
         "torchvision (one draw for a batch)": lambda: vision(images),
         "kornia (one draw for a batch)": lambda: kornia(images / 255),
@@ -60,13 +60,13 @@ def against_a_training_step(images: Tensor) -> None:
         optimizer.step(loss, 0.01)
         loss.item()  # as `nose run` does, so that no augmenting hides behind the step before
 
-    ready, slower = augment(), unfused(augment)
+    ready, slower = augment(), by_the_reference(augment)
     seconds = timed(
         {
             "a step alone": lambda: step(*ready),
             "augmenting alone": augment,
             "augmenting, then a step": lambda: step(*augment()),
-            "the same, as batched PyTorch": lambda: step(*slower()),
+            "the same, by the reference": lambda: step(*slower()),
         }
     )
     print(f"\nWRN-28-10, batches of {len(images)}, in {optimizer.dtype}")

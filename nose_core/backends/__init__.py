@@ -1,1 +1,1 @@
-"""Back ends carry out programs of instructions. They use whole numbers only, so all give the same pixels."""
+"""Faster ways to run a program than its PyTorch reference. They give exactly the same pixels."""

@@ -1,41 +1,43 @@
-"""A primitive on one sample: its pixels and its polygons."""
+"""A primitive or a warp on one sample: its pixels and its polygons."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import cv2
 import numpy as np
 
 from ..base.sample import Sample
-from ..primitives import Crop, Erase, Matrix, PointMap, Primitive, Resample, Warp, matrix
-from ..primitives.targets import after_erase, after_move, after_warp
-from .cpu import run_on_image
-from .instructions import BILINEAR, NEAREST, NOTHING, Program
+from ..primitives.geometry import Affine, Matrix, matrix
+from ..primitives.primitive import Primitive, Resample
+from ..primitives.program import Program
+from ..primitives.targets import PointMap, after_primitive, after_warp
+from .cpu import interpreter, launch
 
 
 def apply_primitive(sample: Sample, primitive: Primitive, resample: Resample) -> Sample:
-    if isinstance(primitive, Warp) and not _is_affine(primitive.source):
-        return after_warp(sample, _remap(sample.image, primitive.source, resample), primitive.source)
+    if len(sample.polygons):
+        primitive = primitive.for_targets()
     program = Program.of(primitive, sample.size, resample)
-    if not len(sample.polygons):
-        return replace(sample, image=run_on_image(sample.image, program))
-    kinds = program.chains[..., 0]
-    kinds[(kinds == NEAREST) | (kinds == BILINEAR)] = NOTHING  # polygons cannot follow several copies at once
-    image, numbers = run_on_image(sample.image, program), program.instructions[0, 0, 1:]
-    match primitive:
-        case Warp(source):
-            return after_warp(sample, image, source)
-        case Crop():
-            corner, extent, new_corner, new_extent = numbers[:8].reshape(4, 2)
-            return after_move(sample, image, (sample.polygons - corner) * (new_extent / extent) + new_corner)
-        case Erase(colour=colour):
-            left, top, right, bottom = numbers[:4].tolist()
-            return after_erase(sample, image, Erase(left, top, right, bottom, colour))
-        case _:
-            return replace(sample, image=image)
+    if program.beyond(interpreter.OPCODES):
+        image = with_pytorch(program.run_reference, sample.image)
+    else:
+        image = launch.run_on_image(sample.image, program)
+    return after_primitive(sample, image, primitive) if len(sample.polygons) else replace(sample, image=image)
 
 
-def _is_affine(source: Matrix | PointMap) -> bool:
-    return not callable(source) and source[2].tolist() == [0, 0, 1]
+def with_pytorch(function: Callable[[Any], Any], image: np.ndarray) -> np.ndarray:
+    """A function of N×3×H×W tensors, on one H×W×3 array."""
+    import torch
+
+    return function(torch.tensor(image[None]).permute(0, 3, 1, 2))[0].permute(1, 2, 0).contiguous().numpy()
+
+
+def apply_warp(sample: Sample, source: Matrix | PointMap, resample: Resample) -> Sample:
+    """By any map from output to source points. OpenCV does those that are not affine."""
+    if not callable(source) and source[2].tolist() == [0, 0, 1]:
+        return apply_primitive(sample, Affine(source), resample)
+    return after_warp(sample, _remap(sample.image, source, resample), source)
 
 
 def _remap(image: np.ndarray, source: Matrix | PointMap, resample: Resample) -> np.ndarray:

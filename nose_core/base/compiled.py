@@ -1,11 +1,15 @@
 """How every Numba kernel is compiled: on first use, and once for all later runs where it can be stored."""
 
+import hashlib
+import inspect
+import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from numba import njit
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 from .console import say
 
@@ -32,9 +36,31 @@ _announcer = _Announcer()
 event.register("numba:compile", _announcer)
 
 
+class _Cache(FunctionCache):
+    """Numba's own notices an edit only in a kernel's own file, and not in those that it takes from."""
+
+    def _index_key(self, *arguments: Any) -> tuple[Any, ...]:
+        return *super()._index_key(*arguments), _digest(self._py_func.__module__)
+
+
+@cache
+def _digest(name: str) -> bytes:
+    """Of a module's source, its numeric constants, and the modules that it imports kernels from."""
+    module = sys.modules[name]
+    digest = hashlib.sha256(inspect.getsource(module).encode())
+    for value in vars(module).values():
+        if isinstance(value, int | float):
+            digest.update(repr(value).encode())
+        elif hasattr(value, "__wrapped__") and type(value).__module__.startswith("numba"):
+            digest.update(b"" if value.__module__ == name else _digest(value.__module__))
+    return digest.digest()
+
+
 def compiled(function: Callable[..., Any], compiler: Callable[..., Any] = _WITHOUT_THE_GIL) -> Any:
     _announcer.kernels.add(function)
     try:
-        return compiler(cache=True)(function)
+        kernel = compiler(cache=True)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written to
         return compiler()(function)
+    kernel._cache = _Cache(function)
+    return kernel

@@ -10,7 +10,7 @@ import numpy as np
 from ..base.errors import NoseError
 from ..base.files import Encoded, File, Source, list_files, read_ahead
 from ..base.sample import Size
-from ..primitives import ALIASES_BELOW
+from ..primitives.geometry import ALIASES_BELOW
 from .decoding import Header, decode, decode_deep, decode_transparent, read_header
 from .pixels import Extent, evident_range, flatten, range_of, to_8_bits
 from .settings import DEFAULTS, TOP_BITS, ImageSettings

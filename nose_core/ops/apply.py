@@ -10,7 +10,7 @@ from ..base.errors import NoseError, explain, unknown
 from ..base.polygons import rectangle
 from ..base.rng import random_bits, uniform
 from ..base.sample import Sample
-from ..primitives import Resample
+from ..primitives.primitive import Resample
 from .op import Op, Step
 from .registry import find_op
 

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..backends.one_image import apply_primitive
+from ..backends.one_image import apply_primitive, apply_warp, with_pytorch
 from ..base.errors import NoseError
 from ..base.sample import Sample, Size, describe
-from ..primitives import Matrix, PointMap, Primitive, Resample, Warp
+from ..primitives.geometry import Affine, Matrix
 from ..primitives.mix import Mix
+from ..primitives.primitive import Primitive, Resample
+from ..primitives.targets import PointMap
 from .op import Op, Step, Steps
 
 if TYPE_CHECKING:
@@ -47,7 +49,7 @@ class AffineOp(FixedOp):
     form = "geometric"
 
     def choose(self, amount: float, size: Size) -> Primitive:
-        return Warp(self._call(amount, size))
+        return Affine(self._call(amount, size))
 
 
 class SeededOp(PrimitiveOp):
@@ -85,7 +87,7 @@ class GeometricOp(Op):
 
     def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
         source = _checked_map(self._call(sample.size, step.amount, step.rng()))
-        return apply_primitive(sample, Warp(source), resample)
+        return apply_warp(sample, source, resample)
 
 
 class SampleOp(Op):
@@ -132,10 +134,9 @@ class BatchOp(Op):
         return result
 
     def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
-        import torch
-
-        [image] = self.apply_batch(torch.tensor(sample.image[None]).permute(0, 3, 1, 2), [step])
-        return replace(sample, image=image.permute(1, 2, 0).contiguous().numpy())
+        return replace(
+            sample, image=with_pytorch(lambda images: self.apply_batch(images, [step]), sample.image)
+        )
 
 
 class MixOp(Op):

@@ -11,7 +11,7 @@ import numpy as np
 from ..base.errors import NoseError, unknown
 from ..base.rng import uniform_table
 from ..base.sample import Sample, Size, describe, is_rgb
-from ..primitives import Resample
+from ..primitives.primitive import Resample
 from ..settings import Settings
 
 BASELINE, TRANSFORM, MIX = "baseline", "transform", "mix"  # the categories that every task knows

@@ -6,9 +6,9 @@ from typing import cast
 
 import numpy as np
 
-from ..backends.instructions import NO_CHAINS, WIDTH, Program
 from ..base.sample import Size
-from ..primitives import Resample
+from ..primitives.primitive import Resample
+from ..primitives.program import Program
 from .forms import BatchOp, FixedOp, PrimitiveOp, SeededOp
 from .op import Op, Step, Steps
 
@@ -40,35 +40,35 @@ class Menu:
         cut = 1 + np.flatnonzero(self.resizes[picks[0, :-1]])
         if len(cut):
             first = self.program(picks[:, : cut[0]], seeds[:, : cut[0]], size, resample)
-            return first.then(self.program(picks[:, cut[0] :], seeds[:, cut[0] :], first.size, resample))
+            return first.then(self.program(picks[:, cut[0] :], seeds[:, cut[0] :], first.sizes[-1], resample))
 
-        instructions, chains, new_size = self.instructions(picks, size, resample), NO_CHAINS, size
-        flat, picks, seeds = instructions.reshape(-1, WIDTH), picks.ravel(), seeds.ravel()
+        program, last = self.fixed_program(picks, size, resample), self.op_numbers[picks[0, -1]]
+        picks, seeds = picks.ravel(), seeds.ravel()
         op_numbers = self.op_numbers[picks]
         for number, op in self._seeded.items():
             if len(places := (op_numbers == number).nonzero()[0]):
                 primitive = op.choose(Steps(self.amounts[picks[places]], seeds[places]), size)
-                part = Program.of(primitive, size, resample, len(places))
-                if len(part.chains):
-                    part.instructions[..., 1] += len(chains)
-                    chains = np.concatenate([chains, part.chains])
-                flat[places], new_size = part.instructions[:, 0], op.new_size or new_size
-        return Program(instructions, chains, new_size)
+                program = program.put(places, Program.of(primitive, size, resample, len(places)))
+        if self.resizes[last]:
+            return program._replace(sizes=(*program.sizes[:-1], cast(Size, self._seeded[last].new_size)))
+        return program
 
-    def instructions(self, picks: np.ndarray, size: Size, resample: Resample) -> np.ndarray:
-        """Those of the fixed ops, each worked out once for a size. Any other pick does nothing."""
+    def fixed_program(self, picks: np.ndarray, size: Size, resample: Resample) -> Program:
+        """Of the fixed ops, each of which is worked out once for a size. Any other pick does nothing."""
         if not self.fixed[picks].any():
-            return np.zeros((*picks.shape, WIDTH), np.int64)
-        known = _known_instructions(self, size, resample)
-        for pick in set(picks[known[:, 0][picks] == _UNKNOWN].tolist()):
+            return Program.blank(len(picks), picks.shape[1], size)
+        [known] = cell = _known_instructions(self, size, resample)
+        for pick in set(picks[known.opcodes[:, 0][picks] == _UNKNOWN].tolist()):
             step = self.steps[pick - 1]
-            primitive = cast(FixedOp, step.op).choose(step.amount, size)
-            known[pick] = Program.of(primitive, size, resample).instructions[0, 0]
-        return known.take(picks, axis=0)
+            new = Program.of(cast(FixedOp, step.op).choose(step.amount, size), size, resample)
+            # Into a copy, which other threads see whole or not at all.
+            cell[0] = known = known._replace(instructions=known.instructions.copy()).put(pick, new)
+        instructions = known.instructions[:, 0].take(picks, axis=0)
+        return Program(instructions, (size,) * picks.shape[1], known.tables, known.nested)
 
 
 @lru_cache(maxsize=64)
-def _known_instructions(menu: Menu, size: Size, resample: Resample) -> np.ndarray:
-    known = np.zeros((1 + len(menu.steps), WIDTH), np.int64)
-    known[menu.fixed, 0] = _UNKNOWN
-    return known
+def _known_instructions(menu: Menu, size: Size, resample: Resample) -> list[Program]:
+    known = Program.blank(1 + len(menu.steps), 1, size)
+    known.opcodes[menu.fixed] = _UNKNOWN
+    return [known]

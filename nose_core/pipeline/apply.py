@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..backends import tensors
+from ..backends.dispatch import run_program
 from ..base.devices import upload
 from ..base.errors import NoseError
 from ..base.sample import Sample, Size
@@ -19,7 +19,7 @@ from ..ops.apply import apply_steps, blaming
 from ..ops.forms import BatchOp
 from ..ops.op import Step
 from ..plan import Plans
-from ..primitives import Resample
+from ..primitives.primitive import Resample
 
 
 class RowError(NoseError):
@@ -47,9 +47,9 @@ def _together(images: Tensor, plans: Plans, resample: Resample) -> tuple[Batch, 
     """As many slots as one program can hold: up to the first in which some image must go alone."""
     alone = plans.alone()
     if not alone.any():
-        return tensors.run(images, plans.program(size_of(images), resample)), plans.slots
+        return run_program(images, plans.program(size_of(images), resample)), plans.slots
     slot = int(alone.any(axis=0).argmax())
-    images = tensors.run(images, plans.without(alone)[:, : slot + 1].program(size_of(images), resample))
+    images = run_program(images, plans.without(alone)[:, : slot + 1].program(size_of(images), resample))
     rows, results = np.flatnonzero(alone[:, slot]), []
     visitors = images[upload(rows, images.device)].permute(0, 2, 3, 1).cpu().numpy()
     for row, image in zip(rows.tolist(), visitors, strict=True):
@@ -68,7 +68,9 @@ def _one_by_one(images: list[Tensor], plans: Plans, resample: Resample) -> Batch
     """The first slot, after which a crop may have made the images alike."""
     if plans.menu.resizes[plans.picks[0, 0]] and not plans.alone()[0, 0]:
         crops = plans[:, :1].program(Size(*np.array(list(map(size_of, images))).T), resample)
-        return torch.cat([tensors.run(image[None], crops.row(row)) for row, image in enumerate(images)])
+        return torch.cat(
+            [run_program(image[None], crops.part(slice(row, row + 1))) for row, image in enumerate(images)]
+        )
     results = list(images)
     for row in np.flatnonzero(plans.picks[:, 0]).tolist():
         with _in_row(row):

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..backends import cpu, tensors
-from ..backends.instructions import Program
+from ..backends.cpu import launch
+from ..backends.dispatch import run_program
 from ..base import devices
 from ..base.devices import upload
 from ..base.errors import NoseError
@@ -16,8 +16,11 @@ from ..base.sample import Size, describe
 from ..data.in_memory import Batch, size_of
 from ..ops.forms import MixOp
 from ..ops.op import Step
-from ..primitives import Blend, Crop, Primitive
+from ..primitives.colour import Saturation
+from ..primitives.geometry import Crop
 from ..primitives.mix import NO_MIX, draw_partners
+from ..primitives.primitive import Primitive
+from ..primitives.program import Program
 from ..recipe.tables import IMAGENET_MEAN, IMAGENET_STD, LabelledAugmentSettings
 
 _LUMA = (0.299, 0.587, 0.114)
@@ -51,7 +54,7 @@ class NetworkInput:
         if self.size and (size_of(images), share) != (self.size, 1):
             shape = self.size if self.settings.fitting == "crop" else size_of(images)
             images = _apply(images, replace(Crop.central(size_of(images), shape, share), size=self.size))
-        return _apply(images, Blend("grey", 0))[:, :1] if grey else images
+        return _apply(images, Saturation(0))[:, :1] if grey else images
 
     def normalise(self, images: Tensor) -> Tensor:
         """From N×C×H×W in 0..255, of any type."""
@@ -66,7 +69,7 @@ class NetworkInput:
             mix, partners = cast(MixOp, step.op).choose(step, size), draw_partners(len(images), step.seed)
         if devices.on_host(images):
             colours, threads = self._colours[images.shape[1]], torch.get_num_threads()
-            inputs = torch.from_numpy(cpu.normalise(images.numpy(), colours, mix, partners, threads))
+            inputs = torch.from_numpy(launch.normalise(images.numpy(), colours, mix, partners, threads))
         else:
             inputs = self.normalise(images).contiguous()
         if step is None:
@@ -120,4 +123,4 @@ def _require_probabilities(rows: Tensor) -> None:
 
 
 def _apply(images: Tensor, primitive: Primitive) -> Tensor:
-    return tensors.run(images, Program.of(primitive, size_of(images), "bilinear", len(images)))
+    return run_program(images, Program.of(primitive, size_of(images), "bilinear", len(images)))

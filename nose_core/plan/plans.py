@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.instructions import Program
 from ..base.sample import Size
 from ..ops.forms import BatchOp
 from ..ops.op import Step
 from ..ops.table import Menu
-from ..primitives import Resample
+from ..primitives.primitive import Resample
+from ..primitives.program import Program
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from ..base.rng import random_bits, uniform_table
 from ..base.sample import Size
 from ..ops.op import Op, Step
-from ..primitives import Matrix, matrix
+from ..primitives.geometry import Matrix, matrix
 from .schedule import Policy
 
 

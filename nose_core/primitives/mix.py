@@ -1,4 +1,4 @@
-"""Mixing each image of a batch, and its label, with a partner."""
+"""`Mix`: what Mixup and CutMix reduce to. It acts on a batch's floats, after every other primitive."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING

@@ -1,13 +1,27 @@
-"""What becomes of polygons when pixels move or vanish."""
+"""Transform polygons with the image, and mark cropped or erased ones as ignored."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from ..base.polygons import rectangle, share_inside
 from ..base.sample import Sample, Size
-from . import Erase, Matrix, PointMap
+from .geometry import Matrix
+from .primitive import Primitive
 
+PointMap = Callable[[np.ndarray], np.ndarray]
 MOST_CUT = 0.05  # of its area, by the image's border, before a polygon becomes don't-care
 MOST_ERASED = 0.5
+
+
+def after_primitive(sample: Sample, image: np.ndarray, primitive: Primitive) -> Sample:
+    """The sample with the image that this primitive made of it."""
+    if primitive.moves_pixels:
+        return after_move(sample, image, primitive.map_points(sample.polygons, sample.size))
+    box, ignore = primitive.erased_box(), sample.ignore
+    if box is not None and (box[:2] < box[2:]).all():
+        ignore = ignore | (share_inside(sample.polygons, rectangle(*box)) > MOST_ERASED)
+    return Sample(image, sample.polygons, ignore)
 
 
 def after_move(sample: Sample, image: np.ndarray, polygons: np.ndarray) -> Sample:
@@ -19,6 +33,7 @@ def after_move(sample: Sample, image: np.ndarray, polygons: np.ndarray) -> Sampl
 
 
 def after_warp(sample: Sample, image: np.ndarray, source: Matrix | PointMap) -> Sample:
+    """For a map from output to source points that is not affine, and so may lose some."""
     if not len(sample.polygons):
         return Sample(image, sample.polygons, sample.ignore)
     points = sample.polygons.reshape(-1, 2)
@@ -26,13 +41,6 @@ def after_warp(sample: Sample, image: np.ndarray, source: Matrix | PointMap) -> 
     lost = found.reshape(len(sample.polygons), -1).min(axis=1) == 0
     polygons = np.where(lost[:, None, None], sample.polygons, moved.reshape(sample.polygons.shape))
     return after_move(Sample(sample.image, sample.polygons, sample.ignore | lost), image, polygons)
-
-
-def after_erase(sample: Sample, image: np.ndarray, box: Erase) -> Sample:
-    if not len(sample.polygons) or box.right <= box.left or box.bottom <= box.top:
-        return Sample(image, sample.polygons, sample.ignore)
-    erased = share_inside(sample.polygons, rectangle(box.left, box.top, box.right, box.bottom))
-    return Sample(image, sample.polygons, sample.ignore | (erased > MOST_ERASED))
 
 
 def _project(forward: Matrix, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

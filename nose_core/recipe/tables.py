@@ -12,7 +12,7 @@ from ..ops.op import BASELINE, Op
 from ..ops.registry import registered
 from ..plan.extra_ops import also_drawing, undrawn
 from ..plan.schedule import Stage
-from ..primitives import Resample
+from ..primitives.primitive import Resample
 from ..settings import AUTO, Colour, HeightWidth, Settings
 
 PAPER_OPS = (

@@ -9,7 +9,7 @@ from nose_core.base.errors import NoseError
 from nose_core.data.settings import ImageSettings
 from nose_core.ops.op import BASELINE, MIX, TRANSFORM
 from nose_core.plan.schedule import Stage
-from nose_core.primitives import Resample
+from nose_core.primitives.primitive import Resample
 from nose_core.recipe import ModelSettings, Recipe
 from nose_core.recipe.tables import PAPER_OPS, WITHOUT_MAGNITUDE, LabelledAugmentSettings
 from nose_core.settings import AUTO, Colour, HeightWidth

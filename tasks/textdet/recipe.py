@@ -7,7 +7,7 @@ from pydantic import Field
 from nose_core.data.settings import ImageSettings
 from nose_core.ops.op import BASELINE, TRANSFORM
 from nose_core.plan.schedule import Stage
-from nose_core.primitives import Resample
+from nose_core.primitives.primitive import Resample
 from nose_core.recipe import AugmentSettings, ModelSettings, Recipe, TrainSettings
 from nose_core.recipe.tables import PAPER_OPS
 from nose_core.settings import Settings

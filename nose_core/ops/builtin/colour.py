@@ -1,19 +1,28 @@
 """Ops that change colours and leave everything in its place."""
 
-from ...primitives import Blend, Spread, Tone
+from ...primitives.colour import (
+    AutoContrast,
+    Blend,
+    Brightness,
+    Contrast,
+    Equalize,
+    Saturation,
+    Sharpness,
+    Tone,
+)
 from ..define import colour_op
 
 
 @colour_op()
-def auto_contrast(amount: float) -> Spread:
+def auto_contrast(amount: float) -> AutoContrast:
     """Stretch each channel to span black to white."""
-    return Spread(flatten=False)
+    return AutoContrast()
 
 
 @colour_op()
-def equalize(amount: float) -> Spread:
+def equalize(amount: float) -> Equalize:
     """Flatten each channel's histogram."""
-    return Spread(flatten=True)
+    return Equalize()
 
 
 @colour_op()
@@ -37,22 +46,22 @@ def posterize(amount: float) -> Tone:
 @colour_op(limit=0.9, signed=True)
 def contrast(amount: float) -> Blend:
     """Move away from the mean grey, or towards it."""
-    return Blend("mean", 1 + amount)
+    return Contrast(1 + amount)
 
 
 @colour_op(limit=0.9, signed=True)
 def brightness(amount: float) -> Blend:
     """Move away from black, or towards it."""
-    return Blend("black", 1 + amount)
+    return Brightness(1 + amount)
 
 
 @colour_op(limit=0.9, signed=True)
 def color(amount: float) -> Blend:
     """Saturate, or fade towards grey."""
-    return Blend("grey", 1 + amount)
+    return Saturation(1 + amount)
 
 
 @colour_op(limit=0.9, signed=True)
 def sharpness(amount: float) -> Blend:
     """Sharpen or soften."""
-    return Blend("smooth", 1 + amount)
+    return Sharpness(1 + amount)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...base.sample import Size
-from ...primitives import Erase
+from ...primitives.erase import Erase
 from ..define import seeded_op
 from ..op import Steps
 

@@ -3,7 +3,7 @@
 import math
 
 from ...base.sample import Size
-from ...primitives import Matrix, matrix
+from ...primitives.geometry import Matrix, matrix
 from ..define import affine_op
 from ..op import BASELINE
 

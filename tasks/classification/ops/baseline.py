@@ -14,7 +14,10 @@ from nose_core.ops.define import seeded_op
 from nose_core.ops.op import BASELINE, Step, Steps
 from nose_core.ops.registry import find_op
 from nose_core.ops.table import Menu
-from nose_core.primitives import Chains, Crop, Erase, Tone
+from nose_core.primitives.chains import Chains
+from nose_core.primitives.colour import Tone
+from nose_core.primitives.erase import Erase
+from nose_core.primitives.geometry import Crop
 from nose_core.recipe.tables import IMAGENET_MEAN, Fit
 from nose_core.settings import Colour, HeightWidth, Settings
 
@@ -142,7 +145,8 @@ def color_jitter(steps: Steps, size: Size, options: JitterOptions) -> Chains:
     draws, picks = steps.uniform(4).T, np.zeros((len(steps.seeds), 3, 3), int)
     ops = _ORDERS[(draws[:, 0] * len(_ORDERS)).astype(int)]
     picks[:, 0] = 1 + ops * _JITTER_LEVELS + (draws[:, 1:] * _JITTER_LEVELS).astype(int)
-    return Chains(_jitters(options.strength), picks, np.tile([0.0, 1, 0, 0], (len(picks), 1)))
+    links = _jitters(options.strength).fixed_program(picks.reshape(-1, 3), size, "bilinear")
+    return Chains(links, np.tile([0.0, 1, 0, 0], (len(picks), 1)))
 
 
 @cache

@@ -12,7 +12,7 @@ from nose_core.ops.define import mix_op, seeded_op
 from nose_core.ops.op import MIX, Step, Steps
 from nose_core.ops.registry import find_op
 from nose_core.ops.table import Menu
-from nose_core.primitives import Chains
+from nose_core.primitives.chains import Chains
 from nose_core.primitives.mix import Mix
 from nose_core.settings import Settings
 
@@ -64,7 +64,8 @@ def _draws(step: Step, options: MixOptions) -> tuple[float, float, float]:
 def augmix(steps: Steps, size: Size, options: AugMixOptions) -> Chains:
     """Blend the image with three mildly augmented copies of itself."""
     menu = _links(options)
-    return Chains(menu, *_chains(steps.uniform(16), len(menu.steps)))
+    picks, weights = _chains(steps.uniform(16), len(menu.steps))
+    return Chains(menu.fixed_program(picks.reshape(-1, 3), size, "bilinear"), weights)
 
 
 @compiled

@@ -10,7 +10,7 @@ from nose_core.backends.one_image import apply_primitive
 from nose_core.base.compiled import compiled
 from nose_core.base.polygons import bounds
 from nose_core.base.sample import Size
-from nose_core.primitives import Crop
+from nose_core.primitives.geometry import Crop
 from nose_core.settings import Settings
 
 _TRIES = 20

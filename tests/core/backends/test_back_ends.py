@@ -1,9 +1,7 @@
 """Whole batches, on every back end. Pillow vouches for single images, and these must give the same bytes."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from importlib import import_module
 
 import cv2
 import numpy as np
@@ -12,26 +10,18 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nose_core import Augment, NoseError, Sample, Stage, apply_op, register_op
-from nose_core.backends import cpu, tensors
+from nose_core import Augment, NoseError, Sample, apply_op, register_op
+from nose_core.backends.cpu import launch
 from nose_core.backends.one_image import apply_primitive
 from nose_core.base import devices
 from nose_core.base.sample import Size
-from nose_core.primitives import Crop
+from nose_core.primitives.geometry import Crop
 from nose_core.recipe import load_recipe
 
-from helpers import needs_gpu, noise
+from helpers import needs_gpu, noise, uneven
 
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 EVERY_OP = {"augment.extra_ops": ["color_jitter", "lighting"]}
-
-
-def uneven(count, height, width):
-    """Noise of several contrasts, down to one flat colour."""
-    images = [
-        noise(height, width, seed) // (1, 3, 40, 255)[seed % 4] + seed % 4 * 20 for seed in range(count)
-    ]
-    return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
 
 
 @st.composite
@@ -78,45 +68,6 @@ def test_a_batch_equals_its_images_one_by_one(case):
     assert torch.equal(augment.apply_batch(images, list(plans)), expected)
 
 
-@pytest.mark.parametrize(
-    ("name", "device"),
-    [("device", "cpu"), *(pytest.param(name, "cuda", marks=needs_gpu) for name in ("device", "fused"))],
-)
-@given(cases(48))
-def test_the_device_path_equals_the_compiled_kernels(name, device, case):
-    images, augment = case
-    program = augment.draw(range(48), epoch=0).program(Size(*images.shape[:1:-1]), augment.resample)
-    result = import_module(f"nose_core.backends.{name}").run(images.to(device), program)
-    assert torch.equal(result.cpu(), tensors.run(images, program))
-
-
-@pytest.mark.skipif("TRITON_INTERPRET" not in os.environ, reason="it is run on the GPU instead")
-@pytest.mark.parametrize("size", [None, (7, 9)])
-def test_the_fused_kernel_equals_the_compiled_kernels_when_interpreted(size):
-    pytest.importorskip("triton", minversion="3.2")
-    every = [Stage(name="", categories=("baseline", "transform", "mix"), ops_per_image=1)]
-    plans = Augment("cifar10", schedule=every, size=size).draw(range(200), epoch=0)
-    rows = sorted({plan.steps[0].op.name: row for row, plan in enumerate(plans)}.values())
-    assert len(rows) == 16
-    plans = plans[rows[:3] if size else rows]
-    images = uneven(len(plans), 30, 37)
-    program = plans.program(Size(37, 30), "nearest")
-    assert torch.equal(
-        import_module("nose_core.backends.fused").run(images, program), tensors.run(images, program)
-    )
-
-
-def test_a_fused_kernel_that_is_wrong_or_cannot_be_built_is_not_used(monkeypatch):
-    pytest.importorskip("triton", minversion="3.2")
-    fused = import_module("nose_core.backends.fused")
-    if "TRITON_INTERPRET" in os.environ or torch.cuda.is_available():
-        assert tensors._fusing_works(torch.device("cpu" if "TRITON_INTERPRET" in os.environ else "cuda"))
-    for broken, fault in ((lambda images, _: images, "other pixels"), (lambda *_: 1 / 0, "ZeroDivision")):
-        monkeypatch.setattr(fused, "run", broken)
-        with pytest.warns(UserWarning, match=fault):
-            assert not tensors._fusing_works(torch.device("cpu"))
-
-
 @pytest.mark.parametrize("device", DEVICES)
 @settings(max_examples=25)
 @given(cases(8), st.sampled_from([1, 3]))
@@ -149,7 +100,7 @@ def never_waiting(device):
 def test_nothing_is_read_back_from_a_device(device):
     augment = Augment(load_recipe("cifar10", EVERY_OP), size=70)
     images, labels = uneven(40, 90, 80).to(device), torch.arange(40).to(device) % 10
-    augment(images, labels, epoch=0, step=9)  # the first call tries the fused kernel out
+    augment(images, labels, epoch=0, step=9)  # the first call tries the Triton kernel out
     for step, given_labels in enumerate((labels, torch.arange(40) % 10)):
         with never_waiting(device):
             inputs, targets = augment(images, given_labels, epoch=0, step=step)
@@ -204,7 +155,7 @@ def test_a_call_works_once_no_thread_can_be_started(monkeypatch):
     augment, images, closed = Augment("cifar10"), uneven(301, 32, 32), ThreadPoolExecutor()
     expected, _ = augment(images, [0] * 301, epoch=0, step=0)
     closed.shutdown()  # as every pool is when the main thread ends
-    monkeypatch.setattr(cpu, "_pool", lambda process: closed)
+    monkeypatch.setattr(launch, "_pool", lambda process: closed)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     assert torch.equal(augment(images, [0] * 301, epoch=0, step=0)[0], expected)
 

@@ -68,6 +68,18 @@ def test_compiling_is_announced_and_loading_from_the_cache_is_not(tmp_path):
     assert [python(code, variables).stderr.count("Compiling") for _ in range(2)] == [1, 0]
 
 
+def test_a_cached_kernel_notices_edits_to_what_it_uses_from_other_files(tmp_path):
+    head = "from nose_core.base.compiled import compiled\n"
+    outer = "from inner import one\nfrom constant import TENS\n@compiled\ndef total(): return TENS + one()"
+    write_files(tmp_path, {"outer.py": head + outer})
+    variables = os.environ | {"PYTHONPATH": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+    for tens, one, compiles in ((10, 1, True), (10, 1, False), (10, 2, True), (20, 2, True)):
+        inner = f"{head}@compiled\ndef one(): return {one}"
+        write_files(tmp_path, {"inner.py": inner, "constant.py": f"TENS = {tens}"})
+        done = python("import outer; print(outer.total())", variables)
+        assert (int(done.stdout), "Compiling" in done.stderr) == (tens + one, compiles)
+
+
 @pytest.mark.parametrize("kind", ["mps", "cuda"])
 def test_only_cuda_gets_channels_last_and_unwaited_copies(kind):
     tensor, device = SimpleNamespace(to=lambda device, non_blocking: non_blocking), torch.device(kind)

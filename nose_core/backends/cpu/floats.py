@@ -3,7 +3,7 @@
 import numpy as np
 from numba import uint64
 
-from ..base.compiled import compiled
+from ...base.compiled import compiled
 
 
 @compiled

@@ -1,4 +1,4 @@
-"""Programs on NumPy images: one compiled call for a batch, or for each thread's share of it."""
+"""Calling the kernels on NumPy images: once for a batch, or for each thread's share of it."""
 
 import os
 from collections.abc import Callable
@@ -8,24 +8,25 @@ from functools import cache
 
 import numpy as np
 
-from ..base.sample import Size
-from ..primitives.mix import Mix
-from . import floats, kernels
-from .instructions import Program
+from ...base.sample import Size
+from ...primitives.mix import Mix
+from ...primitives.program import Program
+from . import floats
+from .interpreter import interpret
 
 _PIXELS_IN_A_SHARE = 1 << 15  # any less would not repay handing it to another thread
 
 
 def run_on_image(image: np.ndarray, program: Program) -> np.ndarray:
     """From H×W×3 to H×W×3."""
-    result = np.empty((program.size.height, program.size.width, 3), np.uint8)
+    result = np.empty((*reversed(program.sizes[-1]), 3), np.uint8)
     _run(image[None], False, Size.of(image), program, result[None], False, threads=1)
     return result
 
 
 def run(images: np.ndarray, program: Program, threads: int) -> np.ndarray:
     """From N×3×H×W, perhaps laid out with the channels last, to N×3×H×W."""
-    results = np.empty((len(images), 3, program.size.height, program.size.width), np.uint8)
+    results = np.empty((len(images), 3, *reversed(program.sizes[-1])), np.uint8)
     size, planar = Size(images.shape[3], images.shape[2]), images.strides[1] != 1
     _run(images if planar else images.transpose(0, 2, 3, 1), planar, size, program, results, True, threads)
     return results
@@ -57,11 +58,19 @@ def _run(
 ) -> None:
     sources, results = np.ascontiguousarray(images).reshape(len(images), -1), results.reshape(len(images), -1)
     sources.flags.writeable = False  # as some are, and Numba would compile for each kind
-    instructions, chains, room = program.instructions, program.chains, program.most_pixels(size)
+    instructions = np.ascontiguousarray(program.instructions)
+    room = max(width * height for width, height in (size, *program.sizes))
 
     def work(rows: slice) -> None:
-        kernels.run(
-            sources[rows], planar, *size, instructions[rows], chains, room, results[rows], planar_results
+        interpret(
+            sources[rows],
+            planar,
+            *size,
+            instructions[rows],
+            program.tables,
+            room,
+            results[rows],
+            planar_results,
         )
 
     _share_out(work, len(images), room, threads)

@@ -1,6 +1,6 @@
-"""Programs as one Triton kernel for a whole batch, since on a GPU batched PyTorch is all launch overhead.
+"""The CUDA back end: one Triton kernel for a whole batch, as there the reference is all launch overhead.
 
-One block of threads carries out each image's instructions, on pixels packed as in `kernels.py`. Each
+One block of threads runs each image's instructions, on pixels packed as in `cpu/pixels.py`. Each
 instruction reads one buffer and writes another, and a barrier parts it from the next.
 """
 
@@ -15,27 +15,29 @@ from torch import Tensor
 
 from ..base.devices import upload
 from ..base.sample import Size
-from . import instructions as kinds
-from .instructions import Program
+from ..primitives.chains import Chains
+from ..primitives.colour import AutoContrast, Brightness, Contrast, Equalize, Saturation, Sharpness, Tone
+from ..primitives.erase import Erase
+from ..primitives.geometry import Affine, Crop
+from ..primitives.primitive import TABLE, WIDTH
+from ..primitives.program import Program
 
-_NEAREST, _BILINEAR, _CROP, _TONE, _ERASE, _CHAINS = map(
-    tl.constexpr, (kinds.NEAREST, kinds.BILINEAR, kinds.CROP, kinds.TONE, kinds.ERASE, kinds.CHAINS)
-)
-_STRETCH, _EQUALIZE, _MEAN, _GREY, _SMOOTH = map(
-    tl.constexpr, (kinds.STRETCH, kinds.EQUALIZE, kinds.MEAN, kinds.GREY, kinds.SMOOTH)
-)
-_WIDTH, _BLOCK, _TABLES = map(tl.constexpr, (kinds.WIDTH, 1024, 3 * 256))
+# The primitives that have kernels.
+OPCODES = [kind.opcode for kind in (Affine, Crop, Erase, Chains, Tone, AutoContrast, Equalize)]
+OPCODES += [kind.opcode for kind in (Brightness, Contrast, Saturation, Sharpness)]
+_AFFINE, _CROP, _ERASE, _CHAINS, _TONE, _AUTO_CONTRAST, _EQUALIZE = map(tl.constexpr, OPCODES[:7])
+_BRIGHTNESS, _CONTRAST, _SATURATION, _SHARPNESS = map(tl.constexpr, OPCODES[7:])
+_WIDTH, _TABLE, _BLOCK, _CURVES = map(tl.constexpr, (WIDTH, TABLE, 1024, 3 * 256))
 _RED_BLUE, _GREEN = tl.constexpr(0xFF00FF), tl.constexpr(0xFF00)
 
 
 def run(images: Tensor, program: Program) -> Tensor:
-    (count, slots, _), size = program.instructions.shape, Size(images.shape[3], images.shape[2])
-    pixels = program.most_pixels(size)
-    cropped = program.most_pixels(program.size) if program.instructions[0, 0, 0] == kinds.CROP else pixels
-    in_a_copy = cropped if len(program.chains) else 0
-    numbers = upload(np.concatenate([program.instructions.ravel(), program.chains.ravel()]), images.device)
-    room = images.new_empty((count, 2 * pixels + 3 * in_a_copy + _TABLES.value), dtype=torch.int32)
-    results = images.new_empty((count, 3, program.size.height, program.size.width))
+    (count, slots), size = program.opcodes.shape, Size(images.shape[3], images.shape[2])
+    areas = [width * height for width, height in (size, *program.sizes)]
+    pixels, in_a_copy = max(areas), max(areas[1:]) if Chains.opcode in program.opcodes else 0
+    numbers = upload(np.concatenate([program.instructions.ravel(), program.tables]), images.device)
+    room = images.new_empty((count, 2 * pixels + 3 * in_a_copy + _CURVES.value), dtype=torch.int32)
+    results = images.new_empty((count, 3, *reversed(program.sizes[-1])))
     with torch.cuda.device_of(images):
         _run[count,](
             images, numbers, room, results, slots, pixels, in_a_copy, *size, *images.stride(), num_warps=16
@@ -49,9 +51,9 @@ def _run(
     images, numbers, room, results, slots, pixels, in_a_copy, width, height, to_row, to_channel, to_y, to_x
 ):
     row = tl.program_id(0).to(tl.int64)
-    tables = room + row * (2 * pixels + 3 * in_a_copy + _TABLES)
-    image, spare, copies = tables + _TABLES, tables + _TABLES + pixels, tables + _TABLES + 2 * pixels
-    chains = numbers + tl.num_programs(0) * slots * _WIDTH
+    curves = room + row * (2 * pixels + 3 * in_a_copy + _CURVES)
+    image, spare, copies = curves + _CURVES, curves + _CURVES + pixels, curves + _CURVES + 2 * pixels
+    tables = numbers + tl.num_programs(0) * slots * _WIDTH
     for start in range(0, width * height, _BLOCK):
         i = start + tl.arange(0, _BLOCK)
         live, packed = i < width * height, tl.zeros_like(i)
@@ -62,13 +64,13 @@ def _run(
     tl.debug_barrier()
 
     for slot in range(slots):
-        step = numbers + (row * slots + slot) * _WIDTH
-        kind = _number(step, 0)
-        if kind == _CROP:
-            _crop(image, spare, width, step)
-            width, height = _number(step, 9), _number(step, 10)
-        elif kind == _CHAINS:
-            links = chains + tl.load(step + 1) * 9 * _WIDTH
+        instruction = numbers + (row * slots + slot) * _WIDTH
+        opcode = _field(instruction, 0)
+        if opcode == _CROP:
+            _crop(image, spare, width, instruction)
+            width, height = _field(instruction, 9), _field(instruction, 10)
+        elif opcode == _CHAINS:
+            links = tables + tl.load(instruction + _TABLE) + tl.load(instruction + 1)
             for link in range(9):  # a chain goes from the image to its copy, to the spare, and back
                 copy = copies + link // 3 * in_a_copy
                 source, out = image, copy
@@ -76,11 +78,11 @@ def _run(
                     source, out = copy, spare
                 elif link % 3 == 2:
                     source = spare
-                _apply(source, out, tables, width, height, links + link * _WIDTH)
-            _weigh(image, copies, in_a_copy, spare, width * height, step)
-        elif kind != 0:
-            _apply(image, spare, tables, width, height, step)
-        if kind != 0:
+                _apply(source, out, curves, width, height, links + link * _WIDTH)
+            _weigh(image, copies, in_a_copy, spare, width * height, instruction)
+        elif opcode != 0:
+            _apply(image, spare, curves, width, height, instruction)
+        if opcode != 0:
             image, spare = spare, image
 
     for start in range(0, width * height, _BLOCK):
@@ -93,39 +95,41 @@ def _run(
 
 
 @triton.jit
-def _apply(image, out, tables, width, height, step):
+def _apply(image, out, curves, width, height, instruction):
     """One instruction that keeps the size."""
-    kind, count, mean = _number(step, 0), width * height, tl.zeros((), tl.int32)
-    if kind == _MEAN:
+    opcode, count, mean = _field(instruction, 0), width * height, tl.zeros((), tl.int32)
+    if opcode == _CONTRAST:
         mean = _mean_luma(image, count)
-    elif (kind == _STRETCH) | (kind == _EQUALIZE):
-        _make_tables(image, count, kind, tables)
+    elif (opcode == _AUTO_CONTRAST) | (opcode == _EQUALIZE):
+        _make_curves(image, count, opcode, curves)
     for start in range(0, count, _BLOCK):
         i = start + tl.arange(0, _BLOCK)
         live, x, y = i < count, i % width, i // width
         pixels = tl.load(image + i, live, 0)
-        if (kind == _NEAREST) | (kind == _BILINEAR):
-            pixels = _warp(image, width, height, x, y, step)
-        elif kind == _ERASE:
-            inside = (x >= _number(step, 1)) & (y >= _number(step, 2))
-            inside &= (x < _number(step, 3)) & (y < _number(step, 4))
+        if opcode == _AFFINE:
+            pixels = _warp(image, width, height, x, y, instruction)
+        elif opcode == _ERASE:
+            inside = (x >= _field(instruction, 1)) & (y >= _field(instruction, 2))
+            inside &= (x < _field(instruction, 3)) & (y < _field(instruction, 4))
             pixels = tl.where(
-                inside, _number(step, 5) | _number(step, 6) << 8 | _number(step, 7) << 16, pixels
+                inside,
+                _field(instruction, 5) | _field(instruction, 6) << 8 | _field(instruction, 7) << 16,
+                pixels,
             )
-        elif kind != 0:
+        elif opcode != 0:
             others = tl.zeros_like(i) + mean * 0x10101  # what a blend moves away from
-            if kind == _GREY:
+            if opcode == _SATURATION:
                 others = _luma(pixels) * 0x10101
-            elif kind == _SMOOTH:
+            elif opcode == _SHARPNESS:
                 others = _smooth(image, width, height, x, y, pixels)
-            pixels = _recolour(pixels, others, tables, step)
+            pixels = _recolour(pixels, others, curves, instruction)
         tl.store(out + i, pixels, live)
     tl.debug_barrier()
 
 
 @triton.jit
-def _number(step, place):
-    return tl.load(step + place).to(tl.int32)
+def _field(instruction, place):
+    return tl.load(instruction + place).to(tl.int32)
 
 
 @triton.jit
@@ -147,12 +151,12 @@ def _read(image, width, height, x, y):
 
 
 @triton.jit
-def _warp(image, width, height, columns, rows, step):
-    x = tl.load(step + 1) * columns + tl.load(step + 2) * rows + tl.load(step + 3)
-    y = tl.load(step + 4) * columns + tl.load(step + 5) * rows + tl.load(step + 6)
+def _warp(image, width, height, columns, rows, instruction):
+    x = tl.load(instruction + 1) * columns + tl.load(instruction + 2) * rows + tl.load(instruction + 3)
+    y = tl.load(instruction + 4) * columns + tl.load(instruction + 5) * rows + tl.load(instruction + 6)
     left, top = (x >> 16).to(tl.int32), (y >> 16).to(tl.int32)
     pixels = _read(image, width, height, left, top)
-    if _number(step, 0) == _BILINEAR:
+    if _field(instruction, 7) != 0:
         across, down = x.to(tl.int32) >> 8 & 255, y.to(tl.int32) >> 8 & 255
         upper = _between(pixels, _read(image, width, height, left + 1, top), across)
         lower = _read(image, width, height, left, top + 1)
@@ -164,7 +168,7 @@ def _warp(image, width, height, columns, rows, step):
 
 @triton.jit
 def _tap(place, tap, side, new_side, reach):
-    """An old pixel and its weight, as `kernels._taps` explains."""
+    """An old pixel and its weight, as the reference of `Crop` explains."""
     # Counted from one pixel before the first, since Triton's division rounds towards 0.
     start = (2 * place.to(tl.int64) + 1) * side - reach + 2 * new_side
     old = start // (2 * new_side) + tap
@@ -175,20 +179,19 @@ def _tap(place, tap, side, new_side, reach):
 
 
 @triton.jit
-def _crop(image, out, stride, step):
-    window = image + _number(step, 2) * stride + _number(step, 1)
-    width, height, new_width, new_height = (
-        _number(step, 3),
-        _number(step, 4),
-        _number(step, 7),
-        _number(step, 8),
-    )
-    across = tl.maximum(width * _number(step, 11), new_width)
-    down = tl.maximum(height * _number(step, 11), new_height)
-    count = _number(step, 9) * _number(step, 10)
+def _crop(image, out, stride, instruction):
+    window = image + _field(instruction, 2) * stride + _field(instruction, 1)
+    width, height = _field(instruction, 3), _field(instruction, 4)
+    new_width, new_height = _field(instruction, 7), _field(instruction, 8)
+    across = tl.maximum(width * _field(instruction, 11), new_width)
+    down = tl.maximum(height * _field(instruction, 11), new_height)
+    count = _field(instruction, 9) * _field(instruction, 10)
     for start in range(0, count, _BLOCK):
         i = start + tl.arange(0, _BLOCK)
-        x, y = i % _number(step, 9) - _number(step, 5), i // _number(step, 9) - _number(step, 6)
+        x, y = (
+            i % _field(instruction, 9) - _field(instruction, 5),
+            i // _field(instruction, 9) - _field(instruction, 6),
+        )
         inside = (x >= 0) & (x < new_width) & (y >= 0) & (y < new_height)
         red_blue, green = tl.zeros_like(i), tl.zeros_like(i)
         for column_tap in range(tl.cdiv(across, new_width) + 1):
@@ -207,15 +210,18 @@ def _crop(image, out, stride, step):
 
 
 @triton.jit
-def _weigh(image, copies, stride, out, count, step):
+def _weigh(image, copies, stride, out, count, instruction):
     for start in range(0, count, _BLOCK):
         i = start + tl.arange(0, _BLOCK)
         pixels = tl.load(image + i, i < count, 0)
-        red_blue, green = (pixels & _RED_BLUE) * _number(step, 2), (pixels & _GREEN) * _number(step, 2)
+        red_blue, green = (
+            (pixels & _RED_BLUE) * _field(instruction, 2),
+            (pixels & _GREEN) * _field(instruction, 2),
+        )
         for chain in tl.static_range(3):
             pixels = tl.load(copies + chain * stride + i, i < count, 0)
-            red_blue += (pixels & _RED_BLUE) * _number(step, 3 + chain)
-            green += (pixels & _GREEN) * _number(step, 3 + chain)
+            red_blue += (pixels & _RED_BLUE) * _field(instruction, 3 + chain)
+            green += (pixels & _GREEN) * _field(instruction, 3 + chain)
         tl.store(out + i, _rounded(red_blue, green), i < count)
     tl.debug_barrier()
 
@@ -245,7 +251,7 @@ def _smooth(image, width, height, x, y, pixels):
 
 
 @triton.jit
-def _make_tables(image, count, kind, tables):
+def _make_curves(image, count, opcode, curves):
     values = tl.arange(0, 256)
     for channel in range(3):
         counts = tl.zeros_like(values)
@@ -255,25 +261,25 @@ def _make_tables(image, count, kind, tables):
         counts -= tl.where(values == 0, tl.cdiv(count, _BLOCK) * _BLOCK - count, 0)  # what lay past the end
         darkest, lightest = tl.min(tl.where(counts > 0, values, 255)), tl.max(tl.where(counts > 0, values, 0))
         above, divisor = (values - darkest) * 255, lightest - darkest
-        if kind == _EQUALIZE:
+        if opcode == _EQUALIZE:
             divisor = tl.sum(tl.where(values < lightest, counts, 0)) // 255
             above = tl.cumsum(counts) - counts + divisor // 2
         table = tl.where(divisor > 0, above // tl.maximum(divisor, 1), values)
-        tl.store(tables + 256 * channel + values, table)
+        tl.store(curves + 256 * channel + values, table)
     tl.debug_barrier()
 
 
 @triton.jit
-def _recolour(pixels, others, tables, step):
-    kind, result = _number(step, 0), tl.zeros_like(pixels)
+def _recolour(pixels, others, curves, instruction):
+    opcode, result = _field(instruction, 0), tl.zeros_like(pixels)
     for channel in tl.static_range(3):
         value, other = pixels >> 8 * channel & 255, others >> 8 * channel & 255
-        if kind == _TONE:
-            value = tl.where(value >= _number(step, 1), 255 - value, value) & _number(step, 2)
-            value += _number(step, 3 + channel)
-        elif (kind == _STRETCH) | (kind == _EQUALIZE):
-            value = tl.load(tables + 256 * channel + value)
+        if opcode == _TONE:
+            value = tl.where(value >= _field(instruction, 1), 255 - value, value) & _field(instruction, 2)
+            value += _field(instruction, 3 + channel)
+        elif (opcode == _AUTO_CONTRAST) | (opcode == _EQUALIZE):
+            value = tl.load(curves + 256 * channel + value)
         else:
-            value = other + ((value - other) * _number(step, 1) >> 16)
+            value = other + ((value - other) * _field(instruction, 1) >> 16)
         result |= tl.minimum(tl.maximum(value, 0), 255) << 8 * channel
     return result

@@ -1,0 +1,32 @@
+"""The primitive that hides part of an image."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base.sample import Size
+from .primitive import Arguments, Integers, Primitive, Resample, Tensor, as_channels, pixel_grid
+
+
+@dataclass(frozen=True)
+class Erase(Primitive):
+    """Fill a box of whole pixels, which lies within the image; `right` and `bottom` are exclusive."""
+
+    left: Integers
+    top: Integers
+    right: Integers
+    bottom: Integers
+    colour: tuple[int, int, int]
+
+    def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
+        return self.left, self.top, self.right, self.bottom, *self.colour
+
+    def erased_box(self) -> np.ndarray:
+        return np.ravel([self.left, self.top, self.right, self.bottom])
+
+    @classmethod
+    def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        (x, y), (left, top, right, bottom) = pixel_grid(images), arguments.values[:4]
+        return images.where(
+            (x < left) | (x >= right) | (y < top) | (y >= bottom), as_channels(arguments.values[4:7])
+        )

@@ -1,0 +1,174 @@
+"""Every back end's kernels against the primitives' PyTorch references."""
+
+import inspect
+import os
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nose_core.backends import dispatch
+from nose_core.base.sample import Size
+from nose_core.primitives.chains import Chains
+from nose_core.primitives.colour import (
+    AutoContrast,
+    Brightness,
+    Contrast,
+    Equalize,
+    Saturation,
+    Sharpness,
+    Tone,
+)
+from nose_core.primitives.erase import Erase
+from nose_core.primitives.geometry import Affine, Crop, matrix
+from nose_core.primitives.primitive import PRIMITIVES, Primitive
+from nose_core.primitives.program import Program
+
+from helpers import needs_gpu, uneven
+
+ROWS = 4
+interpreted = pytest.mark.skipif("TRITON_INTERPRET" not in os.environ, reason="it is run on the GPU instead")
+
+
+@dataclass(frozen=True)
+class Shift(Primitive):
+    """It has no kernel anywhere, and a table."""
+
+    amounts: np.ndarray
+
+    def table(self):
+        return self.amounts
+
+    @classmethod
+    def reference(cls, images, arguments):
+        amounts = torch.tensor(arguments.from_tables(0, 3), device=images.device)
+        return (images + amounts[..., None, None]) % 256
+
+
+class Halve(Primitive):
+    """Nor has this one, which resizes."""
+
+    def output_size(self, size):
+        return Size(-(-size.width // 2), size.height)
+
+    @classmethod
+    def reference(cls, images, arguments):
+        return images[..., ::2]
+
+
+def erase(rng, size, count):
+    (left, top), (right, bottom) = np.sort(rng.integers(0, size.column() + 1, (2, 2, count)), axis=0)
+    return Erase(left, top, right, bottom, tuple(rng.integers(0, 256, 3)))
+
+
+def crop(rng, size, count):
+    corner = rng.integers(-5, size.column(), (2, count))
+    return Crop(*corner, *rng.integers(1, 60, (2, count)), Size(*rng.integers(1, 40, 2).tolist()))
+
+
+def affine(rng, size, count):
+    kinds = np.eye(3), matrix(-1, 0, size.width, 0, 1, 0), matrix(1, 0, 3, 0, 1, -2)
+    wobble = rng.normal(0, [[0.3, 0.3, 4], [0.3, 0.3, 4], [0, 0, 0]]) * rng.integers(2)
+    return Affine(kinds[rng.integers(3)] + wobble)
+
+
+def chains(rng, size, count):
+    links = rng.choice([kind for kind in RANDOM if kind not in (Crop, Chains, Halve)], 3)
+    return Chains(program_of(links, rng, size, 3 * count), rng.dirichlet([1] * 4, count))
+
+
+def blend(kind):
+    return lambda rng, *_: kind(rng.uniform(0, 2))
+
+
+# How to make each primitive at random, for `count` images of a size.
+RANDOM = {
+    Affine: affine,
+    Crop: crop,
+    Erase: erase,
+    Chains: chains,
+    Tone: lambda rng, _, count: Tone(rng.integers(257), rng.integers(8), rng.integers(-40, 40, (3, count))),
+    AutoContrast: lambda *_: AutoContrast(),
+    Equalize: lambda *_: Equalize(),
+    **{kind: blend(kind) for kind in (Brightness, Contrast, Saturation, Sharpness)},
+    Shift: lambda rng, *_: Shift(rng.integers(0, 256, 3)),
+    Halve: lambda *_: Halve(),
+}
+
+
+def program_of(kinds, rng, size, count):
+    """A slot for each kind. Some rows sit a slot out, unless it resizes."""
+    slots = []
+    for kind in kinds:
+        slot = Program.of(RANDOM[kind](rng, size, count), size, rng.choice(["nearest", "bilinear"]), count)
+        slots.append(slot if kind in (Crop, Halve) else slot.only(rng.random((count, 1)) < 0.8))
+        size = slot.sizes[-1]
+    return reduce(Program.then, slots)
+
+
+def triton():
+    pytest.importorskip("triton", minversion="3.2")
+    from nose_core.backends import gpu
+
+    return dispatch.BackEnd(gpu.run, gpu.OPCODES)
+
+
+def assert_matches_the_reference(back_end, device, kinds, size, seed, count=ROWS):
+    program, images = program_of(kinds, np.random.default_rng(seed), size, count), uneven(count, *size[::-1])
+    expected = program.run_reference(images)
+    assert torch.equal(dispatch.run_with(back_end, images.to(device), program).cpu(), expected)
+    assert torch.equal(program.run_reference(images.to(device)).cpu(), expected)
+
+
+def test_every_primitive_is_tried_here():
+    ours = {kind for kind in PRIMITIVES.values() if kind.__module__.startswith("nose_")}
+    assert {kind for kind in ours if not inspect.isabstract(kind)} == RANDOM.keys() - {Shift, Halve}
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+@settings(max_examples=400)
+@given(
+    st.lists(st.sampled_from(list(RANDOM)), min_size=1, max_size=5),
+    st.builds(Size, st.integers(1, 70), st.integers(1, 40)),
+    st.integers(0, 9999),
+)
+def test_the_kernels_give_the_references_pixels(device, kinds, size, seed):
+    assert_matches_the_reference(dispatch.CPU if device == "cpu" else triton(), device, kinds, size, seed)
+
+
+@interpreted
+@pytest.mark.parametrize("kind", RANDOM, ids=lambda kind: kind.__name__)
+def test_so_does_the_triton_kernel_in_its_interpreter(kind):
+    for seed in range(3):
+        assert_matches_the_reference(triton(), "cpu", [Shift, kind, Erase], Size(37, 30), seed, count=2)
+
+
+def test_only_what_has_no_kernel_goes_to_the_reference(monkeypatch):
+    program = program_of([Equalize, Shift, Tone, Halve, Erase], np.random.default_rng(0), Size(9, 9), ROWS)
+    for kind in (Equalize, Tone, Erase):
+        monkeypatch.delattr(kind, "reference")
+    assert dispatch.run_program(uneven(ROWS, 9, 9), program).shape == (ROWS, 3, 9, 5)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_unknown_opcode_is_refused(nested):
+    program = Program.blank(3, 3, Size(4, 4))
+    program.opcodes[1, 2] = 99
+    if nested:
+        program = Program.of(Chains(program, np.full((1, 4), 0.25)), Size(4, 4), "nearest")
+    with pytest.raises(ValueError, match="no primitive has the opcode 99"):
+        dispatch.run_program(uneven(len(program.opcodes), 4, 4), program)
+
+
+def test_a_triton_kernel_that_is_wrong_or_cannot_be_built_is_not_used(monkeypatch):
+    triton()
+    if "TRITON_INTERPRET" in os.environ or torch.cuda.is_available():
+        assert dispatch._tried_triton(torch.device("cpu" if "TRITON_INTERPRET" in os.environ else "cuda"))
+    for broken, fault in ((lambda images, _: images, "other pixels"), (lambda *_: 1 / 0, "ZeroDivision")):
+        monkeypatch.setattr("nose_core.backends.gpu.run", broken)
+        with pytest.warns(UserWarning, match=fault):
+            assert not dispatch._tried_triton(torch.device("cpu"))
