@@ -20,7 +20,7 @@ from nose_core.base.entry_points import find_task
 from nose_core.data.labelled import Labelled
 from nose_core.recipe import load_recipe
 from nose_core.task import Job
-from nose_core.training.batches import Batches, Epochs, load_batches
+from nose_core.training.batches import Epochs, load_batches
 
 # From four times their usual number, the faces are no longer held in memory, and each epoch decodes them.
 SETS = {
@@ -59,8 +59,8 @@ def link_copies(source: Path, target: Path, copies: int, most_in_a_folder: int |
 
 def run_epoch(job: Job) -> None:
     """Each sample once, in the first stage, as a run with no workers loads them."""
-    orders = Epochs(1, job.train_size, job.recipe.train.batch_size, seed=0).orders(0, rank=0, processes=1)
-    for batch in load_batches(Batches(job, Augment(job.recipe)), orders, workers=0):
+    augment, epochs = Augment(job.recipe), Epochs(1, job.train_size, job.recipe.train.batch_size, seed=0)
+    for _, batch in load_batches(job, augment, epochs.orders(augment), workers=0):
         if isinstance(batch, NoseError):
             raise batch
 

@@ -16,6 +16,7 @@ def vignette(image: np.ndarray, magnitude: float, rng: np.random.Generator) -> n
 if __name__ == "__main__":
     augment = Augment("cifar10", epochs=200, extra_ops=["vignette"])
     images, labels = torch.randint(256, (64, 3, 32, 32), dtype=torch.uint8), torch.randint(10, (64,))
-    inputs, targets = augment(images, labels, epoch=0, step=0)
+    plans = augment.draw(len(images), epoch=0, step=0)
+    inputs, targets = augment(images, labels, plans=plans)
     print(f"inputs {tuple(inputs.shape)}, targets {tuple(targets.shape)}")
-    print(next(plan for plan in augment.draw(range(64), epoch=0) if "vignette" in str(plan)))
+    print(next(plan for plan in plans if "vignette" in str(plan)))

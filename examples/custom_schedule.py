@@ -11,4 +11,4 @@ augment = Augment("classification", steps=10_000, num_classes=10, schedule=sched
 
 print(augment.timeline)
 for step in (0, 5_000, 8_000):
-    print(f"step {step}:", augment.draw([0], step=step)[0])
+    print(f"step {step}:", augment.draw(1, step=step)[0])

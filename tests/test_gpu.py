@@ -47,7 +47,11 @@ def test_the_face_ops_edit_as_on_the_cpu():
     augment = Augment("face", schedule="nose")
     faces = torch.from_numpy(drawn_face()).permute(2, 0, 1).expand(200, -1, -1, -1)
     plans = augment.draw(range(200), epoch=0)
-    plans = plans.without(~plans.batched)
-    assert {step.op.name for plan in plans for step in plan.steps} == {"age", "expression", "pose"}
+    plans = plans.without(~plans.batch_ops)
+    assert {transform.op.name for plan in plans for transform in plan.transforms} == {
+        "age",
+        "expression",
+        "pose",
+    }
     on_cpu, on_gpu = augment.apply_batch(faces, plans).float(), augment.apply_batch(faces.cuda(), plans).cpu()
     assert (on_cpu - on_gpu).abs().mean() < 0.02 * (on_cpu - faces).abs().mean()

@@ -25,7 +25,7 @@ from nose_core.base.entry_points import find_task
 from nose_core.ops.op import LEVELS
 from nose_core.ops.registry import find_op
 from nose_core.recipe import load_recipe
-from nose_core.training.batches import Batches, Epochs
+from nose_core.training.batches import Epochs
 from nose_tasks.face.data.aligned import read_aligned
 from nose_tasks.face.data.pairs import open_pairs
 from nose_tasks.face.detectors import Detector, open_detector
@@ -119,11 +119,11 @@ def cost(data: Path, steps: int = 40) -> None:
     model = job.build_model(fresh=True).to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
     augments, seconds = (Augment(job.recipe), Augment(job.recipe, exclude_ops=FACE_OPS)), np.zeros((steps, 2))
-    orders = Epochs(1, job.train_size, job.recipe.train.batch_size, seed=0).orders(0, 0, 1)
-    for step, order in zip(range(steps), orders, strict=False):
+    epochs = Epochs(1, job.train_size, job.recipe.train.batch_size, seed=0)
+    for step in range(steps):
         for column, augment in enumerate(augments):
-            start = time.perf_counter()
-            batch = job.on_device(Batches(job, augment)[order], order, augment)
+            start, order = time.perf_counter(), next(epochs.orders(augment, first_step=step))
+            batch = job.on_device(job.batch(order.samples, order.plans, augment), order, augment)
             optimizer.zero_grad()
             sum(job.losses(model, batch).values()).backward()
             optimizer.step()

@@ -31,6 +31,8 @@ class Images(NamedTuple):
     @classmethod
     def of(cls, images: Any, settings: ImageSettings = DEFAULTS) -> Self:
         """From an N×C×H×W uint8 tensor, or a list of single images of any sizes."""
+        if isinstance(images, cls):
+            return images
         if isinstance(images, list | tuple) and images:
             singles = [_as_tensor(image, settings) for image in images]
             grey = all(len(image) == 1 for image in singles)

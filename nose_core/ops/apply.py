@@ -11,15 +11,15 @@ from ..base.polygons import rectangle
 from ..base.rng import random_bits, uniform
 from ..base.sample import Sample
 from ..primitives.primitive import Resample
-from .op import Op, Step
+from .op import Op, Transform
 from .registry import find_op
 
 
-def apply_steps(sample: Sample, steps: Iterable[Step], resample: Resample) -> Sample:
+def apply_transforms(sample: Sample, transforms: Iterable[Transform], resample: Resample) -> Sample:
     sample = sample.copy()  # so that an op which edits in place cannot spoil the caller's data
-    for step in steps:
-        with blaming(step.op):
-            sample = step.op.apply(sample, step, resample)
+    for transform in transforms:
+        with blaming(transform.op):
+            sample = transform.op.apply(sample, transform, resample)
     return sample
 
 
@@ -54,12 +54,12 @@ def apply_op(
     if resample not in get_args(Resample):
         raise unknown("resample", resample, get_args(Resample))
     sign = sign or (-1 if uniform(seed)[0] < 0.5 else 1)
-    step = Step(find_op(name), magnitude, sign, int(random_bits(seed)[0]))
+    transform = Transform(find_op(name), magnitude, sign, int(random_bits(seed)[0]))
     if choice is not None:
-        step = step.choosing(choice)
+        transform = transform.choosing(choice)
     sample = Sample.of(image, polygons, ignore)
     if polygons is not None:
-        return apply_steps(sample, [step], resample)
-    if step.op.form == "sample":  # an op that works inside boxes takes the whole image as one
+        return apply_transforms(sample, [transform], resample)
+    if transform.op.form == "sample":  # an op that works inside boxes takes the whole image as one
         sample = Sample.of(image, [rectangle(0, 0, *sample.size)])
-    return apply_steps(sample, [step], resample).image
+    return apply_transforms(sample, [transform], resample).image

@@ -10,7 +10,7 @@ from ..base.errors import explain
 from ..base.polygons import rectangle
 from ..base.sample import Sample
 from .forms import BatchOp, MixOp
-from .op import BASELINE, LEVELS, Op, Step
+from .op import BASELINE, LEVELS, Op, Transform
 
 _SEEDS = range(6)
 
@@ -37,12 +37,12 @@ def _probe(op: Op) -> Sample:
     return Sample.of(image, [rectangle(10, 12, 70, 36)])
 
 
-def _step(op: Op, magnitude: float, seed: int) -> Step:
-    return Step(op, magnitude, (-1) ** seed, seed)
+def _transform(op: Op, magnitude: float, seed: int) -> Transform:
+    return Transform(op, magnitude, (-1) ** seed, seed)
 
 
 def _run(op: Op, magnitude: float, seed: int, sample: Sample | None = None) -> Sample:
-    return op.apply(sample or _probe(op), _step(op, magnitude, seed), "bilinear")
+    return op.apply(sample or _probe(op), _transform(op, magnitude, seed), "bilinear")
 
 
 def _same(a: Sample, b: Sample) -> bool:
@@ -114,11 +114,13 @@ def _treats_a_batch_as_single_images(op: Op) -> str | None:
         return None
     import torch
 
-    steps = [_step(op, magnitude, seed) for seed, magnitude in enumerate((0.3, 1, 0.6))]
+    transforms = [_transform(op, magnitude, seed) for seed, magnitude in enumerate((0.3, 1, 0.6))]
     images = torch.from_numpy(_probe(op).image).permute(2, 0, 1)
     batch = torch.stack([images, images.flip(1), images // 2])
-    singly = torch.cat([op.apply_batch(batch[[row]], [step]) for row, step in enumerate(steps)])
-    if (op.apply_batch(batch, steps).int() - singly).abs().max() <= 1:
+    singly = torch.cat(
+        [op.apply_batch(batch[[row]], [transform]) for row, transform in enumerate(transforms)]
+    )
+    if (op.apply_batch(batch, transforms).int() - singly).abs().max() <= 1:
         return None
     return "an image's result depends on the others in its batch"
 

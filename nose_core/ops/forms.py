@@ -14,7 +14,7 @@ from ..primitives.geometry import Affine, Matrix
 from ..primitives.mix import Mix
 from ..primitives.primitive import Primitive, Resample
 from ..primitives.targets import PointMap
-from .op import Op, Step, Steps
+from .op import Op, Params, Transform
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -32,8 +32,8 @@ class FixedOp(PrimitiveOp):
     @abstractmethod
     def choose(self, amount: float, size: Size) -> Primitive: ...
 
-    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
-        return apply_primitive(sample, self.choose(step.amount, sample.size), resample)
+    def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample:
+        return apply_primitive(sample, self.choose(transform.amount, sample.size), resample)
 
 
 class ColourOp(FixedOp):
@@ -53,7 +53,7 @@ class AffineOp(FixedOp):
 
 
 class SeededOp(PrimitiveOp):
-    """`function(steps, size)` draws for many images at once, and returns a primitive that holds arrays."""
+    """`function(params, size)` returns one primitive for many images, with arrays as its parameters."""
 
     @property
     def new_size(self) -> Size | None:
@@ -61,11 +61,11 @@ class SeededOp(PrimitiveOp):
         size = self.options and vars(self.options).get("size")
         return Size(*reversed(size)) if size else None
 
-    def choose(self, steps: Steps, size: Size) -> Primitive:
-        return self._call(steps, size)
+    def choose(self, params: Params, size: Size) -> Primitive:
+        return self._call(params, size)
 
-    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
-        return apply_primitive(sample, self.choose(Steps.of(step), sample.size), resample)
+    def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample:
+        return apply_primitive(sample, self.choose(Params.of(transform), sample.size), resample)
 
 
 class ImageOp(Op):
@@ -73,8 +73,8 @@ class ImageOp(Op):
 
     form = "image"
 
-    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
-        image = self._checked_image(self._call(sample.image, step.amount, step.rng()), sample.image)
+    def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample:
+        image = self._checked_image(self._call(sample.image, transform.amount, transform.rng()), sample.image)
         if image.shape != sample.image.shape and len(sample.polygons):
             raise NoseError('it changed the size but cannot move polygons; register it with form="sample"')
         return replace(sample, image=image)
@@ -85,8 +85,8 @@ class GeometricOp(Op):
 
     form = "geometric"
 
-    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
-        source = _checked_map(self._call(sample.size, step.amount, step.rng()))
+    def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample:
+        source = _checked_map(self._call(sample.size, transform.amount, transform.rng()))
         return apply_warp(sample, source, resample)
 
 
@@ -95,8 +95,8 @@ class SampleOp(Op):
 
     form = "sample"
 
-    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
-        result = self._call(sample, step.amount, step.rng())
+    def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample:
+        result = self._call(sample, transform.amount, transform.rng())
         if not isinstance(result, Sample):
             raise NoseError(f"it must return a Sample, not {describe(result)}")
         if len(result.polygons) != len(sample.polygons):
@@ -112,7 +112,7 @@ class BatchOp(Op):
 
     form = "batch"
 
-    def apply_batch(self, images: "Tensor", steps: Sequence[Step]) -> "Tensor":
+    def apply_batch(self, images: "Tensor", transforms: Sequence[Transform]) -> "Tensor":
         import torch
 
         from ..base.devices import upload
@@ -122,32 +122,29 @@ class BatchOp(Op):
                 f"it takes only images of {self.image_size.width}×{self.image_size.height}, "
                 f"not {size.width}×{size.height}; bring those, or add it to exclude_ops"
             )
-        amounts = upload(np.array([step.amount for step in steps], np.float32), images.device)
-        seeds = [step.choice or step.seed % 2**self.seed_bits for step in steps]
+        amounts = upload(np.array([transform.amount for transform in transforms], np.float32), images.device)
+        seeds = [transform.choice or transform.seed % 2**self.seed_bits for transform in transforms]
         with torch.no_grad():
             result = self._call(images, amounts, seeds)
-        if not isinstance(result, torch.Tensor) or (result.shape, result.dtype) != (
-            images.shape,
-            images.dtype,
-        ):
+        if not torch.is_tensor(result) or (result.shape, result.dtype) != (images.shape, images.dtype):
             raise NoseError(f"it must return a {describe(images)}, not {describe(result)}")
         return result
 
-    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
+    def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample:
         return replace(
-            sample, image=with_pytorch(lambda images: self.apply_batch(images, [step]), sample.image)
+            sample, image=with_pytorch(lambda images: self.apply_batch(images, [transform]), sample.image)
         )
 
 
 class MixOp(Op):
-    """`function(step, size)` says how each image of a batch is to be mixed with another."""
+    """`function(transform, size)` says how each image of a batch is to be mixed with another."""
 
     form = "mix"
 
-    def choose(self, step: Step, size: Size) -> Mix:
-        return self._call(step, size)
+    def choose(self, transform: Transform, size: Size) -> Mix:
+        return self._call(transform, size)
 
-    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample:
+    def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample:
         raise NoseError("it mixes the images and labels of a batch, so call an Augment on a batch")
 
 

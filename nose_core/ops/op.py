@@ -1,4 +1,4 @@
-"""An op, the forms that it can take, and a step: one op with everything random about it settled."""
+"""`Op`: a named augmentation with a magnitude range. `Transform`: an op with its random parameters drawn."""
 
 import pickle
 from abc import ABC, abstractmethod
@@ -19,7 +19,7 @@ LEVELS = 11  # of magnitude, from 0 to 1
 
 
 @dataclass(frozen=True)
-class Step:
+class Transform:
     op: "Op"
     magnitude: float  # 0..1
     sign: int
@@ -39,7 +39,7 @@ class Step:
     def choice(self) -> str | None:
         return self.op.choices[self.seed % len(self.op.choices)] if self.op.choices else None
 
-    def choosing(self, choice: str) -> "Step":
+    def choosing(self, choice: str) -> "Transform":
         if choice not in self.op.choices:
             raise unknown(f"choice of {self.op.name}", choice, self.op.choices)
         return replace(self, seed=self.op.choices.index(choice))
@@ -52,19 +52,19 @@ class Step:
         return f"{name} {sign}{self.magnitude:.2g}"
 
 
-class Steps(NamedTuple):
-    """One op's steps on N images."""
+class Params(NamedTuple):
+    """One op's drawn parameters for N images."""
 
     amounts: np.ndarray
     seeds: np.ndarray
 
     @classmethod
-    def of(cls, step: Step) -> "Steps":
-        return cls(np.array([step.amount]), np.array([step.seed], np.uint64))
+    def of(cls, transform: Transform) -> "Params":
+        return cls(np.array([transform.amount]), np.array([transform.seed], np.uint64))
 
     def uniform(self, count: int) -> np.ndarray:
-        """count×N numbers in [0, 1), for far less time than it takes to make one generator."""
-        return uniform_table(self.seeds, 4, count)  # draws 0 to 3 chose the op itself
+        """count×N random numbers in [0, 1), in far less time than it takes to make one generator."""
+        return uniform_table(self.seeds, 4, count)  # numbers 0 to 3 chose the op itself
 
     def points(self, size: Size) -> np.ndarray:
         """2×N: the x and y of a pixel for each."""
@@ -88,7 +88,7 @@ class Op(ABC):
     form: ClassVar[str]
 
     @abstractmethod
-    def apply(self, sample: Sample, step: Step, resample: Resample) -> Sample: ...
+    def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample: ...
 
     @property
     def summary(self) -> str:

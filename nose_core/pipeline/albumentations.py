@@ -4,7 +4,7 @@ import os
 import warnings
 from copy import deepcopy
 from importlib.metadata import distributions
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ..data.images import resize
 from ..ops.op import BASELINE, TRANSFORM
 from ..ops.registry import register_op
 from ..primitives.targets import after_move
+from .compose import StageTransform
 
 if any(distributions(name="albumentationsx")):  # looked for before importing it, which reports to its makers
     raise NoseError(
@@ -25,9 +26,6 @@ if any(distributions(name="albumentationsx")):  # looked for before importing it
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # or importing it goes online
 with needing("albumentations"):
     import albumentations as A
-
-if TYPE_CHECKING:
-    from .compose import StageTransform
 
 _CENTRE = 0.5  # its keypoints put whole numbers at pixel centres, and we put them at pixel corners
 
@@ -42,11 +40,11 @@ def register_albumentations(name: str, transform: Any, *, category: str = TRANSF
         raise NoseError(
             f"pass a transform, such as A.Blur(), or a function that makes one, not {transform!r}"
         )
-    function = _Transform(name, transform, fixed, category == BASELINE)
+    function = _AsOp(name, transform, fixed, category == BASELINE)
     register_op(name, category=category, form="sample", limit=None if fixed else 1)(function)
 
 
-class _Transform:
+class _AsOp:
     def __init__(self, name: str, source: Any, fixed: bool, baseline: bool) -> None:
         self.source, self.fixed, self.baseline = source, fixed, baseline
         self.__qualname__ = name
@@ -96,7 +94,7 @@ def _with_polygons(pipeline: Any, sample: Sample) -> tuple[np.ndarray, np.ndarra
 
 
 class AlbumentationsStage(A.DualTransform):
-    def __init__(self, stage: "StageTransform", p: float = 1) -> None:
+    def __init__(self, stage: StageTransform, p: float = 1) -> None:
         super().__init__(p=p)
         self.stage = stage
 

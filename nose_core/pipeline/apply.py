@@ -1,4 +1,4 @@
-"""Applying plans to a batch, on its device, with no Python for each image unless an op needs it."""
+"""Applying plans to a batch on its device: as programs, and image by image only where an op needs it."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,9 +15,9 @@ from ..base.devices import upload
 from ..base.errors import NoseError
 from ..base.sample import Sample, Size
 from ..data.in_memory import Batch, size_of, stack_if_alike
-from ..ops.apply import apply_steps, blaming
+from ..ops.apply import apply_transforms, blaming
 from ..ops.forms import BatchOp
-from ..ops.op import Step
+from ..ops.op import Transform
 from ..plan import Plans
 from ..primitives.primitive import Resample
 
@@ -32,9 +32,9 @@ class RowError(NoseError):
 
 def apply_plans(images: Batch, plans: Plans, resample: Resample) -> Batch:
     """The result may be `images` itself, but they are never changed."""
-    if plans.menu.batched.any():
-        images, plans = _apply_batch_ops(images, plans), plans.without(plans.batched)
-    while plans.slots:
+    if plans.table.is_batch_op.any():
+        images, plans = _apply_batch_ops(images, plans), plans.without(plans.batch_ops)
+    while plans.ids.size:
         if isinstance(images, list):
             images, done = _one_by_one(images, plans, resample), 1
         else:
@@ -45,17 +45,19 @@ def apply_plans(images: Batch, plans: Plans, resample: Resample) -> Batch:
 
 def _together(images: Tensor, plans: Plans, resample: Resample) -> tuple[Batch, int]:
     """As many slots as one program can hold: up to the first in which some image must go alone."""
-    alone = plans.alone()
+    alone = plans.per_image()
     if not alone.any():
-        return run_program(images, plans.program(size_of(images), resample)), plans.slots
+        return run_program(images, plans.program(size_of(images), resample)), plans.ids.shape[1]
     slot = int(alone.any(axis=0).argmax())
     images = run_program(images, plans.without(alone)[:, : slot + 1].program(size_of(images), resample))
     rows, results = np.flatnonzero(alone[:, slot]), []
-    visitors = images[upload(rows, images.device)].permute(0, 2, 3, 1).cpu().numpy()
-    for row, image in zip(rows.tolist(), visitors, strict=True):
+    on_host = images[upload(rows, images.device)].permute(0, 2, 3, 1).cpu().numpy()
+    for row, image in zip(rows.tolist(), on_host, strict=True):
         with _in_row(row):
-            results.append(apply_steps(Sample.of(image), [plans.step(row, slot)], resample).image)
-    if {result.shape for result in results} == {visitors.shape[1:]}:
+            results.append(
+                apply_transforms(Sample.of(image), plans[row, slot : slot + 1].transforms, resample).image
+            )
+    if {result.shape for result in results} == {on_host.shape[1:]}:
         back = upload(np.stack(results), images.device).permute(0, 3, 1, 2)
         return images.index_copy_(0, upload(rows, images.device), back), slot + 1
     resized = list(images)
@@ -66,13 +68,13 @@ def _together(images: Tensor, plans: Plans, resample: Resample) -> tuple[Batch, 
 
 def _one_by_one(images: list[Tensor], plans: Plans, resample: Resample) -> Batch:
     """The first slot, after which a crop may have made the images alike."""
-    if plans.menu.resizes[plans.picks[0, 0]] and not plans.alone()[0, 0]:
+    if plans.table.resizes[plans.ids[0, 0]] and not plans.per_image()[0, 0]:
         crops = plans[:, :1].program(Size(*np.array(list(map(size_of, images))).T), resample)
         return torch.cat(
             [run_program(image[None], crops.part(slice(row, row + 1))) for row, image in enumerate(images)]
         )
     results = list(images)
-    for row in np.flatnonzero(plans.picks[:, 0]).tolist():
+    for row in np.flatnonzero(plans.ids[:, 0]).tolist():
         with _in_row(row):
             [results[row]], _ = _together(images[row][None], plans[row : row + 1, :1], resample)
     return stack_if_alike(results)
@@ -80,38 +82,43 @@ def _one_by_one(images: list[Tensor], plans: Plans, resample: Resample) -> Batch
 
 def _apply_batch_ops(images: Batch, plans: Plans) -> Batch:
     """They act first, and each takes its images together."""
-    rows = np.flatnonzero(plans.batched.any(axis=1)).tolist()
+    rows = np.flatnonzero(plans.batch_ops.any(axis=1)).tolist()
     if not rows:
         return images
     results = list(images)
-    steps = [[step for step in plans[row].steps if isinstance(step.op, BatchOp)] for row in rows]
-    for turn in zip_longest(*steps):
-        alike: dict[tuple[str, torch.Size], dict[int, Step]] = defaultdict(dict)
-        for row, step in zip(rows, turn, strict=True):
-            if step:
-                alike[step.op.name, results[row].shape][row] = step
+    transforms = [
+        [transform for transform in plans[row].transforms if isinstance(transform.op, BatchOp)]
+        for row in rows
+    ]
+    for turn in zip_longest(*transforms):
+        alike: dict[tuple[str, torch.Size], dict[int, Transform]] = defaultdict(dict)
+        for row, transform in zip(rows, turn, strict=True):
+            if transform:
+                alike[transform.op.name, results[row].shape][row] = transform
         for group in alike.values():
             for row, image in zip(group, _apply_batch_op(results, group), strict=True):
                 results[row] = image
     return stack_if_alike(results)
 
 
-def _apply_batch_op(images: list[Tensor], steps: dict[int, Step]) -> Tensor:
-    """One op, on the rows that `steps` names. A failure is blamed on the first that fails alone."""
-    op = cast(BatchOp, next(iter(steps.values())).op)
+def _apply_batch_op(images: list[Tensor], transforms: dict[int, Transform]) -> Tensor:
+    """One op, on the rows that `transforms` names. A failure is blamed on the first that fails alone."""
+    op = cast(BatchOp, next(iter(transforms.values())).op)
 
     def apply(rows: list[int]) -> Tensor:
         chosen = cast(Tensor, stack_if_alike([images[row] for row in rows]))
         with blaming(op):
-            return op.apply_batch(chosen, [steps[row] for row in rows])
+            return op.apply_batch(chosen, [transforms[row] for row in rows])
 
     try:
-        return apply(list(steps))
+        return apply(list(transforms))
     except NoseError as error:
-        for row in steps:
+        for row in transforms:
             with _in_row(row):
                 apply([row])
-        raise NoseError(f"{error}, on {len(steps)} images together but on none alone") from error.__cause__
+        raise NoseError(
+            f"{error}, on {len(transforms)} images together but on none alone"
+        ) from error.__cause__
 
 
 @contextmanager

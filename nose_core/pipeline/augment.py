@@ -1,30 +1,32 @@
-"""The engine's public face: a recipe's schedule and ops, laid over one training run."""
+"""`Augment`: applies a recipe's staged augmentation to training batches."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from ..base.errors import NoseError
+from ..base.devices import process_rank
+from ..base.errors import NoseError, unknown
 from ..base.rng import Stream, random_bits
-from ..base.sample import Sample, describe
-from ..ops.apply import apply_steps
-from ..ops.op import Step
+from ..base.sample import Sample
+from ..data.in_memory import Images, is_one_image
+from ..ops.apply import apply_transforms
+from ..ops.op import BASELINE
 from ..plan import Plan, Plans
-from ..plan.sampler import Deck, Samples
+from ..plan.sampler import Indices, PlanSampler
 from ..plan.schedule import RestartCheck, Stage, Timeline
 from ..recipe import Recipe, load_recipe
 from ..recipe.pool import build_pool, require_extra_ops_drawn
 from ..recipe.tables import Fit, LabelledAugmentSettings
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from .compose import StageTransform
-    from .finish import NetworkInput
+from ..settings import AUTO
+from .apply import RowError, apply_plans
+from .compose import StageTransform
+from .finish import NetworkInput, to_grey
 
 _EPOCHS_IF_UNKNOWN = 30  # for `auto`: a middling run, whose stages are never far from the best
 
@@ -72,7 +74,7 @@ class Augment:
         if epochs is None and steps is None:
             epochs = self.recipe.train.epochs
         self.epochs, self.steps, self.steps_per_epoch, self.rank = epochs, steps, steps_per_epoch, rank
-        self._decks: dict[Stage, Deck] = {}
+        self._samplers: dict[Stage, PlanSampler] = {}
         self._restarts = RestartCheck(steps, steps_per_epoch) if steps else None
         if extra_ops or given is not recipe:  # a run checks its own recipe, once, as it starts
             require_extra_ops_drawn(self.stages, self.recipe.augment)
@@ -99,9 +101,7 @@ class Augment:
         )
 
     @cached_property
-    def network_input(self) -> "NetworkInput":
-        from .finish import NetworkInput
-
+    def network_input(self) -> NetworkInput:
         if not isinstance(self.recipe.augment, LabelledAugmentSettings):
             raise NoseError(
                 f"a {self.recipe.task} recipe augments one image at a time: "
@@ -119,12 +119,13 @@ class Augment:
         polygons: Any = None,
         ignore: Any = None,
         index: int | None = None,
+        plans: Sequence[Plan] | None = None,
     ) -> Any:
-        """Augment a batch with `labels`, into normalised inputs and soft targets. Or augment one image,
-        whose place in the data set is `index`, into a `Sample`."""
+        """Augment a batch with `labels`, into normalised inputs and soft targets; by `plans`, if you have
+        drawn them. Or augment one image, whose place in the data set is `index`, into a `Sample`."""
         if self._restarts and step is not None:
             self._restarts.see(step)
-        if labels is None and index is not None:
+        if labels is None and index is not None and plans is None:
             [plan] = self.draw([index], epoch=epoch, step=step)
             return self.apply(Sample.of(images, polygons, ignore), plan)
         if labels is None or any(given is not None for given in (polygons, ignore, index)):
@@ -132,45 +133,64 @@ class Augment:
                 "call augment(images, labels, epoch=..., step=...) for a batch, "
                 "or augment(image, polygons=..., epoch=..., index=...) for one image"
             )
-        return self.network_input.finish(*self.unfinished(images, labels, epoch, step))
+        images = Images.of(images)
+        plans = self.draw(len(images.batch), epoch=epoch, step=step) if plans is None else plans
+        return self.finish(self.apply_batch(images, plans, resize=True), labels, plans)
 
-    def unfinished(
-        self, images: Any, labels: Any, epoch: int | None, step: int | None
-    ) -> tuple["Tensor", "Tensor", Step | None]:
-        """A batch that has had all but mixing and normalising: its uint8 images, its targets, and its mix."""
-        if step is None:
-            raise NoseError("pass step=N, the batch's number, or every batch would draw the same ops")
+    def draw(self, images: int | Indices, *, epoch: int | None = None, step: int | None = None) -> Plans:
+        """The plans of a batch at this point in training. Given its length, they are those of the call on a
+        batch. Given its images' indices in the data set, they are those of `index=` and of `nose run`."""
+        if isinstance(images, int | np.integer):
+            if step is None:
+                raise NoseError("pass step=N, the batch's number, or every batch would draw the same ops")
+            images = random_bits(self.seed, Stream.ROWS, process_rank(self.rank), step, np.arange(images))
+        time = (step if self.epochs is None else epoch) or 0
+        return self.sampler(self.timeline.stage(epoch, step)).draw(self.seed, time, images)
 
-        from ..base.devices import process_rank
-        from ..data.in_memory import Images
-        from .apply import RowError, apply_plans
+    def apply(self, sample: Sample, plan: Plan) -> Sample:
+        return apply_transforms(sample, plan.transforms, self.resample)
 
-        (batch, grey), network_input = Images.of(images), self.network_input
-        count, device = len(batch), (batch[0] if isinstance(batch, list) else batch).device
-        targets = network_input.targets(labels, count, device)
-        samples = random_bits(self.seed, Stream.ROWS, process_rank(self.rank), step, np.arange(count))
-        plans = self.draw(samples, epoch=epoch, step=step)
+    def apply_batch(self, images: Any, plans: Sequence[Plan], *, resize: bool = False) -> Tensor:
+        """Apply a plan to each image, on its device, into one uint8 tensor. With `resize`, any that are not
+        yet at the recipe's size are then brought to it."""
+        if not plans and torch.is_tensor(images) and not len(images):
+            return images.clone()
+        batch, grey = Images.of(images)
+        if len(batch) != len(plans):
+            raise NoseError(f"pass a plan for each of the {len(batch)} images, not {len(plans)}")
         try:
-            batch = apply_plans(batch, plans, self.resample)
+            results = apply_plans(batch, Plans.of(plans), self.resample)
         except RowError as error:
             row = error.row
             raise RowError(f"image {row} of the batch ({plans[row]}): {error}", row) from error.__cause__
-        return network_input.stack(batch, grey), targets, self.draw_mix(samples, epoch=epoch, step=step)
+        if resize:
+            results = self.network_input.resize(results)
+        if isinstance(results, list):
+            raise NoseError("the plans leave the images at different sizes; apply them one by one")
+        return to_grey(results) if grey else results.clone() if results is batch else results
 
-    def prepare(self, images: Any) -> "Tensor":
-        """A batch, or one image, as the trained network should see it: sized and normalised, and no more."""
-        from ..data.in_memory import Images, is_one_image
+    def finish(self, images: Tensor, labels: Any, plans: Sequence[Plan]) -> tuple[Tensor, Any]:
+        """Mix and normalise what `apply_batch` gave. Without labels there are no targets, and no mixing."""
+        return self.network_input.finish(images, labels, Plans.of(plans).mix)
 
+    def prepare(self, images: Any) -> Tensor:
+        """A batch, or one image, for validation or inference: resized and normalised, and no more."""
         single = is_one_image(images)
-        central = self.network_input.central(*Images.of([images] if single else images))
-        inputs = self.network_input.normalise(central).contiguous()
+        batch, grey = Images.of([images] if single else images)
+        central = self.network_input.central(batch)
+        inputs = self.network_input.normalise(to_grey(central) if grey else central).contiguous()
         return inputs[0] if single else inputs
 
-    def as_transform(self, stage: str, *, baseline: bool = True) -> "StageTransform":
+    def as_transform(self, stage: str, *, baseline: bool = True) -> StageTransform:
         """One stage's ops for each image, to put in torchvision's `Compose`."""
-        from .compose import StageTransform
-
-        return StageTransform(self, stage, baseline)
+        stages = {each.name: each for each in self.stages}
+        if stage not in stages:
+            paper = "; schedule='nose' has the paper's stages at any length"
+            raise NoseError(
+                f"{unknown('stage', str(stage), stages)}{paper * (self.recipe.augment.schedule == AUTO)}"
+            )
+        categories = tuple(each for each in stages[stage].categories if baseline or each != BASELINE)
+        return StageTransform(stages[stage].model_copy(update={"categories": categories}), self._in_stage)
 
     def as_albumentations(self, stage: str, *, baseline: bool = True, p: float = 1) -> Any:
         """One stage's ops for each image, to put in `A.Compose`. Boxes and keypoints follow."""
@@ -182,36 +202,12 @@ class Augment:
         """Without `step`, the stage in which the epoch starts."""
         return self.timeline.stage(epoch, step if self.epochs is None else step or 0)
 
-    def draw(self, samples: Samples, *, epoch: int | None = None, step: int | None = None) -> Plans:
-        """What will happen to each of these samples at this point in training."""
-        return self._deck(epoch, step).draw(self.seed, self._moment(epoch, step), samples)
+    def sampler(self, stage: Stage) -> PlanSampler:
+        return self._samplers.get(stage) or self._samplers.setdefault(stage, PlanSampler(stage, self.ops))
 
-    def draw_mix(self, samples: Samples, *, epoch: int | None = None, step: int | None = None) -> Step | None:
-        """What will then mix them, if they are a batch."""
-        return self._deck(epoch, step).draw_mix(self.seed, self._moment(epoch, step), samples)
-
-    def apply(self, sample: Sample, plan: Plan) -> Sample:
-        return apply_steps(sample, plan.steps, self.resample)
-
-    def apply_batch(self, images: "Tensor", plans: Sequence[Plan]) -> "Tensor":
-        """Apply a plan to each of N×3×H×W uint8 images, on their device."""
-        import torch
-
-        from .apply import apply_plans
-
-        if not torch.is_tensor(images) or (images.dtype, images.shape[:-2]) != (torch.uint8, (len(plans), 3)):
-            raise NoseError(f"pass a {len(plans)}×3×H×W uint8 tensor, not {describe(images)}")
-        results = apply_plans(images, Plans.of(plans), self.resample) if plans else images
-        if isinstance(results, list):
-            raise NoseError("the plans leave the images at different sizes; apply them one by one")
-        return results.clone() if results is images else results
-
-    def _deck(self, epoch: int | None, step: int | None) -> Deck:
-        stage = self.timeline.stage(epoch, step)
-        return self._decks.get(stage) or self._decks.setdefault(stage, Deck(stage, self.ops))
-
-    def _moment(self, epoch: int | None, step: int | None) -> int:
-        return (step if self.epochs is None else epoch) or 0
+    def _in_stage(self, stage: Stage, sample: Sample, seed: int) -> Sample:
+        [plan] = self.sampler(stage).draw(self.seed, process_rank(self.rank), [seed])
+        return self.apply(sample, plan)
 
     def __repr__(self) -> str:
         stages = ", then ".join(map(str, self.stages))

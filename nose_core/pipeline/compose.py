@@ -1,34 +1,21 @@
 """One stage as a transform in someone else's pipeline, which knows nothing of epochs."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import torch
 
-from ..base.devices import process_rank
-from ..base.errors import NoseError, unknown
+from ..base.errors import NoseError
 from ..base.sample import Sample, describe
 from ..data.in_memory import as_array, as_rgb, is_one_image, like
-from ..ops.op import BASELINE
-from ..plan.sampler import Deck
-from ..settings import AUTO
-
-if TYPE_CHECKING:
-    from .augment import Augment
+from ..plan.schedule import Stage
 
 
 class StageTransform:
     """Takes a PIL image, an array or a tensor, and returns the same kind, neither mixed nor normalised."""
 
-    def __init__(self, augment: "Augment", name: str, baseline: bool) -> None:
-        stages = {stage.name: stage for stage in augment.stages}
-        if name not in stages:
-            paper = "; schedule='nose' has the paper's stages at any length" * (
-                augment.recipe.augment.schedule == AUTO
-            )
-            raise NoseError(f"{unknown('stage', str(name), stages)}{paper}")
-        categories = tuple(each for each in stages[name].categories if baseline or each != BASELINE)
-        self.augment, self.stage = augment, stages[name].model_copy(update={"categories": categories})
-        self.deck = Deck(self.stage, augment.ops)
+    def __init__(self, stage: Stage, augment_one: Callable[[Stage, Sample, int], Sample]) -> None:
+        self.stage, self._augment_one = stage, augment_one
 
     def __call__(self, image: Any, *labels: Any) -> Any:
         """It draws from PyTorch's generator, as torchvision's transforms do. Class labels pass through."""
@@ -41,9 +28,8 @@ class StageTransform:
         return (result, *labels) if labels else result
 
     def apply(self, image: Any, polygons: Any, seed: int) -> tuple[Any, Sample]:
-        augment, array = self.augment, as_array(image)
-        [plan] = self.deck.draw(augment.seed, process_rank(augment.rank), [seed])
-        sample = augment.apply(Sample.of(as_rgb(array), polygons), plan)
+        array = as_array(image)
+        sample = self._augment_one(self.stage, Sample.of(as_rgb(array), polygons), seed)
         return like(image, sample.image, grey=array.shape[2] == 1), sample
 
     def __repr__(self) -> str:

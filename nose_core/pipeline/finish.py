@@ -1,4 +1,4 @@
-"""The last step before the network: one size, one tensor, normalised, with soft targets."""
+"""Finishing a batch for the network: resizing, mixing and normalising it, and making its soft targets."""
 
 from dataclasses import replace
 from typing import Any, cast
@@ -15,7 +15,7 @@ from ..base.errors import NoseError
 from ..base.sample import Size, describe
 from ..data.in_memory import Batch, size_of
 from ..ops.forms import MixOp
-from ..ops.op import Step
+from ..ops.op import Transform
 from ..primitives.colour import Saturation
 from ..primitives.geometry import Crop
 from ..primitives.mix import NO_MIX, draw_partners
@@ -38,23 +38,23 @@ class NetworkInput:
             for mean, std in ((mean, std), (np.dot([mean], _LUMA), np.dot([std], _LUMA)))
         }
 
-    def central(self, images: Batch, grey: bool = False) -> Tensor:
-        """Each image as it is tested on: whole, unless the recipe asks for its centre."""
-        return self.stack(images, grey, self.settings.test_crop)
+    def central(self, images: Batch) -> Tensor:
+        """Each image as validation sees it: whole, unless the recipe asks for its centre."""
+        return self.resize(images, self.settings.test_crop)
 
-    def stack(self, images: Batch, grey: bool = False, share: float = 1) -> Tensor:
-        """N×C×H×W uint8. Images that no crop has brought to the recipe's size are fitted to it here."""
+    def resize(self, images: Batch, share: float = 1) -> Tensor:
+        """N×3×H×W uint8. Images that no crop has brought to the recipe's size are fitted to it here."""
         if isinstance(images, list):
             if self.size is None:
                 sizes = {tuple(image.shape[1:]) for image in images}
                 raise NoseError(
                     f"the images differ in size, from {min(sizes)} to {max(sizes)}; pass size=N to Augment"
                 )
-            return torch.cat([self.stack(image[None], grey, share) for image in images])
+            return torch.cat([self.resize(image[None], share) for image in images])
         if self.size and (size_of(images), share) != (self.size, 1):
             shape = self.size if self.settings.fitting == "crop" else size_of(images)
             images = _apply(images, replace(Crop.central(size_of(images), shape, share), size=self.size))
-        return _apply(images, Saturation(0))[:, :1] if grey else images
+        return images
 
     def normalise(self, images: Tensor) -> Tensor:
         """From N×C×H×W in 0..255, of any type."""
@@ -62,22 +62,21 @@ class NetworkInput:
         scale, shift = upload(self._colours[channels][..., None, None], images.device)
         return torch.addcmul(shift, images, scale)
 
-    def finish(self, images: Tensor, targets: Tensor, step: Step | None) -> tuple[Tensor, Tensor]:
-        """From N×C×H×W uint8 to normalised floats, and both them and the targets mixed by this step."""
+    def finish(self, images: Tensor, labels: Any, mixer: Transform | None) -> tuple[Tensor, Any]:
+        """From N×C×H×W uint8 and any labels to normalised floats and soft targets, both mixed."""
         size, mix, partners = size_of(images), NO_MIX, np.arange(len(images))
-        if step:
-            mix, partners = cast(MixOp, step.op).choose(step, size), draw_partners(len(images), step.seed)
+        targets = None if labels is None else self.targets(labels, len(images), images.device)
+        if mixer and targets is not None:
+            mix, partners = cast(MixOp, mixer.op).choose(mixer, size), draw_partners(len(images), mixer.seed)
+            rows = upload(partners, images.device)
+            targets = targets.lerp(targets.index_select(0, rows), mix.share(size))
         if devices.on_host(images):
             colours, threads = self._colours[images.shape[1]], torch.get_num_threads()
-            inputs = torch.from_numpy(launch.normalise(images.numpy(), colours, mix, partners, threads))
-        else:
-            inputs = self.normalise(images).contiguous()
-        if step is None:
-            return inputs, targets
-        rows = upload(partners, images.device)
-        if not devices.on_host(images):
-            mix.apply(inputs, rows)
-        return inputs, targets.lerp(targets.index_select(0, rows), mix.share(size))
+            return torch.from_numpy(
+                launch.normalise(images.numpy(), colours, mix, partners, threads)
+            ), targets
+        inputs = self.normalise(images).contiguous()
+        return inputs if mix is NO_MIX else mix.apply(inputs, rows), targets
 
     def targets(self, labels: Any, count: int, device: torch.device) -> Tensor:
         """N×classes floats, from class numbers or from rows that are soft already."""
@@ -120,6 +119,10 @@ def _require_probabilities(rows: Tensor) -> None:
             f"soft labels must be from 0 to 1, but these run from {least:.3g} to {most:.3g}; "
             "for logits, pass logits.softmax(dim=1)"
         )
+
+
+def to_grey(images: Tensor) -> Tensor:
+    return _apply(images, Saturation(0))[:, :1]
 
 
 def _apply(images: Tensor, primitive: Primitive) -> Tensor:

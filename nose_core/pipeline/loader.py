@@ -1,7 +1,8 @@
 """A data loader that augments in its workers."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -17,7 +18,6 @@ from ..base.errors import NoseError
 from ..base.rng import Stream, permutation
 from ..base.sample import describe
 from ..data.in_memory import as_array, as_grey, as_rgb
-from ..task import Order
 from .apply import RowError
 from .augment import Augment
 
@@ -28,8 +28,8 @@ class Loader:
     """Batches of `(inputs, targets)` from any map-style data set of `(image, label)`.
 
     Call `set_epoch` before each epoch; Lightning does so itself. Under DDP each process gets its own share.
-    With `train=False` the images come in order, sized and normalised but not augmented, with plain labels.
-    Other keywords, such as `num_workers`, go to PyTorch's `DataLoader`.
+    With `train=False`, for a validation set, they come in order, resized and normalised but not augmented,
+    with plain labels. Other keywords, such as `num_workers`, go to PyTorch's `DataLoader`.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class Loader:
         self.dataset, self._given, self.batch_size, self.train = dataset, augment, batch_size, train
         shuffle = train if shuffle is None else shuffle
         self.batch_sampler = None  # Lightning looks at both of these, and calls the sampler's `set_epoch`
-        self.sampler = _Orders(len(dataset), batch_size, shuffle, sampler, drop_last, augment)
+        self.sampler = _BatchSampler(len(dataset), batch_size, shuffle, sampler, drop_last, augment.seed)
         self._channels, self._options = channels, options
         self._loader: DataLoader[Any] | None = None
         self._position = self._resume_at = (0, 0)  # an epoch, and the batches served of it
@@ -75,18 +75,18 @@ class Loader:
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         # Nothing here runs before the first batch is asked for. That matters: on a resume,
         # Lightning makes its iterator before it has set the epoch.
-        orders, epoch = self.sampler, self.sampler.epoch
-        if self.train and orders.used:
+        sampler, epoch = self.sampler, self.sampler.epoch
+        if self.train and sampler.used:
             raise NoseError("call loader.set_epoch(epoch) before each epoch: the stage depends on it")
-        orders.first_step = self._resume_at[1] if self._resume_at[0] == epoch else 0
-        self._position, self._resume_at = (epoch, orders.first_step), (0, 0)
+        sampler.first_step = self._resume_at[1] if self._resume_at[0] == epoch else 0
+        self._position, self._resume_at = (epoch, sampler.first_step), (0, 0)
         self._loader = self._loader if self._loader is not None else self._start()
-        for step, batch in enumerate(self._loader, start=orders.first_step):
+        for step, batch in enumerate(self._loader, start=sampler.first_step):
             if isinstance(batch, NoseError):
                 raise batch
-            self._position, orders.used = (epoch, step + 1), step > 0  # a look at one batch is no epoch
+            self._position, sampler.used = (epoch, step + 1), step > 0  # a look at one batch is no epoch
             yield tuple(batch)
-        orders.used = True
+        sampler.used = True
 
     def state_dict(self) -> dict[str, int]:
         return dict(zip(("epoch", "step"), self._position, strict=True))
@@ -98,9 +98,8 @@ class Loader:
 
     def _start(self) -> DataLoader[Any]:
         """Settle all that workers cannot know for themselves, as late as DDP may be set up."""
-        options: dict[str, Any] = self._options | {
-            "worker_init_fn": _WorkerStart(self._options.get("worker_init_fn"))
-        }
+        start = partial(_start_worker, self._options.get("worker_init_fn"))
+        options: dict[str, Any] = self._options | {"worker_init_fn": start}
         channels = self._channels or self._usual_channels(options)
         asked, in_workers = self._channels is not None, options.get("num_workers", 0) > 0
         batches = _Batches(self.dataset, self.augment, self.train, channels, asked, in_workers)
@@ -119,21 +118,19 @@ class Loader:
         return channels
 
 
-class _Orders:
-    """Lives in the main process, and tells workers the epoch along with each batch."""
+@dataclass(eq=False)
+class _BatchSampler:
+    """Lives in the main process, and sends workers the epoch and the step along with each batch's indices."""
 
-    def __init__(
-        self,
-        count: int,
-        batch_size: int,
-        shuffle: bool,
-        sampler: Any,
-        drop_last: bool,
-        augment: Augment,
-    ) -> None:
-        self.count, self.batch_size, self.shuffle, self.drop_last = count, batch_size, shuffle, drop_last
-        self.own, self.augment = sampler, augment
-        self.epoch, self.first_step, self.used = 0, 0, False
+    count: int
+    batch_size: int
+    shuffle: bool
+    own: Any  # the user's sampler, if any
+    drop_last: bool
+    seed: int
+    epoch: int = 0
+    first_step: int = 0
+    used: bool = False
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch, self.used = epoch, False
@@ -154,18 +151,18 @@ class _Orders:
             bounds.pop()
         return [*bounds, count]
 
-    def __iter__(self) -> Iterator[Order]:
+    def __iter__(self) -> Iterator[tuple[int, int, list[int]]]:
         if self.own is not None:
             order = np.fromiter(self.own, np.int64)
         elif self.shuffle:
-            order = permutation(self.count, self.augment.seed, Stream.ORDER, self.epoch)
+            order = permutation(self.count, self.seed, Stream.ORDER, self.epoch)
         else:
             order = np.arange(self.count)
         processes = self._processes()
         rank = dist.get_rank() if processes > 1 else 0
         for step, (start, end) in enumerate(pairwise(self.bounds())):
             if step >= self.first_step:
-                yield Order(self.epoch, step, order[start:end][rank::processes].tolist())
+                yield self.epoch, step, order[start:end][rank::processes].tolist()
 
     def _processes(self) -> int:
         """A user's own sampler does its own sharing."""
@@ -181,22 +178,23 @@ class _Batches(Dataset[Any]):
     channels_were_asked_for: bool
     in_workers: bool
 
-    def __getitem__(self, order: Order) -> Any:
+    def __getitem__(self, key: tuple[int, int, list[int]]) -> Any:
+        (epoch, step, indices), augment = key, self.augment
         try:
-            images, labels = zip(*map(self._item, order.samples), strict=True)
+            images, labels = zip(*map(self._item, indices), strict=True)
             if not self.train:
-                plain = torch.utils.data.default_collate(list(labels))
-                if torch.is_tensor(plain) and not plain.is_floating_point():
-                    plain = (
-                        plain.long().squeeze(1) if plain.ndim == 2 else plain.long()
-                    )  # N×1 would broadcast
-                return self.augment.prepare(images), plain
-            steps_before = order.epoch * (self.augment.steps_per_epoch or 0) if self.augment.steps else 0
-            batch = self.augment.unfinished(images, labels, order.epoch, steps_before + order.step)
-            finish = self.augment.network_input.finish
-            return _OnArrival(finish, batch) if self.in_workers else finish(*batch)
+                return augment.prepare(images), _plain(labels)
+            steps_before = epoch * (augment.steps_per_epoch or 0) if augment.steps else 0
+            plans = augment.draw(len(images), epoch=epoch, step=steps_before + step)
+            applied = augment.apply_batch(images, plans, resize=True)
+            if not self.in_workers:
+                return augment.finish(applied, labels, plans)
+            targets = augment.network_input.targets(
+                labels, len(labels), applied.device
+            )  # so that it fails here
+            return _OnArrival(augment.network_input.finish, (applied, targets, plans.mix))
         except RowError as error:
-            return NoseError(f"item {order.samples[error.row]} of the data set, {error}")
+            return NoseError(f"item {indices[error.row]} of the data set, {error}")
         except NoseError as error:
             return error  # raised here, it would reach the user wrapped in a worker's traceback
 
@@ -239,14 +237,17 @@ class _Channels(Dataset[Any]):
             return error
 
 
-class _WorkerStart:
-    def __init__(self, users_own: Any) -> None:
-        self.users_own = users_own
+def _start_worker(users_own: Any, number: int) -> None:
+    cv2.setNumThreads(0)
+    if users_own:
+        users_own(number)
 
-    def __call__(self, number: int) -> None:
-        cv2.setNumThreads(0)
-        if self.users_own:
-            self.users_own(number)
+
+def _plain(labels: Sequence[Any]) -> Any:
+    plain = torch.utils.data.default_collate(list(labels))
+    if not torch.is_tensor(plain) or plain.is_floating_point():
+        return plain
+    return plain.long().squeeze(1) if plain.ndim == 2 else plain.long()  # N×1 would broadcast
 
 
 def _read(dataset: Any, index: int) -> tuple[np.ndarray, Any]:
@@ -257,13 +258,8 @@ def _read(dataset: Any, index: int) -> tuple[np.ndarray, Any]:
             except NoseError as error:
                 raise NoseError(f"item {index} of the data set: {error}") from None
         case item:
-            held = (
-                f" of {list(item)}"
-                if isinstance(item, Mapping)
-                else f" of {len(item)}"
-                if isinstance(item, tuple | list)
-                else ""
-            )
+            held = f" of {len(item)}" if isinstance(item, tuple | list) else ""
+            held = f" of {list(item)}" if isinstance(item, Mapping) else held
             raise NoseError(
                 f"item {index} of the data set must be (image, label), or a dict of those keys, "
                 f"not {describe(item)}{held}"

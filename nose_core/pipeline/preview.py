@@ -4,15 +4,16 @@ from itertools import takewhile
 from typing import Protocol, cast
 
 import numpy as np
+import torch
 
 from ..base.rng import Stream, permutation
 from ..base.sample import Sample
 from ..data.images import resize
 from ..drawing import Tile, sheet
 from ..ops.forms import MixOp
-from ..ops.op import BASELINE, Op, Step
+from ..ops.op import BASELINE, Op, Transform
 from ..plan import Plan
-from ..plan.sampler import Deck
+from ..plan.sampler import PlanSampler
 from ..plan.schedule import Stage
 from .augment import Augment
 
@@ -37,15 +38,13 @@ def stage_sheet(job: Previewed, augment: Augment, count: int = 6) -> np.ndarray:
     ]
     rows = [(f"Originals{key}", originals)]
     for number, (stage, start, _) in enumerate(augment.timeline.spans(), start=1):
-        deck = Deck(stage, augment.ops)
-        plans = deck.draw(augment.seed, int(start), indices)
-        served = [augment.apply(sample, plan) for sample, plan in zip(samples, plans, strict=True)]
+        # Each tile is drawn as a batch of its own, so that one row shows the spread of mixing too.
+        batches = [augment.sampler(stage).draw(augment.seed, int(start), [index]) for index in indices]
+        served = [augment.apply(sample, plan) for sample, [plan] in zip(samples, batches, strict=True)]
         tiles = []
-        for column, (sample, plan) in enumerate(zip(served, plans, strict=True)):
-            tile = Tile(sample, [str(step) for step in plan.steps])
-            # Each tile stands for another batch, so that one row shows the spread of mixing too.
-            mix = deck.draw_mix(augment.seed, int(start), [indices[column]])
-            tiles.append(_mixed(tile, served[column - 1], mix) if mix else tile)
+        for column, (sample, plans) in enumerate(zip(served, batches, strict=True)):
+            tile = Tile(sample, [str(transform) for transform in plans[0].transforms])
+            tiles.append(_mixed(tile, served[column - 1], plans.mix) if plans.mix else tile)
         rows.append((f"Stage {number}: {stage}", tiles))
     return sheet(rows)
 
@@ -54,18 +53,18 @@ def op_sheet(job: Previewed, augment: Augment, op: Op, count: int = 3) -> np.nda
     """One op at rising magnitudes or with each of its choices, after the first baseline ops."""
     indices = _choose(job, augment, 4 * count)
     first = list(takewhile(lambda other: other.category == BASELINE and other.name != op.name, augment.ops))
-    plans = Deck(Stage(name="", categories=(BASELINE,)), first).draw(augment.seed, 0, indices)
+    plans = PlanSampler(Stage(name="", categories=(BASELINE,)), first).draw(augment.seed, 0, indices)
     samples = [augment.apply(job.sample(index), plan) for index, plan in zip(indices, plans, strict=True)]
     # An op that leaves some images alone, as the face ops do profiles, would look broken on those.
     shown = sorted(zip(indices, samples, strict=True), key=lambda pair: _spares(op, augment, *pair))[:count]
     rows = []
     for row, (index, before) in enumerate(shown):
         tiles = [Tile(before, ["before"])]
-        for step in _steps_to_show(op, row, index):
+        for transform in _transforms_to_show(op, row, index):
             if isinstance(op, MixOp):
-                tiles.append(_mixed(Tile(before), shown[row - 1][1], step))
+                tiles.append(_mixed(Tile(before), shown[row - 1][1], transform))
             else:
-                tiles.append(Tile(augment.apply(before, Plan("", (step,))), [str(step)]))
+                tiles.append(Tile(augment.apply(before, Plan("", (transform,))), [str(transform)]))
         rows.append((f"{op.name}: {op.summary}".removesuffix(": ") if row == 0 else "", tiles))
     return sheet(rows)
 
@@ -73,30 +72,26 @@ def op_sheet(job: Previewed, augment: Augment, op: Op, count: int = 3) -> np.nda
 def _spares(op: Op, augment: Augment, index: int, sample: Sample) -> bool:
     if isinstance(op, MixOp):
         return False
-    after = augment.apply(sample, Plan("", (Step(op, 1, 1, index),)))
+    after = augment.apply(sample, Plan("", (Transform(op, 1, 1, index),)))
     return np.array_equal(after.image, sample.image)
 
 
-def _steps_to_show(op: Op, row: int, seed: int) -> list[Step]:
+def _transforms_to_show(op: Op, row: int, seed: int) -> list[Transform]:
     if op.choices:
-        return [Step(op, 1, 1, seed).choosing(choice) for choice in op.choices]
+        return [Transform(op, 1, 1, seed).choosing(choice) for choice in op.choices]
     return [
-        Step(op, magnitude, (-1) ** row, seed + (column if op.limit is None else 0))
+        Transform(op, magnitude, (-1) ** row, seed + (column if op.limit is None else 0))
         for column, magnitude in enumerate((0.2, 0.4, 0.6, 0.8, 1.0))
     ]
 
 
-def _mixed(tile: Tile, partner: Sample, step: Step) -> Tile:
-    import torch
-
+def _mixed(tile: Tile, partner: Sample, transform: Transform) -> Tile:
     size = tile.sample.size
-    mix, pair = (
-        cast(MixOp, step.op).choose(step, size),
-        np.stack([tile.sample.image, resize(partner.image, size)]),
-    )
+    mix = cast(MixOp, transform.op).choose(transform, size)
+    pair = np.stack([tile.sample.image, resize(partner.image, size)])
     images = mix.apply(torch.from_numpy(pair).permute(0, 3, 1, 2).float(), torch.tensor([1, 0]))
     image = images[0].permute(1, 2, 0).round().byte().numpy()
-    return Tile(Sample.of(image), [*tile.caption, f"{step}: label weight {1 - mix.share(size):.2f}"])
+    return Tile(Sample.of(image), [*tile.caption, f"{transform}: label weight {1 - mix.share(size):.2f}"])
 
 
 def _choose(job: Previewed, augment: Augment, count: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""Plans: everything random about an image's augmentation, drawn before any pixel is touched."""
+"""Plans: everything random about a batch's augmentation, drawn before any pixel is touched."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,85 +8,89 @@ import numpy as np
 
 from ..base.sample import Size
 from ..ops.forms import BatchOp
-from ..ops.op import Step
-from ..ops.table import Menu
+from ..ops.op import Transform
+from ..ops.table import TransformTable
 from ..primitives.primitive import Resample
 from ..primitives.program import Program
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What happens to one image, in order."""
+
     stage: str
-    steps: tuple[Step, ...]
+    transforms: tuple[Transform, ...]
 
     def __str__(self) -> str:
-        return f"{self.stage}: {', '.join(map(str, self.steps)) or 'no ops'}"
+        return f"{self.stage}: {', '.join(map(str, self.transforms)) or 'no ops'}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plans(Sequence[Plan]):
-    """A batch's plans, as arrays with a row for each image. A row becomes a `Plan` on demand."""
+    """A `Plan` for each image of a batch, held as rows of ids in a table, and how the batch is then mixed."""
 
     stage: str
-    menu: Menu
-    picks: np.ndarray  # N×S
-    seeds: np.ndarray  # N×S uint64
+    table: TransformTable
+    ids: np.ndarray  # N×slots
+    seeds: np.ndarray  # N×slots uint64
+    mix_id: int = 0
+    mix_seed: int = 0
 
     @classmethod
     def of(cls, plans: Sequence[Plan]) -> "Plans":
         if isinstance(plans, Plans):
             return plans
-        shape = len(plans), max((len(plan.steps) for plan in plans), default=0)
-        picks, seeds = np.zeros(shape, int), np.zeros(shape, np.uint64)
-        steps: list[Step] = []
+        shape = len(plans), max(len(plan.transforms) for plan in plans)
+        ids, seeds = np.zeros(shape, int), np.zeros(shape, np.uint64)
+        transforms: list[Transform] = []
         for row, plan in enumerate(plans):
-            for slot, step in enumerate(plan.steps):
-                steps.append(step)
-                picks[row, slot], seeds[row, slot] = len(steps), step.seed
-        return cls(plans[0].stage if plans else "", Menu(steps), picks, seeds)
+            for slot, transform in enumerate(plan.transforms):
+                transforms.append(transform)
+                ids[row, slot], seeds[row, slot] = len(transforms), transform.seed
+        return cls(plans[0].stage, TransformTable(transforms), ids, seeds)
 
     def __len__(self) -> int:
-        return len(self.picks)
+        return len(self.ids)
 
     def __getitem__(self, key: Any) -> Any:
         """One row's `Plan`, or else the `Plans` of some rows and slots, indexed as an array is."""
-        picks, seeds = self.picks[key], self.seeds[key]
-        if picks.ndim == 2:
-            return Plans(self.stage, self.menu, picks, seeds)
-        steps = [
-            self.menu.step(*drawn) for drawn in zip(picks.tolist(), seeds.tolist(), strict=True) if drawn[0]
+        ids, seeds = self.ids[key], self.seeds[key]
+        if ids.ndim == 2:
+            return replace(self, ids=ids, seeds=seeds)
+        drawn = [
+            self.table.transform(*pair) for pair in zip(ids.tolist(), seeds.tolist(), strict=True) if pair[0]
         ]
         # Batch ops are networks that expect a clean image, so they act first.
-        return Plan(self.stage, tuple(sorted(steps, key=lambda step: not isinstance(step.op, BatchOp))))
+        return Plan(self.stage, tuple(sorted(drawn, key=lambda each: not isinstance(each.op, BatchOp))))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
+        return isinstance(other, Sequence) and (list(self), self.mix) == (
+            list(other),
+            getattr(other, "mix", self.mix),
+        )
 
     def __repr__(self) -> str:
-        return repr(list(map(str, self)))
+        return "\n".join([*map(str, self), *([f"then {self.mix}"] if self.mix else [])])
 
     @property
-    def slots(self) -> int:
-        return self.picks.shape[1]
+    def mix(self) -> Transform | None:
+        return self.table.transform(self.mix_id, self.mix_seed) if self.mix_id else None
 
     @property
-    def batched(self) -> np.ndarray:
-        """N×S: the steps of batch ops."""
-        return self.menu.batched[self.picks]
+    def batch_ops(self) -> np.ndarray:
+        """N×slots: where they are."""
+        return self.table.is_batch_op[self.ids]
 
-    def alone(self) -> np.ndarray:
-        """N×S: the steps that no program can hold: NumPy ops, and a resize that not all images share."""
-        alone = self.menu.on_host[self.picks]
-        if self.menu.resizes.any():
-            ops = self.menu.op_numbers[self.picks]
-            alone |= self.menu.resizes[self.picks] & (ops != ops[0]).any(axis=0)
-        return alone
+    def per_image(self) -> np.ndarray:
+        """N×slots: what no program can hold: NumPy ops, and a resize that not all images share."""
+        per_image = self.table.is_numpy_op[self.ids]
+        if self.table.resizes.any():
+            ops = self.table.op_ids[self.ids]
+            per_image |= self.table.resizes[self.ids] & (ops != ops[0]).any(axis=0)
+        return per_image
 
-    def step(self, row: int, slot: int) -> Step:
-        return self.menu.step(int(self.picks[row, slot]), int(self.seeds[row, slot]))
-
-    def without(self, steps: np.ndarray) -> "Plans":
-        return replace(self, picks=np.where(steps, 0, self.picks))
+    def without(self, places: np.ndarray) -> "Plans":
+        return replace(self, ids=np.where(places, 0, self.ids))
 
     def program(self, size: Size, resample: Resample) -> Program:
-        return self.menu.program(self.picks, self.seeds, size, resample)
+        return self.table.program(self.ids, self.seeds, size, resample)

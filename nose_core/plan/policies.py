@@ -9,7 +9,7 @@ import numpy as np
 
 from ..base.rng import random_bits, uniform_table
 from ..base.sample import Size
-from ..ops.op import Op, Step
+from ..ops.op import Op, Transform
 from ..primitives.geometry import Matrix, matrix
 from .schedule import Policy
 
@@ -54,37 +54,41 @@ def sub_policies(policy: Policy) -> list[list[Entry]]:
     ours = {op.replace("_", ""): op for op in (*_WIDE, "invert")}
     searched = AutoAugment(AutoAugmentPolicy(policy.removeprefix("autoaugment-"))).policies
     return [
-        [Entry(ours[op.lower()], (level or 0) / 9, odds) for op, odds, level in pair] for pair in searched
+        [Entry(ours[op.lower()], (level or 0) / 9, probability) for op, probability, level in pair]
+        for pair in searched
     ]
 
 
 class PolicyTable:
-    """A policy's entries as a menu's steps, from the pick `first` on, less any op not in the pool."""
+    """A policy's entries as transforms with the ids from `first` on, less any op that is not in the pool."""
 
     def __init__(self, policy: Policy, pool: Sequence[Op], first: int) -> None:
         wide = _WIDE if policy == "trivial" else {}
         ops = {op.name: replace(op, **wide.get(op.name, {})) for op in pool}
         choices = sub_policies(policy)
-        self.steps: list[Step] = []
-        self._picks, self._odds = (
-            np.zeros((len(choices), len(choices[0])), int),
-            np.zeros((len(choices), len(choices[0]))),
-        )
+        self.transforms: list[Transform] = []
+        self._probabilities = np.zeros((len(choices), len(choices[0])))
+        self._ids = self._probabilities.astype(int)
         for choice, entries in enumerate(choices):
-            for place, (name, magnitude, odds) in enumerate(entries):
+            for place, (name, magnitude, probability) in enumerate(entries):
                 if name in ops:
-                    self._picks[choice, place], self._odds[choice, place] = first + len(self.steps), odds
-                    self.steps += [Step(ops[name], magnitude, sign, seed=0) for sign in (-1, 1)]
+                    self._ids[choice, place], self._probabilities[choice, place] = (
+                        first + len(self.transforms),
+                        probability,
+                    )
+                    self.transforms += [Transform(ops[name], magnitude, sign, seed=0) for sign in (-1, 1)]
 
-    def follow(
+    def draw(
         self, choices: np.ndarray, seeds: np.ndarray, applied: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Picks and seeds from the S×N draws of sub-policies, each of which takes a slot for each entry."""
-        count, length = self._picks.shape
+        """Ids and seeds from the S×N choices of sub-policies, each of which takes a slot for each entry."""
+        count, length = self._ids.shape
         places = np.arange(length)[:, None]
         entries = (choices * count).astype(int)[:, None], places
         seeds = random_bits(seeds[:, None], 4 + places)
         sign, gate = uniform_table(seeds, 0, 2)
-        picks = (self._picks[entries] + (sign >= 0.5)) * (applied[:, None] & (gate < self._odds[entries]))
+        ids = (self._ids[entries] + (sign >= 0.5)) * (
+            applied[:, None] & (gate < self._probabilities[entries])
+        )
         shape = len(choices) * length, choices.shape[1]
-        return picks.reshape(shape), seeds.reshape(shape)
+        return ids.reshape(shape), seeds.reshape(shape)

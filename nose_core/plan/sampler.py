@@ -1,4 +1,4 @@
-"""Drawing: a pure function of the seed, the moment (epoch or step) and the sample."""
+"""Drawing a batch's plans: a pure function of the seed, the place in training and the images' indices."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,76 +7,83 @@ import numpy as np
 
 from ..base.rng import Stream, random_bits, uniform_table
 from ..ops.forms import MixOp
-from ..ops.op import BASELINE, LEVELS, MIX, Op, Step
-from ..ops.table import Menu
+from ..ops.op import BASELINE, LEVELS, MIX, Op, Transform
+from ..ops.table import TransformTable
 from .plans import Plans
 from .policies import PolicyTable
 from .schedule import Stage
 
-Samples = Sequence[int] | np.ndarray  # a number for each sample, which makes its draws its own
+Indices = Sequence[int] | np.ndarray  # a number for each image, which makes its plan its own
 
 
-class Deck:
-    """All that one stage can draw, laid out so that a whole batch draws at once."""
+class PlanSampler:
+    """Draws the plans of one stage, for a whole batch at once."""
 
     def __init__(self, stage: Stage, ops: Sequence[Op]) -> None:
         active = [own for op in ops if (own := _in_stage(op, stage))]
-        self.stage, self.mixers = stage, [op for op in active if isinstance(op, MixOp)]
+        self.stage, mixers = stage, [Transform(op, 1, 1, seed=0) for op in active if isinstance(op, MixOp)]
         active = [op for op in active if not isinstance(op, MixOp)]
         baseline = [op for op in active if op.category == BASELINE]
         pool = [op for op in active if op.category != BASELINE]
         drawn = stage.ops_per_image if pool else 0
         # A baseline op that is listed after the pool's first op acts after the drawn ops.
         early = active.index(pool[0]) if pool else len(baseline)
-        self._drawn = slice(early, early + drawn)
+        self._pool_slots = slice(early, early + drawn)
 
-        # For each slot: its number among the draws, its first op, how many it chooses from, and its odds.
+        # For each slot: its random stream, its first op, how many ops it chooses from, and its probability.
         slots = [(number, number, 1, op.probability) for number, op in enumerate(baseline)]
         slots[early:early] = [
             (len(baseline) + number, len(baseline), len(pool), stage.probability) for number in range(drawn)
         ]
         columns = np.array(slots).reshape(-1, 4).T[..., None]
-        self._numbers, self._firsts, self._counts = columns[:3].astype(int)
-        self._odds = columns[3]
+        self._streams, self._firsts, self._counts = columns[:3].astype(int)
+        self._probabilities = columns[3]
 
-        steps = [
-            Step(op, level / (LEVELS - 1) * (1 if op.category == BASELINE else stage.magnitude), sign, seed=0)
+        transforms = [
+            Transform(
+                op, level / (LEVELS - 1) * (1 if op.category == BASELINE else stage.magnitude), sign, seed=0
+            )
             for op in (*baseline, *pool)
             for level in range(LEVELS)
             for sign in (-1, 1)
         ]
-        self._policy = None if stage.policy == "random" else PolicyTable(stage.policy, pool, 1 + len(steps))
-        self.menu = Menu(steps + (self._policy.steps if self._policy else []))
-        mixes = np.array([False, *(step.op.category == MIX for step in self.menu.steps)])  # by pick
+        self._policy = (
+            None if stage.policy == "random" else PolicyTable(stage.policy, pool, 1 + len(transforms))
+        )
+        transforms += self._policy.transforms if self._policy else []
+        mixes = np.array([False, *(transform.op.category == MIX for transform in transforms)])  # by id
         self._only_once = mixes if stage.mix_once and drawn > 1 and mixes.any() else None
+        self._mix_ids = range(1 + len(transforms), 1 + len(transforms) + len(mixers))
+        self.table = TransformTable(transforms + mixers)
 
-    def draw(self, seed: int, moment: int, samples: Samples) -> Plans:
-        seeds = random_bits(seed, Stream.PLANS, moment, samples, self._numbers)  # S×N, as is all below
-        choice, level, sign, gate = uniform_table(seeds, 0, 4)
+    def draw(self, seed: int, time: int, indices: Indices) -> Plans:
+        """`time` is the epoch, or the step in a run that is counted in steps."""
+        seeds = random_bits(seed, Stream.PLANS, time, indices, self._streams)  # slots×N, as is all below
+        choice, level, sign, chance = uniform_table(seeds, 0, 4)
         op = self._firsts + (choice * self._counts).astype(int)
-        applied = gate < self._odds
-        picks = (2 * (op * LEVELS + (level * LEVELS).astype(int)) + (sign >= 0.5) + 1) * applied
+        applied = chance < self._probabilities
+        ids = (2 * (op * LEVELS + (level * LEVELS).astype(int)) + (sign >= 0.5) + 1) * applied
         if self._policy:
-            drawn = self._drawn
-            followed = self._policy.follow(choice[drawn], seeds[drawn], applied[drawn])
-            picks, seeds = (
-                np.concatenate([whole[: drawn.start], part, whole[drawn.stop :]])
-                for whole, part in zip((picks, seeds), followed, strict=True)
+            pool = self._pool_slots
+            by_policy = self._policy.draw(choice[pool], seeds[pool], applied[pool])
+            ids, seeds = (
+                np.concatenate([whole[: pool.start], part, whole[pool.stop :]])
+                for whole, part in zip((ids, seeds), by_policy, strict=True)
             )
         if self._only_once is not None:
-            mixes = self._only_once[picks]
-            picks = picks * ~(mixes & (mixes.cumsum(axis=0) > 1))
-        return Plans(self.stage.name, self.menu, picks.T, seeds.T)
+            mixes = self._only_once[ids]
+            ids = ids * ~(mixes & (mixes.cumsum(axis=0) > 1))
+        return Plans(self.stage.name, self.table, ids.T, seeds.T, *self._draw_mix(seed, time, indices))
 
-    def draw_mix(self, seed: int, moment: int, samples: Samples) -> Step | None:
-        """The op, if any, that mixes the batch of these samples."""
-        if not self.mixers:
-            return None
-        bits = random_bits(seed, Stream.MIXING, moment, samples[0])
-        choice, gate = uniform_table(bits, 0, 2)[:, 0].tolist()
-        if gate >= self.stage.mix_probability:
-            return None
-        return Step(self.mixers[int(choice * len(self.mixers))], 1, 1, int(bits[0]))
+    def _draw_mix(self, seed: int, time: int, indices: Indices) -> tuple[int, int]:
+        """The id, or else 0, and the seed of the op that mixes the batch."""
+        if not self._mix_ids or not len(indices):
+            return 0, 0
+        bits = random_bits(seed, Stream.MIXING, time, indices[0])
+        choice, chance = uniform_table(bits, 0, 2)[:, 0].tolist()
+        return self._mix_ids[int(choice * len(self._mix_ids))] * (chance < self.stage.mix_probability), int(
+            bits[0]
+        )
 
 
 def _in_stage(op: Op, stage: Stage) -> Op | None:

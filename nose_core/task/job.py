@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 
 
 class Order(NamedTuple):
-    """All that a worker is told about a batch, and all it needs: workers hold no changing state."""
+    """One training batch, before it is loaded. It is all that a worker is told, so workers hold no state."""
 
     epoch: int
     step: int  # within the epoch
-    samples: list[int]
+    samples: list[int]  # indices, which count on past `train_size` where an epoch repeats the data
+    plans: Plans
 
 
 class Heatmap(NamedTuple):
@@ -63,7 +64,7 @@ class Job(ABC):
         """Load and augment a batch, perhaps in a worker. It must use no randomness beyond the plans."""
 
     def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
-        """Finish a batch in the training process. A job may augment here instead, on the device."""
+        """Finish a batch in the training process. It may apply `order.plans` here, on the device."""
         return batch
 
     @abstractmethod
@@ -97,4 +98,4 @@ class Job(ABC):
         """A caption, and an RGB picture or a table of the trained model's work, for the report."""
 
     def after_epoch(self, model: nn.Module, epoch: int, folder: Path) -> None:  # noqa: B027
-        """Write files of the job's own into the run folder. A resumed run may ask again."""
+        """A callback, to write the job's own files into the run folder. A resumed run may repeat it."""

@@ -5,7 +5,8 @@ import pickle
 import signal
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import tee
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,12 @@ from torch.utils.data import DataLoader, Dataset
 from ..base.errors import NoseError
 from ..base.rng import Stream, permutation
 from ..ops.plugins import load_plugins, loaded_plugins
+from ..ops.table import TransformTable
 from ..pipeline.augment import Augment
 from ..task import Job, Order
 from .interrupts import STOP_SIGNALS
+
+_NO_TABLE = TransformTable([])
 
 
 @dataclass(frozen=True)
@@ -40,24 +44,27 @@ class Epochs:
     def steps(self) -> int:
         return self.count * self.steps_each
 
-    def orders(self, first_step: int, rank: int, processes: int) -> Iterator[Order]:
+    def orders(
+        self, augment: Augment, first_step: int = 0, rank: int = 0, processes: int = 1
+    ) -> Iterator[Order]:
         for epoch in range(first_step // self.steps_each, self.count):
             shuffled = permutation(self.samples, self.seed, Stream.ORDER, epoch)
             for step, samples in enumerate(np.array_split(shuffled, self.steps_each)):
                 if epoch * self.steps_each + step >= first_step:
-                    yield Order(epoch, step, samples[rank::processes].tolist())
+                    own = samples[rank::processes].tolist()
+                    yield Order(epoch, step, own, augment.draw(own, epoch=epoch, step=step))
 
 
-class Batches(Dataset[Any]):
+class _Batches(Dataset[Any]):
     def __init__(self, job: Job, augment: Augment) -> None:
         self.job, self.augment = job, augment
 
     def __getitem__(self, order: Order) -> dict[str, Tensor] | NoseError:
-        plans = self.augment.draw(order.samples, epoch=order.epoch, step=order.step)
+        table = self.augment.sampler(self.augment.stage(order.epoch, order.step)).table
         # A small data set is repeated within an epoch, and each copy has its own plan.
         indices = [sample % self.job.train_size for sample in order.samples]
         try:
-            return self.job.batch(indices, plans, self.augment)
+            return self.job.batch(indices, replace(order.plans, table=table), self.augment)
         except NoseError as error:
             return error  # raised here, it would reach the user wrapped in a worker's traceback
 
@@ -65,34 +72,25 @@ class Batches(Dataset[Any]):
         return _rebuild, (loaded_plugins(), pickle.dumps((self.job, self.augment)))
 
 
-def _rebuild(plugins: list[Path], pickled: bytes) -> Batches:
+def _rebuild(plugins: list[Path], pickled: bytes) -> _Batches:
     load_plugins(plugins)
-    return Batches(*pickle.loads(pickled))
+    return _Batches(*pickle.loads(pickled))
 
 
 def load_batches(
-    batches: Batches,
-    orders: Iterator[Order],
-    workers: int,
-    pin: bool = False,
-    start_method: str | None = None,
-) -> Generator[dict[str, Tensor] | NoseError, None, None]:
+    job: Job, augment: Augment, orders: Iterator[Order], workers: int, **options: Any
+) -> Generator[tuple[Order, dict[str, Tensor] | NoseError], None, None]:
     """One stream for the whole run, so that workers start once and read ahead across epochs.
 
-    Close it to stop the workers, which ignore signals.
+    Close it to stop the workers, which ignore signals. `options` go to the `DataLoader`.
     """
     cv2.setNumThreads(0)  # before forking: a child cannot stop threads that it did not inherit
-    loader = DataLoader(
-        batches,
-        batch_size=None,
-        sampler=orders,
-        num_workers=workers,
-        pin_memory=pin,
-        worker_init_fn=_start_worker,
-        multiprocessing_context=start_method if workers else None,
-    )
+    orders, ahead = tee(orders)
+    # Plans travel without their table of ops, which each worker has, and which may not pickle.
+    sampler = (order._replace(plans=replace(order.plans, table=_NO_TABLE)) for order in ahead)
+    options |= {"sampler": sampler, "num_workers": workers, "worker_init_fn": _start_worker}
     try:
-        yield from loader
+        yield from zip(orders, DataLoader(_Batches(job, augment), batch_size=None, **options), strict=True)
     except (ConnectionError, EOFError) as error:
         if not workers:
             raise

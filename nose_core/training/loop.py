@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable
 from contextlib import closing
 from datetime import timedelta
-from itertools import tee
 from threading import Event
 from typing import Any
 
@@ -21,7 +20,7 @@ from ..recipe import Recipe
 from ..runs.checkpoint import Progress, fill, read_checkpoint, save_checkpoint
 from ..runs.folder import RunFolder
 from ..task import Job, Order
-from .batches import Batches, Epochs, load_batches, naming_dead_workers
+from .batches import Epochs, load_batches, naming_dead_workers
 from .interrupts import Interrupted, stop_requests
 from .optimizer import Optimizer, learning_rate
 from .world import World
@@ -58,9 +57,9 @@ class Trainer:
         if self.job.keep_on(world.device):
             say(f"The training images stay on {world.device}, and are augmented there.")
             workers = 0
-        orders, ahead = tee(self.epochs.orders(progress.step, world.rank, world.size))
+        orders = self.epochs.orders(self.augment, progress.step, world.rank, world.size)
         batches = load_batches(
-            Batches(self.job, self.augment), ahead, workers, pin=world.device.type == "cuda"
+            self.job, self.augment, orders, workers, pin_memory=world.device.type == "cuda"
         )
         with naming_dead_workers(), self._bars as bars, stop_requests() as stop, closing(batches):
             whole_run = bars.add_task("run", total=self.epochs.steps, completed=progress.step)
@@ -69,7 +68,7 @@ class Trainer:
                 bar = bars.add_task("", total=steps.stop, completed=steps.start)
                 self.model.train()
                 for step in steps:
-                    loss = self._train_step(next(batches), next(orders))
+                    loss = self._train_step(*next(batches))
                     title = f"epoch {epoch + 1} ({self.augment.stage(epoch, step).name}), loss {loss:.3f}"
                     bars.update(bar, advance=1, description=title)
                     bars.advance(whole_run)
@@ -93,7 +92,7 @@ class Trainer:
             self._write_metrics()
         torch.set_num_threads(self.progress.threads)
 
-    def _train_step(self, batch: dict[str, Tensor] | NoseError, order: Order) -> float:
+    def _train_step(self, order: Order, batch: dict[str, Tensor] | NoseError) -> float:
         progress, world = self.progress, self.world
         torch.manual_seed(int(random_bits(self.recipe.seed, Stream.NETWORK, world.rank, progress.step)[0]))
         with world.failing_together():

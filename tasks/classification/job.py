@@ -9,10 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nose_core import Augment
-from nose_core.base.devices import laid_out
 from nose_core.data.labelled import fingerprint
-from nose_core.task import Heatmap, Order
+from nose_core.task import Heatmap
 from nose_core.task.labelled_job import LabelledJob
 
 from .classifier import Classifier, network_for
@@ -40,14 +38,6 @@ class ClassJob(LabelledJob):
         self.test_batch_size = int(
             np.clip(_PIXELS_IN_A_TEST_BATCH // np.prod(recipe.augment.size or 1), 1, 128)
         )
-
-    def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
-        """Only now do the images become floats, which are four times as much to carry."""
-        images = self.feed.finish(batch, order, augment)
-        mix = augment.draw_mix(order.samples, epoch=order.epoch, step=order.step)
-        targets = augment.network_input.targets(batch["labels"], len(images), images.device)
-        inputs, targets = augment.network_input.finish(images, targets, mix)
-        return {"inputs": laid_out(inputs), "targets": targets}
 
     def build_model(self, fresh: bool) -> nn.Module:
         return network_for(self.recipe, fresh and self.recipe.model.pretrained)

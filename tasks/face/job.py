@@ -8,14 +8,11 @@ import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nose_core import Augment
-from nose_core.base.devices import laid_out
 from nose_core.base.files import File
 from nose_core.data.labelled import fingerprint
-from nose_core.ops.apply import apply_steps
-from nose_core.ops.op import Step
+from nose_core.ops.apply import apply_transforms
+from nose_core.ops.op import Transform
 from nose_core.recipe.pool import build_pool
-from nose_core.task import Order
 from nose_core.task.labelled_job import LabelledJob
 
 from .augmenters.stored import generator_file
@@ -31,7 +28,7 @@ class FaceJob(LabelledJob):
     """Its test samples are the distinct images of all its verification sets, one set after another."""
 
     recipe: FaceRecipe
-    test_batch_size, test_passes = 16, 2
+    test_batch_size, test_passes, soft_targets = 16, 2, False
 
     def __init__(self, recipe: FaceRecipe, splits: Splits) -> None:
         super().__init__(splits.train)
@@ -53,11 +50,7 @@ class FaceJob(LabelledJob):
         settings = self.recipe.augment
         for op in build_pool(settings):
             if op.category == FACE and any(stage.draws(op.name, FACE) for stage in self.recipe.stages):
-                apply_steps(self.sample(0), [Step(op, 1, 1, seed=0)], settings.resample)
-
-    def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
-        inputs = augment.network_input.normalise(self.feed.finish(batch, order, augment))
-        return {"inputs": laid_out(inputs), "labels": batch["labels"]}
+                apply_transforms(self.sample(0), [Transform(op, 1, 1, seed=0)], settings.resample)
 
     def build_model(self, fresh: bool) -> nn.Module:
         return FaceNetwork(self.recipe)
@@ -66,7 +59,7 @@ class FaceJob(LabelledJob):
         return super().parameter_count(model.embedder)
 
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        return {"arcface": F.cross_entropy(model(batch["inputs"], batch["labels"]), batch["labels"])}
+        return {"arcface": F.cross_entropy(model(batch["inputs"], batch["targets"]), batch["targets"])}
 
     def test(self, model: Any, indices: Sequence[int]) -> list[np.ndarray]:
         sets, faces = list(self.tests.values()), []

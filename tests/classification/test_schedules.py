@@ -9,7 +9,7 @@ from torchvision.transforms.autoaugment import _apply_op
 
 from nose_core import Augment, Sample, apply_op
 from nose_core.base.sample import Size
-from nose_core.ops.op import Steps
+from nose_core.ops.op import Params
 from nose_core.plan import Plan
 from nose_core.recipe import load_recipe
 from nose_core.recipe.tables import PAPER_OPS
@@ -90,11 +90,11 @@ def test_the_ablations(name, stages):
 def test_auto_is_the_default_and_grows_with_the_run(epochs, name, lengths, ops, strongest, mixed, cropped):
     augment, samples = Augment("classification", epochs=epochs), range(1000)
     assert (augment.stage(0).name, augment.timeline.lengths) == (name, lengths)
-    steps = [step for plan in augment.draw(samples, epoch=0) for step in plan.steps]
-    magnitudes = [step.magnitude for step in steps if step.op.category != "baseline"]
+    transforms = [transform for plan in augment.draw(samples, epoch=0) for transform in plan.transforms]
+    magnitudes = [transform.magnitude for transform in transforms if transform.op.category != "baseline"]
     assert len(magnitudes) / 1000 == pytest.approx(ops, abs=0.05) and max(magnitudes) == strongest
-    assert any(step.op.name == "crop" for step in steps) == cropped
-    mixes = [augment.draw_mix([sample], epoch=0) is not None for sample in samples]
+    assert any(transform.op.name == "crop" for transform in transforms) == cropped
+    mixes = [augment.draw([sample], epoch=0).mix is not None for sample in samples]
     assert np.mean(mixes) == pytest.approx(mixed, abs=0.05)
 
 
@@ -122,12 +122,15 @@ def test_a_stage_without_the_crop_serves_what_testing_sees():
 
 
 def drawn(recipe, schedule, count=300, **options):
-    return [plan.steps for plan in Augment(recipe, schedule=schedule, **options).draw(range(count), epoch=0)]
+    return [
+        plan.transforms for plan in Augment(recipe, schedule=schedule, **options).draw(range(count), epoch=0)
+    ]
 
 
 def test_ops_for_each_image_and_where_cutout_and_the_crop_come():
     assert {
-        sum(step.op.category == "transform" for step in steps) for steps in drawn("cifar10", "ops-4")
+        sum(transform.op.category == "transform" for transform in transforms)
+        for transforms in drawn("cifar10", "ops-4")
     } == {4}
     for recipe, schedule, last in (
         ("cifar10", "baseline", {"crop", "flip"}),
@@ -136,10 +139,10 @@ def test_ops_for_each_image_and_where_cutout_and_the_crop_come():
         ("imagenet", "nose", {"lighting"}),
         ("imagenet", "cutout", {"mean_cutout"}),
     ):
-        assert {steps[-1].op.name for steps in drawn(recipe, schedule)} == last
+        assert {transforms[-1].op.name for transforms in drawn(recipe, schedule)} == last
     assert (
-        {steps[2].op.name for steps in drawn("cifar10", "nose")}
-        == {steps[0].op.name for steps in drawn("imagenet", "nose")}
+        {transforms[2].op.name for transforms in drawn("cifar10", "nose")}
+        == {transforms[0].op.name for transforms in drawn("imagenet", "nose")}
         == {"crop"}
     )
 
@@ -175,12 +178,13 @@ def test_a_rival_policy_draws_as_torchvision_does(recipe, schedule, theirs, monk
         theirs(Image.new("RGB", (side, side)))
     ours = [
         (
-            step.op.name.replace("_", ""),
-            abs(step.amount) * (side if "translate" in step.op.name and step.op.limit < 1 else 1),
+            transform.op.name.replace("_", ""),
+            abs(transform.amount)
+            * (side if "translate" in transform.op.name and transform.op.limit < 1 else 1),
         )
-        for steps in drawn(recipe, schedule, count)
-        for step in steps
-        if step.op.category == "transform"
+        for transforms in drawn(recipe, schedule, count)
+        for transform in transforms
+        if transform.op.category == "transform"
     ]
     their_counts = Counter(name for name, _ in expected if name != "identity")
     assert {name for name, _ in ours} == set(their_counts)
@@ -193,12 +197,17 @@ def test_a_rival_policy_draws_as_torchvision_does(recipe, schedule, theirs, monk
 
 
 def test_trivials_wide_shift_is_in_pixels_at_any_size():
-    step = next(s for steps in drawn("cifar10", "trivial", 5000) for s in steps if str(s) == "translate_x +1")
+    transform = next(
+        s
+        for transforms in drawn("cifar10", "trivial", 5000)
+        for s in transforms
+        if str(s) == "translate_x +1"
+    )
     image = noise(40, 200)
     expected = _apply_op(
         Image.fromarray(image), "TranslateX", -32, transforms.InterpolationMode.NEAREST, None
     )
-    assert np.array_equal(Augment("cifar10").apply(Sample.of(image), Plan("", (step,))).image, expected)
+    assert np.array_equal(Augment("cifar10").apply(Sample.of(image), Plan("", (transform,))).image, expected)
 
 
 def test_a_small_image_is_padded_by_four_and_cropped_anywhere():
@@ -210,7 +219,7 @@ def test_a_small_image_is_padded_by_four_and_cropped_anywhere():
 
 def test_a_large_image_is_zoomed_as_torchvision_does():
     plans = Augment("imagenet", schedule="baseline").draw(range(3000), epoch=0)
-    crops = plans[0].steps[0].op.choose(Steps(np.ones(3000), plans.seeds[:, 0]), Size(500, 300))
+    crops = plans[0].transforms[0].op.choose(Params(np.ones(3000), plans.seeds[:, 0]), Size(500, 300))
     ours = np.column_stack([crops.top, crops.left, crops.height, crops.width])
     torch.manual_seed(0)
     theirs = np.array(

@@ -73,7 +73,8 @@ def test_the_papers_recipe():
     )
     assert ["face" in augment.stage(epoch).categories for epoch in (13, 14)] == [True, False]
     drawn = [
-        {step.op.name for plan in augment.draw(range(300), epoch=e) for step in plan.steps} for e in (19, 20)
+        {transform.op.name for plan in augment.draw(range(300), epoch=e) for transform in plan.transforms}
+        for e in (19, 20)
     ]
     assert (len(drawn[0]), drawn[1], train.batch_size) == (16, {"flip"}, 512)
 

@@ -18,7 +18,7 @@ from nose_core.ops.registry import find_op
 from nose_core.pipeline import preview
 from nose_core.recipe import load_recipe
 from nose_core.recipe.tables import PAPER_OPS
-from nose_core.training.batches import Batches, Epochs
+from nose_core.training.batches import Epochs
 from nose_tasks.face.align import TEMPLATE
 from nose_tasks.face.augmenters import stored
 from nose_tasks.face.augmenters.drawn_face import drawn_face
@@ -91,15 +91,17 @@ def test_the_terms_of_the_age_weights_are_stated_if_they_are_used(options, told,
 def test_each_network_runs_once_a_batch_on_clean_faces_and_never_in_a_worker(people):
     job = find_task("face").open(load_recipe("face", {"augment.schedule": "nose"}), people, [])
     augment = Augment(job.recipe, exclude_ops=PAPER_OPS[3:])  # so that many faces draw `age`
-    order = next(Epochs(1, job.train_size, job.train_size, seed=0).orders(0, 0, 1))
-    plans = augment.draw(order.samples, epoch=0, step=0)
+    order = next(Epochs(1, job.train_size, job.train_size, seed=0).orders(augment))
+    plans = order.plans
     generator, seen = stored.load_generator("age", None, torch.device("cpu")), []
     with generator.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
-        batch = Batches(job, augment)[order]
+        batch = job.batch(order.samples, plans, augment)
         assert not seen
         inputs = job.on_device(batch, order, augment)["inputs"]
     aging = [
-        i for i, plan in zip(order.samples, plans, strict=True) if plan.steps and "age" in str(plan.steps[0])
+        i
+        for i, plan in zip(order.samples, plans, strict=True)
+        if plan.transforms and "age" in str(plan.transforms[0])
     ]
     clean = torch.from_numpy(np.stack([job.sample(i).image for i in aging])).permute(0, 3, 1, 2)
     assert len(aging) > 1 and torch.allclose(seen[0], generator.view(clean), atol=1e-5)

@@ -5,15 +5,15 @@ import numpy as np
 from ...base.sample import Size
 from ...primitives.erase import Erase
 from ..define import seeded_op
-from ..op import Steps
+from ..op import Params
 
 _IMAGENET_GREY = (125, 123, 114)
 
 
 @seeded_op(limit=0.2)
-def cutout(steps: Steps, size: Size) -> Erase:
+def cutout(params: Params, size: Size) -> Erase:
     """Grey out a square at a random place; its side is this share of the width."""
-    side = (steps.amounts * size.width).round().astype(int)
-    corner = np.maximum(steps.points(size) - side // 2, 0)
+    side = (params.amounts * size.width).round().astype(int)
+    corner = np.maximum(params.points(size) - side // 2, 0)
     (left, top), (right, bottom) = corner, np.minimum(corner + side, size.column())
     return Erase(left, top, right, bottom, _IMAGENET_GREY)

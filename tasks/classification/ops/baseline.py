@@ -11,9 +11,9 @@ from pydantic import Field
 from nose_core.base.compiled import compiled
 from nose_core.base.sample import Size
 from nose_core.ops.define import seeded_op
-from nose_core.ops.op import BASELINE, Step, Steps
+from nose_core.ops.op import BASELINE, Params, Transform
 from nose_core.ops.registry import find_op
-from nose_core.ops.table import Menu
+from nose_core.ops.table import TransformTable
 from nose_core.primitives.chains import Chains
 from nose_core.primitives.colour import Tone
 from nose_core.primitives.erase import Erase
@@ -55,24 +55,24 @@ class JitterOptions(Settings):
     strength: float = Field(default=0.4, gt=0, le=0.9)
 
 
-def resize(steps: Steps, source: Size, options: CropOptions) -> Crop:
+def resize(params: Params, source: Size, options: CropOptions) -> Crop:
     """Bring the image to size all the same, or the other ops would work on a whole photograph."""
     size = Size(*reversed(options.size)) if options.size else source
     left, top, width, height = _shifted(
-        np.zeros((2, len(steps.seeds))), source.column(), _shape(size, source, options), 0.0
+        np.zeros((2, len(params.seeds))), source.column(), _shape(size, source, options), 0.0
     )
     return Crop(left, top, width, height, size)
 
 
 @seeded_op(category=BASELINE, options=CropOptions(), stand_in=resize)
-def crop(steps: Steps, source: Size, options: CropOptions) -> Crop:
+def crop(params: Params, source: Size, options: CropOptions) -> Crop:
     """Shift a small image, as for CIFAR; zoom into a large one, as for ImageNet."""
     size = Size(*reversed(options.size)) if options.size else source
     sources, shapes = source.column(), _shape(size, source, options)
     if side_of(size, options.fit) <= options.shift_up_to:
-        windows = _shifted(steps.uniform(2), sources, shapes, options.shift)
+        windows = _shifted(params.uniform(2), sources, shapes, options.shift)
     else:
-        windows = _zoomed(steps.uniform(2 + 2 * _TRIES), sources, shapes, *options.area, options.aspect)
+        windows = _zoomed(params.uniform(2 + 2 * _TRIES), sources, shapes, *options.area, options.aspect)
     left, top, width, height = windows
     return Crop(left, top, width, height, size)
 
@@ -97,71 +97,71 @@ def _largest(sources: np.ndarray, shapes: np.ndarray, row: int) -> tuple[int, in
 
 
 @compiled
-def _shifted(draws: np.ndarray, sources: np.ndarray, shapes: np.ndarray, shift: float) -> np.ndarray:
-    windows = np.empty((4, draws.shape[1]), np.int64)
-    for row in range(draws.shape[1]):
+def _shifted(uniform: np.ndarray, sources: np.ndarray, shapes: np.ndarray, shift: float) -> np.ndarray:
+    windows = np.empty((4, uniform.shape[1]), np.int64)
+    for row in range(uniform.shape[1]):
         sides = _largest(sources, shapes, row)
         for axis in range(2):
             side, window = sides[axis], sides[2 + axis]
             reach = round(shift * window)
-            windows[axis, row] = (side - window) // 2 + int(draws[axis, row] * (2 * reach + 1)) - reach
+            windows[axis, row] = (side - window) // 2 + int(uniform[axis, row] * (2 * reach + 1)) - reach
             windows[2 + axis, row] = window
     return windows
 
 
 @compiled
 def _zoomed(
-    draws: np.ndarray, sources: np.ndarray, shapes: np.ndarray, least: float, most: float, stretch: float
+    uniform: np.ndarray, sources: np.ndarray, shapes: np.ndarray, least: float, most: float, stretch: float
 ) -> np.ndarray:
-    windows = np.empty((4, draws.shape[1]), np.int64)
-    for row in range(draws.shape[1]):
+    windows = np.empty((4, uniform.shape[1]), np.int64)
+    for row in range(uniform.shape[1]):
         across, down, width, height = _largest(sources, shapes, row)
         usual_width, usual_height = _at(shapes, row)
-        for attempt in range(2, len(draws), 2):
-            area = across * down * (least + draws[attempt, row] * (most - least))
-            aspect = usual_width / usual_height * stretch ** (2 * draws[attempt + 1, row] - 1)
+        for attempt in range(2, len(uniform), 2):
+            area = across * down * (least + uniform[attempt, row] * (most - least))
+            aspect = usual_width / usual_height * stretch ** (2 * uniform[attempt + 1, row] - 1)
             tried = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
             if 0 < tried[0] <= across and 0 < tried[1] <= down:
                 width, height = tried
                 break
-        windows[0, row], windows[2, row] = int(draws[0, row] * (across - width + 1)), width
-        windows[1, row], windows[3, row] = int(draws[1, row] * (down - height + 1)), height
+        windows[0, row], windows[2, row] = int(uniform[0, row] * (across - width + 1)), width
+        windows[1, row], windows[3, row] = int(uniform[1, row] * (down - height + 1)), height
     return windows
 
 
 @seeded_op(category=BASELINE, options=CutoutOptions())
-def mean_cutout(steps: Steps, size: Size, options: CutoutOptions) -> Erase:
+def mean_cutout(params: Params, size: Size, options: CutoutOptions) -> Erase:
     """Fill a square with the mean colour, which normalises to 0. The border may cut it."""
     side = round(options.side * min(size))
-    corner = steps.points(size) - side // 2
+    corner = params.points(size) - side // 2
     (left, top), (right, bottom) = np.maximum(corner, 0), np.minimum(corner + side, size.column())
     red, green, blue = (round(255 * channel) for channel in options.mean)
     return Erase(left, top, right, bottom, (red, green, blue))
 
 
 @seeded_op(category=BASELINE, options=JitterOptions())
-def color_jitter(steps: Steps, size: Size, options: JitterOptions) -> Chains:
+def color_jitter(params: Params, size: Size, options: JitterOptions) -> Chains:
     """Change brightness, contrast and saturation, in random order."""
-    draws, picks = steps.uniform(4).T, np.zeros((len(steps.seeds), 3, 3), int)
-    ops = _ORDERS[(draws[:, 0] * len(_ORDERS)).astype(int)]
-    picks[:, 0] = 1 + ops * _JITTER_LEVELS + (draws[:, 1:] * _JITTER_LEVELS).astype(int)
-    links = _jitters(options.strength).fixed_program(picks.reshape(-1, 3), size, "bilinear")
-    return Chains(links, np.tile([0.0, 1, 0, 0], (len(picks), 1)))
+    uniform, ids = params.uniform(4).T, np.zeros((len(params.seeds), 3, 3), int)
+    ops = _ORDERS[(uniform[:, 0] * len(_ORDERS)).astype(int)]
+    ids[:, 0] = 1 + ops * _JITTER_LEVELS + (uniform[:, 1:] * _JITTER_LEVELS).astype(int)
+    links = _jitters(options.strength).fixed_program(ids.reshape(-1, 3), size, "bilinear")
+    return Chains(links, np.tile([0.0, 1, 0, 0], (len(ids), 1)))
 
 
 @cache
-def _jitters(strength: float) -> Menu:
-    return Menu(
-        Step(op, abs(change) / (op.limit or 1), -1 if change < 0 else 1, seed=0)
+def _jitters(strength: float) -> TransformTable:
+    return TransformTable(
+        Transform(op, abs(change) / (op.limit or 1), -1 if change < 0 else 1, seed=0)
         for op in map(find_op, _JITTERED)
         for change in np.linspace(-strength, strength, _JITTER_LEVELS)
     )
 
 
 @seeded_op(category=BASELINE)
-def lighting(steps: Steps, size: Size) -> Tone:
+def lighting(params: Params, size: Size) -> Tone:
     """Tint the image along the principal components of ImageNet's colours."""
-    radius, angle = steps.uniform(6).reshape(2, 3, -1)
+    radius, angle = params.uniform(6).reshape(2, 3, -1)
     normal = np.sqrt(-2 * np.log1p(-radius)) * np.cos(2 * np.pi * angle)  # Box–Muller
     red, green, blue = (255 * _LIGHT @ (0.1 * normal)).round()
     return Tone(tint=(red, green, blue))

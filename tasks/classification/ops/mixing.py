@@ -9,9 +9,9 @@ from pydantic import Field
 from nose_core.base.compiled import compiled
 from nose_core.base.sample import Size
 from nose_core.ops.define import mix_op, seeded_op
-from nose_core.ops.op import MIX, Step, Steps
+from nose_core.ops.op import MIX, Params, Transform
 from nose_core.ops.registry import find_op
-from nose_core.ops.table import Menu
+from nose_core.ops.table import TransformTable
 from nose_core.primitives.chains import Chains
 from nose_core.primitives.mix import Mix
 from nose_core.settings import Settings
@@ -38,15 +38,15 @@ class AugMixOptions(Settings):
 
 
 @mix_op(MixOptions())
-def mixup(step: Step, size: Size, options: MixOptions) -> Mix:
+def mixup(transform: Transform, size: Size, options: MixOptions) -> Mix:
     """Blend each image of a batch with another."""
-    return Mix(_draws(step, options)[0], 0, 0, *size)
+    return Mix(_share_and_point(transform, options)[0], 0, 0, *size)
 
 
 @mix_op(MixOptions())
-def cutmix(step: Step, size: Size, options: MixOptions) -> Mix:
+def cutmix(transform: Transform, size: Size, options: MixOptions) -> Mix:
     """Paste a box from another image of the batch."""
-    share, x, y = _draws(step, options)
+    share, x, y = _share_and_point(transform, options)
     x, y = int(x * size.width), int(y * size.height)
     across, down = (int(side * math.sqrt(share) // 2) for side in size)
     return Mix(
@@ -54,42 +54,42 @@ def cutmix(step: Step, size: Size, options: MixOptions) -> Mix:
     )
 
 
-def _draws(step: Step, options: MixOptions) -> tuple[float, float, float]:
+def _share_and_point(transform: Transform, options: MixOptions) -> tuple[float, float, float]:
     """The partner's share, and a point. Beta(1, 1) is uniform, which saves making a generator."""
-    share, x, y = Steps.of(step).uniform(3)[:, 0].tolist()
-    return share if options.alpha == 1 else step.rng().beta(options.alpha, options.alpha), x, y
+    share, x, y = Params.of(transform).uniform(3)[:, 0].tolist()
+    return share if options.alpha == 1 else transform.rng().beta(options.alpha, options.alpha), x, y
 
 
 @seeded_op(category=MIX, options=AugMixOptions())
-def augmix(steps: Steps, size: Size, options: AugMixOptions) -> Chains:
+def augmix(params: Params, size: Size, options: AugMixOptions) -> Chains:
     """Blend the image with three mildly augmented copies of itself."""
-    menu = _links(options)
-    picks, weights = _chains(steps.uniform(16), len(menu.steps))
-    return Chains(menu.fixed_program(picks.reshape(-1, 3), size, "bilinear"), weights)
+    table = _links(options)
+    ids, weights = _chains(params.uniform(16), len(table.transforms))
+    return Chains(table.fixed_program(ids.reshape(-1, 3), size, "bilinear"), weights)
 
 
 @compiled
-def _chains(draws: np.ndarray, links: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each copy takes four draws for its length and its links, and one for its weight."""
-    picks, weights = np.zeros((draws.shape[1], 3, 3), np.int64), np.empty((draws.shape[1], 4))
-    for row in range(draws.shape[1]):
-        total, share = 0.0, draws[15, row]
+def _chains(uniform: np.ndarray, links: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each copy takes four random numbers for its length and its links, and one for its weight."""
+    ids, weights = np.zeros((uniform.shape[1], 3, 3), np.int64), np.empty((uniform.shape[1], 4))
+    for row in range(uniform.shape[1]):
+        total, share = 0.0, uniform[15, row]
         for copy in range(3):
-            for link in range(1 + int(3 * draws[5 * copy, row]) if links else 0):
-                picks[row, copy, link] = 1 + int(links * draws[5 * copy + 1 + link, row])
-            weights[row, 1 + copy] = -math.log1p(-draws[5 * copy + 4, row])  # shares of these are Dirichlet
+            for link in range(1 + int(3 * uniform[5 * copy, row]) if links else 0):
+                ids[row, copy, link] = 1 + int(links * uniform[5 * copy + 1 + link, row])
+            weights[row, 1 + copy] = -math.log1p(-uniform[5 * copy + 4, row])  # shares of these are Dirichlet
             total += weights[row, 1 + copy]
         weights[row, 0] = 1 - share
         for copy in range(3):
             weights[row, 1 + copy] *= share / total
-    return picks, weights
+    return ids, weights
 
 
 @cache
-def _links(options: AugMixOptions) -> Menu:
+def _links(options: AugMixOptions) -> TransformTable:
     levels = (0.1 + (np.arange(_LEVELS) + 0.5) / _LEVELS * (options.severity - 0.1)) / 10
-    return Menu(
-        Step(find_op(name), magnitude(level), sign, seed=0)
+    return TransformTable(
+        Transform(find_op(name), magnitude(level), sign, seed=0)
         for name, magnitude in _AUGMIX.items()
         if name not in options.exclude_ops
         for level in levels.tolist()

@@ -19,7 +19,7 @@ from nose_core.data.labelled import Labelled, fingerprint
 from nose_core.drawing import Tile, sheet
 from nose_core.plan import Plans
 from nose_core.task import Job
-from nose_core.task.labelled_job import Feed
+from nose_core.task.labelled_job import augmented
 
 from .conditions import CONDITIONS
 from .gan import Gan
@@ -66,11 +66,8 @@ class AugmenterJob(Job):
 
     def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
         rows = self.rows[list(indices)].tolist()
-        labels = torch.from_numpy(self.faces.labels[rows])
-        return {
-            "faces": Feed(self.faces).augmented(self.faces.load(rows), rows, plans, augment),
-            "labels": labels,
-        }
+        faces = augmented(self.faces.load(rows), plans, augment, self.faces, rows)
+        return {"faces": faces, "labels": torch.from_numpy(self.faces.labels[rows])}
 
     def build_model(self, fresh: bool) -> nn.Module:
         model = self.recipe.model

@@ -81,7 +81,7 @@ def test_registering_changes_no_pool_until_the_op_is_asked_for():
     register_op("dim")(dim)
     assert Augment("textdet").draw(range(50), epoch=0) == before
     plans = Augment("textdet", extra_ops=["dim"], exclude_ops=["rotate"]).draw(range(300), epoch=0)
-    names = {step.op.name for plan in plans for step in plan.steps}
+    names = {transform.op.name for plan in plans for transform in plan.transforms}
     assert "dim" in names and "rotate" not in names
 
 

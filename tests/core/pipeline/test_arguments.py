@@ -16,7 +16,9 @@ IMAGES, LABELS = torch.zeros(4, 3, 8, 8).byte(), torch.tensor([0, 1, 0, 1])
 
 
 def drawn(augment, count=400):
-    return [[step.op.name for step in plan.steps] for plan in augment.draw(range(count), epoch=0)]
+    return [
+        [transform.op.name for transform in plan.transforms] for plan in augment.draw(range(count), epoch=0)
+    ]
 
 
 def only(name, **more):
@@ -84,7 +86,7 @@ def test_a_trial_pass_and_a_second_run_are_no_restarts():
 @pytest.mark.parametrize("row", [[2.0, -1.0], [3.0, 0.5], [np.nan, 1.0], [np.inf, 0.0]])
 def test_soft_labels_must_be_probabilities(row):
     with pytest.raises(NoseError, match="soft labels must be from 0 to 1"):
-        Augment("classification")(IMAGES, torch.tensor([[0.5, 0.5]] * 3 + [row]), epoch=0, step=0)
+        Augment("classification", epochs=9)(IMAGES, torch.tensor([[0.5, 0.5]] * 3 + [row]), epoch=0, step=0)
 
 
 @pytest.mark.parametrize("epochs", [5, 30, 100, 200])
@@ -92,7 +94,7 @@ def test_auto_draws_every_op_that_is_asked_for(epochs):
     register_op("blend", category="mix")(lambda image, *_: image)
     asked = ["blend", "invert", "mean_cutout"]
     augment = Augment("classification", epochs=epochs, extra_ops=[*asked, "mixup"])
-    mixes = {step.op.name for n in range(50) if (step := augment.draw_mix([n], epoch=0))}
+    mixes = {transform.op.name for n in range(50) if (transform := augment.draw([n], epoch=0).mix)}
     assert {name for plan in drawn(augment) for name in plan} >= {*asked}
     assert mixes == ({"mixup"} if epochs < 80 else {"mixup", "cutmix"})
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from torchvision.transforms import v2
 
-from nose_core import Augment, NoseError, Stage
+from nose_core import Augment, NoseError, Sample, Stage
 
 from helpers import noise
 
@@ -103,12 +103,44 @@ def test_mixing_really_mixes_and_takes_soft_labels():
 def test_each_stage_draws_what_the_paper_says():
     augment = Augment("cifar10", epochs=250)
     for epoch, augmix, mixes in ((0, 0.125, 1 / 3), (200, 0.121, 1 / 3), (230, 0, 0)):
-        ops = Counter(step.op.name for plan in augment.draw(range(6000), epoch=epoch) for step in plan.steps)
+        ops = Counter(
+            transform.op.name
+            for plan in augment.draw(range(6000), epoch=epoch)
+            for transform in plan.transforms
+        )
         assert ops["crop"] == ops["mean_cutout"] == 6000 and ops["flip"] == pytest.approx(3000, abs=120)
         assert ops["augmix"] / 6000 == pytest.approx(augmix, abs=0.015)
         assert len(ops) == {0: 19, 200: 4, 230: 3}[epoch]
-        batches = Counter(str(augment.draw_mix([first], epoch=epoch)) for first in range(1500))
+        batches = Counter(str(augment.draw([first], epoch=epoch).mix) for first in range(1500))
         assert [batches["mixup"] / 1500, batches["cutmix"] / 1500] == pytest.approx([mixes] * 2, abs=0.04)
+
+
+@pytest.mark.parametrize("length", [{"epochs": 200}, {"steps": 900}])
+def test_the_plans_that_can_be_printed_are_the_ones_that_are_applied(length):
+    augment = Augment("classification", schedule="nose", num_classes=8, mean=0, std=1, rank=2, **length)
+    images, labels, mixers = (
+        torch.from_numpy(np.stack([noise(9, 12, n) for n in range(8)])),
+        torch.arange(8),
+        set(),
+    )
+    for step in range(12):
+        plans = augment.draw(8, epoch=0, step=step)
+        inputs, targets = augment(images.permute(0, 3, 1, 2), labels, epoch=0, step=step)
+        assert torch.equal(inputs, augment(images.permute(0, 3, 1, 2), labels, plans=plans)[0])
+        alone = np.stack(
+            [
+                augment.apply(Sample.of(image.numpy()), plan).image
+                for image, plan in zip(images, plans, strict=True)
+            ]
+        )
+        if "cutmix" not in str(plans):  # then each input is its targets' blend of the images
+            blended = targets @ torch.from_numpy(alone).flatten(1).float()
+            torch.testing.assert_close(
+                255 * inputs.permute(0, 2, 3, 1).flatten(1), blended, atol=1e-3, rtol=0
+            )
+        assert (targets.diag() < 1).any() <= (plans.mix is not None)
+        mixers.update(str(plans).split("\n")[8:])
+    assert mixers == {"then mixup", "then cutmix"}
 
 
 def test_copies_of_one_image_in_a_batch_are_augmented_apart():
@@ -131,9 +163,9 @@ def test_draws_repeat_for_the_same_moment_and_for_no_other(monkeypatch):
 
 def test_flip_and_exclusions_are_honoured():
     augment = Augment("cifar10", flip=False, exclude_ops=["invert", "solarize", "mixup", "cutmix"])
-    drawn = {step.op.name for plan in augment.draw(range(500), epoch=0) for step in plan.steps}
+    drawn = {transform.op.name for plan in augment.draw(range(500), epoch=0) for transform in plan.transforms}
     assert "rotate" in drawn and not drawn & {"flip", "invert", "solarize"}
-    assert not any(augment.draw_mix([first], epoch=0) for first in range(20))
+    assert not any(augment.draw([first], epoch=0).mix for first in range(20))
     assert ["flip" in {op.name for op in Augment("svhn", flip=flip).ops} for flip in (None, True)] == [
         False,
         True,

@@ -21,24 +21,24 @@ def test_the_generator_is_splitmix64():
 
 def test_ops_levels_and_signs_are_spread_evenly_over_images():
     plans = Augment("textdet", schedule=ALWAYS).draw(range(10_000), epoch=0)
-    steps = [step for plan in plans for step in plan.steps]
-    assert len(steps) == 20_000
+    transforms = [transform for plan in plans for transform in plan.transforms]
+    assert len(transforms) == 20_000
     for values, kinds in (
-        ([s.op.name for s in steps], 19),
-        ([s.magnitude for s in steps], 11),
-        ([s.sign for s in steps], 2),
+        ([s.op.name for s in transforms], 19),
+        ([s.magnitude for s in transforms], 11),
+        ([s.sign for s in transforms], 2),
     ):
         counts = Counter(values)
         assert len(counts) == kinds
         assert all(abs(count * kinds / 20_000 - 1) < 0.12 for count in counts.values())
-    assert {step.op.name for step in steps} > set(PAPER_OPS)
+    assert {transform.op.name for transform in transforms} > set(PAPER_OPS)
 
 
 def test_text_applies_the_crop_always_and_each_extra_op_half_the_time():
     augment = Augment("mlt2017")
     plans = augment.draw(range(4000), epoch=0)
-    assert {plan.steps[0].op.name for plan in plans} == {"east_crop"}
-    extras = np.bincount([len(plan.steps) - 1 for plan in plans]) / 4000
+    assert {plan.transforms[0].op.name for plan in plans} == {"east_crop"}
+    extras = np.bincount([len(plan.transforms) - 1 for plan in plans]) / 4000
     assert extras == pytest.approx([0.25, 0.5, 0.25], abs=0.03)
     assert {str(plan) for plan in augment.draw(range(50), epoch=160)} == {"base: east_crop"}
 

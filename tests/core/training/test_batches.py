@@ -9,35 +9,38 @@ from nose_core.base.entry_points import find_task
 from nose_core.ops.plugins import load_plugins
 from nose_core.recipe import load_recipe
 from nose_core.task import Order
-from nose_core.training.batches import Batches, Epochs, load_batches
+from nose_core.training.batches import Epochs, load_batches
 
 from helpers import image_bytes, noise, write_files
 from paint import PaintJob, colours
 
 EPOCHS = Epochs(count=6, samples=18, batch_size=6, seed=0)
+PAINT = Augment("paint")
 
 
-def stream(augment, workers, start_method=None, job=None):
-    batches = Batches(job or PaintJob(), augment)
-    return list(load_batches(batches, EPOCHS.orders(0, 0, 1), workers, start_method=start_method))
+def stream(augment, workers, start_method=None):
+    batches = load_batches(
+        PaintJob(), augment, EPOCHS.orders(augment), workers, multiprocessing_context=start_method
+    )
+    return [batch for _, batch in batches]
 
 
 @given(st.integers(1, 200), st.integers(2, 50), st.integers(1, 3))
 def test_the_processes_share_out_every_sample_once_an_epoch(samples, batch_size, processes):
     epochs = Epochs(2, samples, batch_size, seed=1)
-    orders = [order for rank in range(processes) for order in epochs.orders(0, rank, processes)]
+    orders = [order for rank in range(processes) for order in epochs.orders(PAINT, 0, rank, processes)]
     for epoch in range(2):
         assert sorted(i for order in orders if order.epoch == epoch for i in order.samples) == [
             *range(samples)
         ]
-    sizes = [len(order.samples) for order in epochs.orders(0, 0, 1)]
+    sizes = [len(order.samples) for order in epochs.orders(PAINT, 0, 0, 1)]
     assert max(sizes) <= batch_size and max(sizes) - min(sizes) <= 1
 
 
 def test_each_epoch_is_shuffled_afresh_and_a_resumed_stream_is_the_rest():
-    orders = list(EPOCHS.orders(0, 0, 1))
+    orders = list(EPOCHS.orders(PAINT, 0, 0, 1))
     assert len({tuple(order.samples) for order in orders}) == 18
-    assert list(EPOCHS.orders(7, 0, 1)) == orders[7:]
+    assert list(EPOCHS.orders(PAINT, 7, 0, 1)) == orders[7:]
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
@@ -70,20 +73,36 @@ def test_an_op_that_cannot_be_pickled_fails_by_name_before_any_batch(scratch_reg
         stream(Augment("paint", extra_ops=["anonymous"]), 1, "spawn")
 
 
+def test_such_an_op_works_in_forked_workers_and_each_plan_is_drawn_once(scratch_registry, monkeypatch):
+    register_op("anonymous", category="blue")(lambda image, magnitude, rng: image * 0)
+    augment, draw, drawn = (
+        Augment("paint", extra_ops=["anonymous"], exclude_ops=["paint_blue"]),
+        Augment.draw,
+        [],
+    )
+    monkeypatch.setattr(Augment, "draw", lambda *given, **when: drawn.append(when) or draw(*given, **when))
+    assert not stream(augment, 1, "fork")[-1]["images"].any() and len(drawn) == EPOCHS.steps
+
+
 def test_a_small_set_stays_on_the_device_and_gives_the_batches_that_workers_would(tmp_path):
     files = {f"{n % 3}/{n}.png": image_bytes(noise(16, 20, n), "PNG") for n in range(30)}
     recipe = load_recipe("classification", {"train.min_epoch_size": 60})
     job = find_task("classification").open(recipe, write_files(tmp_path / "data", files), [])
-    augment, order = Augment(job.recipe), Order(epoch=0, step=3, samples=[5, 31, 26, 0, 53])
+    augment, samples = Augment(job.recipe), [5, 31, 26, 0, 53]
+    order = Order(0, 3, samples, augment.draw(samples, epoch=0))
 
     def served():
-        batch = Batches(job, augment)[order]
+        [(_, batch)] = load_batches(job, augment, iter([order]), workers=0)
         return set(batch), job.on_device(batch, order, augment)
 
     assert not job.keep_on(torch.device("cpu"))
     carried, expected = served()
     assert carried == {"images", "labels"} and job.keep_on(torch.device("meta"))
-    job.feed._resident = torch.from_numpy(job.train.images)  # as there, but with values to compare
+    job._resident = torch.from_numpy(job.train.images)  # as there, but with values to compare
     carried, resident = served()
-    assert carried == {"labels"}
+    assert carried == {"labels", "rows"}
     torch.testing.assert_close(resident, expected, rtol=0, atol=0)
+    # A run trains on just what the call on a batch gives for the same plans.
+    indices = [sample % job.train_size for sample in samples]
+    called = augment(job.train.load(indices), job.train.labels[indices], plans=order.plans)
+    torch.testing.assert_close(called, tuple(expected.values()), rtol=0, atol=0)

@@ -234,8 +234,8 @@ def test_a_job_may_augment_on_the_device_in_place_of_the_workers(unbroken, nose,
         return augmented(job, indices, [Plan("clean", ())] * len(plans), augment)
 
     def on_device(job, batch, order, augment):
-        plans = augment.draw(order.samples, epoch=order.epoch, step=order.step)
-        return batch | {"images": augment.apply_batch(batch["images"], plans)}
+        assert order.plans == augment.draw(order.samples, epoch=order.epoch, step=order.step)
+        return batch | {"images": augment.apply_batch(batch["images"], order.plans)}
 
     augmented = PaintJob.batch
     monkeypatch.setattr(PaintJob, "batch", clean)
