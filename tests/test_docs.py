@@ -56,7 +56,8 @@ def test_every_command_parses_and_names_what_exists():
                 or task,
                 task=find_task(task),
             )
-            for schedule in ",".join(given.get("given") or [given.get("schedule") or "auto"]).split(","):
+            named = given["schedule"] or "auto"
+            for schedule in (named if isinstance(named, str) else ",".join(named)).split(","):
                 recipe.changed({"augment.schedule": schedule})
 
 

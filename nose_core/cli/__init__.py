@@ -3,7 +3,7 @@
 import io
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,6 +11,7 @@ from ..base.console import complain
 from ..base.entry_points import installed_tasks, ours_first, passing_over_if_broken
 from ..base.errors import NoseError
 from . import catalogue, compare, models
+from .options import SETTINGS, with_options
 
 
 def _show_version(wanted: bool) -> None:
@@ -32,22 +33,23 @@ def build_app() -> typer.Typer:
         no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
     )
     app.callback()(_nose)
-    for command in (
-        models.run,
-        compare.compare,
-        models.predict,
-        models.export,
-        catalogue.preview,
-        catalogue.ops,
-        catalogue.recipes,
-    ):
-        app.command()(command)
     evaluate = typer.Typer(no_args_is_help=True, help="Score a run, or any model's results, on a benchmark.")
     app.add_typer(evaluate, name="eval")
     entries = {entry.name: entry for entry in reversed(ours_first("nose.tasks"))}
+    settings, for_predict = SETTINGS, dict[str, Any]()
     for task in installed_tasks().values():
         with passing_over_if_broken(entries[task.name]):
+            settings = settings | task.recipe_options() | settings  # of namesakes, the first counts
+            for_predict = task.predict_options() | for_predict
             task.add_commands(app, evaluate)
+    for_training = {name: option for name, (_, option) in settings.items()}
+    app.command()(with_options(models.run, for_training))
+    app.command()(with_options(compare.compare, for_training))
+    app.command()(with_options(models.predict, for_predict))
+    app.command()(models.export)
+    app.command()(with_options(catalogue.preview, for_training))
+    app.command()(catalogue.ops)
+    app.command()(catalogue.recipes)
     return app
 
 

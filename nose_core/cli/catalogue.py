@@ -1,46 +1,25 @@
 """Commands that show what there is: ops, recipes, and their effect on images."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from ..base.console import print_table, say
 from ..base.entry_points import find_task, installed_tasks
 from ..base.errors import NoseError, raise_problems
-from .options import (
-    AddOps,
-    Categories,
-    Data,
-    Epochs,
-    Flip,
-    ImageSize,
-    Plugins,
-    RecipeName,
-    Schedule,
-    Seed,
-    TaskName,
-    Upright,
-    adding_ops,
-    with_every_option,
-)
+from . import options
 
 
 def preview(
-    task_name: TaskName,
+    task_name: options.TaskName,
     out: Annotated[Path, Option(metavar="FILE.png", help="The picture to write.")],
-    data: Data = None,
+    data: options.Data = None,
     op: Annotated[str | None, Option(metavar="NAME", help="Show this one op at rising magnitudes.")] = None,
-    recipe_name: RecipeName = None,
-    schedule: Schedule = None,
-    epochs: Epochs = None,
-    image_size: ImageSize = None,
-    flip: Flip = None,
-    upright: Upright = None,
-    categories: Categories = None,
-    seed: Seed = None,
-    plugins: Plugins = None,
-    add_ops: AddOps = None,
+    recipe_name: options.RecipeName = None,
+    plugins: options.Plugins = None,
+    add_ops: options.AddOps = None,
+    **given: Any,
 ) -> None:
     """Draw what each stage does to your data."""
     from ..base.files import write_atomically
@@ -50,21 +29,14 @@ def preview(
     from ..pipeline.augment import Augment
     from ..pipeline.preview import op_sheet, stage_sheet
     from ..recipe import load_recipe
+    from ..recipe.pool import adding_ops, with_every_option
 
     if out.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise NoseError(f"--out {out}: name a .png or .jpg file")
     if data and out.exists() and out.resolve().is_relative_to(data.resolve()):
         raise NoseError(f"--out {out} would overwrite a file of the data; choose another")
     task = find_task(task_name)
-    overrides = {
-        "seed": seed,
-        "train.epochs": epochs,
-        "augment.schedule": schedule,
-        "augment.size": image_size,
-        "augment.flip": flip,
-        "data.upright": upright,
-        "data.categories": categories or None,
-    }
+    overrides = options.overrides(task, given)
     recipe = load_recipe(recipe_name or task.default_recipe(data is not None), overrides, task)
     recipe = with_every_option(adding_ops(recipe, load_plugins(plugins or []), add_ops))
     shown = op and find_op(op)
@@ -82,7 +54,7 @@ def ops(
     task_name: Annotated[
         str | None, Option("--task", metavar="NAME", help="List only this task's pool.")
     ] = None,
-    plugins: Plugins = None,
+    plugins: options.Plugins = None,
     check: Annotated[bool, Option("--check", help="Run the op contract on each.")] = False,
 ) -> None:
     """List the ops, yours included, and check them."""
@@ -90,7 +62,7 @@ def ops(
     from ..ops.plugins import load_plugins
     from ..ops.registry import all_ops
     from ..recipe import load_recipe
-    from ..recipe.pool import build_pool
+    from ..recipe.pool import adding_ops, build_pool
 
     plugin_ops = load_plugins(plugins or [])
     listed = tuple(sorted(all_ops().values(), key=lambda op: (op.category, op.name)))
@@ -114,6 +86,7 @@ def recipes(
     """List the built-in recipes, or print one."""
     from ..recipe import load_recipe
     from ..recipe.loading import built_in_recipes
+    from ..recipe.pool import with_every_option
 
     if name:
         print(with_every_option(load_recipe(name)).toml(), end="")

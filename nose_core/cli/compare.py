@@ -2,85 +2,53 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from ..base.console import print_table, say
 from ..base.entry_points import find_task
 from ..base.errors import NoseError
-from .options import (
-    AddOps,
-    BatchSize,
-    Categories,
-    CheckpointEvery,
-    Data,
-    Device,
-    Epochs,
-    Flip,
-    ImageSize,
-    Json,
-    Model,
-    Plugins,
-    Pretrained,
-    RecipeName,
-    TaskName,
-    Upright,
-    Val,
-    Workers,
-    adding_ops,
-    run_settings,
-    with_every_option,
-)
+from . import options
 
 
 def compare(
-    task_name: TaskName,
-    given: Annotated[
+    task_name: options.TaskName,
+    schedule: Annotated[
         list[str],
         Option("--augment", metavar="A,B,...", help="Schedules by name; `recipe` is the recipe's own."),
     ],
-    seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Runs of each schedule.")] = 3,
-    data: Data = None,
-    val: Val = None,
-    recipe_name: RecipeName = None,
-    model: Model = None,
-    pretrained: Pretrained = None,
-    epochs: Epochs = None,
-    batch_size: BatchSize = None,
-    image_size: ImageSize = None,
-    flip: Flip = None,
-    upright: Upright = None,
-    categories: Categories = None,
-    seed: Annotated[int | None, Option(metavar="N", help="The first of the seeds.")] = None,
-    workers: Workers = None,
-    device: Device = "auto",
+    seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Runs of each, from --seed on.")] = 3,
+    data: options.Data = None,
+    val: options.Val = None,
+    recipe_name: options.RecipeName = None,
+    workers: options.Workers = None,
+    device: options.Device = "auto",
     jobs: Annotated[int, Option(min=1, metavar="N", help="Runs to train at once, on the one device.")] = 1,
-    plugins: Plugins = None,
-    add_ops: AddOps = None,
+    plugins: options.Plugins = None,
+    add_ops: options.AddOps = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The folder; by default runs/compare-TASK.")
     ] = None,
-    checkpoint_every: CheckpointEvery = 60,
-    as_json: Json = False,
+    checkpoint_every: options.CheckpointEvery = 60,
+    as_json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Train several schedules over several seeds, with all else equal. Run it again to resume or add more."""
     from ..ops.plugins import load_plugins
     from ..recipe import load_recipe
-    from ..recipe.pool import require_extra_ops_drawn
+    from ..recipe.pool import adding_ops, require_extra_ops_drawn, with_every_option
 
-    task, names = find_task(task_name), list(dict.fromkeys(" ".join(given).replace(",", " ").split()))
+    task, names = find_task(task_name), list(dict.fromkeys(" ".join(schedule).replace(",", " ").split()))
     if not names:
         raise NoseError("--augment: name the schedules to compare, such as baseline,nose")
     plugin_ops = load_plugins(plugins or [])
-    overrides = run_settings(
-        model, pretrained, epochs, batch_size, image_size, flip, upright, categories, seed
-    )
+    overrides = options.overrides(task, given)
     recipe = load_recipe(recipe_name or task.default_recipe(data is not None), overrides, task)
     schedules = {name: recipe.augment.schedule if name == "recipe" else name for name in names}
     recipe = adding_ops(recipe, plugin_ops, add_ops)
     # The job is opened with the stages of them all, so that it checks whatever any of them will use.
-    each = [recipe.changed({"augment.schedule": schedule}).stages for schedule in schedules.values()]
+    each = [recipe.changed({"augment.schedule": stages}).stages for stages in schedules.values()]
     recipe = recipe.changed({"augment.schedule": sum(each, ())})
 
     from ..comparing.comparison import Comparison, first_run

@@ -1,79 +1,44 @@
 """Commands that train models and use them."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from ..base.console import say
 from ..base.entry_points import find_task
 from ..base.errors import NoseError
-from .options import (
-    AddOps,
-    BatchSize,
-    Categories,
-    CheckpointEvery,
-    Data,
-    Device,
-    Epochs,
-    Flip,
-    ImageSize,
-    Model,
-    Plugins,
-    Pretrained,
-    RecipeName,
-    Schedule,
-    Seed,
-    TaskName,
-    Upright,
-    Val,
-    Workers,
-    adding_ops,
-    run_settings,
-    with_every_option,
-)
+from . import options
 
 
 def run(
-    task_name: TaskName,
-    data: Data = None,
-    val: Val = None,
-    recipe_name: RecipeName = None,
-    model: Model = None,
-    pretrained: Pretrained = None,
-    schedule: Schedule = None,
-    epochs: Epochs = None,
-    batch_size: BatchSize = None,
-    image_size: ImageSize = None,
-    flip: Flip = None,
-    upright: Upright = None,
-    categories: Categories = None,
-    seed: Seed = None,
-    workers: Workers = None,
-    device: Device = "auto",
-    plugins: Plugins = None,
-    add_ops: AddOps = None,
+    task_name: options.TaskName,
+    data: options.Data = None,
+    val: options.Val = None,
+    recipe_name: options.RecipeName = None,
+    workers: options.Workers = None,
+    device: options.Device = "auto",
+    plugins: options.Plugins = None,
+    add_ops: options.AddOps = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The run folder; by default a new one in runs/.")
     ] = None,
     resume: Annotated[
         bool, Option("--resume", help="Continue the run in --out, or the newest in runs/.")
     ] = False,
-    checkpoint_every: CheckpointEvery = 60,
+    checkpoint_every: options.CheckpointEvery = 60,
+    **given: Any,
 ) -> None:
     """Train a model with staged augmentation, and write a run folder."""
     from ..ops.plugins import load_plugins
     from ..recipe import load_recipe
-    from ..recipe.pool import require_extra_ops_drawn
+    from ..recipe.pool import adding_ops, require_extra_ops_drawn, with_every_option
     from ..runs.folder import RunFolder
 
     task = find_task(task_name)
     folder = RunFolder(out) if out else RunFolder.default(task.name, resume)
     plugin_ops = load_plugins(plugins or [])
-    overrides = run_settings(
-        model, pretrained, epochs, batch_size, image_size, flip, upright, categories, seed
-    )
-    overrides["augment.schedule"] = schedule
+    overrides = options.overrides(task, given)
     resuming = resume and folder.started
     if resuming:
         manifest = folder.manifest()
@@ -115,17 +80,14 @@ def predict(
     run: Annotated[Path, Argument(help="A finished run folder.")],
     inputs: Annotated[list[Path], Argument(metavar="IMAGE_OR_DIR...", help="Images, folders or zips.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path("predictions"),
-    protocol: Annotated[
-        str | None, Option(metavar="ic15|mlt", help="Text detection: the result format.")
-    ] = None,
-    upright: Upright = None,
-    device: Device = "auto",
+    device: options.Device = "auto",
+    **given: Any,
 ) -> None:
     """Apply a trained run to images."""
     from ..runs.folder import RunFolder
 
     task = find_task(RunFolder(run).recipe().task)
-    task.predict(run, inputs, out, device, protocol=protocol, upright=upright)
+    task.predict(run, inputs, out, device, **options.own_options(task, task.predict_options(), given))
 
 
 def export(

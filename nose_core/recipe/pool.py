@@ -8,7 +8,7 @@ from ..ops.forms import BatchOp
 from ..ops.op import BASELINE, MIX, TRANSFORM, Op
 from ..ops.registry import all_ops, find_op
 from ..plan.schedule import Stage
-from .tables import PAPER_OPS, AugmentSettings, LabelledAugmentSettings
+from .tables import PAPER_OPS, AugmentSettings, LabelledAugmentSettings, Recipe
 
 
 def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
@@ -77,3 +77,24 @@ def in_no_stage(settings: AugmentSettings) -> list[Op]:
 
 def _usual_categories(settings: AugmentSettings) -> set[str]:
     return {BASELINE, MIX, TRANSFORM}.union(*(stage.categories for stage in settings.stages()))
+
+
+def adding_ops(recipe: Recipe, plugin_ops: Sequence[str], asked: Sequence[str] | None = None) -> Recipe:
+    """A recipe may leave out some of a plugin's ops, but not one that is asked for by name."""
+    wanted = recipe.with_ops(plugin_ops).changed({"augment.exclude_ops": recipe.augment.exclude_ops})
+    return wanted.with_ops(asked or ())
+
+
+def with_every_option(recipe: Recipe) -> Recipe:
+    """Each op's options written out, so that a stored recipe does not depend on their defaults.
+
+    This also checks the pool, before any slow work begins.
+    """
+    options = {
+        op.name: {
+            key: value for key, value in op.options.table().items() if key not in op.options.from_recipe
+        }
+        for op in build_pool(recipe.augment)
+        if op.options
+    }
+    return recipe.changed({"augment.options": options})

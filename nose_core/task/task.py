@@ -46,6 +46,14 @@ class Task(ABC):
     def open(self, recipe: Any, data: Path | None, val: Sequence[Path]) -> Job:
         """Find and check the data, so that every fault in it is reported before training starts."""
 
+    def recipe_options(self) -> dict[str, tuple[str, Any]]:
+        """Its own options of `nose run`, `compare` and `preview`: by name, a recipe key and a Typer type."""
+        return {}
+
+    def predict_options(self) -> dict[str, Any]:
+        """Its own options of `nose predict`: a Typer type for each name. `predict` gets those given."""
+        return {}
+
     def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: Any) -> None:
         """Serve `nose predict`."""
         raise NoseError(f"the task {self.name!r} has no way to predict")
@@ -60,5 +68,5 @@ class Task(ABC):
 
 def at_most_one(val: Sequence[Path]) -> Path | None:
     if len(val) > 1:
-        raise NoseError("this task is tested on one set, so give --val only once")
+        raise NoseError("this task takes one validation set, so give --val only once")
     return val[0] if val else None

@@ -32,6 +32,14 @@ class Classification(Task):
         splits = open_splits(recipe.data, data, at_most_one(val))
         return ClassJob(with_defaults_from(splits, recipe), splits)
 
+    def recipe_options(self) -> dict[str, tuple[str, Any]]:
+        return {"upright": ("data.upright", self.predict_options()["upright"])}
+
+    def predict_options(self) -> dict[str, Any]:
+        from nose_core.cli.options import Upright
+
+        return {"upright": Upright}
+
     def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: Any) -> None:
         from .predict import predict
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from nose_core.base.console import print_table, say
-from nose_core.base.errors import NoseError, raise_problems
+from nose_core.base.errors import raise_problems
 from nose_core.base.files import File, refuse_overwriting, write_atomically
 from nose_core.data.images import read_image
 from nose_core.runs.trained import distinct_images, read_in_batches
@@ -19,12 +19,8 @@ from .classifier import Classifier
 _BATCH, _MOST_PRINTED, _RANKED = 32, 20, 5
 
 
-def predict(
-    run: Path, inputs: Sequence[Path], out: Path, device: str, protocol: str | None, upright: bool | None
-) -> None:
+def predict(run: Path, inputs: Sequence[Path], out: Path, device: str, upright: bool | None = None) -> None:
     """Write each image's likeliest classes to a CSV file, and print the first few."""
-    if protocol:
-        raise NoseError(f"--protocol is for text detection, and {run} is a classifier")
     files, table = distinct_images(inputs), out / "predictions.csv"
     refuse_overwriting(table)
     classifier = Classifier.open(run, device)

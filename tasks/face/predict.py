@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nose_core.base.console import say, track
-from nose_core.base.errors import NoseError, raise_problems
+from nose_core.base.errors import raise_problems
 from nose_core.base.files import refuse_overwriting, write_atomically
 from nose_core.data.images import with_range
 from nose_core.runs.folder import RunFolder
@@ -22,12 +22,8 @@ from .verification import unit_length
 _BATCH = 16
 
 
-def predict(
-    run: Path, inputs: Sequence[Path], out: Path, device: str, protocol: str | None, upright: bool | None
-) -> None:
+def predict(run: Path, inputs: Sequence[Path], out: Path, device: str) -> None:
     """Write the files' names and their embeddings, each of length 1, as NumPy arrays."""
-    if protocol or upright is False:
-        raise NoseError(f"--protocol and --stored do not apply to {run}, which is a face recogniser")
     files, target = distinct_images(inputs), out / "embeddings.npz"
     refuse_overwriting(target)
     recogniser = Recogniser.open(run, device)

@@ -38,6 +38,16 @@ class TextDetection(Task):
                 )
         return TextJob(recipe, open_splits(recipe, data, at_most_one(val)))
 
+    def recipe_options(self) -> dict[str, tuple[str, Any]]:
+        from .commands import Categories, Upright
+
+        return {"upright": ("data.upright", Upright), "category": ("data.categories", Categories)}
+
+    def predict_options(self) -> dict[str, Any]:
+        from .commands import ResultFormat, Upright
+
+        return {"upright": Upright, "protocol": ResultFormat}
+
     def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: Any) -> None:
         from .predict import predict
 

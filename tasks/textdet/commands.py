@@ -9,7 +9,13 @@ from typer import Option
 
 from nose_core.base.console import print_table, say
 from nose_core.base.errors import NoseError, unknown
-from nose_core.cli.options import Categories, Device, Json, KeepCopies, Upright
+from nose_core.cli.options import Device, Json, KeepCopies, Upright
+
+Categories = Annotated[
+    list[str] | None,
+    Option("--category", metavar="NAME", help="Text detection: a category that is text, or all. Repeatable."),
+]
+ResultFormat = Annotated[str | None, Option(metavar="ic15|mlt", help="Text detection: the result format.")]
 
 
 def icdar(

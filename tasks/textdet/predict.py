@@ -28,7 +28,12 @@ from .icdar.results import as_submitted, format_results
 
 
 def predict(
-    run: Path, inputs: Sequence[Path], out: Path, device: str, protocol: str | None, upright: bool | None
+    run: Path,
+    inputs: Sequence[Path],
+    out: Path,
+    device: str,
+    protocol: str | None = None,
+    upright: bool | None = None,
 ) -> None:
     """Write a result file and a picture for each image, and a zip of the result files to submit."""
     if protocol not in (None, "ic15", "mlt"):
