@@ -4,25 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .base.errors import NoseError
-    from .base.sample import Sample
-    from .ops.apply import apply_op
-    from .ops.registry import register_op
-    from .pipeline.albumentations import register_albumentations
-    from .pipeline.augment import Augment
-    from .pipeline.loader import Loader
-    from .plan.schedule import Stage
-
-__all__ = [
-    "Augment",
-    "Loader",
-    "NoseError",
-    "Sample",
-    "Stage",
-    "apply_op",
-    "register_albumentations",
-    "register_op",
-]
+    from .base.errors import NoseError as NoseError
+    from .base.sample import Sample as Sample
+    from .ops.apply import apply_op as apply_op
+    from .ops.registry import register_op as register_op
+    from .pipeline.albumentations import register_albumentations as register_albumentations
+    from .pipeline.augment import Augment as Augment
+    from .pipeline.loader import Loader as Loader
+    from .plan.schedule import Stage as Stage
 
 # Imported on first use, so that the command line starts without NumPy, Numba or OpenCV.
 _HOMES = {
@@ -35,6 +24,7 @@ _HOMES = {
     "Sample": "base.sample",
     "Stage": "plan.schedule",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

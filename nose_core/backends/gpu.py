@@ -111,11 +111,8 @@ def _apply(image, out, curves, width, height, instruction):
         elif opcode == _ERASE:
             inside = (x >= _field(instruction, 1)) & (y >= _field(instruction, 2))
             inside &= (x < _field(instruction, 3)) & (y < _field(instruction, 4))
-            pixels = tl.where(
-                inside,
-                _field(instruction, 5) | _field(instruction, 6) << 8 | _field(instruction, 7) << 16,
-                pixels,
-            )
+            colour = _field(instruction, 5) | _field(instruction, 6) << 8 | _field(instruction, 7) << 16
+            pixels = tl.where(inside, colour, pixels)
         elif opcode != 0:
             others = tl.zeros_like(i) + mean * 0x10101  # what a blend moves away from
             if opcode == _SATURATION:
@@ -160,9 +157,8 @@ def _warp(image, width, height, columns, rows, instruction):
         across, down = x.to(tl.int32) >> 8 & 255, y.to(tl.int32) >> 8 & 255
         upper = _between(pixels, _read(image, width, height, left + 1, top), across)
         lower = _read(image, width, height, left, top + 1)
-        pixels = _between(
-            upper, _between(lower, _read(image, width, height, left + 1, top + 1), across), down
-        )
+        lower = _between(lower, _read(image, width, height, left + 1, top + 1), across)
+        pixels = _between(upper, lower, down)
     return pixels
 
 
@@ -188,10 +184,8 @@ def _crop(image, out, stride, instruction):
     count = _field(instruction, 9) * _field(instruction, 10)
     for start in range(0, count, _BLOCK):
         i = start + tl.arange(0, _BLOCK)
-        x, y = (
-            i % _field(instruction, 9) - _field(instruction, 5),
-            i // _field(instruction, 9) - _field(instruction, 6),
-        )
+        x = i % _field(instruction, 9) - _field(instruction, 5)
+        y = i // _field(instruction, 9) - _field(instruction, 6)
         inside = (x >= 0) & (x < new_width) & (y >= 0) & (y < new_height)
         red_blue, green = tl.zeros_like(i), tl.zeros_like(i)
         for column_tap in range(tl.cdiv(across, new_width) + 1):
@@ -214,10 +208,8 @@ def _weigh(image, copies, stride, out, count, instruction):
     for start in range(0, count, _BLOCK):
         i = start + tl.arange(0, _BLOCK)
         pixels = tl.load(image + i, i < count, 0)
-        red_blue, green = (
-            (pixels & _RED_BLUE) * _field(instruction, 2),
-            (pixels & _GREEN) * _field(instruction, 2),
-        )
+        red_blue = (pixels & _RED_BLUE) * _field(instruction, 2)
+        green = (pixels & _GREEN) * _field(instruction, 2)
         for chain in tl.static_range(3):
             pixels = tl.load(copies + chain * stride + i, i < count, 0)
             red_blue += (pixels & _RED_BLUE) * _field(instruction, 3 + chain)

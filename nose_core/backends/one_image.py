@@ -22,7 +22,7 @@ def apply_primitive(sample: Sample, primitive: Primitive, resample: Resample) ->
     if program.beyond(interpreter.OPCODES):
         image = with_pytorch(program.run_reference, sample.image)
     else:
-        image = launch.run_on_image(sample.image, program)
+        [image] = launch.run(sample.image.transpose(2, 0, 1)[None], program, threads=1, to_planar=False)
     return after_primitive(sample, image, primitive) if len(sample.polygons) else replace(sample, image=image)
 
 

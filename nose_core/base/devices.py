@@ -14,7 +14,7 @@ from .errors import NoseError
 
 
 def pick_device(name: str) -> torch.device:
-    counts = {kind: _count(kind) for kind in ("cuda", "xpu", "mps")}
+    counts = {kind: getattr(torch, kind).device_count() for kind in ("cuda", "xpu", "mps")}
     try:
         device = torch.device(next(filter(counts.get, counts), "cpu") if name == "auto" else name)
     except RuntimeError:
@@ -25,10 +25,6 @@ def pick_device(name: str) -> torch.device:
     if index >= counts.get(device.type, 0):
         raise NoseError(f"--device {name}: PyTorch finds no {device.type}:{index} here; use --device cpu")
     return torch.device(device.type, index)
-
-
-def _count(kind: str) -> int:
-    return getattr(torch, kind).device_count()
 
 
 def memory_format(device: torch.device) -> torch.memory_format:
@@ -50,12 +46,8 @@ def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager
     """With float32, it turns mixed precision off."""
     if dtype != torch.float32:
         return torch.autocast(device.type, dtype)
-    # torch 2.4 refuses even this for MPS.
-    return (
-        torch.autocast(device.type, enabled=False)
-        if torch.amp.is_autocast_available(device.type)
-        else nullcontext()
-    )
+    available = torch.amp.is_autocast_available(device.type)  # torch 2.4 cannot even turn it off for MPS
+    return torch.autocast(device.type, enabled=False) if available else nullcontext()
 
 
 def grid_sample(images: Tensor, points: Tensor, mode: str) -> Tensor:

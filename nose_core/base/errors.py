@@ -38,6 +38,15 @@ def some_of(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+@contextmanager
+def noting(problems: list[str]) -> Iterator[None]:
+    """A mistake inside goes to `problems`, for `raise_problems`, and the work goes on."""
+    try:
+        yield
+    except NoseError as error:
+        problems.append(str(error))
+
+
 def raise_problems(problems: Sequence[str]) -> None:
     """Report every problem at once, so that the user fixes them in one pass."""
     if len(problems) == 1:

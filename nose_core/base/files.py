@@ -160,6 +160,7 @@ def write_atomically(path: Path, content: bytes | str, keep_old_as: Path | None 
     """After a crash at any moment, all of the new content is there, or all of the old."""
     partial = path.with_name(f".{path.name}.partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         partial.unlink(missing_ok=True)  # in a folder from elsewhere, it could be a link to any file
         with partial.open("xb") as stream:
             stream.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)

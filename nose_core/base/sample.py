@@ -52,12 +52,8 @@ class Sample:
 
 
 def is_rgb(image: Any) -> bool:
-    return (
-        isinstance(image, np.ndarray)
-        and image.dtype == np.uint8
-        and image.shape[2:] == (3,)
-        and image.size > 0
-    )
+    is_bytes = isinstance(image, np.ndarray) and image.dtype == np.uint8
+    return is_bytes and image.shape[2:] == (3,) and image.size > 0
 
 
 def describe(value: Any) -> str:

@@ -20,11 +20,10 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def _nose(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
-) -> None:
+_Version = Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")]
+
+
+def _nose(version: _Version = False) -> None:
     """Strong data augmentation with no policy search, in stages from hard to easy."""
 
 

@@ -45,15 +45,12 @@ def preview(
     augment = Augment(job.recipe, steps_per_epoch=job.train_size)
     shown = next((own for own in augment.ops if own.name == op), shown)  # with the recipe's options
     picture = op_sheet(job, augment, shown) if shown else stage_sheet(job, augment)
-    out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, encode_image(picture, out.suffix.lower()))
     say(f"Wrote {out}.")
 
 
 def ops(
-    task_name: Annotated[
-        str | None, Option("--task", metavar="NAME", help="List only this task's pool.")
-    ] = None,
+    task_name: Annotated[str | None, Option("--task", metavar="NAME", help="Only this task's pool.")] = None,
     plugins: options.Plugins = None,
     check: Annotated[bool, Option("--check", help="Run the op contract on each.")] = False,
 ) -> None:

@@ -27,9 +27,7 @@ def compare(
     jobs: Annotated[int, Option(min=1, metavar="N", help="Runs to train at once, on the one device.")] = 1,
     plugins: options.Plugins = None,
     add_ops: options.AddOps = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="The folder; by default runs/compare-TASK.")
-    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default runs/compare-TASK.")] = None,
     checkpoint_every: options.CheckpointEvery = 60,
     as_json: options.Json = False,
     **given: Any,
@@ -53,7 +51,7 @@ def compare(
 
     from ..comparing.comparison import Comparison, first_run
     from ..comparing.figures import NOISE, table
-    from ..runs.folder import RunFolder
+    from ..run_folder.folder import RunFolder
     from ..training.interrupts import Interrupted
     from ..training.run import Run
     from ..training.world import join_world

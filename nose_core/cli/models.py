@@ -20,12 +20,8 @@ def run(
     device: options.Device = "auto",
     plugins: options.Plugins = None,
     add_ops: options.AddOps = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="The run folder; by default a new one in runs/.")
-    ] = None,
-    resume: Annotated[
-        bool, Option("--resume", help="Continue the run in --out, or the newest in runs/.")
-    ] = False,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder, or a new one in runs/.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue --out, or the newest run in runs/.")] = False,
     checkpoint_every: options.CheckpointEvery = 60,
     **given: Any,
 ) -> None:
@@ -33,7 +29,7 @@ def run(
     from ..ops.plugins import load_plugins
     from ..recipe import load_recipe
     from ..recipe.pool import adding_ops, require_extra_ops_drawn, with_every_option
-    from ..runs.folder import RunFolder
+    from ..run_folder.folder import RunFolder
 
     task = find_task(task_name)
     folder = RunFolder(out) if out else RunFolder.default(task.name, resume)
@@ -84,7 +80,7 @@ def predict(
     **given: Any,
 ) -> None:
     """Apply a trained run to images."""
-    from ..runs.folder import RunFolder
+    from ..run_folder.folder import RunFolder
 
     task = find_task(RunFolder(run).recipe().task)
     task.predict(run, inputs, out, device, **options.own_options(task, task.predict_options(), given))
@@ -96,13 +92,12 @@ def export(
 ) -> None:
     """Write a run's network as ONNX, checked against PyTorch."""
     from ..base.files import refuse_overwriting, write_atomically
-    from ..runs.export import to_onnx
-    from ..runs.folder import RunFolder
+    from ..run_folder.export import to_onnx
+    from ..run_folder.folder import RunFolder
 
     if out.suffix.lower() != ".onnx":
         raise NoseError(f"--out {out}: name an .onnx file")
     refuse_overwriting(out)
     content, gap = to_onnx(find_task(RunFolder(run).recipe().task).exportable(run))
-    out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, content)
     say(f"Wrote {out}. ONNX Runtime agrees with PyTorch to {gap:.1e}.")

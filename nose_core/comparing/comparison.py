@@ -12,8 +12,8 @@ from ..base.errors import NoseError
 from ..base.files import write_atomically
 from ..plan.schedule import Stage
 from ..recipe.pool import in_no_stage
-from ..runs.folder import RunFolder
-from ..runs.results import mend_history
+from ..run_folder.folder import RunFolder
+from ..run_folder.results import mend_history
 from ..training.run import Run
 from ..training.world import World
 from .figures import figures_of

@@ -19,14 +19,14 @@ from ..base.console import complain, console, say
 from ..base.errors import NoseError, some_of
 from ..ops.plugins import load_plugins, loaded_plugins
 from ..training.interrupts import Interrupted, stop_requests
-from ..training.run import Run, default_workers
+from ..training.run import Run
 from ..training.world import World, join_world
 
 
 def train_side_by_side(runs: Sequence[Run], jobs: int, world: World) -> None:
     """After a failure no more start, and those under way finish. A request to stop makes them all save."""
     jobs = min(jobs, len(runs))
-    threads, workers = max(1, torch.get_num_threads() // jobs), default_workers(world, jobs)
+    threads = max(1, torch.get_num_threads() // jobs)
     waiting, going, failed = list(runs), dict[Any, Run](), list[str]()
     # Closing this asks them to stop. A signal would not do: on Windows it ends a process before it can save.
     their_end, keep_going = get_context("spawn").Pipe(duplex=False)
@@ -35,9 +35,7 @@ def train_side_by_side(runs: Sequence[Run], jobs: int, world: World) -> None:
             if waiting and len(going) < jobs and not failed and not stop.is_set():
                 run, file = waiting.pop(0), Path(scratch, str(len(waiting)))
                 # By a file, since a pipe would hold up the next start until this process had read it all.
-                file.write_bytes(
-                    pickle.dumps(replace(run, workers=workers if run.workers is None else run.workers))
-                )
+                file.write_bytes(pickle.dumps(replace(run, workers=run.workers_among(world, jobs))))
                 work = file, loaded_plugins(), str(world.device), threads, their_end
                 process = get_context("spawn").Process(target=_train, args=work)
                 process.start()

@@ -66,24 +66,17 @@ def as_array(image: Any, settings: ImageSettings = DEFAULTS) -> np.ndarray:
         array = (image.permute(1, 2, 0) if image.ndim == 3 else image).numpy(force=True)
     else:
         array = image
-    if (
-        not isinstance(array, np.ndarray)
-        or not array.size
-        or array.ndim < 2
-        or array.shape[2:] not in ((), (1,), (3,))
-    ):
+    has_pixels = isinstance(array, np.ndarray) and array.size and array.ndim >= 2
+    if not has_pixels or array.shape[2:] not in ((), (1,), (3,)):
         raise NoseError(
             "an image must be a PIL image, an H×W×C array or a C×H×W tensor, with 1 or 3 channels, "
             f"not {describe(image)}"
         )
     from_0_to_1 = array.dtype.kind == "f" and -_OVERSHOOT <= array.min() <= array.max() <= 1 + _OVERSHOOT
     # A run's own range holds, but not for floats that were plainly scaled down from it.
-    if (
-        array.dtype != np.uint8
-        and isinstance(settings.range, tuple)
-        and not (from_0_to_1 and settings.range[1] > 2)
-    ):
-        array = to_8_bits(array, settings.range)
+    span = settings.range
+    if array.dtype != np.uint8 and isinstance(span, tuple) and not (from_0_to_1 and span[1] > 2):
+        array = to_8_bits(array, span)
     elif from_0_to_1:
         array = (array.clip(0, 1) * 255).round().astype(np.uint8)
     if array.dtype != np.uint8:
@@ -118,13 +111,8 @@ def like(original: Any, rgb: np.ndarray, grey: bool) -> Any:
 
 def _as_tensor(image: Any, settings: ImageSettings) -> torch.Tensor:
     """C×H×W uint8, on the image's own device."""
-    if (
-        torch.is_tensor(image)
-        and image.dtype == torch.uint8
-        and image.ndim == 3
-        and len(image) in (1, 3)
-        and image.numel()
-    ):
+    is_bytes = torch.is_tensor(image) and image.dtype == torch.uint8 and image.numel()
+    if is_bytes and image.shape[:-2] in ((1,), (3,)):
         return image.as_subclass(torch.Tensor)
     tensor = from_numpy(as_array(image, settings)).permute(2, 0, 1)
     return tensor.to(image.device) if torch.is_tensor(image) else tensor

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
@@ -49,24 +50,21 @@ def with_boxes(sample: Sample, longest_side: int) -> np.ndarray:
     scale = longest_side / max(sample.size)
     size = Size(*(max(1, round(side * scale)) for side in sample.size))
     # A tiny image shows its pixels, since smoothing would hide what the ops did to them.
-    image = (
-        cv2.resize(sample.image, size, interpolation=cv2.INTER_NEAREST)
-        if scale > 3
-        else resize(sample.image, size)
-    )
+    scaled = partial(cv2.resize, interpolation=cv2.INTER_NEAREST) if scale > 3 else resize
+    image = scaled(sample.image, size)
     image = outline(image, sample.polygons[sample.ignore] * scale, GREY)
     return outline(image, sample.polygons[~sample.ignore] * scale, GREEN)
+
+
+def _tile_height(image: np.ndarray, tile: Tile) -> int:
+    return len(image) + _LINE_HEIGHT * len(tile.caption)
 
 
 def sheet(rows: Sequence[tuple[str, Sequence[Tile]]], tile_size: int = 256) -> np.ndarray:
     """Titled rows of captioned tiles."""
     pictures = [[with_boxes(tile.sample, tile_size) for tile in tiles] for _, tiles in rows]
     heights = [
-        _TITLE_HEIGHT
-        + _GAP
-        + max(
-            len(image) + _LINE_HEIGHT * len(tile.caption) for image, tile in zip(images, tiles, strict=True)
-        )
+        _TITLE_HEIGHT + _GAP + max(map(_tile_height, images, tiles))
         for images, (_, tiles) in zip(pictures, rows, strict=True)
     ]
     width = _GAP + max(map(len, pictures)) * (tile_size + _GAP)
@@ -79,11 +77,7 @@ def sheet(rows: Sequence[tuple[str, Sequence[Tile]]], tile_size: int = 256) -> n
             left = _GAP + column * (tile_size + _GAP)
             page.paste(Image.fromarray(image), (left, top + _TITLE_HEIGHT))
             for number, (line, file) in enumerate(map(legible, tile.caption)):
-                pen.text(
-                    (left, top + _TITLE_HEIGHT + len(image) + 2 + number * _LINE_HEIGHT),
-                    line,
-                    "#333",
-                    font(13, file),
-                )
+                below = top + _TITLE_HEIGHT + len(image) + 2 + number * _LINE_HEIGHT
+                pen.text((left, below), line, "#333", font(13, file))
         top += height
     return np.asarray(page)

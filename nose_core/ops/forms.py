@@ -1,59 +1,38 @@
 """The forms that an op's function can take: what it is given, and what it returns."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..backends.one_image import apply_primitive, apply_warp, with_pytorch
 from ..base.errors import NoseError
 from ..base.sample import Sample, Size, describe
-from ..primitives.geometry import Affine, Matrix
+from ..primitives.geometry import Matrix
 from ..primitives.mix import Mix
-from ..primitives.primitive import Primitive, Resample
+from ..primitives.primitive import Primitive, Resample, Tensor
 from ..primitives.targets import PointMap
 from .op import Op, Params, Transform
 
-if TYPE_CHECKING:
-    from torch import Tensor
 
-
-class PrimitiveOp(Op):
-    """It only chooses a primitive and never sees a pixel, so it runs compiled, and on any device."""
+class FixedOp(Op):
+    """`function(amount, size)` returns a primitive. It never sees a pixel, so it runs on any back end."""
 
     form = "primitive"
 
-
-class FixedOp(PrimitiveOp):
-    """Its primitive follows from the amount and the image's size."""
-
-    @abstractmethod
-    def choose(self, amount: float, size: Size) -> Primitive: ...
+    def choose(self, amount: float, size: Size) -> Primitive:
+        return self._call(amount, size)
 
     def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample:
         return apply_primitive(sample, self.choose(transform.amount, sample.size), resample)
 
 
-class ColourOp(FixedOp):
-    """`function(amount)` returns a primitive."""
-
-    def choose(self, amount: float, size: Size) -> Primitive:
-        return self._call(amount)
-
-
-class AffineOp(FixedOp):
-    """`function(amount, size)` returns a matrix."""
-
-    form = "geometric"
-
-    def choose(self, amount: float, size: Size) -> Primitive:
-        return Affine(self._call(amount, size))
-
-
-class SeededOp(PrimitiveOp):
+class SeededOp(Op):
     """`function(params, size)` returns one primitive for many images, with arrays as its parameters."""
+
+    form = "primitive"
 
     @property
     def new_size(self) -> Size | None:
@@ -112,7 +91,7 @@ class BatchOp(Op):
 
     form = "batch"
 
-    def apply_batch(self, images: "Tensor", transforms: Sequence[Transform]) -> "Tensor":
+    def apply_batch(self, images: Tensor, transforms: Sequence[Transform]) -> Tensor:
         import torch
 
         from ..base.devices import upload
@@ -131,9 +110,8 @@ class BatchOp(Op):
         return result
 
     def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample:
-        return replace(
-            sample, image=with_pytorch(lambda images: self.apply_batch(images, [transform]), sample.image)
-        )
+        image = with_pytorch(partial(self.apply_batch, transforms=[transform]), sample.image)
+        return replace(sample, image=image)
 
 
 class MixOp(Op):
@@ -152,9 +130,7 @@ def _checked_map(source: Any) -> Matrix | PointMap:
     if callable(source):
         return lambda points: np.asarray(source(points.copy()), np.float64).reshape(points.shape)
     if np.shape(source) not in ((2, 3), (3, 3)):
-        raise NoseError(
-            f"it must return a 2×3 or 3×3 matrix, or a function of points, not {describe(source)}"
-        )
+        raise NoseError(f"it must return a 2×3 or 3×3 matrix or a function of points, not {describe(source)}")
     square = np.eye(3)
     square[: len(source)] = source
     if not np.isfinite(square).all() or np.linalg.det(square) == 0 or square[2, 2] == 0:

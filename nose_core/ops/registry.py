@@ -12,12 +12,7 @@ from .op import TRANSFORM, Op
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_FORMS: dict[str, type[Op]] = {
-    "image": ImageOp,
-    "geometric": GeometricOp,
-    "sample": SampleOp,
-    "batch": BatchOp,
-}
+_FORMS: dict[str, type[Op]] = {kind.form: kind for kind in (ImageOp, GeometricOp, SampleOp, BatchOp)}
 _ops: dict[str, Op] = {}
 
 

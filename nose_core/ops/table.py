@@ -9,7 +9,7 @@ import numpy as np
 from ..base.sample import Size
 from ..primitives.primitive import Resample
 from ..primitives.program import Program
-from .forms import BatchOp, FixedOp, PrimitiveOp, SeededOp
+from .forms import BatchOp, FixedOp, SeededOp
 from .op import Op, Params, Transform
 
 _UNKNOWN = -1
@@ -27,7 +27,7 @@ class TransformTable:
         self.amounts = np.array([0, *(transform.amount for transform in self.transforms)], float)
         self.is_fixed = np.array([isinstance(op, FixedOp) for op in ops])
         self.is_batch_op = np.array([isinstance(op, BatchOp) for op in ops])
-        self.is_numpy_op = np.array([not isinstance(op, PrimitiveOp | BatchOp | None) for op in ops])
+        self.is_numpy_op = np.array([not isinstance(op, FixedOp | SeededOp | BatchOp | None) for op in ops])
         self._seeded = {number: op for number in firsts.values() if isinstance(op := ops[number], SeededOp)}
         self.resizes = np.isin(self.op_ids, [number for number, op in self._seeded.items() if op.new_size])
 

@@ -109,15 +109,13 @@ class AlbumentationsStage(A.DualTransform):
             np.array(data.get(key, np.zeros((0, 4))), np.float32) for key in ("bboxes", "keypoints")
         )
         size = Size.of(data["image"])
-        polygons = [rectangle(*box[:4]) * size for box in boxes] + [
-            [point[:2] + _CENTRE] * 4 for point in points
-        ]
+        polygons: list[Any] = [rectangle(*box[:4]) * size for box in boxes]
+        polygons += [[point[:2] + _CENTRE] * 4 for point in points]
         image, sample = self.stage.apply(data["image"], polygons, params["seed"])
         moved_boxes, moved_points = np.split(sample.polygons, [len(boxes)])
         if len(boxes):
-            boxes[:, :4] = np.hstack([moved_boxes.min(axis=1), moved_boxes.max(axis=1)]) / np.tile(
-                sample.size, 2
-            )
+            corners = np.hstack([moved_boxes.min(axis=1), moved_boxes.max(axis=1)])
+            boxes[:, :4] = corners / np.tile(sample.size, 2)
         if len(points):
             points[:, :2] = moved_points[:, 0] - _CENTRE
         results = {"image": image, "bboxes": boxes, "keypoints": points}

@@ -54,9 +54,8 @@ def _together(images: Tensor, plans: Plans, resample: Resample) -> tuple[Batch, 
     on_host = images[upload(rows, images.device)].permute(0, 2, 3, 1).cpu().numpy()
     for row, image in zip(rows.tolist(), on_host, strict=True):
         with _in_row(row):
-            results.append(
-                apply_transforms(Sample.of(image), plans[row, slot : slot + 1].transforms, resample).image
-            )
+            plan = plans[row, slot : slot + 1]
+            results.append(apply_transforms(Sample.of(image), plan.transforms, resample).image)
     if {result.shape for result in results} == {on_host.shape[1:]}:
         back = upload(np.stack(results), images.device).permute(0, 3, 1, 2)
         return images.index_copy_(0, upload(rows, images.device), back), slot + 1
@@ -71,7 +70,7 @@ def _one_by_one(images: list[Tensor], plans: Plans, resample: Resample) -> Batch
     if plans.table.resizes[plans.ids[0, 0]] and not plans.per_image()[0, 0]:
         crops = plans[:, :1].program(Size(*np.array(list(map(size_of, images))).T), resample)
         return torch.cat(
-            [run_program(image[None], crops.part(slice(row, row + 1))) for row, image in enumerate(images)]
+            [run_program(image[None], crops.part(slice(n, n + 1))) for n, image in enumerate(images)]
         )
     results = list(images)
     for row in np.flatnonzero(plans.ids[:, 0]).tolist():
@@ -86,11 +85,8 @@ def _apply_batch_ops(images: Batch, plans: Plans) -> Batch:
     if not rows:
         return images
     results = list(images)
-    transforms = [
-        [transform for transform in plans[row].transforms if isinstance(transform.op, BatchOp)]
-        for row in rows
-    ]
-    for turn in zip_longest(*transforms):
+    only_these = plans.without(~plans.batch_ops)
+    for turn in zip_longest(*(only_these[row].transforms for row in rows)):
         alike: dict[tuple[str, torch.Size], dict[int, Transform]] = defaultdict(dict)
         for row, transform in zip(rows, turn, strict=True):
             if transform:
@@ -116,9 +112,8 @@ def _apply_batch_op(images: list[Tensor], transforms: dict[int, Transform]) -> T
         for row in transforms:
             with _in_row(row):
                 apply([row])
-        raise NoseError(
-            f"{error}, on {len(transforms)} images together but on none alone"
-        ) from error.__cause__
+        together = f"on {len(transforms)} images together but on none alone"
+        raise NoseError(f"{error}, {together}") from error.__cause__
 
 
 @contextmanager

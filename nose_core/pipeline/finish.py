@@ -72,9 +72,8 @@ class NetworkInput:
             targets = targets.lerp(targets.index_select(0, rows), mix.share(size))
         if devices.on_host(images):
             colours, threads = self._colours[images.shape[1]], torch.get_num_threads()
-            return torch.from_numpy(
-                launch.normalise(images.numpy(), colours, mix, partners, threads)
-            ), targets
+            floats = launch.normalise(images.numpy(), colours, mix, partners, threads)
+            return torch.from_numpy(floats), targets
         inputs = self.normalise(images).contiguous()
         return inputs if mix is NO_MIX else mix.apply(inputs, rows), targets
 

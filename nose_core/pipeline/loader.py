@@ -108,9 +108,7 @@ class Loader:
     def _usual_channels(self, options: dict[str, Any]) -> int:
         """In a worker if there are any: a data set that opens a file on first use must not do so here,
         or the workers would all share one position in it."""
-        alone: dict[str, Any] = {
-            key: options.get(key) for key in ("worker_init_fn", "multiprocessing_context")
-        }
+        alone: Any = {key: options.get(key) for key in ("worker_init_fn", "multiprocessing_context")}
         workers = min(1, options.get("num_workers", 0))
         [channels] = DataLoader(_Channels(self.dataset), batch_size=None, num_workers=workers, **alone)
         if isinstance(channels, NoseError):
@@ -189,9 +187,8 @@ class _Batches(Dataset[Any]):
             applied = augment.apply_batch(images, plans, resize=True)
             if not self.in_workers:
                 return augment.finish(applied, labels, plans)
-            targets = augment.network_input.targets(
-                labels, len(labels), applied.device
-            )  # so that it fails here
+            # Wrong labels must fail here, since an error on arrival would kill the thread that pins memory.
+            targets = augment.network_input.targets(labels, len(labels), applied.device)
             return _OnArrival(augment.network_input.finish, (applied, targets, plans.mix))
         except RowError as error:
             return NoseError(f"item {indices[error.row]} of the data set, {error}")

@@ -10,25 +10,23 @@ import numpy as np
 from ..base.rng import random_bits, uniform_table
 from ..base.sample import Size
 from ..ops.op import Op, Transform
-from ..primitives.geometry import Matrix, matrix
+from ..primitives.geometry import Affine, matrix
 from .schedule import Policy
 
 
-def _shift_x(pixels: float, size: Size) -> Matrix:
-    return matrix(1, 0, int(pixels), 0, 1, 0)
+def _shift_x(pixels: float, size: Size) -> Affine:
+    return Affine(matrix(1, 0, int(pixels), 0, 1, 0))
 
 
-def _shift_y(pixels: float, size: Size) -> Matrix:
-    return matrix(1, 0, 0, 0, 1, int(pixels))
+def _shift_y(pixels: float, size: Size) -> Affine:
+    return Affine(matrix(1, 0, 0, 0, 1, int(pixels)))
 
 
 # The 14 ops of RandAugment and TrivialAugment, each with how the latter's wide space differs from ours.
 _WIDE: dict[str, dict[str, Any]] = {
     **{name: {} for name in ("identity", "solarize", "auto_contrast", "equalize")},
-    **{
-        name: {"limit": 0.99}
-        for name in ("shear_x", "shear_y", "brightness", "color", "contrast", "sharpness")
-    },
+    **{name: {"limit": 0.99} for name in ("shear_x", "shear_y")},
+    **{name: {"limit": 0.99} for name in ("brightness", "color", "contrast", "sharpness")},
     "translate_x": {"limit": 32, "function": _shift_x},
     "translate_y": {"limit": 32, "function": _shift_y},
     "rotate": {"limit": 135},

@@ -48,7 +48,7 @@ class Stage(Settings):
         words = {
             "policy": f"by the policy {self.policy}",
             "ops_per_image": f"{self.ops_per_image} op{'s' * (self.ops_per_image != 1)} an image",
-            "probability": f"at odds of {self.probability:.2g}",
+            "probability": f"with probability {self.probability:.2g}",
             "magnitude": f"magnitudes up to {self.magnitude:.2g}",
             "mix_probability": f"mixing {self.mix_probability:.0%} of batches",
             "exclude_ops": f"without {', '.join(self.exclude_ops)}",

@@ -1,15 +1,12 @@
 """`Mix`: what Mixup and CutMix reduce to. It acts on a batch's floats, after every other primitive."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..base.rng import Stream, permutation
 from ..base.sample import Size
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from .primitive import Tensor
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,7 @@ class Mix:
         """The partner's label weight, which follows the pixels that really change."""
         return self.opacity * (self.right - self.left) * (self.bottom - self.top) / (size.width * size.height)
 
-    def apply(self, inputs: "Tensor", partners: "Tensor") -> "Tensor":
+    def apply(self, inputs: Tensor, partners: Tensor) -> Tensor:
         """To N×C×H×W floats, in place."""
         box = inputs[..., self.top : self.bottom, self.left : self.right]
         box.lerp_(box[partners], self.opacity)

@@ -91,10 +91,8 @@ def with_every_option(recipe: Recipe) -> Recipe:
     This also checks the pool, before any slow work begins.
     """
     options = {
-        op.name: {
-            key: value for key, value in op.options.table().items() if key not in op.options.from_recipe
-        }
+        op.name: {key: value for key, value in own.table().items() if key not in own.from_recipe}
         for op in build_pool(recipe.augment)
-        if op.options
+        if (own := op.options)
     }
     return recipe.changed({"augment.options": options})

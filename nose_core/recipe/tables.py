@@ -161,13 +161,8 @@ class Recipe(Settings):
     def filled(self, choices: Mapping[str, Any]) -> Self:
         """As `changed`, but only for the keys that this recipe has, and leaves as "auto"."""
         table = self.table()
-        left = {
-            f"{section}.{key}"
-            for section, keys in table.items()
-            if isinstance(keys, dict)
-            for key, value in keys.items()
-            if value == AUTO
-        }
+        sections = {name: keys for name, keys in table.items() if isinstance(keys, dict)}
+        left = {f"{name}.{key}" for name, keys in sections.items() for key in keys if keys[key] == AUTO}
         return self.changed({key: value for key, value in choices.items() if key in left})
 
     def toml(self) -> str:

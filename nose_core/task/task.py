@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typer import Typer
 
     from ..recipe import Recipe
-    from ..runs.export import Exportable
+    from ..run_folder.export import Exportable
 
 
 class Task(ABC):

@@ -17,8 +17,8 @@ from ..base.errors import NoseError
 from ..base.rng import Stream, random_bits
 from ..pipeline.augment import Augment
 from ..recipe import Recipe
-from ..runs.checkpoint import Progress, fill, read_checkpoint, save_checkpoint
-from ..runs.folder import RunFolder
+from ..run_folder.checkpoint import Progress, fill, read_checkpoint, save_checkpoint
+from ..run_folder.folder import RunFolder
 from ..task import Job, Order
 from .batches import Epochs, load_batches, naming_dead_workers
 from .interrupts import Interrupted, stop_requests

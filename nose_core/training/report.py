@@ -19,6 +19,8 @@ from ..plan.schedule import Timeline
 from ..recipe import Recipe
 from ..task import Heatmap, Job
 
+_STAGE_LABEL: dict[str, Any] = {"ha": "center", "va": "bottom", "color": "grey", "parse_math": False}
+
 
 def render_report(
     summary: dict[str, Any],
@@ -69,17 +71,7 @@ def _curves(history: Sequence[dict[str, Any]], metrics: list[str], timeline: Tim
             if start:
                 axes.axvline(start, color="grey", linestyle="--", linewidth=1)
             above, (name, font) = axes.get_xaxis_transform(), legible(stage.name)
-            axes.text(
-                (start + end) / 2,
-                1.01,
-                name,
-                font=font,
-                transform=above,
-                ha="center",
-                va="bottom",
-                color="grey",
-                parse_math=False,
-            )
+            axes.text((start + end) / 2, 1.01, name, font=font, transform=above, **_STAGE_LABEL)
         axes.set(xlabel="epochs finished", xlim=(0, len(history) * 1.02), ylim=(0, None))
         axes.set_title(title, pad=18)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -14,10 +14,10 @@ import torch
 from ..base.console import say
 from ..base.files import write_atomically
 from ..recipe import Recipe
-from ..runs.checkpoint import fall_back_if_damaged
-from ..runs.folder import Manifest, RunFolder
-from ..runs.formats import FORMAT_VERSION
-from ..runs.results import WEIGHTS_DIGEST, mend, save_weights
+from ..run_folder.checkpoint import fall_back_if_damaged
+from ..run_folder.folder import Manifest, RunFolder
+from ..run_folder.formats import FORMAT_VERSION
+from ..run_folder.results import WEIGHTS_DIGEST, mend, save_weights
 from ..task import Job
 from .interrupts import Interrupted
 from .loop import Trainer
@@ -43,14 +43,19 @@ class Run:
     def manifest(self, world: World) -> Manifest:
         return Manifest(
             recipe=self.recipe.table(),
-            data=self.data.resolve()
-            if self.data and self.data.exists()
-            else self.data,  # or else a public set
+            data=self.data.resolve() if self.data and self.data.exists() else self.data,  # or a public set
             val=[path.resolve() for path in self.val],
             data_fingerprint=self.job.fingerprint,
             plugin_ops=self.plugin_ops,
             processes=world.size,
         )
+
+    def workers_among(self, world: World, runs: int = 1) -> int:
+        """By default none on a CPU, where the network needs every core and takes far longer than loading."""
+        if self.workers is not None or world.device.type == "cpu":
+            return self.workers or 0
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return max(1, min(12, cores // runs // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1))
 
     def train(self, world: World, resume: bool) -> None:
         folder, trainer = self.folder, Trainer(self.recipe, self.job, self.folder, world)
@@ -68,9 +73,7 @@ class Run:
             if world.device.type == "cpu":
                 keep_freed_memory()
             try:
-                trainer.fit(
-                    default_workers(world) if self.workers is None else self.workers, self.checkpoint_every
-                )
+                trainer.fit(self.workers_among(world), self.checkpoint_every)
             except Interrupted:
                 say(f"Saved after step {trainer.progress.step}.")
                 raise
@@ -86,25 +89,12 @@ def keep_freed_memory() -> None:
         libc.mallopt(most_mappings, 0)
 
 
-def default_workers(world: World, runs: int = 1) -> int:
-    """On a CPU the network needs every core, and takes far longer than loading does."""
-    if world.device.type == "cpu":
-        return 0
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(12, cores // runs // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1))
-
-
-def _parameters(trainer: Trainer) -> int:
-    return trainer.job.parameter_count(trainer.model)
-
-
 def _announce(trainer: Trainer) -> None:
     world, epochs = trainer.world, trainer.epochs
     where = f"{world.size} × {world.device.type}" if world.size > 1 else str(world.device)
     precision = str(trainer.optimizer.dtype).removeprefix("torch.")
-    say(
-        f"Model: {trainer.recipe.model.name}, {_parameters(trainer):,} parameters, on {where} in {precision}."
-    )
+    parameters = trainer.job.parameter_count(trainer.model)
+    say(f"Model: {trainer.recipe.model.name}, {parameters:,} parameters, on {where} in {precision}.")
     say(f"Stages: {trainer.augment.timeline}.")
     say(f"An epoch is {epochs.samples:,} samples in {epochs.steps_each} steps.")
     say(f"Writing to {trainer.folder.path}.")
@@ -116,7 +106,7 @@ def _write_results(trainer: Trainer) -> None:
         "format_version": FORMAT_VERSION,
         "task": recipe.task,
         "model": recipe.model.name,
-        "parameters": _parameters(trainer),
+        "parameters": trainer.job.parameter_count(trainer.model),
         "data": trainer.job.description,
         "epochs": recipe.train.epochs,
         "seconds": round(progress.seconds, 1),

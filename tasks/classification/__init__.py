@@ -10,7 +10,7 @@ from nose_core.task import Job, Task
 from nose_core.task.task import at_most_one
 
 if TYPE_CHECKING:
-    from nose_core.runs.export import Exportable
+    from nose_core.run_folder.export import Exportable
 
     from .recipe import ClassRecipe
 

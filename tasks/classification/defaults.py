@@ -32,13 +32,9 @@ def with_defaults_from(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
     pretrained = (
         bool(config and config.has_weights) if recipe.model.pretrained is None else recipe.model.pretrained
     )
-    size = _typical_size(sizes, _LARGEST, fit)
-    if config:
-        size = (
-            config.input_size[1:]
-            if config.fixed_input_size
-            else _typical_size(sizes, max(config.input_size), fit)
-        )
+    size = _typical_size(sizes, max(config.input_size) if config else _LARGEST, fit)
+    if config and config.fixed_input_size:
+        size = config.input_size[1:]
     if config and pretrained:
         mean, std = config.mean, config.std
 
@@ -77,11 +73,8 @@ def _look_at(train: Labelled) -> tuple[np.ndarray, list[float], list[float]]:
         sizes.append(image.shape[:2])
         thumbnails.append(resize(image, Size(32, 32)) / 255)
     pixels = np.reshape(thumbnails, (-1, 3))
-    return (
-        np.array(sizes),
-        pixels.mean(axis=0).round(3).tolist(),
-        pixels.std(axis=0).clip(0.01).round(3).tolist(),
-    )
+    mean, std = pixels.mean(axis=0), pixels.std(axis=0).clip(0.01)
+    return np.array(sizes), mean.round(3).tolist(), std.round(3).tolist()
 
 
 def _typical_size(sizes: np.ndarray, largest: int, fit: Fit) -> tuple[int, int]:
@@ -96,7 +89,6 @@ def _typical_size(sizes: np.ndarray, largest: int, fit: Fit) -> tuple[int, int]:
         widest, tallest = np.quantile(aspects, (0.15, 0.85))
         aspect = 1 if widest <= 1 <= tallest else np.median(aspects)
         shape = np.sqrt(np.median(sizes.prod(axis=1)) * np.array([aspect, 1 / aspect]))
-    height, width = (
-        (shape * min(1, largest / math.sqrt(shape.prod()))).round().clip(_SMALLEST).astype(int).tolist()
-    )
+    scaled = shape * min(1, largest / math.sqrt(shape.prod()))
+    height, width = scaled.round().clip(_SMALLEST).astype(int).tolist()
     return height, width

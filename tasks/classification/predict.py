@@ -12,7 +12,7 @@ from nose_core.base.console import print_table, say
 from nose_core.base.errors import raise_problems
 from nose_core.base.files import File, refuse_overwriting, write_atomically
 from nose_core.data.images import read_image
-from nose_core.runs.trained import distinct_images, read_in_batches
+from nose_core.run_folder.trained import distinct_images, read_in_batches
 
 from .classifier import Classifier
 
@@ -32,10 +32,10 @@ def predict(run: Path, inputs: Sequence[Path], out: Path, device: str, upright: 
 
     rows, problems = [], list[str]()
     for batch in read_in_batches(files, central, _BATCH, problems):
-        for file, odds in zip(batch, classifier.of_central(torch.cat([*batch.values()])), strict=True):
-            best = np.argsort(-odds, kind="stable")[:_RANKED]
+        for file, scores in zip(batch, classifier.of_central(torch.cat([*batch.values()])), strict=True):
+            best = np.argsort(-scores, kind="stable")[:_RANKED]
             rows.append(
-                [str(file), *(cell for i in best for cell in (classifier.classes[i], f"{odds[i]:.4f}"))]
+                [str(file), *(cell for i in best for cell in (classifier.classes[i], f"{scores[i]:.4f}"))]
             )
 
     header = ["file", "class", "probability"]

@@ -15,6 +15,7 @@ from nose_core.settings import AUTO
 from .schedules import PAPER_EPOCHS, named_schedules, short_schedule
 
 SMALL = 64  # images up to this side are treated as CIFAR is, and larger ones as photographs
+IMAGENET_CLASSES = 1000
 PublicSet = Literal["cifar10", "reduced-cifar10", "cifar100", "svhn", "imagenet"]
 
 

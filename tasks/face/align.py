@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from nose_core.base.console import say, track
-from nose_core.base.errors import NoseError, raise_problems, some_of
+from nose_core.base.errors import NoseError, noting, raise_problems, some_of
 from nose_core.base.files import File, list_files, refuse_overwriting, write_atomically
 from nose_core.data.images import encode_image, is_image, read_image, with_range
 from nose_core.data.settings import DEFAULTS
@@ -61,14 +61,12 @@ def align_folder(photos: Path, out: Path, detector_name: str, threshold: float) 
         name = file.place.relative_to(photos) if file.place != photos else Path(photos.name)
         if ".." in name.parts or (target := out / f"{name}{suffix}").exists():
             raise NoseError(f"{file}: its name leads out of {out}, or to a file that is there already")
-        target.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(target, content)
 
-    aligned, missed, crowded, problems = 0, [], [], []
-    for file in track(
-        [*images, *(file for file in files if file.place.suffix.lower() in _LISTS)], "aligning"
-    ):
-        try:
+    aligned, missed, crowded, problems = 0, [], [], list[str]()
+    lists = [file for file in files if file.place.suffix.lower() in _LISTS]
+    for file in track([*images, *lists], "aligning"):
+        with noting(problems):
             if not is_image(file):
                 write(file, file.read())
                 continue
@@ -81,14 +79,11 @@ def align_folder(photos: Path, out: Path, detector_name: str, threshold: float) 
                 write(file, encode_image(face, ".png"), ".png")
             aligned += count > 0
             crowded += [str(file)] * (count > 1)
-        except NoseError as error:
-            problems.append(str(error))
 
     say(f"Aligned {aligned:,} of {len(images):,} image(s) into {out}.")
     if crowded:
         say(f"Took the largest and most central of several faces in {some_of(crowded)}.")
     if missed:
-        out.mkdir(parents=True, exist_ok=True)
         write_atomically(out / MISSED, "".join(f"{name}\n" for name in missed))
         say(f"warning: no face in {some_of(missed)}; {out / MISSED} lists all. Try a lower --threshold")
     raise_problems(problems)

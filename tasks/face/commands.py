@@ -2,14 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Context, Option, Typer
 
 from nose_core.base.console import print_table, say
 from nose_core.base.errors import NoseError
 from nose_core.cli.models import run
-from nose_core.cli.options import Device, Json, KeepCopies, RecipeName, Seed
+from nose_core.cli.options import Device, Epochs, Json, KeepCopies, RecipeName, Seed
 
 _SETS = {"lfw": "LFW", "agedb": "AgeDB-30", "cfp": "CFP-FP"}
 
@@ -55,16 +55,11 @@ def verify(
         print(json.dumps(figures, indent=2))
     else:
         keys = ("accuracy", "std", "tar_at_far", "threshold")
-        print_table(
-            [
-                ["set", "pairs", *keys],
-                [pairs.name, str(figures["pairs"]), *(f"{figures[key]:.4f}" for key in keys)],
-            ]
-        )
+        row = [pairs.name, str(figures["pairs"]), *(f"{figures[key]:.4f}" for key in keys)]
+        print_table([["set", "pairs", *keys], row])
     if roc:
         from .curves import draw_roc
 
-        roc.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(roc, encode_image(draw_roc({pairs.name: (distances, pairs.same)}), ".png"))
         say(f"Wrote {roc}.")
 
@@ -93,7 +88,7 @@ def train_augmenter(
     out: Annotated[Path | None, Option(metavar="DIR", help="The run folder; by default runs/OP.")] = None,
     full: Annotated[bool, Option("--full", help="StarGAN or GANimation at full width. Needs a GPU.")] = False,
     recipe_name: RecipeName = None,
-    epochs: Annotated[int | None, Option(metavar="N", help="The length of training.")] = None,
+    epochs: Epochs = None,
     seed: Seed = None,
     device: Device = "auto",
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
@@ -101,7 +96,7 @@ def train_augmenter(
     """Train the generator of `age` or `expression` on your own faces."""
     from nose_core.base.entry_points import find_task
     from nose_core.recipe import load_recipe
-    from nose_core.runs.folder import RunFolder
+    from nose_core.run_folder.folder import RunFolder
 
     task, folder = find_task("face-augmenter"), RunFolder(out or Path("runs", op))
     if not recipe_name and not (resume and folder.started):
@@ -109,15 +104,6 @@ def train_augmenter(
     recipe = load_recipe(recipe_name, task=task) if recipe_name else folder.recipe()
     if getattr(recipe.model, "edits", None) != op:
         raise NoseError(f"{recipe_name or folder.path} is not for the generator of {op}")
-    run(
-        task.name,
-        data,
-        recipe_name=recipe_name,
-        model="published" if full else None,
-        epochs=epochs,
-        seed=seed,
-        device=device,
-        out=folder.path,
-        resume=resume,
-    )
+    given: dict[str, Any] = {"model": "published" if full else None, "epochs": epochs, "seed": seed}
+    run(task.name, data, recipe_name=recipe_name, device=device, out=folder.path, resume=resume, **given)
     say(f"To use it, set `weights` under [augment.options.{op}] in a face recipe to {folder.path}.")

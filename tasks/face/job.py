@@ -80,6 +80,5 @@ class FaceJob(LabelledJob):
     def illustrate(self, model: nn.Module) -> tuple[str, np.ndarray]:
         if not self._last_tested:  # the run was resumed after its last test
             self.score(self.test_everything(model))
-        return "ROC curves over all pairs. The dashed line is a false accept rate of 0.001.", draw_roc(
-            self._last_tested
-        )
+        caption = "ROC curves over all pairs. The dashed line is a false accept rate of 0.001."
+        return caption, draw_roc(self._last_tested)

@@ -11,8 +11,8 @@ from nose_core.base.console import say, track
 from nose_core.base.errors import raise_problems
 from nose_core.base.files import refuse_overwriting, write_atomically
 from nose_core.data.images import with_range
-from nose_core.runs.folder import RunFolder
-from nose_core.runs.trained import distinct_images, read_in_batches
+from nose_core.run_folder.folder import RunFolder
+from nose_core.run_folder.trained import distinct_images, read_in_batches
 
 from .data.aligned import read_aligned
 from .data.pairs import Pairs
@@ -36,7 +36,6 @@ def predict(run: Path, inputs: Sequence[Path], out: Path, device: str) -> None:
         embeddings.append(unit_length(recogniser([*batch.values()])).astype(np.float32))
     if names:
         np.savez(content := io.BytesIO(), files=names, embeddings=np.concatenate(embeddings))
-        out.mkdir(parents=True, exist_ok=True)
         write_atomically(target, content.getvalue())
         say(f"Wrote the embeddings of {len(names):,} face(s) to {target}.")
     raise_problems(problems)

@@ -16,8 +16,8 @@ from nose_core.base.devices import laid_out, pick_device
 from nose_core.base.errors import NoseError, needing
 from nose_core.base.sample import describe
 from nose_core.data.settings import DEFAULTS, ImageSettings
-from nose_core.runs.export import Exportable, import_onnxruntime
-from nose_core.runs.trained import open_trained
+from nose_core.run_folder.export import Exportable, import_onnxruntime
+from nose_core.run_folder.trained import open_trained
 
 from .arcface import ArcFace
 from .mobilefacenet import mobilefacenet
@@ -91,16 +91,11 @@ class OnnxRecogniser(Embedder):
             raise NoseError(f"{path}: no such file")
         self.path, options = path, runtime.SessionOptions()
         options.log_severity_level = 3  # many files declare a batch of one, and are warned of on every other
-        providers: list[Any] = ["CPUExecutionProvider"]
-        if (
-            place := pick_device(device)
-        ).type == "cuda" and "CUDAExecutionProvider" in runtime.get_available_providers():
+        place, providers = pick_device(device), list[Any](["CPUExecutionProvider"])
+        if place.type == "cuda" and "CUDAExecutionProvider" in runtime.get_available_providers():
             providers.insert(0, ("CUDAExecutionProvider", {"device_id": place.index}))
         try:
-            first_nodes = [
-                node.name
-                for node in onnx.load(path, format="protobuf", load_external_data=False).graph.node[:8]
-            ]
+            first_nodes = onnx.load(path, format="protobuf", load_external_data=False).graph.node[:8]
             self.session = runtime.InferenceSession(path, options, providers)
         except Exception as error:  # neither library's errors share a base
             raise NoseError(f"{path}: not an ONNX model that can be loaded: {error}") from None
@@ -127,7 +122,7 @@ class OnnxRecogniser(Embedder):
         self.batch_size, self.side = shape[0], shape[2] or SIDE
         # MXNet's exports subtract and multiply for themselves.
         self.takes_raw_pixels = all(
-            any(name.startswith(starts) for name in first_nodes)
+            any(node.name.startswith(starts) for node in first_nodes)
             for starts in (("Sub", "_minus"), ("Mul", "_mul"))
         )
 
@@ -137,9 +132,7 @@ class OnnxRecogniser(Embedder):
         inputs = inputs.astype(np.float16 if "float16" in self.input.type else np.float32)
         size, results = self.batch_size or len(faces), []
         for start in range(0, len(faces), size):
-            batch = np.resize(
-                inputs[start : start + size], (size, *inputs.shape[1:])
-            )  # filled up, if it is fixed
+            batch = np.resize(inputs[start : start + size], (size, *inputs.shape[1:]))  # fills a fixed one
             try:
                 results.append(self.session.run([self.output], {self.input.name: batch})[0].reshape(size, -1))
             except Exception as error:

@@ -56,9 +56,8 @@ def require_scorable(same: np.ndarray, source: str) -> None:
 def roc(distances: np.ndarray, same: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The false and true accept rates over all pairs, at each rising threshold."""
     thresholds = np.append(np.unique(distances), np.inf)
-    return _below(distances[~same], thresholds) / (~same).sum(), _below(
-        distances[same], thresholds
-    ) / same.sum()
+    false_accepts, true_accepts = _below(distances[~same], thresholds), _below(distances[same], thresholds)
+    return false_accepts / (~same).sum(), true_accepts / same.sum()
 
 
 def _below(distances: np.ndarray, thresholds: ArrayLike) -> np.ndarray:

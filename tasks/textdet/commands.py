@@ -42,7 +42,7 @@ def icdar(
     if protocol not in (None, "ic15", "mlt"):
         raise unknown("--protocol", str(protocol), ("ic15", "mlt"))
     if model and not categories:
-        from nose_core.runs.folder import RunFolder
+        from nose_core.run_folder.folder import RunFolder
 
         categories = getattr(getattr(RunFolder(model).recipe(), "data", None), "categories", None)
     truth = read_labels(gt, categories, images)
@@ -59,10 +59,10 @@ def icdar(
         splits = truth.splits_detected_on(detections)
         scored = [each.split in splits for each in truth.listed.values()]
         labels, detections = list(compress(truth.images.values(), scored)), list(compress(detections, scored))
-        if unscored := {
-            each.split or "unnamed" for each in truth.listed.values() if each.split not in splits
-        }:
-            say(f"Leaving out the splits that have no results: {', '.join(sorted(unscored))}.")
+        if unscored := sorted({each.split for each in truth.listed.values()} - splits):
+            say(
+                f"Leaving out the splits that have no results: {', '.join(s or 'unnamed' for s in unscored)}."
+            )
     else:
         from .predict import detect_labelled
 

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from nose_core.base.sample import Sample, Size
 from nose_core.data.images import resize
-from nose_core.runs.export import Exportable
-from nose_core.runs.trained import open_trained
+from nose_core.run_folder.export import Exportable
+from nose_core.run_folder.trained import open_trained
 
 from .east.backbones import build_backbone
 from .east.decode import decode

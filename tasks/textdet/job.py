@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from nose_core import Augment, NoseError, Sample
+from nose_core.base.sample import Size
 from nose_core.drawing import Tile, sheet
 from nose_core.plan import Plan
 from nose_core.task import Job
@@ -69,21 +70,17 @@ class TextJob(Job):
             sample = self._working(scene)
             logits, predicted = detector.maps(sample.image)
             score, geometry, mask = self._targets([sample])
-            detections = detector.boxes(
-                logits, predicted, scale=np.divide(scene.image.shape[1::-1], sample.size)
-            )
-            results.append(
-                _Tested(scene.labels, detections, e_score_sums(logits, predicted, score, geometry, mask))
-            )
+            detections = detector.boxes(logits, predicted, np.divide(Size.of(scene.image), sample.size))
+            sums = e_score_sums(logits, predicted, score, geometry, mask)
+            results.append(_Tested(scene.labels, detections, sums))
         return results
 
     def score(self, results: Sequence[_Tested]) -> dict[str, float]:
         labels, detections, sums = zip(*results, strict=True)
         figures = score_icdar(labels, detections, self.splits.protocol)
         pooled = EScoreSums(*map(sum, zip(*sums, strict=True)))
-        return {name: figures[name] for name in ("f1", "precision", "recall", "ap")} | {
-            "e_score": pooled.total()
-        }
+        figures["e_score"] = pooled.total()
+        return {name: figures[name] for name in ("f1", "precision", "recall", "ap", "e_score")}
 
     def illustrate(self, model: nn.Module) -> tuple[str, np.ndarray]:
         detector = Detector(model, self.recipe)

@@ -16,8 +16,8 @@ from nose_core.data.images import encode_image, images_in, points_as_stored, rea
 from nose_core.data.paths import FileFinder
 from nose_core.data.splits import split_of
 from nose_core.drawing.sheets import GREEN, outline
-from nose_core.runs.folder import RunFolder
-from nose_core.runs.trained import distinct_images, read_in_batches
+from nose_core.run_folder.folder import RunFolder
+from nose_core.run_folder.trained import distinct_images, read_in_batches
 
 from .data.catalogued import with_their_images
 from .data.scenes import Entry, read_labelled_image

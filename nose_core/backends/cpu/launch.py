@@ -17,19 +17,22 @@ from .interpreter import interpret
 _PIXELS_IN_A_SHARE = 1 << 15  # any less would not repay handing it to another thread
 
 
-def run_on_image(image: np.ndarray, program: Program) -> np.ndarray:
-    """From H×W×3 to H×W×3."""
-    result = np.empty((*reversed(program.sizes[-1]), 3), np.uint8)
-    _run(image[None], False, Size.of(image), program, result[None], False, threads=1)
-    return result
+def run(images: np.ndarray, program: Program, threads: int, to_planar: bool = True) -> np.ndarray:
+    """From N×3×H×W, in either memory layout, to N×3×H×W if `to_planar`, and otherwise N×H×W×3."""
+    size, shape = Size(images.shape[3], images.shape[2]), program.sizes[-1][::-1]
+    planar = images.strides[1] != 1
+    laid_out = images if planar else images.transpose(0, 2, 3, 1)
+    sources = np.ascontiguousarray(laid_out).reshape(len(images), -1)
+    sources.flags.writeable = False  # as some are, and Numba would compile for each kind
+    results = np.empty((len(images), 3 * shape[0] * shape[1]), np.uint8)
+    instructions, tables = np.ascontiguousarray(program.instructions), program.tables
+    room = max(width * height for width, height in (size, *program.sizes))
 
+    def work(rows: slice) -> None:
+        interpret(sources[rows], planar, *size, instructions[rows], tables, room, results[rows], to_planar)
 
-def run(images: np.ndarray, program: Program, threads: int) -> np.ndarray:
-    """From N×3×H×W, perhaps laid out with the channels last, to N×3×H×W."""
-    results = np.empty((len(images), 3, *reversed(program.sizes[-1])), np.uint8)
-    size, planar = Size(images.shape[3], images.shape[2]), images.strides[1] != 1
-    _run(images if planar else images.transpose(0, 2, 3, 1), planar, size, program, results, True, threads)
-    return results
+    _share_out(work, len(images), room, threads)
+    return results.reshape(-1, 3, *shape) if to_planar else results.reshape(-1, *shape, 3)
 
 
 def normalise(
@@ -45,35 +48,6 @@ def normalise(
 
     _share_out(work, len(images), images.shape[2] * images.shape[3] // 2, threads)
     return inputs
-
-
-def _run(
-    images: np.ndarray,
-    planar: bool,
-    size: Size,
-    program: Program,
-    results: np.ndarray,
-    planar_results: bool,
-    threads: int,
-) -> None:
-    sources, results = np.ascontiguousarray(images).reshape(len(images), -1), results.reshape(len(images), -1)
-    sources.flags.writeable = False  # as some are, and Numba would compile for each kind
-    instructions = np.ascontiguousarray(program.instructions)
-    room = max(width * height for width, height in (size, *program.sizes))
-
-    def work(rows: slice) -> None:
-        interpret(
-            sources[rows],
-            planar,
-            *size,
-            instructions[rows],
-            program.tables,
-            room,
-            results[rows],
-            planar_results,
-        )
-
-    _share_out(work, len(images), room, threads)
 
 
 def _share_out(work: Callable[[slice], None], count: int, pixels_each: int, threads: int) -> None:

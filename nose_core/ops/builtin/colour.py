@@ -1,5 +1,6 @@
 """Ops that change colours and leave everything in its place."""
 
+from ...base.sample import Size
 from ...primitives.colour import (
     AutoContrast,
     Blend,
@@ -10,58 +11,58 @@ from ...primitives.colour import (
     Sharpness,
     Tone,
 )
-from ..define import colour_op
+from ..define import fixed_op
 
 
-@colour_op()
-def auto_contrast(amount: float) -> AutoContrast:
+@fixed_op()
+def auto_contrast(amount: float, size: Size) -> AutoContrast:
     """Stretch each channel to span black to white."""
     return AutoContrast()
 
 
-@colour_op()
-def equalize(amount: float) -> Equalize:
+@fixed_op()
+def equalize(amount: float, size: Size) -> Equalize:
     """Flatten each channel's histogram."""
     return Equalize()
 
 
-@colour_op()
-def invert(amount: float) -> Tone:
+@fixed_op()
+def invert(amount: float, size: Size) -> Tone:
     """Take the negative."""
     return Tone(invert_from=0)
 
 
-@colour_op(limit=256)
-def solarize(amount: float) -> Tone:
+@fixed_op(limit=256)
+def solarize(amount: float, size: Size) -> Tone:
     """Invert this many of the lightest values."""
     return Tone(invert_from=256 - int(amount))
 
 
-@colour_op(limit=4)
-def posterize(amount: float) -> Tone:
+@fixed_op(limit=4)
+def posterize(amount: float, size: Size) -> Tone:
     """Drop this many of each value's lowest bits."""
     return Tone(dropped_bits=round(amount))
 
 
-@colour_op(limit=0.9, signed=True)
-def contrast(amount: float) -> Blend:
+@fixed_op(limit=0.9, signed=True)
+def contrast(amount: float, size: Size) -> Blend:
     """Move away from the mean grey, or towards it."""
     return Contrast(1 + amount)
 
 
-@colour_op(limit=0.9, signed=True)
-def brightness(amount: float) -> Blend:
+@fixed_op(limit=0.9, signed=True)
+def brightness(amount: float, size: Size) -> Blend:
     """Move away from black, or towards it."""
     return Brightness(1 + amount)
 
 
-@colour_op(limit=0.9, signed=True)
-def color(amount: float) -> Blend:
+@fixed_op(limit=0.9, signed=True)
+def color(amount: float, size: Size) -> Blend:
     """Saturate, or fade towards grey."""
     return Saturation(1 + amount)
 
 
-@colour_op(limit=0.9, signed=True)
-def sharpness(amount: float) -> Blend:
+@fixed_op(limit=0.9, signed=True)
+def sharpness(amount: float, size: Size) -> Blend:
     """Sharpen or soften."""
     return Sharpness(1 + amount)

@@ -63,14 +63,9 @@ def find_official(data: Path) -> dict[str, Callable[[], TrainAndTest]]:
     found: dict[str, Callable[[], TrainAndTest]] = {}
     for name, versions in _CIFARS.items():
         for version in versions:
-            folders = [
-                folder for folder in (data, data / version.folder) if (folder / version.train[0]).is_file()
-            ]
-            archives = [
-                file
-                for file in (data, data / version.archive)
-                if file.name == version.archive and file.is_file()
-            ]
+            folders = [each for each in (data, data / version.folder) if (each / version.train[0]).is_file()]
+            files = filter(Path.is_file, (data, data / version.archive))
+            archives = [file for file in files if file.name == version.archive]
             if places := archives + folders:  # an archive first, since unpacking may have been cut short
                 found.setdefault(name, partial(_read_cifar, places[0], version))
     home = data.parent if data.name == SVHN_FILES[0] else data
@@ -96,10 +91,8 @@ def _read_cifar(place: Path, version: _Cifar) -> TrainAndTest:
                 pixels, labels = records[:, version.label_bytes :], records[:, version.label_bytes - 1]
             else:
                 table = _unpickle(files[name])
-                pixels, labels = (
-                    table["data"],
-                    np.fromiter(table.get("fine_labels") or table["labels"], np.int64),
-                )
+                pixels = table["data"]
+                labels = np.fromiter(table.get("fine_labels") or table["labels"], np.int64)
             return _checked(pixels.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), labels, len(classes))
 
     def split(*names: str) -> Labelled:

@@ -18,12 +18,11 @@ from nose_core.data.images import read_image, with_range
 from nose_core.data.labelled import Labelled
 from nose_core.data.splits import TRAIN
 
-from ..recipe import DataSettings, PublicSet
+from ..recipe import IMAGENET_CLASSES, DataSettings, PublicSet
 from .download import fetch, unpack_imagenet
 from .official import TrainAndTest, find_official
 
 _REDUCED = 400  # images of each class in reduced CIFAR-10
-_IMAGENET_CLASSES = 1000
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,8 @@ def open_splits(settings: DataSettings, data: Path | None, val: Path | None) -> 
 
     public_set, official = _official(data, name)
     train, test, settings = _read(data, val, official, settings)
-    is_published = not val and bool(
-        official or (name == "imagenet" and len(train.classes) == _IMAGENET_CLASSES)
-    )
+    is_imagenet = name == "imagenet" and len(train.classes) == IMAGENET_CLASSES
+    is_published = not val and bool(official or is_imagenet)
     keep_copies = is_published if settings.keep_copies is None else settings.keep_copies
     if len(train.classes) < 2:
         raise NoseError(f"{train.place}: has only the class {train.classes[0]!r}; give each class a folder")

@@ -10,12 +10,11 @@ from torch import nn
 from nose_core.base.errors import NoseError
 from nose_core.task.backbones import create_timm_model, refuse_pretrained, timm_config
 
+from ..recipe import IMAGENET_CLASSES
 from .pyramidnet import pyramidnet
 from .shake_shake import shake_shake
 from .small import small
 from .wide_resnet import wide_resnet
-
-_IMAGENET_CLASSES = 1000
 
 
 def _resnet_50(classes: int) -> nn.Module:
@@ -42,7 +41,7 @@ def _from_timm(name: str, classes: int, size: tuple[int, int], pretrained: bool)
     config = published_config(name)
     sized = {"img_size": size} if config.fixed_input_size else {}
     model = create_timm_model(name, pretrained, num_classes=classes, **sized)
-    if not (pretrained and classes == config.num_classes == _IMAGENET_CLASSES):
+    if not (pretrained and classes == config.num_classes == IMAGENET_CLASSES):
         # timm scales some heads for a thousand classes, and with a few they start out sure and wrong.
         heads = model.get_classifier()
         for head in heads if isinstance(heads, tuple) else [heads]:

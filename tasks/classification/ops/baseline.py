@@ -40,9 +40,7 @@ class CropOptions(Settings):
     shift_up_to: int = Field(default=SMALL, ge=0)  # a larger crop zooms instead
     shift: float = Field(default=1 / 8, ge=0, le=0.5)  # share of each side
     area: tuple[_Area, _Area] = (0.35, 1)  # share of the image that a zoom shows
-    aspect: float = Field(
-        default=4 / 3, ge=1, le=4
-    )  # the most that a zoom stretches one side against the other
+    aspect: float = Field(default=4 / 3, ge=1, le=4)  # the most that a zoom stretches one side
 
 
 class CutoutOptions(Settings):
@@ -58,9 +56,8 @@ class JitterOptions(Settings):
 def resize(params: Params, source: Size, options: CropOptions) -> Crop:
     """Bring the image to size all the same, or the other ops would work on a whole photograph."""
     size = Size(*reversed(options.size)) if options.size else source
-    left, top, width, height = _shifted(
-        np.zeros((2, len(params.seeds))), source.column(), _shape(size, source, options), 0.0
-    )
+    centred = np.zeros((2, len(params.seeds)))
+    left, top, width, height = _shifted(centred, source.column(), _shape(size, source, options), 0.0)
     return Crop(left, top, width, height, size)
 
 

@@ -37,13 +37,13 @@ class AugMixOptions(Settings):
     exclude_ops: tuple[str, ...] = ()
 
 
-@mix_op(MixOptions())
+@mix_op(options=MixOptions())
 def mixup(transform: Transform, size: Size, options: MixOptions) -> Mix:
     """Blend each image of a batch with another."""
     return Mix(_share_and_point(transform, options)[0], 0, 0, *size)
 
 
-@mix_op(MixOptions())
+@mix_op(options=MixOptions())
 def cutmix(transform: Transform, size: Size, options: MixOptions) -> Mix:
     """Paste a box from another image of the batch."""
     share, x, y = _share_and_point(transform, options)

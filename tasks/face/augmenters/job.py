@@ -116,7 +116,6 @@ class AugmenterJob(Job):
         return "Held-out faces, edited to each class.", sheet([("", row) for row in tiles], 168)
 
     def after_epoch(self, model: Any, epoch: int, folder: Path) -> None:
-        (folder / "samples").mkdir(exist_ok=True)
         picture = encode_image(self.illustrate(model)[1], ".jpg")
         write_atomically(folder / "samples" / f"epoch-{epoch + 1:03}.jpg", picture)
         weights = {

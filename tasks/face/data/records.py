@@ -1,6 +1,7 @@
 """InsightFace's train.rec and train.idx, in MXNet's RecordIO format, read without MXNet."""
 
 import hashlib
+import re
 import struct
 import warnings
 from collections.abc import Iterator, Sequence
@@ -108,15 +109,8 @@ def open_records(path: Path, settings: ImageSettings = DEFAULTS) -> Labelled:
     digest = hashlib.sha256(records.offsets.tobytes() + labels.tobytes())
     for row in np.unique(np.linspace(0, len(labels) - 1, _DECODED_FIRST, dtype=int)):
         digest.update(records[row].data)
-    return Labelled(
-        str(path),
-        records,
-        np.arange(len(labels)),
-        labels,
-        tuple(map(str, names)),
-        digest.hexdigest(),
-        as_keys([]),
-    )
+    rows, classes = np.arange(len(labels)), tuple(map(str, names))
+    return Labelled(str(path), records, rows, labels, classes, digest.hexdigest(), as_keys([]))
 
 
 def _read_index(path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -130,9 +124,7 @@ def _read_index(path: Path) -> tuple[np.ndarray, np.ndarray]:
         table = np.zeros((0, 0), np.int64)
     if table.shape[1] != 2 or table.min() < 0:
         for line in read_lines(File(path), MAX_FILE_BYTES):  # slowly, to name the line
-            if len(fields := line.text.split()) != 2 or not all(
-                f.isdecimal() and len(f) < 19 for f in fields
-            ):
+            if not re.fullmatch(r"\s*\d{1,18}\s+\d{1,18}\s*", line.text):
                 raise line.error("expected a key and a byte offset")
         raise NoseError(f"{path}: lists no records")
     keys, offsets = table[table[:, 0].argsort(kind="stable")].T

@@ -71,9 +71,8 @@ def open_splits(settings: DataSettings, data: Path, val: Sequence[Path]) -> Spli
         tested = f"tested on {len(tests['test'].same):,} pairs from {others.place}"
     else:
         # Whole people, since verification is about people never seen.
-        people = _people(
-            train, min(max(2, round(settings.hold_out * len(train.classes))), _MOST_PEOPLE_TESTED)
-        )
+        wanted = max(2, round(settings.hold_out * len(train.classes)))
+        people = _people(train, min(wanted, _MOST_PEOPLE_TESTED))
         everyone, train = train, _without(train, people)
         tests["held_out"], notes = _paired("held_out", everyone, people, train, settings)
         count = len(tests["held_out"].same)
@@ -90,9 +89,8 @@ def _open_faces(data: Path, settings: DataSettings) -> tuple[Labelled, Folder | 
         if file.suffix == ".rec" and file.is_file():
             faces, problems = open_records(file, settings), list[str]()
             records = cast(Records, faces.images)
-            keys = survey(
-                RecordFiles(records), partial(read_aligned, settings=records.settings), problems, 0
-            ).keys
+            read = partial(read_aligned, settings=records.settings)
+            keys = survey(RecordFiles(records), read, problems, memory=0).keys
             raise_problems(problems)
             return replace(faces, all_keys=keys), None, cast(DataSettings, records.settings)
     train, test = read_tree(data).unwrapped(), None
@@ -134,17 +132,15 @@ def _note_on_shared(shared: dict[int, str], name: str) -> str:
 def _people(faces: Labelled, count: int) -> list[int]:
     """That many who have two faces or more, and the same ones whatever the seed."""
     counts = np.bincount(faces.labels)
-    return [person for person in permutation(len(counts), Stream.HOLD_OUT).tolist() if counts[person] > 1][
-        :count
-    ]
+    order = permutation(len(counts), Stream.HOLD_OUT)
+    return order[counts[order] > 1][:count].tolist()
 
 
 def _without(faces: Labelled, people: list[int]) -> Labelled:
     kept = np.setdiff1d(np.arange(len(faces.classes)), people)
     faces = faces.only(np.isin(faces.labels, kept))
-    return replace(
-        faces, labels=np.searchsorted(kept, faces.labels), classes=tuple(faces.classes[i] for i in kept)
-    )
+    classes = tuple(faces.classes[i] for i in kept)
+    return replace(faces, labels=np.searchsorted(kept, faces.labels), classes=classes)
 
 
 def _paired(
@@ -153,11 +149,8 @@ def _paired(
     """Each face of these people with another of theirs, and with someone else's; and a sentence on copies."""
     copies = copies_in(faces.keys, train.keys) & np.isin(faces.labels, people) & (not settings.keep_copies)
     groups = [np.flatnonzero((faces.labels == person) & ~copies) for person in people]
-    groups = [
-        group[permutation(len(group), Stream.HOLD_OUT)[:_MOST_IMAGES_EACH]]
-        for group in groups
-        if len(group) > 1
-    ]
+    groups = [group for group in groups if len(group) > 1]
+    groups = [group[permutation(len(group), Stream.HOLD_OUT)[:_MOST_IMAGES_EACH]] for group in groups]
     if len(groups) < 2 or len(train.classes) < 2 or sum(map(len, groups)) < 5:
         if copies.any():
             tested = faces.only(np.isin(faces.labels, people))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nose_core.base.console import say
-from nose_core.base.errors import NoseError, raise_problems
+from nose_core.base.errors import NoseError, noting, raise_problems
 from nose_core.base.files import File, real_places
 from nose_core.base.rng import Stream, permutation
 from nose_core.data.copies import (
@@ -151,11 +151,9 @@ def _check(
     upright = any(each.upright for each in listed.values()) if settings.upright is None else settings.upright
     entries = []
     for image, each in listed.items():
-        try:
+        with noting(problems):
             each = each.in_pixels(read_size(image, upright)) if each.relative else each
             entries.append(Entry(image, each.only(categories).labels(), each.size))
-        except NoseError as error:
-            problems.append(str(error))
     return _Part(entries, upright, check_images(entries, upright, settings, problems))
 
 

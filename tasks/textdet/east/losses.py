@@ -14,9 +14,8 @@ def east_losses(
     truth, trained = score.float(), mask.float()
     positive = truth * trained
     probability = logits.sigmoid() * trained
-    entropy = F.binary_cross_entropy_with_logits(
-        logits, truth, trained, reduction="sum"
-    ) / trained.sum().clamp(min=1)
+    entropy = F.binary_cross_entropy_with_logits(logits, truth, trained, reduction="sum")
+    entropy = entropy / trained.sum().clamp(min=1)
     dice = 1 - 2 * (probability * positive).sum() / (probability.sum() + positive.sum() + 1e-5)
 
     shared, union = shared_and_union(predicted, geometry)

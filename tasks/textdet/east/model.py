@@ -51,7 +51,5 @@ class East(nn.Module):
         with autocast(images.device, torch.float32):
             maps = self.head(features.float())[..., :rows, :columns]
             distances = _TYPICAL_DISTANCE * maps[:, 1:5].clamp(max=6).exp()
-            angle = (
-                maps[:, 5:].sigmoid() - 0.5
-            ) * math.pi  # wider than the targets' ±45°, so it never saturates
+            angle = (maps[:, 5:].sigmoid() - 0.5) * math.pi  # past the targets' ±45°, so it never saturates
         return maps[:, 0], torch.cat([distances, angle], 1)

@@ -35,9 +35,8 @@ class CReLU(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         half = self.norm(self.conv(features))
-        return torch.addcmul(
-            self.shift[:, None, None], torch.cat([half, -half], 1), self.scale[:, None, None]
-        ).relu()
+        both = torch.cat([half, -half], 1)
+        return torch.addcmul(self.shift[:, None, None], both, self.scale[:, None, None]).relu()
 
 
 class Branches(nn.ModuleList):

@@ -48,15 +48,8 @@ def _as_pairs(points: np.ndarray) -> np.ndarray:
 @compiled
 def rectangle_at(geometry: np.ndarray, row: int, column: int, corners: np.ndarray) -> None:
     """Fill in the `corners`, clockwise from the top left, that this cell of a 5×H×W geometry stands for."""
-    cell = geometry[:, row, column]
-    top, right, bottom, left, cos, sin = (
-        cell[0],
-        cell[1],
-        cell[2],
-        cell[3],
-        math.cos(cell[4]),
-        math.sin(cell[4]),
-    )
+    top, right, bottom, left, angle = geometry[:, row, column]
+    cos, sin = math.cos(angle), math.sin(angle)
     for corner, (x, y) in enumerate(((-left, -top), (right, -top), (right, bottom), (-left, bottom))):
         corners[corner, 0] = STRIDE * column + (x * cos + y * sin)
         corners[corner, 1] = STRIDE * row + (y * cos - x * sin)

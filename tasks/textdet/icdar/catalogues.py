@@ -11,7 +11,7 @@ import shapely
 from pydantic import AliasChoices, Field, TypeAdapter
 from shapely.affinity import rotate
 
-from nose_core.base.errors import MOST_LISTED, NoseError
+from nose_core.base.errors import MOST_LISTED, NoseError, noting
 from nose_core.base.files import File
 from nose_core.base.lines import read_lines, read_text
 from nose_core.base.sample import Size
@@ -136,14 +136,12 @@ def read_catalogue(
     `class_names` gets the categories' names by number, or supplies them to results, which have none.
     """
     images, names = [], {} if class_names is None else class_names
-    try:
+    with noting(problems):
         is_coco = file.place.suffix.lower() == ".json"
         for image in _coco(file, names, outlines) if is_coco else _paddle(file, problems):
             if len(image.words) > MAX_BOXES:
                 raise NoseError(f"{image.place}: over the limit of {MAX_BOXES:,} boxes in one image")
             images.append(image)
-    except NoseError as error:
-        problems.append(str(error))
     return images
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nose_core.base.errors import NoseError, some_of, suggest
+from nose_core.base.errors import NoseError, noting, some_of, suggest
 from nose_core.base.lines import Line
 
 from .boxes import DONT_CARE, Protocol
@@ -61,10 +61,8 @@ def parse_label_lines(
         rows = _with_polygons(rows, problems)
     every_row = [row for file_rows in rows.values() for row in file_rows]
     protocol = _recognise(every_row, problems)
-    try:
+    with noting(problems):
         refuse_other_meanings([(row.line, _with_a_numeric_text(row)) for row in every_row])
-    except NoseError as error:
-        problems.append(str(error))
 
     def nearly_dont_care(row: _Row) -> bool:
         return row.text(protocol) != DONT_CARE and bool(_MEANT_AS_DONT_CARE.search(row.text(protocol)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from nose_core.base.errors import NoseError, raise_problems, some_of
+from nose_core.base.errors import NoseError, noting, raise_problems, some_of
 from nose_core.base.files import File, fold, list_files
 from nose_core.base.lines import Line
 from nose_core.base.sample import Size
@@ -106,22 +106,18 @@ def parse_labels(
     listed, lines, names = dict[str, Listed](), dict[str, list[Line]](), dict[str, str]()
     for name, file in files.items():
         listed[name] = Listed(str(file), None, [], upright=False)
-        try:
+        with noting(problems):
             if format_of(file) in ("txt", "csv"):
                 lines[name] = box_lines(file)
             else:
                 from .tools import read_tool_file  # and with it pydantic, which ICDAR's files can do without
 
                 listed[name] = read_tool_file(file)
-        except NoseError as error:
-            problems.append(str(error))
     if is_yolo := are_yolos(lines.values()):
         names, parsed = class_names(files[next(iter(lines))], beside), Parsed({}, "ic15")
         for name, file_lines in lines.items():
-            try:
+            with noting(problems):
                 parsed.words[name] = [yolo_word(line, names) for line in file_lines]
-            except NoseError as error:
-                problems.append(str(error))
     else:
         parsed = parse_label_lines(lines, problems, for_training, outlines)
     for name, words in parsed.words.items():

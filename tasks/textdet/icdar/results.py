@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nose_core.base.errors import NoseError, raise_problems, some_of
+from nose_core.base.errors import NoseError, noting, raise_problems, some_of
 from nose_core.base.files import File, fold, list_files
 from nose_core.base.lines import Line
 from nose_core.data.paths import PathIndex, name_of
@@ -93,11 +93,8 @@ def _result_files(path: Path, everything: list[File], truth: GroundTruth) -> dic
     ]
     for file in everything:  # skipping a misnamed result file would quietly lower the recall
         name = fold(file.place.stem).removeprefix("res_")
-        if (
-            name in truth.listed
-            and name not in files
-            and file.place.suffix.lower() in (".txt", ".csv", ".tsv")
-        ):
+        is_text = file.place.suffix.lower() in (".txt", ".csv", ".tsv")
+        if is_text and name in truth.listed and name not in files:
             problems.append(f"{file}: name it res_{name}.txt, like the other result files")
     raise_problems(problems)
     return files
@@ -106,9 +103,9 @@ def _result_files(path: Path, everything: list[File], truth: GroundTruth) -> dic
 def _from_files(files: dict[str, File], truth: GroundTruth) -> dict[str, Listed]:
     lines = {name: box_lines(file) for name, file in files.items() if format_of(file) in ("txt", "csv")}
     is_yolo, reader = are_yolos(lines.values()), _Reader(truth)
-    found, problems = {}, []
+    found, problems = {}, list[str]()
     for name in filter(files.__contains__, truth.listed):
-        try:
+        with noting(problems):
             if name in lines:
                 words = [
                     yolo_word(line, truth.class_names, True) if is_yolo else reader.word(line)
@@ -119,8 +116,6 @@ def _from_files(files: dict[str, File], truth: GroundTruth) -> dict[str, Listed]
                 from .tools import read_tool_file
 
                 found[name] = read_tool_file(files[name])
-        except NoseError as error:
-            problems.append(str(error))
     raise_problems(problems)
     refuse_other_meanings(reader.rows)
     return found

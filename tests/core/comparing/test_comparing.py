@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from nose_core.comparing.figures import figures_of, paired, table
-from nose_core.runs.folder import RunFolder
+from nose_core.run_folder.folder import RunFolder
 
 from helpers import image_bytes, noise, start_nose, write_files
 

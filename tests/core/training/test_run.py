@@ -16,8 +16,8 @@ from safetensors.torch import load_file
 from nose_core import NoseError
 from nose_core.plan import Plan
 from nose_core.recipe import TrainSettings, load_recipe
-from nose_core.runs.folder import RunFolder
-from nose_core.runs.results import load_weights
+from nose_core.run_folder.folder import RunFolder
+from nose_core.run_folder.results import load_weights
 from nose_core.training.optimizer import Optimizer, learning_rate
 
 from helpers import run_nose, start_nose, torchrun

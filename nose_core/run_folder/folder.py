@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from ..data.copies import Keys
 from ..base.errors import NoseError, raise_problems
 from ..base.files import write_atomically
+from ..data.copies import Keys
 from ..recipe import Recipe, load_recipe
 from ..recipe.loading import recipe_from
 from ..settings import Settings
@@ -136,17 +136,8 @@ class RunFolder:
             raise NoseError(
                 f"{self.path} already holds a run; add --resume to continue it, or choose another --out"
             )
-        ours = (
-            self.recipe_file,
-            self.checkpoint_file,
-            self.previous_checkpoint_file,
-            self.metrics_file,
-            self.weights_file,
-            self.keys_file,
-            self.report_file,
-        )
-        for file in (*ours, self.summary_file):
-            if file.exists():
+        for name, file in vars(self).items():
+            if name.endswith("_file") and file.exists():
                 raise NoseError(f"a run would overwrite {file}; choose another --out")
 
     @contextmanager

@@ -15,7 +15,6 @@ from ..base.console import say
 from ..base.errors import NoseError
 from ..base.files import write_atomically
 from .folder import RunFolder
-from ..training.optimizer import Optimizer
 
 
 class Progress(BaseModel):
@@ -30,7 +29,9 @@ class Progress(BaseModel):
     scaler: dict[str, Any] = {}  # the loss scale's state
 
 
-def save_checkpoint(folder: RunFolder, model: nn.Module, moments: dict[str, Tensor], progress: Progress) -> None:
+def save_checkpoint(
+    folder: RunFolder, model: nn.Module, moments: dict[str, Tensor], progress: Progress
+) -> None:
     tensors = on_the_host(
         model.state_dict(prefix="model.") | {f"optimizer.{key}": value for key, value in moments.items()}
     )

@@ -64,11 +64,8 @@ def to_onnx(exportable: Exportable) -> tuple[bytes, float]:
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     with torch.no_grad():
         expected = network(unseen)
-    pairs = zip(
-        session.run(None, {"images": unseen.numpy()}),
-        expected if isinstance(expected, tuple) else [expected],
-        strict=True,
-    )
+    results = session.run(None, {"images": unseen.numpy()})
+    pairs = zip(results, expected if isinstance(expected, tuple) else [expected], strict=True)
     gap = max(_gap(got, want.numpy()) for got, want in pairs)
     if not gap <= TOLERANCE:
         raise NoseError(f"ONNX Runtime differs from PyTorch by {gap:.2g}, so nothing was written")

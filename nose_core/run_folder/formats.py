@@ -6,10 +6,10 @@ digest to summary.json, the training images' digests, and every file to the data
 
 from typing import Any, TypeVar
 
-from ..recipe import Recipe
-from ..ops.registry import all_ops
 from ..ops.op import MIX
+from ..ops.registry import all_ops
 from ..plan.schedule import Stage
+from ..recipe import Recipe
 from ..settings import AUTO
 
 FORMAT_VERSION = 2

@@ -8,7 +8,7 @@ from torch import nn
 
 from ..base.console import track
 from ..base.devices import memory_format, pick_device
-from ..base.errors import NoseError
+from ..base.errors import NoseError, noting
 from ..base.files import File
 from ..data.images import images_in
 from ..recipe import Recipe
@@ -46,9 +46,7 @@ def read_in_batches(
     for start in track(range(0, len(files), size), "predicting"):
         batch = {}
         for file in files[start : start + size]:
-            try:
+            with noting(problems):
                 batch[file] = read(file)
-            except NoseError as error:
-                problems.append(str(error))
         if batch:
             yield batch
