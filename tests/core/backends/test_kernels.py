@@ -23,8 +23,10 @@ from nose_core.primitives.colour import (
     Sharpness,
     Tone,
 )
+from nose_core.primitives.convolve import Convolve
 from nose_core.primitives.erase import Erase
 from nose_core.primitives.geometry import Affine, Crop, matrix
+from nose_core.primitives.lookup import LookUp
 from nose_core.primitives.primitive import PRIMITIVES, Primitive
 from nose_core.primitives.program import Program
 
@@ -81,6 +83,11 @@ def chains(rng, size, count):
     return Chains(program_of(links, rng, size, 3 * count), rng.dirichlet([1] * 4, count))
 
 
+def convolve(rng, size, count):
+    side = rng.choice([1, 3, 5])
+    return Convolve(rng.normal(1 / side**2, 0.2, (count, side, side)[rng.integers(2) :]))
+
+
 def blend(kind):
     return lambda rng, *_: kind(rng.uniform(0, 2))
 
@@ -95,6 +102,8 @@ RANDOM = {
     AutoContrast: lambda *_: AutoContrast(),
     Equalize: lambda *_: Equalize(),
     **{kind: blend(kind) for kind in (Brightness, Contrast, Saturation, Sharpness)},
+    LookUp: lambda rng, _, count: LookUp(rng.integers(0, 256, (count, 3, 256)[rng.integers(3) :])),
+    Convolve: convolve,
     Shift: lambda rng, *_: Shift(rng.integers(0, 256, 3)),
     Halve: lambda *_: Halve(),
 }
