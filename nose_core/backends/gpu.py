@@ -17,16 +17,18 @@ from ..base.devices import upload
 from ..base.sample import Size
 from ..primitives.chains import Chains
 from ..primitives.colour import AutoContrast, Brightness, Contrast, Equalize, Saturation, Sharpness, Tone
+from ..primitives.convolve import Convolve
 from ..primitives.erase import Erase
 from ..primitives.geometry import Affine, Crop
+from ..primitives.lookup import LookUp
 from ..primitives.primitive import TABLE, WIDTH
 from ..primitives.program import Program
 
 # The primitives that have kernels.
 OPCODES = [kind.opcode for kind in (Affine, Crop, Erase, Chains, Tone, AutoContrast, Equalize)]
-OPCODES += [kind.opcode for kind in (Brightness, Contrast, Saturation, Sharpness)]
+OPCODES += [kind.opcode for kind in (Brightness, Contrast, Saturation, Sharpness, LookUp, Convolve)]
 _AFFINE, _CROP, _ERASE, _CHAINS, _TONE, _AUTO_CONTRAST, _EQUALIZE = map(tl.constexpr, OPCODES[:7])
-_BRIGHTNESS, _CONTRAST, _SATURATION, _SHARPNESS = map(tl.constexpr, OPCODES[7:])
+_BRIGHTNESS, _CONTRAST, _SATURATION, _SHARPNESS, _LOOK_UP, _CONVOLVE = map(tl.constexpr, OPCODES[7:])
 _WIDTH, _TABLE, _BLOCK, _CURVES = map(tl.constexpr, (WIDTH, TABLE, 1024, 3 * 256))
 _RED_BLUE, _GREEN = tl.constexpr(0xFF00FF), tl.constexpr(0xFF00)
 
@@ -70,7 +72,8 @@ def _run(
             _crop(image, spare, width, instruction)
             width, height = _field(instruction, 9), _field(instruction, 10)
         elif opcode == _CHAINS:
-            links = tables + tl.load(instruction + _TABLE) + tl.load(instruction + 1)
+            table = tables + tl.load(instruction + _TABLE)
+            links = table + tl.load(instruction + 1)
             for link in range(9):  # a chain goes from the image to its copy, to the spare, and back
                 copy = copies + link // 3 * in_a_copy
                 source, out = image, copy
@@ -78,10 +81,10 @@ def _run(
                     source, out = copy, spare
                 elif link % 3 == 2:
                     source = spare
-                _apply(source, out, curves, width, height, links + link * _WIDTH)
+                _apply(source, out, curves, width, height, links + link * _WIDTH, table)
             _weigh(image, copies, in_a_copy, spare, width * height, instruction)
         elif opcode != 0:
-            _apply(image, spare, curves, width, height, instruction)
+            _apply(image, spare, curves, width, height, instruction, tables)
         if opcode != 0:
             image, spare = spare, image
 
@@ -95,7 +98,7 @@ def _run(
 
 
 @triton.jit
-def _apply(image, out, curves, width, height, instruction):
+def _apply(image, out, curves, width, height, instruction, tables):
     """One instruction that keeps the size."""
     opcode, count, mean = _field(instruction, 0), width * height, tl.zeros((), tl.int32)
     if opcode == _CONTRAST:
@@ -113,6 +116,12 @@ def _apply(image, out, curves, width, height, instruction):
             inside &= (x < _field(instruction, 3)) & (y < _field(instruction, 4))
             colour = _field(instruction, 5) | _field(instruction, 6) << 8 | _field(instruction, 7) << 16
             pixels = tl.where(inside, colour, pixels)
+        elif opcode == _LOOK_UP:
+            pixels = _look_up(pixels, _table(instruction, tables))
+        elif opcode == _CONVOLVE:
+            pixels = _convolve(
+                image, width, height, x, y, _table(instruction, tables), _field(instruction, 2)
+            )
         elif opcode != 0:
             others = tl.zeros_like(i) + mean * 0x10101  # what a blend moves away from
             if opcode == _SATURATION:
@@ -274,4 +283,31 @@ def _recolour(pixels, others, curves, instruction):
         else:
             value = other + ((value - other) * _field(instruction, 1) >> 16)
         result |= tl.minimum(tl.maximum(value, 0), 255) << 8 * channel
+    return result
+
+
+@triton.jit
+def _table(instruction, tables):
+    """The image's own part of it."""
+    return tables + tl.load(instruction + _TABLE) + tl.load(instruction + 1)
+
+
+@triton.jit
+def _look_up(pixels, curves):
+    result = tl.zeros_like(pixels)
+    for channel in tl.static_range(3):
+        result |= tl.load(curves + 256 * channel + (pixels >> 8 * channel & 255)).to(tl.int32) << 8 * channel
+    return result
+
+
+@triton.jit
+def _convolve(image, width, height, x, y, kernel, side):
+    result = tl.zeros_like(x)
+    for channel in tl.static_range(3):
+        total = tl.zeros_like(x) + 0x8000
+        for tap in range(side * side):
+            column = tl.minimum(tl.maximum(x + tap % side - side // 2, 0), width - 1)
+            row = tl.minimum(tl.maximum(y + tap // side - side // 2, 0), height - 1)
+            total += (tl.load(image + row * width + column) >> 8 * channel & 255) * _field(kernel, tap)
+        result |= tl.minimum(tl.maximum(total >> 16, 0), 255) << 8 * channel
     return result

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numba import int32
+from numba import int32, uint64
 
 from ...primitives.primitive import ONE
-from .lanes import LANES, Lanes, counting, load, store
+from .lanes import LANES, Lanes, counting, gather, load, store
 from .pixels import GREEN, RED_BLUE, Array, clamped, inlined, inner, split_channels
 
 
@@ -123,3 +123,31 @@ def equalize(image: Array) -> None:
     for i in range(len(image)):
         red, green, blue = split_channels(image[i])
         image[i] = tables[0, red] | tables[1, green] | tables[2, blue]
+
+
+@inner
+def look_up(image: Array, curves: Array) -> None:
+    for i in range(len(image)):
+        red, green, blue = split_channels(image[i])
+        image[i] = curves[uint64(red)] | curves[uint64(256 + green)] << 8 | curves[uint64(512 + blue)] << 16
+
+
+@inner
+def convolve(image: Array, width: int, height: int, kernel: Array, side: int, out: Array) -> None:
+    zero, reach = counting() * 0, side // 2
+    for y in range(height):
+        for x in range(0, width, LANES):
+            reds = greens = blues = zero + ONE // 2
+            for down in range(side):
+                line = min(max(y + down - reach, 0), height - 1) * width
+                for across in range(side):
+                    weight, left = kernel[uint64(down * side + across)], x + across - reach
+                    if not weight:
+                        continue
+                    if 0 <= left <= width - LANES:
+                        pixels = load(image, line + left)
+                    else:
+                        pixels = gather(image, line + min(max(counting() + left, 0), width - 1))
+                    red, green, blue = split_channels(pixels)
+                    reds, greens, blues = reds + red * weight, greens + green * weight, blues + blue * weight
+            store(out, y * width + x, clamped(reds >> 16, greens >> 16, blues >> 16))

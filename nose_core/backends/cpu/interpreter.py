@@ -5,15 +5,19 @@ import numpy as np
 from ...base.compiled import compiled
 from ...primitives.chains import Chains
 from ...primitives.colour import AutoContrast, Brightness, Contrast, Equalize, Saturation, Sharpness, Tone
+from ...primitives.convolve import Convolve
 from ...primitives.erase import Erase
 from ...primitives.geometry import Affine, Crop
+from ...primitives.lookup import LookUp
 from ...primitives.primitive import NOTHING, TABLE, WIDTH
 from .colour import (
     auto_contrast,
     blend_with_flat,
     blend_with_grey,
     blend_with_smooth,
+    convolve,
     equalize,
+    look_up,
     mean_luma,
     tone,
 )
@@ -26,8 +30,9 @@ AFFINE, CROP, ERASE, CHAINS = Affine.opcode, Crop.opcode, Erase.opcode, Chains.o
 TONE, AUTO_CONTRAST, EQUALIZE = Tone.opcode, AutoContrast.opcode, Equalize.opcode
 BRIGHTNESS, CONTRAST = Brightness.opcode, Contrast.opcode
 SATURATION, SHARPNESS = Saturation.opcode, Sharpness.opcode
+LOOK_UP, CONVOLVE = LookUp.opcode, Convolve.opcode
 OPCODES = [AFFINE, CROP, ERASE, CHAINS, TONE, AUTO_CONTRAST, EQUALIZE]
-OPCODES += [BRIGHTNESS, CONTRAST, SATURATION, SHARPNESS]
+OPCODES += [BRIGHTNESS, CONTRAST, SATURATION, SHARPNESS, LOOK_UP, CONVOLVE]
 
 
 @compiled
@@ -84,11 +89,15 @@ def _apply(image: Array, width: int, height: int, instruction: Array, tables: Ar
         auto_contrast(image, count)
     elif opcode == EQUALIZE:
         equalize(image[:count])
+    elif opcode == LOOK_UP:
+        look_up(image[:count], tables[instruction[TABLE] + instruction[1] :])
+    elif opcode == CONVOLVE:
+        convolve(image, width, height, tables[instruction[TABLE] + instruction[1] :], instruction[2], out)
     elif opcode == ERASE:
         _, left, top, right, bottom, red, green, blue = instruction[:8]
         for y in range(top, bottom):
             fill_pixels(image, y * width + left, y * width + right, red | green << 8 | blue << 16)
-    return opcode in (AFFINE, SHARPNESS)
+    return opcode in (AFFINE, SHARPNESS, CONVOLVE)
 
 
 @inner
