@@ -56,7 +56,7 @@ class Plans(Sequence[Plan]):
         """One row's `Plan`, or else the `Plans` of some rows and slots, indexed as an array is."""
         ids, seeds = self.ids[key], self.seeds[key]
         if ids.ndim == 2:
-            return replace(self, ids=ids, seeds=seeds)
+            return Plans(self.stage, self.table, ids, seeds, self.mix_id, self.mix_seed)
         drawn = [
             self.table.transform(*pair) for pair in zip(ids.tolist(), seeds.tolist(), strict=True) if pair[0]
         ]

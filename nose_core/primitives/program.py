@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..base.compiled import compiled
 from ..base.sample import Size
 from .primitive import NOTHING, PRIMITIVES, TABLE, WIDTH, Arguments, Integers, Primitive, Resample, Tensor
 
@@ -38,7 +39,7 @@ class Program(NamedTuple):
         return self.instructions[..., 0]
 
     def distinct_opcodes(self) -> set[int]:
-        return set(self.opcodes.ravel().tolist()) - {NOTHING}
+        return set(_distinct_opcodes(np.ascontiguousarray(self.instructions)).tolist())
 
     def beyond(self, known: Sequence[int]) -> set[int]:
         """The opcodes that a back end which knows only these cannot run."""
@@ -89,3 +90,14 @@ class Program(NamedTuple):
             edited = PRIMITIVES[own[0, 0]].reference(images[chosen].int(), arguments).byte()
             images = images.index_copy_(0, chosen, edited) if edited.shape[1:] == images.shape[1:] else edited
         return images
+
+
+@compiled
+def _distinct_opcodes(instructions: np.ndarray) -> np.ndarray:
+    found, count = np.full(1 + instructions.size // WIDTH, NOTHING), 1
+    for opcode in instructions.ravel()[::WIDTH]:
+        found[count], place = opcode, 0
+        while found[place] != opcode:
+            place += 1
+        count += place == count
+    return found[1:count]

@@ -7,7 +7,7 @@ from numba import int32, uint64
 
 from ...primitives.primitive import ONE
 from .lanes import LANES, Lanes, counting, gather, load, store
-from .pixels import GREEN, RED_BLUE, Array, clamped, inlined, inner, split_channels
+from .pixels import GREEN, RED_BLUE, Array, allocating, clamped, inlined, inner, split_channels
 
 
 @inlined
@@ -93,7 +93,8 @@ def _range_of(image: Array, shift: int) -> tuple[Any, Any]:
 
 @inner
 def auto_contrast(image: Array, count: int) -> None:
-    reds, greens, blues = [_range_of(image[:count], shift) for shift in range(0, 24, 8)]
+    pixels = image[:count]
+    reds, greens, blues = _range_of(pixels, 0), _range_of(pixels, 8), _range_of(pixels, 16)
     for i in range(0, count, LANES):
         red, green, blue = split_channels(load(image, i))
         red = (red - reds[0]) * reds[1]
@@ -102,7 +103,7 @@ def auto_contrast(image: Array, count: int) -> None:
         store(image, i, red >> 16 | green >> 8 & GREEN | blue & 0xFF0000)
 
 
-@inner
+@allocating
 def equalize(image: Array) -> None:
     tables = np.zeros((3, 256), np.int32)  # first counts, and then the new values in their channel's place
     for i in range(len(image)):

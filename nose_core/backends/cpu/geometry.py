@@ -5,7 +5,7 @@ from numba import uint64
 
 from ...primitives.primitive import ONE
 from .lanes import LANES, Lanes, counting, gather, load, permute, store
-from .pixels import GREEN, RED_BLUE, Array, between, fill_pixels, inlined, inner, rounded
+from .pixels import GREEN, RED_BLUE, Array, allocating, between, fill_pixels, inlined, inner, rounded
 
 
 @inlined
@@ -93,7 +93,7 @@ def _choose(condition: Lanes, if_so: Lanes, if_not: Lanes) -> Lanes:
     return if_not ^ (if_so ^ if_not) & condition
 
 
-@inner
+@allocating
 def resize_window(window: Array, stride: int, crop: Array, out: Array) -> None:
     width, height, left, top, new_width, new_height, out_width, out_height, average = crop[3:12]
     place = out[top * out_width + left :]
@@ -111,7 +111,7 @@ def resize_window(window: Array, stride: int, crop: Array, out: Array) -> None:
     fill_pixels(out, black, out_width * out_height, 0)
 
 
-@inner
+@allocating
 def _taps(side: int, new_side: int, average: int) -> Array:
     """For each tap and new pixel: an old pixel and its weight, as the reference of `Crop` explains."""
     reach = max(side, new_side) if average else new_side
@@ -127,7 +127,7 @@ def _taps(side: int, new_side: int, average: int) -> Array:
     return taps
 
 
-@inner
+@allocating
 def _scale(
     window: Array, stride: int, width: int, across: Array, down: Array, out: Array, out_stride: int
 ) -> None:

@@ -4,6 +4,7 @@ So a pixel moves in one read, and one multiplication scales two channels. Loops 
 and overrun their ends, so every array has a margin. Those that Numba is to vectorise count from 0.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,9 @@ Array = np.ndarray
 RED_BLUE, GREEN = 0xFF00FF, 0xFF00
 MARGIN = 2 * LANES
 # For kernels that only other kernels call, and which are cached inside those.
-_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-inner: Any = njit(**_NO_WRAPPERS, error_model="numpy")
-inlined: Any = njit(**_NO_WRAPPERS, forceinline=True)
+_njit: Any = partial(njit, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inner = _njit(error_model="numpy", _nrt=False)  # it makes no array, and so need count no references
+allocating, inlined = _njit(error_model="numpy", _nrt=True), _njit(forceinline=True)
 
 
 @inlined
