@@ -1,4 +1,4 @@
-"""Mistakes that a user can fix, and the wording that they share."""
+"""`NoseError`, for mistakes that a user can fix, and helpers for its messages."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""An image with the polygons that mark things in it."""
+"""`Sample`: an image with its polygons, such as bounding boxes; and `Size`."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self

@@ -50,11 +50,11 @@ def compare(
     recipe = recipe.changed({"augment.schedule": sum(each, ())})
 
     from ..comparing.comparison import Comparison, first_run
-    from ..comparing.figures import NOISE, table
+    from ..comparing.metrics import NOISE, table
     from ..run_folder.folder import RunFolder
+    from ..training.distributed import join_world
     from ..training.interrupts import Interrupted
     from ..training.run import Run
-    from ..training.world import join_world
 
     folder = RunFolder(out or Path("runs", f"compare-{task.name}"))
     earlier = first_run(folder.path)

@@ -57,9 +57,9 @@ def run(
     if not resuming:
         require_extra_ops_drawn(recipe.stages, recipe.augment)
 
+    from ..training.distributed import join_world
     from ..training.interrupts import Interrupted
     from ..training.run import Run
-    from ..training.world import join_world
 
     with join_world(device) as world:
         folder = world.gather(folder)[0]  # processes that started apart may have chosen different ones

@@ -1,4 +1,4 @@
-"""A comparison's folder: a run folder for each schedule and seed, and what they add up to."""
+"""A comparison's folder: a run folder for each schedule and seed, and their summary."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -13,12 +13,12 @@ from ..base.files import write_atomically
 from ..plan.schedule import Stage
 from ..recipe.pool import in_no_stage
 from ..run_folder.folder import RunFolder
-from ..run_folder.results import mend_history
+from ..run_folder.results import repair_history
+from ..training.distributed import World
 from ..training.run import Run
-from ..training.world import World
-from .figures import figures_of
+from .metrics import figures_of
+from .parallel import train_in_parallel
 from .report import render_comparison
-from .side_by_side import train_side_by_side
 
 FORMAT_VERSION = 1  # of comparison.json
 
@@ -43,7 +43,7 @@ class Comparison:
         left = [run for run in runs if not world.any(run.folder.finished)]
         say(f"{len(runs)} runs in {self.path}, of which {len(runs) - len(left)} have finished.")
         if jobs > 1 and left:
-            train_side_by_side(left, jobs, world)
+            train_in_parallel(left, jobs, world)
             return
         for number, run in enumerate(left, start=len(runs) - len(left) + 1):
             say(f"\nRun {number} of {len(runs)}")
@@ -52,7 +52,7 @@ class Comparison:
     def write_results(self) -> dict[str, Any]:
         for runs in self.runs.values():
             for run in runs:
-                mend_history(run.folder)
+                repair_history(run.folder)
         summaries = {name: [run.folder.summary() for run in runs] for name, runs in self.runs.items()}
         reference = "baseline" if "baseline" in self.runs else next(iter(self.runs))
         figures = {

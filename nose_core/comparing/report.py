@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..training.report import figure_url, render
-from .figures import NOISE, table
+from .metrics import NOISE, table
 
 History = Sequence[Mapping[str, Any]]
 

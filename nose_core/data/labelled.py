@@ -13,7 +13,7 @@ from ..base.errors import NoseError
 from ..base.files import Encoded, File, Source, read_ahead
 from ..base.packed import PackedList
 from ..base.rng import Stream, permutation
-from .copies import Keys, as_keys, file_key, key_of, pixel_key
+from .duplicates import Keys, as_keys, file_key, key_of, pixel_key
 from .in_memory import Batch, Images
 
 MOST_CHECKED = 100_000  # of a larger set, only a sample is decoded before training

@@ -1,4 +1,4 @@
-"""From deep or transparent pixels to the opaque 8-bit ones that ops take."""
+"""From 16-bit, float or transparent pixels to the opaque 8-bit ones that ops take."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self

@@ -1,4 +1,4 @@
-"""Which split a folder's or a file's name stands for, and which split a run is tested on."""
+"""Which split a folder's or a file's name stands for, and which one is a run's validation set."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence

@@ -29,7 +29,7 @@ class Previewed(Protocol):
 
 
 def stage_sheet(job: Previewed, augment: Augment, count: int = 6) -> np.ndarray:
-    """The same images as they are, and as each stage would serve them."""
+    """The same images as they are, and as each stage augments them."""
     indices = _choose(job, augment, count)
     samples = [job.sample(index) for index in indices]
     key = " (green: labelled; grey: don't-care)" * any(len(sample.polygons) for sample in samples)
@@ -40,11 +40,11 @@ def stage_sheet(job: Previewed, augment: Augment, count: int = 6) -> np.ndarray:
     for number, (stage, start, _) in enumerate(augment.timeline.spans(), start=1):
         # Each tile is drawn as a batch of its own, so that one row shows the spread of mixing too.
         batches = [augment.sampler(stage).draw(augment.seed, int(start), [index]) for index in indices]
-        served = [augment.apply(sample, plan) for sample, [plan] in zip(samples, batches, strict=True)]
+        results = [augment.apply(sample, plan) for sample, [plan] in zip(samples, batches, strict=True)]
         tiles = []
-        for column, (sample, plans) in enumerate(zip(served, batches, strict=True)):
+        for column, (sample, plans) in enumerate(zip(results, batches, strict=True)):
             tile = Tile(sample, [str(transform) for transform in plans[0].transforms])
-            tiles.append(_mixed(tile, served[column - 1], plans.mix) if plans.mix else tile)
+            tiles.append(_mixed(tile, results[column - 1], plans.mix) if plans.mix else tile)
         rows.append((f"Stage {number}: {stage}", tiles))
     return sheet(rows)
 

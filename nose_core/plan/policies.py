@@ -1,4 +1,4 @@
-"""Published policies to compare with, as torchvision defines them, laid out on our own ops."""
+"""TrivialAugment, RandAugment and AutoAugment as torchvision defines them, made of our own ops."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Schedules: ordered stages as plain data, and which stage a moment of training falls in."""
+"""Schedules: ordered stages as plain data, and which stage an epoch or step falls in."""
 
 import warnings
 from bisect import bisect_right

@@ -66,7 +66,7 @@ class Primitive(ABC):
         return None
 
     def for_targets(self) -> Self:
-        """What takes its place in an image that has polygons."""
+        """The primitive to apply instead to an image that has polygons."""
         return self
 
     def nested_opcodes(self) -> set[int]:

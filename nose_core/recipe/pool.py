@@ -1,4 +1,4 @@
-"""From a recipe's op names to the ops of a run."""
+"""The pool: the ops that a recipe names, checked and given their options."""
 
 from collections.abc import Sequence
 from dataclasses import replace

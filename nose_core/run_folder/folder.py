@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from ..base.errors import NoseError, raise_problems
 from ..base.files import write_atomically
-from ..data.copies import Keys
+from ..data.duplicates import Keys
 from ..recipe import Recipe, load_recipe
 from ..recipe.loading import recipe_from
 from ..settings import Settings

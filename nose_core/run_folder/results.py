@@ -1,4 +1,4 @@
-"""A finished run's weights and history, checked. Its last checkpoint holds both, and so can mend either."""
+"""A finished run's weights and history, checked. Its last checkpoint holds both, and so can restore them."""
 
 import hashlib
 from pathlib import Path
@@ -34,13 +34,13 @@ def load_weights(folder: RunFolder, model: nn.Module) -> None:
     fill(folder.weights_file, model, weights)
 
 
-def mend(folder: RunFolder) -> None:
+def repair(folder: RunFolder) -> None:
     """Write again whatever a finished run has lost."""
-    mend_history(folder)
-    _mend_weights(folder)
+    repair_history(folder)
+    _repair_weights(folder)
 
 
-def mend_history(folder: RunFolder) -> None:
+def repair_history(folder: RunFolder) -> None:
     try:
         folder.history()
     except NoseError as fault:
@@ -48,7 +48,7 @@ def mend_history(folder: RunFolder) -> None:
         say(f"{fault}. Restored it from the checkpoint.")
 
 
-def _mend_weights(folder: RunFolder) -> None:
+def _repair_weights(folder: RunFolder) -> None:
     try:
         _checked_weights(folder)
     except NoseError as fault:

@@ -55,11 +55,11 @@ class Task(ABC):
         return {}
 
     def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: Any) -> None:
-        """Serve `nose predict`."""
+        """For `nose predict`."""
         raise NoseError(f"the task {self.name!r} has no way to predict")
 
     def exportable(self, run: Path) -> Exportable:
-        """Serve `nose export`."""
+        """For `nose export`."""
         raise NoseError(f"the task {self.name!r} cannot be exported")
 
     def add_commands(self, nose: Typer, evaluate: Typer) -> None:  # noqa: B027

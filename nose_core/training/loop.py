@@ -21,9 +21,9 @@ from ..run_folder.checkpoint import Progress, fill, read_checkpoint, save_checkp
 from ..run_folder.folder import RunFolder
 from ..task import Job, Order
 from .batches import Epochs, load_batches, naming_dead_workers
+from .distributed import World
 from .interrupts import Interrupted, stop_requests
 from .optimizer import Optimizer, learning_rate
-from .world import World
 
 
 class Trainer:
@@ -135,7 +135,7 @@ class Trainer:
 
     def _finish_epoch(self, epoch: int, metrics: dict[str, float]) -> None:
         progress, epochs = self.progress, self.epochs
-        self._require_finite("a test figure", metrics.values())
+        self._require_finite("a validation metric", metrics.values())
         losses = {f"loss_{name}": total / epochs.steps_each for name, total in progress.loss_sums.items()}
         stage, loss = self.augment.stage(epoch, epochs.steps_each - 1).name, sum(losses.values())
         progress.history.append(
@@ -166,7 +166,7 @@ class Trainer:
             raise Interrupted
 
     def _elapsed(self) -> float:
-        """Training time so far, over every sitting."""
+        """Training time so far, over every resume."""
         before, self._clock = self._clock, time.monotonic()
         self.progress.seconds += self._clock - before
         return self.progress.seconds
@@ -180,7 +180,7 @@ class Trainer:
             try:
                 save_checkpoint(self.folder, self.model, moments, self.progress)
             except NoseError as error:
-                raise NoseError(f"{error}. Once that is mended, {self.folder.how_to_resume()}") from None
+                raise NoseError(f"{error}. Once that is fixed, {self.folder.how_to_resume()}") from None
         self._saved_at = time.monotonic()
 
     def _write_metrics(self) -> None:

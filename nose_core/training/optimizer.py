@@ -48,9 +48,9 @@ class Optimizer:
     def autocast(self) -> AbstractContextManager[Any]:
         return autocast(self.device, self.dtype)
 
-    def step(self, loss: Tensor, rate: float) -> None:
+    def step(self, loss: Tensor, learning_rate: float) -> None:
         for group in self.inner.param_groups:
-            group["lr"] = rate
+            group["lr"] = learning_rate
         self.inner.zero_grad()
         self.scaler.scale(loss).backward()
         if self.settings.clip_norm:

@@ -62,7 +62,7 @@ def _curves(history: Sequence[dict[str, Any]], metrics: list[str], timeline: Tim
     losses = losses if len(losses) > 2 else ["loss"]  # a lone term is the whole
     figure = Figure(figsize=(12, 4.2), layout="constrained")
     for axes, title, names in zip(
-        figure.subplots(1, 2), ("Training loss", "Test figures"), (losses, metrics), strict=True
+        figure.subplots(1, 2), ("Training loss", "Validation metrics"), (losses, metrics), strict=True
     ):
         for name in names:
             known = {record["epoch"] + 1: record[name] for record in history if name in record}

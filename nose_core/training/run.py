@@ -17,12 +17,12 @@ from ..recipe import Recipe
 from ..run_folder.checkpoint import fall_back_if_damaged
 from ..run_folder.folder import Manifest, RunFolder
 from ..run_folder.formats import FORMAT_VERSION
-from ..run_folder.results import WEIGHTS_DIGEST, mend, save_weights
+from ..run_folder.results import WEIGHTS_DIGEST, repair, save_weights
 from ..task import Job
+from .distributed import World
 from .interrupts import Interrupted
 from .loop import Trainer
 from .report import render_report
-from .world import World
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Run:
                     held.enter_context(
                         folder.claim(self.manifest(world), self.job.recipe, self.job.train_keys, resume)
                     )
-                    (mend if folder.finished else fall_back_if_damaged)(folder)
+                    (repair if folder.finished else fall_back_if_damaged)(folder)
             if world.any(folder.finished):
                 say(f"{folder.path} has already finished; its figures are in {folder.summary_file}.")
                 return

@@ -1,5 +1,5 @@
-"""Batch norm followed by PReLU. On a CPU, PyTorch spends two thirds of MobileFaceNet's step in these two,
-so there they train as one compiled function that passes over memory less often."""
+"""Batch norm followed by PReLU. On a CPU they train as one compiled function that passes over memory less
+often, which makes MobileFaceNet's step much quicker: see docs/results.md."""
 
 from typing import Any
 

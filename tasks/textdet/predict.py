@@ -11,7 +11,7 @@ from nose_core.base.errors import NoseError, raise_problems, unknown
 from nose_core.base.files import File, fold, refuse_overwriting, write_atomically
 from nose_core.base.sample import Size
 from nose_core.data.class_folders import leave_out
-from nose_core.data.copies import as_keys, copies_in, left_out, refuse_copies
+from nose_core.data.duplicates import as_keys, copies_in, left_out, refuse_copies
 from nose_core.data.images import encode_image, images_in, points_as_stored, read_stored, turn_upright
 from nose_core.data.paths import FileFinder
 from nose_core.data.splits import split_of

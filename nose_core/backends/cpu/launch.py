@@ -11,8 +11,8 @@ import numpy as np
 from ...base.sample import Size
 from ...primitives.mix import Mix
 from ...primitives.program import Program
-from . import floats
 from .interpreter import interpret
+from .normalise import mix_and_scale
 
 _PIXELS_IN_A_SHARE = 1 << 15  # any less would not repay handing it to another thread
 
@@ -44,7 +44,7 @@ def normalise(
     images, own, box = np.ascontiguousarray(images), np.arange(len(images)), np.array(mix.box)
 
     def work(rows: slice) -> None:
-        floats.normalise(images, own[rows], partners[rows], colours, box, float(mix.opacity), inputs[rows])
+        mix_and_scale(images, own[rows], partners[rows], colours, box, float(mix.opacity), inputs[rows])
 
     _share_out(work, len(images), images.shape[2] * images.shape[3] // 2, threads)
     return inputs

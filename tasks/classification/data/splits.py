@@ -13,7 +13,7 @@ from nose_core.base.errors import NoseError, raise_problems, some_of, suggest
 from nose_core.base.rng import Stream, permutation
 from nose_core.data.class_folders import class_key, read_tree
 from nose_core.data.class_splits import find_splits, only_test_split, train_and_test
-from nose_core.data.copies import copies_in, first_of_each, left_out, left_out_of_training, refuse_copies
+from nose_core.data.duplicates import copies_in, first_of_each, left_out, left_out_of_training, refuse_copies
 from nose_core.data.images import read_image, with_range
 from nose_core.data.labelled import Labelled
 from nose_core.data.splits import TRAIN
@@ -67,7 +67,7 @@ def open_splits(settings: DataSettings, data: Path | None, val: Path | None) -> 
     if per_class:
         train = train.only(_places_in_class(train, Stream.SUBSET) < per_class)
     if held_out:
-        tested = f"there is no test split, so {len(test):,} others are held out to test on."
+        tested = f"there is no validation set, so {len(test):,} others are held out as one."
         tested += left_out_of_training(copies)
     else:
         test, note = (test, "") if keep_copies else _without_copies(test, train)
@@ -150,7 +150,7 @@ def _hold_out(whole: Labelled, share: float, keep_copies: bool) -> tuple[Labelle
     held = _places_in_class(distinct, Stream.HOLD_OUT) < wanted[distinct.labels]
     if not held.any():
         raise NoseError(
-            f"{whole.place}: one distinct image of each class is too few to both train and test on"
+            f"{whole.place}: one distinct image of each class is too few for a training and a validation set"
         )
     test = distinct.only(held)
     train = whole.only(~(held if keep_copies else copies_in(whole.keys, test.keys)))

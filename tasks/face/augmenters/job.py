@@ -13,7 +13,7 @@ from nose_core import Augment, Sample
 from nose_core.base.errors import NoseError
 from nose_core.base.files import write_atomically
 from nose_core.base.rng import Stream, permutation
-from nose_core.data.copies import first_of_each
+from nose_core.data.duplicates import first_of_each
 from nose_core.data.images import encode_image
 from nose_core.data.labelled import Labelled, fingerprint
 from nose_core.drawing import Tile, sheet

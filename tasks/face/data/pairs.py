@@ -13,7 +13,7 @@ from nose_core.base.errors import NoseError, some_of
 from nose_core.base.files import MAX_FILE_BYTES, Encoded, File, Source, fold, list_files
 from nose_core.base.packed import PackedList
 from nose_core.base.pickles import PICKLE_FAULTS, load_plain_pickle
-from nose_core.data.copies import (
+from nose_core.data.duplicates import (
     Keys,
     Names,
     as_keys,

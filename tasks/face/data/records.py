@@ -14,7 +14,7 @@ import numpy as np
 from nose_core.base.errors import NoseError
 from nose_core.base.files import MAX_FILE_BYTES, Encoded, File
 from nose_core.base.lines import read_lines
-from nose_core.data.copies import as_keys
+from nose_core.data.duplicates import as_keys
 from nose_core.data.images import with_range
 from nose_core.data.labelled import Labelled
 from nose_core.data.settings import DEFAULTS, ImageSettings

@@ -14,7 +14,7 @@ from nose_core.base.files import Encoded, File
 from nose_core.base.rng import Stream, permutation
 from nose_core.data.class_folders import Folder, class_key, read_tree
 from nose_core.data.class_splits import find_splits, train_and_test
-from nose_core.data.copies import copies_in, left_out, refuse_copies
+from nose_core.data.duplicates import copies_in, left_out, refuse_copies
 from nose_core.data.images import encode_image, with_range
 from nose_core.data.labelled import Labelled, survey
 from nose_core.data.splits import TRAIN, names_only_a_split, split_named
@@ -156,7 +156,7 @@ def _paired(
             tested = faces.only(np.isin(faces.labels, people))
             raise refuse_copies(tested.keys, tested.name, train.keys, train.name)
         raise NoseError(
-            f"{faces.place}: too few people to both train and test on; pass pairs to test on as --val"
+            f"{faces.place}: too few people for a training and a validation set; pass pairs as --val"
         )
     held = [
         [Encoded(faces.name(i), encode_image(faces.image(i), ".png")) for i in group.tolist()]

@@ -11,7 +11,7 @@ from nose_core.base.errors import NoseError, some_of
 from nose_core.base.files import Encoded, File, read_ahead
 from nose_core.base.packed import PackedList
 from nose_core.base.sample import Size
-from nose_core.data.copies import Keys, as_keys, file_key, pixel_key
+from nose_core.data.duplicates import Keys, as_keys, file_key, pixel_key
 from nose_core.data.images import read_again, read_stored, turn_upright
 from nose_core.data.settings import ImageSettings
 
@@ -61,7 +61,7 @@ class StoredScenes:
 class Seen(NamedTuple):
     image: np.ndarray
     content: bytes  # of its file
-    keys: tuple[int, int]  # see nose_core/data/copies.py
+    keys: tuple[int, int]  # see nose_core/data/duplicates.py
     rotated: bool  # by its EXIF data, whether or not that was applied
 
 

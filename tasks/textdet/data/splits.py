@@ -10,7 +10,7 @@ from nose_core.base.console import say
 from nose_core.base.errors import NoseError, noting, raise_problems
 from nose_core.base.files import File, real_places
 from nose_core.base.rng import Stream, permutation
-from nose_core.data.copies import (
+from nose_core.data.duplicates import (
     Keys,
     copies_in,
     first_of_each,
@@ -84,7 +84,7 @@ def open_splits(recipe: TextRecipe, data: Path | None, val: Path | None) -> Spli
     else:
         train, test = _hold_out(whole, settings, train_split.place)
         copies = len(whole.entries) - len(train.entries) - len(test.entries)
-        tested = f"there is no test split, so {len(test.entries):,} others are held out to test on."
+        tested = f"there is no validation set, so {len(test.entries):,} others are held out as one."
         tested += left_out_of_training(copies)
         _require_words(train.entries, settings, train_split.place)
     if not test.has_words() and settings.finds_its_test_set:
@@ -113,7 +113,7 @@ def _generated(settings: DataSettings) -> Splits:
     test = GeneratedScenes("test", settings.generated // 10 or 1)
     description = (
         f"Generated scene text, as no --data was given: {len(train):,} images to train on, "
-        f"and {len(test):,} others to test on."
+        f"and {len(test):,} others as a validation set."
     )
     return Splits(
         train, test, "ic15", description, "generated", {"data.upright": False, "detect.upright": True}
@@ -169,7 +169,7 @@ def _hold_out(whole: _Part, settings: DataSettings, place: str) -> tuple[_Part, 
     keys = whole.checked.keys
     distinct = np.arange(len(keys)) if settings.keep_copies else first_of_each(keys)
     if len(distinct) < 2:
-        raise NoseError(f"{place}: one distinct image is too few to both train and test on")
+        raise NoseError(f"{place}: one distinct image is too few for a training and a validation set")
     count = min(max(1, round(settings.hold_out * len(distinct))), len(distinct) - 1)
     order = distinct[permutation(len(distinct), Stream.HOLD_OUT)]
     if not whole.only(order[:count]).has_words() and settings.finds_its_test_set:  # most show no text

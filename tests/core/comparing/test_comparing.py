@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from nose_core.comparing.figures import figures_of, paired, table
+from nose_core.comparing.metrics import figures_of, paired, table
 from nose_core.run_folder.folder import RunFolder
 
 from helpers import image_bytes, noise, start_nose, write_files

@@ -1,4 +1,4 @@
-"""What a comparison's runs add up to, and whether their seeds can tell the schedules apart."""
+"""Each schedule's mean metrics over its seeds, and whether two schedules differ significantly."""
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta

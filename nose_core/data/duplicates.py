@@ -1,4 +1,4 @@
-"""Test images that are also training images, which no figure may count."""
+"""Leakage: validation or test images that are copies of training images, and so count in no metric."""
 
 import hashlib
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The compiled last step on the CPU: from augmented bytes to the floats that a network takes."""
+"""The kernel that finishes a batch: from augmented bytes to the floats that a network takes."""
 
 import numpy as np
 from numba import uint64
@@ -7,7 +7,7 @@ from ...base.compiled import compiled
 
 
 @compiled
-def normalise(
+def mix_and_scale(
     images: np.ndarray,
     own: np.ndarray,
     partners: np.ndarray,

@@ -18,12 +18,12 @@ import torch
 from ..base.console import complain, console, say
 from ..base.errors import NoseError, some_of
 from ..ops.plugins import load_plugins, loaded_plugins
+from ..training.distributed import World, join_world
 from ..training.interrupts import Interrupted, stop_requests
 from ..training.run import Run
-from ..training.world import World, join_world
 
 
-def train_side_by_side(runs: Sequence[Run], jobs: int, world: World) -> None:
+def train_in_parallel(runs: Sequence[Run], jobs: int, world: World) -> None:
     """After a failure no more start, and those under way finish. A request to stop makes them all save."""
     jobs = min(jobs, len(runs))
     threads = max(1, torch.get_num_threads() // jobs)
