@@ -18,7 +18,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["PYTHONPATH"] = str(Path(__file__).with_name("paint_task"))
 if not shutil.which("nvidia-smi"):
-    os.environ["TRITON_INTERPRET"] = "1"  # which runs the fused kernel on the CPU
+    os.environ["TRITON_INTERPRET"] = "1"  # which runs the Triton kernel on the CPU
 
 
 class Outcome(NamedTuple):

@@ -25,6 +25,7 @@ NEEDS_A_RUN = '.open("runs/'
 def test_the_python_runs(page, scratch_registry):
     yours = {
         "dataset": [(Image.new("RGB", (300 - 50 * n, 200)), n) for n in range(4)],
+        "loader": [(torch.zeros(4, 3, 8, 8).byte(), torch.arange(4))],  # in the last release's README
         "model": torch.nn.Sequential(
             torch.nn.AdaptiveAvgPool2d(8), torch.nn.Flatten(), torch.nn.Linear(192, 10)
         ),

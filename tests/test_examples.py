@@ -4,13 +4,12 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 
-from helpers import NOSE, run_nose, write_files
+from helpers import NOSE, ROOT, run_nose, write_files
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES, LAST_RELEASE = ROOT / "examples", "1ecae01"
 
 
 def printed_by(script, folder):
@@ -63,3 +62,22 @@ def test_the_third_party_task_trains_once_its_entry_point_is_installed(tmp_path)
     assert (
         json.loads((tmp_path / "run" / "summary.json").read_text())["metrics"]["degrees_off"] < 5
     )  # a guess is 15 off
+
+
+@pytest.mark.slow
+def test_the_last_releases_manual_and_examples_run_as_written(tmp_path):
+    """Today's tests of the manual and the examples, with that release's in their place."""
+    wanted = ["README.md", "docs", "examples"]
+    archive = subprocess.run(["git", "archive", LAST_RELEASE, *wanted], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("this checkout has no history")
+    shutil.copytree(
+        ROOT / "tests", tmp_path / "tests", ignore=shutil.ignore_patterns("stored", "__pycache__")
+    )
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    subprocess.run(["tar", "x"], input=archive.stdout, cwd=tmp_path, check=True)
+    chosen = ["tests/test_examples.py", "tests/test_docs.py::test_the_python_runs", "-m", "not slow"]
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", *chosen], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout

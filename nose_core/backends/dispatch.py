@@ -39,7 +39,7 @@ def run_program(images: Tensor, program: Program) -> Tensor:
 
 def run_with(back_end: BackEnd, images: Tensor, program: Program) -> Tensor:
     """Instructions that it has no kernel for go to the reference."""
-    if not (missing := program.beyond(back_end.opcodes)):
+    if not (missing := program.unsupported(back_end.opcodes)):
         return back_end.run(images, program)
     slow = np.isin(program.opcodes, list(missing))
     ends = {*(np.flatnonzero(slow.any(axis=0)) + 1).tolist(), len(program.sizes)}

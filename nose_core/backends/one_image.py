@@ -19,7 +19,7 @@ def apply_primitive(sample: Sample, primitive: Primitive, resample: Resample) ->
     if len(sample.polygons):
         primitive = primitive.for_targets()
     program = Program.of(primitive, sample.size, resample)
-    if program.beyond(interpreter.OPCODES):
+    if program.unsupported(interpreter.OPCODES):
         image = with_pytorch(program.run_reference, sample.image)
     else:
         [image] = launch.run(sample.image.transpose(2, 0, 1)[None], program, threads=1, to_planar=False)

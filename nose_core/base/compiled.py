@@ -1,10 +1,10 @@
 """How every Numba kernel is compiled: on first use, and once for all later runs where it can be stored."""
 
 import hashlib
-import inspect
 import sys
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from numba import njit
@@ -39,15 +39,19 @@ event.register("numba:compile", _announcer)
 class _Cache(FunctionCache):
     """Numba's own notices an edit only in a kernel's own file, and not in those that it takes from."""
 
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._sources = _digest(function.__module__)  # now, as they may be edited before the first call
+
     def _index_key(self, *arguments: Any) -> tuple[Any, ...]:
-        return *super()._index_key(*arguments), _digest(self._py_func.__module__)
+        return *super()._index_key(*arguments), self._sources
 
 
 @cache
 def _digest(name: str) -> bytes:
     """Of a module's source, its numeric constants, and the modules that it imports kernels from."""
     module = sys.modules[name]
-    digest = hashlib.sha256(inspect.getsource(module).encode())
+    digest = hashlib.sha256(Path(module.__file__ or "").read_bytes())
     for value in vars(module).values():
         if isinstance(value, int | float):
             digest.update(repr(value).encode())
@@ -60,7 +64,7 @@ def compiled(function: Callable[..., Any], compiler: Callable[..., Any] = _WITHO
     _announcer.kernels.add(function)
     try:
         kernel = compiler(cache=True)(function)
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written to
+        kernel._cache = _Cache(function)
+    except (RuntimeError, OSError):  # there is nowhere to write the cache, or no source to key it by
         return compiler()(function)
-    kernel._cache = _Cache(function)
     return kernel

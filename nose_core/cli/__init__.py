@@ -11,7 +11,7 @@ from ..base.console import complain
 from ..base.entry_points import installed_tasks, ours_first, passing_over_if_broken
 from ..base.errors import NoseError
 from . import catalogue, compare, models
-from .options import SETTINGS, with_options
+from .options import SETTINGS, joined, with_options
 
 
 def _show_version(wanted: bool) -> None:
@@ -35,13 +35,13 @@ def build_app() -> typer.Typer:
     evaluate = typer.Typer(no_args_is_help=True, help="Score a run, or any model's results, on a benchmark.")
     app.add_typer(evaluate, name="eval")
     entries = {entry.name: entry for entry in reversed(ours_first("nose.tasks"))}
-    settings, for_predict = SETTINGS, dict[str, Any]()
+    for_training, for_predict = {name: option for name, (_, option) in SETTINGS.items()}, dict[str, Any]()
     for task in installed_tasks().values():
         with passing_over_if_broken(entries[task.name]):
-            settings = settings | task.recipe_options() | settings  # of namesakes, the first counts
-            for_predict = task.predict_options() | for_predict
+            own = {name: option for name, (_, option) in task.recipe_options().items()}
+            for_training = joined(for_training, own, models.run, compare.compare, catalogue.preview)
+            for_predict = joined(for_predict, task.predict_options(), models.predict)
             task.add_commands(app, evaluate)
-    for_training = {name: option for name, (_, option) in settings.items()}
     app.command()(with_options(models.run, for_training))
     app.command()(with_options(compare.compare, for_training))
     app.command()(with_options(models.predict, for_predict))

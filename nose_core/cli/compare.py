@@ -80,4 +80,4 @@ def compare(
             print(json.dumps(figures, indent=2))
         else:
             print_table(table(figures, next(iter(figures["schedules"][names[0]]["metrics"]))))
-        say(f"{NOISE}\nOpen {comparison.report_file} for the curves and the other figures.")
+        say(f"{NOISE}\nOpen {comparison.report_file} for the curves and the other metrics.")

@@ -92,7 +92,7 @@ def export(
 ) -> None:
     """Write a run's network as ONNX, checked against PyTorch."""
     from ..base.files import refuse_overwriting, write_atomically
-    from ..run_folder.export import to_onnx
+    from ..export import to_onnx
     from ..run_folder.folder import RunFolder
 
     if out.suffix.lower() != ".onnx":

@@ -20,9 +20,7 @@ Val = Annotated[
     Option(help="The validation set, in place of a split of --data. Some tasks take several."),
 ]
 Workers = Annotated[int | None, Option(min=0, metavar="N", help="Loading processes; no effect on results.")]
-CheckpointEvery = Annotated[
-    float, Option(min=0, metavar="SECONDS", help="How often to save within an epoch.")
-]
+CheckpointEvery = Annotated[float, Option(min=0, metavar="SECONDS", help="Between saves in an epoch.")]
 RecipeName = Annotated[
     str | None, Option("--recipe", metavar="NAME|FILE.toml", help="The settings; `nose recipes` lists ours.")
 ]
@@ -40,19 +38,13 @@ Plugins = Annotated[
     list[Path] | None,
     Option("--plugin", metavar="FILE.py", help="Run this file, and add its ops to the pool. Repeatable."),
 ]
-AddOps = Annotated[
-    list[str] | None, Option("--add-op", metavar="NAME", help="Add an installed op. Repeatable.")
-]
+AddOps = Annotated[list[str] | None, Option("--add-op", metavar="NAME", help="An installed op. Repeatable.")]
 Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda, cuda:N or mps.")]
-Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
-KeepCopies = Annotated[
-    bool, Option("--keep-copies", help="Score even the images that the run was trained on.")
-]
+Json = Annotated[bool, Option("--json", help="Print the metrics as JSON.")]
+KeepCopies = Annotated[bool, Option("--keep-copies", help="Score the run's training images too.")]
 Upright = Annotated[
     bool | None,
-    Option(
-        "--upright/--stored", help="Apply images' EXIF rotation, or not. The default depends on the labels."
-    ),
+    Option("--upright/--stored", help="Apply EXIF rotation, or not. The default depends on the labels."),
 ]
 
 
@@ -75,18 +67,34 @@ def with_options(command: Callable[..., None], options: Mapping[str, Any]) -> Ca
     more = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
         for name, option in options.items()
-        if name not in command.__annotations__
+        if name not in command.__annotations__  # as `compare` has its own --augment
     ]
     extended: Any = wraps(command)(lambda **values: command(**values))
     extended.__signature__ = inspect.Signature([*own, *more])
     return extended
 
 
+def joined(options: dict[str, Any], more: dict[str, Any], *commands: Any) -> dict[str, Any]:
+    """With a task's options too. Tasks may share one, but none may take another's name or flag."""
+    taken = [*options.items(), *(pair for command in commands for pair in command.__annotations__.items())]
+    for name, option in more.items():
+        flag = _flag(name, option)
+        clashes = [each for other, each in taken if other == name or _flag(other, each) == flag]
+        if not name.isidentifier() or any(each != option for each in clashes):
+            raise NoseError(f"its option {name!r} is taken, or is not a Python name")
+    return options | more
+
+
+def _flag(name: str, option: Any) -> str:
+    given = getattr(getattr(option, "__metadata__", [None])[0], "default", None)
+    return given if isinstance(given, str) else f"--{name.replace('_', '-')}"
+
+
 def own_options(task: Task, known: Iterable[str], given: Mapping[str, Any]) -> dict[str, Any]:
     """Those that were given. A command has every task's options, so it must refuse the other tasks'."""
     given = {name: value for name, value in given.items() if value not in (None, [])}
     for name in given.keys() - known:
-        raise NoseError(f"--{name.replace('_', '-')} is not an option of the task {task.name}; leave it out")
+        raise NoseError(f"the task {task.name} has no option for {name!r}; leave that out")
     return given
 
 

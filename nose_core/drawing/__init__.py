@@ -1,4 +1,4 @@
-"""Pictures for people: bounding boxes on images, and captioned sheets."""
+"""Pictures for people: boxes and polygons on images, and captioned sheets."""
 
 from .sheets import Tile, sheet
 

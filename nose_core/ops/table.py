@@ -6,8 +6,9 @@ from typing import cast
 
 import numpy as np
 
+from ..base.errors import NoseError
 from ..base.sample import Size
-from ..primitives.primitive import Resample
+from ..primitives.primitive import Primitive, Resample
 from ..primitives.program import Program
 from .forms import BatchOp, FixedOp, SeededOp
 from .op import Op, Params, Transform
@@ -48,7 +49,7 @@ class TransformTable:
         for number, op in self._seeded.items():
             if len(places := (op_ids == number).nonzero()[0]):
                 primitive = op.choose(Params(self.amounts[ids[places]], seeds[places]), size)
-                program = program.put(places, Program.of(primitive, size, resample, len(places)))
+                program = program.put(places, _program_of(op, primitive, size, resample, len(places)))
         if self.resizes[last]:
             return program._replace(sizes=(*program.sizes[:-1], cast(Size, self._seeded[last].new_size)))
         return program
@@ -60,11 +61,19 @@ class TransformTable:
         [known] = cell = _known_instructions(self, size, resample)
         for number in set(ids[known.opcodes[:, 0][ids] == _UNKNOWN].tolist()):
             transform = self.transforms[number - 1]
-            new = Program.of(cast(FixedOp, transform.op).choose(transform.amount, size), size, resample)
+            primitive = cast(FixedOp, transform.op).choose(transform.amount, size)
+            new = _program_of(transform.op, primitive, size, resample)
             # Into a copy, which other threads see whole or not at all.
             cell[0] = known = known._replace(instructions=known.instructions.copy()).put(number, new)
         instructions = known.instructions[:, 0].take(ids, axis=0)
         return Program(instructions, (size,) * ids.shape[1], known.tables, known.nested)
+
+
+def _program_of(op: Op, primitive: Primitive, size: Size, resample: Resample, count: int = 1) -> Program:
+    """Buffers are sized by what the ops declare, so a primitive must keep to that."""
+    if primitive.output_size(size) != (getattr(op, "new_size", None) or size):
+        raise NoseError(f"op {op.name!r} resizes, so it must be a seeded op whose option `size` says to what")
+    return Program.of(primitive, size, resample, count)
 
 
 @lru_cache(maxsize=64)

@@ -20,9 +20,9 @@ from ..ops.op import BASELINE
 from ..plan import Plan, Plans
 from ..plan.sampler import Indices, PlanSampler
 from ..plan.schedule import RestartCheck, Stage, Timeline
-from ..recipe import Recipe, load_recipe
+from ..recipe import LabelledAugmentSettings, Recipe, load_recipe
 from ..recipe.pool import build_pool, require_extra_ops_drawn
-from ..recipe.tables import Fit, LabelledAugmentSettings
+from ..recipe.tables import Fit
 from ..settings import AUTO
 from .apply import RowError, apply_plans
 from .compose import StageTransform
@@ -119,7 +119,7 @@ class Augment:
         polygons: Any = None,
         ignore: Any = None,
         index: int | None = None,
-        plans: Sequence[Plan] | None = None,
+        plans: Plans | None = None,
     ) -> Any:
         """Augment a batch with `labels`, into normalised inputs and soft targets; by `plans`, if you have
         drawn them. Or augment one image, whose place in the data set is `index`, into a `Sample`."""
@@ -135,6 +135,8 @@ class Augment:
             )
         images = Images.of(images)
         plans = self.draw(len(images.batch), epoch=epoch, step=step) if plans is None else plans
+        if not isinstance(plans, Plans):  # a list of them has lost the batch's mixing
+            raise NoseError(f"plans must be what `draw` returned, not a {type(plans).__name__}")
         return self.finish(self.apply_batch(images, plans, resize=True), labels, plans)
 
     def draw(self, images: int | Indices, *, epoch: int | None = None, step: int | None = None) -> Plans:
@@ -167,11 +169,12 @@ class Augment:
             results = self.network_input.resize(results)
         if isinstance(results, list):
             raise NoseError("the plans leave the images at different sizes; apply them one by one")
-        return to_grey(results) if grey else results.clone() if results is batch else results
+        results = to_grey(results) if grey else results
+        return results.clone() if results is batch else results
 
-    def finish(self, images: Tensor, labels: Any, plans: Sequence[Plan]) -> tuple[Tensor, Any]:
+    def finish(self, images: Tensor, labels: Any, plans: Plans) -> tuple[Tensor, Any]:
         """Mix and normalise what `apply_batch` gave. Without labels there are no targets, and no mixing."""
-        return self.network_input.finish(images, labels, Plans.of(plans).mix)
+        return self.network_input.finish(images, labels, plans.mix)
 
     def prepare(self, images: Any) -> Tensor:
         """A batch, or one image, for validation or inference: resized and normalised, and no more."""
@@ -185,10 +188,8 @@ class Augment:
         """One stage's ops for each image, to put in torchvision's `Compose`."""
         stages = {each.name: each for each in self.stages}
         if stage not in stages:
-            paper = "; schedule='nose' has the paper's stages at any length"
-            raise NoseError(
-                f"{unknown('stage', str(stage), stages)}{paper * (self.recipe.augment.schedule == AUTO)}"
-            )
+            hint = "; schedule='nose' has the paper's at any length" * (self.recipe.augment.schedule == AUTO)
+            raise NoseError(f"{unknown('stage', str(stage), stages)}{hint}")
         categories = tuple(each for each in stages[stage].categories if baseline or each != BASELINE)
         return StageTransform(stages[stage].model_copy(update={"categories": categories}), self._in_stage)
 

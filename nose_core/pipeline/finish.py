@@ -21,7 +21,8 @@ from ..primitives.geometry import Crop
 from ..primitives.mix import NO_MIX, draw_partners
 from ..primitives.primitive import Primitive
 from ..primitives.program import Program
-from ..recipe.tables import IMAGENET_MEAN, IMAGENET_STD, LabelledAugmentSettings
+from ..recipe import LabelledAugmentSettings
+from ..recipe.tables import IMAGENET_MEAN, IMAGENET_STD
 
 _LUMA = (0.299, 0.587, 0.114)
 _ROUNDING = 1e-3
@@ -64,9 +65,11 @@ class NetworkInput:
 
     def finish(self, images: Tensor, labels: Any, mixer: Transform | None) -> tuple[Tensor, Any]:
         """From N×C×H×W uint8 and any labels to normalised floats and soft targets, both mixed."""
+        if labels is None:
+            return self.normalise(images).contiguous(), None
         size, mix, partners = size_of(images), NO_MIX, np.arange(len(images))
-        targets = None if labels is None else self.targets(labels, len(images), images.device)
-        if mixer and targets is not None:
+        targets = self.targets(labels, len(images), images.device)
+        if mixer:
             mix, partners = cast(MixOp, mixer.op).choose(mixer, size), draw_partners(len(images), mixer.seed)
             rows = upload(partners, images.device)
             targets = targets.lerp(targets.index_select(0, rows), mix.share(size))
@@ -75,7 +78,7 @@ class NetworkInput:
             floats = launch.normalise(images.numpy(), colours, mix, partners, threads)
             return torch.from_numpy(floats), targets
         inputs = self.normalise(images).contiguous()
-        return inputs if mix is NO_MIX else mix.apply(inputs, rows), targets
+        return mix.apply(inputs, rows) if mixer else inputs, targets
 
     def targets(self, labels: Any, count: int, device: torch.device) -> Tensor:
         """N×classes floats, from class numbers or from rows that are soft already."""

@@ -33,10 +33,8 @@ def stage_sheet(job: Previewed, augment: Augment, count: int = 6) -> np.ndarray:
     indices = _choose(job, augment, count)
     samples = [job.sample(index) for index in indices]
     key = " (green: labelled; grey: don't-care)" * any(len(sample.polygons) for sample in samples)
-    originals = [
-        Tile(sample, job.caption(index).splitlines()) for sample, index in zip(samples, indices, strict=True)
-    ]
-    rows = [(f"Originals{key}", originals)]
+    captions = [job.caption(index).splitlines() for index in indices]
+    rows = [(f"Originals{key}", list(map(Tile, samples, captions)))]
     for number, (stage, start, _) in enumerate(augment.timeline.spans(), start=1):
         # Each tile is drawn as a batch of its own, so that one row shows the spread of mixing too.
         batches = [augment.sampler(stage).draw(augment.seed, int(start), [index]) for index in indices]

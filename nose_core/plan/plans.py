@@ -64,10 +64,8 @@ class Plans(Sequence[Plan]):
         return Plan(self.stage, tuple(sorted(drawn, key=lambda each: not isinstance(each.op, BatchOp))))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and (list(self), self.mix) == (
-            list(other),
-            getattr(other, "mix", self.mix),
-        )
+        same_mix = self.mix == getattr(other, "mix", self.mix)
+        return isinstance(other, Sequence) and list(self) == list(other) and same_mix
 
     def __repr__(self) -> str:
         return "\n".join([*map(str, self), *([f"then {self.mix}"] if self.mix else [])])

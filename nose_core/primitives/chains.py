@@ -7,6 +7,7 @@ import numpy as np
 
 from ..base.compiled import compiled
 from ..base.sample import Size
+from .geometry import Crop
 from .primitive import PRIMITIVES, TABLE, WIDTH, Arguments, Integers, Primitive, Resample, Tensor
 from .program import Program
 
@@ -17,7 +18,7 @@ CHAINS_LENGTH = 3 * 3 * WIDTH  # of one image's part of the table
 class Chains(Primitive):
     """The weighted mean of an image and three copies of it, each put through up to three primitives."""
 
-    links: Program  # 3N rows of 3 slots, which keep the size
+    links: Program  # 3N rows of 3 slots
     weights: np.ndarray  # N×4, the image's own first
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
@@ -30,7 +31,10 @@ class Chains(Primitive):
         return np.concatenate([self.links.tables, self.links.instructions.ravel()])
 
     def nested_opcodes(self) -> set[int]:
-        return self.links.distinct_opcodes()
+        opcodes = self.links.distinct_opcodes()
+        if self.links.opcodes.shape != (3 * len(self.weights), 3) or opcodes & {Chains.opcode, Crop.opcode}:
+            raise ValueError("each image needs 3×3 links, none of which is a crop or a chain")
+        return opcodes
 
     def for_targets(self) -> Self:
         """Polygons cannot follow several copies at once, so the links that move pixels are left out."""
@@ -39,7 +43,7 @@ class Chains(Primitive):
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
-        links = arguments.from_tables(arguments.on_host[0], CHAINS_LENGTH).reshape(-1, 3, WIDTH)
+        links = arguments.from_tables(arguments.as_numpy[0], CHAINS_LENGTH).reshape(-1, 3, WIDTH)
         links[..., TABLE] += arguments.table_starts.repeat(3)[:, None]
         program = Program(links, (Size(*images.shape[:1:-1]),) * 3, arguments.tables)
         copies = program.run_reference(images.byte().repeat_interleave(3, 0)).unflatten(0, (-1, 3))

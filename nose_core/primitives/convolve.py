@@ -37,7 +37,7 @@ class Convolve(Primitive):
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
         from ..base.devices import upload
 
-        (starts, sides), (height, width) = arguments.on_host[:2], images.shape[2:]
+        (starts, sides), (height, width) = arguments.as_numpy[:2], images.shape[2:]
         largest = int(sides.max())
         padded = [
             np.pad(arguments.tables[start : start + side * side].reshape(side, side), (largest - side) // 2)

@@ -57,7 +57,7 @@ class Affine(Primitive):
         def between(first: Tensor, second: Tensor, position: Tensor) -> Tensor:
             return first + ((second - first) * (position >> 8 & 255 * bilinear).int() + 128 >> 8)
 
-        if not arguments.on_host[6].any():
+        if not arguments.as_numpy[6].any():
             return read(0, 0)
         return between(between(read(0, 0), read(1, 0), x), between(read(0, 1), read(1, 1), x), y)
 
@@ -122,13 +122,13 @@ def _resize_along(images: Tensor, arguments: Arguments, axis: int) -> Tensor:
     import torch
 
     corner, side, offset, new_side = arguments.values[axis:8:2]
-    _, sides, _, new_sides, outputs = arguments.on_host[axis:10:2]
+    _, sides, _, new_sides, outputs = arguments.as_numpy[axis:10:2]
     places = torch.arange(outputs[0], device=images.device).view(-1, *[1] * axis) - offset
     inside, reach = (places >= 0) & (places < new_side), torch.maximum(side * arguments.values[10], new_side)
     start = (2 * places + 1) * side - reach
     first, shape = start // (2 * new_side), [*images.shape]
     shape[3 - axis] = outputs[0]
-    taps = (sides != new_sides) + np.ceil(np.maximum(sides * arguments.on_host[10] / new_sides, 1))
+    taps = (sides != new_sides) + np.ceil(np.maximum(sides * arguments.as_numpy[10] / new_sides, 1))
     total, before = images.new_full(shape, 128), torch.zeros_like(start)
     for tap in range(int(taps.max())):
         covered = torch.minimum((first + (tap + 1)) * 2 * new_side - start, 2 * reach)

@@ -26,5 +26,5 @@ class LookUp(Primitive):
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
         from ..base.devices import upload
 
-        curves = upload(arguments.from_tables(arguments.on_host[0], 3 * 256), images.device)
+        curves = upload(arguments.from_tables(arguments.as_numpy[0], 3 * 256), images.device)
         return curves.view(-1, 3, 256).gather(2, images.flatten(2).long()).view_as(images)

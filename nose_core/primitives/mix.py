@@ -1,6 +1,6 @@
-"""`Mix`: what Mixup and CutMix reduce to. It acts on a batch's floats, after every other primitive."""
+"""`Mix`: what Mixup and CutMix reduce to. It acts on a batch's floats, so it is part of no program."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,32 +9,26 @@ from ..base.sample import Size
 from .primitive import Tensor
 
 
-@dataclass(frozen=True)
-class Mix:
+class Mix(NamedTuple):
     """The partner shows with this `opacity` inside a box of whole pixels, which lies within the image."""
 
     opacity: float
-    left: int
-    top: int
-    right: int
-    bottom: int
-
-    @property
-    def box(self) -> tuple[int, int, int, int]:
-        return self.left, self.top, self.right, self.bottom
+    box: tuple[int, int, int, int]  # left, top, right and bottom
 
     def share(self, size: Size) -> float:
         """The partner's label weight, which follows the pixels that really change."""
-        return self.opacity * (self.right - self.left) * (self.bottom - self.top) / (size.width * size.height)
+        left, top, right, bottom = self.box
+        return self.opacity * (right - left) * (bottom - top) / (size.width * size.height)
 
     def apply(self, inputs: Tensor, partners: Tensor) -> Tensor:
         """To N×C×H×W floats, in place."""
-        box = inputs[..., self.top : self.bottom, self.left : self.right]
+        left, top, right, bottom = self.box
+        box = inputs[..., top:bottom, left:right]
         box.lerp_(box[partners], self.opacity)
         return inputs
 
 
-NO_MIX = Mix(0, 0, 0, 0, 0)
+NO_MIX = Mix(0, (0, 0, 0, 0))
 
 
 def draw_partners(count: int, seed: int) -> np.ndarray:

@@ -78,7 +78,7 @@ class Arguments(NamedTuple):
     """What a reference is told about its K images."""
 
     values: Tensor  # 11×K×1×1×1 int64, on their device
-    on_host: np.ndarray  # the same, as 11×K
+    as_numpy: np.ndarray  # the same, as 11×K
     tables: np.ndarray  # all of the program's
     table_starts: np.ndarray  # K
 

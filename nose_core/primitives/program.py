@@ -41,7 +41,7 @@ class Program(NamedTuple):
     def distinct_opcodes(self) -> set[int]:
         return set(_distinct_opcodes(np.ascontiguousarray(self.instructions)).tolist())
 
-    def beyond(self, known: Sequence[int]) -> set[int]:
+    def unsupported(self, known: Sequence[int]) -> set[int]:
         """The opcodes that a back end which knows only these cannot run."""
         missing = self.distinct_opcodes().difference(known)
         return missing.union(outer for outer, inner in self.nested if not inner.issubset(known))

@@ -1,1 +1,1 @@
-"""What a run stores: its folder, checkpoints and weights; and opening or exporting a finished one."""
+"""What a run stores: its folder, checkpoints and weights; and opening a finished one."""

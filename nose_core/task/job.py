@@ -87,9 +87,8 @@ class Job(ABC):
 
     def test_everything(self, model: nn.Module) -> list[Any]:
         indices, size = range(self.test_size), self.test_batch_size
-        return [
-            result for start in indices[::size] for result in self.test(model, indices[start : start + size])
-        ]
+        batches = (self.test(model, indices[start : start + size]) for start in indices[::size])
+        return [result for batch in batches for result in batch]
 
     @abstractmethod
     def score(self, results: Sequence[Any]) -> dict[str, float]:

@@ -14,8 +14,8 @@ from .job import Job
 if TYPE_CHECKING:
     from typer import Typer
 
+    from ..export import Exportable
     from ..recipe import Recipe
-    from ..run_folder.export import Exportable
 
 
 class Task(ABC):

@@ -113,7 +113,7 @@ class Trainer:
         return sum(values)
 
     def _test(self, stop: Event) -> dict[str, float]:
-        """Each process takes its share of the test set, so every sample counts exactly once."""
+        """Each process takes its share of the validation set, so every sample counts exactly once."""
         job, world = self.job, self.world
         world.share_buffers(self.model)
         self.model.eval()

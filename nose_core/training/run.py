@@ -67,7 +67,7 @@ class Run:
                     )
                     (repair if folder.finished else fall_back_if_damaged)(folder)
             if world.any(folder.finished):
-                say(f"{folder.path} has already finished; its figures are in {folder.summary_file}.")
+                say(f"{folder.path} has already finished; its metrics are in {folder.summary_file}.")
                 return
             _announce(trainer)
             if world.device.type == "cpu":

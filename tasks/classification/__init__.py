@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nose_core.task import Job, Task
-from nose_core.task.task import at_most_one
+from nose_core.task import Job, Task, at_most_one
 
 if TYPE_CHECKING:
-    from nose_core.run_folder.export import Exportable
+    from nose_core.export import Exportable
 
     from .recipe import ClassRecipe
 

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from nose_core.base.devices import laid_out
 from nose_core.base.errors import NoseError
 from nose_core.data.in_memory import Images, is_one_image
+from nose_core.export import Exportable
 from nose_core.pipeline.finish import NetworkInput
-from nose_core.run_folder.export import Exportable
 from nose_core.run_folder.trained import open_trained
 
 from .models import build_model

@@ -8,8 +8,8 @@ from pydantic import Field, PositiveFloat
 
 from nose_core.data.settings import ImageSettings
 from nose_core.plan.schedule import Stage
-from nose_core.recipe import ModelSettings, Recipe, TrainSettings
-from nose_core.recipe.tables import PAPER_OPS, Fit, LabelledAugmentSettings
+from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe, TrainSettings
+from nose_core.recipe.tables import PAPER_OPS, Fit
 from nose_core.settings import AUTO
 
 from .schedules import PAPER_EPOCHS, named_schedules, short_schedule

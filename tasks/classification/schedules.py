@@ -1,6 +1,7 @@
 """What `--augment` can name: `auto`, the paper's schedule, its rivals and its ablations."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from nose_core.ops.op import BASELINE, MIX, TRANSFORM
@@ -14,35 +15,14 @@ PAPER_EPOCHS = 200  # its shortest run
 def short_schedule(epochs: float) -> tuple[Stage, ...]:
     """`auto`, below the paper's budgets: the fewer times an image is seen, the less it is changed."""
     ops, uncropped = (BASELINE, TRANSFORM), ("crop", "mean_cutout")
+    stage: Any = partial(Stage, share=70, categories=ops, magnitude=0.5, exclude_ops=("mean_cutout",))
     if epochs < 20:
-        first = Stage(
-            name="light",
-            share=70,
-            categories=ops,
-            ops_per_image=1,
-            probability=0.5,
-            magnitude=0.3,
-            exclude_ops=(*uncropped, *WITHOUT_MAGNITUDE),
-        )
+        not_mild = (*uncropped, *WITHOUT_MAGNITUDE)
+        first = stage(name="light", ops_per_image=1, probability=0.5, magnitude=0.3, exclude_ops=not_mild)
     elif epochs < 80:
-        first = Stage(
-            name="moderate",
-            share=70,
-            categories=ops,
-            ops_per_image=1,
-            magnitude=0.5,
-            exclude_ops=("mean_cutout",),
-        )
+        first = stage(name="moderate", ops_per_image=1)
     else:
-        first = Stage(
-            name="strong",
-            share=85,
-            categories=(*ops, MIX),
-            magnitude=0.5,
-            mix_probability=1 / 3,
-            mix_once=False,
-            exclude_ops=("mean_cutout",),
-        )
+        first = stage(name="strong", share=85, categories=(*ops, MIX), mix_probability=1 / 3, mix_once=False)
     return first, Stage(name="base", share=100 - first.share, categories=(BASELINE,), exclude_ops=uncropped)
 
 

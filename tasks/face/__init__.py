@@ -12,7 +12,7 @@ from nose_core.task import Job, Task
 if TYPE_CHECKING:
     from typer import Typer
 
-    from nose_core.run_folder.export import Exportable
+    from nose_core.export import Exportable
 
     from .recipe import FaceRecipe
 

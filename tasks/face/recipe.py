@@ -10,8 +10,8 @@ from nose_core.data.settings import ImageSettings
 from nose_core.ops.op import BASELINE, MIX, TRANSFORM
 from nose_core.plan.schedule import Stage
 from nose_core.primitives.primitive import Resample
-from nose_core.recipe import ModelSettings, Recipe
-from nose_core.recipe.tables import PAPER_OPS, WITHOUT_MAGNITUDE, LabelledAugmentSettings
+from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe
+from nose_core.recipe.tables import PAPER_OPS, WITHOUT_MAGNITUDE
 from nose_core.settings import AUTO, Colour, HeightWidth
 
 FACE = "face"  # the category of ops that edit a face itself

@@ -16,7 +16,7 @@ from nose_core.base.devices import laid_out, pick_device
 from nose_core.base.errors import NoseError, needing
 from nose_core.base.sample import describe
 from nose_core.data.settings import DEFAULTS, ImageSettings
-from nose_core.run_folder.export import Exportable, import_onnxruntime
+from nose_core.export import Exportable, import_onnxruntime
 from nose_core.run_folder.trained import open_trained
 
 from .arcface import ArcFace

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nose_core.base.errors import NoseError
-from nose_core.task import Job, Task
-from nose_core.task.task import at_most_one
+from nose_core.task import Job, Task, at_most_one
 
 if TYPE_CHECKING:
     from typer import Typer
 
-    from nose_core.run_folder.export import Exportable
+    from nose_core.export import Exportable
 
     from .recipe import TextRecipe
 

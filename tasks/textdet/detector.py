@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from nose_core.base.sample import Sample, Size
 from nose_core.data.images import resize
-from nose_core.run_folder.export import Exportable
+from nose_core.export import Exportable
 from nose_core.run_folder.trained import open_trained
 
 from .east.backbones import build_backbone

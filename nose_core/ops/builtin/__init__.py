@@ -1,5 +1,3 @@
 """The paper's 15 ops, and the flip. Magnitude 0 is the identity and 1 the far end of the range."""
 
-from . import colour, erase, geometry
-
-__all__ = ["colour", "erase", "geometry"]
+from . import colour, erase, geometry  # noqa: F401 (importing them registers them)

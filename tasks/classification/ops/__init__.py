@@ -1,5 +1,3 @@
 """Classification's baseline ops and mixing ops."""
 
-from . import baseline, mixing
-
-__all__ = ["baseline", "mixing"]
+from . import baseline, mixing  # noqa: F401 (importing them registers them)

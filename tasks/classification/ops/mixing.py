@@ -40,7 +40,7 @@ class AugMixOptions(Settings):
 @mix_op(options=MixOptions())
 def mixup(transform: Transform, size: Size, options: MixOptions) -> Mix:
     """Blend each image of a batch with another."""
-    return Mix(_share_and_point(transform, options)[0], 0, 0, *size)
+    return Mix(_share_and_point(transform, options)[0], (0, 0, *size))
 
 
 @mix_op(options=MixOptions())
@@ -49,9 +49,8 @@ def cutmix(transform: Transform, size: Size, options: MixOptions) -> Mix:
     share, x, y = _share_and_point(transform, options)
     x, y = int(x * size.width), int(y * size.height)
     across, down = (int(side * math.sqrt(share) // 2) for side in size)
-    return Mix(
-        1, max(x - across, 0), max(y - down, 0), min(x + across, size.width), min(y + down, size.height)
-    )
+    box = max(x - across, 0), max(y - down, 0), min(x + across, size.width), min(y + down, size.height)
+    return Mix(1, box)
 
 
 def _share_and_point(transform: Transform, options: MixOptions) -> tuple[float, float, float]:

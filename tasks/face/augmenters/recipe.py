@@ -6,8 +6,7 @@ from pydantic import Field
 
 from nose_core.data.settings import ImageSettings
 from nose_core.plan.schedule import Stage
-from nose_core.recipe import ModelSettings, Recipe
-from nose_core.recipe.tables import LabelledAugmentSettings
+from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe
 from nose_core.settings import Settings
 
 from .conditions import Attribute

@@ -1,5 +1,3 @@
 """The ops of text detection."""
 
-from . import crop, gamma, warps
-
-__all__ = ["crop", "gamma", "warps"]
+from . import crop, gamma, warps  # noqa: F401 (importing them registers them)

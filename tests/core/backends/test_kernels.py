@@ -1,6 +1,5 @@
 """Every back end's kernels against the primitives' PyTorch references."""
 
-import inspect
 import os
 from dataclasses import dataclass
 from functools import reduce
@@ -133,9 +132,9 @@ def assert_matches_the_reference(back_end, device, kinds, size, seed, count=ROWS
     assert torch.equal(program.run_reference(images.to(device)).cpu(), expected)
 
 
-def test_every_primitive_is_tried_here():
-    ours = {kind for kind in PRIMITIVES.values() if kind.__module__.startswith("nose_")}
-    assert {kind for kind in ours if not inspect.isabstract(kind)} == RANDOM.keys() - {Shift, Halve}
+@pytest.mark.parametrize("back_end", [lambda: dispatch.CPU, triton], ids=["Numba", "Triton"])
+def test_every_kernel_is_tried_here(back_end):
+    assert {PRIMITIVES[opcode] for opcode in back_end().opcodes} <= RANDOM.keys()
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])

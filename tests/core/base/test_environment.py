@@ -78,6 +78,11 @@ def test_a_cached_kernel_notices_edits_to_what_it_uses_from_other_files(tmp_path
         write_files(tmp_path, {"inner.py": inner, "constant.py": f"TENS = {tens}"})
         done = python("import outer; print(outer.total())", variables)
         assert (int(done.stdout), "Compiling" in done.stderr) == (tens + one, compiles)
+    # An edit between the import and the first call must not store the old kernel as the new one.
+    edit = f"open({str(tmp_path / 'inner.py')!r}, 'a').write(' + 5')"
+    write_files(tmp_path, {"constant.py": "TENS = 30"})
+    assert python(f"import outer; {edit}; print(outer.total())", variables).stdout == "32\n"
+    assert python("import outer; print(outer.total())", variables).stdout == "37\n"
 
 
 @pytest.mark.parametrize("kind", ["mps", "cuda"])

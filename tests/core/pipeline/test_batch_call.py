@@ -141,6 +141,8 @@ def test_the_plans_that_can_be_printed_are_the_ones_that_are_applied(length):
         assert (targets.diag() < 1).any() <= (plans.mix is not None)
         mixers.update(str(plans).split("\n")[8:])
     assert mixers == {"then mixup", "then cutmix"}
+    with pytest.raises(NoseError, match="what `draw` returned"):
+        augment(images.permute(0, 3, 1, 2), labels, plans=list(plans))
 
 
 def test_copies_of_one_image_in_a_batch_are_augmented_apart():

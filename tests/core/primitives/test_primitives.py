@@ -1,6 +1,7 @@
 """The primitives that no built-in op holds to Pillow, against OpenCV; and their way through the pipeline."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -9,11 +10,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nose_core import Augment, Sample, Stage, apply_op
+from nose_core import Augment, NoseError, Sample, Stage, apply_op
 from nose_core.base.sample import Size
 from nose_core.ops.contract import check_op
 from nose_core.ops.define import fixed_op, seeded_op
+from nose_core.primitives.chains import Chains
+from nose_core.primitives.colour import Equalize
 from nose_core.primitives.convolve import Convolve
+from nose_core.primitives.geometry import Crop
 from nose_core.primitives.lookup import LookUp
 from nose_core.primitives.primitive import Primitive
 from nose_core.primitives.program import Program
@@ -127,3 +131,20 @@ def test_they_keep_the_op_contract_and_polygons_follow(augment):
     assert np.array_equal(flipped.image, noise()[::-1]) and flipped.polygons.mean(axis=1).tolist() == [
         [20, 38]
     ]
+
+
+@pytest.mark.parametrize("define", [fixed_op, seeded_op])
+def test_an_op_that_resizes_without_saying_so_is_refused(define, scratch_registry):
+    @define(category="baseline")
+    def grow(amount, size):
+        return Crop(0, 0, *size, Size(128, 128))
+
+    with pytest.raises(NoseError, match="op 'grow' resizes"):
+        Augment("cifar10", extra_ops=["grow"])(uneven(4, 32, 32), [0] * 4, epoch=0, step=0)
+
+
+@pytest.mark.parametrize(("link", "slots"), [(Crop(0, 0, 2, 2, Size(4, 4)), 3), (Equalize(), 2)])
+def test_links_that_no_kernel_could_run_are_refused(link, slots):
+    links = reduce(Program.then, [Program.of(link, Size(4, 4), "nearest", 3)] * slots)
+    with pytest.raises(ValueError, match="3×3 links"):
+        Program.of(Chains(links, np.full((1, 4), 0.25)), Size(4, 4), "nearest")

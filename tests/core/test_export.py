@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from nose_core import NoseError
-from nose_core.run_folder.export import Exportable, to_onnx
+from nose_core.export import Exportable, to_onnx
 
 
 class Unfaithful(torch.nn.Module):

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..base.errors import NoseError, needing
+from .base.errors import NoseError, needing
 
 TOLERANCE = 1e-3  # of the largest output
 

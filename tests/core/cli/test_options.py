@@ -1,0 +1,57 @@
+"""Options that tasks add to the core's commands."""
+
+from typing import Annotated
+
+import pytest
+from typer import Option
+
+from helpers import ROOT
+from paint import Painting
+
+NUMBER = Annotated[float | None, Option()]
+
+
+def test_a_tasks_own_option_sets_its_key(nose, tmp_path, monkeypatch):
+    options = {"clip": ("train.clip_norm", NUMBER)}
+    monkeypatch.setattr(Painting, "recipe_options", lambda task: options)
+    assert (
+        nose("run", "--task", "paint", "--clip", 7, "--epochs", 3, "--device", "cpu", "--out", "run").code
+        == 0
+    )
+    recipe = (tmp_path / "run" / "recipe.toml").read_text()
+    assert "clip_norm = 7.0" in recipe and "epochs = 3\n" in recipe
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("run", "--task", "classification", "--category", "cat"),
+        ("compare", "--task", "classification", "--augment", "nose", "--category", "cat"),
+        ("preview", "--task", "classification", "--out", "a.png", "--category", "cat"),
+        ("predict", ROOT / "tests/stored/format-1/classification/finished", ".", "--protocol", "mlt"),
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_another_tasks_option_is_refused(arguments, nose, tmp_path):
+    outcome = nose(*arguments)
+    assert outcome.code == 1 and f"classification has no option for '{arguments[-2][2:]}'" in outcome.err
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max-len": ("seed", NUMBER)},
+        {"clip": NUMBER},
+        {"workers": ("seed", NUMBER)},
+        {"epochs": ("seed", NUMBER)},
+        {"category": ("seed", NUMBER)},
+        {"length": ("seed", Annotated[int | None, Option("--epochs")])},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_a_tasks_broken_or_clashing_option_spoils_no_other(options, nose, monkeypatch):
+    expected = nose("run", "--help").out
+    monkeypatch.setattr(Painting, "recipe_options", lambda task: options)
+    outcome = nose("run", "--help")
+    assert outcome.out == expected and "passing over 'paint'" in outcome.err
