@@ -305,7 +305,7 @@ def test_mixed_precision_learns_and_its_state_restores(precision, kind):
         for _ in range(30):
             with optimizer.autocast():
                 output = model(torch.eye(4))
-            optimizer.step((output.float() - 1).square().mean(), rate=0.05)
+            optimizer.step((output.float() - 1).square().mean(), learning_rate=0.05)
         return output
 
     model, twin = torch.nn.Linear(4, 1), torch.nn.Linear(4, 1)
