@@ -14,7 +14,7 @@ import triton.language as tl
 from torch import Tensor
 
 from ..base.devices import upload
-from ..base.sample import Size
+from ..base.sample import size_of
 from ..primitives.chains import Chains
 from ..primitives.colour import AutoContrast, Brightness, Contrast, Equalize, Saturation, Sharpness, Tone
 from ..primitives.convolve import Convolve
@@ -34,7 +34,7 @@ _RED_BLUE, _GREEN = tl.constexpr(0xFF00FF), tl.constexpr(0xFF00)
 
 
 def run(images: Tensor, program: Program) -> Tensor:
-    (count, slots), size = program.opcodes.shape, Size(images.shape[3], images.shape[2])
+    (count, slots), size = program.opcodes.shape, size_of(images)
     areas = [width * height for width, height in (size, *program.sizes)]
     pixels, in_a_copy = max(areas), max(areas[1:]) if Chains.opcode in program.opcodes else 0
     numbers = upload(np.concatenate([program.instructions.ravel(), program.tables]), images.device)

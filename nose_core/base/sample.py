@@ -51,6 +51,11 @@ class Sample:
         return Sample(self.image.copy(), self.polygons.copy(), self.ignore.copy())
 
 
+def size_of(images: Any) -> Size:
+    """Of an array or a tensor whose last axes are H×W."""
+    return Size(images.shape[-1], images.shape[-2])
+
+
 def is_rgb(image: Any) -> bool:
     is_bytes = isinstance(image, np.ndarray) and image.dtype == np.uint8
     return is_bytes and image.shape[2:] == (3,) and image.size > 0

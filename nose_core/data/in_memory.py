@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..base.devices import from_numpy
 from ..base.errors import NoseError
-from ..base.sample import Size, describe
+from ..base.sample import describe
 from .pixels import evident_range, flatten, to_8_bits
 from .settings import DEFAULTS, TOP_BITS, ImageSettings
 
@@ -40,10 +40,6 @@ class Images(NamedTuple):
         _check_batch(images)
         images, grey = images.as_subclass(torch.Tensor), images.shape[1] == 1
         return cls(images.expand(-1, 3, -1, -1) if grey else images, grey)
-
-
-def size_of(images: Tensor) -> Size:
-    return Size(images.shape[-1], images.shape[-2])
 
 
 def stack_if_alike(images: Sequence[Tensor]) -> Batch:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..backends.one_image import apply_primitive, apply_warp, with_pytorch
 from ..base.errors import NoseError
-from ..base.sample import Sample, Size, describe
+from ..base.sample import Sample, Size, describe, size_of
 from ..primitives.geometry import Matrix
 from ..primitives.mix import Mix
 from ..primitives.primitive import Primitive, Resample, Tensor
@@ -96,7 +96,7 @@ class BatchOp(Op):
 
         from ..base.devices import upload
 
-        if self.image_size and (size := Size(images.shape[3], images.shape[2])) != self.image_size:
+        if self.image_size and (size := size_of(images)) != self.image_size:
             raise NoseError(
                 f"it takes only images of {self.image_size.width}×{self.image_size.height}, "
                 f"not {size.width}×{size.height}; bring those, or add it to exclude_ops"

@@ -71,7 +71,8 @@ def find_op(name: str) -> Op:
 
 def registered(names: Iterable[str]) -> list[Op]:
     """The ops of these names, passing over unknown ones."""
-    return [op for name in names if (op := all_ops().get(name))]
+    _load_installed_ops()
+    return [_ops[name] for name in names if name in _ops]
 
 
 def _origin(op: Op) -> str:

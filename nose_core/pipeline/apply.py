@@ -13,8 +13,8 @@ from torch import Tensor
 from ..backends.dispatch import run_program
 from ..base.devices import upload
 from ..base.errors import NoseError
-from ..base.sample import Sample, Size
-from ..data.in_memory import Batch, size_of, stack_if_alike
+from ..base.sample import Sample, Size, size_of
+from ..data.in_memory import Batch, stack_if_alike
 from ..ops.apply import apply_transforms, blaming
 from ..ops.forms import BatchOp
 from ..ops.op import Transform

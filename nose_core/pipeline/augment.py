@@ -174,7 +174,8 @@ class Augment:
 
     def finish(self, images: Tensor, labels: Any, plans: Plans) -> tuple[Tensor, Any]:
         """Mix and normalise what `apply_batch` gave. Without labels there are no targets, and no mixing."""
-        return self.network_input.finish(images, labels, plans.mix)
+        targets = None if labels is None else self.network_input.targets(labels, len(images), images.device)
+        return self.network_input.finish(images, targets, plans.mix)
 
     def prepare(self, images: Any) -> Tensor:
         """A batch, or one image, for validation or inference: resized and normalised, and no more."""
@@ -188,7 +189,8 @@ class Augment:
         """One stage's ops for each image, to put in torchvision's `Compose`."""
         stages = {each.name: each for each in self.stages}
         if stage not in stages:
-            hint = "; schedule='nose' has the paper's at any length" * (self.recipe.augment.schedule == AUTO)
+            paper = "; schedule='nose' has the paper's stages at any length"
+            hint = paper if self.recipe.augment.schedule == AUTO else ""
             raise NoseError(f"{unknown('stage', str(stage), stages)}{hint}")
         categories = tuple(each for each in stages[stage].categories if baseline or each != BASELINE)
         return StageTransform(stages[stage].model_copy(update={"categories": categories}), self._in_stage)

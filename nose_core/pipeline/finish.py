@@ -12,8 +12,8 @@ from ..backends.dispatch import run_program
 from ..base import devices
 from ..base.devices import upload
 from ..base.errors import NoseError
-from ..base.sample import Size, describe
-from ..data.in_memory import Batch, size_of
+from ..base.sample import Size, describe, size_of
+from ..data.in_memory import Batch
 from ..ops.forms import MixOp
 from ..ops.op import Transform
 from ..primitives.colour import Saturation
@@ -63,12 +63,11 @@ class NetworkInput:
         scale, shift = upload(self._colours[channels][..., None, None], images.device)
         return torch.addcmul(shift, images, scale)
 
-    def finish(self, images: Tensor, labels: Any, mixer: Transform | None) -> tuple[Tensor, Any]:
-        """From N×C×H×W uint8 and any labels to normalised floats and soft targets, both mixed."""
-        if labels is None:
+    def finish(self, images: Tensor, targets: Tensor | None, mixer: Transform | None) -> tuple[Tensor, Any]:
+        """From N×C×H×W uint8 to normalised floats. Given soft targets, both are mixed."""
+        if targets is None:
             return self.normalise(images).contiguous(), None
         size, mix, partners = size_of(images), NO_MIX, np.arange(len(images))
-        targets = self.targets(labels, len(images), images.device)
         if mixer:
             mix, partners = cast(MixOp, mixer.op).choose(mixer, size), draw_partners(len(images), mixer.seed)
             rows = upload(partners, images.device)

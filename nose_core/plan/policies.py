@@ -70,10 +70,8 @@ class PolicyTable:
         for choice, entries in enumerate(choices):
             for place, (name, magnitude, probability) in enumerate(entries):
                 if name in ops:
-                    self._ids[choice, place], self._probabilities[choice, place] = (
-                        first + len(self.transforms),
-                        probability,
-                    )
+                    self._ids[choice, place] = first + len(self.transforms)
+                    self._probabilities[choice, place] = probability
                     self.transforms += [Transform(ops[name], magnitude, sign, seed=0) for sign in (-1, 1)]
 
     def draw(
@@ -85,8 +83,7 @@ class PolicyTable:
         entries = (choices * count).astype(int)[:, None], places
         seeds = random_bits(seeds[:, None], 4 + places)
         sign, gate = uniform_table(seeds, 0, 2)
-        ids = (self._ids[entries] + (sign >= 0.5)) * (
-            applied[:, None] & (gate < self._probabilities[entries])
-        )
+        applied = applied[:, None] & (gate < self._probabilities[entries])
+        ids = (self._ids[entries] + (sign >= 0.5)) * applied
         shape = len(choices) * length, choices.shape[1]
         return ids.reshape(shape), seeds.reshape(shape)

@@ -81,9 +81,8 @@ class PlanSampler:
             return 0, 0
         bits = random_bits(seed, Stream.MIXING, time, indices[0])
         choice, chance = uniform_table(bits, 0, 2)[:, 0].tolist()
-        return self._mix_ids[int(choice * len(self._mix_ids))] * (chance < self.stage.mix_probability), int(
-            bits[0]
-        )
+        chosen = self._mix_ids[int(choice * len(self._mix_ids))]
+        return chosen if chance < self.stage.mix_probability else 0, int(bits[0])
 
 
 def _in_stage(op: Op, stage: Stage) -> Op | None:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ..base.compiled import compiled
-from ..base.sample import Size
+from ..base.sample import Size, size_of
 from .geometry import Crop
 from .primitive import PRIMITIVES, TABLE, WIDTH, Arguments, Integers, Primitive, Resample, Tensor
 from .program import Program
@@ -23,9 +23,8 @@ class Chains(Primitive):
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
         """Where the image's links start in the table, and the four weights in 256ths."""
-        return len(self.links.tables) + CHAINS_LENGTH * np.arange(len(self.weights)), *_in_256ths(
-            self.weights
-        )
+        starts = len(self.links.tables) + CHAINS_LENGTH * np.arange(len(self.weights))
+        return starts, *_in_256ths(self.weights)
 
     def table(self) -> np.ndarray:
         return np.concatenate([self.links.tables, self.links.instructions.ravel()])
@@ -45,7 +44,7 @@ class Chains(Primitive):
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
         links = arguments.from_tables(arguments.as_numpy[0], CHAINS_LENGTH).reshape(-1, 3, WIDTH)
         links[..., TABLE] += arguments.table_starts.repeat(3)[:, None]
-        program = Program(links, (Size(*images.shape[:1:-1]),) * 3, arguments.tables)
+        program = Program(links, (size_of(images),) * 3, arguments.tables)
         copies = program.run_reference(images.byte().repeat_interleave(3, 0)).unflatten(0, (-1, 3))
         weights = arguments.values[1:5].int()
         return images * weights[0] + (copies * weights[1:].transpose(0, 1)).sum(1) + 128 >> 8

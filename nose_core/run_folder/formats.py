@@ -7,7 +7,7 @@ digest to summary.json, the training images' digests, and every file to the data
 from typing import Any, TypeVar
 
 from ..ops.op import MIX
-from ..ops.registry import all_ops
+from ..ops.registry import registered
 from ..plan.schedule import Stage
 from ..recipe import Recipe
 from ..settings import AUTO
@@ -65,10 +65,10 @@ def _gave(recipe: Recipe, stored: list[Stage]) -> bool:
 def _options(recipe: Recipe, stored: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Any op's options with these names took the recipe's values."""
     options = dict(recipe.augment.options)
-    for name in (*recipe.augment.ops, *recipe.augment.extra_ops):
-        if (op := all_ops().get(name)) and op.options:
+    for op in registered((*recipe.augment.ops, *recipe.augment.extra_ops)):
+        if op.options:
             fields = type(op.options).model_fields.keys() - set(op.options.from_recipe)
             keys = fields & {"size", "mean", "exclude_ops"}
             taken = {key: stored[key] for key in sorted(keys) if stored.get(key) and stored[key] != AUTO}
-            options[name] = taken | options.get(name, {})
+            options[op.name] = taken | options.get(op.name, {})
     return options

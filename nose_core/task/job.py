@@ -42,9 +42,8 @@ class Job(ABC):
     description: str  # what the data is, for the terminal and the report
     fingerprint: str  # changes with the data, so that a run never resumes on other data
     train_size: int
-    train_keys: np.ndarray | None = (
-        None  # so that `nose eval` counts no training image; see data/duplicates.py
-    )
+    # So that `nose eval` counts no training image; see data/duplicates.py.
+    train_keys: np.ndarray | None = None
     test_size: int  # of the validation set, which `test` and `score` are for
     test_batch_size: int = 1
     test_passes: int = 1  # through the network, for each test sample

@@ -32,7 +32,9 @@ class Classification(Task):
         return ClassJob(with_defaults_from(splits, recipe), splits)
 
     def recipe_options(self) -> dict[str, tuple[str, Any]]:
-        return {"upright": ("data.upright", self.predict_options()["upright"])}
+        from nose_core.cli.options import Upright
+
+        return {"upright": ("data.upright", Upright)}
 
     def predict_options(self) -> dict[str, Any]:
         from nose_core.cli.options import Upright

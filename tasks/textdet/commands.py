@@ -59,10 +59,9 @@ def icdar(
         splits = truth.splits_detected_on(detections)
         scored = [each.split in splits for each in truth.listed.values()]
         labels, detections = list(compress(truth.images.values(), scored)), list(compress(detections, scored))
-        if unscored := sorted({each.split for each in truth.listed.values()} - splits):
-            say(
-                f"Leaving out the splits that have no results: {', '.join(s or 'unnamed' for s in unscored)}."
-            )
+        unscored = {each.split or "unnamed" for each in truth.listed.values() if each.split not in splits}
+        if unscored:
+            say(f"Leaving out the splits that have no results: {', '.join(sorted(unscored))}.")
     else:
         from .predict import detect_labelled
 

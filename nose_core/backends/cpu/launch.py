@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from ...base.sample import Size
+from ...base.sample import size_of
 from ...primitives.mix import Mix
 from ...primitives.program import Program
 from .interpreter import interpret
@@ -19,7 +19,7 @@ _PIXELS_IN_A_SHARE = 1 << 15  # any less would not repay handing it to another t
 
 def run(images: np.ndarray, program: Program, threads: int, to_planar: bool = True) -> np.ndarray:
     """From N×3×H×W, in either memory layout, to N×3×H×W if `to_planar`, and otherwise N×H×W×3."""
-    size, shape = Size(images.shape[3], images.shape[2]), program.sizes[-1][::-1]
+    size, shape = size_of(images), program.sizes[-1][::-1]
     planar = images.strides[1] != 1
     laid_out = images if planar else images.transpose(0, 2, 3, 1)
     sources = np.ascontiguousarray(laid_out).reshape(len(images), -1)
