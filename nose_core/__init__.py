@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .base.errors import NoseError as NoseError
     from .base.sample import Sample as Sample
-    from .ops.apply import apply_op as apply_op
+    from .loading.huggingface import AugmentedTrainer as AugmentedTrainer
+    from .loading.loader import Loader as Loader
     from .ops.registry import register_op as register_op
     from .pipeline.albumentations import register_albumentations as register_albumentations
     from .pipeline.augment import Augment as Augment
-    from .pipeline.loader import Loader as Loader
+    from .pipeline.one_image import apply_op as apply_op
     from .plan.schedule import Stage as Stage
 
 # Imported on first use, so that the command line starts without NumPy, Numba or OpenCV.
 _HOMES = {
     "Augment": "pipeline.augment",
-    "apply_op": "ops.apply",
-    "Loader": "pipeline.loader",
+    "apply_op": "pipeline.one_image",
+    "Loader": "loading.loader",
     "NoseError": "base.errors",
     "register_albumentations": "pipeline.albumentations",
     "register_op": "ops.registry",
@@ -25,6 +26,7 @@ _HOMES = {
     "Stage": "plan.schedule",
 }
 __all__ = list(_HOMES)
+_HOMES["AugmentedTrainer"] = "loading.huggingface"  # which `import *` leaves out, as it needs transformers
 
 
 def __getattr__(name: str) -> Any:

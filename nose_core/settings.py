@@ -67,6 +67,7 @@ _Side = Annotated[int, Field(ge=1, le=8192)]
 _Share = Annotated[float, Field(ge=0, le=1)]
 HeightWidth = Annotated[tuple[_Side, _Side], _repeated(2)]  # or one number for both
 Colour = Annotated[tuple[_Share, _Share, _Share], _repeated(3)]  # or one number for all
+PerChannel = Annotated[tuple[_Share, ...], Field(min_length=1), _repeated(3)]  # the same
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

@@ -41,6 +41,14 @@ def nose(capsys, tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def seeded():
+    """An Augment with no seed of its own takes PyTorch's."""
+    import torch  # only once the variables above are set
+
+    torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
 def stop_stray_workers():
     """Left to the garbage collector, each would hold up some later test for five seconds."""
     yield

@@ -32,7 +32,9 @@ CPU = BackEnd(_run_on_cpu, interpreter.OPCODES)
 
 
 def run_program(images: Tensor, program: Program) -> Tensor:
-    """From N×3×H×W uint8 images to new ones."""
+    """From N×3×H×W uint8 images, or floats with any channels, to new ones."""
+    if images.is_floating_point():
+        return program.run_reference(images)
     back_end = CPU if devices.on_host(images) else _triton_for(images.device)
     return run_with(back_end, images, program) if back_end else program.run_reference(images)
 

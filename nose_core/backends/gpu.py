@@ -15,20 +15,37 @@ from torch import Tensor
 
 from ..base.devices import upload
 from ..base.sample import size_of
+from ..primitives import jpeg, noise
 from ..primitives.chains import Chains
-from ..primitives.colour import AutoContrast, Brightness, Contrast, Equalize, Saturation, Sharpness, Tone
+from ..primitives.colour import (
+    AutoContrast,
+    Brightness,
+    ColourMatrix,
+    Contrast,
+    Equalize,
+    Saturation,
+    Sharpness,
+    Tone,
+)
 from ..primitives.convolve import Convolve
 from ..primitives.erase import Erase
-from ..primitives.geometry import Affine, Crop
-from ..primitives.lookup import LookUp
+from ..primitives.geometry import BILINEAR_SHIFT, NEAREST_DEPTH, Affine, Crop, Perspective
+from ..primitives.lookup import Gamma, LookUp
 from ..primitives.primitive import TABLE, WIDTH
 from ..primitives.program import Program
 
 # The primitives that have kernels.
 OPCODES = [kind.opcode for kind in (Affine, Crop, Erase, Chains, Tone, AutoContrast, Equalize)]
 OPCODES += [kind.opcode for kind in (Brightness, Contrast, Saturation, Sharpness, LookUp, Convolve)]
+OPCODES += [kind.opcode for kind in (Perspective, Gamma, ColourMatrix, noise.Noise, jpeg.Jpeg)]
 _AFFINE, _CROP, _ERASE, _CHAINS, _TONE, _AUTO_CONTRAST, _EQUALIZE = map(tl.constexpr, OPCODES[:7])
-_BRIGHTNESS, _CONTRAST, _SATURATION, _SHARPNESS, _LOOK_UP, _CONVOLVE = map(tl.constexpr, OPCODES[7:])
+_BRIGHTNESS, _CONTRAST, _SATURATION, _SHARPNESS, _LOOK_UP, _CONVOLVE = map(tl.constexpr, OPCODES[7:13])
+_PERSPECTIVE, _GAMMA, _COLOUR_MATRIX, _NOISE, _JPEG = map(tl.constexpr, OPCODES[13:])
+_BILINEAR_SHIFT, _NEAREST_DEPTH = tl.constexpr(BILINEAR_SHIFT), tl.constexpr(NEAREST_DEPTH)
+_FIRST_FACTOR, _SECOND_FACTOR, _MEAN = map(
+    tl.constexpr, (noise.FIRST_FACTOR, noise.SECOND_FACTOR, noise.MEAN)
+)
+_TRANSPOSED, _STEPS, _RECIPROCALS = map(tl.constexpr, (jpeg.TRANSPOSED, jpeg.STEPS, jpeg.RECIPROCALS))
 _WIDTH, _TABLE, _BLOCK, _CURVES = map(tl.constexpr, (WIDTH, TABLE, 1024, 3 * 256))
 _RED_BLUE, _GREEN = tl.constexpr(0xFF00FF), tl.constexpr(0xFF00)
 
@@ -105,23 +122,28 @@ def _apply(image, out, curves, width, height, instruction, tables):
         mean = _mean_luma(image, count)
     elif (opcode == _AUTO_CONTRAST) | (opcode == _EQUALIZE):
         _make_curves(image, count, opcode, curves)
+    elif opcode == _JPEG:  # it works by blocks, and leaves nothing for the loop over pixels
+        _jpeg(image, out, width, height, tables + tl.load(instruction + _TABLE))
+        count *= 0
     for start in range(0, count, _BLOCK):
         i = start + tl.arange(0, _BLOCK)
         live, x, y = i < count, i % width, i // width
         pixels = tl.load(image + i, live, 0)
         if opcode == _AFFINE:
             pixels = _warp(image, width, height, x, y, instruction)
+        elif opcode == _PERSPECTIVE:
+            pixels = _warp_perspective(image, width, height, x, y, instruction)
         elif opcode == _ERASE:
             inside = (x >= _field(instruction, 1)) & (y >= _field(instruction, 2))
             inside &= (x < _field(instruction, 3)) & (y < _field(instruction, 4))
             colour = _field(instruction, 5) | _field(instruction, 6) << 8 | _field(instruction, 7) << 16
             pixels = tl.where(inside, colour, pixels)
-        elif opcode == _LOOK_UP:
+        elif (opcode == _LOOK_UP) | (opcode == _GAMMA):
             pixels = _look_up(pixels, _table(instruction, tables))
         elif opcode == _CONVOLVE:
-            pixels = _convolve(
-                image, width, height, x, y, _table(instruction, tables), _field(instruction, 2)
-            )
+            pixels = _convolve(image, width, height, x, y, instruction, _table(instruction, tables))
+        elif opcode == _NOISE:
+            pixels = _add_noise(pixels, i, count, instruction)
         elif opcode != 0:
             others = tl.zeros_like(i) + mean * 0x10101  # what a blend moves away from
             if opcode == _SATURATION:
@@ -158,11 +180,37 @@ def _read(image, width, height, x, y):
 
 @triton.jit
 def _warp(image, width, height, columns, rows, instruction):
-    x = tl.load(instruction + 1) * columns + tl.load(instruction + 2) * rows + tl.load(instruction + 3)
-    y = tl.load(instruction + 4) * columns + tl.load(instruction + 5) * rows + tl.load(instruction + 6)
+    x, y = _dot(instruction + 1, columns, rows), _dot(instruction + 4, columns, rows)
+    return _sample(image, width, height, x, y, _field(instruction, 7))
+
+
+@triton.jit
+def _warp_perspective(image, width, height, columns, rows, instruction):
+    starts, bilinear = columns - (columns & 7), _field(instruction, 10)
+    x, y = _projected(starts, rows, instruction)
+    next_x, next_y = _projected(starts + 8, rows, instruction)
+    x += (next_x - x >> 3) * (columns & 7) + _BILINEAR_SHIFT * bilinear
+    y += (next_y - y >> 3) * (columns & 7) + _BILINEAR_SHIFT * bilinear
+    return _sample(image, width, height, x, y, bilinear)
+
+
+@triton.jit
+def _dot(entries, columns, rows):
+    return tl.load(entries) * columns + tl.load(entries + 1) * rows + tl.load(entries + 2)
+
+
+@triton.jit
+def _projected(columns, rows, instruction):
+    x, y = _dot(instruction + 1, columns, rows), _dot(instruction + 4, columns, rows)
+    depth = tl.maximum(_dot(instruction + 7, columns, rows), _NEAREST_DEPTH)
+    return x * 65536 // depth, y * 65536 // depth
+
+
+@triton.jit
+def _sample(image, width, height, x, y, bilinear):
     left, top = (x >> 16).to(tl.int32), (y >> 16).to(tl.int32)
     pixels = _read(image, width, height, left, top)
-    if _field(instruction, 7) != 0:
+    if bilinear != 0:
         across, down = x.to(tl.int32) >> 8 & 255, y.to(tl.int32) >> 8 & 255
         upper = _between(pixels, _read(image, width, height, left + 1, top), across)
         lower = _read(image, width, height, left, top + 1)
@@ -280,10 +328,20 @@ def _recolour(pixels, others, curves, instruction):
             value += _field(instruction, 3 + channel)
         elif (opcode == _AUTO_CONTRAST) | (opcode == _EQUALIZE):
             value = tl.load(curves + 256 * channel + value)
+        elif opcode == _COLOUR_MATRIX:
+            value = tl.zeros_like(pixels) + 0x8000
+            for old in tl.static_range(3):
+                value += (pixels >> 8 * old & 255) * _field(instruction, 1 + 3 * channel + old)
+            value >>= 16
         else:
             value = other + ((value - other) * _field(instruction, 1) >> 16)
-        result |= tl.minimum(tl.maximum(value, 0), 255) << 8 * channel
+        result |= _clamped(value) << 8 * channel
     return result
+
+
+@triton.jit
+def _clamped(values):
+    return tl.minimum(tl.maximum(values, 0), 255)
 
 
 @triton.jit
@@ -301,13 +359,61 @@ def _look_up(pixels, curves):
 
 
 @triton.jit
-def _convolve(image, width, height, x, y, kernel, side):
-    result = tl.zeros_like(x)
+def _convolve(image, width, height, x, y, instruction, kernel):
+    across, down, result = _field(instruction, 2), _field(instruction, 3), tl.zeros_like(x)
     for channel in tl.static_range(3):
         total = tl.zeros_like(x) + 0x8000
-        for tap in range(side * side):
-            column = tl.minimum(tl.maximum(x + tap % side - side // 2, 0), width - 1)
-            row = tl.minimum(tl.maximum(y + tap // side - side // 2, 0), height - 1)
-            total += (tl.load(image + row * width + column) >> 8 * channel & 255) * _field(kernel, tap)
-        result |= tl.minimum(tl.maximum(total >> 16, 0), 255) << 8 * channel
+        for tap in range(across * down):
+            if _field(kernel, tap) != 0:
+                column = tl.minimum(tl.maximum(x + tap % across - across // 2, 0), width - 1)
+                row = tl.minimum(tl.maximum(y + tap // across - down // 2, 0), height - 1)
+                total += (tl.load(image + row * width + column) >> 8 * channel & 255) * _field(kernel, tap)
+        result |= _clamped(total >> 16) << 8 * channel
     return result
+
+
+@triton.jit
+def _add_noise(pixels, places, count, instruction):
+    result = tl.zeros_like(pixels)
+    for channel in tl.static_range(3):
+        bits = tl.load(instruction + 2) + channel * count + places
+        bits = (bits ^ bits >> 16) * _FIRST_FACTOR & 0xFFFFFFFF
+        bits = (bits ^ bits >> 15) * _SECOND_FACTOR & 0xFFFFFFFF
+        bits ^= bits >> 15
+        total = ((bits & 255) + (bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24)).to(tl.int32)
+        change = (total - _MEAN) * _field(instruction, 1) + 0x8000 >> 16
+        result |= _clamped((pixels >> 8 * channel & 255) + change) << 8 * channel
+    return result
+
+
+@triton.jit
+def _jpeg(image, out, width, height, table):
+    """Sixteen blocks at a time."""
+    across = tl.cdiv(width, 8)
+    for start in range(0, across * tl.cdiv(height, 8), 16):
+        block = start + tl.arange(0, 16)[:, None, None]
+        x = block % across * 8 + tl.arange(0, 8)[None, None, :]
+        y = block // across * 8 + tl.arange(0, 8)[None, :, None]
+        pixels = tl.load(image + tl.minimum(y, height - 1) * width + tl.minimum(x, width - 1))
+        red, green, blue = pixels & 255, pixels >> 8 & 255, pixels >> 16 & 255
+        luma = _quantised(_luma(pixels) - 128, table, 0) + 128
+        blueness = _quantised(32768 * blue - 11059 * red - 21709 * green + 0x8000 >> 16, table, 64)
+        redness = _quantised(32768 * red - 27439 * green - 5329 * blue + 0x8000 >> 16, table, 128)
+        pixels = _clamped(luma + (91881 * redness + 0x8000 >> 16))
+        pixels |= _clamped(luma + (0x8000 - 22554 * blueness - 46802 * redness >> 16)) << 8
+        pixels |= _clamped(luma + (116130 * blueness + 0x8000 >> 16)) << 16
+        tl.store(out + y * width + x, pixels, (x < width) & (y < height))
+
+
+@triton.jit
+def _quantised(blocks, table, channel):
+    places = 8 * tl.arange(0, 8)[None, :, None] + tl.arange(0, 8)[None, None, :]
+    basis, transposed = _field(table, places), _field(table, _TRANSPOSED + places)
+    sixteenths = _product(_product(basis, blocks, 8), transposed, 12)
+    steps = sixteenths * _field(table, _RECIPROCALS + channel + places) + (1 << 19) >> 20
+    return _product(_product(transposed, steps * _field(table, _STEPS + channel + places), 8), basis, 16)
+
+
+@triton.jit
+def _product(left, right, bits: tl.constexpr):
+    return tl.sum(left[:, :, :, None] * right[:, None, :, :], 2) + (1 << bits - 1) >> bits

@@ -19,7 +19,7 @@ def apply_primitive(sample: Sample, primitive: Primitive, resample: Resample) ->
     if len(sample.polygons):
         primitive = primitive.for_targets()
     program = Program.of(primitive, sample.size, resample)
-    if program.unsupported(interpreter.OPCODES):
+    if sample.image.dtype != np.uint8 or program.unsupported(interpreter.OPCODES):
         image = with_pytorch(program.run_reference, sample.image)
     else:
         [image] = launch.run(sample.image.transpose(2, 0, 1)[None], program, threads=1, to_planar=False)
@@ -37,7 +37,10 @@ def apply_warp(sample: Sample, source: Matrix | PointMap, resample: Resample) ->
     """By any map from output to source points. OpenCV does those that are not affine."""
     if not callable(source) and source[2].tolist() == [0, 0, 1]:
         return apply_primitive(sample, Affine(source), resample)
-    return after_warp(sample, _remap(sample.image, source, resample), source)
+    fours = np.split(
+        sample.image, range(4, sample.image.shape[2], 4), axis=2
+    )  # the most channels that it takes
+    return after_warp(sample, np.dstack([_remap(part, source, resample) for part in fours]), source)
 
 
 def _remap(image: np.ndarray, source: Matrix | PointMap, resample: Resample) -> np.ndarray:

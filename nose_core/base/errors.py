@@ -12,6 +12,25 @@ class NoseError(ValueError):
     """A mistake in a file, an option or an argument. The command line prints it without a traceback."""
 
 
+class RowError(NoseError):
+    """A mistake that concerns the image in this row of its batch, which may have a plan."""
+
+    def __init__(self, cause: str, row: int = 0, plan: object = None) -> None:
+        super().__init__(f"image {row} of the batch{f' ({plan})' if plan else ''}: {cause}")
+        self.cause, self.row = cause, row
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return NoseError, self.args
+
+
+@contextmanager
+def in_row(row: int) -> Iterator[None]:
+    try:
+        yield
+    except NoseError as cause:
+        raise RowError(str(cause), int(row)) from cause.__cause__
+
+
 @contextmanager
 def needing(extra: str) -> Iterator[None]:
     """Around imports that only an optional extra provides."""

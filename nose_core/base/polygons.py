@@ -10,6 +10,23 @@ def rectangle(left: float, top: float, right: float, bottom: float) -> np.ndarra
     return np.array([[left, top], [right, top], [right, bottom], [left, bottom]], np.float64)
 
 
+def project(matrices: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """…×2 points under a 3×3 matrix, or under one each. Those beyond its horizon become NaN."""
+    moved = matrices[..., 0] * points[..., :1] + matrices[..., 1] * points[..., 1:] + matrices[..., 2]
+    return moved[..., :2] / np.where(moved[..., 2:] > 1e-9, moved[..., 2:], np.nan)
+
+
+def homographies(points: np.ndarray, moved: np.ndarray) -> np.ndarray:
+    """The …×3×3 matrices that take P points to …×P×2 others; by least squares, if P is above 4."""
+    u, v = np.moveaxis(moved, -1, 0)
+    x, y, one, zero, _ = np.broadcast_arrays(*points.T, 1, 0, u)
+    for_u = np.stack([x, y, one, zero, zero, zero, -u * x, -u * y], axis=-1)
+    for_v = np.stack([zero, zero, zero, x, y, one, -v * x, -v * y], axis=-1)
+    system = np.concatenate([for_u, for_v], axis=-2)
+    entries = (np.linalg.pinv(system) @ np.concatenate([u, v], axis=-1)[..., None])[..., 0]
+    return np.concatenate([entries, one[..., :1]], axis=-1).reshape(*u.shape[:-1], 3, 3)
+
+
 @compiled
 def signed_area(polygon: np.ndarray) -> float:
     """Positive where the corners run clockwise on screen."""
@@ -41,8 +58,8 @@ def contains(polygon: np.ndarray, x: float, y: float) -> bool:
 
 
 @compiled
-def overlap_area(polygon: np.ndarray, window: np.ndarray) -> float:
-    """The area of a polygon inside a convex, clockwise window (Sutherland–Hodgman clipping)."""
+def clip(polygon: np.ndarray, window: np.ndarray) -> np.ndarray:
+    """The part of a polygon inside a convex, clockwise window, by Sutherland and Hodgman's method."""
     for edge in range(len(window)):
         x, y = window[edge - 1, 0], window[edge - 1, 1]
         dx, dy = window[edge, 0] - x, window[edge, 1] - y
@@ -61,7 +78,12 @@ def overlap_area(polygon: np.ndarray, window: np.ndarray) -> float:
                 kept[count, 0], kept[count, 1] = polygon[i, 0], polygon[i, 1]
                 count += 1
         polygon = kept[:count]
-    return abs(signed_area(polygon))
+    return polygon
+
+
+@compiled
+def overlap_area(polygon: np.ndarray, window: np.ndarray) -> float:
+    return abs(signed_area(clip(polygon, window)))
 
 
 @compiled

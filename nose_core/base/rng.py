@@ -22,6 +22,7 @@ class Stream(IntEnum):
     MIXING = 5
     SUBSET = 6
     ROWS = 7
+    VIEWS = 8
 
 
 def random_bits(*key: ArrayLike) -> np.ndarray:

@@ -55,9 +55,9 @@ def ops(
     check: Annotated[bool, Option("--check", help="Run the op contract on each.")] = False,
 ) -> None:
     """List the ops, yours included, and check them."""
-    from ..ops.contract import check_op
     from ..ops.plugins import load_plugins
     from ..ops.registry import all_ops
+    from ..pipeline.contract import check_op
     from ..recipe import load_recipe
     from ..recipe.pool import adding_ops, build_pool
 

@@ -1,6 +1,8 @@
-"""Images as users hold them: PIL images, arrays and tensors, grey or colour."""
+"""Images as users hold them: PIL images, arrays and tensors, of any depth and with any channels."""
 
+import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple, Self
 
 import cv2
@@ -10,36 +12,127 @@ from PIL import Image
 from torch import Tensor
 
 from ..base.devices import from_numpy
-from ..base.errors import NoseError
-from ..base.sample import describe
-from .pixels import evident_range, flatten, to_8_bits
+from ..base.errors import NoseError, in_row
+from ..base.sample import Size, describe, size_of
+from .pixels import Range, evident_range, flatten, to_8_bits
 from .settings import DEFAULTS, TOP_BITS, ImageSettings
 
 _OVERSHOOT = 0.25  # bicubic resizing leaves 0..1 by a little, and normalising by far more
-_NOT_FLOATS = "Normalising comes after augmenting: use PILToTensor() in place of ToTensor() and Normalize()"
+_NOT_NORMALISED = "Normalising comes after augmenting, so leave out Normalize()"
+_MOSTLY_UNUSED = (
+    "these uint16 images stay far below white; for 12 bits, pass value_range=(0, 4095) to Augment"
+)
+_WHITES = {torch.uint8: 255, torch.uint16: 65535}
 
-
-Batch = Tensor | list[Tensor]  # N×3×H×W uint8, or images of 3×H×W while their sizes differ
+Batch = Tensor | list[Tensor]  # N×C×H×W, or images of C×H×W while their sizes differ
 
 
 class Images(NamedTuple):
-    """A batch in the form that ops take, and what is needed to hand it back as it came."""
+    """A batch in the form that ops take, and what is needed to hand it back as it came.
+
+    That form is uint8 RGB where it loses nothing. Any other batch is deep: floats, with white at 1.
+    """
 
     batch: Batch
-    grey: bool
+    grey: bool = False  # though `batch` is RGB
+    dtype: torch.dtype = torch.uint8
+    value_range: Range = (0, 255)
 
     @classmethod
-    def of(cls, images: Any, settings: ImageSettings = DEFAULTS) -> Self:
-        """From an N×C×H×W uint8 tensor, or a list of single images of any sizes."""
+    def of(cls, images: Any, value_range: Range | None = None) -> Self:
+        """From an N×C×H×W tensor, or a list of single images of any sizes."""
         if isinstance(images, cls):
             return images
-        if isinstance(images, list | tuple) and images:
-            singles = [_as_tensor(image, settings) for image in images]
-            grey = all(len(image) == 1 for image in singles)
-            return cls(stack_if_alike([image.expand(3, -1, -1) for image in singles]), grey)
-        _check_batch(images)
-        images, grey = images.as_subclass(torch.Tensor), images.shape[1] == 1
-        return cls(images.expand(-1, 3, -1, -1) if grey else images, grey)
+        listed = isinstance(images, list | tuple) and bool(images)
+        parts = [as_tensor(image) for image in images] if listed else [_checked_batch(images)]
+        channels, dtype = {part.shape[-3] for part in parts}, parts[0].dtype
+        if len(channels) > 1 and channels != {1, 3}:
+            raise NoseError(
+                f"the images have from {min(channels)} to {max(channels)} channels; make them alike"
+            )
+        ranges = []
+        for row, part in enumerate(parts):
+            with in_row(row) if len(parts) > 1 else nullcontext():
+                ranges.append(_range_of(part, value_range))
+        if (
+            dtype == torch.uint16
+            and not value_range
+            and 0 < max(part.int().max() for part in parts) < 1 << 14
+        ):
+            warnings.warn(_MOSTLY_UNUSED, stacklevel=1)
+        in_bytes = channels <= {1, 3} and all(map(_holds_bytes, parts, ranges))
+        parts = list(map(_in_bytes if in_bytes else _in_floats, parts, ranges))
+        if channels == {1, 3} or (in_bytes and channels == {1}):
+            parts = [part.expand(*part.shape[:-3], 3, -1, -1) for part in parts]
+        return cls(
+            stack_if_alike(parts) if listed else parts[0], in_bytes and channels == {1}, dtype, ranges[0]
+        )
+
+    @classmethod
+    def in_8_bits(cls, images: Sequence[Any], settings: ImageSettings) -> Self:
+        """As a run with these settings read its files."""
+        return cls.of(
+            [
+                image if getattr(image, "dtype", None) is torch.uint8 else as_array(image, settings)
+                for image in images
+            ]
+        )
+
+    @property
+    def sizes(self) -> list[Size]:
+        if isinstance(self.batch, list):
+            return list(map(size_of, self.batch))
+        return [size_of(self.batch)] * len(self.batch)
+
+    @property
+    def deep_channels(self) -> int:
+        """0 unless it is deep."""
+        first = self.batch[0] if isinstance(self.batch, list) else self.batch
+        return first.shape[-3] if first.is_floating_point() else 0
+
+    def as_given(self, results: Tensor) -> Tensor:
+        """In the type and range that the images came in."""
+        if results.dtype == self.dtype == torch.uint8:
+            return results
+        black, white = self.value_range
+        values = (results if results.is_floating_point() else results / 255) * (white - black) + black
+        if not self.dtype.is_floating_point:
+            values = values.round().clamp(torch.iinfo(self.dtype).min, torch.iinfo(self.dtype).max)
+        return values.to(self.dtype)
+
+
+def _range_of(images: Tensor, given: Range | None) -> Range:
+    """The values of black and white. For floats, this waits for their device."""
+    if images.dtype == torch.uint8 or (images.dtype in _WHITES and not given):
+        return 0, _WHITES[images.dtype]
+    if given and not images.is_floating_point():
+        return given
+    least, most = torch.stack(images.float().aminmax()).tolist()
+    if not np.isfinite(least + most):
+        raise NoseError("an image holds NaN or infinity, which would spread; fill those values in first")
+    if given or (images.is_floating_point() and -_OVERSHOOT <= least <= most <= 1 + _OVERSHOOT):
+        return given or (0, 1)
+    raise NoseError(
+        f"an image must be uint8, uint16, or floats from 0 to 1, not {describe(images)} with values from "
+        f"{least:.3g} to {most:.3g}. {_NOT_NORMALISED}; for other units, pass value_range=(black, white)"
+    )
+
+
+def _holds_bytes(images: Tensor, value_range: Range) -> bool:
+    """As those do that come from `ToTensor()`."""
+    if not images.is_floating_point() or value_range != (0, 1):
+        return images.dtype == torch.uint8
+    levels = 255 * images.float()
+    return bool((levels - levels.round().clamp(0, 255)).abs().max() < 1e-4)
+
+
+def _in_bytes(images: Tensor, value_range: Range) -> Tensor:
+    return images if images.dtype == torch.uint8 else (255 * images).round().byte()
+
+
+def _in_floats(images: Tensor, value_range: Range) -> Tensor:
+    black, white = value_range
+    return ((images if images.dtype == torch.float64 else images.float()) - black) / (white - black)
 
 
 def stack_if_alike(images: Sequence[Tensor]) -> Batch:
@@ -54,98 +147,99 @@ def is_one_image(value: Any) -> bool:
     return isinstance(value, Image.Image) or getattr(value, "ndim", 0) in (2, 3)
 
 
-def as_array(image: Any, settings: ImageSettings = DEFAULTS) -> np.ndarray:
-    """H×W×1 or H×W×3 uint8, from a PIL image, an H×W×C array or a C×H×W tensor; floats run from 0 to 1."""
-    if isinstance(image, Image.Image):
-        array = _from_pil(image, settings)
-    elif torch.is_tensor(image) and image.ndim in (2, 3):
-        array = (image.permute(1, 2, 0) if image.ndim == 3 else image).numpy(force=True)
+def as_tensor(image: Any) -> Tensor:
+    """C×H×W, from a PIL image, an H×W×C array or a C×H×W tensor, in its own type and on its own device."""
+    values: Any = _from_pil(image, drop_alpha=False) if isinstance(image, Image.Image) else image
+    if (
+        isinstance(values, np.ndarray)
+        and values.ndim in (2, 3)
+        and values.size
+        and values.dtype.kind in "uif"
+    ):
+        native = values.astype(values.dtype.newbyteorder("="), copy=False)
+        values = from_numpy(np.atleast_3d(native)).permute(2, 0, 1)
+        swapped = values.shape[1] in (1, 3, 4) and len(values) > 4
+    elif torch.is_tensor(values) and values.ndim in (2, 3) and values.numel():
+        values = values.as_subclass(Tensor).detach().reshape(-1, *values.shape[-2:])
+        swapped = values.shape[2] in (1, 3, 4) and len(values) > 4
     else:
-        array = image
-    has_pixels = isinstance(array, np.ndarray) and array.size and array.ndim >= 2
-    if not has_pixels or array.shape[2:] not in ((), (1,), (3,)):
+        swapped = True
+    if swapped:
         raise NoseError(
-            "an image must be a PIL image, an H×W×C array or a C×H×W tensor, with 1 or 3 channels, "
-            f"not {describe(image)}"
+            f"an image must be a PIL image, an H×W×C array or a C×H×W tensor, not {describe(image)}"
         )
+    return values
+
+
+def like(original: Any, result: Tensor) -> Any:
+    """A C×H×W result as the kind of image that `as_tensor` was given."""
+    if torch.is_tensor(original):
+        result = result[0] if original.ndim == 2 else result
+        return result.contiguous().as_subclass(type(original))  # torchvision's v2 transforms go by it
+    array = np.ascontiguousarray(result.permute(1, 2, 0).numpy())
+    if isinstance(original, Image.Image):
+        return Image.fromarray(array[..., 0] if len(result) == 1 else array)
+    return array[..., 0] if original.ndim == 2 else array
+
+
+def as_array(image: Any, settings: ImageSettings = DEFAULTS) -> np.ndarray:
+    """H×W×1 or H×W×3 uint8, as a run with these settings reads its files. Floats run from 0 to 1."""
+    is_pil, span = isinstance(image, Image.Image), settings.range
+    array = (
+        as_tensor(_from_pil(image, settings.drop_alpha) if is_pil else image)
+        .permute(1, 2, 0)
+        .numpy(force=True)
+    )
+    if array.shape[2] not in (1, 3):
+        raise NoseError(f"an image must have 1 or 3 channels, not {describe(image)}")
     from_0_to_1 = array.dtype.kind == "f" and -_OVERSHOOT <= array.min() <= array.max() <= 1 + _OVERSHOOT
     # A run's own range holds, but not for floats that were plainly scaled down from it.
-    span = settings.range
     if array.dtype != np.uint8 and isinstance(span, tuple) and not (from_0_to_1 and span[1] > 2):
         array = to_8_bits(array, span)
     elif from_0_to_1:
         array = (array.clip(0, 1) * 255).round().astype(np.uint8)
+    elif is_pil and array.dtype == np.uint16 and span == TOP_BITS:
+        array = (array >> 8).astype(np.uint8)
+    elif is_pil and array.dtype == np.uint16:
+        array = to_8_bits(
+            array, evident_range(array, "pass floats from 0 to 1, scaled alike for the whole set")
+        )
     if array.dtype != np.uint8:
         raise NoseError(
             f"an image must be uint8, or floats from 0 to 1, not {describe(image)} with values from "
-            f"{array.min():.3g} to {array.max():.3g}. {_NOT_FLOATS}"
+            f"{array.min():.3g} to {array.max():.3g}. {_NOT_NORMALISED}"
         )
-    return np.ascontiguousarray(np.atleast_3d(array))
+    return np.ascontiguousarray(array)
 
 
-def as_rgb(array: np.ndarray) -> np.ndarray:
-    return array if array.shape[2] == 3 else array.repeat(3, axis=2)
+def as_grey(image: Tensor) -> Tensor:
+    """1×H×W, from 3×H×W on the host."""
+    image = image if image.dtype in _WHITES else image.float()
+    return as_tensor(cv2.cvtColor(image.permute(1, 2, 0).contiguous().numpy(), cv2.COLOR_RGB2GRAY))
 
 
-def as_grey(array: np.ndarray) -> np.ndarray:
-    return array if array.shape[2] == 1 else cv2.cvtColor(array, cv2.COLOR_RGB2GRAY)[..., None]
-
-
-def like(original: Any, rgb: np.ndarray, grey: bool) -> Any:
-    """An op's result as the kind of image that `as_array` was given."""
-    array = as_grey(rgb) if grey else rgb
-    if isinstance(original, Image.Image):
-        return Image.fromarray(array[..., 0] if grey else array)
-    if not torch.is_tensor(original):
-        array = array if original.dtype == np.uint8 else (array / 255).astype(original.dtype)
-        return array[..., 0] if original.ndim == 2 else array
-    tensor = torch.from_numpy(array).permute(2, 0, 1).contiguous()
-    tensor = (tensor / 255 if original.is_floating_point() else tensor).to(original.device, original.dtype)
-    tensor = tensor[0] if original.ndim == 2 else tensor
-    return tensor.as_subclass(type(original))  # torchvision's v2 transforms go by it
-
-
-def _as_tensor(image: Any, settings: ImageSettings) -> torch.Tensor:
-    """C×H×W uint8, on the image's own device."""
-    is_bytes = torch.is_tensor(image) and image.dtype == torch.uint8 and image.numel()
-    if is_bytes and image.shape[:-2] in ((1,), (3,)):
-        return image.as_subclass(torch.Tensor)
-    tensor = from_numpy(as_array(image, settings)).permute(2, 0, 1)
-    return tensor.to(image.device) if torch.is_tensor(image) else tensor
-
-
-def _from_pil(image: Image.Image, settings: ImageSettings) -> np.ndarray:
+def _from_pil(image: Image.Image, drop_alpha: bool | None) -> np.ndarray:
     if image.mode.startswith(("I", "F")):  # `convert` would clip it to white
-        values = np.array(image)
-        if not image.mode.startswith("I;16") or isinstance(settings.range, tuple):
-            return values
-        if settings.range == TOP_BITS:
-            return (values >> 8).astype(np.uint8)
-        return to_8_bits(
-            values, evident_range(values, "pass floats from 0 to 1, scaled alike for the whole set")
-        )
+        return np.array(image)
     grey = image.mode in ("1", "L", "LA")
-    if not image.has_transparency_data or settings.drop_alpha:
+    if not image.has_transparency_data or drop_alpha:
         return np.array(image.convert("L" if grey else "RGB"))
     values = np.array(image.convert("LA" if grey else "RGBA"))
     return flatten(values[..., :-1], values[..., -1])
 
 
-def _check_batch(images: Any) -> None:
+def _checked_batch(images: Any) -> Tensor:
     shape, hint = tuple(getattr(images, "shape", ())), ""
+    channels_last = len(shape) == 4 and shape[3] in (1, 3, 4) and shape[1] > 4
     if isinstance(images, np.ndarray):
-        hint = "Use torch.from_numpy(images)" + ".permute(0, 3, 1, 2)" * (shape[3:] in ((1,), (3,)))
+        hint = "Use torch.from_numpy(images)" + ".permute(0, 3, 1, 2)" * channels_last
     elif not torch.is_tensor(images) or 0 in shape:
         pass
     elif len(shape) == 3:
         hint = "Use images[:, None] for grey images, or images[None] for one image"
-    elif len(shape) != 4 or shape[1] not in (1, 3):
-        hint = "Use images.permute(0, 3, 1, 2)" * (shape[3:] in ((1,), (3,)))
-    elif images.dtype != torch.uint8:
-        hint = _NOT_FLOATS * images.is_floating_point()
-    else:
-        return
-    raise NoseError(
-        "images must be an N×3×H×W or N×1×H×W uint8 tensor, or a list of images, "
-        f"not {describe(images)}. {hint}".removesuffix(". ")
-    )
+    elif channels_last:
+        hint = "Use images.permute(0, 3, 1, 2)"
+    elif len(shape) == 4:
+        return images.as_subclass(Tensor).detach()
+    message = f"images must be an N×C×H×W tensor, or a list of images, not {describe(images)}. {hint}"
+    raise NoseError(message.removesuffix(". "))

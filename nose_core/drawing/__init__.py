@@ -1,5 +1,5 @@
-"""Pictures for people: boxes and polygons on images, and captioned sheets."""
+"""Pictures for people: targets on images, and captioned sheets."""
 
-from .sheets import Tile, sheet
+from .sheets import Tile, sheet, tinted
 
-__all__ = ["Tile", "sheet"]
+__all__ = ["Tile", "sheet", "tinted"]

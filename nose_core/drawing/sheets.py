@@ -1,5 +1,6 @@
-"""Images with their polygons outlined, and captioned sheets of them."""
+"""Images with their polygons, masks and keypoints drawn, and captioned sheets of them."""
 
+import colorsys
 import warnings
 from collections.abc import Sequence
 from functools import partial
@@ -25,6 +26,7 @@ _GAP, _TITLE_HEIGHT, _LINE_HEIGHT = 10, 30, 17
 class Tile(NamedTuple):
     sample: Sample
     caption: Sequence[str] = ()  # lines
+    points: np.ndarray | None = None  # P×3: x, y, and a place from 0 to 1 in the rainbow, or −1 if hidden
 
 
 def figure_pixels(figure: "Figure") -> np.ndarray:
@@ -56,13 +58,39 @@ def with_boxes(sample: Sample, longest_side: int) -> np.ndarray:
     return outline(image, sample.polygons[~sample.ignore] * scale, GREEN)
 
 
+def with_points(image: np.ndarray, points: np.ndarray) -> np.ndarray:
+    image = image.copy()
+    for x, y, place in points[np.isfinite(points).all(axis=1)].clip(-1e6, 1e6):
+        centre = round(16 * (x - 0.5)), round(16 * (y - 0.5))
+        for colour, radius in (((0, 0, 0), 44), (GREY if place < 0 else _bright(0.8 * place), 30)):
+            cv2.circle(image, centre, radius, colour, cv2.FILLED, cv2.LINE_AA, shift=4)
+    return image
+
+
+def tinted(image: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """A copy with each class of an H×W mask in a colour of its own. Negative ones are left as they are."""
+    known, numbers = np.unique(classes, return_inverse=True)
+    colours = np.array([_bright(0.618 * number % 1) for number in known])[numbers.reshape(classes.shape)]
+    return np.where(classes[..., None] < 0, image, 0.6 * image + 0.4 * colours).astype(np.uint8)
+
+
+def _bright(hue: float) -> Colour:
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.9, 1))
+    return red, green, blue
+
+
+def _picture(tile: Tile, longest_side: int) -> np.ndarray:
+    image, scale = with_boxes(tile.sample, longest_side), longest_side / max(tile.sample.size)
+    return image if tile.points is None else with_points(image, tile.points * [scale, scale, 1])
+
+
 def _tile_height(image: np.ndarray, tile: Tile) -> int:
     return len(image) + _LINE_HEIGHT * len(tile.caption)
 
 
 def sheet(rows: Sequence[tuple[str, Sequence[Tile]]], tile_size: int = 256) -> np.ndarray:
     """Titled rows of captioned tiles."""
-    pictures = [[with_boxes(tile.sample, tile_size) for tile in tiles] for _, tiles in rows]
+    pictures = [[_picture(tile, tile_size) for tile in tiles] for _, tiles in rows]
     heights = [
         _TITLE_HEIGHT + _GAP + max(map(_tile_height, images, tiles))
         for images, (_, tiles) in zip(pictures, rows, strict=True)

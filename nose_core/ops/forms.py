@@ -1,5 +1,6 @@
 """The forms that an op's function can take: what it is given, and what it returns."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,30 +10,42 @@ import numpy as np
 
 from ..backends.one_image import apply_primitive, apply_warp, with_pytorch
 from ..base.errors import NoseError
+from ..base.polygons import bounds, homographies, project, rectangle, share_inside
 from ..base.sample import Sample, Size, describe, size_of
 from ..primitives.geometry import Matrix
-from ..primitives.mix import Mix
+from ..primitives.mix import Effect, Mixing
 from ..primitives.primitive import Primitive, Resample, Tensor
-from ..primitives.targets import PointMap
+from ..primitives.targets import MOST_CUT, PointMap, solve
+from ..primitives.trace import Bend, Move
 from .op import Op, Params, Transform
 
+_MARKERS_WITHIN = 0.25  # pixels of where one matrix would put them
 
-class FixedOp(Op):
-    """`function(amount, size)` returns a primitive. It never sees a pixel, so it runs on any back end."""
+
+class PrimitiveOp(Op):
+    """An op that only chooses primitives. It never sees a pixel, so it runs on any back end."""
 
     form = "primitive"
 
-    def choose(self, amount: float, size: Size) -> Primitive:
-        return self._call(amount, size)
+    @abstractmethod
+    def primitives(self, transform: Transform, size: Size) -> tuple[Primitive, ...]: ...
 
     def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample:
-        return apply_primitive(sample, self.choose(transform.amount, sample.size), resample)
+        for primitive in self.primitives(transform, sample.size):
+            sample = apply_primitive(sample, primitive, resample)
+        return sample
 
 
-class SeededOp(Op):
+class FixedOp(PrimitiveOp):
+    """`function(amount, size)` returns a primitive, or two to apply in turn."""
+
+    def primitives(self, transform: Transform, size: Size) -> tuple[Primitive, ...]:
+        chosen = self._call(transform.amount, size)
+        return chosen if isinstance(chosen, tuple) else (chosen,)
+
+
+class SeededOp(PrimitiveOp):
     """`function(params, size)` returns one primitive for many images, with arrays as its parameters."""
-
-    form = "primitive"
 
     @property
     def new_size(self) -> Size | None:
@@ -43,8 +56,8 @@ class SeededOp(Op):
     def choose(self, params: Params, size: Size) -> Primitive:
         return self._call(params, size)
 
-    def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample:
-        return apply_primitive(sample, self.choose(Params.of(transform), sample.size), resample)
+    def primitives(self, transform: Transform, size: Size) -> tuple[Primitive, ...]:
+        return (self.choose(Params.of(transform), size),)
 
 
 class ImageOp(Op):
@@ -65,8 +78,15 @@ class GeometricOp(Op):
     form = "geometric"
 
     def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample:
-        source = _checked_map(self._call(sample.size, transform.amount, transform.rng()))
-        return apply_warp(sample, source, resample)
+        return apply_warp(sample, self._source(transform, sample.size), resample)
+
+    def traced(self, sample: Sample, transform: Transform, resample: Resample) -> tuple[np.ndarray, Move]:
+        source = self._source(transform, sample.size)
+        move = Move(Bend(source, partial(solve, source)) if callable(source) else source)
+        return apply_warp(sample, source, resample).image, move
+
+    def _source(self, transform: Transform, size: Size) -> Matrix | PointMap:
+        return _checked_map(self._call(size, transform.amount, transform.rng()))
 
 
 class SampleOp(Op):
@@ -81,6 +101,24 @@ class SampleOp(Op):
         if len(result.polygons) != len(sample.polygons):
             raise NoseError("it must keep every polygon; set the `ignore` flag of those that are lost")
         return Sample.of(self._checked_image(result.image, sample.image), result.polygons, result.ignore)
+
+    def traced(self, sample: Sample, transform: Transform, resample: Resample) -> tuple[np.ndarray, Move]:
+        """It does not say how it moves pixels, so that is read off a grid of don't-care polygons."""
+        count, size = len(sample.polygons), np.array(sample.size)
+        markers = (np.mgrid[:5, :5].T.reshape(-1, 1, 2) + rectangle(0.3, 0.3, 0.7, 0.7)) * size / 5
+        flags = np.arange(count + len(markers)) >= count
+        marked = Sample(sample.image, np.concatenate([sample.polygons, markers]), flags)
+        result = self.apply(marked.copy(), transform, resample)
+        before, after = marked.polygons.reshape(-1, 2), result.polygons.reshape(-1, 2)
+        forward = np.diag([*size, 1]) @ homographies(before / size, after / size) @ np.diag([*1 / size, 1])
+        if not np.abs(project(forward, before) - after).max() < _MARKERS_WITHIN:
+            return result.image, Move(self._bend(sample, transform))
+        uncut = share_inside(result.polygons, rectangle(0, 0, *result.size)) > 1 - MOST_CUT
+        erased = result.polygons[result.ignore & ~flags & uncut]
+        return result.image, Move(np.linalg.inv(forward), [bounds(polygon) for polygon in erased])
+
+    def _bend(self, sample: Sample, transform: Transform) -> Bend:
+        raise NoseError('it bends the image without saying how; register it with form="geometric"')
 
 
 @dataclass(frozen=True)
@@ -114,13 +152,19 @@ class BatchOp(Op):
         return replace(sample, image=image)
 
 
+@dataclass(frozen=True)
 class MixOp(Op):
-    """`function(transform, size)` says how each image of a batch is to be mixed with another."""
+    """`function(transform, size)` returns the `Mix` of each image with its partner, or a mosaic's tiles."""
+
+    effect: Effect = "blend"
 
     form = "mix"
 
-    def choose(self, transform: Transform, size: Size) -> Mix:
-        return self._call(transform, size)
+    def choose(self, transform: Transform, size: Size, count: int) -> Mixing:
+        chosen = self._call(transform, size)
+        return Mixing.of(
+            self.effect, chosen if self.effect == "tile" else [chosen], size, count, transform.seed
+        )
 
     def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample:
         raise NoseError("it mixes the images and labels of a batch, so call an Augment on a batch")

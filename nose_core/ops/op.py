@@ -12,6 +12,7 @@ from ..base.errors import NoseError, unknown
 from ..base.rng import uniform_table
 from ..base.sample import Sample, Size, describe, is_rgb
 from ..primitives.primitive import Resample
+from ..primitives.trace import Move
 from ..settings import Settings
 
 BASELINE, TRANSFORM, MIX = "baseline", "transform", "mix"  # the categories that every task knows
@@ -84,11 +85,23 @@ class Op(ABC):
     image_size: Size | None = None  # of a batch op that takes no other
     probe: Callable[[], np.ndarray] | None = None  # for the contract, if it edits only some subjects
     stand_in: Callable[..., Any] | None = None  # the function that does its job in a stage that excludes it
+    mirrors: bool = False  # so that keypoints must swap left for right
+    replaceable: bool = False  # by a user's op of the same name
+    takes_floats: bool = False  # of an image op or a batch op: deep images as they are, with white at 1
 
     form: ClassVar[str]
 
     @abstractmethod
     def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample: ...
+
+    def traced(
+        self, sample: Sample, transform: Transform, resample: Resample
+    ) -> tuple[np.ndarray, Move | None]:
+        """The new image, and how its pixels moved, for targets that will follow later."""
+        image = self.apply(sample, transform, resample).image
+        if image.shape != sample.image.shape:
+            raise NoseError('it changed the size but cannot move targets; register it with form="sample"')
+        return image, None
 
     @property
     def summary(self) -> str:
@@ -109,7 +122,9 @@ class Op(ABC):
         return self.function(*arguments, *([] if self.options is None else [self.options]))
 
     def _checked_image(self, image: Any, original: np.ndarray) -> np.ndarray:
-        if not is_rgb(image):
+        if original.dtype != np.uint8 and describe(image) != describe(original):
+            raise NoseError(f"it must return an {describe(original)}, not {describe(image)}")
+        if original.dtype == np.uint8 and not is_rgb(image):
             raise NoseError(f"it must return an H×W×3 uint8 array, not {describe(image)}")
         if image.shape != original.shape and self.category != BASELINE:
             raise NoseError(f"it must keep the shape {original.shape}, but returned {image.shape}")

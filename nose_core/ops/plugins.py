@@ -40,7 +40,7 @@ def _run(path: Path) -> list[str]:
         loader.exec_module(module)
     except Exception as error:
         raise NoseError(f"--plugin {path}: {explain(error, file)}") from error
-    names = [name for name in all_ops() if name not in known]
+    names = [name for name, op in all_ops().items() if op is not known.get(name)]
     if not names:
         raise NoseError(f'--plugin {path} registers no op; decorate a function with @register_op("name")')
     return names

@@ -14,6 +14,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _FORMS: dict[str, type[Op]] = {kind.form: kind for kind in (ImageOp, GeometricOp, SampleOp, BatchOp)}
 _ops: dict[str, Op] = {}
+_replaceable: dict[str, Op] = {}  # ours, even once a user's op has taken the name
 
 
 def register_op(
@@ -24,37 +25,44 @@ def register_op(
     limit: float | None = 1.0,
     signed: bool = False,
     options: Settings | None = None,
+    takes_floats: bool = False,
 ) -> Callable[[F], F]:
     """Register the decorated function as an op. By `form`, it is one of:
 
     - "image": `(image, magnitude, rng)` returns the new H×W×3 uint8 RGB array.
     - "geometric": `(size, magnitude, rng)` returns the map from output to source points, as a matrix or a
-      function of N×2 points. Pixels and polygons both follow it.
+      function of N×2 points. Pixels and all targets follow it.
     - "sample": `(sample, magnitude, rng)` returns the new `Sample`, polygons included.
     - "batch": `(images, magnitudes, seeds)` returns the new N×3×H×W uint8 tensor.
 
     The magnitude runs from 0 to `limit` (None if the op has none), with a random sign if `signed`.
+    With `takes_floats`, an image op or a batch op gets deep images as floats, with all their channels.
     """
     if not isinstance(name, str):
         raise NoseError('register_op needs a name: write @register_op("my_op")')
     if form not in _FORMS:
         raise unknown("form", form, _FORMS)
-    _load_installed_ops()  # first, so that a clash is blamed on the newcomer
 
-    def register(function: F) -> F:
-        add(_FORMS[form](name, function, category, limit, signed, options))
+    def decorate(function: F) -> F:
+        register(_FORMS[form](name, function, category, limit, signed, options, takes_floats=takes_floats))
         return function
 
-    return register
+    return decorate
+
+
+def register(op: Op) -> None:
+    _load_installed_ops()  # first, so that a clash is blamed on the newcomer
+    add(op)
 
 
 def add(op: Op) -> None:
+    known = _ops.get(op.name, op)
     # The same definition may run twice, as when a notebook cell is run again.
-    if op.name in _ops and _origin(_ops[op.name]) != _origin(op):
-        raise NoseError(
-            f"op {op.name!r} is already registered, by {_origin(_ops[op.name])}; choose another name"
-        )
+    if _origin(known) != _origin(op) and not known.replaceable:
+        raise NoseError(f"op {op.name!r} is already registered, by {_origin(known)}; choose another name")
     _ops[op.name] = op
+    if op.replaceable:
+        _replaceable[op.name] = op
 
 
 def all_ops() -> dict[str, Op]:
@@ -67,6 +75,11 @@ def find_op(name: str) -> Op:
     if name not in _ops:
         raise unknown("op", name, _ops)
     return _ops[name]
+
+
+def built_in_op(name: str) -> Op:
+    op = find_op(name)
+    return _replaceable.get(name, op)
 
 
 def registered(names: Iterable[str]) -> list[Op]:

@@ -4,18 +4,21 @@ import os
 import warnings
 from copy import deepcopy
 from importlib.metadata import distributions
-from typing import Any
+from typing import Any, cast
 
+import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
 from ..base.errors import NoseError, needing
-from ..base.polygons import rectangle
 from ..base.rng import random_bits
 from ..base.sample import Sample, Size, describe
 from ..data.images import resize
-from ..ops.op import BASELINE, TRANSFORM
-from ..ops.registry import register_op
+from ..ops.forms import SampleOp
+from ..ops.op import BASELINE, TRANSFORM, Transform
+from ..ops.registry import register
 from ..primitives.targets import after_move
+from ..primitives.trace import Bend
 from .compose import StageTransform
 
 if any(distributions(name="albumentationsx")):  # looked for before importing it, which reports to its makers
@@ -41,7 +44,7 @@ def register_albumentations(name: str, transform: Any, *, category: str = TRANSF
             f"pass a transform, such as A.Blur(), or a function that makes one, not {transform!r}"
         )
     function = _AsOp(name, transform, fixed, category == BASELINE)
-    register_op(name, category=category, form="sample", limit=None if fixed else 1)(function)
+    register(_AlbumentationsOp(name, function, category, limit=None if fixed else 1))
 
 
 class _AsOp:
@@ -54,8 +57,7 @@ class _AsOp:
     def __call__(self, sample: Sample, magnitude: float, rng: np.random.Generator) -> Sample:
         if magnitude == 0:
             return sample
-        pipeline = self._pipeline(magnitude, bool(len(sample.polygons)))
-        pipeline.set_random_seed(int(rng.integers(2**32)))
+        pipeline = self.seeded(magnitude, bool(len(sample.polygons)), rng)
         if len(sample.polygons):
             image, polygons, lost = _with_polygons(pipeline, sample)
         else:
@@ -66,7 +68,7 @@ class _AsOp:
             image, polygons = resize(image, sample.size), polygons * np.divide(sample.size, Size.of(image))
         return after_move(Sample(sample.image, sample.polygons, sample.ignore | lost), image, polygons)
 
-    def _pipeline(self, magnitude: float, keypoints: bool) -> Any:
+    def seeded(self, magnitude: float, keypoints: bool, rng: np.random.Generator) -> Any:
         if (magnitude, keypoints) not in self._pipelines:
             transform = deepcopy(self.source) if self.fixed else self.source(magnitude)
             transform.p = transform.p if self.baseline else 1
@@ -74,6 +76,7 @@ class _AsOp:
             with warnings.catch_warnings(action="ignore"):  # that a colour transform has no use for keypoints
                 pipeline = A.Compose([transform], keypoint_params=points if keypoints else None)
             self._pipelines[magnitude, keypoints] = pipeline
+        self._pipelines[magnitude, keypoints].set_random_seed(int(rng.integers(2**32)))
         return self._pipelines[magnitude, keypoints]
 
 
@@ -93,6 +96,36 @@ def _with_polygons(pipeline: Any, sample: Sample) -> tuple[np.ndarray, np.ndarra
     return result["image"], polygons, lost
 
 
+class _AlbumentationsOp(SampleOp):
+    def _bend(self, sample: Sample, transform: Transform) -> Bend:
+        """Read off an image of coordinates, which it is given as a mask."""
+        size, points = sample.size, np.mgrid[: sample.size.width, : sample.size.height].T + _CENTRE
+        coordinates = np.dstack([points, np.ones(size[::-1])]).astype(
+            np.float32
+        )  # the third marks what is kept
+        pipeline = cast(_AsOp, self.function).seeded(transform.amount, True, transform.rng())
+        moved = pipeline(image=sample.image, mask=coordinates, keypoints=[], numbers=[])["mask"]
+        if self.category != BASELINE:
+            moved = cv2.resize(moved, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        rows, columns = np.nonzero(moved[..., 2] == 1)
+        places = np.c_[columns, rows] + _CENTRE
+        sources, tree = (
+            np.where(moved[..., 2:] == 1, moved[..., :2], np.nan),
+            KDTree(moved[rows, columns, :2]),
+        )
+
+        def source(points: np.ndarray) -> np.ndarray:
+            x, y = np.nan_to_num(points).astype(int).clip(0, np.subtract(Size.of(moved), 1)).T
+            return sources[y, x]
+
+        def forward(points: np.ndarray) -> np.ndarray:
+            """From the nearest pixel that was kept, so that a point which was cut off stays outside."""
+            nearest = tree.query(np.nan_to_num(points))[1]
+            return places[nearest] + points - tree.data[nearest]
+
+        return Bend(source, forward)
+
+
 class AlbumentationsStage(A.DualTransform):
     def __init__(self, stage: StageTransform, p: float = 1) -> None:
         super().__init__(p=p)
@@ -100,26 +133,47 @@ class AlbumentationsStage(A.DualTransform):
 
     def apply_with_params(self, params: dict[str, Any], *_: Any, **data: Any) -> dict[str, Any]:
         """All targets at once, because one plan moves them all."""
-        for key, value in data.items():
-            if key in self._key2func and key not in ("image", "bboxes", "keypoints") and value is not None:
-                raise NoseError(
-                    f"a NOSE stage moves one image, its bboxes and its keypoints, but not {key!r}"
-                )
-        boxes, points = (
-            np.array(data.get(key, np.zeros((0, 4))), np.float32) for key in ("bboxes", "keypoints")
+        size, targets = Size.of(data["image"]), dict[Any, np.ndarray]()
+        kinds = {key: self._additional_targets.get(key, key) for key in data if key in self._key2func}
+        kinds = {
+            key: kind
+            for key, kind in kinds.items()
+            if key != "image" and data[key] is not None and len(data[key])
+        }
+        for key, kind in kinds.items():
+            targets |= self._as_ours(key, kind, np.asarray(data[key]), size)
+        image, moved = self.stage.apply(data["image"], targets, params["seed"])
+        results = {
+            key: self._as_theirs(key, kind, data[key], moved, Size.of(image)) for key, kind in kinds.items()
+        }
+        return data | results | {"image": image}
+
+    def _as_ours(self, key: str, kind: str, value: np.ndarray, size: Size) -> dict[Any, np.ndarray]:
+        if kind == "mask":
+            return {(key, "mask"): value}
+        if kind == "masks":  # as floats, so that they are filled with 0, as objects' masks are
+            return {(key, number, "mask"): mask.astype(float) for number, mask in enumerate(value)}
+        if key == "bboxes":  # whose rows go on with their labels
+            return {"boxes": value[:, :4] * np.tile(size, 2), "labels": value}
+        if key == "keypoints" and not {"a", "s"} & {*self.processors[key].params.format}:
+            return {key: np.c_[value[:, :2] + _CENTRE, np.ones(len(value))]}
+        raise NoseError(
+            f"a NOSE stage moves one image, its masks, its bboxes and its keypoints' places, but not {key!r}"
         )
-        size = Size.of(data["image"])
-        polygons: list[Any] = [rectangle(*box[:4]) * size for box in boxes]
-        polygons += [[point[:2] + _CENTRE] * 4 for point in points]
-        image, sample = self.stage.apply(data["image"], polygons, params["seed"])
-        moved_boxes, moved_points = np.split(sample.polygons, [len(boxes)])
-        if len(boxes):
-            corners = np.hstack([moved_boxes.min(axis=1), moved_boxes.max(axis=1)])
-            boxes[:, :4] = corners / np.tile(sample.size, 2)
-        if len(points):
-            points[:, :2] = moved_points[:, 0] - _CENTRE
-        results = {"image": image, "bboxes": boxes, "keypoints": points}
-        return {key: results.get(key, value) for key, value in data.items()}
+
+    def _as_theirs(
+        self, key: str, kind: str, given: Any, moved: dict[Any, np.ndarray], size: Size
+    ) -> np.ndarray:
+        if kind == "mask":
+            return np.ascontiguousarray(moved[key, "mask"])
+        if kind == "masks":
+            return np.stack(
+                [moved[key, number, "mask"].astype(mask.dtype) for number, mask in enumerate(given)]
+            )
+        if kind == "bboxes":
+            return np.c_[moved["boxes"] / np.tile(size, 2), moved["labels"][:, 4:]].astype(given.dtype)
+        points = np.c_[moved[key][:, :2] - _CENTRE, given[:, 2:]].astype(given.dtype)
+        return points[moved[key][:, 2] > 0] if self.processors[key].params.remove_invisible else points
 
     def get_params(self) -> dict[str, int]:
         """Its generator is copied into each worker, and afresh in each epoch, so alone it would repeat."""

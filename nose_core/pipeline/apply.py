@@ -1,8 +1,8 @@
 """Applying plans to a batch on its device: as programs, and image by image only where an op needs it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import cast
 
@@ -11,72 +11,118 @@ import torch
 from torch import Tensor
 
 from ..backends.dispatch import run_program
-from ..base.devices import upload
-from ..base.errors import NoseError
+from ..base.devices import from_numpy, upload
+from ..base.errors import NoseError, in_row
 from ..base.sample import Sample, Size, size_of
 from ..data.in_memory import Batch, stack_if_alike
-from ..ops.apply import apply_transforms, blaming
-from ..ops.forms import BatchOp
-from ..ops.op import Transform
+from ..ops.apply import blaming
+from ..ops.forms import BatchOp, GeometricOp, PrimitiveOp, SampleOp
+from ..ops.op import Op, Transform
 from ..plan import Plans
+from ..primitives.colour import Saturation
 from ..primitives.primitive import Resample
+from ..primitives.program import Program
+from ..primitives.trace import Trace
 
 
-class RowError(NoseError):
-    """An op failed on the image in this row of its batch."""
+@dataclass(frozen=True)
+class Applier:
+    """Applies plans. Given a trace, it notes there how each image's pixels move."""
 
-    def __init__(self, message: str, row: int = 0) -> None:
-        super().__init__(message)
-        self.row = row
+    resample: Resample = "bilinear"
+    trace: Trace | None = None
+    quads: Sequence[np.ndarray] = ()  # each image's objects as M×4×2, for the ops that work on polygons
 
+    def apply(self, images: Batch, plans: Plans) -> Batch:
+        """The result may be `images` itself, but they are never changed."""
+        if plans.table.is_batch_op.any():
+            images, plans = _apply_batch_ops(images, plans), plans.without(plans.batch_ops)
+        while plans.ids.size:
+            if isinstance(images, list):
+                images, done = self._one_by_one(images, plans), 1
+            else:
+                images, done = self._together(images, plans, np.arange(len(images)))
+            plans = plans[:, done:]
+        return images
 
-def apply_plans(images: Batch, plans: Plans, resample: Resample) -> Batch:
-    """The result may be `images` itself, but they are never changed."""
-    if plans.table.is_batch_op.any():
-        images, plans = _apply_batch_ops(images, plans), plans.without(plans.batch_ops)
-    while plans.ids.size:
+    def run(self, images: Batch, program: Program, rows: np.ndarray | None = None) -> Tensor:
+        """On these rows of the batch, or on all. Images of mixed sizes must come out alike."""
+        if self.trace:
+            self.trace.add_program(np.arange(len(images)) if rows is None else rows, program)
         if isinstance(images, list):
-            images, done = _one_by_one(images, plans, resample), 1
-        else:
-            images, done = _together(images, plans, resample)
-        plans = plans[:, done:]
-    return images
+            return torch.cat(
+                [run_program(one[None], program.part(slice(n, n + 1))) for n, one in enumerate(images)]
+            )
+        return run_program(images, program)
+
+    def _program(self, plans: Plans, size: Size) -> Program:
+        return plans.program(size, self.resample, for_targets=self.trace is not None)
+
+    def _together(self, images: Tensor, plans: Plans, rows: np.ndarray) -> tuple[Batch, int]:
+        """As many slots as one program can hold: up to the first in which some image must go alone."""
+        alone, size = plans.per_image(), size_of(images)
+        if not alone.any():
+            return self.run(images, self._program(plans, size), rows), plans.ids.shape[1]
+        slot = int(alone.any(axis=0).argmax())
+        images = self.run(images, self._program(plans.without(alone)[:, : slot + 1], size), rows)
+        chosen, results = np.flatnonzero(alone[:, slot]), []
+        for n, image in zip(chosen.tolist(), images[upload(chosen, images.device)].cpu(), strict=True):
+            with in_row(rows[n]):
+                results.append(self._alone(image[None], plans[n : n + 1, slot : slot + 1], rows[n]))
+        if {size_of(result) for result in results} == {size_of(images)}:
+            back = upload(torch.cat(results), images.device)
+            return images.index_copy_(0, upload(chosen, images.device), back), slot + 1
+        resized = list(images)
+        for n, result in zip(chosen.tolist(), results, strict=True):
+            resized[n] = upload(result[0], images.device)
+        return stack_if_alike(resized), slot + 1
+
+    def _alone(self, image: Tensor, plans: Plans, row: int) -> Tensor:
+        """One transform on a batch of one, on the host."""
+        [transform] = plans[0].transforms
+        if isinstance(transform.op, PrimitiveOp):
+            return self.run(image, self._program(plans, size_of(image)), np.array([row]))
+        pixels = _as_it_takes(transform.op, image)[0].permute(1, 2, 0).numpy().copy()
+        sample = Sample(pixels, np.zeros((0, 4, 2)), np.zeros(0, bool))
+        with blaming(transform.op):
+            if self.trace:
+                if self.quads and isinstance(transform.op, SampleOp):
+                    corners = self.quads[row].reshape(-1, 2)
+                    quads = self.trace.points(corners, np.full(len(corners), row))[0].reshape(-1, 4, 2)
+                    sample = Sample.of(pixels, quads[np.isfinite(quads).all(axis=(1, 2))])
+                pixels, move = transform.op.traced(sample, transform, self.resample)
+                if move:
+                    self.trace.add_move(row, move, Size.of(pixels))
+            else:
+                pixels = transform.op.apply(sample, transform, self.resample).image
+        return _as_it_was(from_numpy(pixels).permute(2, 0, 1)[None], image)
+
+    def _one_by_one(self, images: list[Tensor], plans: Plans) -> Batch:
+        """The first slot, after which a crop may have made the images alike."""
+        if plans.table.resizes[plans.ids[0, 0]] and not plans.per_image()[0, 0]:
+            return self.run(images, self._program(plans[:, :1], sizes_of(images)))
+        results = list(images)
+        for row in np.flatnonzero(plans.ids[:, 0]).tolist():
+            [results[row]], _ = self._together(images[row][None], plans[row : row + 1, :1], np.array([row]))
+        return stack_if_alike(results)
 
 
-def _together(images: Tensor, plans: Plans, resample: Resample) -> tuple[Batch, int]:
-    """As many slots as one program can hold: up to the first in which some image must go alone."""
-    alone = plans.per_image()
-    if not alone.any():
-        return run_program(images, plans.program(size_of(images), resample)), plans.ids.shape[1]
-    slot = int(alone.any(axis=0).argmax())
-    images = run_program(images, plans.without(alone)[:, : slot + 1].program(size_of(images), resample))
-    rows, results = np.flatnonzero(alone[:, slot]), []
-    on_host = images[upload(rows, images.device)].permute(0, 2, 3, 1).cpu().numpy()
-    for row, image in zip(rows.tolist(), on_host, strict=True):
-        with _in_row(row):
-            plan = plans[row, slot : slot + 1]
-            results.append(apply_transforms(Sample.of(image), plan.transforms, resample).image)
-    if {result.shape for result in results} == {on_host.shape[1:]}:
-        back = upload(np.stack(results), images.device).permute(0, 3, 1, 2)
-        return images.index_copy_(0, upload(rows, images.device), back), slot + 1
-    resized = list(images)
-    for row, result in zip(rows.tolist(), results, strict=True):
-        resized[row] = upload(result, images.device).permute(2, 0, 1)
-    return stack_if_alike(resized), slot + 1
+def sizes_of(images: list[Tensor]) -> Size:
+    """As arrays of widths and heights, which crops take."""
+    return Size(*np.array(list(map(size_of, images))).T)
 
 
-def _one_by_one(images: list[Tensor], plans: Plans, resample: Resample) -> Batch:
-    """The first slot, after which a crop may have made the images alike."""
-    if plans.table.resizes[plans.ids[0, 0]] and not plans.per_image()[0, 0]:
-        crops = plans[:, :1].program(Size(*np.array(list(map(size_of, images))).T), resample)
-        return torch.cat(
-            [run_program(image[None], crops.part(slice(n, n + 1))) for n, image in enumerate(images)]
-        )
-    results = list(images)
-    for row in np.flatnonzero(plans.ids[:, 0]).tolist():
-        with _in_row(row):
-            [results[row]], _ = _together(images[row][None], plans[row : row + 1, :1], resample)
-    return stack_if_alike(results)
+def _as_it_takes(op: Op, images: Tensor) -> Tensor:
+    """An op that was written for 8-bit RGB gets that, from floats too."""
+    if not images.is_floating_point() or op.takes_floats or isinstance(op, GeometricOp):
+        return images
+    return (255 * images.clamp(0, 1)).round().byte().expand(-1, 3, -1, -1)
+
+
+def _as_it_was(results: Tensor, images: Tensor) -> Tensor:
+    if results.dtype == images.dtype:
+        return results
+    return (results if images.shape[1] == 3 else Saturation.degenerate(results.int())).to(images.dtype) / 255
 
 
 def _apply_batch_ops(images: Batch, plans: Plans) -> Batch:
@@ -104,21 +150,15 @@ def _apply_batch_op(images: list[Tensor], transforms: dict[int, Transform]) -> T
     def apply(rows: list[int]) -> Tensor:
         chosen = cast(Tensor, stack_if_alike([images[row] for row in rows]))
         with blaming(op):
-            return op.apply_batch(chosen, [transforms[row] for row in rows])
+            return _as_it_was(
+                op.apply_batch(_as_it_takes(op, chosen), [transforms[row] for row in rows]), chosen
+            )
 
     try:
         return apply(list(transforms))
     except NoseError as error:
         for row in transforms:
-            with _in_row(row):
+            with in_row(row):
                 apply([row])
         together = f"on {len(transforms)} images together but on none alone"
         raise NoseError(f"{error}, {together}") from error.__cause__
-
-
-@contextmanager
-def _in_row(row: int) -> Iterator[None]:
-    try:
-        yield
-    except NoseError as cause:
-        raise RowError(str(cause), row) from cause.__cause__

@@ -1,5 +1,6 @@
 """`Augment`: applies a recipe's staged augmentation to training batches."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from ..base.devices import process_rank
@@ -15,27 +17,33 @@ from ..base.errors import NoseError, unknown
 from ..base.rng import Stream, random_bits
 from ..base.sample import Sample
 from ..data.in_memory import Images, is_one_image
+from ..data.pixels import Range
 from ..ops.apply import apply_transforms
+from ..ops.forms import MixOp
 from ..ops.op import BASELINE
 from ..plan import Plan, Plans
 from ..plan.sampler import Indices, PlanSampler
 from ..plan.schedule import RestartCheck, Stage, Timeline
+from ..primitives.mix import Mixing
 from ..recipe import LabelledAugmentSettings, Recipe, load_recipe
 from ..recipe.pool import build_pool, require_extra_ops_drawn
 from ..recipe.tables import Fit
 from ..settings import AUTO
-from .apply import RowError, apply_plans
+from .batch import Applied, Partners, Unfinished, mixing_of
 from .compose import StageTransform
-from .finish import NetworkInput, to_grey
+from .finish import NetworkInput
+from .one_image import apply_to_one
+from .targets import Kind, TargetRules, Targets, soft_labels
+from .views import RepeatedCalls, joined_views
 
 _EPOCHS_IF_UNKNOWN = 30  # for `auto`: a middling run, whose stages are never far from the best
 
 
 class Augment:
-    """Staged augmentation. No result depends on earlier calls, so every copy in every worker agrees.
+    """Staged augmentation. Plans depend only on the seed and the place in training, so all copies agree.
 
-    `recipe` is a name or a TOML path, and the keywords from `seed` on override it; `extra_ops` and
-    `exclude_ops` add to its own. Give the length of training as `epochs` or as `steps`.
+    `recipe` is a name or a TOML path, and the keywords from `seed` to `exclude_ops` override it; the two
+    lists of ops add to its own. Give the length of training as `epochs` or as `steps`.
     """
 
     def __init__(
@@ -56,8 +64,32 @@ class Augment:
         flip: bool | None = None,
         extra_ops: Sequence[str] | None = None,
         exclude_ops: Sequence[str] | None = None,
+        value_range: Range | None = None,
+        ignore_index: int = 255,
+        mirror_pairs: Sequence[Sequence[int]] | None = None,
+        min_visibility: float = 0.25,
+        min_side: float = 1,
+        pass_through: Sequence[str] = (),
     ) -> None:
-        given = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
+        torchs_seed = torch.initial_seed() % 2**63
+        given = recipe if isinstance(recipe, Recipe) else load_recipe(recipe, seed=torchs_seed)
+        self.follows_torch = seed is None and given is not recipe and given.seed == torchs_seed
+        rules = {
+            "ignore_index": ignore_index,
+            "mirror_pairs": mirror_pairs,
+            "min_visibility": min_visibility,
+            "min_side": min_side,
+            "pass_through": pass_through,
+        }
+        self.rules, self.value_range = TargetRules.checked(rules, "the options given"), value_range
+        if value_range is not None and not (len(value_range) == 2 and value_range[0] < value_range[1]):
+            raise NoseError(f"value_range must be (black, white), the lower first, not {value_range}")
+        if given.augment.targets == "keypoints" and mirror_pairs is None:
+            if flip:
+                warnings.warn(
+                    "flip=True mirrors nothing until mirror_pairs says which points swap", stacklevel=2
+                )
+            flip = False
         overrides = {
             "seed": seed,
             "augment.schedule": schedule,
@@ -71,19 +103,29 @@ class Augment:
         self.recipe = given.changed(overrides).with_ops(extra_ops or (), exclude_ops or ())
         self.seed, self.resample = self.recipe.seed, self.recipe.augment.resample
         self.ops = build_pool(self.recipe.augment)
+        self._asked_for = [op for op in self.ops if op.name in self.recipe.augment.extra_ops]
         if epochs is None and steps is None:
             epochs = self.recipe.train.epochs
         self.epochs, self.steps, self.steps_per_epoch, self.rank = epochs, steps, steps_per_epoch, rank
         self._samplers: dict[Stage, PlanSampler] = {}
-        self._restarts = RestartCheck(steps, steps_per_epoch) if steps else None
+        self._restarts, self._repeats = (
+            RestartCheck(steps, steps_per_epoch) if steps else None,
+            RepeatedCalls(),
+        )
         if extra_ops or given is not recipe:  # a run checks its own recipe, once, as it starts
             require_extra_ops_drawn(self.stages, self.recipe.augment)
 
-    def for_loader(self, steps_per_epoch: int, rank: int) -> "Augment":
+    def for_loader(self, steps_per_epoch: int | None, rank: int) -> "Augment":
         """A copy that knows what only its loader does."""
+        own = self.lasting(epochs=self.epochs, steps=self.steps)
+        own.steps_per_epoch, own.rank = steps_per_epoch or self.steps_per_epoch, rank
+        return own
+
+    def lasting(self, *, epochs: int | None = None, steps: int | None = None) -> "Augment":
+        """A copy for training of this length."""
         own = copy(self)
         vars(own).pop("timeline", None)
-        own.steps_per_epoch, own.rank = steps_per_epoch, rank
+        own.epochs, own.steps = epochs, steps
         return own
 
     @property
@@ -116,87 +158,141 @@ class Augment:
         *,
         epoch: int | None = None,
         step: int | None = None,
+        view: int | None = None,
+        views: int | None = None,
+        plans: Plans | None = None,
+        return_mix: bool = False,
+        index: int | None = None,
         polygons: Any = None,
         ignore: Any = None,
-        index: int | None = None,
-        plans: Plans | None = None,
     ) -> Any:
-        """Augment a batch with `labels`, into normalised inputs and soft targets; by `plans`, if you have
-        drawn them. Or augment one image, whose place in the data set is `index`, into a `Sample`."""
+        """Augment a batch into normalised inputs, and its `labels`, which may be any targets or None.
+
+        With `views=N`, each result is a list of N independent ones; `view` numbers a single one. With
+        `return_mix`, the `Partners` come third. Given its `index` in the data set, `images` is one image.
+        """
         if self._restarts and step is not None:
             self._restarts.see(step)
-        if labels is None and index is not None and plans is None:
-            [plan] = self.draw([index], epoch=epoch, step=step)
-            return self.apply(Sample.of(images, polygons, ignore), plan)
-        if labels is None or any(given is not None for given in (polygons, ignore, index)):
+        if index is not None and plans is None and views is None and (labels is None or polygons is None):
+            plans = self.draw([index], epoch=epoch, step=step, view=view or 0)
+            if labels is None:
+                return self.apply(Sample.of(images, polygons, ignore), plans[0])
+            return self.apply_to_one(images, labels, plans)
+        if any(given is not None for given in (polygons, ignore, index)):
             raise NoseError(
-                "call augment(images, labels, epoch=..., step=...) for a batch, "
+                "call augment(images, targets, epoch=..., step=...) for a batch, "
                 "or augment(image, polygons=..., epoch=..., index=...) for one image"
             )
-        images = Images.of(images)
-        plans = self.draw(len(images.batch), epoch=epoch, step=step) if plans is None else plans
-        if not isinstance(plans, Plans):  # a list of them has lost the batch's mixing
+        if plans is not None and not isinstance(plans, Plans):  # a list of them has lost the batch's mixing
             raise NoseError(f"plans must be what `draw` returned, not a {type(plans).__name__}")
-        return self.finish(self.apply_batch(images, plans, resize=True), labels, plans)
+        if views is not None and (views < 1 or view is not None or plans is not None):
+            raise NoseError("views must be at least 1, and goes with neither view nor plans")
+        batch = Images.of(images, self.value_range)
+        if view is None and views is None and plans is None:
+            view = self._repeats.view(images, (epoch, step), labelled=labels is not None)
+        results = []
+        for number in range(views) if views else [view or 0]:
+            own = self.draw(len(batch.batch), epoch=epoch, step=step, view=number) if plans is None else plans
+            results.append(self.begin(batch, labels, own, return_mix=return_mix).finish())
+        return joined_views(results) if views else results[0]
 
-    def draw(self, images: int | Indices, *, epoch: int | None = None, step: int | None = None) -> Plans:
+    def draw(
+        self, images: int | Indices, *, epoch: int | None = None, step: int | None = None, view: int = 0
+    ) -> Plans:
         """The plans of a batch at this point in training. Given its length, they are those of the call on a
         batch. Given its images' indices in the data set, they are those of `index=` and of `nose run`."""
         if isinstance(images, int | np.integer):
             if step is None:
                 raise NoseError("pass step=N, the batch's number, or every batch would draw the same ops")
             images = random_bits(self.seed, Stream.ROWS, process_rank(self.rank), step, np.arange(images))
+        images = random_bits(Stream.VIEWS, view, images) if view else images
         time = (step if self.epochs is None else epoch) or 0
         return self.sampler(self.timeline.stage(epoch, step)).draw(self.seed, time, images)
+
+    def begin(
+        self, images: Images, targets: Any, plans: Plans, *, return_mix: bool = False, soft: bool = True
+    ) -> Unfinished:
+        """All of the call on a batch but for making floats. Without `soft`, labels stay as they are."""
+        network_input, columns = self.network_input, self.read(targets, images)
+        applied = Applied.of(
+            images, columns, plans, self.resample, self.rules, self._asked_for, network_input
+        )
+        labels = columns.keys(Kind.LABEL)
+        # Mixing needs something that tells the loss of it.
+        mixing = applied.mixing() if return_mix or (soft if labels else columns.spatial) else None
+        changed = applied.followed(mixing)
+        if soft:
+            changed |= {key: self._mixed(columns.columns[key], applied.images, mixing) for key in labels}
+        partners = Partners.of(mixing, applied.images, self._most_partners()) if return_mix else None
+        return Unfinished(applied.images, mixing, columns.with_columns(changed), partners, network_input)
+
+    def read(self, targets: Any, images: Images) -> Targets:
+        return Targets.of(targets, images.sizes, self.rules, self.recipe.augment.targets)
 
     def apply(self, sample: Sample, plan: Plan) -> Sample:
         return apply_transforms(sample, plan.transforms, self.resample)
 
+    def apply_to_one(self, image: Any, targets: Any, plans: Plans) -> tuple[Any, Any]:
+        bare = self.recipe.augment.targets
+        return apply_to_one(
+            image, targets, plans, self.resample, self.rules, self._asked_for, self.value_range, bare
+        )
+
     def apply_batch(self, images: Any, plans: Sequence[Plan], *, resize: bool = False) -> Tensor:
-        """Apply a plan to each image, on its device, into one uint8 tensor. With `resize`, any that are not
-        yet at the recipe's size are then brought to it."""
+        """Apply a plan to each image, on its device, into one tensor of the images' type. With `resize`, any
+        that are not yet at the recipe's size are then brought to it."""
         if not plans and torch.is_tensor(images) and not len(images):
             return images.clone()
-        batch, grey = Images.of(images)
-        if len(batch) != len(plans):
-            raise NoseError(f"pass a plan for each of the {len(batch)} images, not {len(plans)}")
-        try:
-            results = apply_plans(batch, Plans.of(plans), self.resample)
-        except RowError as error:
-            row = error.row
-            raise RowError(f"image {row} of the batch ({plans[row]}): {error}", row) from error.__cause__
-        if resize:
-            results = self.network_input.resize(results)
-        if isinstance(results, list):
-            raise NoseError("the plans leave the images at different sizes; apply them one by one")
-        results = to_grey(results) if grey else results
-        return results.clone() if results is batch else results
+        batch, resizing = Images.of(images, self.value_range), self.network_input if resize else None
+        nothing, plans = self.read(None, batch), Plans.of(plans)
+        results = Applied.of(
+            batch, nothing, plans, self.resample, self.rules, self._asked_for, resizing
+        ).images
+        return batch.as_given(results.clone() if results is batch.batch else results)
 
     def finish(self, images: Tensor, labels: Any, plans: Plans) -> tuple[Tensor, Any]:
-        """Mix and normalise what `apply_batch` gave. Without labels there are no targets, and no mixing."""
-        targets = None if labels is None else self.network_input.targets(labels, len(images), images.device)
-        return self.network_input.finish(images, targets, plans.mix)
+        """Mix and normalise the uint8 images that `apply_batch` gave. Without labels nothing is mixed."""
+        mixing = None if labels is None else mixing_of(plans, images)
+        targets = None if labels is None else self._mixed(labels, images, mixing)
+        return self.network_input.finish(images, mixing), targets
 
-    def prepare(self, images: Any) -> Tensor:
-        """A batch, or one image, for validation or inference: resized and normalised, and no more."""
+    def prepare(self, images: Any, targets: Any = None) -> Any:
+        """A batch, or one image, for validation or inference: resized and normalised, and no more.
+
+        Given `targets`, it returns those too, resized alike.
+        """
         single = is_one_image(images)
-        batch, grey = Images.of([images] if single else images)
-        central = self.network_input.central(batch)
-        inputs = self.network_input.normalise(to_grey(central) if grey else central).contiguous()
-        return inputs[0] if single else inputs
+        batch = Images.of([images] if single else images, self.value_range)
+        columns = self.read([targets] if single and targets is not None else targets, batch)
+        applied = Applied.for_testing(batch, columns, self.rules, self.network_input)
+        inputs, followed = (
+            self.network_input.in_floats(applied.images),
+            columns.with_columns(applied.followed()),
+        )
+        if targets is None:
+            return inputs[0] if single else inputs
+        return (inputs[0], followed[0]) if single else (inputs, followed)
+
+    def preview(self, images: Any, targets: Any = None, count: int = 6) -> Image.Image:
+        """A picture of the first few of a batch, as they are and in each stage, with their targets drawn."""
+        from .batch_preview import batch_sheet
+
+        return Image.fromarray(batch_sheet(self, images, targets, count))
 
     def as_transform(self, stage: str, *, baseline: bool = True) -> StageTransform:
-        """One stage's ops for each image, to put in torchvision's `Compose`."""
+        """One stage's ops for each image, to put in torchvision's `Compose`. Its tv_tensors follow."""
         stages = {each.name: each for each in self.stages}
         if stage not in stages:
-            paper = "; schedule='nose' has the paper's stages at any length"
-            hint = paper if self.recipe.augment.schedule == AUTO else ""
+            has_paper = (
+                self.recipe.augment.schedule == AUTO and "nose" in self.recipe.augment.named_schedules()
+            )
+            hint = "; schedule='nose' has the paper's stages at any length" * has_paper
             raise NoseError(f"{unknown('stage', str(stage), stages)}{hint}")
         categories = tuple(each for each in stages[stage].categories if baseline or each != BASELINE)
         return StageTransform(stages[stage].model_copy(update={"categories": categories}), self._in_stage)
 
     def as_albumentations(self, stage: str, *, baseline: bool = True, p: float = 1) -> Any:
-        """One stage's ops for each image, to put in `A.Compose`. Boxes and keypoints follow."""
+        """One stage's ops for each image, to put in `A.Compose`. Masks, boxes and keypoints follow."""
         from .albumentations import AlbumentationsStage
 
         return AlbumentationsStage(self.as_transform(stage, baseline=baseline), p)
@@ -208,9 +304,17 @@ class Augment:
     def sampler(self, stage: Stage) -> PlanSampler:
         return self._samplers.get(stage) or self._samplers.setdefault(stage, PlanSampler(stage, self.ops))
 
-    def _in_stage(self, stage: Stage, sample: Sample, seed: int) -> Sample:
-        [plan] = self.sampler(stage).draw(self.seed, process_rank(self.rank), [seed])
-        return self.apply(sample, plan)
+    def _in_stage(self, stage: Stage, image: Any, targets: Any, seed: int) -> tuple[Any, Any]:
+        return self.apply_to_one(
+            image, targets, self.sampler(stage).draw(self.seed, process_rank(self.rank), [seed])
+        )
+
+    def _mixed(self, labels: Any, images: Tensor, mixing: Mixing | None) -> Tensor:
+        soft = soft_labels(labels, len(images), self.network_input.settings.num_classes, images.device)
+        return mixing.labels(soft) if mixing else soft
+
+    def _most_partners(self) -> int:
+        return 3 if any(isinstance(op, MixOp) and op.effect == "tile" for op in self.ops) else 1
 
     def __repr__(self) -> str:
         stages = ", then ".join(map(str, self.stages))

@@ -1,36 +1,80 @@
 """One stage as a transform in someone else's pipeline, which knows nothing of epochs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
+from PIL import Image
 
 from ..base.errors import NoseError
-from ..base.sample import Sample, describe
-from ..data.in_memory import as_array, as_rgb, is_one_image, like
+from ..base.sample import describe
+from ..data.in_memory import is_one_image
 from ..plan.schedule import Stage
+from .targets.reading import SPATIAL_NAMES, SPATIAL_TYPES, shape_of
+
+Path = tuple[Hashable, ...]
 
 
 class StageTransform:
-    """Takes a PIL image, an array or a tensor, and returns the same kind, neither mixed nor normalised."""
+    """Takes an image and its targets in any structure, and returns the same, neither mixed nor normalised."""
 
-    def __init__(self, stage: Stage, augment_one: Callable[[Stage, Sample, int], Sample]) -> None:
+    def __init__(self, stage: Stage, augment_one: Callable[[Stage, Any, Any, int], tuple[Any, Any]]) -> None:
         self.stage, self._augment_one = stage, augment_one
 
-    def __call__(self, image: Any, *labels: Any) -> Any:
-        """It draws from PyTorch's generator, as torchvision's transforms do. Class labels pass through."""
-        if not is_one_image(image) or any(getattr(label, "ndim", 0) > 1 for label in labels):
-            raise NoseError(
-                f"pass one image, and at most its class, not {', '.join(map(describe, (image, *labels)))}; "
-                "for boxes, use augment.as_albumentations(...) or augment(image, polygons=...)"
-            )
-        result, _ = self.apply(image, None, int(torch.randint(2**62, ())))
-        return (result, *labels) if labels else result
+    def __call__(self, *inputs: Any) -> Any:
+        """It draws from PyTorch's generator, as torchvision's transforms do."""
+        leaves = dict(_leaves(inputs))
+        place = next((path for path, leaf in leaves.items() if _is_the_image(path, leaf)), None)
+        image = _stand_in(leaves) if place is None else leaves.pop(place)
+        image, targets = self.apply(image, leaves or None, int(torch.randint(2**62, ())))
+        results = _rebuilt(inputs, {**(targets or {}), place: image})
+        return results if len(inputs) > 1 else results[0]
 
-    def apply(self, image: Any, polygons: Any, seed: int) -> tuple[Any, Sample]:
-        array = as_array(image)
-        sample = self._augment_one(self.stage, Sample.of(as_rgb(array), polygons), seed)
-        return like(image, sample.image, grey=array.shape[2] == 1), sample
+    def apply(self, image: Any, targets: Any, seed: int) -> tuple[Any, Any]:
+        return self._augment_one(self.stage, image, targets, seed)
 
     def __repr__(self) -> str:
         return f"<NOSE stage {self.stage}>"
+
+
+def _is_a_branch(value: Any, path: Path) -> bool:
+    """A list of numbers or names is one target, and so is a list of polygons."""
+    if isinstance(value, list | tuple) and not (path and path[-1] in SPATIAL_NAMES):
+        return not path or any(
+            isinstance(each, torch.Tensor | np.ndarray | Image.Image | Mapping) for each in value
+        )
+    return isinstance(value, Mapping)
+
+
+def _items(branch: Any) -> Any:
+    return branch.items() if isinstance(branch, Mapping) else enumerate(branch)
+
+
+def _leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if not _is_a_branch(value, path):
+        yield path, value
+        return
+    for key, inner in _items(value):
+        yield from _leaves(inner, (*path, key))
+
+
+def _rebuilt(value: Any, leaves: Mapping[Any, Any], path: Path = ()) -> Any:
+    if not _is_a_branch(value, path):
+        return leaves[path]
+    parts = {key: _rebuilt(inner, leaves, (*path, key)) for key, inner in _items(value)}
+    if isinstance(value, Mapping):
+        return parts
+    return type(value)(*parts.values()) if hasattr(value, "_fields") else type(value)(parts.values())
+
+
+def _is_the_image(path: Path, leaf: Any) -> bool:
+    return is_one_image(leaf) and type(leaf).__name__ not in SPATIAL_TYPES and path[-1] not in SPATIAL_NAMES
+
+
+def _stand_in(leaves: Mapping[Path, Any]) -> torch.Tensor:
+    """A black image, for targets that come alone."""
+    for leaf in leaves.values():
+        if type(leaf).__name__ in SPATIAL_TYPES:
+            return torch.zeros(3, *getattr(leaf, "canvas_size", shape_of(leaf)[-2:]), dtype=torch.uint8)
+    raise NoseError(f"pass one image and its targets, not {', '.join(map(describe, leaves.values()))}")

@@ -85,11 +85,14 @@ def _transforms_to_show(op: Op, row: int, seed: int) -> list[Transform]:
 
 def _mixed(tile: Tile, partner: Sample, transform: Transform) -> Tile:
     size = tile.sample.size
-    mix = cast(MixOp, transform.op).choose(transform, size)
+    mixing = cast(MixOp, transform.op).choose(transform, size, 2)
     pair = np.stack([tile.sample.image, resize(partner.image, size)])
-    images = mix.apply(torch.from_numpy(pair).permute(0, 3, 1, 2).float(), torch.tensor([1, 0]))
-    image = images[0].permute(1, 2, 0).round().byte().numpy()
-    return Tile(Sample.of(image), [*tile.caption, f"{transform}: label weight {1 - mix.share(size):.2f}"])
+    image = (
+        mixing.apply(torch.from_numpy(pair).permute(0, 3, 1, 2).float())[0].permute(1, 2, 0).round().byte()
+    )
+    return Tile(
+        Sample.of(image.numpy()), [*tile.caption, f"{transform}: label weight {1 - sum(mixing.weights):.2f}"]
+    )
 
 
 def _choose(job: Previewed, augment: Augment, count: int) -> list[int]:

@@ -49,6 +49,10 @@ class Plans(Sequence[Plan]):
                 ids[row, slot], seeds[row, slot] = len(transforms), transform.seed
         return cls(plans[0].stage, TransformTable(transforms), ids, seeds)
 
+    @classmethod
+    def none(cls, count: int) -> "Plans":
+        return cls.of([Plan("", ())] * count)
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -90,5 +94,5 @@ class Plans(Sequence[Plan]):
     def without(self, places: np.ndarray) -> "Plans":
         return replace(self, ids=np.where(places, 0, self.ids))
 
-    def program(self, size: Size, resample: Resample) -> Program:
-        return self.table.program(self.ids, self.seeds, size, resample)
+    def program(self, size: Size, resample: Resample, for_targets: bool = False) -> Program:
+        return self.table.program(self.ids, self.seeds, size, resample, for_targets)

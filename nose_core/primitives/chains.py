@@ -8,7 +8,7 @@ import numpy as np
 from ..base.compiled import compiled
 from ..base.sample import Size, size_of
 from .geometry import Crop
-from .primitive import PRIMITIVES, TABLE, WIDTH, Arguments, Integers, Primitive, Resample, Tensor
+from .primitive import PRIMITIVES, TABLE, WIDTH, Arguments, Integers, Primitive, Resample, Tensor, shifted
 from .program import Program
 
 CHAINS_LENGTH = 3 * 3 * WIDTH  # of one image's part of the table
@@ -20,6 +20,8 @@ class Chains(Primitive):
 
     links: Program  # 3N rows of 3 slots
     weights: np.ndarray  # N×4, the image's own first
+
+    floats = "any"
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
         """Where the image's links start in the table, and the four weights in 256ths."""
@@ -36,7 +38,7 @@ class Chains(Primitive):
         return opcodes
 
     def for_targets(self) -> Self:
-        """Polygons cannot follow several copies at once, so the links that move pixels are left out."""
+        """Targets cannot follow several copies at once, so the links that move pixels are left out."""
         moving = [opcode for opcode, kind in PRIMITIVES.items() if kind.moves_pixels]
         return replace(self, links=self.links.only(~np.isin(self.links.opcodes, moving)))
 
@@ -45,9 +47,10 @@ class Chains(Primitive):
         links = arguments.from_tables(arguments.as_numpy[0], CHAINS_LENGTH).reshape(-1, 3, WIDTH)
         links[..., TABLE] += arguments.table_starts.repeat(3)[:, None]
         program = Program(links, (size_of(images),) * 3, arguments.tables)
-        copies = program.run_reference(images.byte().repeat_interleave(3, 0)).unflatten(0, (-1, 3))
+        copies = (images if images.is_floating_point() else images.byte()).repeat_interleave(3, 0)
+        copies = program.run_reference(copies).unflatten(0, (-1, 3))
         weights = arguments.values[1:5].int()
-        return images * weights[0] + (copies * weights[1:].transpose(0, 1)).sum(1) + 128 >> 8
+        return shifted(images * weights[0] + (copies * weights[1:].transpose(0, 1)).sum(1), 8)
 
 
 @compiled

@@ -2,9 +2,23 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
 
 from ..base.sample import Size
-from .primitive import ONE, Arguments, Integers, Primitive, Resample, Tensor, as_channels
+from .primitive import (
+    ONE,
+    Arguments,
+    Floats,
+    Integers,
+    Primitive,
+    Resample,
+    Tensor,
+    as_channels,
+    clipped,
+    shifted,
+)
 
 
 @dataclass(frozen=True)
@@ -53,13 +67,16 @@ class Blend(Primitive):
 
     factor: float
 
+    floats: ClassVar[Floats] = "any"
+
     def arguments(self, size: Size, resample: Resample) -> tuple[int]:
         return (round(self.factor * ONE),)
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
         degenerate = cls.degenerate(images)
-        return (degenerate + ((images - degenerate) * arguments.values[0].int() >> 16)).clamp(0, 255)
+        change = shifted((images - degenerate) * arguments.values[0].int(), 16, rounded=False)
+        return clipped(degenerate + change, images)
 
     @staticmethod
     @abstractmethod
@@ -73,17 +90,22 @@ class Brightness(Blend):
 
 
 class Saturation(Blend):
+    floats = "rgb"
+
     @staticmethod
     def degenerate(images: Tensor) -> Tensor:
         red, green, blue = images.split(1, dim=1)
-        return 19595 * red + 38470 * green + 7471 * blue + 0x8000 >> 16
+        return shifted(19595 * red + 38470 * green + 7471 * blue, 16)
 
 
 class Contrast(Blend):
     @staticmethod
     def degenerate(images: Tensor) -> Tensor:
         """The mean grey."""
-        total, pixels = Saturation.degenerate(images).sum((2, 3), keepdim=True), images[0, 0].numel()
+        grey = Saturation.degenerate(images) if images.shape[1] == 3 else images
+        if images.is_floating_point():
+            return grey.mean((1, 2, 3), keepdim=True)
+        total, pixels = grey.sum((2, 3), keepdim=True), images[0, 0].numel()
         return ((2 * total + pixels) // (2 * pixels)).int()
 
 
@@ -93,5 +115,23 @@ class Sharpness(Blend):
         """A 3×3 mean whose centre counts five times. The border stays as it is."""
         rows, smooth = images[:, :, :-2] + images[:, :, 1:-1] + images[:, :, 2:], images.clone()
         centre = smooth[:, :, 1:-1, 1:-1]
-        centre.copy_((rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:] + 4 * centre + 6) // 13)
+        total = rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:] + 4 * centre
+        centre.copy_(total / 13 if images.is_floating_point() else (total + 6) // 13)
         return smooth
+
+
+@dataclass(frozen=True)
+class ColourMatrix(Primitive):
+    """Multiply each pixel's red, green and blue by a 3×3 matrix."""
+
+    matrix: np.ndarray
+
+    floats = "rgb"
+
+    def arguments(self, size: Size, resample: Resample) -> np.ndarray:
+        return (self.matrix * ONE).round().astype(np.int64).ravel()
+
+    @classmethod
+    def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        red, green, blue = (images[:, n, None] * as_channels(arguments.values[n:9:3]) for n in range(3))
+        return clipped(shifted(red + green + blue, 16), images)

@@ -18,15 +18,19 @@ class Erase(Primitive):
     bottom: Integers
     colour: tuple[int, int, int]
 
+    floats = "any"
+
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
         return self.left, self.top, self.right, self.bottom, *self.colour
 
-    def erased_box(self) -> np.ndarray:
-        return np.ravel([self.left, self.top, self.right, self.bottom])
+    @classmethod
+    def erased(cls, arguments: np.ndarray) -> np.ndarray:
+        return arguments[:4].T
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
         (x, y), (left, top, right, bottom) = pixel_grid(images), arguments.values[:4]
-        return images.where(
-            (x < left) | (x >= right) | (y < top) | (y >= bottom), as_channels(arguments.values[4:7])
-        )
+        colour = as_channels(arguments.values[4:7])
+        if images.is_floating_point():
+            colour = colour / 255 if images.shape[1] == 3 else colour.sum(1, keepdim=True) / (3 * 255)
+        return images.where((x < left) | (x >= right) | (y < top) | (y >= bottom), colour)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
+from ..base.polygons import project
 from ..base.sample import Size
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ else:
 
 Integers = Any  # an integer, or an array with one for each image
 Resample = Literal["nearest", "bilinear"]
+Floats = Literal["none", "rgb", "any"]
 ONE = 1 << 16  # fractions are fixed-point numbers, so that every back end rounds alike
 
 # An instruction is a primitive for one image, as a row of integers: its opcode, up to 11 arguments, and
@@ -35,10 +37,17 @@ class Primitive(ABC):
 
     opcode: ClassVar[int]
     moves_pixels: ClassVar[bool]
+    hides_pixels: ClassVar[bool]
+    # Whether its reference also takes floats, with white at 1: only as RGB, or with any number of channels.
+    floats: ClassVar[Floats] = "none"
 
     def __init_subclass__(cls) -> None:
         cls.opcode = zlib.crc32(f"{cls.__module__}.{cls.__qualname__}".encode()) >> 1  # alike in any process
-        cls.moves_pixels = cls.map_points is not Primitive.map_points
+        no_images = np.ones((TABLE - 1, 0), np.int64)
+        cls.moves_pixels, cls.hides_pixels = (
+            cls.sources(no_images) is not None,
+            cls.erased(no_images) is not None,
+        )
         PRIMITIVES[cls.opcode] = cls
 
     def arguments(self, size: Size, resample: Resample) -> Iterable[Integers]:
@@ -54,19 +63,34 @@ class Primitive(ABC):
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
         """From K×3×H×W int32 to integers from 0 to 255, on any device, without reading from the device."""
 
+    @classmethod
+    def takes_floats(cls, channels: int) -> bool:
+        return cls.floats == "any" or (cls.floats == "rgb" and channels == 3)
+
     def output_size(self, size: Size) -> Size:
         return size
 
-    def map_points(self, points: np.ndarray, size: Size) -> np.ndarray:
-        """Where these …×2 points of the image end up."""
-        return points
-
-    def erased_box(self) -> np.ndarray | None:
-        """The left, top, right and bottom of what it hides."""
+    @classmethod
+    def sources(cls, arguments: np.ndarray) -> np.ndarray | None:
+        """If it moves pixels: from 11×K arguments, K×3×3 matrices from output points to source points."""
         return None
 
+    @classmethod
+    def erased(cls, arguments: np.ndarray) -> np.ndarray | None:
+        """If it hides pixels: from 11×K arguments, K×4 lefts, tops, rights and bottoms."""
+        return None
+
+    def as_column(self, size: Size) -> np.ndarray:
+        """Its arguments for one image, as `sources` and `erased` take them."""
+        return np.hstack([*self.arguments(size, "nearest"), [0]]).astype(np.int64)[:, None]
+
+    def map_points(self, points: np.ndarray, size: Size) -> np.ndarray:
+        """Where these …×2 points of one image end up."""
+        sources = self.sources(self.as_column(size))
+        return points if sources is None else project(np.linalg.inv(sources[0]), points)
+
     def for_targets(self) -> Self:
-        """The primitive to apply instead to an image that has polygons."""
+        """The primitive to apply instead to an image whose targets must follow."""
         return self
 
     def nested_opcodes(self) -> set[int]:
@@ -98,3 +122,18 @@ def pixel_grid(images: Tensor) -> tuple[Tensor, Tensor]:
 def as_channels(values: Tensor) -> Tensor:
     """K×3×1×1, from three arguments."""
     return values.squeeze(2).transpose(0, 1).int()
+
+
+def shifted(values: Tensor, bits: int, rounded: bool = True) -> Tensor:
+    """Divided by 2 to this power. Integers are rounded to the nearest, or else down."""
+    if values.is_floating_point():
+        return values / (1 << bits)
+    return (values + (1 << bits - 1) if rounded else values) >> bits
+
+
+def clipped(results: Tensor, images: Tensor) -> Tensor:
+    """To black and white. Floats may stay as far beyond those as their images were."""
+    if not images.is_floating_point():
+        return results.clamp(0, 255)
+    darkest, lightest = images.amin((1, 2, 3), keepdim=True), images.amax((1, 2, 3), keepdim=True)
+    return results.clamp(darkest.clamp(max=0), lightest.clamp(min=1))

@@ -73,7 +73,10 @@ class Program(NamedTuple):
         return Program(instructions, sizes, tables, self.nested + other.nested)
 
     def run_reference(self, images: Tensor) -> Tensor:
-        """From N×3×H×W uint8 to new images. In each slot, those that share a primitive go together."""
+        """From N×3×H×W uint8 to new images. In each slot, those that share a primitive go together.
+
+        Floats may have any channels, and sit out the primitives that do not take them.
+        """
         from ..base.devices import upload
 
         if unknown := self.distinct_opcodes() - PRIMITIVES.keys():
@@ -87,7 +90,12 @@ class Program(NamedTuple):
         for start, end in pairwise([0, *counts.cumsum().tolist()]):
             chosen, values, own = uploaded[start:end, 0], uploaded[start:end, 1:].T, instructions[start:end].T
             arguments = Arguments(values[..., None, None, None], own[1:TABLE], self.tables, own[TABLE])
-            edited = PRIMITIVES[own[0, 0]].reference(images[chosen].int(), arguments).byte()
+            kind, deep = PRIMITIVES[own[0, 0]], images.is_floating_point()
+            if deep and not kind.takes_floats(images.shape[1]):
+                continue
+            edited = kind.reference(images[chosen] if deep else images[chosen].int(), arguments).to(
+                images.dtype
+            )
             images = images.index_copy_(0, chosen, edited) if edited.shape[1:] == images.shape[1:] else edited
         return images
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..base.polygons import rectangle, share_inside
+from ..base.polygons import project, rectangle, share_inside
 from ..base.sample import Sample, Size
 from .geometry import Matrix
 from .primitive import Primitive
@@ -18,9 +18,9 @@ def after_primitive(sample: Sample, image: np.ndarray, primitive: Primitive) -> 
     """The sample with the image that this primitive made of it."""
     if primitive.moves_pixels:
         return after_move(sample, image, primitive.map_points(sample.polygons, sample.size))
-    box, ignore = primitive.erased_box(), sample.ignore
-    if box is not None and (box[:2] < box[2:]).all():
-        ignore = ignore | (share_inside(sample.polygons, rectangle(*box)) > MOST_ERASED)
+    boxes, ignore = primitive.erased(primitive.as_column(sample.size)), sample.ignore
+    if boxes is not None and (boxes[0, :2] < boxes[0, 2:]).all():
+        ignore = ignore | (share_inside(sample.polygons, rectangle(*boxes[0])) > MOST_ERASED)
     return Sample(image, sample.polygons, ignore)
 
 
@@ -37,21 +37,14 @@ def after_warp(sample: Sample, image: np.ndarray, source: Matrix | PointMap) -> 
     if not len(sample.polygons):
         return Sample(image, sample.polygons, sample.ignore)
     points = sample.polygons.reshape(-1, 2)
-    moved, found = _solve(source, points) if callable(source) else _project(np.linalg.inv(source), points)
-    lost = found.reshape(len(sample.polygons), -1).min(axis=1) == 0
+    moved = solve(source, points) if callable(source) else project(np.linalg.inv(source), points)
+    lost = np.isnan(moved).reshape(len(sample.polygons), -1).any(axis=1)
     polygons = np.where(lost[:, None, None], sample.polygons, moved.reshape(sample.polygons.shape))
     return after_move(Sample(sample.image, sample.polygons, sample.ignore | lost), image, polygons)
 
 
-def _project(forward: Matrix, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The points under a 3×3 matrix, and which of them stay on this side of its horizon."""
-    projected = points @ forward[:, :2].T + forward[:, 2]
-    found = projected[:, 2] > 1e-9
-    return projected[:, :2] / np.where(found, projected[:, 2], 1)[:, None], found
-
-
-def _solve(source: PointMap, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The output points that read from `points`, by Newton's method, and which of them it found."""
+def solve(source: PointMap, points: np.ndarray) -> np.ndarray:
+    """The output points that read from `points`, by Newton's method; NaN where it finds none."""
     guess, nudge = points.copy(), 0.01
     for _ in range(30):
         here = source(guess)
@@ -60,4 +53,4 @@ def _solve(source: PointMap, points: np.ndarray) -> tuple[np.ndarray, np.ndarray
             break
         slopes = np.stack([source(guess + nudge * axis) - here for axis in np.eye(2)], axis=-1) / nudge
         guess = guess - (np.linalg.pinv(np.nan_to_num(slopes)) @ (here - points)[..., None])[..., 0]
-    return guess, found
+    return np.where(found[:, None], guess, np.nan)

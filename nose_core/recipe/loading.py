@@ -21,9 +21,11 @@ def built_in_recipes(task: Any = None) -> dict[str, Path]:
     return recipes
 
 
-def load_recipe(source: str | Path, overrides: Mapping[str, Any] = {}, task: Any = None) -> Recipe:
-    """Read a recipe by name or path. Given a `Task`, it must be one of that task's."""
-    table = _with_its_base(_read_table(_locate(source, task)), source)
+def load_recipe(
+    source: str | Path, overrides: Mapping[str, Any] = {}, task: Any = None, seed: int = 0
+) -> Recipe:
+    """Read a recipe by name or path. Given a `Task`, it must be one of that task's. Its own seed wins."""
+    table = {"seed": seed} | _with_its_base(_read_table(_locate(source, task)), source)
     if task and table.setdefault("task", task.name) != task.name:
         raise NoseError(f"{source} is a recipe for the task {table['task']!r}, not {task.name!r}")
     return recipe_from(table, str(source)).changed(overrides)

@@ -6,14 +6,17 @@ from dataclasses import replace
 from ..base.errors import NoseError, raise_problems, suggest
 from ..ops.forms import BatchOp
 from ..ops.op import BASELINE, MIX, TRANSFORM, Op
-from ..ops.registry import all_ops, find_op
+from ..ops.registry import all_ops, built_in_op, find_op
 from ..plan.schedule import Stage
 from .tables import PAPER_OPS, AugmentSettings, LabelledAugmentSettings, Recipe
 
 
 def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
     """Exactly the ops that the recipe names, so that installing a package never changes a result."""
-    ops = {name: find_op(name) for name in (*settings.ops, *settings.extra_ops)}
+    ours = {*type(settings).model_fields["ops"].default} - {*settings.extra_ops}
+    ops = {
+        name: (built_in_op if name in ours else find_op)(name) for name in settings.ops + settings.extra_ops
+    }
     for name in settings.exclude_ops:
         if name not in ops:
             raise NoseError(f"augment.exclude_ops: {name!r} is not in the pool; {suggest(name, ops)}")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import tomli_w
 from pydantic import Field, TypeAdapter, field_validator, model_validator
@@ -13,7 +13,7 @@ from ..ops.registry import registered
 from ..plan.extra_ops import also_drawing, undrawn
 from ..plan.schedule import Stage
 from ..primitives.primitive import Resample
-from ..settings import AUTO, Colour, HeightWidth, Settings
+from ..settings import AUTO, HeightWidth, PerChannel, Settings
 
 PAPER_OPS = (
     *("shear_x", "shear_y", "translate_x", "translate_y", "rotate"),
@@ -28,6 +28,8 @@ _STAGES: TypeAdapter[tuple[Stage, ...]] = TypeAdapter(Annotated[tuple[Stage, ...
 
 
 class AugmentSettings(Settings):
+    targets: ClassVar[str] = "label"  # what targets are when they come with no key
+
     schedule: tuple[Stage, ...] | str = AUTO
     ops: tuple[str, ...] = PAPER_OPS
     extra_ops: tuple[str, ...] = ()
@@ -79,15 +81,15 @@ class AugmentSettings(Settings):
 
 
 class LabelledAugmentSettings(AugmentSettings):
-    """For a task whose batches are images of one size, each with a class."""
+    """For a task whose batches are images of one size, normalised for the network."""
 
     size: HeightWidth | None = None
     fit: Fit | None = None  # to `size`: the whole image is stretched, or its centre is cropped
     test_crop: float = Field(default=1, gt=0, le=1)  # the share of each side that is kept for testing
     flip: bool | None = None  # on, unless the data is known to be digits
-    mean: Colour | None = None
-    std: Colour | None = None
-    num_classes: int | None = Field(default=None, ge=2, le=10**7)
+    mean: PerChannel | None = None
+    std: PerChannel | None = None
+    num_classes: int | None = Field(default=None, ge=1, le=10**7)
 
     @property
     def fitting(self) -> Fit:
@@ -98,7 +100,7 @@ class LabelledAugmentSettings(AugmentSettings):
 
     @field_validator("std")
     @classmethod
-    def _can_divide_by(cls, std: Colour | None) -> Colour | None:
+    def _can_divide_by(cls, std: PerChannel | None) -> PerChannel | None:
         if std and not all(std):
             raise ValueError("must be above 0")
         return std

@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from ..base.devices import laid_out
-from ..base.errors import NoseError
+from ..base.errors import NoseError, RowError
 from ..base.sample import Sample
 from ..data.in_memory import Batch
 from ..data.labelled import Labelled
-from ..pipeline.apply import RowError
 from ..pipeline.augment import Augment
 from ..plan import Plans
 from .job import Job, Order

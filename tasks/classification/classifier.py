@@ -50,7 +50,7 @@ class Classifier(nn.Module):
 
     def central(self, images: Sequence[Any]) -> Tensor:
         """Each image as the network sees it, as N×3×H×W uint8."""
-        return self.input.central(Images.of(list(images), self.recipe.data).batch)
+        return self.input.central(Images.in_8_bits(list(images), self.recipe.data).batch)
 
     def of_central(self, images: Tensor) -> np.ndarray:
         with torch.no_grad():

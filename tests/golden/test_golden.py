@@ -134,7 +134,7 @@ def test_polygons_under_the_ops_of_classification(recipe, pinned):
 
 
 def test_grey_images_in_a_run_counted_in_steps(pinned):
-    augment = Augment("classification", schedule="nose", steps=100, num_classes=10, rank=1)
+    augment = Augment("classification", schedule="nose", steps=100, num_classes=10, rank=1, seed=0)
     images, soft = batch_of(16, 28, 20)[:, :1], torch.eye(10)[torch.arange(16) % 10] / 2 + 0.05
     pinned([part for step in (0, 1, 2, 90, 99) for part in augment(images, soft, step=step)])
 
@@ -142,7 +142,7 @@ def test_grey_images_in_a_run_counted_in_steps(pinned):
 def test_users_ops(pinned, darken):
     register_op("static")(lambda image, magnitude, rng: image ^ rng.integers(0, 9, image.shape, np.uint8))
     register_op("slant", form="geometric")(lambda size, amount, rng: [[1, amount / 4, -2], [0, 1, 1]])
-    augment = Augment("cifar10", epochs=200, extra_ops=["static", "slant", "darken"])
+    augment = Augment("cifar10", epochs=200, extra_ops=["static", "slant", "darken"], seed=0)
     pinned(calls(augment, batch_of(48, 32, 32)))
 
 
@@ -158,7 +158,7 @@ def test_the_loader(length, pinned):
 
 
 def test_a_stage_as_a_transform(pinned):
-    transform = Augment("classification", size=32).as_transform("super")
+    transform = Augment("classification", size=32, seed=0).as_transform("super")
     torch.manual_seed(7)
     pinned([transform(picture(40, 50, n)) for n in range(60)])
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import int32, uint64
 
 from ...primitives.primitive import ONE
-from .lanes import LANES, Lanes, counting, gather, load, store
+from .lanes import LANES, Lanes, counting, load, store
 from .pixels import GREEN, RED_BLUE, Array, allocating, clamped, inlined, inner, split_channels
 
 
@@ -134,21 +134,10 @@ def look_up(image: Array, curves: Array) -> None:
 
 
 @inner
-def convolve(image: Array, width: int, height: int, kernel: Array, side: int, out: Array) -> None:
-    zero, reach = counting() * 0, side // 2
-    for y in range(height):
-        for x in range(0, width, LANES):
-            reds = greens = blues = zero + ONE // 2
-            for down in range(side):
-                line = min(max(y + down - reach, 0), height - 1) * width
-                for across in range(side):
-                    weight, left = kernel[uint64(down * side + across)], x + across - reach
-                    if not weight:
-                        continue
-                    if 0 <= left <= width - LANES:
-                        pixels = load(image, line + left)
-                    else:
-                        pixels = gather(image, line + min(max(counting() + left, 0), width - 1))
-                    red, green, blue = split_channels(pixels)
-                    reds, greens, blues = reds + red * weight, greens + green * weight, blues + blue * weight
-            store(out, y * width + x, clamped(reds >> 16, greens >> 16, blues >> 16))
+def multiply_colours(image: Array, count: int, matrix: Array) -> None:
+    a, b, c, d, e, f, g, h, k = matrix[:9]
+    for i in range(0, count, LANES):
+        red, green, blue = split_channels(load(image, i))
+        reds, greens = a * red + b * green + c * blue, d * red + e * green + f * blue
+        blues = g * red + h * green + k * blue
+        store(image, i, clamped(reds + 0x8000 >> 16, greens + 0x8000 >> 16, blues + 0x8000 >> 16))

@@ -3,6 +3,7 @@
 import numpy as np
 from numba import uint64
 
+from ...primitives.geometry import BILINEAR_SHIFT, NEAREST_DEPTH
 from ...primitives.primitive import ONE
 from .lanes import LANES, Lanes, counting, gather, load, permute, store
 from .pixels import GREEN, RED_BLUE, Array, allocating, between, fill_pixels, inlined, inner, rounded
@@ -64,7 +65,7 @@ def warp_bilinear(image: Array, width: int, height: int, warp: Array, out: Array
             if gentle and 0 <= left < width - LANES and top >= 0 and bottom < height:
                 lefts = permute(load(image, top * width + left), columns - left)
                 rights = permute(load(image, top * width + left + 1), columns - left)
-                corners = lefts, rights, lefts, rights
+                corners: tuple[Lanes, ...] = lefts, rights, lefts, rights
                 for near in range(top + 1, bottom + 1):
                     lower_lefts = permute(load(image, near * width + left), columns - left)
                     lower_rights = permute(load(image, near * width + left + 1), columns - left)
@@ -77,15 +78,51 @@ def warp_bilinear(image: Array, width: int, height: int, warp: Array, out: Array
                     )
                     lefts, rights = lower_lefts, lower_rights
             else:
-                corners = (
-                    _read(image, width, height, columns, rows),
-                    _read(image, width, height, columns + 1, rows),
-                    _read(image, width, height, columns, rows + 1),
-                    _read(image, width, height, columns + 1, rows + 1),
+                corners = _corners(image, width, height, columns, rows)
+            store(out, row * width + column, _interpolated(corners, x, a, y, d))
+
+
+@inner
+def warp_perspective(image: Array, width: int, height: int, warp: Array, out: Array) -> None:
+    shift = BILINEAR_SHIFT * warp[10]
+    for row in range(height):
+        next_x, next_y = _projected(warp, 0, row)
+        for column in range(0, width, LANES):
+            x, y = next_x, next_y
+            next_x, next_y = _projected(warp, column + LANES, row)
+            a, d = next_x - x >> 3, next_y - y >> 3
+            columns, rows = _points(x + shift, a), _points(y + shift, d)
+            if shift:
+                pixels = _interpolated(
+                    _corners(image, width, height, columns, rows), x + shift, a, y + shift, d
                 )
-            across, down = x + counting() * a >> 8 & 255, y + counting() * d >> 8 & 255
-            upper, lower = between(corners[0], corners[1], across), between(corners[2], corners[3], across)
-            store(out, row * width + column, between(upper, lower, down))
+            else:
+                pixels = _read(image, width, height, columns, rows)
+            store(out, row * width + column, pixels)
+
+
+@inlined
+def _projected(warp: Array, column: int, row: int) -> tuple[int, int]:
+    """Rounded towards 0, as Triton divides."""
+    x, y = warp[1] * column + warp[2] * row + warp[3], warp[4] * column + warp[5] * row + warp[6]
+    depth = max(warp[7] * column + warp[8] * row + warp[9], NEAREST_DEPTH)
+    return np.sign(x) * (abs(x) * ONE // depth), np.sign(y) * (abs(y) * ONE // depth)
+
+
+@inlined
+def _corners(image: Array, width: int, height: int, columns: Lanes, rows: Lanes) -> tuple[Lanes, ...]:
+    return (
+        _read(image, width, height, columns, rows),
+        _read(image, width, height, columns + 1, rows),
+        _read(image, width, height, columns, rows + 1),
+        _read(image, width, height, columns + 1, rows + 1),
+    )
+
+
+@inlined
+def _interpolated(corners: tuple[Lanes, ...], x: int, x_step: int, y: int, y_step: int) -> Lanes:
+    across, down = x + counting() * x_step >> 8 & 255, y + counting() * y_step >> 8 & 255
+    return between(between(corners[0], corners[1], across), between(corners[2], corners[3], across), down)
 
 
 @inlined

@@ -4,35 +4,48 @@ import numpy as np
 
 from ...base.compiled import compiled
 from ...primitives.chains import Chains
-from ...primitives.colour import AutoContrast, Brightness, Contrast, Equalize, Saturation, Sharpness, Tone
+from ...primitives.colour import (
+    AutoContrast,
+    Brightness,
+    ColourMatrix,
+    Contrast,
+    Equalize,
+    Saturation,
+    Sharpness,
+    Tone,
+)
 from ...primitives.convolve import Convolve
 from ...primitives.erase import Erase
-from ...primitives.geometry import Affine, Crop
-from ...primitives.lookup import LookUp
+from ...primitives.geometry import Affine, Crop, Perspective
+from ...primitives.jpeg import Jpeg
+from ...primitives.lookup import Gamma, LookUp
+from ...primitives.noise import Noise
 from ...primitives.primitive import NOTHING, TABLE, WIDTH
 from .colour import (
     auto_contrast,
     blend_with_flat,
     blend_with_grey,
     blend_with_smooth,
-    convolve,
     equalize,
     look_up,
     mean_luma,
+    multiply_colours,
     tone,
 )
-from .geometry import resize_window, warp_bilinear, warp_nearest
+from .geometry import resize_window, warp_bilinear, warp_nearest, warp_perspective
 from .lanes import LANES, load, store
 from .pixels import GREEN, MARGIN, RED_BLUE, Array, fill_pixels, inner, pack, rounded, unpack
+from .quality import add_noise, convolve, jpeg
 
 # The primitives that have kernels. Numba takes their opcodes only as module-level constants.
 AFFINE, CROP, ERASE, CHAINS = Affine.opcode, Crop.opcode, Erase.opcode, Chains.opcode
 TONE, AUTO_CONTRAST, EQUALIZE = Tone.opcode, AutoContrast.opcode, Equalize.opcode
 BRIGHTNESS, CONTRAST = Brightness.opcode, Contrast.opcode
 SATURATION, SHARPNESS = Saturation.opcode, Sharpness.opcode
-LOOK_UP, CONVOLVE = LookUp.opcode, Convolve.opcode
-OPCODES = [AFFINE, CROP, ERASE, CHAINS, TONE, AUTO_CONTRAST, EQUALIZE]
-OPCODES += [BRIGHTNESS, CONTRAST, SATURATION, SHARPNESS, LOOK_UP, CONVOLVE]
+LOOK_UP, GAMMA, COLOUR_MATRIX = LookUp.opcode, Gamma.opcode, ColourMatrix.opcode
+PERSPECTIVE, CONVOLVE, NOISE, JPEG = Perspective.opcode, Convolve.opcode, Noise.opcode, Jpeg.opcode
+OPCODES = [AFFINE, PERSPECTIVE, CROP, ERASE, CHAINS, TONE, AUTO_CONTRAST, EQUALIZE, CONVOLVE, NOISE, JPEG]
+OPCODES += [BRIGHTNESS, CONTRAST, SATURATION, SHARPNESS, LOOK_UP, GAMMA, COLOUR_MATRIX]
 
 
 @compiled
@@ -77,6 +90,8 @@ def _apply(image: Array, width: int, height: int, instruction: Array, tables: Ar
         warp_bilinear(image, width, height, instruction, out)
     elif opcode == AFFINE:
         warp_nearest(image, width, height, instruction, out)
+    elif opcode == PERSPECTIVE:
+        warp_perspective(image, width, height, instruction, out)
     elif opcode == SHARPNESS:
         blend_with_smooth(image, width, height, instruction[1], out)
     elif opcode == SATURATION:
@@ -89,15 +104,22 @@ def _apply(image: Array, width: int, height: int, instruction: Array, tables: Ar
         auto_contrast(image, count)
     elif opcode == EQUALIZE:
         equalize(image[:count])
-    elif opcode == LOOK_UP:
+    elif opcode in (LOOK_UP, GAMMA):
         look_up(image[:count], tables[instruction[TABLE] + instruction[1] :])
+    elif opcode == COLOUR_MATRIX:
+        multiply_colours(image, count, instruction[1:])
     elif opcode == CONVOLVE:
-        convolve(image, width, height, tables[instruction[TABLE] + instruction[1] :], instruction[2], out)
+        kernel = tables[instruction[TABLE] + instruction[1] :]
+        convolve(image, width, height, kernel, instruction[2], instruction[3], out)
+    elif opcode == NOISE:
+        add_noise(image, count, instruction[1], instruction[2])
+    elif opcode == JPEG:
+        jpeg(image, width, height, tables[instruction[TABLE] :], out)
     elif opcode == ERASE:
         _, left, top, right, bottom, red, green, blue = instruction[:8]
         for y in range(top, bottom):
             fill_pixels(image, y * width + left, y * width + right, red | green << 8 | blue << 16)
-    return opcode in (AFFINE, SHARPNESS, CONVOLVE)
+    return opcode in (AFFINE, PERSPECTIVE, SHARPNESS, CONVOLVE, JPEG)
 
 
 @inner

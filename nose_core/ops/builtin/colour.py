@@ -1,16 +1,22 @@
 """Ops that change colours and leave everything in its place."""
 
+import math
+
+import numpy as np
+
 from ...base.sample import Size
 from ...primitives.colour import (
     AutoContrast,
     Blend,
     Brightness,
+    ColourMatrix,
     Contrast,
     Equalize,
     Saturation,
     Sharpness,
     Tone,
 )
+from ...primitives.lookup import Gamma
 from ..define import fixed_op
 
 
@@ -66,3 +72,23 @@ def color(amount: float, size: Size) -> Blend:
 def sharpness(amount: float, size: Size) -> Blend:
     """Sharpen or soften."""
     return Sharpness(1 + amount)
+
+
+@fixed_op(limit=45, signed=True, replaceable=True)
+def hue(degrees: float, size: Size) -> ColourMatrix:
+    """Turn colours about the grey axis, by degrees from red towards green."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    across_grey = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
+    return ColourMatrix(cos * np.eye(3) + (1 - cos) / 3 + sin * across_grey)
+
+
+@fixed_op(limit=1, signed=True, replaceable=True)
+def gamma(amount: float, size: Size) -> Gamma:
+    """Darken or lighten the middle tones, by a gamma of 2 to this power."""
+    return Gamma.of(2**amount)
+
+
+@fixed_op(replaceable=True)
+def grayscale(amount: float, size: Size) -> Blend:
+    """Take all the colour out."""
+    return Saturation(0)

@@ -2,10 +2,13 @@
 
 import math
 
+import numpy as np
+
+from ...base.polygons import homographies, rectangle
 from ...base.sample import Size
-from ...primitives.geometry import Affine, matrix
-from ..define import fixed_op
-from ..op import BASELINE
+from ...primitives.geometry import Affine, Perspective, matrix
+from ..define import fixed_op, seeded_op
+from ..op import BASELINE, Params
 
 
 @fixed_op(limit=0.3, signed=True)
@@ -40,7 +43,42 @@ def rotate(degrees: float, size: Size) -> Affine:
     return Affine(matrix(1, 0, x, 0, 1, y) @ matrix(cos, -sin, 0, sin, cos, 0) @ matrix(1, 0, -x, 0, 1, -y))
 
 
-@fixed_op(category=BASELINE, probability=0.5)
+@fixed_op(category=BASELINE, probability=0.5, mirrors=True)
 def flip(amount: float, size: Size) -> Affine:
     """Mirror half of the images, left to right."""
     return Affine(matrix(-1, 0, size.width, 0, 1, 0))
+
+
+@fixed_op(category=BASELINE, probability=0.5, mirrors=True, replaceable=True)
+def vertical_flip(amount: float, size: Size) -> Affine:
+    """Mirror half of the images, top to bottom."""
+    return Affine(matrix(1, 0, 0, 0, -1, size.height))
+
+
+@seeded_op(category=BASELINE, replaceable=True)
+def quarter_turn(params: Params, size: Size) -> Affine:
+    """Turn by 0, 90, 180 or 270 degrees about the centre. An image that is not square loses its ends."""
+    (width, height), half, gap = size, sum(size) // 2, (size.width - size.height) // 2
+    turns = [
+        (1, 0, 0, 0, 1, 0),
+        (0, -1, half, 1, 0, -gap),
+        (-1, 0, width, 0, -1, height),
+        (0, 1, gap, -1, 0, half),
+    ]
+    return Affine(np.array([matrix(*turn) for turn in turns])[(4 * params.uniform(1)[0]).astype(int)])
+
+
+@fixed_op(limit=0.5, signed=True, replaceable=True)
+def zoom(amount: float, size: Size) -> Affine:
+    """Enlarge or shrink about the centre, by 2 to this power."""
+    step = 2**-amount
+    return Affine(matrix(step, 0, (1 - step) * size.width / 2, 0, step, (1 - step) * size.height / 2))
+
+
+@seeded_op(limit=0.15, replaceable=True)
+def perspective_warp(params: Params, size: Size) -> Perspective:
+    """View the image at a slant: each corner moves by up to this share of each side."""
+    corners = rectangle(0, 0, 1, 1)
+    moves = (params.amounts * (2 * params.uniform(8) - 1)).T.reshape(-1, 4, 2)
+    to_pixels = np.diag([*size, 1.0])
+    return Perspective(to_pixels @ homographies(corners, corners + moves) @ np.linalg.inv(to_pixels))

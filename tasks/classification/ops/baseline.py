@@ -3,6 +3,7 @@
 import math
 from functools import cache
 from itertools import permutations
+from statistics import fmean
 from typing import Annotated
 
 import numpy as np
@@ -19,7 +20,7 @@ from nose_core.primitives.colour import Tone
 from nose_core.primitives.erase import Erase
 from nose_core.primitives.geometry import Crop
 from nose_core.recipe.tables import IMAGENET_MEAN, Fit
-from nose_core.settings import Colour, HeightWidth, Settings
+from nose_core.settings import HeightWidth, PerChannel, Settings
 
 from ..recipe import SMALL, side_of
 
@@ -45,7 +46,7 @@ class CropOptions(Settings):
 
 class CutoutOptions(Settings):
     from_recipe = ("mean",)
-    mean: Colour = IMAGENET_MEAN
+    mean: PerChannel = IMAGENET_MEAN
     side: float = Field(default=0.5, gt=0, le=1)  # share of the shorter side
 
 
@@ -132,7 +133,8 @@ def mean_cutout(params: Params, size: Size, options: CutoutOptions) -> Erase:
     side = round(options.side * min(size))
     corner = params.points(size) - side // 2
     (left, top), (right, bottom) = np.maximum(corner, 0), np.minimum(corner + side, size.column())
-    red, green, blue = (round(255 * channel) for channel in options.mean)
+    colour = options.mean if len(options.mean) == 3 else [fmean(options.mean)] * 3
+    red, green, blue = (round(255 * channel) for channel in colour)
     return Erase(left, top, right, bottom, (red, green, blue))
 
 

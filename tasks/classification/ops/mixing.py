@@ -43,7 +43,7 @@ def mixup(transform: Transform, size: Size, options: MixOptions) -> Mix:
     return Mix(_share_and_point(transform, options)[0], (0, 0, *size))
 
 
-@mix_op(options=MixOptions())
+@mix_op(options=MixOptions(), effect="paste")
 def cutmix(transform: Transform, size: Size, options: MixOptions) -> Mix:
     """Paste a box from another image of the batch."""
     share, x, y = _share_and_point(transform, options)

@@ -16,6 +16,7 @@ from nose_core.primitives.chains import Chains
 from nose_core.primitives.colour import (
     AutoContrast,
     Brightness,
+    ColourMatrix,
     Contrast,
     Equalize,
     Saturation,
@@ -24,8 +25,10 @@ from nose_core.primitives.colour import (
 )
 from nose_core.primitives.convolve import Convolve
 from nose_core.primitives.erase import Erase
-from nose_core.primitives.geometry import Affine, Crop, matrix
-from nose_core.primitives.lookup import LookUp
+from nose_core.primitives.geometry import Affine, Crop, Perspective, matrix
+from nose_core.primitives.jpeg import Jpeg
+from nose_core.primitives.lookup import Gamma, LookUp
+from nose_core.primitives.noise import Noise
 from nose_core.primitives.primitive import PRIMITIVES, Primitive
 from nose_core.primitives.program import Program
 
@@ -83,8 +86,14 @@ def chains(rng, size, count):
 
 
 def convolve(rng, size, count):
-    side = rng.choice([1, 3, 5])
-    return Convolve(rng.normal(1 / side**2, 0.2, (count, side, side)[rng.integers(2) :]))
+    sides = rng.choice([1, 3, 5], 2)
+    weights = rng.normal(1 / sides.prod(), 0.2, (count, *sides)[rng.integers(2) :])
+    return Convolve(weights * (rng.random(weights.shape) < 0.8))
+
+
+def perspective(rng, size, count):
+    spread = [[0.2, 0.2, 4], [0.2, 0.2, 4], [0.01, 0.01, 0]]
+    return Perspective(np.eye(3) + rng.normal(0, spread, (count, 3, 3)))
 
 
 def blend(kind):
@@ -103,6 +112,13 @@ RANDOM = {
     **{kind: blend(kind) for kind in (Brightness, Contrast, Saturation, Sharpness)},
     LookUp: lambda rng, _, count: LookUp(rng.integers(0, 256, (count, 3, 256)[rng.integers(3) :])),
     Convolve: convolve,
+    Perspective: perspective,
+    Gamma: lambda rng, *_: Gamma.of(rng.uniform(0.5, 2)),
+    ColourMatrix: lambda rng, *_: ColourMatrix(rng.normal(1 / 3, 0.5, (3, 3))),
+    Noise: lambda rng, _, count: Noise(
+        rng.uniform(0, 60, count), rng.integers(2**64, size=count, dtype="u8")
+    ),
+    Jpeg: lambda rng, *_: Jpeg(rng.integers(1, 101)),
     Shift: lambda rng, *_: Shift(rng.integers(0, 256, 3)),
     Halve: lambda *_: Halve(),
 }

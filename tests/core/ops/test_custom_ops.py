@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from nose_core import Augment, Loader, NoseError, apply_op, register_op
-from nose_core.ops.contract import check_op
 from nose_core.ops.registry import find_op
+from nose_core.pipeline.contract import check_op
 
 from helpers import image_bytes, noise, write_files
 

@@ -86,7 +86,8 @@ def test_a_trial_pass_and_a_second_run_are_no_restarts():
 @pytest.mark.parametrize("row", [[2.0, -1.0], [3.0, 0.5], [np.nan, 1.0], [np.inf, 0.0]])
 def test_soft_labels_must_be_probabilities(row):
     with pytest.raises(NoseError, match="soft labels must be from 0 to 1"):
-        Augment("classification", epochs=9)(IMAGES, torch.tensor([[0.5, 0.5]] * 3 + [row]), epoch=0, step=0)
+        labels = torch.tensor([[0.5, 0.5]] * 3 + [row])
+        Augment("classification", epochs=9, num_classes=2)(IMAGES, labels, epoch=0, step=0)
 
 
 @pytest.mark.parametrize("epochs", [5, 30, 100, 200])

@@ -180,12 +180,12 @@ IMAGES, LABELS = batch()
 @pytest.mark.parametrize(
     ("images", "labels", "message"),
     [
-        (IMAGES / 255, LABELS, "uint8 tensor.*PILToTensor"),
+        (IMAGES / 64 - 2, LABELS, "leave out Normalize"),
         (IMAGES.permute(0, 2, 3, 1), LABELS, r"images.permute\(0, 3, 1, 2\)"),
         (IMAGES.permute(0, 2, 3, 1).numpy(), LABELS, r"torch.from_numpy\(images\).permute"),
         (IMAGES[:, 0], LABELS, r"images\[:, None\]"),
-        (IMAGES[:0], LABELS[:0], "N×3×H×W"),
-        ("cat.jpg", [0], "N×3×H×W"),
+        (IMAGES[:0], LABELS[:0], "N×C×H×W"),
+        ("cat.jpg", [0], "N×C×H×W"),
         ([noise(), noise(9, 9)], [0, 1], "pass size="),
         ([noise() - 128.0], [0], "floats from 0 to 1"),
         ([noise().transpose(2, 0, 1)], [0], "H×W×C array"),
@@ -193,7 +193,6 @@ IMAGES, LABELS = batch()
         (IMAGES, LABELS[:3], "8 whole class numbers"),
         (IMAGES, torch.eye(8), "8×10 soft targets"),
         (IMAGES, ["cat"] * 8, "number any names"),
-        (IMAGES, None, r"augment\(images, labels"),
     ],
 )
 def test_wrong_input_is_told_what_to_be(images, labels, message):

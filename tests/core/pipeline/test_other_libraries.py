@@ -14,8 +14,8 @@ from torchvision.transforms import v2
 
 from nose_core import Augment, NoseError, Stage, apply_op, register_albumentations
 from nose_core.base.polygons import rectangle
-from nose_core.ops.contract import check_op
 from nose_core.ops.registry import find_op
+from nose_core.pipeline.contract import check_op
 
 from helpers import noise
 
@@ -112,8 +112,6 @@ def test_boxes_and_keypoints_follow_a_stage_in_their_compose():
             assert result["names"] == ["cat"]
             moved += rows.min() != 30
     assert moved > 10
-    with pytest.raises(NoseError, match="not 'mask'"):
-        A.Compose([moves_only().as_albumentations("moves")])(image=marked(), mask=marked()[..., 0])
 
 
 class Repeats:
@@ -154,7 +152,7 @@ def test_a_label_passes_through_and_a_box_or_a_wrong_stage_is_refused():
     pipeline = v2.Compose([Augment("cifar10").as_transform("base", baseline=False)])
     image, label = pipeline(noise(), 7)
     assert np.array_equal(image, noise()) and label == 7
-    with pytest.raises(NoseError, match="for boxes"):
+    with pytest.raises(NoseError, match="position 1 would not follow"):
         pipeline(noise(), torch.zeros(1, 4))
     with pytest.raises(NoseError, match="did you mean 'super'"):
         Augment("cifar10").as_transform("supper")

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from nose_core import Augment, NoseError, Sample, Stage, apply_op
 from nose_core.base.sample import Size
-from nose_core.ops.contract import check_op
 from nose_core.ops.define import fixed_op, seeded_op
+from nose_core.pipeline.contract import check_op
 from nose_core.primitives.chains import Chains
 from nose_core.primitives.colour import Equalize
 from nose_core.primitives.convolve import Convolve
@@ -66,7 +66,7 @@ def test_a_mean_of_the_largest_size_keeps_white_white():
 
 @pytest.mark.parametrize(
     "kernel",
-    [np.ones((2, 2)), np.ones((1, 3)), np.zeros((33, 33)), np.full((3, 3), 12.0), np.full((1, 1), np.nan)],
+    [np.ones((2, 2)), np.ones((1, 4)), np.zeros((33, 33)), np.full((3, 3), 12.0), np.full((1, 1), np.nan)],
 )
 def test_a_kernel_that_cannot_be_applied_is_refused(kernel):
     with pytest.raises(ValueError, match="a kernel"):
@@ -77,8 +77,12 @@ def test_a_kernel_that_cannot_be_applied_is_refused(kernel):
 class UpsideDown(Primitive):
     """It has no kernel, and moves pixels."""
 
-    def map_points(self, points, size):
-        return points * (1, -1) + (0, size.height)
+    def arguments(self, size, resample):
+        return (size.height,)
+
+    @classmethod
+    def sources(cls, arguments):
+        return np.array([[[1, 0, 0], [0, -1, height], [0, 0, 1]] for height in arguments[0]])
 
     @classmethod
     def reference(cls, images, arguments):

@@ -9,8 +9,11 @@ import numpy as np
 from ..base.errors import explain
 from ..base.polygons import rectangle
 from ..base.sample import Sample
-from .forms import BatchOp, MixOp
-from .op import BASELINE, LEVELS, Op, Transform
+from ..ops.forms import BatchOp, MixOp
+from ..ops.op import BASELINE, LEVELS, Op, Transform
+from ..plan import Plan, Plans
+from .one_image import apply_to_one
+from .targets import TargetRules
 
 _SEEDS = range(6)
 
@@ -89,24 +92,51 @@ def _follows_its_magnitude(op: Op) -> str | None:
     return None
 
 
-def _keeps_polygons_on_their_pixels(op: Op) -> str | None:
-    """Catches an op that flips or shifts the image without saying that it is geometric."""
-    if op.image_size:  # it is made for crops of one thing, which have no polygons
+def _keeps_targets_on_their_pixels(op: Op) -> str | None:
+    """Catches an op that flips or shifts the image without saying so, or says so wrongly."""
+    if op.image_size:  # it is made for crops of one thing, which have no targets
         return None
-    plain = Sample.of(np.full((48, 80, 3), 60, np.uint8), [rectangle(20, 12, 32, 22)])
-    marked = plain.copy()
-    marked.image[12:22, 20:32] = 160
+    mask = np.zeros((48, 80), np.uint8)
+    mask[12:22, 20:32] = 1
+    plain, marked = (np.dstack([60 + 100 * patch] * 3) for patch in (0 * mask, mask))
+    targets = {"mask": mask, "boxes": [(20, 12, 32, 22)], "keypoints": [[(26, 17, 1)]]}
     for seed in _SEEDS:
-        without, result = (_run(op, 1, seed, sample.copy()) for sample in (plain, marked))
-        # Whatever the op does to colours, the patch is where the two results differ most.
-        difference = result.image.sum(axis=2, dtype=int) - without.image.sum(axis=2, dtype=int)
-        difference = np.abs(difference - np.median(difference))
-        rows, columns = np.nonzero(difference > difference.max() / 2)
-        if 90 <= len(rows) <= 240 and not result.ignore[0]:  # the patch is still there to be found
-            drift = np.array([columns.mean(), rows.mean()]) + 0.5 - result.polygons[0].mean(axis=0)
-            if np.abs(drift).max() > 3:
-                return 'it moves pixels away from their polygons; register it with form="geometric"'
+        without, result = (
+            _run(op, 1, seed, Sample.of(image, [rectangle(20, 12, 32, 22)])) for image in (plain, marked)
+        )
+        found = _centre_of_patch(result.image, without.image)
+        if (
+            found is not None
+            and not result.ignore[0]
+            and np.abs(found - result.polygons[0].mean(axis=0)).max() > 3
+        ):
+            return 'it moves pixels away from their polygons; register it with form="geometric"'
+        plans, rules = (
+            Plans.of([Plan("", (_transform(op, 1, seed),))]),
+            TargetRules(mirror_pairs=(), min_visibility=0.95),
+        )
+        (before, _), (image, moved) = (
+            apply_to_one(each, targets, plans, "bilinear", rules) for each in (plain, marked)
+        )
+        found = _centre_of_patch(image, before)
+        if found is not None and len(moved["boxes"]):
+            centres = {
+                "mask": np.argwhere(moved["mask"].T == 1).mean(axis=0) + 0.5,
+                "boxes": moved["boxes"].reshape(2, 2).mean(axis=0),
+                "keypoints": moved["keypoints"][0, 0, :2],
+            }
+            for name, centre in centres.items():
+                if not np.abs(found - centre).max() <= 1:
+                    return f'it moves pixels away from their {name}; register it with form="geometric"'
     return None
+
+
+def _centre_of_patch(image: np.ndarray, without: np.ndarray) -> np.ndarray | None:
+    """Whatever an op does to colours, the patch, if it is left, is where its two results differ most."""
+    difference = image.sum(axis=2, dtype=int) - without.sum(axis=2, dtype=int)
+    difference = np.abs(difference - np.median(difference))
+    places = np.argwhere(difference.max() / 2 < difference.T)
+    return places.mean(axis=0) + 0.5 if 90 <= len(places) <= 240 else None
 
 
 def _treats_a_batch_as_single_images(op: Op) -> str | None:
@@ -134,7 +164,7 @@ _RULES: tuple[Callable[[Op], str | None], ...] = (
     _repeats,
     _keeps_a_picture,
     _follows_its_magnitude,
-    _keeps_polygons_on_their_pixels,
+    _keeps_targets_on_their_pixels,
     _treats_a_batch_as_single_images,
     _pickles,
 )

@@ -1,0 +1,101 @@
+"""A data set's items, in the forms that users keep them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import cv2
+from torch import Tensor
+from torch.utils.data import get_worker_info
+
+from ..base.errors import NoseError
+from ..base.sample import describe
+from ..data.in_memory import as_grey, as_tensor, is_one_image
+from .clock import Moment
+
+LOOKED_AT = 64  # items, to tell whether a set is grey
+MODEL_KEY = "pixel_values"  # as Hugging Face's models name their images
+_IMAGE_KEYS = ("image", "img", MODEL_KEY, "jpg", "jpeg", "png", "webp")  # the last are WebDataset's
+
+
+class Item(NamedTuple):
+    image: Tensor
+    targets: Any  # one bare target, a dict of them, or None
+    others: tuple[Any, ...] = ()  # the rest of a longer tuple
+    for_a_model: bool = False
+
+    @classmethod
+    def of(cls, item: Any, number: int) -> "Item":
+        try:
+            if isinstance(item, Mapping) and (key := next(filter(item.__contains__, _IMAGE_KEYS), None)):
+                rest = {
+                    "label" if name == "cls" else name: value for name, value in item.items() if name != key
+                }
+                targets = rest["label"] if [*rest] == ["label"] and key != MODEL_KEY else rest or None
+                return cls(as_tensor(item[key]), targets, for_a_model=key == MODEL_KEY)
+            if isinstance(item, tuple | list) and item:
+                return cls(as_tensor(item[0]), item[1] if len(item) > 1 else None, tuple(item[2:]))
+            if is_one_image(item):
+                return cls(as_tensor(item), None)
+        except NoseError as error:
+            raise NoseError(f"item {number} of the data set: {error}") from None
+        raise NoseError(
+            f'item {number} of the data set must be (image, label), a dict with "image", or an image, '
+            f"not {describe(item)}{f' of {list(item)}' * isinstance(item, Mapping)}"
+        )
+
+
+class Entry(NamedTuple):
+    """An item on its way to being batched."""
+
+    moment: Moment | None
+    number: int
+    item: Item | NoseError
+
+
+@dataclass
+class ItemReader:
+    """Gives every item the same channels, which it settles where it first reads: in a worker, if there are
+    any. A data set that opens a file on first use must not do so before, or all would share one position."""
+
+    asked: int | None
+    channels: int | None = None
+
+    def settle(self, sample: Iterable[tuple[int, Any]]) -> None:
+        if get_worker_info():
+            cv2.setNumThreads(0)
+        grey = all(len(Item.of(item, number).image) == 1 for number, item in ([] if self.asked else sample))
+        self.channels = self.asked or (1 if grey else 3)
+
+    def entry(self, moment: Moment | None, number: int, given: Any) -> Entry:
+        try:
+            item = Item.of(given, number)
+            return Entry(moment, number, item._replace(image=self._with_channels(item.image, number)))
+        except NoseError as error:
+            return Entry(moment, number, error)
+
+    def _with_channels(self, image: Tensor, number: int) -> Tensor:
+        if (len(image), self.channels) == (3, 1):
+            if not self.asked:
+                raise NoseError(
+                    f"item {number} is in colour, but most are grey; pass channels=1 or 3 to the Loader"
+                )
+            return as_grey(image)
+        if self.asked and len(image) not in (1, 3):
+            raise NoseError(f"item {number} has {len(image)} channels; leave out channels={self.asked}")
+        return image.expand(3, -1, -1) if (len(image), self.channels) == (1, 3) else image
+
+
+class Wrapper:
+    """Stands in for a user's data set, whose attributes are read and set through it."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "source" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self.source, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.source, name, value)
+
+    def __len__(self) -> int:
+        return len(self.source)

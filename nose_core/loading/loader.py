@@ -1,0 +1,183 @@
+"""`Loader`: a `DataLoader` that augments in its workers."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from copy import copy
+from dataclasses import replace
+from typing import Any, cast
+
+from torch.utils.data import DataLoader, IterableDataset
+
+from ..base.devices import process_rank
+from ..base.errors import NoseError
+from ..base.sample import describe
+from ..pipeline.augment import Augment
+from .batcher import Batcher
+from .clock import Clock
+from .indexed import Indexed, Order, OwnBatches, Remaining
+from .items import ItemReader, Wrapper
+from .streams import Streamed, StreamReader
+
+_OPTIONS: tuple[str, ...] = (
+    "num_workers",
+    "pin_memory",
+    "timeout",
+    "worker_init_fn",
+    "multiprocessing_context",
+    "generator",
+)
+_OPTIONS += ("prefetch_factor", "persistent_workers", "in_order")
+
+
+class Loader(DataLoader[Any]):
+    """Batches of `(inputs, targets)` from a data set or a stream of `(image, targets)`, dicts, or images.
+
+    Call `set_epoch` before each epoch, as frameworks do. Under DDP each process gets its own share. With
+    `train=False`, for a validation set, they come in order, resized and normalised but not augmented, with
+    plain labels. Other keywords, such as `num_workers`, are `DataLoader`'s.
+
+    Accelerate and Lightning build new loaders from the attributes of this one, so its data set, sampler and
+    `collate_fn` do all the work. Iterating it adds the sharing among processes, and resuming.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        augment: Augment,
+        batch_size: int = 64,
+        *,
+        train: bool = True,
+        shuffle: bool | None = None,
+        sampler: Iterable[int] | None = None,
+        batch_sampler: Iterable[list[int]] | None = None,
+        drop_last: bool = False,
+        distributed: bool = True,
+        channels: int | None = None,
+        views: int | None = None,
+        return_mix: bool = False,
+        soft_labels: bool | None = None,
+        as_dict: bool | None = None,
+        **options: Any,
+    ) -> None:
+        dataset = dataset.source if isinstance(dataset, Wrapper) else dataset
+        _check(dataset, batch_size, channels, views, options.pop("collate_fn", None))
+        vars(self)["augment"] = augment  # beneath the property, for Lightning to pass back to us
+        self.train, self.distributed, self.channels, self.views = train, distributed, channels, views
+        self.return_mix, self.soft_labels, self.as_dict = return_mix, soft_labels, as_dict
+        self._clock, reader = Clock(augment, distributed), ItemReader(channels)
+        in_workers = options.get("num_workers", 0) > 0
+        options["collate_fn"] = Batcher(
+            self._clock, train, views, return_mix, soft_labels, as_dict, in_workers
+        )
+        self._order: Order | OwnBatches | StreamReader
+        if isinstance(dataset, IterableDataset):
+            if shuffle or sampler is not None or batch_sampler is not None:
+                raise NoseError(
+                    "a stream comes in its own order, so takes no shuffle, sampler or batch_sampler"
+                )
+            self._order = StreamReader(dataset, reader, self._clock, batch_size, drop_last, options)
+            self._order.sharers()
+            super().__init__(
+                Streamed(self._order, in_batches=False), batch_size, drop_last=drop_last, **options
+            )
+            vars(self.sampler)["set_epoch"] = self._order.set_epoch  # where Lightning looks for it
+        elif batch_sampler is None:
+            shuffle = train if shuffle is None else shuffle
+            self._order = Order(self._clock, len(dataset), batch_size, drop_last, shuffle, sampler)
+            indexed = Indexed(dataset, reader, self._order)
+            super().__init__(indexed, batch_size, sampler=self._order, drop_last=drop_last, **options)
+        else:
+            if isinstance(inner := getattr(batch_sampler, "sampler", None), Order):  # Lightning's, to predict
+                inner.only_its_share = True
+            self._order = OwnBatches(self._clock, batch_sampler)
+            indexed = Indexed(dataset, reader, self._order)
+            super().__init__(indexed, batch_sampler=self._order if train else batch_sampler, **options)
+        self._inner: DataLoader[Any] | None = None
+        self._position = self._resume_at = (0, 0, 0)  # an epoch, a lap, and the batches served of it
+
+    @property
+    def augment(self) -> Augment:
+        """The loader's own copy, which knows the steps in an epoch."""
+        given = self._clock.augment
+        return given.for_loader(self._steps_per_epoch(), process_rank(given.rank))
+
+    def set_epoch(self, epoch: int) -> None:
+        self._order.set_epoch(epoch, may_repeat=False)
+
+    def __len__(self) -> int:
+        if (steps := self._steps_per_epoch()) is None:
+            raise TypeError("a Loader of a stream has no length, unless the stream has one")
+        return steps
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        # Nothing here runs before the first batch is asked for. That matters: on a resume,
+        # Lightning makes its iterator before it has set the epoch.
+        if self._clock.may_repeat and self._resume_at == (self._clock.epoch + 1, 0, 0):
+            self._order.set_epoch(self._clock.epoch + 1)  # but it starts a stream in the epoch that had ended
+        clock, epoch = self._clock, self._clock.epoch
+        if self.train and clock.used and not clock.may_repeat:
+            raise NoseError("call loader.set_epoch(epoch) before each epoch: the stage depends on it")
+        resumed = self._resume_at[0] == epoch and any(self._resume_at)
+        _, clock.lap, step = (
+            self._resume_at if resumed else (epoch, clock.lap + (clock.used and self.train), 0)
+        )
+        self._position, self._resume_at = (epoch, clock.lap, step), (0, 0, 0)
+        for batch in self._batches_from(step):
+            if batch is not None:
+                step += 1
+                self._position, clock.used = (epoch, clock.lap, step), step > 1  # a look at one is no epoch
+                yield tuple(batch) if isinstance(batch, list) else batch
+            if resumed and clock.epoch != epoch:  # or in one that it had cut short
+                yield from self
+                return
+        clock.used = True
+        if self._steps_per_epoch() is None:
+            self._position = (epoch + 1, 0, 0)
+
+    def state_dict(self) -> dict[str, int]:
+        state = dict(
+            zip(("epoch", "lap", "step"), self._position, strict=True), seed=self._clock.augment.seed
+        )
+        return state | (
+            {"steps_seen": self._order.steps_seen} if isinstance(self._order, StreamReader) else {}
+        )
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        """The next pass, if it is over the epoch that was saved, starts where that one stopped."""
+        self._position = self._resume_at = (state["epoch"], state.get("lap", 0), state["step"])
+        if self._clock.augment.follows_torch:  # whose seed is a new one in each process, unless it is set
+            self._clock.augment, self._inner = copy(self._clock.augment), None
+            self._clock.augment.seed = state.get("seed", 0)
+        if isinstance(self._order, StreamReader):
+            self._order.steps_seen = state["steps_seen"]
+        self.set_epoch(state["epoch"])
+
+    def _steps_per_epoch(self) -> int | None:
+        if isinstance(self._order, StreamReader):
+            return self._order.steps_per_epoch(self._order.sharers())
+        return len(self._order.bounds()) - 1 if isinstance(self._order, Order) else len(self._order)
+
+    def _batches_from(self, step: int) -> DataLoader[Any]:
+        """The same loader each time, so that its workers can persist."""
+        options: dict[str, Any] = {name: getattr(self, name) for name in _OPTIONS if hasattr(self, name)}
+        options["collate_fn"] = replace(cast(Batcher, self.collate_fn), in_workers=self.num_workers > 0)
+        if isinstance(self._order, StreamReader):
+            self._order.sharers()
+            self._order.tell_workers(step)
+            if self._inner is None:
+                self._inner = DataLoader(Streamed(self._order, in_batches=True), None, **options)
+        else:
+            if self._inner is None:
+                self._inner = DataLoader(self.dataset, batch_sampler=Remaining(self._order), **options)
+            cast(Remaining, self._inner.batch_sampler).first = step
+        return self._inner
+
+
+def _check(dataset: Any, batch_size: int, channels: int | None, views: int | None, collate_fn: Any) -> None:
+    if isinstance(dataset, DataLoader) or not isinstance(dataset, Sized | IterableDataset):
+        raise NoseError(f"pass a data set that has a length, or an IterableDataset, not {describe(dataset)}")
+    if not isinstance(dataset, IterableDataset) and not len(dataset):
+        raise NoseError("the data set is empty")
+    if batch_size < 1 or channels not in (None, 1, 3) or (views is not None and views < 1):
+        raise NoseError("batch_size and views must be at least 1, and channels 1 or 3")
+    if not isinstance(collate_fn, Batcher | None):
+        raise NoseError("a Loader makes its own batches, so takes no collate_fn")

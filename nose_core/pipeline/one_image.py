@@ -1,0 +1,96 @@
+"""One image and its targets, which come back as the kinds of thing that they were, and are not normalised."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, get_args
+
+import numpy as np
+import torch
+
+from ..base.errors import NoseError, RowError, unknown
+from ..base.polygons import rectangle
+from ..base.rng import random_bits, uniform
+from ..base.sample import Sample, is_rgb
+from ..data.in_memory import Images, as_tensor, like
+from ..data.pixels import Range
+from ..ops.apply import apply_transforms
+from ..ops.op import Op, Transform
+from ..ops.registry import find_op
+from ..plan import Plan, Plans
+from ..primitives.primitive import Resample
+from .batch import Applied
+from .targets import TargetRules, Targets
+
+
+def apply_to_one(
+    image: Any,
+    targets: Any,
+    plans: Plans,
+    resample: Resample,
+    rules: TargetRules,
+    asked_for: Sequence[Op] = (),
+    value_range: Range | None = None,
+    bare: str = "label",
+) -> tuple[Any, Any]:
+    """`targets` is a dict, one bare target, or None."""
+    images = Images.of([image], value_range)
+    columns = Targets.of(None if targets is None else [targets], images.sizes, rules, bare)
+    try:
+        applied = Applied.of(images, columns, plans, resample, rules, asked_for)
+    except RowError as error:
+        raise NoseError(error.cause) from error.__cause__
+    followed = columns.with_columns(applied.followed(as_tensors=False))
+    return like(image, images.as_given(applied.images[0].clone())), followed and followed[0]
+
+
+def apply_op(
+    name: str,
+    image: Any,
+    magnitude: float = 0.5,
+    seed: int = 0,
+    *,
+    sign: int | None = None,
+    choice: str | None = None,
+    polygons: Any = None,
+    ignore: Any = None,
+    targets: Mapping[Hashable, Any] | None = None,
+    resample: Resample = "nearest",
+    **rules: Any,
+) -> Any:
+    """Apply any registered op to one image. The seed settles the sign and the choice, unless they are given.
+
+    Returns the new image; given `targets`, that and the new targets; or given `polygons`, a `Sample`.
+    `rules` are the keywords of `Augment` that concern targets, such as `ignore_index`.
+    """
+    if not 0 <= magnitude <= 1:
+        raise NoseError(f"magnitude must be from 0 to 1, not {magnitude}")
+    if sign not in (None, -1, 1):
+        raise NoseError(f"sign must be -1 or 1, not {sign}")
+    if resample not in get_args(Resample):
+        raise unknown("resample", resample, get_args(Resample))
+    if targets is not None and (polygons is not None or ignore is not None):
+        raise NoseError(
+            'beside other targets, polygons go in that dict: targets={"polygons": ..., "ignore": ...}'
+        )
+    sign = sign or (-1 if uniform(seed)[0] < 0.5 else 1)
+    transform = Transform(find_op(name), magnitude, sign, int(random_bits(seed)[0]))
+    if choice is not None:
+        transform = transform.choosing(choice)
+    checked = TargetRules.checked(rules, "apply_op, whose targets go in targets={...}")
+    if polygons is not None:
+        return apply_transforms(Sample.of(image, polygons, ignore), [transform], resample)
+    if targets is None and is_rgb(image):
+        sample = Sample.of(image, ignore=ignore)
+        if transform.op.form == "sample":  # an op that works inside boxes takes the whole image as one
+            sample = Sample.of(image, [rectangle(0, 0, *sample.size)])
+        return apply_transforms(sample, [transform], resample).image
+    plans = Plans.of([Plan("", (transform,))])
+    results = apply_to_one(image, targets, plans, resample, checked, [transform.op], _own_range(image))
+    return results[0] if targets is None else results
+
+
+def _own_range(image: Any) -> Range:
+    """No normalising follows, so values may be in any units. Scaling by a power of 2 keeps them exact."""
+    values = as_tensor(image)
+    if not values.dtype.is_signed:
+        return 0, torch.iinfo(values.dtype).max
+    return 0, float(2 ** np.ceil(np.log2(max(1, values.double().abs().max().item()))))

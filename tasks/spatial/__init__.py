@@ -1,0 +1,29 @@
+"""Segmentation, detection and keypoints: recipes for `Augment` in your own loop, with no trainer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nose_core.base.errors import NoseError
+from nose_core.task import Job, Task
+
+if TYPE_CHECKING:
+    from nose_core.recipe import Recipe
+
+
+class LibraryTask(Task):
+    def recipe_type(self) -> type[Recipe]:
+        from .recipe import RECIPES
+
+        return RECIPES[self.name]
+
+    def recipes(self) -> list[Path]:
+        return [path for path in super().recipes() if path.stem == self.name]
+
+    def default_recipe(self, has_data: bool) -> str:
+        return self.name
+
+    def open(self, recipe: Any, data: Path | None, val: Sequence[Path]) -> Job:
+        raise NoseError(f'nose has no trainer for {self.name}; use Augment("{self.name}") in your own loop')
