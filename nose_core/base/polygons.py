@@ -1,4 +1,6 @@
-"""Compiled polygon geometry, for inner loops where a call into Shapely costs more than the work."""
+"""Polygon geometry, for inner loops where a call into Shapely costs more than the work."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,6 +10,12 @@ from .compiled import compiled
 def rectangle(left: float, top: float, right: float, bottom: float) -> np.ndarray:
     """Corners in clockwise order on screen, from the top left."""
     return np.array([[left, top], [right, top], [right, bottom], [left, bottom]], np.float64)
+
+
+def padded(polygons: Sequence[np.ndarray]) -> np.ndarray:
+    """As one N×P×2 array, in which the shorter ones repeat their last corner."""
+    corners = np.arange(max(map(len, polygons), default=4))
+    return np.reshape([one[corners.clip(max=len(one) - 1)] for one in polygons], (-1, len(corners), 2))
 
 
 def project(matrices: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -23,7 +31,8 @@ def homographies(points: np.ndarray, moved: np.ndarray) -> np.ndarray:
     for_u = np.stack([x, y, one, zero, zero, zero, -u * x, -u * y], axis=-1)
     for_v = np.stack([zero, zero, zero, x, y, one, -v * x, -v * y], axis=-1)
     system = np.concatenate([for_u, for_v], axis=-2)
-    entries = (np.linalg.pinv(system) @ np.concatenate([u, v], axis=-1)[..., None])[..., 0]
+    wanted, transposed = np.concatenate([u, v], axis=-1)[..., None], system.swapaxes(-1, -2)
+    entries = np.linalg.solve(transposed @ system, transposed @ wanted)[..., 0]
     return np.concatenate([entries, one[..., :1]], axis=-1).reshape(*u.shape[:-1], 3, 3)
 
 

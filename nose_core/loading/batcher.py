@@ -70,7 +70,7 @@ class Batcher:
         return _OnArrival(arguments) if self.in_workers else _finished(*arguments)
 
     def _augment_at(self, moment: Moment) -> Augment:
-        key = moment.steps_per_epoch, moment.rank, self.clock.augment.seed
+        key = moment.steps_per_epoch, moment.rank
         if key not in self._known:
             self._known[key] = self.clock.augment.for_loader(moment.steps_per_epoch, moment.rank)
         return self._known[key]

@@ -1,7 +1,6 @@
 """`Loader`: a `DataLoader` that augments in its workers."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from copy import copy
 from dataclasses import replace
 from typing import Any, cast
 
@@ -92,7 +91,8 @@ class Loader(DataLoader[Any]):
             indexed = Indexed(dataset, reader, self._order)
             super().__init__(indexed, batch_sampler=self._order if train else batch_sampler, **options)
         self._inner: DataLoader[Any] | None = None
-        self._position = self._resume_at = (0, 0, 0)  # an epoch, a lap, and the batches served of it
+        self._position = (0, 0, 0)  # an epoch, a lap, and the batches served of it
+        self._resume_at: tuple[int, int, int] | None = None
 
     @property
     def augment(self) -> Augment:
@@ -105,38 +105,35 @@ class Loader(DataLoader[Any]):
 
     def __len__(self) -> int:
         if (steps := self._steps_per_epoch()) is None:
-            raise TypeError("a Loader of a stream has no length, unless the stream has one")
+            raise TypeError(
+                "a Loader has no length unless its stream has one, or its Augment a steps_per_epoch"
+            )
         return steps
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         # Nothing here runs before the first batch is asked for. That matters: on a resume,
         # Lightning makes its iterator before it has set the epoch.
-        if self._clock.may_repeat and self._resume_at == (self._clock.epoch + 1, 0, 0):
-            self._order.set_epoch(self._clock.epoch + 1)  # but it starts a stream in the epoch that had ended
         clock, epoch = self._clock, self._clock.epoch
         if self.train and clock.used and not clock.may_repeat:
             raise NoseError("call loader.set_epoch(epoch) before each epoch: the stage depends on it")
-        resumed = self._resume_at[0] == epoch and any(self._resume_at)
-        _, clock.lap, step = (
-            self._resume_at if resumed else (epoch, clock.lap + (clock.used and self.train), 0)
-        )
-        self._position, self._resume_at = (epoch, clock.lap, step), (0, 0, 0)
-        for batch in self._batches_from(step):
-            if batch is not None:
-                step += 1
-                self._position, clock.used = (epoch, clock.lap, step), step > 1  # a look at one is no epoch
-                yield tuple(batch) if isinstance(batch, list) else batch
-            if resumed and clock.epoch != epoch:  # or in one that it had cut short
+        clock.lap, first = clock.lap + (clock.used and self.train), 0
+        if self._resume_at and self._resume_at[0] == epoch:
+            _, clock.lap, first = self._resume_at
+        self._position, self._resume_at = (epoch, clock.lap, first), None
+        for step, batch in enumerate((each for each in self._batches_from(first) if each is not None), first):
+            self._position, clock.used = (epoch, clock.lap, step + 1), step > 0  # one look is no epoch
+            yield tuple(batch) if isinstance(batch, list) else batch
+            if step == first and clock.may_repeat and clock.epoch != epoch:
+                # Of a stream with no length, Lightning has even read a batch by then. The rest can be right.
+                self._resume_at = (clock.epoch, 0, 1)
                 yield from self
                 return
         clock.used = True
-        if self._steps_per_epoch() is None:
+        if self._steps_per_epoch() is None:  # so that a resume does not read it all, only to skip it
             self._position = (epoch + 1, 0, 0)
 
     def state_dict(self) -> dict[str, int]:
-        state = dict(
-            zip(("epoch", "lap", "step"), self._position, strict=True), seed=self._clock.augment.seed
-        )
+        state = dict(zip(("epoch", "lap", "step"), self._position, strict=True))
         return state | (
             {"steps_seen": self._order.steps_seen} if isinstance(self._order, StreamReader) else {}
         )
@@ -144,9 +141,6 @@ class Loader(DataLoader[Any]):
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         """The next pass, if it is over the epoch that was saved, starts where that one stopped."""
         self._position = self._resume_at = (state["epoch"], state.get("lap", 0), state["step"])
-        if self._clock.augment.follows_torch:  # whose seed is a new one in each process, unless it is set
-            self._clock.augment, self._inner = copy(self._clock.augment), None
-            self._clock.augment.seed = state.get("seed", 0)
         if isinstance(self._order, StreamReader):
             self._order.steps_seen = state["steps_seen"]
         self.set_epoch(state["epoch"])

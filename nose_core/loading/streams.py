@@ -77,7 +77,7 @@ class StreamReader:
         except TypeError:  # as some say that they have no length
             count = None
         if count is None:
-            return None
+            return self.clock.augment.steps_per_epoch
         return len(batch_bounds(count, self.batch_size, processes, self.drop_last)) - 1
 
     def batches(self, for_every_process: bool) -> Iterator[list[Entry]]:
@@ -87,7 +87,7 @@ class StreamReader:
             (info.id, info.num_workers) if (info := get_worker_info()) and self._workers else (0, 1)
         )
         sharers, turns = (1, self._processes) if for_every_process else (self._sharers or 1, 1)
-        steps = self.steps_per_epoch(sharers * turns) or self.clock.augment.steps_per_epoch
+        steps = self.steps_per_epoch(sharers * turns)
         steps_before = epoch * (steps or steps_seen) if steps or steps_seen or not epoch else None
         if self._workers and (self._workers_alike or sharers > 1):
             _shuffle_alike(

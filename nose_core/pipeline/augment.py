@@ -36,6 +36,7 @@ from .one_image import apply_to_one
 from .targets import Kind, TargetRules, Targets, soft_labels
 from .views import RepeatedCalls, joined_views
 
+_MANUAL_SEEDS = 2**53  # PyTorch starts at a random seed of 64 bits, with which no resume would repeat a run
 _EPOCHS_IF_UNKNOWN = 30  # for `auto`: a middling run, whose stages are never far from the best
 
 
@@ -71,7 +72,7 @@ class Augment:
         min_side: float = 1,
         pass_through: Sequence[str] = (),
     ) -> None:
-        torchs_seed = torch.initial_seed() % 2**63
+        torchs_seed = torch.initial_seed() if torch.initial_seed() < _MANUAL_SEEDS else 0
         given = recipe if isinstance(recipe, Recipe) else load_recipe(recipe, seed=torchs_seed)
         self.follows_torch = seed is None and given is not recipe and given.seed == torchs_seed
         rules = {

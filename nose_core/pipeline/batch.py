@@ -20,7 +20,7 @@ from ..primitives.trace import Trace
 from .apply import Applier
 from .finish import NetworkInput, to_grey
 from .suiting import Suitability
-from .targets import TargetRules, Targets, follow, object_quads
+from .targets import Pieces, TargetRules, Targets, follow, object_quads
 
 
 class Partners(NamedTuple):
@@ -69,10 +69,8 @@ class Applied:
             suitability.require(asked_for)
             plans = suitability.only_suitable(plans)
         if targets.spatial:
-            trace, quads = (
-                Trace.start(targets.sizes),
-                object_quads(targets) if plans.table.is_numpy_op.any() else [],
-            )
+            trace = Trace.start(targets.sizes)
+            quads = object_quads(targets) if plans.table.is_numpy_op[plans.ids].any() else []
         try:
             results = Applier(resample, trace, quads).apply(images.batch, plans)
         except RowError as error:
@@ -97,7 +95,8 @@ class Applied:
         """The new columns of the targets that depend on where pixels are."""
         if not self.trace:
             return {}
-        return follow(self.targets, self.trace, mixing, size_of(self.images), self.rules, as_tensors)
+        trace, sources = mixing.pieces(self.trace) if mixing else (self.trace, np.arange(len(self.images)))
+        return follow(Pieces(self.targets, trace, sources, size_of(self.images), self.rules, as_tensors))
 
 
 def mixing_of(plans: Plans, images: Tensor) -> Mixing | None:

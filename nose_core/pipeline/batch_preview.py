@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..base.polygons import rectangle
+from ..base.polygons import padded, rectangle
 from ..base.sample import Sample, size_of
 from ..data.in_memory import Images, is_one_image
 from ..drawing import Tile, sheet, tinted
@@ -59,8 +59,7 @@ def _tile(image: Tensor, span: tuple[float, float], targets: Targets, row: int, 
         pixels = tinted(pixels, _classes(read_mask(mask, size_of(image), "a mask").cpu(), rules.ignore_index))
     outlines = [rectangle(*box) for boxes in values(Kind.BOXES) for box in read_boxes(boxes, "boxes")]
     outlines += [numbers(polygon, "polygons") for polygons in values(Kind.POLYGONS) for polygon in polygons]
-    most = max(map(len, outlines), default=4)
-    sample = Sample.of(pixels, [points[np.arange(most).clip(max=len(points) - 1)] for points in outlines])
+    sample = Sample.of(pixels, padded(outlines))
     dots = [
         _dots(numbers(points, "keypoints")) for points in values(Kind.KEYPOINTS, Kind.POINTS) if len(points)
     ]

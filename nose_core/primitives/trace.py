@@ -40,7 +40,7 @@ class Outlines(NamedTuple):
     """What has become of M polygons."""
 
     boxes: np.ndarray  # M×4, round what is left
-    areas: np.ndarray  # of what is left
+    growth: np.ndarray  # the area of what is left, over the area that it began with
     uncut: np.ndarray  # the share of each that is left, of the part that lay within the image
     unhidden: np.ndarray  # the share of that which shows
 
@@ -73,7 +73,7 @@ class Trace:
 
     def add_move(self, row: int, move: Move, size: Size) -> None:
         steps = np.tile(_NO_STEP, (1, 1 + len(move.hidden), 1))
-        steps[0, 0, FRAME], steps[0, 1:, HIDDEN] = (0, 0, *size), np.reshape(move.hidden, (-1, 4))
+        steps[0, :, FRAME], steps[0, 1:, HIDDEN] = (0, 0, *size), np.reshape(move.hidden, (-1, 4))
         if isinstance(move.source, Bend):
             self.bends[row, int(self.lengths[row])] = move.source
         else:
@@ -145,13 +145,15 @@ class Trace:
             polygons = (polygons[:, :, None] + along * edges).reshape(
                 len(rows), along.size * edges.shape[1], 2
             )
-        polygons, shares = polygons.copy(), np.ones((2, len(rows)))
+        polygons, shares = np.array(polygons, order="C"), np.ones((2, len(rows)))
+        _, first_areas = measure(polygons)
         for step in range(self.steps.shape[1]):
             self._bend(polygons, rows, step)
             polygons = move_polygons(polygons, rows, self._forward[:, step], self.steps[:, step], shares)
             if step == 0:  # labels may overhang the image, which is no reason to give them up
                 shares[0] = shares[0] > 0
-        return Outlines(*measure(polygons), *shares)
+        boxes, areas = measure(polygons)
+        return Outlines(boxes, areas / first_areas.clip(1e-9), *shares)
 
     def _bend(self, points: np.ndarray, rows: np.ndarray, step: int) -> None:
         for (row, its_step), bend in self.bends.items():
@@ -162,7 +164,7 @@ class Trace:
         """For each pixel within an image's last frame: the flat index of the pixel that it first was, or −1.
         And that frame's left and top."""
         frames = self.steps[row, : self.lengths[row], FRAME]
-        left, top, right, bottom = frames[np.flatnonzero(frames[:, 0] >= 0)[-1]].astype(int).tolist()
+        left, top, right, bottom = map(int, frames[-1].tolist())
         origins = np.empty((bottom - top, right - left), np.int32)
         if not any(bent == row for bent, _ in self.bends):
             find_origins(self._from_result[row], self.steps[row], left, top, origins)

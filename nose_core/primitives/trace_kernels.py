@@ -88,7 +88,7 @@ def _span(matrices: np.ndarray, steps: np.ndarray, x: float, y: float, count: in
     for step in range(len(steps)):
         matrix = matrices[step]
         for side in range(4):
-            axis, edge, sign = side % 2, steps[step, FRAME][side] - _NUDGE, 1 if side < 2 else -1
+            axis, edge, sign = side % 2, steps[step, FRAME.start + side] - _NUDGE, 1 if side < 2 else -1
             slope = sign * (matrix[axis, 0] - edge * matrix[2, 0])
             rest = (matrix[axis, 1] - edge * matrix[2, 1]) * y + matrix[axis, 2] - edge * matrix[2, 2]
             room = slope * x + sign * rest
@@ -100,21 +100,31 @@ def _span(matrices: np.ndarray, steps: np.ndarray, x: float, y: float, count: in
 
 
 @compiled
+def _pixel(place: float, side: float) -> float:
+    return np.floor(min(max(place + _NUDGE, 0.0), side - 1))
+
+
+@compiled
 def find_origins(matrices: np.ndarray, steps: np.ndarray, left: int, top: int, origins: np.ndarray) -> None:
     """`matrices` lead from the result to each of one image's `steps`."""
     (a, b, c), (d, e, f), (g, h, k) = matrices[0, 0], matrices[0, 1], matrices[0, 2]
     _, _, width, height = steps[0, FRAME]
+    xs = left + 0.5 + np.arange(origins.shape[1])
+    upright = b == d == g == h == 0  # as after crops and flips, so that all rows read the same columns
+    columns = np.array([_pixel((a * x + c) / k, width) for x in xs[: len(xs) * upright]]).astype(np.int32)
     for row in range(len(origins)):
         y = top + row + 0.5
-        start, end = _span(matrices, steps, left + 0.5, y, origins.shape[1])
+        start, end = _span(matrices, steps, left + 0.5, y, len(xs))
         origins[row, :start], origins[row, end:], line = -1, -1, origins[row, start:end]
-        x = left + start + 0.5
-        across, down, depth = a * x + b * y + c, d * x + e * y + f, g * x + h * y + k
-        scale = np.divide(1, depth)
-        for i in range(len(line)):
-            x = np.float64(np.int32(i))  # which vectorises, where a 64-bit count does not
-            if g:
-                scale = np.divide(1, depth + g * x)
-            column = np.floor(min(max((across + a * x) * scale + _NUDGE, 0.0), width - 1))
-            level = np.floor(min(max((down + d * x) * scale + _NUDGE, 0.0), height - 1))
-            line[i] = np.int32(level * width + column)
+        across, down, depth = b * y + c, e * y + f, h * y + k
+        if upright:
+            first, own = np.int32(_pixel(down / depth, height) * width), columns[start:end]
+            for i in range(len(line)):
+                line[i] = first + own[i]
+        else:
+            places = xs[start:end]
+            for i in range(len(line)):
+                x = places[i]
+                scale = np.divide(1, g * x + depth)
+                level, column = _pixel((d * x + down) * scale, height), _pixel((a * x + across) * scale, width)
+                line[i] = np.int32(level * width + column)

@@ -1,5 +1,6 @@
 """Masks follow by the nearest pixel, so they gain no values but the one that fills what is uncovered."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,33 @@ from ...base.compiled import compiled
 from ...base.devices import from_numpy, upload
 from ...base.errors import NoseError
 from ...base.sample import Size, describe, size_of
+from .pieces import Pieces
+from .reading import Targets, label
+from .values import mask_like
 
 Origins = tuple[np.ndarray, int, int]  # what `Trace.origins` gives
-_SAME_WIDTH = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def semantic_masks(pieces: Pieces, key: Hashable) -> Any:
+    given, masks = pieces.targets.columns[key], read_masks(pieces.targets, key)
+    if len({mask.shape[:-2] for mask in masks}) > 1:
+        raise NoseError(f'the images differ in the planes of {label(key)}; those of objects are "masks"')
+    widened = pieces.as_tensors and not torch.is_tensor(given[0])  # to what losses take
+    dtype, fill = _type_and_fill(masks[0], pieces.rules.ignore_index, widened)
+    results = masks[0].new_empty((len(masks), *masks[0].shape[:-2], *pieces.size[::-1]), dtype=dtype)
+    each = results.unbind()
+    for piece, source in enumerate(pieces.sources.tolist()):
+        paint(masks[source], pieces.trace.origins(piece), fill, each[piece // pieces.in_a_result])
+    if _has_channels_last(given[0], pieces.targets.sizes[0]):
+        results = results.permute(0, 2, 3, 1)
+    if pieces.as_tensors:
+        return mask_like(given if torch.is_tensor(given) else given[0], results, True)
+    return [mask_like(original, result, False) for original, result in zip(given, results, strict=True)]
+
+
+def read_masks(targets: Targets, key: Hashable) -> list[Tensor]:
+    pairs = zip(targets.columns[key], targets.sizes, strict=True)
+    return [read_mask(mask, size, label(key, row)) for row, (mask, size) in enumerate(pairs)]
 
 
 def read_mask(mask: Any, size: Size, name: str) -> Tensor:
@@ -26,18 +51,18 @@ def read_mask(mask: Any, size: Size, name: str) -> Tensor:
     tensor = mask.as_subclass(Tensor) if torch.is_tensor(mask) else from_numpy(np.array(mask, copy=None))
     if not tensor.numel():
         return tensor.reshape(0, *size[::-1])
-    if has_channels_last(mask, size):
+    if _has_channels_last(mask, size):
         tensor = tensor.permute(2, 0, 1)
     if tensor.ndim < 2 or size_of(tensor) != size:
         raise NoseError(f"{name} is {describe(mask)}, but the image is {size.height}×{size.width}")
     return tensor
 
 
-def has_channels_last(mask: Any, size: Size) -> bool:
+def _has_channels_last(mask: Any, size: Size) -> bool:
     return isinstance(mask, np.ndarray) and mask.ndim == 3 and mask.shape[:2] == size[::-1] != mask.shape[1:]
 
 
-def type_and_fill(mask: Tensor, ignore_index: int, widened: bool) -> tuple[torch.dtype, int]:
+def _type_and_fill(mask: Tensor, ignore_index: int, widened: bool) -> tuple[torch.dtype, int]:
     """Of a semantic mask's result. Flags and floats have no room for an ignore index, and get 0."""
     if mask.is_floating_point() or mask.dtype == torch.bool:
         return mask.dtype, 0
@@ -51,10 +76,12 @@ def paint(mask: Tensor, origins: Origins, fill: int, out: Tensor) -> None:
     if not out.numel():
         return
     if devices.on_host(out):
-        whole = _SAME_WIDTH[out.element_size()]  # so that one kernel serves all types of a width
-        results = out.view(whole).view(-1, *out.shape[-2:]).numpy()
-        planes = mask.to(out.dtype).contiguous().view(whole).numpy().reshape(len(results), -1)
-        _gather(planes, indices, np.array(fill).astype(results.dtype)[()], left, top, results)
+        whole = f"i{out.element_size()}"  # so that one kernel serves all types of a width
+        results = out.numpy().view(whole).reshape(-1, *out.shape[-2:])
+        planes = (
+            np.ascontiguousarray(mask.to(out.dtype).numpy(force=True)).view(whole).reshape(len(results), -1)
+        )
+        _gather(planes, indices, fill, left, top, results)
     else:
         places, window = (
             upload(indices, out.device),

@@ -155,10 +155,11 @@ def name_of(key: Hashable) -> str:
     return str(key[-1] if isinstance(key, tuple) else key)
 
 
-def label(key: Hashable) -> str:
+def label(key: Hashable, row: int | None = None) -> str:
     """For messages."""
     by_place = isinstance(key, tuple) and isinstance(key[-1], int)
-    return f"the target at position {name_of(key)}" if by_place else repr(name_of(key))
+    name = f"the target at position {name_of(key)}" if by_place else repr(name_of(key))
+    return name if row is None else f"{name} of image {row}"
 
 
 def length_of(value: Any) -> int | None:

@@ -27,6 +27,12 @@ def numbers(value: Any, name: str) -> np.ndarray:
         raise NoseError(f"{name} must be an array of numbers, not this {describe(value)}") from None
 
 
+def require_pixels(coordinates: np.ndarray, name: str, size: Size) -> None:
+    values = np.abs(coordinates)
+    if not (values > 1.01).any() and ((values > 0) & (values < 1)).any() and min(size) > 8:
+        raise NoseError(f"{name} must be in pixels, but all lie from 0 to 1; multiply by the image's size")
+
+
 def read_boxes(boxes: Any, name: str) -> np.ndarray:
     """M×4: left, top, right and bottom."""
     values = numbers(boxes, name)

@@ -82,17 +82,6 @@ def test_it_is_a_data_loader_that_shows_its_data_set_and_takes_a_batch_sampler()
     ]
 
 
-def test_a_state_brings_back_the_seed_that_came_from_pytorch():
-    def loader(seed):
-        torch.manual_seed(seed)
-        return Loader([(IMAGE, n) for n in range(6)], Augment("cifar10"), 2)
-
-    stopped, resumed = loader(1), loader(2)
-    next(batches := iter(stopped))
-    resumed.load_state_dict(stopped.state_dict())
-    torch.testing.assert_close(list(resumed), list(batches))
-
-
 class Whole(IterableDataset):
     """Every worker would read all of it."""
 

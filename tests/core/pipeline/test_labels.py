@@ -75,3 +75,5 @@ def test_an_unset_seed_follows_pytorchs(tmp_path):
     torch.manual_seed(77)
     seeds = Augment("cifar10").seed, Augment("cifar10", seed=0).seed, Augment(tmp_path / "mine.toml").seed
     assert seeds == (77, 0, 4)
+    torch.manual_seed(0x9E3779B97F4A7C15)  # such as a process starts with
+    assert Augment("cifar10").seed == 0

@@ -1,0 +1,71 @@
+"""Keypoints lose their visibility where they are cut off or hidden, and swap left for right in a mirror."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...base.errors import NoseError
+from .pieces import Pieces, split
+from .reading import Targets, label
+from .values import coordinates_like, numbers, require_pixels
+
+
+def read_keypoints(targets: Targets, key: Hashable) -> list[np.ndarray]:
+    """Each image's: K×2, or K×3 with their visibility, or those for each of its objects."""
+    each = [numbers(points, label(key, row)) for row, points in enumerate(targets.columns[key])]
+    shape = next((points.shape for points in each if points.size), (0, 0, 3))
+    for row, points in enumerate(each):
+        if not points.size and points.ndim < 2:
+            each[row] = np.zeros((0, *shape[1:]))
+        elif points.ndim not in (2, 3) or points.shape[-1] not in (2, 3):
+            forms = "points×3 or objects×points×3: x, y and perhaps visible"
+            raise NoseError(f"{label(key, row)} must be {forms}; not {points.shape}")
+    require_pixels(np.concatenate([points[..., :2].ravel() for points in each]), label(key), targets.sizes[0])
+    return each
+
+
+def joined(each: Sequence[np.ndarray], key: Hashable) -> np.ndarray:
+    """M×K×2 or M×K×3, of all the images' objects."""
+    filled = [points for points in each if points.size] or each[:1]
+    if len({points.shape[1:] for points in filled}) > 1:
+        raise NoseError(
+            f"every object must have as many {label(key)}; give each loose point as an object: P×1×2"
+        )
+    return np.concatenate(filled)
+
+
+def lone_keypoints(pieces: Pieces, key: Hashable) -> Any:
+    """Those that belong to no box are never dropped, so that they keep their shape."""
+    given, each = pieces.targets.columns[key], read_keypoints(pieces.targets, key)
+    objects = [points[None] if points.ndim == 2 and points.size else points for points in each]
+    counts = list(map(len, objects))
+    moved = move_keypoints(pieces, key, joined(objects, key), np.arange(len(each)).repeat(counts))
+    results = [points.reshape(old.shape) for points, old in zip(split(moved, counts), each, strict=True)]
+    if isinstance(given, list | tuple):
+        return pieces.like(key, results)
+    return coordinates_like(given, np.stack(results), pieces.size, pieces.as_tensors)
+
+
+def move_keypoints(pieces: Pieces, key: Hashable, points: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """In place. `owners` says which piece each object is in."""
+    if not points.size:
+        return points
+    moved, shown = pieces.trace.points(points[..., :2].reshape(-1, 2), owners.repeat(points.shape[1]))
+    points[..., :2] = moved.reshape(len(points), -1, 2)
+    points[..., 2:] *= shown.reshape(len(points), -1, 1)
+    mirrored, pairs = pieces.trace.mirrored()[owners], pieces.rules.mirror_pairs
+    if pairs is None and mirrored.any():
+        raise NoseError(
+            f"an op mirrors the image, so {label(key)} must swap left for right; "
+            "pass mirror_pairs=[(left, right), ...], or [] if no point has a partner"
+        )
+    if pairs:
+        order, sides = np.arange(points.shape[1]), np.array(pairs)
+        if sides.max() >= len(order):
+            raise NoseError(
+                f"mirror_pairs names point {sides.max()}, but the last of {label(key)} is {order[-1]}"
+            )
+        order[sides] = sides[:, ::-1]
+        points[mirrored] = points[mirrored][:, order]
+    return points
