@@ -37,7 +37,10 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     parser.add_argument("--tasks", nargs="*", default=list(PROBLEMS), choices=list(PROBLEMS))
     parser.add_argument(
-        "--augment", nargs="+", default=["none", "albumentations", "nose"], help="or a recipe's file"
+        "--augment",
+        nargs="+",
+        default=["none", "albumentations-affine", "albumentations-crop", "nose"],
+        help="or a recipe's file",
     )
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--epochs", type=int, default=60)

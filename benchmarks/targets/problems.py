@@ -1,4 +1,4 @@
-"""Three real sets, each with its loss, its metric, and a typical albumentations pipeline.
+"""Three real sets, each with its loss, its metric, and two typical albumentations pipelines.
 
 Images are shrunk once, to the size that they train at, so that all augmentations start from the same pixels.
 """
@@ -40,12 +40,12 @@ def cell_centres(outputs: Tensor) -> Tensor:
     return (torch.cartesian_prod(torch.arange(height), torch.arange(width)).flip(1) + 0.5) * STRIDE
 
 
-def usual_transforms(degrees: float) -> list[Any]:
+def usual_transforms(geometry: str, height: int, width: int, degrees: float) -> list[Any]:
     """What goes between a flip and normalising in most pipelines, at albumentations' own colour ranges."""
+    warp = A.Affine((0.75, 1.33), (-0.1, 0.1), (-degrees, degrees), keep_ratio=True, fill_mask=255, p=0.7)
+    crop = A.RandomResizedCrop((height, width), (0.4, 1), (0.75 * width / height, 1.33 * width / height))
     return [
-        A.Affine(
-            (0.75, 1.33), (-0.1, 0.1), rotate=(-degrees, degrees), keep_ratio=True, fill_mask=255, p=0.7
-        ),
+        {"affine": warp, "crop": crop}[geometry],
         A.RandomBrightnessContrast(p=0.5),
         A.HueSaturationValue(p=0.3),
         A.OneOf([A.GaussianBlur(sigma_limit=(0.3, 1)), A.MotionBlur(3), A.GaussNoise((0.01, 0.05))], p=0.2),
@@ -60,7 +60,7 @@ class Problem(ABC):
     test: list[Item]
 
     @abstractmethod
-    def albumentations(self, seed: int) -> Callable[[np.ndarray, dict[str, Tensor]], Item]: ...
+    def albumentations(self, geometry: str, seed: int) -> Callable[[np.ndarray, dict[str, Tensor]], Item]: ...
 
     @abstractmethod
     def loss(self, outputs: Tensor, targets: Sequence[dict[str, Tensor]]) -> Tensor: ...
@@ -83,8 +83,8 @@ class CamVid(Problem):
         mask = cv2.resize(np.where(mask == 11, 255, mask), (160, 120), interpolation=cv2.INTER_NEAREST_EXACT)
         return read(path, (160, 120))[0], {"mask": torch.from_numpy(mask)}
 
-    def albumentations(self, seed: int) -> Callable[[np.ndarray, dict[str, Tensor]], Item]:
-        pipeline = A.Compose([A.HorizontalFlip(), *usual_transforms(10)], seed=seed)
+    def albumentations(self, geometry: str, seed: int) -> Callable[[np.ndarray, dict[str, Tensor]], Item]:
+        pipeline = A.Compose([A.HorizontalFlip(), *usual_transforms(geometry, 120, 160, 10)], seed=seed)
 
         def one(image: np.ndarray, target: dict[str, Tensor]) -> Item:
             result = pipeline(image=image, mask=target["mask"].numpy())
@@ -137,9 +137,9 @@ class BloodCells(Problem):
         )  # albumentations would refuse the two that have none
         return image, {"boxes": boxes[has_area], "labels": labels[has_area]}
 
-    def albumentations(self, seed: int) -> Callable[[np.ndarray, dict[str, Tensor]], Item]:
+    def albumentations(self, geometry: str, seed: int) -> Callable[[np.ndarray, dict[str, Tensor]], Item]:
         boxes = A.BboxParams("pascal_voc", ["labels"], min_visibility=0.25)
-        pipeline = A.Compose([A.HorizontalFlip(), *usual_transforms(0)], boxes, seed=seed)
+        pipeline = A.Compose([A.HorizontalFlip(), *usual_transforms(geometry, 120, 160, 0)], boxes, seed=seed)
 
         def one(image: np.ndarray, target: dict[str, Tensor]) -> Item:
             result = pipeline(image=image, bboxes=target["boxes"].numpy(), labels=target["labels"].tolist())
@@ -211,11 +211,11 @@ class FaceLandmarks(Problem):
         points = torch.tensor(list(map(float, cells))).view(68, 2) * scales
         return image, {"keypoints": F.pad(points, (0, 1), value=1)}
 
-    def albumentations(self, seed: int) -> Callable[[np.ndarray, dict[str, Tensor]], Item]:
+    def albumentations(self, geometry: str, seed: int) -> Callable[[np.ndarray, dict[str, Tensor]], Item]:
         """Its flip does not swap points, so that is done for it."""
         points = A.KeypointParams("xy", remove_invisible=False)
         pipeline, rng = (
-            A.Compose(usual_transforms(20), keypoint_params=points, seed=seed),
+            A.Compose(usual_transforms(geometry, 96, 96, 20), keypoint_params=points, seed=seed),
             np.random.default_rng(seed),
         )
         swapped, pairs = np.arange(68), np.array(MIRROR_PAIRS)

@@ -52,9 +52,9 @@ def augmenter(problem: Problem, name: str, epochs: int, steps: int, seed: int) -
     """From lists of images and of their targets to inputs from 0 to 1, and a list of targets."""
     if name == "none":
         return lambda images, targets, **_: (to_inputs(images), targets)
-    if name != "albumentations":
+    if not name.startswith("albumentations-"):
         return Augment(name, epochs=epochs, steps_per_epoch=steps, seed=seed, **RAW, **problem.options)
-    one = problem.albumentations(seed)
+    one = problem.albumentations(name.removeprefix("albumentations-"), seed)
 
     def each(images: list, targets: list, **_: int) -> tuple[Tensor, Any]:
         images, targets = zip(*map(one, images, targets), strict=True)

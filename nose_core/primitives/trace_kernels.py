@@ -126,5 +126,8 @@ def find_origins(matrices: np.ndarray, steps: np.ndarray, left: int, top: int, o
             for i in range(len(line)):
                 x = places[i]
                 scale = np.divide(1, g * x + depth)
-                level, column = _pixel((d * x + down) * scale, height), _pixel((a * x + across) * scale, width)
+                level, column = (
+                    _pixel((d * x + down) * scale, height),
+                    _pixel((a * x + across) * scale, width),
+                )
                 line[i] = np.int32(level * width + column)
