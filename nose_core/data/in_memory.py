@@ -103,7 +103,7 @@ class Images(NamedTuple):
 
 def _range_of(images: Tensor, given: Range | None) -> Range:
     """The values of black and white. For floats, this waits for their device."""
-    if images.dtype == torch.uint8 or (images.dtype in _WHITES and not given):
+    if images.dtype in _WHITES and not given:
         return 0, _WHITES[images.dtype]
     if given and not images.is_floating_point():
         return given
@@ -121,7 +121,7 @@ def _range_of(images: Tensor, given: Range | None) -> Range:
 def _holds_bytes(images: Tensor, value_range: Range) -> bool:
     """As those do that come from `ToTensor()`."""
     if not images.is_floating_point() or value_range != (0, 1):
-        return images.dtype == torch.uint8
+        return images.dtype == torch.uint8 and tuple(value_range) == (0, 255)
     levels = 255 * images.float()
     return bool((levels - levels.round().clamp(0, 255)).abs().max() < 1e-4)
 

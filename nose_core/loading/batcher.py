@@ -13,8 +13,9 @@ from ..data.in_memory import Images
 from ..pipeline.augment import Augment
 from ..pipeline.batch import Unfinished
 from ..pipeline.targets import Kind, Targets
+from ..pipeline.targets.columns import shape_of
 from ..pipeline.targets.labels import as_one_tensor
-from ..pipeline.targets.reading import OBJECTS, shape_of
+from ..pipeline.targets.reading import OBJECTS, SPATIAL, bare_name
 from ..pipeline.views import joined_views
 from .clock import Clock, Moment
 from .items import MODEL_KEY, Entry, Item
@@ -52,7 +53,7 @@ class Batcher:
         images = Images.of([item.image for item in items], augment.value_range)
         as_dict = items[0].for_a_model if self.as_dict is None else self.as_dict
         soft = self.train and (not as_dict if self.soft_labels is None else self.soft_labels)
-        layout, targets = _Layout.of(items, images, augment, as_dict, self.kept_keys, soft)
+        layout, targets = self._read(items, images, as_dict, soft)
         if not self.train:
             return layout.arranged(
                 *augment.prepare(images, targets) if targets else (augment.prepare(images), None)
@@ -68,6 +69,47 @@ class Batcher:
             views.append(augment.begin(images, targets, plans, return_mix=self.return_mix, soft=soft))
         arguments = layout, views, self.views is not None
         return _OnArrival(arguments) if self.in_workers else _finished(*arguments)
+
+    def _read(
+        self, items: Sequence[Item], images: Images, as_dict: bool, soft: bool
+    ) -> tuple["_Layout", Any]:
+        """The targets are a dict for each image if they list objects, and otherwise a dict of columns."""
+        augment, first, usual = self.clock.augment, items[0], self.clock.augment.recipe.augment.targets
+        forms = {
+            (isinstance(item.targets, Mapping), item.targets is None, len(item.others)) for item in items
+        }
+        if len(forms) > 1:
+            raise NoseError("the data set's items must all have the same form, with targets or without")
+        bare = None if isinstance(first.targets, Mapping | None) else bare_name(first.targets, usual)
+        rows = [self._kept({bare: item.targets} if bare else item.targets or {}) for item in items]
+        rows = [row | dict(enumerate(item.others, start=2)) for row, item in zip(rows, items, strict=True)]
+        read = Targets.of(rows, images.sizes, augment.rules)
+        if usual == "boxes" and isinstance(first.targets, Mapping) and not read.keys(*SPATIAL, Kind.LABEL):
+            rows = [
+                row | {"boxes": [], "labels": []} for row in rows
+            ]  # as none of these images has an object
+            read = Targets.of(rows, images.sizes, augment.rules)
+        points = [each for key in read.keys(Kind.POINTS) for each in read.columns[key]]
+        if not read.keys(*OBJECTS) and all(len(shape_of(each)) == 2 for each in points):
+            keys = dict.fromkeys(key for row in rows for key in row)
+            targets: Any = {key: [row.get(key) for row in rows] for key in keys} or None
+        else:
+            targets = rows
+        plain, one_logit = (
+            [] if soft else read.keys(Kind.LABEL),
+            augment.network_input.settings.num_classes == 1,
+        )
+        return _Layout(bare, len(first.others), as_dict, plain, one_logit), targets
+
+    def _kept(self, targets: Mapping[Any, Any]) -> dict[Any, Any]:
+        kept = {
+            key: value for key, value in targets.items() if self.kept_keys is None or key in self.kept_keys
+        }
+        if targets and not kept and self.train:
+            raise NoseError(
+                f'the model takes none of the keys {list(targets)}; call its target "label" or "mask"'
+            )
+        return kept
 
     def _augment_at(self, moment: Moment) -> Augment:
         key = moment.steps_per_epoch, moment.rank
@@ -95,56 +137,14 @@ class _Layout:
     plain_labels: Sequence[Any]  # the keys of labels that stay as they are
     one_logit: bool
 
-    @classmethod
-    def of(
-        cls,
-        items: Sequence[Item],
-        images: Images,
-        augment: Augment,
-        as_dict: bool,
-        kept: Collection[str] | None,
-        soft: bool,
-    ) -> tuple["_Layout", Any]:
-        """And the targets: a dict for each image if they list objects, and otherwise a dict of columns."""
-        first = items[0]
-        if (
-            len(
-                {
-                    (isinstance(item.targets, Mapping), item.targets is None, len(item.others))
-                    for item in items
-                }
-            )
-            > 1
-        ):
-            raise NoseError("the data set's items must all have the same form, with targets or without")
-        bare = None if isinstance(first.targets, Mapping | None) else augment.recipe.augment.targets
-        rows = [
-            {
-                key: value
-                for key, value in ({bare: item.targets} if bare else item.targets or {}).items()
-                if kept is None or key in kept
-            }
-            | {(place,): value for place, value in enumerate(item.others, start=2)}
-            for item in items
-        ]
-        read = Targets.of(rows, images.sizes, augment.rules)
-        lists_points = any(
-            len(shape_of(each)) != 2 for key in read.keys(Kind.POINTS) for each in read.columns[key]
-        )
-        one_logit = augment.network_input.settings.num_classes == 1
-        layout = cls(bare, len(first.others), as_dict, [] if soft else read.keys(Kind.LABEL), one_logit)
-        return layout, rows if read.keys(*OBJECTS) or lists_points else read.columns or None
-
     def arranged(self, inputs: Any, targets: Any, partners: Any = None) -> Any:
         if isinstance(targets, Mapping):
             targets = {key: self._collated(key, values) for key, values in targets.items()}
-        others = [_pop(targets, (place,)) for place in range(2, 2 + self.others)]
+        others = [_pop(targets, place) for place in range(2, 2 + self.others)]
         targets = _pop(targets, self.bare) if self.bare else targets
         if not self.as_dict:
             return inputs, targets, *others, *[partners] * (partners is not None)
-        batch = (
-            dict(targets) if isinstance(targets, Mapping) else {} if targets is None else {"labels": targets}
-        )
+        batch = {**(targets or {})} if isinstance(targets, Mapping | None) else {"labels": targets}
         if name := next(filter(batch.__contains__, ("labels", "mask", "label")), None):
             batch["labels"] = batch.pop(name)
         mixed = {} if partners is None else {"mix_partner": partners.partner, "mix_weight": partners.weight}
@@ -152,17 +152,17 @@ class _Layout:
 
     def _collated(self, key: Any, values: Any) -> Any:
         try:
-            if key in self.plain_labels:
+            if (key,) in self.plain_labels:
                 labels = as_one_tensor(values)
-                if labels.is_floating_point() or self.one_logit:
+                are_flags = self.one_logit or (
+                    self.as_dict and labels[0].numel() > 1
+                )  # as a model's loss needs
+                if labels.is_floating_point() or are_flags:
                     return labels.float()
                 return labels.long().squeeze(1) if labels.ndim == 2 else labels.long()  # N×1 would broadcast
-            return (
-                values
-                if torch.is_tensor(values) or isinstance(values[0], list | tuple)
-                else default_collate(values)
-            )
-        except (NoseError, TypeError, RuntimeError):  # names, or values that differ in shape
+            ready = torch.is_tensor(values) or isinstance(values[0], list | tuple)
+            return values if ready else default_collate(values)
+        except (NoseError, TypeError, RuntimeError, KeyError):  # names, or values that differ in shape
             return values
 
 

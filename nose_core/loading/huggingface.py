@@ -62,6 +62,8 @@ class AugmentedTrainer(Trainer):
     ) -> Any:
         """Its models take soft targets for several labels at once, so mixed classes get their loss here."""
         inputs = dict(inputs)
+        if getattr(getattr(self.model, "config", None), "num_labels", 0) == 1 and "labels" in inputs:
+            inputs["labels"] = inputs["labels"].float() if inputs["labels"].ndim == 1 else inputs["labels"]
         mixing, labels = (
             (inputs.pop("mix_partner", None), inputs.pop("mix_weight", None)),
             inputs.get("labels"),

@@ -39,7 +39,10 @@ class StreamReader:
         # No index goes to a stream's workers, so they read the time from shared memory.
         self._shared = torch.zeros(4, dtype=torch.int64)
         self._beginnings = self._read_beginnings() if self._workers > 1 else []
-        self._workers_alike = len(set(self._beginnings)) == 1
+        self._workers_alike = len({digest for digest, _ in self._beginnings}) == 1
+        # One that never asks which worker it is in, and yet differs among them, shuffles in its own way.
+        asks = any(asked for _, asked in self._beginnings) or self._options["worker_init_fn"]
+        self._one_worker = bool(self._beginnings) and not self._workers_alike and not asks
         self._sharers: int | None = None
         self.tell_workers()
 
@@ -65,7 +68,7 @@ class StreamReader:
         """How many processes must share this one's stream. The first call under DDP waits for them all."""
         if self._sharers is None and self.clock.processes > 1:
             everyones: list[Any] = [None] * self.clock.processes
-            dist.all_gather_object(everyones, (self._beginnings or self._read_beginnings())[0])
+            dist.all_gather_object(everyones, (self._beginnings or self._read_beginnings())[0][0])
             self._sharers, self._share = (
                 (len(everyones), dist.get_rank()) if len(set(everyones)) == 1 else (1, 0)
             )
@@ -86,6 +89,10 @@ class StreamReader:
         worker, workers = (
             (info.id, info.num_workers) if (info := get_worker_info()) and self._workers else (0, 1)
         )
+        if self._one_worker:
+            if worker:
+                return
+            workers = 1
         sharers, turns = (1, self._processes) if for_every_process else (self._sharers or 1, 1)
         steps = self.steps_per_epoch(sharers * turns)
         steps_before = epoch * (steps or steps_seen) if steps or steps_seen or not epoch else None
@@ -122,11 +129,9 @@ class StreamReader:
         if held and (len(held) >= length or not self.drop_last):
             yield held[:length] if self.drop_last else held
 
-    def _read_beginnings(self) -> list[bytes]:
-        beginnings = _Beginning(self.source)
-        return list(
-            DataLoader(beginnings, None, num_workers=self._workers, collate_fn=bytes, **self._options)
-        )
+    def _read_beginnings(self) -> list[tuple[bytes, bool]]:
+        beginning = _Beginning(self.source, self._workers > 0)
+        return list(DataLoader(beginning, None, num_workers=self._workers, collate_fn=tuple, **self._options))
 
 
 def _shuffle_alike(seed: int) -> None:
@@ -136,21 +141,27 @@ def _shuffle_alike(seed: int) -> None:
     torch.manual_seed(seed)
 
 
-class _Beginning(Wrapper, IterableDataset[bytes]):
-    """Its one item is a digest of the first few that this worker reads."""
+class _Beginning(Wrapper, IterableDataset[tuple[bytes, bool]]):
+    """Its one item: a digest of a worker's first few, and whether the stream asked which worker it is in."""
 
-    def __init__(self, source: Any) -> None:
-        vars(self).update(source=source)
+    def __init__(self, source: Any, in_workers: bool) -> None:
+        vars(self).update(source=source, _in_workers=in_workers)
 
-    def __iter__(self) -> Iterator[bytes]:
-        if get_worker_info():
+    def __iter__(self) -> Iterator[tuple[bytes, bool]]:
+        digest, asked = hashlib.sha256(), set[str]()
+        if self._in_workers:  # which do nothing else, so that nothing need be put back
+
+            def noting(info: object, name: str) -> Any:
+                asked.add(name)
+                return object.__getattribute__(info, name)
+
             _shuffle_alike(0)
-        digest = hashlib.sha256()
+            type(get_worker_info()).__getattribute__ = noting  # type: ignore[method-assign]
         with suppress(NoseError):  # which the real pass will raise
             for number, given in enumerate(islice(self.source, _COMPARED)):
                 image, *others = Item.of(given, number)
                 digest.update(image.numpy().tobytes() + re.sub(r"0x\w+", "", repr(others)).encode())
-        yield digest.digest()
+        yield digest.digest(), bool(asked & {"id", "num_workers"})
 
 
 class Streamed(Wrapper, IterableDataset[Any]):

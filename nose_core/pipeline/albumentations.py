@@ -127,12 +127,14 @@ class _AlbumentationsOp(SampleOp):
 
 
 class AlbumentationsStage(A.DualTransform):
-    def __init__(self, stage: StageTransform, p: float = 1) -> None:
+    def __init__(self, stage: StageTransform, p: float = 1, swaps_points: bool = False) -> None:
         super().__init__(p=p)
-        self.stage = stage
+        self.stage, self.swaps_points = stage, swaps_points
 
     def apply_with_params(self, params: dict[str, Any], *_: Any, **data: Any) -> dict[str, Any]:
         """All targets at once, because one plan moves them all."""
+        if "image" not in data:
+            raise NoseError(f"a NOSE stage takes one image=, not {', '.join(data)}")
         size, targets = Size.of(data["image"]), dict[Any, np.ndarray]()
         kinds = {key: self._additional_targets.get(key, key) for key in data if key in self._key2func}
         kinds = {
@@ -155,6 +157,10 @@ class AlbumentationsStage(A.DualTransform):
             return {(key, number, "mask"): mask.astype(float) for number, mask in enumerate(value)}
         if key == "bboxes":  # whose rows go on with their labels
             return {"boxes": value[:, :4] * np.tile(size, 2), "labels": value}
+        if key == "keypoints" and self.swaps_points and self.processors[key].params.remove_invisible:
+            raise NoseError(
+                "mirror_pairs goes by the points' numbers, so pass remove_invisible=False to KeypointParams"
+            )
         if key == "keypoints" and not {"a", "s"} & {*self.processors[key].params.format}:
             return {key: np.c_[value[:, :2] + _CENTRE, np.ones(len(value))]}
         raise NoseError(

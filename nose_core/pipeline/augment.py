@@ -15,7 +15,7 @@ from torch import Tensor
 from ..base.devices import process_rank
 from ..base.errors import NoseError, unknown
 from ..base.rng import Stream, random_bits
-from ..base.sample import Sample
+from ..base.sample import Sample, describe, is_rgb
 from ..data.in_memory import Images, is_one_image
 from ..data.pixels import Range
 from ..ops.apply import apply_transforms
@@ -176,6 +176,10 @@ class Augment:
             self._restarts.see(step)
         if index is not None and plans is None and views is None and (labels is None or polygons is None):
             plans = self.draw([index], epoch=epoch, step=step, view=view or 0)
+            if labels is None and not is_rgb(images):
+                raise NoseError(
+                    f"for one image that is a {describe(images)}, pass its targets too, if only {{}}"
+                )
             if labels is None:
                 return self.apply(Sample.of(images, polygons, ignore), plans[0])
             return self.apply_to_one(images, labels, plans)
@@ -296,7 +300,9 @@ class Augment:
         """One stage's ops for each image, to put in `A.Compose`. Masks, boxes and keypoints follow."""
         from .albumentations import AlbumentationsStage
 
-        return AlbumentationsStage(self.as_transform(stage, baseline=baseline), p)
+        return AlbumentationsStage(
+            self.as_transform(stage, baseline=baseline), p, bool(self.rules.mirror_pairs)
+        )
 
     def stage(self, epoch: int | None = None, step: int | None = None) -> Stage:
         """Without `step`, the stage in which the epoch starts."""

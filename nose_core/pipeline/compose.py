@@ -1,9 +1,8 @@
 """One stage as a transform in someone else's pipeline, which knows nothing of epochs."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from PIL import Image
 
@@ -11,9 +10,8 @@ from ..base.errors import NoseError
 from ..base.sample import describe
 from ..data.in_memory import is_one_image
 from ..plan.schedule import Stage
-from .targets.reading import SPATIAL_NAMES, SPATIAL_TYPES, shape_of
-
-Path = tuple[Hashable, ...]
+from .targets.columns import Path, shape_of
+from .targets.reading import SPATIAL_NAMES, SPATIAL_TYPES
 
 
 class StageTransform:
@@ -25,7 +23,8 @@ class StageTransform:
     def __call__(self, *inputs: Any) -> Any:
         """It draws from PyTorch's generator, as torchvision's transforms do."""
         leaves = dict(_leaves(inputs))
-        place = next((path for path, leaf in leaves.items() if _is_the_image(path, leaf)), None)
+        images = [path for path, leaf in leaves.items() if _may_be_the_image(path, leaf)]
+        place = min(images, key=lambda path: _doubt(path, leaves[path]), default=None)
         image = _stand_in(leaves) if place is None else leaves.pop(place)
         image, targets = self.apply(image, leaves or None, int(torch.randint(2**62, ())))
         results = _rebuilt(inputs, {**(targets or {}), place: image})
@@ -39,12 +38,16 @@ class StageTransform:
 
 
 def _is_a_branch(value: Any, path: Path) -> bool:
-    """A list of numbers or names is one target, and so is a list of polygons."""
-    if isinstance(value, list | tuple) and not (path and path[-1] in SPATIAL_NAMES):
-        return not path or any(
-            isinstance(each, torch.Tensor | np.ndarray | Image.Image | Mapping) for each in value
-        )
-    return isinstance(value, Mapping)
+    """A list is one target, with a value for each object, unless it holds an image or a table."""
+    if not isinstance(value, list | tuple):
+        return isinstance(value, Mapping)
+    return not path or (path[-1] not in SPATIAL_NAMES and any(map(_holds_an_array, value)))
+
+
+def _holds_an_array(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return any(map(_holds_an_array, value.values()))
+    return isinstance(value, Image.Image) or getattr(value, "ndim", 0) > 1
 
 
 def _items(branch: Any) -> Any:
@@ -68,7 +71,12 @@ def _rebuilt(value: Any, leaves: Mapping[Any, Any], path: Path = ()) -> Any:
     return type(value)(*parts.values()) if hasattr(value, "_fields") else type(value)(parts.values())
 
 
-def _is_the_image(path: Path, leaf: Any) -> bool:
+def _doubt(path: Path, leaf: Any) -> tuple[bool, ...]:
+    """Whether it is the image goes by its type, then by its name, and only then by its place."""
+    return type(leaf).__name__ != "Image" or not torch.is_tensor(leaf), path[-1] not in ("image", "img")
+
+
+def _may_be_the_image(path: Path, leaf: Any) -> bool:
     return is_one_image(leaf) and type(leaf).__name__ not in SPATIAL_TYPES and path[-1] not in SPATIAL_NAMES
 
 

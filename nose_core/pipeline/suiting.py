@@ -10,7 +10,8 @@ from ..ops.forms import GeometricOp, MixOp, PrimitiveOp
 from ..ops.op import Op, Transform
 from ..plan import Plans
 from .targets import Kind, TargetRules, Targets
-from .targets.reading import OBJECTS, SPATIAL, label
+from .targets.columns import label
+from .targets.reading import OBJECTS, SPATIAL
 
 _LEFT_BEHIND = {"blend": SPATIAL, "paste": (*OBJECTS, Kind.POINTS), "tile": (Kind.POINTS,), "hide": ()}
 

@@ -1,8 +1,8 @@
 """Making a batch's targets follow its pixels, along their `Trace`."""
 
-from collections.abc import Hashable
 from typing import Any
 
+from .columns import Path
 from .keypoints import lone_keypoints
 from .masks import semantic_masks
 from .objects import Objects
@@ -10,7 +10,7 @@ from .pieces import Pieces
 from .reading import OBJECTS, Kind
 
 
-def follow(pieces: Pieces) -> dict[Hashable, Any]:
+def follow(pieces: Pieces) -> dict[Path, Any]:
     """The new columns."""
     targets = pieces.targets
     columns = {key: semantic_masks(pieces, key) for key in targets.keys(Kind.MASK)}

@@ -1,22 +1,26 @@
 """Keypoints lose their visibility where they are cut off or hidden, and swap left for right in a mirror."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ...base.errors import NoseError
+from .columns import Path, label
 from .pieces import Pieces, split
-from .reading import Targets, label
+from .reading import Targets
 from .values import coordinates_like, numbers, require_pixels
 
 
-def read_keypoints(targets: Targets, key: Hashable) -> list[np.ndarray]:
+def read_keypoints(targets: Targets, key: Path) -> list[np.ndarray]:
     """Each image's: K×2, or K×3 with their visibility, or those for each of its objects."""
     each = [numbers(points, label(key, row)) for row, points in enumerate(targets.columns[key])]
-    shape = next((points.shape for points in each if points.size), (0, 0, 3))
+    shapes = [points.shape for points in each if points.size] or [
+        points.shape for points in each if points.ndim > 1
+    ]
+    shape = shapes[0] if shapes else (0, 0, 3)
     for row, points in enumerate(each):
-        if not points.size and points.ndim < 2:
+        if not points.size:
             each[row] = np.zeros((0, *shape[1:]))
         elif points.ndim not in (2, 3) or points.shape[-1] not in (2, 3):
             forms = "points×3 or objects×points×3: x, y and perhaps visible"
@@ -25,7 +29,7 @@ def read_keypoints(targets: Targets, key: Hashable) -> list[np.ndarray]:
     return each
 
 
-def joined(each: Sequence[np.ndarray], key: Hashable) -> np.ndarray:
+def joined(each: Sequence[np.ndarray], key: Path) -> np.ndarray:
     """M×K×2 or M×K×3, of all the images' objects."""
     filled = [points for points in each if points.size] or each[:1]
     if len({points.shape[1:] for points in filled}) > 1:
@@ -35,7 +39,7 @@ def joined(each: Sequence[np.ndarray], key: Hashable) -> np.ndarray:
     return np.concatenate(filled)
 
 
-def lone_keypoints(pieces: Pieces, key: Hashable) -> Any:
+def lone_keypoints(pieces: Pieces, key: Path) -> Any:
     """Those that belong to no box are never dropped, so that they keep their shape."""
     given, each = pieces.targets.columns[key], read_keypoints(pieces.targets, key)
     objects = [points[None] if points.ndim == 2 and points.size else points for points in each]
@@ -47,7 +51,7 @@ def lone_keypoints(pieces: Pieces, key: Hashable) -> Any:
     return coordinates_like(given, np.stack(results), pieces.size, pieces.as_tensors)
 
 
-def move_keypoints(pieces: Pieces, key: Hashable, points: np.ndarray, owners: np.ndarray) -> np.ndarray:
+def move_keypoints(pieces: Pieces, key: Path, points: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """In place. `owners` says which piece each object is in."""
     if not points.size:
         return points

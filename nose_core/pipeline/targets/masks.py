@@ -1,6 +1,5 @@
 """Masks follow by the nearest pixel, so they gain no values but the one that fills what is uncovered."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -13,19 +12,22 @@ from ...base.compiled import compiled
 from ...base.devices import from_numpy, upload
 from ...base.errors import NoseError
 from ...base.sample import Size, describe, size_of
+from .columns import Path, label
 from .pieces import Pieces
-from .reading import Targets, label
+from .reading import Targets
 from .values import mask_like
 
 Origins = tuple[np.ndarray, int, int]  # what `Trace.origins` gives
 
 
-def semantic_masks(pieces: Pieces, key: Hashable) -> Any:
+def semantic_masks(pieces: Pieces, key: Path) -> Any:
     given, masks = pieces.targets.columns[key], read_masks(pieces.targets, key)
     if len({mask.shape[:-2] for mask in masks}) > 1:
         raise NoseError(f'the images differ in the planes of {label(key)}; those of objects are "masks"')
     widened = pieces.as_tensors and not torch.is_tensor(given[0])  # to what losses take
-    dtype, fill = _type_and_fill(masks[0], pieces.rules.ignore_index, widened)
+    if pieces.as_tensors and _has_channels_last(given[0], pieces.targets.sizes[0]) and _is_coloured(given[0]):
+        raise NoseError(f"{label(key)} is an RGB picture; turn its colours into class numbers first")
+    dtype, fill = _type_and_fill(masks, pieces.rules.ignore_index, widened)
     results = masks[0].new_empty((len(masks), *masks[0].shape[:-2], *pieces.size[::-1]), dtype=dtype)
     each = results.unbind()
     for piece, source in enumerate(pieces.sources.tolist()):
@@ -37,7 +39,7 @@ def semantic_masks(pieces: Pieces, key: Hashable) -> Any:
     return [mask_like(original, result, False) for original, result in zip(given, results, strict=True)]
 
 
-def read_masks(targets: Targets, key: Hashable) -> list[Tensor]:
+def read_masks(targets: Targets, key: Path) -> list[Tensor]:
     pairs = zip(targets.columns[key], targets.sizes, strict=True)
     return [read_mask(mask, size, label(key, row)) for row, (mask, size) in enumerate(pairs)]
 
@@ -48,7 +50,10 @@ def read_mask(mask: Any, size: Size, name: str) -> Tensor:
         raise NoseError(f"{name} is an {mask.mode} picture; turn its colours into class numbers first")
     if isinstance(mask, list | tuple) and mask and torch.is_tensor(mask[0]):
         mask = torch.stack(list(mask))
-    tensor = mask.as_subclass(Tensor) if torch.is_tensor(mask) else from_numpy(np.array(mask, copy=None))
+    try:
+        tensor = mask.as_subclass(Tensor) if torch.is_tensor(mask) else from_numpy(np.asarray(mask))
+    except (TypeError, ValueError):
+        raise NoseError(f"{name} must be an array or a PIL image, not this {describe(mask)}") from None
     if not tensor.numel():
         return tensor.reshape(0, *size[::-1])
     if _has_channels_last(mask, size):
@@ -62,12 +67,19 @@ def _has_channels_last(mask: Any, size: Size) -> bool:
     return isinstance(mask, np.ndarray) and mask.ndim == 3 and mask.shape[:2] == size[::-1] != mask.shape[1:]
 
 
-def _type_and_fill(mask: Tensor, ignore_index: int, widened: bool) -> tuple[torch.dtype, int]:
-    """Of a semantic mask's result. Flags and floats have no room for an ignore index, and get 0."""
-    if mask.is_floating_point() or mask.dtype == torch.bool:
-        return mask.dtype, 0
-    fits = torch.iinfo(mask.dtype).min <= ignore_index <= torch.iinfo(mask.dtype).max
-    return mask.dtype if fits and not widened else torch.int64, ignore_index
+def _is_coloured(mask: np.ndarray) -> bool:
+    return mask.shape[2] == 3 and mask.dtype == np.uint8 and mask.max() > 1
+
+
+def _type_and_fill(masks: list[Tensor], ignore_index: int, widened: bool) -> tuple[torch.dtype, int]:
+    """Of semantic masks' results. Flags and floats have no room for an ignore index, and get 0."""
+    dtype, *others = {mask.dtype for mask in masks}
+    if others:
+        dtype = torch.float32 if any(mask.is_floating_point() for mask in masks) else torch.int64
+    if dtype.is_floating_point or dtype == torch.bool:
+        return dtype, 0
+    fits = torch.iinfo(dtype).min <= ignore_index <= torch.iinfo(dtype).max
+    return dtype if fits and not widened else torch.int64, ignore_index
 
 
 def paint(mask: Tensor, origins: Origins, fill: int, out: Tensor) -> None:
@@ -75,7 +87,7 @@ def paint(mask: Tensor, origins: Origins, fill: int, out: Tensor) -> None:
     indices, left, top = origins
     if not out.numel():
         return
-    if devices.on_host(out):
+    if devices.on_host(out) and torch.bfloat16 not in (out.dtype, mask.dtype):
         whole = f"i{out.element_size()}"  # so that one kernel serves all types of a width
         results = out.numpy().view(whole).reshape(-1, *out.shape[-2:])
         planes = (

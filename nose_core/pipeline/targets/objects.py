@@ -1,6 +1,5 @@
 """Objects: boxes are clipped, and those of which too little shows are dropped, with all of their fields."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,11 @@ from ...base.errors import NoseError
 from ...base.polygons import padded
 from ...primitives.targets import MOST_CUT, MOST_ERASED
 from ...primitives.trace import Outlines
+from .columns import Path, label, name_of
 from .keypoints import joined, move_keypoints, read_keypoints
 from .masks import paint, read_masks
 from .pieces import Pieces, split
-from .reading import Kind, Targets, label, name_of
+from .reading import Kind, Targets
 from .values import coordinates_like, in_its_format, mask_like, numbers, read_boxes, require_pixels, take
 
 _CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]
@@ -39,11 +39,11 @@ class Objects:
             if self.targets.keys(Kind.BOXES) or not self._fields("ignore") or pieces.in_a_result > 1:
                 self._keep(self._show_enough(self.outlines))
 
-    def columns(self) -> dict[Hashable, Any]:
+    def columns(self) -> dict[Path, Any]:
         targets, as_tensors = self.targets, self.pieces.as_tensors
         masks = {key: self._masks(key) for key in targets.keys(Kind.MASKS)}
         if not self.outlines:  # so only the masks can say which objects are left
-            left = next(iter(masks.values())).flatten(1).any(dim=1)
+            left = next(iter(masks.values())).flatten(1).bool().any(dim=1)
             masks = {key: each[left] for key, each in masks.items()}
             self._keep(left.cpu().numpy())
         counts = np.bincount(self.owners // self.pieces.in_a_result, minlength=len(targets.sizes)).tolist()
@@ -61,7 +61,7 @@ class Objects:
         columns |= {key: self._polygons(key, counts) for key in targets.keys(Kind.POLYGONS)}
         return columns | self._measured(self.outlines, columns, counts) if self.outlines else columns
 
-    def _fields(self, name: str | None = None) -> list[Hashable]:
+    def _fields(self, name: str | None = None) -> list[Path]:
         return [key for key in self.targets.keys(Kind.FIELD) if name in (None, name_of(key))]
 
     def _show_enough(self, outlines: Outlines) -> np.ndarray:
@@ -73,7 +73,7 @@ class Objects:
         self.owners, self.numbers = self.owners[kept], self.numbers[kept]
         self.outlines = self.outlines and Outlines(*(part[kept] for part in self.outlines))
 
-    def _masks(self, key: Hashable) -> Tensor:
+    def _masks(self, key: Path) -> Tensor:
         masks, done = read_masks(self.targets, key), 0
         example = next(filter(len, masks), masks[0])
         results = example.new_zeros((len(self.owners), *self.pieces.size[::-1]))
@@ -84,7 +84,7 @@ class Objects:
             done += len(own)
         return results
 
-    def _polygons(self, key: Hashable, counts: list[int]) -> list[Any]:
+    def _polygons(self, key: Path, counts: list[int]) -> list[Any]:
         """They keep their corners, outside the image too."""
         pieces, every = self.pieces, _read_polygons(self.targets, key)
         lengths = [len(every[number]) for number in self.numbers]
@@ -97,9 +97,7 @@ class Objects:
             [coordinates_like(example, one, pieces.size, pieces.as_tensors) for one in own] for own in each
         ]
 
-    def _measured(
-        self, outlines: Outlines, fields: dict[Hashable, Any], counts: list[int]
-    ) -> dict[Hashable, Any]:
+    def _measured(self, outlines: Outlines, fields: dict[Path, Any], counts: list[int]) -> dict[Path, Any]:
         """The columns that the outlines give: boxes, areas, and flags."""
         columns, boxes = {}, split(outlines.boxes.clip(0, self.pieces.size * 2), counts)
         for key in self.targets.keys(Kind.BOXES):
@@ -131,7 +129,7 @@ def _outlines_of(targets: Targets) -> np.ndarray | None:
     return None
 
 
-def _read_boxes(targets: Targets, key: Hashable) -> np.ndarray:
+def _read_boxes(targets: Targets, key: Path) -> np.ndarray:
     boxes = np.concatenate([read_boxes(own, label(key, row)) for row, own in enumerate(targets.columns[key])])
     wrong = ~(np.isfinite(boxes).all(axis=1) & (boxes[:, 2:] >= boxes[:, :2]).all(axis=1))
     if wrong.any():
@@ -144,7 +142,7 @@ def _read_boxes(targets: Targets, key: Hashable) -> np.ndarray:
     return boxes
 
 
-def _read_polygons(targets: Targets, key: Hashable) -> list[np.ndarray]:
+def _read_polygons(targets: Targets, key: Path) -> list[np.ndarray]:
     every = [
         numbers(points, label(key, row)) for row, own in enumerate(targets.columns[key]) for points in own
     ]

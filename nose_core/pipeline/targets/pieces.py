@@ -1,6 +1,6 @@
 """`Pieces`: the parts of images that a batch's results are made of, which every kind of target follows."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from ...base.sample import Size
 from ...primitives.trace import Trace
+from .columns import Path
 from .reading import TargetRules, Targets
 from .values import coordinates_like
 
@@ -27,7 +28,7 @@ class Pieces:
     def in_a_result(self) -> int:
         return len(self.sources) // len(self.targets.sizes)
 
-    def like(self, key: Hashable, values: Sequence[np.ndarray]) -> list[Any]:
+    def like(self, key: Path, values: Sequence[np.ndarray]) -> list[Any]:
         """Each result's new coordinates, in the type that its image's came in."""
         pairs = zip(self.targets.columns[key], values, strict=True)
         return [coordinates_like(original, value, self.size, self.as_tensors) for original, value in pairs]

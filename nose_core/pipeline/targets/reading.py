@@ -1,19 +1,19 @@
-"""Telling what each of a batch's targets is, and handing them back in the structure that they came in."""
+"""Telling what each of a batch's targets is."""
 
-import math
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Self
 
 import torch
-from PIL import Image
 from pydantic import Field, NonNegativeInt, field_validator
 
 from ...base.errors import NoseError
 from ...base.sample import Size, describe
 from ...settings import Settings
+from .columns import Path, are_dicts, columns_of, label, length_of, name_of, shape_of, with_column
+from .lookalikes import is_a_picture, is_a_table_of_points, names_coordinates, seems_spatial
 
 
 class Kind(Enum):
@@ -33,14 +33,13 @@ SPATIAL = (*OBJECTS, Kind.MASK, Kind.KEYPOINTS, Kind.POINTS)
 SPATIAL_NAMES: dict[str, Kind] = {kind.name.lower(): kind for kind in SPATIAL if kind is not Kind.POINTS}
 SPATIAL_TYPES = {"BoundingBoxes": Kind.BOXES, "KeyPoints": Kind.KEYPOINTS, "Mask": Kind.MASK}  # torchvision's
 _FIELDS = ("labels", "area", "iscrowd", "ignore")
-_OF_THE_IMAGE = re.compile(r"(image|img)_.*|.*(size|shape|path|index|idx)")
-_COORDINATES = re.compile(
-    r"(gt_|target_)?(b?box(es)?|landmarks?|key_?points?|kpts?|joints|points|polygons?|segmentations?|masks?)",
-    re.I,
+_OF_THE_IMAGE = re.compile(
+    r"(image|img)_.*|((orig|original|ori|input|pad)_)?(size|shape)|index|idx|scale_factor"
 )
-_NAMES = (
-    'name it "mask", "masks", "boxes", "keypoints" or "polygons", or make it a torchvision tv_tensor. '
-    "If it does not depend on where pixels are, list it in pass_through"
+_VISIBILITY = re.compile(r"(.*_)?vis(ible|ibility|ibilities)?")
+_REMEDY = (
+    'call it "mask", "masks", "boxes" (left, top, right, bottom), "keypoints" or "polygons", or make it a '
+    "torchvision tv_tensor. If it does not depend on where pixels are, list it in pass_through"
 )
 
 
@@ -63,36 +62,40 @@ class TargetRules(Settings):
 
 @dataclass(frozen=True)
 class Targets:
-    """As columns: for each key, a value for each image. `given` is a dict of those, a list with a dict for
-    each image, or one bare column. A key may be a path, whose last part is its name."""
+    """`given` is a dict with a value for each image under each key, a list of dicts, or one bare column."""
 
     given: Any
-    columns: dict[Hashable, Any]
-    kinds: dict[Hashable, Kind]
+    columns: dict[Path, Any]
+    kinds: dict[Path, Kind]
     sizes: Sequence[Size]
+    bare: bool = False
 
     @classmethod
-    def of(cls, given: Any, sizes: Sequence[Size], rules: TargetRules, bare: str = "label") -> Self:
-        """`bare` names a column that comes with no key."""
+    def of(cls, given: Any, sizes: Sequence[Size], rules: TargetRules, usual: str = "label") -> Self:
+        """`usual` names a column that comes with no key."""
         if given is None:
             return cls(given, {}, {}, sizes)
-        if bare == "label" and type(given) is torch.Tensor and given.ndim <= 2:  # the usual case, quickly
-            return cls(given, {bare: given}, {bare: Kind.LABEL}, sizes)
-        columns = _columns(given, len(sizes), bare)
-        asked = {key: values for key, values in columns.items() if name_of(key) not in rules.pass_through}
-        kinds = {key: _kind(key, values, sizes) for key, values in asked.items()}
-        if not _has_keys(given) and kinds[bare] is Kind.OTHER:
-            kinds[bare] = Kind.LABEL
-        targets = cls(given, columns, kinds, sizes)
-        targets._find_fields()
+        if usual == "label" and type(given) is torch.Tensor and given.ndim <= 2:  # quickly
+            return cls(given, {(usual,): given}, {(usual,): Kind.LABEL}, sizes, bare=True)
+        if are_dicts(given) and len(given) != len(sizes):
+            raise NoseError(f"pass a dict of targets for each of the {len(sizes)} images, not {len(given)}")
+        bare = not isinstance(given, Mapping) and not are_dicts(given)
+        name = bare_name(given[0] if bare and length_of(given) else None, usual)
+        columns: dict[Path, Any] = {(name,): given} if bare else columns_of(given, len(sizes))
+        targets = cls(given, columns, {}, sizes, bare)
+        for key in columns:
+            if not any(name_of(part) in rules.pass_through for part in key):
+                targets.kinds[key] = targets._declared(key)
+        targets._find_objects()
+        targets._settle_the_rest()
         return targets
 
-    def keys(self, *kinds: Kind) -> list[Hashable]:
+    def keys(self, *kinds: Kind) -> list[Path]:
         return [key for kind in kinds for key, own in self.kinds.items() if own is kind]
 
     @property
-    def spatial(self) -> list[Hashable]:
-        return self.keys(*SPATIAL) if len(self.kinds) > 1 or Kind.LABEL not in self.kinds.values() else []
+    def spatial(self) -> list[Path]:
+        return [key for key, kind in self.kinds.items() if kind in SPATIAL]
 
     @property
     def counts(self) -> list[int]:
@@ -103,126 +106,100 @@ class Targets:
         """`given`, for only this many of the images."""
         if not isinstance(self.given, Mapping):
             return None if self.given is None else self.given[:count]
-        return {
-            key: each[:count] if length_of(each) == len(self.sizes) else each
-            for key, each in self.given.items()
-        }
+        each = {key: column for key, column in self.columns.items() if length_of(column) == len(self.sizes)}
+        return self.with_columns({key: column[:count] for key, column in each.items()})
 
-    def with_columns(self, changed: Mapping[Hashable, Any]) -> Any:
+    def with_columns(self, changed: Mapping[Path, Any]) -> Any:
         """`given`, with these columns in place of its own."""
-        if not changed:
-            return self.given
-        if isinstance(self.given, Mapping):
-            return {**self.given, **changed}
-        if not _has_keys(self.given):
-            return next(iter(changed.values()))
-        rows = zip(*changed.values(), strict=True)
-        return [
-            {**own, **dict(zip(changed, row, strict=True))} for own, row in zip(self.given, rows, strict=True)
-        ]
+        given = self.given
+        for key, column in changed.items():
+            given = with_column(given, () if self.bare else key, column)
+        return given
 
-    def _find_fields(self) -> None:
-        """Whatever else is as long as its image's objects, in every image, belongs to them."""
+    def _example(self, key: Path) -> tuple[Any, Size]:
+        """One image's value, which is not empty if any is not, and that image's size."""
+        column = self.columns[key]
+        pairs = zip(column, self.sizes, strict=True) if length_of(column) == len(self.sizes) else []
+        filled = ((value, size) for value, size in pairs if value is not None and length_of(value) != 0)
+        return next(filled, ([] if pairs else column, self.sizes[0]))
+
+    def _declared(self, key: Path) -> Kind:
+        """By its name or its type."""
+        column, name, (example, size) = self.columns[key], name_of(key), self._example(key)
+        kind, planes = SPATIAL_NAMES.get(name), len(shape_of(example)) > 2
+        for tensor in filter(torch.is_tensor, (column, example)):
+            kind = kind or SPATIAL_TYPES.get(type(tensor).__name__)
+        if kind in (Kind.MASK, Kind.MASKS) and length_of(example) != 0:
+            kind = Kind.MASKS if planes and name.endswith("masks") else Kind.MASK
+        if not kind:
+            return Kind.LABEL if len(key) == 1 and name in ("label", "labels") else Kind.OTHER
+        if length_of(column) != len(self.sizes) or (kind is Kind.MASK and _has_gaps(column)):
+            raise NoseError(f"{label(key)} must have a value for each of the {len(self.sizes)} images")
+        if tuple(getattr(example, "canvas_size", size[::-1])) != size[::-1]:
+            raise NoseError(
+                f"{label(key)} has the canvas_size {example.canvas_size}, but its image is {size[::-1]}"
+            )
+        self._fill_gaps(key)
+        return kind
+
+    def _fill_gaps(self, key: Path) -> None:
+        """An image that lacks a key has no objects, as torchvision's COCO has it."""
+        if _has_gaps(self.columns[key]):
+            self.columns[key] = [[] if value is None else value for value in self.columns[key]]
+
+    def _find_objects(self) -> None:
+        """Whatever is as long as its image's objects, in every image, belongs to them."""
         if len(boxes := self.keys(Kind.BOXES)) > 1:
             raise NoseError(
-                f"{label(boxes[1])} is a second set of boxes; join them, with a field that tells them apart"
+                f"{label(boxes[1])} is a second set of boxes; join them, and add a field to part them"
             )
         for key in self.keys(Kind.KEYPOINTS):
-            if not self.keys(*OBJECTS) or any(len(shape_of(points)) == 2 for points in self.columns[key]):
+            if not self.keys(*OBJECTS) or len(shape_of(self._example(key)[0])) == 2:
                 self.kinds[key] = Kind.POINTS
-        if not self.keys(*OBJECTS):
-            return
-        counts = self.counts
+        counts = self.counts if self.keys(*OBJECTS) else []
         for key, kind in self.kinds.items():
-            values, name = self.columns[key], name_of(key)
-            lengths = (
-                list(map(length_of, values)) if length_of(values) == len(counts) else [None] * len(counts)
-            )
-            if lengths == counts and kind in (Kind.LABEL, Kind.OTHER) and not _OF_THE_IMAGE.fullmatch(name):
+            column, name = self.columns[key], name_of(key)
+            if not counts or length_of(column) != len(counts) or _OF_THE_IMAGE.fullmatch(name):
+                continue
+            lengths = [0 if value is None else length_of(value) for value in column]
+            if lengths != counts:
+                self._refuse_if_of_objects(key, lengths, counts)
+            elif kind in (Kind.LABEL, Kind.OTHER) and not all(value is None for value in column):
                 self.kinds[key] = Kind.FIELD
-            elif lengths == counts and kind is Kind.MASK and name != "mask" and len(shape_of(values[0])) == 3:
+                self._fill_gaps(key)
+            elif kind is Kind.MASK and name.isdigit() and len(shape_of(self._example(key)[0])) == 3:
                 self.kinds[key] = Kind.MASKS
-            elif lengths != counts and (
-                kind in (*OBJECTS, Kind.KEYPOINTS) or (name in _FIELDS and any(lengths))
-            ):
-                row = next(row for row, count in enumerate(counts) if lengths[row] != count)
-                raise NoseError(
-                    f"image {row} has {counts[row]} objects, but its {label(key)} is {describe(values[row])}"
-                )
+
+    def _refuse_if_of_objects(self, key: Path, lengths: list[int | None], counts: list[int]) -> None:
+        agree = [length == count for length, count in zip(lengths, counts, strict=True)]
+        mostly = len({*lengths}) > 1 and None not in lengths and sum(agree) >= max(2, len(agree) * 3 / 4)
+        if (
+            self.kinds[key] in (*OBJECTS, Kind.KEYPOINTS)
+            or (name_of(key) in _FIELDS and any(lengths))
+            or mostly
+        ):
+            row = agree.index(False)
+            raise NoseError(f"image {row} has {counts[row]} objects, but {lengths[row]} of {label(key)}")
+
+    def _settle_the_rest(self) -> None:
+        has_points, parents = self.keys(Kind.KEYPOINTS, Kind.POINTS), {key[:-1] for key in self.spatial}
+        for key in self.keys(Kind.LABEL, Kind.OTHER, Kind.FIELD):
+            kind, name, (example, size) = self.kinds[key], name_of(key), self._example(key)
+            value = example[0] if kind is Kind.FIELD and len(example) else example  # of one object, or image
+            if kind is Kind.LABEL and is_a_picture(shape_of(value), size):
+                self.kinds[key] = Kind.MASK
+            elif has_points and _VISIBILITY.fullmatch(name) and shape_of(value):
+                raise NoseError(f"{label(key)} would not follow the keypoints; make it their third column")
+            elif key[:-1] not in parents and names_coordinates(name_of(key[:-1])):
+                raise NoseError(f"{label(key[:-1])} would not follow the image; {_REMEDY}")
+            elif seems_spatial(name, value, size) or is_a_table_of_points(name, shape_of(example)):
+                raise NoseError(f"{label(key)}, a {describe(example)}, would not follow the image; {_REMEDY}")
 
 
-def name_of(key: Hashable) -> str:
-    return str(key[-1] if isinstance(key, tuple) else key)
+def _has_gaps(column: Any) -> bool:
+    return isinstance(column, list | tuple) and any(value is None for value in column)
 
 
-def label(key: Hashable, row: int | None = None) -> str:
-    """For messages."""
-    by_place = isinstance(key, tuple) and isinstance(key[-1], int)
-    name = f"the target at position {name_of(key)}" if by_place else repr(name_of(key))
-    return name if row is None else f"{name} of image {row}"
-
-
-def length_of(value: Any) -> int | None:
-    return len(value) if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0 else None
-
-
-def shape_of(value: Any) -> tuple[int, ...]:
-    if isinstance(value, Image.Image):
-        return value.size[::-1]
-    if isinstance(value, list | tuple):
-        return (len(value), *(shape_of(value[0]) if value else ()))
-    return tuple(getattr(value, "shape", ()))
-
-
-def _has_keys(given: Any) -> bool:
-    is_list = isinstance(given, list | tuple) and bool(given)
-    return isinstance(given, Mapping) or (is_list and all(isinstance(each, Mapping) for each in given))
-
-
-def _columns(given: Any, count: int, bare: str) -> dict[Hashable, Any]:
-    if not _has_keys(given):
-        return {bare: given}
-    if isinstance(given, Mapping):
-        return dict(given)
-    if len(given) != count:
-        raise NoseError(f"pass a dict of targets for each of the {count} images, not {len(given)}")
-    keys = dict.fromkeys(key for each in given for key in each)
-    return {key: [each.get(key) for each in given] for key in keys}
-
-
-def _kind(key: Hashable, values: Any, sizes: Sequence[Size]) -> Kind:
-    name, per_image = name_of(key), length_of(values) == len(sizes)
-    rows = values if per_image and isinstance(values, list | tuple) else values[:1] if per_image else [values]
-    row, first = next(((row, value) for row, value in enumerate(rows) if length_of(value) != 0), (0, rows[0]))
-    shape, kind = shape_of(first), SPATIAL_NAMES.get(name)
-    for tensor in filter(torch.is_tensor, (values, first)):
-        kind = kind or SPATIAL_TYPES.get(type(tensor).__name__)
-    if kind is Kind.MASKS and len(shape) == 2:
-        kind = Kind.MASK
-    if not kind and _is_a_picture(shape, sizes[row]) and name in ("label", "labels"):
-        kind = Kind.MASK
-    if kind and (not per_image or any(value is None for value in rows)):
-        raise NoseError(
-            f"{label(key)} must have a value for each of the {len(sizes)} images, if only an empty one"
-        )
-    nameless_table = name.isdigit() and len(shape) > 1 and shape[-1] in (2, 3, 4)
-    if not kind and (_is_a_picture(shape, sizes[row]) or _holds_coordinates(name, first) or nameless_table):
-        raise NoseError(f"{label(key)} would not follow the image; {_NAMES}")
-    return kind or (Kind.LABEL if name in ("label", "labels") else Kind.OTHER)
-
-
-def _is_a_picture(shape: tuple[int, ...], size: Size) -> bool:
-    """Of the image's own shape, perhaps at another scale, as heat maps are."""
-    return any(
-        (width, height) == size
-        or (min(width, height) >= 8 and abs(width * size.height / size.width - height) < 1)
-        for height, width in ({shape[:2], shape[-2:]} if len(shape) > 1 else ())
-    )
-
-
-def _holds_coordinates(name: str, value: Any) -> bool:
-    if isinstance(value, list | tuple) and value and isinstance(value[0], Mapping):
-        value = value[0]
-    if isinstance(value, Mapping):
-        return any(_holds_coordinates(str(key), inner) for key, inner in value.items())
-    return bool(_COORDINATES.fullmatch(name)) and math.prod(shape_of(value)) > 1
+def bare_name(example: Any, usual: str) -> str:
+    """Of a target with no key, from one image's. A single number is a label under any recipe."""
+    return usual if shape_of(example) or length_of(example) == 0 else "label"

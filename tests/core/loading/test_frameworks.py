@@ -95,7 +95,7 @@ def test_the_trainer_resumes_within_an_epoch_and_evaluates(length, tmp_path):
 def test_the_trainer_takes_the_right_loss_when_images_are_mixed(kind, tmp_path):
     mixing = [{"name": "a", "categories": ["mix"], "ops_per_image": 0, "mix_probability": 1}]
     augment, model = Augment("cifar10", schedule=mixing, mean=0, std=1), classifier(seen := [], classes=2)
-    labels = [[1.0 - n, 1.0 * n] if kind == "flags" else n for n in (0, 1, 1, 0)]
+    labels = [[1 - n, n] if kind == "flags" else n for n in (0, 1, 1, 0)]
     items = [
         {"pixel_values": torch.full((3, 8, 8), 255 * n).byte(), "labels": label}
         for n, label in zip((0, 1, 1, 0), labels, strict=True)
@@ -114,6 +114,7 @@ def test_the_trainer_takes_the_right_loss_when_images_are_mixed(kind, tmp_path):
     expected = F.binary_cross_entropy_with_logits if kind == "flags" else F.cross_entropy
     assert loss == pytest.approx(expected(logits, torch.stack([1 - white, white], dim=1)).item(), rel=1e-5)
     assert ((white > 0.01) & (white < 0.99)).any() == (kind != "plain Trainer")
+    assert kind == "plain Trainer" or trainer.evaluate(items)["eval_loss"] > 0
 
 
 class Recorder(L.LightningModule):

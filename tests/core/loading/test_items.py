@@ -58,6 +58,17 @@ def test_a_batch_has_the_form_of_its_items(train):
     assert values.tolist() == [[1.5, -2]] * 2 and values.dtype == torch.float32
 
 
+def test_images_with_no_objects_may_lack_their_keys():
+    items = [(IMAGE, {"image_id": 1}), (IMAGE, {"image_id": 2, "boxes": [(2, 2, 28, 18)], "track": [7]})]
+    for batch_size in (1, 2):
+        batches = Loader(items, Augment("detection"), batch_size, train=False)
+        assert [len(each["boxes"]) for _, targets in batches for each in targets] == [0, 1]
+
+
+def test_a_single_number_is_a_label_under_any_recipe():
+    assert first([(IMAGE, 1)] * 2, "segmentation")[1].tolist() == [[0, 1, 0]] * 2
+
+
 def test_items_for_a_hugging_face_model_keep_their_class_numbers_and_are_not_mixed():
     items = [{"pixel_values": np.full((8, 8, 3), 255 * n, np.uint8), "labels": n} for n in range(2)]
     mixing = [{"name": "a", "categories": ["mix"], "ops_per_image": 0, "mix_probability": 1}]
@@ -97,6 +108,11 @@ class Shuffled(Whole):
         return random.sample(range(13), 13)
 
 
+class Unrepeatable(Whole):
+    def numbers(self):
+        return np.random.default_rng().permutation(13)
+
+
 class Splits(Whole):
     def numbers(self):
         return range(get_worker_info().id, 13, get_worker_info().num_workers)
@@ -112,8 +128,7 @@ class Ranged(Whole):
 
 
 def tell_part(worker):
-    if isinstance(getattr(get_worker_info().dataset, "part", None), range):
-        get_worker_info().dataset.part = range(13)[worker::2]
+    get_worker_info().dataset.part = range(13)[worker::2]
 
 
 def hugging_face(folder):
@@ -135,11 +150,12 @@ def labels_of(targets):
     return (targets["label"] if isinstance(targets, dict) else targets).argmax(dim=1).tolist()
 
 
-@pytest.mark.parametrize("make", [Whole, Shuffled, Splits, Ranged, hugging_face, shards])
+@pytest.mark.parametrize("make", [Whole, Shuffled, Unrepeatable, Splits, Ranged, hugging_face, shards])
 def test_persistent_workers_read_each_item_of_a_stream_once_in_its_stage(make, tmp_path):
     stream = make() if isinstance(make, type) else make(tmp_path)
     augment = painting(epochs=6, num_classes=13)
-    loader = Loader(stream, augment, 3, num_workers=2, persistent_workers=True, worker_init_fn=tell_part)
+    start = tell_part if make is Ranged else None
+    loader = Loader(stream, augment, 3, num_workers=2, persistent_workers=True, worker_init_fn=start)
     for epoch, stage in ((0, "red"), (3, "green"), (5, "blue")):
         loader.set_epoch(epoch)
         inputs, targets = zip(*loader, strict=True)

@@ -139,7 +139,7 @@ def test_a_users_sampler_is_followed_and_its_repeats_are_augmented_apart():
         ([(noise(), 0), (torch.randn(3, 48, 80), 0)], "item 1 .*Normalize"),
         ([(noise(), 99)], "num_classes=10"),
         ([(noise(), 0), (noise(9, 9), 0)], "pass size="),
-        ([(noise(), 0, noise())], "position 2 would not follow"),
+        ([(noise(), 0, noise())], "position 2.* would not follow"),
         ([], "empty"),
         (iter([]), "has a length"),
     ],

@@ -152,7 +152,7 @@ def test_a_label_passes_through_and_a_box_or_a_wrong_stage_is_refused():
     pipeline = v2.Compose([Augment("cifar10").as_transform("base", baseline=False)])
     image, label = pipeline(noise(), 7)
     assert np.array_equal(image, noise()) and label == 7
-    with pytest.raises(NoseError, match="position 1 would not follow"):
+    with pytest.raises(NoseError, match=r"position 1.* would not follow"):
         pipeline(noise(), torch.zeros(1, 4))
     with pytest.raises(NoseError, match="did you mean 'super'"):
         Augment("cifar10").as_transform("supper")

@@ -448,17 +448,25 @@ MASK = torch.zeros(2, HEIGHT, WIDTH, dtype=torch.uint8)
 @pytest.mark.parametrize(
     ("targets", "message"),
     [
-        ({"depth": MASK.float()}, "'depth' would not follow"),
-        ({"heat": torch.zeros(2, 5, HEIGHT // 4, WIDTH // 4)}, "'heat' would not follow"),
-        ([{"bboxes": [BOX]}] * 2, "'bboxes' would not follow"),
-        ([{"objects": {"bbox": [BOX], "category": [1]}}] * 2, "'objects' would not follow"),
-        ({"landmarks": torch.zeros(2, 10)}, "'landmarks' would not follow"),
+        ({"depth": MASK.float()}, "'depth', a Tensor .* would not follow"),
+        ({"heat": torch.zeros(2, 5, HEIGHT // 4, WIDTH // 4)}, "'heat'.* would not follow"),
+        ([{"bboxes": [BOX]}] * 2, "'bboxes'.* would not follow"),
+        ([{"objects": {"bbox": [BOX], "category": [1]}}] * 2, "'bbox'.* would not follow"),
+        ({"landmarks": torch.zeros(2, 10)}, "'landmarks'.* would not follow"),
+        ({"mask": MASK, "aux": {"depth": MASK}}, "'depth'.* would not follow"),
+        ([{"boxes": [BOX], "bbox_xyxy": [BOX]}] * 2, "'bbox_xyxy'.* would not follow"),
+        ([{"annotation": {"object": [{"bndbox": {"xmin": "1"}}]}}] * 2, "'object'.* would not follow"),
+        ([{"bndbox": {"xmin": 1, "ymin": 2}}] * 2, "'bndbox' would not follow"),
+        ([{"both": (1, MASK[0])}] * 2, "'both'.* would not follow"),
+        ([{"keypoints": EYES[:, :2], "visibility": [1, 0, 1]}] * 2, "'visibility' .*third column"),
+        ([{"b": tv_tensors.BoundingBoxes([BOX], format="XYXY", canvas_size=(9, 9))}] * 2, "canvas_size"),
+        ({"mask": [noise(HEIGHT, WIDTH)] * 2}, "class numbers"),
         ({"mask": MASK[:, 1:]}, "'mask' of image 0 is .*, but the image is 60×84"),
         ({"mask": MASK[:1]}, "'mask' must have a value for each of the 2"),
         ({"mask": [Image.new("RGB", (WIDTH, HEIGHT))] * 2}, "class numbers"),
-        ([{"boxes": [BOX]}, {}], "'boxes' must have a value"),
+        ([{"mask": MASK[0]}, {}], "'mask' must have a value"),
         ([{"boxes": [BOX]}], "for each of the 2 images, not 1"),
-        ([{"boxes": [BOX], "labels": [1, 2]}] * 2, "image 0 has 1 objects, but its 'labels'"),
+        ([{"boxes": [BOX], "labels": [1, 2]}] * 2, "image 0 has 1 objects, but 2 of 'labels'"),
         ([{"boxes": [BOX]}, {"boxes": [(30, 22, 24, 18)]}], "'boxes' of image 1 .*xywh"),
         ([{"boxes": [(0.1, 0.1, 0.5, 0.5)]}] * 2, "'boxes' must be in pixels"),
         ([{"boxes": [(1, 1, np.nan, 9)]}] * 2, "not left, top"),
@@ -470,6 +478,58 @@ MASK = torch.zeros(2, HEIGHT, WIDTH, dtype=torch.uint8)
 def test_a_target_that_cannot_follow_is_refused_by_name(targets, message):
     with pytest.raises(NoseError, match=message):
         Augment("detection", mirror_pairs=[(0, 1)])(scene(2)[0], targets, epoch=0, step=0)
+
+
+def test_fields_are_found_however_they_are_named_and_nested():
+    register_op("out", category="baseline", form="geometric")(lambda *_: [[1, 0, 20], [0, 1, 0]])
+    boxes, pair = torch.tensor([(0.0, 2, 8, 8), BOX]), torch.tensor([7, 8])
+    full = {"boxes": boxes, "class_idx": pair, "more": {"occluded": pair}, "keypoints": EYES.expand(2, 3, 3)}
+    empty = {"boxes": torch.zeros(0, 4), "more": {}, "keypoints": torch.zeros(0, 3)}
+    _, [one, other] = only("out")(scene(2)[0], [full | {"scale_factor": pair}, empty], epoch=0, step=0)
+    assert [one["class_idx"].tolist(), one["more"]["occluded"].tolist(), len(one["keypoints"])] == [
+        [8],
+        [8],
+        1,
+    ]
+    assert one["scale_factor"] is pair and other["keypoints"].shape == (0, 3, 3)
+
+    given = {"labels": torch.eye(2), "boxes": boxes, "notes": [{"n": 7}, {"n": 8}], "image": scene()[0][0]}
+    result = only("out").as_transform("a")(given)
+    assert (result["labels"].tolist(), result["notes"], result["image"][0, 0, -1]) == (
+        [[0, 1]],
+        [{"n": 8}],
+        0,
+    )
+
+    uneven = [
+        {"boxes": [BOX] * count, "category": [1] * length}
+        for count, length in ((1, 1), (2, 2), (3, 3), (2, 1))
+    ]
+    with pytest.raises(NoseError, match="image 3 has 2 objects, but 1 of 'category'"):
+        only("out")(scene(4)[0], uneven, epoch=0, step=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.bfloat16])
+def test_masks_alone_say_which_objects_are_left(dtype):
+    masks = torch.stack([MASK[0] + 1, MASK[0], MASK[0] + 1]).to(dtype)
+    targets = [{"masks": masks, "labels": torch.arange(3) + first} for first in (10, 20)]
+    assert [each["labels"].tolist() for each in Augment("detection").prepare(scene(2)[0], targets)[1]] == [
+        [10, 12],
+        [20, 22],
+    ]
+
+
+def test_masks_of_several_types_all_keep_their_values():
+    _, masks = Augment("segmentation").prepare(scene(2)[0], [MASK[0] + 1, MASK[0].long() + 300])
+    assert masks.unique().tolist() == [1, 300]
+
+
+def test_albumentations_must_keep_every_point_for_pairs_to_swap():
+    pipeline = A.Compose(
+        [only("flip", mirror_pairs=[(0, 1)]).as_albumentations("a")], None, A.KeypointParams("xy")
+    )
+    with pytest.raises(NoseError, match="remove_invisible=False"):
+        pipeline(image=noise(), keypoints=[(1, 2), (3, 4)])
 
 
 def test_a_key_that_only_looks_like_one_can_be_let_through():
@@ -486,6 +546,7 @@ def test_torchvisions_types_follow_a_stage_in_any_structure():
         given = {
             "seg": tv_tensors.Mask(target["mask"]),
             "objects": [tv_tensors.Mask(target["masks"]), {"names": ["cat"]}],
+            "depth": tv_tensors.Mask(target["mask"][None]),
             "found": tv_tensors.BoundingBoxes([[28, 22, 26, 18]], format="XYWH", canvas_size=canvas),
         }
         torch.manual_seed(seed)
@@ -494,6 +555,7 @@ def test_torchvisions_types_follow_a_stage_in_any_structure():
         plain_image, plain = stage(images[0], target)
         assert_agree(plain_image / 255, plain)
         assert type(image) is tv_tensors.Image and torch.equal(image, plain_image) and path == "a.jpg"
+        assert torch.equal(moved["depth"][0], plain["mask"])
         assert type(moved["seg"]) is tv_tensors.Mask and torch.equal(moved["seg"], plain["mask"])
         assert torch.equal(moved["objects"][0], plain["masks"]) and moved["objects"][1] == {"names": ["cat"]}
         corners = vision.convert_bounding_box_format(moved["found"], new_format="XYXY")
