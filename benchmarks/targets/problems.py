@@ -42,7 +42,9 @@ def cell_centres(outputs: Tensor) -> Tensor:
 
 def usual_transforms(geometry: str, height: int, width: int, degrees: float) -> list[Any]:
     """What goes between a flip and normalising in most pipelines, at albumentations' own colour ranges."""
-    warp = A.Affine((0.75, 1.33), (-0.1, 0.1), (-degrees, degrees), keep_ratio=True, fill_mask=255, p=0.7)
+    warp = A.Affine(
+        (0.75, 1.33), (-0.1, 0.1), rotate=(-degrees, degrees), keep_ratio=True, fill_mask=255, p=0.7
+    )
     crop = A.RandomResizedCrop((height, width), (0.4, 1), (0.75 * width / height, 1.33 * width / height))
     return [
         {"affine": warp, "crop": crop}[geometry],
