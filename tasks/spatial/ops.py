@@ -4,10 +4,9 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from nose_core.base.sample import Size
-from nose_core.ops.builtin.geometry import rotate
-from nose_core.ops.define import fixed_op, mix_op, seeded_op
+from nose_core.ops.define import mix_op, seeded_op
 from nose_core.ops.op import BASELINE, Params, Transform
-from nose_core.primitives.geometry import Affine, Crop
+from nose_core.primitives.geometry import Crop
 from nose_core.primitives.mix import Mix
 from nose_core.recipe.tables import Fit
 from nose_core.settings import HeightWidth, Settings
@@ -17,17 +16,13 @@ class JitterOptions(Settings):
     from_recipe = ("size", "fit")
     size: HeightWidth | None = None  # or else the image's own
     fit: Fit | None = None
-    scale: tuple[PositiveFloat, PositiveFloat] = (0.75, 1.5)  # against testing's, drawn log-uniformly
+    scale: tuple[PositiveFloat, PositiveFloat] = (1, 1.4)  # against testing's, drawn log-uniformly
     aspect: float = Field(default=1.2, ge=1, le=4)  # the most that one side is stretched against the other
-    shift: float = Field(default=0.05, ge=0, le=0.5)  # share of each side that may leave the image besides
-
-
-class TurnOptions(Settings):
-    degrees: float = Field(default=20, ge=0, le=180)  # the most, either way
+    shift: float = Field(default=0, ge=0, le=0.5)  # share of each side that may leave the image besides
 
 
 class OccludeOptions(Settings):
-    side: float = Field(default=0.4, gt=0, le=1)  # the largest share of each side
+    side: float = Field(default=0.25, gt=0, le=1)  # the largest share of each side
 
 
 def resize(params: Params, source: Size, options: JitterOptions) -> Crop:
@@ -60,12 +55,6 @@ def _tested_window(source: Size, options: JitterOptions) -> np.ndarray:
 def _crop(corner: np.ndarray, window: np.ndarray, count: int, source: Size, options: JitterOptions) -> Crop:
     left, top, width, height = np.broadcast_to(np.vstack([corner, window]), (4, count))
     return Crop(left, top, width, height, Size(*reversed(options.size)) if options.size else source)
-
-
-@fixed_op(category=BASELINE, limit=1, signed=True, options=TurnOptions(), replaceable=True)
-def rotation_jitter(amount: float, size: Size, options: TurnOptions) -> Affine:
-    """Turn every image a little."""
-    return rotate(amount * options.degrees, size)
 
 
 @mix_op(effect="tile", replaceable=True)

@@ -1,55 +1,59 @@
 """The pools and schedules of segmentation, detection and keypoints."""
 
+from typing import Any, ClassVar
+
 from nose_core.ops.op import BASELINE, MIX, TRANSFORM
 from nose_core.plan.schedule import Stage
 from nose_core.primitives.primitive import Resample
 from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe, TrainSettings
 
-_COLOUR = ("brightness", "contrast", "color", "hue", "gamma")
-_QUALITY = ("sharpness", "blur", "motion_blur", "noise", "jpeg", "low_resolution")
+_BASELINE, _WARPS = ("scale_jitter", "flip"), ("rotate", "perspective_warp")
+_LOOKS = ("brightness", "contrast", "color", "hue", "gamma", "sharpness")
+_FLAWS = ("blur", "motion_blur", "noise", "jpeg", "low_resolution")
+_SHORT_RUN = 20  # epochs
 
 
 class SpatialAugment(LabelledAugmentSettings):
+    strength: ClassVar[dict[str, Any]]  # of the first stage
+    mix_probability: ClassVar[float]
+
     resample: Resample = "bilinear"
 
     def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
+        """A short run has no time to overfit, so most of it is clean."""
+        first, second, third = (20, 10, 70) if epochs < _SHORT_RUN else (60, 15, 25)
+        mixing: dict[str, Any] = {"mix_probability": self.mix_probability}
         return (
-            Stage(name="super", share=70, categories=(BASELINE, MIX, TRANSFORM), magnitude=0.5),
-            Stage(name="advanced", share=20, categories=(BASELINE, MIX)),
-            Stage(name="base", share=10, categories=(BASELINE,), exclude_ops=("scale_jitter",)),
+            Stage(
+                name="super", share=first, categories=(BASELINE, MIX, TRANSFORM), **self.strength, **mixing
+            ),
+            Stage(name="advanced", share=second, categories=(BASELINE, MIX), **mixing),
+            Stage(name="base", share=third, categories=(BASELINE,), exclude_ops=("scale_jitter",)),
         )
 
 
 class SegmentationAugment(SpatialAugment):
     targets = "mask"
-    ops: tuple[str, ...] = (
-        "scale_jitter",
-        "flip",
-        "rotate",
-        "perspective_warp",
-        *_COLOUR,
-        *_QUALITY,
-        "cutmix",
-    )
+    mix_probability = 1 / 3
+    strength: ClassVar = {"magnitude": 0.5}
+
+    ops: tuple[str, ...] = (*_BASELINE, *_WARPS, *_LOOKS, *_FLAWS, "cutmix")
 
 
 class DetectionAugment(SpatialAugment):
     targets = "boxes"
-    # A box round a turned box is too large, so nothing turns.
-    ops: tuple[str, ...] = ("scale_jitter", "flip", *_COLOUR, *_QUALITY, "mosaic")
+    mix_probability = 1
+    strength: ClassVar = {"magnitude": 0.3}
+
+    ops: tuple[str, ...] = (*_BASELINE, *_LOOKS, *_FLAWS, "mosaic")  # a box round a warped box is too large
 
 
 class KeypointAugment(SpatialAugment):
     targets = "keypoints"
-    ops: tuple[str, ...] = (
-        "scale_jitter",
-        "flip",
-        "rotate",
-        "perspective_warp",
-        *_COLOUR,
-        *_QUALITY,
-        "occlude",
-    )
+    mix_probability = 0.15
+    strength: ClassVar = {"magnitude": 0.5, "ops_per_image": 1}
+
+    ops: tuple[str, ...] = (*_BASELINE, *_WARPS, *_LOOKS, *_FLAWS, "occlude")
 
 
 class LibraryRecipe(Recipe):

@@ -28,6 +28,7 @@ pytestmark = [
 ]
 RAW = {"mean": 0, "std": 1}
 BOX, HEIGHT, WIDTH = (28, 22, 54, 40), 60, 84
+WIDE = {"scale_jitter": {"scale": (0.75, 1.5), "shift": 0.05}}
 MOVING = [
     "shear_x",
     "shear_y",
@@ -38,7 +39,7 @@ MOVING = [
     "vertical_flip",
     "quarter_turn",
 ]
-MOVING += ["zoom", "perspective_warp", "low_resolution", "crop", "scale_jitter", "rotation_jitter"]
+MOVING += ["zoom", "perspective_warp", "low_resolution", "crop", "scale_jitter"]
 
 
 def scene(count=1, box=BOX, height=HEIGHT, width=WIDTH):
@@ -59,7 +60,9 @@ def scene(count=1, box=BOX, height=HEIGHT, width=WIDTH):
 
 
 def only(*ops, per_image=1, resample="bilinear", mix=0, **options):
-    recipe = load_recipe("detection", {"augment.ops": ops, "augment.resample": resample})
+    recipe = load_recipe(
+        "detection", {"augment.ops": ops, "augment.resample": resample, "augment.options": WIDE}
+    )
     stage = Stage(
         name="a", categories=("baseline", "transform", "mix"), ops_per_image=per_image, mix_probability=mix
     )
