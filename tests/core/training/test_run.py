@@ -73,6 +73,7 @@ def test_killed_in_every_epoch_it_sees_the_same_batches_and_ends_the_same(unbrok
     assert outcome(tmp_path / "run") == outcome(unbroken)
 
 
+@pytest.mark.slow
 def test_killed_at_twenty_random_moments_it_always_ends_the_same(tmp_path):
     launcher = [sys.executable, Path(__file__).with_name("kill_often.py")]
     arguments = (*RUN, "--epochs", 20, "--checkpoint-every", 0, "--resume", "--out")
