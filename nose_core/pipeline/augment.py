@@ -178,7 +178,8 @@ class Augment:
             plans = self.draw([index], epoch=epoch, step=step, view=view or 0)
             if labels is None and not is_rgb(images):
                 raise NoseError(
-                    f"for one image that is a {describe(images)}, pass its targets too, if only {{}}"
+                    f"the image must be an H×W×3 uint8 RGB NumPy array, not {describe(images)}; "
+                    "for any other kind of image, pass its targets too, if only {}"
                 )
             if labels is None:
                 return self.apply(Sample.of(images, polygons, ignore), plans[0])

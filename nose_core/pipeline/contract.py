@@ -125,8 +125,9 @@ def _keeps_targets_on_their_pixels(op: Op) -> str | None:
                 "boxes": moved["boxes"].reshape(2, 2).mean(axis=0),
                 "keypoints": moved["keypoints"][0, 0, :2],
             }
+            within = 3 if np.array_equal(moved["mask"], mask) else 1  # a lopsided blur shifts the patch too
             for name, centre in centres.items():
-                if not np.abs(found - centre).max() <= 1:
+                if not np.abs(found - centre).max() <= within:
                     return f'it moves pixels away from their {name}; register it with form="geometric"'
     return None
 

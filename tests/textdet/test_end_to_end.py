@@ -135,6 +135,7 @@ def test_other_data_is_not_resumed_on(trained, nose, tmp_path):
     assert outcome.code == 1 and "images or labels differ" in outcome.err
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_with_other_workers_and_threads_to_the_same_weights(tmp_path):
     recipe = "[model]\nname='tiny'\n[train]\nepochs=4\nbatch_size=4\n[augment]\nsize=64\n[data]\ngenerated=24"
     (tmp_path / "small.toml").write_text(recipe)
