@@ -13,7 +13,7 @@ from ..data.in_memory import Images
 from ..pipeline.augment import Augment
 from ..pipeline.batch import Unfinished
 from ..pipeline.targets import Kind, Targets
-from ..pipeline.targets.columns import shape_of
+from ..pipeline.targets.columns import by_key, shape_of
 from ..pipeline.targets.labels import as_one_tensor
 from ..pipeline.targets.reading import OBJECTS, SPATIAL, bare_name
 from ..pipeline.views import joined_views
@@ -85,21 +85,14 @@ class Batcher:
         rows = [row | dict(enumerate(item.others, start=2)) for row, item in zip(rows, items, strict=True)]
         read = Targets.of(rows, images.sizes, augment.rules)
         if usual == "boxes" and isinstance(first.targets, Mapping) and not read.keys(*SPATIAL, Kind.LABEL):
-            rows = [
-                row | {"boxes": [], "labels": []} for row in rows
-            ]  # as none of these images has an object
+            rows = [row | {"boxes": [], "labels": []} for row in rows]  # no image here has an object
             read = Targets.of(rows, images.sizes, augment.rules)
         points = [each for key in read.keys(Kind.POINTS) for each in read.columns[key]]
-        if not read.keys(*OBJECTS) and all(len(shape_of(each)) == 2 for each in points):
-            keys = dict.fromkeys(key for row in rows for key in row)
-            targets: Any = {key: [row.get(key) for row in rows] for key in keys} or None
-        else:
-            targets = rows
-        plain, one_logit = (
-            [] if soft else read.keys(Kind.LABEL),
-            augment.network_input.settings.num_classes == 1,
-        )
-        return _Layout(bare, len(first.others), as_dict, plain, one_logit), targets
+        lists_objects = read.keys(*OBJECTS) or any(len(shape_of(each)) != 2 for each in points)
+        plain = [] if soft else read.keys(Kind.LABEL)
+        one_logit = augment.network_input.settings.num_classes == 1
+        layout = _Layout(bare, len(first.others), as_dict, plain, one_logit)
+        return layout, rows if lists_objects else by_key(rows) or None
 
     def _kept(self, targets: Mapping[Any, Any]) -> dict[Any, Any]:
         kept = {
@@ -154,9 +147,8 @@ class _Layout:
         try:
             if (key,) in self.plain_labels:
                 labels = as_one_tensor(values)
-                are_flags = self.one_logit or (
-                    self.as_dict and labels[0].numel() > 1
-                )  # as a model's loss needs
+                # A model's own loss needs flags as floats.
+                are_flags = self.one_logit or (self.as_dict and labels[0].numel() > 1)
                 if labels.is_floating_point() or are_flags:
                     return labels.float()
                 return labels.long().squeeze(1) if labels.ndim == 2 else labels.long()  # N×1 would broadcast

@@ -36,14 +36,9 @@ class AugmentedTrainer(Trainer):
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         own: Any = self.eval_dataset
-        dataset = (
-            own[eval_dataset]
-            if isinstance(eval_dataset, str)
-            else own
-            if eval_dataset is None
-            else eval_dataset
-        )
-        return self.get_test_dataloader(dataset)
+        if isinstance(eval_dataset, str):
+            return self.get_test_dataloader(own[eval_dataset])
+        return self.get_test_dataloader(own if eval_dataset is None else eval_dataset)
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
         return self._loader(test_dataset, self.augment, self.args.eval_batch_size, train=False)

@@ -16,15 +16,17 @@ from .indexed import Indexed, Order, OwnBatches, Remaining
 from .items import ItemReader, Wrapper
 from .streams import Streamed, StreamReader
 
-_OPTIONS: tuple[str, ...] = (
+_OPTIONS = (
     "num_workers",
     "pin_memory",
     "timeout",
     "worker_init_fn",
     "multiprocessing_context",
     "generator",
+    "prefetch_factor",
+    "persistent_workers",
+    "in_order",
 )
-_OPTIONS += ("prefetch_factor", "persistent_workers", "in_order")
 
 
 class Loader(DataLoader[Any]):

@@ -109,10 +109,8 @@ class Augment:
             epochs = self.recipe.train.epochs
         self.epochs, self.steps, self.steps_per_epoch, self.rank = epochs, steps, steps_per_epoch, rank
         self._samplers: dict[Stage, PlanSampler] = {}
-        self._restarts, self._repeats = (
-            RestartCheck(steps, steps_per_epoch) if steps else None,
-            RepeatedCalls(),
-        )
+        self._restarts = RestartCheck(steps, steps_per_epoch) if steps else None
+        self._repeats = RepeatedCalls()
         if extra_ops or given is not recipe:  # a run checks its own recipe, once, as it starts
             require_extra_ops_drawn(self.stages, self.recipe.augment)
 

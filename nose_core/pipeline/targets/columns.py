@@ -1,6 +1,6 @@
 """Targets in any structure of dicts, as columns: under each path of keys, a value for each image."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from PIL import Image
@@ -13,8 +13,7 @@ def columns_of(given: Any, count: int, path: Path = ()) -> dict[Path, Any]:
     if isinstance(given, Mapping):
         branches = dict(given)
     elif are_dicts(given) and len(given) == count:
-        keys = dict.fromkeys(key for each in given for key in each)
-        branches = {key: [each.get(key) for each in given] for key in keys}
+        branches = by_key(given)
     else:
         return {path: given}
     return {
@@ -22,6 +21,12 @@ def columns_of(given: Any, count: int, path: Path = ()) -> dict[Path, Any]:
         for key in branches
         for inner, column in columns_of(branches[key], count, (*path, key)).items()
     }
+
+
+def by_key(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
+    """From a dict for each image. One that lacks a key has None there."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return {key: [row.get(key) for row in rows] for key in keys}
 
 
 def with_column(given: Any, path: Path, column: Any) -> Any:
