@@ -54,7 +54,7 @@ class TransformTable:
 
         program, last = self.fixed_program(ids, size, resample), self.op_ids[ids[0, -1]]
         if program.opcodes.shape != ids.shape:  # each slot has become two
-            ids, seeds = np.kron(ids, [0, 1]), seeds.repeat(2, axis=1)
+            ids, seeds = ids[..., None] * np.array([0, 1]), seeds.repeat(2, axis=1)
         ids, seeds = ids.ravel(), seeds.ravel()
         op_ids = self.op_ids[ids]
         for number, op in self._seeded.items():

@@ -16,7 +16,7 @@ from .geometry import Matrix
 from .primitive import PRIMITIVES, TABLE
 from .program import Program
 from .targets import PointMap
-from .trace_kernels import FRAME, HIDDEN, SOURCE, find_origins, measure, move_points, move_polygons
+from .trace_kernels import FRAME, HIDDEN, SOURCE, measure, move_pixels, move_points, move_polygons
 
 _NO_STEP = np.array([*np.eye(3).flat, -1e7, -1e7, 1e7, 1e7, 0, 0, 0, 0])
 _PIECES_OF_AN_EDGE = 16  # that a bend is given to curve
@@ -160,15 +160,16 @@ class Trace:
             if its_step == step and (own := points[rows == row]).size:
                 points[rows == row] = bend.forward(own.reshape(-1, 2)).reshape(own.shape)
 
-    def origins(self, row: int) -> tuple[np.ndarray, int, int]:
-        """For each pixel within an image's last frame: the flat index of the pixel that it first was, or −1.
-        And that frame's left and top."""
-        frames = self.steps[row, : self.lengths[row], FRAME]
-        left, top, right, bottom = map(int, frames[-1].tolist())
-        origins = np.empty((bottom - top, right - left), np.int32)
+    def frame(self, row: int) -> np.ndarray:
+        """The part of the result that this row fills."""
+        return self.steps[row, self.lengths[row] - 1, FRAME]
+
+    def pixels(self, planes: np.ndarray, row: int, fill: int, out: np.ndarray) -> None:
+        """Take an image's P×H×W planes into its frame of `out`, by the nearest pixel."""
         if not any(bent == row for bent, _ in self.bends):
-            find_origins(self._from_result[row], self.steps[row], left, top, origins)
-            return origins, left, top
+            return move_pixels(planes, self._from_result[row], self.steps[row], self.frame(row), fill, out)
+        frames = self.steps[row, : self.lengths[row], FRAME]
+        left, top, right, bottom = self.frame(row).astype(int)
         points = np.mgrid[left:right, top:bottom].T.reshape(-1, 2) + 0.5
         shown = np.ones(len(points), bool)
         for step in reversed(range(len(frames))):
@@ -176,5 +177,6 @@ class Trace:
             bend = self.bends.get((row, step))
             points = bend.source(points) if bend else project(self._sources[row, step], points)
         x, y = np.where(shown, points.T, 0).astype(int)
-        origins[:] = np.where(shown, y * int(frames[0, 2]) + x, -1).reshape(origins.shape)
-        return origins, left, top
+        window = out[:, top:bottom, left:right]
+        window[:] = np.where(shown, planes[:, y, x], np.array(fill).astype(out.dtype)).reshape(window.shape)
+        return None

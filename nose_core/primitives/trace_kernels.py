@@ -1,6 +1,7 @@
 """The loops behind `Trace`, over points, polygons and a mask's pixels."""
 
 import numpy as np
+from numba import uint64
 
 from ..base.compiled import compiled
 from ..base.polygons import bounds, clip, overlap_area, signed_area
@@ -82,21 +83,31 @@ def measure(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @compiled
-def _span(matrices: np.ndarray, steps: np.ndarray, x: float, y: float, count: int) -> tuple[int, int]:
-    """Which of `count` points from (x, y) rightwards stay in every frame: each side of one cuts the line."""
-    start, end = 0.0, float(count)
+def _cuts(matrices: np.ndarray, steps: np.ndarray, frame: np.ndarray) -> np.ndarray:
+    """The sides of the steps' frames that cross this one. Each keeps the points with ax + by + c ≥ 0."""
+    cuts, count = np.empty((4 * len(steps), 3)), 0
     for step in range(len(steps)):
-        matrix = matrices[step]
         for side in range(4):
-            axis, edge, sign = side % 2, steps[step, FRAME.start + side] - _NUDGE, 1 if side < 2 else -1
-            slope = sign * (matrix[axis, 0] - edge * matrix[2, 0])
-            rest = (matrix[axis, 1] - edge * matrix[2, 1]) * y + matrix[axis, 2] - edge * matrix[2, 2]
-            room = slope * x + sign * rest
-            if slope > 0:
-                start = max(start, np.ceil(-room / slope))
-            elif slope < 0 or room < 0:
-                end = min(end, np.floor(-room / slope) + 1 if slope else 0)
-    return int(min(start, count)), int(max(end, min(start, count)))
+            edge, sign = steps[step, FRAME.start + side] - _NUDGE, 1 if side < 2 else -1
+            for term in range(3):
+                cuts[count, term] = sign * (matrices[step, side % 2, term] - edge * matrices[step, 2, term])
+            a, b, c = cuts[count]
+            x, y = frame[0] + 0.5 if a > 0 else frame[2] - 0.5, frame[1] + 0.5 if b > 0 else frame[3] - 0.5
+            count += a * x + b * y + c < 0
+    return cuts[:count]
+
+
+@compiled
+def _span(cuts: np.ndarray, y: float, left: int, right: int) -> tuple[int, int]:
+    """The pixels of a row whose centres no cut loses."""
+    start, end = float(left), float(right)
+    for i in range(len(cuts)):
+        slope, room = cuts[i, 0], cuts[i, 0] / 2 + cuts[i, 1] * y + cuts[i, 2]
+        if slope > 0:
+            start = min(max(start, np.ceil(-room / slope)), right)
+        elif slope < 0 or room < 0:
+            end = min(end, np.floor(-room / slope) + 1 if slope else 0)
+    return int(start), int(max(start, end))
 
 
 @compiled
@@ -105,29 +116,32 @@ def _pixel(place: float, side: float) -> float:
 
 
 @compiled
-def find_origins(matrices: np.ndarray, steps: np.ndarray, left: int, top: int, origins: np.ndarray) -> None:
-    """`matrices` lead from the result to each of one image's `steps`."""
+def move_pixels(
+    planes: np.ndarray, matrices: np.ndarray, steps: np.ndarray, frame: np.ndarray, fill: int, out: np.ndarray
+) -> None:
+    """From P×H×W into one frame of `out`. `matrices` lead from the result to each of one image's `steps`."""
     (a, b, c), (d, e, f), (g, h, k) = matrices[0, 0], matrices[0, 1], matrices[0, 2]
-    _, _, width, height = steps[0, FRAME]
-    xs = left + 0.5 + np.arange(origins.shape[1])
+    left, top, right, bottom = int(frame[0]), int(frame[1]), int(frame[2]), int(frame[3])
+    (_, height, width), cuts = planes.shape, _cuts(matrices, steps, frame)
+    values, results, origins = planes.ravel(), out.ravel(), np.empty(right, np.uint32)
     upright = b == d == g == h == 0  # as after crops and flips, so that all rows read the same columns
-    columns = np.array([_pixel((a * x + c) / k, width) for x in xs[: len(xs) * upright]]).astype(np.int32)
-    for row in range(len(origins)):
-        y = top + row + 0.5
-        start, end = _span(matrices, steps, left + 0.5, y, len(xs))
-        origins[row, :start], origins[row, end:], line = -1, -1, origins[row, start:end]
-        across, down, depth = b * y + c, e * y + f, h * y + k
-        if upright:
-            first, own = np.int32(_pixel(down / depth, height) * width), columns[start:end]
-            for i in range(len(line)):
-                line[i] = first + own[i]
-        else:
-            places = xs[start:end]
-            for i in range(len(line)):
-                x = places[i]
-                scale = np.divide(1, g * x + depth)
-                level, column = (
-                    _pixel((d * x + down) * scale, height),
-                    _pixel((a * x + across) * scale, width),
-                )
-                line[i] = np.int32(level * width + column)
+    for x in range(right if upright else 0):
+        origins[x] = _pixel((a * (x + 0.5) + c) / k, width)
+    for row in range(top, bottom):
+        y = row + 0.5
+        start, end = _span(cuts, y, left, right)
+        across, down, depth = b * y + c + a / 2, e * y + f + d / 2, h * y + k + g / 2
+        for i in range(0 if upright else end - start):
+            x = start + i
+            scale = np.divide(1, g * x + depth)
+            level, column = _pixel((d * x + down) * scale, height), _pixel((a * x + across) * scale, width)
+            origins[uint64(x)] = np.int32(level * width + column)
+        first = int(_pixel(down / depth, height)) * width if upright else 0
+        for plane in range(len(out)):
+            source, line = uint64(plane * height * width + first), (plane * out.shape[1] + row) * out.shape[2]
+            for x in range(left, start):
+                results[uint64(line + x)] = fill
+            for x in range(start, end):
+                results[uint64(line + x)] = values[source + origins[uint64(x)]]
+            for x in range(end, right):
+                results[uint64(line + x)] = fill

@@ -55,31 +55,10 @@ def warp_nearest(image: Array, width: int, height: int, warp: Array, out: Array)
 @inner
 def warp_bilinear(image: Array, width: int, height: int, warp: Array, out: Array) -> None:
     _, a, b, c, d, e, f = warp[:7]
-    gentle = 0 < a <= ONE and abs(d) <= ONE // 3  # eight pixels then read from a short stretch of a few rows
     for row in range(height):
         for column in range(0, width, LANES):
             x, y = a * column + b * row + c, d * column + e * row + f
-            columns, rows = _points(x, a), _points(y, d)
-            left, last = x >> 16, y + (LANES - 1) * d
-            top, bottom = min(y, last) >> 16, (max(y, last) >> 16) + 1
-            if gentle and 0 <= left < width - LANES and top >= 0 and bottom < height:
-                lefts = permute(load(image, top * width + left), columns - left)
-                rights = permute(load(image, top * width + left + 1), columns - left)
-                corners: tuple[Lanes, ...] = lefts, rights, lefts, rights
-                for near in range(top + 1, bottom + 1):
-                    lower_lefts = permute(load(image, near * width + left), columns - left)
-                    lower_rights = permute(load(image, near * width + left + 1), columns - left)
-                    reached = rows >= near - 1
-                    corners = (
-                        _choose(reached, lefts, corners[0]),
-                        _choose(reached, rights, corners[1]),
-                        _choose(reached, lower_lefts, corners[2]),
-                        _choose(reached, lower_rights, corners[3]),
-                    )
-                    lefts, rights = lower_lefts, lower_rights
-            else:
-                corners = _corners(image, width, height, columns, rows)
-            store(out, row * width + column, _interpolated(corners, x, a, y, d))
+            store(out, row * width + column, _bilinear(image, width, height, x, a, y, d))
 
 
 @inner
@@ -91,13 +70,10 @@ def warp_perspective(image: Array, width: int, height: int, warp: Array, out: Ar
             x, y = next_x, next_y
             next_x, next_y = _projected(warp, column + LANES, row)
             a, d = next_x - x >> 3, next_y - y >> 3
-            columns, rows = _points(x + shift, a), _points(y + shift, d)
             if shift:
-                pixels = _interpolated(
-                    _corners(image, width, height, columns, rows), x + shift, a, y + shift, d
-                )
+                pixels = _bilinear(image, width, height, x + shift, a, y + shift, d)
             else:
-                pixels = _read(image, width, height, columns, rows)
+                pixels = _read(image, width, height, _points(x, a), _points(y, d))
             store(out, row * width + column, pixels)
 
 
@@ -110,19 +86,45 @@ def _projected(warp: Array, column: int, row: int) -> tuple[int, int]:
 
 
 @inlined
-def _corners(image: Array, width: int, height: int, columns: Lanes, rows: Lanes) -> tuple[Lanes, ...]:
-    return (
-        _read(image, width, height, columns, rows),
-        _read(image, width, height, columns + 1, rows),
-        _read(image, width, height, columns, rows + 1),
-        _read(image, width, height, columns + 1, rows + 1),
-    )
+def _bilinear(image: Array, width: int, height: int, x: int, x_step: int, y: int, y_step: int) -> Lanes:
+    """The pixels at eight points along a line."""
+    columns, rows = _points(x, x_step), _points(y, y_step)
+    left, last = x >> 16, y + (LANES - 1) * y_step
+    top, bottom = min(y, last) >> 16, (max(y, last) >> 16) + 1
+    gentle = 0 < x_step <= 2 * ONE and bottom - top <= 4  # they then lie in a short stretch of a few rows
+    if gentle and left >= 0 and (x + (LANES - 1) * x_step >> 16) + 1 < width and top >= 0 and bottom < height:
+        lefts, rights = _pairs(image, top * width + left, columns - left, x_step > ONE)
+        corners: tuple[Lanes, ...] = lefts, rights, lefts, rights
+        for near in range(top + 1, bottom + 1):
+            lower_lefts, lower_rights = _pairs(image, near * width + left, columns - left, x_step > ONE)
+            reached = rows >= near - 1
+            corners = (
+                _choose(reached, lefts, corners[0]),
+                _choose(reached, rights, corners[1]),
+                _choose(reached, lower_lefts, corners[2]),
+                _choose(reached, lower_rights, corners[3]),
+            )
+            lefts, rights = lower_lefts, lower_rights
+    else:
+        corners = (
+            _read(image, width, height, columns, rows),
+            _read(image, width, height, columns + 1, rows),
+            _read(image, width, height, columns, rows + 1),
+            _read(image, width, height, columns + 1, rows + 1),
+        )
+    across, down = x + counting() * x_step >> 8 & 255, y + counting() * y_step >> 8 & 255
+    return between(between(corners[0], corners[1], across), between(corners[2], corners[3], across), down)
 
 
 @inlined
-def _interpolated(corners: tuple[Lanes, ...], x: int, x_step: int, y: int, y_step: int) -> Lanes:
-    across, down = x + counting() * x_step >> 8 & 255, y + counting() * y_step >> 8 & 255
-    return between(between(corners[0], corners[1], across), between(corners[2], corners[3], across), down)
+def _pairs(image: Array, start: int, offsets: Lanes, wide: bool) -> tuple[Lanes, Lanes]:
+    """The pixels at these offsets, which are below 8, or below 16 if `wide`; and those to their right."""
+    within = offsets & LANES - 1
+    lefts, rights = permute(load(image, start), within), permute(load(image, start + 1), within)
+    if wide:
+        lefts = _choose(offsets >= LANES, permute(load(image, start + LANES), within), lefts)
+        rights = _choose(offsets >= LANES, permute(load(image, start + LANES + 1), within), rights)
+    return lefts, rights
 
 
 @inlined

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...base.polygons import homographies, rectangle
+from ...base.polygons import rectangle
 from ...base.sample import Size
 from ...primitives.geometry import Affine, Perspective, matrix
 from ..define import fixed_op, seeded_op
@@ -78,7 +78,11 @@ def zoom(amount: float, size: Size) -> Affine:
 @seeded_op(limit=0.15, replaceable=True)
 def perspective_warp(params: Params, size: Size) -> Perspective:
     """View the image at a slant: each corner moves by up to this share of each side."""
-    corners = rectangle(0, 0, 1, 1)
     moves = (params.amounts * (2 * params.uniform(8) - 1)).T.reshape(-1, 4, 2)
-    to_pixels = np.diag([*size, 1.0])
-    return Perspective(to_pixels @ homographies(corners, corners + moves) @ np.linalg.inv(to_pixels))
+    corners = np.ones((len(moves), 3, 4))
+    corners[:, :2] = ((rectangle(0, 0, 1, 1) + moves) * size).swapaxes(1, 2)
+    # With these weights the other three corners add up to the far one, as the image's own do with 1, 1, −1.
+    others = corners[..., [1, 3, 0]]
+    right, below, origin = (others * np.linalg.solve(others, corners[..., 2:3]).swapaxes(1, 2)).T
+    columns = np.array([(right + origin) / size.width, (below + origin) / size.height, -origin])
+    return Perspective((columns / -origin[2]).T)

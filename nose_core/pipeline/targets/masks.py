@@ -1,5 +1,6 @@
 """Masks follow by the nearest pixel, so they gain no values but the one that fills what is uncovered."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,31 +9,29 @@ from PIL import Image
 from torch import Tensor
 
 from ...base import devices
-from ...base.compiled import compiled
 from ...base.devices import from_numpy, upload
 from ...base.errors import NoseError
 from ...base.sample import Size, describe, size_of
+from ...primitives.trace import Trace
 from .columns import Path, label
 from .pieces import Pieces
 from .reading import Targets
 from .values import mask_like
 
-Origins = tuple[np.ndarray, int, int]  # what `Trace.origins` gives
-
 
 def semantic_masks(pieces: Pieces, key: Path) -> Any:
-    given, masks = pieces.targets.columns[key], read_masks(pieces.targets, key)
+    given, sizes = pieces.targets.columns[key], pieces.targets.sizes
+    stacked = torch.is_tensor(given) and len(set(sizes)) == 1  # so that the first speaks for them all
+    masks = [read_mask(given[0], sizes[0], label(key, 0))] if stacked else read_masks(pieces.targets, key)
     if len({mask.shape[:-2] for mask in masks}) > 1:
         raise NoseError(f'the images differ in the planes of {label(key)}; those of objects are "masks"')
     widened = pieces.as_tensors and not torch.is_tensor(given[0])  # to what losses take
-    if pieces.as_tensors and _has_channels_last(given[0], pieces.targets.sizes[0]) and _is_coloured(given[0]):
+    if pieces.as_tensors and _has_channels_last(given[0], sizes[0]) and _is_coloured(given[0]):
         raise NoseError(f"{label(key)} is an RGB picture; turn its colours into class numbers first")
     dtype, fill = _type_and_fill(masks, pieces.rules.ignore_index, widened)
-    results = masks[0].new_empty((len(masks), *masks[0].shape[:-2], *pieces.size[::-1]), dtype=dtype)
-    each = results.unbind()
-    for piece, source in enumerate(pieces.sources.tolist()):
-        paint(masks[source], pieces.trace.origins(piece), fill, each[piece // pieces.in_a_result])
-    if _has_channels_last(given[0], pieces.targets.sizes[0]):
+    results = masks[0].new_empty((len(sizes), *masks[0].shape[:-2], *pieces.size[::-1]), dtype=dtype)
+    paint(given.as_subclass(Tensor) if stacked else masks, pieces, fill, results)
+    if _has_channels_last(given[0], sizes[0]):
         results = results.permute(0, 2, 3, 1)
     if pieces.as_tensors:
         return mask_like(given if torch.is_tensor(given) else given[0], results, True)
@@ -82,31 +81,47 @@ def _type_and_fill(masks: list[Tensor], ignore_index: int, widened: bool) -> tup
     return dtype if fits and not widened else torch.int64, ignore_index
 
 
-def paint(mask: Tensor, origins: Origins, fill: int, out: Tensor) -> None:
-    """Into the part of a contiguous …×H×W tensor that the origins cover."""
-    indices, left, top = origins
+def paint(masks: Sequence[Tensor] | Tensor, pieces: Pieces, fill: int, out: Tensor) -> None:
+    """Each image's …×H×W mask into the contiguous results that have a piece of it."""
     if not out.numel():
         return
-    if devices.on_host(out) and torch.bfloat16 not in (out.dtype, mask.dtype):
-        whole = f"i{out.element_size()}"  # so that one kernel serves all types of a width
-        results = out.numpy().view(whole).reshape(-1, *out.shape[-2:])
-        planes = (
-            np.ascontiguousarray(mask.to(out.dtype).numpy(force=True)).view(whole).reshape(len(results), -1)
-        )
-        _gather(planes, indices, fill, left, top, results)
-    else:
-        places, window = (
-            upload(indices, out.device),
-            out[..., top : top + len(indices), left : left + indices.shape[1]],
-        )
-        window.copy_(mask.flatten(-2)[..., places.clamp(min=0)]).masked_fill_(places < 0, fill)
+    if not _suits_numpy(out):
+        for piece, source in enumerate(pieces.sources.tolist()):
+            paint_piece(masks[source], pieces.trace, piece, fill, out[piece // pieces.in_a_result])
+        return
+    results = _as_integers(out).reshape(len(out), -1, *out.shape[-2:])
+    arrays = (
+        _as_integers(masks.to(out.dtype))
+        if torch.is_tensor(masks)
+        else [_as_integers(mask.to(out.dtype)) for mask in masks]
+    )
+    for piece, source in enumerate(pieces.sources.tolist()):
+        pieces.trace.pixels(_planes(arrays[source]), piece, fill, results[piece // pieces.in_a_result])
 
 
-@compiled
-def _gather(planes: np.ndarray, indices: np.ndarray, fill: int, left: int, top: int, out: np.ndarray) -> None:
-    for plane in range(len(out)):
-        values = planes[plane]
-        for y in range(len(indices)):
-            places, line = indices[y], out[plane, top + y, left:]
-            for x in range(len(places)):
-                line[x] = values[np.uint32(places[x])] if places[x] >= 0 else fill
+def paint_piece(mask: Tensor, trace: Trace, piece: int, fill: int, out: Tensor) -> None:
+    """Into the piece's frame of a contiguous …×H×W tensor, on any device."""
+    if not out.numel():
+        return
+    if _suits_numpy(out):
+        trace.pixels(_planes(_as_integers(mask.to(out.dtype))), piece, fill, _planes(_as_integers(out)))
+        return
+    # The host moves each pixel's number, and the device looks those up.
+    (width, height), origins = size_of(mask), np.empty((1, *out.shape[-2:]), np.int32)
+    trace.pixels(np.arange(height * width, dtype=np.int32).reshape(1, height, width), piece, -1, origins)
+    left, top, right, bottom = trace.frame(piece).astype(int)
+    places, window = upload(origins[0, top:bottom, left:right], out.device), out[..., top:bottom, left:right]
+    window.copy_(mask.flatten(-2)[..., places.clamp(min=0)]).masked_fill_(places < 0, fill)
+
+
+def _suits_numpy(tensor: Tensor) -> bool:
+    return devices.on_host(tensor) and tensor.dtype != torch.bfloat16
+
+
+def _as_integers(tensor: Tensor) -> np.ndarray:
+    """So that one kernel serves all types of a width."""
+    return np.ascontiguousarray(tensor.numpy(force=True)).view(f"i{tensor.element_size()}")
+
+
+def _planes(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1, *array.shape[-2:])

@@ -12,7 +12,7 @@ from ...primitives.targets import MOST_CUT, MOST_ERASED
 from ...primitives.trace import Outlines
 from .columns import Path, label, name_of
 from .keypoints import joined, move_keypoints, read_keypoints
-from .masks import paint, read_masks
+from .masks import paint_piece, read_masks
 from .pieces import Pieces, split
 from .reading import Kind, Targets
 from .values import coordinates_like, in_its_format, mask_like, numbers, read_boxes, require_pixels, take
@@ -80,7 +80,7 @@ class Objects:
         for piece in np.unique(self.owners).tolist():
             source = self.pieces.sources[piece]
             own = (self.numbers[self.owners == piece] - self._firsts[source]).tolist()
-            paint(masks[source][own], self.pieces.trace.origins(piece), 0, results[done : done + len(own)])
+            paint_piece(masks[source][own], self.pieces.trace, piece, 0, results[done : done + len(own)])
             done += len(own)
         return results
 
