@@ -27,7 +27,7 @@ def _stamped(indices: Iterable[int], moment: Moment) -> list[Index]:
 
 
 @dataclass(eq=False)
-class Order(DistributedSampler[int]):
+class Shuffler(DistributedSampler[int]):
     """The loader's sampler. It is a `DistributedSampler` so that Lightning does not put one in its place."""
 
     clock: Clock
@@ -91,7 +91,7 @@ class Order(DistributedSampler[int]):
 
 @dataclass(eq=False)
 class OwnBatches:
-    """A user's batch sampler, in the place of an `Order`."""
+    """A user's batch sampler, in the place of a `Shuffler`."""
 
     clock: Clock
     own: Any
@@ -125,7 +125,7 @@ class OwnBatches:
 class Remaining:
     """The batches of an epoch from a step on."""
 
-    order: Order | OwnBatches
+    order: Shuffler | OwnBatches
     first: int = 0
 
     def __iter__(self) -> Iterator[list[Index]]:
@@ -133,7 +133,7 @@ class Remaining:
 
 
 class Indexed(Wrapper, Dataset[Any]):
-    def __init__(self, source: Any, reader: ItemReader, order: Order | OwnBatches) -> None:
+    def __init__(self, source: Any, reader: ItemReader, order: Shuffler | OwnBatches) -> None:
         vars(self).update(source=source, _reader=reader, set_epoch=order.set_epoch)
 
     def __getstate__(self) -> dict[str, Any]:

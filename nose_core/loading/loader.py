@@ -12,7 +12,7 @@ from ..base.sample import describe
 from ..pipeline.augment import Augment
 from .batcher import Batcher
 from .clock import Clock
-from .indexed import Indexed, Order, OwnBatches, Remaining
+from .indexed import Indexed, OwnBatches, Remaining, Shuffler
 from .items import ItemReader, Wrapper
 from .streams import Streamed, StreamReader
 
@@ -69,7 +69,7 @@ class Loader(DataLoader[Any]):
         options["collate_fn"] = Batcher(
             self._clock, train, views, return_mix, soft_labels, as_dict, in_workers
         )
-        self._order: Order | OwnBatches | StreamReader
+        self._order: Shuffler | OwnBatches | StreamReader
         if isinstance(dataset, IterableDataset):
             if shuffle or sampler is not None or batch_sampler is not None:
                 raise NoseError(
@@ -83,11 +83,13 @@ class Loader(DataLoader[Any]):
             vars(self.sampler)["set_epoch"] = self._order.set_epoch  # where Lightning looks for it
         elif batch_sampler is None:
             shuffle = train if shuffle is None else shuffle
-            self._order = Order(self._clock, len(dataset), batch_size, drop_last, shuffle, sampler)
+            self._order = Shuffler(self._clock, len(dataset), batch_size, drop_last, shuffle, sampler)
             indexed = Indexed(dataset, reader, self._order)
             super().__init__(indexed, batch_size, sampler=self._order, drop_last=drop_last, **options)
         else:
-            if isinstance(inner := getattr(batch_sampler, "sampler", None), Order):  # Lightning's, to predict
+            if isinstance(
+                inner := getattr(batch_sampler, "sampler", None), Shuffler
+            ):  # Lightning's, to predict
                 inner.only_its_share = True
             self._order = OwnBatches(self._clock, batch_sampler)
             indexed = Indexed(dataset, reader, self._order)
@@ -150,7 +152,7 @@ class Loader(DataLoader[Any]):
     def _steps_per_epoch(self) -> int | None:
         if isinstance(self._order, StreamReader):
             return self._order.steps_per_epoch(self._order.sharers())
-        return len(self._order.bounds()) - 1 if isinstance(self._order, Order) else len(self._order)
+        return len(self._order.bounds()) - 1 if isinstance(self._order, Shuffler) else len(self._order)
 
     def _batches_from(self, step: int) -> DataLoader[Any]:
         """The same loader each time, so that its workers can persist."""

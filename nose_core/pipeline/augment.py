@@ -172,7 +172,8 @@ class Augment:
         """
         if self._restarts and step is not None:
             self._restarts.see(step)
-        if index is not None and plans is None and views is None and (labels is None or polygons is None):
+        one_kind_of_target = labels is None or (polygons is None and ignore is None)
+        if index is not None and plans is None and views is None and one_kind_of_target:
             plans = self.draw([index], epoch=epoch, step=step, view=view or 0)
             if labels is None and not is_rgb(images):
                 raise NoseError(

@@ -166,3 +166,8 @@ def test_the_whole_image_is_seen_unless_the_crop_is_asked_for(size):
         augment = Augment("classification", epochs=10, num_classes=2, size=size, fit=fit, mean=0, std=1)
         for inputs in (augment.prepare(strips), augment(strips, [0, 1], epoch=9, step=0)[0]):
             assert inputs.mean((1, 2, 3)).tolist() == pytest.approx([share] * 2, abs=0.02)
+
+
+def test_ignore_flags_beside_other_targets_are_refused():
+    with pytest.raises(NoseError, match="polygons="):
+        Augment("segmentation")(noise(8, 8), {"mask": np.zeros((8, 8), int)}, epoch=0, index=0, ignore=[True])

@@ -115,10 +115,9 @@ def running_on(back_end):
         if back_end in ("reference", "triton"):
             patch.setattr(devices, "on_host", lambda tensor: False)
         if back_end == "triton":
-            gpu = (
-                pytest.importorskip("triton", minversion="3.2")
-                and __import__("nose_core.backends.gpu").backends.gpu
-            )
+            pytest.importorskip("triton", minversion="3.2")
+            from nose_core.backends import gpu
+
             patch.setattr(dispatch, "_triton_for", lambda device: dispatch.BackEnd(gpu.run, gpu.OPCODES))
         yield "cuda" if back_end == "cuda" else "cpu"
 
