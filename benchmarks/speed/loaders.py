@@ -36,7 +36,7 @@ def decode(file: str) -> np.ndarray:
 def epoch_of(loader: Iterable[Any]) -> Callable[[], None]:
     def epoch() -> None:
         if isinstance(loader, Loader):
-            loader.set_epoch(loader.sampler.epoch + 1)
+            loader.set_epoch(loader.state_dict()["epoch"] + 1)
         for inputs, _ in loader:
             inputs.sum()  # a batch is not here until it has been read
 
