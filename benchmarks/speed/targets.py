@@ -56,7 +56,7 @@ def main(data: Path) -> None:
     corners = rng.uniform(0, 150, (BATCH_SIZE, BOXES, 2))
     boxes = np.dstack([corners, corners + rng.uniform(10, 70, corners.shape)]).astype(np.float32)
     objects = [{"boxes": torch.from_numpy(own), "labels": torch.arange(BOXES)} for own in boxes]
-    segmentation, detection = Augment("segmentation"), Augment("detection")
+    segmentation, detection = Augment("segmentation", flip=True), Augment("detection", flip=True)
     with_masks = albumentations(segmentation)
     with_boxes = albumentations(
         detection, bbox_params=A.BboxParams("pascal_voc", ["labels"], min_visibility=0.25)

@@ -53,7 +53,8 @@ def augmenter(problem: Problem, name: str, epochs: int, steps: int, seed: int) -
     if name == "none":
         return lambda images, targets, **_: (to_inputs(images), targets)
     if not name.startswith("albumentations-"):
-        return Augment(name, epochs=epochs, steps_per_epoch=steps, seed=seed, **RAW, **problem.options)
+        options = {"data": problem.train, **RAW, **problem.options}
+        return Augment(name, epochs=epochs, steps_per_epoch=steps, seed=seed, **options)
     one = problem.albumentations(name.removeprefix("albumentations-"), seed)
 
     def each(images: list, targets: list, **_: int) -> tuple[Tensor, Any]:

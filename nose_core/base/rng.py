@@ -23,6 +23,7 @@ class Stream(IntEnum):
     SUBSET = 6
     ROWS = 7
     VIEWS = 8
+    PROBE = 9
 
 
 def random_bits(*key: ArrayLike) -> np.ndarray:

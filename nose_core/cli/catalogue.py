@@ -42,6 +42,7 @@ def preview(
     shown = op and find_op(op)
     job = task.open(recipe, data, [])
     say(job.description)
+    job = job if op else job.keeping_to(job.look())
     augment = Augment(job.recipe, steps_per_epoch=job.train_size)
     shown = next((own for own in augment.ops if own.name == op), shown)  # with the recipe's options
     picture = op_sheet(job, augment, shown) if shown else stage_sheet(job, augment)

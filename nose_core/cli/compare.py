@@ -11,13 +11,19 @@ from ..base.entry_points import find_task
 from ..base.errors import NoseError
 from . import options
 
+_USUAL = ("none", "baseline", "trivial-wide", "auto")  # of which a task may lack some
+
 
 def compare(
     task_name: options.TaskName,
     schedule: Annotated[
-        list[str],
-        Option("--augment", metavar="A,B,...", help="Schedules by name; `recipe` is the recipe's own."),
-    ],
+        list[str] | None,
+        Option(
+            "--augment",
+            metavar="A,B,...",
+            help=f"Schedules; `recipe` is the recipe's own. By default {','.join(_USUAL)}.",
+        ),
+    ] = None,
     seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Runs of each, from --seed on.")] = 3,
     data: options.Data = None,
     val: options.Val = None,
@@ -37,12 +43,16 @@ def compare(
     from ..recipe import load_recipe
     from ..recipe.pool import adding_ops, require_extra_ops_drawn, with_every_option
 
-    task, names = find_task(task_name), list(dict.fromkeys(" ".join(schedule).replace(",", " ").split()))
-    if not names:
+    task, names = (
+        find_task(task_name),
+        list(dict.fromkeys(" ".join(schedule or ()).replace(",", " ").split())),
+    )
+    if schedule and not names:
         raise NoseError("--augment: name the schedules to compare, such as baseline,nose")
     plugin_ops = load_plugins(plugins or [])
     overrides = options.overrides(task, given)
     recipe = load_recipe(recipe_name or task.default_recipe(data is not None), overrides, task)
+    names = names or [name for name in _USUAL if name in ("auto", *recipe.augment.named_schedules())]
     schedules = {name: recipe.augment.schedule if name == "recipe" else name for name in names}
     recipe = adding_ops(recipe, plugin_ops, add_ops)
     # The job is opened with the stages of them all, so that it checks whatever any of them will use.
@@ -67,7 +77,7 @@ def compare(
         job = task.open(recipe, data, val or [])
         say(job.description)
         comparison = Comparison(
-            Run(job, folder, data, val or [], plugin_ops, workers, checkpoint_every), schedules, seeds
+            Run(job, folder, data, val or [], plugin_ops, workers, checkpoint_every), schedules, seeds, world
         )
         try:
             comparison.train(world, jobs)

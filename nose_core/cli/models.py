@@ -65,6 +65,7 @@ def run(
         folder = world.gather(folder)[0]  # processes that started apart may have chosen different ones
         job = task.open(recipe, data, val or [])
         say(job.description)
+        job = job.keeping_to(world.gather(job.look())[0])  # the first's, lest machines round differently
         try:
             Run(job, folder, data, val or [], plugin_ops, workers, checkpoint_every).train(world, resume)
         except Interrupted:

@@ -14,6 +14,7 @@ from ..plan.schedule import Stage
 from ..recipe.pool import in_no_stage
 from ..run_folder.folder import RunFolder
 from ..run_folder.results import repair_history
+from ..task import Job
 from ..training.distributed import World
 from ..training.run import Run
 from .metrics import figures_of
@@ -26,13 +27,17 @@ Schedule = str | tuple[Stage, ...]
 
 
 class Comparison:
-    def __init__(self, like: Run, schedules: Mapping[str, Schedule], seeds: int) -> None:
+    def __init__(self, like: Run, schedules: Mapping[str, Schedule], seeds: int, world: World) -> None:
         """Runs that differ from this one in schedule and seed alone, in folders under its own."""
         self.path, first = like.folder.path, like.job.recipe.seed
         self.seeds = range(first, first + seeds)
+        jobs = {name: _job_with(like, name, schedule, world) for name, schedule in schedules.items()}
         self.runs = {
-            name: [_varied(like, name, schedule, seed) for seed in self.seeds]
-            for name, schedule in schedules.items()
+            name: [
+                replace(like, job=_seeded(job, seed), folder=RunFolder(self.path / name / f"seed-{seed}"))
+                for seed in self.seeds
+            ]
+            for name, job in jobs.items()
         }
         self.report_file, self.figures_file = self.path / "comparison.html", self.path / "comparison.json"
 
@@ -77,16 +82,22 @@ class Comparison:
                     raise NoseError(f"{error}\nFor other settings, choose another --out.") from None
 
 
-def _varied(like: Run, name: str, schedule: Schedule, seed: int) -> Run:
+def _job_with(like: Run, name: str, schedule: Schedule, world: World) -> Job:
     job = copy(like.job)  # the data is opened once, and is the same for all
-    recipe = job.recipe.changed({"augment.schedule": schedule, "seed": seed})
+    recipe = job.recipe.changed({"augment.schedule": schedule})
     for_others = {op.name for op in in_no_stage(recipe.augment)}
     job.recipe = recipe.changed(
         {"augment.extra_ops": [op for op in recipe.augment.extra_ops if op not in for_others]}
     )
     if earlier := first_run(like.folder.path, name):
-        job.recipe = earlier.as_started(job.recipe)
-    return replace(like, job=job, folder=RunFolder(like.folder.path / name / f"seed-{seed}"))
+        job.recipe, job.findings = earlier.as_started(job.recipe), earlier.manifest().findings
+    return job.keeping_to(world.gather(job.look())[0])
+
+
+def _seeded(job: Job, seed: int) -> Job:
+    own = copy(job)
+    own.recipe = job.recipe.changed({"seed": seed})
+    return own
 
 
 def first_run(comparison: Path, schedule: str = "*") -> RunFolder | None:

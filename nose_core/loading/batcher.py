@@ -10,6 +10,7 @@ from torch.utils.data import default_collate
 
 from ..base.errors import NoseError, RowError
 from ..data.in_memory import Images
+from ..data.items import MODEL_KEY, Item
 from ..pipeline.augment import Augment
 from ..pipeline.batch import Unfinished
 from ..pipeline.targets import Kind, Targets
@@ -18,7 +19,7 @@ from ..pipeline.targets.labels import as_one_tensor
 from ..pipeline.targets.reading import OBJECTS, SPATIAL, bare_name
 from ..pipeline.views import joined_views
 from .clock import Clock, Moment
-from .items import MODEL_KEY, Entry, Item
+from .items import Entry
 
 _MOST_VIEWS = 1 << 10
 

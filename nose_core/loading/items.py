@@ -1,6 +1,6 @@
-"""A data set's items, in the forms that users keep them."""
+"""Reading a data set's items on their way into batches."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,40 +9,11 @@ from torch import Tensor
 from torch.utils.data import get_worker_info
 
 from ..base.errors import NoseError
-from ..base.sample import describe
-from ..data.in_memory import as_grey, as_tensor, is_one_image
+from ..data.in_memory import as_grey
+from ..data.items import Item
 from .clock import Moment
 
 LOOKED_AT = 64  # items, to tell whether a set is grey
-MODEL_KEY = "pixel_values"  # as Hugging Face's models name their images
-_IMAGE_KEYS = ("image", "img", MODEL_KEY, "jpg", "jpeg", "png", "webp")  # the last are WebDataset's
-
-
-class Item(NamedTuple):
-    image: Tensor
-    targets: Any  # one bare target, a dict of them, or None
-    others: tuple[Any, ...] = ()  # the rest of a longer tuple
-    for_a_model: bool = False
-
-    @classmethod
-    def of(cls, item: Any, number: int) -> "Item":
-        try:
-            if isinstance(item, Mapping) and (key := next(filter(item.__contains__, _IMAGE_KEYS), None)):
-                rest = {
-                    "label" if name == "cls" else name: value for name, value in item.items() if name != key
-                }
-                targets = rest["label"] if [*rest] == ["label"] and key != MODEL_KEY else rest or None
-                return cls(as_tensor(item[key]), targets, for_a_model=key == MODEL_KEY)
-            if isinstance(item, tuple | list) and item:
-                return cls(as_tensor(item[0]), item[1] if len(item) > 1 else None, tuple(item[2:]))
-            if is_one_image(item):
-                return cls(as_tensor(item), None)
-        except NoseError as error:
-            raise NoseError(f"item {number} of the data set: {error}") from None
-        raise NoseError(
-            f'item {number} of the data set must be (image, label), a dict with "image", or an image, '
-            f"not {describe(item)}{f' of {list(item)}' * isinstance(item, Mapping)}"
-        )
 
 
 class Entry(NamedTuple):

@@ -16,17 +16,8 @@ from .indexed import Indexed, OwnBatches, Remaining, Shuffler
 from .items import ItemReader, Wrapper
 from .streams import Streamed, StreamReader
 
-_OPTIONS = (
-    "num_workers",
-    "pin_memory",
-    "timeout",
-    "worker_init_fn",
-    "multiprocessing_context",
-    "generator",
-    "prefetch_factor",
-    "persistent_workers",
-    "in_order",
-)
+_WORKERS = ("num_workers", "timeout", "worker_init_fn", "multiprocessing_context")
+_OPTIONS = (*_WORKERS, "pin_memory", "generator", "prefetch_factor", "persistent_workers", "in_order")
 
 
 class Loader(DataLoader[Any]):
@@ -61,6 +52,10 @@ class Loader(DataLoader[Any]):
     ) -> None:
         dataset = dataset.source if isinstance(dataset, Wrapper) else dataset
         _check(dataset, batch_size, channels, views, options.pop("collate_fn", None))
+        if train and not isinstance(dataset, IterableDataset):  # a stream may be good for only one reading
+            augment = augment.having_seen(
+                dataset, **{key: options[key] for key in _WORKERS if key in options}
+            )
         vars(self)["augment"] = augment  # beneath the property, for Lightning to pass back to us
         self.train, self.distributed, self.channels, self.views = train, distributed, channels, views
         self.return_mix, self.soft_labels, self.as_dict = return_mix, soft_labels, as_dict

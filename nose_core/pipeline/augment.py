@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from ..base.console import say
 from ..base.devices import process_rank
 from ..base.errors import NoseError, unknown
 from ..base.rng import Stream, random_bits
@@ -22,15 +23,18 @@ from ..ops.apply import apply_transforms
 from ..ops.forms import MixOp
 from ..ops.op import BASELINE
 from ..plan import Plan, Plans
+from ..plan.findings import Findings
 from ..plan.sampler import Indices, PlanSampler
 from ..plan.schedule import RestartCheck, Stage, Timeline
 from ..primitives.mix import Mixing
+from ..probing import look_at
 from ..recipe import LabelledAugmentSettings, Recipe, load_recipe
-from ..recipe.pool import build_pool, require_extra_ops_drawn
+from ..recipe.pool import build_pool, require_extra_ops_drawn, with_ops_of
 from ..recipe.tables import Fit
 from ..settings import AUTO
 from .batch import Applied, Partners, Unfinished, mixing_of
 from .compose import StageTransform
+from .examples import ExampleReader, class_count
 from .finish import NetworkInput
 from .one_image import apply_to_one
 from .targets import Kind, TargetRules, Targets, soft_labels
@@ -44,7 +48,8 @@ class Augment:
     """Staged augmentation. Plans depend only on the seed and the place in training, so all copies agree.
 
     `recipe` is a name or a TOML path, and the keywords from `seed` to `exclude_ops` override it; the two
-    lists of ops add to its own. Give the length of training as `epochs` or as `steps`.
+    lists of ops add to its own. Give the length of training as `epochs` or as `steps`, and the training set
+    as `data`, which the default schedule looks at once.
     """
 
     def __init__(
@@ -54,6 +59,8 @@ class Augment:
         epochs: int | None = None,
         steps: int | None = None,
         steps_per_epoch: int | None = None,
+        data: Any = None,
+        pretrained: bool | None = None,
         rank: int | None = None,
         seed: int | None = None,
         schedule: str | Sequence[Stage | Mapping[str, Any]] | None = None,
@@ -93,6 +100,7 @@ class Augment:
             flip = False
         overrides = {
             "seed": seed,
+            "model.pretrained": pretrained,
             "augment.schedule": schedule,
             "augment.num_classes": num_classes,
             "augment.size": size,
@@ -111,8 +119,28 @@ class Augment:
         self._samplers: dict[Stage, PlanSampler] = {}
         self._restarts = RestartCheck(steps, steps_per_epoch) if steps else None
         self._repeats = RepeatedCalls()
+        self.findings: Findings | None = None
+        if data is not None:
+            self._take_in(data)
+            if self.recipe.augment.targets == "label":
+                self.recipe = self.recipe.filled({"augment.num_classes": class_count(data)})
         if extra_ops or given is not recipe:  # a run checks its own recipe, once, as it starts
             require_extra_ops_drawn(self.stages, self.recipe.augment)
+
+    def having_seen(self, data: Any, **workers: Any) -> "Augment":
+        """A copy that has looked at the training set, unless this one has. `workers` are `DataLoader`'s."""
+        if self.findings:
+            return self
+        own = self.lasting(epochs=self.epochs, steps=self.steps)
+        own._take_in(data, **workers)
+        return own
+
+    def _take_in(self, data: Any, **workers: Any) -> None:
+        settings = self.recipe.augment
+        if isinstance(settings, LabelledAugmentSettings) and settings.looks_at_data:
+            reader = ExampleReader(data, self.rules, settings.targets, self.value_range)
+            self.findings = look_at(reader.examples(self._epochs() or 1, settings.size, **workers), settings)
+            say("\n".join(self.findings.lines))
 
     def for_loader(self, steps_per_epoch: int | None, rank: int) -> "Augment":
         """A copy that knows what only its loader does."""
@@ -129,10 +157,12 @@ class Augment:
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        epochs: float | None = self.epochs
-        if self.steps is not None:
-            epochs = self.steps / self.steps_per_epoch if self.steps_per_epoch else _EPOCHS_IF_UNKNOWN
-        return self.recipe.augment.stages(epochs)
+        return self.recipe.augment.stages(self._epochs(), self.recipe.model.pretrained, self.findings)
+
+    def _epochs(self) -> float | None:
+        if self.steps is None:
+            return self.epochs
+        return self.steps / self.steps_per_epoch if self.steps_per_epoch else _EPOCHS_IF_UNKNOWN
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -309,7 +339,10 @@ class Augment:
         return self.timeline.stage(epoch, step if self.epochs is None else step or 0)
 
     def sampler(self, stage: Stage) -> PlanSampler:
-        return self._samplers.get(stage) or self._samplers.setdefault(stage, PlanSampler(stage, self.ops))
+        if not (sampler := self._samplers.get(stage)):
+            ops = with_ops_of(stage, self.ops, self.recipe.augment)
+            sampler = self._samplers[stage] = PlanSampler(stage, ops)
+        return sampler
 
     def _in_stage(self, stage: Stage, image: Any, targets: Any, seed: int) -> tuple[Any, Any]:
         return self.apply_to_one(

@@ -39,14 +39,7 @@ class PlanSampler:
         self._streams, self._firsts, self._counts = columns[:3].astype(int)
         self._probabilities = columns[3]
 
-        transforms = [
-            Transform(
-                op, level / (LEVELS - 1) * (1 if op.category == BASELINE else stage.magnitude), sign, seed=0
-            )
-            for op in (*baseline, *pool)
-            for level in range(LEVELS)
-            for sign in (-1, 1)
-        ]
+        transforms = [each for op in (*baseline, *pool) for each in _transforms(op, stage)]
         self._policy = (
             None if stage.policy == "random" else PolicyTable(stage.policy, pool, 1 + len(transforms))
         )
@@ -91,3 +84,11 @@ def _in_stage(op: Op, stage: Stage) -> Op | None:
     if op.stand_in and op.category in stage.categories:
         return replace(op, name=op.stand_in.__name__, function=op.stand_in)
     return None
+
+
+def _transforms(op: Op, stage: Stage) -> list[Transform]:
+    """For each level, with each sign."""
+    highest, levels = stage.highest_magnitude(op), [level / (LEVELS - 1) for level in range(LEVELS)]
+    if op.limit is None and op.category == BASELINE and highest < 1:  # a crop, which draws its own amount
+        op, levels = replace(op, limit=1), [1] * LEVELS
+    return [Transform(op, level * highest, sign, seed=0) for level in levels for sign in (-1, 1)]

@@ -4,17 +4,25 @@ import warnings
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from ..base.errors import NoseError
+from ..ops.op import BASELINE, Op
 from ..settings import Settings
 
 _STEP_RESTARTS = "with steps=N, `step` counts over the whole run, and does not restart each epoch"
 
 Policy = Literal[
     "random", "trivial", "randaugment", "autoaugment-cifar10", "autoaugment-svhn", "autoaugment-imagenet"
+]
+
+# A table, kept as pairs so that a stage can be hashed.
+_ByOp = Annotated[
+    tuple[tuple[str, Annotated[float, Field(gt=0, le=1)]], ...],
+    BeforeValidator(lambda table: tuple(table.items()) if isinstance(table, Mapping) else table),
+    PlainSerializer(lambda pairs: dict(pairs)),
 ]
 
 
@@ -31,6 +39,8 @@ class Stage(Settings):
     mix_once: bool = True  # an image gets at most one op of the category mix, such as AugMix
     policy: Policy = "random"  # or a published one, which then chooses the pool's ops and magnitudes
     exclude_ops: tuple[str, ...] = ()
+    extra_ops: tuple[str, ...] = ()  # that join the recipe's in this stage
+    magnitudes: _ByOp = ()  # in place of `magnitude`, for some ops. A crop's is the share of its usual reach
 
     @model_validator(mode="before")
     @classmethod
@@ -43,6 +53,9 @@ class Stage(Settings):
     def draws(self, op: str, category: str) -> bool:
         return category in self.categories and op not in self.exclude_ops
 
+    def highest_magnitude(self, op: Op) -> float:
+        return dict(self.magnitudes).get(op.name, 1 if op.category == BASELINE else self.magnitude)
+
     def __str__(self) -> str:
         """Its categories, and whichever settings are not the usual ones."""
         words = {
@@ -51,11 +64,21 @@ class Stage(Settings):
             "probability": f"with probability {self.probability:.2g}",
             "magnitude": f"magnitudes up to {self.magnitude:.2g}",
             "mix_probability": f"mixing {self.mix_probability:.0%} of batches",
+            "magnitudes": ", ".join(f"{op} up to {highest:.2g}" for op, highest in self.magnitudes),
+            "extra_ops": f"with {', '.join(self.extra_ops)}",
             "exclude_ops": f"without {', '.join(self.exclude_ops)}",
         }
         unusual = self.model_dump(exclude_defaults=True)
         parts = [" + ".join(self.categories) or "no ops", *(words[key] for key in words if key in unusual)]
         return f"{self.name} ({', '.join(parts)})"
+
+
+class Budget(NamedTuple):
+    """What `auto` suits its strength to."""
+
+    epochs: float
+    images: int | None  # in the training set
+    pretrained: bool
 
 
 def stage_lengths(stages: Sequence[Stage], total: int) -> list[int]:

@@ -17,20 +17,28 @@ def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
     ops = {
         name: (built_in_op if name in ours else find_op)(name) for name in settings.ops + settings.extra_ops
     }
+    staged = {name for stage in settings.stages() for name in stage.extra_ops}
     for name in settings.exclude_ops:
-        if name not in ops:
+        if name not in {*ops, *staged, *settings.symmetries}:
             raise NoseError(f"augment.exclude_ops: {name!r} is not in the pool; {suggest(name, ops)}")
     for name in settings.options:
         find_op(name)
     _check_stages(settings)
-    if isinstance(settings, LabelledAugmentSettings):
-        settings = settings.model_copy(update={"fit": settings.fitting})
     pool = [_configured(op, settings) for op in ops.values() if op.name not in settings.left_out()]
     absent = tuple(name for name in PAPER_OPS if name not in ops)
     return tuple(op.without(absent) for op in pool)
 
 
+def with_ops_of(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -> tuple[Op, ...]:
+    """The pool and the stage's own ops, less any that the recipe leaves out."""
+    known = {*(op.name for op in pool), *settings.left_out()}
+    extra = (built_in_op(name) for name in dict.fromkeys(stage.extra_ops) if name not in known)
+    return *pool, *(_configured(op, settings) for op in extra)
+
+
 def _configured(op: Op, settings: AugmentSettings) -> Op:
+    if isinstance(settings, LabelledAugmentSettings):
+        settings = settings.model_copy(update={"fit": settings.fitting})
     if isinstance(op, BatchOp) and settings.seed_bits:
         op = replace(op, seed_bits=settings.seed_bits)
     changes = settings.options.get(op.name, {})
@@ -49,7 +57,7 @@ def _configured(op: Op, settings: AugmentSettings) -> Op:
 def _check_stages(settings: AugmentSettings) -> None:
     """A misspelt name would quietly switch ops off, or leave them on."""
     for stage in settings.stages():
-        for name in stage.exclude_ops:
+        for name in (*stage.exclude_ops, *stage.extra_ops, *dict(stage.magnitudes)):
             find_op(name)
     known = {op.category for op in all_ops().values()} | settings.named_categories()
     staged = {category for stage in settings.stages() for category in stage.categories}

@@ -11,7 +11,8 @@ from ..base.errors import unknown
 from ..ops.op import BASELINE, Op
 from ..ops.registry import registered
 from ..plan.extra_ops import also_drawing, undrawn
-from ..plan.schedule import Stage
+from ..plan.findings import Findings
+from ..plan.schedule import Budget, Stage
 from ..primitives.primitive import Resample
 from ..settings import AUTO, HeightWidth, PerChannel, Settings
 
@@ -29,6 +30,9 @@ _STAGES: TypeAdapter[tuple[Stage, ...]] = TypeAdapter(Annotated[tuple[Stage, ...
 
 class AugmentSettings(Settings):
     targets: ClassVar[str] = "label"  # what targets are when they come with no key
+    # What `auto` tries on the data: flips and turns, which it draws only if they hold, and ops to hold back.
+    symmetries: ClassVar[tuple[str, ...]] = ()
+    probed_ops: ClassVar[tuple[str, ...]] = ()
 
     schedule: tuple[Stage, ...] | str = AUTO
     ops: tuple[str, ...] = PAPER_OPS
@@ -46,15 +50,40 @@ class AugmentSettings(Settings):
         named = self.named_schedules()
         return named.get("nose", named["baseline"])
 
-    def stages(self, epochs: float | None = None) -> tuple[Stage, ...]:
-        """Without `epochs`, those of a run as long as any."""
+    def auto_stages(self, budget: Budget) -> tuple[Stage, ...]:
+        """For a task whose `auto` goes by more than the epochs."""
+        return self.auto_schedule(budget.epochs)
+
+    def stages(
+        self, epochs: float | None = None, pretrained: bool | None = None, findings: Findings | None = None
+    ) -> tuple[Stage, ...]:
+        """Without `epochs`, those of a run as long as any. Without `findings`, those that suit any data."""
         if self.schedule != AUTO:
             return self.named_schedules()[self.schedule] if isinstance(self.schedule, str) else self.schedule
-        first, *others = stages = self.auto_schedule(epochs or math.inf)
+        findings = findings or Findings()
+        stages = self.auto_stages(Budget(epochs or math.inf, findings.images, bool(pretrained)))
+        if self.symmetries:
+            stages = tuple(findings.applied_to(stage, self.ops, self.users_own()) for stage in stages)
+        first, *others = stages
         for op in self.undrawn_extra_ops(stages):
             if op.category in self.named_categories():
                 first = also_drawing(first, op, registered(self.ops))
         return first, *others
+
+    @property
+    def looks_at_data(self) -> bool:
+        return self.schedule == AUTO and bool(self.symmetries)
+
+    def users_own(self) -> set[str]:
+        """The ops that a user has asked for, left out or given other options, which `auto` leaves alone."""
+        changed = {
+            op.name
+            for op in registered(self.options)
+            if op.options
+            and op.options.checked(op.options.table() | self.options[op.name], f"augment.options.{op.name}")
+            != op.options
+        }
+        return {*self.extra_ops, *self.left_out(), *changed}
 
     def named_categories(self) -> set[str]:
         return {name for named in self.named_schedules().values() for s in named for name in s.categories}
@@ -86,7 +115,7 @@ class LabelledAugmentSettings(AugmentSettings):
     size: HeightWidth | None = None
     fit: Fit | None = None  # to `size`: the whole image is stretched, or its centre is cropped
     test_crop: float = Field(default=1, gt=0, le=1)  # the share of each side that is kept for testing
-    flip: bool | None = None  # on, unless the data is known to be digits
+    flip: bool | None = None  # unless given: as the schedule has it, which for `auto` is as the data allows
     mean: PerChannel | None = None
     std: PerChannel | None = None
     num_classes: int | None = Field(default=None, ge=1, le=10**7)
@@ -94,6 +123,12 @@ class LabelledAugmentSettings(AugmentSettings):
     @property
     def fitting(self) -> Fit:
         return self.fit or ("crop" if self.test_crop < 1 else "whole")
+
+    def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
+        return super().named_schedules() | {"none": (Stage(name="none", categories=()),)}
+
+    def users_own(self) -> set[str]:
+        return super().users_own() | ({"flip"} if self.flip else set())
 
     def left_out(self) -> tuple[str, ...]:
         return (*self.exclude_ops, "flip") if self.flip is False else self.exclude_ops
@@ -137,7 +172,7 @@ class Recipe(Settings):
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        return self.augment.stages(self.train.epochs)
+        return self.augment.stages(self.train.epochs, self.model.pretrained)
 
     def changed(self, overrides: Mapping[str, Any]) -> Self:
         """`overrides` has dotted keys, and its None values change nothing."""

@@ -12,14 +12,15 @@ from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
+from pydantic import Field
 
 from ..base.errors import NoseError, raise_problems
 from ..base.files import write_atomically
 from ..data.duplicates import Keys
 from ..recipe import Recipe, load_recipe
 from ..recipe.loading import recipe_from
-from ..settings import Settings
-from .formats import FORMAT_VERSION, as_in_format_1
+from ..settings import AUTO, Settings
+from .formats import FORMAT_VERSION, as_in_format_1, stored_stages
 
 _IN_EVERY_SUMMARY = {"task", "model", "data", "epochs", "seconds", "metrics"}
 
@@ -34,6 +35,7 @@ class Manifest(Settings):
     data_fingerprint: str
     plugin_ops: list[str]
     processes: int
+    findings: list[str] = Field(default_factory=list)  # why `auto` chose its stages
 
 
 class RunFolder:
@@ -84,12 +86,24 @@ class RunFolder:
     def as_started(self, recipe: Recipe) -> Recipe:
         """A recipe for this run, with whatever it leaves open meaning what it did when the run began."""
         manifest = self.manifest()
-        if manifest.format_version == FORMAT_VERSION:
-            return recipe
         try:
+            stored = manifest.recipe["augment"]
+            if recipe.augment.schedule == AUTO and self._began_with_auto(manifest):
+                recipe = recipe.changed(
+                    {"augment.schedule": stored_stages(manifest.recipe, manifest.format_version)}
+                )
+            recipe = recipe.filled({"augment.flip": stored.get("flip")})
+            if manifest.format_version == FORMAT_VERSION:
+                return recipe
             return as_in_format_1(recipe, manifest.recipe, manifest.data_fingerprint)
-        except (LookupError, TypeError):
+        except (LookupError, TypeError, AttributeError):
             raise NoseError(f"{self.manifest_file}: damaged") from None
+
+    def _began_with_auto(self, manifest: Manifest) -> bool:
+        """Its recipe.toml says so, unless it has the stages that `auto` found in the data."""
+        if manifest.findings or not self.recipe_file.exists():
+            return True
+        return load_recipe(self.recipe_file).augment.schedule == AUTO
 
     def train_keys(self) -> Keys:
         """Of the images that it was trained on. A run of format 1 kept none."""

@@ -35,7 +35,7 @@ def as_in_format_1(recipe: R, stored: dict[str, Any], fingerprint: str) -> R:
     # A text run's fingerprint is two SHA-256 digests: the training split's, and the test split's or the same.
     held_out = fingerprint[:64] == fingerprint[64:]
     recipe = recipe.filled(_SETTINGS_OF_FORMAT_1 | {"data.test_on": "held-out" if held_out else "split"})
-    stages = [_stage(table) for table in stored["augment"]["schedule"]]
+    stages = stored_stages(stored, 1)
     return recipe.changed(
         {
             "augment.schedule": stages if _gave(recipe, stages) else None,
@@ -44,15 +44,18 @@ def as_in_format_1(recipe: R, stored: dict[str, Any], fingerprint: str) -> R:
     )
 
 
-def _stage(table: dict[str, Any]) -> Stage:
-    stage = Stage.checked(table, "the run's stages")
-    return stage.model_copy(update={"mix_once": MIX not in stage.categories or stage.ops_per_image < 2})
+def stored_stages(stored: dict[str, Any], format_version: int) -> list[Stage]:
+    stages = [Stage.checked(table, "the run's stages") for table in stored["augment"]["schedule"]]
+    if format_version > 1:
+        return stages
+    return [
+        stage.model_copy(update={"mix_once": MIX not in stage.categories or stage.ops_per_image < 2})
+        for stage in stages
+    ]
 
 
 def _gave(recipe: Recipe, stored: list[Stage]) -> bool:
     """Whether the recipe's schedule gave these stages then, though it may give others now."""
-    if recipe.augment.schedule == AUTO:
-        return stored[0].name in ("light", "moderate", "strong")
 
     def unchanged(stage: Stage) -> dict[str, Any]:
         return stage.model_dump(

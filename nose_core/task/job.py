@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from ..base.console import say
 
 if TYPE_CHECKING:
     import numpy as np
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from ..base.sample import Sample
     from ..pipeline.augment import Augment
     from ..plan import Plans
+    from ..plan.findings import Findings
     from ..recipe import Recipe
 
 
@@ -47,6 +51,7 @@ class Job(ABC):
     test_size: int  # of the validation set, which `test` and `score` are for
     test_batch_size: int = 1
     test_passes: int = 1  # through the network, for each test sample
+    findings: Sequence[str] = ()  # what `auto` found in the data, in words
 
     @abstractmethod
     def sample(self, index: int) -> Sample:
@@ -55,6 +60,20 @@ class Job(ABC):
     def caption(self, index: int) -> str:
         """What a preview writes under that image."""
         return ""
+
+    def look(self) -> Findings | None:
+        """What the training set allows, if the recipe's schedule depends on that."""
+        return None
+
+    def keeping_to(self, findings: Findings | None) -> Self:
+        """A copy whose recipe has the stages that suit the data, in place of `auto`."""
+        if not findings:
+            return self
+        recipe, job = self.recipe, copy(self)
+        stages = recipe.augment.stages(recipe.train.epochs, recipe.model.pretrained, findings)
+        job.recipe, job.findings = recipe.changed({"augment.schedule": stages}), findings.lines
+        say("\n".join(findings.lines))
+        return job
 
     def keep_on(self, device: torch.device) -> bool:
         """Move the data to the device for the whole run, if it is small. Then no workers are started."""

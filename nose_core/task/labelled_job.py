@@ -8,11 +8,16 @@ from torch import Tensor
 
 from ..base.devices import laid_out
 from ..base.errors import NoseError, RowError
+from ..base.files import read_ahead
+from ..base.rng import Stream, permutation
 from ..base.sample import Sample
 from ..data.in_memory import Batch
 from ..data.labelled import Labelled
 from ..pipeline.augment import Augment
 from ..plan import Plans
+from ..plan.findings import Findings
+from ..probing import Examples, balanced_sample, look_at, reading_budget, thumbnail
+from ..recipe import LabelledAugmentSettings
 from .job import Job, Order
 
 _MOST_BYTES_ON_A_DEVICE = 1 << 30
@@ -32,6 +37,18 @@ class LabelledJob(Job):
 
     def caption(self, index: int) -> str:
         return self.train.classes[self.train.labels[index]]
+
+    def look(self) -> Findings | None:
+        train, settings = self.train, self.recipe.augment
+        if not isinstance(settings, LabelledAugmentSettings) or not settings.looks_at_data:
+            return None
+        pixels = np.median(
+            [train.image(index).size / 3 for index in permutation(len(train), Stream.PROBE)[:5]]
+        )
+        chosen = balanced_sample(train.labels, reading_budget(pixels, len(train), self.recipe.train.epochs))
+        images = np.array([*read_ahead(lambda index: thumbnail(train.image(index)), chosen.tolist())])
+        square = len(set(settings.size or ())) == 1
+        return look_at(Examples(images, train.labels[chosen], train.classes, len(train), square), settings)
 
     def keep_on(self, device: torch.device) -> bool:
         images = self.train.images

@@ -29,6 +29,7 @@ def render_report(
     job: Job,
     augment: Augment,
     illustration: tuple[str, np.ndarray | Heatmap],
+    findings: Sequence[str],
 ) -> str:
     caption, shown = illustration
     return render(
@@ -36,6 +37,7 @@ def render_report(
         summary=summary,
         duration=timedelta(seconds=round(summary["seconds"])),
         schedule=str(augment.timeline),
+        findings=findings,
         curves=figure_url(_curves(history, list(summary["metrics"]), augment.timeline)),
         stages=_data_url("jpeg", encode_image(stage_sheet(job, augment), ".jpg")),
         caption=caption,

@@ -48,6 +48,7 @@ class Run:
             data_fingerprint=self.job.fingerprint,
             plugin_ops=self.plugin_ops,
             processes=world.size,
+            findings=list(self.job.findings),
         )
 
     def workers_among(self, world: World, runs: int = 1) -> int:
@@ -117,7 +118,8 @@ def _write_results(trainer: Trainer) -> None:
     }
     with torch.no_grad():
         picture = trainer.job.illustrate(trainer.model.eval())
-    report = render_report(summary, progress.history, recipe, trainer.job, trainer.augment, picture)
+    findings = folder.manifest().findings
+    report = render_report(summary, progress.history, recipe, trainer.job, trainer.augment, picture, findings)
     write_atomically(folder.report_file, report)
     write_atomically(folder.summary_file, json.dumps(summary, indent=2) + "\n")
     folder.previous_checkpoint_file.unlink(missing_ok=True)

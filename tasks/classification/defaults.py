@@ -43,7 +43,7 @@ def with_defaults_from(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
         "augment.size": size,
         "augment.fit": fit,
         "data.range": splits.settings.range,
-        "augment.flip": splits.public_set != "svhn",
+        "augment.flip": False if splits.public_set == "svhn" else None,
         "augment.autoaugment": "svhn" if splits.public_set == "svhn" else None,
         "augment.mean": mean,
         "augment.std": std,

@@ -7,12 +7,13 @@ from typing import Literal
 from pydantic import Field, PositiveFloat
 
 from nose_core.data.settings import ImageSettings
-from nose_core.plan.schedule import Stage
+from nose_core.plan.findings import SYMMETRIES
+from nose_core.plan.schedule import Budget, Stage
 from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe, TrainSettings
 from nose_core.recipe.tables import PAPER_OPS, Fit
 from nose_core.settings import AUTO
 
-from .schedules import PAPER_EPOCHS, named_schedules, short_schedule
+from .schedules import auto_stages, named_schedules
 
 SMALL = 64  # images up to this side are treated as CIFAR is, and larger ones as photographs
 IMAGENET_CLASSES = 1000
@@ -25,6 +26,9 @@ def side_of(size: Sequence[int], fit: Fit | None) -> float:
 
 
 class ClassAugment(LabelledAugmentSettings):
+    symmetries = SYMMETRIES
+    probed_ops = ("crop", *(name for name in PAPER_OPS if name != "invert"))
+
     ops: tuple[str, ...] = ("crop", "flip", *PAPER_OPS, "augmix", "mean_cutout", "mixup", "cutmix")
     # These three shape the named schedules.
     shares: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (85, 10, 5)
@@ -35,10 +39,11 @@ class ClassAugment(LabelledAugmentSettings):
         searched_on = self.autoaugment or (
             "imagenet" if self.size and side_of(self.size, self.fit) > SMALL else "cifar10"
         )
-        return named_schedules(self.shares, self.cutout, searched_on)
+        return super().named_schedules() | named_schedules(self.shares, self.cutout, searched_on)
 
-    def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
-        return short_schedule(epochs) if epochs < PAPER_EPOCHS else self.named_schedules()["nose"]
+    def auto_stages(self, budget: Budget) -> tuple[Stage, ...]:
+        """With no length to suit, the paper's."""
+        return auto_stages(budget) if math.isfinite(budget.epochs) else self.named_schedules()["nose"]
 
 
 class ClassModel(ModelSettings):

@@ -5,15 +5,15 @@ from functools import partial
 from typing import Any
 
 from nose_core.ops.op import BASELINE, MIX, TRANSFORM
-from nose_core.plan.schedule import Stage
+from nose_core.plan.schedule import Budget, Stage
 from nose_core.recipe.tables import WITHOUT_MAGNITUDE
 
 _AUGMIX_RATE = round(1 - (15 / 16) ** 2, 3)  # as in the first stage, where it is one of 16 ops in two draws
-PAPER_EPOCHS = 200  # its shortest run
 
 
-def short_schedule(epochs: float) -> tuple[Stage, ...]:
+def auto_stages(budget: Budget) -> tuple[Stage, ...]:
     """`auto`, below the paper's budgets: the fewer times an image is seen, the less it is changed."""
+    epochs = budget.epochs
     ops, uncropped = (BASELINE, TRANSFORM), ("crop", "mean_cutout")
     stage: Any = partial(Stage, share=70, categories=ops, magnitude=0.5, exclude_ops=("mean_cutout",))
     if epochs < 20:
@@ -53,6 +53,7 @@ def named_schedules(shares: Sequence[float], cutout: bool, searched_on: str) -> 
         "baseline": (stage("base", 1, cutout=False),),
         "cutout": (stage("cutout", 1, cutout=True),),
         "trivial": rival("trivial", "trivial"),
+        "trivial-wide": (stage("trivial-wide", 1, TRANSFORM, cutout=False, policy="trivial"),),
         "randaugment": rival("randaugment", "randaugment"),
         "autoaugment": rival("autoaugment", f"autoaugment-{searched_on}"),
         # Table 3. It gives no lengths for two stages, so the first of them takes the missing one's share.

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from nose_core.ops.op import BASELINE, MIX, TRANSFORM
+from nose_core.plan.findings import SYMMETRIES
 from nose_core.plan.schedule import Stage
 from nose_core.primitives.primitive import Resample
 from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe, TrainSettings
@@ -33,7 +34,7 @@ class SpatialAugment(LabelledAugmentSettings):
 
 
 class SegmentationAugment(SpatialAugment):
-    targets = "mask"
+    targets, symmetries, probed_ops = "mask", SYMMETRIES, _LOOKS
     mix_probability = 1 / 3
     strength: ClassVar = {"magnitude": 0.5}
 
@@ -41,7 +42,7 @@ class SegmentationAugment(SpatialAugment):
 
 
 class DetectionAugment(SpatialAugment):
-    targets = "boxes"
+    targets, symmetries, probed_ops = "boxes", SYMMETRIES, _LOOKS
     mix_probability = 1
     strength: ClassVar = {"magnitude": 0.3}
 

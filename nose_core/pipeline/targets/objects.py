@@ -117,19 +117,19 @@ def object_quads(targets: Targets) -> list[np.ndarray]:
     """Each image's boxes as polygons, unless it has targets that an op could spoil within them."""
     if targets.spatial != targets.keys(Kind.BOXES):
         return []
-    return split(_read_boxes(targets, targets.spatial[0])[:, _CORNERS], targets.counts)
+    return split(read_all_boxes(targets, targets.spatial[0])[:, _CORNERS], targets.counts)
 
 
 def _outlines_of(targets: Targets) -> np.ndarray | None:
     """M×P×2, for all the images: their boxes, or else their polygons."""
     for key in targets.keys(Kind.BOXES):
-        return _read_boxes(targets, key)[:, _CORNERS]
+        return read_all_boxes(targets, key)[:, _CORNERS]
     for key in targets.keys(Kind.POLYGONS):
         return padded(_read_polygons(targets, key))
     return None
 
 
-def _read_boxes(targets: Targets, key: Path) -> np.ndarray:
+def read_all_boxes(targets: Targets, key: Path) -> np.ndarray:
     boxes = np.concatenate([read_boxes(own, label(key, row)) for row, own in enumerate(targets.columns[key])])
     wrong = ~(np.isfinite(boxes).all(axis=1) & (boxes[:, 2:] >= boxes[:, :2]).all(axis=1))
     if wrong.any():

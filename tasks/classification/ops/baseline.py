@@ -58,7 +58,7 @@ def resize(params: Params, source: Size, options: CropOptions) -> Crop:
     """Bring the image to size all the same, or the other ops would work on a whole photograph."""
     size = Size(*reversed(options.size)) if options.size else source
     centred = np.zeros((2, len(params.seeds)))
-    left, top, width, height = _shifted(centred, source.column(), _shape(size, source, options), 0.0)
+    left, top, width, height = _shifted(centred, source.column(), _shape(size, source, options), centred[0])
     return Crop(left, top, width, height, size)
 
 
@@ -68,9 +68,11 @@ def crop(params: Params, source: Size, options: CropOptions) -> Crop:
     size = Size(*reversed(options.size)) if options.size else source
     sources, shapes = source.column(), _shape(size, source, options)
     if side_of(size, options.fit) <= options.shift_up_to:
-        windows = _shifted(params.uniform(2), sources, shapes, options.shift)
+        windows = _shifted(params.uniform(2), sources, shapes, options.shift * params.amounts)
     else:
-        windows = _zoomed(params.uniform(2 + 2 * _TRIES), sources, shapes, *options.area, options.aspect)
+        (least, most), stretch = options.area, options.aspect**params.amounts
+        smallest = least + (most - least) * (1 - params.amounts)
+        windows = _zoomed(params.uniform(2 + 2 * _TRIES), sources, shapes, smallest, most, stretch)
     left, top, width, height = windows
     return Crop(left, top, width, height, size)
 
@@ -95,13 +97,13 @@ def _largest(sources: np.ndarray, shapes: np.ndarray, row: int) -> tuple[int, in
 
 
 @compiled
-def _shifted(uniform: np.ndarray, sources: np.ndarray, shapes: np.ndarray, shift: float) -> np.ndarray:
+def _shifted(uniform: np.ndarray, sources: np.ndarray, shapes: np.ndarray, shift: np.ndarray) -> np.ndarray:
     windows = np.empty((4, uniform.shape[1]), np.int64)
     for row in range(uniform.shape[1]):
         sides = _largest(sources, shapes, row)
         for axis in range(2):
             side, window = sides[axis], sides[2 + axis]
-            reach = round(shift * window)
+            reach = round(shift[row] * window)
             windows[axis, row] = (side - window) // 2 + int(uniform[axis, row] * (2 * reach + 1)) - reach
             windows[2 + axis, row] = window
     return windows
@@ -109,15 +111,20 @@ def _shifted(uniform: np.ndarray, sources: np.ndarray, shapes: np.ndarray, shift
 
 @compiled
 def _zoomed(
-    uniform: np.ndarray, sources: np.ndarray, shapes: np.ndarray, least: float, most: float, stretch: float
+    uniform: np.ndarray,
+    sources: np.ndarray,
+    shapes: np.ndarray,
+    least: np.ndarray,
+    most: float,
+    stretch: np.ndarray,
 ) -> np.ndarray:
     windows = np.empty((4, uniform.shape[1]), np.int64)
     for row in range(uniform.shape[1]):
         across, down, width, height = _largest(sources, shapes, row)
         usual_width, usual_height = _at(shapes, row)
         for attempt in range(2, len(uniform), 2):
-            area = across * down * (least + uniform[attempt, row] * (most - least))
-            aspect = usual_width / usual_height * stretch ** (2 * uniform[attempt + 1, row] - 1)
+            area = across * down * (least[row] + uniform[attempt, row] * (most - least[row]))
+            aspect = usual_width / usual_height * stretch[row] ** (2 * uniform[attempt + 1, row] - 1)
             tried = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
             if 0 < tried[0] <= across and 0 < tried[1] <= down:
                 width, height = tried

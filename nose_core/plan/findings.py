@@ -1,0 +1,43 @@
+"""`Findings`: what a training set allows, and the stages that keep to it."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from ..ops.registry import built_in_op
+from .schedule import Stage
+
+MIRROR, VERTICAL_FLIP, QUARTER_TURN = SYMMETRIES = "flip", "vertical_flip", "quarter_turn"
+_ON_ANY_DATA: dict[str, float] = {
+    **dict.fromkeys(("invert", "solarize", "equalize", "auto_contrast", "hue"), 0),
+    **dict.fromkeys(("brightness", "contrast", "color", "gamma", "crop"), 0.5),
+}
+
+
+class Findings(NamedTuple):
+    """The defaults are for data that nobody has looked at: what is safe on any set."""
+
+    images: int | None = None
+    symmetries: tuple[str, ...] = ()  # the flips and turns that hold
+    # The highest magnitude that each of these ops may have, or 0 to leave it out.
+    limits: tuple[tuple[str, float], ...] = tuple(_ON_ANY_DATA.items())
+    lines: tuple[str, ...] = ()  # the same, in words
+
+    def applied_to(self, stage: Stage, pool: Collection[str], users_own: Collection[str]) -> Stage:
+        """Ops that the user has settled stay as they are."""
+        limits = dict(self.limits) | ({} if MIRROR in self.symmetries else {MIRROR: 0})
+        excluded, magnitudes = list(stage.exclude_ops), dict(stage.magnitudes)
+        for name, limit in limits.items():
+            if (
+                name in users_own
+                or name not in pool
+                or not stage.draws(name, (op := built_in_op(name)).category)
+            ):
+                continue
+            if not limit:
+                excluded.append(name)
+                magnitudes.pop(name, None)
+            elif limit < stage.highest_magnitude(op):
+                magnitudes[name] = limit
+        turns = [name for name in self.symmetries if name not in pool]
+        changes = {"exclude_ops": excluded, "magnitudes": magnitudes, "extra_ops": [*stage.extra_ops, *turns]}
+        return Stage.model_validate(dict(stage) | changes)

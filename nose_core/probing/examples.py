@@ -1,0 +1,55 @@
+"""`Examples`: the bounded sample of a training set that is looked at, as thumbnails with classes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ..base.rng import Stream, permutation
+
+SIDE = 64  # of a thumbnail
+MOST_EXAMPLES = 1200
+_MOST_CLASSES, _FEWEST_OF_A_CLASS = 100, 5
+_PIXELS_SOON_READ = 3 * 10**8  # in about three seconds, from JPEGs
+_SHARE_OF_THE_RUN = 0.04
+
+
+class Example(NamedTuple):
+    image: np.ndarray
+    label: np.ndarray
+    place: np.ndarray | None = None
+
+
+class Examples(NamedTuple):
+    """Of whole images, or of the objects in them."""
+
+    images: np.ndarray  # N×SIDE×SIDE×3 uint8
+    labels: np.ndarray
+    classes: Sequence[str] | None  # their names
+    set_size: int | None  # in images
+    square: bool  # whether the network's inputs are
+    places: np.ndarray | None = None  # N×8×8: where in its image each object lies
+
+
+def thumbnail(image: np.ndarray, side: int = SIDE) -> np.ndarray:
+    shrinks = image.shape[0] * image.shape[1] > side**2
+    return cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def reading_budget(pixels_each: float, set_size: int, epochs: float) -> int:
+    """How many images to read: few seconds' worth, or a small share of what training will read."""
+    affordable = max(_PIXELS_SOON_READ / pixels_each, _SHARE_OF_THE_RUN * set_size * epochs)
+    return int(min(MOST_EXAMPLES, affordable))
+
+
+def balanced_sample(labels: np.ndarray, most: int = MOST_EXAMPLES) -> np.ndarray:
+    """Indices of alike numbers of each class, leaving out classes that are too small to judge."""
+    classes, counts = np.unique(labels, return_counts=True)
+    classes = classes[counts >= _FEWEST_OF_A_CLASS]
+    count = min(_MOST_CLASSES, max(2, most // (2 * _FEWEST_OF_A_CLASS)))
+    classes = np.sort(classes[permutation(len(classes), Stream.PROBE)[:count]])
+    shuffled = permutation(len(labels), Stream.PROBE)
+    in_order = labels[shuffled]
+    members = [shuffled[in_order == each][: most // len(classes)] for each in classes]
+    return np.concatenate([np.zeros(0, int), *members])

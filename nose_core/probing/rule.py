@@ -1,0 +1,155 @@
+"""The rule that `auto` follows: try each op on the examples, and keep what does not blur their classes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..backends.dispatch import run_program
+from ..base.rng import Stream, random_bits
+from ..base.sample import Size
+from ..ops.forms import SeededOp
+from ..ops.op import Op, Params, Transform
+from ..ops.table import TransformTable
+from ..plan.findings import MIRROR, QUARTER_TURN, VERTICAL_FLIP, Findings
+from ..primitives.geometry import Crop
+from ..primitives.program import Program
+from ..recipe import AugmentSettings
+from ..recipe.pool import build_pool
+from . import probe
+from .evidence import Confusion, Evidence
+from .examples import SIDE, Examples, balanced_sample
+from .probe import Probe, Views
+
+_MAGNITUDES = (1, 0.5, 0.25)  # tried in turn
+_MOST_TOLD = 0.68  # of turned images that may be picked out, in a set that has no way up
+_SIZE, _SHRUNK = Size(SIDE, SIDE), Size(probe.SIDE, probe.SIDE)
+_SYMMETRIES: dict[str, tuple[str, Callable[[Tensor], Tensor]]] = {
+    MIRROR: ("mirroring", lambda images: images.flip(-1)),
+    VERTICAL_FLIP: ("vertical flips", lambda images: images.flip(-2)),
+    QUARTER_TURN: ("quarter turns", lambda images: images.rot90(1, (-2, -1))),
+}
+
+
+def look_at(examples: Examples, settings: AugmentSettings) -> Findings:
+    """Ops that the user has settled are not tried."""
+    chosen, unknown = balanced_sample(examples.labels), Findings(examples.set_size)
+    if len(np.unique(examples.labels[chosen])) < 2:
+        if examples.places is not None and len(np.unique(examples.labels)) == 1:
+            return unknown._replace(
+                symmetries=(MIRROR,), lines=("The objects have one class, which a mirror keeps.",)
+            )
+        return unknown._replace(
+            lines=_only_safe_ops("There are too few images of two classes to look at", settings)
+        )
+    with torch.no_grad():
+        trials = _Trials(examples, chosen)
+        if not trials.evidence.tells_classes_apart():
+            return unknown._replace(
+                lines=_only_safe_ops("A quick look cannot tell the classes apart", settings)
+            )
+        symmetries = dict(trials.symmetries(settings))
+        tried = [
+            op for op in build_pool(settings) if op.name in {*settings.probed_ops} - settings.users_own()
+        ]
+        limits = {op.name: limit for op in tried if (limit := trials.limit(op))}
+    looked_at = f"Looked at {len(chosen):,} {'images' if examples.places is None else 'objects'}."
+    return Findings(
+        examples.set_size,
+        tuple(name for name, objection in symmetries.items() if not objection),
+        tuple((name, highest) for name, (highest, _) in limits.items()),
+        (looked_at, *_of_symmetries(symmetries), *_of_limits(limits)),
+    )
+
+
+class _Trials:
+    def __init__(self, examples: Examples, chosen: np.ndarray) -> None:
+        numbers, labels = np.unique(examples.labels[chosen], return_inverse=True)
+        self.names = [str(examples.classes[number] if examples.classes else number) for number in numbers]
+        self.square, self.images = (
+            examples.square,
+            torch.from_numpy(examples.images[chosen]).permute(0, 3, 1, 2),
+        )
+        places = np.zeros((len(chosen), 0, 0)) if examples.places is None else examples.places[chosen]
+        self.originals = Views(
+            self._shrunk(Program.blank(len(chosen), 1, _SIZE)), torch.from_numpy(places).float()
+        )
+        self.probe = Probe(self.originals, torch.from_numpy(labels))
+        self.evidence = Evidence(self.probe)
+
+    def symmetries(self, settings: AugmentSettings) -> Iterator[tuple[str, str | None]]:
+        """Each with what speaks against it, up to the first that fails: together they make one another."""
+        for name in settings.symmetries:
+            if name in settings.left_out() or (name == QUARTER_TURN and not self.square):
+                return
+            if name not in settings.users_own():
+                yield name, (objection := self._against(name))
+                if objection:
+                    return
+
+    def limit(self, op: Op) -> tuple[float, str] | None:
+        """The highest magnitude that is safe, and what a higher one does; or None if all are."""
+        cause, is_graded = None, op.limit is not None or isinstance(op, SeededOp)
+        for magnitude in _MAGNITUDES if is_graded else (1,):
+            copies = self.originals._replace(images=self._shrunk(_program(op, magnitude, len(self.images))))
+            if not (confusion := self.evidence.confusion(self.probe.scores(self.probe.features(copies))[1])):
+                return (magnitude, cause) if cause else None
+            cause = self._turning(confusion)
+        return 0, str(cause)
+
+    def _against(self, symmetry: str) -> str | None:
+        copies = self.probe.features(Views(*map(_SYMMETRIES[symmetry][1], self.originals)))
+        of_originals, of_copies = self.probe.scores(copies)
+        if confusion := self.evidence.confusion(of_copies):
+            return f"that turns {self._turning(confusion)}"
+        if symmetry != MIRROR and self.probe.tells_from_originals(copies) > _MOST_TOLD:
+            return "these images have a way up"
+        return "that makes the classes harder to tell apart" if self.evidence.harms(of_originals) else None
+
+    def _shrunk(self, program: Program) -> Tensor:
+        shrinking = Program.of(Crop(0, 0, SIDE, SIDE, _SHRUNK), _SIZE, "bilinear", len(self.images))
+        return run_program(self.images, program.then(shrinking))
+
+    def _turning(self, confusion: Confusion) -> str:
+        return f"`{self.names[confusion.of]}` into `{self.names[confusion.into]}`"
+
+
+def _program(op: Op, magnitude: float, count: int) -> Program:
+    """The op on each thumbnail, at from half of this magnitude to all of it."""
+    seeds = random_bits(Stream.PROBE, np.arange(count))
+    if op.limit is None and isinstance(op, SeededOp):  # a crop, whose result here stays a thumbnail
+        crop = op.choose(Params(np.full(count, float(magnitude)), seeds), _SIZE)
+        return Program.of(replace(crop, size=_SIZE), _SIZE, "bilinear", count)  # type: ignore[type-var]
+    table = TransformTable(
+        Transform(op, magnitude * share, sign, 0) for share in (0.5, 0.75, 1) for sign in (-1, 1)
+    )
+    return table.program(1 + (seeds[:, None] % 6).astype(int), seeds[:, None], _SIZE, "bilinear")
+
+
+def _only_safe_ops(cause: str, settings: AugmentSettings) -> tuple[str, ...]:
+    mirroring = (
+        () if MIRROR in settings.users_own() else ("No mirroring, unless you ask for it with `flip`.",)
+    )
+    return f"{cause}, so only ops that are safe on any data are used.", *mirroring
+
+
+def _of_symmetries(objections: dict[str, str | None]) -> Iterator[str]:
+    if held := [_SYMMETRIES[name][0] for name, objection in objections.items() if not objection]:
+        yield f"Safe: {', '.join(held)}."
+    yield from (
+        f"No {_SYMMETRIES[name][0]}: {objection}." for name, objection in objections.items() if objection
+    )
+
+
+def _of_limits(limits: dict[str, tuple[float, str]]) -> Iterator[str]:
+    """One line for the ops that are left out and one for those held back, each with its first op's cause."""
+    groups = defaultdict(list)
+    for name, (highest, _) in limits.items():
+        groups[bool(highest)].append(name)
+    for kept, names in sorted(groups.items()):
+        listed = ", ".join(f"{name} up to {limits[name][0]}" if kept else name for name in names)
+        more = "more " * kept
+        yield f"{'Only' if kept else 'No'} {listed}: {more}{names[0]} turns {limits[names[0]][1]}."
