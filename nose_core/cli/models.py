@@ -26,6 +26,7 @@ def run(
     **given: Any,
 ) -> None:
     """Train a model with staged augmentation, and write a run folder."""
+    from ..ops.op import BASELINE
     from ..ops.plugins import load_plugins
     from ..recipe import load_recipe
     from ..recipe.pool import adding_ops, require_extra_ops_drawn, with_every_option
@@ -56,6 +57,10 @@ def run(
     recipe = with_every_option(folder.as_started(recipe) if resuming else recipe)
     if not resuming:
         require_extra_ops_drawn(recipe.stages, recipe.augment)
+        if given.get("flip") and not any(stage.draws("flip", BASELINE) for stage in recipe.stages):
+            raise NoseError(
+                "--flip: it would never be drawn, as every stage leaves it out; add --augment auto"
+            )
 
     from ..training.distributed import join_world
     from ..training.interrupts import Interrupted

@@ -32,7 +32,7 @@ Pretrained = Annotated[bool | None, Option(help="Start from published weights (t
 Epochs = Annotated[int | None, Option(metavar="N", help="The length of training.")]
 BatchSize = Annotated[int | None, Option(metavar="N", help="Images in a step, over all processes.")]
 ImageSize = Annotated[int | None, Option(metavar="N", help="The side of a training image, in pixels.")]
-Flip = Annotated[bool | None, Option(help="Mirror images with classes (default). Not for digits or text.")]
+Flip = Annotated[bool | None, Option(help="Mirror images, or not. By default, as the data allows.")]
 Seed = Annotated[int | None, Option(metavar="N", help="Settles every random choice.")]
 Plugins = Annotated[
     list[Path] | None,

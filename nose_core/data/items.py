@@ -34,7 +34,8 @@ class Item(NamedTuple):
                 return cls(as_tensor(item), None)
         except NoseError as error:
             raise NoseError(f"item {number} of the data set: {error}") from None
+        keys = f" of {list(item)}" if isinstance(item, Mapping) else ""
         raise NoseError(
             f'item {number} of the data set must be (image, label), a dict with "image", or an image, '
-            f"not {describe(item)}{f' of {list(item)}' * isinstance(item, Mapping)}"
+            f"not {describe(item)}{keys}"
         )

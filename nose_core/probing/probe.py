@@ -30,7 +30,7 @@ class Probe:
         self.counts = self.members.sum(dim=0)
         self.targets = self.members - 1 / len(self.counts)
         self.weights = 1 / (self.counts[labels] * len(self.counts))  # so that all classes count alike
-        self._folds = labels.argsort(stable=True).argsort() % _FOLDS
+        self._folds = labels.argsort(stable=True).argsort() % _FOLDS == torch.arange(_FOLDS)[:, None]
         self._filters, self._biases = _patch_filters(originals.images)
         side = SIDE - _PATCH + 1
         # Each row takes a response map's mean over one cell of the grid.
@@ -57,20 +57,21 @@ class Probe:
         return float(self.weights @ (picks.sign() + 1)) / 2
 
     def _held_out(self, features: Tensor, targets: Tensor) -> Tensor:
-        scale, folds = (
-            (self.weights / len(features)).sqrt()[:, None],
-            self._folds == torch.arange(_FOLDS)[:, None],
+        """Scores of views×N examples, each from a fit to the other folds."""
+        if (
+            len(rows := features.flatten(0, 1)) < rows.shape[1]
+        ):  # the same fit, sooner, in the space that they span
+            features = torch.linalg.qr(rows.T, mode="r").R.T.unflatten(0, features.shape[:2])
+        scale = (self.weights / len(features)).sqrt()[:, None]
+        xs, ys = (
+            [(part[:, fold] * scale[fold]).flatten(0, 1) for fold in self._folds]
+            for part in (features, targets)
         )
-        rows = [
-            ((features * scale)[:, fold].flatten(0, 1), (targets * scale)[:, fold].flatten(0, 1))
-            for fold in folds
-        ]
-        grams, moments = torch.stack([x.T @ x for x, _ in rows]), torch.stack([x.T @ y for x, y in rows])
-        factors = torch.linalg.cholesky(grams.sum(dim=0) - grams + _RIDGE * torch.eye(features.shape[2]))
+        grams, moments = [x.T @ x for x in xs], [x.T @ y for x, y in zip(xs, ys, strict=True)]
+        gram, moment = sum(grams, _RIDGE * torch.eye(features.shape[2])), torch.stack(moments).sum(dim=0)
         scores = torch.empty(targets.shape)
-        for fold, solution in zip(
-            folds, torch.cholesky_solve(moments.sum(dim=0) - moments, factors), strict=True
-        ):
+        for fold, own_gram, own_moment in zip(self._folds, grams, moments, strict=True):
+            solution = torch.cholesky_solve(moment - own_moment, torch.linalg.cholesky(gram - own_gram))
             scores[:, fold] = features[:, fold] @ solution
         return scores
 

@@ -1,6 +1,5 @@
 """The rule that `auto` follows: try each op on the examples, and keep what does not blur their classes."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -29,8 +28,8 @@ _MOST_TOLD = 0.68  # of turned images that may be picked out, in a set that has 
 _SIZE, _SHRUNK = Size(SIDE, SIDE), Size(probe.SIDE, probe.SIDE)
 _SYMMETRIES: dict[str, tuple[str, Callable[[Tensor], Tensor]]] = {
     MIRROR: ("mirroring", lambda images: images.flip(-1)),
-    VERTICAL_FLIP: ("vertical flips", lambda images: images.flip(-2)),
-    QUARTER_TURN: ("quarter turns", lambda images: images.rot90(1, (-2, -1))),
+    VERTICAL_FLIP: ("flipping upside down", lambda images: images.flip(-2)),
+    QUARTER_TURN: ("turning sideways", lambda images: images.rot90(1, (-2, -1))),
 }
 
 
@@ -104,10 +103,10 @@ class _Trials:
         copies = self.probe.features(Views(*map(_SYMMETRIES[symmetry][1], self.originals)))
         of_originals, of_copies = self.probe.scores(copies)
         if confusion := self.evidence.confusion(of_copies):
-            return f"that turns {self._turning(confusion)}"
+            return f"it turns {self._turning(confusion)}"
         if symmetry != MIRROR and self.probe.tells_from_originals(copies) > _MOST_TOLD:
-            return "these images have a way up"
-        return "that makes the classes harder to tell apart" if self.evidence.harms(of_originals) else None
+            return "the images have a usual way up"
+        return "it makes the classes harder to tell apart" if self.evidence.harms(of_originals) else None
 
     def _shrunk(self, program: Program) -> Tensor:
         shrinking = Program.of(Crop(0, 0, SIDE, SIDE, _SHRUNK), _SIZE, "bilinear", len(self.images))
@@ -145,11 +144,9 @@ def _of_symmetries(objections: dict[str, str | None]) -> Iterator[str]:
 
 
 def _of_limits(limits: dict[str, tuple[float, str]]) -> Iterator[str]:
-    """One line for the ops that are left out and one for those held back, each with its first op's cause."""
-    groups = defaultdict(list)
-    for name, (highest, _) in limits.items():
-        groups[bool(highest)].append(name)
-    for kept, names in sorted(groups.items()):
-        listed = ", ".join(f"{name} up to {limits[name][0]}" if kept else name for name in names)
-        more = "more " * kept
-        yield f"{'Only' if kept else 'No'} {listed}: {more}{names[0]} turns {limits[names[0]][1]}."
+    """A line for the ops that are left out and one for those held back, each with its first op's cause."""
+    if left_out := [name for name, (highest, _) in limits.items() if not highest]:
+        yield f"No {', '.join(left_out)}: {left_out[0]} turns {limits[left_out[0]][1]}."
+    if held := [name for name in limits if name not in left_out]:
+        listed = ", ".join(f"{name} {limits[name][0]}" for name in held)
+        yield f"Highest magnitudes: {listed}. More {held[0]} turns {limits[held[0]][1]}."

@@ -2,6 +2,7 @@
 
 import colorsys
 from collections.abc import Callable
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -60,3 +61,11 @@ def generate(cue: str, count: int, side: int = 32, seed: int = 0) -> tuple[np.nd
         image[:] = (blotches + rng.normal(0, 6, image.shape)).clip(0, 255)
         CUES[cue](image, label, rng)
     return images, labels
+
+
+def write_folders(cue: str, root: Path) -> Path:
+    for seed, split in enumerate(("train", "test")):
+        for number, (image, label) in enumerate(zip(*generate(cue, 400, side=96, seed=seed), strict=True)):
+            (folder := root / split / "ab"[label]).mkdir(parents=True, exist_ok=True)
+            cv2.imwrite(folder / f"{number}.png", image[..., ::-1])
+    return root

@@ -1,0 +1,192 @@
+"""What `auto` finds in sets whose right answer is known from how they were drawn."""
+
+import random
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from cues import generate
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.utils.data import IterableDataset, Subset
+
+from nose_core import Augment, Loader, NoseError
+from nose_core.probing import balanced_sample, reading_budget
+
+from helpers import noise
+
+SYMMETRIES = {"flip", "vertical_flip", "quarter_turn"}
+
+
+@cache
+def items(cue, count=160):
+    return list(zip(*generate(cue, count), strict=True))
+
+
+def drawn(augment):
+    """Each op's highest magnitude, over all stages."""
+    highest = {}
+    for _, start, _ in augment.timeline.spans():
+        for plan in augment.draw(range(600), epoch=int(start)):
+            for each in plan.transforms:
+                highest[each.op.name] = max(each.magnitude, highest.get(each.op.name, 0))
+    return highest
+
+
+def looking_at(data, recipe="classification", **options):
+    return Augment(recipe, epochs=100, data=data, **options)
+
+
+class Listed:
+    """As torchvision's sets are."""
+
+    classes = ("left", "right")
+
+    def __init__(self, pairs):
+        self.pairs, self.targets, self.reads = pairs, [int(label) for _, label in pairs], []
+
+    def __len__(self):
+        return len(self.pairs)
+
+    def __getitem__(self, number):
+        self.reads.append(number)
+        random.random(), np.random.rand(), torch.rand(1)
+        return self.pairs[number]
+
+
+@pytest.mark.parametrize(("cue", "held"), [("mirror", set()), ("half_turn", {"flip"}), ("hue", SYMMETRIES)])
+def test_only_the_symmetries_that_hold_are_drawn(cue, held):
+    assert drawn(looking_at(items(cue))).keys() & SYMMETRIES == held
+
+
+def test_it_names_the_classes_that_a_mirror_swaps_and_counts_them(capsys):
+    augment = looking_at(Subset(Listed(items("mirror")), range(150)))
+    said = capsys.readouterr().err
+    assert "No mirroring" in said and "`left`" in said and "`right`" in said
+    assert augment(torch.zeros(2, 3, 8, 8).byte(), torch.tensor([0, 0]), epoch=99, step=0)[1].shape == (2, 2)
+
+
+def test_ops_that_would_erase_the_cue_are_held_back():
+    free, marked = drawn(looking_at(items("hue"))), drawn(looking_at(items("edge_mark", 300)))
+    assert all(marked.get(name, 0) < free[name] for name in ("translate_x", "translate_y"))
+    assert marked["brightness"] == free["brightness"]
+    assert "equalize" in free and "equalize" not in drawn(looking_at(items("brightness")))
+
+
+def test_quarter_turns_need_a_square():
+    assert drawn(looking_at(items("hue", 60), size=(32, 48))).keys() & SYMMETRIES <= {"flip", "vertical_flip"}
+
+
+def test_a_users_own_settings_win():
+    augment = looking_at(items("mirror", 60), flip=True, extra_ops=["invert", "vertical_flip"])
+    assert {"flip", "invert", "vertical_flip"} <= drawn(augment).keys()
+    assert "flip" not in drawn(looking_at(items("hue", 60), flip=False))
+    assert "vertical_flip" not in drawn(looking_at(items("hue", 60), exclude_ops=["vertical_flip"]))
+    assert "flip" in drawn(looking_at(items("mirror", 60), schedule="nose"))
+
+
+@pytest.mark.parametrize("recipe", ["classification", "segmentation", "detection"])
+def test_with_no_data_it_mirrors_only_when_asked(recipe):
+    assert not drawn(Augment(recipe, epochs=300)).keys() & {
+        *SYMMETRIES,
+        "invert",
+        "solarize",
+        "equalize",
+        "hue",
+    }
+    assert "flip" in drawn(Augment(recipe, epochs=300, flip=True))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        [(noise(16, 16, seed), seed % 2) for seed in range(80)],
+        [(np.zeros((16, 16, 3), np.uint8), number % 2) for number in range(20)],
+        [(noise(), 0)] * 20,
+        [(noise(), 0), (noise(), 1)],
+        [noise()] * 20,
+        [],
+    ],
+    ids=["noise", "black", "one class", "two images", "no labels", "empty"],
+)
+def test_without_evidence_it_is_as_careful_as_with_no_data(data):
+    assert drawn(looking_at(data)).keys() == drawn(Augment("classification", epochs=100)).keys()
+
+
+@pytest.mark.parametrize(
+    "relabel",
+    [lambda label, n: (2 * label - 1) * (1 + n / 100), lambda label, _: np.array([label, 1 - label, 1.0])],
+    ids=["a steering angle", "flags"],
+)
+def test_other_labels_can_forbid_a_mirror_too(relabel):
+    data = [(image, relabel(label, n)) for n, (image, label) in enumerate(items("mirror"))]
+    assert "No mirroring: it turns" in "".join(looking_at(data).findings.lines)
+
+
+def test_deep_images_are_looked_at_too():
+    data = [(image[..., :1].astype(np.uint16) * 257, label) for image, label in items("half_turn")]
+    assert looking_at(data).findings.symmetries == ("flip",)
+
+
+def pair_of_discs(seed, by_side):
+    """Two discs, whose classes go by their side of the image, or by their colour."""
+    rng, (rows, columns) = np.random.default_rng(seed), np.mgrid[:32, :48]
+    image, mask, boxes = noise(32, 48, seed) // 4, np.zeros((32, 48), np.uint8), []
+    labels = [1, 2] if by_side else rng.permutation([1, 2]).tolist()
+    for x, y, label in zip(rng.integers((8, 33), (16, 41)), rng.integers(8, 25, 2), labels, strict=True):
+        disc = np.hypot(columns + 0.5 - x, rows + 0.5 - y) < 6
+        image[disc], mask[disc] = (200, 200 if by_side else 100 * label, 0), label
+        boxes.append([x - 6, y - 6, x + 6, y + 6])
+    return image, {"segmentation": mask, "detection": {"boxes": np.array(boxes), "labels": np.array(labels)}}
+
+
+@pytest.mark.parametrize("recipe", ["segmentation", "detection"])
+@pytest.mark.parametrize("by_side", [True, False])
+def test_objects_are_mirrored_unless_their_side_is_their_class(recipe, by_side):
+    data = [(image, targets[recipe]) for image, targets in (pair_of_discs(n, by_side) for n in range(40))]
+    assert ("flip" in drawn(looking_at(data, recipe))) != by_side
+
+
+def test_a_loader_looks_for_itself_and_leaves_the_augment_and_the_random_numbers_alone():
+    augment, data = Augment("classification", epochs=100, num_classes=2), Listed(items("half_turn", 80))
+    states = random.getstate(), np.random.get_state()[1].copy(), torch.get_rng_state()
+    loader = Loader(data, augment)
+    assert random.getstate() == states[0] and (np.random.get_state()[1] == states[1]).all()
+    assert torch.equal(torch.get_rng_state(), states[2]) and "flip" not in drawn(augment)
+    assert "flip" in drawn(loader.augment)
+    in_workers = Loader(unread := Listed(data.pairs), augment, num_workers=1)
+    assert in_workers.augment.stages == loader.augment.stages and not unread.reads
+    Loader(unread, loader.augment), Loader(unread, augment, train=False)
+    assert not unread.reads
+
+
+def test_a_stream_is_read_only_if_it_is_given_as_data():
+    class Stream(IterableDataset):
+        def __iter__(self):
+            return iter(items("half_turn", 80))
+
+    assert Loader(Stream(), Augment("classification", epochs=9)).augment.findings is None
+    assert looking_at(Stream()).findings.symmetries == ("flip",)
+
+
+def test_a_large_set_is_sampled():
+    data = Listed([(noise(4, 4), number % 1000) for number in range(50_000)])
+    looking_at(data, exclude_ops=["crop"])
+    assert len(data.reads) <= 1205
+    assert reading_budget(24e6, set_size=2000, epochs=2) == 160  # 4% of what training reads
+
+
+@given(st.lists(st.integers(0, 12), max_size=300), st.integers(20, 200))
+def test_a_balanced_sample_is_bounded_and_has_enough_of_each_class(labels, most):
+    chosen = balanced_sample(labels := np.array(labels, int), most)
+    counts = np.bincount(labels[chosen])
+    assert len(set(chosen)) == len(chosen) <= most and (counts[counts > 0] >= 5).all()
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"), [("pets", "must be the training set"), ([3] * 9, "of the data set")]
+)
+def test_what_is_no_data_set_is_refused(data, cause):
+    with pytest.raises(NoseError, match=cause):
+        looking_at(data)
