@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from ..ops.op import MIX
 from ..ops.registry import built_in_op
 from .schedule import Stage
 
@@ -26,18 +27,14 @@ class Findings(NamedTuple):
         """Ops that the user has settled stay as they are."""
         limits = dict(self.limits) | ({} if MIRROR in self.symmetries else {MIRROR: 0})
         excluded, magnitudes = list(stage.exclude_ops), dict(stage.magnitudes)
-        for name, limit in limits.items():
-            if (
-                name in users_own
-                or name not in pool
-                or not stage.draws(name, (op := built_in_op(name)).category)
-            ):
-                continue
-            if not limit:
-                excluded.append(name)
-                magnitudes.pop(name, None)
-            elif limit < stage.highest_magnitude(op):
-                magnitudes[name] = limit
+        for op in (built_in_op(name) for name in limits if name in pool and name not in users_own):
+            drawn = stage.draws(op.name, op.category)
+            within_augmix = MIX in stage.categories and op.name not in excluded
+            if not limits[op.name] and (drawn or within_augmix):
+                excluded.append(op.name)
+                magnitudes.pop(op.name, None)
+            elif drawn and limits[op.name] < stage.highest_magnitude(op):
+                magnitudes[op.name] = limits[op.name]
         turns = [name for name in self.symmetries if name not in pool]
         changes = {"exclude_ops": excluded, "magnitudes": magnitudes, "extra_ops": [*stage.extra_ops, *turns]}
         return Stage.model_validate(dict(stage) | changes)

@@ -3,7 +3,7 @@
 import warnings
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
@@ -64,7 +64,10 @@ class Stage(Settings):
             "probability": f"with probability {self.probability:.2g}",
             "magnitude": f"magnitudes up to {self.magnitude:.2g}",
             "mix_probability": f"mixing {self.mix_probability:.0%} of batches",
-            "magnitudes": ", ".join(f"{op} up to {highest:.2g}" for op, highest in self.magnitudes),
+            "magnitudes": ", ".join(
+                f"{'/'.join(op for op, _ in alike)} up to {highest:.2g}"
+                for highest, alike in groupby(self.magnitudes, key=lambda pair: pair[1])
+            ),
             "extra_ops": f"with {', '.join(self.extra_ops)}",
             "exclude_ops": f"without {', '.join(self.exclude_ops)}",
         }

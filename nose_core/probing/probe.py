@@ -32,11 +32,7 @@ class Probe:
         self.weights = 1 / (self.counts[labels] * len(self.counts))  # so that all classes count alike
         self._folds = labels.argsort(stable=True).argsort() % _FOLDS == torch.arange(_FOLDS)[:, None]
         self._filters, self._biases = _patch_filters(originals.images)
-        side = SIDE - _PATCH + 1
-        # Each row takes a response map's mean over one cell of the grid.
-        self._cells = (
-            F.adaptive_avg_pool2d(torch.eye(side**2).view(-1, side, side), _GRID).flatten(1).T.contiguous()
-        )
+        self._cells = _cell_means(SIDE - _PATCH + 1)
         responses = self._responses(originals)
         self._mean, self._spread = responses.mean(dim=0), responses.std(dim=0) + responses.std() / 100 + 1e-6
         self._originals = (responses - self._mean) / self._spread
@@ -47,9 +43,8 @@ class Probe:
     def scores(self, copies: Tensor | None = None) -> Tensor:
         """1×N×classes for the originals; or 2×N×classes for them and for their copies, having learnt both."""
         features = torch.stack([self._originals] if copies is None else [self._originals, copies])
-        return self._held_out(
-            features - self.weights @ features.mean(dim=0), self.targets.expand(len(features), -1, -1)
-        )
+        centred = features - self.weights @ features.mean(dim=0)
+        return self._held_out(centred, self.targets.expand(len(features), -1, -1))
 
     def tells_from_originals(self, copies: Tensor) -> float:
         """How often it picks the original out of such a pair, where guessing gives a half."""
@@ -58,16 +53,14 @@ class Probe:
 
     def _held_out(self, features: Tensor, targets: Tensor) -> Tensor:
         """Scores of views×N examples, each from a fit to the other folds."""
-        if (
-            len(rows := features.flatten(0, 1)) < rows.shape[1]
-        ):  # the same fit, sooner, in the space that they span
+        rows = features.flatten(0, 1)
+        if len(rows) < rows.shape[1]:  # the same fit, sooner, in the space that they span
             features = torch.linalg.qr(rows.T, mode="r").R.T.unflatten(0, features.shape[:2])
-        scale = (self.weights / len(features)).sqrt()[:, None]
-        xs, ys = (
-            [(part[:, fold] * scale[fold]).flatten(0, 1) for fold in self._folds]
-            for part in (features, targets)
-        )
-        grams, moments = [x.T @ x for x in xs], [x.T @ y for x, y in zip(xs, ys, strict=True)]
+        scale, grams, moments = (self.weights / len(features)).sqrt()[:, None], [], []
+        for fold in self._folds:
+            x, y = ((part[:, fold] * scale[fold]).flatten(0, 1) for part in (features, targets))
+            grams.append(x.T @ x)
+            moments.append(x.T @ y)
         gram, moment = sum(grams, _RIDGE * torch.eye(features.shape[2])), torch.stack(moments).sum(dim=0)
         scores = torch.empty(targets.shape)
         for fold, own_gram, own_moment in zip(self._folds, grams, moments, strict=True):
@@ -78,11 +71,9 @@ class Probe:
     def _responses(self, views: Views) -> Tensor:
         """Each filter's mean in each cell of a grid, and its peak anywhere, for both of its signs."""
         pooled = []
-        for images in views.images.split(16):  # few enough to stay in the cache
-            maps = F.conv2d(
-                images.contiguous(memory_format=torch.channels_last).float(), self._filters, self._biases
-            )
-            pixels = maps.flatten(2).transpose(1, 2)
+        # A few at a time, so that their maps stay in the cache.
+        for images in views.images.contiguous(memory_format=torch.channels_last).split(16):
+            pixels = F.conv2d(images.float(), self._filters, self._biases).flatten(2).transpose(1, 2)
             signed = self._cells @ pixels
             peaks = pixels.amax(dim=1, keepdim=True), -pixels.amin(dim=1, keepdim=True)
             positive = self._cells @ pixels.relu_()
@@ -90,20 +81,20 @@ class Probe:
         return torch.cat([torch.cat(pooled), views.places.flatten(1)], dim=1).relu().sqrt()
 
 
+def _cell_means(side: int) -> Tensor:
+    """A matrix whose rows take a square map's mean over each cell of the grid."""
+    return F.adaptive_avg_pool2d(torch.eye(side**2).view(-1, side, side), _GRID).flatten(1).T.contiguous()
+
+
 def _patch_filters(images: Tensor) -> tuple[Tensor, Tensor]:
     """Whitened patches of these images, as a convolution's weights and biases."""
-    patches = (
-        F.unfold(images[:: 1 + len(images) // 200].float(), _PATCH, stride=3).transpose(1, 2).flatten(0, 1)
-    )
+    some = images[:: 1 + len(images) // 200].float()
+    patches = F.unfold(some, _PATCH, stride=3).transpose(1, 2).flatten(0, 1)
     mean = patches.mean(dim=0)
     variances, axes = torch.linalg.eigh(patches.T.cov().double())
-    whitening = (
-        axes * (variances.clamp(0) + _WHITENING_FLOOR * variances.mean() + 1e-3).rsqrt() @ axes.T
-    ).float()
-    whitened = (patches - mean) @ whitening
-    # Patches with more in them are the likelier.
-    chosen = torch.multinomial(
-        whitened.norm(dim=1) + 1e-6, _FILTERS, generator=torch.Generator().manual_seed(0)
-    )
+    floored = variances.clamp(0) + _WHITENING_FLOOR * variances.mean() + 1e-3
+    whitening = (axes * floored.rsqrt() @ axes.T).float()
+    whitened, generator = (patches - mean) @ whitening, torch.Generator().manual_seed(0)
+    chosen = torch.multinomial(whitened.norm(dim=1) + 1e-6, _FILTERS, generator=generator)  # seldom flat ones
     filters = F.normalize(whitened[chosen], dim=1) @ whitening
     return filters.view(_FILTERS, 3, _PATCH, _PATCH), -filters @ mean

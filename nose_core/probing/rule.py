@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import torch
@@ -33,34 +34,29 @@ _SYMMETRIES: dict[str, tuple[str, Callable[[Tensor], Tensor]]] = {
 }
 
 
+@torch.no_grad()
 def look_at(examples: Examples, settings: AugmentSettings) -> Findings:
     """Ops that the user has settled are not tried."""
-    chosen, unknown = balanced_sample(examples.labels), Findings(examples.set_size)
-    if len(np.unique(examples.labels[chosen])) < 2:
-        if examples.places is not None and len(np.unique(examples.labels)) == 1:
-            return unknown._replace(
-                symmetries=(MIRROR,), lines=("The objects have one class, which a mirror keeps.",)
-            )
-        return unknown._replace(
-            lines=_only_safe_ops("There are too few images of two classes to look at", settings)
+    chosen, of_objects = balanced_sample(examples.labels), examples.places is not None
+    if of_objects and len(np.unique(examples.labels)) == 1:
+        return Findings(
+            examples.set_size, (MIRROR,), lines=("Safe: mirroring, as the objects have one class.",)
         )
-    with torch.no_grad():
-        trials = _Trials(examples, chosen)
-        if not trials.evidence.tells_classes_apart():
-            return unknown._replace(
-                lines=_only_safe_ops("A quick look cannot tell the classes apart", settings)
-            )
-        symmetries = dict(trials.symmetries(settings))
-        tried = [
-            op for op in build_pool(settings) if op.name in {*settings.probed_ops} - settings.users_own()
-        ]
-        limits = {op.name: limit for op in tried if (limit := trials.limit(op))}
-    looked_at = f"Looked at {len(chosen):,} {'images' if examples.places is None else 'objects'}."
+    if len(np.unique(examples.labels[chosen])) < 2:
+        return _unknown("Too few examples of two classes to look at", examples, settings)
+    trials = _Trials(examples, chosen)
+    if not trials.evidence.tells_classes_apart():
+        return _unknown("A quick look cannot tell the classes apart", examples, settings)
+    objections, open_ops = dict(trials.symmetries(settings)), {*settings.probed_ops} - settings.users_own()
+    limits = {
+        op.name: limit for op in build_pool(settings) if op.name in open_ops and (limit := trials.limit(op))
+    }
+    looked_at = f"Looked at {len(chosen):,} {'objects' if of_objects else 'images'}."
     return Findings(
         examples.set_size,
-        tuple(name for name, objection in symmetries.items() if not objection),
+        tuple(name for name, objection in objections.items() if not objection),
         tuple((name, highest) for name, (highest, _) in limits.items()),
-        (looked_at, *_of_symmetries(symmetries), *_of_limits(limits)),
+        (looked_at, *_of_symmetries(objections), *_of_limits(limits)),
     )
 
 
@@ -68,14 +64,11 @@ class _Trials:
     def __init__(self, examples: Examples, chosen: np.ndarray) -> None:
         numbers, labels = np.unique(examples.labels[chosen], return_inverse=True)
         self.names = [str(examples.classes[number] if examples.classes else number) for number in numbers]
-        self.square, self.images = (
-            examples.square,
-            torch.from_numpy(examples.images[chosen]).permute(0, 3, 1, 2),
-        )
+        self.square = examples.square
+        self.images = torch.from_numpy(examples.images[chosen]).permute(0, 3, 1, 2)
         places = np.zeros((len(chosen), 0, 0)) if examples.places is None else examples.places[chosen]
-        self.originals = Views(
-            self._shrunk(Program.blank(len(chosen), 1, _SIZE)), torch.from_numpy(places).float()
-        )
+        unchanged = self._shrunk(Program.blank(len(chosen), 1, _SIZE))
+        self.originals = Views(unchanged, torch.from_numpy(places).float())
         self.probe = Probe(self.originals, torch.from_numpy(labels))
         self.evidence = Evidence(self.probe)
 
@@ -122,25 +115,25 @@ def _program(op: Op, magnitude: float, count: int) -> Program:
     if op.limit is None and isinstance(op, SeededOp):  # a crop, whose result here stays a thumbnail
         crop = op.choose(Params(np.full(count, float(magnitude)), seeds), _SIZE)
         return Program.of(replace(crop, size=_SIZE), _SIZE, "bilinear", count)  # type: ignore[type-var]
-    table = TransformTable(
-        Transform(op, magnitude * share, sign, 0) for share in (0.5, 0.75, 1) for sign in (-1, 1)
-    )
-    return table.program(1 + (seeds[:, None] % 6).astype(int), seeds[:, None], _SIZE, "bilinear")
+    amounts = product((magnitude / 2, magnitude * 3 / 4, magnitude), (-1, 1))
+    table = TransformTable(Transform(op, amount, sign, seed=0) for amount, sign in amounts)
+    ids = 1 + (seeds % len(table.transforms)).astype(int)
+    return table.program(ids[:, None], seeds[:, None], _SIZE, "bilinear")
 
 
-def _only_safe_ops(cause: str, settings: AugmentSettings) -> tuple[str, ...]:
-    mirroring = (
-        () if MIRROR in settings.users_own() else ("No mirroring, unless you ask for it with `flip`.",)
+def _unknown(cause: str, examples: Examples, settings: AugmentSettings) -> Findings:
+    mirroring = "" if MIRROR in settings.users_own() else " No mirroring, unless you ask for `flip`."
+    return Findings(
+        examples.set_size, lines=(f"{cause}, so only what is safe on any data is drawn.{mirroring}",)
     )
-    return f"{cause}, so only ops that are safe on any data are used.", *mirroring
 
 
 def _of_symmetries(objections: dict[str, str | None]) -> Iterator[str]:
     if held := [_SYMMETRIES[name][0] for name, objection in objections.items() if not objection]:
         yield f"Safe: {', '.join(held)}."
-    yield from (
-        f"No {_SYMMETRIES[name][0]}: {objection}." for name, objection in objections.items() if objection
-    )
+    for name, objection in objections.items():
+        if objection:
+            yield f"No {_SYMMETRIES[name][0]}: {objection}."
 
 
 def _of_limits(limits: dict[str, tuple[float, str]]) -> Iterator[str]:

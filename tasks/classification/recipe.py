@@ -13,7 +13,8 @@ from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe, Tra
 from nose_core.recipe.tables import PAPER_OPS, Fit
 from nose_core.settings import AUTO
 
-from .schedules import auto_stages, named_schedules
+from .auto import auto_stages
+from .schedules import named_schedules
 
 SMALL = 64  # images up to this side are treated as CIFAR is, and larger ones as photographs
 IMAGENET_CLASSES = 1000

@@ -1,29 +1,12 @@
-"""What `--augment` can name: `auto`, the paper's schedule, its rivals and its ablations."""
+"""What `--augment` can name besides `auto`: the paper's schedule, its rivals and its ablations."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from nose_core.ops.op import BASELINE, MIX, TRANSFORM
-from nose_core.plan.schedule import Budget, Stage
-from nose_core.recipe.tables import WITHOUT_MAGNITUDE
+from nose_core.plan.schedule import Stage
 
-_AUGMIX_RATE = round(1 - (15 / 16) ** 2, 3)  # as in the first stage, where it is one of 16 ops in two draws
-
-
-def auto_stages(budget: Budget) -> tuple[Stage, ...]:
-    """`auto`, below the paper's budgets: the fewer times an image is seen, the less it is changed."""
-    epochs = budget.epochs
-    ops, uncropped = (BASELINE, TRANSFORM), ("crop", "mean_cutout")
-    stage: Any = partial(Stage, share=70, categories=ops, magnitude=0.5, exclude_ops=("mean_cutout",))
-    if epochs < 20:
-        not_mild = (*uncropped, *WITHOUT_MAGNITUDE)
-        first = stage(name="light", ops_per_image=1, probability=0.5, magnitude=0.3, exclude_ops=not_mild)
-    elif epochs < 80:
-        first = stage(name="moderate", ops_per_image=1)
-    else:
-        first = stage(name="strong", share=85, categories=(*ops, MIX), mix_probability=1 / 3, mix_once=False)
-    return first, Stage(name="base", share=100 - first.share, categories=(BASELINE,), exclude_ops=uncropped)
+AUGMIX_RATE = round(1 - (15 / 16) ** 2, 3)  # as in the first stage, where it is one of 16 ops in two draws
 
 
 def named_schedules(shares: Sequence[float], cutout: bool, searched_on: str) -> dict[str, tuple[Stage, ...]]:
@@ -35,7 +18,7 @@ def named_schedules(shares: Sequence[float], cutout: bool, searched_on: str) -> 
         """The three stages, less any whose share is 0."""
         kinds: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
             ("super", (MIX, TRANSFORM), {"mix_once": False}),  # two draws from 16 ops, with replacement
-            ("advanced", (MIX,), {"ops_per_image": 1, "probability": _AUGMIX_RATE}),
+            ("advanced", (MIX,), {"ops_per_image": 1, "probability": AUGMIX_RATE}),
             ("base", (), {}),
         ]
         return tuple(

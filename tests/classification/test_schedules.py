@@ -11,6 +11,7 @@ from nose_core import Augment, Sample, apply_op
 from nose_core.base.sample import Size
 from nose_core.ops.op import Params
 from nose_core.plan import Plan
+from nose_core.plan.findings import Findings
 from nose_core.recipe import load_recipe
 from nose_core.recipe.tables import PAPER_OPS
 
@@ -79,26 +80,64 @@ def test_the_ablations(name, stages):
 
 
 @pytest.mark.parametrize(
-    ("epochs", "name", "lengths", "ops", "strongest", "mixed", "cropped"),
+    ("epochs", "name", "lengths", "ops", "strongest", "mixed"),
     [
-        (10, "light", [7, 3], 0.5, 0.3, 0, False),
-        (20, "moderate", [14, 6], 1, 0.5, 0, True),
-        (80, "strong", [68, 12], 2, 0.5, 1 / 3, True),
-        (200, "super", [170, 20, 10], 2, 1, 2 / 3, True),
+        (10, "light", [7, 3], 0.5, 0.3, 0),
+        (30, "moderate", [21, 9], 1, 0.5, 0),
+        (150, "strong", [120, 15, 15], 2, 0.5, 0.33),
+        (300, "super", [246, 30, 24], 2, 0.65, 0.5),
     ],
 )
-def test_auto_is_the_default_and_grows_with_the_run(epochs, name, lengths, ops, strongest, mixed, cropped):
+def test_auto_is_the_default_and_grows_with_the_run(epochs, name, lengths, ops, strongest, mixed):
     augment, samples = Augment("classification", epochs=epochs), range(1000)
     assert (augment.stage(0).name, augment.timeline.lengths) == (name, lengths)
     transforms = [transform for plan in augment.draw(samples, epoch=0) for transform in plan.transforms]
     magnitudes = [transform.magnitude for transform in transforms if transform.op.category != "baseline"]
     assert len(magnitudes) / 1000 == pytest.approx(ops, abs=0.05) and max(magnitudes) == strongest
-    assert any(transform.op.name == "crop" for transform in transforms) == cropped
     mixes = [augment.draw([sample], epoch=0).mix is not None for sample in samples]
     assert np.mean(mixes) == pytest.approx(mixed, abs=0.05)
 
 
-@pytest.mark.parametrize(("recipe", "epochs"), [("classification", 200), ("face", 50), ("textdet", 200)])
+def test_autos_strength_never_jumps():
+    firsts = [Augment("classification", epochs=epochs).stages[0] for epochs in range(10, 400, 3)]
+    strengths = [(each.ops_per_image * each.probability, each.magnitude, each.share / 100) for each in firsts]
+    assert np.abs(np.diff(strengths, axis=0)).max() < 0.15
+
+
+def test_images_move_more_in_a_larger_set_and_under_a_pretrained_network():
+    def farthest_turn(images, pretrained=False):
+        stages = load_recipe("classification").augment.stages(30, pretrained, Findings(images))
+        plans = Augment("classification", epochs=30, schedule=stages).draw(range(3000), epoch=0)
+        return max(each.amount for plan in plans for each in plan.transforms if each.op.name == "rotate")
+
+    assert [farthest_turn(500), farthest_turn(50_000), farthest_turn(500, True)] == pytest.approx(
+        [1.5, 15, 30]
+    )
+
+
+def test_a_stage_may_shorten_the_crop_and_add_ops_of_its_own():
+    stage = {"name": "a", "categories": ["baseline"], "exclude_ops": ["flip", "mean_cutout"]}
+    white = torch.full((300, 3, 32, 32), 255).byte()
+    for more, shift in (({}, 4), ({"magnitudes": {"crop": 0.5}, "extra_ops": ["vertical_flip"]}, 2)):
+        augment = Augment("classification", epochs=1, schedule=[stage | more])
+        plans = augment.draw(300, epoch=0, step=0)
+        assert (augment.apply_batch(white, plans)[:, 0, 16] == 0).sum(dim=1).max() == shift
+        assert ("vertical_flip" in str(plans)) == bool(more)
+
+
+def test_none_serves_what_testing_sees_and_trivial_wide_erases_nothing():
+    photos, options = [noise(200, 300), noise(121, 90)], {"epochs": 10, "size": 80, "num_classes": 2}
+    augment = Augment("classification", schedule="none", **options)
+    torch.testing.assert_close(augment(photos, [0, 1], epoch=0, step=0)[0], augment.prepare(photos))
+    wide, published = (
+        Augment("classification", epochs=1, schedule=name).draw(range(99), epoch=0)
+        for name in ("trivial-wide", "trivial")
+    )
+    assert all(op in str(wide) for op in ("crop", "flip", "rotate"))
+    assert "cutout" in str(published) and "cutout" not in str(wide) and "solarize" in str(wide)
+
+
+@pytest.mark.parametrize(("recipe", "epochs"), [("face", 50), ("textdet", 200)])
 def test_auto_is_the_papers_at_the_papers_budget(recipe, epochs):
     assert Augment(recipe, epochs=epochs).stages == Augment(recipe, epochs=epochs, schedule="nose").stages
 

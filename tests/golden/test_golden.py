@@ -158,7 +158,7 @@ def test_the_loader(length, pinned):
 
 
 def test_a_stage_as_a_transform(pinned):
-    transform = Augment("classification", size=32, seed=0).as_transform("super")
+    transform = Augment("classification", schedule="nose", size=32, seed=0).as_transform("super")
     torch.manual_seed(7)
     pinned([transform(picture(40, 50, n)) for n in range(60)])
 
