@@ -29,11 +29,10 @@ def mixing_only(**options):
     return Augment("cifar10", num_classes=2, schedule=[stage], **RAW, **options)
 
 
-def test_the_three_stages_last_170_20_and_10_epochs():
-    augment = Augment("classification", epochs=200)
-    assert [augment.stage(epoch).name for epoch in range(200)] == ["super"] * 170 + ["advanced"] * 20 + [
-        "base"
-    ] * 10
+def test_the_papers_three_stages_last_170_20_and_10_epochs():
+    augment = Augment("classification", epochs=200, schedule="nose")
+    names = [augment.stage(epoch).name for epoch in range(200)]
+    assert names == ["super"] * 170 + ["advanced"] * 20 + ["base"] * 10
 
 
 @given(

@@ -406,7 +406,8 @@ def test_the_left_point_stays_left(recipe, pairs, points):
     images = torch.zeros(64, 3, HEIGHT, WIDTH, dtype=torch.uint8)
     images[..., :42] = 255
     points = {"keypoints": points} if recipe == "detection" and torch.is_tensor(points) else points
-    inputs, results = Augment(recipe, mirror_pairs=pairs, **RAW)(images, points, epoch=99, step=0)
+    augment = Augment(recipe, mirror_pairs=pairs, flip=recipe == "detection" or None, **RAW)
+    inputs, results = augment(images, points, epoch=99, step=0)
     moved = results["keypoints"] if isinstance(results, dict) else results
     moved = moved if torch.is_tensor(moved) else torch.cat([each["keypoints"] for each in moved])
     mirrored = inputs[:, 0, 30, 20] < 0.5
