@@ -1,10 +1,11 @@
 """`Loader`: a `DataLoader` that augments in its workers."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sized
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any, cast
 
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader, IterableDataset, Subset
 
 from ..base.devices import process_rank
 from ..base.errors import NoseError
@@ -53,9 +54,7 @@ class Loader(DataLoader[Any]):
         dataset = dataset.source if isinstance(dataset, Wrapper) else dataset
         _check(dataset, batch_size, channels, views, options.pop("collate_fn", None))
         if train and not isinstance(dataset, IterableDataset):  # a stream may be good for only one reading
-            augment = augment.having_seen(
-                dataset, **{key: options[key] for key in _WORKERS if key in options}
-            )
+            augment = _having_seen(augment, dataset, sampler, options)
         vars(self)["augment"] = augment  # beneath the property, for Lightning to pass back to us
         self.train, self.distributed, self.channels, self.views = train, distributed, channels, views
         self.return_mix, self.soft_labels, self.as_dict = return_mix, soft_labels, as_dict
@@ -163,6 +162,17 @@ class Loader(DataLoader[Any]):
                 self._inner = DataLoader(self.dataset, batch_sampler=Remaining(self._order), **options)
             cast(Remaining, self._inner.batch_sampler).first = step
         return self._inner
+
+
+def _having_seen(augment: Augment, dataset: Any, sampler: Any, options: Mapping[str, Any]) -> Augment:
+    """Only the items that a sampler lists, since the others may be the validation set."""
+    indices = getattr(sampler, "indices", sampler if isinstance(sampler, Sequence) else None)
+    workers = {key: options[key] for key in _WORKERS if key in options}
+    try:
+        return augment.having_seen(dataset if indices is None else Subset(dataset, indices), **workers)
+    except Exception as error:  # if training ever reads that item, it raises the same
+        warnings.warn(f"cannot look at the data, so only what is safe on any is drawn: {error}", stacklevel=3)
+        return augment
 
 
 def _check(dataset: Any, batch_size: int, channels: int | None, views: int | None, collate_fn: Any) -> None:

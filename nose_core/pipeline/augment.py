@@ -17,6 +17,7 @@ from ..base.devices import process_rank
 from ..base.errors import NoseError, unknown
 from ..base.rng import Stream, random_bits
 from ..base.sample import Sample, describe, is_rgb
+from ..data.data_sets import class_count
 from ..data.in_memory import Images, is_one_image
 from ..data.pixels import Range
 from ..ops.apply import apply_transforms
@@ -34,7 +35,7 @@ from ..recipe.tables import Fit
 from ..settings import AUTO
 from .batch import Applied, Partners, Unfinished, mixing_of
 from .compose import StageTransform
-from .examples import ExampleReader, class_count
+from .examples import ExampleReader
 from .finish import NetworkInput
 from .one_image import apply_to_one
 from .targets import Kind, TargetRules, Targets, soft_labels
@@ -124,6 +125,10 @@ class Augment:
             self._take_in(data)
             if self.recipe.augment.targets == "label":
                 self.recipe = self.recipe.filled({"augment.num_classes": class_count(data)})
+        if flip and not any(stage.draws("flip", BASELINE) for stage in self.stages):
+            warnings.warn(
+                "flip=True mirrors nothing, as every stage leaves it out; try schedule='auto'", stacklevel=2
+            )
         if extra_ops or given is not recipe:  # a run checks its own recipe, once, as it starts
             require_extra_ops_drawn(self.stages, self.recipe.augment)
 

@@ -1,11 +1,9 @@
 """Taking the examples that `auto` looks at from a user's data set, whatever its items hold."""
 
-import random
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +13,7 @@ from torch.utils.data import DataLoader, IterableDataset
 from ..base.errors import NoseError
 from ..base.rng import Stream, permutation
 from ..base.sample import Size, describe
+from ..data.data_sets import class_names, left_as_it_was, listed_labels, seeded
 from ..data.in_memory import Images
 from ..data.items import Item
 from ..data.pixels import Range
@@ -28,6 +27,8 @@ from .targets.masks import read_masks
 from .targets.objects import read_all_boxes
 
 _MOST_WITH_OBJECTS = 300  # images, each of which gives several examples
+_CLASSES = re.compile(r"(class_)?labels?|class(es|_ids?)?|categor(y|ies|y_ids?)")  # of boxes
+_NOT_CLASSES = ("area", "iscrowd", "ignore", "id")
 _QUARTERS = ("lowest values", "low values", "high values", "highest values")
 
 
@@ -50,14 +51,17 @@ class ExampleReader:
     def examples(self, epochs: float, size: Sequence[int] | None, **workers: Any) -> Examples:
         data = self.data
         indexed = hasattr(data, "__getitem__") and isinstance(data, Sized)
-        if isinstance(data, str | Mapping | DataLoader) or not (indexed or isinstance(data, Iterable)):
+        is_columns = isinstance(data, Mapping) and 0 not in data
+        if (
+            is_columns
+            or isinstance(data, str | DataLoader | Iterator)
+            or not (indexed or isinstance(data, Iterable))
+        ):
             raise NoseError(f"data must be the training set, such as an ImageFolder, not {describe(data)}")
-        read = (
-            self._sample(epochs, workers)
-            if indexed and not isinstance(data, IterableDataset)
-            else self._firsts()
-        )
-        found = [example for each in read for example in each.examples]
+        with left_as_it_was(data):
+            is_stream = isinstance(data, IterableDataset) or not indexed
+            read = self._firsts() if is_stream else self._sample(epochs, workers)
+        found = [example for each in read for example in each.examples if _is_known(example.label)]
         images = np.array([example.image for example in found], np.uint8).reshape(-1, SIDE, SIDE, 3)
         labels, names = _as_classes([example.label for example in found], class_names(data))
         places = None if self.usual == "label" else np.array([example.place for example in found])
@@ -66,7 +70,7 @@ class ExampleReader:
 
     def __getitem__(self, number: int) -> _Read | NoseError:
         try:
-            with _seeded(number):
+            with seeded(number):
                 return self._read(self.data[number], number)
         except NoseError as error:  # returned, since a worker would add its traceback
             return error
@@ -75,8 +79,12 @@ class ExampleReader:
         return MOST_EXAMPLES if self.usual == "label" else _MOST_WITH_OBJECTS
 
     def _firsts(self) -> list[_Read]:
-        with _seeded(0):
-            return [self._read(item, number) for number, item in enumerate(islice(self.data, self._most()))]
+        """Those of a stream that goes class by class say nothing of the classes to come."""
+        with seeded(0):
+            read = [self._read(item, number) for number, item in enumerate(islice(self.data, self._most()))]
+        labels = [each.examples[-1].label.tobytes() for each in read if each.examples]
+        by_class = self.usual == "label" and len([*groupby(labels)]) == len({*labels})
+        return [] if by_class and len(read) == self._most() else read
 
     def _sample(self, epochs: float, workers: Mapping[str, Any]) -> list[_Read]:
         """Evenly over the classes, if the set lists them. A few items first say how many can be afforded."""
@@ -90,11 +98,10 @@ class ExampleReader:
         return self._load(shuffled[:count] if labels is None else balanced_sample(labels, count), workers)
 
     def _load(self, numbers: np.ndarray, workers: Mapping[str, Any]) -> list[_Read]:
-        """From a copy: a set that opens a file on first use would share it with all later workers."""
-        own: Any = ExampleReader(copy(self.data), self.rules, self.usual, self.value_range)
-        loader = DataLoader(
-            own, 32, sampler=numbers.tolist(), collate_fn=list, generator=torch.Generator(), **workers
-        )
+        own: Any = self
+        # With a generator of its own, it takes no number from the user's.
+        options = {"sampler": numbers.tolist(), "generator": torch.Generator(), **workers}
+        loader = DataLoader(own, 32, collate_fn=list, **options)
         read = [each for batch in loader for each in batch]
         for error in (each for each in read if isinstance(each, NoseError)):
             raise error
@@ -111,11 +118,12 @@ class ExampleReader:
             raise NoseError(f"item {number} of the data set: {error}") from None
 
     def _examples_in(self, image: np.ndarray, targets: Targets) -> Iterable[Example]:
-        classes = [key for key in targets.keys(Kind.FIELD) if name_of(key) in ("label", "labels")]
+        fields = [key for key in targets.keys(Kind.FIELD) if name_of(key) not in _NOT_CLASSES]
+        classes = [key for key in fields if _CLASSES.fullmatch(name_of(key))]
         if self.usual == "boxes" and (keys := targets.keys(Kind.BOXES)):
             boxes = read_all_boxes(targets, keys[0])
             labels = _numbers(targets.columns[classes[0]][0]) if classes else np.zeros(len(boxes), int)
-            return () if labels is None else of_boxes(image, boxes, labels)
+            return () if labels is None or (fields and not classes) else of_boxes(image, boxes, labels)
         if self.usual == "mask" and (keys := targets.keys(Kind.MASK)):
             return of_regions(
                 image, read_masks(targets, keys[0])[0].numpy(force=True), self.rules.ignore_index
@@ -126,46 +134,17 @@ class ExampleReader:
         return ()
 
 
-def class_names(data: Any) -> Sequence[str] | None:
-    """As torchvision's sets or Hugging Face's list them."""
-    features = getattr(data, "features", None)
-    label = features.get("label") if isinstance(features, Mapping) else None
-    names = getattr(_whole(data), "classes", None) or getattr(label, "names", None)
-    return names if isinstance(names, list | tuple) else None
-
-
-def class_count(data: Any) -> int | None:
-    """Only what the set says of itself, since a sample may miss a class."""
-    if getattr(_whole(data), "target_transform", None):
-        return None
-    if names := class_names(data):
-        return len(names)
-    labels = listed_labels(_whole(data))
-    return None if labels is None else int(labels.max(initial=0)) + 1
-
-
-def listed_labels(data: Any) -> np.ndarray | None:
-    """Each item's class number, if the set keeps them as torchvision's do."""
-    if isinstance(data, torch.utils.data.Subset):
-        whole = listed_labels(data.dataset)
-        return None if whole is None else whole[np.asarray(data.indices)]
-    listed = getattr(data, "targets", None)
-    labels = _numbers(listed) if isinstance(listed, list | np.ndarray | torch.Tensor) else None
-    return (
-        labels if labels is not None and labels.dtype.kind in "iu" and labels.shape == (len(data),) else None
-    )
-
-
-def _whole(data: Any) -> Any:
-    return _whole(data.dataset) if isinstance(data, torch.utils.data.Subset) else data
-
-
 def _numbers(labels: Any) -> np.ndarray | None:
     try:
         tensor = as_one_tensor(labels)
     except NoseError:
         return None
     return (tensor.double() if tensor.is_floating_point() else tensor.long()).numpy(force=True)
+
+
+def _is_known(label: np.ndarray) -> bool:
+    """NaN and negative class numbers stand for a missing label."""
+    return bool(np.all(np.isfinite(label) if label.dtype.kind == "f" else label >= 0))
 
 
 def _as_classes(
@@ -189,18 +168,3 @@ def _in_rgb(images: Images) -> np.ndarray:
     if image.is_floating_point():
         image = (255 * image[torch.arange(3) % len(image)]).round().clamp(0, 255).byte()
     return np.ascontiguousarray(image.permute(1, 2, 0).numpy())
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """So that a set's own random transforms repeat, and the user's random numbers are left as they were."""
-    states: tuple[Any, ...] = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.default_generator.manual_seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-        torch.set_rng_state(states[2])

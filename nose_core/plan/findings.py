@@ -26,7 +26,8 @@ class Findings(NamedTuple):
     def applied_to(self, stage: Stage, pool: Collection[str], users_own: Collection[str]) -> Stage:
         """Ops that the user has settled stay as they are."""
         limits = dict(self.limits) | ({} if MIRROR in self.symmetries else {MIRROR: 0})
-        excluded, magnitudes = list(stage.exclude_ops), dict(stage.magnitudes)
+        excluded = list(stage.exclude_ops)
+        magnitudes = {name: highest for name, highest in stage.magnitudes if name not in users_own}
         for op in (built_in_op(name) for name in limits if name in pool and name not in users_own):
             drawn = stage.draws(op.name, op.category)
             within_augmix = MIX in stage.categories and op.name not in excluded

@@ -1,6 +1,7 @@
 """The rule that `auto` follows: try each op on the examples, and keep what does not blur their classes."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
 
@@ -34,7 +35,19 @@ _SYMMETRIES: dict[str, tuple[str, Callable[[Tensor], Tensor]]] = {
 }
 
 
-@torch.no_grad()
+@contextmanager
+def _in_plain_floats() -> Iterator[None]:
+    """Whatever the user's program has made PyTorch's defaults."""
+    usual = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.no_grad(), torch.autocast("cpu", enabled=False), torch.device("cpu"):
+            yield
+    finally:
+        torch.set_default_dtype(usual)
+
+
+@_in_plain_floats()
 def look_at(examples: Examples, settings: AugmentSettings) -> Findings:
     """Ops that the user has settled are not tried."""
     chosen, of_objects = balanced_sample(examples.labels), examples.places is not None
@@ -43,7 +56,7 @@ def look_at(examples: Examples, settings: AugmentSettings) -> Findings:
             examples.set_size, (MIRROR,), lines=("Safe: mirroring, as the objects have one class.",)
         )
     if len(np.unique(examples.labels[chosen])) < 2:
-        return _unknown("Too few examples of two classes to look at", examples, settings)
+        return _unknown("Too few of the labels can be used to judge by", examples, settings)
     trials = _Trials(examples, chosen)
     if not trials.evidence.tells_classes_apart():
         return _unknown("A quick look cannot tell the classes apart", examples, settings)
@@ -142,4 +155,4 @@ def _of_limits(limits: dict[str, tuple[float, str]]) -> Iterator[str]:
         yield f"No {', '.join(left_out)}: {left_out[0]} turns {limits[left_out[0]][1]}."
     if held := [name for name in limits if name not in left_out]:
         listed = ", ".join(f"{name} {limits[name][0]}" for name in held)
-        yield f"Highest magnitudes: {listed}. More {held[0]} turns {limits[held[0]][1]}."
+        yield f"Safe up to a magnitude of: {listed}. More {held[0]} turns {limits[held[0]][1]}."

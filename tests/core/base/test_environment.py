@@ -99,7 +99,7 @@ def test_what_is_unsafe_on_mps_is_done_in_one_place():
     files = [file for folder in ("nose_core", "tasks") for file in (ROOT / folder).rglob("*.py")]
     for unsafe, elsewhere in (
         ("F.grid_sample", set()),
-        ("torch.channels_last", {"norm_prelu.py"}),  # on the CPU alone
+        ("torch.channels_last", {"norm_prelu.py", "probe.py"}),  # on the CPU alone
         ("non_blocking", {"checkpoint.py"}),  # on CUDA alone
     ):
         assert {file.name for file in files if unsafe.encode() in file.read_bytes()} == {

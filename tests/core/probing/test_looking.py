@@ -68,7 +68,9 @@ def test_it_names_the_classes_that_a_mirror_swaps_and_counts_them(capsys):
 
 
 def test_ops_that_would_erase_the_cue_are_held_back():
-    free, marked = drawn(looking_at(items("hue"))), drawn(looking_at(items("edge_mark", 300)))
+    free, marked = (
+        drawn(looking_at(data, pretrained=True)) for data in (items("hue"), items("edge_mark", 300))
+    )
     assert all(marked.get(name, 0) < free[name] for name in ("translate_x", "translate_y"))
     assert marked["brightness"] == free["brightness"]
     assert "equalize" in free and "equalize" not in drawn(looking_at(items("brightness")))
@@ -84,6 +86,9 @@ def test_a_users_own_settings_win():
     assert "flip" not in drawn(looking_at(items("hue", 60), flip=False))
     assert "vertical_flip" not in drawn(looking_at(items("hue", 60), exclude_ops=["vertical_flip"]))
     assert "flip" in drawn(looking_at(items("mirror", 60), schedule="nose"))
+    assert drawn(Augment("classification", epochs=30, extra_ops=["rotate"]))["rotate"] == 0.5
+    with pytest.warns(UserWarning, match="mirrors nothing"):
+        Augment("classification", schedule=Augment("classification", epochs=9).stages, flip=True)
 
 
 @pytest.mark.parametrize("recipe", ["classification", "segmentation", "detection"])
@@ -190,3 +195,53 @@ def test_a_balanced_sample_is_bounded_and_has_enough_of_each_class(labels, most)
 def test_what_is_no_data_set_is_refused(data, cause):
     with pytest.raises(NoseError, match=cause):
         looking_at(data)
+
+
+def test_boxes_whose_classes_go_by_an_unknown_name_are_no_evidence():
+    def symmetries(key):
+        data = [(image, {"boxes": [[2, 2, 30, 30]], key: [label]}) for image, label in items("mirror", 80)]
+        return looking_at(data, "detection").findings.symmetries
+
+    assert [symmetries(key) for key in ("category_id", "kind", "iscrowd")] == [(), (), ("flip",)]
+
+
+def test_a_stream_that_goes_class_by_class_is_no_evidence_and_an_iterator_is_not_used_up():
+    class Sorted(IterableDataset):
+        def __iter__(self):
+            return (pair for label in (0, 1) for pair in items("hue", 20)[label::2] * 70)
+
+    assert looking_at(Sorted()).findings.symmetries == ()
+    with pytest.raises(NoseError, match="must be the training set"):
+        looking_at(iter(items("hue", 20)))
+
+
+def test_missing_labels_and_pytorchs_defaults_change_nothing():
+    data = [
+        (image, np.nan if n < 9 else label + n / 1000) for n, (image, label) in enumerate(items("mirror"))
+    ]
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.autocast("cpu"):
+            assert "No mirroring: it turns" in "".join(looking_at(data).findings.lines)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_a_file_that_a_set_opens_on_first_use_is_not_left_open():
+    class Lazy(Listed):
+        file, classes = None, np.array(["a", "b"])
+
+        def __getitem__(self, number):
+            self.file = "open"
+            return super().__getitem__(number)
+
+    looking_at(Subset(data := Lazy(items("hue", 8)), range(8)))
+    assert data.reads and data.file is None
+
+
+def test_a_loader_keeps_to_its_sampler_and_goes_on_if_it_cannot_look():
+    data, augment = Listed(items("hue", 20)), Augment("classification", epochs=9, num_classes=2)
+    Loader(data, augment, sampler=range(12, 20))
+    assert min(data.reads) >= 12
+    with pytest.warns(UserWarning, match="cannot look at the data"):
+        assert len(next(iter(Loader([*data.pairs, None], augment, batch_sampler=[[0, 1]])))[0]) == 2
