@@ -26,8 +26,8 @@ def run(
     **given: Any,
 ) -> None:
     """Train a model with staged augmentation, and write a run folder."""
-    from ..ops.op import BASELINE
     from ..ops.plugins import load_plugins
+    from ..plan.findings import ever_mirror
     from ..recipe import load_recipe
     from ..recipe.pool import adding_ops, require_extra_ops_drawn, with_every_option
     from ..run_folder.folder import RunFolder
@@ -57,7 +57,7 @@ def run(
     recipe = with_every_option(folder.as_started(recipe) if resuming else recipe)
     if not resuming:
         require_extra_ops_drawn(recipe.stages, recipe.augment)
-        if given.get("flip") and not any(stage.draws("flip", BASELINE) for stage in recipe.stages):
+        if given.get("flip") and not ever_mirror(recipe.stages):
             raise NoseError(
                 "--flip: it would never be drawn, as every stage leaves it out; add --augment auto"
             )

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -34,12 +33,15 @@ class Comparison:
         jobs = {name: _job_with(like, name, schedule, world) for name, schedule in schedules.items()}
         self.runs = {
             name: [
-                replace(like, job=_seeded(job, seed), folder=RunFolder(self.path / name / f"seed-{seed}"))
+                replace(like, job=job.changed({"seed": seed}), folder=self._folder(name, seed))
                 for seed in self.seeds
             ]
             for name, job in jobs.items()
         }
         self.report_file, self.figures_file = self.path / "comparison.html", self.path / "comparison.json"
+
+    def _folder(self, schedule: str, seed: int) -> RunFolder:
+        return RunFolder(self.path / schedule / f"seed-{seed}")
 
     def train(self, world: World, jobs: int) -> None:
         """Whatever has not finished, seed by seed."""
@@ -83,21 +85,13 @@ class Comparison:
 
 
 def _job_with(like: Run, name: str, schedule: Schedule, world: World) -> Job:
-    job = copy(like.job)  # the data is opened once, and is the same for all
-    recipe = job.recipe.changed({"augment.schedule": schedule})
-    for_others = {op.name for op in in_no_stage(recipe.augment)}
-    job.recipe = recipe.changed(
-        {"augment.extra_ops": [op for op in recipe.augment.extra_ops if op not in for_others]}
-    )
+    job = like.job.changed({"augment.schedule": schedule})  # the data is opened once, and is the same for all
+    for_others = {op.name for op in in_no_stage(job.recipe.augment)}
+    own_ops = [op for op in job.recipe.augment.extra_ops if op not in for_others]
+    job = job.changed({"augment.extra_ops": own_ops})
     if earlier := first_run(like.folder.path, name):
         job.recipe, job.findings = earlier.as_started(job.recipe), earlier.manifest().findings
     return job.keeping_to(world.gather(job.look())[0])
-
-
-def _seeded(job: Job, seed: int) -> Job:
-    own = copy(job)
-    own.recipe = job.recipe.changed({"seed": seed})
-    return own
 
 
 def first_run(comparison: Path, schedule: str = "*") -> RunFolder | None:

@@ -81,9 +81,8 @@ class Loader(DataLoader[Any]):
             indexed = Indexed(dataset, reader, self._order)
             super().__init__(indexed, batch_size, sampler=self._order, drop_last=drop_last, **options)
         else:
-            if isinstance(
-                inner := getattr(batch_sampler, "sampler", None), Shuffler
-            ):  # Lightning's, to predict
+            inner = getattr(batch_sampler, "sampler", None)
+            if isinstance(inner, Shuffler):  # Lightning's, to predict
                 inner.only_its_share = True
             self._order = OwnBatches(self._clock, batch_sampler)
             indexed = Indexed(dataset, reader, self._order)

@@ -24,7 +24,7 @@ from ..ops.apply import apply_transforms
 from ..ops.forms import MixOp
 from ..ops.op import BASELINE
 from ..plan import Plan, Plans
-from ..plan.findings import Findings
+from ..plan.findings import Findings, ever_mirror
 from ..plan.sampler import Indices, PlanSampler
 from ..plan.schedule import RestartCheck, Stage, Timeline
 from ..primitives.mix import Mixing
@@ -125,7 +125,7 @@ class Augment:
             self._take_in(data)
             if self.recipe.augment.targets == "label":
                 self.recipe = self.recipe.filled({"augment.num_classes": class_count(data)})
-        if flip and not any(stage.draws("flip", BASELINE) for stage in self.stages):
+        if flip and not ever_mirror(self.stages):
             warnings.warn(
                 "flip=True mirrors nothing, as every stage leaves it out; try schedule='auto'", stacklevel=2
             )

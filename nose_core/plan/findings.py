@@ -1,9 +1,9 @@
 """`Findings`: what a training set allows, and the stages that keep to it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from ..ops.op import MIX
+from ..ops.op import BASELINE, MIX
 from ..ops.registry import built_in_op
 from .schedule import Stage
 
@@ -39,3 +39,7 @@ class Findings(NamedTuple):
         turns = [name for name in self.symmetries if name not in pool]
         changes = {"exclude_ops": excluded, "magnitudes": magnitudes, "extra_ops": [*stage.extra_ops, *turns]}
         return Stage.model_validate(dict(stage) | changes)
+
+
+def ever_mirror(stages: Iterable[Stage]) -> bool:
+    return any(stage.draws(MIRROR, BASELINE) for stage in stages)

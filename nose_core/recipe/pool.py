@@ -37,8 +37,6 @@ def with_ops_of(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -> 
 
 
 def _configured(op: Op, settings: AugmentSettings) -> Op:
-    if isinstance(settings, LabelledAugmentSettings):
-        settings = settings.model_copy(update={"fit": settings.fitting})
     if isinstance(op, BatchOp) and settings.seed_bits:
         op = replace(op, seed_bits=settings.seed_bits)
     changes = settings.options.get(op.name, {})
@@ -46,6 +44,8 @@ def _configured(op: Op, settings: AugmentSettings) -> Op:
         if changes:
             raise NoseError(f"augment.options: {op.name!r} has no options")
         return op
+    if isinstance(settings, LabelledAugmentSettings):
+        settings = settings.model_copy(update={"fit": settings.fitting})
     table = op.options.model_dump()
     for key in op.options.from_recipe:
         if key in changes:

@@ -63,7 +63,8 @@ class AugmentSettings(Settings):
         findings = findings or Findings()
         stages = self.auto_stages(Budget(epochs or math.inf, findings.images, bool(pretrained)))
         if self.symmetries:
-            stages = tuple(findings.applied_to(stage, self.ops, self.users_own()) for stage in stages)
+            users_own = self.users_own()
+            stages = tuple(findings.applied_to(stage, self.ops, users_own) for stage in stages)
         first, *others = stages
         for op in self.undrawn_extra_ops(stages):
             if op.category in self.named_categories():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -61,6 +61,12 @@ class Job(ABC):
         """What a preview writes under that image."""
         return ""
 
+    def changed(self, overrides: Mapping[str, Any]) -> Self:
+        """A copy on the same data, whose recipe has these dotted keys changed."""
+        job = copy(self)
+        job.recipe = self.recipe.changed(overrides)
+        return job
+
     def look(self) -> Findings | None:
         """What the training set allows, if the recipe's schedule depends on that."""
         return None
@@ -69,9 +75,10 @@ class Job(ABC):
         """A copy whose recipe has the stages that suit the data, in place of `auto`."""
         if not findings:
             return self
-        recipe, job = self.recipe, copy(self)
+        recipe = self.recipe
         stages = recipe.augment.stages(recipe.train.epochs, recipe.model.pretrained, findings)
-        job.recipe, job.findings = recipe.changed({"augment.schedule": stages}), findings.lines
+        job = self.changed({"augment.schedule": stages})
+        job.findings = findings.lines
         say("\n".join(findings.lines))
         return job
 
