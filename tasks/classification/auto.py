@@ -1,7 +1,7 @@
 """How strong `auto` is. What the data allows is taken out of these stages afterwards."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,14 +11,23 @@ from nose_core.recipe.tables import WITHOUT_MAGNITUDE
 
 from .schedules import AUGMIX_RATE
 
+
+class _Strength(NamedTuple):
+    ops: float  # for each image
+    magnitude: float
+    mixing: float  # the share of batches
+    least_motion: float  # of the crop and the warps, as a share, however small the set
+    easing: float  # the share of the run in %, with mixing alone
+    clean: float  # the same, for the last stage
+
+
 # The more often an image is seen, the more it is changed. Between two rows, by the epochs' logarithm.
 _BY_EPOCHS = {
-    # epochs: ops for each image, their magnitude, the share of batches mixed, the clean last share in %
-    10: (0.5, 0.3, 0, 30),
-    30: (1, 0.5, 0, 30),
-    60: (1.5, 0.5, 0, 20),
-    150: (2, 0.5, 1 / 3, 10),
-    600: (2, 0.8, 2 / 3, 5),
+    10: _Strength(0.5, 0.3, 0, 0.1, 0, 30),
+    30: _Strength(1, 0.5, 0, 0.25, 0, 30),
+    60: _Strength(1.5, 0.5, 1 / 3, 0.35, 0, 15),
+    150: _Strength(2, 0.5, 1 / 3, 0.35, 0, 15),
+    600: _Strength(2, 0.8, 2 / 3, 0.35, 10, 5),
 }
 _NAMES = {20: "light", 80: "moderate", 200: "strong", math.inf: "super"}  # below these epochs
 _WARPS = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
@@ -28,23 +37,23 @@ _PRETRAINED_CROP = 0.6
 
 
 def auto_stages(budget: Budget) -> tuple[Stage, ...]:
-    ops, magnitude, mixing, clean = (
+    ops, magnitude, mixing, least_motion, easing, clean = (
         round(float(np.interp(np.log(budget.epochs), np.log([*_BY_EPOCHS]), column)), 2)
         for column in zip(*_BY_EPOCHS.values(), strict=True)
     )
     # A new network needs many steps before it gains from images that move. A pretrained one has had them.
     seen = budget.epochs * (budget.images or _IMAGES_IF_UNKNOWN)
-    warps = crop = float(np.clip((seen / _SEEN_FOR_FULL_WARPS) ** 2, 0.1, 1))
+    warps = crop = float(np.clip((seen / _SEEN_FOR_FULL_WARPS) ** 2, least_motion, 1))
     if budget.pretrained:
         magnitude, warps, crop = min(2 * magnitude, 1), 1, max(crop, _PRETRAINED_CROP)
     cropping = {"crop": round(crop, 2)} if crop < 1 else {}
     warping = dict.fromkeys(_WARPS, round(warps * magnitude, 2)) if warps < 1 else {}
 
     name = next(name for epochs, name in _NAMES.items() if budget.epochs < epochs)
-    easing, mixed = round(min(30 * mixing, 10)), {"mix_probability": mixing} if mixing else {}
+    easing, clean, mixed = round(easing), round(clean), {"mix_probability": mixing} if mixing else {}
     first = _stage(
         name,
-        100 - easing - round(clean),
+        100 - easing - clean,
         (TRANSFORM, MIX) if mixing else (TRANSFORM,),
         WITHOUT_MAGNITUDE if name == "light" else ("invert",),
         ops_per_image=math.ceil(ops),
@@ -53,7 +62,7 @@ def auto_stages(budget: Budget) -> tuple[Stage, ...]:
         magnitudes=cropping | warping,
         **mixed,
     )
-    last = _stage("base", round(clean), (), ("crop",))
+    last = _stage("base", clean, (), ("crop",))
     if not easing:
         return first, last
     only_mixing = {"ops_per_image": 1, "probability": AUGMIX_RATE, "magnitudes": cropping, **mixed}

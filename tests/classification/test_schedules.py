@@ -84,8 +84,8 @@ def test_the_ablations(name, stages):
     [
         (10, "light", [7, 3], 0.5, 0.3, 0),
         (30, "moderate", [21, 9], 1, 0.5, 0),
-        (150, "strong", [120, 15, 15], 2, 0.5, 0.33),
-        (300, "super", [246, 30, 24], 2, 0.65, 0.5),
+        (150, "strong", [128, 22], 2, 0.5, 0.33),
+        (300, "super", [255, 15, 30], 2, 0.65, 0.5),
     ],
 )
 def test_auto_is_the_default_and_grows_with_the_run(epochs, name, lengths, ops, strongest, mixed):
@@ -111,7 +111,7 @@ def test_images_move_more_in_a_larger_set_and_under_a_pretrained_network():
         return max(each.amount for plan in plans for each in plan.transforms if each.op.name == "rotate")
 
     assert [farthest_turn(500), farthest_turn(50_000), farthest_turn(500, True)] == pytest.approx(
-        [1.5, 15, 30]
+        [3.6, 15, 30]
     )
 
 
