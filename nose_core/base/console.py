@@ -38,11 +38,15 @@ def complain(message: str) -> None:
     print(f"error: {printable(message)}", file=sys.stderr)
 
 
-def print_table(rows: Sequence[Sequence[str]]) -> None:
+def as_cell(value: object) -> str:
+    return f"{value:.4f}" if isinstance(value, float) else str(value)
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
     """Aligned columns on standard output."""
-    rows = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
+    texts = [[printable(as_cell(cell)).replace("\n", "\\n") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    for row in texts:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 

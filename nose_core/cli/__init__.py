@@ -10,7 +10,7 @@ import typer
 from ..base.console import complain
 from ..base.entry_points import installed_tasks, ours_first, passing_over_if_broken
 from ..base.errors import NoseError
-from . import catalogue, compare, models
+from . import catalogue, compare, models, training
 from .options import SETTINGS, joined, with_options
 
 
@@ -39,10 +39,11 @@ def build_app() -> typer.Typer:
     for task in installed_tasks().values():
         with passing_over_if_broken(entries[task.name]):
             own = {name: option for name, (_, option) in task.recipe_options().items()}
-            for_training = joined(for_training, own, models.run, compare.compare, catalogue.preview)
+            for_training = joined(for_training, own, training.run, compare.compare, catalogue.preview)
             for_predict = joined(for_predict, task.predict_options(), models.predict)
             task.add_commands(app, evaluate)
-    app.command()(with_options(models.run, for_training))
+    app.command()(with_options(training.run, for_training))
+    app.command()(training.finish)
     app.command()(with_options(compare.compare, for_training))
     app.command()(with_options(models.predict, for_predict))
     app.command()(models.export)

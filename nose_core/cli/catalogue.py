@@ -17,6 +17,7 @@ def preview(
     data: options.Data = None,
     op: Annotated[str | None, Option(metavar="NAME", help="Show this one op at rising magnitudes.")] = None,
     recipe_name: options.RecipeName = None,
+    assignments: options.Assignments = None,
     plugins: options.Plugins = None,
     add_ops: options.AddOps = None,
     **given: Any,
@@ -36,7 +37,7 @@ def preview(
     if data and out.exists() and out.resolve().is_relative_to(data.resolve()):
         raise NoseError(f"--out {out} would overwrite a file of the data; choose another")
     task = find_task(task_name)
-    overrides = options.overrides(task, given)
+    overrides = options.overrides(task, given, assignments)
     recipe = load_recipe(recipe_name or task.default_recipe(data is not None), overrides, task)
     recipe = with_every_option(adding_ops(recipe, load_plugins(plugins or []), add_ops))
     shown = op and find_op(op)

@@ -28,6 +28,8 @@ def compare(
     data: options.Data = None,
     val: options.Val = None,
     recipe_name: options.RecipeName = None,
+    assignments: options.Assignments = None,
+    source: options.From = None,
     workers: options.Workers = None,
     device: options.Device = "auto",
     jobs: Annotated[int, Option(min=1, metavar="N", help="Runs to train at once, on the one device.")] = 1,
@@ -35,13 +37,16 @@ def compare(
     add_ops: options.AddOps = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="By default runs/compare-TASK.")] = None,
     checkpoint_every: options.CheckpointEvery = 60,
+    tensorboard: options.TensorBoard = False,
     as_json: options.Json = False,
     **given: Any,
 ) -> None:
     """Train several schedules over several seeds, with all else equal. Run it again to resume or add more."""
     from ..ops.plugins import load_plugins
-    from ..recipe import load_recipe
     from ..recipe.pool import adding_ops, require_extra_ops_drawn, with_every_option
+    from ..run_folder.start import Start
+    from ..training.tensorboard import require_tensorboard
+    from .setting_up import new_recipe, open_job
 
     task, names = (
         find_task(task_name),
@@ -50,8 +55,11 @@ def compare(
     if schedule and not names:
         raise NoseError("--augment: name the schedules to compare, such as baseline,nose")
     plugin_ops = load_plugins(plugins or [])
-    overrides = options.overrides(task, given)
-    recipe = load_recipe(recipe_name or task.default_recipe(data is not None), overrides, task)
+    overrides = options.overrides(task, given, assignments)
+    if tensorboard:
+        require_tensorboard()
+    start = Start.open(source) if source else None
+    recipe = new_recipe(task, recipe_name, data, start, overrides)
     names = names or [name for name in _USUAL if name in ("auto", *recipe.augment.named_schedules())]
     schedules = {name: recipe.augment.schedule if name == "recipe" else name for name in names}
     recipe = adding_ops(recipe, plugin_ops, add_ops)
@@ -74,11 +82,9 @@ def compare(
     with join_world(device) as world:
         if jobs > 1 and world.size > 1:
             raise NoseError("--jobs: under torchrun the runs take their turns, so leave it out")
-        job = task.open(recipe, data, val or [])
-        say(job.description)
-        comparison = Comparison(
-            Run(job, folder, data, val or [], plugin_ops, workers, checkpoint_every), schedules, seeds, world
-        )
+        job = open_job(task, recipe, data, val or [], start)
+        like = Run(job, folder, data, val or [], plugin_ops, workers, checkpoint_every, start, tensorboard)
+        comparison = Comparison(like, schedules, seeds, world)
         try:
             comparison.train(world, jobs)
         except Interrupted:

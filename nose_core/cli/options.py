@@ -1,6 +1,8 @@
 """Options that several commands share, ours and the tasks'."""
 
 import inspect
+import re
+import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
 from pathlib import Path
@@ -12,8 +14,16 @@ from ..base.errors import NoseError
 from ..task import Task
 
 TaskName = Annotated[str, Option("--task", metavar="NAME", help="Such as classification or textdet.")]
+OptionalTask = Annotated[
+    str | None, Option("--task", metavar="NAME", help="Such as classification; by default, the run's.")
+]
+From = Annotated[
+    Path | None,
+    Option("--from", metavar="RUN|FILE", help="Start from a run's weights, or from a state dict."),
+]
+TensorBoard = Annotated[bool, Option("--tensorboard", help="Also write the curves for TensorBoard.")]
 Data = Annotated[
-    Path | None, Option(help="A folder or zip of data, or a public set's name. Without it, the task's demo.")
+    Path | None, Option(help="A folder, zip or CSV file, or a public set. Without it, the task's demo.")
 ]
 Val = Annotated[
     list[Path] | None,
@@ -31,6 +41,11 @@ Model = Annotated[str | None, Option(metavar="NAME", help="One of the task's net
 Pretrained = Annotated[bool | None, Option(help="Start from published weights (the default, if any).")]
 Epochs = Annotated[int | None, Option(metavar="N", help="The length of training.")]
 BatchSize = Annotated[int | None, Option(metavar="N", help="Images in a step, over all processes.")]
+LearningRate = Annotated[float | None, Option("--lr", metavar="RATE", help="The highest learning rate.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Any setting of the recipe, as train.warmup=0.1. Repeatable."),
+]
 ImageSize = Annotated[int | None, Option(metavar="N", help="The side of a training image, in pixels.")]
 Flip = Annotated[bool | None, Option(help="Mirror images, or not. By default, as the data allows.")]
 Seed = Annotated[int | None, Option(metavar="N", help="Settles every random choice.")]
@@ -42,6 +57,10 @@ AddOps = Annotated[list[str] | None, Option("--add-op", metavar="NAME", help="An
 Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda, cuda:N or mps.")]
 Json = Annotated[bool, Option("--json", help="Print the metrics as JSON.")]
 KeepCopies = Annotated[bool, Option("--keep-copies", help="Score the run's training images too.")]
+EvalOut = Annotated[
+    Path | None,
+    Option("--out", metavar="DIR", help="For the mistakes and results. By default in runs/, unless --json."),
+]
 Upright = Annotated[
     bool | None,
     Option("--upright/--stored", help="Apply EXIF rotation, or not. The default depends on the labels."),
@@ -55,6 +74,7 @@ SETTINGS: dict[str, tuple[str, Any]] = {
     "pretrained": ("model.pretrained", Pretrained),
     "epochs": ("train.epochs", Epochs),
     "batch_size": ("train.batch_size", BatchSize),
+    "learning_rate": ("train.learning_rate", LearningRate),
     "image_size": ("augment.size", ImageSize),
     "flip": ("augment.flip", Flip),
     "seed": ("seed", Seed),
@@ -98,7 +118,50 @@ def own_options(task: Task, known: Iterable[str], given: Mapping[str, Any]) -> d
     return given
 
 
-def overrides(task: Task, given: Mapping[str, Any]) -> dict[str, Any]:
-    """These options under their keys in a recipe."""
+def overrides(task: Task, given: Mapping[str, Any], assignments: Iterable[str] | None) -> dict[str, Any]:
+    """These options, and those of --set, under their keys in a recipe."""
     settings = task.recipe_options() | SETTINGS
-    return {settings[name][0]: value for name, value in own_options(task, settings, given).items()}
+    values = {settings[name][0]: value for name, value in own_options(task, settings, given).items()}
+    return _once_each([*values.items(), *map(_assigned, assignments or ())])
+
+
+def assigned(assignments: Iterable[str] | None, table: str) -> dict[str, Any]:
+    """--set, for a command that takes only one table of a run's recipe."""
+    values = _once_each(map(_assigned, assignments or ()))
+    for key in values:
+        if not key.startswith(f"{table}."):
+            raise NoseError(f"--set {key}: only the settings of [{table}] apply here")
+    return values
+
+
+def _once_each(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in values and values[key] != value:
+            raise NoseError(f"{key} is given twice, as {values[key]!r} and as {value!r}; leave one out")
+        values[key] = value
+    return values
+
+
+def _assigned(assignment: str) -> tuple[str, Any]:
+    """The value is TOML, as in a recipe, but text needs no quotes."""
+    key, _, text = (part.strip() for part in assignment.partition("="))
+    if not key or "=" not in assignment:
+        raise NoseError(f"--set {assignment}: write KEY=VALUE, as in train.warmup=0.1")
+    if key in ("task", "extends"):
+        raise NoseError(f"--set {assignment}: use {'--task' if key == 'task' else '--recipe'} for that")
+    try:
+        [value] = tomllib.loads(f"value = {text}").values()
+    except (ValueError, RecursionError):
+        value = text
+    return key, value
+
+
+def seconds_in(duration: str) -> float:
+    """Such as 40s, 1.5h or 1h30m."""
+    text, units = "".join(duration.lower().split()), {"s": 1, "m": 60, "h": 3600, "d": 86400}
+    part = r"(\d{1,9}(?:\.\d+)?)(s|m|h|d)(?:ec|in)?"
+    seconds = sum(float(count) * units[unit] for count, unit in re.findall(part, text))
+    if not seconds or re.sub(part, "", text):
+        raise NoseError(f"--time {duration}: give a length with its unit, such as 40s, 30m, 8h or 1h30m")
+    return seconds

@@ -31,10 +31,13 @@ def figures_of(summaries: Mapping[str, Sequence[Mapping[str, Any]]]) -> dict[str
             },
         }
 
+    # Runs from an earlier release may lack some.
+    every = [run["metrics"] for runs in summaries.values() for run in runs]
+    shared = [metric for metric in every[0] if all(metric in metrics for metrics in every)]
     return {
         schedule: {
             "seconds": fmean(run["seconds"] for run in runs),
-            "metrics": {metric: describe(schedule, metric) for metric in runs[0]["metrics"]},
+            "metrics": {metric: describe(schedule, metric) for metric in shared},
         }
         for schedule, runs in summaries.items()
     }

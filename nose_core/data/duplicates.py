@@ -11,6 +11,7 @@ from ..base.errors import NoseError
 # A row for each image, of two 64-bit hashes: its file's and its pixels'. Images that share either are copies.
 Keys = np.ndarray
 Names = Callable[[int], object]
+NO_KEYS: Keys = np.zeros((0, 2), np.uint64)
 
 
 def key_of(sha256: bytes) -> int:
@@ -34,6 +35,21 @@ def as_keys(rows: list[tuple[int, int]]) -> Keys:
 def copies_in(test: Keys, train: Keys) -> np.ndarray:
     """A flag for each test image."""
     return np.asarray(np.isin(test, train).any(axis=1))
+
+
+def with_earlier(train: Keys, train_name: Names, earlier: Keys) -> tuple[Keys, Names]:
+    """Training images, followed by those of the run that this one starts from."""
+
+    def name(index: int) -> object:
+        return train_name(index) if index < len(train) else "one that the run of --from was trained on"
+
+    return np.concatenate([train, earlier]), name
+
+
+def refuse_holding_out(place: object) -> NoseError:
+    return NoseError(
+        f"{place}: the run of --from was trained on too much of it to hold any out; pass others as --val"
+    )
 
 
 def refuse_copies(test: Keys, test_name: Names, train: Keys, train_name: Names | Path) -> NoseError:

@@ -3,6 +3,7 @@
 import warnings
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from copy import copy
 from itertools import accumulate, groupby
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -84,12 +85,12 @@ class Budget(NamedTuple):
     pretrained: bool
 
 
-def stage_lengths(stages: Sequence[Stage], total: int) -> list[int]:
+def stage_lengths(shares: Sequence[float], total: int) -> list[int]:
     """Split `total` by the stages' shares. Each gets at least 1; if that cannot be, the last ones do."""
-    whole = sum(stage.share for stage in stages)
+    whole = sum(shares)
     lengths, start = [], 0
-    for number, share_so_far in enumerate(accumulate(stage.share for stage in stages), start=1):
-        latest = total - (len(stages) - number)
+    for number, share_so_far in enumerate(accumulate(shares), start=1):
+        latest = total - (len(shares) - number)
         end = max(0, min(max(round(total * share_so_far / whole), start + 1), latest))
         lengths.append(end - start)
         start = end
@@ -123,8 +124,15 @@ class Timeline:
                     "pass steps_per_epoch=len(loader), and the stages will change on steps"
                 )
             self._ticks_per_epoch = steps_per_epoch
-        self.lengths = stage_lengths(stages, total * self._ticks_per_epoch)
+        self.lengths = stage_lengths([stage.share for stage in stages], total * self._ticks_per_epoch)
         self._ends = list(accumulate(self.lengths))
+
+    def laid_on_steps(self, lengths: Sequence[int], steps_per_epoch: int) -> "Timeline":
+        """A copy whose stages last these numbers of steps."""
+        own = copy(self)
+        own.on_steps, own._ticks_per_epoch = True, steps_per_epoch
+        own.lengths, own._ends = list(lengths), list(accumulate(lengths))
+        return own
 
     def stage(self, epoch: int | None = None, step: int | None = None) -> Stage:
         """Both count from 0. `step` restarts with each epoch, unless the run is counted in steps."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import tomli_w
 from pydantic import Field, TypeAdapter, field_validator, model_validator
 
-from ..base.errors import unknown
+from ..base.errors import NoseError, unknown
 from ..ops.op import BASELINE, Op
 from ..ops.registry import registered
 from ..plan.extra_ops import also_drawing, undrawn
@@ -180,8 +180,7 @@ class Recipe(Settings):
         table = self.table()
         for key, value in overrides.items():
             if value is not None:
-                section, _, name = key.rpartition(".")
-                (table.setdefault(section, {}) if section else table)[name] = value
+                _assign(table, key, value)
         return self.checked(table, "the options given")
 
     def with_ops(self, extra: Sequence[str], excluded: Sequence[str] = ()) -> Self:
@@ -205,3 +204,11 @@ class Recipe(Settings):
 
     def toml(self) -> str:
         return tomli_w.dumps(self.table())
+
+
+def _assign(table: dict[str, Any], key: str, value: Any) -> None:
+    *sections, name = key.split(".")
+    for section in sections:
+        if not isinstance(table := table.setdefault(section, {}), dict):
+            raise NoseError(f"the options given: {key}: {section} is no table, so give its whole value")
+    table[name] = value

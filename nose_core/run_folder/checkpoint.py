@@ -23,6 +23,7 @@ class Progress(BaseModel):
     threads: int = Field(ge=1, le=4096)  # sums round differently on another number of threads
     step: int = Field(default=0, ge=0)
     seconds: float = 0
+    turns: int = 0  # how many had been taken, so that their loss is noticed
     loss_sums: dict[str, float] = {}  # over the current epoch
     history: list[dict[str, Any]] = []  # a record for each finished epoch
     metrics: dict[str, Any] = {}  # of the last finished epoch

@@ -1,6 +1,7 @@
 """The run folder: what it holds, and who may write to it."""
 
 import json
+import math
 import os
 import shlex
 import subprocess
@@ -12,11 +13,12 @@ from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from ..base.errors import NoseError, raise_problems
 from ..base.files import write_atomically
 from ..data.duplicates import Keys
+from ..plan.course import Turn
 from ..recipe import Recipe, load_recipe
 from ..recipe.loading import recipe_from
 from ..settings import AUTO, Settings
@@ -36,6 +38,15 @@ class Manifest(Settings):
     plugin_ops: list[str]
     processes: int
     findings: list[str] = Field(default_factory=list)  # why `auto` chose its stages
+    classes: list[str] = Field(default_factory=list)  # of the rows of the network's head
+    start: Path | None = None  # the weights that it began with
+    start_digest: str = ""
+
+
+def next_free(name: str) -> Path:
+    """Of runs/NAME, runs/NAME-2 and so on."""
+    paths = (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(path for path in paths if not path.exists())
 
 
 class RunFolder:
@@ -48,21 +59,28 @@ class RunFolder:
         self.metrics_file = path / "metrics.jsonl"
         self.weights_file = path / "model.safetensors"
         self.keys_file = path / "training-images.digests"
+        self.turns_file = path / "turns.json"
+        self.finish_request_file = path / "finish-requested"
+        self.tensorboard_folder = path / "tensorboard"
+        self.results_file = path / "results.csv"
         self.report_file = path / "report.html"
         self.summary_file = path / "summary.json"  # written last: it marks a finished run
 
     @classmethod
     def default(cls, task: str, resume: bool) -> "RunFolder":
-        """The next free one of runs/TASK, runs/TASK-2 and so on; to resume, the newest that holds a run."""
+        """A new one in runs/; or, to resume, the newest there that holds a run."""
         started = [*Path("runs").glob(f"{task}/run.json"), *Path("runs").glob(f"{task}-[0-9]*/run.json")]
         if resume and started:
             return cls(max(started, key=lambda manifest: manifest.stat().st_mtime).parent)
-        paths = (Path("runs", task if number == 1 else f"{task}-{number}") for number in count(1))
-        return cls(next(path for path in paths if not path.exists()))
+        return cls(next_free(task))
 
     @property
     def started(self) -> bool:
         return self.manifest_file.exists()
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return self.checkpoint_file.exists() or self.previous_checkpoint_file.exists()
 
     @property
     def finished(self) -> bool:
@@ -106,7 +124,7 @@ class RunFolder:
         return load_recipe(self.recipe_file).augment.schedule == AUTO
 
     def train_keys(self) -> Keys:
-        """Of the images that it was trained on. A run of format 1 kept none."""
+        """Of the images that it, or the run it began with, was trained on. A run of format 1 kept none."""
         content = self.keys_file.read_bytes() if self.keys_file.exists() else b""
         if len(content) % 16:
             raise NoseError(f"{self.keys_file}: damaged")
@@ -130,6 +148,21 @@ class RunFolder:
 
     def write_history(self, records: list[dict[str, Any]]) -> None:
         write_atomically(self.metrics_file, "".join(json.dumps(record) + "\n" for record in records))
+
+    def turns(self, planned_steps: float = math.inf) -> list[Turn]:
+        """Each time that the run's end was moved."""
+        if not self.turns_file.exists():
+            return []
+        turns: list[Turn] = self._read(self.turns_file, TypeAdapter(list[Turn]).validate_json)
+        earliest, end = 0, planned_steps
+        for turn in turns:
+            if not earliest <= turn.step < min(end, turn.end):
+                raise NoseError(f"{self.turns_file}: damaged")
+            earliest, end = turn.step, turn.end
+        return turns
+
+    def write_turns(self, turns: list[Turn]) -> None:
+        write_atomically(self.turns_file, json.dumps([turn._asdict() for turn in turns], indent=2) + "\n")
 
     def _read(self, file: Path, parse: Callable[[bytes], Any]) -> Any:
         try:
@@ -189,6 +222,8 @@ class RunFolder:
                 f"the images or labels differ from those it started on ({then.data or 'built in'}), "
                 "or a file that its recipe names does"
             )
+        if then.start_digest != now.start_digest:
+            changes.append(f"it began with other weights ({then.start or 'without --from'})")
         if then.processes != now.processes:
             changes.append(f"it started on {then.processes} process(es), not {now.processes}")
         raise_problems([f"cannot resume {self.path}: {change}" for change in changes])

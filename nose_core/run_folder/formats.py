@@ -20,12 +20,14 @@ R = TypeVar("R", bound=Recipe)
 _SETTINGS_OF_FORMAT_1 = {
     "augment.fit": "crop",
     "augment.seed_bits": 64,
+    "train.balance": False,
     "data.range": "top-bits",
     "data.drop_alpha": True,
     "data.keep_copies": True,
     "data.balance_folds": False,
     "data.categories": ["all"],
     "data.outlines": False,
+    "data.threshold_images": 0,
     "detect.upright": False,
 }
 

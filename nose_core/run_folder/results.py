@@ -23,6 +23,10 @@ def save_weights(path: Path, weights: dict[str, Tensor]) -> str:
 
 
 def load_weights(folder: RunFolder, model: nn.Module) -> None:
+    fill(folder.weights_file, model, finished_weights(folder))
+
+
+def finished_weights(folder: RunFolder) -> dict[str, Tensor]:
     """It writes nothing, as the folder may be someone else's."""
     if not folder.finished and not folder.weights_file.exists():
         raise NoseError(f"{folder.path} has not finished training; {folder.how_to_resume()}")
@@ -31,7 +35,7 @@ def load_weights(folder: RunFolder, model: nn.Module) -> None:
     except NoseError as fault:
         weights, _ = _last_checkpoint(folder, fault)
         say(f"warning: {fault}. Using the same weights from the checkpoint; --resume restores the file")
-    fill(folder.weights_file, model, weights)
+    return weights
 
 
 def repair(folder: RunFolder) -> None:
@@ -87,6 +91,12 @@ def _last_checkpoint(folder: RunFolder, fault: NoseError) -> tuple[dict[str, Ten
             weights, _, progress = read_checkpoint(folder.checkpoint_file)
         except NoseError as error:
             raise NoseError(f"{fault}; and {error}") from None
-        if len(progress.history) == folder.recipe().train.epochs:
+        if _is_last(progress, folder):
             return weights, progress
     raise NoseError(f"{fault}, and there is no last checkpoint to restore it from; copy the run again")
+
+
+def _is_last(progress: Progress, folder: RunFolder) -> bool:
+    if turns := folder.turns():
+        return progress.step == turns[-1].end
+    return len(progress.history) == folder.recipe().train.epochs

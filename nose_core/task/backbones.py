@@ -45,7 +45,9 @@ def create_timm_model(name: str, pretrained: bool, **options: Any) -> Any:
 
 def refuse_pretrained(name: str, pretrained: bool | None) -> None:
     if pretrained:
-        raise NoseError(f"{name} has no pretrained weights; pass --no-pretrained, or name a timm model")
+        raise NoseError(
+            f"{name} has no pretrained weights; pass --no-pretrained or --from, or name a timm model"
+        )
 
 
 def _as_timm_takes_it(name: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ..base.console import say
+from .review import Review, Section
 
 if TYPE_CHECKING:
     import numpy as np
@@ -31,14 +32,6 @@ class Order(NamedTuple):
     plans: Plans
 
 
-class Heatmap(NamedTuple):
-    """A square table of counts. The report sets it as text, so that names in any script can be read."""
-
-    names: Sequence[str]  # of its rows, and of its columns
-    counts: np.ndarray
-    shades: np.ndarray  # from 0 to 1
-
-
 class Job(ABC):
     """One task on one data set, as the training loop sees it. It is pickled to worker processes."""
 
@@ -52,6 +45,7 @@ class Job(ABC):
     test_batch_size: int = 1
     test_passes: int = 1  # through the network, for each test sample
     findings: Sequence[str] = ()  # what `auto` found in the data, in words
+    classes: Sequence[str] = ()  # one for each row of the tensors that `head` names
 
     @abstractmethod
     def sample(self, index: int) -> Sample:
@@ -98,6 +92,13 @@ class Job(ABC):
     def build_model(self, fresh: bool) -> nn.Module:
         """Unless `fresh`, stored weights will replace the initial ones, so none need be downloaded."""
 
+    def head(self, model: nn.Module) -> list[str]:
+        """The names of the tensors with a row for each class, so that `--from` can match those by name."""
+        return []
+
+    def introduce(self, model: nn.Module, classes: Sequence[int]) -> None:  # noqa: B027
+        """After `--from`, give the classes that are new to those weights a better start than a fresh one."""
+
     def parameter_count(self, model: nn.Module) -> int:
         """Of the network that is used afterwards."""
         return sum(parameter.numel() for parameter in model.parameters())
@@ -119,9 +120,14 @@ class Job(ABC):
     def score(self, results: Sequence[Any]) -> dict[str, float]:
         """The metrics, from every test sample's result in order."""
 
-    @abstractmethod
-    def illustrate(self, model: nn.Module) -> tuple[str, np.ndarray | Heatmap]:
-        """A caption, and an RGB picture or a table of the trained model's work, for the report."""
+    def review(self, model: nn.Module, results: Sequence[Any]) -> Review:
+        """What the report shows of the trained model's work. By default, the picture of `illustrate`."""
+        caption, picture = self.illustrate(model)
+        return Review([Section("Results", caption, picture)])
+
+    def illustrate(self, model: nn.Module) -> tuple[str, np.ndarray]:
+        """A caption and an RGB picture, for a job that has no `review` of its own."""
+        raise NotImplementedError
 
     def after_epoch(self, model: nn.Module, epoch: int, folder: Path) -> None:  # noqa: B027
         """A callback, to write the job's own files into the run folder. A resumed run may repeat it."""

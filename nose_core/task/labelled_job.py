@@ -30,6 +30,7 @@ class LabelledJob(Job):
 
     def __init__(self, train: Labelled) -> None:
         self.train, self.train_size, self.train_keys = train, len(train), train.keys
+        self.classes = train.classes
         self._resident: Tensor | None = None  # all the images, if they are on the device
 
     def sample(self, index: int) -> Sample:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +12,10 @@ from ..base.errors import NoseError
 from .job import Job
 
 if TYPE_CHECKING:
+    from torch import Tensor
     from typer import Typer
 
+    from ..data.duplicates import Keys
     from ..export import Exportable
     from ..recipe import Recipe
 
@@ -45,6 +47,18 @@ class Task(ABC):
     @abstractmethod
     def open(self, recipe: Any, data: Path | None, val: Sequence[Path]) -> Job:
         """Find and check the data, so that every fault in it is reported before training starts."""
+
+    def open_after(self, trained_on: Keys, recipe: Any, data: Path | None, val: Sequence[Path]) -> Job:
+        """`open`, for `--from` a run that was trained on these images, none of which may be tested on."""
+        return self.open(recipe, data, val)
+
+    def fine_tuning_recipe(self) -> str:
+        """The default with `--from`."""
+        return self.default_recipe(has_data=True)
+
+    def network_of(self, weights: Mapping[str, Tensor]) -> dict[str, Any]:
+        """The settings, by dotted key, of the network that a file's weights are for, if that is plain."""
+        return {}
 
     def recipe_options(self) -> dict[str, tuple[str, Any]]:
         """Its own options of `nose run`, `compare` and `preview`: by name, a recipe key and a Typer type."""

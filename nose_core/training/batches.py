@@ -35,6 +35,7 @@ class Epochs:
     batch_size: int
     seed: int
     smallest_batch: int = 1  # which may make one batch a little larger than `batch_size`
+    cut_at: int | None = None  # steps, if the last epoch is not whole
 
     @property
     def steps_each(self) -> int:
@@ -42,7 +43,13 @@ class Epochs:
 
     @property
     def steps(self) -> int:
-        return self.count * self.steps_each
+        return self.cut_at or self.count * self.steps_each
+
+    def ending_after(self, steps: int) -> "Epochs":
+        return replace(self, count=math.ceil(steps / self.steps_each), cut_at=steps)
+
+    def steps_in(self, epoch: int) -> int:
+        return min(self.steps_each, self.steps - epoch * self.steps_each)
 
     def orders(
         self, augment: Augment, first_step: int = 0, rank: int = 0, processes: int = 1
@@ -50,7 +57,7 @@ class Epochs:
         for epoch in range(first_step // self.steps_each, self.count):
             shuffled = permutation(self.samples, self.seed, Stream.ORDER, epoch)
             for step, samples in enumerate(np.array_split(shuffled, self.steps_each)):
-                if epoch * self.steps_each + step >= first_step:
+                if first_step <= epoch * self.steps_each + step < self.steps:
                     own = samples[rank::processes].tolist()
                     yield Order(epoch, step, own, augment.draw(own, epoch=epoch, step=step))
 

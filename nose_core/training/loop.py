@@ -2,34 +2,39 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from datetime import timedelta
+from functools import cached_property
 from threading import Event
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..base.console import progress_bars, say
 from ..base.devices import memory_format, move
 from ..base.errors import NoseError
 from ..base.rng import Stream, random_bits
 from ..pipeline.augment import Augment
+from ..plan.course import Course
 from ..recipe import Recipe
 from ..run_folder.checkpoint import Progress, fill, read_checkpoint, save_checkpoint
 from ..run_folder.folder import RunFolder
 from ..task import Job, Order
 from .batches import Epochs, load_batches, naming_dead_workers
+from .deadline import Deadline
 from .distributed import World
 from .interrupts import Interrupted, stop_requests
 from .optimizer import Optimizer, learning_rate
+from .steering import Steering
+from .tensorboard import Board
 
 
 class Trainer:
     """Each step is a pure function of the checkpointed state, so a run can stop and resume at any of them."""
 
-    def __init__(self, recipe: Recipe, job: Job, folder: RunFolder, world: World) -> None:
+    def __init__(self, recipe: Recipe, job: Job, model: nn.Module, folder: RunFolder, world: World) -> None:
         self.recipe, self.job, self.folder, self.world = recipe, job, folder, world
         repeats = max(1, math.ceil(recipe.train.min_epoch_size / job.train_size))
         train, samples = recipe.train, job.train_size * repeats
@@ -40,38 +45,34 @@ class Trainer:
         spacing = round(3 * job.test_size * job.test_passes / self.epochs.samples)
         self.test_every = recipe.train.test_every or max(1, spacing)
         self.augment = Augment(recipe, steps_per_epoch=self.epochs.steps_each)
+        self.course = Course(self.augment.timeline, self.epochs.steps_each)
 
-        torch.manual_seed(recipe.seed)
-        stored = folder.checkpoint_file.exists() or folder.previous_checkpoint_file.exists()
-        self.model = job.build_model(fresh=not stored)
-        self.model.to(world.device, memory_format=memory_format(world.device))  # type: ignore[call-overload]
+        self.model = model.to(world.device, memory_format=memory_format(world.device))  # type: ignore[call-overload]
         self.optimizer = Optimizer(self.model, recipe.train, world.device)
         self.progress = Progress(threads=torch.get_num_threads())
+        self.last_results: list[Any] | None = None  # of the latest test
+        self.board: Board | None = None
         self._bars = progress_bars()
 
-    def fit(self, workers: int, checkpoint_every: float) -> None:
+    def fit(self, workers: int, checkpoint_every: float, deadline: Deadline | None) -> None:
         self._resume()
-        progress, world = self.progress, self.world
-        self._wrapped = world.wrap(self.model)
+        progress, steering = self.progress, Steering(self.course, self.folder, self.world, deadline)
+        if deadline:
+            deadline.spend(progress.seconds)
         self._clock = self._saved_at = time.monotonic()
-        if self.job.keep_on(world.device):
-            say(f"The training images stay on {world.device}, and are augmented there.")
-            workers = 0
-        orders = self.epochs.orders(self.augment, progress.step, world.rank, world.size)
-        batches = load_batches(
-            self.job, self.augment, orders, workers, pin_memory=world.device.type == "cuda"
-        )
+        batches = self.batches(workers)
         with naming_dead_workers(), self._bars as bars, stop_requests() as stop, closing(batches):
             whole_run = bars.add_task("run", total=self.epochs.steps, completed=progress.step)
-            for epoch in range(len(progress.history), self.epochs.count):
-                steps = range(progress.step - epoch * self.epochs.steps_each, self.epochs.steps_each)
-                bar = bars.add_task("", total=steps.stop, completed=steps.start)
+            while (epoch := len(progress.history)) < self.epochs.count:
+                bar = bars.add_task("", total=self.epochs.steps_in(epoch))
                 self.model.train()
-                for step in steps:
-                    loss = self._train_step(*next(batches))
+                while (step := progress.step - epoch * self.epochs.steps_each) < self.epochs.steps_in(epoch):
+                    if steering.turned(progress.step):
+                        self._follow_course()
+                    loss = self.train_step(*next(batches))
                     title = f"epoch {epoch + 1} ({self.augment.stage(epoch, step).name}), loss {loss:.3f}"
-                    bars.update(bar, advance=1, description=title)
-                    bars.advance(whole_run)
+                    bars.update(bar, completed=step + 1, total=self.epochs.steps_in(epoch), description=title)
+                    bars.update(whole_run, advance=1, total=self.epochs.steps)
                     self._stop_if_asked(stop)
                     if time.monotonic() - self._saved_at >= checkpoint_every:
                         self._save()
@@ -80,19 +81,22 @@ class Trainer:
                 due = (self.epochs.count - 1 - epoch) % self.test_every == 0
                 self._finish_epoch(epoch, self._test(stop) if due else {})
 
-    def _resume(self) -> None:
-        if (file := self.folder.checkpoint_file).exists():
-            weights, moments, self.progress = read_checkpoint(file)
-            fill(file, self.model, weights)
-            try:
-                self.optimizer.restore(moments, self.progress.scaler)
-            except (ValueError, LookupError, TypeError, RuntimeError):
-                raise NoseError(f"{file}: not a checkpoint of this run") from None
-            say(f"Resuming after step {self.progress.step} of {self.epochs.steps}.")
-            self._write_metrics()
-        torch.set_num_threads(self.progress.threads)
+    def batches(self, workers: int) -> Generator[tuple[Order, dict[str, Tensor] | NoseError], None, None]:
+        """From the current step on. After a turn, those that the workers have made ahead are dropped."""
+        world = self.world
+        if self.job.keep_on(world.device):
+            say(f"The training images stay on {world.device}, and are augmented there.")
+            workers = 0
+        while (epochs := self.epochs).steps > self.progress.step:
+            orders = epochs.orders(self.augment, self.progress.step, world.rank, world.size)
+            pinned = world.device.type == "cuda"
+            with closing(load_batches(self.job, self.augment, orders, workers, pin_memory=pinned)) as batches:
+                for batch in batches:
+                    yield batch
+                    if self.epochs is not epochs:
+                        break
 
-    def _train_step(self, order: Order, batch: dict[str, Tensor] | NoseError) -> float:
+    def train_step(self, order: Order, batch: dict[str, Tensor] | NoseError) -> float:
         progress, world = self.progress, self.world
         torch.manual_seed(int(random_bits(self.recipe.seed, Stream.NETWORK, world.rank, progress.step)[0]))
         with world.failing_together():
@@ -103,7 +107,7 @@ class Trainer:
         with self.optimizer.autocast():
             losses = self.job.losses(self._wrapped, batch)
         terms = torch.stack(list(losses.values()))
-        self.optimizer.step(terms.sum(), learning_rate(self.recipe.train, progress.step, self.epochs.steps))
+        self.optimizer.step(terms.sum(), self._learning_rate(progress.step))
 
         values = world.mean(terms.tolist())
         self._require_finite("the loss", values)
@@ -111,6 +115,33 @@ class Trainer:
             progress.loss_sums[name] = progress.loss_sums.get(name, 0) + value
         progress.step += 1
         return sum(values)
+
+    @cached_property
+    def _wrapped(self) -> nn.Module:
+        return self.world.wrap(self.model)
+
+    def _learning_rate(self, step: int) -> float:
+        return learning_rate(self.recipe.train, self.course.position(step), self.course.planned_steps)
+
+    def _follow_course(self) -> None:
+        self.epochs, self.augment.timeline = self.epochs.ending_after(self.course.steps), self.course.timeline
+
+    def _resume(self) -> None:
+        for turn in self.folder.turns(self.course.steps):
+            self.course.take(turn)
+            self._follow_course()
+        if (file := self.folder.checkpoint_file).exists():
+            weights, moments, self.progress = read_checkpoint(file)
+            fill(file, self.model, weights)
+            try:
+                self.optimizer.restore(moments, self.progress.scaler)
+            except (ValueError, LookupError, TypeError, RuntimeError):
+                raise NoseError(f"{file}: not a checkpoint of this run") from None
+            if self.progress.turns > len(self.course.turns):
+                raise NoseError(f"{self.folder.turns_file}: missing or damaged; copy the run again")
+            say(f"Resuming after step {self.progress.step} of {self.epochs.steps}.")
+            self._write_metrics()
+        torch.set_num_threads(self.progress.threads)
 
     def _test(self, stop: Event) -> dict[str, float]:
         """Each process takes its share of the validation set, so every sample counts exactly once."""
@@ -131,16 +162,17 @@ class Trainer:
         self._stop_if_asked(stop)
         for share in world.gather(results):
             results.update(share)
-        return job.score([results[index] for index in range(job.test_size)])
+        self.last_results = [results[index] for index in range(job.test_size)]
+        return job.score(self.last_results)
 
     def _finish_epoch(self, epoch: int, metrics: dict[str, float]) -> None:
-        progress, epochs = self.progress, self.epochs
+        progress, epochs, steps = self.progress, self.epochs, self.epochs.steps_in(epoch)
         self._require_finite("a validation metric", metrics.values())
-        losses = {f"loss_{name}": total / epochs.steps_each for name, total in progress.loss_sums.items()}
-        stage, loss = self.augment.stage(epoch, epochs.steps_each - 1).name, sum(losses.values())
+        losses = {f"loss_{name}": total / steps for name, total in progress.loss_sums.items()}
+        stage, loss = self.augment.stage(epoch, steps - 1).name, sum(losses.values())
         progress.history.append(
             {"epoch": epoch, "stage": stage, "loss": loss, **losses, **metrics}
-            | {"learning_rate": learning_rate(self.recipe.train, progress.step - 1, epochs.steps)}
+            | {"learning_rate": self._learning_rate(progress.step - 1)}
             | {"seconds": round(self._elapsed(), 1)}
         )
         progress.loss_sums, progress.metrics = {}, metrics
@@ -149,7 +181,7 @@ class Trainer:
                 self.job.after_epoch(self.model.eval(), epoch, self.folder.path)
         self._save()
         self._write_metrics()
-        left = timedelta(seconds=round(progress.seconds / (epoch + 1) * (epochs.count - epoch - 1)))
+        left = timedelta(seconds=round(progress.seconds / progress.step * (epochs.steps - progress.step)))
         figures = "  ".join(f"{name} {value:.3f}" for name, value in {"loss": loss, **metrics}.items())
         say(f"epoch {epoch + 1}/{epochs.count} ({stage})  {figures}  {left} left")
 
@@ -157,7 +189,7 @@ class Trainer:
         if not all(map(math.isfinite, values)):
             raise NoseError(
                 f"training diverged: {what} is not finite after {self.progress.step} steps, so nothing more "
-                "was saved. Start a new run with a lower train.learning_rate"
+                "was saved. Start a new run with a lower --lr"
             )
 
     def _stop_if_asked(self, stop: Event) -> None:
@@ -177,6 +209,7 @@ class Trainer:
         self._elapsed()
         if self.world.is_first:
             moments, self.progress.scaler = self.optimizer.state()
+            self.progress.turns = len(self.course.turns)
             try:
                 save_checkpoint(self.folder, self.model, moments, self.progress)
             except NoseError as error:
@@ -186,3 +219,5 @@ class Trainer:
     def _write_metrics(self) -> None:
         if self.world.is_first:
             self.folder.write_history(self.progress.history)
+            if self.board:
+                self.board.show(self.progress.history)

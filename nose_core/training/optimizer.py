@@ -11,11 +11,11 @@ from ..base.devices import autocast
 from ..recipe import TrainSettings
 
 
-def learning_rate(settings: TrainSettings, step: int, steps: int) -> float:
+def learning_rate(settings: TrainSettings, step: float, steps: int) -> float:
     """A linear warm-up, then tenfold drops or one cosine to 0, across all stages."""
     warmup = round(settings.warmup * steps)
     if step < warmup:
-        return settings.learning_rate * (step + 1) / warmup
+        return settings.learning_rate * min(step + 1, warmup) / warmup
     if settings.drops:
         return settings.learning_rate * 0.1 ** sum(step >= round(drop * steps) for drop in settings.drops)
     return settings.learning_rate * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2

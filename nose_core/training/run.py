@@ -4,25 +4,34 @@ import ctypes
 import json
 import os
 import platform
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import torch
+from torch import nn
 
 from ..base.console import say
 from ..base.files import write_atomically
+from ..data.duplicates import Keys
 from ..recipe import Recipe
+from ..reporting.evaluation import write_results_table
+from ..reporting.run import render_report
 from ..run_folder.checkpoint import fall_back_if_damaged
 from ..run_folder.folder import Manifest, RunFolder
 from ..run_folder.formats import FORMAT_VERSION
 from ..run_folder.results import WEIGHTS_DIGEST, repair, save_weights
+from ..run_folder.start import Start
 from ..task import Job
+from .deadline import Deadline, Speed
 from .distributed import World
 from .interrupts import Interrupted
 from .loop import Trainer
-from .report import render_report
+from .rehearsal import rehearse
+from .tensorboard import Board
+from .transfer import transfer
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,8 @@ class Run:
     plugin_ops: list[str]
     workers: int | None
     checkpoint_every: float
+    start: Start | None = None
+    tensorboard: bool = False
 
     @property
     def recipe(self) -> Recipe:
@@ -49,6 +60,9 @@ class Run:
             plugin_ops=self.plugin_ops,
             processes=world.size,
             findings=list(self.job.findings),
+            classes=list(self.job.classes),
+            start=self.start.path.resolve() if self.start else None,
+            start_digest=self.start.digest if self.start else "",
         )
 
     def workers_among(self, world: World, runs: int = 1) -> int:
@@ -58,13 +72,21 @@ class Run:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         return max(1, min(12, cores // runs // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1))
 
-    def train(self, world: World, resume: bool) -> None:
-        folder, trainer = self.folder, Trainer(self.recipe, self.job, self.folder, world)
+    def rehearse(self, world: World, seconds: float) -> tuple[Speed, int]:
+        """Its speed, measured for about this long, and the steps in an epoch."""
+        if world.device.type == "cpu":
+            keep_freed_memory()
+        trainer = Trainer(self.recipe, self.job, self.job.build_model(fresh=False), self.folder, world)
+        return rehearse(trainer, self.workers_among(world), seconds), trainer.epochs.steps_each
+
+    def train(self, world: World, resume: bool, deadline: Deadline | None = None) -> None:
+        folder = self.folder
+        trainer = Trainer(self.recipe, self.job, self._first_model(world), folder, world)
         with ExitStack() as held:
             with world.failing_together():
                 if world.is_first:
                     held.enter_context(
-                        folder.claim(self.manifest(world), self.job.recipe, self.job.train_keys, resume)
+                        folder.claim(self.manifest(world), self.job.recipe, self._trained_on(), resume)
                     )
                     (repair if folder.finished else fall_back_if_damaged)(folder)
             if world.any(folder.finished):
@@ -73,13 +95,31 @@ class Run:
             _announce(trainer)
             if world.device.type == "cpu":
                 keep_freed_memory()
+            if self.tensorboard and world.is_first:
+                board = Board(folder.tensorboard_folder, [stage.name for stage in self.recipe.stages])
+                trainer.board = held.enter_context(closing(board))
             try:
-                trainer.fit(self.workers_among(world), self.checkpoint_every)
+                trainer.fit(self.workers_among(world), self.checkpoint_every, deadline)
             except Interrupted:
                 say(f"Saved after step {trainer.progress.step}.")
                 raise
             if world.is_first:
                 _write_results(trainer)
+
+    def _first_model(self, world: World) -> nn.Module:
+        job, is_new = self.job, not (self.folder.has_checkpoint or self.folder.finished)
+        torch.manual_seed(job.recipe.seed)
+        model = job.build_model(fresh=is_new and not self.start)
+        if is_new and self.start:
+            new_classes = transfer(self.start, model, job)
+            with torch.no_grad():
+                job.introduce(model.to(world.device).eval(), new_classes)
+        return model
+
+    def _trained_on(self) -> Keys | None:
+        if not self.start or self.job.train_keys is None:
+            return self.job.train_keys
+        return np.unique(np.concatenate([self.job.train_keys, self.start.trained_on]), axis=0)
 
 
 def keep_freed_memory() -> None:
@@ -102,24 +142,27 @@ def _announce(trainer: Trainer) -> None:
 
 
 def _write_results(trainer: Trainer) -> None:
-    folder, progress, recipe = trainer.folder, trainer.progress, trainer.recipe
+    folder, progress, recipe, job = trainer.folder, trainer.progress, trainer.recipe, trainer.job
+    manifest, model = folder.manifest(), trainer.model.eval()
+    with torch.no_grad():
+        review = job.review(model, trainer.last_results or job.test_everything(model))
     summary = {
         "format_version": FORMAT_VERSION,
         "task": recipe.task,
         "model": recipe.model.name,
-        "parameters": trainer.job.parameter_count(trainer.model),
-        "data": trainer.job.description,
-        "epochs": recipe.train.epochs,
+        "parameters": job.parameter_count(model),
+        "data": job.description,
+        "start": str(manifest.start or ""),
+        "epochs": len(progress.history),
         "seconds": round(progress.seconds, 1),
         "device": trainer.world.device.type,
         "versions": {"nose": version("nose-augment"), "torch": torch.__version__},
         "metrics": progress.metrics,
-        WEIGHTS_DIGEST: save_weights(folder.weights_file, trainer.model.state_dict()),
+        **review.figures,
+        WEIGHTS_DIGEST: save_weights(folder.weights_file, model.state_dict()),
     }
-    with torch.no_grad():
-        picture = trainer.job.illustrate(trainer.model.eval())
-    findings = folder.manifest().findings
-    report = render_report(summary, progress.history, recipe, trainer.job, trainer.augment, picture, findings)
+    report = render_report(summary, progress.history, recipe, job, trainer.augment, review, manifest.findings)
+    write_results_table(folder, review)
     write_atomically(folder.report_file, report)
     write_atomically(folder.summary_file, json.dumps(summary, indent=2) + "\n")
     folder.previous_checkpoint_file.unlink(missing_ok=True)

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 from nose_core.task import Job, Task, at_most_one
 
 if TYPE_CHECKING:
+    from typer import Typer
+
+    from nose_core.data.duplicates import Keys
     from nose_core.export import Exportable
 
     from .recipe import ClassRecipe
@@ -24,11 +27,18 @@ class Classification(Task):
         return "classification" if has_data else "classification-demo"
 
     def open(self, recipe: ClassRecipe, data: Path | None, val: Sequence[Path]) -> Job:
+        from nose_core.data.duplicates import NO_KEYS
+
+        return self.open_after(NO_KEYS, recipe, data, val)
+
+    def open_after(
+        self, trained_on: Keys, recipe: ClassRecipe, data: Path | None, val: Sequence[Path]
+    ) -> Job:
         from .data.splits import open_splits
         from .defaults import with_defaults_from
         from .job import ClassJob
 
-        splits = open_splits(recipe.data, data, at_most_one(val))
+        splits = open_splits(recipe.data, data, at_most_one(val), trained_on)
         return ClassJob(with_defaults_from(splits, recipe), splits)
 
     def recipe_options(self) -> dict[str, tuple[str, Any]]:
@@ -50,3 +60,8 @@ class Classification(Task):
         from .classifier import Classifier
 
         return Classifier.open(run, "cpu").exportable()
+
+    def add_commands(self, nose: Typer, evaluate: Typer) -> None:
+        from .commands import classification
+
+        evaluate.command()(classification)

@@ -9,20 +9,30 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from nose_core.base.console import track
 from nose_core.base.devices import laid_out
 from nose_core.base.errors import NoseError
+from nose_core.base.files import read_ahead
 from nose_core.data.in_memory import Images, is_one_image
+from nose_core.data.labelled import Labelled
 from nose_core.export import Exportable
 from nose_core.pipeline.finish import NetworkInput
 from nose_core.run_folder.trained import open_trained
 
 from .models import build_model
 from .recipe import ClassRecipe
+from .scoring import Verdict, verdicts_of
+
+_PIXELS_IN_A_TEST_BATCH = 32 * 224 * 224
 
 
 def network_for(recipe: ClassRecipe, pretrained: bool | None = False) -> nn.Module:
     assert recipe.data.classes and recipe.augment.size, "the data has filled these in"
     return build_model(recipe.model.name, len(recipe.data.classes), recipe.augment.size, pretrained)
+
+
+def test_batch_size(recipe: ClassRecipe) -> int:
+    return int(np.clip(_PIXELS_IN_A_TEST_BATCH // np.prod(recipe.augment.size or 1), 1, 128))
 
 
 class Classifier(nn.Module):
@@ -56,6 +66,21 @@ class Classifier(nn.Module):
         with torch.no_grad():
             logits = self(laid_out(images.to(next(self.parameters()).device)))
         return logits.softmax(dim=1).cpu().numpy()
+
+    def judge(self, test: Labelled, indices: Sequence[int]) -> list[Verdict]:
+        """One batch of labelled images."""
+        if isinstance(test.images, np.ndarray):
+            central = self.input.central(test.load(indices))
+        else:
+            central = torch.cat([*read_ahead(lambda index: self.central([test.image(index)]), indices)])
+        return verdicts_of(self.of_central(central), test.labels[list(indices)])
+
+    def judge_all(self, test: Labelled) -> list[Verdict]:
+        indices, size = range(len(test)), test_batch_size(self.recipe)
+        batches = (
+            self.judge(test, indices[start : start + size]) for start in track(indices[::size], "scoring")
+        )
+        return [verdict for batch in batches for verdict in batch]
 
     def exportable(self) -> Exportable:
         settings = self.recipe.augment

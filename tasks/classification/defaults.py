@@ -19,6 +19,7 @@ from .recipe import SMALL, ClassRecipe, side_of
 FOR_PHOTOGRAPHS = "mobilenetv4_conv_small.e2400_r224_in1k"
 _LARGEST, _SMALLEST = 224, 16
 _LOOKED_AT = 256
+_UNBALANCED = 2  # the largest class's images, for each of the smallest's
 
 
 def with_defaults_from(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
@@ -38,6 +39,7 @@ def with_defaults_from(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
     if config and pretrained:
         mean, std = config.mean, config.std
 
+    _, counts = np.unique(train.labels, return_counts=True)
     chosen: dict[str, Any] = {
         "model.pretrained": pretrained,
         "augment.size": size,
@@ -50,6 +52,7 @@ def with_defaults_from(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
         "train.epochs": 30 if pretrained else 150,
         "train.batch_size": 32 if pretrained else 64,
         "train.learning_rate": _learning_rate(recipe, pretrained, config),
+        "train.balance": bool(counts.max() >= _UNBALANCED * counts.min()),
     }
     return recipe.filled(chosen).changed(
         {"model.name": name, "data.classes": train.classes, "augment.num_classes": len(train.classes)}

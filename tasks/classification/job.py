@@ -1,8 +1,6 @@
 """Classification as the training loop sees it."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,20 +8,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nose_core.data.labelled import fingerprint
-from nose_core.task import Heatmap
 from nose_core.task.labelled_job import LabelledJob
+from nose_core.task.review import Review
 
-from .classifier import Classifier, network_for
-from .confusion import confusion_matrix
+from .classifier import Classifier, network_for, test_batch_size
 from .data.splits import Splits
+from .models import head_layers
 from .recipe import ClassRecipe
-
-_PIXELS_IN_A_TEST_BATCH = 32 * 224 * 224
-
-
-class _Tested(NamedTuple):
-    predicted: int
-    rank: int  # of the true class, from 0
+from .review import review
+from .scoring import Verdict, metrics_of
 
 
 class ClassJob(LabelledJob):
@@ -35,37 +28,37 @@ class ClassJob(LabelledJob):
         self.description = splits.description
         self.fingerprint = fingerprint(splits.train.digest + splits.test.digest, splits.train, splits.test)
         self.test_size = len(splits.test)
-        self.test_batch_size = int(
-            np.clip(_PIXELS_IN_A_TEST_BATCH // np.prod(recipe.augment.size or 1), 1, 128)
-        )
+        self.test_batch_size = test_batch_size(recipe)
+
+        # Logit adjustment (Menon et al., 2021): with the classes' frequencies added for it in training, the
+        # network need not learn them. A class with no images gets no help, or it would be predicted.
+        counts = np.bincount(self.train.labels, minlength=len(self.classes))
+        self._log_prior = torch.from_numpy(np.log(np.where(counts, counts / counts.max(), 1))).float()
+        if recipe.train.balance:
+            self.description += (
+                f" Classes have from {counts[counts > 0].min():,} to {counts.max():,} images, so it trains "
+                "for balanced accuracy, as if they were equally common (train.balance)."
+            )
 
     def build_model(self, fresh: bool) -> nn.Module:
         return network_for(self.recipe, fresh and self.recipe.model.pretrained)
 
+    def head(self, model: nn.Module) -> list[str]:
+        layers = head_layers(model)
+        prefixes = tuple(f"{name}." for name, module in model.named_modules() if module in layers)
+        return [name for name in model.state_dict() if name.startswith(prefixes)]
+
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        return {"cross_entropy": F.cross_entropy(model(batch["inputs"]), batch["targets"])}
+        logits = model(batch["inputs"])
+        if self.recipe.train.balance:
+            logits = logits + self._log_prior.to(logits.device)
+        return {"cross_entropy": F.cross_entropy(logits, batch["targets"])}
 
-    def test(self, model: nn.Module, indices: Sequence[int]) -> list[_Tested]:
-        classifier = Classifier(model, self.recipe)
-        if isinstance(self.held.images, np.ndarray):
-            central = classifier.input.central(self.held.load(indices))
-        else:
-            with ThreadPoolExecutor(8) as threads:
-                central = torch.cat(
-                    [*threads.map(lambda index: classifier.central([self.held.image(index)]), indices)]
-                )
-        probabilities = classifier.of_central(central)
-        order = np.argsort(-probabilities, axis=1, kind="stable")
-        ranks = (order == self.held.labels[list(indices), None]).argmax(axis=1)
-        return list(map(_Tested, order[:, 0].tolist(), ranks.tolist()))
+    def test(self, model: nn.Module, indices: Sequence[int]) -> list[Verdict]:
+        return Classifier(model, self.recipe).judge(self.held, indices)
 
-    def score(self, results: Sequence[_Tested]) -> dict[str, float]:
-        ranks = np.array([result.rank for result in results])
-        top5 = {"top5": float(np.mean(ranks < 5))} if len(self.train.classes) > 5 else {}
-        return {"accuracy": float(np.mean(ranks == 0))} | top5
+    def score(self, results: Sequence[Verdict]) -> dict[str, float]:
+        return metrics_of(self.held, results)
 
-    def illustrate(self, model: nn.Module) -> tuple[str, Heatmap]:
-        results = self.test_everything(model)
-        return confusion_matrix(
-            self.held.labels, np.array([result.predicted for result in results]), self.held.classes
-        )
+    def review(self, model: nn.Module, results: Sequence[Verdict]) -> Review:
+        return review(self.held, results)

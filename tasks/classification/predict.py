@@ -1,7 +1,5 @@
 """Applying a trained run to image files."""
 
-import csv
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +9,7 @@ import torch
 from nose_core.base.console import print_table, say
 from nose_core.base.errors import raise_problems
 from nose_core.base.files import File, refuse_overwriting, write_atomically
+from nose_core.base.spreadsheets import as_csv
 from nose_core.data.images import read_image
 from nose_core.run_folder.trained import distinct_images, read_in_batches
 
@@ -44,17 +43,7 @@ def predict(run: Path, inputs: Sequence[Path], out: Path, device: str, upright: 
         for rank in range(2, min(_RANKED, len(classifier.classes)) + 1)
         for column in header[1:]
     ]
-    write_atomically(table, _as_csv([header, *rows]))
+    write_atomically(table, as_csv([header, *rows]))
     print_table([row[:3] for row in (header, *rows[:_MOST_PRINTED])])
     say(f"Classified {len(rows):,} image(s). All of them are in {table}.")
     raise_problems(problems)
-
-
-def _as_csv(rows: Sequence[Sequence[str]]) -> str:
-    """A spreadsheet would run a cell that starts like a formula, so such a cell gets an apostrophe."""
-    text = io.StringIO()
-    csv.writer(text).writerows(
-        ["'" + cell if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell for cell in row]
-        for row in rows
-    )
-    return text.getvalue()

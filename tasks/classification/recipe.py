@@ -55,6 +55,7 @@ class ClassTrain(TrainSettings):
     epochs: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
     batch_size: int | None = Field(default=None, ge=2)  # type: ignore[assignment]
     learning_rate: float | None = Field(default=None, gt=0)  # type: ignore[assignment]
+    balance: bool | None = None  # train as if the classes were equally common
 
 
 class DataSettings(ImageSettings):
@@ -63,6 +64,11 @@ class DataSettings(ImageSettings):
     per_class: int = Field(default=0, ge=0)  # train on at most this many of each; 0 is all
     hold_out: float = Field(default=0.1, gt=0, lt=1)  # share tested on, where there is no test split
     upright: bool = True  # apply EXIF rotations
+    # Of a CSV file. Unless given, they are found by their names; "" is for none.
+    file_column: str | None = None
+    label_column: str | None = None
+    split_column: str | None = None
+    group_column: str | None = None
 
 
 class ClassRecipe(Recipe):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +10,10 @@ from nose_core.base.errors import NoseError
 from nose_core.task import Job, Task
 
 if TYPE_CHECKING:
+    from torch import Tensor
     from typer import Typer
 
+    from nose_core.data.duplicates import Keys
     from nose_core.export import Exportable
 
     from .recipe import FaceRecipe
@@ -27,6 +29,11 @@ class FaceRecognition(Task):
         return "face"
 
     def open(self, recipe: FaceRecipe, data: Path | None, val: Sequence[Path]) -> Job:
+        from nose_core.data.duplicates import NO_KEYS
+
+        return self.open_after(NO_KEYS, recipe, data, val)
+
+    def open_after(self, trained_on: Keys, recipe: FaceRecipe, data: Path | None, val: Sequence[Path]) -> Job:
         from .data.splits import open_splits
         from .job import FaceJob
 
@@ -35,7 +42,15 @@ class FaceRecognition(Task):
                 "pass --data: a folder of aligned faces for each person, or train.rec with train.idx"
             )
         recipe.require_trainable()
-        return FaceJob(recipe, open_splits(recipe.data, data, val))
+        return FaceJob(recipe, open_splits(recipe.data, data, val, trained_on))
+
+    def fine_tuning_recipe(self) -> str:
+        return "face-fine-tune"
+
+    def network_of(self, weights: Mapping[str, Tensor]) -> dict[str, Any]:
+        from .backbones import backbone_of
+
+        return backbone_of(weights)
 
     def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: Any) -> None:
         from .predict import predict

@@ -8,8 +8,8 @@ from typer import Argument, Context, Option, Typer
 
 from nose_core.base.console import print_table, say
 from nose_core.base.errors import NoseError
-from nose_core.cli.models import run
-from nose_core.cli.options import Device, Epochs, Json, KeepCopies, RecipeName, Seed
+from nose_core.cli.options import Device, Epochs, EvalOut, Json, KeepCopies, RecipeName, Seed
+from nose_core.cli.training import run
 
 _SETS = {"lfw": "LFW", "agedb": "AgeDB-30", "cfp": "CFP-FP"}
 
@@ -30,20 +30,25 @@ def verify(
         Path, Option(metavar="RUN|FILE.onnx", help="A run, or a recogniser in InsightFace's convention.")
     ],
     roc: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the ROC curve here.")] = None,
+    out: EvalOut = None,
     keep_copies: KeepCopies = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
-    from nose_core.base.files import write_atomically
+    from nose_core.base.files import refuse_overwriting, write_atomically
     from nose_core.data.images import encode_image
+    from nose_core.reporting.evaluation import write_evaluation
 
     from .data.pairs import open_pairs
     from .predict import fit_to_score, pair_distances
     from .recogniser import open_embedder
+    from .review import review
     from .verification import score_verification
 
     if roc and roc.suffix.lower() != ".png":
         raise NoseError(f"--roc {roc}: name a .png file")
+    if out:
+        refuse_overwriting(out)
     pairs = open_pairs(data, wanted=context.info_name)
     if pairs.name in _SETS and pairs.name != context.info_name:
         raise NoseError(f"{data} is {_SETS[pairs.name]}, so score it with `nose eval {pairs.name}`")
@@ -62,6 +67,10 @@ def verify(
 
         write_atomically(roc, encode_image(draw_roc({pairs.name: (distances, pairs.same)}), ".png"))
         say(f"Wrote {roc}.")
+    if out or not as_json:
+        metrics = {key: figures[key] for key in ("accuracy", "tar_at_far")}
+        found = review({pairs.name: (pairs, distances)}, embedder.settings)
+        write_evaluation(out, f"{model} on {data}", metrics, found)
 
 
 def align(

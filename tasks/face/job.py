@@ -8,20 +8,26 @@ import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from nose_core.base.console import track
+from nose_core.base.errors import NoseError
 from nose_core.base.files import File
 from nose_core.data.labelled import fingerprint
 from nose_core.ops.apply import apply_transforms
 from nose_core.ops.op import Transform
 from nose_core.recipe.pool import build_pool
 from nose_core.task.labelled_job import LabelledJob
+from nose_core.task.review import Review
 
 from .augmenters.stored import generator_file
-from .curves import draw_roc
 from .data.aligned import read_aligned
+from .data.pairs import Pairs
 from .data.splits import Splits
 from .recipe import FACE, FaceRecipe, own_generators
 from .recogniser import FaceNetwork, Recogniser
-from .verification import score_verification
+from .review import review
+from .verification import score_verification, unit_length
+
+_FACES_TO_PLACE_BY = 4
 
 
 class FaceJob(LabelledJob):
@@ -39,7 +45,10 @@ class FaceJob(LabelledJob):
         self.description, digest = splits.description, splits.digest
         self._starts = np.cumsum([0, *(len(pairs.images) for pairs in self.tests.values())])
         self.test_size = int(self._starts[-1])
-        self._last_tested: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        # A number stands for the same person only within one set.
+        self.classes = [
+            f"{name} of {self.train.digest[:12]}" if name.isdecimal() else name for name in self.classes
+        ]
         self._try_face_ops()
         for path in own_generators(recipe.augment.options).values():
             digest += hashlib.sha256(File(generator_file(path)).read()).hexdigest()
@@ -53,7 +62,22 @@ class FaceJob(LabelledJob):
                 apply_transforms(self.sample(0), [Transform(op, 1, 1, seed=0)], settings.resample)
 
     def build_model(self, fresh: bool) -> nn.Module:
+        if fresh and self.recipe.model.pretrained:
+            raise NoseError(f"{self.recipe.model.name} has no weights to download; pass a file as --from")
         return FaceNetwork(self.recipe)
+
+    def head(self, model: nn.Module) -> list[str]:
+        return ["arcface.weight"]
+
+    def introduce(self, model: Any, classes: Sequence[int]) -> None:
+        """Each person starts where the network puts their faces. A random row would pull it apart."""
+        weight, recogniser = model.arcface.weight, Recogniser(model.embedder)
+        order, typical = np.argsort(self.train.labels, kind="stable"), weight.norm(dim=1).median()
+        by_person = np.split(order, np.cumsum(np.bincount(self.train.labels)))
+        for person in track(classes, "placing new people"):
+            faces = [self.train.image(index) for index in by_person[person][:_FACES_TO_PLACE_BY]]
+            centre = unit_length([unit_length(recogniser(faces)).sum(axis=0)])[0]
+            weight[person] = typical * weight.new_tensor(centre)
 
     def parameter_count(self, model: Any) -> int:
         return super().parameter_count(model.embedder)
@@ -69,16 +93,14 @@ class FaceJob(LabelledJob):
 
     def score(self, results: Sequence[np.ndarray]) -> dict[str, float]:
         metrics: dict[str, float] = {}
-        for (name, pairs), embeddings in zip(
-            self.tests.items(), np.split(np.stack(results), self._starts[1:-1]), strict=True
-        ):
-            self._last_tested[name] = pairs.distances(embeddings), pairs.same
-            figures = score_verification(*self._last_tested[name])
+        for name, (pairs, distances) in self._with_distances(results).items():
+            figures = score_verification(distances, pairs.same)
             metrics |= {name: figures["accuracy"], f"{name}_tar_at_far": figures["tar_at_far"]}
         return metrics
 
-    def illustrate(self, model: nn.Module) -> tuple[str, np.ndarray]:
-        if not self._last_tested:  # the run was resumed after its last test
-            self.score(self.test_everything(model))
-        caption = "ROC curves over all pairs. The dashed line is a false accept rate of 0.001."
-        return caption, draw_roc(self._last_tested)
+    def review(self, model: nn.Module, results: Sequence[np.ndarray]) -> Review:
+        return review(self._with_distances(results), self.recipe.data)
+
+    def _with_distances(self, results: Sequence[np.ndarray]) -> dict[str, tuple[Pairs, np.ndarray]]:
+        by_set = zip(self.tests.items(), np.split(np.stack(results), self._starts[1:-1]), strict=True)
+        return {name: (pairs, pairs.distances(embeddings)) for (name, pairs), embeddings in by_set}

@@ -25,6 +25,10 @@ def own_generators(options: dict[str, dict[str, Any]]) -> dict[str, Path]:
     return {op: Path(path) for op, path in named.items() if isinstance(path, str | Path) and path != AUTO}
 
 
+def usual_embedding(network: str) -> int:
+    return 128 if network == "mobilefacenet" else 512
+
+
 class FaceAugment(LabelledAugmentSettings):
     ops: tuple[str, ...] = ("flip", *PAPER_OPS, "age", "expression", "pose")
     resample: Resample = "bilinear"
@@ -77,8 +81,8 @@ class FaceAugment(LabelledAugmentSettings):
 
 
 class FaceModel(ModelSettings):
-    name: Literal["mobilefacenet"] = "mobilefacenet"
-    embedding: int = Field(default=128, ge=2, le=4096)
+    name: Literal["mobilefacenet", "mbf", "r18", "r34", "r50", "r100"] = "mobilefacenet"
+    embedding: int | None = Field(default=None, ge=2, le=4096)  # unless given, as the network is published
     scale: float = Field(default=64, gt=0)  # ArcFace's s
     margin: float = Field(default=0.5, ge=0, le=1.5)  # its m, in radians
 
@@ -95,8 +99,6 @@ class FaceRecipe(Recipe):
 
     def require_trainable(self) -> None:
         """`Augment` serves any network, but a run keeps InsightFace's input, so that its export is right."""
-        if self.model.pretrained:
-            raise NoseError("mobilefacenet has no pretrained weights; leave out --pretrained")
         for key in ("size", "mean", "std", "test_crop"):
             if getattr(self.augment, key) != (usual := getattr(FaceAugment(), key)):
                 raise NoseError(f"augment.{key} must be {usual} for a face run, as in InsightFace")

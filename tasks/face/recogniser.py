@@ -20,8 +20,8 @@ from nose_core.export import Exportable, import_onnxruntime
 from nose_core.run_folder.trained import open_trained
 
 from .arcface import ArcFace
-from .mobilefacenet import mobilefacenet
-from .recipe import SIDE, FaceRecipe
+from .backbones import BACKBONES
+from .recipe import SIDE, FaceRecipe, usual_embedding
 
 
 class FaceNetwork(nn.Module):
@@ -30,10 +30,9 @@ class FaceNetwork(nn.Module):
     def __init__(self, recipe: FaceRecipe) -> None:
         super().__init__()
         settings = recipe.model
-        self.embedder = mobilefacenet(settings.embedding)
-        self.arcface = ArcFace(
-            settings.embedding, recipe.augment.num_classes or 0, settings.scale, settings.margin
-        )
+        length = settings.embedding or usual_embedding(settings.name)
+        self.embedder = BACKBONES[settings.name](length)
+        self.arcface = ArcFace(length, recipe.augment.num_classes or 0, settings.scale, settings.margin)
 
     def forward(self, inputs: Tensor, labels: Tensor) -> Tensor:
         return self.arcface(self.embedder(inputs), labels)

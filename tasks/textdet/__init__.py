@@ -12,6 +12,7 @@ from nose_core.task import Job, Task, at_most_one
 if TYPE_CHECKING:
     from typer import Typer
 
+    from nose_core.data.duplicates import Keys
     from nose_core.export import Exportable
 
     from .recipe import TextRecipe
@@ -27,6 +28,11 @@ class TextDetection(Task):
         return "textdet" if has_data else "textdet-demo"
 
     def open(self, recipe: TextRecipe, data: Path | None, val: Sequence[Path]) -> Job:
+        from nose_core.data.duplicates import NO_KEYS
+
+        return self.open_after(NO_KEYS, recipe, data, val)
+
+    def open_after(self, trained_on: Keys, recipe: TextRecipe, data: Path | None, val: Sequence[Path]) -> Job:
         from .data.splits import open_splits
         from .job import TextJob
 
@@ -35,7 +41,7 @@ class TextDetection(Task):
                 raise NoseError(
                     f"stage {stage.name!r} needs the category 'baseline', which crops images to one size"
                 )
-        return TextJob(recipe, open_splits(recipe, data, at_most_one(val)))
+        return TextJob(recipe, open_splits(recipe, data, at_most_one(val), trained_on))
 
     def recipe_options(self) -> dict[str, tuple[str, Any]]:
         from .commands import Categories, Upright
@@ -43,9 +49,10 @@ class TextDetection(Task):
         return {"upright": ("data.upright", Upright), "category": ("data.categories", Categories)}
 
     def predict_options(self) -> dict[str, Any]:
-        from .commands import ResultFormat, Upright
+        from .commands import MinConfidence, ResultFormat, ScoreThreshold, TestSize, Upright
 
-        return {"upright": Upright, "protocol": ResultFormat}
+        tuning = {"score_threshold": ScoreThreshold, "min_confidence": MinConfidence, "test_size": TestSize}
+        return {"upright": Upright, "protocol": ResultFormat, **tuning}
 
     def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: Any) -> None:
         from .predict import predict

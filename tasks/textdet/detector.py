@@ -26,8 +26,10 @@ def network_for(recipe: TextRecipe, pretrained: bool | None = False) -> nn.Modul
 
 def at_working_size(sample: Sample, longest_side: int) -> Sample:
     """The sample as the network sees it, in training and afterwards."""
-    if max(sample.size) <= longest_side:
-        return sample
+    return sample if max(sample.size) <= longest_side else _scaled(sample, longest_side)
+
+
+def _scaled(sample: Sample, longest_side: int) -> Sample:
     size = Size(*(max(1, round(side * longest_side / max(sample.size))) for side in sample.size))
     return Sample(resize(sample.image, size), sample.polygons * np.divide(size, sample.size), sample.ignore)
 
@@ -37,18 +39,25 @@ class Detector:
         self.model, self.recipe = model, recipe
 
     @classmethod
-    def open(cls, run: str | Path, device: str = "auto") -> Self:
-        """The detector that a finished run trained."""
-        return cls(*open_trained(run, device, TextRecipe, network_for, "a text detector"))
+    def open(cls, run: str | Path, device: str = "auto", **detect: float | None) -> Self:
+        """The detector that a finished run trained. `detect` changes those settings of its recipe."""
+        model, recipe = open_trained(run, device, TextRecipe, network_for, "a text detector")
+        return cls(model, recipe.changed({f"detect.{key}": value for key, value in detect.items()}))
+
+    def at_test_size(self, sample: Sample) -> Sample:
+        side = self.recipe.detect.test_size
+        return _scaled(sample, side) if side else at_working_size(sample, self.recipe.data.longest_side)
 
     def __call__(self, image: np.ndarray) -> Detections:
         """The words in an H×W×3 uint8 RGB image, in its own pixels and in falling confidence."""
-        working = at_working_size(Sample.of(image), self.recipe.data.longest_side)
+        working = self.at_test_size(Sample.of(image))
         return self.boxes(*self.maps(working.image), scale=np.divide(Size.of(image), working.size))
 
     def exportable(self) -> Exportable:
-        settings = {"longest_side": self.recipe.data.longest_side, **self.recipe.detect.table()}
-        metadata = {key: str(value) for key, value in settings.items() if key != "upright"}
+        settings = {"longest_side": self.recipe.data.longest_side, **dict(self.recipe.detect)}
+        metadata = {
+            key: str(value) for key, value in settings.items() if key != "upright" and value is not None
+        }
         return Exportable(
             self.model, ("score_logits", "geometry"), None, metadata | self.recipe.data.metadata()
         )

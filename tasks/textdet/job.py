@@ -1,6 +1,7 @@
 """Text detection as the training loop sees it."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from nose_core import Augment, NoseError, Sample
+from nose_core.base.console import say
 from nose_core.base.sample import Size
-from nose_core.drawing import Tile, sheet
 from nose_core.plan import Plan
 from nose_core.task import Job
+from nose_core.task.review import Review, Section
 
 from .data.scenes import Scene
 from .data.splits import Splits
@@ -21,9 +23,12 @@ from .east.losses import east_losses
 from .east.targets import Targets, encode_batch
 from .icdar import Detections, Labels, score_icdar
 from .recipe import TextRecipe
+from .review import Outcome, review
+from .thresholds import best_thresholds, in_words
 
 
 class _Tested(NamedTuple):
+    name: str
     labels: Labels
     detections: Detections
     sums: EScoreSums
@@ -67,29 +72,37 @@ class TextJob(Job):
         detector, results = Detector(model, self.recipe), []
         for index in indices:
             scene = self.splits.test[index]
-            sample = self._working(scene)
+            sample = detector.at_test_size(Sample(scene.image, scene.labels.quads, scene.labels.ignore))
             logits, predicted = detector.maps(sample.image)
             score, geometry, mask = self._targets([sample])
             detections = detector.boxes(logits, predicted, np.divide(Size.of(scene.image), sample.size))
             sums = e_score_sums(logits, predicted, score, geometry, mask)
-            results.append(_Tested(scene.labels, detections, sums))
+            results.append(_Tested(scene.name, scene.labels, detections, sums))
         return results
 
     def score(self, results: Sequence[_Tested]) -> dict[str, float]:
-        labels, detections, sums = zip(*results, strict=True)
+        _, labels, detections, sums = zip(*results, strict=True)
         figures = score_icdar(labels, detections, self.splits.protocol)
         pooled = EScoreSums(*map(sum, zip(*sums, strict=True)))
         figures["e_score"] = pooled.total()
         return {name: figures[name] for name in ("f1", "precision", "recall", "ap", "e_score")}
 
-    def illustrate(self, model: nn.Module) -> tuple[str, np.ndarray]:
-        detector = Detector(model, self.recipe)
-        rows = []
-        for index in range(min(4, self.test_size)):
-            name, image, labels = self.splits.test[index]
-            truth = Tile(Sample.of(image, labels.polygons(), labels.ignore), ["labelled (grey: don't-care)"])
-            rows.append((name, [truth, Tile(Sample.of(image, detector(image).quads), ["detected"])]))
-        return "The first test images: their labels, and what the model detects.", sheet(rows, tile_size=590)
+    def review(self, model: nn.Module, results: Sequence[_Tested]) -> Review:
+        splits = self.splits
+        outcomes = [
+            Outcome(name, labels, detections, partial(self._test_image, index))
+            for index, (name, labels, detections, _) in enumerate(results)
+        ]
+        found = review(outcomes, splits.protocol)
+        if not splits.held_out:
+            return found
+        best = best_thresholds(Detector(model, self.recipe), splits.held_out, splits.protocol)
+        say(in_words(best))
+        sections = [*found.sections, Section("Thresholds", in_words(best))]
+        return Review(sections, found.results, {"best_thresholds": best})
+
+    def _test_image(self, index: int) -> np.ndarray:
+        return self.splits.test[index].image
 
     def _working(self, scene: Scene) -> Sample:
         sample = Sample(scene.image, scene.labels.quads, scene.labels.ignore)

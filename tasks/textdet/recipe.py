@@ -43,6 +43,8 @@ class DataSettings(ImageSettings):
     outlines: bool | None = None  # on unless given; else a line's first four points, and a curve's bbox
     test_on: Literal["split", "held-out"] | None = None  # unless given: a split, if there is one
     hold_out: float = Field(default=0.1, gt=0, lt=1)  # share tested on, where there is no test split
+    # Held out of training to find the best thresholds on, where there is a test split. Unless given, a tenth.
+    threshold_images: int | None = Field(default=None, ge=0)
     generated: int = Field(default=2000, ge=1)  # training scenes, where there is no data
 
     @property
@@ -55,6 +57,7 @@ class DetectSettings(Settings):
     score_threshold: float = Field(default=0.8, gt=0, lt=1)  # for a cell to propose a box
     nms_threshold: float = Field(default=0.2, gt=0, lt=1)
     min_confidence: float = Field(default=0.4, ge=0, lt=1)  # for a merged box to be kept
+    test_size: int | None = Field(default=None, ge=64, le=8192)  # the longest side, also for smaller images
     upright: bool | None = None  # predict on the upright picture, even for results in the stored pixels
 
 

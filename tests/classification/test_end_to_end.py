@@ -11,9 +11,11 @@ import pytest
 from PIL import Image
 
 from nose_core import Augment
+from nose_core.data.labelled import Labelled
 from nose_core.recipe import load_recipe
 from nose_tasks.classification.classifier import Classifier
-from nose_tasks.classification.confusion import confusion_matrix
+from nose_tasks.classification.review import review
+from nose_tasks.classification.scoring import verdicts_of
 
 from helpers import image_bytes, noise, run_nose, run_the_docs_on, start_nose, torchrun, write_files
 
@@ -60,12 +62,13 @@ def metrics(run):
 def test_it_learns_through_three_stages_and_names_stay_text(trained):
     lines = [json.loads(line) for line in (trained / "metrics.jsonl").read_text().splitlines()]
     assert [line["stage"] for line in lines] == ["super"] * 10 + ["advanced", "base"]
-    assert metrics(trained) == {"accuracy": 14 / 15}
+    assert metrics(trained) == pytest.approx({"accuracy": 14 / 15, "balanced_accuracy": 14 / 15})
     edited = load_recipe(trained / "recipe.toml", {"augment.shares": (1, 1, 2)})
     assert Augment(edited).timeline.lengths == [3, 3, 6]
     report = (trained / "report.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;$x_$" in report and "<b>" not in report
     assert '<th scope="row" dir="auto">猫</th>' in report
+    assert ",猫,'=1+1,0," in (trained / "results.csv").read_text(encoding="utf-8")
 
 
 def test_predict_gives_the_runs_accuracy_in_a_safe_table(trained, data, nose, tmp_path):
@@ -130,7 +133,7 @@ def spy(image, magnitude, rng):
     for epoch in zip(np.split(first, 12), np.split(second, 12), strict=True):
         assert len(np.concatenate(epoch)) == len(set(np.concatenate(epoch)[:, 0])) == 63
     assert len({*first[:, 1], *second[:, 1]}) == 12 * 63
-    assert metrics(tmp_path / "run") == {"accuracy": 14 / 15}  # padding to 16 would give sixteenths
+    assert metrics(tmp_path / "run")["accuracy"] == 14 / 15  # padding to 16 would give sixteenths
 
 
 def test_awkward_images_and_stray_files_train_without_complaint(real_data, nose, tmp_path):
@@ -161,7 +164,7 @@ def test_deep_strips_are_learned_by_their_brightness_at_one_end_and_read_alike_a
     write_files(tmp_path, files)
     assert nose(*RUN, "--data", "data", "--epochs", 10, "--batch-size", 8, "--out", "run").code == 0
     classifier = Classifier.open("run")
-    assert metrics(tmp_path / "run") == {"accuracy": 1} and classifier.recipe.data.range == (1000, 1963)
+    assert metrics(tmp_path / "run")["accuracy"] == 1 and classifier.recipe.data.range == (1000, 1963)
 
     assert nose("predict", "run", "data/test/dim/0.png").out.split()[-2] == "dim"
     images = [strip(300, 0), Image.fromarray(strip(900, 0))]
@@ -183,8 +186,10 @@ def test_preview(options, data, nose, tmp_path):
 
 def test_of_many_classes_the_most_confused_are_drawn():
     truth = np.arange(1000)
-    caption, table = confusion_matrix(truth, truth // 2, [str(number) for number in truth])
-    assert "20 classes" in caption and table.counts.shape == (20, 20)
+    test = Labelled.of_arrays("set", np.zeros((1000, 1, 1, 3), np.uint8), truth, list(map(str, truth)))
+    mistakes, by_class, confusion = review(test, verdicts_of(np.eye(1000)[truth // 2], truth)).sections
+    assert (len(mistakes.content.pictures), len(by_class.content.rows)) == (24, 50)
+    assert "20 classes" in confusion.note and confusion.content.counts.shape == (20, 20)
 
 
 def test_the_example_in_the_docs(trained):

@@ -1,16 +1,19 @@
+import csv
 import json
 import pickle
+import re
 
 import numpy as np
 import pytest
 from insightface import model_zoo
 from onnx import TensorProto, helper, load, numpy_helper, save
 from PIL import Image
+from safetensors.numpy import load_file
 
 from nose_core import NoseError
 from nose_tasks.face.data.pairs import open_pairs
 from nose_tasks.face.predict import pair_distances
-from nose_tasks.face.recogniser import OnnxRecogniser
+from nose_tasks.face.recogniser import OnnxRecogniser, Recogniser
 from nose_tasks.face.verification import unit_length
 
 from helpers import face_bytes, image_bytes, noise, run_nose, run_the_docs_on, write_files, write_records
@@ -219,3 +222,31 @@ def test_a_part_of_each_set_gives_the_reference_distances(name, real_data):
 
 def test_the_example_in_the_docs(trained):
     assert run_the_docs_on(trained / "run", "face.md", faces=[portrait(0, 0)])["embeddings"].shape == (1, 128)
+
+
+def test_eval_shows_the_worst_pairs_of_both_kinds(trained, nose, tmp_path):
+    scoring = ("eval", "agedb", "--data", trained / "mine" / "own.txt", "--model", trained / "run")
+    assert nose(*scoring, "--out", "scores").code == 0
+    with (tmp_path / "scores" / "results.csv").open() as table:
+        rows = list(csv.DictReader(table))
+    assert [row["same"] for row in rows] == ["0", "1"] * 10
+    page = (tmp_path / "scores" / "report.html").read_text()
+    for same, worst, part in zip("10", (max, min), page.split("<h2>")[2:], strict=True):
+        distance = worst(float(row["distance"]) for row in rows if row["same"] == same)
+        assert float(re.search(r'alt="([\d.]+)', part)[1]) == pytest.approx(distance, abs=0.006)
+    assert "not empty" in nose(*scoring, "--out", "scores").err
+
+
+def test_new_people_start_at_their_own_faces_and_known_ones_keep_their_rows(trained, nose, tmp_path):
+    def adapt(run, people, out):
+        faces = {f"{name}/{n}.png": encoded(70 + ord(name), n) for name in people for n in range(2)}
+        data = ("--data", write_files(tmp_path / people, faces), "--val", trained / "lfw.bin")
+        options = ("--epochs", 1, "--lr", 1e-12, "--augment", "none", "--out", out)
+        said = nose("run", "--from", run, *data, *options).err
+        return said, load_file(tmp_path / out / "model.safetensors")["arcface.weight"]
+
+    said, first = adapt(trained / "run", "bc", "first")
+    embeddings = Recogniser.open(trained / "run")([portrait(70 + ord(name), 9) for name in "bc"])
+    assert "The head is fresh" in said and (unit_length(first) * unit_length(embeddings)).sum(1).min() > 0.8
+    said, second = adapt("first", "abc", "second")
+    assert "New classes: a." in said and np.allclose(second[1:], first)

@@ -1,4 +1,5 @@
 import math
+import zlib
 from copy import deepcopy
 
 import pytest
@@ -10,6 +11,7 @@ from nose_core import Augment, NoseError, Stage
 from nose_core.recipe import load_recipe
 from nose_core.training.optimizer import learning_rate
 from nose_tasks.face.arcface import ArcFace
+from nose_tasks.face.backbones import BACKBONES, backbone_of
 from nose_tasks.face.mobilefacenet import mobilefacenet
 from nose_tasks.face.norm_prelu import NormPReLU
 
@@ -87,3 +89,34 @@ def test_no_label_is_mixed_and_asking_for_it_is_refused_with_the_reason():
     for options in ({"extra_ops": ["cutmix"]}, {"schedule": [Stage(name="a", categories=["mix"])]}):
         with pytest.raises(NoseError, match="margin on one true identity"):
             Augment("face", **options)
+
+
+def filled(model):
+    """Each tensor by its name, so that only a network with InsightFace's names gives InsightFace's output."""
+    for name, tensor in model.state_dict().items():
+        if tensor.is_floating_point():
+            draws = torch.rand(
+                tensor.shape, generator=torch.Generator().manual_seed(zlib.crc32(name.encode()))
+            )
+            if tensor.ndim > 1:
+                tensor.copy_((draws - 0.5) * 3 / tensor[0].numel() ** 0.5)
+            else:
+                tensor.copy_(draws + (0.5 if name.endswith(("var", "weight")) else -0.5))
+    return model.eval()
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("mbf", [-18.1315, -1.1318, 3.3416]), ("r18", [-10.2176, -1.0304, 2.9388])]
+)
+def test_insightfaces_networks_give_what_its_own_code_gave(name, expected):
+    face = torch.rand(1, 3, 112, 112, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        assert filled(BACKBONES[name](512))(face)[0, :3].tolist() == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize(("name", "count"), [("r34", 34_139_328), ("r50", 43_590_848), ("r100", 65_156_160)])
+def test_its_deeper_ones_have_their_sizes_and_are_known_by_their_weights(name, count):
+    with torch.device("meta"):
+        model = BACKBONES[name](512)
+    assert sum(parameter.numel() for parameter in model.parameters()) == count
+    assert backbone_of(model.state_dict(prefix="module.")) == {"model.name": name}

@@ -114,3 +114,16 @@ def painting(num_classes=12, **length):
     return Augment(
         "classification", schedule=stages, extra_ops=ops, mean=0, std=1, num_classes=num_classes, **length
     )
+
+
+def interrupt_at(step, monkeypatch, fault):
+    """Call `fault` in that step of the next run, counting from 1."""
+    losses = PaintJob.losses
+
+    def faulty(job, model, batch):
+        if job.steps_taken + 1 == step:
+            monkeypatch.setattr(PaintJob, "losses", losses)
+            fault()
+        return losses(job, model, batch)
+
+    monkeypatch.setattr(PaintJob, "losses", faulty)

@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import shutil
@@ -13,7 +14,7 @@ from nose_core.base.sample import Size
 from nose_core.data.images import resize
 from nose_tasks.textdet.data.generated import GeneratedScenes
 from nose_tasks.textdet.detector import Detector
-from nose_tasks.textdet.icdar import Labels, score_icdar
+from nose_tasks.textdet.icdar import Detections, Labels, score_icdar
 
 from helpers import NOSE, image_bytes, run_nose, run_the_docs_on, start_nose, write_files
 
@@ -178,4 +179,32 @@ def test_the_exported_file_gives_pytorchs_maps_at_any_size(trained, nose, tmp_pa
 def test_the_example_in_the_docs(trained):
     assert len(
         run_the_docs_on(trained[0], "textdet.md", image=GeneratedScenes("test", 1)[0].image)["found"].quads
+    )
+
+
+def test_the_best_thresholds_come_from_images_that_were_neither_trained_nor_tested_on(
+    trained, nose, tmp_path
+):
+    run, test = trained
+    best = json.loads((run / "summary.json").read_text())["best_thresholds"]
+    assert best["images"] == 25 and best["f1"] >= best["f1_as_set"]
+    # `eval` leaves out the images that it was trained on, which leaves those.
+    scoring = ("eval", "icdar", "--gt", test.with_name("train"), "--images", test.with_name("train"))
+    chosen = ("--score-threshold", best["score_threshold"], "--min-confidence", best["min_confidence"])
+    figures = json.loads(nose(*scoring, "--model", run, *chosen, "--json", "--out", "scores").out)
+    assert (figures["images"], figures["f1"]) == (25, pytest.approx(best["f1"]))
+    with (tmp_path / "scores" / "results.csv").open() as table:
+        words, found, _, false = np.array([row[1:] for row in csv.reader(table)][1:], int).sum(axis=0)
+    assert (words, found, found + false) == (figures["gt_care"], figures["matched"], figures["det_care"])
+
+
+def test_a_test_size_enlarges_small_images_and_boxes_stay_in_their_pixels(trained, nose, tmp_path):
+    run, test = trained
+    image = Image.open(test / "img_0.png")
+    image.resize((image.width // 2, image.height // 2)).save(tmp_path / "half.png")
+    assert nose("predict", run, "half.png", "--test-size", max(image.size)).code == 0
+    found = np.loadtxt(tmp_path / "predictions" / "res_half.txt", delimiter=",", ndmin=2)
+    assert score_icdar([GeneratedScenes("test", 1)[0].labels], [Detections(2 * found)])["recall"] > 0
+    assert (
+        "detect.score_threshold" in nose("predict", run, "half.png", "--score-threshold", 2, "--out", "x").err
     )

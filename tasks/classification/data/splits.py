@@ -1,6 +1,7 @@
 """Deciding what a run trains on and what it is tested on, with one numbering of the classes."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,17 +11,28 @@ import numpy as np
 
 from nose_core.base.console import say
 from nose_core.base.errors import NoseError, raise_problems, some_of, suggest
-from nose_core.base.rng import Stream, permutation
-from nose_core.data.class_folders import class_key, read_tree
+from nose_core.base.rng import Stream
+from nose_core.data.class_folders import Folder, class_key, read_tree
 from nose_core.data.class_splits import find_splits, only_test_split, train_and_test
-from nose_core.data.duplicates import copies_in, first_of_each, left_out, left_out_of_training, refuse_copies
+from nose_core.data.duplicates import (
+    NO_KEYS,
+    Keys,
+    Names,
+    copies_in,
+    left_out,
+    left_out_of_training,
+    refuse_copies,
+    with_earlier,
+)
 from nose_core.data.images import read_image, with_range
 from nose_core.data.labelled import Labelled
-from nose_core.data.splits import TRAIN
+from nose_core.data.splits import TRAIN, split_meant_by_val
 
 from ..recipe import IMAGENET_CLASSES, DataSettings, PublicSet
 from .download import fetch, unpack_imagenet
+from .hold_out import hold_out, places_in_class
 from .official import TrainAndTest, find_official
+from .spreadsheet import Sheet, is_spreadsheet, read_sheet
 
 _REDUCED = 400  # images of each class in reduced CIFAR-10
 
@@ -34,7 +46,9 @@ class Splits:
     settings: DataSettings  # with the range that suits the images
 
 
-def open_splits(settings: DataSettings, data: Path | None, val: Path | None) -> Splits:
+def open_splits(
+    settings: DataSettings, data: Path | None, val: Path | None, trained_on: Keys = NO_KEYS
+) -> Splits:
     name, per_class = str(settings.name or ""), settings.per_class
     if data is None or (str(data) in get_args(PublicSet) and not data.exists()):
         name = str(data or settings.name)
@@ -50,8 +64,8 @@ def open_splits(settings: DataSettings, data: Path | None, val: Path | None) -> 
     if name == "reduced-cifar10":
         name, per_class = "cifar10", per_class or _REDUCED
 
-    public_set, official = _official(data, name)
-    train, test, settings = _read(data, val, official, settings)
+    public_set, official = ("", None) if is_spreadsheet(data) else _official(data, name)
+    train, test, settings, groups = _read(data, val, official, settings)
     is_imagenet = name == "imagenet" and len(train.classes) == IMAGENET_CLASSES
     is_published = not val and bool(official or is_imagenet)
     keep_copies = is_published if settings.keep_copies is None else settings.keep_copies
@@ -61,19 +75,23 @@ def open_splits(settings: DataSettings, data: Path | None, val: Path | None) -> 
         train = _numbered_as(train, settings.classes, "the recipe's data.classes", 'set that to "auto"')
     held_out = test is None
     if test is None:
-        train, test, copies = _hold_out(train, settings.hold_out, keep_copies)
+        train, test, copies = hold_out(train, settings.hold_out, keep_copies, groups, trained_on)
     else:
         test = _numbered_as(test, train.classes, train.place, "rename or remove what does not belong")
     if per_class:
-        train = train.only(_places_in_class(train, Stream.SUBSET) < per_class)
+        train = train.only(places_in_class(train, Stream.SUBSET) < per_class)
     if held_out:
-        tested = f"there is no validation set, so {len(test):,} others are held out as one."
+        tested = f"there is no validation set, so {len(test):,} others are held out as one"
+        tested += "." if groups is None else f", in {len(np.unique(groups[test.rows])):,} whole group(s)."
         tested += left_out_of_training(copies)
     else:
-        test, note = (test, "") if keep_copies else _without_copies(test, train)
+        known = with_earlier(train.keys, train.name, trained_on)
+        test, note = (test, "") if keep_copies else _without_copies(test, *known)
         tested = f"{len(test):,} test images from {test.place}.{note}"
     classes = f"{len(train.classes):,} classes ({some_of(train.classes)})"
     description = f"{len(train):,} training images of {classes} from {train.place}; {tested}"
+    if held_out and groups is not None:  # so that a run never resumes on another split
+        test = replace(test, digest=test.digest + hashlib.sha256(test.rows.data).hexdigest())
     return Splits(train, test, description, public_set, settings)
 
 
@@ -88,34 +106,74 @@ def _official(data: Path, wanted: str) -> tuple[str, Callable[[], TrainAndTest] 
     return name, found.get(name)
 
 
+def open_for_scoring(settings: DataSettings, data: Path, run: Path, trained_on: Keys) -> Labelled:
+    """The test split, or all the images if there are no splits, less those that the run was trained on."""
+    assert settings.classes, "a finished run has them"
+    official = [] if is_spreadsheet(data) else list(find_official(data).values())
+    if len(official) > 1:
+        raise NoseError(f"{data} holds several public sets; pass one's own file")
+    if official:
+        _, test = official[0]()
+    else:
+        problems: list[str] = []
+        test = _labelled(_test_folder(data, settings, settings.classes), settings, problems)
+        raise_problems(problems)
+    test = _numbered_as(test, settings.classes, f"the run {run}", "remove them, or train on them with --from")
+    test, note = _without_copies(test, trained_on, run)
+    if note:
+        say(note.strip())
+    return test
+
+
 def _read(
     data: Path, val: Path | None, official: Callable[[], TrainAndTest] | None, settings: DataSettings
-) -> tuple[Labelled, Labelled | None, DataSettings]:
+) -> tuple[Labelled, Labelled | None, DataSettings, np.ndarray | None]:
+    """With the settings that suit the images, and each training image's group, if they have any."""
     problems: list[str] = []
     test: Labelled | None = None
+    groups = None
     if official:
         train, test = official()
-        test_folder = only_test_split(read_tree(val), train.classes) if val else None
+        test_folder = _test_folder(val, settings, train.classes) if val else None
     else:
-        splits = find_splits(read_tree(data, apart=val), settings.classes or ())
+        splits, group_of = _splits_in(data, val, settings)
         classes = list(splits[TRAIN].children) if TRAIN in splits else []
         train_folder, test_folder = train_and_test(
-            splits, only_test_split(read_tree(val), classes) if val else None
+            splits, _test_folder(val, settings, classes) if val else None
         )
         settings = with_range(settings, train_folder.all_images())
-    read = partial(read_image, upright=settings.upright, settings=settings)
-    if not official:
-        train = Labelled.of_files(str(train_folder.place), train_folder.by_class(), read, problems)
+        train = _labelled(train_folder, settings, problems)
+        if group_of:
+            groups = np.array(
+                [group_of[file] for files in train_folder.by_class().values() for file in files]
+            )
     if test_folder:
-        test = Labelled.of_files(str(test_folder.place), test_folder.by_class(), read, problems)
+        test = _labelled(test_folder, settings, problems)
     raise_problems(problems)
-    return train, test, settings
+    return train, test, settings, groups
 
 
-def _without_copies(test: Labelled, train: Labelled) -> tuple[Labelled, str]:
-    copies = copies_in(test.keys, train.keys)
+def _splits_in(data: Path, val: Path | None, settings: DataSettings) -> Sheet:
+    if is_spreadsheet(data):
+        return read_sheet(data, settings)
+    return Sheet(find_splits(read_tree(data, apart=val), settings.classes or ()), {})
+
+
+def _test_folder(val: Path, settings: DataSettings, classes: Sequence[str]) -> Folder:
+    if is_spreadsheet(val):
+        return split_meant_by_val(read_sheet(val, settings).splits, is_labelled=lambda _: True)
+    return only_test_split(read_tree(val), classes)
+
+
+def _labelled(folder: Folder, settings: DataSettings, problems: list[str]) -> Labelled:
+    read = partial(read_image, upright=settings.upright, settings=settings)
+    return Labelled.of_files(str(folder.place), folder.by_class(), read, problems)
+
+
+def _without_copies(test: Labelled, trained_on: Keys, name: Names | Path) -> tuple[Labelled, str]:
+    copies = copies_in(test.keys, trained_on)
     if copies.all():
-        raise refuse_copies(test.keys, test.name, train.keys, train.name)
+        raise refuse_copies(test.keys, test.name, trained_on, name)
     note = left_out(copies, test.name)
     if emptied := [repr(test.classes[label]) for label in np.setdiff1d(test.labels, test.labels[~copies])]:
         note += f" That leaves no test image of {some_of(emptied)}."
@@ -136,30 +194,3 @@ def _numbered_as(split: Labelled, classes: tuple[str, ...], source: str, fix: st
         say(f"warning: {split.place} has no images of {some_of(absent, 10)}; every class keeps its number")
     renumbered = np.array([numbers[class_key(name)] for name in split.classes])
     return replace(split, labels=renumbered[split.labels], classes=classes)
-
-
-def _hold_out(whole: Labelled, share: float, keep_copies: bool) -> tuple[Labelled, Labelled, int]:
-    """That share of each class, and the same images whatever the seed, so that runs can be compared.
-
-    Copies of them are not trained on, and are counted. To drop them from the test instead would leave
-    nothing of a class that was balanced by copying.
-    """
-    distinct = whole if keep_copies else whole.only(first_of_each(whole.keys))
-    counts = np.bincount(distinct.labels)
-    wanted = np.minimum(np.maximum(1, np.round(share * counts)), counts - 1)
-    held = _places_in_class(distinct, Stream.HOLD_OUT) < wanted[distinct.labels]
-    if not held.any():
-        raise NoseError(
-            f"{whole.place}: one distinct image of each class is too few for a training and a validation set"
-        )
-    test = distinct.only(held)
-    train = whole.only(~(held if keep_copies else copies_in(whole.keys, test.keys)))
-    return train, test, len(whole) - len(train) - len(test)
-
-
-def _places_in_class(split: Labelled, stream: Stream) -> np.ndarray:
-    """Each image's place, from 0, in a fixed shuffle of its own class."""
-    order = np.lexsort((permutation(len(split), stream), split.labels))
-    grouped, places = split.labels[order], np.empty(len(split), np.int64)
-    places[order] = np.arange(len(split)) - np.searchsorted(grouped, grouped)
-    return places

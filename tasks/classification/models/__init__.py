@@ -37,16 +37,23 @@ def published_config(name: str) -> Any:
     return None if name in OURS else timm_config(name, OURS)
 
 
+def head_layers(model: Any) -> list[nn.Module]:
+    """Those that give the logits. A distilled transformer has two."""
+    heads = model.get_classifier() if hasattr(model, "get_classifier") else model
+    return [
+        [layer for layer in head.modules() if isinstance(layer, nn.Linear | nn.Conv2d)][-1]
+        for head in (heads if isinstance(heads, tuple) else [heads])
+    ]
+
+
 def _from_timm(name: str, classes: int, size: tuple[int, int], pretrained: bool) -> nn.Module:
     config = published_config(name)
     sized = {"img_size": size} if config.fixed_input_size else {}
     model = create_timm_model(name, pretrained, num_classes=classes, **sized)
     if not (pretrained and classes == config.num_classes == IMAGENET_CLASSES):
         # timm scales some heads for a thousand classes, and with a few they start out sure and wrong.
-        heads = model.get_classifier()
-        for head in heads if isinstance(heads, tuple) else [heads]:
-            *_, last = (layer for layer in head.modules() if isinstance(layer, nn.Linear | nn.Conv2d))
-            for parameter in last.parameters():
+        for layer in head_layers(model):
+            for parameter in layer.parameters():
                 nn.init.zeros_(parameter)
     return model
 

@@ -8,13 +8,22 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nose_core.base.errors import NoseError, raise_problems, some_of
 from nose_core.base.files import Encoded, File
 from nose_core.base.rng import Stream, permutation
 from nose_core.data.class_folders import Folder, class_key, read_tree
 from nose_core.data.class_splits import find_splits, train_and_test
-from nose_core.data.duplicates import copies_in, left_out, refuse_copies
+from nose_core.data.duplicates import (
+    NO_KEYS,
+    Keys,
+    copies_in,
+    left_out,
+    refuse_copies,
+    refuse_holding_out,
+    with_earlier,
+)
 from nose_core.data.images import encode_image, with_range
 from nose_core.data.labelled import Labelled, survey
 from nose_core.data.splits import TRAIN, names_only_a_split, split_named
@@ -38,7 +47,9 @@ class Splits:
     settings: DataSettings  # with the range that suits the images
 
 
-def open_splits(settings: DataSettings, data: Path, val: Sequence[Path]) -> Splits:
+def open_splits(
+    settings: DataSettings, data: Path, val: Sequence[Path], trained_on: Keys = NO_KEYS
+) -> Splits:
     tests: dict[str, Pairs] = {}
     for number, pairs in enumerate(map(open_pairs, val), start=1):
         tests[f"{pairs.name}_{number}" if pairs.name in (*tests, *_TAKEN) else pairs.name] = pairs
@@ -56,7 +67,7 @@ def open_splits(settings: DataSettings, data: Path, val: Sequence[Path]) -> Spli
         content, keys = pairs.check(settings)
         digest.update(content)
         if not settings.keep_copies:
-            pairs, note = pairs.without_copies(keys, train.keys, train.name)
+            pairs, note = pairs.without_copies(keys, *with_earlier(train.keys, train.name, trained_on))
             notes += note
         tests[name] = pairs if settings.balance_folds is False else pairs.balanced()
     if tests:
@@ -66,15 +77,19 @@ def open_splits(settings: DataSettings, data: Path, val: Sequence[Path]) -> Spli
     elif test_folder:
         others = read_classes(test_folder.place, test_folder.by_class(), settings)
         digest.update(others.digest.encode())
-        tests["test"], notes = _paired("test", others, _people(others, _MOST_PEOPLE_TESTED), train, settings)
+        people = _people(others, _MOST_PEOPLE_TESTED)
+        tests["test"], notes = _paired("test", others, people, train, trained_on, settings)
         notes += _note_on_shared(_shared(train, others.classes), "test")
         tested = f"tested on {len(tests['test'].same):,} pairs from {others.place}"
     else:
         # Whole people, since verification is about people never seen.
         wanted = max(2, round(settings.hold_out * len(train.classes)))
-        people = _people(train, min(wanted, _MOST_PEOPLE_TESTED))
+        seen = train.labels[copies_in(train.keys, trained_on) & (not settings.keep_copies)]
+        people = _people(train, min(wanted, _MOST_PEOPLE_TESTED), but=seen)
+        if len(people) < 2 and len(seen):
+            raise refuse_holding_out(train.place)
         everyone, train = train, _without(train, people)
-        tests["held_out"], notes = _paired("held_out", everyone, people, train, settings)
+        tests["held_out"], notes = _paired("held_out", everyone, people, train, trained_on, settings)
         count = len(tests["held_out"].same)
         tested = f"there is no --val, so {len(people)} others are held out, for {count:,} pairs"
     description = (
@@ -129,11 +144,11 @@ def _note_on_shared(shared: dict[int, str], name: str) -> str:
     return f" {name} tests other images of {len(shared):,} people who are trained on ({names})."
 
 
-def _people(faces: Labelled, count: int) -> list[int]:
+def _people(faces: Labelled, count: int, but: ArrayLike = ()) -> list[int]:
     """That many who have two faces or more, and the same ones whatever the seed."""
     counts = np.bincount(faces.labels)
     order = permutation(len(counts), Stream.HOLD_OUT)
-    return order[counts[order] > 1][:count].tolist()
+    return order[(counts[order] > 1) & ~np.isin(order, but)][:count].tolist()
 
 
 def _without(faces: Labelled, people: list[int]) -> Labelled:
@@ -144,17 +159,18 @@ def _without(faces: Labelled, people: list[int]) -> Labelled:
 
 
 def _paired(
-    name: str, faces: Labelled, people: list[int], train: Labelled, settings: DataSettings
+    name: str, faces: Labelled, people: list[int], train: Labelled, trained_on: Keys, settings: DataSettings
 ) -> tuple[Pairs, str]:
     """Each face of these people with another of theirs, and with someone else's; and a sentence on copies."""
-    copies = copies_in(faces.keys, train.keys) & np.isin(faces.labels, people) & (not settings.keep_copies)
+    known, known_name = with_earlier(train.keys, train.name, trained_on)
+    copies = copies_in(faces.keys, known) & np.isin(faces.labels, people) & (not settings.keep_copies)
     groups = [np.flatnonzero((faces.labels == person) & ~copies) for person in people]
     groups = [group for group in groups if len(group) > 1]
     groups = [group[permutation(len(group), Stream.HOLD_OUT)[:_MOST_IMAGES_EACH]] for group in groups]
     if len(groups) < 2 or len(train.classes) < 2 or sum(map(len, groups)) < 5:
         if copies.any():
             tested = faces.only(np.isin(faces.labels, people))
-            raise refuse_copies(tested.keys, tested.name, train.keys, train.name)
+            raise refuse_copies(tested.keys, tested.name, known, known_name)
         raise NoseError(
             f"{faces.place}: too few people for a training and a validation set; pass pairs as --val"
         )

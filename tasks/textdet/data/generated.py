@@ -26,7 +26,7 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 class GeneratedScenes:
     """Each scene is a pure function of its split and index, so the splits share none."""
 
-    def __init__(self, split: Literal["train", "test"], count: int) -> None:
+    def __init__(self, split: Literal["train", "test", "held-out"], count: int) -> None:
         self.split, self.count = split, count
 
     def __len__(self) -> int:
@@ -36,7 +36,7 @@ class GeneratedScenes:
         return (self[index] for index in indices)
 
     def __getitem__(self, index: int) -> Scene:
-        rng = np.random.default_rng([self.split == "test", index])
+        rng = np.random.default_rng([("train", "test", "held-out").index(self.split), index])
         image = _clutter(rng)
         quads: list[np.ndarray] = []
         for _ in range(rng.integers(3, 8)):

@@ -55,7 +55,7 @@ class StoredScenes:
         entries = [self._entries[index] for index in indices]
         contents = [Encoded(str(file), file.read()) for file, *_ in entries]
         for (file, labels, _), content in zip(entries, contents, strict=True):
-            yield Scene(file.place.name, read_again(content, self._upright, self._settings), labels)
+            yield Scene(str(file), read_again(content, self._upright, self._settings), labels)
 
 
 class Seen(NamedTuple):

@@ -11,12 +11,15 @@ from nose_core.base.errors import NoseError, noting, raise_problems
 from nose_core.base.files import File, real_places
 from nose_core.base.rng import Stream, permutation
 from nose_core.data.duplicates import (
+    NO_KEYS,
     Keys,
     copies_in,
     first_of_each,
     left_out,
     left_out_of_training,
     refuse_copies,
+    refuse_holding_out,
+    with_earlier,
 )
 from nose_core.data.images import read_size, with_range
 from nose_core.data.splits import TRAIN, split_meant_by_val, split_to_test
@@ -31,6 +34,8 @@ from .reading import read_split
 from .scenes import Checked, Entry, Scenes, StoredScenes, check_images
 from .split import Split
 
+_FEWEST_TO_SPARE, _MOST_SPARED = 20, 100  # of the training images, for thresholds
+
 
 @dataclass(frozen=True)
 class Splits:
@@ -41,6 +46,7 @@ class Splits:
     fingerprint: str
     chosen: dict[str, Any] = field(default_factory=dict)  # the settings that suit the data, by dotted key
     train_keys: Keys | None = None
+    held_out: Scenes | None = None  # from training, to choose thresholds on
 
 
 class _Part(NamedTuple):
@@ -59,7 +65,9 @@ class _Part(NamedTuple):
         return not all(entry.labels.ignore.all() for entry in self.entries)
 
 
-def open_splits(recipe: TextRecipe, data: Path | None, val: Path | None) -> Splits:
+def open_splits(
+    recipe: TextRecipe, data: Path | None, val: Path | None, trained_on: Keys = NO_KEYS
+) -> Splits:
     settings, problems = recipe.data, list[str]()
     if data is None:
         if val is not None:
@@ -79,14 +87,17 @@ def open_splits(recipe: TextRecipe, data: Path | None, val: Path | None) -> Spli
     whole, others = parts[0], parts[-1]
     _require_words(whole.entries, settings, train_split.place)
     if test_split:
-        train, (test, note) = whole, _without_copies(others, whole, settings)
-        tested = f"{len(test.entries):,} test images from {test_split.place}.{note}"
+        test, note = _without_copies(others, whole, trained_on, settings)
+        train, held_out = _for_thresholds(whole, trained_on, settings)
+        tested = f"{len(held_out.entries):,} others are held out to find thresholds on; " if held_out else ""
+        tested += f"{len(test.entries):,} test images from {test_split.place}.{note}"
     else:
-        train, test = _hold_out(whole, settings, train_split.place)
+        train, held_out = _hold_out(whole, trained_on, settings, train_split.place)
+        test = held_out
         copies = len(whole.entries) - len(train.entries) - len(test.entries)
         tested = f"there is no validation set, so {len(test.entries):,} others are held out as one."
         tested += left_out_of_training(copies)
-        _require_words(train.entries, settings, train_split.place)
+    _require_words(train.entries, settings, train_split.place)
     if not test.has_words() and settings.finds_its_test_set:
         raise NoseError(
             f"{(test_split or train_split).place}: the test images have no box to find; pass others as --val"
@@ -105,6 +116,7 @@ def open_splits(recipe: TextRecipe, data: Path | None, val: Path | None) -> Spli
         whole.checked.digest + others.checked.digest,
         chosen,
         train.checked.keys,
+        StoredScenes(held_out.entries, held_out.upright, settings) if held_out else None,
     )
 
 
@@ -115,9 +127,8 @@ def _generated(settings: DataSettings) -> Splits:
         f"Generated scene text, as no --data was given: {len(train):,} images to train on, "
         f"and {len(test):,} others as a validation set."
     )
-    return Splits(
-        train, test, "ic15", description, "generated", {"data.upright": False, "detect.upright": True}
-    )
+    chosen, held_out = {"data.upright": False, "detect.upright": True}, GeneratedScenes("held-out", len(test))
+    return Splits(train, test, "ic15", description, "generated", chosen, held_out=held_out)
 
 
 def _choose(data: Path, val: Path | None, settings: DataSettings) -> tuple[Split, Split | None]:
@@ -157,26 +168,47 @@ def _check(
     return _Part(entries, upright, check_images(entries, upright, settings, problems))
 
 
-def _without_copies(test: _Part, train: _Part, settings: DataSettings) -> tuple[_Part, str]:
-    copies = copies_in(test.checked.keys, train.checked.keys) & (not settings.keep_copies)
+def _without_copies(test: _Part, train: _Part, trained_on: Keys, settings: DataSettings) -> tuple[_Part, str]:
+    known, known_name = with_earlier(train.checked.keys, train.name, trained_on)
+    copies = copies_in(test.checked.keys, known) & (not settings.keep_copies)
     if copies.all():
-        raise refuse_copies(test.checked.keys, test.name, train.checked.keys, train.name)
+        raise refuse_copies(test.checked.keys, test.name, known, known_name)
     return test.only(np.flatnonzero(~copies)), left_out(copies, test.name)
 
 
-def _hold_out(whole: _Part, settings: DataSettings, place: str) -> tuple[_Part, _Part]:
-    """The same images whatever the seed, so that runs can be compared. Copies of them are not trained on."""
+def _hold_out(whole: _Part, trained_on: Keys, settings: DataSettings, place: str) -> tuple[_Part, _Part]:
+    distinct, order = _shuffled(whole, trained_on, settings)
+    if distinct < 2:
+        raise NoseError(f"{place}: one distinct image is too few for a training and a validation set")
+    if not len(order):
+        raise refuse_holding_out(place)
+    count = min(max(1, round(settings.hold_out * distinct)), distinct - 1)
+    return _parted(whole, order, count, settings)
+
+
+def _for_thresholds(whole: _Part, trained_on: Keys, settings: DataSettings) -> tuple[_Part, _Part | None]:
+    distinct, order = _shuffled(whole, trained_on, settings)
+    usual = min(round(distinct / 10), _MOST_SPARED) if distinct >= _FEWEST_TO_SPARE else 0
+    count = min(usual if settings.threshold_images is None else settings.threshold_images, distinct - 1)
+    return _parted(whole, order, count, settings) if count and len(order) else (whole, None)
+
+
+def _shuffled(whole: _Part, trained_on: Keys, settings: DataSettings) -> tuple[int, np.ndarray]:
+    """The number of distinct images, and those that no earlier run was trained on. Their order is the same
+    whatever the seed, so that runs can be compared."""
     keys = whole.checked.keys
     distinct = np.arange(len(keys)) if settings.keep_copies else first_of_each(keys)
-    if len(distinct) < 2:
-        raise NoseError(f"{place}: one distinct image is too few for a training and a validation set")
-    count = min(max(1, round(settings.hold_out * len(distinct))), len(distinct) - 1)
     order = distinct[permutation(len(distinct), Stream.HOLD_OUT)]
+    return len(distinct), order if settings.keep_copies else order[~copies_in(keys[order], trained_on)]
+
+
+def _parted(whole: _Part, order: np.ndarray, count: int, settings: DataSettings) -> tuple[_Part, _Part]:
+    """The others, and the first `count` in this order. Copies of those are not trained on."""
+    keys = whole.checked.keys
     if not whole.only(order[:count]).has_words() and settings.finds_its_test_set:  # most show no text
-        first_with_words = next(
-            n for n, index in enumerate(order) if not whole.entries[index].labels.ignore.all()
-        )
-        order[[0, first_with_words]] = order[[first_with_words, 0]]
+        with_words = (n for n, index in enumerate(order) if not whole.entries[index].labels.ignore.all())
+        first = next(with_words, 0)
+        order[[0, first]] = order[[first, 0]]
     held = np.sort(order[:count])
     apart = np.isin(np.arange(len(keys)), held) if settings.keep_copies else copies_in(keys, keys[held])
     return whole.only(np.flatnonzero(~apart)), whole.only(held)

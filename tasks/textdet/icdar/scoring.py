@@ -1,7 +1,7 @@
 """The scoring of ICDAR 2015 task 4.1 and MLT task 1."""
 
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import shapely
@@ -42,6 +42,21 @@ def score_icdar(
     return figures
 
 
+class Matches(NamedTuple):
+    """Flags for one image's labels, and for its detections. What is don't-care is neither."""
+
+    found: np.ndarray
+    missed: np.ndarray
+    right: np.ndarray
+    false: np.ndarray
+
+
+def match_boxes(labels: Labels, detections: Detections, protocol: Protocol) -> Matches:
+    image = _Image(labels, detections, protocol)
+    matches, as_given = image.match(script=None), np.argsort(image.order)
+    return matches._replace(right=matches.right[as_given], false=matches.false[as_given])
+
+
 class _Image:
     """One image's overlaps, found once and shared by the scores of every script."""
 
@@ -50,9 +65,9 @@ class _Image:
         (truths, crossed), (boxes, more) = _polygons(labels), _polygons(found)
         self.self_crossing = crossed + more
         self.confidences = np.zeros(len(boxes)) if found.confidences is None else found.confidences
-        if protocol == "ic15":  # MLT matches in file order, whatever the confidences
-            order = np.argsort(-self.confidences, kind="stable")
-            boxes, self.confidences = boxes[order], self.confidences[order]
+        # MLT matches in file order, whatever the confidences.
+        self.order = np.argsort(-self.confidences * (protocol == "ic15"), kind="stable")
+        boxes, self.confidences = boxes[self.order], self.confidences[self.order]
 
         pairs = shapely.STRtree(boxes).query(truths)
         pairs = pairs[:, np.lexsort(pairs[::-1])]
@@ -61,8 +76,8 @@ class _Image:
         self._mostly_inside = pairs[:, 2 * shared > shapely.area(box)]
         self._over_half_iou = pairs[:, 2 * shared > shapely.area(truth) + shapely.area(box) - shared]
 
-    def match(self, script: str | None) -> tuple[int, np.ndarray, np.ndarray]:
-        """The number of care labels and, for each detection that counts, its match flag and confidence."""
+    def match(self, script: str | None) -> Matches:
+        """With the detections in `order`."""
         ignore = self.labels.ignore
         if script and self.labels.scripts:
             ignore = ignore | (np.array(self.labels.scripts) != script)
@@ -73,14 +88,15 @@ class _Image:
         for truth, box in self._over_half_iou.T:
             if counted[box] and not taken[truth] and not matched[box]:
                 taken[truth] = matched[box] = True
-        return int((~ignore).sum()), matched[counted], self.confidences[counted]
+        return Matches(taken & ~ignore, ~taken, matched, counted & ~matched)
 
 
 def _totals(images: Sequence[_Image], has_confidences: bool, script: str | None) -> dict[str, Any]:
     matches = [image.match(script) for image in images]
-    gt_care = sum(care for care, _, _ in matches)
-    hits = np.concatenate([np.zeros(0, bool), *(flags for _, flags, _ in matches)])
-    confidences = np.concatenate([np.zeros(0), *(values for _, _, values in matches)])
+    gt_care = sum(int((each.found | each.missed).sum()) for each in matches)
+    counted = np.concatenate([np.zeros(0, bool), *(each.right | each.false for each in matches)])
+    hits = np.concatenate([np.zeros(0, bool), *(each.right for each in matches)])[counted]
+    confidences = np.concatenate([np.zeros(0), *(image.confidences for image in images)])[counted]
     ranks = 1 + np.flatnonzero(hits[np.argsort(-confidences, kind="stable")])
     precision, recall = _ratio(len(ranks), len(hits)), _ratio(len(ranks), gt_care)
     return {

@@ -5,6 +5,8 @@ from typing import Annotated
 import pytest
 from typer import Option
 
+from nose_core.recipe import load_recipe
+
 from helpers import ROOT
 from paint import Painting
 
@@ -55,3 +57,35 @@ def test_a_tasks_broken_or_clashing_option_spoils_no_other(options, nose, monkey
     monkeypatch.setattr(Painting, "recipe_options", lambda task: options)
     outcome = nose("run", "--help")
     assert outcome.out == expected and "passing over 'paint'" in outcome.err
+
+
+def test_set_changes_any_key_with_or_without_quotes(nose, tmp_path):
+    given = [
+        "train.betas=[0.8, 0.9]",
+        "train.warmup = .1",
+        "train.optimizer=sgd",
+        'model.name="a=b"',
+        "seed=4",
+    ]
+    nose("run", "--task", "paint", "--lr", "3e-4", "--out", "run", *(f"--set={each}" for each in given))
+    recipe = load_recipe(tmp_path / "run" / "recipe.toml")
+    train = recipe.train
+    assert (train.betas, train.warmup, train.optimizer, train.learning_rate) == ((0.8, 0.9), 0.1, "sgd", 3e-4)
+    assert (recipe.model.name, recipe.seed) == ("a=b", 4)
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("train.epoch=3", "unknown key 'epoch'; did you mean 'epochs'"),
+        ("trian.epochs=3", "did you mean 'train'"),
+        ("train.warmup=2", "train.warmup: input should be less than 1"),
+        ("train.warmup", "write KEY=VALUE"),
+        ("train.learning_rate=0.2", "given twice"),
+        ("seed.x=1", "seed is no table"),
+        ("task=face", "use --task"),
+        ("augment.options.crop.shiftt=0.1", "did you mean 'shift'"),
+    ],
+)
+def test_set_has_the_recipes_own_errors(assignment, message, nose):
+    assert message in nose("run", "--task", "classification", "--lr", 0.1, "--set", assignment).err

@@ -13,8 +13,8 @@ def stages(*shares):
 
 
 def test_the_papers_lengths():
-    assert stage_lengths(stages(85, 10, 5), 200) == [170, 20, 10]
-    assert stage_lengths(stages(14, 6, 30), 50) == [14, 6, 30]
+    assert stage_lengths([85, 10, 5], 200) == [170, 20, 10]
+    assert stage_lengths([14, 6, 30], 50) == [14, 6, 30]
     text = Augment("mlt2017")
     assert Counter(text.stage(epoch).name for epoch in range(200)) == {"super": 160, "base": 40}
 
@@ -30,7 +30,7 @@ def test_every_length_of_run_passes_through_every_stage_in_order(shares):
 
 @given(st.lists(st.floats(0.01, 100), min_size=1, max_size=6), st.integers(1, 5000))
 def test_lengths_add_up_and_end_on_the_last_stage(shares, total):
-    lengths = stage_lengths(stages(*shares), total)
+    lengths = stage_lengths(shares, total)
     assert sum(lengths) == total and lengths[-1] >= 1
     assert min(lengths) >= (total >= len(shares))
 

@@ -21,7 +21,7 @@ from nose_core.run_folder.results import load_weights
 from nose_core.training.optimizer import Optimizer, learning_rate
 
 from helpers import run_nose, start_nose, torchrun
-from paint import PaintJob
+from paint import PaintJob, interrupt_at
 
 RUN = ("run", "--task", "paint", "--device", "cpu")
 
@@ -81,19 +81,6 @@ def test_killed_at_twenty_random_moments_it_always_ends_the_same(tmp_path):
     assert code == 0 and "Traceback" not in errors and errors.count("Resuming after step") >= 5, errors
     whole = outcome(tmp_path / "whole")
     assert all(outcome(folder) == whole for folder in tmp_path.glob("killed-*"))
-
-
-def interrupt_at(step, monkeypatch, fault):
-    """Call `fault` in that step of the next run, counting from 1."""
-    losses = PaintJob.losses
-
-    def faulty(job, model, batch):
-        if job.steps_taken + 1 == step:
-            monkeypatch.setattr(PaintJob, "losses", losses)
-            fault()
-        return losses(job, model, batch)
-
-    monkeypatch.setattr(PaintJob, "losses", faulty)
 
 
 def test_a_full_disk_loses_only_the_work_since_the_last_checkpoint(unbroken, nose, tmp_path, monkeypatch):

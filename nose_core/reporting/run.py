@@ -1,23 +1,20 @@
-"""A run's report: one HTML file that needs nothing else."""
+"""A run's report."""
 
-import base64
-import io
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-import numpy as np
-from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..data.images import encode_image
 from ..drawing.fonts import legible
 from ..pipeline.augment import Augment
 from ..pipeline.preview import stage_sheet
 from ..plan.schedule import Timeline
 from ..recipe import Recipe
-from ..task import Heatmap, Job
+from ..task import Job
+from ..task.review import Review
+from .pages import figure_url, render
 
 _STAGE_LABEL: dict[str, Any] = {"ha": "center", "va": "bottom", "color": "grey", "parse_math": False}
 
@@ -28,10 +25,9 @@ def render_report(
     recipe: Recipe,
     job: Job,
     augment: Augment,
-    illustration: tuple[str, np.ndarray | Heatmap],
+    review: Review,
     findings: Sequence[str],
 ) -> str:
-    caption, shown = illustration
     return render(
         "report.html",
         summary=summary,
@@ -39,24 +35,10 @@ def render_report(
         schedule=str(augment.timeline),
         findings=findings,
         curves=figure_url(_curves(history, list(summary["metrics"]), augment.timeline)),
-        stages=_data_url("jpeg", encode_image(stage_sheet(job, augment), ".jpg")),
-        caption=caption,
-        heatmap=shown if isinstance(shown, Heatmap) else None,
-        picture=None if isinstance(shown, Heatmap) else _data_url("jpeg", encode_image(shown, ".jpg")),
+        stages=stage_sheet(job, augment),
+        review=review,
         recipe=recipe.toml(),
     )
-
-
-def render(template: str, **values: Any) -> str:
-    return (
-        Environment(loader=PackageLoader("nose_core"), autoescape=True).get_template(template).render(values)
-    )
-
-
-def figure_url(figure: Figure) -> str:
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=130)
-    return _data_url("png", png.getvalue())
 
 
 def _curves(history: Sequence[dict[str, Any]], metrics: list[str], timeline: Timeline) -> Figure:
@@ -79,7 +61,3 @@ def _curves(history: Sequence[dict[str, Any]], metrics: list[str], timeline: Tim
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
-
-
-def _data_url(kind: str, data: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"

@@ -1,0 +1,177 @@
+"""The commands that train one model, and that ask it to finish."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from ..base.console import say
+from ..base.entry_points import find_task
+from ..base.errors import NoseError
+from . import options
+
+if TYPE_CHECKING:
+    from ..recipe import Recipe
+    from ..run_folder.folder import RunFolder
+    from ..run_folder.start import Start
+    from ..training.deadline import Deadline, TimeLimit
+    from ..training.distributed import World
+    from ..training.run import Run
+
+_REHEARSED, _LONGEST_REHEARSAL = 0.01, 30  # as a share of the time, and in seconds
+
+
+def run(
+    task_name: options.OptionalTask = None,
+    data: options.Data = None,
+    val: options.Val = None,
+    recipe_name: options.RecipeName = None,
+    assignments: options.Assignments = None,
+    source: options.From = None,
+    extend: Annotated[
+        Path | None, Option(metavar="RUN", help="Train a finished run for longer, in a new folder.")
+    ] = None,
+    duration: Annotated[
+        str | None, Option("--time", metavar="40s|30m|8h", help="Fit the whole run into this time.")
+    ] = None,
+    workers: options.Workers = None,
+    device: options.Device = "auto",
+    plugins: options.Plugins = None,
+    add_ops: options.AddOps = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder, or a new one in runs/.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue --out, or the newest run in runs/.")] = False,
+    checkpoint_every: options.CheckpointEvery = 60,
+    tensorboard: options.TensorBoard = False,
+    **given: Any,
+) -> None:
+    """Train a model with staged augmentation, and write a run folder."""
+    began, seconds = time.monotonic(), duration and options.seconds_in(duration)
+
+    from ..ops.plugins import load_plugins
+    from ..recipe.pool import adding_ops, with_every_option
+    from ..run_folder.folder import RunFolder
+    from ..run_folder.start import Start
+    from ..training.tensorboard import require_tensorboard
+    from .setting_up import new_recipe, open_job
+
+    if extend and (source or recipe_name):
+        raise NoseError("--extend takes its weights and recipe from that run; leave out --from and --recipe")
+    plugin_ops = load_plugins(plugins or [])
+    start = Start.open(path) if (path := extend or source) else None
+    task = find_task(task_name or _task_of(start, out if resume else None))
+    folder = RunFolder(out) if out else RunFolder.default(task.name, resume)
+    overrides = options.overrides(task, given, assignments)
+    if seconds and "train.epochs" in overrides:
+        raise NoseError("--time sets the number of epochs, so leave out --epochs")
+    resuming = resume and folder.started
+    if not resuming:
+        folder.refuse_overwriting()
+        if resume:
+            say(f"{folder.path} holds no run to resume, so this one starts from the beginning.")
+    if tensorboard := tensorboard or (resuming and folder.tensorboard_folder.exists()):
+        require_tensorboard()
+
+    # The run whose data and recipe are taken, unless others are given.
+    earlier = folder if resuming else RunFolder(start.path) if extend and start else None
+    if earlier:
+        data, val = _data_of(earlier, data, val, plugin_ops)
+    if resuming:
+        start = start or Start.of_resumed(folder)
+        overrides |= {"train.epochs": folder.recipe().train.epochs} if seconds else {}
+    if earlier and not recipe_name:
+        recipe = (earlier.recipe() if resuming else _extended(earlier.recipe())).changed(overrides)
+    else:
+        recipe = new_recipe(task, recipe_name, data, start, overrides)
+    if recipe.task != task.name:
+        raise NoseError(f"that is a {recipe.task} run, not a {task.name} one")
+    recipe = adding_ops(recipe, plugin_ops, add_ops)
+    recipe = with_every_option(folder.as_started(recipe) if resuming else recipe)
+    if not resuming:
+        _require_drawn(recipe, overrides.get("augment.flip") is True)
+
+    from ..training.deadline import TimeLimit
+    from ..training.distributed import join_world
+    from ..training.interrupts import Interrupted
+    from ..training.run import Run
+
+    with join_world(device) as world:
+        folder = world.gather(folder)[0]  # processes that started apart may have chosen different ones
+        job = open_job(task, recipe, data, val or [], start)
+        findings = world.gather(job.look())[0]  # the first's, lest machines round differently
+        planned = Run(job, folder, data, val or [], plugin_ops, workers, checkpoint_every, start, tensorboard)
+        deadline = None
+        if seconds and not folder.finished:
+            planned, deadline = _fitted(planned, world, TimeLimit(seconds, began), resuming)
+        try:
+            replace(planned, job=planned.job.keeping_to(findings)).train(world, resume, deadline)
+        except Interrupted:
+            say(f"Stopped; {folder.how_to_resume()}.")
+            raise KeyboardInterrupt from None
+
+
+def finish(run: Annotated[Path, Argument(help="The folder of a run that has not finished.")]) -> None:
+    """Ask a run to finish early: it goes through its remaining stages in short, and writes its results."""
+    from ..base.files import write_atomically
+    from ..run_folder.folder import RunFolder
+
+    folder = RunFolder(run)
+    how = folder.how_to_resume()
+    if folder.finished:
+        say(f"{run} has already finished.")
+        return
+    write_atomically(folder.finish_request_file, "")
+    say(f"Asked {run} to finish early. If it is not running, {how}.")
+
+
+def _task_of(start: "Start | None", resumed: Path | None) -> str:
+    from ..run_folder.folder import RunFolder
+
+    if start and start.recipe:
+        return start.recipe.task
+    if resumed and RunFolder(resumed).started:
+        return RunFolder(resumed).recipe().task
+    raise NoseError("pass --task, such as classification, face or textdet")
+
+
+def _data_of(
+    folder: "RunFolder", data: Path | None, val: list[Path] | None, plugin_ops: list[str]
+) -> tuple[Path | None, list[Path]]:
+    manifest = folder.manifest()
+    # A run folder may come from anyone, so it never chooses code to run.
+    if missing := [name for name in manifest.plugin_ops if name not in plugin_ops]:
+        raise NoseError(
+            f"{folder.path} uses {', '.join(missing)} from a plugin; pass its --plugin file again"
+        )
+    return data or manifest.data, val or manifest.val
+
+
+def _extended(recipe: "Recipe") -> "Recipe":
+    """With the same seed, it would be shown the very same batches again."""
+    return recipe.changed({"seed": (recipe.seed + 1) % 2**63, "model.pretrained": True})
+
+
+def _require_drawn(recipe: "Recipe", flip: bool) -> None:
+    from ..plan.findings import ever_mirror
+    from ..recipe.pool import require_extra_ops_drawn
+
+    require_extra_ops_drawn(recipe.stages, recipe.augment)
+    if flip and not ever_mirror(recipe.stages):
+        raise NoseError("--flip: it would never be drawn, as every stage leaves it out; add --augment auto")
+
+
+def _fitted(run: "Run", world: "World", limit: "TimeLimit", resuming: bool) -> tuple["Run", "Deadline"]:
+    """With as many epochs as there seems to be time for, since `auto` suits its strength to them."""
+    from ..training.deadline import Deadline
+
+    speed, steps_each = run.rehearse(world, min(_REHEARSED * limit.seconds, _LONGEST_REHEARSAL))
+    if not resuming:
+        if (steps := world.gather(speed.steps_in(limit.left()))[0]) < 1:
+            needed = limit.seconds + (1 - steps) * speed.step
+            raise NoseError(
+                f"--time is too short: starting, testing and the report alone take {needed:.0f} s"
+            )
+        run = replace(run, job=run.job.changed({"train.epochs": max(1, round(steps / steps_each))}))
+        say(f"There seems to be time for {steps / steps_each:,.1f} epochs.")
+    return run, Deadline(limit, speed)

@@ -1,0 +1,49 @@
+"""The task's own command."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from nose_core.base.console import print_table, say
+from nose_core.cli.options import Assignments, Device, EvalOut, Json, KeepCopies, Upright, assigned
+
+
+def classification(
+    data: Annotated[Path, Option(help="Class folders, a zip or a CSV file. Of splits, the test split.")],
+    model: Annotated[Path, Option(metavar="RUN", help="A finished run folder.")],
+    out: EvalOut = None,
+    assignments: Assignments = None,
+    upright: Upright = None,
+    keep_copies: KeepCopies = False,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Score a classifier on labelled images, and show its mistakes."""
+    from nose_core.base.files import refuse_overwriting
+    from nose_core.data.duplicates import NO_KEYS
+    from nose_core.reporting.evaluation import write_evaluation
+    from nose_core.run_folder.folder import RunFolder
+
+    from .classifier import Classifier
+    from .data.splits import open_for_scoring
+    from .review import class_table, review
+    from .scoring import figures_of, metrics_of
+
+    if out:
+        refuse_overwriting(out)
+    classifier = Classifier.open(model, device)
+    settings = classifier.recipe.changed(assigned(assignments, "data") | {"data.upright": upright}).data
+    test = open_for_scoring(settings, data, model, NO_KEYS if keep_copies else RunFolder(model).train_keys())
+    say(f"{len(test):,} images from {test.place}.")
+    verdicts = classifier.judge_all(test)
+    figures, metrics = figures_of(test, verdicts), metrics_of(test, verdicts)
+    if as_json:
+        print(json.dumps(figures, indent=2))
+    else:
+        header, rows = class_table(figures)
+        print_table([header, *rows])
+        print("\n" + ", ".join(f"{name} {value:.4f}" for name, value in metrics.items()))
+    if out or not as_json:
+        write_evaluation(out, f"{model} on {test.place}", metrics, review(test, verdicts))

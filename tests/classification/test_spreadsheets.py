@@ -1,0 +1,115 @@
+"""Labels in a CSV file."""
+
+import csv
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nose_core import NoseError
+from nose_core.base.files import File
+from nose_core.base.spreadsheets import as_csv, read_rows
+from nose_tasks.classification.data.splits import open_splits
+from nose_tasks.classification.recipe import DataSettings
+
+from helpers import image_bytes, noise, write_files
+
+ROWS = [(f"{n:02}", ("cat", "Grüne, Katze")[n % 2]) for n in range(12)]
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    images = {f"train/{n:02}.png": image_bytes(noise(8, 8, n), "PNG") for n in range(60)}
+    return write_files(tmp_path_factory.mktemp("sheet"), images | {"test/00.png": image_bytes(format="PNG")})
+
+
+def opened(root, content, name="train.csv", **settings):
+    return open_splits(DataSettings(**settings), write_files(root, {name: content}) / name, None)
+
+
+def listing(split):
+    return [(split.name(n)[-6:-4], split.classes[split.labels[n]]) for n in range(len(split))]
+
+
+def sheet(header, line, rows=ROWS):
+    return header + "".join(line.format(*row, n=n) for n, row in enumerate(rows))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        sheet("file,label\n", 'train/{}.png,"{}"\n', ROWS[::-1]),
+        sheet("\ufeffImage ID;Breed\r\n", "{};{}\r\n") + ";\r\n\r\n",
+        sheet("sep=;\nDatei;Tier\n", "C:\\Fotos\\TRAIN\\{}.PNG ; {} \n"),
+        sheet(",id,width,Class\n", '{n},{},8,"{}"\n'),
+        sheet("", "{1}\t{0}.png\r"),
+        sheet("id,label\n", '{},"{}"\n') + "00,CAT\n",
+    ],
+    ids=["plain", "excel", "german", "pandas", "no header", "repeated"],
+)
+def test_a_sheet_is_read_as_its_class_folders_are(content, root, tmp_path):
+    folders = {f"{label}/{name}.png": (root / "train" / f"{name}.png").read_bytes() for name, label in ROWS}
+    expected, found = open_splits(DataSettings(), write_files(tmp_path, folders), None), opened(root, content)
+    assert (listing(found.train), listing(found.test)) == (listing(expected.train), listing(expected.test))
+    assert found.train.digest == expected.train.digest
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("id,label\n00,a\n\n99,b\n", "line 4: the file '99' is not in"),
+        ("id,label\n00,a\n01,\n", "line 3: has no label"),
+        ("id,label\n00,a\n01,b\n00,b\n", "line 4: '00' is labelled 'b', but 'a' in line 2"),
+        ("id,label\n00,a\n01,b, c\n", "line 3: has 3 cells"),
+        ('id,label\n00,"a\n01,b\n', "line 2: a cell runs over several lines"),
+        ("id,label\n00,a\n01,grün\n".encode("cp1252"), "line 3: not UTF-8"),
+        ("id,label\n00,a\n".encode("utf-16"), "UTF-16"),
+        ("id,label,class\n00,0,a\n", "--set data.label_column=NAME"),
+        ("id,healthy,rust\n00,0,1\n", "which column holds the label"),
+        ("number,label\n00,a\n", "--set data.file_column=NAME"),
+        ("id,label,set\n00,a,3\n", "line 2: the split '3' is none of"),
+        ("id,label\n", "lists no labelled image"),
+        ("", "lists no labelled image"),
+    ],
+)
+def test_what_is_wrong_or_in_doubt_is_named(content, message, root):
+    with pytest.raises(NoseError, match=message):
+        opened(root, content)
+
+
+def test_columns_may_be_named_and_splits_find_their_own_namesakes(root, capsys):
+    content = "id,label,kind,Split,patient\n00,x,a,Train,p\n01,x,b,train,q\n00,x,b,TEST,p\n05,,,test,\n"
+    splits = opened(root, content, "labels.csv", label_column="Kind")
+    assert listing(splits.train) == [("00", "a"), ("01", "b")] and listing(splits.test) == [("00", "b")]
+    assert splits.test.name(0) == str(root / "test" / "00.png")
+    assert "share a group with one that is, as in line 4" in capsys.readouterr().err
+    with pytest.raises(NoseError, match="has no column named 'sort'"):
+        opened(root, content, label_column="sort")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_groups_are_held_out_whole_and_every_class_is_on_both_sides(seed, root):
+    patients = np.random.default_rng(seed).integers(20, size=60)
+    rows = [(f"{n:02}", "abc"[patient % 3], patient) for n, patient in enumerate(patients)]
+    splits = opened(root, sheet("id,label,Patient ID\n", "{},{},P{}\n", rows))
+    train, test = ({patients[int(name)] for name, _ in listing(each)} for each in (splits.train, splits.test))
+    assert not train & test and len(splits.train) + len(splits.test) == 60 and len(splits.test) < 16
+    assert set(splits.train.labels) == set(splits.test.labels) == {0, 1, 2}
+    backwards = opened(root, sheet("id,label,Patient ID\n", "{},{},p{}\n", rows[::-1]))
+    assert listing(backwards.test) == listing(splits.test)
+
+
+CELLS = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1)
+
+
+@given(st.lists(st.tuples(CELLS, CELLS), max_size=5))
+def test_what_we_write_is_read_back_and_starts_no_formula(tmp_path_factory, rows):
+    text = as_csv([("a", "b"), *rows])
+    cells = [cell for row in list(csv.reader(io.StringIO(text, newline="")))[1:] for cell in row]
+    for cell, original in zip(cells, (cell for row in rows for cell in row), strict=True):
+        assert cell in (original, f"'{original}") and not cell.lstrip().startswith(tuple("=+-@"))
+    file = write_files(tmp_path_factory.getbasetemp(), {"written.csv": text}) / "written.csv"
+    read = [cell for row in read_rows(File(file)) for cell in row.cells if cell]
+    assert read[2:] == [cell.strip() for cell in cells if cell.strip()]
