@@ -7,7 +7,6 @@ from typing import Annotated, Any
 from typer import Option
 
 from ..base.console import print_table, say
-from ..base.entry_points import find_task
 from ..base.errors import NoseError
 from . import options
 
@@ -15,7 +14,7 @@ _USUAL = ("none", "baseline", "trivial-wide", "auto")  # of which a task may lac
 
 
 def compare(
-    task_name: options.TaskName,
+    task_name: options.OptionalTask = None,
     schedule: Annotated[
         list[str] | None,
         Option(
@@ -46,20 +45,19 @@ def compare(
     from ..recipe.pool import adding_ops, require_extra_ops_drawn, with_every_option
     from ..run_folder.start import Start
     from ..training.tensorboard import require_tensorboard
-    from .setting_up import new_recipe, open_job
+    from .setting_up import Setup, task_of
 
-    task, names = (
-        find_task(task_name),
-        list(dict.fromkeys(" ".join(schedule or ()).replace(",", " ").split())),
-    )
+    names = list(dict.fromkeys(" ".join(schedule or ()).replace(",", " ").split()))
     if schedule and not names:
         raise NoseError("--augment: name the schedules to compare, such as baseline,nose")
     plugin_ops = load_plugins(plugins or [])
-    overrides = options.overrides(task, given, assignments)
     if tensorboard:
         require_tensorboard()
     start = Start.open(source) if source else None
-    recipe = new_recipe(task, recipe_name, data, start, overrides)
+    task = task_of(task_name, start)
+    overrides = options.overrides(task, given, assignments)
+    setup = Setup(task, recipe_name, overrides, data, val or [], start, plugin_ops)
+    recipe = setup.new_recipe()
     names = names or [name for name in _USUAL if name in ("auto", *recipe.augment.named_schedules())]
     schedules = {name: recipe.augment.schedule if name == "recipe" else name for name in names}
     recipe = adding_ops(recipe, plugin_ops, add_ops)
@@ -82,7 +80,7 @@ def compare(
     with join_world(device) as world:
         if jobs > 1 and world.size > 1:
             raise NoseError("--jobs: under torchrun the runs take their turns, so leave it out")
-        job = open_job(task, recipe, data, val or [], start)
+        job = setup.open(recipe)
         like = Run(job, folder, data, val or [], plugin_ops, workers, checkpoint_every, start, tensorboard)
         comparison = Comparison(like, schedules, seeds, world)
         try:

@@ -8,14 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from ..base.console import say
-from ..base.entry_points import find_task
 from ..base.errors import NoseError
 from . import options
 
 if TYPE_CHECKING:
     from ..recipe import Recipe
-    from ..run_folder.folder import RunFolder
-    from ..run_folder.start import Start
     from ..training.deadline import Deadline, TimeLimit
     from ..training.distributed import World
     from ..training.run import Run
@@ -47,49 +44,40 @@ def run(
     **given: Any,
 ) -> None:
     """Train a model with staged augmentation, and write a run folder."""
-    began, seconds = time.monotonic(), duration and options.seconds_in(duration)
+    began, seconds = time.monotonic(), options.seconds_in(duration) if duration is not None else None
 
     from ..ops.plugins import load_plugins
     from ..recipe.pool import adding_ops, with_every_option
     from ..run_folder.folder import RunFolder
     from ..run_folder.start import Start
     from ..training.tensorboard import require_tensorboard
-    from .setting_up import new_recipe, open_job
+    from .setting_up import Setup, task_of
 
     if extend and (source or recipe_name):
         raise NoseError("--extend takes its weights and recipe from that run; leave out --from and --recipe")
     plugin_ops = load_plugins(plugins or [])
     start = Start.open(path) if (path := extend or source) else None
-    task = find_task(task_name or _task_of(start, out if resume else None))
-    folder = RunFolder(out) if out else RunFolder.default(task.name, resume)
-    overrides = options.overrides(task, given, assignments)
-    if seconds and "train.epochs" in overrides:
+    task = task_of(task_name, start, out if resume else None)
+    setup = Setup(
+        task, recipe_name, options.overrides(task, given, assignments), data, val or [], start, plugin_ops
+    )
+    if seconds and "train.epochs" in setup.overrides:
         raise NoseError("--time sets the number of epochs, so leave out --epochs")
-    resuming = resume and folder.started
-    if not resuming:
+
+    folder = RunFolder(out) if out else RunFolder.default(task.name, resume)
+    if resuming := resume and folder.started:
+        setup, recipe = setup.resuming(folder, timed=bool(seconds))
+        recipe = with_every_option(folder.as_started(adding_ops(recipe, plugin_ops, add_ops)))
+        tensorboard = tensorboard or folder.tensorboard_folder.exists()
+    else:
         folder.refuse_overwriting()
         if resume:
             say(f"{folder.path} holds no run to resume, so this one starts from the beginning.")
-    if tensorboard := tensorboard or (resuming and folder.tensorboard_folder.exists()):
+        setup, recipe = setup.extending() if extend else (setup, setup.new_recipe())
+        recipe = with_every_option(adding_ops(recipe, plugin_ops, add_ops))
+        _require_drawn(recipe, flip=setup.overrides.get("augment.flip") is True)
+    if tensorboard:
         require_tensorboard()
-
-    # The run whose data and recipe are taken, unless others are given.
-    earlier = folder if resuming else RunFolder(start.path) if extend and start else None
-    if earlier:
-        data, val = _data_of(earlier, data, val, plugin_ops)
-    if resuming:
-        start = start or Start.of_resumed(folder)
-        overrides |= {"train.epochs": folder.recipe().train.epochs} if seconds else {}
-    if earlier and not recipe_name:
-        recipe = (earlier.recipe() if resuming else _extended(earlier.recipe())).changed(overrides)
-    else:
-        recipe = new_recipe(task, recipe_name, data, start, overrides)
-    if recipe.task != task.name:
-        raise NoseError(f"that is a {recipe.task} run, not a {task.name} one")
-    recipe = adding_ops(recipe, plugin_ops, add_ops)
-    recipe = with_every_option(folder.as_started(recipe) if resuming else recipe)
-    if not resuming:
-        _require_drawn(recipe, overrides.get("augment.flip") is True)
 
     from ..training.deadline import TimeLimit
     from ..training.distributed import join_world
@@ -98,9 +86,19 @@ def run(
 
     with join_world(device) as world:
         folder = world.gather(folder)[0]  # processes that started apart may have chosen different ones
-        job = open_job(task, recipe, data, val or [], start)
+        job = setup.open(recipe)
         findings = world.gather(job.look())[0]  # the first's, lest machines round differently
-        planned = Run(job, folder, data, val or [], plugin_ops, workers, checkpoint_every, start, tensorboard)
+        planned = Run(
+            job,
+            folder,
+            setup.data,
+            setup.val,
+            plugin_ops,
+            workers,
+            checkpoint_every,
+            setup.start,
+            tensorboard,
+        )
         deadline = None
         if seconds and not folder.finished:
             planned, deadline = _fitted(planned, world, TimeLimit(seconds, began), resuming)
@@ -123,33 +121,6 @@ def finish(run: Annotated[Path, Argument(help="The folder of a run that has not 
         return
     write_atomically(folder.finish_request_file, "")
     say(f"Asked {run} to finish early. If it is not running, {how}.")
-
-
-def _task_of(start: "Start | None", resumed: Path | None) -> str:
-    from ..run_folder.folder import RunFolder
-
-    if start and start.recipe:
-        return start.recipe.task
-    if resumed and RunFolder(resumed).started:
-        return RunFolder(resumed).recipe().task
-    raise NoseError("pass --task, such as classification, face or textdet")
-
-
-def _data_of(
-    folder: "RunFolder", data: Path | None, val: list[Path] | None, plugin_ops: list[str]
-) -> tuple[Path | None, list[Path]]:
-    manifest = folder.manifest()
-    # A run folder may come from anyone, so it never chooses code to run.
-    if missing := [name for name in manifest.plugin_ops if name not in plugin_ops]:
-        raise NoseError(
-            f"{folder.path} uses {', '.join(missing)} from a plugin; pass its --plugin file again"
-        )
-    return data or manifest.data, val or manifest.val
-
-
-def _extended(recipe: "Recipe") -> "Recipe":
-    """With the same seed, it would be shown the very same batches again."""
-    return recipe.changed({"seed": (recipe.seed + 1) % 2**63, "model.pretrained": True})
 
 
 def _require_drawn(recipe: "Recipe", flip: bool) -> None:

@@ -59,6 +59,11 @@ class Comparison:
     def write_results(self) -> dict[str, Any]:
         for runs in self.runs.values():
             for run in runs:
+                if run.folder.turns():
+                    raise NoseError(
+                        f"{run.folder.path} did not run its full length, so it cannot be compared; "
+                        "move it away, and the same command trains it again"
+                    )
                 repair_history(run.folder)
         summaries = {name: [run.folder.summary() for run in runs] for name, runs in self.runs.items()}
         reference = "baseline" if "baseline" in self.runs else next(iter(self.runs))

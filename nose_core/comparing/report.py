@@ -33,7 +33,7 @@ def _curves(histories: Mapping[str, Sequence[History]], metric: str) -> Figure:
         figure.subplots(1, 2), ("loss", metric), ("Training loss", metric), strict=True
     ):
         for schedule, runs in histories.items():
-            known = [records for records in zip(*runs, strict=False) if all(name in each for each in records)]
+            known = [records for records in zip(*runs, strict=True) if all(name in each for each in records)]
             epochs = [records[0]["epoch"] + 1 for records in known]
             values = np.array([[record[name] for record in records] for records in known]).T
             [line] = axes.plot(epochs, values.mean(axis=0), marker="." * (len(epochs) <= 40), label=schedule)

@@ -46,10 +46,13 @@ def with_earlier(train: Keys, train_name: Names, earlier: Keys) -> tuple[Keys, N
     return np.concatenate([train, earlier]), name
 
 
-def refuse_holding_out(place: object) -> NoseError:
-    return NoseError(
-        f"{place}: the run of --from was trained on too much of it to hold any out; pass others as --val"
-    )
+def require_enough_unseen(held: int, wanted: float, place: object) -> None:
+    """With far fewer, they would be just what was added since, and say nothing of the rest."""
+    if 2 * held <= wanted:
+        raise NoseError(
+            f"{place}: the run of --from was trained on too much of it to hold out a fair validation set; "
+            "pass other images as --val"
+        )
 
 
 def refuse_copies(test: Keys, test_name: Names, train: Keys, train_name: Names | Path) -> NoseError:

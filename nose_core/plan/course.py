@@ -3,8 +3,6 @@
 from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from .schedule import Timeline, stage_lengths
 
 
@@ -27,7 +25,7 @@ class Course:
         self.turns: list[Turn] = []
         self._stage_ends = [round(end * steps_per_epoch) for _, _, end in planned.spans()]
         self.planned_steps = self.steps
-        self._positions = {0: 0.0}  # by the step of each turn
+        self._positions: list[float] = []  # at each turn
 
     @property
     def steps(self) -> int:
@@ -39,14 +37,14 @@ class Course:
 
     def position(self, step: int) -> float:
         """The step of the planned run that this one stands for."""
-        if not self.turns:
-            return step
-        steps, positions = [*self._positions, self.steps], [*self._positions.values(), self.planned_steps]
-        return float(np.interp(step, steps, positions))
+        for turn, start in zip(reversed(self.turns), reversed(self._positions), strict=True):
+            if turn.step <= step:
+                return start + (self.planned_steps - start) * (step - turn.step) / (turn.end - turn.step)
+        return step
 
     def take(self, turn: Turn) -> None:
         """On request, the stages that are left get equal shares, or the last would be over in a moment."""
-        self._positions[turn.step] = self.position(turn.step)
+        self._positions.append(self.position(turn.step))
         past = [end for end in self._stage_ends if end <= turn.step]
         left = _gaps([turn.step, *self._stage_ends[len(past) :]])
         lengths = stage_lengths([1] * len(left) if turn.cause == "request" else left, turn.end - turn.step)

@@ -59,6 +59,7 @@ class RunFolder:
         self.metrics_file = path / "metrics.jsonl"
         self.weights_file = path / "model.safetensors"
         self.keys_file = path / "training-images.digests"
+        self.earlier_keys_file = path / "earlier-images.digests"
         self.turns_file = path / "turns.json"
         self.finish_request_file = path / "finish-requested"
         self.tensorboard_folder = path / "tensorboard"
@@ -124,11 +125,11 @@ class RunFolder:
         return load_recipe(self.recipe_file).augment.schedule == AUTO
 
     def train_keys(self) -> Keys:
-        """Of the images that it, or the run it began with, was trained on. A run of format 1 kept none."""
-        content = self.keys_file.read_bytes() if self.keys_file.exists() else b""
-        if len(content) % 16:
-            raise NoseError(f"{self.keys_file}: damaged")
-        return np.frombuffer(content, "<u8").reshape(-1, 2)
+        """Of the images that it, or any run before it, was trained on. A run of format 1 kept none."""
+        return np.concatenate([_read_keys(self.keys_file), self.earlier_keys()])
+
+    def earlier_keys(self) -> Keys:
+        return _read_keys(self.earlier_keys_file)
 
     def summary(self) -> dict[str, Any]:
         summary = self._read(self.summary_file, json.loads)
@@ -188,7 +189,9 @@ class RunFolder:
                 raise NoseError(f"a run would overwrite {file}; choose another --out")
 
     @contextmanager
-    def claim(self, manifest: Manifest, editable: Recipe, keys: Keys | None, resume: bool) -> Iterator[None]:
+    def claim(
+        self, manifest: Manifest, editable: Recipe, keys: Keys | None, earlier: Keys | None, resume: bool
+    ) -> Iterator[None]:
         """Hold the folder against other runs, after checking that it is new or holds this same run."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
@@ -203,8 +206,9 @@ class RunFolder:
                 write_atomically(self.manifest_file, json.dumps(dict(manifest), indent=2, default=str))
             if not self.recipe_file.exists():
                 write_atomically(self.recipe_file, editable.toml())
-            if keys is not None and self.manifest().format_version > 1:
-                write_atomically(self.keys_file, keys.astype("<u8").tobytes())
+            for file, content in ((self.keys_file, keys), (self.earlier_keys_file, earlier)):
+                if content is not None and self.manifest().format_version > 1:
+                    write_atomically(file, content.astype("<u8").tobytes())
             yield
 
     def refuse_changes(self, now: Manifest) -> None:
@@ -227,6 +231,13 @@ class RunFolder:
         if then.processes != now.processes:
             changes.append(f"it started on {then.processes} process(es), not {now.processes}")
         raise_problems([f"cannot resume {self.path}: {change}" for change in changes])
+
+
+def _read_keys(file: Path) -> Keys:
+    content = file.read_bytes() if file.exists() else b""
+    if len(content) % 16:
+        raise NoseError(f"{file}: damaged")
+    return np.frombuffer(content, "<u8").reshape(-1, 2)
 
 
 def _readable(recipe: Recipe) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 
 from ..base.errors import NoseError
@@ -25,7 +26,7 @@ class Start:
     trained_on: Keys
     weights: Weights = field(default_factory=dict)
     classes: Sequence[str] = ()  # of its head's rows, if they are known
-    recipe: Recipe | None = None  # if it is a run
+    recipe: Recipe | None = None  # that describes its network, if it is a run
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -38,7 +39,8 @@ class Start:
         recipe, weights = folder.recipe(), finished_weights(folder)
         # Format 1 has the classes only in a classifier's recipe.
         classes = folder.manifest().classes or recipe.table().get("data", {}).get("classes", ())
-        return cls(folder.path, _digest(weights), folder.train_keys(), weights, classes, recipe)
+        trained_on = np.unique(folder.train_keys(), axis=0)
+        return cls(folder.path, _digest(weights), trained_on, weights, classes, recipe)
 
     @classmethod
     def of_resumed(cls, folder: RunFolder) -> Self | None:
@@ -48,7 +50,9 @@ class Start:
             return None
         if not (folder.has_checkpoint or folder.finished):
             return cls.open(manifest.start)
-        return cls(manifest.start, manifest.start_digest, folder.train_keys())
+        if not folder.earlier_keys_file.exists():  # without it, other images would be held out
+            raise NoseError(f"{folder.earlier_keys_file}: missing; pass --from again")
+        return cls(manifest.start, manifest.start_digest, folder.earlier_keys(), recipe=folder.recipe())
 
     def suited(self, recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
         """The recipe with this run's network, and its input where the recipe leaves that open."""

@@ -40,15 +40,12 @@ class Deadline:
 
     def better_end(self, step: int, end: int) -> int | None:
         """The step at which the time runs out, if that is far from `end`."""
-        now = time.monotonic()
-        if self._looks:
-            last, last_step = self._looks[-1]
-            if now - last < _BETWEEN_LOOKS * self.limit.seconds or step == last_step:
-                return None
-            # The first look is passed over: the wait for the workers to start comes after it.
-            if len(self._looks) > 1:
-                then, step_then = self._looks[1]
-                self.speed = self.speed._replace(step=(now - then) / (step - step_then))
-        self._looks.append((now, step))
+        now, looks = time.monotonic(), self._looks
+        if looks and now - looks[-1][0] < _BETWEEN_LOOKS * self.limit.seconds:
+            return None
+        if len(looks) > 1:  # not from the first look, after which comes the wait for the workers to start
+            then, step_then = looks[1]
+            self.speed = self.speed._replace(step=(now - then) / (step - step_then))
+        looks.append((now, step))
         better = step + max(1, self.speed.steps_in(self.limit.left()))
         return better if abs(better - end) * self.speed.step > _TOLERATED * self.limit.seconds else None

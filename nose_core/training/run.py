@@ -9,13 +9,11 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import nn
 
 from ..base.console import say
 from ..base.files import write_atomically
-from ..data.duplicates import Keys
 from ..recipe import Recipe
 from ..reporting.evaluation import write_results_table
 from ..reporting.run import render_report
@@ -85,9 +83,8 @@ class Run:
         with ExitStack() as held:
             with world.failing_together():
                 if world.is_first:
-                    held.enter_context(
-                        folder.claim(self.manifest(world), self.job.recipe, self._trained_on(), resume)
-                    )
+                    keys = self.job.train_keys, self.start.trained_on if self.start else None
+                    held.enter_context(folder.claim(self.manifest(world), self.job.recipe, *keys, resume))
                     (repair if folder.finished else fall_back_if_damaged)(folder)
             if world.any(folder.finished):
                 say(f"{folder.path} has already finished; its metrics are in {folder.summary_file}.")
@@ -115,11 +112,6 @@ class Run:
             with torch.no_grad():
                 job.introduce(model.to(world.device).eval(), new_classes)
         return model
-
-    def _trained_on(self) -> Keys | None:
-        if not self.start or self.job.train_keys is None:
-            return self.job.train_keys
-        return np.unique(np.concatenate([self.job.train_keys, self.start.trained_on]), axis=0)
 
 
 def keep_freed_memory() -> None:

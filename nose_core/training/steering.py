@@ -32,8 +32,8 @@ class Steering:
         course = self.course
         if course.finishing_early or (course.turns and step < course.turns[-1].step):
             return None
-        if self.folder.finish_request_file.exists():
-            end = step + max(round(_FINISH_SHARE * step), _SHORTEST_FINISH)
-            return Turn(step, end, "request") if end < course.steps else None
+        early_end = step + max(round(_FINISH_SHARE * step), _SHORTEST_FINISH)
+        if early_end < course.steps and self.folder.finish_request_file.exists():
+            return Turn(step, early_end, "request")
         better = self.deadline and self.deadline.better_end(step, course.steps)
         return Turn(step, better, "time") if better else None

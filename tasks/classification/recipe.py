@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat
 
@@ -19,6 +19,7 @@ from .schedules import named_schedules
 SMALL = 64  # images up to this side are treated as CIFAR is, and larger ones as photographs
 IMAGENET_CLASSES = 1000
 PublicSet = Literal["cifar10", "reduced-cifar10", "cifar100", "svhn", "imagenet"]
+_Title = Annotated[str, Field(coerce_numbers_to_str=True)]  # without a header, its place from 1
 
 
 def side_of(size: Sequence[int], fit: Fit | None) -> float:
@@ -65,10 +66,10 @@ class DataSettings(ImageSettings):
     hold_out: float = Field(default=0.1, gt=0, lt=1)  # share tested on, where there is no test split
     upright: bool = True  # apply EXIF rotations
     # Of a CSV file. Unless given, they are found by their names; "" is for none.
-    file_column: str | None = None
-    label_column: str | None = None
-    split_column: str | None = None
-    group_column: str | None = None
+    file_column: _Title | None = None
+    label_column: _Title | None = None
+    split_column: _Title | None = None
+    group_column: _Title | None = None
 
 
 class ClassRecipe(Recipe):

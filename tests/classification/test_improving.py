@@ -10,8 +10,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from nose_core import NoseError
 from nose_core.base.entry_points import find_task
-from nose_core.data.duplicates import NO_KEYS
 from nose_core.data.labelled import Labelled
 from nose_core.recipe import load_recipe
 from nose_tasks.classification.data.hold_out import hold_out
@@ -98,16 +98,13 @@ def test_the_heads_rows_follow_their_names(walked, nose, tmp_path):
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(90) // 2])
-def test_a_resumed_run_holds_out_the_same_images_by_its_own_digests(groups):
-    whole = Labelled.of_arrays(
-        "set", np.stack([noise(4, 4, n) for n in range(90)]), np.arange(90) // 30, "abc"
-    )
-    earlier = whole.keys[10:70]
-    train, test, _ = hold_out(whole, 0.2, False, groups, earlier)
+def test_only_images_that_no_earlier_run_saw_are_held_out_and_too_few_are_refused(groups):
+    images = np.stack([noise(4, 4, n) for n in range(90)])
+    whole = Labelled.of_arrays("set", images, np.arange(90) // 30, "abc")
+    _, test, _ = hold_out(whole, 0.2, False, groups, whole.keys[10:70])
     assert not set(test.rows) & set(range(10, 70)) and set(test.labels) == {0, 2}
-    assert set(hold_out(whole, 0.2, False, groups, NO_KEYS)[1].labels) == {0, 1, 2}
-    again = hold_out(whole, 0.2, False, groups, np.concatenate([train.keys, earlier]))[1]
-    assert again.rows.tolist() == test.rows.tolist()
+    with pytest.raises(NoseError, match="pass other images as --val"):
+        hold_out(whole, 0.2, False, groups, whole.keys[:60])
 
 
 def test_the_figures_are_those_worked_out_on_paper():

@@ -41,7 +41,7 @@ def sheet(header, line, rows=ROWS):
     "content",
     [
         sheet("file,label\n", 'train/{}.png,"{}"\n', ROWS[::-1]),
-        sheet("\ufeffImage ID;Breed\r\n", "{};{}\r\n") + ";\r\n\r\n",
+        sheet("\ufeffMy pets;\r\n;\r\nImage ID;Breed\r\n", "{};{}\r\n") + ";\r\n\r\n",
         sheet("sep=;\nDatei;Tier\n", "C:\\Fotos\\TRAIN\\{}.PNG ; {} \n"),
         sheet(",id,width,Class\n", '{n},{},8,"{}"\n'),
         sheet("", "{1}\t{0}.png\r"),
@@ -68,6 +68,7 @@ def test_a_sheet_is_read_as_its_class_folders_are(content, root, tmp_path):
         ("id,label\n00,a\n".encode("utf-16"), "UTF-16"),
         ("id,label,class\n00,0,a\n", "--set data.label_column=NAME"),
         ("id,healthy,rust\n00,0,1\n", "which column holds the label"),
+        ("id,x,y,kind\n00,1,2,a\n", "which column holds the label"),
         ("number,label\n00,a\n", "--set data.file_column=NAME"),
         ("id,label,set\n00,a,3\n", "line 2: the split '3' is none of"),
         ("id,label\n", "lists no labelled image"),
@@ -84,9 +85,26 @@ def test_columns_may_be_named_and_splits_find_their_own_namesakes(root, capsys):
     splits = opened(root, content, "labels.csv", label_column="Kind")
     assert listing(splits.train) == [("00", "a"), ("01", "b")] and listing(splits.test) == [("00", "b")]
     assert splits.test.name(0) == str(root / "test" / "00.png")
-    assert "share a group with one that is, as in line 4" in capsys.readouterr().err
+    assert "also trained on, which will flatter the figures: 'p'" in capsys.readouterr().err
     with pytest.raises(NoseError, match="has no column named 'sort'"):
         opened(root, content, label_column="sort")
+
+
+@pytest.mark.parametrize(
+    ("title", "train", "test"), [("data set", "train", "test"), ("is_valid", "False", "True")]
+)
+def test_a_split_under_another_title_is_not_trained_on(title, train, test, root, capsys):
+    splits = opened(
+        root, f"filepaths,labels,{title},x\n01.png,a,{train},1\n02.png,b,{train},2\n03.png,b,{test},3"
+    )
+    assert listing(splits.test) == [("03", "b")]
+    assert f"'{title}' as the split, and passing over 'x'" in capsys.readouterr().err
+
+
+def test_groups_are_compared_between_two_sheets(root, capsys):
+    write_files(root, {"a.csv": "id,label,Patient No\n01,a,7\n02,b,8", "b.csv": "id,label,patient\n03,a,8"})
+    open_splits(DataSettings(), root / "a.csv", root / "b.csv")
+    assert "flatter the figures: '8'" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -4,7 +4,7 @@ import numpy as np
 
 from nose_core.base.errors import NoseError
 from nose_core.base.rng import Stream, permutation
-from nose_core.data.duplicates import Keys, copies_in, first_of_each, refuse_holding_out
+from nose_core.data.duplicates import Keys, copies_in, first_of_each, require_enough_unseen
 from nose_core.data.labelled import Labelled
 
 
@@ -24,10 +24,11 @@ def hold_out(
         held = (places_in_class(distinct, Stream.HOLD_OUT, last=seen) < wanted[distinct.labels]) & ~seen
     else:
         held = _whole_groups(groups[distinct.rows], distinct.labels, wanted, seen)
+    if seen.any():
+        require_enough_unseen(held.sum(), wanted.sum(), whole.place)
     if not held.any():
         unit = "one distinct image of each class is" if groups is None else "its groups are"
-        too_few = NoseError(f"{whole.place}: {unit} too few for a training and a validation set")
-        raise refuse_holding_out(whole.place) if seen.any() else too_few
+        raise NoseError(f"{whole.place}: {unit} too few for a training and a validation set")
     test = distinct.only(held)
     apart = held if keep_copies else copies_in(whole.keys, test.keys)
     train = whole.only(~(apart if groups is None else apart | np.isin(groups[whole.rows], groups[test.rows])))

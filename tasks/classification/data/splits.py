@@ -70,9 +70,16 @@ def open_splits(
     is_published = not val and bool(official or is_imagenet)
     keep_copies = is_published if settings.keep_copies is None else settings.keep_copies
     if len(train.classes) < 2:
-        raise NoseError(f"{train.place}: has only the class {train.classes[0]!r}; give each class a folder")
+        raise NoseError(
+            f"{train.place}: has only the class {train.classes[0]!r}; give each class a folder, or a label"
+        )
     if settings.classes:
-        train = _numbered_as(train, settings.classes, "the recipe's data.classes", 'set that to "auto"')
+        train = _numbered_as(
+            train,
+            settings.classes,
+            "the recipe's data.classes",
+            'set that to "auto", or use --from and not --extend',
+        )
     held_out = test is None
     if test is None:
         train, test, copies = hold_out(train, settings.hold_out, keep_copies, groups, trained_on)
@@ -84,6 +91,8 @@ def open_splits(
         tested = f"there is no validation set, so {len(test):,} others are held out as one"
         tested += "." if groups is None else f", in {len(np.unique(groups[test.rows])):,} whole group(s)."
         tested += left_out_of_training(copies)
+        if untested := [repr(train.classes[label]) for label in np.setdiff1d(train.labels, test.labels)]:
+            tested += f" None is of {some_of(untested)}."
     else:
         known = with_earlier(train.keys, train.name, trained_on)
         test, note = (test, "") if keep_copies else _without_copies(test, *known)
@@ -116,7 +125,7 @@ def open_for_scoring(settings: DataSettings, data: Path, run: Path, trained_on: 
         _, test = official[0]()
     else:
         problems: list[str] = []
-        test = _labelled(_test_folder(data, settings, settings.classes), settings, problems)
+        test = _labelled(_test_folder(data, settings, settings.classes)[0], settings, problems)
         raise_problems(problems)
     test = _numbered_as(test, settings.classes, f"the run {run}", "remove them, or train on them with --from")
     test, note = _without_copies(test, trained_on, run)
@@ -134,19 +143,20 @@ def _read(
     groups = None
     if official:
         train, test = official()
-        test_folder = _test_folder(val, settings, train.classes) if val else None
+        test_folder = _test_folder(val, settings, train.classes)[0] if val else None
     else:
-        splits, group_of = _splits_in(data, val, settings)
-        classes = list(splits[TRAIN].children) if TRAIN in splits else []
-        train_folder, test_folder = train_and_test(
-            splits, _test_folder(val, settings, classes) if val else None
-        )
+        sheet = _splits_in(data, val, settings)
+        classes = list(sheet.splits[TRAIN].children) if TRAIN in sheet.splits else []
+        val_folder, val_groups = _test_folder(val, settings, classes) if val else (None, set())
+        train_folder, test_folder = train_and_test(sheet.splits, val_folder)
+        if sheet.groups and test_folder:
+            tested = val_groups if val else sheet.group_names[test_folder.place]
+            _warn_of_shared_groups(sheet.group_names[train_folder.place] & tested, test_folder.place)
         settings = with_range(settings, train_folder.all_images())
         train = _labelled(train_folder, settings, problems)
-        if group_of:
-            groups = np.array(
-                [group_of[file] for files in train_folder.by_class().values() for file in files]
-            )
+        if sheet.groups:
+            files = (file for members in train_folder.by_class().values() for file in members)
+            groups = np.array([sheet.groups[file] for file in files])
     if test_folder:
         test = _labelled(test_folder, settings, problems)
     raise_problems(problems)
@@ -156,13 +166,22 @@ def _read(
 def _splits_in(data: Path, val: Path | None, settings: DataSettings) -> Sheet:
     if is_spreadsheet(data):
         return read_sheet(data, settings)
-    return Sheet(find_splits(read_tree(data, apart=val), settings.classes or ()), {})
+    return Sheet(find_splits(read_tree(data, apart=val), settings.classes or ()), {}, {})
 
 
-def _test_folder(val: Path, settings: DataSettings, classes: Sequence[str]) -> Folder:
-    if is_spreadsheet(val):
-        return split_meant_by_val(read_sheet(val, settings).splits, is_labelled=lambda _: True)
-    return only_test_split(read_tree(val), classes)
+def _test_folder(val: Path, settings: DataSettings, classes: Sequence[str]) -> tuple[Folder, set[str]]:
+    """With the names of its groups."""
+    if not is_spreadsheet(val):
+        return only_test_split(read_tree(val), classes), set()
+    sheet = read_sheet(val, settings)
+    folder = split_meant_by_val(sheet.splits, is_labelled=lambda _: True)
+    return folder, sheet.group_names[folder.place]
+
+
+def _warn_of_shared_groups(shared: set[str], place: Path) -> None:
+    if shared:
+        names = some_of(sorted(map(repr, shared)))
+        say(f"warning: {place} has groups that are also trained on, which will flatter the figures: {names}")
 
 
 def _labelled(folder: Folder, settings: DataSettings, problems: list[str]) -> Labelled:

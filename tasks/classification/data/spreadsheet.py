@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import dropwhile
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -10,22 +10,23 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from nose_core.base.console import say
+from nose_core.base.console import printable, say
 from nose_core.base.errors import NoseError, raise_problems
 from nose_core.base.files import File, fold
 from nose_core.base.spreadsheets import Row, read_rows
 from nose_core.data.class_folders import Folder, class_key
 from nose_core.data.images import is_image
 from nose_core.data.paths import FileFinder
-from nose_core.data.splits import TEST, TRAIN, split_named, split_of
+from nose_core.data.splits import TEST, TRAIN, split_of
 
 from ..recipe import DataSettings
-from .columns import find_columns, names_an_image
+from .columns import Columns, names_an_image
 
 
 class Sheet(NamedTuple):
     splits: dict[str, Folder]  # by the splits' names
     groups: dict[File, int]  # of images that must stay together, if it has any
+    group_names: dict[Path, set[str]]  # by the place of each split's folder
 
 
 class _Entry(NamedTuple):
@@ -55,45 +56,43 @@ def read_sheet(path: Path, settings: DataSettings) -> Sheet:
     by_split, finder = defaultdict(list), FileFinder(path.parent)
     for entry in entries:
         by_split[entry.split].append(entry)
-    splits, located = dict[str, Folder](), list[tuple[File, _Entry]]()
+    splits, group_names, located = dict[str, Folder](), {}, list[tuple[File, _Entry]]()
     for split, members in by_split.items():
         place = path.with_name(f"{path.name} ({split})") if split else path
-        folder, first = splits.setdefault(split or TRAIN, Folder(place, None)), dict[File, _Entry]()
+        folder = splits[split or TRAIN] = Folder(place, None)
+        group_names[place] = {name for entry in members for name in entry.groups if name}
         found = _located(members, path, finder, split or split_of([path.stem]), problems)
-        for file, entry in sorted(found, key=lambda pair: pair[0].place.parts):
-            name, before = spellings[class_key(entry.label)], first.setdefault(file, entry)
-            if before is entry:
-                folder.children.setdefault(name, Folder(place, None)).images.append(file)
-            elif class_key(before.label) != class_key(entry.label):
-                problems.append(
-                    f"{path}, line {entry.line}: {entry.path!r} is labelled {entry.label!r}, but "
-                    f"{before.label!r} in line {before.line}; an image can have only one class"
-                )
-            located.append((file, entry))
-    raise_problems(problems)
+        labelled = {file: spellings[class_key(entry.label)] for file, entry in found}
+        for file in sorted(labelled, key=lambda file: file.place.parts):
+            folder.children.setdefault(labelled[file], Folder(place, None)).images.append(file)
+        located += found
+    raise_problems([*problems, *_contradictions(located, path)])
     if not located:
         raise NoseError(f"{path}: lists no labelled image")
-    return Sheet(splits, _groups(located, path))
+    return Sheet(splits, _groups(located), group_names)
 
 
 def _entries(path: Path, settings: DataSettings, problems: list[str]) -> Iterator[_Entry]:
-    rows = read_rows(File(path))
-    top, second = next(rows, Row(0, [])), next(rows, None)
-    if any(map(names_an_image, top.cells)):  # there is no header
-        header, listed = [str(number + 1) for number in range(len(top.cells))], [top, *filter(None, [second])]
-    elif second:
-        header, listed = top.cells, [second]
-    else:
+    rows = list(dropwhile(_is_a_title, read_rows(File(path))))
+    has_header = bool(rows) and not any(map(names_an_image, rows[0].cells))
+    if len(rows) <= has_header:
         return
-    columns, unlabelled = find_columns(path, header, listed[0].cells, settings), 0
-    for line, cells in chain(listed, rows):
-        cells += [""] * (len(header) - len(cells))
+    header = rows.pop(0).cells if has_header else [str(number + 1) for number in range(len(rows[0].cells))]
+    if short := next((row for row in rows if len(row.cells) < len(header) // 2), None):
+        raise NoseError(f"{path}, line {short.line}: has {len(short.cells)} cell(s), not {len(header)}")
+    for row in rows:  # some programs leave out the empty cells at a row's end
+        row.cells.extend([""] * (len(header) - len(row.cells)))
+    columns, unlabelled = Columns(path, header, [row.cells for row in rows], settings), 0
+    say(str(columns))
+    for line, cells in rows:
         file, label = cells[columns.file], cells[columns.label]
-        split = "" if columns.split is None else split_named(cells[columns.split])
+        split = columns.split_of(cells)
         if any(cells[len(header) :]):
             cause = f"has {len(cells)} cells, not {len(header)}; put text with a comma in quotation marks"
         elif "\n" in label + file or "\r" in label + file:
             cause = "a cell runs over several lines; is a quotation mark left open?"
+        elif printable(label) != label:
+            cause = f"the label {label!r} is not plain text"
         elif columns.split is not None and not split:
             cause = (
                 f"the split {cells[columns.split]!r} is none of train, val and test; if the column "
@@ -110,6 +109,10 @@ def _entries(path: Path, settings: DataSettings, problems: list[str]) -> Iterato
         problems.append(f"{path}, line {line}: {cause}")
     if unlabelled:
         say(f"warning: leaving out {unlabelled:,} test image(s) in {path}, as they have no label")
+
+
+def _is_a_title(row: Row) -> bool:
+    return sum(map(bool, row.cells)) == 1 and not any(map(names_an_image, row.cells))
 
 
 def _located(
@@ -129,7 +132,7 @@ def _located(
     return [(files[name], entry) for entry, name in written.items() if name in files]
 
 
-def _groups(located: Sequence[tuple[File, _Entry]], path: Path) -> dict[File, int]:
+def _groups(located: Sequence[tuple[File, _Entry]]) -> dict[File, int]:
     """Images that share a value in any of the group columns are one group. An empty cell joins none."""
     if not located[0][1].groups:
         return {}
@@ -143,13 +146,14 @@ def _groups(located: Sequence[tuple[File, _Entry]], path: Path) -> dict[File, in
     ]
     graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))), shape=(len(nodes), len(nodes)))
     numbers = connected_components(graph, directed=False)[1].tolist()
-    groups = {file: numbers[nodes[file]] for file, _ in located}
-    trained = {groups[file] for file, entry in located if entry.split == TRAIN}
-    if shared := [
-        entry for file, entry in located if entry.split not in ("", TRAIN) and groups[file] in trained
-    ]:
-        say(
-            f"warning: {path}: {len(shared):,} image(s) that are not for training share a group with one "
-            f"that is, as in line {shared[0].line}, which will flatter the figures"
-        )
-    return groups
+    return {file: numbers[nodes[file]] for file, _ in located}
+
+
+def _contradictions(located: Sequence[tuple[File, _Entry]], path: Path) -> Iterator[str]:
+    first: dict[File, _Entry] = {}
+    for file, entry in located:
+        if class_key((before := first.setdefault(file, entry)).label) != class_key(entry.label):
+            yield (
+                f"{path}, line {entry.line}: {entry.path!r} is labelled {entry.label!r}, but "
+                f"{before.label!r} in line {before.line}; an image can have only one class"
+            )

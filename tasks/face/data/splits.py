@@ -21,7 +21,7 @@ from nose_core.data.duplicates import (
     copies_in,
     left_out,
     refuse_copies,
-    refuse_holding_out,
+    require_enough_unseen,
     with_earlier,
 )
 from nose_core.data.images import encode_image, with_range
@@ -84,10 +84,12 @@ def open_splits(
     else:
         # Whole people, since verification is about people never seen.
         wanted = max(2, round(settings.hold_out * len(train.classes)))
-        seen = train.labels[copies_in(train.keys, trained_on) & (not settings.keep_copies)]
+        # One face alone may just have been filed under someone else too.
+        seen_faces = train.labels[copies_in(train.keys, trained_on) & (not settings.keep_copies)]
+        seen = np.flatnonzero(np.bincount(seen_faces) > 1)
         people = _people(train, min(wanted, _MOST_PEOPLE_TESTED), but=seen)
-        if len(people) < 2 and len(seen):
-            raise refuse_holding_out(train.place)
+        if len(seen):
+            require_enough_unseen(len(people), min(wanted, _MOST_PEOPLE_TESTED), train.place)
         everyone, train = train, _without(train, people)
         tests["held_out"], notes = _paired("held_out", everyone, people, train, trained_on, settings)
         count = len(tests["held_out"].same)

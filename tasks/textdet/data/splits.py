@@ -18,7 +18,7 @@ from nose_core.data.duplicates import (
     left_out,
     left_out_of_training,
     refuse_copies,
-    refuse_holding_out,
+    require_enough_unseen,
     with_earlier,
 )
 from nose_core.data.images import read_size, with_range
@@ -180,9 +180,8 @@ def _hold_out(whole: _Part, trained_on: Keys, settings: DataSettings, place: str
     distinct, order = _shuffled(whole, trained_on, settings)
     if distinct < 2:
         raise NoseError(f"{place}: one distinct image is too few for a training and a validation set")
-    if not len(order):
-        raise refuse_holding_out(place)
     count = min(max(1, round(settings.hold_out * distinct)), distinct - 1)
+    require_enough_unseen(len(order), count, place)
     return _parted(whole, order, count, settings)
 
 
@@ -190,7 +189,8 @@ def _for_thresholds(whole: _Part, trained_on: Keys, settings: DataSettings) -> t
     distinct, order = _shuffled(whole, trained_on, settings)
     usual = min(round(distinct / 10), _MOST_SPARED) if distinct >= _FEWEST_TO_SPARE else 0
     count = min(usual if settings.threshold_images is None else settings.threshold_images, distinct - 1)
-    return _parted(whole, order, count, settings) if count and len(order) else (whole, None)
+    # With fewer, they would be all the images that are new since the run of --from.
+    return _parted(whole, order, count, settings) if 0 < count <= len(order) else (whole, None)
 
 
 def _shuffled(whole: _Part, trained_on: Keys, settings: DataSettings) -> tuple[int, np.ndarray]:

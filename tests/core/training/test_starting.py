@@ -82,7 +82,8 @@ def test_an_extension_resumes_without_the_run_that_it_extends(nose, tmp_path, mo
     assert "began with other weights" in nose("run", "--extend", "whole", "--out", "broken", "--resume").err
     assert "has not finished" in nose("run", "--extend", "broken").err
     shutil.rmtree(tmp_path / "first")
-    assert nose("run", "--out", "broken", "--resume").code == 0
+    same = ("--recipe", "paint", "--seed", 1, "--epochs", 4, "--lr", 0.002)
+    assert nose("run", "--out", "broken", "--resume", *same).code == 0
     assert len({(tmp_path / run / "model.safetensors").read_bytes() for run in ("whole", "broken")}) == 1
     assert "is a paint run" in nose("run", "--task", "face", "--from", "whole", "--data", ".").err
     assert "use --extend" in nose("run", "--from", "whole").err

@@ -42,13 +42,12 @@ def test_a_turn_keeps_the_past_and_still_ends_in_the_last_stage(turns):
 
     for share, more, asked in turns:
         step += int(share * (course.steps - step))
-        names, positions = zip(("", 0), *walk(step), strict=True)
+        past = walk(step)
         course.take(Turn(step, step + more, "request" if asked else "time"))
-        assert [name for name, _ in walk(step)] == list(names[1:])
-        assert [position for _, position in walk(step)] == pytest.approx(positions[1:])
+        assert walk(step) == past
     names, positions = zip(*walk(course.steps), strict=True)
     assert list(names) == sorted(names, key=["red", "green", "blue"].index) and names[-1] == "blue"
-    assert (np.diff([*positions, 60]) > 0).all() and course.position(course.steps) == 60
+    assert (np.diff([*positions, 60]) > 0).all() and course.position(course.steps) == pytest.approx(60)
 
 
 @pytest.fixture
@@ -182,3 +181,9 @@ def test_tensorboard_has_each_epoch_once_with_its_stage_after_a_resume(nose, tmp
     losses = [record["loss"] for record in lines(tmp_path / "run" / "metrics.jsonl")]
     assert [event.value for event in events.Scalars("train/loss")] == pytest.approx(losses)
     assert [event.step for event in events.Scalars("validation/tested")] == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_run_that_finished_early_is_not_compared(short_finish, nose, tmp_path, monkeypatch):
+    ask_to_finish_at(2, tmp_path / "both" / "recipe" / "seed-0", monkeypatch)
+    outcome = nose("compare", "--task", "paint", "--augment", "recipe", "--seeds", 1, "--out", "both")
+    assert outcome.code == 1 and "did not run its full length" in outcome.err
