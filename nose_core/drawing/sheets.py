@@ -38,9 +38,9 @@ def figure_pixels(figure: "Figure") -> np.ndarray:
     return np.asarray(canvas.buffer_rgba())[..., :3].copy()
 
 
-def outline(image: np.ndarray, polygons: np.ndarray, colour: Colour) -> np.ndarray:
+def outline(image: np.ndarray, polygons: np.ndarray, colour: Colour, thinnest: int = 1) -> np.ndarray:
     """A copy with the polygons drawn on it, edged in black so that they show on any background."""
-    image, thickness = image.copy(), 1 + max(image.shape) // 700
+    image, thickness = image.copy(), thinnest + max(image.shape) // 700
     sixteenths = list(np.round((polygons.clip(-1e6, 1e6) - 0.5) * 16).astype(np.int32))
     cv2.polylines(image, sixteenths, True, (0, 0, 0), thickness + 1, cv2.LINE_AA, shift=4)
     cv2.polylines(image, sixteenths, True, colour, thickness, cv2.LINE_AA, shift=4)

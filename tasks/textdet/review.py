@@ -46,17 +46,13 @@ def _mistakes(outcomes: Sequence[Outcome], matches: Sequence[Matches]) -> Sectio
     note = (
         f"{missed.sum():,} missed word(s) and {false.sum():,} false box(es), in {len(outcomes):,} image(s)."
     )
-    worst = [
-        n for n in np.argsort(-(missed + false), kind="stable")[:_MOST_PICTURES] if missed[n] or false[n]
-    ]
-    pictures = [
-        Picture(
-            _drawn(read(), outcomes[n], matches[n]),
-            [f"{missed[n]} missed, {false[n]} false", outcomes[n].name],
-        )
-        for n in worst
-        if (read := outcomes[n].image)
-    ]
+    pictures: list[Picture] = []
+    for number in np.argsort(-(missed + false), kind="stable"):
+        outcome, counts = outcomes[number], f"{missed[number]} missed, {false[number]} false"
+        if outcome.image and missed[number] + false[number] and len(pictures) < _MOST_PICTURES:
+            pictures.append(
+                Picture(_drawn(outcome.image(), outcome, matches[number]), [counts, outcome.name])
+            )
     key = " These have the most. Yellow: missed. Magenta: false. Green: found. Grey: don't-care."
     return Section("Mistakes", note + key * bool(pictures), Gallery(pictures, _WIDTH))
 
@@ -70,7 +66,7 @@ def _drawn(image: np.ndarray, outcome: Outcome, matches: Matches) -> np.ndarray:
         (labels[matches.missed], _YELLOW),
         (boxes[matches.false], _MAGENTA),
     ):
-        shown = outline(shown, polygons * scale, colour)
+        shown = outline(shown, polygons * scale, colour, thinnest=2)
     return shown
 
 
