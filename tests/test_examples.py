@@ -18,7 +18,9 @@ def printed_by(script, folder):
     return result.stdout
 
 
-@pytest.mark.parametrize("script", ["plain_loop.py", "with_lightning.py"])
+@pytest.mark.parametrize(
+    "script", ["plain_loop.py", pytest.param("with_lightning.py", marks=pytest.mark.slow)]
+)
 def test_the_loops_learn(script, tmp_path):
     assert float(printed_by(script, tmp_path).split()[-1]) > 0.9
 

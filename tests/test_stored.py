@@ -74,7 +74,8 @@ def test_a_run_resumes_to_the_end_that_it_had(stored, options, nose, tmp_path):
     outcome = nose("run", "--task", stored.name, "--device", "cpu", "--out", run, "--resume", *options)
     assert outcome.code == 0, outcome.err
     then, now = figures_in(stored / "finished"), figures_in(run)
-    assert now == [pytest.approx(record, rel=5e-3) for record in then]
+    for old, new in zip(then, now, strict=True):  # there may be more metrics now
+        assert {key: new[key] for key in old} == pytest.approx(old, rel=5e-3)
     then, now = (load_file(folder / "model.safetensors") for folder in (stored / "finished", run))
     for name in then:
         np.testing.assert_allclose(now[name], then[name], rtol=1e-2, atol=2e-3, err_msg=name)

@@ -221,6 +221,7 @@ class Walk:
         return psutil.Process().memory_full_info().uss
 
 
+@pytest.mark.slow
 def test_a_workers_memory_stays_flat_over_half_a_million_files():
     folder = Path("some/class")
     stored = labelled.StoredImages([File(folder, f"{number}.jpg") for number in range(500_000)], read=None)

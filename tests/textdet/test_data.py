@@ -156,10 +156,10 @@ def test_of_labels_with_one_name_an_image_takes_the_nearest(tmp_path, monkeypatc
     assert len(problems) == 1 and "elsewhere/1.jpg: its labels could be" in problems[0]
 
 
-@pytest.mark.parametrize(("pack", "sizes"), [("icdar2015", (250, 100)), ("icdar2003", (200, 50))])
+@pytest.mark.parametrize(("pack", "sizes"), [("icdar2015", (225, 25, 100)), ("icdar2003", (180, 20, 50))])
 def test_finds_the_real_splits(pack, sizes, real_data):
     found = splits(real_data(pack))
-    assert (len(found.train), len(found.test)) == sizes
+    assert (len(found.train), len(found.held_out), len(found.test)) == sizes
 
 
 def test_without_a_test_split_the_same_images_are_held_out_whatever_the_seed(tmp_path):
@@ -285,6 +285,7 @@ def test_generated_scenes_vary_repeat_and_differ_between_the_splits():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="measures a forked process")
+@pytest.mark.slow
 def test_a_workers_private_memory_stays_flat_over_a_large_index():
     word, folder = Labels([[0, 0, 9, 0, 9, 9, 0, 9]]), Path("images.zip")
     index = PackedList(Entry(File(folder, f"img_{i}.jpg"), word) for i in range(500_000))

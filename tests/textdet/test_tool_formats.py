@@ -2,6 +2,7 @@
 
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -238,7 +239,7 @@ def test_coco_text_gives_each_image_its_split(tmp_path):
     data = write_files(tmp_path, PICTURES | coco_text({"bbox": [0, 0, 9, 9]}, sets=("val", "train")))
     for place in (data, data / "labels" / "all.json"):
         found = splits(place)
-        assert (found.train[0].name, found.test[0].name) == (
+        assert (Path(found.train[0].name).name, Path(found.test[0].name).name) == (
             "é b.png",
             "a.png",
         ) and "1 test images" in found.description

@@ -101,6 +101,7 @@ def test_ones_own_stages_and_ops_can_be_compared(data, nose, tmp_path, scratch_r
         assert ([stage.name for stage in used.stages()], used.extra_ops) == ([stage], ops)
 
 
+@pytest.mark.slow
 def test_runs_side_by_side_stop_when_asked_and_go_on_to_the_same_weights(data, nose, tmp_path):
     arguments = ("compare", *TRAINING, "--epochs", 40, "--augment", "nose", "--seeds", 2, "--out", "out")
     process = start_nose(*arguments, "--jobs", 2, cwd=tmp_path)

@@ -182,6 +182,7 @@ def test_a_stream_counted_in_steps_goes_on_over_its_passes_and_resumes(workers):
         list(passes(Loader(Whole(), painting(steps=12, num_classes=13)), [1]))
 
 
+@pytest.mark.slow
 def test_two_processes_with_two_workers_read_each_item_once(tmp_path):
     (tmp_path / "read.py").write_text("""
 import json, torch, torch.distributed as dist
