@@ -58,10 +58,9 @@ def run(
     plugin_ops = load_plugins(plugins or [])
     start = Start.open(path) if (path := extend or source) else None
     task = task_of(task_name, start, out if resume else None)
-    setup = Setup(
-        task, recipe_name, options.overrides(task, given, assignments), data, val or [], start, plugin_ops
-    )
-    if seconds and "train.epochs" in setup.overrides:
+    overrides = options.overrides(task, given, assignments)
+    setup = Setup(task, recipe_name, overrides, data, val or [], start, plugin_ops)
+    if seconds and "train.epochs" in overrides:
         raise NoseError("--time sets the number of epochs, so leave out --epochs")
 
     folder = RunFolder(out) if out else RunFolder.default(task.name, resume)
@@ -75,7 +74,7 @@ def run(
             say(f"{folder.path} holds no run to resume, so this one starts from the beginning.")
         setup, recipe = setup.extending() if extend else (setup, setup.new_recipe())
         recipe = with_every_option(adding_ops(recipe, plugin_ops, add_ops))
-        _require_drawn(recipe, flip=setup.overrides.get("augment.flip") is True)
+        _require_drawn(recipe, flip=overrides.get("augment.flip") is True)
     if tensorboard:
         require_tensorboard()
 
@@ -88,17 +87,8 @@ def run(
         folder = world.gather(folder)[0]  # processes that started apart may have chosen different ones
         job = setup.open(recipe)
         findings = world.gather(job.look())[0]  # the first's, lest machines round differently
-        planned = Run(
-            job,
-            folder,
-            setup.data,
-            setup.val,
-            plugin_ops,
-            workers,
-            checkpoint_every,
-            setup.start,
-            tensorboard,
-        )
+        data, val, start = setup.data, setup.val, setup.start
+        planned = Run(job, folder, data, val, plugin_ops, workers, checkpoint_every, start, tensorboard)
         deadline = None
         if seconds and not folder.finished:
             planned, deadline = _fitted(planned, world, TimeLimit(seconds, began), resuming)

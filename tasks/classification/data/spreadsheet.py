@@ -47,12 +47,7 @@ def read_sheet(path: Path, settings: DataSettings) -> Sheet:
     """The order of the rows, and the letter case of a label, make no difference."""
     problems: list[str] = []
     entries = list(_entries(path, settings, problems))
-    spellings: dict[str, str] = {}
-    for label, _ in sorted(
-        Counter(entry.label for entry in entries).items(), key=lambda pair: (-pair[1], pair[0])
-    ):
-        spellings.setdefault(class_key(label), label)
-
+    spellings = _usual_spellings(entries)
     by_split, finder = defaultdict(list), FileFinder(path.parent)
     for entry in entries:
         by_split[entry.split].append(entry)
@@ -109,6 +104,12 @@ def _entries(path: Path, settings: DataSettings, problems: list[str]) -> Iterato
         problems.append(f"{path}, line {line}: {cause}")
     if unlabelled:
         say(f"warning: leaving out {unlabelled:,} test image(s) in {path}, as they have no label")
+
+
+def _usual_spellings(entries: Sequence[_Entry]) -> dict[str, str]:
+    """By `class_key`."""
+    counts = Counter(sorted(entry.label for entry in entries))
+    return {class_key(label): label for label, _ in reversed(counts.most_common())}
 
 
 def _is_a_title(row: Row) -> bool:
