@@ -3,7 +3,6 @@
 import colorsys
 import warnings
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
@@ -47,13 +46,16 @@ def outline(image: np.ndarray, polygons: np.ndarray, colour: Colour, thinnest: i
     return image
 
 
+def scaled(image: np.ndarray, longest_side: int) -> np.ndarray:
+    scale = longest_side / max(image.shape[:2])
+    size = Size(*(max(1, round(side * scale)) for side in Size.of(image)))
+    # A tiny image shows its pixels, since smoothing would hide what the ops did to them.
+    return cv2.resize(image, size, interpolation=cv2.INTER_NEAREST) if scale > 3 else resize(image, size)
+
+
 def with_boxes(sample: Sample, longest_side: int) -> np.ndarray:
     """The sample at this size, with its polygons in green and the don't-care ones in grey."""
-    scale = longest_side / max(sample.size)
-    size = Size(*(max(1, round(side * scale)) for side in sample.size))
-    # A tiny image shows its pixels, since smoothing would hide what the ops did to them.
-    scaled = partial(cv2.resize, interpolation=cv2.INTER_NEAREST) if scale > 3 else resize
-    image = scaled(sample.image, size)
+    image, scale = scaled(sample.image, longest_side), longest_side / max(sample.size)
     image = outline(image, sample.polygons[sample.ignore] * scale, GREY)
     return outline(image, sample.polygons[~sample.ignore] * scale, GREEN)
 

@@ -4,12 +4,11 @@ import base64
 import io
 from typing import TYPE_CHECKING, Any
 
-import cv2
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
-from ..base.sample import Size
-from ..data.images import encode_image, resize
+from ..data.images import encode_image
+from ..drawing.sheets import scaled
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,11 +27,7 @@ def figure_url(figure: "Figure") -> str:
 
 
 def _image_url(image: np.ndarray, longest_side: int | None = None) -> str:
-    if longest_side:
-        scale = longest_side / max(image.shape[:2])
-        size = Size(*(max(1, round(side * scale)) for side in Size.of(image)))
-        # A tiny image shows its pixels, as the network saw them.
-        image = cv2.resize(image, size, interpolation=cv2.INTER_NEAREST) if scale > 3 else resize(image, size)
+    image = scaled(image, longest_side) if longest_side else image
     return _data_url("jpeg", encode_image(image, ".jpg"))
 
 

@@ -26,9 +26,8 @@ class Board:
                 self.writer.add_scalar(f"{_group(name)}/{name}", record[name], finished)
             self.writer.add_scalar("train/stage", 1 + self.stages.index(stage), finished)
             if not number or history[number - 1]["stage"] != stage:
-                self.writer.add_text(
-                    "stage", f"    {' '.join(stage.split())}", finished
-                )  # as code, not markup
+                as_code = f"    {' '.join(stage.split())}"  # or the name would be read as Markdown
+                self.writer.add_text("stage", as_code, finished)
         self._shown = len(history)
         self.writer.flush()
 
