@@ -105,3 +105,9 @@ print(hex(random_bits(0)[0]))
 def test_every_cached_kernel_is_compiled_that_way():
     sources = [file for folder in ("nose_core", "tasks") for file in (ROOT / folder).rglob("*.py")]
     assert [file.name for file in sources if b"cache=True" in file.read_bytes()] == ["compiled.py"]
+
+
+@pytest.mark.parametrize("module", ["face.align", "face.recipe", "textdet.recipe"])
+def test_a_tasks_module_can_be_the_first_import(module):
+    code = f"import nose_tasks.{module}, nose_core.ops.registry as ops; print(*ops.all_ops())"
+    assert {"pose", "east_crop"} <= set(python(code).split())

@@ -1,28 +1,23 @@
 """Do the ops age, expression and pose keep a face's identity, do their job, and cost little?
 
-python benchmarks/face_augmenters DATA WORK [--only age expression pose cost training]
+python benchmarks/face_augmenters DATA WORK [--only age expression pose cost]
 
-DATA holds lfw, ages, expressions, face-models, and faces-421 from face_data.py. WORK keeps the judges and
-the three training runs, which take hours on a CPU and resume where they stopped.
+DATA holds lfw, ages, expressions, face-models, and faces-421 from face_data.py. WORK keeps the judges.
 """
 
 import argparse
-import json
-import subprocess
-import sys
 import time
+from itertools import product
 from pathlib import Path
 
 import cv2
 import judges
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 
 from nose_core import Augment, apply_op
 from nose_core.base.console import print_table
 from nose_core.base.entry_points import find_task
-from nose_core.ops.op import LEVELS
 from nose_core.ops.registry import find_op
 from nose_core.recipe import load_recipe
 from nose_core.training.batches import Epochs
@@ -33,8 +28,7 @@ from nose_tasks.face.recogniser import OnnxRecogniser
 from nose_tasks.face.verification import squared_distances
 
 THRESHOLD = 1.39  # the reference recogniser's best on LFW
-ANGLES = (-45, -36, -27, -18, -9, 9, 18, 27, 36, 45)
-MAGNITUDES = np.arange(1, LEVELS) / (LEVELS - 1)  # all that training draws, except 0
+TURNS = (-1, -0.8, -0.4, 0.4, 0.8, 1)  # as signed magnitudes
 FACE_OPS = ["age", "expression", "pose"]
 
 
@@ -50,10 +44,12 @@ class People:
         self.embed = OnnxRecogniser(recogniser).with_mirror
         self.others = self._embedded(others)
 
-    def edited(self, op: str, magnitudes: ArrayLike = 1, **how: object) -> np.ndarray:
-        """The faces take the magnitudes by turns."""
-        each = zip(self.faces, np.resize(magnitudes, len(self.faces)).tolist(), strict=True)
-        return np.stack([apply_op(op, face, magnitude, **how) for face, magnitude in each])
+    def edited(self, op: str, magnitude: float = 1, **how: object) -> np.ndarray:
+        return np.stack([apply_op(op, face, magnitude, **how) for face in self.faces])
+
+    def change(self, faces: np.ndarray) -> str:
+        """In grey levels, over the middle of the face."""
+        return f"{np.abs(faces - self.faces.astype(int))[:, 32:104, 24:88].mean():.1f}"
 
     def verified(self, faces: np.ndarray) -> str:
         return f"{(squared_distances(self._embedded(faces), self.others) < THRESHOLD).mean():.3f}"
@@ -75,35 +71,40 @@ def age(people: People, data: Path, work: Path) -> None:
         to: people.edited("age", choice=to) for to in find_op("age").choices
     }
     rows = [
-        [to, people.verified(faces), f"{judge(degraded(faces)).mean():.1f}"] for to, faces in edits.items()
+        [to, people.verified(faces), people.change(faces), f"{judge(degraded(faces)).mean():.1f}"]
+        for to, faces in edits.items()
     ]
-    print_table([["age", "verified", "judged age"], *rows])
+    print_table([["age", "verified", "change", "judged age"], *rows])
 
 
 def expression(people: People, data: Path, work: Path, detector: Detector) -> None:
     judge = judges.expression_judge(data / "expressions", work, detector)
     before = judge(degraded(people.faces)).mean(0)
-    rows = [["expression", "verified at 0.1 to 1", "at 1", "probability before", "at 1", "rise"]]
-    for to in find_op("expression").choices:
-        ranged, full = (people.edited("expression", levels, choice=to) for levels in (MAGNITUDES, 1))
-        figures = ["-"] * 3
-        if to in judges.EXPRESSIONS:
-            column = judges.EXPRESSIONS.index(to)
-            after = judge(degraded(full))[:, column].mean()
-            figures = [f"{figure:.2f}" for figure in (before[column], after, after - before[column])]
-        rows.append([to, people.verified(ranged), people.verified(full), *figures])
+    rows = [["expression", "magnitude", "verified", "change", "rise in probability"]]
+    for to, magnitude in product(find_op("expression").choices, (0.8, 1)):
+        faces = people.edited("expression", magnitude, choice=to)
+        rise = (judge(degraded(faces)).mean(0) - before)[judges.EXPRESSIONS.index(to)]
+        rows.append([to, str(magnitude), people.verified(faces), people.change(faces), f"{rise:.2f}"])
     print_table(rows)
 
 
 def pose(people: People, data: Path, detector: Detector) -> None:
     judge = judges.yaw_judge(data / "face-models" / "canonical_face_model.obj", detector)
-    before, yaws, rows = judge(degraded(people.faces)), [], [["pose", "verified", "judged turn"]]
-    for angle in ANGLES:
-        faces = people.edited("pose", abs(angle) / 45, sign=np.sign(angle))
+    before, yaws, rows = judge(degraded(people.faces)), [], [["pose", "verified", "change", "judged turn"]]
+    angles = np.multiply(TURNS, find_op("pose").limit)
+    for turn, angle in zip(TURNS, angles, strict=True):
+        faces = people.edited("pose", abs(turn), sign=np.sign(turn))
         yaws.append(judge(degraded(faces)))
-        rows.append([str(angle), people.verified(faces), f"{np.nanmean(yaws[-1] - before):.1f}"])
+        rows.append(
+            [
+                f"{angle:.1f}",
+                people.verified(faces),
+                people.change(faces),
+                f"{np.nanmean(yaws[-1] - before):.1f}",
+            ]
+        )
     print_table(rows)
-    asked = np.repeat(ANGLES, len(before))
+    asked = np.repeat(angles, len(before))
     for name, judged in (("change of yaw", np.ravel(yaws - before)), ("yaw itself", np.ravel(yaws))):
         found = ~np.isnan(judged)
         slope, r = (
@@ -134,27 +135,8 @@ def cost(data: Path, steps: int = 40) -> None:
     )
 
 
-def training(data: Path, work: Path) -> None:
-    plain = work / "no-face-ops.toml"
-    plain.write_text(load_recipe("face").changed({"augment.exclude_ops": FACE_OPS}).toml())
-    ways = {
-        "baseline": ["--augment", "baseline"],
-        "without-face-ops": ["--recipe", plain, "--augment", "nose"],
-        "with-face-ops": ["--augment", "nose"],
-    }
-    rows = [["training", "lfw", "lfw_tar_at_far"]]
-    for name, options in ways.items():
-        sets = ["--data", data / "faces-421", "--val", data / "lfw", "--out", work / name, "--resume"]
-        subprocess.run(
-            [sys.executable, "-m", "nose_core", "run", "--task", "face", *sets, *options], check=True
-        )
-        metrics = json.loads((work / name / "summary.json").read_text())["metrics"]
-        rows.append([name, *(f"{metrics[key]:.4f}" for key in rows[0][1:])])
-    print_table(rows)
-
-
 if __name__ == "__main__":
-    parts = [*FACE_OPS, "cost", "training"]
+    parts = [*FACE_OPS, "cost"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
@@ -172,7 +154,6 @@ if __name__ == "__main__":
         "expression": lambda: expression(people, data, work, detector),
         "pose": lambda: pose(people, data, detector),
         "cost": lambda: cost(data),
-        "training": lambda: training(data, work),
     }
     for part in given.only:
         print()

@@ -16,7 +16,7 @@ from torchvision.transforms import v2
 
 from nose_core.base.console import say, track
 from nose_core.data.images import images_in, read_image
-from nose_tasks.face.align import main_face
+from nose_tasks.face.align import align
 from nose_tasks.face.detectors import Detector
 
 EXPRESSIONS = ("angry", "disgusted", "fearful", "happy", "neutral", "sad", "surprised")
@@ -62,7 +62,7 @@ def expression_judge(data: Path, cache: Path, detector: Detector) -> Callable[[n
     """A probability for each of `EXPRESSIONS`."""
     if not (aligned := cache / "expressions.npz").exists():
         files = images_in(data)
-        found = [main_face(read_image(file, upright=True), detector)[0] for file in track(files, "aligning")]
+        found = [_aligned(read_image(file, upright=True), detector) for file in track(files, "aligning")]
         names = [file.place.parent.name for file, face in zip(files, found, strict=True) if face is not None]
         np.savez(aligned, faces=[face for face in found if face is not None], names=names)
     stored = np.load(aligned)
@@ -72,6 +72,13 @@ def expression_judge(data: Path, cache: Path, detector: Detector) -> Callable[[n
     accuracy = (judge.of(faces[held]).argmax(1) == labels[held]).float().mean()
     say(f"The expression judge is right on {accuracy:.0%} of {len(held)} held-out faces.")
     return lambda faces: judge.of(faces).softmax(1).numpy()
+
+
+def _aligned(face: np.ndarray, detector: Detector) -> np.ndarray | None:
+    """With a border, as the face fills its picture."""
+    face = cv2.resize(face, (192, 192), interpolation=cv2.INTER_CUBIC)
+    _, landmarks, confidences = detector(cv2.copyMakeBorder(face, *[64] * 4, cv2.BORDER_CONSTANT))
+    return align(face, landmarks[confidences.argmax()] - 64) if len(confidences) else None
 
 
 def yaw_judge(mesh: Path, detector: Detector) -> Callable[[np.ndarray], np.ndarray]:

@@ -17,10 +17,10 @@ from torch import Tensor
 
 from nose_core import Augment
 from nose_core.base.entry_points import find_task
-from nose_core.base.sample import Size
+from nose_core.base.sample import Sample, Size
 from nose_core.recipe import load_recipe
 from nose_tasks.textdet.data.scenes import Scene
-from nose_tasks.textdet.detector import Detector
+from nose_tasks.textdet.detector import Detector, Level
 from nose_tasks.textdet.east.backbones import build_backbone
 from nose_tasks.textdet.east.model import East
 from nose_tasks.textdet.east.targets import encode
@@ -77,14 +77,18 @@ def finding_boxes(job: TextJob, detector: Detector, trained: bool) -> str:
     """An untrained network takes as long as a trained one, but its maps are empty, so others stand in."""
     rng, seconds, boxes = np.random.default_rng(0), Stopwatch(), 0
     detector(job.splits.test[0].image)
-    detector.boxes(*noisy_truth(job.splits.test[0], rng), scale=np.ones(2))  # which loads the kernels
+
+    def decoded(scene: Scene, maps: tuple[Tensor, Tensor]) -> int:
+        return len(detector.boxes([Level(Sample.of(scene.image), *maps)], Size.of(scene.image)).quads)
+
+    decoded(job.splits.test[0], noisy_truth(job.splits.test[0], rng))  # which loads the kernels
     for index in range(TEST_IMAGES):
         scene = job.splits.test[index]
         stand_in = noisy_truth(scene, rng)
         with seconds.timing("network"):
             maps = detector.maps(scene.image)
         with seconds.timing("ours"):
-            boxes += len(detector.boxes(*(maps if trained else stand_in), scale=np.ones(2)).quads)
+            boxes += decoded(scene, maps if trained else stand_in)
     ours, network = (1000 * seconds[name] / TEST_IMAGES for name in ("ours", "network"))
     return (
         f"{boxes / TEST_IMAGES:.1f} boxes from {'trained' if trained else 'noisy true'} maps: {ours:.2f} ms, "

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .forms import BatchOp, FixedOp, MixOp, SeededOp
+from .forms import BatchOp, FixedOp, MixOp, SampleMixOp, SeededOp
 from .op import MIX, Op
 from .registry import F, add
 
@@ -21,3 +21,4 @@ fixed_op = partial(_define, FixedOp)
 seeded_op = partial(_define, SeededOp)
 batch_op = partial(_define, BatchOp)
 mix_op = partial(_define, MixOp, category=MIX)
+sample_mix_op = partial(_define, SampleMixOp, category=MIX)

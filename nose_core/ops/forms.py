@@ -1,7 +1,7 @@
 """The forms that an op's function can take: what it is given, and what it returns."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -168,6 +168,20 @@ class MixOp(Op):
 
     def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample:
         raise NoseError("it mixes the images and labels of a batch, so call an Augment on a batch")
+
+
+class SampleMixOp(MixOp):
+    """`function(sample, partners, rng)` returns a sample with parts of as many partners as it takes, and
+    with their polygons. It is for a task that augments one image at a time."""
+
+    def mixed(self, sample: Sample, partners: Iterator[Sample], rng: np.random.Generator) -> Sample:
+        return self._call(sample, partners, rng)
+
+    def choose(self, transform: Transform, size: Size, count: int) -> Mixing:
+        raise NoseError(f"op {self.name!r} mixes polygons, so it is for text detection only")
+
+    def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample:
+        raise NoseError("it mixes several images, so pass them to an Augment's `each`")
 
 
 def _checked_map(source: Any) -> Matrix | PointMap:

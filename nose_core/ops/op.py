@@ -111,6 +111,14 @@ class Op(ABC):
     def file(self) -> str | None:
         return getattr(getattr(self.function, "__code__", None), "co_filename", None)
 
+    def with_options(self, table: dict[str, Any], source: str) -> "Op":
+        """With these over its own. An option named `choices` replaces the op's."""
+        assert self.options
+        options = self.options.checked(self.options.model_dump() | table, source)
+        return replace(
+            self, options=options, choices=self.choices and vars(options).get("choices", self.choices)
+        )
+
     def without(self, names: tuple[str, ...]) -> "Op":
         """An op that is made of others, and so takes the recipe's `exclude_ops`, must not use these."""
         if not names or self.options is None or "exclude_ops" not in self.options.from_recipe:

@@ -84,7 +84,8 @@ def built_in_op(name: str) -> Op:
 
 def registered(names: Iterable[str]) -> list[Op]:
     """The ops of these names, passing over unknown ones."""
-    _load_installed_ops()
+    if names := list(names):  # a task's own recipe asks for none as it is imported, when its ops cannot be
+        _load_installed_ops()
     return [_ops[name] for name in names if name in _ops]
 
 

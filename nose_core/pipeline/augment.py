@@ -38,6 +38,7 @@ from .compose import StageTransform
 from .examples import ExampleReader
 from .finish import NetworkInput
 from .one_image import apply_to_one
+from .samples import augment_samples
 from .targets import Kind, TargetRules, Targets, soft_labels
 from .views import RepeatedCalls, joined_views
 
@@ -271,6 +272,12 @@ class Augment:
 
     def apply(self, sample: Sample, plan: Plan) -> Sample:
         return apply_transforms(sample, plan.transforms, self.resample)
+
+    def each(
+        self, samples: Sequence[Sample], plans: Plans, names: Sequence[str] | None = None
+    ) -> list[Sample]:
+        """Apply a plan to each sample, and mix them if the plans say so. Errors use the `names`."""
+        return augment_samples(samples, plans, self.resample, names)
 
     def apply_to_one(self, image: Any, targets: Any, plans: Plans) -> tuple[Any, Any]:
         bare = self.recipe.augment.targets

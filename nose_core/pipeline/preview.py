@@ -1,6 +1,6 @@
 """Sheets that show what augmentation does to a job's own images."""
 
-from itertools import takewhile
+from itertools import cycle, takewhile
 from typing import Protocol, cast
 
 import numpy as np
@@ -10,7 +10,7 @@ from ..base.rng import Stream, permutation
 from ..base.sample import Sample
 from ..data.images import resize
 from ..drawing import Tile, sheet
-from ..ops.forms import MixOp
+from ..ops.forms import MixOp, SampleMixOp
 from ..ops.op import BASELINE, Op, Transform
 from ..plan import Plan
 from ..plan.sampler import PlanSampler
@@ -42,7 +42,7 @@ def stage_sheet(job: Previewed, augment: Augment, count: int = 6) -> np.ndarray:
         tiles = []
         for column, (sample, plans) in enumerate(zip(results, batches, strict=True)):
             tile = Tile(sample, [str(transform) for transform in plans[0].transforms])
-            tiles.append(_mixed(tile, results[column - 1], plans.mix) if plans.mix else tile)
+            tiles.append(_mixed(tile, _others(results, column), plans.mix) if plans.mix else tile)
         rows.append((f"Stage {number}: {stage}", tiles))
     return sheet(rows)
 
@@ -60,7 +60,7 @@ def op_sheet(job: Previewed, augment: Augment, op: Op, count: int = 3) -> np.nda
         tiles = [Tile(before, ["before"])]
         for transform in _transforms_to_show(op, row, index):
             if isinstance(op, MixOp):
-                tiles.append(_mixed(Tile(before), shown[row - 1][1], transform))
+                tiles.append(_mixed(Tile(before), _others([each for _, each in shown], row), transform))
             else:
                 tiles.append(Tile(augment.apply(before, Plan("", (transform,))), [str(transform)]))
         rows.append((f"{op.name}: {op.summary}".removesuffix(": ") if row == 0 else "", tiles))
@@ -83,10 +83,17 @@ def _transforms_to_show(op: Op, row: int, seed: int) -> list[Transform]:
     ]
 
 
-def _mixed(tile: Tile, partner: Sample, transform: Transform) -> Tile:
+def _others(samples: list[Sample], own: int) -> list[Sample]:
+    return [samples[own - back] for back in range(1, len(samples) + 1)]
+
+
+def _mixed(tile: Tile, partners: list[Sample], transform: Transform) -> Tile:
+    if isinstance(transform.op, SampleMixOp):
+        mixed = transform.op.mixed(tile.sample, cycle(partners), transform.rng())
+        return Tile(mixed, [*tile.caption, str(transform)])
     size = tile.sample.size
     mixing = cast(MixOp, transform.op).choose(transform, size, 2)
-    pair = np.stack([tile.sample.image, resize(partner.image, size)])
+    pair = np.stack([tile.sample.image, resize(partners[0].image, size)])
     image = (
         mixing.apply(torch.from_numpy(pair).permute(0, 3, 1, 2).float())[0].permute(1, 2, 0).round().byte()
     )

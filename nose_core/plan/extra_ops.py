@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..ops.forms import MixOp
+from ..ops.forms import MixOp, SampleMixOp
 from ..ops.op import BASELINE, Op
 from .policies import sub_policies
 from .schedule import Stage
@@ -26,7 +26,7 @@ def _can_draw(stage: Stage, op: Op, batches_mix: bool) -> bool:
     if not stage.draws(op.name, op.category):
         return False
     if isinstance(op, MixOp):
-        return batches_mix and stage.mix_probability > 0
+        return batches_mix != isinstance(op, SampleMixOp) and stage.mix_probability > 0
     if op.category == BASELINE:
         return True
     in_policy = stage.policy == "random" or any(

@@ -1,5 +1,6 @@
 """Schedules: ordered stages as plain data, and which stage an epoch or step falls in."""
 
+import json
 import warnings
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
@@ -25,6 +26,17 @@ _ByOp = Annotated[
     BeforeValidator(lambda table: tuple(table.items()) if isinstance(table, Mapping) else table),
     PlainSerializer(lambda pairs: dict(pairs)),
 ]
+_Options = Annotated[
+    tuple[tuple[str, str], ...],  # each op's table as JSON, for the same reason
+    BeforeValidator(lambda table: _as_json(table) if isinstance(table, Mapping) else table),
+    PlainSerializer(lambda pairs: {op: json.loads(options) for op, options in pairs}),
+]
+
+
+def _as_json(by_op: Mapping[str, Any]) -> list[tuple[str, str]]:
+    if not all(isinstance(options, Mapping) for options in by_op.values()):
+        raise ValueError("must hold a table of options for each op")
+    return [(op, json.dumps(dict(options), sort_keys=True, default=str)) for op, options in by_op.items()]
 
 
 class Stage(Settings):
@@ -42,6 +54,7 @@ class Stage(Settings):
     exclude_ops: tuple[str, ...] = ()
     extra_ops: tuple[str, ...] = ()  # that join the recipe's in this stage
     magnitudes: _ByOp = ()  # in place of `magnitude`, for some ops. A crop's is the share of its usual reach
+    options: _Options = ()  # by op, over those of the recipe
 
     @model_validator(mode="before")
     @classmethod
@@ -57,6 +70,9 @@ class Stage(Settings):
     def highest_magnitude(self, op: Op) -> float:
         return dict(self.magnitudes).get(op.name, 1 if op.category == BASELINE else self.magnitude)
 
+    def options_of(self, op: str) -> dict[str, Any]:
+        return json.loads(dict(self.options).get(op, "{}"))
+
     def __str__(self) -> str:
         """Its categories, and whichever settings are not the usual ones."""
         words = {
@@ -68,6 +84,9 @@ class Stage(Settings):
             "magnitudes": ", ".join(
                 f"{'/'.join(op for op, _ in alike)} up to {highest:.2g}"
                 for highest, alike in groupby(self.magnitudes, key=lambda pair: pair[1])
+            ),
+            "options": ", ".join(
+                f"{op} {key} {value}" for op, _ in self.options for key, value in self.options_of(op).items()
             ),
             "extra_ops": f"with {', '.join(self.extra_ops)}",
             "exclude_ops": f"without {', '.join(self.exclude_ops)}",

@@ -33,7 +33,18 @@ def with_ops_of(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -> 
     """The pool and the stage's own ops, less any that the recipe leaves out."""
     known = {*(op.name for op in pool), *settings.left_out()}
     extra = (built_in_op(name) for name in dict.fromkeys(stage.extra_ops) if name not in known)
-    return *pool, *(_configured(op, settings) for op in extra)
+    return tuple(_as_in(stage, op) for op in (*pool, *(_configured(op, settings) for op in extra)))
+
+
+def _as_in(stage: Stage, op: Op) -> Op:
+    if not (changes := stage.options_of(op.name)):
+        return op
+    place = f"stage {stage.name!r}: options.{op.name}"
+    if op.options is None:
+        raise NoseError(f"{place}: this op has no options")
+    for key in changes.keys() & op.options.from_recipe:
+        raise NoseError(f"{place}: set the {key} as augment.{key}")
+    return op.with_options(changes, place)
 
 
 def _configured(op: Op, settings: AugmentSettings) -> Op:
@@ -51,7 +62,7 @@ def _configured(op: Op, settings: AugmentSettings) -> Op:
         if key in changes:
             raise NoseError(f"augment.options.{op.name}: set the {key} as augment.{key}")
         table[key] = getattr(settings, key, None) or table[key]
-    return replace(op, options=op.options.checked(table | changes, f"augment.options.{op.name}"))
+    return op.with_options(table | changes, f"augment.options.{op.name}")
 
 
 def _check_stages(settings: AugmentSettings) -> None:
@@ -59,6 +70,8 @@ def _check_stages(settings: AugmentSettings) -> None:
     for stage in settings.stages():
         for name in (*stage.exclude_ops, *stage.extra_ops, *dict(stage.magnitudes)):
             find_op(name)
+        for name, _ in stage.options:
+            _as_in(stage, find_op(name))
     known = {op.category for op in all_ops().values()} | settings.named_categories()
     staged = {category for stage in settings.stages() for category in stage.categories}
     for category in sorted(staged - known):

@@ -50,6 +50,10 @@ class AugmentSettings(Settings):
         named = self.named_schedules()
         return named.get("nose", named["baseline"])
 
+    def beyond_the_pool(self, *names: str) -> tuple[str, ...]:
+        """Further ops for a stage of `auto`, unless a user has narrowed the list of ops."""
+        return names if set(PAPER_OPS) <= set(self.ops) else ()
+
     def auto_stages(self, budget: Budget) -> tuple[Stage, ...]:
         """For a task whose `auto` goes by more than the epochs."""
         return self.auto_schedule(budget.epochs)
@@ -159,7 +163,7 @@ class TrainSettings(Settings):
     drops: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()  # where the rate falls tenfold; else a cosine
     clip_norm: float = Field(default=0, ge=0)  # 0 is off
     test_every: int | None = Field(default=None, ge=1)  # epochs; the last is always tested
-    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    precision: Literal["auto", "mixed", "float32", "bfloat16", "float16"] = "auto"
 
 
 class Recipe(Settings):

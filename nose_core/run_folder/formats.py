@@ -29,6 +29,8 @@ _SETTINGS_OF_FORMAT_1 = {
     "data.outlines": False,
     "data.threshold_images": 0,
     "detect.upright": False,
+    "detect.scales": [1],
+    "augment.scales": [1],
 }
 
 
@@ -68,12 +70,13 @@ def _gave(recipe: Recipe, stored: list[Stage]) -> bool:
 
 
 def _options(recipe: Recipe, stored: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Any op's options with these names took the recipe's values."""
+    """Any op's options with these names took the recipe's values. Options added since have their defaults."""
     options = dict(recipe.augment.options)
     for op in registered((*recipe.augment.ops, *recipe.augment.extra_ops)):
         if op.options:
             fields = type(op.options).model_fields.keys() - set(op.options.from_recipe)
             keys = fields & {"size", "mean", "exclude_ops"}
             taken = {key: stored[key] for key in sorted(keys) if stored.get(key) and stored[key] != AUTO}
-            options[op.name] = taken | options.get(op.name, {})
+            defaults = {key: value for key, value in op.options.table().items() if key in fields}
+            options[op.name] = defaults | taken | options.get(op.name, {})
     return options

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..base.devices import autocast
 from ..recipe import TrainSettings
+from .precision import working_dtype, working_in
 
 
 def learning_rate(settings: TrainSettings, step: float, steps: int) -> float:
@@ -19,14 +19,6 @@ def learning_rate(settings: TrainSettings, step: float, steps: int) -> float:
     if settings.drops:
         return settings.learning_rate * 0.1 ** sum(step >= round(drop * steps) for drop in settings.drops)
     return settings.learning_rate * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2
-
-
-def working_dtype(precision: str, device: torch.device) -> torch.dtype:
-    if precision != "auto":
-        return getattr(torch, precision)
-    if device.type != "cuda":
-        return torch.float32
-    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
 
 
 class Optimizer:
@@ -46,7 +38,7 @@ class Optimizer:
         )
 
     def autocast(self) -> AbstractContextManager[Any]:
-        return autocast(self.device, self.dtype)
+        return working_in(self.dtype, self.device)
 
     def step(self, loss: Tensor, learning_rate: float) -> None:
         for group in self.inner.param_groups:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from nose_core.run_folder.state_dicts import matching
 
-from .mobilefacenet import mobilefacenet
+from .mobilefacenet import mobilefacenet, tiny
 from .recipe import usual_embedding
 
 
@@ -86,6 +86,7 @@ def _mbf(embedding: int) -> nn.Module:
 
 BACKBONES: dict[str, Callable[[int], nn.Module]] = {  # from the embedding's length
     "mobilefacenet": mobilefacenet,
+    "tiny": tiny,
     "mbf": _mbf,
     "r18": partial(_iresnet, (2, 2, 2, 2)),
     "r34": partial(_iresnet, (3, 4, 6, 3)),

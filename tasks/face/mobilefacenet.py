@@ -45,3 +45,16 @@ def mobilefacenet(embedding: int = 128) -> nn.Sequential:
         _conv(512, embedding, 1, linear=True),
         nn.Flatten(),
     )
+
+
+def tiny(embedding: int = 128) -> nn.Sequential:
+    """A plain network with the same ending, for trying settings in a few minutes on a CPU."""
+    shapes = (3, 16, 2), (16, 32, 2), (32, 32, 1), (32, 64, 2), (64, 64, 1), (64, 128, 1)
+    return nn.Sequential(
+        nn.AvgPool2d(2),
+        *(_conv(inputs, outputs, 3, stride) for inputs, outputs, stride in shapes),
+        _conv(128, 256, 1),
+        _conv(256, 256, 7, groups=256, linear=True),
+        _conv(256, embedding, 1, linear=True),
+        nn.Flatten(),
+    )

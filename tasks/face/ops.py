@@ -7,6 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic import Field, field_validator
+
+from nose_core.base.errors import suggest
 from nose_core.base.sample import Size
 from nose_core.ops.define import batch_op
 from nose_core.settings import Settings
@@ -20,11 +23,23 @@ if TYPE_CHECKING:
 
 face_op = partial(batch_op, category=FACE, image_size=Size(SIDE, SIDE), probe=drawn_face)
 _ADULTS = tuple(AGE_GROUPS)[1:]
-_STRONGEST = 0.75  # of a generator's edit: all of it changes too many faces into someone else
+_CONVINCING = ("disgusted", "happy", "neutral", "surprised")  # of the generator that ships
+_STRONGEST = 0.8  # of a generator's edit: all of it changes too many faces into someone else
 
 
 class GeneratorOptions(Settings):
     weights: Path | None = None  # in place of those that ship
+
+
+class ExpressionOptions(GeneratorOptions):
+    choices: tuple[str, ...] = Field(default=_CONVINCING, min_length=1)
+
+    @field_validator("choices")
+    @classmethod
+    def _known(cls, choices: tuple[str, ...]) -> tuple[str, ...]:
+        for name in set(choices) - set(EXPRESSIONS):
+            raise ValueError(f"unknown expression {name!r}; {suggest(name, EXPRESSIONS)}")
+        return choices
 
 
 @face_op(limit=None, choices=_ADULTS, options=GeneratorOptions())
@@ -35,15 +50,15 @@ def age(faces: Tensor, strengths: Tensor, groups: Sequence[str], options: Genera
     return generate(faces, "age", groups, _STRONGEST * strengths, options.weights)
 
 
-@face_op(limit=_STRONGEST, choices=tuple(EXPRESSIONS), options=GeneratorOptions())
-def expression(faces: Tensor, strengths: Tensor, names: Sequence[str], options: GeneratorOptions) -> Tensor:
-    """Give an aligned face one of eight expressions."""
+@face_op(limit=_STRONGEST, choices=_CONVINCING, options=ExpressionOptions())
+def expression(faces: Tensor, strengths: Tensor, names: Sequence[str], options: ExpressionOptions) -> Tensor:
+    """Give an aligned face another expression."""
     from .augmenters.edits import generate
 
     return generate(faces, "expression", names, strengths, options.weights)
 
 
-@face_op(limit=45, signed=True)
+@face_op(limit=33, signed=True)
 def pose(faces: Tensor, degrees: Tensor, seeds: Sequence[int]) -> Tensor:
     """Turn an aligned face to the left or right."""
     from .augmenters.edits import turn

@@ -11,12 +11,11 @@ from nose_core.ops.op import BASELINE, MIX, TRANSFORM
 from nose_core.plan.schedule import Stage
 from nose_core.primitives.primitive import Resample
 from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe
-from nose_core.recipe.tables import PAPER_OPS, WITHOUT_MAGNITUDE
+from nose_core.recipe.tables import PAPER_OPS
 from nose_core.settings import AUTO, Colour, HeightWidth
 
 FACE = "face"  # the category of ops that edit a face itself
 SIDE = 112  # of an aligned face
-_PAPER_EPOCHS = 50
 
 
 def own_generators(options: dict[str, dict[str, Any]]) -> dict[str, Path]:
@@ -26,7 +25,7 @@ def own_generators(options: dict[str, dict[str, Any]]) -> dict[str, Path]:
 
 
 def usual_embedding(network: str) -> int:
-    return 128 if network == "mobilefacenet" else 512
+    return 128 if network in ("mobilefacenet", "tiny") else 512
 
 
 class FaceAugment(LabelledAugmentSettings):
@@ -46,19 +45,21 @@ class FaceAugment(LabelledAugmentSettings):
         }
 
     def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
-        """In a run shorter than the paper's, its stages lose to flips alone."""
-        if epochs >= _PAPER_EPOCHS:
-            return self.named_schedules()["nose"]
-        light = Stage(
-            name="light",
-            share=40,
+        """Only the ops that have shown a gain. Like a turn of the head, they move the face sideways."""
+        turned = Stage(
+            name="turned",
+            share=80,
             categories=(BASELINE, TRANSFORM, FACE),
-            ops_per_image=1,
-            probability=0.5,
-            magnitude=0.3,
-            exclude_ops=WITHOUT_MAGNITUDE,
+            probability=0.7,
+            magnitudes=(("shear_x", 0.4), ("translate_x", 0.15), ("zoom", 0.4)),
+            extra_ops=self.beyond_the_pool("zoom"),
+            exclude_ops=(
+                *(op for op in PAPER_OPS if op not in ("shear_x", "translate_x")),
+                "age",
+                "expression",
+            ),
         )
-        return light, Stage(name="base", share=60, categories=(BASELINE,))
+        return turned, Stage(name="base", share=20, categories=(BASELINE,))
 
     @field_validator("options")
     @classmethod
@@ -81,7 +82,7 @@ class FaceAugment(LabelledAugmentSettings):
 
 
 class FaceModel(ModelSettings):
-    name: Literal["mobilefacenet", "mbf", "r18", "r34", "r50", "r100"] = "mobilefacenet"
+    name: Literal["mobilefacenet", "tiny", "mbf", "r18", "r34", "r50", "r100"] = "mobilefacenet"
     embedding: int | None = Field(default=None, ge=2, le=4096)  # unless given, as the network is published
     scale: float = Field(default=64, gt=0)  # ArcFace's s
     margin: float = Field(default=0.5, ge=0, le=1.5)  # its m, in radians

@@ -49,10 +49,10 @@ class TextDetection(Task):
         return {"upright": ("data.upright", Upright), "category": ("data.categories", Categories)}
 
     def predict_options(self) -> dict[str, Any]:
-        from .commands import MinConfidence, ResultFormat, ScoreThreshold, TestSize, Upright
+        from .commands import MinConfidence, ResultFormat, Scales, ScoreThreshold, TestSize, Upright
 
         tuning = {"score_threshold": ScoreThreshold, "min_confidence": MinConfidence, "test_size": TestSize}
-        return {"upright": Upright, "protocol": ResultFormat, **tuning}
+        return {"upright": Upright, "protocol": ResultFormat, "scales": Scales, **tuning}
 
     def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: Any) -> None:
         from .predict import predict

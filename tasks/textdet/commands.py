@@ -29,6 +29,10 @@ MinConfidence = Annotated[
 TestSize = Annotated[
     int | None, Option(metavar="N", help="Text detection: resize each image's longest side to this.")
 ]
+Scales = Annotated[
+    list[float] | None,
+    Option("--scale", metavar="X", help="Text detection: a scale to detect at, not the run's. Repeatable."),
+]
 
 
 def icdar(
@@ -44,6 +48,7 @@ def icdar(
     score_threshold: ScoreThreshold = None,
     min_confidence: MinConfidence = None,
     test_size: TestSize = None,
+    scales: Scales = None,
     out: EvalOut = None,
     categories: Categories = None,
     upright: Upright = None,
@@ -58,9 +63,10 @@ def icdar(
         raise NoseError("give either --pred PATH, or --model RUN with --images DIR")
     if protocol not in (None, "ic15", "mlt"):
         raise unknown("--protocol", str(protocol), ("ic15", "mlt"))
-    detect = {"score_threshold": score_threshold, "min_confidence": min_confidence, "test_size": test_size}
+    detect: dict[str, Any] = {"score_threshold": score_threshold, "min_confidence": min_confidence}
+    detect |= {"test_size": test_size, "scales": scales or None}
     if pred and any(value is not None for value in detect.values()):
-        raise NoseError("thresholds and --test-size are for --model, as --pred is scored as it is")
+        raise NoseError("thresholds, --scale and --test-size are for --model, as --pred is scored as it is")
     if out:
         refuse_overwriting(out)
     if model and not categories:

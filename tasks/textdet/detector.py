@@ -1,37 +1,40 @@
 """A trained network as a function from images to boxes."""
 
+import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from nose_core.base.sample import Sample, Size
-from nose_core.data.images import resize
 from nose_core.export import Exportable
 from nose_core.run_folder.trained import open_trained
 
 from .east.backbones import build_backbone
 from .east.decode import decode
+from .east.merge import Found, merge_scales
 from .east.model import East
 from .icdar import Detections
 from .icdar.results import as_submitted
 from .recipe import TextRecipe
+from .scales import pyramid_sides, with_longest_side, word_heights
+
+_LEFT_TO_A_LARGER_SCALE = 12  # pixels; a box that is less high is unreliable
 
 
 def network_for(recipe: TextRecipe, pretrained: bool | None = False) -> nn.Module:
     return East(build_backbone(recipe.model.name, pretrained))
 
 
-def at_working_size(sample: Sample, longest_side: int) -> Sample:
-    """The sample as the network sees it, in training and afterwards."""
-    return sample if max(sample.size) <= longest_side else _scaled(sample, longest_side)
+class Level(NamedTuple):
+    """A sample at one scale, and the network's output for it."""
 
-
-def _scaled(sample: Sample, longest_side: int) -> Sample:
-    size = Size(*(max(1, round(side * longest_side / max(sample.size))) for side in sample.size))
-    return Sample(resize(sample.image, size), sample.polygons * np.divide(size, sample.size), sample.ignore)
+    sample: Sample
+    logits: Tensor
+    geometry: Tensor
 
 
 class Detector:
@@ -39,36 +42,46 @@ class Detector:
         self.model, self.recipe = model, recipe
 
     @classmethod
-    def open(cls, run: str | Path, device: str = "auto", **detect: float | None) -> Self:
+    def open(cls, run: str | Path, device: str = "auto", **detect: Any) -> Self:
         """The detector that a finished run trained. `detect` changes those settings of its recipe."""
         model, recipe = open_trained(run, device, TextRecipe, network_for, "a text detector")
         return cls(model, recipe.changed({f"detect.{key}": value for key, value in detect.items()}))
 
-    def at_test_size(self, sample: Sample) -> Sample:
-        side = self.recipe.detect.test_size
-        return _scaled(sample, side) if side else at_working_size(sample, self.recipe.data.longest_side)
-
     def __call__(self, image: np.ndarray) -> Detections:
         """The words in an H×W×3 uint8 RGB image, in its own pixels and in falling confidence."""
-        working = self.at_test_size(Sample.of(image))
-        return self.boxes(*self.maps(working.image), scale=np.divide(Size.of(image), working.size))
+        return self.boxes(self.pyramid(Sample.of(image)), Size.of(image))
 
     def exportable(self) -> Exportable:
         settings = {"longest_side": self.recipe.data.longest_side, **dict(self.recipe.detect)}
-        metadata = {
-            key: str(value) for key, value in settings.items() if key != "upright" and value is not None
-        }
+        settings |= {"upright": None, "scales": json.dumps(self.recipe.detect.scales or [1])}
+        metadata = {key: str(value) for key, value in settings.items() if value is not None}
         return Exportable(
             self.model, ("score_logits", "geometry"), None, metadata | self.recipe.data.metadata()
         )
 
     def maps(self, image: np.ndarray) -> tuple[Tensor, Tensor]:
-        """The network's output for one image at working size, as a batch of one on the CPU."""
+        """The network's output for one image at one scale, as a batch of one on the CPU."""
         device = next(self.model.parameters()).device
         with torch.no_grad():
             logits, geometry = self.model(torch.tensor(image, device=device).permute(2, 0, 1)[None])
         return logits.cpu(), geometry.cpu()
 
-    def boxes(self, logits: Tensor, geometry: Tensor, scale: np.ndarray) -> Detections:
-        quads, confidences = decode(logits[0].sigmoid().numpy(), geometry[0].numpy(), self.recipe.detect)
-        return as_submitted(quads * scale, confidences)
+    def pyramid(self, sample: Sample) -> list[Level]:
+        """From the smallest scale to the largest."""
+        settings = self.recipe.detect
+        side = settings.test_size or min(max(sample.size), self.recipe.data.longest_side)
+        scaled = (with_longest_side(sample, each) for each in pyramid_sides(side, settings.scales or [1]))
+        return [Level(each, *self.maps(each.image)) for each in scaled]
+
+    def boxes(self, pyramid: Sequence[Level], size: Size) -> Detections:
+        """In the pixels of an image of this size."""
+        settings, found = self.recipe.detect, []
+        every_box = settings.model_copy(update={"min_confidence": 0})  # a doubtful one may support another
+        for level in pyramid:
+            score, geometry = level.logits[0].sigmoid().numpy(), level.geometry[0].numpy()
+            quads, confidences = decode(score, geometry, every_box)
+            reliable = (word_heights(quads) >= _LEFT_TO_A_LARGER_SCALE) | (level is pyramid[-1])
+            found.append(Found(quads * np.divide(size, level.sample.size), confidences, reliable))
+        quads, confidences = merge_scales(found)
+        sure = confidences > settings.min_confidence
+        return as_submitted(quads[sure], confidences[sure])

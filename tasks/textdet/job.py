@@ -11,19 +11,20 @@ from torch import Tensor, nn
 from nose_core import Augment, NoseError, Sample
 from nose_core.base.console import say
 from nose_core.base.sample import Size
-from nose_core.plan import Plan
+from nose_core.plan import Plans
 from nose_core.task import Job
 from nose_core.task.review import Review, Section
 
 from .data.scenes import Scene
 from .data.splits import Splits
-from .detector import Detector, at_working_size, network_for
+from .detector import Detector, network_for
 from .east.escore import EScoreSums, e_score_sums
 from .east.losses import east_losses
 from .east.targets import Targets, encode_batch
 from .icdar import Detections, Labels, score_icdar
 from .recipe import TextRecipe
 from .review import Outcome, review
+from .scales import at_working_size
 from .thresholds import best_thresholds, in_words
 
 
@@ -38,7 +39,8 @@ class TextJob(Job):
     recipe: TextRecipe
 
     def __init__(self, recipe: TextRecipe, splits: Splits) -> None:
-        self.recipe, self.splits = recipe.filled(splits.chosen), splits
+        recipe = recipe.filled(splits.chosen)
+        self.recipe, self.splits = recipe.filled({"augment.scales": recipe.detect.scales}), splits
         self.description, self.fingerprint = splits.description, splits.fingerprint
         self.train_keys = splits.train_keys
         self.train_size, self.test_size = len(splits.train), len(splits.test)
@@ -46,13 +48,9 @@ class TextJob(Job):
     def sample(self, index: int) -> Sample:
         return self._working(self.splits.train[index])
 
-    def batch(self, indices: Sequence[int], plans: Sequence[Plan], augment: Augment) -> dict[str, Tensor]:
-        samples = []
-        for scene, plan in zip(self.splits.train.each(indices), plans, strict=True):
-            try:
-                samples.append(augment.apply(self._working(scene), plan))
-            except NoseError as error:
-                raise NoseError(f"{scene.name} ({plan}): {error}") from error
+    def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
+        scenes = list(self.splits.train.each(indices))
+        samples = augment.each(list(map(self._working, scenes)), plans, [scene.name for scene in scenes])
         if len({sample.size for sample in samples}) > 1:
             raise NoseError("a batch needs images of one size; keep east_crop in augment.ops")
         targets = self._targets(samples)._asdict()
@@ -65,18 +63,17 @@ class TextJob(Job):
         return network_for(self.recipe, fresh and self.recipe.model.pretrained)
 
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        logits, predicted = model(batch["images"])
-        return east_losses(logits, predicted, batch["score"], batch["geometry"], batch["mask"])
+        targets = batch["score"], batch["geometry"], batch["mask"]
+        return east_losses(*model(batch["images"]), *targets, balance=self.recipe.train.balance_words)
 
     def test(self, model: nn.Module, indices: Sequence[int]) -> list[_Tested]:
         detector, results = Detector(model, self.recipe), []
         for index in indices:
             scene = self.splits.test[index]
-            sample = detector.at_test_size(Sample(scene.image, scene.labels.quads, scene.labels.ignore))
-            logits, predicted = detector.maps(sample.image)
-            score, geometry, mask = self._targets([sample])
-            detections = detector.boxes(logits, predicted, np.divide(Size.of(scene.image), sample.size))
-            sums = e_score_sums(logits, predicted, score, geometry, mask)
+            pyramid = detector.pyramid(Sample(scene.image, scene.labels.quads, scene.labels.ignore))
+            detections = detector.boxes(pyramid, Size.of(scene.image))
+            sample, logits, predicted = pyramid[len(pyramid) // 2]
+            sums = e_score_sums(logits, predicted, *self._targets([sample]))
             results.append(_Tested(scene.name, scene.labels, detections, sums))
         return results
 

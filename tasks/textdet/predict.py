@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from nose_core.base.console import printable, say
 from nose_core.base.errors import NoseError, raise_problems, unknown
@@ -25,7 +26,7 @@ def predict(
     device: str,
     protocol: str | None = None,
     upright: bool | None = None,
-    **detect: float,
+    **detect: Any,
 ) -> None:
     """Write a result file and a picture for each image, and a zip of the result files to submit."""
     if protocol not in (None, "ic15", "mlt"):

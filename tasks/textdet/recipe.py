@@ -1,22 +1,38 @@
 """The settings of text detection. Their defaults follow the paper, where it gives any."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from nose_core.data.settings import ImageSettings
-from nose_core.ops.op import BASELINE, TRANSFORM
+from nose_core.ops.op import BASELINE, MIX, TRANSFORM
 from nose_core.plan.schedule import Stage
 from nose_core.primitives.primitive import Resample
 from nose_core.recipe import AugmentSettings, ModelSettings, Recipe, TrainSettings
 from nose_core.recipe.tables import PAPER_OPS
 from nose_core.settings import Settings
 
+_COLOURS_AND_FAULTS = "hue", "gamma", "grayscale", "blur", "motion_blur", "low_resolution", "noise", "jpeg"
+_WORD_WARPS = "distort", "stretch", "perspective"
+_NOT_IN_AUTO = (
+    "translate_x",
+    "translate_y",
+    "cutout",
+    "equalize",
+    "solarize",
+    "posterize",
+    "sharpness",
+    *_WORD_WARPS,
+)
+
+_Scales = Annotated[tuple[Annotated[float, Field(ge=0.05, le=8)], ...], Field(min_length=1, max_length=8)]
+
 
 class TextAugment(AugmentSettings):
-    ops: tuple[str, ...] = ("east_crop", *PAPER_OPS, "distort", "stretch", "perspective", "local_gamma")
+    ops: tuple[str, ...] = ("east_crop", *PAPER_OPS, *_WORD_WARPS, "local_gamma")
     size: int = Field(default=512, ge=64, le=8192)
     resample: Resample = "bilinear"
+    scales: _Scales | None = None  # at which the model will detect, for `auto`; in a run, `detect.scales`
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
         return super().named_schedules() | {
@@ -26,6 +42,23 @@ class TextAugment(AugmentSettings):
             )
         }
 
+    def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
+        crop: Any = {"east_crop": {"scales": [min(self.scales), max(self.scales)]}} if self.scales else {}
+        first = Stage(
+            name="super",
+            share=80,
+            categories=(BASELINE, TRANSFORM, MIX),
+            probability=0.5,
+            mix_probability=0.5,
+            magnitudes=(("rotate", 0.5), ("shear_y", 0.5)),
+            extra_ops=self.beyond_the_pool(
+                *_COLOURS_AND_FAULTS, "perspective_warp", "word_mosaic", "word_paste"
+            ),
+            exclude_ops=_NOT_IN_AUTO,
+            options=crop,
+        )
+        return first, Stage(name="base", share=20, categories=(BASELINE,), options=crop)
+
 
 class TextModel(ModelSettings):
     name: str = "pvanet"
@@ -33,6 +66,7 @@ class TextModel(ModelSettings):
 
 class TextTrain(TrainSettings):
     test_every: int = Field(default=1, ge=1)
+    balance_words: bool = False  # small words count for more than in EAST's loss
 
 
 class DataSettings(ImageSettings):
@@ -58,6 +92,7 @@ class DetectSettings(Settings):
     nms_threshold: float = Field(default=0.2, gt=0, lt=1)
     min_confidence: float = Field(default=0.4, ge=0, lt=1)  # for a merged box to be kept
     test_size: int | None = Field(default=None, ge=64, le=8192)  # the longest side, also for smaller images
+    scales: _Scales | None = None  # of that size, to detect at; unless given, as suits the training words
     upright: bool | None = None  # predict on the upright picture, even for results in the stored pixels
 
 

@@ -10,11 +10,11 @@ from nose_core.base.sample import Sample
 from nose_core.drawing.sheets import GREEN, GREY, outline
 from nose_core.task.review import Gallery, Picture, Review, Section, Table
 
-from .detector import at_working_size
 from .east.rbox import fit_rectangles
 from .icdar import Detections, Labels
 from .icdar.boxes import Protocol
 from .icdar.scoring import Matches, match_boxes
+from .scales import at_working_size
 
 _MOST_PICTURES, _WIDTH = 8, 580
 _HEIGHTS = (0, 10, 15, 20, 30, 50, 100, np.inf)

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from typing import Any
 
-import numpy as np
-
 from nose_core.base.console import track
 from nose_core.base.sample import Sample, Size
 
@@ -31,10 +29,9 @@ def best_thresholds(detector: Detector, scenes: Scenes, protocol: Protocol) -> d
     for index in track(range(min(len(scenes), MOST_IMAGES)), "trying thresholds"):
         _, image, truth = scenes[index]
         labels.append(truth)
-        working = detector.at_test_size(Sample.of(image))
-        maps, scale = detector.maps(working.image), np.divide(Size.of(image), working.size)
+        pyramid = detector.pyramid(Sample.of(image))
         for score, each in detectors.items():
-            boxes = each.boxes(*maps, scale)
+            boxes = each.boxes(pyramid, Size.of(image))
             assert boxes.confidences is not None
             for least in dict.fromkeys((own[1], *_MIN_CONFIDENCES)):
                 kept = boxes.confidences > least

@@ -11,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 
-from nose_core import Augment, NoseError, apply_op
+from nose_core import Augment, NoseError, Sample, apply_op
 from nose_core.base.entry_points import find_task
 from nose_core.ops.forms import ImageOp
+from nose_core.ops.op import Transform
 from nose_core.ops.registry import find_op
 from nose_core.pipeline import preview
 from nose_core.recipe import load_recipe
@@ -22,6 +23,7 @@ from nose_core.training.batches import Epochs
 from nose_tasks.face.align import TEMPLATE
 from nose_tasks.face.augmenters import stored
 from nose_tasks.face.augmenters.drawn_face import drawn_face
+from nose_tasks.face.augmenters.generator import Edit
 from nose_tasks.face.augmenters.head import Head, render
 from nose_tasks.face.augmenters.narrow import Narrow
 from nose_tasks.face.data.aligned import read_aligned
@@ -75,13 +77,20 @@ def test_bad_weights_stop_a_run_before_it_starts(name, fault, shipped, people, n
     path.unlink()
     if fault == "damaged":
         path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
-    outcome = nose("run", "--task", "face", "--data", people, "--out", "run")
+    outcome = nose("run", "--task", "face", "--data", people, "--out", "run", "--augment", "nose")
     assert outcome.code == 1 and f"{path}: {fault}" in outcome.err
     assert not (tmp_path / "run" / "recipe.toml").exists()
 
 
 @pytest.mark.parametrize(
-    ("options", "told"), [((), 1), (("--recipe", "face-without-age"), 0), (("--augment", "baseline"), 0)]
+    ("options", "told"),
+    [
+        ((), 0),
+        (("--epochs", "200"), 0),
+        (("--augment", "nose"), 1),
+        (("--add-op", "age"), 1),
+        (("--augment", "nose", "--recipe", "face-without-age"), 0),
+    ],
 )
 def test_the_terms_of_the_age_weights_are_stated_if_they_are_used(options, told, shipped, people, nose):
     outcome = nose("preview", "--task", "face", "--data", people, "--out", "stages.png", *options)
@@ -170,7 +179,7 @@ def test_pose_moves_the_nose_between_the_eyes_as_a_detector_sees_it(sign, lfw, r
         left, right, nose = detect(np.pad(face[..., ::-1], ((56, 56), (56, 56), (0, 0))))[1][0, :3, 0]
         return (nose - (left + right) / 2) / (right - left)
 
-    moves = [nose_offset(apply_op("pose", face, 2 / 3, sign=sign)) - nose_offset(face) for face in lfw[0]]
+    moves = [nose_offset(apply_op("pose", face, 30 / 33, sign=sign)) - nose_offset(face) for face in lfw[0]]
     # A nose stands out by about half the distance between the eyes: 0.5 × tan 30° = 0.29.
     assert 0.18 < sign * np.median(moves) < 0.42
 
@@ -207,8 +216,43 @@ def test_a_preview_passes_over_images_that_the_op_leaves_alone(people, monkeypat
         assert np.array_equal(after.sample.image, 255 - before.sample.image)
 
 
+def expressing(*choices):
+    settings = {"augment.ops": ["expression"], "augment.options.expression.choices": choices}
+    return Augment(load_recipe("face").changed(settings), schedule="nose")
+
+
+def test_other_expressions_are_drawn_only_if_a_recipe_asks_for_them():
+    def drawn(augment):
+        return {each.choice for plan in augment.draw(range(2000), epoch=0) for each in plan.transforms} - {
+            None
+        }
+
+    usual = Augment("face-without-age", schedule="nose")
+    assert drawn(usual) == {"disgusted", "happy", "neutral", "surprised"}
+    assert drawn(expressing("sad", "angry")) == {"sad", "angry"}
+    with pytest.raises(NoseError, match=r"unknown expression 'angy'.*angry"):
+        expressing("angy")
+
+
+def test_shade_keeps_a_colours_hue_and_leaves_black_alone():
+    skin_and_black = torch.tensor([[0.6, -1], [0.2, -1.1], [-0.2, -1]]).view(1, 3, 1, 2).expand(-1, -1, 2, -1)
+    light = Edit(torch.full((1, 1, 2, 2), -0.1)).apply(skin_and_black)[0, :, 0] + 1
+    assert (light[:, 0] / light[0, 0]).tolist() == pytest.approx([1, 0.75, 0.5])
+    assert light[0, 0] < 1.5 and light[:, 1].max() <= 0
+
+
+@pytest.mark.parametrize(("op", "choice"), [("age", "50+"), ("expression", "happy")])
+def test_a_mirrored_face_gets_the_mirrored_edit(op, choice):
+    face = drawn_face() + noise(112, 112) // 16
+    edit, of_mirrored = (apply_op(op, each, 1, choice=choice) for each in (face, face[:, ::-1].copy()))
+    assert np.abs(edit - face.astype(int)).max() > 15
+    assert np.abs(edit - of_mirrored[:, ::-1].astype(int)).max() <= 2
+
+
 def test_contempt_is_one_sided(lfw):
-    assert len(find_op("expression").choices) == 8
-    edits = np.array([apply_op("expression", face, 1, choice="contemptuous") for face in lfw[0]], int)
+    [op] = expressing("contemptuous").ops
+    edits = np.array(
+        [op.apply(Sample.of(face), Transform(op, 1, 1, 0), "bilinear").image for face in lfw[0]], int
+    )
     change = np.abs(edits - lfw[0])
     assert change[:, :, 64:].mean() > 4 * change[:, :, :48].mean()

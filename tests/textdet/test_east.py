@@ -164,6 +164,13 @@ def test_losses_worked_out_on_paper():
     assert {name: float(value) for name, value in losses.items()} == pytest.approx(expected, abs=1e-4)
 
 
+def test_balanced_words_count_by_their_side_and_not_their_area():
+    predicted, score, geometry, mask = four_cells()
+    predicted[0, :4, 0, 1] = geometry[0, :4, 0, 1] = 6  # three times as high and wide as the first
+    losses = east_losses(torch.zeros(1, 1, 4), predicted, score, geometry, mask, balance=True)
+    assert float(losses["box"]) == pytest.approx(0.75 * math.log(17 / 9), abs=1e-4)
+
+
 def test_e_score_worked_out_on_paper():
     predicted, score, geometry, mask = (part.numpy() for part in four_cells())
     logits = np.array([[[3.0, -3, 3, 3]]])

@@ -68,6 +68,12 @@ def _jittered(views: Tensor) -> Tensor:
     return moved + 0.1 * torch.rand(count, 1, 1, 1, device=device) * (torch.rand_like(moved) - 0.5)
 
 
+def _strain(flow: Tensor) -> Tensor:
+    """The mean squared stretch, in which the few places that would tear or fold count for much more."""
+    slopes = (flow.diff(dim=axis) * flow.shape[axis] / 2 for axis in (2, 3))
+    return torch.stack([(slope.square() + 4 * slope**4).mean() for slope in slopes]).sum()
+
+
 class Gan(nn.Module):
     conditions: Tensor
 
@@ -106,6 +112,8 @@ class Gan(nn.Module):
             "target": weights.target * target,
             "cycle": weights.cycle * F.l1_loss(restored, views[some]),
             "change": weights.change * F.l1_loss(edited, views),
+            "paint": weights.paint * edit.change.abs().mean(),
+            "strain": views.new_zeros(()) if edit.flow is None else weights.strain * _strain(edit.flow),
             "critic": F.softplus(-of_real).mean() + F.softplus(of_made).mean(),
             "penalty": _PENALTY_ODDS * self._penalty(real, labels) if penalised else views.new_zeros(()),
             "classifier": errors[: len(views)].mean() + weights.wariness * errors[len(views) :].mean(),

@@ -41,7 +41,12 @@ class Edit(NamedTuple):
         if self.flow is not None:
             shift = (strength * resized(self.flow, side)).permute(0, 2, 3, 1)
             images = grid_sample(images, pixel_centres(images) + shift, mode)
-        return images + strength * resized(self.change, side)
+        change = strength * resized(self.change, side)
+        if change.shape[1] < images.shape[1]:
+            # In proportion to each channel, as light acts. The same amount would redden skin to a bruise.
+            light = (images + 1).clamp(min=0.02)
+            change = change * light / grey(light)
+        return images + change
 
 
 class Generator(nn.Module):

@@ -22,11 +22,15 @@ _FURTHEST_YAW = math.radians(55)  # beyond which too much of the picture would b
 
 
 def depth(x: Tensor, y: Tensor, nose_y: Tensor) -> Tensor:
-    """A dome, flat in front and narrowing to the chin, with a nose and two eye sockets."""
-    dome = 65 * F.softplus(1 - (x / _half_width(y)).abs() ** 3 - ((y + 4) / 80) ** 4, beta=8)
+    """A dome, flat in front and narrowing to the chin, with a brow, eye sockets, a nose, lips and a chin."""
+    roundness = 1 - (x / _half_width(y)).abs() ** 3 - ((y + 4) / 80) ** 4
+    dome = 65 * F.softplus(roundness.clamp(min=-2), beta=8)
     down_the_nose = y - nose_y
-    nose = 14 * _bump(x, 9) * _bump(down_the_nose, torch.where(down_the_nose < 0, 15, 6))
-    return dome + nose - 6 * _bump(x.abs() - 17, 9) * _bump(y + 20, 7)
+    nose = 14 * _bump(x, 8) * _bump(down_the_nose, torch.where(down_the_nose < 0, 15, 7))
+    sockets = 6 * _bump(x.abs() - 15, 11) * _bump(y + 18, 10)
+    hollow_cheeks = 3 * _bump(x.abs() - 17, 10) * _bump(y - 6, 18)
+    lips_and_chin = _bump(x, 11) * (3 * _bump(y - 14, 4) + 3 * _bump(y - 26, 4) + 6 * _bump(y - 43, 7))
+    return dome + nose + lips_and_chin + 2 * _bump(y + 33, 8) - sockets - hollow_cheeks
 
 
 def _half_width(y: Tensor) -> Tensor:
@@ -34,13 +38,13 @@ def _half_width(y: Tensor) -> Tensor:
 
 
 def _bump(distance: Tensor, width: Tensor | float) -> Tensor:
-    return (-((distance / width) ** 2)).exp()
+    return (-((distance / width) ** 2)).clamp(min=-20).exp()  # tinier numbers are slow to work with
 
 
-def _seen_at(x: Tensor, y: Tensor, nose_y: Tensor, yaw: Tensor) -> Tensor:
+def _seen_at(x: Tensor, y: Tensor, z: Tensor, yaw: Tensor) -> Tensor:
     """Where a point appears, left to right. The background is only pushed along by the head's outline."""
     of_head = torch.minimum(x.abs(), _half_width(y)).copysign(x)
-    return x + of_head * (yaw.cos() - 1) + depth(x, y, nose_y) * yaw.sin()
+    return x + of_head * (yaw.cos() - 1) + z * yaw.sin()
 
 
 class Head(NamedTuple):
@@ -63,7 +67,7 @@ class Head(NamedTuple):
         nose_x, nose_y = ((nose - middle) / scale[..., None]).unbind(-1)
         yaw = (nose_x / _NOSE_STANDS_OUT).clamp(-1, 1).asin()
         origin = torch.zeros_like(yaw)
-        nose_seen_at = _seen_at(origin, nose_y, nose_y, yaw)
+        nose_seen_at = _seen_at(origin, nose_y, depth(origin, nose_y, nose_y), yaw)
         frontality = (-profile_log_odds[:, None, None] / 3).clamp(0, 1)
         return cls(yaw, scale, nose[..., 0] - scale * nose_seen_at, middle[..., 1], nose_y, frontality)
 
@@ -79,16 +83,16 @@ class Head(NamedTuple):
     def _alignment(self, yaw: Tensor) -> tuple[Tensor, Tensor]:
         """The zoom, and then the shift sideways, that bring the landmarks nearest to the template."""
         x, y = yaw.new_tensor(TEMPLATE - TEMPLATE.mean(0)).unbind(-1)
-        seen = _seen_at(x, y, self.nose_y, yaw)
+        seen = _seen_at(x, y, depth(x, y, self.nose_y), yaw)
         middle = seen.mean(-1, keepdim=True)
         seen = seen - middle
         zoom = (seen * x + y * y).sum(-1, keepdim=True) / (seen**2 + y * y).sum(-1, keepdim=True)
         return zoom, -zoom * middle
 
 
-def _unless_hidden(x: Tensor, y: Tensor, head: Head) -> Tensor:
+def _unless_hidden(x: Tensor, y: Tensor, z: Tensor, head: Head) -> Tensor:
     """Each point's column in the picture, or that of the edge which hides it."""
-    seen = head.x + head.scale * _seen_at(x, y, head.nose_y, head.yaw)
+    seen = head.x + head.scale * _seen_at(x, y, z, head.yaw)
     # Going from the side nearer the camera, a point is hidden if it has not got past all those before it.
     return torch.where(head.yaw >= 0, seen.cummax(-1).values, seen.flip(-1).cummin(-1).values.flip(-1))
 
@@ -97,15 +101,36 @@ def render(faces: Tensor, before: Head, after: Head) -> Tensor:
     """N×3×112×112 uint8 faces, whose heads are at `before`, with their heads at `after`."""
     pixels = torch.arange(SIDE, device=faces.device) + 0.5
     y = (pixels[:, None] - after.y) / after.scale
-    # A turn keeps each row a row, so follow points along each, from where they were to where they go.
-    x = torch.linspace(-180, 180, 241, device=faces.device)
-    sources, places = (_unless_hidden(x, y, head) for head in (before, after))
-    wanted = pixels.expand(len(faces), SIDE, -1).contiguous()
-    beyond = torch.searchsorted(places, wanted).clamp(1, len(x) - 1)
-    low, high = places.gather(-1, beyond - 1), places.gather(-1, beyond)
-    share = ((wanted - low) / (high - low).clamp(min=1e-6)).clamp(0, 1)
-    source_x = sources.gather(-1, beyond - 1).lerp(sources.gather(-1, beyond), share)
+    source_x = _sources(pixels, y, before, after)
     source_y = (before.y + before.scale * y).expand_as(source_x)
     grid = torch.stack([source_x, source_y], -1) * (2 / SIDE) - 1
     turned = grid_sample(faces.float(), grid, "bicubic")
-    return turned.round().clamp(0, 255).byte()
+
+    # Where the head passes in front of something the sources jump, which would leave a jagged cut.
+    jump = F.pad(source_x.diff(dim=-1), (1, 1))
+    at_edge = (torch.maximum(jump[..., 1:], jump[..., :-1])[:, None] / 2 - 1).clamp(0, 1)
+    turned = turned.lerp(_blurred(turned, 1), at_edge)
+    # What the photograph does not show is out of focus. Its border alone would be drawn out into stripes.
+    unseen = (((source_x - SIDE / 2).abs() - SIDE / 2)[:, None] / 6).clamp(0, 1)
+    haze = _blurred(turned * unseen, 14) / _blurred(unseen, 14).clamp(min=1e-6)
+    return turned.lerp(haze, unseen).round().clamp(0, 255).byte()
+
+
+def _sources(columns: Tensor, y: Tensor, before: Head, after: Head) -> Tensor:
+    """The column that each pixel comes from. A turn keeps each row a row, so follow points along each."""
+    across = torch.arange(-60, 61, 1.5, device=y.device)  # on the head; the background moves as a whole
+    x = torch.cat([across[:1] - 200, across, across[-1:] + 200])
+    depths = depth(x, y, after.nose_y)
+    sources, places = (_unless_hidden(x, y, depths, head) for head in (before, after))
+    wanted = columns.expand(len(y), SIDE, -1).contiguous()
+    beyond = torch.searchsorted(places, wanted).clamp(1, len(x) - 1)
+    low, high = places.gather(-1, beyond - 1), places.gather(-1, beyond)
+    share = ((wanted - low) / (high - low).clamp(min=1e-6)).clamp(0, 1)
+    return sources.gather(-1, beyond - 1).lerp(sources.gather(-1, beyond), share)
+
+
+def _blurred(images: Tensor, deviation: float) -> Tensor:
+    pixels = torch.arange(SIDE, device=images.device)
+    weights = _bump(pixels - pixels[:, None], deviation * math.sqrt(2))
+    weights = weights / weights.sum(1, keepdim=True)
+    return weights @ images @ weights.T

@@ -28,6 +28,7 @@ from .narrow import Narrow
 from .published import GANimation, StarGAN
 from .recipe import AugmenterRecipe
 from .stored import GENERATOR_FILE
+from .warping import Warping
 
 _MOST_HELD_OUT = 32  # of each class
 
@@ -72,11 +73,11 @@ class AugmenterJob(Job):
     def build_model(self, fresh: bool) -> nn.Module:
         model = self.recipe.model
         conditions = torch.from_numpy(np.stack([CONDITIONS[model.edits][c] for c in self.faces.classes]))
-        width = model.width or (32 if model.name == "narrow" else 64)
-        if model.name == "narrow":
-            generator: Generator = Narrow(conditions.shape[1], model.side, width)
+        width = model.width or (64 if model.name == "published" else 32)
+        if model.name == "published":
+            generator: Generator = (StarGAN if model.edits == "age" else GANimation)(len(conditions.T), width)
         else:
-            generator = (StarGAN if model.edits == "age" else GANimation)(conditions.shape[1], width)
+            generator = (Narrow if model.name == "narrow" else Warping)(len(conditions.T), model.side, width)
         return Gan(generator, conditions, width, self.recipe.loss)
 
     def parameter_count(self, model: Any) -> int:

@@ -78,10 +78,14 @@ class Narrow(Generator):
             features = features + layer(features, conditions)
         coarse = self.up[0](torch.cat([F.interpolate(features, scale_factor=2), skips[1]], 1), conditions)
         fine = self.up[1](torch.cat([F.interpolate(coarse, scale_factor=2), skips[0]], 1), conditions)
+        return Edit(self.inside * self._change(fine), self.inside * self._flow(coarse, fine))
 
+    def _change(self, fine: Tensor) -> Tensor:
         paint = F.pixel_shuffle(self.paints(fine), 2).float().contiguous()
         paint = F.avg_pool2d(F.pad(paint, (1, 0, 1, 0)), 2, stride=1)  # cancels the shuffle's chequerboard
+        return paint[:, :1].sigmoid() * paint[:, 1:].tanh()
+
+    def _flow(self, coarse: Tensor, fine: Tensor) -> Tensor:
         moves = (self.moves(coarse).float().contiguous() / 2).tanh()
         moves = F.avg_pool2d(moves, 3, stride=1, padding=1)  # or neighbours could tear the face apart
-        flow = self.inside * _FURTHEST_MOVE * F.interpolate(moves, self.side, mode="bilinear")
-        return Edit(self.inside * paint[:, :1].sigmoid() * paint[:, 1:].tanh(), flow)
+        return _FURTHEST_MOVE * F.interpolate(moves, self.side, mode="bilinear")

@@ -18,10 +18,10 @@ class AugmenterAugment(LabelledAugmentSettings):
 
 
 class AugmenterModel(ModelSettings):
-    name: Literal["narrow", "published"] = "narrow"  # the second is StarGAN or GANimation
+    name: Literal["warping", "narrow", "published"] = "narrow"  # the last is StarGAN or GANimation
     edits: Attribute
-    width: int | None = Field(default=None, ge=8, le=256, multiple_of=8)  # 32 if narrow, else 64
-    side: int = Field(default=64, ge=32, le=96, multiple_of=16)  # of a narrow one's view of the face
+    width: int | None = Field(default=None, ge=8, le=256, multiple_of=8)  # 64 if published, else 32
+    side: int = Field(default=64, ge=32, le=96, multiple_of=16)  # of its view, unless published
 
 
 class LossSettings(Settings):
@@ -30,6 +30,8 @@ class LossSettings(Settings):
     target: float = Field(default=0.3, ge=0)  # the classifier sees what was asked for
     cycle: float = Field(default=5, ge=0)  # editing back restores the face
     change: float = Field(default=3, ge=0)  # the edit is small
+    paint: float = Field(default=0, ge=0)  # little of it is light and shade
+    strain: float = Field(default=0, ge=0)  # its movement is smooth
     penalty: float = Field(default=0.25, ge=0)  # the critic is smooth
     wariness: float = Field(default=0.15, ge=0)  # the classifier sees through edits
 

@@ -21,6 +21,7 @@ from .generator import Generator
 from .landmarks import Landmarks
 from .narrow import Narrow
 from .published import GANimation, StarGAN, in_our_keys
+from .warping import Warping
 
 GENERATOR_FILE = "generator.safetensors"  # in a run folder
 SHIPPED = Path(str(files("nose_weights")))
@@ -64,7 +65,8 @@ def _generator(attribute: Attribute, path: Path | None, device: torch.device, mo
 
 def _shaped_for(state: dict[str, Tensor]) -> Generator:
     if "down.0.weight" in state:
-        return Narrow(len(state["middle.0.steering"]), state["inside"].shape[-1], len(state["down.0.weight"]))
+        kind = Warping if "fine_moves.weight" in state else Narrow
+        return kind(len(state["middle.0.steering"]), state["inside"].shape[-1], len(state["down.0.weight"]))
     width, inputs = state["main.0.weight"].shape[:2]
     return (GANimation if "img_reg.0.weight" in state else StarGAN)(inputs - 3, width)
 

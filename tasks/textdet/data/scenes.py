@@ -69,6 +69,7 @@ class Checked(NamedTuple):
     digest: str  # of the files and labels
     keys: Keys
     any_rotated: bool
+    longest_sides: np.ndarray
 
 
 def read_labelled_image(entry: Entry, upright: bool, settings: ImageSettings) -> Seen:
@@ -99,23 +100,25 @@ def check_images(
 ) -> Checked:
     """Decode every image, adding what is wrong to `problems`."""
 
-    def inspect(entry: Entry) -> tuple[bytes, bool, tuple[int, int], bool] | NoseError:
+    def inspect(entry: Entry) -> tuple[bytes, bool, tuple[int, int], bool, int] | NoseError:
         try:
             image, content, keys, rotated = read_labelled_image(entry, upright, settings)
         except NoseError as error:
             return error
         outside = bool((entry.labels.quads.min(axis=1) >= Size.of(image)).any())
-        return hashlib.sha256(content + entry.labels.content()).digest(), outside, keys, rotated
+        digest = hashlib.sha256(content + entry.labels.content()).digest()
+        return digest, outside, keys, rotated, max(Size.of(image))
 
-    digest, misfits, all_keys, any_rotated = hashlib.sha256(), list[str](), [], False
+    digest, misfits, all_keys, any_rotated, sides = hashlib.sha256(), list[str](), [], False, []
     outcomes = track(read_ahead(inspect, entries), "checking images", len(entries))
     for entry, outcome in zip(entries, outcomes, strict=True):
         if isinstance(outcome, NoseError):
             problems.append(str(outcome))
             continue
-        content, outside, keys, rotated = outcome
+        content, outside, keys, rotated, side = outcome
         digest.update(content)
         all_keys.append(keys)
+        sides.append(side)
         any_rotated |= rotated
         if outside:
             misfits.append(str(entry.file))
@@ -127,7 +130,7 @@ def check_images(
             problems.append(cause)
         else:
             say(f"warning: {cause}")
-    return Checked(digest.hexdigest(), as_keys(all_keys), any_rotated)
+    return Checked(digest.hexdigest(), as_keys(all_keys), any_rotated, np.array(sides))
 
 
 def _fit(quads: np.ndarray, size: Size) -> bool:

@@ -24,10 +24,10 @@ from nose_core.data.duplicates import (
 from nose_core.data.images import read_size, with_range
 from nose_core.data.splits import TRAIN, split_meant_by_val, split_to_test
 
-from ..east.rbox import fit_rectangles
 from ..icdar.boxes import Protocol
 from ..icdar.words import Listed, text_categories
 from ..recipe import DataSettings, TextRecipe
+from ..scales import scales_for, word_heights
 from .generated import GeneratedScenes
 from .layout import find_splits
 from .reading import read_split
@@ -35,6 +35,7 @@ from .scenes import Checked, Entry, Scenes, StoredScenes, check_images
 from .split import Split
 
 _FEWEST_TO_SPARE, _MOST_SPARED = 20, 100  # of the training images, for thresholds
+_MOST_MEASURED = 2000
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ class _Part(NamedTuple):
     checked: Checked
 
     def only(self, chosen: np.ndarray) -> "_Part":
-        checked = self.checked._replace(keys=self.checked.keys[chosen])
+        keys, sides = self.checked.keys[chosen], self.checked.longest_sides[chosen]
+        checked = self.checked._replace(keys=keys, longest_sides=sides)
         return _Part([self.entries[index] for index in chosen.tolist()], self.upright, checked)
 
     def name(self, index: int) -> File:
@@ -63,6 +65,14 @@ class _Part(NamedTuple):
 
     def has_words(self) -> bool:
         return not all(entry.labels.ignore.all() for entry in self.entries)
+
+    def word_heights(self, longest_side: int) -> np.ndarray:
+        """At working size, in enough of the images with words to tell their spread."""
+        shrinking = np.minimum(1, longest_side / self.checked.longest_sides)
+        words = (labels.quads[~labels.ignore] for _, labels, _ in self.entries)
+        found = [(quads, scale) for quads, scale in zip(words, shrinking, strict=True) if len(quads)]
+        some = found[:: 1 + len(found) // _MOST_MEASURED]
+        return np.concatenate([scale * word_heights(quads) for quads, scale in some])
 
 
 def open_splits(
@@ -107,6 +117,7 @@ def open_splits(
         "data.upright": train.upright if train.upright == test.upright else None,
         # A network that has seen no sideways photograph must not be shown one.
         "detect.upright": train.upright or not (whole.checked.any_rotated or recipe.data.upright is False),
+        "detect.scales": scales_for(train.word_heights(settings.longest_side)),
     }
     return Splits(
         StoredScenes(train.entries, train.upright, settings),
@@ -127,7 +138,8 @@ def _generated(settings: DataSettings) -> Splits:
         f"Generated scene text, as no --data was given: {len(train):,} images to train on, "
         f"and {len(test):,} others as a validation set."
     )
-    chosen, held_out = {"data.upright": False, "detect.upright": True}, GeneratedScenes("held-out", len(test))
+    chosen = {"data.upright": False, "detect.upright": True, "detect.scales": [1]}
+    held_out = GeneratedScenes("held-out", len(test))
     return Splits(train, test, "ic15", description, "generated", chosen, held_out=held_out)
 
 
@@ -217,7 +229,7 @@ def _parted(whole: _Part, order: np.ndarray, count: int, settings: DataSettings)
 def _require_words(entries: list[Entry], settings: DataSettings, place: str) -> None:
     """Without a positive the loss is tiny, and nothing is learned."""
     for _, labels, _ in entries:
-        if (fit_rectangles(labels.quads[~labels.ignore]).sizes.min(axis=1) >= settings.smallest_text).any():
+        if (word_heights(labels.quads[~labels.ignore]) >= settings.smallest_text).any():
             return
     boxes = sum(len(entry.labels.quads) for entry in entries)
     ignored = sum(int(entry.labels.ignore.sum()) for entry in entries)

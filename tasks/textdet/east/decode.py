@@ -88,11 +88,16 @@ def _confidence(quad: np.ndarray, score: np.ndarray, geometry: np.ndarray) -> fl
 @compiled
 def iou(a: np.ndarray, b: np.ndarray) -> float:
     """Of two convex, clockwise quads."""
+    shared = shared_area(a, b)
+    return shared / max(signed_area(a) + signed_area(b) - shared, 1e-9)
+
+
+@compiled
+def shared_area(a: np.ndarray, b: np.ndarray) -> float:
     (left, top, right, bottom), (other_left, other_top, other_right, other_bottom) = bounds(a), bounds(b)
     if left >= other_right or other_left >= right or top >= other_bottom or other_top >= bottom:
         return 0.0
-    shared = overlap_area(a, b)
-    return shared / max(signed_area(a) + signed_area(b) - shared, 1e-9)
+    return overlap_area(a, b)
 
 
 @compiled

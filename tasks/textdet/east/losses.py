@@ -8,9 +8,12 @@ ANGLE_WEIGHT = 10
 
 
 def east_losses(
-    logits: Tensor, predicted: Tensor, score: Tensor, geometry: Tensor, mask: Tensor
+    logits: Tensor, predicted: Tensor, score: Tensor, geometry: Tensor, mask: Tensor, balance: bool = False
 ) -> dict[str, Tensor]:
-    """Score maps are N×H×W and geometry N×5×H×W. A batch without text still learns its background."""
+    """Score maps are N×H×W and geometry N×5×H×W. A batch without text still learns its background.
+
+    With `balance`, a word's box counts in proportion to its size and not its area, which helps small ones.
+    """
     truth, trained = score.float(), mask.float()
     positive = truth * trained
     probability = logits.sigmoid() * trained
@@ -19,7 +22,8 @@ def east_losses(
     dice = 1 - 2 * (probability * positive).sum() / (probability.sum() + positive.sum() + 1e-5)
 
     shared, union = shared_and_union(predicted, geometry)
-    weights = positive / positive.sum().clamp(min=1)
+    weights = positive * _area(geometry).clamp(min=1).rsqrt() if balance else positive
+    weights = weights / weights.sum().clamp(min=1e-9)
     return {
         "score": entropy + dice,
         "box": (-torch.log((shared + 1) / (union + 1)) * weights).sum(),
