@@ -46,8 +46,8 @@ class FaceAugment(LabelledAugmentSettings):
 
     def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
         """Only the ops that have shown a gain. Like a turn of the head, they move the face sideways."""
-        turned = Stage(
-            name="turned",
+        first = Stage(
+            name="super",
             share=80,
             categories=(BASELINE, TRANSFORM, FACE),
             probability=0.7,
@@ -59,7 +59,7 @@ class FaceAugment(LabelledAugmentSettings):
                 "expression",
             ),
         )
-        return turned, Stage(name="base", share=20, categories=(BASELINE,))
+        return first, Stage(name="base", share=20, categories=(BASELINE,))
 
     @field_validator("options")
     @classmethod

@@ -64,7 +64,8 @@ class TextJob(Job):
 
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         targets = batch["score"], batch["geometry"], batch["mask"]
-        return east_losses(*model(batch["images"]), *targets, balance=self.recipe.train.balance_words)
+        logits, predicted = model(batch["images"])
+        return east_losses(logits, predicted, *targets, balance=self.recipe.train.balance_words)
 
     def test(self, model: nn.Module, indices: Sequence[int]) -> list[_Tested]:
         detector, results = Detector(model, self.recipe), []

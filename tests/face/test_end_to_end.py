@@ -65,7 +65,7 @@ def trained(tmp_path_factory):
 
 def test_it_learns_and_each_val_is_scored_as_eval_scores_it(trained, nose, tmp_path):
     lines = [json.loads(line) for line in (trained / "run" / "metrics.jsonl").read_text().splitlines()]
-    assert [line["stage"] for line in lines] == ["light"] * 3 + ["base"] * 5
+    assert [line["stage"] for line in lines] == ["super"] * 6 + ["base"] * 2
     assert lines[-1]["loss"] < lines[0]["loss"] / 2
     metrics = json.loads((trained / "run" / "summary.json").read_text())["metrics"]
     assert metrics["lfw"] > 0.8 > metrics["own"]  # whose flags are the wrong way round

@@ -18,6 +18,7 @@ from nose_tasks.face.augmenters.narrow import Narrow
 from nose_tasks.face.augmenters.published import GANimation, StarGAN
 from nose_tasks.face.augmenters.recipe import LossSettings
 from nose_tasks.face.augmenters.stored import load_generator
+from nose_tasks.face.augmenters.warping import Warping
 
 from helpers import face_bytes, image_bytes, noise, write_files
 
@@ -117,12 +118,14 @@ def test_a_file_that_is_no_generator_for_the_op_is_refused(tmp_path, monkeypatch
     assert not (tmp_path / "written").exists()
 
 
-@pytest.mark.parametrize("kind", [Narrow, GANimation])
+@pytest.mark.parametrize("kind", [Narrow, Warping, GANimation])
 def test_each_loss_trains_one_network_only(kind, monkeypatch):
     """One optimiser steps all three, so a leak would have the critic helping the generator."""
     monkeypatch.setattr("nose_tasks.face.augmenters.gan._PENALTY_ODDS", 1)
     torch.manual_seed(0)
-    gan = Gan(Narrow(5, 32, 8) if kind is Narrow else kind(5, 4), torch.eye(5), 8, LossSettings())
+    gan = Gan(
+        kind(5, 4) if kind is GANimation else kind(5, 32, 8), torch.eye(5), 8, LossSettings(paint=1, strain=1)
+    )
     for parameter in gan.generator.parameters():
         nn.init.normal_(parameter, std=0.1)
     reached = {}
@@ -131,7 +134,8 @@ def test_each_loss_trains_one_network_only(kind, monkeypatch):
         loss.backward(retain_graph=True)
         moved = (key for key, value in gan.named_parameters() if value.grad is not None and value.grad.any())
         reached[name] = {key.split(".")[0] for key in moved}
-    assert reached == {name: {"generator"} for name in ("realism", "target", "cycle", "change")} | {
+    own = ["realism", "target", "cycle", "change", "paint"] + ["strain"] * (kind is not GANimation)
+    assert reached == {name: {"generator"} for name in own} | {
         "critic": {"critic"},
         "penalty": {"critic"},
         "classifier": {"classifier"},

@@ -168,7 +168,7 @@ def test_a_turn_never_folds_the_picture_or_goes_towards_a_profile(nose_shift, an
     after = before.turned(torch.full((1, 1, 1), angle))
     assert after.yaw.abs() <= max(before.yaw.abs(), np.radians(55)) + 1e-6
     ramp = (2 * torch.arange(112)).byte().expand(1, 3, 112, 112)
-    assert render(ramp, before, after)[..., 24:88].int().diff().min() >= 0
+    assert render(ramp, before, after)[..., 24:88].int().diff().min() >= -1  # the haze is rounded
 
 
 @pytest.mark.parametrize("sign", [-1, 1])

@@ -113,7 +113,7 @@ class Gan(nn.Module):
             "cycle": weights.cycle * F.l1_loss(restored, views[some]),
             "change": weights.change * F.l1_loss(edited, views),
             "paint": weights.paint * edit.change.abs().mean(),
-            "strain": views.new_zeros(()) if edit.flow is None else weights.strain * _strain(edit.flow),
+            **({} if edit.flow is None else {"strain": weights.strain * _strain(edit.flow)}),
             "critic": F.softplus(-of_real).mean() + F.softplus(of_made).mean(),
             "penalty": _PENALTY_ODDS * self._penalty(real, labels) if penalised else views.new_zeros(()),
             "classifier": errors[: len(views)].mean() + weights.wariness * errors[len(views) :].mean(),

@@ -31,7 +31,7 @@ def east_crop(sample: Sample, magnitude: float, rng: np.random.Generator, option
     stretch = options.aspect ** (rng.uniform(-0.5, 0.5) * np.array([1, -1]))
     words = sample.polygons[~sample.ignore]
     word = words[rng.integers(len(words))] if len(words) and rng.random() >= options.background else None
-    width, height = (options.size / (zoom * _scale(word, *sorted(options.scales), rng) * stretch)).tolist()
+    width, height = (options.size / (zoom * _scale(word, options.scales, rng) * stretch)).tolist()
     if word is not None:
         # A word that is larger than the window could never be learned, so zoom out until it fits.
         left, top, right, bottom = bounds(word)
@@ -43,11 +43,12 @@ def east_crop(sample: Sample, magnitude: float, rng: np.random.Generator, option
     return apply_primitive(sample, crop, "bilinear")
 
 
-def _scale(word: np.ndarray | None, least: float, most: float, rng: np.random.Generator) -> float:
+def _scale(word: np.ndarray | None, limits: tuple[float, float], rng: np.random.Generator) -> float:
+    least, most = sorted(limits)
     if least == most:
         return least
     if word is None:
-        return _log_uniform((least, most), rng)
+        return _log_uniform(limits, rng)
     return min(max(_log_uniform(EASY_HEIGHTS, rng) / max(word_heights(word[None])[0], 1), least), most)
 
 

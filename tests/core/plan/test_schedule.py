@@ -1,5 +1,6 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -51,3 +52,36 @@ def test_what_is_missing_is_asked_for():
         Augment("textdet", epochs=1, steps_per_epoch=10).draw([0], epoch=0)
     with pytest.raises(NoseError, match="either epochs=N or steps=N"):
         Augment("textdet", epochs=5, steps=10).stage(0)
+
+
+def with_stages(*stages):
+    return Augment(
+        "textdet", schedule=[{"name": "s", "categories": ["baseline"], **own} for own in stages], epochs=2
+    )
+
+
+def test_a_stages_options_hold_only_there_and_survive_a_file(tmp_path):
+    exact = {"aspect": 1, "background": 0}
+    augment = with_stages(*({"options": {"east_crop": {"zoom": [zoom] * 2, **exact}}} for zoom in (2, 0.5)))
+    (tmp_path / "r.toml").write_text(augment.recipe.toml())
+    image, word = np.zeros((600, 600, 3), np.uint8), [[(200, 200), (240, 200), (240, 220), (200, 220)]]
+    for each in (augment, Augment(tmp_path / "r.toml", epochs=2)):
+        widths = [
+            np.ptp(each(image, polygons=word, epoch=epoch, index=0).polygons[..., 0]) for epoch in (0, 1)
+        ]
+        assert widths == pytest.approx([80, 20])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"east_crp": {"zoom": [1, 1]}}, "east_crop"),
+        ({"east_crop": {"zom": 1}}, "stage 's': options.east_crop: unknown key 'zom'"),
+        ({"east_crop": {"size": 9}}, "set the size as augment.size"),
+        ({"rotate": {"a": 1}}, "has no options"),
+        ({"zoom": [1, 2]}, "a table of options for each op"),
+    ],
+)
+def test_a_stages_wrong_options_are_refused_at_once(options, cause):
+    with pytest.raises(NoseError, match=cause):
+        with_stages({}, {"options": options})
