@@ -102,6 +102,8 @@ def sheet(rows: Sequence[tuple[str, Sequence[Tile]]], tile_size: int = 256) -> n
     pen, top = ImageDraw.Draw(page), _GAP
     for (title, tiles), images, height in zip(rows, pictures, heights, strict=True):
         title, file = legible(title, "DejaVuSans-Bold")
+        while ", " in title and pen.textlength(title, font(16, file)) > width - 2 * _GAP:
+            title = title.rpartition(", ")[0] + "…"
         pen.text((_GAP, top + 4), title, "black", font(16, file))
         for column, (tile, image) in enumerate(zip(tiles, images, strict=True)):
             left = _GAP + column * (tile_size + _GAP)

@@ -21,7 +21,6 @@ PAPER_OPS = (
     *("auto_contrast", "invert", "equalize", "solarize", "posterize"),
     *("contrast", "color", "brightness", "sharpness", "cutout"),
 )
-WITHOUT_MAGNITUDE = ("auto_contrast", "invert", "equalize")  # no stage can make these mild
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 Fit = Literal["whole", "crop"]
 _Decay = Annotated[float, Field(gt=0, lt=1)]

@@ -7,7 +7,6 @@ import numpy as np
 
 from nose_core.ops.op import BASELINE, MIX, TRANSFORM
 from nose_core.plan.schedule import Budget, Stage
-from nose_core.recipe.tables import WITHOUT_MAGNITUDE
 
 from .schedules import AUGMIX_RATE
 
@@ -55,7 +54,7 @@ def auto_stages(budget: Budget) -> tuple[Stage, ...]:
         name,
         100 - easing - clean,
         (TRANSFORM, MIX) if mixing else (TRANSFORM,),
-        WITHOUT_MAGNITUDE if name == "light" else ("invert",),
+        ("auto_contrast", "invert", "equalize") if name == "light" else ("invert",),  # never mild
         ops_per_image=math.ceil(ops),
         probability=ops / math.ceil(ops),
         magnitude=magnitude,

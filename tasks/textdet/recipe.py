@@ -43,7 +43,8 @@ class TextAugment(AugmentSettings):
         }
 
     def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
-        crop: Any = {"east_crop": {"scales": [min(self.scales), max(self.scales)]}} if self.scales else {}
+        limits = [min(self.scales), max(self.scales)] if self.scales else [1, 1]
+        crop: Any = {} if limits == [1, 1] else {"east_crop": {"scales": limits}}
         first = Stage(
             name="super",
             share=80,

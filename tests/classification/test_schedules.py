@@ -137,11 +137,6 @@ def test_none_serves_what_testing_sees_and_trivial_wide_erases_nothing():
     assert "cutout" in str(published) and "cutout" not in str(wide) and "solarize" in str(wide)
 
 
-@pytest.mark.parametrize(("recipe", "epochs"), [("face", 50), ("textdet", 200)])
-def test_auto_is_the_papers_at_the_papers_budget(recipe, epochs):
-    assert Augment(recipe, epochs=epochs).stages == Augment(recipe, epochs=epochs, schedule="nose").stages
-
-
 @pytest.mark.parametrize("recipe", ["cifar10", "svhn", "imagenet", "casia", "mlt2017", "icdar2015"])
 def test_a_papers_recipe_keeps_its_stages_in_a_short_run(recipe):
     assert load_recipe(recipe).augment.schedule == "nose"

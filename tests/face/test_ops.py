@@ -97,6 +97,14 @@ def test_the_terms_of_the_age_weights_are_stated_if_they_are_used(options, told,
     assert (outcome.code, outcome.err.count("non-commercial")) == (0, told)
 
 
+@pytest.mark.parametrize("epochs", [2, 15, 500])
+def test_the_default_draws_only_the_ops_that_have_shown_a_gain(epochs):
+    augment = Augment("face", epochs=epochs)
+    plans = [plan for epoch in (0, epochs - 1) for plan in augment.draw(range(500), epoch=epoch)]
+    drawn = {each.op.name for plan in plans for each in plan.transforms}
+    assert drawn == {"flip", "pose", "shear_x", "translate_x", "zoom"}
+
+
 def test_each_network_runs_once_a_batch_on_clean_faces_and_never_in_a_worker(people):
     job = find_task("face").open(load_recipe("face", {"augment.schedule": "nose"}), people, [])
     augment = Augment(job.recipe, exclude_ops=PAPER_OPS[3:])  # so that many faces draw `age`

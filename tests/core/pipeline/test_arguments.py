@@ -129,9 +129,8 @@ def test_a_policy_draws_as_many_ops_as_was_published(policy, most):
     assert max(map(len, drawn(Augment("classification", epochs=1, schedule=[stage])))) == most
 
 
-@pytest.mark.parametrize("recipe", ["classification", "face"])
-def test_the_light_stage_draws_no_op_that_cannot_be_mild(recipe):
-    counts = Counter(name for plan in drawn(Augment(recipe, epochs=5), 2000) for name in plan)
+def test_the_light_stage_draws_no_op_that_cannot_be_mild():
+    counts = Counter(name for plan in drawn(Augment("classification", epochs=5), 2000) for name in plan)
     assert counts["posterize"] and not counts["invert"] + counts["equalize"] + counts["auto_contrast"]
 
 
