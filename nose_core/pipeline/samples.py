@@ -17,6 +17,8 @@ def augment_samples(
     samples: Sequence[Sample], plans: Plans, resample: Resample, names: Sequence[str] | None = None
 ) -> list[Sample]:
     """An error begins with the sample's name, if there are `names`."""
+    if not isinstance(plans, Plans) or len(plans) != len(samples):
+        raise NoseError(f"plans must be what `draw` returned for these {len(samples)} samples")
 
     def augmented(row: int, plan: Plan) -> Sample:
         try:

@@ -1,5 +1,6 @@
 """The pool: the ops that a recipe names, checked and given their options."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,7 +18,9 @@ def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
     ops = {
         name: (built_in_op if name in ours else find_op)(name) for name in settings.ops + settings.extra_ops
     }
-    staged = {name for stage in settings.stages() for name in stage.extra_ops}
+    # A recipe may leave out one of auto's ops, and still be compared under another schedule.
+    stages = *settings.stages(), *settings.auto_schedule(math.inf)
+    staged = {name for stage in stages for name in stage.extra_ops}
     for name in settings.exclude_ops:
         if name not in {*ops, *staged, *settings.symmetries}:
             raise NoseError(f"augment.exclude_ops: {name!r} is not in the pool; {suggest(name, ops)}")

@@ -46,6 +46,7 @@ class FaceAugment(LabelledAugmentSettings):
 
     def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
         """Only the ops that have shown a gain. Like a turn of the head, they move the face sideways."""
+        drawn = {"shear_x", "translate_x", *own_generators(self.options)}
         first = Stage(
             name="super",
             share=80,
@@ -53,11 +54,7 @@ class FaceAugment(LabelledAugmentSettings):
             probability=0.7,
             magnitudes=(("shear_x", 0.4), ("translate_x", 0.15), ("zoom", 0.4)),
             extra_ops=self.beyond_the_pool("zoom"),
-            exclude_ops=(
-                *(op for op in PAPER_OPS if op not in ("shear_x", "translate_x")),
-                "age",
-                "expression",
-            ),
+            exclude_ops=tuple(op for op in (*PAPER_OPS, "age", "expression") if op not in drawn),
         )
         return first, Stage(name="base", share=20, categories=(BASELINE,))
 

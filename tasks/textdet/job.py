@@ -40,7 +40,7 @@ class TextJob(Job):
 
     def __init__(self, recipe: TextRecipe, splits: Splits) -> None:
         recipe = recipe.filled(splits.chosen)
-        self.recipe, self.splits = recipe.filled({"augment.scales": recipe.detect.scales}), splits
+        self.recipe, self.splits = recipe.changed({"augment.scales": recipe.detect.scales}), splits
         self.description, self.fingerprint = splits.description, splits.fingerprint
         self.train_keys = splits.train_keys
         self.train_size, self.test_size = len(splits.train), len(splits.test)

@@ -264,3 +264,9 @@ def test_contempt_is_one_sided(lfw):
     )
     change = np.abs(edits - lfw[0])
     assert change[:, :, 64:].mean() > 4 * change[:, :, :48].mean()
+
+
+def test_the_default_draws_a_generator_of_ones_own():
+    recipe = load_recipe("face").changed({"augment.options.age.weights": "mine.safetensors"})
+    drawn = {each.op.name for plan in Augment(recipe).draw(range(200), epoch=0) for each in plan.transforms}
+    assert "age" in drawn and "expression" not in drawn

@@ -106,3 +106,14 @@ def test_auto_mixes_but_adds_nothing_to_a_list_of_ops_that_a_user_narrowed():
     assert "distort" in drawn(Augment("textdet", extra_ops=["distort"]))
     narrowed = load_recipe("textdet").changed({"augment.ops": ["east_crop", "rotate"]})
     assert drawn(Augment(narrowed)) == {"east_crop", "rotate"}
+
+
+def test_an_op_of_auto_may_be_excluded_under_any_schedule():
+    assert drawn(Augment("textdet", schedule="baseline", exclude_ops=["word_paste"])) == {"east_crop"}
+
+
+def test_plans_that_are_not_the_batchs_are_refused():
+    plans = WAYS[0].draw([0, 1], epoch=0)
+    for wrong in (plans[:1], list(plans)):
+        with pytest.raises(NoseError, match="for these 2 samples"):
+            WAYS[0].each([scene(0), scene(1)], wrong)
