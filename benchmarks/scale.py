@@ -25,7 +25,7 @@ from nose_core.training.batches import Epochs, load_batches
 # From four times their usual number, the faces are no longer held in memory, and each epoch decodes them.
 SETS = {
     "classification": ("cifar", (1, 10)),
-    "face": ("faces-421", (1, 5, 10)),
+    "face": ("faces-train", (1, 5, 10)),
     "textdet": ("icdar2015", (1, 10)),
 }
 

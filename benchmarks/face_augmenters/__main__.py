@@ -2,7 +2,7 @@
 
 python benchmarks/face_augmenters DATA WORK [--only age expression pose cost]
 
-DATA holds lfw, ages, expressions, face-models, and faces-421 from face_data.py. WORK keeps the judges.
+DATA holds lfw, ages, expressions, face-models and faces-train. WORK keeps the judges.
 """
 
 import argparse
@@ -116,7 +116,7 @@ def pose(people: People, data: Path, detector: Detector) -> None:
 
 def cost(data: Path, steps: int = 40) -> None:
     """First-stage training steps, with and without the ops by turns."""
-    job = find_task("face").open(load_recipe("face", {"augment.schedule": "nose"}), data / "faces-421", [])
+    job = find_task("face").open(load_recipe("face", {"augment.schedule": "nose"}), data / "faces-train", [])
     model = job.build_model(fresh=True).to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
     augments, seconds = (Augment(job.recipe), Augment(job.recipe, exclude_ops=FACE_OPS)), np.zeros((steps, 2))

@@ -77,7 +77,8 @@ given.work.mkdir(parents=True, exist_ok=True)
 sets = {name: SETS[name](given.data, given.work) for name in given.sets or table.settings["sets"]}
 seeds = given.seeds or map(str, range(table.settings["seeds"]))
 cells = [(row, name, seed) for seed, row, name in product(seeds, given.rows or table.rows, sets)]
-missing = [cell for cell in cells if cell not in table.figures()]
+measured = table.figures()
+missing = [cell for cell in cells if cell not in measured]
 with ThreadPoolExecutor(given.jobs) as pool:
     list(pool.map(lambda cell: table.measure(cell, sets[cell[1]], given.work), missing))
 print(table.markdown())

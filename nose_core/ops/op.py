@@ -111,10 +111,17 @@ class Op(ABC):
     def file(self) -> str | None:
         return getattr(getattr(self.function, "__code__", None), "co_filename", None)
 
-    def with_options(self, table: dict[str, Any], source: str) -> "Op":
+    def with_options(
+        self, changes: dict[str, Any], source: str, from_recipe: dict[str, Any] | None = None
+    ) -> "Op":
         """With these over its own. An option named `choices` replaces the op's."""
-        assert self.options
-        options = self.options.checked(self.options.model_dump() | table, source)
+        if self.options is None:
+            if changes:
+                raise NoseError(f"{source}: this op has no options")
+            return self
+        for key in changes.keys() & self.options.from_recipe:
+            raise NoseError(f"{source}: set the {key} as augment.{key}")
+        options = self.options.checked(self.options.model_dump() | (from_recipe or {}) | changes, source)
         return replace(
             self, options=options, choices=self.choices and vars(options).get("choices", self.choices)
         )

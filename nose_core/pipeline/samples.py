@@ -33,7 +33,7 @@ def augment_samples(
             seeds = random_bits(Stream.MIXING, step, plans.seeds[other])
             yield augmented(other, replace(plans, ids=plans.ids[[other]], seeds=seeds[None])[0])
 
-    results = [augmented(row, plan) for row, plan in zip(range(len(samples)), plans, strict=True)]
+    results = [augmented(row, plan) for row, plan in enumerate(plans)]
     if plans.mix is None or not isinstance(op := plans.mix.op, SampleMixOp):
         return results
     rng = plans.mix.rng()

@@ -40,32 +40,18 @@ def with_ops_of(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -> 
 
 
 def _as_in(stage: Stage, op: Op) -> Op:
-    if not (changes := stage.options_of(op.name)):
-        return op
-    place = f"stage {stage.name!r}: options.{op.name}"
-    if op.options is None:
-        raise NoseError(f"{place}: this op has no options")
-    for key in changes.keys() & op.options.from_recipe:
-        raise NoseError(f"{place}: set the {key} as augment.{key}")
-    return op.with_options(changes, place)
+    changes = stage.options_of(op.name)
+    return op.with_options(changes, f"stage {stage.name!r}: options.{op.name}") if changes else op
 
 
 def _configured(op: Op, settings: AugmentSettings) -> Op:
     if isinstance(op, BatchOp) and settings.seed_bits:
         op = replace(op, seed_bits=settings.seed_bits)
-    changes = settings.options.get(op.name, {})
-    if op.options is None:
-        if changes:
-            raise NoseError(f"augment.options: {op.name!r} has no options")
-        return op
     if isinstance(settings, LabelledAugmentSettings):
         settings = settings.model_copy(update={"fit": settings.fitting})
-    table = op.options.model_dump()
-    for key in op.options.from_recipe:
-        if key in changes:
-            raise NoseError(f"augment.options.{op.name}: set the {key} as augment.{key}")
-        table[key] = getattr(settings, key, None) or table[key]
-    return op.with_options(table | changes, f"augment.options.{op.name}")
+    keys = op.options.from_recipe if op.options else ()
+    from_recipe = {key: value for key in keys if (value := getattr(settings, key, None))}
+    return op.with_options(settings.options.get(op.name, {}), f"augment.options.{op.name}", from_recipe)
 
 
 def _check_stages(settings: AugmentSettings) -> None:

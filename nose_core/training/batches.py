@@ -4,7 +4,7 @@ import math
 import pickle
 import signal
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import tee
 from pathlib import Path
@@ -96,25 +96,35 @@ def load_batches(
     # Plans travel without their table of ops, which each worker has, and which may not pickle.
     sampler = (order._replace(plans=replace(order.plans, table=_NO_TABLE)) for order in ahead)
     options |= {"sampler": sampler, "num_workers": workers, "worker_init_fn": _start_worker}
-    try:
-        yield from zip(orders, DataLoader(_Batches(job, augment), batch_size=None, **options), strict=True)
-    except (ConnectionError, EOFError) as error:
-        if not workers:
-            raise
-        raise RuntimeError("DataLoader worker died while it handed over a batch") from error
+    with _naming_dead_workers() if workers else nullcontext():
+        with _keeping_our_signals():
+            batches = iter(DataLoader(_Batches(job, augment), batch_size=None, **options))
+        yield from zip(orders, batches, strict=True)
 
 
 @contextmanager
-def naming_dead_workers() -> Iterator[None]:
-    """PyTorch raises this from a signal handler, and so at any point of a step."""
+def _keeping_our_signals() -> Iterator[None]:
+    """PyTorch's handler raises for each dead worker, wherever this process then is: in a save, or in
+    reporting the first. Without it, the loader notices when it next waits for a batch."""
+    kinds = [signal.SIGCHLD] if hasattr(signal, "SIGCHLD") else []
+    before = {kind: signal.getsignal(kind) for kind in kinds}
     try:
         yield
-    except RuntimeError as error:
-        if not str(error).startswith("DataLoader worker"):
+    finally:
+        for kind, handler in before.items():
+            signal.signal(kind, handler)
+
+
+@contextmanager
+def _naming_dead_workers() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ConnectionError, EOFError) as error:
+        if isinstance(error, RuntimeError) and not str(error).startswith("DataLoader worker"):
             raise
         raise NoseError(
-            f"{str(error).split('. ')[0].strip()}. It may have run out of memory, or an op may have crashed "
-            "it. Add --resume to go on from the last checkpoint, perhaps with fewer --workers"
+            "a DataLoader worker died. It may have run out of memory, or an op may have crashed it. "
+            "Add --resume to go on from the last checkpoint, perhaps with fewer --workers"
         ) from None
 
 

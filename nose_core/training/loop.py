@@ -22,7 +22,7 @@ from ..recipe import Recipe
 from ..run_folder.checkpoint import Progress, fill, read_checkpoint, save_checkpoint
 from ..run_folder.folder import RunFolder
 from ..task import Job, Order
-from .batches import Epochs, load_batches, naming_dead_workers
+from .batches import Epochs, load_batches
 from .deadline import Deadline
 from .distributed import World
 from .interrupts import Interrupted, stop_requests
@@ -61,7 +61,7 @@ class Trainer:
             deadline.spend(progress.seconds)
         self._clock = self._saved_at = time.monotonic()
         batches = self.batches(workers)
-        with naming_dead_workers(), self._bars as bars, stop_requests() as stop, closing(batches):
+        with self._bars as bars, stop_requests() as stop, closing(batches):
             whole_run = bars.add_task("run", total=self.epochs.steps, completed=progress.step)
             while (epoch := len(progress.history)) < self.epochs.count:
                 bar = bars.add_task("", total=self.epochs.steps_in(epoch))

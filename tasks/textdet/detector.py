@@ -76,12 +76,11 @@ class Detector:
     def boxes(self, pyramid: Sequence[Level], size: Size) -> Detections:
         """In the pixels of an image of this size."""
         settings, found = self.recipe.detect, []
-        every_box = settings.model_copy(update={"min_confidence": 0})  # a doubtful one may support another
         for level in pyramid:
             score, geometry = level.logits[0].sigmoid().numpy(), level.geometry[0].numpy()
-            quads, confidences = decode(score, geometry, every_box)
+            quads, confidences = decode(score, geometry, settings)
             reliable = (word_heights(quads) >= _LEFT_TO_A_LARGER_SCALE) | (level is pyramid[-1])
             found.append(Found(quads * np.divide(size, level.sample.size), confidences, reliable))
         quads, confidences = merge_scales(found)
-        sure = confidences > settings.min_confidence
+        sure = confidences > settings.min_confidence  # only now, as a doubtful box may support another
         return as_submitted(quads[sure], confidences[sure])

@@ -24,7 +24,7 @@ from nose_tasks.face.align import TEMPLATE
 from nose_tasks.face.augmenters import stored
 from nose_tasks.face.augmenters.drawn_face import drawn_face
 from nose_tasks.face.augmenters.generator import Edit
-from nose_tasks.face.augmenters.head import Head, render
+from nose_tasks.face.augmenters.head import Head, _sources, render
 from nose_tasks.face.augmenters.narrow import Narrow
 from nose_tasks.face.data.aligned import read_aligned
 from nose_tasks.face.data.pairs import open_pairs
@@ -175,8 +175,8 @@ def test_a_turn_never_folds_the_picture_or_goes_towards_a_profile(nose_shift, an
     before = head_at(nose_shift)
     after = before.turned(torch.full((1, 1, 1), angle))
     assert after.yaw.abs() <= max(before.yaw.abs(), np.radians(55)) + 1e-6
-    ramp = (2 * torch.arange(112)).byte().expand(1, 3, 112, 112)
-    assert render(ramp, before, after)[..., 24:88].int().diff().min() >= -1  # the haze is rounded
+    pixels = torch.arange(112) + 0.5
+    assert _sources(pixels, (pixels[:, None] - after.y) / after.scale, before, after).diff().min() > -1e-3
 
 
 @pytest.mark.parametrize("sign", [-1, 1])

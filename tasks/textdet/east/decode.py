@@ -22,8 +22,7 @@ def decode(
         _proposals(geometry, rows, columns), score[rows, columns], settings.nms_threshold
     )
     confidences = np.array([_confidence(quad, score, geometry) for quad in quads], np.float64)
-    kept = confidences > settings.min_confidence
-    return quads[kept], confidences[kept]
+    return quads[confidences > 0], confidences[confidences > 0]
 
 
 def locality_aware_nms(quads: np.ndarray, scores: np.ndarray, threshold: float) -> np.ndarray:

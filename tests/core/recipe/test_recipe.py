@@ -45,7 +45,7 @@ def test_a_fault_is_named_with_its_file(text, message, tmp_path):
         ("[augment]\nexclude_ops = ['rotat']", "did you mean 'rotate'"),
         ("[augment]\nextra_ops = ['strech']", "did you mean 'stretch'"),
         ("[augment.options.east_crop]\nzom = 1", "did you mean 'zoom'"),
-        ("[augment.options.rotate]\nzoom = 1", "'rotate' has no options"),
+        ("[augment.options.rotate]\nzoom = 1", "augment.options.rotate: this op has no options"),
         ("[[augment.schedule]]\nname = 'a'\ncategories = ['transfrom']", "did you mean 'transform'"),
     ],
 )

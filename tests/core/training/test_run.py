@@ -167,7 +167,8 @@ def test_a_worker_that_dies_ends_the_run_with_a_message(tmp_path):
     source = "register_op('fatal', category='green')(lambda *_: os.kill(os.getpid(), 9))"
     (tmp_path / "mine.py").write_text(f"import os\nfrom nose_core import register_op\n{source}")
     code, errors = run_nose(*RUN, "--plugin", "mine.py", "--workers", 2, cwd=tmp_path)
-    assert code == 1 and "error: DataLoader worker" in errors and "--resume" in errors, errors
+    assert code == 1 and "error: a DataLoader worker died" in errors and "--resume" in errors, errors
+    assert "Traceback" not in errors
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
