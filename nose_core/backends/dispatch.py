@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..base import devices
+from ..base.devices import Batch
 from ..base.sample import Size
 from ..primitives.colour import Contrast, Equalize, Sharpness
 from ..primitives.geometry import Affine, Crop, matrix
@@ -20,29 +21,51 @@ from .cpu import interpreter, launch
 
 
 class BackEnd(NamedTuple):
-    run: Callable[[Tensor, Program], Tensor]
+    name: str
+    run: Callable[[Batch, Program], Tensor]
     opcodes: Sequence[int]  # of the primitives that it has kernels for
 
 
-def _run_on_cpu(images: Tensor, program: Program) -> Tensor:
-    return torch.from_numpy(launch.run(images.numpy(), program, torch.get_num_threads()))
+def _run_on_cpu(images: Batch, program: Program) -> Tensor:
+    arrays = [image.numpy() for image in images] if isinstance(images, list) else images.numpy()
+    return torch.from_numpy(launch.run(arrays, program, torch.get_num_threads()))
 
 
-CPU = BackEnd(_run_on_cpu, interpreter.OPCODES)
+CPU = BackEnd("Numba", _run_on_cpu, interpreter.OPCODES)
 
 
-def run_program(images: Tensor, program: Program) -> Tensor:
-    """From N×3×H×W uint8 images, or floats with any channels, to new ones."""
-    if images.is_floating_point():
-        return program.run_reference(images)
-    back_end = CPU if devices.on_host(images) else _triton_for(images.device)
-    return run_with(back_end, images, program) if back_end else program.run_reference(images)
+def run_program(images: Batch, program: Program) -> Tensor:
+    """From N×3×H×W uint8 images, or floats with any channels, to new ones.
+
+    For a list, the program must start by bringing them to one size.
+    """
+    example = images[0] if isinstance(images, list) else images
+    back_end = CPU if devices.on_host(example) else _triton_for(example.device)
+    return run_with(None if example.is_floating_point() else back_end, images, program)
 
 
-def run_with(back_end: BackEnd, images: Tensor, program: Program) -> Tensor:
+def back_end_on(device: torch.device) -> BackEnd | None:
+    return CPU if device.type == "cpu" else _triton_for(device)
+
+
+def run_with(back_end: BackEnd | None, images: Batch, program: Program) -> Tensor:
     """Instructions that it has no kernel for go to the reference."""
-    if not (missing := program.unsupported(back_end.opcodes)):
+    missing = program.unsupported(back_end.opcodes) if back_end else set()
+    in_one_call = not isinstance(images, list) or (program.opcodes[:, 0] == Crop.opcode).all()
+    if back_end and in_one_call and not missing:
         return back_end.run(images, program)
+    if isinstance(images, list):
+        first, rest = program.part(slots=slice(1)), program.part(slots=slice(1, None))
+        if back_end and in_one_call:
+            alike = back_end.run(images, first)
+        else:
+            each = (
+                run_with(back_end, image[None], first.part(slice(n, n + 1))) for n, image in enumerate(images)
+            )
+            alike = torch.cat([*each])
+        return run_with(back_end, alike, rest) if rest.sizes else alike
+    if not back_end:
+        return program.run_reference(images)
     slow = np.isin(program.opcodes, list(missing))
     ends = {*(np.flatnonzero(slow.any(axis=0)) + 1).tolist(), len(program.sizes)}
     for start, end in pairwise([0, *sorted(ends)]):
@@ -72,7 +95,7 @@ def _tried_triton(device: torch.device) -> BackEnd | None:
         from . import gpu
 
         if torch.equal(gpu.run(image.to(device), program).cpu(), CPU.run(image, program)):
-            return BackEnd(gpu.run, gpu.OPCODES)
+            return BackEnd("Triton", gpu.run, gpu.OPCODES)
         fault = "it gives other pixels"
     except Exception as error:  # Triton has no one class for what the machine lacks, such as a C compiler
         fault = f"{type(error).__name__}: {error}"

@@ -13,8 +13,6 @@ from numba.core.caching import FunctionCache
 
 from .console import say
 
-_WITHOUT_THE_GIL = partial(njit, nogil=True)
-
 
 class _Announcer(event.Listener):
     """Explains the pause, once. Numba raises no event for a kernel that it loads from its cache."""
@@ -60,7 +58,7 @@ def _digest(name: str) -> bytes:
     return digest.digest()
 
 
-def compiled(function: Callable[..., Any], compiler: Callable[..., Any] = _WITHOUT_THE_GIL) -> Any:
+def compiled(function: Callable[..., Any], compiler: Callable[..., Any] = njit) -> Any:
     _announcer.kernels.add(function)
     try:
         kernel = compiler(cache=True)(function)
@@ -68,3 +66,8 @@ def compiled(function: Callable[..., Any], compiler: Callable[..., Any] = _WITHO
     except (RuntimeError, OSError):  # there is nowhere to write the cache, or no source to key it by
         return compiler()(function)
     return kernel
+
+
+def in_parallel(function: Callable[..., Any]) -> Any:
+    """For a long kernel, which lets other threads run. A short one would wait longer to get the GIL back."""
+    return compiled(function, partial(njit, nogil=True))

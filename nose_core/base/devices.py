@@ -12,6 +12,8 @@ from torch.nn import functional as F
 
 from .errors import NoseError
 
+Batch = Tensor | list[Tensor]  # N×C×H×W, or images of C×H×W while their sizes differ
+
 
 def pick_device(name: str) -> torch.device:
     counts = {kind: getattr(torch, kind).device_count() for kind in ("cuda", "xpu", "mps")}

@@ -46,7 +46,7 @@ def uniform_table(seeds: np.ndarray, first: int, count: int) -> np.ndarray:
 
 
 def permutation(count: int, *key: int) -> np.ndarray:
-    return np.argsort(random_bits(*key, np.arange(count)), kind="stable")
+    return np.argsort(random_bits(*key, np.arange(count)))  # no two are equal: `_absorb` is one to one
 
 
 @partial(compiled, compiler=vectorize)
@@ -71,6 +71,11 @@ def _uniform_table(seeds: np.ndarray, first: int, count: int) -> np.ndarray:
     table = np.empty((count, len(seeds)))
     for row in range(count):
         for i in range(len(seeds)):
-            bits = _absorb(_absorb(np.uint64(0), seeds[i]), np.uint64(first + row))
-            table[row, i] = np.int64(bits >> np.uint64(11)) * 2.0**-53
+            table[row, i] = nth_uniform(seeds[i], first + row)
     return table
+
+
+@compiled
+def nth_uniform(seed: np.uint64, n: int) -> float:
+    """`uniform(seed, n)`, for kernels."""
+    return np.int64(_absorb(_absorb(np.uint64(0), seed), np.uint64(n)) >> np.uint64(11)) * 2.0**-53

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..base.devices import from_numpy
+from ..base.devices import Batch, from_numpy
 from ..base.errors import NoseError, in_row
 from ..base.sample import Size, describe, size_of
 from .pixels import Range, evident_range, flatten, to_8_bits
@@ -23,8 +23,6 @@ _MOSTLY_UNUSED = (
     "these uint16 images stay far below white; for 12 bits, pass value_range=(0, 4095) to Augment"
 )
 _WHITES = {torch.uint8: 255, torch.uint16: 65535}
-
-Batch = Tensor | list[Tensor]  # N×C×H×W, or images of C×H×W while their sizes differ
 
 
 class Images(NamedTuple):

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from ..backends.dispatch import run_program
-from ..base.devices import from_numpy, upload
+from ..base.devices import Batch, from_numpy, upload
 from ..base.errors import NoseError, in_row
 from ..base.sample import Sample, Size, size_of
-from ..data.in_memory import Batch, stack_if_alike
+from ..data.in_memory import stack_if_alike
 from ..ops.apply import blaming
 from ..ops.forms import BatchOp, GeometricOp, PrimitiveOp, SampleOp
 from ..ops.op import Op, Transform
@@ -38,7 +38,7 @@ class Applier:
         if plans.table.is_batch_op.any():
             images, plans = _apply_batch_ops(images, plans), plans.without(plans.batch_ops)
         while plans.ids.size:
-            if isinstance(images, list):
+            if isinstance(images, list) and not plans.start_by_resizing():
                 images, done = self._one_by_one(images, plans), 1
             else:
                 images, done = self._together(images, plans, np.arange(len(images)))
@@ -46,21 +46,17 @@ class Applier:
         return images
 
     def run(self, images: Batch, program: Program, rows: np.ndarray | None = None) -> Tensor:
-        """On these rows of the batch, or on all. Images of mixed sizes must come out alike."""
+        """On these rows of the batch, or on all."""
         if self.trace:
             self.trace.add_program(np.arange(len(images)) if rows is None else rows, program)
-        if isinstance(images, list):
-            return torch.cat(
-                [run_program(one[None], program.part(slice(n, n + 1))) for n, one in enumerate(images)]
-            )
         return run_program(images, program)
 
     def _program(self, plans: Plans, size: Size) -> Program:
         return plans.program(size, self.resample, for_targets=self.trace is not None)
 
-    def _together(self, images: Tensor, plans: Plans, rows: np.ndarray) -> tuple[Batch, int]:
+    def _together(self, images: Batch, plans: Plans, rows: np.ndarray) -> tuple[Batch, int]:
         """As many slots as one program can hold: up to the first in which some image must go alone."""
-        alone, size = plans.per_image(), size_of(images)
+        alone, size = plans.per_image(), sizes_of(images) if isinstance(images, list) else size_of(images)
         if not alone.any():
             return self.run(images, self._program(plans, size), rows), plans.ids.shape[1]
         slot = int(alone.any(axis=0).argmax())
@@ -99,8 +95,6 @@ class Applier:
 
     def _one_by_one(self, images: list[Tensor], plans: Plans) -> Batch:
         """The first slot, after which a crop may have made the images alike."""
-        if plans.table.resizes[plans.ids[0, 0]] and not plans.per_image()[0, 0]:
-            return self.run(images, self._program(plans[:, :1], sizes_of(images)))
         results = list(images)
         for row in np.flatnonzero(plans.ids[:, 0]).tolist():
             [results[row]], _ = self._together(images[row][None], plans[row : row + 1, :1], np.array([row]))

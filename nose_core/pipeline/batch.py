@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from torch import Tensor
 
-from ..base.devices import upload
+from ..base.devices import Batch, upload
 from ..base.errors import NoseError, RowError
 from ..base.sample import size_of
-from ..data.in_memory import Batch, Images
+from ..data.in_memory import Images
 from ..ops.forms import MixOp
 from ..ops.op import Op
 from ..plan import Plans

@@ -7,10 +7,9 @@ from torch import Tensor
 from ..backends.cpu import launch
 from ..backends.dispatch import run_program
 from ..base import devices
-from ..base.devices import upload
+from ..base.devices import Batch, upload
 from ..base.errors import NoseError
 from ..base.sample import Size, size_of
-from ..data.in_memory import Batch
 from ..primitives.colour import Saturation
 from ..primitives.geometry import Crop
 from ..primitives.mix import NO_MIX, Mixing

@@ -91,6 +91,10 @@ class Plans(Sequence[Plan]):
             per_image |= self.table.resizes[self.ids] & (ops != ops[0]).any(axis=0)
         return per_image
 
+    def start_by_resizing(self) -> bool:
+        """All of them, and by one op."""
+        return bool(self.table.resizes[self.ids[0, 0]] and not self.per_image()[0, 0])
+
     def without(self, places: np.ndarray) -> "Plans":
         return replace(self, ids=np.where(places, 0, self.ids))
 

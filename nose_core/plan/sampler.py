@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..base.rng import Stream, random_bits, uniform_table
+from ..base.compiled import compiled
+from ..base.rng import Stream, nth_uniform, random_bits, uniform, uniform_table
 from ..ops.forms import MixOp
 from ..ops.op import BASELINE, LEVELS, MIX, Op, Transform
 from ..ops.table import TransformTable
@@ -35,7 +36,7 @@ class PlanSampler:
         slots[early:early] = [
             (len(baseline) + number, len(baseline), len(pool), stage.probability) for number in range(drawn)
         ]
-        columns = np.array(slots).reshape(-1, 4).T[..., None]
+        columns = np.array(slots, float).reshape(-1, 4).T.copy()
         self._streams, self._firsts, self._counts = columns[:3].astype(int)
         self._probabilities = columns[3]
 
@@ -51,14 +52,13 @@ class PlanSampler:
 
     def draw(self, seed: int, time: int, indices: Indices) -> Plans:
         """`time` is the epoch, or the step in a run that is counted in steps."""
-        seeds = random_bits(seed, Stream.PLANS, time, indices, self._streams)  # slots×N, as is all below
-        choice, level, sign, chance = uniform_table(seeds, 0, 4)
-        op = self._firsts + (choice * self._counts).astype(int)
-        applied = chance < self._probabilities
-        ids = (2 * (op * LEVELS + (level * LEVELS).astype(int)) + (sign >= 0.5) + 1) * applied
+        seeds = random_bits(
+            seed, Stream.PLANS, time, indices, self._streams[:, None]
+        )  # slots×N, as is all below
+        ids = _ids(seeds, self._firsts, self._counts, self._probabilities)
         if self._policy:
             pool = self._pool_slots
-            by_policy = self._policy.draw(choice[pool], seeds[pool], applied[pool])
+            by_policy = self._policy.draw(uniform(seeds[pool], 0), seeds[pool], ids[pool] > 0)
             ids, seeds = (
                 np.concatenate([whole[: pool.start], part, whole[pool.stop :]])
                 for whole, part in zip((ids, seeds), by_policy, strict=True)
@@ -76,6 +76,21 @@ class PlanSampler:
         choice, chance = uniform_table(bits, 0, 2)[:, 0].tolist()
         chosen = self._mix_ids[int(choice * len(self._mix_ids))]
         return chosen if chance < self.stage.mix_probability else 0, int(bits[0])
+
+
+@compiled
+def _ids(seeds: np.ndarray, firsts: np.ndarray, counts: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """A seed's first four random numbers give its op, its level, its sign, and whether it is applied."""
+    ids = np.empty(seeds.shape, np.int64)
+    for slot in range(len(seeds)):
+        for row in range(seeds.shape[1]):
+            seed = seeds[slot, row]
+            op = firsts[slot] + int(nth_uniform(seed, 0) * counts[slot])
+            level, sign = int(nth_uniform(seed, 1) * LEVELS), nth_uniform(seed, 2) >= 0.5
+            ids[slot, row] = (2 * (op * LEVELS + level) + sign + 1) * (
+                nth_uniform(seed, 3) < probabilities[slot]
+            )
+    return ids
 
 
 def _in_stage(op: Op, stage: Stage) -> Op | None:

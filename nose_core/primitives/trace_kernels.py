@@ -3,7 +3,7 @@
 import numpy as np
 from numba import uint64
 
-from ..base.compiled import compiled
+from ..base.compiled import compiled, in_parallel
 from ..base.polygons import bounds, clip, overlap_area, signed_area
 
 # A step is a row of numbers: a matrix from output points to source points, the frame outside which nothing
@@ -115,7 +115,7 @@ def _pixel(place: float, side: float) -> float:
     return np.floor(min(max(place + _NUDGE, 0.0), side - 1))
 
 
-@compiled
+@in_parallel
 def move_pixels(
     planes: np.ndarray, matrices: np.ndarray, steps: np.ndarray, frame: np.ndarray, fill: int, out: np.ndarray
 ) -> None:

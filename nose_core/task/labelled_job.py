@@ -6,12 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..base.devices import laid_out
+from ..base.devices import Batch, laid_out
 from ..base.errors import NoseError, RowError
 from ..base.files import read_ahead
 from ..base.rng import Stream, permutation
 from ..base.sample import Sample
-from ..data.in_memory import Batch
 from ..data.labelled import Labelled
 from ..pipeline.augment import Augment
 from ..plan import Plans

@@ -7,7 +7,7 @@ from numba import int32, uint64
 
 from ...primitives.primitive import ONE
 from .lanes import LANES, Lanes, counting, load, store
-from .pixels import GREEN, RED_BLUE, Array, allocating, clamped, inlined, inner, split_channels
+from .pixels import GREEN, RED_BLUE, Array, allocating, clamped, inlined, inner, pick, split_channels
 
 
 @inlined
@@ -105,32 +105,45 @@ def auto_contrast(image: Array, count: int) -> None:
 
 @allocating
 def equalize(image: Array) -> None:
-    tables = np.zeros((3, 256), np.int32)  # first counts, and then the new values in their channel's place
+    curves, values = np.zeros(3 * 256, np.int32), image.view(np.uint8)  # first they count the values
     for i in range(len(image)):
-        red, green, blue = split_channels(image[i])
-        tables[0, red] += 1
-        tables[1, green] += 1
-        tables[2, blue] += 1
+        for channel in range(3):
+            curves[uint64(256 * channel + values[uint64(4 * i + channel)])] += 1
     for channel in range(3):
-        table, lightest = tables[channel], 255
-        while table[lightest] == 0:
+        curve, lightest = curves[256 * channel :], 255
+        while curve[lightest] == 0:
             lightest -= 1
-        per_level = (len(image) - table[lightest]) // 255
+        per_level = (len(image) - curve[lightest]) // 255
         darker, scale = per_level // 2, 1 / max(per_level, 1)
         for value in range(256):
-            table[value], darker = darker if per_level else value, darker + table[value]
+            curve[value], darker = darker if per_level else value, darker + curve[value]
         for value in range(256):
-            table[value] = min(int32((table[value] + 0.5) * scale), int32(255)) << 8 * channel
-    for i in range(len(image)):
-        red, green, blue = split_channels(image[i])
-        image[i] = tables[0, red] | tables[1, green] | tables[2, blue]
+            curve[value] = min(int32((curve[value] + 0.5) * scale), int32(255))
+    look_up(image, curves)
 
 
-@inner
+@allocating
 def look_up(image: Array, curves: Array) -> None:
-    for i in range(len(image)):
-        red, green, blue = split_channels(image[i])
-        image[i] = curves[uint64(red)] | curves[uint64(256 + green)] << 8 | curves[uint64(512 + blue)] << 16
+    """With a curve of 256 values for each channel."""
+    values = np.empty(3 * 256, np.uint8)
+    for i in range(len(values)):
+        values[i] = curves[i]
+    if LANES < 16:  # a curve would fill too many vectors
+        for i in range(len(image)):
+            red, green, blue = split_channels(image[i])
+            image[i] = (
+                values[uint64(red)] | values[uint64(256 + green)] << 8 | values[uint64(512 + blue)] << 16
+            )
+        return
+    words = values.view(np.int32)
+    for i in range(0, len(image), LANES):
+        red, green, blue = split_channels(load(image, i))
+        store(image, i, _byte(words, 0, red) | _byte(words, 64, green) << 8 | _byte(words, 128, blue) << 16)
+
+
+@inlined
+def _byte(words: Array, start: int, places: Lanes) -> Lanes:
+    return pick(words, start, places >> 2, 64 // LANES) >> (places << 3 & 24) & 255
 
 
 @inner

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...base.compiled import compiled
+from ...base.compiled import in_parallel
 from ...primitives.chains import Chains
 from ...primitives.colour import (
     AutoContrast,
@@ -33,8 +33,8 @@ from .colour import (
     tone,
 )
 from .geometry import resize_window, warp_bilinear, warp_nearest, warp_perspective
-from .lanes import LANES, load, store
-from .pixels import GREEN, MARGIN, RED_BLUE, Array, fill_pixels, inner, pack, rounded, unpack
+from .lanes import LANES, load, store, take
+from .pixels import GREEN, MARGIN, RED_BLUE, Array, fill_pixels, inlined, inner, pack, rounded, unpack
 from .quality import add_noise, convolve, jpeg
 
 # The primitives that have kernels. Numba takes their opcodes only as module-level constants.
@@ -48,7 +48,7 @@ OPCODES = [AFFINE, PERSPECTIVE, CROP, ERASE, CHAINS, TONE, AUTO_CONTRAST, EQUALI
 OPCODES += [BRIGHTNESS, CONTRAST, SATURATION, SHARPNESS, LOOK_UP, GAMMA, COLOUR_MATRIX]
 
 
-@compiled
+@in_parallel
 def interpret(
     sources: Array,
     planar: bool,
@@ -57,29 +57,54 @@ def interpret(
     instructions: Array,
     tables: Array,
     most_pixels: int,
+    taken: Array,
     results: Array,
     planar_results: bool,
 ) -> None:
-    """`sources` and `results` have a row of bytes for each image: 3×H×W if planar, and otherwise H×W×3."""
-    room = np.empty((5, most_pixels + 2 * MARGIN), np.int32)
-    for row in range(len(sources)):
-        image, spare = room[0][MARGIN:], room[1][MARGIN:]
-        left, top, w, h = 0, 0, width, height
-        if instructions[row, 0, 0] == CROP:  # the rest need never be read
-            left, top, w, h = instructions[row, 0, 1:5]
-        pack(sources[row], planar, width, left, top, w, h, image)
+    """`sources` and `results` have a row of bytes for each image: 3×H×W if planar, and otherwise H×W×3.
+
+    Threads that share `taken` share out the images.
+    """
+    length = -(-most_pixels // LANES) * LANES + 2 * MARGIN
+    memory = np.empty(5 * length + LANES, np.int32)
+    start = (
+        -np.int64(memory.ctypes.data // 4) % LANES
+    )  # a vector that spans two cache lines takes twice as long
+    room = memory[start : start + 5 * length].reshape(5, length)
+    _each_image(sources, planar, width, height, instructions, tables, room, taken, results, planar_results)
+
+
+@inner
+def _each_image(
+    sources: Array,
+    planar: bool,
+    width: int,
+    height: int,
+    instructions: Array,
+    tables: Array,
+    room: Array,
+    taken: Array,
+    results: Array,
+    planar_results: bool,
+) -> None:
+    row = take(taken)
+    while row < len(sources):
+        image, spare, w, h = room[0][MARGIN:], room[1][MARGIN:], width, height
+        # Rows that a first crop leaves out need never be read.
+        first = instructions[row, 0]
+        top, rows = (first[2], first[4]) if first[0] == CROP else (0, height)
+        pack(sources[row], planar, top * width, image[top * width : (top + rows) * width])
         for slot in range(instructions.shape[1]):
             instruction = instructions[row, slot]
             if instruction[0] == CROP:
-                resize_window(
-                    image[(instruction[2] * w + instruction[1]) if slot else 0 :], w, instruction, spare
-                )
+                resize_window(image[instruction[2] * w + instruction[1] :], w, instruction, spare)
                 image, spare, w, h = spare, image, instruction[9], instruction[10]
             elif instruction[0] == CHAINS:
                 _chains(image, w, h, instruction, tables[instruction[TABLE] :], spare, room[2:])
             elif instruction[0] != NOTHING and _apply(image, w, h, instruction, tables, spare):
                 image, spare = spare, image
         unpack(image[: w * h], results[row], planar_results)
+        row = take(taken)
 
 
 @inner
@@ -119,28 +144,54 @@ def _apply(image: Array, width: int, height: int, instruction: Array, tables: Ar
         _, left, top, right, bottom, red, green, blue = instruction[:8]
         for y in range(top, bottom):
             fill_pixels(image, y * width + left, y * width + right, red | green << 8 | blue << 16)
-    return opcode in (AFFINE, PERSPECTIVE, SHARPNESS, CONVOLVE, JPEG)
+    return _makes_a_copy(opcode)
 
 
 @inner
 def _chains(
     image: Array, width: int, height: int, instruction: Array, table: Array, spare: Array, room: Array
 ) -> None:
-    copy, red_blue, green, count = room[0][MARGIN:], room[1], room[2], width * height
-    own, weights = instruction[2], instruction[3:6]
+    count, own, weights = width * height, instruction[2], instruction[3:6]
+    first = _chain(image, width, height, table, instruction[1], weights[0], room[0][MARGIN:], spare)
+    second = _chain(
+        image, width, height, table, instruction[1] + 3 * WIDTH, weights[1], room[1][MARGIN:], spare
+    )
+    third = _chain(
+        image, width, height, table, instruction[1] + 6 * WIDTH, weights[2], room[2][MARGIN:], spare
+    )
     for i in range(0, count, LANES):
-        store(red_blue, i, (load(image, i) & RED_BLUE) * own)
-        store(green, i, (load(image, i) & GREEN) * own)
-    for chain in range(3):
-        weight = weights[chain]
-        if weight:
-            for i in range(0, count, LANES):
-                store(copy, i, load(image, i))
-            for link in range(3 * chain, 3 * chain + 3):
-                if _apply(copy, width, height, table[instruction[1] + link * WIDTH :], table, spare):
-                    copy, spare = spare, copy
-            for i in range(0, count, LANES):
-                store(red_blue, i, load(red_blue, i) + (load(copy, i) & RED_BLUE) * weight)
-                store(green, i, load(green, i) + (load(copy, i) & GREEN) * weight)
-    for i in range(0, count, LANES):
-        store(image, i, rounded(load(red_blue, i), load(green, i)))
+        red_blue, green = (load(image, i) & RED_BLUE) * own, (load(image, i) & GREEN) * own
+        for copy, weight in ((first, weights[0]), (second, weights[1]), (third, weights[2])):
+            red_blue, green = (
+                red_blue + (load(copy, i) & RED_BLUE) * weight,
+                green + (load(copy, i) & GREEN) * weight,
+            )
+        store(image, i, rounded(red_blue, green))
+
+
+@inner
+def _chain(
+    image: Array, width: int, height: int, table: Array, start: int, weight: int, out: Array, spare: Array
+) -> Array:
+    """A copy after its three links: in `out`, unless it has no weight."""
+    if not weight:
+        return image
+    links = range(start, start + 3 * WIDTH, WIDTH)
+    moves = 0
+    for link in links:
+        moves += _makes_a_copy(table[link])
+    # It starts wherever that makes it end in `out`. A first link that copies reads the image itself.
+    copy, spare = (spare, out) if moves % 2 else (out, spare)
+    if not _makes_a_copy(table[start]):
+        for i in range(0, width * height, LANES):
+            store(copy, i, load(image, i))
+    for link in links:
+        source = image if link == start and _makes_a_copy(table[link]) else copy
+        if _apply(source, width, height, table[link:], table, spare):
+            copy, spare = spare, copy
+    return out
+
+
+@inlined
+def _makes_a_copy(opcode: int) -> bool:
+    return opcode in (AFFINE, PERSPECTIVE, SHARPNESS, CONVOLVE, JPEG)

@@ -1,8 +1,8 @@
-"""A Numba type for eight 32-bit integers, which LLVM maps to whatever vector registers the processor has.
+"""A Numba type for a vector of 32-bit integers: sixteen with AVX-512, and otherwise eight.
 
 Numba widens all arithmetic to 64 bits, which leaves its own vectorised pixel loops several times slower.
 Lanes take `+ - * & | ^ << >>`, `min`, `max`, and `<` and `>=`, which give −1 for true; a plain integer on
-either side stands for eight copies. Nothing here checks bounds.
+either side stands for a copy in each lane. Nothing here checks bounds.
 """
 
 import operator
@@ -12,9 +12,12 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 8
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+LANES = 16 if "+avx512f" in _FEATURES else 8
+_PERMUTE = {8: "llvm.x86.avx2.permd", 16: "llvm.x86.avx512.permvar.si.512"}[LANES]
 Lanes = Any  # for annotations
 
 _intrinsic: Any = intrinsic  # whose first parameter, `typing`, callers leave out
@@ -80,7 +83,7 @@ def _each_lane(builder: Any, indices: Any, read: Callable[[Any], Any]) -> Any:
 
 @_intrinsic
 def counting(typing: Any) -> Any:
-    """0, 1, … 7."""
+    """0, 1, 2 and so on."""
     return _lanes(), lambda *_: _VECTOR(list(range(LANES)))
 
 
@@ -119,12 +122,23 @@ def gather(typing: Any, array: Any, indices: Any) -> Any:
 
 @_intrinsic
 def permute(typing: Any, lanes: Any, indices: Any) -> Any:
-    """`lanes[indices]`, each from 0 to 7, which is one instruction where a gather is eight reads."""
+    """`lanes[indices]`, all in range, which is one instruction where a gather is a read for each lane."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if "+avx2" in context.codegen().magic_tuple()[2]:  # LLVM does not always find it unaided
+        if "+avx2" in _FEATURES:  # LLVM does not always find it unaided
             kind = ir.FunctionType(_VECTOR, [_VECTOR, _VECTOR])
-            return builder.call(get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permd"), values)
+            return builder.call(get_or_insert_function(builder.module, kind, _PERMUTE), values)
         return _each_lane(builder, values[1], lambda index: builder.extract_element(values[0], index))
 
     return _lanes(_lanes, _lanes), build
+
+
+@_intrinsic
+def take(typing: Any, counter: Any) -> Any:
+    """The number in an int64 array, which then grows by one. No two threads get the same."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature, values[0], _INT(0))
+        return builder.atomic_rmw("add", address, ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), build

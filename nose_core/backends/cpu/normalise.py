@@ -1,34 +1,69 @@
 """The kernel that finishes a batch: from augmented bytes to the floats that a network takes."""
 
 import numpy as np
-from numba import uint64
 
-from ...base.compiled import compiled
+from ...base.compiled import in_parallel
+from .lanes import take
+from .pixels import Array, inner
 
 
-@compiled
+@in_parallel
 def mix_and_scale(
-    images: np.ndarray,
-    own: np.ndarray,
-    partners: np.ndarray,
-    colours: np.ndarray,
-    box: np.ndarray,
-    opacity: float,
-    out: np.ndarray,
+    images: Array, partners: Array, colours: Array, box: Array, opacity: float, taken: Array, out: Array
 ) -> None:
-    """Mix the rows `own` of N×C×H×W images with their partners inside a box, and scale and shift them."""
-    _, channels, height, width = images.shape
-    (left, top, right, bottom), values, floats = box, images.ravel(), out.ravel()
-    area = height * width
-    whole = (right - left) * (bottom - top) == area
-    for row in range(len(own)):
-        for channel in range(channels):
-            mine, theirs = (own[row] * channels + channel) * area, (partners[row] * channels + channel) * area
-            plane, scale, shift = (row * channels + channel) * area, colours[0, channel], colours[1, channel]
-            their_scale = np.float32(opacity * scale)
-            for i in range(0 if whole else area):
-                floats[uint64(plane + i)] = np.float32(values[uint64(mine + i)]) * scale + shift
-            for start in range(top * width + left, 1 if whole else bottom * width, width):
-                for i in range(start, area if whole else start + right - left):
-                    a, b = np.float32(values[uint64(mine + i)]), np.float32(values[uint64(theirs + i)])
-                    floats[uint64(plane + i)] = a * (scale - their_scale) + b * their_scale + shift
+    """Mix N×C×H×W images with their partners inside a box, and scale and shift them.
+
+    Threads that share `taken` share out the images.
+    """
+    (count, channels, _, width), (left, top, right, bottom) = images.shape, box
+    inside = np.zeros((bottom - top, width), np.bool_)
+    inside[:, left:right] = True
+    planes, floats = images.reshape(count, channels, -1), out.reshape(count, channels, -1)
+    _each_image(planes, partners, colours, top * width, inside.ravel(), opacity, taken, floats)
+
+
+@inner
+def _each_image(
+    planes: Array,
+    partners: Array,
+    colours: Array,
+    start: int,
+    inside: Array,
+    opacity: float,
+    taken: Array,
+    out: Array,
+) -> None:
+    """`inside` flags the box's pixels, in its rows."""
+    end = start + len(inside)
+    row = take(taken)
+    while row < len(planes):
+        for channel in range(planes.shape[1]):
+            mine, theirs, floats = planes[row, channel], planes[partners[row], channel], out[row, channel]
+            scale, shift = colours[0, channel], colours[1, channel]
+            _scale(mine[:start], scale, shift, floats)
+            _mix(
+                mine[start:],
+                theirs[start:],
+                inside,
+                scale,
+                np.float32(opacity * scale),
+                shift,
+                floats[start:],
+            )
+            _scale(mine[end:], scale, shift, floats[end:])
+        row = take(taken)
+
+
+@inner
+def _scale(values: Array, scale: float, shift: float, out: Array) -> None:
+    for i in range(len(values)):
+        out[i] = np.float32(values[i]) * scale + shift
+
+
+@inner
+def _mix(
+    mine: Array, theirs: Array, inside: Array, scale: float, their_scale: float, shift: float, out: Array
+) -> None:
+    for i in range(len(inside)):
+        share = their_scale if inside[i] else np.float32(0)
+        out[i] = np.float32(mine[i]) * (scale - share) + np.float32(theirs[i]) * share + shift

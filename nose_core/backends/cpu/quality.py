@@ -5,18 +5,20 @@ import numpy as np
 from ...primitives.jpeg import BASIS, LENGTH, RECIPROCALS, STEPS, TRANSPOSED
 from ...primitives.noise import FIRST_FACTOR, MEAN, SECOND_FACTOR
 from ...primitives.primitive import ONE
-from .lanes import LANES, Lanes, counting, gather, load, store
+from .lanes import LANES, Lanes, counting, load, permute, store
 from .pixels import RED_BLUE, Array, allocating, clamped, inlined, inner, split_channels
 
 _SPARE = LENGTH + 3 * 64  # after a copy of the table, and a block for each channel
+_BLOCKS = LANES // 8  # that JPEG takes side by side
 
 
 @inlined
 def _with_border(image: Array, width: int, line: int, left: int) -> Lanes:
-    """Eight pixels of the row that starts at `line`, whose ends are repeated."""
+    """Pixels of the row that starts at `line`, whose ends are repeated."""
     if 0 <= left <= width - LANES:
         return load(image, line + left)
-    return gather(image, line + min(max(counting() + left, 0), width - 1))
+    start = min(max(left, 0), width - 1)
+    return permute(load(image, line + start), min(max(counting() + left, 0), width - 1) - start)
 
 
 @allocating
@@ -59,39 +61,52 @@ def add_noise(image: Array, count: int, gain: int, seed: int) -> None:
 
 
 @inlined
+def _row(room: Array, place: int) -> Lanes:
+    """Of each block. The place counts as if there were only one."""
+    return load(room, place * _BLOCKS)
+
+
+@inlined
+def _set_row(room: Array, place: int, values: Lanes) -> None:
+    store(room, place * _BLOCKS, values)
+
+
+@inlined
 def _product(room: Array, left: int, right: int, out: int, bits: int) -> None:
     """Of the 8×8 matrices that start at these places."""
     for row in range(0, 64, 8):
-        total = counting() * 0 + (1 << bits - 1)
+        total, factors = counting() * 0 + (1 << bits - 1), _row(room, left + row)
         for n in range(8):
-            total = total + load(room, right + 8 * n) * room[np.uint64(left + row + n)]
-        store(room, out + row, total >> bits)
+            total = total + _row(room, right + 8 * n) * permute(factors, (counting() & ~7) + n)
+        _set_row(room, out + row, total >> bits)
 
 
 @allocating
 def jpeg(image: Array, width: int, height: int, table: Array, out: Array) -> None:
-    room = np.empty(_SPARE + 64, np.int32)
-    for i in range(LENGTH):
-        room[i] = table[i]
+    room = np.empty((_SPARE + 64) * _BLOCKS, np.int32)
+    for i in range(LENGTH * _BLOCKS):
+        room[i] = table[i // LANES * 8 + i % 8]
     for top in range(0, height, 8):
-        for left in range((width - 1) // 8 * 8, -1, -8):  # leftwards, since a row's last block overruns it
+        for left in range(
+            (width - 1) // LANES * LANES, -1, -LANES
+        ):  # leftwards, as the last overruns its row
             for y in range(8):
                 line, at = min(top + y, height - 1) * width, LENGTH + 8 * y
                 red, green, blue = split_channels(_with_border(image, width, line, left))
-                store(room, at, (19595 * red + 38470 * green + 7471 * blue + 0x8000 >> 16) - 128)
-                store(room, at + 64, 32768 * blue - 11059 * red - 21709 * green + 0x8000 >> 16)
-                store(room, at + 128, 32768 * red - 27439 * green - 5329 * blue + 0x8000 >> 16)
+                _set_row(room, at, (19595 * red + 38470 * green + 7471 * blue + 0x8000 >> 16) - 128)
+                _set_row(room, at + 64, 32768 * blue - 11059 * red - 21709 * green + 0x8000 >> 16)
+                _set_row(room, at + 128, 32768 * red - 27439 * green - 5329 * blue + 0x8000 >> 16)
             for block in range(0, 3 * 64, 64):
                 _product(room, BASIS, LENGTH + block, _SPARE, 8)
                 _product(room, _SPARE, TRANSPOSED, LENGTH + block, 12)
                 for at in range(block, block + 64, 8):
-                    steps = load(room, LENGTH + at) * load(room, RECIPROCALS + at) + (1 << 19) >> 20
-                    store(room, LENGTH + at, steps * load(room, STEPS + at))
+                    steps = _row(room, LENGTH + at) * _row(room, RECIPROCALS + at) + (1 << 19) >> 20
+                    _set_row(room, LENGTH + at, steps * _row(room, STEPS + at))
                 _product(room, TRANSPOSED, LENGTH + block, _SPARE, 8)
                 _product(room, _SPARE, BASIS, LENGTH + block, 16)
             for y in range(min(8, height - top)):
                 at = LENGTH + 8 * y
-                luma, blueness, redness = load(room, at) + 128, load(room, at + 64), load(room, at + 128)
+                luma, blueness, redness = _row(room, at) + 128, _row(room, at + 64), _row(room, at + 128)
                 red = luma + (91881 * redness + 0x8000 >> 16)
                 green = luma + (0x8000 - 22554 * blueness - 46802 * redness >> 16)
                 blue = luma + (116130 * blueness + 0x8000 >> 16)

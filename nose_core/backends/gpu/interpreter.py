@@ -9,8 +9,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ...base.devices import upload
-from ...base.sample import size_of
+from ...base.devices import Batch, upload
 from ...primitives.chains import Chains
 from ...primitives.primitive import TABLE, WIDTH
 from ...primitives.program import Program
@@ -36,43 +35,57 @@ from .opcodes import (
 from .pixels import BLOCK, GREEN, RED_BLUE, field, luma_of, own_table, rounded
 from .quality import add_noise, compress, convolve
 
-_WIDTH, _TABLE, _CURVES = map(tl.constexpr, (WIDTH, TABLE, 3 * 256))
+WARPS = 16
+_WIDTH, _TABLE, _CURVES, _ROW = map(tl.constexpr, (WIDTH, TABLE, 3 * 256, 8))
 
 
-def run(images: Tensor, program: Program) -> Tensor:
-    (count, slots), size = program.opcodes.shape, size_of(images)
-    areas = [width * height for width, height in (size, *program.sizes)]
-    pixels, in_a_copy = max(areas), max(areas[1:]) if Chains.opcode in program.opcodes else 0
-    numbers = upload(np.concatenate([program.instructions.ravel(), program.tables]), images.device)
-    room = images.new_empty((count, 2 * pixels + 3 * in_a_copy + _CURVES.value), dtype=torch.int32)
-    results = images.new_empty((count, 3, *reversed(program.sizes[-1])))
-    with torch.cuda.device_of(images):
-        _run[count,](
-            images, numbers, room, results, slots, pixels, in_a_copy, *size, *images.stride(), num_warps=16
-        )
+def run(images: Batch, program: Program) -> Tensor:
+    (count, slots), example, sources = program.opcodes.shape, images[0], _sources(images)
+    largest = max(width * height for width, height in program.sizes)
+    in_a_copy = largest if Chains.opcode in program.opcodes else 0
+    pixels = np.maximum(sources[:, 4] * sources[:, 5], largest)
+    needs = _CURVES.value + 2 * pixels + 3 * in_a_copy
+    rows = np.column_stack([sources, pixels, needs.cumsum() - needs])
+    numbers = upload(
+        np.concatenate([rows.ravel(), program.instructions.ravel(), program.tables]), example.device
+    )
+    room = example.new_empty(int(needs.sum()), dtype=torch.int32)
+    results = example.new_empty((count, 3, *reversed(program.sizes[-1])))
+    with torch.cuda.device_of(example):
+        interpret[count,](numbers, room, results, slots, in_a_copy, num_warps=WARPS)
     return results
 
 
-# One build serves every shape.
-@triton.jit(do_not_specialize=range(4, 13), do_not_specialize_on_alignment=[0])
-def _run(
-    images, numbers, room, results, slots, pixels, in_a_copy, width, height, to_row, to_channel, to_y, to_x
-):
+def _sources(images: Batch) -> np.ndarray:
+    """For each image: its address, its three strides, its height and its width."""
+    if isinstance(images, list):
+        return np.array([(image.data_ptr(), *image.stride(), *image.shape[1:]) for image in images], np.int64)
+    addresses = images.data_ptr() + images.stride(0) * np.arange(len(images))
+    return np.column_stack([addresses, np.tile([*images.stride()[1:], *images.shape[2:]], (len(images), 1))])
+
+
+@triton.jit(do_not_specialize=[3, 4])  # one build serves every shape
+def interpret(numbers, room, results, slots, in_a_copy):
+    """`numbers` holds a row for each image (its source, its buffers' length and where its room starts), and
+    then the instructions and the tables."""
     row = tl.program_id(0).to(tl.int64)
-    curves = room + row * (2 * pixels + 3 * in_a_copy + _CURVES)
-    image, spare, copies = curves + _CURVES, curves + _CURVES + pixels, curves + _CURVES + 2 * pixels
-    tables = numbers + tl.num_programs(0) * slots * _WIDTH
+    own, instructions = numbers + row * _ROW, numbers + tl.num_programs(0) * _ROW
+    tables = instructions + tl.num_programs(0) * slots * _WIDTH
+    length, curves = field(own, 6), room + tl.load(own + 7)
+    image, spare, copies = curves + _CURVES, curves + _CURVES + length, curves + _CURVES + 2 * length
+    corner, height, width = tl.load(own).to(tl.pointer_type(tl.uint8)), field(own, 4), field(own, 5)
+    to_channel, to_y, to_x = tl.load(own + 1), tl.load(own + 2), tl.load(own + 3)
     for start in range(0, width * height, BLOCK):
         i = start + tl.arange(0, BLOCK)
         live, packed = i < width * height, tl.zeros_like(i)
-        source = images + row * to_row + (i // width).to(tl.int64) * to_y + (i % width).to(tl.int64) * to_x
+        source = corner + i // width * to_y + i % width * to_x
         for channel in tl.static_range(3):
             packed |= tl.load(source + channel * to_channel, live).to(tl.int32) << 8 * channel
         tl.store(image + i, packed, live)
     tl.debug_barrier()
 
     for slot in range(slots):
-        instruction = numbers + (row * slots + slot) * _WIDTH
+        instruction = instructions + (row * slots + slot) * _WIDTH
         opcode = field(instruction, 0)
         if opcode == CROP:
             crop(image, spare, width, instruction)

@@ -1,6 +1,8 @@
 """Every back end's kernels against the primitives' PyTorch references."""
 
 import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from functools import reduce
 
@@ -11,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nose_core.backends import dispatch
+from nose_core.backends.cpu.lanes import LANES
 from nose_core.base.sample import Size
 from nose_core.primitives.chains import Chains
 from nose_core.primitives.colour import (
@@ -138,7 +141,7 @@ def triton():
     pytest.importorskip("triton", minversion="3.2")
     from nose_core.backends import gpu
 
-    return dispatch.BackEnd(gpu.run, gpu.OPCODES)
+    return dispatch.BackEnd("Triton", gpu.run, gpu.OPCODES)
 
 
 def assert_matches_the_reference(back_end, device, kinds, size, seed, count=ROWS):
@@ -169,6 +172,41 @@ def test_the_kernels_give_the_references_pixels(device, kinds, size, seed):
 def test_so_does_the_triton_kernel_in_its_interpreter(kind):
     for seed in range(3):
         assert_matches_the_reference(triton(), "cpu", [Shift, kind, Erase], Size(37, 30), seed, count=2)
+
+
+@pytest.mark.parametrize(
+    ("back_end", "device"),
+    [
+        (lambda: dispatch.CPU, "cpu"),
+        pytest.param(triton, "cpu", marks=interpreted),
+        pytest.param(triton, "cuda", marks=needs_gpu),
+    ],
+)
+def test_mixed_sizes_and_layouts_take_one_call(back_end, device):
+    images = [uneven(1, 30, 9)[0], uneven(2, 12, 45)[1].contiguous(), uneven(1, 40, 50)[0, :, ::2, 3:]]
+    sizes, size, rng = (
+        Size(np.array([9, 45, 47]), np.array([30, 12, 20])),
+        Size(19, 11),
+        np.random.default_rng(0),
+    )
+    crops = Program.of(
+        Crop(*rng.integers(1, 9, (2, 3)), *rng.integers(5, 40, (2, 3)), size), sizes, "bilinear", 3
+    )
+    program, calls = crops.then(program_of([Affine, Chains], rng, size, 3)), []
+    while program.unsupported(back_end().opcodes):
+        program = crops.then(program_of([Affine, Chains], rng, size, 3))
+    counted = back_end()._replace(run=lambda *given: calls.append(1) or back_end().run(*given))
+    expected = [program.part(slice(n, n + 1)).run_reference(image[None]) for n, image in enumerate(images)]
+    results = dispatch.run_with(counted, [image.to(device) for image in images], program)
+    assert torch.equal(results.cpu(), torch.cat(expected)) and len(calls) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(LANES == 8, reason="these are this processor's own")
+def test_so_do_the_kernels_for_narrower_vectors(tmp_path):
+    avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2", "NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "pytest", __file__, "-k", "give_the_references_pixels"]
+    subprocess.run(command, env=os.environ | avx2, check=True)
 
 
 def test_only_what_has_no_kernel_goes_to_the_reference(monkeypatch):

@@ -118,7 +118,9 @@ def running_on(back_end):
             pytest.importorskip("triton", minversion="3.2")
             from nose_core.backends import gpu
 
-            patch.setattr(dispatch, "_triton_for", lambda device: dispatch.BackEnd(gpu.run, gpu.OPCODES))
+            patch.setattr(
+                dispatch, "_triton_for", lambda device: dispatch.BackEnd("Triton", gpu.run, gpu.OPCODES)
+            )
         yield "cuda" if back_end == "cuda" else "cpu"
 
 
