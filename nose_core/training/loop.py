@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from contextlib import closing
 from datetime import timedelta
 from functools import cached_property
@@ -26,6 +26,7 @@ from .batches import Epochs, load_batches
 from .deadline import Deadline
 from .distributed import World
 from .interrupts import Interrupted, stop_requests
+from .losses import Losses, require_finite
 from .optimizer import Optimizer, learning_rate
 from .steering import Steering
 from .tensorboard import Board
@@ -52,7 +53,7 @@ class Trainer:
         self.progress = Progress(threads=torch.get_num_threads())
         self.last_results: list[Any] | None = None  # of the latest test
         self.board: Board | None = None
-        self._bars = progress_bars()
+        self._bars, self._losses = progress_bars(), Losses(world)
 
     def fit(self, workers: int, checkpoint_every: float, deadline: Deadline | None) -> None:
         self._resume()
@@ -69,14 +70,16 @@ class Trainer:
                 while (step := progress.step - epoch * self.epochs.steps_each) < self.epochs.steps_in(epoch):
                     if steering.turned(progress.step):
                         self._follow_course()
-                    loss = self.train_step(*next(batches))
-                    title = f"epoch {epoch + 1} ({self.augment.stage(epoch, step).name}), loss {loss:.3f}"
+                    self.train_step(*next(batches))
+                    stage = self.augment.stage(epoch, step).name
+                    title = f"epoch {epoch + 1} ({stage}), loss {self._losses.latest:.3f}"
                     bars.update(bar, completed=step + 1, total=self.epochs.steps_in(epoch), description=title)
                     bars.update(whole_run, advance=1, total=self.epochs.steps)
                     self._stop_if_asked(stop)
-                    if time.monotonic() - self._saved_at >= checkpoint_every:
+                    if self.world.any(time.monotonic() - self._saved_at >= checkpoint_every):
                         self._save()
                 bars.remove_task(bar)
+                self.catch_up()
                 # Counted back from the end, so that the last epoch is always tested.
                 due = (self.epochs.count - 1 - epoch) % self.test_every == 0
                 self._finish_epoch(epoch, self._test(stop) if due else {})
@@ -96,7 +99,7 @@ class Trainer:
                     if self.epochs is not epochs:
                         break
 
-    def train_step(self, order: Order, batch: dict[str, Tensor] | NoseError) -> float:
+    def train_step(self, order: Order, batch: dict[str, Tensor] | NoseError) -> None:
         progress, world = self.progress, self.world
         torch.manual_seed(int(random_bits(self.recipe.seed, Stream.NETWORK, world.rank, progress.step)[0]))
         with world.failing_together():
@@ -108,13 +111,11 @@ class Trainer:
             losses = self.job.losses(self._wrapped, batch)
         terms = torch.stack(list(losses.values()))
         self.optimizer.step(terms.sum(), self._learning_rate(progress.step))
+        self._losses.add(list(losses), terms, progress)
 
-        values = world.mean(terms.tolist())
-        self._require_finite("the loss", values)
-        for name, value in zip(losses, values, strict=True):
-            progress.loss_sums[name] = progress.loss_sums.get(name, 0) + value
-        progress.step += 1
-        return sum(values)
+    def catch_up(self) -> None:
+        """Wait for the device to finish the steps so far."""
+        self._losses.read(self.progress)
 
     @cached_property
     def _wrapped(self) -> nn.Module:
@@ -167,7 +168,7 @@ class Trainer:
 
     def _finish_epoch(self, epoch: int, metrics: dict[str, float]) -> None:
         progress, epochs, steps = self.progress, self.epochs, self.epochs.steps_in(epoch)
-        self._require_finite("a validation metric", metrics.values())
+        require_finite("a validation metric", metrics.values(), progress.step)
         losses = {f"loss_{name}": total / steps for name, total in progress.loss_sums.items()}
         stage, loss = self.augment.stage(epoch, steps - 1).name, sum(losses.values())
         progress.history.append(
@@ -185,13 +186,6 @@ class Trainer:
         figures = "  ".join(f"{name} {value:.3f}" for name, value in {"loss": loss, **metrics}.items())
         say(f"epoch {epoch + 1}/{epochs.count} ({stage})  {figures}  {left} left")
 
-    def _require_finite(self, what: str, values: Iterable[float]) -> None:
-        if not all(map(math.isfinite, values)):
-            raise NoseError(
-                f"training diverged: {what} is not finite after {self.progress.step} steps, so nothing more "
-                "was saved. Start a new run with a lower --lr"
-            )
-
     def _stop_if_asked(self, stop: Event) -> None:
         if self.world.any(stop.is_set()):
             self._save()
@@ -204,8 +198,9 @@ class Trainer:
         return self.progress.seconds
 
     def _save(self) -> None:
+        self.catch_up()
         sums = [weights.sum(dtype=torch.float32) for weights in self.model.state_dict().values()]
-        self._require_finite("a weight", torch.stack(sums).tolist())
+        require_finite("a weight", torch.stack(sums).tolist(), self.progress.step)
         self._elapsed()
         if self.world.is_first:
             moments, self.progress.scaler = self.optimizer.state()

@@ -18,12 +18,14 @@ def rehearse(trainer: Trainer, workers: int, seconds: float) -> Speed:
     with closing(trainer.batches(workers)) as batches:
         for batch in islice(batches, min(_WARM_UP, epochs.steps - 1)):
             trainer.train_step(*batch)
+        trainer.catch_up()
         began, steps = time.monotonic(), 0
         for batch in islice(batches, epochs.steps - trainer.progress.step):
             trainer.train_step(*batch)
             steps += 1
             if world.any(steps >= _FEWEST_STEPS and time.monotonic() - began > seconds):
                 break
+        trainer.catch_up()
         step = (time.monotonic() - began) / steps
     tested = range(min(job.test_batch_size, job.test_size))
     with torch.no_grad():

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from nose_core.base.devices import upload
 from nose_core.data.labelled import fingerprint
 from nose_core.task.labelled_job import LabelledJob
 from nose_core.task.review import Review
@@ -51,7 +52,7 @@ class ClassJob(LabelledJob):
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         logits = model(batch["inputs"])
         if self.recipe.train.balance:
-            logits = logits + self._log_prior.to(logits.device)
+            logits = logits + upload(self._log_prior, logits.device)
         return {"cross_entropy": F.cross_entropy(logits, batch["targets"])}
 
     def test(self, model: nn.Module, indices: Sequence[int]) -> list[Verdict]:

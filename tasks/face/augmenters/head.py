@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from nose_core.base.devices import grid_sample
+from nose_core.base.devices import grid_sample, upload
 
 from ..align import TEMPLATE
 from ..recipe import SIDE
@@ -82,7 +82,7 @@ class Head(NamedTuple):
 
     def _alignment(self, yaw: Tensor) -> tuple[Tensor, Tensor]:
         """The zoom, and then the shift sideways, that bring the landmarks nearest to the template."""
-        x, y = yaw.new_tensor(TEMPLATE - TEMPLATE.mean(0)).unbind(-1)
+        x, y = upload((TEMPLATE - TEMPLATE.mean(0)).astype("float32"), yaw.device).unbind(-1)
         seen = _seen_at(x, y, depth(x, y, self.nose_y), yaw)
         middle = seen.mean(-1, keepdim=True)
         seen = seen - middle

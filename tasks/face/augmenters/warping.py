@@ -25,7 +25,8 @@ class Warping(Narrow):
         change, flow = super().forward(torch.cat([views, views.flip(-1)]), conditions.repeat(2, 1))
         assert flow is not None
         own, mirrored = slice(len(views)), slice(len(views), None)
-        back = flow[mirrored].flip(-1) * flow.new_tensor([-1, 1])[:, None, None]
+        across, down = flow[mirrored].flip(-1).unbind(1)
+        back = torch.stack([-across, down], 1)
         return Edit((change[own] + change[mirrored].flip(-1)) / 2, (flow[own] + back) / 2)
 
     def _change(self, fine: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -18,6 +19,7 @@ from nose_core.plan import Plan
 from nose_core.recipe import TrainSettings, load_recipe
 from nose_core.run_folder.folder import RunFolder
 from nose_core.run_folder.results import load_weights
+from nose_core.training.losses import Losses
 from nose_core.training.optimizer import Optimizer, learning_rate
 
 from helpers import run_nose, start_nose, torchrun
@@ -270,6 +272,26 @@ def test_resuming_never_runs_a_plugin_unasked(nose, tmp_path, scratch_registry):
     assert nose(*RUN, "--plugin", "mine.py").code == 0
     assert "pass its --plugin file again" in nose(*RUN, "--resume").err
     assert nose(*RUN, "--resume", "--plugin", "mine.py").code == 0
+
+
+def test_losses_on_a_device_are_read_seldom_and_add_up_the_same(nose, unbroken, tmp_path, monkeypatch):
+    reads, read = [], Losses.read
+    monkeypatch.setattr("nose_core.training.losses.devices", SimpleNamespace(on_host=lambda tensor: False))
+    monkeypatch.setattr(
+        Losses, "read", lambda self, progress: reads.append(progress.step) or read(self, progress)
+    )
+    assert nose(*RUN, "--out", "run").code == 0 and outcome(tmp_path / "run") == outcome(unbroken)
+    assert sorted(set(reads)) == [1, 3, 6, 9, 12, 15, 18]  # the first step, and each epoch's last
+
+    losses = PaintJob.losses
+    monkeypatch.setattr(
+        PaintJob,
+        "losses",
+        lambda job, *given: {
+            "error": losses(job, *given)["error"] * (torch.nan if job.steps_taken == 5 else 1)
+        },
+    )
+    assert "the loss is not finite after 4 steps" in nose(*RUN, "--out", "diverged").err
 
 
 def test_a_loss_of_nan_stops_the_run_with_its_checkpoint_intact(nose, tmp_path, monkeypatch):
