@@ -10,7 +10,7 @@ import typer
 from ..base.console import complain
 from ..base.entry_points import installed_tasks, ours_first, passing_over_if_broken
 from ..base.errors import NoseError
-from . import catalogue, compare, models, training
+from . import catalogue, check, compare, models, training
 from .options import SETTINGS, joined, with_options
 
 
@@ -50,6 +50,7 @@ def build_app() -> typer.Typer:
     app.command()(with_options(catalogue.preview, for_training))
     app.command()(catalogue.ops)
     app.command()(catalogue.recipes)
+    app.command()(check.check)
     return app
 
 
