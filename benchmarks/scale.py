@@ -6,6 +6,7 @@ python benchmarks/scale.py DATA [TASK...]
 """
 
 import multiprocessing
+import os
 import re
 import sys
 import tempfile
@@ -22,7 +23,7 @@ from nose_core.recipe import load_recipe
 from nose_core.task import Job
 from nose_core.training.batches import Epochs, load_batches
 
-# From four times their usual number, the faces are no longer held in memory, and each epoch decodes them.
+# At ten times their usual number, the faces are no longer held in memory, and each epoch decodes them.
 SETS = {
     "classification": ("cifar", (1, 10)),
     "face": ("faces-train", (1, 5, 10)),
@@ -33,6 +34,7 @@ SETS = {
 class Cost(NamedTuple):
     samples: int
     opening: float  # seconds of CPU time, over all threads
+    again: float
     epoch: float
     before: float  # MiB in use before the set is opened: libraries and kernels
     held: float  # decoded images, which a small set keeps on purpose
@@ -40,7 +42,8 @@ class Cost(NamedTuple):
 
     def row(self) -> list[str]:
         times = (
-            f"{seconds:.2f} ({1e6 * seconds / self.samples:,.0f})" for seconds in (self.opening, self.epoch)
+            f"{seconds:.2f} ({1e6 * seconds / self.samples:,.0f})"
+            for seconds in (self.opening, self.again, self.epoch)
         )
         sizes = (self.peak, self.before, self.held, self.peak - self.before - self.held)
         return [f"{self.samples:,}", *times, *(f"{size:.0f}" for size in sizes)]
@@ -79,7 +82,7 @@ def held_memory(job: Job) -> float:
 
 
 def measure(task_name: str, warm_up: Path, data: Path) -> Cost:
-    console().quiet = True
+    console().quiet, os.environ["NOSE_CACHE"] = True, str(data.with_name("cache"))
     task = find_task(task_name)
     settings = {"augment.schedule": "nose", "data.keep_copies": True}  # the larger sets are made of copies
     recipe = load_recipe(task.default_recipe(has_data=True), settings)
@@ -90,11 +93,14 @@ def measure(task_name: str, warm_up: Path, data: Path) -> Cost:
     opened = time.process_time()
     run_epoch(job)
     epoch = time.process_time() - opened
-    return Cost(job.train_size, opened - start, epoch, before, held_memory(job), peak_memory())
+    cost = Cost(job.train_size, opened - start, 0, epoch, before, held_memory(job), peak_memory())
+    start = time.process_time()
+    task.open(recipe, data, [])
+    return cost._replace(again=time.process_time() - start)
 
 
 def main(data: Path, task_names: list[str]) -> None:
-    rows = [["task", "size", "samples", "open, s (µs each)", "epoch, s (µs each)"]]
+    rows = [["task", "size", "samples", "open, s (µs each)", "again", "epoch, s (µs each)"]]
     rows[0] += ["peak, MiB", "= before", "+ held", "+ the rest"]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh_process:
         for name in task_names or SETS:

@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 # Test processes run side by side, and those that they start must find the paint task too.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["NOSE_CACHE"] = "off"
 os.environ["PYTHONPATH"] = str(Path(__file__).with_name("paint_task"))
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # which runs the Triton kernel on the CPU

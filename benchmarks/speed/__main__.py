@@ -12,7 +12,7 @@ import torch
 
 from nose_core.training.run import keep_freed_memory
 
-PARTS = ("batches", "targets", "loaders", "text", "faces", "start", "gpu")
+PARTS = ("batches", "targets", "loaders", "photographs", "opening", "text", "faces", "start", "gpu")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -31,7 +31,7 @@ def real_images(data: Path, side: int, number: int) -> Tensor:
 
 def first_stage(images: Tensor) -> Callable[[], object]:
     """All of it, with AugMix, Mixup and CutMix, and new draws at each call."""
-    augment, steps = Augment("classification", epochs=200, num_classes=10), count()
+    augment, steps = Augment("classification", epochs=200, num_classes=10, schedule="nose"), count()
     labels = torch.arange(len(images), device=images.device) % 10
     return lambda: augment(images, labels, epoch=0, step=next(steps))
 
@@ -88,8 +88,27 @@ def on_two_threads(images: Tensor) -> None:
     )
 
 
+def of_mixed_sizes(data: Path, number: int = 32) -> None:
+    photos = [Image.open(file).convert("RGB") for file in sorted((data / "photos").glob("*.JPEG"))[:number]]
+    side = round(np.mean([photo.width * photo.height for photo in photos]) ** 0.5)
+    augment = Augment("classification", epochs=200, num_classes=10, size=224, schedule="nose")
+    labels, steps = torch.arange(number) % 10, count()
+    batches = {
+        "mixed sizes": [np.array(photo) for photo in photos],
+        "one size": torch.from_numpy(np.array([photo.resize((side, side)) for photo in photos])).permute(
+            0, 3, 1, 2
+        ),
+    }
+    rivals = {
+        name: lambda images=images: augment(images, labels, epoch=0, step=next(steps))
+        for name, images in batches.items()
+    }
+    print_rates("Photographs of as many pixels, to 224 px", seconds_each(rivals), number, ours="mixed sizes")
+
+
 def main(data: Path) -> None:
     for side, batch_size in BATCH_SIZES.items():
         images = real_images(data, side, batch_size)
         against_peers(images)
         on_two_threads(images)
+    of_mixed_sizes(data)

@@ -53,7 +53,7 @@ def main(data: Path) -> None:
         "albumentations, not antialiased": lambda file: aliased(image=decode(file))["image"],
         "floor (decoding, no more)": lambda file: len(decode(file)),
     }
-    augment = Augment("classification", epochs=200, num_classes=10, size=SIDE)
+    augment = Augment("classification", epochs=200, num_classes=10, size=SIDE, schedule="nose")
     loaders = {"nose": Loader(Photos(data, decode), augment, BATCH_SIZE, **WORKERS)} | {
         name: DataLoader(Photos(data, read), BATCH_SIZE, shuffle=True, **WORKERS)
         for name, read in readers.items()

@@ -11,6 +11,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from io import FileIO
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -18,7 +20,7 @@ from .errors import NoseError
 
 MAX_FILE_BYTES = 512 << 20
 MAX_EXPANSION, _ANY_ZIP_MAY_HOLD = 100, 64 << 20  # photographs expand by 1, and text by about 5
-_READERS, _MOST_AHEAD = 8, 64
+_READERS, _MOST_AHEAD = 8, 32
 _DRIVE = re.compile(r"^(?:[A-Za-z]:)+")
 
 T = TypeVar("T")
@@ -40,13 +42,13 @@ class File:
     def read(self, limit: int = MAX_FILE_BYTES) -> bytes:
         try:
             archive = _open_zip(self.path) if self.member else None
-            size = archive.getinfo(self.member).file_size if archive else self.path.stat().st_size
-            if size > limit:
-                raise NoseError(f"{self}: {size:,} bytes is over the limit of {limit >> 20} MiB")
-            if not archive:
-                return self.path.read_bytes()
-            with archive.open(self.member) as stream:
-                return stream.read(size)  # a sized read, in case the zip lies about its contents
+            with archive.open(self.member) if archive else FileIO(self.path) as stream:
+                size = (
+                    archive.getinfo(self.member).file_size if archive else os.fstat(stream.fileno()).st_size
+                )
+                if size > limit:
+                    raise NoseError(f"{self}: {size:,} bytes is over the limit of {limit >> 20} MiB")
+                return stream.read(size if archive else -1)  # in case a zip lies about its contents
         except (OSError, RuntimeError, EOFError, UnicodeError, zipfile.BadZipFile, zlib.error) as error:
             raise NoseError(f"{self}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
@@ -85,8 +87,13 @@ def _walk(path: Path, above: frozenset[Path]) -> Iterator[File]:
     if path.is_dir():
         if (real := path.resolve()) in above:  # a link back up the tree
             return
-        for child in sorted(path.iterdir()):
-            if not is_hidden(child.name) and not _is_unpacked_zip(child):
+        for entry in sorted(os.scandir(path), key=lambda entry: os.path.normcase(entry.name)):
+            if is_hidden(entry.name):
+                continue
+            child = path / entry.name
+            if not entry.is_symlink() and entry.is_file() and not entry.name.lower().endswith(".zip"):
+                yield File(child)  # as the listing already says, without asking the disk again
+            elif not _is_unpacked_zip(child):
                 yield from _walk(child, above | {real})
     elif path.suffix.lower() == ".zip":
         _refuse_bombs(path)
@@ -144,16 +151,17 @@ def _refuse_bombs(path: Path) -> None:
         raise NoseError(f"{path}: is compressed by a method other than Deflate; unpack it first")
 
 
-def read_ahead(read: Callable[[T], R], files: Iterable[T]) -> Iterator[R]:
-    """`map`, in threads. An executor's own would queue every file at once, at 2 kB each."""
-    pending: deque[Future[R]] = deque()
+def read_ahead(read: Callable[[T], R], files: Iterable[T], at_once: int = 1) -> Iterator[R]:
+    """`map`, in threads that take this many at once. An executor's own would queue all, at 2 kB each."""
+    pending: deque[Future[list[R]]] = deque()
+    files = iter(files)
     with ThreadPoolExecutor(_READERS) as threads:
-        for file in files:
-            pending.append(threads.submit(read, file))
+        while share := list(islice(files, at_once)):
+            pending.append(threads.submit(list, map(read, share)))
             if len(pending) > _MOST_AHEAD:
-                yield pending.popleft().result()
+                yield from pending.popleft().result()
         while pending:
-            yield pending.popleft().result()
+            yield from pending.popleft().result()
 
 
 def write_atomically(path: Path, content: bytes | str, keep_old_as: Path | None = None) -> None:

@@ -1,12 +1,16 @@
 """A user's PyTorch data set: what it says of its classes, and reading it without leaving a trace."""
 
 import random
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch.utils.data import ConcatDataset, Subset
 
 
@@ -39,6 +43,24 @@ def listed_labels(data: Any) -> np.ndarray | None:
         listed = listed.tolist() if listed.ndim == 1 else None
     are_numbers = isinstance(listed, list) and all(isinstance(label, int | np.integer) for label in listed)
     return np.array(listed, int) if are_numbers and len(listed or ()) == len(data) else None
+
+
+def item_at(data: Any, index: int, shorter_side: int) -> Any:
+    """`data[index]`. A plain `ImageFolder` decodes its JPEG at a smaller scale, if that keeps this side."""
+    if type(data) is Subset:
+        return item_at(data.dataset, data.indices[index], shorter_side)
+    folders = sys.modules.get("torchvision.datasets.folder")  # which takes a second to import
+    is_plain = folders and type(data) is folders.ImageFolder and data.loader is folders.default_loader
+    if shorter_side and is_plain and data.transform is None:
+        data = copy(data)
+        data.loader = partial(_open_smaller, shorter_side=shorter_side)
+    return data[index]
+
+
+def _open_smaller(path: str, shorter_side: int) -> Image.Image:
+    with Image.open(path) as picture:
+        picture.draft(None, (shorter_side, shorter_side))
+        return picture.convert("RGB")
 
 
 def _whole(data: Any) -> Any:

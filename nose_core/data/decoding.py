@@ -17,6 +17,7 @@ from ..base.sample import Size
 from .pixels import flatten, to_8_bits
 
 MAX_PIXELS = 150_000_000
+_AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
 _NETPBM_MAXIMUM = re.compile(rb"P[2356](?:(?:\s|#.*)++(\d{1,9})){3}")
 
 # Threads that overlap in `catch_warnings` restore each other's filters, and leave all warnings silenced.
@@ -31,13 +32,17 @@ class Header(NamedTuple):
     white_is_zero: bool = False
 
 
-def decode(
-    file: Source, data: bytes, flags: int = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-) -> np.ndarray:
+def decode(file: Source, data: bytes, flags: int = _AS_STORED) -> np.ndarray:
     image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
     if image is None:
         raise _damaged(file)
     return image
+
+
+def decode_jpeg(file: Source, data: bytes, halvings: int) -> np.ndarray:
+    """Halved up to three times, which is much less work than the whole would be."""
+    scales = 0, cv2.IMREAD_REDUCED_GRAYSCALE_2, cv2.IMREAD_REDUCED_GRAYSCALE_4, cv2.IMREAD_REDUCED_GRAYSCALE_8
+    return decode(file, data, scales[halvings] | _AS_STORED)  # which keeps the colours
 
 
 def decode_deep(file: Source, data: bytes, header: Header) -> tuple[np.ndarray, np.ndarray | None]:
@@ -81,7 +86,7 @@ def _other_header(data: bytes) -> Header:
     with Image.open(io.BytesIO(data)) as picture:
         netpbm = _NETPBM_MAXIMUM.match(data[:4096])
         deep = data[24] == 16 if picture.format == "PNG" else bool(netpbm and int(netpbm[1]) > 255)
-        orientation = _orientation(picture.info.get("exif", b""))
+        orientation = _orientation(picture.info["exif"]) if "exif" in picture.info else 1
         return Header(Size(*picture.size), orientation, deep, picture.has_transparency_data)
 
 

@@ -1,6 +1,7 @@
 """Reading and encoding image files."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,7 +12,7 @@ from ..base.errors import NoseError
 from ..base.files import Encoded, File, Source, list_files, read_ahead
 from ..base.sample import Size
 from ..primitives.geometry import ALIASES_BELOW
-from .decoding import Header, decode, decode_deep, decode_transparent, read_header
+from .decoding import Header, decode, decode_deep, decode_jpeg, decode_transparent, read_header
 from .pixels import Extent, evident_range, flatten, range_of, to_8_bits
 from .settings import DEFAULTS, TOP_BITS, ImageSettings
 
@@ -21,7 +22,7 @@ IMAGE_SUFFIXES = {
     *(".mpo", ".png", ".ppm", ".pgm", ".tif", ".tiff", ".webp"),
 }
 _SAMPLED_FOR_THE_RANGE = 2_000
-_JPEG = b"\xff\xd8"
+_JPEG, _JPEG_HALVINGS = b"\xff\xd8", 3  # which its decoder can do
 
 S = TypeVar("S", bound=ImageSettings)
 
@@ -66,6 +67,39 @@ def read_stored(file: Source, settings: ImageSettings = DEFAULTS) -> tuple[np.nd
     return np.ascontiguousarray(image), header.orientation
 
 
+@dataclass(frozen=True)
+class Reader:
+    """How a set's files become its images."""
+
+    upright: bool
+    settings: ImageSettings
+    shorter_side: int = 0  # unless 0, an image is halved for as long as it keeps this
+
+    def __call__(self, file: Source) -> np.ndarray:
+        if not self.shorter_side:
+            return self.whole(file)
+        encoded = Encoded(str(file), file.read())
+        times = halvings(min(read_header(file, encoded.content).size), self.shorter_side)
+        return read_halved(encoded, self.upright, self.settings, times)
+
+    def whole(self, file: Source) -> np.ndarray:
+        return read_image(file, self.upright, self.settings)
+
+    def shrunk(self, file: Encoded, whole: np.ndarray) -> np.ndarray:
+        """What a call gives, for a file that has been decoded."""
+        times = halvings(min(Size.of(whole)), self.shorter_side)
+        return self(file) if times and file.content.startswith(_JPEG) else halved(whole, times)
+
+
+def halvings(side: int, least: int) -> int:
+    """How often a side can be halved and keep this length. Never, if that is 0."""
+    return max((side // least).bit_length() - 1, 0) if least else 0
+
+
+def halved(image: np.ndarray, times: int) -> np.ndarray:
+    return resize(image, Size(*(-(-side >> times) for side in Size.of(image)))) if times else image
+
+
 def _read_deep(
     file: Source, data: bytes, header: Header, settings: ImageSettings, shows_alpha: bool
 ) -> np.ndarray:
@@ -81,11 +115,14 @@ def _read_deep(
     return image if image.shape[2] == 3 else image.repeat(3, axis=2)
 
 
-def read_again(file: Encoded, upright: bool, settings: ImageSettings) -> np.ndarray:
-    """`read_image` for a file that has passed it before. A JPEG's header is needed only to turn it."""
-    if file.content.startswith(_JPEG) and not upright:
-        return decode(file, file.content)
-    return read_image(file, upright, settings)
+def read_halved(file: Encoded, upright: bool, settings: ImageSettings, times: int) -> np.ndarray:
+    """For a file whose header has passed before. A JPEG's is needed only to turn it."""
+    if not file.content.startswith(_JPEG):
+        return halved(read_image(file, upright, settings), times)
+    image = halved(
+        decode_jpeg(file, file.content, min(times, _JPEG_HALVINGS)), max(times - _JPEG_HALVINGS, 0)
+    )
+    return turn_upright(image, read_header(file, file.content).orientation) if upright else image
 
 
 def read_size(file: Source, upright: bool) -> Size:
@@ -110,7 +147,7 @@ def with_range(settings: S, files: Sequence[Source]) -> S:
     if settings.range is not None:
         return settings
     rows = np.linspace(0, len(files) - 1, min(len(files), _SAMPLED_FOR_THE_RANGE), dtype=int)
-    deep = list(filter(None, read_ahead(measure, (files[row] for row in rows.tolist()))))
+    deep = list(filter(None, read_ahead(measure, (files[row] for row in rows.tolist()), at_once=32)))
     examples = {is_float: file for file, is_float, _ in deep}
     if len(examples) > 1:
         raise NoseError(

@@ -16,6 +16,10 @@ class ImageSettings(Settings):
     drop_alpha: bool | None = None  # take the colours under transparent pixels as they are stored
     keep_copies: bool | None = None  # score test images that are also training images
 
+    def for_pixels(self) -> "ImageSettings":
+        """Only those that decide how an image is read."""
+        return ImageSettings(range=self.range, drop_alpha=self.drop_alpha or None)
+
     def metadata(self) -> dict[str, str]:
         """What the user of an exported network needs, to read images as it was trained on them."""
         return {"range": json.dumps(self.range)} if self.range else {}

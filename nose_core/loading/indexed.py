@@ -11,6 +11,7 @@ from torch.utils.data import Dataset, DistributedSampler
 
 from ..base.errors import NoseError
 from ..base.rng import Stream, permutation
+from ..data.data_sets import item_at
 from .clock import Clock, Moment, batch_bounds
 from .items import LOOKED_AT, Entry, ItemReader, Wrapper
 
@@ -147,7 +148,10 @@ class Indexed(Wrapper, Dataset[Any]):
         try:
             if not self._reader.channels:
                 sample = permutation(len(self), Stream.SUBSET)[:LOOKED_AT].tolist()
-                self._reader.settle((index, self[index]) for index in sample)
+                self._reader.settle((index, self._item(index)) for index in sample)
         except NoseError as error:
             return [Entry(None, 0, error)]
-        return [self._reader.entry(getattr(each, "moment", None), each, self[int(each)]) for each in indices]
+        return [self._reader.entry(getattr(each, "moment", None), each, self._item(each)) for each in indices]
+
+    def _item(self, index: int) -> Any:
+        return item_at(self.source, int(index), self._reader.shorter_side)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import cv2
+import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
 from ..base.errors import NoseError
-from ..data.in_memory import as_grey
+from ..data.images import halved, halvings
+from ..data.in_memory import as_grey, as_tensor
 from ..data.items import Item
 from .clock import Moment
 
@@ -30,6 +32,7 @@ class ItemReader:
     any. A data set that opens a file on first use must not do so before, or all would share one position."""
 
     asked: int | None
+    shorter_side: int  # that a photograph keeps as it is halved, or 0
     channels: int | None = None
 
     def settle(self, sample: Iterable[tuple[int, Any]]) -> None:
@@ -41,9 +44,16 @@ class ItemReader:
     def entry(self, moment: Moment | None, number: int, given: Any) -> Entry:
         try:
             item = Item.of(given, number)
-            return Entry(moment, number, item._replace(image=self._with_channels(item.image, number)))
+            return Entry(moment, number, item._replace(image=self._with_channels(self._shrunk(item), number)))
         except NoseError as error:
             return Entry(moment, number, error)
+
+    def _shrunk(self, item: Item) -> Tensor:
+        """At once, so that a batch never holds its photographs at full size."""
+        image, times = item.image, halvings(min(item.image.shape[1:]), self.shorter_side)
+        if not (times and image.dtype == torch.uint8 and image.is_cpu and item.has_only_labels()):
+            return image
+        return as_tensor(halved(image.permute(1, 2, 0).contiguous().numpy(), times))
 
     def _with_channels(self, image: Tensor, number: int) -> Tensor:
         if (len(image), self.channels) == (3, 1):

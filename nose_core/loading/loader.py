@@ -1,5 +1,6 @@
 """`Loader`: a `DataLoader` that augments in its workers."""
 
+import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
@@ -11,6 +12,8 @@ from ..base.devices import process_rank
 from ..base.errors import NoseError
 from ..base.sample import describe
 from ..pipeline.augment import Augment
+from ..recipe import LabelledAugmentSettings
+from ..recipe.pool import closest_zoom
 from .batcher import Batcher
 from .clock import Clock
 from .indexed import Indexed, OwnBatches, Remaining, Shuffler
@@ -58,7 +61,7 @@ class Loader(DataLoader[Any]):
         vars(self)["augment"] = augment  # beneath the property, for Lightning to pass back to us
         self.train, self.distributed, self.channels, self.views = train, distributed, channels, views
         self.return_mix, self.soft_labels, self.as_dict = return_mix, soft_labels, as_dict
-        self._clock, reader = Clock(augment, distributed), ItemReader(channels)
+        self._clock, reader = Clock(augment, distributed), ItemReader(channels, _shorter_side(augment))
         in_workers = options.get("num_workers", 0) > 0
         options["collate_fn"] = Batcher(
             self._clock, train, views, return_mix, soft_labels, as_dict, in_workers
@@ -172,6 +175,13 @@ def _having_seen(augment: Augment, dataset: Any, sampler: Any, options: Mapping[
     except Exception as error:  # if training ever reads that item, it raises the same
         warnings.warn(f"cannot look at the data, so only what is safe on any is drawn: {error}", stacklevel=3)
         return augment
+
+
+def _shorter_side(augment: Augment) -> int:
+    settings = augment.recipe.augment
+    if not (isinstance(settings, LabelledAugmentSettings) and settings.size and settings.targets == "label"):
+        return 0
+    return math.ceil(closest_zoom(settings) * max(settings.size))
 
 
 def _check(dataset: Any, batch_size: int, channels: int | None, views: int | None, collate_fn: Any) -> None:

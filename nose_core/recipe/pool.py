@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..base.errors import NoseError, raise_problems, suggest
-from ..ops.forms import BatchOp
+from ..ops.forms import BatchOp, PrimitiveOp
 from ..ops.op import BASELINE, MIX, TRANSFORM, Op
 from ..ops.registry import all_ops, built_in_op, find_op
 from ..plan.schedule import Stage
@@ -30,6 +30,19 @@ def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
     pool = [_configured(op, settings) for op in ops.values() if op.name not in settings.left_out()]
     absent = tuple(name for name in PAPER_OPS if name not in ops)
     return tuple(op.without(absent) for op in pool)
+
+
+def closest_zoom(settings: LabelledAugmentSettings) -> float:
+    """The most that training or testing magnifies a side of an image, on its way to the network's size.
+
+    It is 0 if that is unknown: a baseline op of the user's may cut small patches out of a large image.
+    """
+    for op in build_pool(settings):
+        if zoom := getattr(op.options, "closest_zoom", None):
+            return max(zoom, 1 / settings.test_crop)
+        if op.category == BASELINE and (not isinstance(op, PrimitiveOp) or getattr(op, "new_size", None)):
+            return 0
+    return 1 / settings.test_crop
 
 
 def with_ops_of(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -> tuple[Op, ...]:

@@ -24,6 +24,7 @@ _SETTINGS_OF_FORMAT_1 = {
     "data.range": "top-bits",
     "data.drop_alpha": True,
     "data.keep_copies": True,
+    "data.shorter_side": 0,
     "data.balance_folds": False,
     "data.categories": ["all"],
     "data.outlines": False,

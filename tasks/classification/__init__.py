@@ -35,9 +35,10 @@ class Classification(Task):
         self, trained_on: Keys, recipe: ClassRecipe, data: Path | None, val: Sequence[Path]
     ) -> Job:
         from .data.splits import open_splits
-        from .defaults import with_defaults_from
+        from .defaults import with_defaults_from, with_shorter_side
         from .job import ClassJob
 
+        recipe = with_shorter_side(recipe)
         splits = open_splits(recipe.data, data, at_most_one(val), trained_on)
         return ClassJob(with_defaults_from(splits, recipe), splits)
 

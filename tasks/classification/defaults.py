@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from nose_core.base.files import read_ahead
 from nose_core.base.rng import Stream, permutation
 from nose_core.base.sample import Size
 from nose_core.data.images import resize
 from nose_core.data.labelled import Labelled
+from nose_core.recipe.pool import closest_zoom
 from nose_core.recipe.tables import Fit
 from nose_core.settings import AUTO
 
@@ -20,6 +22,17 @@ FOR_PHOTOGRAPHS = "mobilenetv4_conv_small.e2400_r224_in1k"
 _LARGEST, _SMALLEST = 224, 16
 _LOOKED_AT = 256
 _UNBALANCED = 2  # the largest class's images, for each of the smallest's
+
+
+def with_shorter_side(recipe: ClassRecipe) -> ClassRecipe:
+    """How far photographs may be shrunk as they are read. The network's size may yet depend on them."""
+    given, size = recipe.data.shorter_side, recipe.augment.size
+    zoom = closest_zoom(recipe.augment)
+    if given is not None and not (size and 0 < given < zoom * min(size)):  # or it was for a smaller size
+        return recipe
+    config = None if size or recipe.model.name == AUTO else published_config(recipe.model.name)
+    largest = max(size) if size else max(config.input_size) if config else _LARGEST
+    return recipe.changed({"data.shorter_side": math.ceil(zoom * largest)})
 
 
 def with_defaults_from(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
@@ -71,8 +84,7 @@ def _learning_rate(recipe: ClassRecipe, pretrained: bool, config: Any) -> float:
 def _look_at(train: Labelled) -> tuple[np.ndarray, list[float], list[float]]:
     """The heights and widths of a sample of the images, and its channels' mean and standard deviation."""
     sizes, thumbnails = [], []
-    for index in permutation(len(train), Stream.SUBSET)[:_LOOKED_AT]:
-        image = train.image(index)
+    for image in read_ahead(train.image, permutation(len(train), Stream.SUBSET)[:_LOOKED_AT].tolist()):
         sizes.append(image.shape[:2])
         thumbnails.append(resize(image, Size(32, 32)) / 255)
     pixels = np.reshape(thumbnails, (-1, 3))

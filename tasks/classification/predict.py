@@ -10,7 +10,6 @@ from nose_core.base.console import print_table, say
 from nose_core.base.errors import raise_problems
 from nose_core.base.files import File, refuse_overwriting, write_atomically
 from nose_core.base.spreadsheets import as_csv
-from nose_core.data.images import read_image
 from nose_core.run_folder.trained import distinct_images, read_in_batches
 
 from .classifier import Classifier
@@ -23,11 +22,11 @@ def predict(run: Path, inputs: Sequence[Path], out: Path, device: str, upright: 
     files, table = distinct_images(inputs), out / "predictions.csv"
     refuse_overwriting(table)
     classifier = Classifier.open(run, device)
-    upright = classifier.recipe.data.upright if upright is None else upright
+    read = classifier.recipe.changed({"data.upright": upright}).data.reader()
     out.mkdir(parents=True, exist_ok=True)
 
     def central(file: File) -> torch.Tensor:
-        return classifier.central([read_image(file, upright, classifier.recipe.data)])
+        return classifier.central([read(file)])
 
     rows, problems = [], list[str]()
     for batch in read_in_batches(files, central, _BATCH, problems):

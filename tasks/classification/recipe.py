@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat
 
+from nose_core.data.images import Reader
 from nose_core.data.settings import ImageSettings
 from nose_core.plan.findings import SYMMETRIES
 from nose_core.plan.schedule import Budget, Stage
@@ -65,11 +66,17 @@ class DataSettings(ImageSettings):
     per_class: int = Field(default=0, ge=0)  # train on at most this many of each; 0 is all
     hold_out: float = Field(default=0.1, gt=0, lt=1)  # share tested on, where there is no test split
     upright: bool = True  # apply EXIF rotations
+    shorter_side: int | None = Field(
+        default=None, ge=0
+    )  # a photograph is halved while it keeps this; 0 is never
     # Of a CSV file. Unless given, they are found by their names; "" is for none.
     file_column: _Title | None = None
     label_column: _Title | None = None
     split_column: _Title | None = None
     group_column: _Title | None = None
+
+    def reader(self) -> Reader:
+        return Reader(self.upright, self.for_pixels(), self.shorter_side or 0)
 
 
 class ClassRecipe(Recipe):

@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader
 
 from nose_core import NoseError
 from nose_core.base.files import File
-from nose_core.data import labelled
+from nose_core.data import labelled, survey
 from nose_core.recipe import load_recipe
 from nose_tasks.classification import Classification
 from nose_tasks.classification.data.splits import open_splits
@@ -177,8 +177,8 @@ def test_no_copy_of_a_held_out_image_is_trained_on(tmp_path):
 
 
 def test_in_a_huge_set_every_file_counts_for_copies_and_for_resuming(tmp_path, monkeypatch):
-    monkeypatch.setattr(labelled, "MOST_CHECKED", 5)
-    monkeypatch.setattr(labelled, "_SAMPLED", 1)
+    monkeypatch.setattr(survey, "MOST_CHECKED", 5)
+    monkeypatch.setattr(survey, "_SAMPLED", 1)
     files = classes("train/", 4, a=1, b=2)
     data = write_files(tmp_path, files | classes("test/", 1, a=3) | {"test/b/0.png": files["train/b/3.png"]})
     assert len(opened(data).test) == 1
@@ -200,8 +200,8 @@ def test_a_published_set_keeps_its_official_split(tmp_path):
 
 
 def test_of_a_huge_set_only_a_sample_is_decoded_first(tmp_path, monkeypatch):
-    monkeypatch.setattr(labelled, "MOST_CHECKED", 5)
-    monkeypatch.setattr(labelled, "_SAMPLED", 2)
+    monkeypatch.setattr(survey, "MOST_CHECKED", 5)
+    monkeypatch.setattr(survey, "_SAMPLED", 2)
     splits = opened(write_files(tmp_path / "data", classes("", 5, a=1, b=2)))
     assert isinstance(splits.train.images, labelled.StoredImages)
     assert greys_by_class(splits.train) == {("a", 1), ("b", 2)} and len(splits.train) == 8

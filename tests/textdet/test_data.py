@@ -269,6 +269,20 @@ def test_a_marker_stays_inside_its_quad(orientation, upright, tmp_path):
     assert (image[top:bottom, left:right] > 128).sum() == (image > 128).sum() == 14 * 30 * 3
 
 
+@pytest.mark.parametrize(("orientation", "upright"), [(1, False), (6, False), (6, True)])
+def test_and_so_it_does_in_a_photograph_that_is_decoded_at_half_its_size(orientation, upright, tmp_path):
+    stored, exif = np.zeros((200, 400, 3), np.uint8), Image.Exif()
+    stored[32:80, 304:384], exif[0x0112] = 255, orientation
+    box = "120 304 168 384" if upright else "304 32 384 80"
+    photos = {f"img_{n}.jpg": image_bytes(stored | 8 * n, exif=exif) for n in (1, 2)}
+    data = write_files(tmp_path, photos | labels(1, 2, text=f'{box} "a"'))
+    found = splits(data, **{"data.upright": upright, "data.longest_side": 150})
+    _, image, words = found.train[0]
+    (left, top), _, (right, bottom), _ = words.quads[0].astype(int)
+    assert (image[top:bottom, left:right] > 128).sum() == (image > 128).sum() == 24 * 40 * 3
+    assert max(found.test[0].image.shape) == 400  # its boxes are scored in its own pixels
+
+
 @pytest.mark.parametrize(("upright", "fix"), [(True, "--upright"), (False, "--stored")])
 def test_labels_that_fit_only_the_other_frame_are_refused(upright, fix, tmp_path):
     with pytest.raises(NoseError, match=f"img_1.jpg: has an EXIF rotation.*{fix}"):

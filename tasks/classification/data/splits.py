@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -24,7 +23,7 @@ from nose_core.data.duplicates import (
     refuse_copies,
     with_earlier,
 )
-from nose_core.data.images import read_image, with_range
+from nose_core.data.images import with_range
 from nose_core.data.labelled import Labelled
 from nose_core.data.splits import TRAIN, split_meant_by_val
 
@@ -185,8 +184,7 @@ def _warn_of_shared_groups(shared: set[str], place: Path) -> None:
 
 
 def _labelled(folder: Folder, settings: DataSettings, problems: list[str]) -> Labelled:
-    read = partial(read_image, upright=settings.upright, settings=settings)
-    return Labelled.of_files(str(folder.place), folder.by_class(), read, problems)
+    return Labelled.of_files(str(folder.place), folder.by_class(), settings.reader(), problems)
 
 
 def _without_copies(test: Labelled, trained_on: Keys, name: Names | Path) -> tuple[Labelled, str]:

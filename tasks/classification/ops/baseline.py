@@ -43,6 +43,10 @@ class CropOptions(Settings):
     area: tuple[_Area, _Area] = (0.35, 1)  # share of the image that a zoom shows
     aspect: float = Field(default=4 / 3, ge=1, le=4)  # the most that a zoom stretches one side
 
+    @property
+    def closest_zoom(self) -> float:
+        return math.sqrt(self.aspect / min(self.area))
+
 
 class CutoutOptions(Settings):
     from_recipe = ("mean",)

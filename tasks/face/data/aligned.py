@@ -1,13 +1,12 @@
 """Reading faces that must already be aligned."""
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from nose_core.base.errors import NoseError, raise_problems
 from nose_core.base.files import File, Source
-from nose_core.data.images import read_image
+from nose_core.data.images import Reader, read_image
 from nose_core.data.labelled import Labelled
 from nose_core.data.settings import DEFAULTS, ImageSettings
 
@@ -25,8 +24,16 @@ def read_aligned(file: Source, settings: ImageSettings = DEFAULTS) -> np.ndarray
     return image
 
 
+class AlignedReader(Reader):
+    def __init__(self, settings: ImageSettings) -> None:
+        super().__init__(True, settings.for_pixels())
+
+    def whole(self, file: Source) -> np.ndarray:
+        return read_aligned(file, self.settings)
+
+
 def read_classes(place: Path, by_class: dict[str, list[File]], settings: ImageSettings) -> Labelled:
-    read = partial(read_aligned, settings=settings)
+    read = AlignedReader(settings)
     read(next(iter(by_class.values()))[0])  # one message, not thousands, if none is aligned
     problems: list[str] = []
     faces = Labelled.of_files(str(place), by_class, read, problems)

@@ -14,12 +14,14 @@ import numpy as np
 from nose_core.base.errors import NoseError
 from nose_core.base.files import MAX_FILE_BYTES, Encoded, File
 from nose_core.base.lines import read_lines
+from nose_core.data.cache import remembered
 from nose_core.data.duplicates import as_keys
 from nose_core.data.images import with_range
 from nose_core.data.labelled import Labelled
 from nose_core.data.settings import DEFAULTS, ImageSettings
+from nose_core.data.survey import Survey, survey
 
-from .aligned import read_aligned
+from .aligned import AlignedReader, read_aligned
 
 MAX_RECORD_BYTES = 64 << 20
 _MAGIC = struct.pack("<I", 0xCED7230A)
@@ -46,6 +48,13 @@ class Records:
 
     def name(self, row: int) -> str:
         return f"{self.path}, record {self.keys[row]}"
+
+    def surveyed(self, problems: list[str]) -> Survey:
+        read, files = AlignedReader(self.settings), [File(self.path), File(self.path.with_suffix(".idx"))]
+        subject = self.path.absolute(), read
+        return remembered(
+            Survey, lambda: survey(RecordFiles(self), read, problems, keep=False), subject, files, problems
+        )
 
     def record(self, row: int) -> tuple[tuple[float, ...], bytes]:
         """Its labels and its encoded image."""

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -25,14 +24,14 @@ from nose_core.data.duplicates import (
     with_earlier,
 )
 from nose_core.data.images import encode_image, with_range
-from nose_core.data.labelled import Labelled, survey
+from nose_core.data.labelled import Labelled
 from nose_core.data.splits import TRAIN, names_only_a_split, split_named
 
 from ..recipe import DataSettings
-from .aligned import read_aligned, read_classes
+from .aligned import read_classes
 from .pair_lists import Pair
 from .pairs import Pairs, open_pairs
-from .records import RecordFiles, Records, open_records
+from .records import Records, open_records
 
 _MOST_PEOPLE_TESTED, _MOST_IMAGES_EACH = 200, 15
 _TAKEN = ("epoch", "stage", "loss", "learning_rate", "seconds")  # in each line of metrics.jsonl
@@ -106,8 +105,7 @@ def _open_faces(data: Path, settings: DataSettings) -> tuple[Labelled, Folder | 
         if file.suffix == ".rec" and file.is_file():
             faces, problems = open_records(file, settings), list[str]()
             records = cast(Records, faces.images)
-            read = partial(read_aligned, settings=records.settings)
-            keys = survey(RecordFiles(records), read, problems, memory=0).keys
+            keys = records.surveyed(problems).keys
             raise_problems(problems)
             return replace(faces, all_keys=keys), None, cast(DataSettings, records.settings)
     train, test = read_tree(data).unwrapped(), None

@@ -11,8 +11,9 @@ from nose_core.base.errors import NoseError, some_of
 from nose_core.base.files import Encoded, File, read_ahead
 from nose_core.base.packed import PackedList
 from nose_core.base.sample import Size
+from nose_core.data.cache import remembered
 from nose_core.data.duplicates import Keys, as_keys, file_key, pixel_key
-from nose_core.data.images import read_again, read_stored, turn_upright
+from nose_core.data.images import read_halved, read_stored, turn_upright
 from nose_core.data.settings import ImageSettings
 
 from ..icdar import Labels
@@ -41,8 +42,12 @@ class Entry(NamedTuple):
 
 
 class StoredScenes:
-    def __init__(self, entries: list[Entry], upright: bool, settings: ImageSettings) -> None:
+    def __init__(
+        self, entries: list[Entry], upright: bool, settings: ImageSettings, halvings: Sequence[int] = ()
+    ) -> None:
+        """Each image, and its labels, may be halved some number of times as it is read."""
         self._entries, self._upright, self._settings = PackedList(entries), upright, settings
+        self._halvings = np.array(halvings or [0] * len(entries))
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -54,8 +59,10 @@ class StoredScenes:
         """All the files are read first: between decodes, which flush the CPU's cache, that is slower."""
         entries = [self._entries[index] for index in indices]
         contents = [Encoded(str(file), file.read()) for file, *_ in entries]
-        for (file, labels, _), content in zip(entries, contents, strict=True):
-            yield Scene(str(file), read_again(content, self._upright, self._settings), labels)
+        for index, (file, labels, _), content in zip(indices, entries, contents, strict=True):
+            times = int(self._halvings[index])
+            image = read_halved(content, self._upright, self._settings, times)
+            yield Scene(str(file), image, Labels(labels.quads / 2**times, labels.ignore) if times else labels)
 
 
 class Seen(NamedTuple):
@@ -70,6 +77,7 @@ class Checked(NamedTuple):
     keys: Keys
     any_rotated: bool
     longest_sides: np.ndarray
+    misfits: np.ndarray  # the rows of the images that some label lies outside of
 
 
 def read_labelled_image(entry: Entry, upright: bool, settings: ImageSettings) -> Seen:
@@ -99,7 +107,24 @@ def check_images(
     entries: list[Entry], upright: bool, settings: ImageSettings, problems: list[str]
 ) -> Checked:
     """Decode every image, adding what is wrong to `problems`."""
+    labels = hashlib.sha256(repr([(entry.labels.content(), entry.size) for entry in entries]).encode())
+    subject = upright, settings.for_pixels(), labels.hexdigest()
+    files = (entry.file for entry in entries)
+    checked = remembered(
+        Checked, lambda: _decoded(entries, upright, settings, problems), subject, files, problems
+    )
+    if misfits := [str(entries[row].file) for row in checked.misfits]:
+        cause = (
+            f"labels lie outside {len(misfits)} image(s); were these resized without them? {some_of(misfits)}"
+        )
+        if 4 * len(misfits) > len(entries):  # a few stray labels occur in published sets
+            problems.append(cause)
+        else:
+            say(f"warning: {cause}")
+    return checked
 
+
+def _decoded(entries: list[Entry], upright: bool, settings: ImageSettings, problems: list[str]) -> Checked:
     def inspect(entry: Entry) -> tuple[bytes, bool, tuple[int, int], bool, int] | NoseError:
         try:
             image, content, keys, rotated = read_labelled_image(entry, upright, settings)
@@ -109,9 +134,8 @@ def check_images(
         digest = hashlib.sha256(content + entry.labels.content()).digest()
         return digest, outside, keys, rotated, max(Size.of(image))
 
-    digest, misfits, all_keys, any_rotated, sides = hashlib.sha256(), list[str](), [], False, []
-    outcomes = track(read_ahead(inspect, entries), "checking images", len(entries))
-    for entry, outcome in zip(entries, outcomes, strict=True):
+    digest, misfits, all_keys, any_rotated, sides = hashlib.sha256(), [], [], False, []
+    for row, outcome in enumerate(track(read_ahead(inspect, entries), "checking images", len(entries))):
         if isinstance(outcome, NoseError):
             problems.append(str(outcome))
             continue
@@ -121,16 +145,10 @@ def check_images(
         sides.append(side)
         any_rotated |= rotated
         if outside:
-            misfits.append(str(entry.file))
-    if misfits:
-        cause = (
-            f"labels lie outside {len(misfits)} image(s); were these resized without them? {some_of(misfits)}"
-        )
-        if 4 * len(misfits) > len(entries):  # a few stray labels occur in published sets
-            problems.append(cause)
-        else:
-            say(f"warning: {cause}")
-    return Checked(digest.hexdigest(), as_keys(all_keys), any_rotated, np.array(sides))
+            misfits.append(row)
+    return Checked(
+        digest.hexdigest(), as_keys(all_keys), any_rotated, np.array(sides), np.array(misfits, int)
+    )
 
 
 def _fit(quads: np.ndarray, size: Size) -> bool:

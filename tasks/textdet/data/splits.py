@@ -21,7 +21,7 @@ from nose_core.data.duplicates import (
     require_enough_unseen,
     with_earlier,
 )
-from nose_core.data.images import read_size, with_range
+from nose_core.data.images import halvings, read_size, with_range
 from nose_core.data.splits import TRAIN, split_meant_by_val, split_to_test
 
 from ..icdar.boxes import Protocol
@@ -65,6 +65,10 @@ class _Part(NamedTuple):
 
     def has_words(self) -> bool:
         return not all(entry.labels.ignore.all() for entry in self.entries)
+
+    def halvings(self, longest_side: int) -> list[int]:
+        """Of each image, on its way to the working size."""
+        return [halvings(side, longest_side) for side in self.checked.longest_sides.tolist()]
 
     def word_heights(self, longest_side: int) -> np.ndarray:
         """At working size, in enough of the images with words to tell their spread."""
@@ -120,7 +124,7 @@ def open_splits(
         "detect.scales": scales_for(train.word_heights(settings.longest_side)),
     }
     return Splits(
-        StoredScenes(train.entries, train.upright, settings),
+        StoredScenes(train.entries, train.upright, settings, train.halvings(settings.longest_side)),
         StoredScenes(test.entries, test.upright, settings),
         read[-1].protocol,
         f"{len(train.entries):,} training images from {train_split.place}; {tested}",
