@@ -1,9 +1,13 @@
 """From uint8 images in memory to a normalised batch, on the CPU."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
 from pathlib import Path
+from timeit import timeit
+from unittest.mock import patch
 
 import numpy as np
 import peers
@@ -13,6 +17,7 @@ from timing import print_rates, seconds_each
 from torch import Tensor
 
 from nose_core import Augment
+from nose_core.backends.cpu import launch
 
 BATCH_SIZES = {32: 256, 224: 32}
 
@@ -29,10 +34,10 @@ def real_images(data: Path, side: int, number: int) -> Tensor:
     return torch.from_numpy(images[chosen]).permute(0, 3, 1, 2).contiguous()
 
 
-def first_stage(images: Tensor) -> Callable[[], object]:
+def first_stage(images: Tensor, without: Sequence[str] = ()) -> Callable[[], object]:
     """All of it, with AugMix, Mixup and CutMix, and new draws at each call."""
-    augment, steps = Augment("classification", epochs=200, num_classes=10, schedule="nose"), count()
-    labels = torch.arange(len(images), device=images.device) % 10
+    augment = Augment("classification", epochs=200, num_classes=10, schedule="nose", exclude_ops=without)
+    labels, steps = torch.arange(len(images), device=images.device) % 10, count()
     return lambda: augment(images, labels, epoch=0, step=next(steps))
 
 
@@ -45,6 +50,7 @@ def against_peers(images: Tensor) -> None:
     )
     rivals = {
         "nose": first_stage(images),
+        "nose, with no mixing": first_stage(images, without=("augmix", "mixup", "cutmix")),
         "torchvision": lambda: torch.stack([vision(image) for image in images]),
         "timm": lambda: torch.stack([timm(picture) for picture in pictures]),
         "albumentations": lambda: torch.stack([albumentations(image=array)["image"] for array in arrays]),
@@ -52,6 +58,23 @@ def against_peers(images: Tensor) -> None:
         "floor (to float, no more)": images.float,
     }
     print_rates(f"{side} px, batches of {len(images)}, one thread", seconds_each(rivals, turn=1), len(images))
+
+
+def where_the_time_goes(images: Tensor, calls: int = 300) -> None:
+    """By a clock round each kernel, in whole calls."""
+    call, seconds = first_stage(images), {"run": 0.0, "normalise": 0.0}
+
+    def clocked(name: str, kernel: Callable[..., np.ndarray], *arguments: object) -> np.ndarray:
+        start, result = time.perf_counter(), kernel(*arguments)
+        seconds[name] += time.perf_counter() - start
+        return result
+
+    for _ in range(calls):  # until each op has been worked out for this size
+        call()
+    with patch.multiple(launch, **{name: partial(clocked, name, getattr(launch, name)) for name in seconds}):
+        whole = timeit(call, number=calls)
+    ops, normalising = (taken / whole for taken in seconds.values())
+    print(f"The ops' kernel takes {ops:.0%}, normalising {normalising:.0%}, and Python the rest.")
 
 
 def twenty_times(
@@ -110,5 +133,6 @@ def main(data: Path) -> None:
     for side, batch_size in BATCH_SIZES.items():
         images = real_images(data, side, batch_size)
         against_peers(images)
+        where_the_time_goes(images)
         on_two_threads(images)
     of_mixed_sizes(data)

@@ -72,6 +72,11 @@ def clip(polygon: np.ndarray, window: np.ndarray) -> np.ndarray:
     for edge in range(len(window)):
         x, y = window[edge - 1, 0], window[edge - 1, 1]
         dx, dy = window[edge, 0] - x, window[edge, 1] - y
+        outside = 0
+        for i in range(len(polygon)):
+            outside += not dx * (polygon[i, 1] - y) - dy * (polygon[i, 0] - x) >= 0
+        if not outside:  # as with most edges, which then need no new array
+            continue
         kept, count = np.empty((2 * len(polygon), 2)), 0
         for i in range(len(polygon)):
             depth_before = dx * (polygon[i - 1, 1] - y) - dy * (polygon[i - 1, 0] - x)

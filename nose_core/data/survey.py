@@ -1,7 +1,9 @@
 """Reading every file of a set before training, to name what is wrong, tell copies and keep what fits."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from timeit import timeit
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from .images import Reader
 MOST_CHECKED = 100_000  # of a larger set, only a sample is decoded before training
 _SAMPLED, _HASHED_AT_ONCE = 2_000, 256
 _MOST_BYTES_IN_MEMORY = 1 << 30
-_BYTES_AT_ONCE = 1 << 16  # handing a thread less takes longer than decoding it
+_QUICK = 150e-6  # seconds for a file
 
 
 class Survey(NamedTuple):
@@ -48,7 +50,7 @@ def _decoded(files: Sequence[Source], read: Reader, problems: list[str], keep: b
         return hashlib.sha256(encoded.content).digest(), pixel_key(whole), image
 
     digest, keys, pixels, shapes = hashlib.sha256(), [], bytearray(), []
-    outcomes = read_ahead(inspect, files, _at_once(files))
+    outcomes = map(inspect, files) if _are_quick(files, inspect) else read_ahead(inspect, files)
     for row, outcome in enumerate(track(outcomes, "checking images", len(files))):
         if isinstance(outcome, NoseError):
             problems.append(str(outcome))
@@ -69,8 +71,9 @@ def _decoded(files: Sequence[Source], read: Reader, problems: list[str], keep: b
     return Survey(digest.hexdigest(), as_keys(keys), np.frombuffer(pixels, np.uint8), np.array(shapes, int))
 
 
-def _at_once(files: Sequence[Source]) -> int:
-    try:
-        return min(64, 1 + _BYTES_AT_ONCE // (1 + len(files[len(files) // 2].read())))
-    except NoseError:
-        return 1
+def _are_quick(files: Sequence[Source], inspect: Callable[[Source], object]) -> bool:
+    """As tiny images on a local disk are. Threads would then spend longer on passing the GIL round."""
+    seconds = [
+        timeit(partial(inspect, file), number=1) for file in (files[0], files[len(files) // 2], files[-1])
+    ]
+    return min(seconds) < _QUICK

@@ -12,7 +12,7 @@ from ..base.errors import NoseError
 from ..base.sample import Size, size_of
 from ..primitives.colour import Saturation
 from ..primitives.geometry import Crop
-from ..primitives.mix import NO_MIX, Mixing
+from ..primitives.mix import Mixing
 from ..primitives.program import Program
 from ..primitives.trace import Trace
 from ..recipe import LabelledAugmentSettings
@@ -66,13 +66,8 @@ class NetworkInput:
         """From N×C×H×W uint8 or deep images to normalised floats."""
         if images.is_floating_point() or not devices.on_host(images):
             return mixing.apply(self.in_floats(images)) if mixing else self.in_floats(images)
-        mix, partners = NO_MIX, np.arange(len(images))
-        if mixing and mixing.effect in ("blend", "paste"):  # which the kernel does as it normalises
-            mix, partners = mixing.layers[1], mixing.rows[1]
-        elif mixing:
-            images = mixing.apply(images)
         colours, threads = self._colours(images.shape[1], 255), torch.get_num_threads()
-        return torch.from_numpy(launch.normalise(images.numpy(), colours, mix, partners, threads))
+        return torch.from_numpy(launch.normalise(images.numpy(), colours, mixing, threads))
 
     def _colours(self, channels: int, white: int) -> np.ndarray:
         """A scale and a shift for each channel."""

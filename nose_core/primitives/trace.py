@@ -111,7 +111,20 @@ class Trace:
 
     @cached_property
     def _forward(self) -> np.ndarray:
-        return np.linalg.inv(self._sources)
+        matrices, moving = self._sources.copy(), self._moving()
+        matrices[moving] = np.linalg.inv(matrices[moving])
+        return matrices
+
+    def _moving(self) -> np.ndarray:
+        return (self.steps[..., SOURCE] != _NO_STEP[SOURCE]).any(axis=-1)
+
+    def _acting(self) -> np.ndarray:
+        """N×K: the steps that may move, cut or hide something. Most images sit most of them out."""
+        acting = self._moving() | self.steps[..., HIDDEN].any(axis=-1) | bool(self.bends)
+        narrowing = np.diff(self.steps[..., FRAME], axis=1) * (1, 1, -1, -1) > 0
+        acting[:, 0] = True
+        acting[:, 1:] |= narrowing.any(axis=-1)
+        return acting
 
     @cached_property
     def _from_result(self) -> np.ndarray:
@@ -147,9 +160,10 @@ class Trace:
             )
         polygons, shares = np.array(polygons, order="C"), np.ones((2, len(rows)))
         _, first_areas = measure(polygons)
-        for step in range(self.steps.shape[1]):
+        for step, acting in enumerate(self._acting().T):
             self._bend(polygons, rows, step)
-            polygons = move_polygons(polygons, rows, self._forward[:, step], self.steps[:, step], shares)
+            forward, steps = self._forward[:, step], self.steps[:, step]
+            polygons = move_polygons(polygons, np.where(acting[rows], rows, -1), forward, steps, shares)
             if step == 0:  # labels may overhang the image, which is no reason to give them up
                 shares[0] = shares[0] > 0
         boxes, areas = measure(polygons)

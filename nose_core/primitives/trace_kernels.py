@@ -42,10 +42,13 @@ def _corners(box: np.ndarray) -> np.ndarray:
 def move_polygons(
     polygons: np.ndarray, rows: np.ndarray, forward: np.ndarray, steps: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
-    """One step, in place but for the clipping, which may add corners. `shares` gathers uncut and unhidden."""
+    """One step, in place but for the clipping, which may add corners. `shares` gathers uncut and unhidden.
+
+    A polygon whose row is −1 sits it out.
+    """
     clipped, most = {}, polygons.shape[1]
     for i, row in enumerate(rows):
-        if shares[0, i] == 0:
+        if row < 0 or shares[0, i] == 0:
             continue
         polygon, frame, hidden = polygons[i], steps[row, FRAME], steps[row, HIDDEN]
         for k in range(len(polygon)):
@@ -66,7 +69,10 @@ def move_polygons(
             shares[1, i] *= 1 - overlap_area(polygon, _corners(hidden)) / area
     results = np.zeros((len(polygons), most, 2))
     for i in range(len(polygons)):
-        polygon = clipped[i] if i in clipped else polygons[i]
+        for k in range(most if shares[0, i] else 0):
+            corner = min(k, polygons.shape[1] - 1)
+            results[i, k, 0], results[i, k, 1] = polygons[i, corner, 0], polygons[i, corner, 1]
+    for i, polygon in clipped.items():
         for k in range(most if shares[0, i] else 0):
             corner = min(k, len(polygon) - 1)
             results[i, k, 0], results[i, k, 1] = polygon[corner, 0], polygon[corner, 1]
@@ -131,9 +137,10 @@ def move_pixels(
         y = row + 0.5
         start, end = _span(cuts, y, left, right)
         across, down, depth = b * y + c + a / 2, e * y + f + d / 2, h * y + k + g / 2
+        flat = np.divide(1, depth)
         for i in range(0 if upright else end - start):
             x = start + i
-            scale = np.divide(1, g * x + depth)
+            scale = np.divide(1, g * x + depth) if g else flat
             level, column = _pixel((d * x + down) * scale, height), _pixel((a * x + across) * scale, width)
             origins[uint64(x)] = np.int32(level * width + column)
         first = int(_pixel(down / depth, height)) * width if upright else 0

@@ -9,12 +9,12 @@ from functools import cache, partial
 import numpy as np
 
 from ...base.sample import size_of
-from ...primitives.mix import Mix
+from ...primitives.mix import NO_MIX, Mixing
 from ...primitives.program import Program
 from .interpreter import interpret
-from .normalise import mix_and_scale
+from .normalise import blend_and_scale, lay_and_scale
 
-_PIXELS_FOR_A_THREAD = 1 << 16  # any fewer would not repay waking it
+_PIXELS_FOR_A_THREAD = 1 << 18  # any fewer would not repay waking it
 
 
 def run(
@@ -56,15 +56,19 @@ def run(
     return results.reshape(-1, 3, *shape) if to_planar else results.reshape(-1, *shape, 3)
 
 
-def normalise(
-    images: np.ndarray, colours: np.ndarray, mix: Mix, partners: np.ndarray, threads: int
-) -> np.ndarray:
+def normalise(images: np.ndarray, colours: np.ndarray, mixing: Mixing | None, threads: int) -> np.ndarray:
     """N×C×H×W floats. `colours` holds a scale and a shift for each channel."""
     # NumPy asks for huge pages. PyTorch does not, and its page faults take longer than all our work.
     inputs = np.empty(images.shape, np.float32)
-    images, box, taken = np.ascontiguousarray(images), np.array(mix.box), np.zeros(1, np.int64)
-    work = partial(mix_and_scale, images, partners, colours, box, float(mix.opacity), taken, inputs)
-    _on_threads(work, min(threads, len(images), images.size // (12 * _PIXELS_FOR_A_THREAD)))
+    images, taken = np.ascontiguousarray(images), np.zeros(1, np.int64)
+    if mixing and mixing.effect in ("tile", "hide"):
+        layers = np.array([(*layer.box, *layer.shift) for layer in mixing.layers])
+        work = partial(lay_and_scale, images, mixing.rows, colours, layers, taken, inputs)
+    else:
+        mix, partners = (mixing.layers[1], mixing.rows[1]) if mixing else (NO_MIX, np.arange(len(images)))
+        box, opacity = np.array(mix.box), float(mix.opacity)
+        work = partial(blend_and_scale, images, partners, colours, box, opacity, taken, inputs)
+    _on_threads(work, min(threads, len(images), images.size // (3 * _PIXELS_FOR_A_THREAD)))
     return inputs
 
 

@@ -1,4 +1,4 @@
-"""The kernel that finishes a batch: from augmented bytes to the floats that a network takes."""
+"""The kernels that finish a batch: from augmented bytes to the floats that a network takes."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from .pixels import Array, inner
 
 
 @in_parallel
-def mix_and_scale(
+def blend_and_scale(
     images: Array, partners: Array, colours: Array, box: Array, opacity: float, taken: Array, out: Array
 ) -> None:
     """Mix N×C×H×W images with their partners inside a box, and scale and shift them.
@@ -19,11 +19,41 @@ def mix_and_scale(
     inside = np.zeros((bottom - top, width), np.bool_)
     inside[:, left:right] = True
     planes, floats = images.reshape(count, channels, -1), out.reshape(count, channels, -1)
-    _each_image(planes, partners, colours, top * width, inside.ravel(), opacity, taken, floats)
+    _blend_each(planes, partners, colours, top * width, inside.ravel(), opacity, taken, floats)
+
+
+@in_parallel
+def lay_and_scale(
+    images: Array, rows: Array, colours: Array, layers: Array, taken: Array, out: Array
+) -> None:
+    """The same for opaque layers. Each is a box and its shift, and shows the images in its `rows`."""
+    count, channels, _, width = images.shape
+    planes, floats = images.reshape(count, channels, -1), out.reshape(count, channels, -1)
+    _lay_each(planes, rows, colours, width, layers, taken, floats)
 
 
 @inner
-def _each_image(
+def _lay_each(
+    planes: Array, rows: Array, colours: Array, width: int, layers: Array, taken: Array, out: Array
+) -> None:
+    row = take(taken)
+    while row < len(planes):
+        for channel in range(planes.shape[1]):
+            for layer in range(len(layers)):
+                left, top, right, bottom, across, down = layers[layer]
+                values, floats = planes[rows[layer, row], channel], out[row, channel]
+                lines, length = (
+                    (1, (bottom - top) * width) if right - left == width else (bottom - top, right - left)
+                )
+                for line in range(lines):
+                    start = (top + line) * width + left
+                    shown = values[start + down * width + across :][:length]
+                    _scale(shown, colours[0, channel], colours[1, channel], floats[start:])
+        row = take(taken)
+
+
+@inner
+def _blend_each(
     planes: Array,
     partners: Array,
     colours: Array,
