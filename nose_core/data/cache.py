@@ -86,7 +86,7 @@ def _state(files: Iterable[File]) -> str | None:
             if abs(now - written) < (_SECOND // 50 if written % (_SECOND // 100) else 2 * _SECOND):
                 return None
         stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-        digest.update(f"{str(file.path), file.member, stamp}".encode())
+        digest.update(f"{file.path.name, file.member, stamp}".encode())
     return digest.hexdigest()
 
 

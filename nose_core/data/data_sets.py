@@ -51,7 +51,7 @@ def item_at(data: Any, index: int, shorter_side: int) -> Any:
         return item_at(data.dataset, data.indices[index], shorter_side)
     folders = sys.modules.get("torchvision.datasets.folder")  # which takes a second to import
     is_plain = folders and type(data) is folders.ImageFolder and data.loader is folders.default_loader
-    if shorter_side and is_plain and data.transform is None:
+    if shorter_side and is_plain and data.transform is data.target_transform is None:
         data = copy(data)
         data.loader = partial(_open_smaller, shorter_side=shorter_side)
     return data[index]

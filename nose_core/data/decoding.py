@@ -17,6 +17,7 @@ from ..base.sample import Size
 from .pixels import flatten, to_8_bits
 
 MAX_PIXELS = 150_000_000
+JPEG = b"\xff\xd8"  # how one starts
 _AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
 _NETPBM_MAXIMUM = re.compile(rb"P[2356](?:(?:\s|#.*)++(\d{1,9})){3}")
 

@@ -1,19 +1,17 @@
 """Reading and encoding image files."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from ..base.errors import NoseError
-from ..base.files import Encoded, File, Source, list_files, read_ahead
+from ..base.files import Encoded, File, Source, list_files
 from ..base.sample import Size
 from ..primitives.geometry import ALIASES_BELOW
-from .decoding import Header, decode, decode_deep, decode_jpeg, decode_transparent, read_header
-from .pixels import Extent, evident_range, flatten, range_of, to_8_bits
+from .decoding import JPEG, Header, decode, decode_deep, decode_jpeg, decode_transparent, read_header
+from .pixels import evident_range, flatten, to_8_bits
 from .settings import DEFAULTS, TOP_BITS, ImageSettings
 
 # HEIC cannot be decoded, but is listed so that it is reported and not passed over.
@@ -21,10 +19,7 @@ IMAGE_SUFFIXES = {
     *(".avif", ".bmp", ".gif", ".heic", ".jfif", ".jpe", ".jpeg", ".jpg"),
     *(".mpo", ".png", ".ppm", ".pgm", ".tif", ".tiff", ".webp"),
 }
-_SAMPLED_FOR_THE_RANGE = 2_000
-_JPEG, _JPEG_HALVINGS = b"\xff\xd8", 3  # which its decoder can do
-
-S = TypeVar("S", bound=ImageSettings)
+_JPEG_HALVINGS = 3  # which its decoder can do
 
 # By EXIF orientation: whether to swap the axes, then whether to reverse the rows and the columns.
 _TO_UPRIGHT = {
@@ -88,7 +83,7 @@ class Reader:
     def shrunk(self, file: Encoded, whole: np.ndarray) -> np.ndarray:
         """What a call gives, for a file that has been decoded."""
         times = halvings(min(Size.of(whole)), self.shorter_side)
-        return self(file) if times and file.content.startswith(_JPEG) else halved(whole, times)
+        return self(file) if times and file.content.startswith(JPEG) else halved(whole, times)
 
 
 def halvings(side: int, least: int) -> int:
@@ -117,7 +112,7 @@ def _read_deep(
 
 def read_halved(file: Encoded, upright: bool, settings: ImageSettings, times: int) -> np.ndarray:
     """For a file whose header has passed before. A JPEG's is needed only to turn it."""
-    if not file.content.startswith(_JPEG):
+    if not file.content.startswith(JPEG):
         return halved(read_image(file, upright, settings), times)
     image = halved(
         decode_jpeg(file, file.content, min(times, _JPEG_HALVINGS)), max(times - _JPEG_HALVINGS, 0)
@@ -129,33 +124,6 @@ def read_size(file: Source, upright: bool) -> Size:
     header = read_header(file, file.read())
     swap, *_ = _TO_UPRIGHT.get(header.orientation if upright else 1, (0, 0, 0))
     return Size(*reversed(header.size)) if swap else header.size
-
-
-def with_range(settings: S, files: Sequence[Source]) -> S:
-    """The settings, with one range for all the deep images among these: brightness may be the label."""
-
-    def measure(file: Source) -> tuple[Source, bool, Extent | None] | None:
-        try:
-            data = file.read()
-            if data.startswith(_JPEG) or not (header := read_header(file, data)).deep:
-                return None
-            colours, _ = decode_deep(file, data, header)
-        except NoseError:  # it is named when the set is checked
-            return None
-        return file, colours.dtype.kind == "f", Extent.of(colours)
-
-    if settings.range is not None:
-        return settings
-    rows = np.linspace(0, len(files) - 1, min(len(files), _SAMPLED_FOR_THE_RANGE), dtype=int)
-    deep = list(filter(None, read_ahead(measure, (files[row] for row in rows.tolist()), at_once=32)))
-    examples = {is_float: file for file, is_float, _ in deep}
-    if len(examples) > 1:
-        raise NoseError(
-            f"{examples[True]} holds floats and {examples[False]} whole numbers, which one range "
-            "may not suit; save them alike, or set data.range"
-        )
-    extents = [extent for *_, extent in deep if extent]
-    return settings.model_copy(update={"range": range_of(extents)}) if extents else settings
 
 
 def turn_upright(image: np.ndarray, orientation: int) -> np.ndarray:

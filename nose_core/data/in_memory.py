@@ -14,6 +14,7 @@ from torch import Tensor
 from ..base.devices import Batch, from_numpy
 from ..base.errors import NoseError, in_row
 from ..base.sample import Size, describe, size_of
+from .images import halved, halvings
 from .pixels import Range, evident_range, flatten, to_8_bits
 from .settings import DEFAULTS, TOP_BITS, ImageSettings
 
@@ -208,6 +209,14 @@ def as_array(image: Any, settings: ImageSettings = DEFAULTS) -> np.ndarray:
             f"{array.min():.3g} to {array.max():.3g}. {_NOT_NORMALISED}"
         )
     return np.ascontiguousarray(array)
+
+
+def shrunk(image: Tensor, shorter_side: int) -> Tensor:
+    """A C×H×W image of 8 bits on the host, halved for as long as it keeps this side. Any other as it is."""
+    times = halvings(min(image.shape[1:]), shorter_side)
+    if not (times and image.dtype == torch.uint8 and image.is_cpu and len(image) <= 3):
+        return image
+    return as_tensor(halved(image.permute(1, 2, 0).contiguous().numpy(), times))
 
 
 def as_grey(image: Tensor) -> Tensor:

@@ -39,9 +39,3 @@ class Item(NamedTuple):
             f'item {number} of the data set must be (image, label), a dict with "image", or an image, '
             f"not {describe(item)}{keys}"
         )
-
-    def has_only_labels(self) -> bool:
-        """And so nothing that is placed by its pixels, given that a bare target is a label."""
-        named = self.targets if isinstance(self.targets, Mapping) else {}
-        values = [*self.others, *(value for key, value in named.items() if key not in ("label", "labels"))]
-        return all(isinstance(value, int | float | str) for value in values)

@@ -74,7 +74,7 @@ class Labelled:
         """Decodes the files, and adds what is wrong with them to `problems`."""
         files = [file for members in by_class.values() for file in members]
         labels = np.repeat(np.arange(len(by_class)), [len(members) for members in by_class.values()])
-        subject = Path(place).absolute(), read
+        subject = Path(place).resolve(), read
         found = remembered(Survey, lambda: survey(files, read, problems), subject, files, problems)
         images: np.ndarray | OnDemand
         if not found.shapes.size:

@@ -1,18 +1,17 @@
 """Reading a data set's items on their way into batches."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import cv2
-import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
 from ..base.errors import NoseError
-from ..data.images import halved, halvings
-from ..data.in_memory import as_grey, as_tensor
+from ..data.in_memory import as_grey, shrunk
 from ..data.items import Item
+from ..pipeline.targets.columns import shape_of
 from .clock import Moment
 
 LOOKED_AT = 64  # items, to tell whether a set is grey
@@ -50,10 +49,11 @@ class ItemReader:
 
     def _shrunk(self, item: Item) -> Tensor:
         """At once, so that a batch never holds its photographs at full size."""
-        image, times = item.image, halvings(min(item.image.shape[1:]), self.shorter_side)
-        if not (times and image.dtype == torch.uint8 and image.is_cpu and item.has_only_labels()):
-            return image
-        return as_tensor(halved(image.permute(1, 2, 0).contiguous().numpy(), times))
+        return (
+            shrunk(item.image, self.shorter_side)
+            if self.shorter_side and _is_only_labelled(item)
+            else item.image
+        )
 
     def _with_channels(self, image: Tensor, number: int) -> Tensor:
         if (len(image), self.channels) == (3, 1):
@@ -65,6 +65,15 @@ class ItemReader:
         if self.asked and len(image) not in (1, 3):
             raise NoseError(f"item {number} has {len(image)} channels; leave out channels={self.asked}")
         return image.expand(3, -1, -1) if (len(image), self.channels) == (1, 3) else image
+
+
+def _is_only_labelled(item: Item) -> bool:
+    """With a label or a row of them, and otherwise single values: nothing that its pixels place."""
+    named = item.targets if isinstance(item.targets, Mapping) else {"label": item.targets}
+    return all(
+        not isinstance(value, Mapping) and len(shape_of(value)) <= (1 if key in ("label", "labels") else 0)
+        for key, value in (*named.items(), *enumerate(item.others))
+    )
 
 
 class Wrapper:

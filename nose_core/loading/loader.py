@@ -1,6 +1,5 @@
 """`Loader`: a `DataLoader` that augments in its workers."""
 
-import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
@@ -13,7 +12,7 @@ from ..base.errors import NoseError
 from ..base.sample import describe
 from ..pipeline.augment import Augment
 from ..recipe import LabelledAugmentSettings
-from ..recipe.pool import closest_zoom
+from ..recipe.pool import shorter_side_for
 from .batcher import Batcher
 from .clock import Clock
 from .indexed import Indexed, OwnBatches, Remaining, Shuffler
@@ -48,6 +47,7 @@ class Loader(DataLoader[Any]):
         drop_last: bool = False,
         distributed: bool = True,
         channels: int | None = None,
+        shrink: bool = True,
         views: int | None = None,
         return_mix: bool = False,
         soft_labels: bool | None = None,
@@ -60,8 +60,16 @@ class Loader(DataLoader[Any]):
             augment = _having_seen(augment, dataset, sampler, options)
         vars(self)["augment"] = augment  # beneath the property, for Lightning to pass back to us
         self.train, self.distributed, self.channels, self.views = train, distributed, channels, views
-        self.return_mix, self.soft_labels, self.as_dict = return_mix, soft_labels, as_dict
-        self._clock, reader = Clock(augment, distributed), ItemReader(channels, _shorter_side(augment))
+        self.return_mix, self.soft_labels, self.as_dict, self.shrink = (
+            return_mix,
+            soft_labels,
+            as_dict,
+            shrink,
+        )
+        self._clock, reader = (
+            Clock(augment, distributed),
+            ItemReader(channels, _shorter_side(augment) if shrink else 0),
+        )
         in_workers = options.get("num_workers", 0) > 0
         options["collate_fn"] = Batcher(
             self._clock, train, views, return_mix, soft_labels, as_dict, in_workers
@@ -181,7 +189,7 @@ def _shorter_side(augment: Augment) -> int:
     settings = augment.recipe.augment
     if not (isinstance(settings, LabelledAugmentSettings) and settings.size and settings.targets == "label"):
         return 0
-    return math.ceil(closest_zoom(settings) * max(settings.size))
+    return shorter_side_for(max(settings.size), settings)
 
 
 def _check(dataset: Any, batch_size: int, channels: int | None, views: int | None, collate_fn: Any) -> None:

@@ -32,17 +32,20 @@ def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
     return tuple(op.without(absent) for op in pool)
 
 
-def closest_zoom(settings: LabelledAugmentSettings) -> float:
-    """The most that training or testing magnifies a side of an image, on its way to the network's size.
+def shorter_side_for(side: int, settings: LabelledAugmentSettings) -> int:
+    """What an image must keep, so that neither training nor testing enlarges it on its way to this side.
 
-    It is 0 if that is unknown: a baseline op of the user's may cut small patches out of a large image.
+    It is 0, for all of it, if a baseline op may cut patches at full resolution before any crop of ours.
     """
-    for op in build_pool(settings):
-        if zoom := getattr(op.options, "closest_zoom", None):
-            return max(zoom, 1 / settings.test_crop)
-        if op.category == BASELINE and (not isinstance(op, PrimitiveOp) or getattr(op, "new_size", None)):
-            return 0
-    return 1 / settings.test_crop
+    zoom, pool = 1 / settings.test_crop, build_pool(settings)
+    for stage in settings.stages():
+        for op in with_ops_of(stage, pool, settings):
+            if closest := getattr(op.options, "closest_zoom", None):  # as a crop's options say
+                zoom = max(zoom, closest)
+                break
+            if op.category == BASELINE and (not isinstance(op, PrimitiveOp) or getattr(op, "new_size", None)):
+                return 0
+    return math.ceil(zoom * side)
 
 
 def with_ops_of(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -> tuple[Op, ...]:

@@ -13,7 +13,7 @@ from nose_core.base.console import track
 from nose_core.base.devices import laid_out
 from nose_core.base.errors import NoseError
 from nose_core.base.files import read_ahead
-from nose_core.data.in_memory import Images, is_one_image
+from nose_core.data.in_memory import Images, is_one_image, shrunk
 from nose_core.data.labelled import Labelled
 from nose_core.export import Exportable
 from nose_core.pipeline.finish import NetworkInput
@@ -60,7 +60,11 @@ class Classifier(nn.Module):
 
     def central(self, images: Sequence[Any]) -> Tensor:
         """Each image as the network sees it, as N×3×H×W uint8."""
-        return self.input.central(Images.in_8_bits(list(images), self.recipe.data).batch)
+        settings = self.recipe.data
+        each = (Images.in_8_bits([image], settings).batch[0] for image in images)
+        return self.input.central(
+            Images.of([shrunk(image, settings.shorter_side or 0) for image in each]).batch
+        )
 
     def of_central(self, images: Tensor) -> np.ndarray:
         with torch.no_grad():

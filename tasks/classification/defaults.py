@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from nose_core.base.console import say
 from nose_core.base.files import read_ahead
 from nose_core.base.rng import Stream, permutation
 from nose_core.base.sample import Size
 from nose_core.data.images import resize
 from nose_core.data.labelled import Labelled
-from nose_core.recipe.pool import closest_zoom
+from nose_core.recipe.pool import shorter_side_for
 from nose_core.recipe.tables import Fit
 from nose_core.settings import AUTO
 
@@ -26,13 +27,9 @@ _UNBALANCED = 2  # the largest class's images, for each of the smallest's
 
 def with_shorter_side(recipe: ClassRecipe) -> ClassRecipe:
     """How far photographs may be shrunk as they are read. The network's size may yet depend on them."""
-    given, size = recipe.data.shorter_side, recipe.augment.size
-    zoom = closest_zoom(recipe.augment)
-    if given is not None and not (size and 0 < given < zoom * min(size)):  # or it was for a smaller size
-        return recipe
-    config = None if size or recipe.model.name == AUTO else published_config(recipe.model.name)
-    largest = max(size) if size else max(config.input_size) if config else _LARGEST
-    return recipe.changed({"data.shorter_side": math.ceil(zoom * largest)})
+    config = None if recipe.model.name == AUTO else published_config(recipe.model.name)
+    size = recipe.augment.size or (config.input_size if config else [_LARGEST])
+    return recipe.filled({"data.shorter_side": shorter_side_for(max(size), recipe.augment)})
 
 
 def with_defaults_from(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
@@ -67,6 +64,9 @@ def with_defaults_from(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
         "train.learning_rate": _learning_rate(recipe, pretrained, config),
         "train.balance": bool(counts.max() >= _UNBALANCED * counts.min()),
     }
+    side, needed = recipe.data.shorter_side, shorter_side_for(min(given.size or size), given)
+    if side and side < needed:
+        say(f"warning: data.shorter_side = {side} would blur photographs, as the crops need {needed} px")
     return recipe.filled(chosen).changed(
         {"model.name": name, "data.classes": train.classes, "augment.num_classes": len(train.classes)}
     )

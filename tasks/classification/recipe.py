@@ -1,8 +1,8 @@
 """The settings of classification. Those whose default is None come from the data: see `defaults.py`."""
 
 import math
-from collections.abc import Sequence
-from typing import Annotated, Literal
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat
 
@@ -84,3 +84,11 @@ class ClassRecipe(Recipe):
     train: ClassTrain = ClassTrain()
     augment: ClassAugment = ClassAugment()
     data: DataSettings = DataSettings()
+
+    def changed(self, overrides: Mapping[str, Any]) -> Self:
+        """With a larger size, as when a run is extended at one, photographs are kept larger in proportion."""
+        new, side = super().changed(overrides), self.data.shorter_side
+        if side and self.augment.size and new.augment.size and overrides.get("data.shorter_side") is None:
+            growth = max(new.augment.size) / max(self.augment.size)
+            return new.changed({"data.shorter_side": math.ceil(side * growth)}) if growth > 1 else new
+        return new

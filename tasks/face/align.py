@@ -8,7 +8,8 @@ import numpy as np
 from nose_core.base.console import say, track
 from nose_core.base.errors import NoseError, noting, raise_problems, some_of
 from nose_core.base.files import File, list_files, refuse_overwriting, write_atomically
-from nose_core.data.images import encode_image, is_image, read_image, with_range
+from nose_core.data.images import encode_image, is_image, read_image
+from nose_core.data.ranges import with_range
 from nose_core.data.settings import DEFAULTS
 
 from .detectors import Detector, open_detector

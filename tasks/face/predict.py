@@ -10,7 +10,7 @@ import numpy as np
 from nose_core.base.console import say, track
 from nose_core.base.errors import raise_problems
 from nose_core.base.files import refuse_overwriting, write_atomically
-from nose_core.data.images import with_range
+from nose_core.data.ranges import with_range
 from nose_core.run_folder.folder import RunFolder
 from nose_core.run_folder.trained import distinct_images, read_in_batches
 

@@ -18,9 +18,12 @@ from nose_core.data.labelled import KeptImages, StoredImages
 from nose_core.data.settings import DEFAULTS
 from nose_core.recipe import load_recipe
 from nose_tasks.classification import Classification
+from nose_tasks.classification.classifier import Classifier
 from nose_tasks.classification.defaults import with_shorter_side
 
-from helpers import noise
+from helpers import image_bytes, noise
+
+CLOSE_UPS = {"name": "close", "categories": ["baseline"], "options": {"crop": {"area": [0.08, 1]}}}
 
 
 def photograph(width, height, seed=0):
@@ -56,8 +59,8 @@ def test_it_is_what_pillow_makes_of_the_upright_picture(form, mode, side, times)
         ("classification", {"augment.size": 64, "augment.options.crop.area": [0.08, 1]}, 262),
         ("classification", {"augment.size": 64, "data.shorter_side": 0}, 0),
         ("classification", {"augment.size": 64, "data.shorter_side": 500}, 500),
-        ("classification", {"augment.size": 224, "data.shorter_side": 125}, 438),  # a reused recipe
-        ("classification", {"augment.size": [194, 259], "data.shorter_side": 438}, 438),  # a resumed run
+        ("classification", {"augment.size": 224, "data.shorter_side": 125}, 125),
+        ("classification", {"augment.size": 64, "augment.schedule": [CLOSE_UPS]}, 262),
         ("classification", {"augment.size": 64, "augment.exclude_ops": ["crop"]}, 64),
         ("classification", {"augment.ops": ["patch", "crop"]}, 0),
     ],
@@ -65,6 +68,23 @@ def test_it_is_what_pillow_makes_of_the_upright_picture(form, mode, side, times)
 def test_the_closest_crop_is_never_enlarged(recipe, settings, side, scratch_registry):
     register_op("patch", category="baseline")(lambda image, magnitude, rng: image[:64, :64])
     assert with_shorter_side(load_recipe(recipe, settings)).data.shorter_side == side
+
+
+def test_a_run_keeps_its_side_and_one_at_a_larger_size_raises_it(nose, photographs):
+    def side_of(run):
+        return load_recipe(f"{run}/recipe.toml").data.shorter_side
+
+    run = "run", "--task", "classification", "--data", photographs, "--epochs", 1, "--model", "small"
+    own = "--image-size", 32, "--set", "data.shorter_side=40", "--out", "a"
+    assert "the crops need 63 px" in nose(*run, *own).err and side_of("a") == 40
+    assert nose(*run, *own, "--resume").code == nose(*run[:3], "--out", "a", "--resume").code == 0
+    assert nose("run", "--extend", "a", "--image-size", 48, "--out", "b").code == 0 and side_of("b") == 60
+    assert nose(*run, "--recipe", "a/recipe.toml", "--image-size", 64, "--out", "c").code == 0
+    assert side_of("c") == 80
+
+    picture, classifier = Image.fromarray(noise(300, 400)), Classifier.open("a")
+    from_a_file = classifier.recipe.data.reader()(Encoded("a", image_bytes(np.array(picture), "PNG")))
+    assert torch.equal(classifier.central([picture]), classifier.central([from_a_file]))
 
 
 def test_they_are_the_same_whether_or_not_they_fit_in_memory(photographs, monkeypatch):
@@ -86,8 +106,8 @@ def test_a_copy_is_told_by_all_of_its_pixels(photographs, tmp_path):
     assert Classification("classification").open(recipe, photographs, [tmp_path / "val"]).test_size == 1
 
 
-def sizes_read(data, recipe="classification"):
-    loader = Loader(data, Augment(recipe, size=32, num_classes=2, schedule="baseline"))
+def sizes_read(data, recipe="classification", **options):
+    loader = Loader(data, Augment(recipe, size=32, num_classes=2, schedule="baseline"), **options)
     return {entry.item.image.shape[1:] for entry in loader.dataset.__getitems__(range(len(data)))}
 
 
@@ -96,7 +116,16 @@ def test_a_loader_shrinks_each_image_as_it_comes_unless_it_has_spatial_targets()
     assert sizes_read([(picture, 1), (np.array(picture), 0)]) == {(75, 100)}
     assert sizes_read([{"image": picture, "label": 1, "name": "rex"}]) == {(75, 100)}
     assert sizes_read([{"image": picture, "label": 1, "boxes": [[0, 0, 9, 9]]}]) == {(300, 400)}
-    assert sizes_read([(picture, mask)], "segmentation") == {(300, 400)}
+    assert sizes_read([(picture, [0, 1], np.int64(3), None)]) == {(75, 100)}
+    assert sizes_read([(picture, mask), {"pixel_values": picture, "labels": mask}]) == {(300, 400)}
+    assert (
+        sizes_read([(picture, mask)], "segmentation") == sizes_read([picture], shrink=False) == {(300, 400)}
+    )
+
+
+def test_an_image_folder_whose_targets_are_its_own_is_left_whole(photographs):
+    data = ImageFolder(photographs, target_transform=lambda label: {"boxes": [[0, 0, 9, 9]]})
+    assert sizes_read(data) == {(300, 400), (400, 300), (50, 60)}
 
 
 def test_a_loader_decodes_an_image_folder_at_a_smaller_scale(photographs, monkeypatch):

@@ -23,8 +23,8 @@ from nose_core.data.duplicates import (
     refuse_copies,
     with_earlier,
 )
-from nose_core.data.images import with_range
 from nose_core.data.labelled import Labelled
+from nose_core.data.ranges import with_range
 from nose_core.data.splits import TRAIN, split_meant_by_val
 
 from ..recipe import IMAGENET_CLASSES, DataSettings, PublicSet

@@ -7,8 +7,9 @@ from pathlib import Path
 from nose_core.base.errors import NoseError, raise_problems, suggest
 from nose_core.base.files import File
 from nose_core.data.class_folders import class_key, leave_out, read_tree
-from nose_core.data.images import images_in, with_range
+from nose_core.data.images import images_in
 from nose_core.data.labelled import Labelled
+from nose_core.data.ranges import with_range
 from nose_core.data.settings import ImageSettings
 
 from ..data.aligned import read_classes

@@ -16,8 +16,8 @@ from nose_core.base.files import MAX_FILE_BYTES, Encoded, File
 from nose_core.base.lines import read_lines
 from nose_core.data.cache import remembered
 from nose_core.data.duplicates import as_keys
-from nose_core.data.images import with_range
 from nose_core.data.labelled import Labelled
+from nose_core.data.ranges import with_range
 from nose_core.data.settings import DEFAULTS, ImageSettings
 from nose_core.data.survey import Survey, survey
 
@@ -51,7 +51,7 @@ class Records:
 
     def surveyed(self, problems: list[str]) -> Survey:
         read, files = AlignedReader(self.settings), [File(self.path), File(self.path.with_suffix(".idx"))]
-        subject = self.path.absolute(), read
+        subject = self.path.resolve(), read
         return remembered(
             Survey, lambda: survey(RecordFiles(self), read, problems, keep=False), subject, files, problems
         )

@@ -23,8 +23,9 @@ from nose_core.data.duplicates import (
     require_enough_unseen,
     with_earlier,
 )
-from nose_core.data.images import encode_image, with_range
+from nose_core.data.images import encode_image
 from nose_core.data.labelled import Labelled
+from nose_core.data.ranges import with_range
 from nose_core.data.splits import TRAIN, names_only_a_split, split_named
 
 from ..recipe import DataSettings

@@ -21,7 +21,8 @@ from nose_core.data.duplicates import (
     require_enough_unseen,
     with_earlier,
 )
-from nose_core.data.images import halvings, read_size, with_range
+from nose_core.data.images import halvings, read_size
+from nose_core.data.ranges import with_range
 from nose_core.data.splits import TRAIN, split_meant_by_val, split_to_test
 
 from ..icdar.boxes import Protocol

@@ -14,6 +14,7 @@ from nose_core.base.files import File, list_files
 from nose_core.data import cache, survey
 from nose_core.data.images import Reader
 from nose_core.data.labelled import Labelled
+from nose_core.data.ranges import with_range
 from nose_core.data.settings import DEFAULTS, ImageSettings
 
 from helpers import noise
@@ -106,6 +107,17 @@ def test_a_change_inside_a_zip_is_noticed(data, tmp_path):
         return opened(tmp_path / "set.zip").image(0).tolist()
 
     assert [zipped("0.bmp"), zipped("1.bmp")] == [noise(8, 8, seed).tolist() for seed in (0, 1)]
+
+
+def test_the_range_is_kept_too_and_the_path_may_be_spelt_otherwise(tmp_path, reads, monkeypatch):
+    (tmp_path / "data").mkdir()
+    Image.fromarray(np.full((8, 8), 1000, np.uint16).cumsum(0, np.uint16)).save(tmp_path / "data/deep.png")
+    monkeypatch.chdir(tmp_path)
+    for data in (tmp_path / "data", Path("data")):
+        reads.clear()
+        opened(data, Reader(True, ImageSettings(range=(0, 9))))
+        assert with_range(DEFAULTS, list_files(data)).range == (1000, 8000)
+    assert not reads
 
 
 def test_other_settings_are_read_afresh(tmp_path):

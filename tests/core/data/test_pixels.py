@@ -13,7 +13,8 @@ from PIL import Image
 from nose_core import Augment, NoseError
 from nose_core.base.files import Encoded
 from nose_core.base.sample import Size
-from nose_core.data.images import points_as_stored, read_image, read_size, turn_upright, with_range
+from nose_core.data.images import points_as_stored, read_image, read_size, turn_upright
+from nose_core.data.ranges import with_range
 from nose_core.data.settings import DEFAULTS, ImageSettings
 
 from helpers import image_bytes, noise
