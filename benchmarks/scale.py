@@ -23,12 +23,7 @@ from nose_core.recipe import load_recipe
 from nose_core.task import Job
 from nose_core.training.batches import Epochs, load_batches
 
-# At ten times their usual number, the faces are no longer held in memory, and each epoch decodes them.
-SETS = {
-    "classification": ("cifar", (1, 10)),
-    "face": ("faces-train", (1, 5, 10)),
-    "textdet": ("icdar2015", (1, 10)),
-}
+SETS = {"classification": "cifar", "face": "faces-train", "textdet": "icdar2015"}
 
 
 class Cost(NamedTuple):
@@ -104,8 +99,8 @@ def main(data: Path, task_names: list[str]) -> None:
     rows[0] += ["peak, MiB", "= before", "+ held", "+ the rest"]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh_process:
         for name in task_names or SETS:
-            pack, sizes = SETS[name]
-            for copies in sizes:
+            pack = SETS[name]
+            for copies in (1, 10):
                 with tempfile.TemporaryDirectory() as folder:
                     warm_up = link_copies(data / pack, Path(folder, "few"), copies=2, most_in_a_folder=2)
                     linked = link_copies(data / pack, Path(folder, "all"), copies)

@@ -20,7 +20,7 @@ from .errors import NoseError
 
 MAX_FILE_BYTES = 512 << 20
 MAX_EXPANSION, _ANY_ZIP_MAY_HOLD = 100, 64 << 20  # photographs expand by 1, and text by about 5
-_READERS, _MOST_AHEAD = 8, 32
+READERS, _MOST_AHEAD = 8, 32
 _DRIVE = re.compile(r"^(?:[A-Za-z]:)+")
 
 T = TypeVar("T")
@@ -151,13 +151,15 @@ def _refuse_bombs(path: Path) -> None:
         raise NoseError(f"{path}: is compressed by a method other than Deflate; unpack it first")
 
 
-def read_ahead(read: Callable[[T], R], files: Iterable[T], at_once: int = 1) -> Iterator[R]:
+def read_ahead(
+    read: Callable[[T], R], files: Iterable[T], at_once: int = 1, threads: int = READERS
+) -> Iterator[R]:
     """`map`, in threads that take this many at once. An executor's own would queue all, at 2 kB each."""
     pending: deque[Future[list[R]]] = deque()
     files = iter(files)
-    with ThreadPoolExecutor(_READERS) as threads:
+    with ThreadPoolExecutor(threads) as pool:
         while share := list(islice(files, at_once)):
-            pending.append(threads.submit(list, map(read, share)))
+            pending.append(pool.submit(list, map(read, share)))
             if len(pending) > _MOST_AHEAD:
                 yield from pending.popleft().result()
         while pending:

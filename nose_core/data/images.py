@@ -1,5 +1,8 @@
 """Reading and encoding image files."""
 
+import math
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,7 +10,7 @@ import cv2
 import numpy as np
 
 from ..base.errors import NoseError
-from ..base.files import Encoded, File, Source, list_files
+from ..base.files import READERS, Encoded, File, Source, list_files
 from ..base.sample import Size
 from ..primitives.geometry import ALIASES_BELOW
 from .decoding import JPEG, Header, decode, decode_deep, decode_jpeg, decode_transparent, read_header
@@ -19,6 +22,7 @@ IMAGE_SUFFIXES = {
     *(".avif", ".bmp", ".gif", ".heic", ".jfif", ".jpe", ".jpeg", ".jpg"),
     *(".mpo", ".png", ".ppm", ".pgm", ".tif", ".tiff", ".webp"),
 }
+_PIXELS_AT_ONCE = 64_000_000  # decoding takes 6 bytes for each
 _JPEG_HALVINGS = 3  # which its decoder can do
 
 # By EXIF orientation: whether to swap the axes, then whether to reverse the rows and the columns.
@@ -124,6 +128,15 @@ def read_size(file: Source, upright: bool) -> Size:
     header = read_header(file, file.read())
     swap, *_ = _TO_UPRIGHT.get(header.orientation if upright else 1, (0, 0, 0))
     return Size(*reversed(header.size)) if swap else header.size
+
+
+def readers_for(files: Sequence[Source]) -> int:
+    """How many threads may decode these in full at once, going by a few of them."""
+    largest = 1
+    for row in range(0, len(files), 1 + len(files) // 16):
+        with suppress(NoseError):  # it is named when it is decoded
+            largest = max(largest, math.prod(read_size(files[row], upright=False)))
+    return min(max(_PIXELS_AT_ONCE // largest, 1), READERS)
 
 
 def turn_upright(image: np.ndarray, orientation: int) -> np.ndarray:

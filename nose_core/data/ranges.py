@@ -6,11 +6,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ..base.errors import NoseError
-from ..base.files import File, Source, read_ahead
+from ..base.files import File, Source
 from .cache import remembered
 from .decoding import JPEG, decode_deep, read_header
 from .pixels import Extent, range_of
 from .settings import ImageSettings
+from .survey import inspected
 
 _SAMPLED = 2_000
 
@@ -38,7 +39,7 @@ def with_range(settings: S, files: Sequence[Source]) -> S:
 
 
 def _measured(files: Sequence[Source]) -> _Extents:
-    deep = list(filter(None, read_ahead(_measure, files, at_once=32)))
+    deep = list(filter(None, inspected(_measure, files)))
     examples = {is_float: file for file, is_float, _ in deep}
     if len(examples) > 1:
         raise NoseError(

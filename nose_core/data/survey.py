@@ -1,24 +1,27 @@
 """Reading every file of a set before training, to name what is wrong, tell copies and keep what fits."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from statistics import median
 from timeit import timeit
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..base.console import track
 from ..base.errors import NoseError
-from ..base.files import Encoded, Source, read_ahead
+from ..base.files import READERS, Encoded, Source, read_ahead
 from ..base.rng import Stream, permutation
 from .duplicates import Keys, as_keys, file_key, key_of, pixel_key
-from .images import Reader
+from .images import Reader, readers_for
 
 MOST_CHECKED = 100_000  # of a larger set, only a sample is decoded before training
 _SAMPLED, _HASHED_AT_ONCE = 2_000, 256
 _MOST_BYTES_IN_MEMORY = 1 << 30
-_QUICK = 150e-6  # seconds for a file
+_QUICK = 150e-6  # seconds for a file, below which threads spend longer on passing the GIL round
+
+T = TypeVar("T")
 
 
 class Survey(NamedTuple):
@@ -50,8 +53,7 @@ def _decoded(files: Sequence[Source], read: Reader, problems: list[str], keep: b
         return hashlib.sha256(encoded.content).digest(), pixel_key(whole), image
 
     digest, keys, pixels, shapes = hashlib.sha256(), [], bytearray(), []
-    outcomes = map(inspect, files) if _are_quick(files, inspect) else read_ahead(inspect, files)
-    for row, outcome in enumerate(track(outcomes, "checking images", len(files))):
+    for row, outcome in enumerate(track(inspected(inspect, files), "checking images", len(files))):
         if isinstance(outcome, NoseError):
             problems.append(str(outcome))
             keys.append((0, 0))
@@ -71,9 +73,10 @@ def _decoded(files: Sequence[Source], read: Reader, problems: list[str], keep: b
     return Survey(digest.hexdigest(), as_keys(keys), np.frombuffer(pixels, np.uint8), np.array(shapes, int))
 
 
-def _are_quick(files: Sequence[Source], inspect: Callable[[Source], object]) -> bool:
-    """As tiny images on a local disk are. Threads would then spend longer on passing the GIL round."""
-    seconds = [
-        timeit(partial(inspect, file), number=1) for file in (files[0], files[len(files) // 2], files[-1])
-    ]
-    return min(seconds) < _QUICK
+def inspected(inspect: Callable[[Source], T], files: Sequence[Source]) -> Iterator[T]:
+    """`map`, on as many threads as suit the images. Tiny ones on a local disk are quickest with none."""
+    threads = readers_for(files)
+    tried = (files[0], files[len(files) // 2], files[-1]) if threads == READERS else ()
+    if tried and median(timeit(partial(inspect, file), number=1) for file in tried) < _QUICK:
+        return map(inspect, files)
+    return read_ahead(inspect, files, threads=threads)

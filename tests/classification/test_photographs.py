@@ -13,7 +13,7 @@ from torchvision.datasets import ImageFolder
 from nose_core import Augment, Loader, register_op
 from nose_core.base.files import Encoded
 from nose_core.data import survey
-from nose_core.data.images import Reader
+from nose_core.data.images import Reader, readers_for
 from nose_core.data.labelled import KeptImages, StoredImages
 from nose_core.data.settings import DEFAULTS
 from nose_core.recipe import load_recipe
@@ -96,6 +96,14 @@ def test_they_are_the_same_whether_or_not_they_fit_in_memory(photographs, monkey
     images = kept.load(range(10))
     assert {image.shape[1:] for image in images} == {(75, 100), (100, 75), (50, 60)}
     assert all(map(torch.equal, images, stored.load(range(10))))
+
+
+@pytest.mark.parametrize(
+    ("size", "threads"), [((500, 375), 8), ((4000, 3000), 5), ((6000, 4000), 2), ((9000, 9000), 1)]
+)
+def test_few_large_ones_are_decoded_at_once(size, threads):
+    Image.new("1", size).save(stream := io.BytesIO(), "PNG")
+    assert readers_for([Encoded("damaged", b""), Encoded("large", stream.getvalue())]) == threads
 
 
 def test_a_copy_is_told_by_all_of_its_pixels(photographs, tmp_path):

@@ -13,7 +13,7 @@ from nose_core.base.packed import PackedList
 from nose_core.base.sample import Size
 from nose_core.data.cache import remembered
 from nose_core.data.duplicates import Keys, as_keys, file_key, pixel_key
-from nose_core.data.images import read_halved, read_stored, turn_upright
+from nose_core.data.images import read_halved, read_stored, readers_for, turn_upright
 from nose_core.data.settings import ImageSettings
 
 from ..icdar import Labels
@@ -135,7 +135,8 @@ def _decoded(entries: list[Entry], upright: bool, settings: ImageSettings, probl
         return digest, outside, keys, rotated, max(Size.of(image))
 
     digest, misfits, all_keys, any_rotated, sides = hashlib.sha256(), [], [], False, []
-    for row, outcome in enumerate(track(read_ahead(inspect, entries), "checking images", len(entries))):
+    outcomes = read_ahead(inspect, entries, threads=readers_for([entry.file for entry in entries]))
+    for row, outcome in enumerate(track(outcomes, "checking images", len(entries))):
         if isinstance(outcome, NoseError):
             problems.append(str(outcome))
             continue
