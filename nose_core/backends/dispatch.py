@@ -40,8 +40,9 @@ def run_program(images: Batch, program: Program) -> Tensor:
     For a list, the program must start by bringing them to one size.
     """
     example = images[0] if isinstance(images, list) else images
-    back_end = CPU if devices.on_host(example) else _triton_for(example.device)
-    return run_with(None if example.is_floating_point() else back_end, images, program)
+    if example.is_floating_point():
+        return run_with(None, images, program)
+    return run_with(CPU if devices.on_host(example) else _triton_for(example.device), images, program)
 
 
 def back_end_on(device: torch.device) -> BackEnd | None:
