@@ -14,11 +14,11 @@ from nose_core.recipe import load_recipe
 from helpers import ROOT
 
 STORED = ROOT / "tests" / "stored"
-each_task = pytest.mark.parametrize(
-    "stored",
-    sorted(run.parent for run in STORED.glob("*/*/finished")),
-    ids=lambda folder: f"{folder.parent.name}-{folder.name}",
-)
+
+
+def each_folder_with(name):
+    folders = sorted(found.parent for found in STORED.glob(f"*/*/{name}"))
+    return pytest.mark.parametrize("stored", folders, ids=lambda path: f"{path.parent.name}-{path.name}")
 
 
 @pytest.mark.parametrize("run", sorted(STORED.glob("*/paint")), ids=lambda run: run.parent.name)
@@ -51,10 +51,11 @@ def numbers_in(predictions):
     return np.concatenate([np.loadtxt(file, delimiter=",") for file in sorted(predictions.glob("res_*"))])
 
 
-@each_task
+@each_folder_with("predictions")
 def test_a_finished_run_predicts_what_it_did(stored, nose, tmp_path):
-    images = {"classification": "test", "textdet": "train_images", "face": "p0"}[stored.name]
-    outcome = nose("predict", stored / "finished", stored / "data" / images, "--device", "cpu")
+    pattern = {"classification": "test", "textdet": "train*", "face": "p0"}[stored.name]
+    images = max((stored / "data").glob(pattern))
+    outcome = nose("predict", stored / "finished", images, "--device", "cpu")
     assert outcome.code == 0, outcome.err
     np.testing.assert_allclose(
         numbers_in(tmp_path / "predictions"),
@@ -63,7 +64,7 @@ def test_a_finished_run_predicts_what_it_did(stored, nose, tmp_path):
     )
 
 
-@each_task
+@each_folder_with("finished")
 @pytest.mark.parametrize("options", [(), ("--recipe", "given.toml")], ids=["alone", "as it was started"])
 def test_a_run_resumes_to_the_end_that_it_had(stored, options, nose, tmp_path):
     """Other processors round differently, so the match is close and not exact."""
@@ -71,11 +72,13 @@ def test_a_run_resumes_to_the_end_that_it_had(stored, options, nose, tmp_path):
     run = tmp_path / "stopped"
     if not run.exists():  # then it is one that stopped before its first checkpoint
         shutil.copytree(stored / "finished", run, ignore=shutil.ignore_patterns("summary*", "m*"))
-    outcome = nose("run", "--task", stored.name, "--device", "cpu", "--out", run, "--resume", *options)
+    outcome = nose("run", "--device", "cpu", "--out", run, "--resume", *options)
     assert outcome.code == 0, outcome.err
     then, now = figures_in(stored / "finished"), figures_in(run)
     for old, new in zip(then, now, strict=True):  # there may be more metrics now
         assert {key: new[key] for key in old} == pytest.approx(old, rel=5e-3)
+    if not (stored / "finished" / "model.safetensors").exists():
+        return
     then, now = (load_file(folder / "model.safetensors") for folder in (stored / "finished", run))
     for name in then:
         np.testing.assert_allclose(now[name], then[name], rtol=1e-2, atol=2e-3, err_msg=name)
