@@ -1,9 +1,11 @@
 """The device, and the other processes of a run under `torchrun`."""
 
+import gc
+import importlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -22,18 +24,24 @@ class World:
     device: torch.device
     rank: int = 0
     size: int = 1
+    # Only this refers to DDP's wrapper, so that `join_world` can free it. It is for the latest model.
+    wrappers: dict[nn.Module, nn.Module] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def is_first(self) -> bool:
         return self.rank == 0
 
     def wrap(self, model: nn.Module) -> nn.Module:
+        """Return the model as training must call it. Do not keep the result."""
         if self.size == 1:
             return model
-        wrapped = DistributedDataParallel(model)
-        if self.device.type == "cpu":
-            wrapped.register_comm_hook(self.size, _average_in_rank_order)
-        return wrapped
+        if model not in self.wrappers:
+            self.wrappers.clear()
+            wrapper = DistributedDataParallel(model)
+            if self.device.type == "cpu":
+                wrapper.register_comm_hook(self.size, _average_in_rank_order)
+            self.wrappers[model] = wrapper
+        return self.wrappers[model]
 
     def mean(self, values: list[float]) -> list[float]:
         if self.size == 1:
@@ -79,10 +87,17 @@ def join_world(device_name: str) -> Iterator[World]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield World(device)
         return
+    # DDP imports this module, whose default arguments would keep the group alive if it already existed.
+    importlib.import_module("torch.distributed.nn")
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    world = World(device, dist.get_rank(), dist.get_world_size())
     try:
-        yield World(device, dist.get_rank(), dist.get_world_size())
+        yield world
     finally:
+        # A live wrapper keeps Gloo's threads running after the group is destroyed. If one of them frees a
+        # tensor while Python is shutting down, it cannot take the GIL, and the process aborts.
+        world.wrappers.clear()
+        gc.collect()
         dist.destroy_process_group()
 
 

@@ -5,7 +5,6 @@ import time
 from collections.abc import Generator
 from contextlib import closing
 from datetime import timedelta
-from functools import cached_property
 from threading import Event
 from typing import Any
 
@@ -108,7 +107,7 @@ class Trainer:
             batch = {name: move(tensor, world.device) for name, tensor in batch.items()}
             batch = self.job.on_device(batch, order, self.augment)
         with self.optimizer.autocast():
-            losses = self.job.losses(self._wrapped, batch)
+            losses = self.job.losses(world.wrap(self.model), batch)
         terms = torch.stack(list(losses.values()))
         self.optimizer.step(terms.sum(), self._learning_rate(progress.step))
         self._losses.add(list(losses), terms, progress)
@@ -116,10 +115,6 @@ class Trainer:
     def catch_up(self) -> None:
         """Wait for the device to finish the steps so far."""
         self._losses.read(self.progress)
-
-    @cached_property
-    def _wrapped(self) -> nn.Module:
-        return self.world.wrap(self.model)
 
     def _learning_rate(self, step: int) -> float:
         return learning_rate(self.recipe.train, self.course.position(step), self.course.planned_steps)
