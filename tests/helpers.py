@@ -71,6 +71,11 @@ def noise(height=48, width=80, seed=0):
     return np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
 
 
+def scenery(height, width, seed=0):
+    """Smooth blobs, which survive resizing and JPEG as a photograph does."""
+    return np.array(Image.fromarray(noise(5, 5, seed)).resize((width, height), Image.Resampling.BICUBIC))
+
+
 def uneven(count, height, width):
     """Noise of several contrasts, down to one flat colour."""
     images = [

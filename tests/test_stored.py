@@ -76,6 +76,7 @@ def test_a_run_resumes_to_the_end_that_it_had(stored, options, nose, tmp_path):
     assert outcome.code == 0, outcome.err
     then, now = figures_in(stored / "finished"), figures_in(run)
     for old, new in zip(then, now, strict=True):  # there may be more metrics now
+        old = {key: value for key, value in old.items() if "tar_at_far" not in key}  # from too few pairs
         assert {key: new[key] for key in old} == pytest.approx(old, rel=5e-3)
     if not (stored / "finished" / "model.safetensors").exists():
         return

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from nose_core.base.console import say, track
-from nose_core.data.images import images_in
+from nose_core.data.image_files import images_in
 from nose_tasks.face.augmenters.landmarks import Landmarks
 from nose_tasks.face.data.aligned import read_aligned
 from nose_tasks.face.detectors import open_detector

@@ -15,7 +15,8 @@ from torch.nn import functional as F
 from torchvision.transforms import v2
 
 from nose_core.base.console import say, track
-from nose_core.data.images import images_in, read_image
+from nose_core.data.image_files import images_in
+from nose_core.data.images import read_image
 from nose_tasks.face.align import align
 from nose_tasks.face.detectors import Detector
 

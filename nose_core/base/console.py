@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
@@ -31,6 +32,17 @@ def console() -> "Console":
 
 def say(message: str) -> None:
     console().print(printable(message), soft_wrap=True)
+
+
+@contextmanager
+def silence() -> Iterator[None]:
+    """Drop what is said inside."""
+    was_quiet = console().quiet
+    console().quiet = True
+    try:
+        yield
+    finally:
+        console().quiet = was_quiet
 
 
 def complain(message: str) -> None:

@@ -21,6 +21,7 @@ from .errors import NoseError
 MAX_FILE_BYTES = 512 << 20
 MAX_EXPANSION, _ANY_ZIP_MAY_HOLD = 100, 64 << 20  # photographs expand by 1, and text by about 5
 READERS, _MOST_AHEAD = 8, 32
+_READING_FAULTS = (OSError, RuntimeError, EOFError, UnicodeError, zipfile.BadZipFile, zlib.error)
 _DRIVE = re.compile(r"^(?:[A-Za-z]:)+")
 
 T = TypeVar("T")
@@ -49,8 +50,16 @@ class File:
                 if size > limit:
                     raise NoseError(f"{self}: {size:,} bytes is over the limit of {limit >> 20} MiB")
                 return stream.read(size if archive else -1)  # in case a zip lies about its contents
-        except (OSError, RuntimeError, EOFError, UnicodeError, zipfile.BadZipFile, zlib.error) as error:
+        except _READING_FAULTS as error:
             raise NoseError(f"{self}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+    def head(self, count: int) -> bytes:
+        """Return its first bytes, or none if it cannot be read."""
+        try:
+            with _open_zip(self.path).open(self.member) if self.member else self.path.open("rb") as stream:
+                return stream.read(count)
+        except _READING_FAULTS:
+            return b""
 
     def __str__(self) -> str:
         return str(self.place)
@@ -98,7 +107,7 @@ def _walk(path: Path, above: frozenset[Path]) -> Iterator[File]:
     elif path.suffix.lower() == ".zip":
         _refuse_bombs(path)
         yield from _members(path)
-    else:
+    elif not (path.is_fifo() or path.is_socket()) or not above:  # reading one in a folder could hang
         yield File(path)
 
 

@@ -29,8 +29,8 @@ def preview(
     from ..ops.registry import find_op
     from ..pipeline.augment import Augment
     from ..pipeline.preview import op_sheet, stage_sheet
-    from ..recipe import load_recipe
     from ..recipe.pool import adding_ops, with_every_option
+    from .setting_up import Setup
 
     if out.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise NoseError(f"--out {out}: name a .png or .jpg file")
@@ -38,11 +38,11 @@ def preview(
         raise NoseError(f"--out {out} would overwrite a file of the data; choose another")
     task = find_task(task_name)
     overrides = options.overrides(task, given, assignments)
-    recipe = load_recipe(recipe_name or task.default_recipe(data is not None), overrides, task)
-    recipe = with_every_option(adding_ops(recipe, load_plugins(plugins or []), add_ops))
+    plugin_ops = load_plugins(plugins or [])
+    setup = Setup(task, recipe_name, overrides, data, [], None, plugin_ops)
+    recipe = with_every_option(adding_ops(setup.new_recipe(), plugin_ops, add_ops))
     shown = op and find_op(op)
-    job = task.open(recipe, data, [])
-    say(job.description)
+    job = setup.open(recipe)
     job = job if op else job.keeping_to(job.look())
     augment = Augment(job.recipe, steps_per_epoch=job.train_size)
     shown = next((own for own in augment.ops if own.name == op), shown)  # with the recipe's options

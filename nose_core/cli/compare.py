@@ -43,9 +43,10 @@ def compare(
     """Train several schedules over several seeds, with all else equal. Run it again to resume or add more."""
     from ..ops.plugins import load_plugins
     from ..recipe.pool import adding_ops, require_extra_ops_drawn, with_every_option
+    from ..run_folder.folder import RunFolder
     from ..run_folder.start import Start
     from ..training.tensorboard import require_tensorboard
-    from .setting_up import Setup, task_of
+    from .setting_up import Setup, require_flip_drawn, task_of
 
     names = list(dict.fromkeys(" ".join(schedule or ()).replace(",", " ").split()))
     if schedule and not names:
@@ -57,22 +58,23 @@ def compare(
     task = task_of(task_name, start)
     overrides = options.overrides(task, given, assignments)
     setup = Setup(task, recipe_name, overrides, data, val or [], start, plugin_ops)
+    folder = RunFolder(out or Path("runs", f"compare-{task.name}"))
     recipe = setup.new_recipe()
     names = names or [name for name in _USUAL if name in ("auto", *recipe.augment.named_schedules())]
     schedules = {name: recipe.augment.schedule if name == "recipe" else name for name in names}
     recipe = adding_ops(recipe, plugin_ops, add_ops)
     # The job is opened with the stages of them all, so that it checks whatever any of them will use.
-    each = [recipe.changed({"augment.schedule": stages}).stages for stages in schedules.values()]
-    recipe = recipe.changed({"augment.schedule": sum(each, ())})
+    each = {name: recipe.changed({"augment.schedule": stages}) for name, stages in schedules.items()}
+    for name in each.keys() - {"none"}:
+        require_flip_drawn(each[name], overrides)
+    recipe = recipe.changed({"augment.schedule": [stage for own in each.values() for stage in own.stages]})
 
     from ..comparing.comparison import Comparison, first_run
     from ..comparing.metrics import NOISE, table
-    from ..run_folder.folder import RunFolder
     from ..training.distributed import join_world
     from ..training.interrupts import Interrupted
     from ..training.run import Run
 
-    folder = RunFolder(out or Path("runs", f"compare-{task.name}"))
     earlier = first_run(folder.path)
     recipe = with_every_option(earlier.as_started(recipe) if earlier else recipe)
     if not earlier:

@@ -13,6 +13,8 @@ from typer import Option
 from ..base.errors import NoseError
 from ..task import Task
 
+_KEEP_COPIES = "Also score duplicates of training images, and people or patients that were trained on."
+
 TaskName = Annotated[str, Option("--task", metavar="NAME", help="Such as classification or textdet.")]
 OptionalTask = Annotated[
     str | None, Option("--task", metavar="NAME", help="Such as classification; by default, the run's.")
@@ -56,7 +58,8 @@ Plugins = Annotated[
 AddOps = Annotated[list[str] | None, Option("--add-op", metavar="NAME", help="An installed op. Repeatable.")]
 Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda, cuda:N or mps.")]
 Json = Annotated[bool, Option("--json", help="Print the metrics as JSON.")]
-KeepCopies = Annotated[bool, Option("--keep-copies", help="Score the run's training images too.")]
+KeepCopies = Annotated[bool, Option("--keep-copies", help=_KEEP_COPIES)]
+KeepCopiesInARun = Annotated[bool | None, Option("--keep-copies", help=_KEEP_COPIES)]
 EvalOut = Annotated[
     Path | None,
     Option("--out", metavar="DIR", help="For the mistakes and results. By default in runs/, unless --json."),
@@ -78,6 +81,7 @@ SETTINGS: dict[str, tuple[str, Any]] = {
     "image_size": ("augment.size", ImageSize),
     "flip": ("augment.flip", Flip),
     "seed": ("seed", Seed),
+    "keep_copies": ("data.keep_copies", KeepCopiesInARun),
 }
 
 

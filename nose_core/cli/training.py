@@ -12,7 +12,6 @@ from ..base.errors import NoseError
 from . import options
 
 if TYPE_CHECKING:
-    from ..recipe import Recipe
     from ..training.deadline import Deadline, TimeLimit
     from ..training.distributed import World
     from ..training.run import Run
@@ -47,11 +46,11 @@ def run(
     began, seconds = time.monotonic(), options.seconds_in(duration) if duration is not None else None
 
     from ..ops.plugins import load_plugins
-    from ..recipe.pool import adding_ops, with_every_option
+    from ..recipe.pool import adding_ops, require_extra_ops_drawn, with_every_option
     from ..run_folder.folder import RunFolder
     from ..run_folder.start import Start
     from ..training.tensorboard import require_tensorboard
-    from .setting_up import Setup, task_of
+    from .setting_up import Setup, require_flip_drawn, task_of
 
     if extend and (source or recipe_name):
         raise NoseError("--extend takes its weights and recipe from that run; leave out --from and --recipe")
@@ -74,7 +73,8 @@ def run(
             say(f"{folder.path} holds no run to resume, so this one starts from the beginning.")
         setup, recipe = setup.extending() if extend else (setup, setup.new_recipe())
         recipe = with_every_option(adding_ops(recipe, plugin_ops, add_ops))
-        _require_drawn(recipe, flip=overrides.get("augment.flip") is True)
+        require_extra_ops_drawn(recipe.stages, recipe.augment)
+        require_flip_drawn(recipe, overrides)
     if tensorboard:
         require_tensorboard()
 
@@ -111,15 +111,6 @@ def finish(run: Annotated[Path, Argument(help="The folder of a run that has not 
         return
     write_atomically(folder.finish_request_file, "")
     say(f"Asked {run} to finish early. If it is not running, {how}.")
-
-
-def _require_drawn(recipe: "Recipe", flip: bool) -> None:
-    from ..plan.findings import ever_mirror
-    from ..recipe.pool import require_extra_ops_drawn
-
-    require_extra_ops_drawn(recipe.stages, recipe.augment)
-    if flip and not ever_mirror(recipe.stages):
-        raise NoseError("--flip: it would never be drawn, as every stage leaves it out; add --augment auto")
 
 
 def _fitted(run: "Run", world: "World", limit: "TimeLimit", resuming: bool) -> tuple["Run", "Deadline"]:

@@ -4,10 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..base.console import printable, say
-from ..base.errors import NoseError, some_of
+from ..base.console import printable
+from ..base.errors import NoseError
 from ..base.files import File, fold, is_hidden, list_files
-from .images import is_image
+from .image_files import image_files
+from .left_out import leave_out
 
 NO_CLASS = "have no class; put each class in a folder of its own"
 
@@ -29,7 +30,7 @@ class Folder:
         only = next(iter(self.children.values()), self)
         if not levels or len(self.children) != 1 or not only.children:
             return self
-        leave_out(self.images, "in no class folder")
+        leave_out(self.images, "image(s) in no class folder")
         return only.unwrapped(levels - 1)
 
     def by_class(self) -> dict[str, list[File]]:
@@ -48,15 +49,15 @@ class Folder:
                 raise NoseError(
                     f"{self.place}: are {names[0]!r} and {names[1]!r} one class? Merge them, or rename one"
                 )
-        leave_out(self.images, "in no class folder")
+        leave_out(self.images, "image(s) in no class folder")
         if self.place.is_dir():
             folders = (
                 path.name
                 for path in sorted(self.place.iterdir())
                 if path.is_dir() and path.resolve() != self.apart
             )
-            if empty := [name for name in folders if name not in self.children and not is_hidden(name)]:
-                say(f"warning: {self.place}: no image file, by its extension, is in {some_of(empty, 10)}")
+            empty = [name for name in folders if name not in self.children and not is_hidden(name)]
+            leave_out([self.place / name for name in empty], "folder(s) that hold no image")
         return {name: self.children[name].all_images() for name in sorted(self.children)}
 
 
@@ -64,9 +65,9 @@ def class_key(name: str) -> str:
     return fold(name).strip()
 
 
-def read_tree(data: Path, apart: Path | None = None) -> Folder:
+def read_tree(data: Path, apart: Path | None = None, *, legacy: bool = False) -> Folder:
     root = Folder(data, apart and apart.resolve())
-    files = _without_unpacked_zips(list(filter(is_image, list_files(data))))
+    files = _without_unpacked_zips(image_files(list_files(data), legacy=legacy))
     if root.apart and data.resolve() in root.apart.parents:
         skipped = data / root.apart.relative_to(data.resolve())
         files = [file for file in files if not file.place.is_relative_to(skipped)]
@@ -84,28 +85,27 @@ def read_tree(data: Path, apart: Path | None = None) -> Folder:
 
 
 def _without_unpacked_zips(files: list[File]) -> list[File]:
-    """A download left beside its contents would otherwise be one more class, holding every image."""
-    zips, loose = defaultdict(list), defaultdict(list)
+    """Drop a download that was left beside its contents, or it would be one more class with every image."""
+    zips = defaultdict(list)
     for file in files:
         if file.member:
             zips[file.path].append(file)
-    for file in files if zips else []:
+    if not zips:
+        return files
+    loose = defaultdict(list)
+    for file in files:
         if not file.member:
             loose[file.place.parts[-2:]].append(file)
 
     def is_unpacked(members: list[File]) -> bool:
+        """Allow for images that were deleted after unpacking."""
         sample = members[:: 1 + len(members) // 20]
-        copied = sum(
-            any(twin.read() == file.read() for twin in loose[file.place.parts[-2:]]) for file in sample
-        )
-        return 2 * copied > len(sample)
+        twins = (loose[file.place.parts[-2:]] for file in sample)
+        there = [
+            any(twin.read() == file.read() for twin in own) for file, own in zip(sample, twins, strict=True)
+        ]
+        return 2 * sum(there) > len(sample)
 
-    copies = {path for path, members in zips.items() if is_unpacked(members)}
-    for path in sorted(copies):
-        say(f"Passing over {path}, as its images are also there unpacked.")
-    return [file for file in files if file.path not in copies] if copies else files
-
-
-def leave_out(files: list[File], why: str) -> None:
-    if files:
-        say(f"warning: leaving out {len(files):,} image(s) {why}: {some_of([str(file) for file in files])}")
+    unpacked = {path for path, members in zips.items() if is_unpacked(members)}
+    leave_out(sorted(unpacked), "zip(s) whose images are also there unpacked")
+    return [file for file in files if file.path not in unpacked]

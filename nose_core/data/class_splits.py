@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
-from ..base.console import say
 from ..base.errors import NoseError, some_of
-from .class_folders import NO_CLASS, Folder, class_key, leave_out
+from .class_folders import NO_CLASS, Folder, class_key
+from .left_out import leave_out
 from .splits import TRAIN, names_only_a_split, split_meant_by_val, split_named, split_to_test
 
 _IF_CLASSES = "If they really are the classes, list them as data.classes in a recipe"
@@ -20,7 +20,9 @@ def train_and_test(splits: dict[str, Folder], val: Folder | None = None) -> tupl
     test = val or split_to_test(splits, partial(_is_labelled, classes=list(train.children)))
     for unused in splits.values():
         if unused is not train and unused is not test:
-            say(f"warning: leaving out {unused.place}, as it is unlabelled or another split is tested on")
+            leave_out(
+                unused.all_images(), "image(s) in a split that is unlabelled, or is not the one tested on"
+            )
     return train, test
 
 
@@ -61,7 +63,7 @@ def find_splits(root: Folder, classes: Sequence[str]) -> dict[str, Folder]:
     if TRAIN in splits and not _all_known(splits[TRAIN], classes):
         _require_classes(splits[TRAIN])
     unused = [file for other in others.values() for file in other.all_images()]
-    leave_out([*root.images, *unused], "in no labelled split")
+    leave_out([*root.images, *unused], "image(s) in no labelled split")
     return splits
 
 

@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, TiffImagePlugin
+from PIL import ExifTags, Image
 
 from ..base.errors import NoseError
 from ..base.files import Source
 from ..base.sample import Size
+from .image_files import refuse_undecodable
 from .pixels import flatten, to_8_bits
+from .settings import ImageSettings
+from .tiff import TiffLayout, decode_bands, is_tiff, read_layout
 
 MAX_PIXELS = 150_000_000
 JPEG = b"\xff\xd8"  # how one starts
@@ -30,7 +33,16 @@ class Header(NamedTuple):
     orientation: int = 1
     deep: bool = False  # over 8 bits, or signed
     transparent: bool = False
-    white_is_zero: bool = False
+    has_more_pages: bool = False  # or frames
+    tiff: TiffLayout | None = None
+
+    def has_bands(self, settings: ImageSettings) -> bool:
+        """Return whether it is a TIFF that must be read band by band."""
+        if not self.tiff:
+            return False
+        if settings.legacy:  # such a run used OpenCV for every TIFF that it accepted
+            return self.deep and not self.tiff.is_interleaved
+        return self.tiff.has_bands or (bool(settings.bands) and self.tiff.is_rgb)
 
 
 def decode(file: Source, data: bytes, flags: int = _AS_STORED) -> np.ndarray:
@@ -46,12 +58,16 @@ def decode_jpeg(file: Source, data: bytes, halvings: int) -> np.ndarray:
     return decode(file, data, scales[halvings] | _AS_STORED)  # which keeps the colours
 
 
-def decode_deep(file: Source, data: bytes, header: Header) -> tuple[np.ndarray, np.ndarray | None]:
-    """H×W×1 or H×W×3 values as stored, and any alpha channel in 8 bits."""
+def decode_values(
+    file: Source, data: bytes, header: Header, settings: ImageSettings
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return H×W×1 or H×W×3 values as they are stored, and any alpha channel in 8 bits."""
+    if header.has_bands(settings):
+        return decode_bands(file, data, settings)
     image = np.atleast_3d(decode(file, data, cv2.IMREAD_UNCHANGED))
     colours, full = image[..., 2::-1], 1 if image.dtype.kind == "f" else np.iinfo(image.dtype).max
     alpha = to_8_bits(image[..., 3], (0, full)) if header.transparent and image.shape[2] == 4 else None
-    return full - colours if header.white_is_zero else colours, alpha
+    return full - colours if header.tiff and header.tiff.white_is_zero else colours, alpha
 
 
 def decode_transparent(file: Source, data: bytes) -> np.ndarray:
@@ -66,15 +82,16 @@ def decode_transparent(file: Source, data: bytes) -> np.ndarray:
 
 
 def read_header(file: Source, data: bytes) -> Header:
-    """Pillow reads the header alone, and finds the orientation in formats where OpenCV does not."""
+    """Read the header alone. Pillow finds the orientation in formats where OpenCV does not."""
+    refuse_undecodable(str(file))
     try:
         with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
-            header = _tiff_header(file, data) if data.startswith((b"II", b"MM")) else _other_header(data)
+            header = _tiff_header(file, data) if is_tiff(data) else _other_header(data)
     except Image.DecompressionBombError:
         raise _too_large(file) from None
     except NoseError:
         raise
-    except (OSError, SyntaxError, ValueError, LookupError, TypeError, OverflowError, struct.error):
+    except (OSError, SyntaxError, ValueError, LookupError, TypeError, OverflowError, EOFError, struct.error):
         raise NoseError(
             f"{file}: unreadable image: it is empty, damaged or in a format that cannot be decoded"
         ) from None
@@ -87,40 +104,26 @@ def _other_header(data: bytes) -> Header:
     with Image.open(io.BytesIO(data)) as picture:
         netpbm = _NETPBM_MAXIMUM.match(data[:4096])
         deep = data[24] == 16 if picture.format == "PNG" else bool(netpbm and int(netpbm[1]) > 255)
-        orientation = _orientation(picture.info["exif"]) if "exif" in picture.info else 1
-        return Header(Size(*picture.size), orientation, deep, picture.has_transparency_data)
+        # A phone's JPEG may hold a depth map or a preview, which is no frame.
+        is_animated = picture.format != "MPO" and getattr(picture, "is_animated", False)
+        return Header(
+            Size(*picture.size), exif_orientation(picture), deep, picture.has_transparency_data, is_animated
+        )
 
 
 def _tiff_header(file: Source, data: bytes) -> Header:
-    """From its tags, as Pillow will not open most kinds of float TIFF. Decoding turns it upright."""
-    tags = TiffImagePlugin.ImageFileDirectory_v2(data[: 16 if data[2] == 43 else 8])
-    stream, tag = io.BytesIO(data), ExifTags.Base
-    stream.seek(tags.next or 0)
-    tags.load(stream)
-    bits, kind = tags.get(tag.BitsPerSample, [1])[0], tags.get(tag.SampleFormat, [1])[0]
-    channels, deep = tags.get(tag.SamplesPerPixel, 1), bits > 8 or kind != 1
-    in_planes = channels > 1 and tags.get(tag.PlanarConfiguration) == 2
-    if deep and (in_planes or channels not in (1, 3, 4) or (bits, kind) == (16, 3)):  # OpenCV garbles some
-        layout = f"{channels} channel(s) of {bits} bits" + (", in planes," if in_planes else "")
-        raise NoseError(
-            f"{file}: a TIFF of {layout} cannot be read; "
-            "save it with 1, 3 or 4 interleaved channels of whole numbers or 32-bit floats"
-        )
-    photometric = tags.get(tag.PhotometricInterpretation)
-    size = Size(int(tags[tag.ImageWidth]), int(tags[tag.ImageLength]))
-    return Header(
-        Size(*reversed(size)) if tags.get(tag.Orientation, 1) > 4 else size,
-        deep=deep,
-        # An extra sample of 0 is some other band, such as infrared. OpenCV marks its alpha with none.
-        transparent=any(tags.get(tag.ExtraSamples, [(photometric, channels) == (2, 4)])),
-        white_is_zero=photometric == 0,
-    )
+    """Its orientation is 1, since decoding turns a TIFF upright."""
+    layout = read_layout(file, data)
+    return Header(layout.size, 1, layout.deep, layout.transparent, layout.has_more_pages, layout)
 
 
-def _orientation(exif_data: bytes) -> int:
+def exif_orientation(picture: Image.Image) -> int:
+    """Return EXIF's number for how the picture is to be turned, which is 1 for not at all."""
+    if "exif" not in picture.info:
+        return 1
     exif = Image.Exif()
     try:
-        exif.load(exif_data)
+        exif.load(picture.info["exif"])
         orientation = exif.get(ExifTags.Base.Orientation)
     except (SyntaxError, struct.error):  # viewers show such a picture as it is stored
         return 1

@@ -1,25 +1,21 @@
-"""Leakage: validation or test images that are copies of training images, and so count in no metric."""
+"""Telling whether two images are the same picture: as files, as pixels, or after resizing and compression."""
 
 import hashlib
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..base.errors import NoseError
+from .perceptual import HASH, find_near_duplicates, hash_thumbnails, thumbnail
 
-# A row for each image, of two 64-bit hashes: its file's and its pixels'. Images that share either are copies.
-Keys = np.ndarray
-Names = Callable[[int], object]
-NO_KEYS: Keys = np.zeros((0, 2), np.uint64)
+# What is kept of each image. Run folders store arrays of it, byte for byte.
+SIGNATURE = np.dtype([("file", "<u8"), ("pixels", "<u8"), ("perceptual", HASH)])
+NO_SIGNATURES = np.zeros(0, SIGNATURE)
+NO_MATCH = -1
+HASHED_AT_ONCE = 256  # thumbnails, which then stay in the CPU's cache
 
 
 def key_of(sha256: bytes) -> int:
     return int.from_bytes(sha256[:8], "little")
-
-
-def file_key(content: bytes) -> int:
-    return key_of(hashlib.sha256(content).digest())
 
 
 def pixel_key(image: np.ndarray) -> int:
@@ -28,61 +24,49 @@ def pixel_key(image: np.ndarray) -> int:
     return key_of(digest.digest())
 
 
-def as_keys(rows: list[tuple[int, int]]) -> Keys:
-    return np.array(rows, np.uint64).reshape(-1, 2)
+def signatures_of(images: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    """Return a `SIGNATURE` for each H×W×3 uint8 image. They have no files, so their pixels stand in."""
+    signatures = np.zeros(len(images), SIGNATURE)
+    signatures["pixels"] = [pixel_key(image) for image in images]
+    signatures["file"] = signatures["pixels"]
+    for start in range(0, len(images), HASHED_AT_ONCE):
+        some = images[start : start + HASHED_AT_ONCE]
+        sides = [min(image.shape[:2]) for image in some]
+        signatures["perceptual"][start : start + len(some)] = hash_thumbnails([*map(thumbnail, some)], sides)
+    return signatures
 
 
-def copies_in(test: Keys, train: Keys) -> np.ndarray:
-    """A flag for each test image."""
-    return np.asarray(np.isin(test, train).any(axis=1))
+def first_of_each(signatures: np.ndarray) -> np.ndarray:
+    """Return the rows, in rising order, whose pixels no earlier row has."""
+    return np.sort(np.unique(signatures["pixels"], return_index=True)[1])
 
 
-def with_earlier(train: Keys, train_name: Names, earlier: Keys) -> tuple[Keys, Names]:
-    """Training images, followed by those of the run that this one starts from."""
-
-    def name(index: int) -> object:
-        return train_name(index) if index < len(train) else "one that the run of --from was trained on"
-
-    return np.concatenate([train, earlier]), name
-
-
-def require_enough_unseen(held: int, wanted: float, place: object) -> None:
-    """With far fewer, they would be just what was added since, and say nothing of the rest."""
-    if 2 * held <= wanted:
-        raise NoseError(
-            f"{place}: the run of --from was trained on too much of it to hold out a fair validation set; "
-            "pass other images as --val"
-        )
+def find_identical(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return, for each query, the row of a known image with the same file or pixels, or `NO_MATCH`."""
+    matches = np.full(len(queries), NO_MATCH)
+    for field in ("pixels", "file"):
+        keys, rows = np.unique(known[field], return_index=True)
+        found = np.isin(queries[field], keys)
+        matches[found] = rows[np.searchsorted(keys, queries[field][found])]
+    return matches
 
 
-def refuse_copies(test: Keys, test_name: Names, train: Keys, train_name: Names | Path) -> NoseError:
-    """For a test set that is too small without them. A finished run's folder stands for its images' names."""
-    copies = copies_in(test, train)
-    copy = int(copies.argmax())
-    if isinstance(train_name, Path):
-        pair, fix = f"{train_name} was trained on {test_name(copy)}", "or pass --keep-copies"
-    else:
-        original = train_name(int(copies_in(train, test[copy]).argmax()))
-        pair, fix = f"{test_name(copy)} is the same image as {original}", "and keep the splits apart"
-    return NoseError(
-        f"{copies.sum():,} of the {len(test):,} test images would be both trained and "
-        f"tested on, which leaves too few to score: {pair}. Test on other images, {fix}"
-    )
+def find_duplicates(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return, for each query, the row of a known image that is the same picture, or `NO_MATCH`."""
+    query, original = _near_pairs(queries, known)
+    matches = np.full(len(queries), NO_MATCH)
+    matches[query] = original
+    identical = find_identical(queries, known)
+    return np.where(identical == NO_MATCH, matches, identical)
 
 
-def left_out(copies: np.ndarray, name: Names) -> str:
-    """A sentence to follow the description of a run's data, if any were."""
-    if not copies.any():
-        return ""
-    example = name(int(copies.argmax()))
-    return f" Left out {copies.sum():,} test image(s) that are also training images, such as {example}."
+def duplicated_by(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Flag every known image that some query is a near-duplicate of."""
+    _, original = _near_pairs(queries, known)
+    return np.isin(known["pixels"], known["pixels"][original])
 
 
-def left_out_of_training(count: int) -> str:
-    """The same, where the test images were held out."""
-    return f" Left out {count:,} copies of those, so as not to train on them." if count else ""
-
-
-def first_of_each(keys: Keys) -> np.ndarray:
-    """The places, in rising order, of the images that are no copy of an earlier one."""
-    return np.sort(np.unique(keys[:, 1], return_index=True)[1])
+def _near_pairs(queries: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    distinct = first_of_each(known)  # or the copies of one image would pass for a crowd of look-alikes
+    query, original = find_near_duplicates(queries["perceptual"], known["perceptual"][distinct]).T
+    return query, distinct[original]

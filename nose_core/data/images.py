@@ -4,48 +4,20 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 import numpy as np
 
 from ..base.errors import NoseError
-from ..base.files import READERS, Encoded, File, Source, list_files
+from ..base.files import READERS, Encoded, Source
 from ..base.sample import Size
 from ..primitives.geometry import ALIASES_BELOW
-from .decoding import JPEG, Header, decode, decode_deep, decode_jpeg, decode_transparent, read_header
-from .pixels import evident_range, flatten, to_8_bits
+from .decoding import JPEG, Header, decode, decode_jpeg, decode_transparent, decode_values, read_header
+from .pixels import TO_UPRIGHT, evident_range, flatten, require_near_range, to_8_bits, turn_upright
 from .settings import DEFAULTS, TOP_BITS, ImageSettings
 
-# HEIC cannot be decoded, but is listed so that it is reported and not passed over.
-IMAGE_SUFFIXES = {
-    *(".avif", ".bmp", ".gif", ".heic", ".jfif", ".jpe", ".jpeg", ".jpg"),
-    *(".mpo", ".png", ".ppm", ".pgm", ".tif", ".tiff", ".webp"),
-}
 _PIXELS_AT_ONCE = 64_000_000  # decoding takes 6 bytes for each
 _JPEG_HALVINGS = 3  # which its decoder can do
-
-# By EXIF orientation: whether to swap the axes, then whether to reverse the rows and the columns.
-_TO_UPRIGHT = {
-    2: (0, 0, 1),
-    3: (0, 1, 1),
-    4: (0, 1, 0),
-    5: (1, 0, 0),
-    6: (1, 0, 1),
-    7: (1, 1, 1),
-    8: (1, 1, 0),
-}
-
-
-def is_image(file: File) -> bool:
-    return file.place.suffix.lower() in IMAGE_SUFFIXES
-
-
-def images_in(path: Path) -> list[File]:
-    """The image at `path`, or those in that folder or zip."""
-    if files := list(filter(is_image, list_files(path))):
-        return files
-    raise NoseError(f"{path}: is not an image, and holds none")
 
 
 def read_image(file: Source, upright: bool, settings: ImageSettings = DEFAULTS) -> np.ndarray:
@@ -58,11 +30,17 @@ def read_stored(file: Source, settings: ImageSettings = DEFAULTS) -> tuple[np.nd
     """The pixels as stored, and their EXIF orientation."""
     data = file.read()
     header = read_header(file, data)
-    shows_alpha = header.transparent and not settings.drop_alpha
-    if header.deep and settings.range != TOP_BITS:
-        image = _read_deep(file, data, header, settings, shows_alpha)
+    if header.has_more_pages and not (settings.first_page or settings.legacy):
+        raise NoseError(
+            f"{file}: has several pages or frames; save each as a file of its own. "
+            "To read only the first of each, train with --set data.first_page=true"
+        )
+    if header.has_bands(settings) or (header.deep and settings.range != TOP_BITS):
+        image = _read_values(file, data, header, settings)
+    elif header.transparent and not settings.drop_alpha:
+        image = decode_transparent(file, data)
     else:
-        image = decode_transparent(file, data) if shows_alpha else decode(file, data)
+        image = decode(file, data)
     return np.ascontiguousarray(image), header.orientation
 
 
@@ -81,8 +59,13 @@ class Reader:
         times = halvings(min(read_header(file, encoded.content).size), self.shorter_side)
         return read_halved(encoded, self.upright, self.settings, times)
 
+    def stored(self, file: Source) -> tuple[np.ndarray, int]:
+        """Return the pixels as stored, and their EXIF orientation."""
+        return read_stored(file, self.settings)
+
     def whole(self, file: Source) -> np.ndarray:
-        return read_image(file, self.upright, self.settings)
+        image, orientation = self.stored(file)
+        return turn_upright(image, orientation) if self.upright else image
 
     def shrunk(self, file: Encoded, whole: np.ndarray) -> np.ndarray:
         """What a call gives, for a file that has been decoded."""
@@ -99,17 +82,24 @@ def halved(image: np.ndarray, times: int) -> np.ndarray:
     return resize(image, Size(*(-(-side >> times) for side in Size.of(image)))) if times else image
 
 
-def _read_deep(
-    file: Source, data: bytes, header: Header, settings: ImageSettings, shows_alpha: bool
-) -> np.ndarray:
-    colours, alpha = decode_deep(file, data, header)
-    fix = "no training image was as deep, so save it in 8 bits, or train with data.range set"
-    try:
-        span = settings.range if isinstance(settings.range, tuple) else evident_range(colours, fix)
-        image = to_8_bits(colours, span)
-    except NoseError as error:
-        raise NoseError(f"{file}: {error}") from None
-    if shows_alpha and alpha is not None:
+def scaled_to_8_bits(values: np.ndarray, settings: ImageSettings, fix: str) -> np.ndarray:
+    """Scale high-bit-depth values by the run's range or, without one, by the range they evidently use."""
+    if not isinstance(settings.range, tuple):
+        return to_8_bits(values, evident_range(values, fix))
+    if not (settings.clip or settings.legacy):
+        require_near_range(values, settings.range)
+    return to_8_bits(values, settings.range)
+
+
+def _read_values(file: Source, data: bytes, header: Header, settings: ImageSettings) -> np.ndarray:
+    image, alpha = decode_values(file, data, header, settings)
+    if header.deep:
+        fix = "no training image was as deep, so save it in 8 bits, or train with data.range set"
+        try:
+            image = scaled_to_8_bits(image, settings, fix)
+        except NoseError as error:
+            raise NoseError(f"{file}: {error}") from None
+    if alpha is not None and not settings.drop_alpha:
         image = flatten(image, alpha)
     return image if image.shape[2] == 3 else image.repeat(3, axis=2)
 
@@ -126,8 +116,12 @@ def read_halved(file: Encoded, upright: bool, settings: ImageSettings, times: in
 
 def read_size(file: Source, upright: bool) -> Size:
     header = read_header(file, file.read())
-    swap, *_ = _TO_UPRIGHT.get(header.orientation if upright else 1, (0, 0, 0))
-    return Size(*reversed(header.size)) if swap else header.size
+    return upright_size(header.size, header.orientation) if upright else header.size
+
+
+def upright_size(stored: Size, orientation: int) -> Size:
+    swap, *_ = TO_UPRIGHT.get(orientation, (0, 0, 0))
+    return Size(stored.height, stored.width) if swap else stored
 
 
 def readers_for(files: Sequence[Source]) -> int:
@@ -139,15 +133,9 @@ def readers_for(files: Sequence[Source]) -> int:
     return min(max(_PIXELS_AT_ONCE // largest, 1), READERS)
 
 
-def turn_upright(image: np.ndarray, orientation: int) -> np.ndarray:
-    swap, reverse_rows, reverse_columns = _TO_UPRIGHT.get(orientation, (0, 0, 0))
-    image = image.swapaxes(0, 1) if swap else image
-    return np.ascontiguousarray(image[:: -1 if reverse_rows else 1, :: -1 if reverse_columns else 1])
-
-
 def points_as_stored(points: np.ndarray, upright: Size, orientation: int) -> np.ndarray:
     """Where these (x, y) of the upright picture are among the stored pixels."""
-    swap, reverse_rows, reverse_columns = _TO_UPRIGHT.get(orientation, (0, 0, 0))
+    swap, reverse_rows, reverse_columns = TO_UPRIGHT.get(orientation, (0, 0, 0))
     points = np.where((reverse_columns, reverse_rows), np.subtract(upright, points), points)
     return points[..., ::-1] if swap else points
 

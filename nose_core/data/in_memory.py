@@ -14,8 +14,9 @@ from torch import Tensor
 from ..base.devices import Batch, from_numpy
 from ..base.errors import NoseError, in_row
 from ..base.sample import Size, describe, size_of
-from .images import halved, halvings
-from .pixels import Range, evident_range, flatten, to_8_bits
+from .decoding import exif_orientation
+from .images import halved, halvings, scaled_to_8_bits
+from .pixels import Range, flatten, turn_upright
 from .settings import DEFAULTS, TOP_BITS, ImageSettings
 
 _OVERSHOOT = 0.25  # bicubic resizing leaves 0..1 by a little, and normalising by far more
@@ -36,6 +37,7 @@ class Images(NamedTuple):
     grey: bool = False  # though `batch` is RGB
     dtype: torch.dtype = torch.uint8
     value_range: Range = (0, 255)
+    turned: bool = False  # some were turned upright, as their EXIF data asks
 
     @classmethod
     def of(cls, images: Any, value_range: Range | None = None) -> Self:
@@ -63,16 +65,18 @@ class Images(NamedTuple):
         parts = list(map(_in_bytes if in_bytes else _in_floats, parts, ranges))
         if channels == {1, 3} or (in_bytes and channels == {1}):
             parts = [part.expand(*part.shape[:-3], 3, -1, -1) for part in parts]
-        return cls(
-            stack_if_alike(parts) if listed else parts[0], in_bytes and channels == {1}, dtype, ranges[0]
-        )
+        batch = stack_if_alike(parts) if listed else parts[0]
+        turned = listed and any(map(is_turned, images))
+        return cls(batch, in_bytes and channels == {1}, dtype, ranges[0], turned)
 
     @classmethod
-    def in_8_bits(cls, images: Sequence[Any], settings: ImageSettings) -> Self:
-        """As a run with these settings read its files."""
+    def in_8_bits(cls, images: Sequence[Any], settings: ImageSettings, *, upright: bool = True) -> Self:
+        """Convert images as a run with these settings reads its files."""
         return cls.of(
             [
-                image if getattr(image, "dtype", None) is torch.uint8 else as_array(image, settings)
+                image
+                if getattr(image, "dtype", None) is torch.uint8
+                else as_array(image, settings, upright=upright)
                 for image in images
             ]
         )
@@ -181,11 +185,11 @@ def like(original: Any, result: Tensor) -> Any:
     return array[..., 0] if original.ndim == 2 else array
 
 
-def as_array(image: Any, settings: ImageSettings = DEFAULTS) -> np.ndarray:
+def as_array(image: Any, settings: ImageSettings = DEFAULTS, *, upright: bool = True) -> np.ndarray:
     """H×W×1 or H×W×3 uint8, as a run with these settings reads its files. Floats run from 0 to 1."""
     is_pil, span = isinstance(image, Image.Image), settings.range
     array = (
-        as_tensor(_from_pil(image, settings.drop_alpha) if is_pil else image)
+        as_tensor(_from_pil(image, settings.drop_alpha, upright=upright) if is_pil else image)
         .permute(1, 2, 0)
         .numpy(force=True)
     )
@@ -194,21 +198,25 @@ def as_array(image: Any, settings: ImageSettings = DEFAULTS) -> np.ndarray:
     from_0_to_1 = array.dtype.kind == "f" and -_OVERSHOOT <= array.min() <= array.max() <= 1 + _OVERSHOOT
     # A run's own range holds, but not for floats that were plainly scaled down from it.
     if array.dtype != np.uint8 and isinstance(span, tuple) and not (from_0_to_1 and span[1] > 2):
-        array = to_8_bits(array, span)
+        array = scaled_to_8_bits(array, settings, "")
     elif from_0_to_1:
         array = (array.clip(0, 1) * 255).round().astype(np.uint8)
     elif is_pil and array.dtype == np.uint16 and span == TOP_BITS:
         array = (array >> 8).astype(np.uint8)
     elif is_pil and array.dtype == np.uint16:
-        array = to_8_bits(
-            array, evident_range(array, "pass floats from 0 to 1, scaled alike for the whole set")
-        )
+        array = scaled_to_8_bits(array, settings, "pass floats from 0 to 1, scaled alike for the whole set")
     if array.dtype != np.uint8:
         raise NoseError(
             f"an image must be uint8, or floats from 0 to 1, not {describe(image)} with values from "
             f"{array.min():.3g} to {array.max():.3g}. {_NOT_NORMALISED}"
         )
     return np.ascontiguousarray(array)
+
+
+def as_rgb(image: Image.Image, settings: ImageSettings, *, upright: bool = True) -> np.ndarray:
+    """Return H×W×3 uint8, as a run with these settings would read the image's file."""
+    array = as_array(image, settings, upright=upright)
+    return array if array.shape[2] == 3 else array.repeat(3, axis=2)
 
 
 def shrunk(image: Tensor, shorter_side: int) -> Tensor:
@@ -225,7 +233,17 @@ def as_grey(image: Tensor) -> Tensor:
     return as_tensor(cv2.cvtColor(image.permute(1, 2, 0).contiguous().numpy(), cv2.COLOR_RGB2GRAY))
 
 
-def _from_pil(image: Image.Image, drop_alpha: bool | None) -> np.ndarray:
+def is_turned(image: object) -> bool:
+    """Return whether it is a PIL image that its EXIF data asks to turn."""
+    return isinstance(image, Image.Image) and exif_orientation(image) != 1
+
+
+def _from_pil(image: Image.Image, drop_alpha: bool | None, *, upright: bool = True) -> np.ndarray:
+    stored = _stored_pixels(image, drop_alpha)
+    return turn_upright(stored, exif_orientation(image)) if upright else stored
+
+
+def _stored_pixels(image: Image.Image, drop_alpha: bool | None) -> np.ndarray:
     if image.mode.startswith(("I", "F")):  # `convert` would clip it to white
         return np.array(image)
     grey = image.mode in ("1", "L", "LA")

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..base.errors import NoseError
 from ..base.sample import describe
-from .in_memory import as_tensor, is_one_image
+from .in_memory import as_tensor, is_one_image, is_turned
 
 MODEL_KEY = "pixel_values"  # as Hugging Face's models name their images
 _IMAGE_KEYS = ("image", "img", MODEL_KEY, "jpg", "jpeg", "png", "webp")  # the last are WebDataset's
@@ -18,6 +18,7 @@ class Item(NamedTuple):
     targets: Any  # one bare target, a dict of them, or None
     others: tuple[Any, ...] = ()  # the rest of a longer tuple
     for_a_model: bool = False
+    turned: bool = False  # upright, as its EXIF data asks
 
     @classmethod
     def of(cls, item: Any, number: int) -> "Item":
@@ -27,9 +28,12 @@ class Item(NamedTuple):
                     "label" if name == "cls" else name: value for name, value in item.items() if name != key
                 }
                 targets = rest["label"] if [*rest] == ["label"] and key != MODEL_KEY else rest or None
-                return cls(as_tensor(item[key]), targets, for_a_model=key == MODEL_KEY)
+                return cls(
+                    as_tensor(item[key]), targets, for_a_model=key == MODEL_KEY, turned=is_turned(item[key])
+                )
             if isinstance(item, tuple | list) and item:
-                return cls(as_tensor(item[0]), item[1] if len(item) > 1 else None, tuple(item[2:]))
+                targets = item[1] if len(item) > 1 else None
+                return cls(as_tensor(item[0]), targets, tuple(item[2:]), turned=is_turned(item[0]))
             if is_one_image(item):
                 return cls(as_tensor(item), None)
         except NoseError as error:

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Protocol, Self
 
 import numpy as np
@@ -12,11 +11,13 @@ import torch
 from ..base.devices import Batch
 from ..base.files import File, read_ahead
 from ..base.packed import PackedList
-from .cache import remembered
-from .duplicates import Keys, as_keys, pixel_key
+from .checker import Checked, check_images
+from .duplicates import signatures_of
+from .format_2 import as_in_format_2
+from .groups import GroupColumn
 from .images import Reader
 from .in_memory import stack_if_alike
-from .survey import Survey, survey
+from .planner import Samples, plan_digest
 
 
 class OnDemand(Protocol):
@@ -39,7 +40,7 @@ class StoredImages:
 class KeptImages:
     """Of mixed sizes, in one buffer that forked workers share."""
 
-    def __init__(self, files: Sequence[File], found: Survey) -> None:
+    def __init__(self, files: Sequence[File], found: Checked) -> None:
         self.files, self.pixels, self.shapes = PackedList(files), found.pixels, found.shapes
         self.starts = np.cumsum([0, *3 * found.shapes.prod(axis=1)])
 
@@ -58,24 +59,27 @@ class Labelled:
     labels: np.ndarray  # for each row, a position in `classes`
     classes: tuple[str, ...]
     digest: str  # of the labels and of the images that were decoded
-    all_keys: Keys  # for each of `images`
+    all_signatures: np.ndarray  # for each of `images`
     files: PackedList[File] | None = None  # that the images were read from, if they are an array
+    groups: tuple[GroupColumn, ...] = ()  # with a name for each of `images`
+    units: np.ndarray | None = None  # for each of `images`; those that share a number stay together
 
     @classmethod
     def of_arrays(cls, place: str, images: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> Self:
         images, labels = np.ascontiguousarray(images), labels.astype(np.int64)
         digest = hashlib.sha256(images.data)
         digest.update(labels.data)
-        keys = as_keys([(pixel_key(image),) * 2 for image in images])
-        return cls(place, images, np.arange(len(labels)), labels, tuple(classes), digest.hexdigest(), keys)
+        rows = np.arange(len(labels))
+        return cls(place, images, rows, labels, tuple(classes), digest.hexdigest(), signatures_of(images))
 
     @classmethod
     def of_files(cls, place: str, by_class: dict[str, list[File]], read: Reader, problems: list[str]) -> Self:
-        """Decodes the files, and adds what is wrong with them to `problems`."""
+        """Decode the files, and add what is wrong with them to `problems`."""
         files = [file for members in by_class.values() for file in members]
         labels = np.repeat(np.arange(len(by_class)), [len(members) for members in by_class.values()])
-        subject = Path(place).resolve(), read
-        found = remembered(Survey, lambda: survey(files, read, problems), subject, files, problems)
+        found = check_images(files, read, problems, keep_pixels=True)
+        if read.settings.legacy:
+            found = as_in_format_2(found)
         images: np.ndarray | OnDemand
         if not found.shapes.size:
             images, sources = StoredImages(files, read), None
@@ -84,14 +88,21 @@ class Labelled:
         else:
             images, sources = KeptImages(files, found), None
         digest = found.digest + hashlib.sha256(labels.data).hexdigest()
-        return cls(place, images, np.arange(len(files)), labels, tuple(by_class), digest, found.keys, sources)
+        rows = np.arange(len(files))
+        return cls(place, images, rows, labels, tuple(by_class), digest, found.signatures, sources)
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    @property
-    def keys(self) -> Keys:
-        return self.all_keys[self.rows]
+    def samples(self) -> Samples:
+        """Describe it for the split planner."""
+        return Samples(
+            self.place,
+            self.all_signatures[self.rows],
+            self.name,
+            tuple(column.only(self.rows) for column in self.groups),
+            None if self.units is None else self.units[self.rows],
+        )
 
     def image(self, index: int) -> np.ndarray:
         return self.images[int(self.rows[index])]
@@ -118,6 +129,10 @@ class Labelled:
         return replace(self, rows=self.rows[chosen], labels=self.labels[chosen])
 
 
-def fingerprint(digest: str, *sets: Labelled) -> str:
-    """A digest that covers the images which were decoded, followed by one of every file."""
-    return f"{digest}+{hashlib.sha256(b''.join(each.all_keys[:, 0].tobytes() for each in sets)).hexdigest()}"
+def fingerprint(digest: str, *splits: Labelled) -> str:
+    """Join this digest with one of every file, and one of the images that each split uses.
+
+    Runs of format 1 stored only the first part, and those of format 2 the first two.
+    """
+    files = hashlib.sha256(b"".join(split.all_signatures["file"].tobytes() for split in splits)).hexdigest()
+    return f"{digest}+{files}+{plan_digest(*(split.all_signatures[split.rows] for split in splits))}"

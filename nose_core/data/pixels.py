@@ -1,4 +1,4 @@
-"""From 16-bit, float or transparent pixels to the opaque 8-bit ones that ops take."""
+"""From stored pixels, which may be 16-bit, float, transparent or sideways, to the ones that ops take."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -15,6 +15,18 @@ _STRAY_IMAGES = 0.01  # the share, at each end, that may be far from the rest
 _IMAGES_MARGIN, _PIXELS_MARGIN = 3, 0.25
 _NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _BACKGROUNDS, _HARD_TO_SEE, _LITTLE = (255, 0, 128), 48, 0.005
+_FAR_OUTSIDE = 0.5  # widths of a range
+
+# By EXIF orientation: whether to swap the axes, then whether to reverse the rows and the columns.
+TO_UPRIGHT = {
+    2: (0, 0, 1),
+    3: (0, 1, 1),
+    4: (0, 1, 0),
+    5: (1, 0, 0),
+    6: (1, 0, 1),
+    7: (1, 1, 1),
+    8: (1, 1, 0),
+}
 
 
 class Extent(NamedTuple):
@@ -79,6 +91,36 @@ def to_8_bits(image: np.ndarray, value_range: Range) -> np.ndarray:
     black, white = value_range
     levels = (_as_floats(image).clip(black, white) - black) * (255 / (white - black))
     return np.nan_to_num(levels, copy=False).round().astype(np.uint8)
+
+
+def require_near_range(image: np.ndarray, value_range: Range) -> None:
+    """Refuse an image in other units than the range's, which would come out as plain white or black."""
+    black, white = value_range
+    margin = _FAR_OUTSIDE * (white - black)
+    step = max(1, min(image.shape[:2]) // 128)  # a sample is enough, and far quicker
+    sample = image[::step, ::step]
+    finite = np.isfinite(sample)
+    values = sample[finite & ~_marks_no_data(sample, finite)]
+    if not values.size:
+        return
+    lit = values[values > black]  # so that a black background does not outweigh the subject
+    too_bright = (lit > white + margin).sum() > max(lit.size / 2, values.size / 100)
+    too_dark = values.any() and values.max() < black - margin
+    is_scaled_to_1 = image.dtype.kind == "f" and white - black > 16 and 0 <= values.min() < values.max() <= 1
+    if too_bright or too_dark or is_scaled_to_1:
+        raise NoseError(
+            f"its values run from {values.min():g} to {values.max():g}, far outside the run's range of "
+            f"{black:g} to {white:g}. Scale it as the training images are. To clip such images instead, "
+            "train with --set data.clip=true"
+        )
+
+
+def turn_upright(image: np.ndarray, orientation: int) -> np.ndarray:
+    if orientation not in TO_UPRIGHT:
+        return np.ascontiguousarray(image)
+    swap, reverse_rows, reverse_columns = TO_UPRIGHT[orientation]
+    image = image.swapaxes(0, 1) if swap else image
+    return np.ascontiguousarray(image[:: -1 if reverse_rows else 1, :: -1 if reverse_columns else 1])
 
 
 def _as_floats(image: np.ndarray) -> np.ndarray:

@@ -1,9 +1,9 @@
 """The settings that every task's [data] table shares."""
 
 import json
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import field_validator
+from pydantic import PositiveInt, SerializerFunctionWrapHandler, field_validator, model_serializer
 
 from ..settings import Settings
 
@@ -13,16 +13,27 @@ TOP_BITS = "top-bits"
 class ImageSettings(Settings):
     # The values that become black and white in an image of more than 8 bits, or of signed ones.
     range: tuple[float, float] | Literal["top-bits"] | None = None
+    clip: bool | None = None  # accept an image that lies far outside that range
     drop_alpha: bool | None = None  # take the colours under transparent pixels as they are stored
-    keep_copies: bool | None = None  # score test images that are also training images
+    bands: tuple[PositiveInt, ...] | None = None  # of a multi-band TIFF, from 1: grey, or red, green and blue
+    first_page: bool | None = None  # accept a file of several pages or frames, and read only its first
+    keep_copies: bool | None = None  # score test images that leak from training
+    # Set only by the migration of an earlier run folder, whose data is read and split as it was then.
+    as_in_format: Literal[2] | None = None
+
+    @property
+    def legacy(self) -> bool:
+        return self.as_in_format is not None
 
     def for_pixels(self) -> "ImageSettings":
-        """Only those that decide how an image is read."""
-        return ImageSettings(range=self.range, drop_alpha=self.drop_alpha or None)
+        """Return only the settings that decide how an image is read."""
+        names = set(ImageSettings.model_fields) - {"keep_copies"}
+        return ImageSettings(**{name: getattr(self, name) for name in names})
 
     def metadata(self) -> dict[str, str]:
-        """What the user of an exported network needs, to read images as it was trained on them."""
-        return {"range": json.dumps(self.range)} if self.range else {}
+        """Return what the user of an exported network needs, to read images as it was trained on them."""
+        values = {"range": self.range, "bands": self.bands}
+        return {name: json.dumps(value) for name, value in values.items() if value}
 
     @field_validator("range")
     @classmethod
@@ -30,6 +41,20 @@ class ImageSettings(Settings):
         if isinstance(given, tuple) and given[0] >= given[1]:
             raise ValueError("must be [black, white], with black the lower")
         return given
+
+    @field_validator("bands")
+    @classmethod
+    def _one_or_three(cls, given: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        if given is not None and len(given) not in (1, 3):
+            raise ValueError("must be one band for grey, or three for red, green and blue")
+        return given
+
+    @model_serializer(mode="wrap")
+    def _hide_the_migration(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        table: dict[str, Any] = serialize(self)
+        if not self.legacy:
+            del table["as_in_format"]
+        return table
 
 
 DEFAULTS = ImageSettings()

@@ -52,6 +52,7 @@ class Batcher:
                 raise entry.item
         augment, items = self.clock.augment, [cast(Item, entry.item) for entry in entries]
         images = Images.of([item.image for item in items], augment.value_range)
+        images = images._replace(turned=any(item.turned for item in items))
         as_dict = items[0].for_a_model if self.as_dict is None else self.as_dict
         soft = self.train and (not as_dict if self.soft_labels is None else self.soft_labels)
         layout, targets = self._read(items, images, as_dict, soft)

@@ -124,8 +124,9 @@ class Augment:
         self.findings: Findings | None = None
         if data is not None:
             self._take_in(data)
-            if self.recipe.augment.targets == "label":
-                self.recipe = self.recipe.filled({"augment.num_classes": class_count(data)})
+            if self.recipe.augment.targets == "label" and (classes := class_count(data)):
+                self.recipe = self.recipe.reopened(among=["augment.num_classes"])
+                self.recipe = self.recipe.filled({"augment.num_classes": classes})
         if flip and not ever_mirror(self.stages):
             warnings.warn(
                 "flip=True mirrors nothing, as every stage leaves it out; try schedule='auto'", stacklevel=2
@@ -142,6 +143,7 @@ class Augment:
         return own
 
     def _take_in(self, data: Any, **workers: Any) -> None:
+        self.recipe = self.recipe.reopened(among=["augment.schedule"])  # a run chose it for its own data
         settings = self.recipe.augment
         if isinstance(settings, LabelledAugmentSettings) and settings.looks_at_data:
             reader = ExampleReader(data, self.rules, settings.targets, self.value_range)
@@ -268,7 +270,7 @@ class Augment:
         return Unfinished(applied.images, mixing, columns.with_columns(changed), partners, network_input)
 
     def read(self, targets: Any, images: Images) -> Targets:
-        return Targets.of(targets, images.sizes, self.rules, self.recipe.augment.targets)
+        return Targets.of_images(targets, images, self.rules, self.recipe.augment.targets)
 
     def apply(self, sample: Sample, plan: Plan) -> Sample:
         return apply_transforms(sample, plan.transforms, self.resample)

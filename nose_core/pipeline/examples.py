@@ -110,9 +110,9 @@ class ExampleReader:
     def _read(self, given: Any, number: int) -> _Read:
         item = Item.of(given, number)
         try:
-            images = Images.of([item.image], self.value_range)
+            images = Images.of([item.image], self.value_range)._replace(turned=item.turned)
             column = None if item.targets is None else [item.targets]
-            targets = Targets.of(column, images.sizes, self.rules, self.usual)
+            targets = Targets.of_images(column, images, self.rules, self.usual)
             return _Read(images.sizes[0], list(self._examples_in(_in_rgb(images), targets)))
         except NoseError as error:
             raise NoseError(f"item {number} of the data set: {error}") from None

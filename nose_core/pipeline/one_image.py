@@ -33,7 +33,7 @@ def apply_to_one(
 ) -> tuple[Any, Any]:
     """`targets` is a dict, one bare target, or None."""
     images = Images.of([image], value_range)
-    columns = Targets.of(None if targets is None else [targets], images.sizes, rules, bare)
+    columns = Targets.of_images(None if targets is None else [targets], images, rules, bare)
     try:
         applied = Applied.of(images, columns, plans, resample, rules, asked_for)
     except RowError as error:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..base.entry_points import find_task, installed_tasks
 from ..base.errors import NoseError, suggest, unknown
+from .inferred import without_checksums
 from .tables import Recipe
 
 MAX_RECIPE_BYTES = 1 << 20
@@ -67,7 +68,7 @@ def _read_table(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_RECIPE_BYTES:
         raise NoseError(f"{path}: a recipe may be at most 1 MiB")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return without_checksums(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except UnicodeDecodeError:
         raise NoseError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:

@@ -1,7 +1,7 @@
 """The tables of a recipe, with their defaults and limits. Tasks subclass them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import tomli_w
@@ -15,6 +15,7 @@ from ..plan.findings import Findings
 from ..plan.schedule import Budget, Stage
 from ..primitives.primitive import Resample
 from ..settings import AUTO, HeightWidth, PerChannel, Settings
+from .inferred import dotted, with_checksums
 
 PAPER_OPS = (
     *("shear_x", "shear_y", "translate_x", "translate_y", "rotate"),
@@ -173,6 +174,7 @@ class Recipe(Settings):
     model: ModelSettings
     train: TrainSettings = TrainSettings()
     augment: AugmentSettings
+    inferred: tuple[str, ...] = ()  # the dotted keys whose values a run chose for its own data
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -183,6 +185,7 @@ class Recipe(Settings):
         table = self.table()
         for key, value in overrides.items():
             if value is not None:
+                table["inferred"] = [other for other in table["inferred"] if other != key]
                 _assign(table, key, value)
         return self.checked(table, "the options given")
 
@@ -200,13 +203,25 @@ class Recipe(Settings):
 
     def filled(self, choices: Mapping[str, Any]) -> Self:
         """As `changed`, but only for the keys that this recipe has, and leaves as "auto"."""
-        table = self.table()
-        sections = {name: keys for name, keys in table.items() if isinstance(keys, dict)}
-        left = {f"{name}.{key}" for name, keys in sections.items() for key in keys if keys[key] == AUTO}
-        return self.changed({key: value for key, value in choices.items() if key in left})
+        left_open = self.open_keys()
+        return self.changed({key: value for key, value in choices.items() if key in left_open})
+
+    def open_keys(self) -> list[str]:
+        """Return the dotted keys that it leaves as "auto"."""
+        return [key for key, value in dotted(self.table()).items() if value == AUTO]
+
+    def marking_inferred(self, keys: Collection[str]) -> Self:
+        """Record that a run chose the values of these keys. Those that are still "auto" are passed over."""
+        marked = {*self.inferred, *keys} - set(self.open_keys())
+        return self.model_copy(update={"inferred": tuple(sorted(marked))})
+
+    def reopened(self, among: Collection[str] | None = None) -> Self:
+        """Set the inferred keys back to "auto", so that they are inferred again for the data at hand."""
+        keys = [key for key in self.inferred if among is None or key in among]
+        return self.changed(dict.fromkeys(keys, AUTO)) if keys else self
 
     def toml(self) -> str:
-        return tomli_w.dumps(self.table())
+        return tomli_w.dumps(with_checksums(self.table()))
 
 
 def _assign(table: dict[str, Any], key: str, value: Any) -> None:

@@ -11,18 +11,19 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from filelock import FileLock, Timeout
 from pydantic import Field, TypeAdapter
 
 from ..base.errors import NoseError, raise_problems
 from ..base.files import write_atomically
-from ..data.duplicates import Keys
+from ..data.record import TrainingRecord
 from ..plan.course import Turn
 from ..recipe import Recipe, load_recipe
+from ..recipe.inferred import dotted
 from ..recipe.loading import recipe_from
 from ..settings import AUTO, Settings
-from .formats import FORMAT_VERSION, as_in_format_1, stored_stages
+from .formats import FORMAT_VERSION, as_in_format_1, as_in_format_2, stored_stages
+from .records import read_digests, read_record, write_record
 
 _IN_EVERY_SUMMARY = {"task", "model", "data", "epochs", "seconds", "metrics"}
 
@@ -41,6 +42,11 @@ class Manifest(Settings):
     classes: list[str] = Field(default_factory=list)  # of the rows of the network's head
     start: Path | None = None  # the weights that it began with
     start_digest: str = ""
+    has_record: bool = False  # of what it was trained on, so that a lost one is noticed
+
+    def is_of(self, fingerprint: str) -> bool:
+        """Return whether its data has this fingerprint, of which earlier formats kept only the start."""
+        return f"{fingerprint}+".startswith(f"{self.data_fingerprint}+")
 
 
 def next_free(name: str) -> Path:
@@ -58,8 +64,9 @@ class RunFolder:
         self.previous_checkpoint_file = path / "checkpoint-previous.safetensors"
         self.metrics_file = path / "metrics.jsonl"
         self.weights_file = path / "model.safetensors"
-        self.keys_file = path / "training-images.digests"
-        self.earlier_keys_file = path / "earlier-images.digests"
+        self.record_file = path / "training-images.hashes"
+        self.earlier_record_file = path / "earlier-images.hashes"
+        self.left_out_file = path / "left-out.csv"
         self.turns_file = path / "turns.json"
         self.finish_request_file = path / "finish-requested"
         self.tensorboard_folder = path / "tensorboard"
@@ -106,30 +113,53 @@ class RunFolder:
         """A recipe for this run, with whatever it leaves open meaning what it did when the run began."""
         manifest = self.manifest()
         try:
-            stored = manifest.recipe["augment"]
+            stored = dotted(manifest.recipe)
+            recipe = recipe.changed({key: stored.get(key) for key in recipe.inferred})
             if recipe.augment.schedule == AUTO and self._began_with_auto(manifest):
                 recipe = recipe.changed(
                     {"augment.schedule": stored_stages(manifest.recipe, manifest.format_version)}
                 )
-            recipe = recipe.filled({"augment.flip": stored.get("flip")})
-            if manifest.format_version == FORMAT_VERSION:
-                return recipe
-            return as_in_format_1(recipe, manifest.recipe, manifest.data_fingerprint)
+            recipe = recipe.filled({"augment.flip": stored.get("augment.flip")})
+            if manifest.format_version == 1:
+                recipe = as_in_format_1(recipe, manifest.recipe, manifest.data_fingerprint)
+            if manifest.format_version <= 2:
+                recipe = as_in_format_2(recipe)
+            return recipe
         except (LookupError, TypeError, AttributeError):
             raise NoseError(f"{self.manifest_file}: damaged") from None
 
+    def inferred_keys(self) -> list[str]:
+        """Return the dotted keys whose values it chose for its own data."""
+        manifest = self.manifest()
+        if manifest.format_version > 2:
+            return list(recipe_from(manifest.recipe, str(self.manifest_file)).inferred)
+        # Earlier formats do not say. These are the choices that can be wrong for other data.
+        keys = ["detect.scales", "detect.upright", "augment.scales", "augment.num_classes", "data.classes"]
+        if self._began_with_auto(manifest):
+            keys.append("augment.schedule")
+        return [key for key in keys if key in dotted(manifest.recipe)]
+
     def _began_with_auto(self, manifest: Manifest) -> bool:
         """Its recipe.toml says so, unless it has the stages that `auto` found in the data."""
+        if "augment.schedule" in manifest.recipe.get("inferred", ()):
+            return True
         if manifest.findings or not self.recipe_file.exists():
             return True
         return load_recipe(self.recipe_file).augment.schedule == AUTO
 
-    def train_keys(self) -> Keys:
-        """Of the images that it, or any run before it, was trained on. A run of format 1 kept none."""
-        return np.concatenate([_read_keys(self.keys_file), self.earlier_keys()])
+    def own_record(self) -> TrainingRecord | None:
+        """Return what it was trained on itself. A run of format 1 kept no record, and nor do some tasks."""
+        return self._record_in(self.record_file)
 
-    def earlier_keys(self) -> Keys:
-        return _read_keys(self.earlier_keys_file)
+    def earlier_record(self) -> TrainingRecord | None:
+        """Return what the runs that it started from were trained on, if there were any."""
+        return self._record_in(self.earlier_record_file)
+
+    def _record_in(self, file: Path) -> TrainingRecord | None:
+        if file.exists():
+            return read_record(file)
+        in_format_2 = file.with_suffix(".digests")
+        return read_digests(in_format_2) if in_format_2.exists() else None
 
     def summary(self) -> dict[str, Any]:
         summary = self._read(self.summary_file, json.loads)
@@ -190,7 +220,13 @@ class RunFolder:
 
     @contextmanager
     def claim(
-        self, manifest: Manifest, editable: Recipe, keys: Keys | None, earlier: Keys | None, resume: bool
+        self,
+        manifest: Manifest,
+        editable: Recipe,
+        own: TrainingRecord | None,
+        earlier: TrainingRecord | None,
+        *,
+        resume: bool,
     ) -> Iterator[None]:
         """Hold the folder against other runs, after checking that it is new or holds this same run."""
         self.path.mkdir(parents=True, exist_ok=True)
@@ -206,9 +242,9 @@ class RunFolder:
                 write_atomically(self.manifest_file, json.dumps(dict(manifest), indent=2, default=str))
             if not self.recipe_file.exists():
                 write_atomically(self.recipe_file, editable.toml())
-            for file, content in ((self.keys_file, keys), (self.earlier_keys_file, earlier)):
-                if content is not None and self.manifest().format_version > 1:
-                    write_atomically(file, content.astype("<u8").tobytes())
+            for file, record in ((self.record_file, own), (self.earlier_record_file, earlier)):
+                if record is not None:
+                    write_record(file, record)
             yield
 
     def refuse_changes(self, now: Manifest) -> None:
@@ -220,8 +256,7 @@ class RunFolder:
                 f"{self.recipe_file} was edited: {change}. Undo that, or pass it as --recipe to a new run"
                 for change in _differences(started, _readable(self.as_started(load_recipe(self.recipe_file))))
             ]
-        # Format 1 has only the part before the plus.
-        if not f"{now.data_fingerprint}+".startswith(f"{then.data_fingerprint}+"):
+        if not then.is_of(now.data_fingerprint):
             changes.append(
                 f"the images or labels differ from those it started on ({then.data or 'built in'}), "
                 "or a file that its recipe names does"
@@ -233,16 +268,10 @@ class RunFolder:
         raise_problems([f"cannot resume {self.path}: {change}" for change in changes])
 
 
-def _read_keys(file: Path) -> Keys:
-    content = file.read_bytes() if file.exists() else b""
-    if len(content) % 16:
-        raise NoseError(f"{file}: damaged")
-    return np.frombuffer(content, "<u8").reshape(-1, 2)
-
-
 def _readable(recipe: Recipe) -> dict[str, Any]:
     """With its stages by number, so that a difference is one key and not two long lists."""
     table = recipe.table()
+    del table["inferred"]  # where a value came from makes no difference to the run
     stages = {str(number): stage.table() for number, stage in enumerate(recipe.stages, start=1)}
     return table | {"augment": table["augment"] | {"schedule": stages}}
 

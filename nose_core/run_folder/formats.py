@@ -2,17 +2,21 @@
 
 Format 2 changed how images and labels are read and some of what stages draw. It also added the weights'
 digest to summary.json, the training images' digests, and every file to the data's fingerprint.
+
+Format 3 changed again how images and labels are read, and keeps near-duplicates and groups out of metrics.
+It records what was trained on with perceptual hashes and groups, and which settings were inferred.
 """
 
 from typing import Any, TypeVar
 
+from ..data.settings import ImageSettings
 from ..ops.op import MIX
 from ..ops.registry import registered
 from ..plan.schedule import Stage
 from ..recipe import Recipe
 from ..settings import AUTO
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 R = TypeVar("R", bound=Recipe)
 
@@ -46,6 +50,24 @@ def as_in_format_1(recipe: R, stored: dict[str, Any], fingerprint: str) -> R:
             "augment.schedule": stages if _gave(recipe, stages) else None,
             "augment.options": _options(recipe, stored["augment"]),
         }
+    )
+
+
+def as_in_format_2(recipe: R) -> R:
+    """Have the data read and split by the rules of format 2, which runs of format 1 follow too."""
+    has_image_settings = isinstance(getattr(recipe, "data", None), ImageSettings)
+    if not has_image_settings:
+        return recipe
+    # Those rules read only first pages anyway, and a built-in recipe has asked for that since.
+    return recipe.changed({"data.as_in_format": 2, "data.first_page": AUTO})
+
+
+def under_todays_rules(recipe: R, format_version: int) -> R:
+    """Undo the part of the migration that would let data leak into, or be misread by, a new run."""
+    if not isinstance(getattr(recipe, "data", None), ImageSettings):
+        return recipe
+    return recipe.changed(
+        {"data.as_in_format": AUTO, "data.keep_copies": AUTO if format_version == 1 else None}
     )
 
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import torch
 
 from ..base.errors import NoseError
-from ..data.duplicates import NO_KEYS, Keys
+from ..data.record import NO_RECORD, TrainingRecord
 from ..recipe import Recipe
 from .folder import RunFolder
 from .results import finished_weights
 from .state_dicts import Weights, read_state_dict
+from .trained_on import trained_on
 
 _OF_THE_INPUT = ("size", "fit", "mean", "std")  # in [augment]
 
@@ -23,7 +23,7 @@ _OF_THE_INPUT = ("size", "fit", "mean", "std")  # in [augment]
 class Start:
     path: Path
     digest: str
-    trained_on: Keys
+    trained_on: TrainingRecord
     weights: Weights = field(default_factory=dict)
     classes: Sequence[str] = ()  # of its head's rows, if they are known
     recipe: Recipe | None = None  # that describes its network, if it is a run
@@ -35,12 +35,13 @@ class Start:
         folder = RunFolder(path if path.is_dir() else path.parent)
         if not path.is_dir() and not (path == folder.weights_file and folder.started):
             weights = read_state_dict(path)
-            return cls(path, _digest(weights), NO_KEYS, weights)
+            return cls(path, _digest(weights), NO_RECORD, weights)
         recipe, weights = folder.recipe(), finished_weights(folder)
         # Format 1 has the classes only in a classifier's recipe.
         classes = folder.manifest().classes or recipe.table().get("data", {}).get("classes", ())
-        trained_on = np.unique(folder.train_keys(), axis=0)
-        return cls(folder.path, _digest(weights), trained_on, weights, classes, recipe)
+        return cls(
+            folder.path, _digest(weights), trained_on(folder).without_repeats(), weights, classes, recipe
+        )
 
     @classmethod
     def of_resumed(cls, folder: RunFolder) -> Self | None:
@@ -50,9 +51,10 @@ class Start:
             return None
         if not (folder.has_checkpoint or folder.finished):
             return cls.open(manifest.start)
-        if not folder.earlier_keys_file.exists():  # without it, other images would be held out
-            raise NoseError(f"{folder.earlier_keys_file}: missing; pass --from again")
-        return cls(manifest.start, manifest.start_digest, folder.earlier_keys(), recipe=folder.recipe())
+        earlier = folder.earlier_record()
+        if earlier is None:  # without it, other images would be held out
+            raise NoseError(f"{folder.earlier_record_file}: missing; pass --from again")
+        return cls(manifest.start, manifest.start_digest, earlier, recipe=folder.recipe())
 
     def suited(self, recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
         """The recipe with this run's network, and its input where the recipe leaves that open."""

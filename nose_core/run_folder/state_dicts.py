@@ -22,6 +22,11 @@ def read_state_dict(path: Path) -> Weights:
     """Tables within tables, as a checkpoint has, become dotted names."""
     if path.suffix.lower() == ".safetensors":
         return read_tensors(path)
+    if torch.__version__ < "2.6":  # CVE-2025-32434
+        raise NoseError(
+            f"{path}: before 2.6, torch can run code from such a file. "
+            "Upgrade torch, or save the weights as .safetensors"
+        )
     try:
         with warnings.catch_warnings(action="ignore"):
             content = torch.load(path, map_location="cpu", weights_only=True)

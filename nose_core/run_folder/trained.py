@@ -10,7 +10,7 @@ from ..base.console import track
 from ..base.devices import memory_format, pick_device
 from ..base.errors import NoseError, noting
 from ..base.files import File
-from ..data.images import images_in
+from ..data.image_files import images_in
 from ..recipe import Recipe
 from .folder import RunFolder
 from .results import load_weights

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from ..base.sample import Sample
+    from ..data.left_out import LeftOut
+    from ..data.record import TrainingRecord
     from ..pipeline.augment import Augment
     from ..plan import Plans
     from ..plan.findings import Findings
@@ -39,8 +41,8 @@ class Job(ABC):
     description: str  # what the data is, for the terminal and the report
     fingerprint: str  # changes with the data, so that a run never resumes on other data
     train_size: int
-    # So that `nose eval` counts no training image; see data/duplicates.py.
-    train_keys: np.ndarray | None = None
+    trained_on: TrainingRecord | None = None  # so that no later metric counts its training images
+    left_out: Sequence[LeftOut] = ()  # the files that opening the data passed over
     test_size: int  # of the validation set, which `test` and `score` are for
     test_batch_size: int = 1
     test_passes: int = 1  # through the network, for each test sample
@@ -72,6 +74,7 @@ class Job(ABC):
         recipe = self.recipe
         stages = recipe.augment.stages(recipe.train.epochs, recipe.model.pretrained, findings)
         job = self.changed({"augment.schedule": stages})
+        job.recipe = job.recipe.marking_inferred(["augment.schedule"])
         job.findings = findings.lines
         say("\n".join(findings.lines))
         return job

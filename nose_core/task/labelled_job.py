@@ -28,7 +28,9 @@ class LabelledJob(Job):
     soft_targets = True
 
     def __init__(self, train: Labelled) -> None:
-        self.train, self.train_size, self.train_keys = train, len(train), train.keys
+        self.train = train
+        self.train_size = len(train)
+        self.trained_on = train.samples().record()
         self.classes = train.classes
         self._resident: Tensor | None = None  # all the images, if they are on the device
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from torch import Tensor
     from typer import Typer
 
-    from ..data.duplicates import Keys
+    from ..data.record import TrainingRecord
     from ..export import Exportable
     from ..recipe import Recipe
 
@@ -48,7 +48,9 @@ class Task(ABC):
     def open(self, recipe: Any, data: Path | None, val: Sequence[Path]) -> Job:
         """Find and check the data, so that every fault in it is reported before training starts."""
 
-    def open_after(self, trained_on: Keys, recipe: Any, data: Path | None, val: Sequence[Path]) -> Job:
+    def open_after(
+        self, trained_on: TrainingRecord, recipe: Any, data: Path | None, val: Sequence[Path]
+    ) -> Job:
         """`open`, for `--from` a run that was trained on these images, none of which may be tested on."""
         return self.open(recipe, data, val)
 

@@ -14,8 +14,9 @@ from torch import nn
 
 from ..base.console import say
 from ..base.files import write_atomically
+from ..data.left_out import summarise
 from ..recipe import Recipe
-from ..reporting.evaluation import write_results_table
+from ..reporting.evaluation import write_left_out, write_results_table
 from ..reporting.run import render_report
 from ..run_folder.checkpoint import fall_back_if_damaged
 from ..run_folder.folder import Manifest, RunFolder
@@ -47,7 +48,9 @@ class Run:
     @property
     def recipe(self) -> Recipe:
         """With stages in place of their name, so that a resumed run never depends on what the name means."""
-        return self.job.recipe.changed({"augment.schedule": self.job.recipe.stages})
+        given = self.job.recipe
+        recipe = given.changed({"augment.schedule": given.stages})
+        return recipe.marking_inferred([*given.inferred, *given.open_keys()])
 
     def manifest(self, world: World) -> Manifest:
         return Manifest(
@@ -61,6 +64,7 @@ class Run:
             classes=list(self.job.classes),
             start=self.start.path.resolve() if self.start else None,
             start_digest=self.start.digest if self.start else "",
+            has_record=self.job.trained_on is not None,
         )
 
     def workers_among(self, world: World, runs: int = 1) -> int:
@@ -83,8 +87,12 @@ class Run:
         with ExitStack() as held:
             with world.failing_together():
                 if world.is_first:
-                    keys = self.job.train_keys, self.start.trained_on if self.start else None
-                    held.enter_context(folder.claim(self.manifest(world), self.job.recipe, *keys, resume))
+                    earlier = self.start.trained_on if self.start else None
+                    manifest = self.manifest(world)
+                    held.enter_context(
+                        folder.claim(manifest, self.job.recipe, self.job.trained_on, earlier, resume=resume)
+                    )
+                    write_left_out(folder, self.job.left_out)
                     (repair if folder.finished else fall_back_if_damaged)(folder)
             if world.any(folder.finished):
                 say(f"{folder.path} has already finished; its metrics are in {folder.summary_file}.")
@@ -144,6 +152,7 @@ def _write_results(trainer: Trainer) -> None:
         "model": recipe.model.name,
         "parameters": job.parameter_count(model),
         "data": job.description,
+        "left_out": summarise(job.left_out),
         "start": str(manifest.start or ""),
         "epochs": len(progress.history),
         "seconds": round(progress.seconds, 1),

@@ -61,7 +61,7 @@ class Classifier(nn.Module):
     def central(self, images: Sequence[Any]) -> Tensor:
         """Each image as the network sees it, as N×3×H×W uint8."""
         settings = self.recipe.data
-        each = (Images.in_8_bits([image], settings).batch[0] for image in images)
+        each = (Images.in_8_bits([image], settings, upright=settings.upright).batch[0] for image in images)
         return self.input.central(
             Images.of([shrunk(image, settings.shorter_side or 0) for image in each]).batch
         )

@@ -22,9 +22,9 @@ def classification(
 ) -> None:
     """Score a classifier on labelled images, and show its mistakes."""
     from nose_core.base.files import refuse_overwriting
-    from nose_core.data.duplicates import NO_KEYS
+    from nose_core.data.left_out import recording_left_out
     from nose_core.reporting.evaluation import write_evaluation
-    from nose_core.run_folder.folder import RunFolder
+    from nose_core.run_folder.trained_on import planner_for_scoring
 
     from .classifier import Classifier
     from .data.splits import open_for_scoring
@@ -35,7 +35,9 @@ def classification(
         refuse_overwriting(out)
     classifier = Classifier.open(model, device)
     settings = classifier.recipe.changed(assigned(assignments, "data") | {"data.upright": upright}).data
-    test = open_for_scoring(settings, data, model, NO_KEYS if keep_copies else RunFolder(model).train_keys())
+    planner = planner_for_scoring(model, keep_copies=keep_copies)
+    with recording_left_out() as left_out:
+        test = open_for_scoring(settings, data, planner)
     say(f"{len(test):,} images from {test.place}.")
     verdicts = classifier.judge_all(test)
     figures, metrics = figures_of(test, verdicts), metrics_of(test, verdicts)
@@ -46,4 +48,4 @@ def classification(
         print_table([header, *rows])
         print("\n" + ", ".join(f"{name} {value:.4f}" for name, value in metrics.items()))
     if out or not as_json:
-        write_evaluation(out, f"{model} on {test.place}", metrics, review(test, verdicts))
+        write_evaluation(out, f"{model} on {test.place}", metrics, review(test, verdicts), left_out)

@@ -74,6 +74,11 @@ class DataSettings(ImageSettings):
     label_column: _Title | None = None
     split_column: _Title | None = None
     group_column: _Title | None = None
+    labels_as_written: bool | None = None  # each distinct text in the label column is a class, even #N/A
+
+    @property
+    def takes_labels_as_written(self) -> bool:
+        return bool(self.labels_as_written) or self.legacy
 
     def reader(self) -> Reader:
         return Reader(self.upright, self.for_pixels(), self.shorter_side or 0)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from torch import Tensor
     from typer import Typer
 
-    from nose_core.data.duplicates import Keys
+    from nose_core.data.record import TrainingRecord
     from nose_core.export import Exportable
 
     from .recipe import FaceRecipe
@@ -29,11 +29,13 @@ class FaceRecognition(Task):
         return "face"
 
     def open(self, recipe: FaceRecipe, data: Path | None, val: Sequence[Path]) -> Job:
-        from nose_core.data.duplicates import NO_KEYS
+        from nose_core.data.record import NO_RECORD
 
-        return self.open_after(NO_KEYS, recipe, data, val)
+        return self.open_after(NO_RECORD, recipe, data, val)
 
-    def open_after(self, trained_on: Keys, recipe: FaceRecipe, data: Path | None, val: Sequence[Path]) -> Job:
+    def open_after(
+        self, trained_on: TrainingRecord, recipe: FaceRecipe, data: Path | None, val: Sequence[Path]
+    ) -> Job:
         from .data.splits import open_splits
         from .job import FaceJob
 
@@ -43,6 +45,11 @@ class FaceRecognition(Task):
             )
         recipe.require_trainable()
         return FaceJob(recipe, open_splits(recipe.data, data, val, trained_on))
+
+    def recipe_options(self) -> dict[str, tuple[str, Any]]:
+        from .commands import Far
+
+        return {"far": ("data.far", Far)}
 
     def fine_tuning_recipe(self) -> str:
         return "face-fine-tune"

@@ -8,7 +8,8 @@ import numpy as np
 from nose_core.base.console import say, track
 from nose_core.base.errors import NoseError, noting, raise_problems, some_of
 from nose_core.base.files import File, list_files, refuse_overwriting, write_atomically
-from nose_core.data.images import encode_image, is_image, read_image
+from nose_core.data.image_files import image_files
+from nose_core.data.images import encode_image, read_image
 from nose_core.data.ranges import with_range
 from nose_core.data.settings import DEFAULTS
 
@@ -52,7 +53,7 @@ def main_face(image: np.ndarray, detector: Detector) -> tuple[np.ndarray | None,
 def align_folder(photos: Path, out: Path, detector_name: str, threshold: float) -> None:
     """Keeps names and folders, and copies text files, so that a list of pairs still holds."""
     files = list_files(photos)
-    images = list(filter(is_image, files))
+    images = image_files(files)
     if not images:
         raise NoseError(f"{photos}: is not an image, and holds none")
     refuse_overwriting(out)
@@ -68,7 +69,7 @@ def align_folder(photos: Path, out: Path, detector_name: str, threshold: float) 
     lists = [file for file in files if file.place.suffix.lower() in _LISTS]
     for file in track([*images, *lists], "aligning"):
         with noting(problems):
-            if not is_image(file):
+            if file.place.suffix.lower() in _LISTS:
                 write(file, file.read())
                 continue
             face, count = main_face(read_image(file, True, settings), detector)

@@ -13,6 +13,11 @@ from nose_core.cli.training import run
 
 _SETS = {"lfw": "LFW", "agedb": "AgeDB-30", "cfp": "CFP-FP"}
 
+Far = Annotated[
+    float | None,
+    Option(metavar="RATE", help="Faces: the false accept rate for tar_at_far. By default 0.001."),
+]
+
 
 def add_commands(nose: Typer, evaluate: Typer) -> None:
     for name, title in _SETS.items():
@@ -30,6 +35,7 @@ def verify(
         Path, Option(metavar="RUN|FILE.onnx", help="A run, or a recogniser in InsightFace's convention.")
     ],
     roc: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the ROC curve here.")] = None,
+    far: Far = None,
     out: EvalOut = None,
     keep_copies: KeepCopies = False,
     device: Device = "auto",
@@ -37,14 +43,18 @@ def verify(
 ) -> None:
     from nose_core.base.files import refuse_overwriting, write_atomically
     from nose_core.data.images import encode_image
+    from nose_core.data.left_out import recording_left_out
     from nose_core.reporting.evaluation import write_evaluation
 
     from .data.pairs import open_pairs
     from .predict import fit_to_score, pair_distances
     from .recogniser import open_embedder
-    from .review import review
-    from .verification import score_verification
+    from .review import review, too_few_impostors
+    from .verification import FAR, score_verification
 
+    far = FAR if far is None else far
+    if not 0 < far < 1:
+        raise NoseError(f"--far {far:g}: give a rate between 0 and 1, such as 0.001")
     if roc and roc.suffix.lower() != ".png":
         raise NoseError(f"--roc {roc}: name a .png file")
     if out:
@@ -53,24 +63,27 @@ def verify(
     if pairs.name in _SETS and pairs.name != context.info_name:
         raise NoseError(f"{data} is {_SETS[pairs.name]}, so score it with `nose eval {pairs.name}`")
     embedder = open_embedder(model, device)
-    pairs = fit_to_score(pairs, embedder, model, keep_copies)
+    with recording_left_out() as left_out:
+        pairs = fit_to_score(pairs, embedder, model, keep_copies)
     distances = pair_distances(embedder, pairs)
-    figures = score_verification(distances, pairs.same)
+    figures = score_verification(distances, pairs.same, far)
+    if lack := too_few_impostors(pairs.name, pairs, far):
+        say(f"{lack} Pass a higher --far for one.")
     if as_json:
         print(json.dumps(figures, indent=2))
     else:
-        keys = ("accuracy", "std", "tar_at_far", "threshold")
-        row = [pairs.name, str(figures["pairs"]), *(f"{figures[key]:.4f}" for key in keys)]
-        print_table([["set", "pairs", *keys], row])
+        row = {"set": pairs.name} | {key: figures[key] for key in ("pairs", "accuracy", "std", "tar_at_far")}
+        row |= {"far": f"{far:g}", "threshold": figures["threshold"]}
+        print_table([list(row), ["-" if value is None else value for value in row.values()]])
     if roc:
         from .curves import draw_roc
 
-        write_atomically(roc, encode_image(draw_roc({pairs.name: (distances, pairs.same)}), ".png"))
+        write_atomically(roc, encode_image(draw_roc({pairs.name: (distances, pairs.same)}, far), ".png"))
         say(f"Wrote {roc}.")
     if out or not as_json:
-        metrics = {key: figures[key] for key in ("accuracy", "tar_at_far")}
-        found = review({pairs.name: (pairs, distances)}, embedder.settings)
-        write_evaluation(out, f"{model} on {data}", metrics, found)
+        metrics = {key: figures[key] for key in ("accuracy", "tar_at_far") if figures[key] is not None}
+        found = review({pairs.name: (pairs, distances)}, embedder.settings, far)
+        write_evaluation(out, f"{model} on {data}", metrics, found, left_out)
 
 
 def align(

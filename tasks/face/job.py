@@ -25,7 +25,7 @@ from .data.splits import Splits
 from .recipe import FACE, FaceRecipe, own_generators
 from .recogniser import FaceNetwork, Recogniser
 from .review import review
-from .verification import score_verification, unit_length
+from .verification import impostors_needed, score_verification, unit_length
 
 _FACES_TO_PLACE_BY = 4
 
@@ -43,6 +43,8 @@ class FaceJob(LabelledJob):
         )
         self.tests = splits.tests
         self.description, digest = splits.description, splits.digest
+        if any((~pairs.same).sum() >= impostors_needed(recipe.data.far) for pairs in self.tests.values()):
+            self.description += f" tar_at_far is at a false accept rate of {recipe.data.far:g}."
         self._starts = np.cumsum([0, *(len(pairs.images) for pairs in self.tests.values())])
         self.test_size = int(self._starts[-1])
         # A number stands for the same person only within one set.
@@ -94,12 +96,14 @@ class FaceJob(LabelledJob):
     def score(self, results: Sequence[np.ndarray]) -> dict[str, float]:
         metrics: dict[str, float] = {}
         for name, (pairs, distances) in self._with_distances(results).items():
-            figures = score_verification(distances, pairs.same)
-            metrics |= {name: figures["accuracy"], f"{name}_tar_at_far": figures["tar_at_far"]}
+            figures = score_verification(distances, pairs.same, self.recipe.data.far)
+            metrics[name] = figures["accuracy"]
+            if figures["tar_at_far"] is not None:
+                metrics[f"{name}_tar_at_far"] = figures["tar_at_far"]
         return metrics
 
     def review(self, model: nn.Module, results: Sequence[np.ndarray]) -> Review:
-        return review(self._with_distances(results), self.recipe.data)
+        return review(self._with_distances(results), self.recipe.data, self.recipe.data.far)
 
     def _with_distances(self, results: Sequence[np.ndarray]) -> dict[str, tuple[Pairs, np.ndarray]]:
         by_set = zip(self.tests.items(), np.split(np.stack(results), self._starts[1:-1]), strict=True)

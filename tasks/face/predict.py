@@ -11,8 +11,8 @@ from nose_core.base.console import say, track
 from nose_core.base.errors import raise_problems
 from nose_core.base.files import refuse_overwriting, write_atomically
 from nose_core.data.ranges import with_range
-from nose_core.run_folder.folder import RunFolder
 from nose_core.run_folder.trained import distinct_images, read_in_batches
+from nose_core.run_folder.trained_on import planner_for_scoring
 
 from .data.aligned import read_aligned
 from .data.pairs import Pairs
@@ -42,13 +42,11 @@ def predict(run: Path, inputs: Sequence[Path], out: Path, device: str) -> None:
 
 
 def fit_to_score(pairs: Pairs, embedder: Embedder, model: Path, keep_copies: bool) -> Pairs:
-    """Without the images that a run was trained on, and in folds that hold both kinds."""
+    """Drop the faces and people that a run was trained on, and make folds that hold both kinds."""
     if isinstance(embedder, OnnxRecogniser):  # which knows no range, unless it is our own export
         embedder.settings = with_range(embedder.settings, pairs.images)
-    elif not keep_copies and len(trained_on := RunFolder(model).train_keys()):
-        pairs, note = pairs.without_copies(pairs.check(embedder.settings)[1], trained_on, model)
-        if note:
-            say(note.strip())
+    elif not keep_copies:
+        pairs = pairs.scorable(pairs.check(embedder.settings), planner_for_scoring(model, keep_copies=False))
     return pairs.balanced()
 
 

@@ -14,6 +14,8 @@ from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe
 from nose_core.recipe.tables import PAPER_OPS
 from nose_core.settings import AUTO, Colour, HeightWidth
 
+from .verification import FAR
+
 FACE = "face"  # the category of ops that edit a face itself
 SIDE = 112  # of an aligned face
 
@@ -88,6 +90,7 @@ class FaceModel(ModelSettings):
 class DataSettings(ImageSettings):
     hold_out: float = Field(default=0.1, gt=0, lt=1)  # share of the people tested on, without --val
     balance_folds: bool | None = None  # deal out pairs that are sorted by kind; on unless given
+    far: float = Field(default=FAR, gt=0, lt=1)  # the false accept rate at which tar_at_far is given
 
 
 class FaceRecipe(Recipe):

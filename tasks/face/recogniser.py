@@ -10,11 +10,13 @@ from typing import Any, Self
 import cv2
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from nose_core.base.devices import laid_out, pick_device
 from nose_core.base.errors import NoseError, needing
 from nose_core.base.sample import describe
+from nose_core.data.in_memory import as_rgb
 from nose_core.data.settings import DEFAULTS, ImageSettings
 from nose_core.export import Exportable, import_onnxruntime
 from nose_core.run_folder.trained import open_trained
@@ -41,18 +43,22 @@ class FaceNetwork(nn.Module):
 class Embedder(ABC):
     settings: ImageSettings = DEFAULTS  # how its images are to be read
 
-    def __call__(self, faces: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
-        """N×D embeddings, not normalised, of aligned 112×112×3 uint8 RGB faces."""
-        for face in map(np.asarray, faces):
+    def __call__(self, faces: Sequence[np.ndarray | Image.Image] | np.ndarray) -> np.ndarray:
+        """Return N×D embeddings, not normalised, of aligned 112×112 faces: PIL images or uint8 RGB arrays."""
+        faces = [self._as_array(face) for face in faces]
+        for face in faces:
             if (face.shape, face.dtype) != ((SIDE, SIDE, 3), np.uint8):
                 raise NoseError(
                     f"pass a list of aligned {SIDE}×{SIDE}×3 uint8 faces, but one is a {describe(face)}"
                 )
-        return self._embed(np.stack(list(faces)))
+        return self._embed(np.stack(faces))
 
     def with_mirror(self, faces: Sequence[np.ndarray]) -> np.ndarray:
         """Each face's embedding plus its mirror image's, as the protocol asks."""
         return self(faces) + self([face[:, ::-1] for face in faces])
+
+    def _as_array(self, face: np.ndarray | Image.Image) -> np.ndarray:
+        return as_rgb(face, self.settings) if isinstance(face, Image.Image) else np.asarray(face)
 
     @abstractmethod
     def _embed(self, faces: np.ndarray) -> np.ndarray: ...

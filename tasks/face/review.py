@@ -11,16 +11,19 @@ from nose_core.task.review import Cell, Gallery, Picture, Review, Section, Table
 from .curves import draw_roc
 from .data.aligned import read_aligned
 from .data.pairs import Pairs
-from .verification import score_verification
+from .verification import impostors_needed, score_verification
 
 _MOST_PICTURES = 8  # of each kind
 _COLUMNS = ("set", "first", "second", "same", "distance", "correct")
 
 
-def review(tested: Mapping[str, tuple[Pairs, np.ndarray]], settings: ImageSettings) -> Review:
+def review(tested: Mapping[str, tuple[Pairs, np.ndarray]], settings: ImageSettings, far: float) -> Review:
     """From each set's pairs, with their distances."""
-    curves = draw_roc({name: (distances, pairs.same) for name, (pairs, distances) in tested.items()})
-    sections = [Section("ROC", "Over all pairs. The dashed line is a false accept rate of 0.001.", curves)]
+    curves = draw_roc({name: (distances, pairs.same) for name, (pairs, distances) in tested.items()}, far)
+    note = f"Over all pairs. The dashed line is a false accept rate of {far:g}, at which tar_at_far is given."
+    for name, (pairs, _) in tested.items():
+        note += f" {lack}" if (lack := too_few_impostors(name, pairs, far)) else ""
+    sections = [Section("ROC", note, curves)]
     rows: list[tuple[Cell, ...]] = []
     for name, (pairs, distances) in tested.items():
         threshold = score_verification(distances, pairs.same)["threshold"]
@@ -28,7 +31,18 @@ def review(tested: Mapping[str, tuple[Pairs, np.ndarray]], settings: ImageSettin
         for images, same, distance in zip(pairs.rows.tolist(), pairs.same, distances.tolist(), strict=True):
             files = (str(pairs.images[row]) for row in images)
             rows.append((name, *files, int(same), distance, int((distance < threshold) == same)))
-    return Review(sections, Table(_COLUMNS, rows))
+    return Review(sections, Table(_COLUMNS, rows), {"far": far})
+
+
+def too_few_impostors(name: str, pairs: Pairs, far: float) -> str:
+    """Say why these pairs give no `tar_at_far`, or return "" if they give one."""
+    impostors = int((~pairs.same).sum())
+    if impostors >= impostors_needed(far):
+        return ""
+    return (
+        f"{name} has no tar_at_far: a false accept rate of {far:g} needs {impostors_needed(far):,} pairs of "
+        f"different people, and it has {impostors:,}."
+    )
 
 
 def _worst_pairs(

@@ -12,7 +12,7 @@ from nose_core.task import Job, Task, at_most_one
 if TYPE_CHECKING:
     from typer import Typer
 
-    from nose_core.data.duplicates import Keys
+    from nose_core.data.record import TrainingRecord
     from nose_core.export import Exportable
 
     from .recipe import TextRecipe
@@ -28,11 +28,13 @@ class TextDetection(Task):
         return "textdet" if has_data else "textdet-demo"
 
     def open(self, recipe: TextRecipe, data: Path | None, val: Sequence[Path]) -> Job:
-        from nose_core.data.duplicates import NO_KEYS
+        from nose_core.data.record import NO_RECORD
 
-        return self.open_after(NO_KEYS, recipe, data, val)
+        return self.open_after(NO_RECORD, recipe, data, val)
 
-    def open_after(self, trained_on: Keys, recipe: TextRecipe, data: Path | None, val: Sequence[Path]) -> Job:
+    def open_after(
+        self, trained_on: TrainingRecord, recipe: TextRecipe, data: Path | None, val: Sequence[Path]
+    ) -> Job:
         from .data.splits import open_splits
         from .job import TextJob
 
@@ -44,9 +46,13 @@ class TextDetection(Task):
         return TextJob(recipe, open_splits(recipe, data, at_most_one(val), trained_on))
 
     def recipe_options(self) -> dict[str, tuple[str, Any]]:
-        from .commands import Categories, Upright
+        from .commands import Categories, LabelFormat, Upright
 
-        return {"upright": ("data.upright", Upright), "category": ("data.categories", Categories)}
+        return {
+            "upright": ("data.upright", Upright),
+            "category": ("data.categories", Categories),
+            "format": ("data.format", LabelFormat),
+        }
 
     def predict_options(self) -> dict[str, Any]:
         from .commands import MinConfidence, ResultFormat, Scales, ScoreThreshold, TestSize, Upright

@@ -19,6 +19,10 @@ Categories = Annotated[
     list[str] | None,
     Option("--category", metavar="NAME", help="Text detection: a category that is text, or all. Repeatable."),
 ]
+LabelFormat = Annotated[
+    str | None,
+    Option("--format", metavar="NAME", help="Text detection: the labels' format, if they fit more than one."),
+]
 ResultFormat = Annotated[str | None, Option(metavar="ic15|mlt", help="Text detection: the result format.")]
 ScoreThreshold = Annotated[
     float | None, Option(metavar="P", help="Text detection: the score at which a cell proposes a box.")
@@ -51,12 +55,15 @@ def icdar(
     scales: Scales = None,
     out: EvalOut = None,
     categories: Categories = None,
+    format: LabelFormat = None,
     upright: Upright = None,
     keep_copies: KeepCopies = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Score text detections as the official ICDAR 2015 and MLT scripts do."""
+    from nose_core.data.left_out import recording_left_out
+
     from .icdar import read_labels, score_icdar
 
     if (pred is None) == (model is None) or (model and not images):
@@ -69,11 +76,11 @@ def icdar(
         raise NoseError("thresholds, --scale and --test-size are for --model, as --pred is scored as it is")
     if out:
         refuse_overwriting(out)
+    format = format and format.lower()
     if model and not categories:
-        from nose_core.run_folder.folder import RunFolder
-
-        categories = getattr(getattr(RunFolder(model).recipe(), "data", None), "categories", None)
-    truth = read_labels(gt, categories, images)
+        truth = _labels_as_for_the_run(model, gt, images, format)
+    else:
+        truth = read_labels(gt, categories, images, format)
     if protocol and truth.protocol and protocol != truth.protocol:
         column = "have" if truth.protocol == "mlt" else "lack"
         raise NoseError(
@@ -83,15 +90,20 @@ def icdar(
         say(f"warning: {warning}")
 
     if pred:
-        results = _with_results(truth, pred)
+        with recording_left_out() as left_out:
+            results = _with_results(truth, pred, format)
         labels, detections = [each for each, _ in results.values()], [each for _, each in results.values()]
     else:
+        from nose_core.run_folder.trained_on import planner_for_scoring
+
         from .detector import Detector
         from .evaluation import detect_labelled
 
         assert model and images
         detector = Detector.open(model, device, **detect)
-        outcomes = detect_labelled(detector, model, images, truth, upright, keep_copies)
+        planner = planner_for_scoring(model, keep_copies=keep_copies)
+        with recording_left_out() as left_out:
+            outcomes = detect_labelled(detector, images, truth, upright, planner)
         labels, detections = [each.labels for each in outcomes], [each.detections for each in outcomes]
     used = truth.protocol or ("mlt" if protocol == "mlt" else "ic15")
     figures = score_icdar(labels, detections, used)
@@ -110,17 +122,35 @@ def icdar(
 
         metrics = {name: figures[name] for name in ("f1", "precision", "recall")}
         found = review(of_results(results, images, upright) if pred else outcomes, used)
-        write_evaluation(out, f"{model or pred} on {gt}", metrics, found)
+        write_evaluation(out, f"{model or pred} on {gt}", metrics, found, left_out)
 
 
-def _with_results(truth: "GroundTruth", pred: Path) -> dict[str, tuple["Labels", "Detections"]]:
+def _labels_as_for_the_run(run: Path, gt: Path, images: Path | None, format: str | None) -> "GroundTruth":
+    """Read the labels with the run's choice of categories, if they have categories."""
+    from nose_core.run_folder.folder import RunFolder
+
+    from .formats.words import ALL, categories_in
+    from .icdar import read_labels
+
+    chosen = getattr(getattr(RunFolder(run).recipe(), "data", None), "categories", None)
+    truth = read_labels(gt, [ALL] if chosen else None, images, format)
+    return (
+        read_labels(gt, chosen, images, format) if chosen and categories_in(truth.listed.values()) else truth
+    )
+
+
+def _with_results(
+    truth: "GroundTruth", pred: Path, format: str | None
+) -> dict[str, tuple["Labels", "Detections"]]:
     """By image, in the splits that have any results."""
+    from nose_core.data.left_out import leave_out
+
     from .icdar import read_results
 
-    detections = read_results(pred, truth)
+    detections = read_results(pred, truth, format)
     splits = truth.splits_detected_on(detections)
-    if unscored := {each.split or "unnamed" for each in truth.listed.values() if each.split not in splits}:
-        say(f"Leaving out the splits that have no results: {', '.join(sorted(unscored))}.")
+    unscored = [name for name, each in truth.listed.items() if each.split not in splits]
+    leave_out(unscored, "image(s) of a split that has no results")
     pairs = zip(truth.images.items(), detections, strict=True)
     return {name: (labels, found) for (name, labels), found in pairs if truth.listed[name].split in splits}
 

@@ -7,9 +7,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from nose_core.base.sample import Sample, Size
+from nose_core.data.decoding import exif_orientation
+from nose_core.data.images import points_as_stored
+from nose_core.data.in_memory import as_rgb
+from nose_core.data.pixels import turn_upright
 from nose_core.export import Exportable
 from nose_core.run_folder.trained import open_trained
 
@@ -37,6 +42,12 @@ class Level(NamedTuple):
     geometry: Tensor
 
 
+class Sighting(NamedTuple):
+    image: np.ndarray  # as the network saw it
+    found: Detections  # in that image
+    results: Detections  # in the frame that the run's labels refer to
+
+
 class Detector:
     def __init__(self, model: nn.Module, recipe: TextRecipe) -> None:
         self.model, self.recipe = model, recipe
@@ -47,9 +58,28 @@ class Detector:
         model, recipe = open_trained(run, device, TextRecipe, network_for, "a text detector")
         return cls(model, recipe.changed({f"detect.{key}": value for key, value in detect.items()}))
 
-    def __call__(self, image: np.ndarray) -> Detections:
-        """The words in an H×W×3 uint8 RGB image, in its own pixels and in falling confidence."""
+    def __call__(self, image: np.ndarray | Image.Image) -> Detections:
+        """Return the words in an H×W×3 uint8 RGB array or a PIL image, in falling confidence.
+
+        A PIL image is treated as `nose predict` treats its file, EXIF rotation included.
+        """
+        if isinstance(image, Image.Image):
+            stored = as_rgb(image, self.recipe.data, upright=False)
+            return self.in_stored(stored, exif_orientation(image)).results
         return self.boxes(self.pyramid(Sample.of(image)), Size.of(image))
+
+    def in_stored(self, stored: np.ndarray, orientation: int, upright: bool | None = None) -> Sighting:
+        """Detect in a file's stored pixels. Unless given, `upright` is as it was for the run's labels."""
+        settings = self.recipe
+        # Two things: the picture that the network sees, and the one that the results' coordinates refer to.
+        looks_upright = bool(settings.data.upright or settings.detect.upright) if upright is None else upright
+        writes_upright = bool(settings.data.upright) if upright is None else upright
+        image = turn_upright(stored, orientation) if looks_upright else stored
+        found = self(image)
+        if writes_upright or not looks_upright or found.confidences is None:
+            return Sighting(image, found, found)
+        quads = points_as_stored(found.quads, Size.of(image), orientation)
+        return Sighting(image, found, as_submitted(quads, found.confidences))
 
     def exportable(self) -> Exportable:
         settings = {"longest_side": self.recipe.data.longest_side, **dict(self.recipe.detect)}

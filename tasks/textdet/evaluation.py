@@ -3,19 +3,21 @@
 from functools import partial
 from pathlib import Path
 
-from nose_core.base.console import say, track
+from nose_core.base.console import track
 from nose_core.base.errors import raise_problems
 from nose_core.base.files import File
-from nose_core.data.class_folders import leave_out
-from nose_core.data.duplicates import NO_KEYS, as_keys, copies_in, left_out, refuse_copies
-from nose_core.data.images import images_in, read_image
+from nose_core.data.image_files import images_in
+from nose_core.data.images import read_image
+from nose_core.data.left_out import leave_out
 from nose_core.data.paths import FileFinder, PathIndex, name_of
+from nose_core.data.planner import SplitPlanner
 from nose_core.data.splits import split_of
-from nose_core.run_folder.folder import RunFolder
 
 from .data.catalogued import with_their_images
-from .data.scenes import Entry, read_labelled_image
+from .data.checking import check_scenes
+from .data.scenes import Entry
 from .detector import Detector
+from .formats.names import name_among
 from .icdar import Detections, Labels
 from .icdar.labels import GroundTruth
 from .predict import files_by_name
@@ -23,25 +25,22 @@ from .review import Outcome
 
 
 def detect_labelled(
-    detector: Detector, run: Path, images: Path, truth: GroundTruth, upright: bool | None, keep_copies: bool
+    detector: Detector, images: Path, truth: GroundTruth, upright: bool | None, planner: SplitPlanner
 ) -> list[Outcome]:
-    """For the ground truth's images, all of which must be there, less those that the run was trained on."""
+    """Detect in the ground truth's images, all of which must be there, less those that leak from training."""
     entries, files = with_images(truth, images)
-    labelled, settings = {entry.file for entry in entries}, detector.recipe.data
-    leave_out([file for file in files if file not in labelled], "without labels")
+    labelled = {entry.file for entry in entries}
+    leave_out([file for file in files if file not in labelled], "image(s) without labels")
+    settings = detector.recipe.data
     upright = bool(settings.upright) if upright is None else upright
-    trained_on = NO_KEYS if keep_copies else RunFolder(run).train_keys()
-    known, keys, outcomes = set(trained_on.ravel().tolist()), [], []
-    for entry in track(entries, "detecting"):
-        seen = read_labelled_image(entry, upright, settings)
-        keys.append(seen.keys)
-        if known.isdisjoint(seen.keys):
-            again = partial(read_image, entry.file, upright, settings)
-            outcomes.append(Outcome(str(entry.file), entry.labels, detector(seen.image), again))
-    if not outcomes:
-        raise refuse_copies(as_keys(keys), lambda index: entries[index].file, trained_on, run)
-    if note := left_out(copies_in(as_keys(keys), trained_on), lambda index: entries[index].file):
-        say(note.strip())
+    problems: list[str] = []
+    scenes = check_scenes(str(images), entries, settings, problems, upright=upright)
+    raise_problems(problems)
+    scenes = scenes.without_misfits()
+    outcomes = []
+    for entry in track(scenes.only(planner.scorable(scenes.samples)).entries, "detecting"):
+        read = partial(read_image, entry.file, upright, settings)
+        outcomes.append(Outcome(str(entry.file), entry.labels, detector(read()), read))
     return outcomes
 
 
@@ -52,7 +51,7 @@ def of_results(
     index = PathIndex((name_of(file), file) for file in (images_in(images) if images else ()))
     outcomes = []
     for name, (labels, detections) in results.items():
-        found = index.find(name)
+        found = index.find(name) or index.find(f"gt_{name}")
         read = partial(read_image, found[0], bool(upright)) if len(found) == 1 else None
         outcomes.append(Outcome(name, labels, detections, read))
     return outcomes
@@ -69,7 +68,7 @@ def with_images(truth: GroundTruth, images: Path) -> tuple[list[Entry], list[Fil
         )
         entries = [Entry(file, each.labels(), each.size) for file, each in pairs]
     else:
-        by_name = files_by_name(files)
+        by_name = {name_among(name, truth.listed): file for name, file in files_by_name(files).items()}
         problems = [
             f"{images} has no image for the labels of {name}" for name in truth.images if name not in by_name
         ]

@@ -42,7 +42,7 @@ class TextJob(Job):
         recipe = recipe.filled(splits.chosen)
         self.recipe, self.splits = recipe.changed({"augment.scales": recipe.detect.scales}), splits
         self.description, self.fingerprint = splits.description, splits.fingerprint
-        self.train_keys = splits.train_keys
+        self.trained_on = splits.trained_on
         self.train_size, self.test_size = len(splits.train), len(splits.test)
 
     def sample(self, index: int) -> Sample:

@@ -10,13 +10,12 @@ from typing import Any
 from nose_core.base.console import printable, say
 from nose_core.base.errors import NoseError, raise_problems, unknown
 from nose_core.base.files import File, fold, refuse_overwriting, write_atomically
-from nose_core.base.sample import Size
-from nose_core.data.images import encode_image, points_as_stored, read_stored, turn_upright
+from nose_core.data.images import encode_image, read_stored
 from nose_core.drawing.sheets import GREEN, outline
 from nose_core.run_folder.trained import distinct_images, read_in_batches
 
 from .detector import Detector
-from .icdar.results import as_submitted, format_results
+from .icdar.results import format_results
 
 
 def predict(
@@ -35,22 +34,15 @@ def predict(
     refuse_overwriting(out)  # old results among the new would be scored with them
     detector = Detector.open(run, device, **detect)
     settings = detector.recipe.data
-    # Two things: the picture that the network sees, and the one that the results' coordinates refer to.
-    looks_upright = bool(settings.upright or detector.recipe.detect.upright) if upright is None else upright
-    writes_upright = bool(settings.upright) if upright is None else upright
     (out / "pictures").mkdir(parents=True)
 
     results, problems = {}, list[str]()
     for batch in read_in_batches(files, partial(read_stored, settings=settings), 1, problems):
-        [(file, (image, orientation))] = batch.items()
-        image = turn_upright(image, orientation) if looks_upright else image
-        found, name = detector(image), f"res_{file.place.stem}.txt"
-        picture = encode_image(outline(image, found.quads, GREEN), ".jpg")
-        if looks_upright and not writes_upright and found.confidences is not None:
-            found = as_submitted(
-                points_as_stored(found.quads, Size.of(image), orientation), found.confidences
-            )
-        results[name] = format_results(found, "mlt" if protocol == "mlt" else "ic15")
+        [(file, (stored, orientation))] = batch.items()
+        seen = detector.in_stored(stored, orientation, upright)
+        picture = encode_image(outline(seen.image, seen.found.quads, GREEN), ".jpg")
+        name = f"res_{file.place.stem}.txt"
+        results[name] = format_results(seen.results, "mlt" if protocol == "mlt" else "ic15")
         write_atomically(out / name, results[name])
         write_atomically(out / "pictures" / f"{file.place.stem}.jpg", picture)
     write_atomically(out / "submission.zip", _zipped(results))

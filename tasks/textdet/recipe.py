@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from nose_core.data.settings import ImageSettings
 from nose_core.ops.op import BASELINE, MIX, TRANSFORM
@@ -11,6 +11,8 @@ from nose_core.primitives.primitive import Resample
 from nose_core.recipe import AugmentSettings, ModelSettings, Recipe, TrainSettings
 from nose_core.recipe.tables import PAPER_OPS
 from nose_core.settings import Settings
+
+from .formats.table import find_format
 
 _COLOURS_AND_FAULTS = "hue", "gamma", "grayscale", "blur", "motion_blur", "low_resolution", "noise", "jpeg"
 _WORD_WARPS = "distort", "stretch", "perspective"
@@ -75,12 +77,18 @@ class DataSettings(ImageSettings):
     smallest_text: float = Field(default=6, ge=0)  # a box with a shorter side is not trained on
     upright: bool | None = None  # coordinates refer to the picture after its EXIF rotation
     categories: tuple[str, ...] | None = None  # those that are text, where the labels have several
+    format: str | None = None  # of the labels, where they fit more than one
     outlines: bool | None = None  # on unless given; else a line's first four points, and a curve's bbox
     test_on: Literal["split", "held-out"] | None = None  # unless given: a split, if there is one
     hold_out: float = Field(default=0.1, gt=0, lt=1)  # share tested on, where there is no test split
     # Held out of training to find the best thresholds on, where there is a test split. Unless given, a tenth.
     threshold_images: int | None = Field(default=None, ge=0)
     generated: int = Field(default=2000, ge=1)  # training scenes, where there is no data
+
+    @field_validator("format")
+    @classmethod
+    def _know_the_format(cls, name: str | None) -> str | None:
+        return name and find_format(name).name
 
     @property
     def finds_its_test_set(self) -> bool:

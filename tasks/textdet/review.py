@@ -10,9 +10,9 @@ from nose_core.base.sample import Sample
 from nose_core.drawing.sheets import GREEN, GREY, outline
 from nose_core.task.review import Gallery, Picture, Review, Section, Table
 
+from .boxes import Protocol
 from .east.rbox import fit_rectangles
 from .icdar import Detections, Labels
-from .icdar.boxes import Protocol
 from .icdar.scoring import Matches, match_boxes
 from .scales import at_working_size
 

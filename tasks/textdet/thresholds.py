@@ -6,10 +6,10 @@ from typing import Any
 from nose_core.base.console import track
 from nose_core.base.sample import Sample, Size
 
+from .boxes import Protocol
 from .data.scenes import Scenes
 from .detector import Detector
 from .icdar import Detections, score_icdar
-from .icdar.boxes import Protocol
 
 _SCORE_THRESHOLDS, _MIN_CONFIDENCES = (0.5, 0.65, 0.8, 0.9, 0.95), (0.2, 0.3, 0.4, 0.5, 0.6, 0.7)
 MOST_IMAGES = 100

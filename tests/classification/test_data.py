@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader
 
 from nose_core import NoseError
 from nose_core.base.files import File
-from nose_core.data import labelled, survey
+from nose_core.data import labelled
 from nose_core.recipe import load_recipe
 from nose_tasks.classification import Classification
 from nose_tasks.classification.data.splits import open_splits
@@ -31,9 +31,10 @@ _SERIAL_NUMBERS = itertools.count()
 
 
 def flat(grey, height=8, width=8):
-    """But for its last pixel, so that it is no copy of another."""
-    image = np.full((height, width, 3), grey, np.uint8)
-    image[-1, -1] = list(next(_SERIAL_NUMBERS).to_bytes(3))
+    """Its first pixel is this grey, and the rest is a little noise around it, so that it is like no other."""
+    rng = np.random.default_rng(next(_SERIAL_NUMBERS))
+    image = (grey + rng.integers(-min(grey, 8), 9, (height, width, 1))).repeat(3, axis=2).astype(np.uint8)
+    image[0, 0] = grey
     return image_bytes(image, "PNG")
 
 
@@ -97,7 +98,7 @@ def test_test_is_preferred_unless_unlabelled_or_val_is_named(tmp_path):
 
 def test_what_lies_beside_the_classes_is_never_one_of_them_unnoticed(tmp_path, capsys):
     files = classes(freight_train=1, test_tube=2)
-    data = write_files(tmp_path / "data", files | {"bird/0.jp2": ""} | classes("held/", 1, test_tube=3))
+    data = write_files(tmp_path / "data", files | {"bird/0.txt": ""} | classes("held/", 1, test_tube=3))
     write_files(data / "archive.zip", {f"pets/{name}": content for name, content in files.items()})
     splits = opened(data, data / "held")
     assert (splits.train.classes, len(splits.train), len(splits.test)) == (
@@ -105,7 +106,7 @@ def test_what_lies_beside_the_classes_is_never_one_of_them_unnoticed(tmp_path, c
         4,
         1,
     )
-    assert "by its extension, is in bird\n" in capsys.readouterr().err
+    assert f"1 folder(s) that hold no image: {data / 'bird'}" in capsys.readouterr().err
     doubtful = write_files(tmp_path / "doubtful", classes(cat=1, test=2))
     assert opened(doubtful, classes=("test", "cat")).train.labels.tolist() == [1, 0]
 
@@ -151,20 +152,21 @@ def test_a_fault_is_named_before_training(files, message, tmp_path):
 
 def test_no_image_is_both_trained_and_tested_on(tmp_path):
     data = write_files(tmp_path / "data", classes(a=1, b=2))
-    with pytest.raises(NoseError, match="both trained and tested on"):
+    with pytest.raises(NoseError, match="4 of the 4 test images leak from training"):
         opened(data, data)
 
 
-def test_a_copy_in_the_test_split_is_left_out_in_any_format(tmp_path):
+def test_a_copy_in_the_test_split_is_left_out_in_any_format(tmp_path, capsys):
     files = classes("train/", a=1, b=2) | classes("test/", a=3, b=4)
     pixels = np.asarray(Image.open(io.BytesIO(files["train/a/1.png"])))
     copies = {"test/a/same.png": files["train/a/0.png"], "test/b/other.bmp": image_bytes(pixels, "BMP")}
     splits = opened(data := write_files(tmp_path, files | copies))
     assert (len(splits.train), len(splits.test), greys_by_class(splits.test)) == (4, 4, {("a", 3), ("b", 4)})
-    assert "Left out 2 test image(s)" in splits.description and len(opened(data, keep_copies=True).test) == 6
+    assert "Left out 2 test image(s)" in capsys.readouterr().err
+    assert len(opened(data, keep_copies=True).test) == 6
 
 
-def test_no_copy_of_a_held_out_image_is_trained_on(tmp_path):
+def test_no_copy_of_a_held_out_image_is_trained_on(tmp_path, capsys):
     rare = {
         f"b/{n}-{copy}.png": file for n, file in enumerate(classes("", 3, b=2).values()) for copy in range(7)
     }
@@ -172,13 +174,11 @@ def test_no_copy_of_a_held_out_image_is_trained_on(tmp_path):
     trained, tested = (
         {part.image(i).tobytes() for i in range(len(part))} for part in (splits.train, splits.test)
     )
-    assert not trained & tested and "Left out 6 copies" in splits.description
+    assert not trained & tested and "Left out 6 training image(s)" in capsys.readouterr().err
     assert [np.bincount(part.labels).tolist() for part in (splits.train, splits.test)] == [[18, 14], [2, 1]]
 
 
-def test_in_a_huge_set_every_file_counts_for_copies_and_for_resuming(tmp_path, monkeypatch):
-    monkeypatch.setattr(survey, "MOST_CHECKED", 5)
-    monkeypatch.setattr(survey, "_SAMPLED", 1)
+def test_every_file_counts_for_duplicates_and_for_resuming(tmp_path):
     files = classes("train/", 4, a=1, b=2)
     data = write_files(tmp_path, files | classes("test/", 1, a=3) | {"test/b/0.png": files["train/b/3.png"]})
     assert len(opened(data).test) == 1
@@ -197,14 +197,6 @@ def test_a_published_set_keeps_its_official_split(tmp_path):
     files = cifar_files("cifar100")
     splits = opened(write_files(tmp_path, files | {"cifar-100-python/test": files["cifar-100-python/train"]}))
     assert len(splits.test) == 10
-
-
-def test_of_a_huge_set_only_a_sample_is_decoded_first(tmp_path, monkeypatch):
-    monkeypatch.setattr(survey, "MOST_CHECKED", 5)
-    monkeypatch.setattr(survey, "_SAMPLED", 2)
-    splits = opened(write_files(tmp_path / "data", classes("", 5, a=1, b=2)))
-    assert isinstance(splits.train.images, labelled.StoredImages)
-    assert greys_by_class(splits.train) == {("a", 1), ("b", 2)} and len(splits.train) == 8
 
 
 class Walk:

@@ -46,8 +46,16 @@ def sheet(header, line, rows=ROWS):
         sheet(",id,width,Class\n", '{n},{},8,"{}"\n'),
         sheet("", "{1}\t{0}.png\r"),
         sheet("id,label\n", '{},"{}"\n') + "00,CAT\n",
+        sheet("Pets, spring; batch 2\nImages,12\n\nfile;label\n", "{}.png;{}\n"),
+        sheet("Pets, spring batch\nid,label\n", '{},"{}"\n'),
+        sheet("sep=|\r\nfile|label\r\n", "{}.png|{}\r\n"),
+        sheet(
+            'filename, cat,"Grüne, Katze", dog\n',
+            "{}.png, {}, 0\n",
+            [(name, ("1, 0", "0, 1")[n % 2]) for n, (name, _) in enumerate(ROWS)],
+        ),
     ],
-    ids=["plain", "excel", "german", "pandas", "no header", "repeated"],
+    ids=["plain", "excel", "german", "pandas", "no header", "repeated", "titles", "title", "sep", "one-hot"],
 )
 def test_a_sheet_is_read_as_its_class_folders_are(content, root, tmp_path):
     folders = {f"{label}/{name}.png": (root / "train" / f"{name}.png").read_bytes() for name, label in ROWS}
@@ -67,10 +75,14 @@ def test_a_sheet_is_read_as_its_class_folders_are(content, root, tmp_path):
         ("id,label\n00,a\n01,grün\n".encode("cp1252"), "line 3: not UTF-8"),
         ("id,label\n00,a\n".encode("utf-16"), "UTF-16"),
         ("id,label,class\n00,0,a\n", "--set data.label_column=NAME"),
-        ("id,healthy,rust\n00,0,1\n", "which column holds the label"),
+        ("id,healthy,rust\n00,0.2,0.8\n", "which column holds the label"),
         ("id,x,y,kind\n00,1,2,a\n", "which column holds the label"),
         ("number,label\n00,a\n", "--set data.file_column=NAME"),
         ("id,label,set\n00,a,3\n", "line 2: the split '3' is none of"),
+        ("id,a,b\n00,1,0\n01,1,1\n", "line 3: has several labels, 'a', 'b'"),
+        ("id,a,b\n00,1,0\n01,0,0\n", "line 3: has no label"),
+        ("id,car,bus,person\n00,1,0,0\n01,0,0,1\n", "is the column 'person' a class or the group"),
+        ("id,label\n00,1.1\n01,1.10\n", "line 3: are '1.1' and '1.10' one class"),
         ("id,label\n", "lists no labelled image"),
         ("", "lists no labelled image"),
     ],
@@ -80,12 +92,49 @@ def test_what_is_wrong_or_in_doubt_is_named(content, message, root):
         opened(root, content)
 
 
+def with_labels(labels):
+    return sheet("id,label\n", '{},"{}"\n', [(f"{n:02}", labels[n % len(labels)]) for n in range(24)])
+
+
+def test_a_whole_number_is_one_class_however_it_is_saved(root):
+    assert opened(root, with_labels(["1.0", "2", "1", "2,0", "3.00"])).train.classes == ("1", "2", "3")
+
+
+@pytest.mark.parametrize("mark", ["#N/A", "#NV", "#DIV/0!", "#WERT!", "NA", "n/a", "NaN", "NULL", "?", "-"])
+def test_a_mark_for_no_value_is_no_class_unless_the_user_says_so(mark, root):
+    with pytest.raises(NoseError, match="line 4: has no label, but"):
+        opened(root, with_labels(["a", "b", mark]))
+    assert mark in opened(root, with_labels(["a", "b", mark]), labels_as_written=True).train.classes
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["scab", "rust", "scab rust"],
+        ["leaf spot", "rust", "rust/leaf spot"],
+        ["Mass", "Edema|Hernia"],
+        ["cat", "cat, dog"],
+        ["['a']", "['a', 'b']"],
+        ["0", "2", "0 2"],
+        ["clear primary", "haze primary", "clear primary water", "haze primary water", "clear primary road"],
+    ],
+)
+def test_several_labels_in_a_cell_are_no_class(labels, root):
+    with pytest.raises(NoseError, match="seems to be several labels"):
+        opened(root, with_labels(labels))
+
+
+def test_a_class_may_have_several_words(root):
+    labels = ["dog", "hot dog", "white shark", "great white shark", "None", "tench, Tinca tinca", "-1", "C#"]
+    assert opened(root, with_labels(labels)).train.classes == tuple(sorted(labels))
+
+
 def test_columns_may_be_named_and_splits_find_their_own_namesakes(root, capsys):
-    content = "id,label,kind,Split,patient\n00,x,a,Train,p\n01,x,b,train,q\n00,x,b,TEST,p\n05,,,test,\n"
+    content = "id,label,kind,Split,patient\n00,x,a,Train,p\n01,x,b,train,q\n00,x,b,TEST,r\n05,,,test,\n"
     splits = opened(root, content, "labels.csv", label_column="Kind")
     assert listing(splits.train) == [("00", "a"), ("01", "b")] and listing(splits.test) == [("00", "b")]
     assert splits.test.name(0) == str(root / "test" / "00.png")
-    assert "also trained on, which will flatter the figures: 'p'" in capsys.readouterr().err
+    assert "Left out 1 image(s) that have no label" in capsys.readouterr().err
     with pytest.raises(NoseError, match="has no column named 'sort'"):
         opened(root, content, label_column="sort")
 
@@ -99,12 +148,6 @@ def test_a_split_under_another_title_is_not_trained_on(title, train, test, root,
     )
     assert listing(splits.test) == [("03", "b")]
     assert f"'{title}' as the split, and passing over 'x'" in capsys.readouterr().err
-
-
-def test_groups_are_compared_between_two_sheets(root, capsys):
-    write_files(root, {"a.csv": "id,label,Patient No\n01,a,7\n02,b,8", "b.csv": "id,label,patient\n03,a,8"})
-    open_splits(DataSettings(), root / "a.csv", root / "b.csv")
-    assert "flatter the figures: '8'" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -86,6 +86,20 @@ def test_a_list_of_pairs(header, lines, saved, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("top", "same", "different"),
+    [
+        ("My pairs, v2.1\n\n", "a/1.png,a/é 2.png,1", "a/1.png,b/1.png,0"),
+        ("sep=;\nA;B;same;note\n", "a/1.png;a/é 2.png;1;easy", "a/1.png;b/1.png;0;hard"),
+        (",first,second,label\n", "7,a/1.png,a/é 2.png,1", "1,a/1.png,b/1.png,0"),
+        ("fold,first,second,is_same\n", "0,a/1.png,a/é 2.png,1", "1,a/1.png,b/1.png,0"),
+    ],
+)
+def test_a_list_of_pairs_may_have_a_title_and_other_columns(top, same, different, tmp_path):
+    files = IMAGES | {"mine.csv": top + f"{same}\n{different}\n" * 10}
+    assert_reads_right(open_pairs(write_files(tmp_path, files) / "mine.csv"))
+
+
 @pytest.mark.parametrize("protocol", [2, 4, 5])
 @pytest.mark.parametrize(
     "content",
@@ -130,6 +144,7 @@ def test_a_bin_that_names_another_class_is_refused_and_nothing_runs(tmp_path):
         (IMAGES | {"pairs.txt": "\na/1.png b/9.png 0\n"}, r"line 2: the file 'b/9\.png' is not in"),
         (IMAGES | {"pairs.txt": "a/1.png c/1.png 0\n"}, r"line 1: the file 'c/1\.png' is not in"),
         (IMAGES | {"pairs.txt": "a,b,is_imposter\na/1.png,b/1.png,1"}, "line 1: 1 must mean the same person"),
+        (IMAGES | {"pairs.txt": "a/1.png b/1.png 0 1"}, "line 1: several columns hold 0 or 1"),
         (IMAGES, "holds no .bin"),
         ({"a.bin": pickle.dumps((ENCODED, SAME))[:-30]}, "damaged"),
         ({"a.bin": pickle.dumps((ENCODED[1:], SAME))}, "39 images for 20 flags"),
@@ -169,36 +184,56 @@ def test_without_val_whole_people_are_held_out_and_paired(tmp_path):
     assert len(train.classes) == 27 and not {f"p{red}" for red in colours[:, 0, 0]} & {*train.classes}
 
 
-def test_each_val_gets_a_name_and_nobody_in_lfw_is_trained_on(tmp_path):
+def test_each_val_gets_a_name_and_nobody_in_lfw_is_trained_on(tmp_path, capsys):
     data = write_files(tmp_path / "data", people(2) | {"BO/1.png": face_bytes()})
     lfw, cfp = write_files(tmp_path / "lfw", LFW), write_files(tmp_path / "cfp", CFP)
     splits = open_splits(DataSettings(), data, [lfw, cfp, lfw])
     assert [*splits.tests] == ["lfw", "cfp", "lfw_3"]
-    assert splits.train.classes == ("p0", "p1") and "1 who are also in LFW (BO)" in splits.description
+    assert splits.train.classes == ("p0", "p1")
+    assert "1 people from training who are also in LFW: BO" in capsys.readouterr().err
 
 
-def test_people_in_a_test_folder_are_paired_less_any_copy(tmp_path):
+def test_people_in_a_test_folder_are_paired_less_anyone_with_a_face_in_training(tmp_path, capsys):
     files = people(3, under="Training/") | people(4, first=5, under="val/")
     files["Training/p0/copy.png"] = files["val/p6/1.png"]
     splits = open_splits(DataSettings(), write_files(tmp_path, files), [])
     pairs = splits.tests["test"]
     colours = {tuple(read_aligned(image)[0, 0, :2]) for image in pairs.images}
-    assert colours == {(person, n) for person in range(5, 9) for n in range(3)} - {(6, 1)}
-    assert len(splits.train) == 10 and "Left out 1 test image" in splits.description
+    assert colours == {(person, n) for person in (5, 7, 8) for n in range(3)}
+    assert len(splits.train) == 10 and "Left out 2 test image(s) of a person" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("as_records", [False, True])
-def test_a_pair_that_holds_a_training_image_is_left_out(as_records, tmp_path):
+def test_a_pair_that_holds_a_training_image_is_left_out(as_records, tmp_path, capsys):
     trained = [face_bytes((n, 9, 9)) for n in range(4)]
     if as_records:
         data = write_records(tmp_path / "data", {n: (n % 2, face) for n, face in enumerate(trained)})
     else:
         data = write_files(tmp_path / "data", {f"{n % 2}/{n}.png": face for n, face in enumerate(trained)})
     copy = image_bytes(np.full((112, 112, 3), (2, 9, 9), np.uint8), "BMP")
-    content = pickle.dumps(([copy, FACES[10], *ENCODED, FACES[20], copy], [False, *SAME, True]))
+    content = pickle.dumps(([copy, FACES[10], *ENCODED, FACES[20], copy], [False, *SAME, False]))
     splits = open_splits(DataSettings(), data, [write_files(tmp_path / "val", {"a.bin": content})])
     assert_reads_right(splits.tests["a"])
-    assert "2 of a's 22 pairs" in splits.description
+    assert "leaves 20 of a's 22 pairs" in capsys.readouterr().err
+
+
+def test_other_photographs_of_people_who_are_trained_on_are_not_scored(tmp_path):
+    data = write_files(tmp_path / "data", people(3))
+    others = {f"P{person}/day/{n}.png": face_bytes((person, n, 9)) for person in (2, 3, 4) for n in range(2)}
+    lines = [f"P{a}/day/0.png P{b}/day/1.png {int(a == b)}\n" for a in (2, 3, 4) for b in (2, 3, 4)]
+    val = write_files(tmp_path / "val", others | {"mine.txt": "".join(lines * 3)}) / "mine.txt"
+    pairs = open_splits(DataSettings(), data, [val]).tests["mine"]
+    assert {image.place.parts[-3] for image in pairs.images} == {"P3", "P4"} and len(pairs.same) == 12
+    assert len(open_splits(DataSettings(keep_copies=True), data, [val]).tests["mine"].same) == 27
+
+
+def test_after_from_nobody_that_the_earlier_run_knew_is_held_out(tmp_path):
+    earlier = open_splits(DataSettings(), write_files(tmp_path / "old", people(30)), []).train
+    again = {f"p{person}/{n}.png": face_bytes((person, n, 9)) for person in range(30) for n in range(3)}
+    splits = open_splits(DataSettings(), write_files(tmp_path / "new", again), [], earlier.samples().record())
+    assert splits.train.classes == earlier.classes
+    with pytest.raises(NoseError, match="trained on too much of it"):
+        open_splits(DataSettings(hold_out=0.5), tmp_path / "new", [], earlier.samples().record())
 
 
 def test_pairs_that_are_sorted_by_kind_are_spread_over_the_folds(tmp_path):
@@ -218,7 +253,7 @@ def test_pairs_that_are_sorted_by_kind_are_spread_over_the_folds(tmp_path):
         (
             {f"{split}/{name}": face for split in ("train", "test") for name, face in people(5).items()},
             None,
-            "15 of the 15 test images would be both trained and tested on",
+            "15 of the 15 test images leak from training",
         ),
         ({"train.rec": ""}, None, "needs its index"),
     ],

@@ -28,8 +28,15 @@ def test_every_fold_of_the_reference_distances(name, real_data):
     ids=["separated", "tied", "collapsed", "backwards", "no threshold reaches the rate"],
 )
 def test_tied_and_separated_distances(genuine, impostor, accuracy, tar):
-    figures = score_verification(np.where(ALTERNATING, genuine, impostor), ALTERNATING)
+    figures = score_verification(np.where(ALTERNATING, genuine, impostor), ALTERNATING, far=0.1)
     assert (figures["accuracy"], figures["std"], figures["tar_at_far"]) == (accuracy, 0, tar)
+
+
+def test_a_rate_that_the_impostor_pairs_cannot_show_gives_no_figure():
+    same = np.arange(400) % 2 == 0
+    distances = np.where(same, 0.7, np.linspace(0, 2, 400))  # a third of the impostors are nearer
+    figures = [score_verification(distances, same, far) for far in (0.001, 0.005, 0.5)]
+    assert [(each["far"], each["tar_at_far"]) for each in figures] == [(0.001, None), (0.005, 0), (0.5, 1)]
 
 
 @given(st.integers(10, 70), st.integers(0, 1000))

@@ -151,7 +151,7 @@ def test_the_official_figures_for_a_real_submission(write, name, real_data, tmp_
 
 
 def test_cocos_results_and_boxes_without_polygons(tmp_path):
-    mask = {"counts": "x", "size": [9, 9]}
+    mask = {"counts": [200, 100], "size": [10, 30]}
     boxes = [
         {"image_id": 1, "bbox": [0, 0, 10, 10], "segmentation": []},
         {"image_id": 1, "bbox": [20, 0, 10, 10], "segmentation": mask, "attributes": {"text": "###"}},
@@ -188,9 +188,9 @@ def test_points_along_a_quads_sides_change_nothing(width, height, degrees, start
 def test_these_labels_refer_to_the_upright_picture(tmp_path):
     exif, stored = Image.Exif(), np.zeros((64, 96, 3), np.uint8)
     exif[0x0112], stored[:32] = 3, 255  # upside down, so that the labels fit either way
-    files = {f"{n}.jpg": image_bytes(stored | 4 * n, exif=exif) for n in range(2)}
+    files = {f"{n}.jpg": image_bytes(stored | 32 * n, exif=exif) for n in range(2)}
     found = splits(write_files(tmp_path, files | {"Label.txt": paddle(dict.fromkeys(files, WORDS))}))
-    assert found.chosen["data.upright"] and found.train[0].image[0].max() < 9
+    assert found.chosen["data.upright"] and found.train[0].image[0].max() < 40
 
 
 def in_folders(*folders, listed_as=""):

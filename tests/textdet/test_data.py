@@ -175,16 +175,16 @@ def test_without_a_test_split_the_same_images_are_held_out_whatever_the_seed(tmp
 def test_val_replaces_the_test_split_but_may_not_be_trained_on(tmp_path):
     data = lay_out(tmp_path / "data", LAYOUTS["beside"])
     assert len(splits(data, write_files(tmp_path / "other", images(7) | labels(7))).test) == 1
-    with pytest.raises(NoseError, match="both trained and tested on"):
+    with pytest.raises(NoseError, match="leak from training"):
         splits(data, data / "train")
 
 
-def test_no_copy_of_a_training_image_is_tested_on(tmp_path):
+def test_no_copy_of_a_training_image_is_tested_on(tmp_path, capsys):
     train = images(1, 2) | labels(1, 2)
     test = images(1) | labels(1, 2) | {"img_2.jpg": train["img_1.jpg"]}
     found = splits(lay_out(tmp_path / "some", {"train": train, "test": test}))
-    assert len(found.test) == 1 and "Left out 1 test image" in found.description
-    with pytest.raises(NoseError, match=r"test/img_1\.jpg is the same image as .*train/img_1\.jpg"):
+    assert len(found.test) == 1 and "Left out 1 test image" in capsys.readouterr().err
+    with pytest.raises(NoseError, match=r"test/img_1\.jpg is the same picture as .*train/img_1\.jpg"):
         splits(lay_out(tmp_path / "all", {"train": train, "test": train}))
     found = splits(lay_out(tmp_path / "unsplit", {"a": train, "b": train}))
     assert len(found.train) == 2 and not np.array_equal(found.train[0].image, found.test[0].image)
@@ -199,7 +199,7 @@ def test_deep_and_transparent_scenes_show_their_words(tmp_path):
     alpha, deep = np.zeros((64, 96, 4), np.uint8), np.full((64, 96), 900, np.uint16)
     alpha[10:30, 10:60, 3], deep[10:31, 10:60] = 255, 100
     files = {"img_1.png": image_bytes(alpha, "PNG"), "img_2.png": image_bytes(deep, "PNG")}
-    found = splits(write_files(tmp_path, files | labels(1, 2)))
+    found = splits(write_files(tmp_path, files | labels(1, 2)), **{"data.keep_copies": True})
     for _, image, _ in (found.train[0], found.test[0]):
         assert (image[20, 20].tolist(), image[0, 0].tolist()) == ([0] * 3, [255] * 3)
 

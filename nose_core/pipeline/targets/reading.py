@@ -11,6 +11,7 @@ from pydantic import Field, NonNegativeInt, field_validator
 
 from ...base.errors import NoseError
 from ...base.sample import Size, describe
+from ...data.in_memory import Images
 from ...settings import Settings
 from .columns import Path, are_dicts, columns_of, label, length_of, name_of, shape_of, with_column
 from .lookalikes import is_a_picture, is_a_table_of_points, names_coordinates, seems_spatial
@@ -88,6 +89,18 @@ class Targets:
                 targets.kinds[key] = targets._declared(key)
         targets._find_objects()
         targets._settle_the_rest()
+        return targets
+
+    @classmethod
+    def of_images(cls, given: Any, images: Images, rules: TargetRules, usual: str = "label") -> Self:
+        """Read the targets as `of` does, but refuse any whose frame an EXIF rotation leaves in doubt."""
+        targets = cls.of(given, images.sizes, rules, usual)
+        if images.turned and targets.spatial:
+            raise NoseError(
+                "a PIL image has an EXIF rotation, so its masks, boxes or keypoints could refer to the "
+                "upright picture or to the stored pixels. Pass ImageOps.exif_transpose(image) for the first, "
+                "or np.asarray(image) for the second"
+            )
         return targets
 
     def keys(self, *kinds: Kind) -> list[Path]:

@@ -1,12 +1,14 @@
-"""Which column of a spreadsheet holds what. Where that is in doubt, the run stops."""
+"""Where a spreadsheet's header is, and which column holds what. Where that is in doubt, the run stops."""
 
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from nose_core.base.errors import NoseError, some_of
 from nose_core.base.files import fold
-from nose_core.data.images import IMAGE_SUFFIXES
+from nose_core.base.spreadsheets import MOST_TITLE_ROWS, Row, as_flag
+from nose_core.data.groups import PERSON
+from nose_core.data.image_files import has_image_suffix
 from nose_core.data.splits import TRAIN, VALIDATION, names_only_a_split, split_named
 
 from ..recipe import DataSettings
@@ -15,24 +17,44 @@ from ..recipe import DataSettings
 _FILE = "(file|image|img|photo)?(file)?(path|name)s?|(file|image|img|photo)(file|id|s)?"
 _ID = "id(code)?"
 _LABEL = "(label|class|category|target)(s|name|id)?|diagnosis|dx|species|breed"
-_SPLIT, _IS_VALIDATION = "split|set|subset|partition|usage", "isval(id|idation)?"
+_SPLIT = "split|set|subset|partition|usage"
+_IS_VALIDATION = "isval(id|idation)?"
 _GROUP = (
     "(group|patient|subject|person|case|study|lesion|video|clip|sequence|session|track)(id|name|no|number)?"
 )
-_FLAGS = {"true": VALIDATION, "1": VALIDATION, "false": TRAIN, "0": TRAIN}
+_PEOPLE = ("patient", "subject", "person")
+_UNLABELLED = "unlabeled"  # Roboflow's one-hot column for images of no class
 
 
-def names_an_image(cell: str) -> bool:
-    return PurePosixPath(cell).suffix.lower() in IMAGE_SUFFIXES
+def split_off_header(rows: Sequence[Row], settings: DataSettings) -> tuple[list[str], Sequence[Row]]:
+    """Return the columns' titles, and the rows below them. Without a header, columns go by number."""
+    top = rows[: MOST_TITLE_ROWS + 1]
+    first_image = next(
+        (place for place, row in enumerate(top) if any(map(has_image_suffix, row.cells))), None
+    )
+    wide = [place for place, row in enumerate(top[:first_image]) if sum(map(bool, row.cells)) > 1]
+    titled = [place for place in wide if any(_is_file_title(cell, settings) for cell in top[place].cells)]
+    if first_image is not None and not wide:
+        return [str(number + 1) for number in range(len(rows[first_image].cells))], rows[first_image:]
+    if not wide:
+        return [], []
+    if titled:
+        header = titled[-1]
+    elif first_image is None:
+        header = wide[0]
+    else:
+        header = wide[-1]
+    return rows[header].cells, rows[header + 1 :]
 
 
 class Columns:
-    """`file`, `label`, `split` and `groups`, by their numbers. Each row has a cell for every title."""
+    """The numbers of the columns that are used. Each row has a cell for every title."""
 
     def __init__(
         self, path: Path, header: Sequence[str], rows: Sequence[Sequence[str]], settings: DataSettings
     ) -> None:
-        self.path, self.header = path, header
+        self.path = path
+        self.header = header
         given = {
             kind: self._named(kind, title)
             for kind in ("file", "label", "split", "group")
@@ -40,7 +62,7 @@ class Columns:
         }
         free = {number for number in range(len(header)) if [number] not in given.values()}
 
-        images = [number for number in free if names_an_image(rows[0][number])]
+        images = [number for number in free if has_image_suffix(rows[0][number])]
         files = self._titled(_FILE, images or free) or images or self._titled(_ID, free)
         self.file = self._only("file", given.get("file", files))
         # pandas and R write each row's number under no title.
@@ -54,34 +76,76 @@ class Columns:
         self.groups = given.get("group", self._titled(_GROUP, free))
 
         others = sorted(free - {*splits, *self.groups})
-        self.label = self._only("label", given.get("label", self._titled(_LABEL, others) or others))
+        labels = given.get("label", self._titled(_LABEL, others))
+        self.one_hot = [] if "label" in given else _one_hot(labels, others, rows)
+        self.label = None if self.one_hot else self._only("label", labels or others)
+        # A class may be called "person" or "train".
+        self._refuse_flags([*self.groups, *splits] if self.one_hot else [], given.values(), rows)
+
+    def labels_of(self, row: Sequence[str]) -> list[str]:
+        """Return the row's label cell, or the titles of the one-hot columns that it sets."""
+        if self.label is not None:
+            return [row[self.label]]
+        return [self.header[number] for number in self.one_hot if as_flag(row[number])]
+
+    def is_marked_unlabelled(self, row: Sequence[str]) -> bool:
+        return bool(self.one_hot) and [fold(label) for label in self.labels_of(row)] == [_UNLABELLED]
 
     def split_of(self, row: Sequence[str]) -> str:
-        """Or "", if it names none."""
+        """Return the row's split, or "" if it names none."""
         if self.split is None:
             return ""
         if self._titled(_IS_VALIDATION, [self.split]):  # as fastai has it
-            return _FLAGS.get(row[self.split].lower(), "")
+            return {True: VALIDATION, False: TRAIN, None: ""}[as_flag(row[self.split])]
         return split_named(row[self.split])
 
+    def group_kinds(self) -> list[str]:
+        """Return what each group column groups by, so that "Patient No" and "patient_id" are one kind."""
+        kinds = []
+        for number in self.groups:
+            title = _plain(self.header[number])
+            kind = found[1] if (found := re.fullmatch(_GROUP, title)) else title
+            kinds.append(PERSON if kind in _PEOPLE else kind)
+        return kinds
+
     def __str__(self) -> str:
-        roles = {self.file: "file", self.label: "label"} | (
-            {} if self.split is None else {self.split: "split"}
-        )
-        roles = dict.fromkeys(self.groups, "group") | roles
-        used = ", ".join(f"{self.header[number]!r} as the {roles[number]}" for number in sorted(roles))
-        others = [repr(title) for number, title in enumerate(self.header) if title and number not in roles]
-        return f"{self.path}: taking {used}{f', and passing over {some_of(others, 8)}' if others else ''}."
+        roles = dict.fromkeys(self.groups, "group") | {self.file: "file"}
+        if self.label is not None:
+            roles[self.label] = "label"
+        if self.split is not None:
+            roles[self.split] = "split"
+        used = [f"{self.header[number]!r} as the {roles[number]}" for number in sorted(roles)]
+        if self.one_hot:
+            used.append(
+                f"{some_of([repr(self.header[number]) for number in self.one_hot], 8)} as the classes"
+            )
+        taken = {*roles, *self.one_hot}
+        others = [repr(title) for number, title in enumerate(self.header) if title and number not in taken]
+        passed_over = f", and passing over {some_of(others, 8)}" if others else ""
+        return f"{self.path}: taking {', '.join(used)}{passed_over}."
+
+    def _refuse_flags(
+        self, numbers: Iterable[int], given: Iterable[list[int]], rows: Sequence[Sequence[str]]
+    ) -> None:
+        for number in numbers:
+            is_settled = [number] in given or self._titled(_IS_VALIDATION, [number])
+            if not is_settled and _holds_flags(number, rows):
+                kind = "group" if number in self.groups else "split"
+                raise NoseError(
+                    f"{self.path}: is the column {self.header[number]!r} a class or the {kind}? "
+                    f"If a class, pass --set data.{kind}_column= with no name; if not, name it there"
+                )
 
     def _titled(self, pattern: str, among: Iterable[int]) -> list[int]:
         return [number for number in sorted(among) if re.fullmatch(pattern, _plain(self.header[number]))]
 
     def _named(self, kind: str, name: str) -> list[int]:
-        found = [
-            number for number, title in enumerate(self.header) if name and fold(title) == fold(name).strip()
-        ]
-        if len(found) != bool(name):
-            raise self._doubt(kind, f"has {len(found) or 'no'} column{'s' * bool(found)} named {name!r}")
+        if not name:
+            return []
+        found = [number for number, title in enumerate(self.header) if fold(title) == fold(name).strip()]
+        if len(found) != 1:
+            count = f"{len(found)} columns" if found else "no column"
+            raise self._doubt(kind, f"has {count} named {name!r}")
         return found
 
     def _only(self, kind: str, found: Sequence[int]) -> int:
@@ -95,6 +159,23 @@ class Columns:
             f"{self.path}: {cause}. If {titles} are no titles, add a header; "
             f"or else name one with --set data.{kind}_column=NAME"
         )
+
+
+def _one_hot(titled_as_labels: list[int], others: list[int], rows: Sequence[Sequence[str]]) -> list[int]:
+    """Return the other columns if each is a class, which rows mark with 1 or 0."""
+    if titled_as_labels or len(others) < 2:
+        return []
+    return others if all(_holds_flags(number, rows) for number in others) else []
+
+
+def _holds_flags(number: int, rows: Sequence[Sequence[str]]) -> bool:
+    return all(as_flag(cell) is not None for cell in {row[number] for row in rows} if cell)
+
+
+def _is_file_title(cell: str, settings: DataSettings) -> bool:
+    if settings.file_column:
+        return fold(cell) == fold(settings.file_column).strip()
+    return bool(re.fullmatch(f"{_FILE}|{_ID}", _plain(cell)))
 
 
 def _plain(title: str) -> str:

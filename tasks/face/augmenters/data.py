@@ -6,9 +6,10 @@ from pathlib import Path
 
 from nose_core.base.errors import NoseError, raise_problems, suggest
 from nose_core.base.files import File
-from nose_core.data.class_folders import class_key, leave_out, read_tree
-from nose_core.data.images import images_in
+from nose_core.data.class_folders import class_key, read_tree
+from nose_core.data.image_files import images_in
 from nose_core.data.labelled import Labelled
+from nose_core.data.left_out import leave_out
 from nose_core.data.ranges import with_range
 from nose_core.data.settings import ImageSettings
 
@@ -42,7 +43,7 @@ def _by_age(data: Path) -> dict[str, list[File]]:
         else:
             problems.append(f"{file}: its name must start with the age and an underscore, as in 34_anna.jpg")
     raise_problems(problems)
-    leave_out(groups[0], "of children under 10")
+    leave_out(groups[0], "face(s) of children under 10")
     by_group = dict(zip(AGE_GROUPS, groups[1:], strict=True))
     if empty := [name for name, files in by_group.items() if not files]:
         raise NoseError(f"{data}: every age group needs faces, but none is aged {' or '.join(empty)}")

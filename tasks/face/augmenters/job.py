@@ -10,12 +10,11 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from nose_core import Augment, Sample
-from nose_core.base.errors import NoseError
 from nose_core.base.files import write_atomically
-from nose_core.base.rng import Stream, permutation
-from nose_core.data.duplicates import first_of_each
 from nose_core.data.images import encode_image
 from nose_core.data.labelled import Labelled, fingerprint
+from nose_core.data.planner import SplitPlanner
+from nose_core.data.record import NO_RECORD
 from nose_core.drawing import Tile, sheet
 from nose_core.plan import Plans
 from nose_core.task import Job
@@ -40,24 +39,18 @@ class AugmenterJob(Job):
     test_batch_size = 32
 
     def __init__(self, recipe: AugmenterRecipe, faces: Labelled) -> None:
-        self.recipe, self.faces, self.fingerprint = recipe, faces, fingerprint(faces.digest, faces)
-        order = permutation(len(faces), Stream.HOLD_OUT)
-        if not recipe.data.keep_copies:  # each face once, so that none is both held out and trained on
-            order = order[np.isin(order, first_of_each(faces.keys))]
-        members = [order[faces.labels[order] == label] for label in range(len(faces.classes))]
-        if (fewest := min(map(len, members))) < 2:
-            raise NoseError(f"{faces.place}: each class needs two faces at the very least")
-        held = min(max(1, fewest // 10), _MOST_HELD_OUT)
-        self.held_out = np.stack([rows[:held] for rows in members], 1).ravel()
-        each = max(map(len, members)) - held
-        self.rows = np.concatenate([np.resize(rows[held:], each) for rows in members])
-        self.train_size, self.test_size = len(self.rows), len(self.held_out)
-        counts = ", ".join(f"{len(rows):,} {name}" for name, rows in zip(faces.classes, members, strict=True))
-        self.description = (
-            f"{len(faces):,} faces from {faces.place} ({counts}); {self.test_size} of them are held out."
-        )
-        if copies := len(faces) - len(order):
-            self.description += f" Left out {copies:,} copies."
+        self.recipe = recipe
+        self.faces = faces
+        self.fingerprint = fingerprint(faces.digest, faces)
+        planner = SplitPlanner.for_run(recipe.data, NO_RECORD)
+        trained, held = planner.hold_out_evenly(faces.samples(), faces.labels, _MOST_HELD_OUT)
+        self.held_out = np.stack(held, 1).ravel()
+        each = max(map(len, trained))
+        self.rows = np.concatenate([np.resize(rows, each) for rows in trained])
+        self.train_size = len(self.rows)
+        self.test_size = len(self.held_out)
+        counts = ", ".join(f"{len(rows):,} {name}" for name, rows in zip(faces.classes, trained, strict=True))
+        self.description = f"Faces from {faces.place} ({counts}); {self.test_size} others are held out."
 
     def sample(self, index: int) -> Sample:
         return Sample.of(self.faces.image(self.rows[index]))

@@ -1,7 +1,6 @@
 """Networks from files: the ones that ship, a run's generator, or a published project's checkpoint."""
 
 import hashlib
-import io
 import tomllib
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -14,7 +13,7 @@ from torch.utils.data import get_worker_info
 
 from nose_core.base.console import say
 from nose_core.base.errors import NoseError
-from nose_core.base.files import File
+from nose_core.run_folder.state_dicts import read_state_dict
 
 from .conditions import CONDITIONS, Attribute
 from .generator import Generator
@@ -47,8 +46,11 @@ def load_generator(attribute: Attribute, path: Path | None, device: torch.device
 
 @lru_cache(maxsize=8)
 def _generator(attribute: Attribute, path: Path | None, device: torch.device, modified: int) -> Generator:
-    state = _read(path) if path else _shipped(attribute)
+    if path and not path.is_file():
+        raise NoseError(f"{path}: no such file")
+    state = read_state_dict(path) if path else _shipped(attribute)
     try:
+        state = in_our_keys(state)
         with torch.device("meta"):
             generator = _shaped_for(state)
         generator.load_state_dict({key: value.float() for key, value in state.items()}, assign=True)
@@ -69,19 +71,6 @@ def _shaped_for(state: dict[str, Tensor]) -> Generator:
         return kind(len(state["middle.0.steering"]), state["inside"].shape[-1], len(state["down.0.weight"]))
     width, inputs = state["main.0.weight"].shape[:2]
     return (GANimation if "img_reg.0.weight" in state else StarGAN)(inputs - 3, width)
-
-
-def _read(path: Path) -> dict[str, Tensor]:
-    content, is_pickle = File(path).read(), path.suffix.lower() != ".safetensors"
-    if is_pickle and torch.__version__ < "2.6":  # CVE-2025-32434
-        raise NoseError(f"{path}: before 2.6, torch can run code from such a file; upgrade torch to load it")
-    try:
-        if not is_pickle:
-            return safetensors.torch.load(content)
-        state = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
-        return in_our_keys({key: value.detach() for key, value in state.items()})
-    except Exception:  # of the zip, the pickle, or something in it that is no tensor
-        raise NoseError(f"{path}: damaged, or holds more than weights") from None
 
 
 def _shipped(name: str) -> dict[str, Tensor]:

@@ -6,34 +6,35 @@ import numpy as np
 
 from nose_core.base.errors import NoseError, raise_problems
 from nose_core.base.files import File, Source
-from nose_core.data.images import Reader, read_image
+from nose_core.data.images import Reader
 from nose_core.data.labelled import Labelled
 from nose_core.data.settings import DEFAULTS, ImageSettings
 
 from ..recipe import SIDE
 
 
-def read_aligned(file: Source, settings: ImageSettings = DEFAULTS) -> np.ndarray:
-    """Never resized: a photograph squeezed to this size would give figures that look real, and are not."""
-    image = read_image(file, True, settings)
-    if image.shape[:2] != (SIDE, SIDE):
-        raise NoseError(
-            f"{file}: is {image.shape[1]}×{image.shape[0]}, not an aligned {SIDE}×{SIDE} face; "
-            "make those with `nose face align PHOTOS --out ALIGNED`"
-        )
-    return image
-
-
 class AlignedReader(Reader):
-    def __init__(self, settings: ImageSettings) -> None:
-        super().__init__(True, settings.for_pixels())
+    """Never resizes: a photograph squeezed to this size would give metrics that look real, and are not."""
 
-    def whole(self, file: Source) -> np.ndarray:
-        return read_aligned(file, self.settings)
+    def __init__(self, settings: ImageSettings) -> None:
+        super().__init__(True, settings)
+
+    def stored(self, file: Source) -> tuple[np.ndarray, int]:
+        image, orientation = super().stored(file)
+        if image.shape[:2] != (SIDE, SIDE):
+            raise NoseError(
+                f"{file}: is {image.shape[1]}×{image.shape[0]}, not an aligned {SIDE}×{SIDE} face; "
+                "make those with `nose face align PHOTOS --out ALIGNED`"
+            )
+        return image, orientation
+
+
+def read_aligned(file: Source, settings: ImageSettings = DEFAULTS) -> np.ndarray:
+    return AlignedReader(settings)(file)
 
 
 def read_classes(place: Path, by_class: dict[str, list[File]], settings: ImageSettings) -> Labelled:
-    read = AlignedReader(settings)
+    read = AlignedReader(settings.for_pixels())
     read(next(iter(by_class.values()))[0])  # one message, not thousands, if none is aligned
     problems: list[str] = []
     faces = Labelled.of_files(str(place), by_class, read, problems)

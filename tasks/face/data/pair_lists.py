@@ -6,22 +6,31 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from nose_core.base.errors import NoseError, raise_problems
 from nose_core.base.files import File, Source, fold
 from nose_core.base.lines import Line, read_at_most
-from nose_core.data.images import is_image
+from nose_core.base.spreadsheets import MOST_TITLE_ROWS, as_flag
+from nose_core.data.image_files import has_image_suffix, image_files
 from nose_core.data.paths import FileFinder
 
 from ..verification import FOLDS
 
 MAX_LIST_BYTES, MAX_PAIRS = 64 << 20, 1_000_000
-_SAME = dict.fromkeys(("1", "1.0", "true"), True) | dict.fromkeys(("0", "0.0", "-1", "false"), False)
 _EMPTY_CELLS = re.compile(r'(?<![,; \t])(?:[,; \t]|(?<=[,;\t])"")++$')
 # In a header, such a word may turn the flags round.
 _MEANS_DIFFERENT = re.compile(r"(?<![a-z])(?:is)?(?:diff|not(?![a-z])|mismatch|impost|neg|dissim)")
+_MEANS_SAME = re.compile(r"(?:is)?(?:same|match|genuine)(?:person|id|identity|pair)?|label|target|flag|y")
+_EXPECTED = 'expected `path1 path2 1` (the same person) or `path1 path2 0`, with any spaces in "quotes"'
 
 Pair = tuple[Source, Source, bool]
+
+
+class _Row(NamedTuple):
+    line: Line
+    fields: list[str]
+    paths: list[str]  # two of the fields
 
 
 def read_list(source: File) -> tuple[str, list[Pair]]:
@@ -31,8 +40,11 @@ def read_list(source: File) -> tuple[str, list[Pair]]:
         for line in _lines(source)
         if (text := _EMPTY_CELLS.sub("", line.text).strip())
     ]
-    if lines and (_is_lfws_count(lines[0]) or "imagenum1" in fold(lines[0].text)):
-        return "lfw", _from_lfw(lines)
+    for number, line in enumerate(lines[: MOST_TITLE_ROWS + 1]):
+        if _as_row(line):
+            break
+        if _is_lfws_count(line) or "imagenum1" in fold(line.text):
+            return "lfw", _from_lfw(lines[number:])
     return source.place.stem, _from_list(lines, source)
 
 
@@ -52,7 +64,7 @@ def _from_lfw(lines: list[Line]) -> list[Pair]:
 
     def image(line: Line, name: str, number: str) -> File:
         stem = f"{name}_{number:0>4}"
-        found = list(filter(is_image, finder.with_stem(stem)))
+        found = image_files(finder.with_stem(stem))
         if len(found) > 1:
             raise NoseError(
                 f"{line.place}: {stem} could be {found[0]} or {found[1]}; keep one set beside the list"
@@ -75,35 +87,64 @@ def _from_lfw(lines: list[Line]) -> list[Pair]:
 
 
 def _from_list(lines: list[Line], source: File) -> list[Pair]:
-    """Two paths on each line, with a flag before or after them. A first line of names is a header."""
+    """Read two paths and a flag from each line. A title and a header may come first."""
+    top = lines[: MOST_TITLE_ROWS + 1]
+    start = next((number for number, line in enumerate(top) if _names_an_image(line)), 0)
     rows = []
-    for line in lines:
-        if row := next(filter(None, map(_paths_and_flag, _readings(line))), None):
-            rows.append((line.place, *row))
-        elif line is not lines[0] or not _is_header(line):
-            raise line.error(
-                'expected `path1 path2 1` (the same person) or `path1 path2 0`, with any spaces in "quotes"'
-            )
-        elif _MEANS_DIFFERENT.search(fold(line.text)):
-            raise line.error(
-                "1 must mean the same person, and this header suggests otherwise; call it `same`"
-            )
-    files = _found(_finder(source), ((path, place) for place, *paths, _ in rows for path in paths), source)
-    return [(files[first], files[second], same) for _, first, second, same in rows]
+    for line in lines[start:]:
+        if not (row := _as_row(line)):
+            raise line.error(_EXPECTED)
+        rows.append(row)
+    flags = _flags(rows, header=lines[start - 1] if start else None) if rows else []
+    listed = ((path, row.line.place) for row in rows for path in row.paths)
+    files = _found(_finder(source), listed, source)
+    return [(files[row.paths[0]], files[row.paths[1]], same) for row, same in zip(rows, flags, strict=True)]
 
 
-def _paths_and_flag(fields: list[str]) -> tuple[str, str, bool] | None:
-    flags = [place for place in (2, 0) if len(fields) == 3 and fields[place].lower() in _SAME]
-    if len(flags) != 1:
-        return None
-    first, second = fields[1:] if flags == [0] else fields[:2]
-    return first, second, _SAME[fields[flags[0]].lower()]
+def _names_an_image(line: Line) -> bool:
+    return any(has_image_suffix(field) for fields in _readings(line) for field in fields)
 
 
-def _is_header(line: Line) -> bool:
-    return not any(mark in line.text for mark in "./\\") and any(
-        len(fields) == 3 for fields in _readings(line)
-    )
+def _as_row(line: Line) -> _Row | None:
+    for fields in sorted(_readings(line), key=lambda fields: not all(fields)):  # those with no gap first
+        paths = list(filter(has_image_suffix, fields))
+        if len(paths) == 2 and any(_same(field) is not None for field in fields):
+            return _Row(line, fields, paths)
+    return None
+
+
+def _flags(rows: list[_Row], header: Line | None) -> list[bool]:
+    """Return whether each pair is of one person, from the column so titled, or the only one of flags."""
+    width = len(rows[0].fields)
+    for row in rows:
+        if len(row.fields) != width:
+            raise row.line.error(f"{_EXPECTED}, in {width} columns as on line {rows[0].line.number}")
+    columns = [
+        number for number in range(width) if all(_same(row.fields[number]) is not None for row in rows)
+    ]
+    titles = next((fields for fields in _readings(header) if len(fields) == width), None) if header else None
+    if titles:
+        named = [
+            number
+            for number in range(width)
+            if _MEANS_SAME.fullmatch(re.sub(r"[\W_]", "", fold(titles[number])))
+        ]
+        is_flag = len(named) == 1 and not has_image_suffix(rows[0].fields[named[0]])
+        columns = named if is_flag else columns
+    if len(columns) > 1:
+        raise rows[0].line.error("several columns hold 0 or 1; add a header that calls the flag `same`")
+    if header and titles and columns and _MEANS_DIFFERENT.search(fold(titles[columns[0]])):
+        raise header.error("1 must mean the same person, and this header suggests otherwise; call it `same`")
+
+    column = columns[0] if columns else max(n for n in range(width) if _same(rows[0].fields[n]) is not None)
+    for row in rows:
+        if _same(row.fields[column]) is None:
+            raise row.line.error(_EXPECTED)
+    return [bool(_same(row.fields[column])) for row in rows]
+
+
+def _same(field: str) -> bool | None:
+    return False if field == "-1" else as_flag(field)
 
 
 def read_cfp(frontal_list: File) -> Iterator[Pair]:

@@ -8,28 +8,24 @@ from typing import Self
 
 import numpy as np
 
-from nose_core.base.console import track
-from nose_core.base.errors import NoseError, some_of
+from nose_core.base.console import say
+from nose_core.base.errors import NoseError, raise_problems, some_of
 from nose_core.base.files import MAX_FILE_BYTES, Encoded, File, Source, fold, list_files
 from nose_core.base.packed import PackedList
 from nose_core.base.pickles import PICKLE_FAULTS, load_plain_pickle
-from nose_core.data.duplicates import (
-    Keys,
-    Names,
-    as_keys,
-    copies_in,
-    file_key,
-    left_out,
-    pixel_key,
-    refuse_copies,
-)
+from nose_core.data.checker import Checked, check_images
+from nose_core.data.class_folders import class_key
+from nose_core.data.groups import PERSON, GroupColumn, linked_numbers
+from nose_core.data.planner import Samples, SplitPlanner, too_many_leaks, without_leaks
 from nose_core.data.settings import ImageSettings
+from nose_core.data.splits import shared_depth
 
 from ..verification import FOLDS, require_scorable, squared_distances
-from .aligned import read_aligned
+from .aligned import AlignedReader, read_aligned
 from .pair_lists import Pair, read_cfp, read_list
 
 _BIN_NAMES = {"lfw": "lfw", "agedb_30": "agedb", "cfp_fp": "cfp"}
+_DEEPEST_NESTING = 3  # of an image below its person's folder
 
 
 @dataclass(frozen=True)
@@ -69,26 +65,55 @@ class Pairs:
         order = places.argsort(kind="stable")
         return replace(self, rows=self.rows[order], same=self.same[order])
 
-    def check(self, settings: ImageSettings) -> tuple[bytes, Keys]:
-        """Decode every image. Returns a digest of the set, and the images' keys."""
-        digest, keys = hashlib.sha256(self.rows.tobytes() + self.same.tobytes()), []
-        for image in track(self.images, f"checking {self.name}"):
-            content = image.read()
-            face = read_aligned(Encoded(str(image), content), settings)
-            digest.update(face.data)
-            keys.append((file_key(content), pixel_key(face)))
-        return digest.digest(), as_keys(keys)
+    def check(self, settings: ImageSettings) -> Checked:
+        problems: list[str] = []
+        read = AlignedReader(settings.for_pixels())
+        read(self.images[0])  # one message, not thousands, if none is aligned
+        checked = check_images(self.images, read, problems)
+        raise_problems(problems)
+        return checked
 
-    def without_copies(self, keys: Keys, train: Keys, train_name: Names | Path) -> tuple[Self, str]:
-        """The pairs that hold no training image, and a sentence on the others."""
-        copies = copies_in(keys, train)
-        if not copies.any():
-            return self, ""
-        kept = ~copies[self.rows].any(axis=1)
+    def digest(self, checked: Checked, settings: ImageSettings) -> bytes:
+        digest = hashlib.sha256(self.rows.tobytes() + self.same.tobytes())
+        if settings.legacy:  # such a run digested the pixels
+            for image in self.images:
+                digest.update(read_aligned(image, settings).data)
+        else:
+            digest.update(checked.file_digests.data)
+        return digest.digest()
+
+    def people(self) -> tuple[GroupColumn, ...]:
+        """Return the names that may be each image's person: those of its folders, from the nearest up.
+
+        A .bin has none. CFP numbers its people, and another dataset's numbers mean other people.
+        """
+        files = [image for image in self.images if isinstance(image, File)]
+        if len(files) < len(self.images) or self.name == "cfp":
+            return ()
+        if self.name == "lfw":
+            return (
+                GroupColumn.of(PERSON, [class_key(file.place.stem.rpartition("_")[0]) for file in files]),
+            )
+        paths = [file.place.absolute().parts[:-1] for file in files]
+        wrappers = shared_depth(paths)
+        folders = [[*map(class_key, reversed(path[wrappers:])), *[""] * _DEEPEST_NESTING] for path in paths]
+        return tuple(GroupColumn.of(PERSON, [own[up] for own in folders]) for up in range(_DEEPEST_NESTING))
+
+    def scorable(self, checked: Checked, planner: SplitPlanner, train: Samples | None = None) -> Self:
+        """Return the pairs that hold no face, and no person, that was trained on."""
+        identities = linked_numbers(len(self.images), self.rows[self.same])
+        test = Samples(
+            self.name, checked.signatures, lambda row: str(self.images[row]), self.people(), identities
+        )
+        leaks = planner.find_leaks(test, train)
+        if not leaks:
+            return self
+        kept = np.isin(self.rows, list(leaks)).sum(axis=1) == 0
         if kept.sum() < FOLDS or len(set(self.same[kept])) < 2:
-            raise refuse_copies(keys, self.images.__getitem__, train, train_name)
-        note = left_out(copies, self.images.__getitem__)
-        return self.only(kept), f"{note} That is {(~kept).sum():,} of {self.name}'s {len(kept):,} pairs."
+            raise too_many_leaks(test, leaks)
+        without_leaks(test, leaks)
+        say(f"That leaves {kept.sum():,} of {self.name}'s {len(kept):,} pairs.")
+        return self.only(kept)
 
 
 def open_pairs(path: Path, wanted: str | None = None) -> Pairs:

@@ -14,12 +14,12 @@ import numpy as np
 from nose_core.base.errors import NoseError
 from nose_core.base.files import MAX_FILE_BYTES, Encoded, File
 from nose_core.base.lines import read_lines
-from nose_core.data.cache import remembered
-from nose_core.data.duplicates import as_keys
+from nose_core.data.checker import Checked, check_images
+from nose_core.data.duplicates import NO_SIGNATURES
+from nose_core.data.format_2 import as_in_format_2
 from nose_core.data.labelled import Labelled
 from nose_core.data.ranges import with_range
 from nose_core.data.settings import DEFAULTS, ImageSettings
-from nose_core.data.survey import Survey, survey
 
 from .aligned import AlignedReader, read_aligned
 
@@ -49,12 +49,11 @@ class Records:
     def name(self, row: int) -> str:
         return f"{self.path}, record {self.keys[row]}"
 
-    def surveyed(self, problems: list[str]) -> Survey:
-        read, files = AlignedReader(self.settings), [File(self.path), File(self.path.with_suffix(".idx"))]
-        subject = self.path.resolve(), read
-        return remembered(
-            Survey, lambda: survey(RecordFiles(self), read, problems, keep=False), subject, files, problems
-        )
+    def check(self, problems: list[str]) -> Checked:
+        files = [File(self.path), File(self.path.with_suffix(".idx"))]
+        read = AlignedReader(self.settings.for_pixels())
+        checked = check_images(RecordFiles(self), read, problems, stored_in=files)
+        return as_in_format_2(checked) if self.settings.legacy else checked
 
     def record(self, row: int) -> tuple[tuple[float, ...], bytes]:
         """Its labels and its encoded image."""
@@ -94,7 +93,7 @@ class RecordFiles(Sequence[Encoded]):
 
 
 def open_records(path: Path, settings: ImageSettings = DEFAULTS) -> Labelled:
-    """Quickly, and so without the keys that tell copies: those take a pass over every record."""
+    """Open it quickly, and so without the images' signatures, which take a pass over every record."""
     everything = Records(path, *_read_index(path.with_suffix(".idx")))
     unlisted = everything.bytes_after(int(everything.offsets.argmax()))  # which also finds a cut .rec
     images = np.ones(len(everything.keys), bool)
@@ -119,7 +118,7 @@ def open_records(path: Path, settings: ImageSettings = DEFAULTS) -> Labelled:
     for row in np.unique(np.linspace(0, len(labels) - 1, _DECODED_FIRST, dtype=int)):
         digest.update(records[row].data)
     rows, classes = np.arange(len(labels)), tuple(map(str, names))
-    return Labelled(str(path), records, rows, labels, classes, digest.hexdigest(), as_keys([]))
+    return Labelled(str(path), records, rows, labels, classes, digest.hexdigest(), NO_SIGNATURES)
 
 
 def _read_index(path: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -3,26 +3,47 @@
 import os
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
-from nose_core.base.errors import raise_problems
+from nose_core.base.errors import NoseError, raise_problems
 from nose_core.base.files import File, fold
-from nose_core.data.class_folders import leave_out
-from nose_core.data.paths import FileFinder, parts_of
+from nose_core.data.left_out import leave_out
+from nose_core.data.paths import FileFinder, Parts, parts_of
 from nose_core.data.splits import TRAIN, split_named
 
-from ..icdar.split_lists import images_listed, split_lists
-from ..icdar.yolo import is_yaml, read_yaml
+from ..formats.reader import Options
+from ..formats.split_lists import images_listed, split_lists
+from ..formats.yolo_files import is_yaml, read_yaml
 from .split import Split
 
 
-def declared_splits(root: Path, whole: Split, files: list[File]) -> dict[str, Split]:
-    """Empty, unless some of `files` set images apart to test on."""
-    images = _by_lists(root, whole.images, split_lists(files)) or _by_yaml(root, whole.images, files)
+def folder_of_yaml(file: File, options: Options) -> Path:
+    """Return the folder that its `path` names, if that is on this machine, and otherwise its own."""
+    own = file.path.parent
+    given = read_yaml(file, options).get("path")
+    if not isinstance(given, str) or given.replace("\\", "/").startswith("//"):  # a look would connect
+        return own
+    path = given.strip().replace("\\", "/")
+    # Ultralytics looks in the working folder, and in `datasets`, which usually lies beside it.
+    places = (own / path, Path(path), own / "datasets" / path, own / ".." / "datasets" / path)
+    found = next((place for place in places if path and os.path.isdir(place)), own)  # noqa: PTH112 (which takes any text)
+    return own if found.resolve() == own.resolve() else found.resolve()
+
+
+def declared_splits(
+    root: Path, whole: Split, files: list[File], options: Options, named_yaml: File | None
+) -> dict[str, Split]:
+    """Return the splits, or none if no file declares any. A YAML file that the user named comes first."""
+    images = {} if named_yaml else _by_lists(root, whole.images, split_lists(files))
+    for file in [named_yaml] if named_yaml else filter(is_yaml, files):
+        if not images and "train" in (table := read_yaml(file, options)):
+            images = _by_yaml(file, table, root, whole.images, files, options)
+            break
     if not images:
         return {}
     unlisted = set(whole.images).difference(*images.values())
     images.setdefault(TRAIN, unlisted)
-    leave_out(sorted(unlisted - images[TRAIN], key=str), "that no split lists")
+    leave_out(sorted(unlisted - images[TRAIN], key=str), "image(s) that no split lists")
     splits = {}
     for name, chosen in images.items():
         own = Split("", [image for image in whole.images if image in chosen])
@@ -34,8 +55,10 @@ def declared_splits(root: Path, whole: Split, files: list[File]) -> dict[str, Sp
 
 
 def _by_lists(root: Path, images: list[File], lists: dict[File, str]) -> dict[str, set[File]]:
-    if set(lists.values()) <= {TRAIN}:
-        return {}
+    return {} if set(lists.values()) <= {TRAIN} else _listed_in(root, images, lists)
+
+
+def _listed_in(root: Path, images: list[File], lists: dict[File, str]) -> dict[str, set[File]]:
     finder, problems, splits = FileFinder(root, images), list[str](), defaultdict[str, set[File]](set)
     for file, split in lists.items():
         paths = []
@@ -57,22 +80,46 @@ def _by_lists(root: Path, images: list[File], lists: dict[File, str]) -> dict[st
     return dict(splits)
 
 
-def _by_yaml(root: Path, images: list[File], files: list[File]) -> dict[str, set[File]]:
-    """Each of its keys train, val and test names folders or lists, perhaps on another machine."""
-    table = next((table for table in map(read_yaml, filter(is_yaml, files)) if "train" in table), None)
-    if table is None:
-        return {}
-    in_folder, lists, splits = defaultdict(set), dict[File, str](), defaultdict[str, set[File]](set)
+def _by_yaml(
+    yaml: File, table: dict[str, Any], root: Path, images: list[File], files: list[File], options: Options
+) -> dict[str, set[File]]:
+    """Find what its keys train, val and test name: folders or lists, perhaps on another machine."""
+    in_folder: dict[Parts, set[File]] = defaultdict(set)
     for image in images:
         folders = parts_of(image.place.parent.relative_to(root))
-        for depth in range(1, len(folders) + 1):
+        for depth in range(len(folders) + 1):
             in_folder[folders[:depth]].add(image)
+    path = "" if options.legacy or not isinstance(table.get("path"), str) else table["path"]
+    own = parts_of(yaml.place.parent.relative_to(root)) if yaml.place.is_relative_to(root) else ()
+
+    splits: dict[str, set[File]] = defaultdict(set)
+    lists: dict[File, str] = {}
     for key in ("train", "val", "test"):
         entries = table.get(key) if isinstance(table.get(key), list) else [table.get(key)]
-        for parts in (parts_of(entry) for entry in entries or () if isinstance(entry, str) and entry):
-            lists |= {file: split_named(key) for file in files if parts_of(file.place)[-1:] == parts[-1:]}
-            ends = (in_folder[parts[cut:]] for cut in range(len(parts)))
-            splits[split_named(key)].update(next(filter(None, ends), ()))
-    # YOLO insists on a val, so a set without one names its training folder again.
-    apart = {name: found for name, found in splits.items() if name != TRAIN and found - splits[TRAIN]}
-    return {TRAIN: splits[TRAIN], **apart} if splits[TRAIN] and apart else _by_lists(root, images, lists)
+        for entry in (entry for entry in entries or () if isinstance(entry, str) and entry):
+            parts = (*parts_of(path), *parts_of(entry))
+            # Its first folders may be another machine's, so the longest end that is here counts.
+            ends = [parts[cut:] for cut in range(len(parts) + (not parts_of(entry)))]
+            folder = next(
+                (place for end in ends for place in ((*own, *end), end) if place in in_folder), None
+            )
+            named = [file for file in files if parts_of(file.place)[-1:] == parts_of(entry)[-1:]]
+            if folder is not None:
+                splits[split_named(key)] |= in_folder[folder]
+            elif named:
+                lists |= dict.fromkeys(named, split_named(key))
+            elif key != "test" and not options.legacy:  # Roboflow names a test folder even if there is none
+                raise NoseError(
+                    f"{yaml}: {key} is {entry!r}, but {root} has no such folder of images, or list"
+                )
+    for split, listed in _listed_in(root, images, lists).items():
+        splits[split] |= listed
+
+    trained = splits.pop(TRAIN, set())
+    # YOLO insists on a val, so a dataset without one names its training folder again.
+    apart = {name: found for name, found in splits.items() if found and found != trained}
+    if options.legacy:
+        apart = {name: found for name, found in apart.items() if found - trained}
+        return {TRAIN: trained, **apart} if trained and apart else {}
+    tested = set[File]().union(*apart.values())
+    return {TRAIN: (trained - tested) or trained, **apart}

@@ -1,55 +1,77 @@
 """Finding the splits of a data set."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nose_core.base.console import say
 from nose_core.base.errors import NoseError, some_of
 from nose_core.base.files import File, fold, is_hidden, list_files
-from nose_core.data.class_folders import leave_out
-from nose_core.data.images import is_image
+from nose_core.data.image_files import image_files
+from nose_core.data.left_out import leave_out
 from nose_core.data.splits import TRAIN, shared_depth, split_of
 
-from ..icdar.lines import image_key, is_catalogue
-from ..icdar.yolo import is_yaml
+from ..formats.names import LABEL_PREFIX, image_key, is_catalogue, is_label_name, wants_a_catalogue
+from ..formats.reader import Options
+from ..formats.recognise import refuse_unread_exports
+from ..formats.yolo_files import is_yaml
 from .catalogued import by_catalogues, by_one_catalogue
-from .declared import declared_splits
-from .split import Split, is_label_name
+from .declared import declared_splits, folder_of_yaml
+from .split import Split
 
 
-def find_splits(root: Path, outlines: bool = True, declared: bool = True) -> dict[str, Split]:
-    """The files below `root`, under "train", "test", "validation" or, where nothing names a split, "".
+def find_splits(data: Path, options: Options, *, declared: bool = True) -> dict[str, Split]:
+    """Return the files of a dataset under "train", "test", "validation" or, where nothing names a split, "".
 
     With `declared`, files such as train.txt divide what the folders do not.
     """
-    if root.is_file() and root.suffix.lower() != ".zip":
-        if root.suffix.lower() in (".txt", ".json"):
-            return by_one_catalogue(root, outlines)
-        if not is_yaml(File(root)):
-            raise NoseError(f"{root}: name a folder, a zip, YOLO's data.yaml, or a PaddleOCR or COCO file")
-        root = root.parent
+    root = data
+    named_yaml = None
+    if data.is_file() and data.suffix.lower() != ".zip":
+        refuse_unread_exports([File(data)])
+        if data.suffix.lower() in (".txt", ".json"):
+            return by_one_catalogue(data, options)
+        if not is_yaml(File(data)):
+            raise NoseError(f"{data}: name a folder, a zip, YOLO's data.yaml, or a PaddleOCR or COCO file")
+        named_yaml = None if options.legacy else File(data)
+        root = folder_of_yaml(named_yaml, options) if named_yaml else data.parent
+
     everything = list_files(root)
-    images, beside = list(filter(is_image, everything)), [file for file in everything if not is_image(file)]
+    images = image_files(everything, legacy=options.legacy)
+    is_image = set(images).__contains__
+    beside = [file for file in everything if not is_image(file)]
     stems = {fold(image.place.stem) for image in images}
-    strangers = (file for file in beside if not is_label_name(file) or image_key(file, "gt_") not in stems)
+    strangers = (
+        file for file in beside if not is_label_name(file) or image_key(file, LABEL_PREFIX) not in stems
+    )
     catalogues = list(filter(is_catalogue, strangers))
     apart = set(catalogues)
-    splits = _by_folders(root, [file for file in everything if file not in apart])
+    others = [file for file in everything if file not in apart]
+    splits = _by_folders(root, others, is_image)
     if catalogues:
-        splits = _best_labelled(splits, by_catalogues(root, images, catalogues, outlines))
+        splits = _best_labelled(splits, by_catalogues(root, images, catalogues, options), options)
         used = {image for split in splits.values() for image in split.images}
-        leave_out([image for image in images if image not in used], "that no label file lists")
-    elif declared and len(splits) == 1:
-        splits = declared_splits(root, next(iter(splits.values())), beside) or splits
+        leave_out([image for image in images if image not in used], "image(s) that no label file lists")
+    elif declared and (named_yaml or len(splits) == 1):
+        whole = _split(root, others, is_image) if named_yaml else next(iter(splits.values()))
+        splits = declared_splits(root, whole, beside, options, named_yaml) or splits
+    if named_yaml:
+        beside = [named_yaml, *(file for file in beside if not is_yaml(file))]
     for split in splits.values():
         split.beside = beside
     return splits
 
 
-def _best_labelled(by_folders: dict[str, Split], catalogued: dict[str, Split]) -> dict[str, Split]:
+def _best_labelled(
+    by_folders: dict[str, Split], catalogued: dict[str, Split], options: Options
+) -> dict[str, Split]:
     """A converted set often keeps its source. Each image's own .txt comes first, and its other files last."""
-    chosen = {name: split for name, split in by_folders.items() if split.has_label_lines}
+    if wants_a_catalogue(options.format):
+        chosen = {}
+    elif options.format:
+        chosen = {name: split for name, split in by_folders.items() if split.label_files}
+    else:
+        chosen = {name: split for name, split in by_folders.items() if split.has_label_lines}
 
     def is_new(name: str, split: Split) -> bool:
         return name not in chosen and all(
@@ -65,7 +87,7 @@ def _best_labelled(by_folders: dict[str, Split], catalogued: dict[str, Split]) -
     }
 
 
-def _by_folders(root: Path, everything: list[File]) -> dict[str, Split]:
+def _by_folders(root: Path, everything: list[File], is_image: Callable[[File], bool]) -> dict[str, Split]:
     paths = [file.place.relative_to(root).parts[:-1] for file in everything]
     wrappers = shared_depth(paths)
     files: dict[str, list[File]] = defaultdict(list)
@@ -81,13 +103,13 @@ def _by_folders(root: Path, everything: list[File]) -> dict[str, Split]:
             and not list_files(folder)
         ):
             raise NoseError(f"{folder}: the folder is empty; fill it or remove it")
-    splits = {name: _split(root, found) for name, found in files.items()}
+    splits = {name: _split(root, found, is_image) for name, found in files.items()}
     if not any(split.images for split in splits.values()):
         raise NoseError(f"{root}: {'holds no images' if files else 'the folder is empty'}")
     return {name: split for name, split in splits.items() if split.images or split.labelled}
 
 
-def _split(root: Path, files: Sequence[File]) -> Split:
+def _split(root: Path, files: Sequence[File], is_image: Callable[[File], bool]) -> Split:
     tops = sorted({file.place.relative_to(root).parts[0] for file in files if file.place.parent != root})
     return Split(
         str(root / tops[0]) if len(tops) == 1 else f"{root} ({some_of(tops)})" if tops else str(root),

@@ -5,16 +5,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from nose_core.base.console import say
 from nose_core.base.errors import some_of
 from nose_core.base.files import File, fold
+from nose_core.data.left_out import leave_out
 
-from ..icdar.labels import FORMATS
-from ..icdar.lines import image_key, preferred
-from .split import Split, is_label_name
+from ..formats.names import LABEL_PREFIX, image_key, is_label_name, preferred
+from ..formats.recognise import unread_export
+from ..formats.table import TITLES
+from .split import Split
 
 
-def pair_up(split: Split, problems: list[str]) -> tuple[dict[File, File], list[File]]:
+def pair_up(
+    split: Split, problems: list[str], format: str | None = None
+) -> tuple[dict[File, File], list[File]]:
     """Each image with its label file, and the images that have none.
 
     Of files with its name, it is the one whose path is most like the image's own.
@@ -23,14 +26,16 @@ def pair_up(split: Split, problems: list[str]) -> tuple[dict[File, File], list[F
         problems.append(f"{split.place}: holds labels, but their images are missing")
     by_name: dict[str | None, _Namesakes] = defaultdict(_Namesakes)
     for text in split.label_files:
-        by_name[image_key(text, "gt_")].texts.append(text)
+        by_name[image_key(text, LABEL_PREFIX)].texts.append(text)
 
     pairs: dict[File, File] = {}
     claimed: dict[File, File] = {}
     unlabelled = []
     for image in split.images:
-        namesakes = by_name.get(fold(image.place.stem)) or by_name.get(fold(image.place.name))
-        candidates = preferred(namesakes.nearest(image)) if namesakes else []
+        names = [fold(image.place.stem), fold(image.place.name)]
+        names += [name.removeprefix(LABEL_PREFIX) for name in names]  # ArT's images have it too
+        namesakes = next((by_name[name] for name in names if name in by_name), None)
+        candidates = preferred(namesakes.nearest(image), format) if namesakes else []
         if not candidates:
             unlabelled.append(image)
         elif len(candidates) > 1:
@@ -39,8 +44,13 @@ def pair_up(split: Split, problems: list[str]) -> tuple[dict[File, File], list[F
             problems.append(f"{image}: would share {candidates[0]} with {claimed[candidates[0]]}; keep one")
         else:
             pairs[image] = candidates[0]
-    if spare := [str(text) for text in split.label_files if is_label_name(text) and text not in claimed]:
-        say(f"warning: {len(spare)} label file(s) have no image, and are left out: {some_of(spare)}")
+    used = {image_key(text, LABEL_PREFIX) for text in claimed}
+    spare = [
+        text
+        for text in split.label_files
+        if is_label_name(text) and image_key(text, LABEL_PREFIX) not in used
+    ]
+    leave_out(spare, "label file(s) that have no image")
     return pairs, unlabelled
 
 
@@ -48,14 +58,16 @@ def without_labels(images: list[File], split: Split) -> list[str]:
     """What to tell the user of images that no label file is for."""
     if not images:
         return []
+    if export := next(filter(None, map(unread_export, split.unread())), None):
+        return [export]
     if unread := [str(file) for file in split.unread()]:
         return [
             f"{split.place}: {len(images):,} image(s), such as {images[0].place.name}, have no labels that "
             f"can be read. Are they in {some_of(unread)}? Name each after its image, or convert them: "
-            f"the formats are {FORMATS}"
+            f"the formats are {TITLES}"
         ]
     if not split.label_files:
-        return [f"{split.place}: none of its {len(images):,} images has labels; the formats are {FORMATS}"]
+        return [f"{split.place}: none of its {len(images):,} images has labels; the formats are {TITLES}"]
     if not split.has_label_lines:
         return [f"{image}: has no labels; label it as the others are, or move it away" for image in images]
     return [

@@ -5,9 +5,10 @@ from functools import cached_property
 
 from nose_core.base.files import File, fold
 
-from ..icdar.lines import format_of, image_key, labels_one_image
-from ..icdar.split_lists import is_split_list
-from ..icdar.words import Listed
+from ..formats.names import LABEL_PREFIX, image_key, is_label_name, labels_one_image, suffix_of
+from ..formats.recognise import unread_export
+from ..formats.split_lists import is_split_list
+from ..formats.words import Listed
 
 # Of files that may hold labels, whether or not we can read them.
 _LABEL_SUFFIXES = (".txt", ".gt", ".xml", ".json", ".jsonl", ".csv", ".tsv", ".mat", ".xlsx", ".parquet")
@@ -34,7 +35,7 @@ class Split:
 
     @property
     def has_label_lines(self) -> bool:
-        return any(format_of(file) == "txt" for file in self.label_files)
+        return any(suffix_of(file) == "txt" for file in self.label_files)
 
     @property
     def labelled(self) -> bool:
@@ -43,7 +44,8 @@ class Split:
             self.catalogued
             or bool(self._candidates)
             or any(
-                self.is_about_an_image(file) or (self.images and _is_named_as_labels(file))
+                self.is_about_an_image(file)
+                or (self.images and (_is_named_as_labels(file) or unread_export(file)))
                 for file in self.others
             )
         )
@@ -61,21 +63,23 @@ class Split:
 
     @cached_property
     def _names(self) -> set[str]:
-        return {fold(name) for image in self.images for name in (image.place.stem, image.place.name)}
+        names = {fold(name) for image in self.images for name in (image.place.stem, image.place.name)}
+        return names | {name.removeprefix(LABEL_PREFIX) for name in names}
 
     @cached_property
     def _candidates(self) -> list[File]:
         return [
             file
             for file in self.others
-            if (is_label_name(file) and format_of(file) == "txt") or image_key(file, "gt_") in self._names
+            if (is_label_name(file) and suffix_of(file) == "txt")
+            or image_key(file, LABEL_PREFIX) in self._names
         ]
 
     def is_about_an_image(self, file: File) -> bool:
         """As Total-Text's poly_gt_img1.mat is."""
         return (
             file.place.suffix.lower() in _LABEL_SUFFIXES
-            and fold(file.place.stem).rpartition("gt_")[2] in self._names
+            and fold(file.place.stem).rpartition(LABEL_PREFIX)[2] in self._names
         )
 
 
@@ -84,7 +88,3 @@ def _is_named_as_labels(file: File) -> bool:
     return file.place.suffix.lower() in _LABEL_SUFFIXES and any(
         word in fold(file.place.stem) for word in words
     )
-
-
-def is_label_name(file: File) -> bool:
-    return fold(file.place.name).startswith("gt_")

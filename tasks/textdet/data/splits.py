@@ -1,38 +1,30 @@
-"""Deciding what a run trains on and what it is tested on."""
+"""Opening a text dataset's splits."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from nose_core.base.console import say
 from nose_core.base.errors import NoseError, noting, raise_problems
 from nose_core.base.files import File, real_places
-from nose_core.base.rng import Stream, permutation
-from nose_core.data.duplicates import (
-    NO_KEYS,
-    Keys,
-    copies_in,
-    first_of_each,
-    left_out,
-    left_out_of_training,
-    refuse_copies,
-    require_enough_unseen,
-    with_earlier,
-)
 from nose_core.data.images import halvings, read_size
+from nose_core.data.left_out import leave_out
+from nose_core.data.planner import SplitPlanner, plan_digest
 from nose_core.data.ranges import with_range
+from nose_core.data.record import NO_RECORD, TrainingRecord
 from nose_core.data.splits import TRAIN, split_meant_by_val, split_to_test
 
-from ..icdar.boxes import Protocol
-from ..icdar.words import Listed, text_categories
+from ..boxes import Protocol
+from ..formats.reader import Options
+from ..formats.words import Listed, text_categories
 from ..recipe import DataSettings, TextRecipe
 from ..scales import scales_for, word_heights
+from .checking import CheckedScenes, check_scenes
 from .generated import GeneratedScenes
 from .layout import find_splits
 from .reading import read_split
-from .scenes import Checked, Entry, Scenes, StoredScenes, check_images
+from .scenes import Entry, Scenes, StoredScenes
 from .split import Split
 
 _FEWEST_TO_SPARE, _MOST_SPARED = 20, 100  # of the training images, for thresholds
@@ -47,92 +39,70 @@ class Splits:
     description: str
     fingerprint: str
     chosen: dict[str, Any] = field(default_factory=dict)  # the settings that suit the data, by dotted key
-    train_keys: Keys | None = None
+    trained_on: TrainingRecord | None = None
     held_out: Scenes | None = None  # from training, to choose thresholds on
 
 
-class _Part(NamedTuple):
-    entries: list[Entry]
-    upright: bool
-    checked: Checked
-
-    def only(self, chosen: np.ndarray) -> "_Part":
-        keys, sides = self.checked.keys[chosen], self.checked.longest_sides[chosen]
-        checked = self.checked._replace(keys=keys, longest_sides=sides)
-        return _Part([self.entries[index] for index in chosen.tolist()], self.upright, checked)
-
-    def name(self, index: int) -> File:
-        return self.entries[index].file
-
-    def has_words(self) -> bool:
-        return not all(entry.labels.ignore.all() for entry in self.entries)
-
-    def halvings(self, longest_side: int) -> list[int]:
-        """Of each image, on its way to the working size."""
-        return [halvings(side, longest_side) for side in self.checked.longest_sides.tolist()]
-
-    def word_heights(self, longest_side: int) -> np.ndarray:
-        """At working size, in enough of the images with words to tell their spread."""
-        shrinking = np.minimum(1, longest_side / self.checked.longest_sides)
-        words = (labels.quads[~labels.ignore] for _, labels, _ in self.entries)
-        found = [(quads, scale) for quads, scale in zip(words, shrinking, strict=True) if len(quads)]
-        some = found[:: 1 + len(found) // _MOST_MEASURED]
-        return np.concatenate([scale * word_heights(quads) for quads, scale in some])
-
-
 def open_splits(
-    recipe: TextRecipe, data: Path | None, val: Path | None, trained_on: Keys = NO_KEYS
+    recipe: TextRecipe, data: Path | None, val: Path | None, earlier: TrainingRecord = NO_RECORD
 ) -> Splits:
-    settings, problems = recipe.data, list[str]()
+    settings = recipe.data
     if data is None:
         if val is not None:
             raise NoseError("--val needs --data; to score a run on other images, use `nose eval icdar`")
         return _generated(settings)
 
-    train_split, test_split = _choose(data, val, settings)
-    read = [read_split(train_split, settings, problems, for_training=True)]
-    read += [read_split(test_split, settings, problems, for_training=False)] if test_split else []
+    problems: list[str] = []
+    options = Options(settings.format, outlines=settings.outlines is not False, legacy=settings.legacy)
+    train_split, test_split = _choose(data, val, settings, options)
+    train_labels = read_split(train_split, replace(options, for_training=True), problems)
+    test_labels = read_split(test_split, options, problems) if test_split else train_labels
+    every_image = [*train_labels.listed.values(), *test_labels.listed.values()]
     categories = text_categories(
-        [each for part in read for each in part.listed.values()], settings.categories, data
+        every_image, settings.categories, data, strict=not (problems or settings.legacy)
     )
-    settings = with_range(settings, list(read[0].listed))
-    parts = [_check(part.listed, categories, settings, problems) for part in read]
+    settings = with_range(settings, list(train_labels.listed))
+    whole = _check(train_split, train_labels.listed, categories, settings, problems)
+    others = _check(test_split, test_labels.listed, categories, settings, problems) if test_split else whole
     raise_problems(problems)
-
-    whole, others = parts[0], parts[-1]
     _require_words(whole.entries, settings, train_split.place)
+
+    planner = SplitPlanner.for_run(settings, earlier)
     if test_split:
-        test, note = _without_copies(others, whole, trained_on, settings)
-        train, held_out = _for_thresholds(whole, trained_on, settings)
+        test = others.only(planner.scorable(others.samples, whole.samples))
+        train, held_out = _for_thresholds(whole, planner, settings)
         tested = f"{len(held_out.entries):,} others are held out to find thresholds on; " if held_out else ""
-        tested += f"{len(test.entries):,} test images from {test_split.place}.{note}"
+        tested += f"{len(test.entries):,} test images from {test_split.place}"
     else:
-        train, held_out = _hold_out(whole, trained_on, settings, train_split.place)
-        test = held_out
-        copies = len(whole.entries) - len(train.entries) - len(test.entries)
-        tested = f"there is no validation set, so {len(test.entries):,} others are held out as one."
-        tested += left_out_of_training(copies)
+        division = planner.hold_out_images(whole.samples, settings.hold_out, _needed(whole, settings))
+        train = whole.only(division.train)
+        test = held_out = whole.only(division.held_out)
+        tested = f"there is no validation set, so {len(test.entries):,} others are held out as one"
     _require_words(train.entries, settings, train_split.place)
-    if not test.has_words() and settings.finds_its_test_set:
+    if not _have_words(test).any() and settings.finds_its_test_set:
         raise NoseError(
             f"{(test_split or train_split).place}: the test images have no box to find; pass others as --val"
         )
+
+    upright = _is_upright(train_labels.listed, settings)
+    test_upright = _is_upright(test_labels.listed, settings)
     chosen = {
         "data.range": settings.range,
-        "data.upright": train.upright if train.upright == test.upright else None,
+        "data.upright": upright if upright == test_upright else None,
         # A network that has seen no sideways photograph must not be shown one.
-        "detect.upright": train.upright or not (whole.checked.any_rotated or recipe.data.upright is False),
-        "detect.scales": scales_for(train.word_heights(settings.longest_side)),
+        "detect.upright": upright or not (whole.any_rotated or settings.upright is False),
+        "detect.scales": scales_for(_word_heights(train, settings.longest_side)),
     }
+    times_halved = [halvings(side, settings.longest_side) for side in train.longest_sides.tolist()]
     return Splits(
-        StoredScenes(train.entries, train.upright, settings, train.halvings(settings.longest_side)),
-        StoredScenes(test.entries, test.upright, settings),
-        read[-1].protocol,
-        f"{len(train.entries):,} training images from {train_split.place}; {tested}",
-        whole.checked.digest + others.checked.digest,
+        StoredScenes(train.entries, upright, settings, times_halved),
+        StoredScenes(test.entries, test_upright, settings),
+        test_labels.protocol,
+        f"{len(train.entries):,} training images from {train_split.place}; {tested}.",
+        f"{whole.digest}{others.digest}+{plan_digest(train.samples.signatures, test.samples.signatures)}",
         chosen,
-        train.checked.keys,
-        StoredScenes(held_out.entries, held_out.upright, settings) if held_out else None,
+        train.samples.record(),
+        StoredScenes(held_out.entries, upright, settings) if held_out else None,
     )
 
 
@@ -148,9 +118,10 @@ def _generated(settings: DataSettings) -> Splits:
     return Splits(train, test, "ic15", description, "generated", chosen, held_out=held_out)
 
 
-def _choose(data: Path, val: Path | None, settings: DataSettings) -> tuple[Split, Split | None]:
-    outlines = settings.outlines is not False
-    splits = find_splits(data, outlines, declared=settings.finds_its_test_set)
+def _choose(
+    data: Path, val: Path | None, settings: DataSettings, options: Options
+) -> tuple[Split, Split | None]:
+    splits = find_splits(data, options, declared=settings.finds_its_test_set)
     train = splits.pop(TRAIN, None) or splits.pop("", None)
     if train is None:
         raise NoseError(f"{data}: has a {' and a '.join(splits)} split, but nothing to train on")
@@ -161,74 +132,69 @@ def _choose(data: Path, val: Path | None, settings: DataSettings) -> tuple[Split
             "rename or move one of them, or name the folders with --data and --val"
         )
     if val:
-        test: Split | None = split_meant_by_val(find_splits(val, outlines), lambda split: split.labelled)
+        test: Split | None = split_meant_by_val(find_splits(val, options), lambda split: split.labelled)
     else:
         test = None if settings.test_on == "held-out" else split_to_test(splits, lambda split: split.labelled)
     if not test and settings.test_on == "split":
         raise NoseError(f"{data}: has no labelled test or validation split, which data.test_on asks for")
     for unused in splits.values():
         if unused is not test and not (test and real_places(unused.images) <= real_places(test.images)):
-            why = "it is not the training or test split" if unused.labelled else "it has no labels"
-            say(f"warning: leaving out {len(unused.images):,} image(s) in {unused.place}, as {why}")
+            which = "is not the one tested on" if unused.labelled else "has no labels"
+            leave_out(unused.images, f"image(s) in a split that {which}")
     return train, test
 
 
+def _is_upright(listed: dict[File, Listed], settings: DataSettings) -> bool:
+    return any(each.upright for each in listed.values()) if settings.upright is None else settings.upright
+
+
 def _check(
-    listed: dict[File, Listed], categories: set[str] | None, settings: DataSettings, problems: list[str]
-) -> _Part:
-    upright = any(each.upright for each in listed.values()) if settings.upright is None else settings.upright
+    split: Split,
+    listed: dict[File, Listed],
+    categories: set[str] | None,
+    settings: DataSettings,
+    problems: list[str],
+) -> CheckedScenes:
+    upright = _is_upright(listed, settings)
     entries = []
     for image, each in listed.items():
         with noting(problems):
             each = each.in_pixels(read_size(image, upright)) if each.relative else each
             entries.append(Entry(image, each.only(categories).labels(), each.size))
-    return _Part(entries, upright, check_images(entries, upright, settings, problems))
+    scenes = check_scenes(split.place, entries, settings, problems, upright=upright)
+    return scenes if problems or settings.legacy else scenes.without_misfits()
 
 
-def _without_copies(test: _Part, train: _Part, trained_on: Keys, settings: DataSettings) -> tuple[_Part, str]:
-    known, known_name = with_earlier(train.checked.keys, train.name, trained_on)
-    copies = copies_in(test.checked.keys, known) & (not settings.keep_copies)
-    if copies.all():
-        raise refuse_copies(test.checked.keys, test.name, known, known_name)
-    return test.only(np.flatnonzero(~copies)), left_out(copies, test.name)
-
-
-def _hold_out(whole: _Part, trained_on: Keys, settings: DataSettings, place: str) -> tuple[_Part, _Part]:
-    distinct, order = _shuffled(whole, trained_on, settings)
-    if distinct < 2:
-        raise NoseError(f"{place}: one distinct image is too few for a training and a validation set")
-    count = min(max(1, round(settings.hold_out * distinct)), distinct - 1)
-    require_enough_unseen(len(order), count, place)
-    return _parted(whole, order, count, settings)
-
-
-def _for_thresholds(whole: _Part, trained_on: Keys, settings: DataSettings) -> tuple[_Part, _Part | None]:
-    distinct, order = _shuffled(whole, trained_on, settings)
+def _for_thresholds(
+    whole: CheckedScenes, planner: SplitPlanner, settings: DataSettings
+) -> tuple[CheckedScenes, CheckedScenes | None]:
+    """Return the images to train on, and any that are held out to choose thresholds on."""
+    distinct = planner.count_distinct(whole.samples)
     usual = min(round(distinct / 10), _MOST_SPARED) if distinct >= _FEWEST_TO_SPARE else 0
     count = min(usual if settings.threshold_images is None else settings.threshold_images, distinct - 1)
     # With fewer, they would be all the images that are new since the run of --from.
-    return _parted(whole, order, count, settings) if 0 < count <= len(order) else (whole, None)
+    if not 0 < count <= len(planner.unseen_in_order(whole.samples)):
+        return whole, None
+    division = planner.set_aside(whole.samples, count, _needed(whole, settings))
+    return whole.only(division.train), whole.only(division.held_out)
 
 
-def _shuffled(whole: _Part, trained_on: Keys, settings: DataSettings) -> tuple[int, np.ndarray]:
-    """The number of distinct images, and those that no earlier run was trained on. Their order is the same
-    whatever the seed, so that runs can be compared."""
-    keys = whole.checked.keys
-    distinct = np.arange(len(keys)) if settings.keep_copies else first_of_each(keys)
-    order = distinct[permutation(len(distinct), Stream.HOLD_OUT)]
-    return len(distinct), order if settings.keep_copies else order[~copies_in(keys[order], trained_on)]
+def _needed(scenes: CheckedScenes, settings: DataSettings) -> np.ndarray | None:
+    """Flag the images with a word, one of which must be held out even where most show no text."""
+    return _have_words(scenes) if settings.finds_its_test_set else None
 
 
-def _parted(whole: _Part, order: np.ndarray, count: int, settings: DataSettings) -> tuple[_Part, _Part]:
-    """The others, and the first `count` in this order. Copies of those are not trained on."""
-    keys = whole.checked.keys
-    if not whole.only(order[:count]).has_words() and settings.finds_its_test_set:  # most show no text
-        with_words = (n for n, index in enumerate(order) if not whole.entries[index].labels.ignore.all())
-        first = next(with_words, 0)
-        order[[0, first]] = order[[first, 0]]
-    held = np.sort(order[:count])
-    apart = np.isin(np.arange(len(keys)), held) if settings.keep_copies else copies_in(keys, keys[held])
-    return whole.only(np.flatnonzero(~apart)), whole.only(held)
+def _have_words(scenes: CheckedScenes) -> np.ndarray:
+    return np.array([not entry.labels.ignore.all() for entry in scenes.entries])
+
+
+def _word_heights(scenes: CheckedScenes, longest_side: int) -> np.ndarray:
+    """Measure the words at working size, in enough of the images to tell their spread."""
+    shrinking = np.minimum(1, longest_side / scenes.longest_sides)
+    words = (entry.labels.quads[~entry.labels.ignore] for entry in scenes.entries)
+    found = [(quads, scale) for quads, scale in zip(words, shrinking, strict=True) if len(quads)]
+    some = found[:: 1 + len(found) // _MOST_MEASURED]
+    return np.concatenate([scale * word_heights(quads) for quads, scale in some])
 
 
 def _require_words(entries: list[Entry], settings: DataSettings, place: str) -> None:

@@ -1,6 +1,6 @@
-"""ICDAR's file formats and scoring. Nothing here imports PyTorch or Numba, so scoring starts at once."""
+"""Reading and scoring labels and results. Nothing here imports PyTorch or Numba, so that starts at once."""
 
-from .boxes import Detections, Labels
+from ..boxes import Detections, Labels
 from .labels import read_labels
 from .results import read_results
 from .scoring import score_icdar

@@ -1,25 +1,25 @@
 """Ground truth, from a file for each image or from a catalogue."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from nose_core.base.errors import NoseError, noting, raise_problems, some_of
+from nose_core.base.errors import NoseError, raise_problems, some_of
 from nose_core.base.files import File, fold, list_files
-from nose_core.base.lines import Line
 from nose_core.base.sample import Size
+from nose_core.data.image_files import image_files
 from nose_core.data.paths import name_of
 from nose_core.data.splits import shared_depth, split_meant_by_val, split_of
 
-from .boxes import Detections, Labels, Protocol
-from .label_lines import Parsed, parse_label_lines
-from .lines import box_lines, files_by_image, format_of, only_catalogue
-from .split_lists import images_listed, split_lists
-from .words import Listed, categories_in, text_categories
-from .yolo import are_yolos, class_names, yolo_word
+from ..boxes import Detections, Labels, Protocol
+from ..formats.names import LABEL_PREFIX, files_by_image, name_among, only_catalogue
+from ..formats.reader import Options
+from ..formats.recognise import read_catalogue, read_files, refuse_unread_exports
+from ..formats.split_lists import images_listed, split_lists
+from ..formats.table import TITLES
+from ..formats.words import Listed, categories_in, text_categories
 
-FORMATS = "ICDAR's, SROIE's, YOLO's, PaddleOCR's, Pascal VOC, LabelMe, MSRA-TD500, COCO, COCO-Text or TextOCR"
 # Overlaps are the same at any scale, so YOLO's labels and results can be compared without their images.
 ANY_SIZE = Size(10_000, 10_000)
 
@@ -31,7 +31,7 @@ class GroundTruth:
     two_corners: bool = False  # as in ICDAR 2013
     warnings: Sequence[str] = ()
     catalogue: File | None = None
-    class_names: dict[str, str] = field(default_factory=dict)  # by number
+    class_names: Mapping[str, str] = field(default_factory=dict)  # by number
     categories: set[str] | None = None  # those that were chosen as text
     left_out: set[str] = field(default_factory=set)  # the others
     pictures: dict[str, list[File]] = field(default_factory=dict)  # by name, where their sizes are needed
@@ -61,25 +61,28 @@ class GroundTruth:
 
 
 def read_labels(
-    path: str | Path, categories: Sequence[str] | None = None, images: str | Path | None = None
+    path: str | Path,
+    categories: Sequence[str] | None = None,
+    images: str | Path | None = None,
+    format: str | None = None,
 ) -> GroundTruth:
     """The labels in a folder, zip or catalogue, by image name.
 
     `categories` chooses among several. `images` gives YOLO's coordinates their scale, where they are not
-    found beside the labels.
+    found beside the labels. `format` names the format, where the files fit more than one.
     """
-    path, problems = Path(path), list[str]()
+    path = Path(path)
     everything = list_files(path)
-    if catalogue := only_catalogue(path, everything, "gt_"):
-        truth = _from_catalogue(catalogue)
-    elif files := files_by_image(everything, "gt_"):
-        truth = parse_labels(files, problems, beside=everything)
-        raise_problems(problems)
-        truth = _with_splits(truth, path, files, everything)
+    options = Options(format, beside=everything)
+    if catalogue := only_catalogue(path, everything, LABEL_PREFIX, format):
+        truth = _from_catalogue(catalogue, options)
+    elif files := files_by_image(everything, LABEL_PREFIX, format):
+        truth = _with_splits(_from_files(files, options), path, files, everything)
     else:
+        refuse_unread_exports(everything)
         others = some_of([file.place.name for file in everything]) or "nothing"
         raise NoseError(
-            f"{path}: holds no label files that can be read, but {others}; the formats are {FORMATS}"
+            f"{path}: holds no label files that can be read, but {others}; the formats are {TITLES}"
         )
     is_yolo = any(each.relative for each in truth.listed.values())
     if is_yolo or images:
@@ -92,38 +95,14 @@ def read_labels(
     return replace(truth, listed=listed, categories=chosen, left_out=left_out)
 
 
-def parse_labels(
-    files: dict[str, File],
-    problems: list[str],
-    for_training: bool = False,
-    outlines: bool = True,
-    beside: Sequence[File] = (),
-) -> GroundTruth:
-    """Read one set's files, one for each image, adding what is wrong with them to `problems`.
-
-    The names of YOLO's classes may be among the files `beside` them.
-    """
-    listed, lines, names = dict[str, Listed](), dict[str, list[Line]](), dict[str, str]()
-    for name, file in files.items():
-        listed[name] = Listed(str(file), None, [], upright=False)
-        with noting(problems):
-            if format_of(file) in ("txt", "csv"):
-                lines[name] = box_lines(file)
-            else:
-                from .tools import read_tool_file  # and with it pydantic, which ICDAR's files can do without
-
-                listed[name] = read_tool_file(file)
-    if is_yolo := are_yolos(lines.values()):
-        names, parsed = class_names(files[next(iter(lines))], beside), Parsed({}, "ic15")
-        for name, file_lines in lines.items():
-            with noting(problems):
-                parsed.words[name] = [yolo_word(line, names) for line in file_lines]
-    else:
-        parsed = parse_label_lines(lines, problems, for_training, outlines)
-    for name, words in parsed.words.items():
-        listed[name] = listed[name]._replace(words=words, upright=is_yolo, relative=is_yolo)
-    protocol = parsed.protocol or ("ic15" if len(lines) < len(files) else None)
-    return GroundTruth(listed, protocol, parsed.two_corners, parsed.warnings, class_names=names)
+def _from_files(files: dict[str, File], options: Options) -> GroundTruth:
+    problems: list[str] = []
+    parsed = read_files(list(files.values()), options, problems)
+    raise_problems(problems)
+    listed = dict(zip(files, parsed.images, strict=True))
+    return GroundTruth(
+        listed, parsed.protocol, parsed.two_corners, parsed.warnings, class_names=parsed.class_names
+    )
 
 
 def _with_splits(
@@ -155,11 +134,9 @@ def _yolos_images(path: Path) -> list[File]:
 
 
 def _with_pictures(truth: GroundTruth, files: Sequence[File], is_yolo: bool) -> GroundTruth:
-    from nose_core.data.images import is_image
-
     pictures: dict[str, list[File]] = {}
-    for file in filter(is_image, files):
-        pictures.setdefault(fold(file.place.stem), []).append(file)
+    for file in image_files(files):
+        pictures.setdefault(name_among(fold(file.place.stem), truth.listed), []).append(file)
     truth = replace(truth, pictures=pictures)
     sizes = {name: truth.size_of(name) for name, each in truth.listed.items() if each.relative}
     if not is_yolo or not all(sizes.values()):
@@ -173,11 +150,11 @@ def _with_pictures(truth: GroundTruth, files: Sequence[File], is_yolo: bool) -> 
     return replace(truth, listed=listed)
 
 
-def _from_catalogue(file: File) -> GroundTruth:
-    from .catalogues import read_catalogue
-
-    problems, categories, warnings = list[str](), dict[str, str](), []
-    images = read_catalogue(file, problems, categories)
+def _from_catalogue(file: File, options: Options) -> GroundTruth:
+    problems: list[str] = []
+    warnings = []
+    parsed = read_catalogue(file, options, problems)
+    images = parsed.images
     if not problems and not (images and images[0].name):
         raise NoseError(f"{file}: lists no images")
     if len(splits := {image.split: image.split for image in images}) > 1:
@@ -194,4 +171,4 @@ def _from_catalogue(file: File) -> GroundTruth:
         if (first := listed.setdefault(name, image)) is not image:
             problems.append(f"{image.place}: the image {name!r} is also at {first.place}; keep one")
     raise_problems(problems)
-    return GroundTruth(listed, "ic15", False, warnings, file, categories)
+    return GroundTruth(listed, "ic15", False, warnings, file, parsed.class_names)

@@ -1,43 +1,37 @@
 """Result files: reading any detector's, and writing what the official scripts accept."""
 
-import math
-import re
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from nose_core.base.errors import NoseError, noting, raise_problems, some_of
+from nose_core.base.errors import NoseError, raise_problems, some_of
 from nose_core.base.files import File, fold, list_files
-from nose_core.base.lines import Line
 from nose_core.data.paths import PathIndex, name_of
 
-from .boxes import Detections, Protocol
-from .labels import ANY_SIZE, FORMATS, GroundTruth
-from .lines import (
-    MAX_POINTS,
-    NUMBER,
-    SEPARATOR,
-    box_lines,
-    files_by_image,
-    format_of,
-    only_catalogue,
-    parse_corners,
-)
-from .outlines import reading_of, refuse_other_meanings
-from .words import Listed, Word, categories_in
-from .yolo import are_yolos, yolo_word
-
-_SEPARATOR, _NUMBER = re.compile(SEPARATOR), re.compile(NUMBER)
+from ..boxes import Detections, Protocol
+from ..formats.names import RESULT_PREFIX, files_by_image, name_among, only_catalogue
+from ..formats.reader import Options
+from ..formats.recognise import read_catalogue, read_files, refuse_unread_exports
+from ..formats.table import TITLES
+from ..formats.words import Listed, categories_in
+from .labels import ANY_SIZE, GroundTruth
 
 
-def read_results(path: str | Path, truth: GroundTruth) -> list[Detections]:
+def read_results(path: str | Path, truth: GroundTruth, format: str | None = None) -> list[Detections]:
     """The result files of a folder or zip, or a catalogue, in the order of the truth's images."""
     everything = list_files(Path(path))
-    if catalogue := only_catalogue(Path(path), everything, "res_"):
-        found = _from_catalogue(catalogue, truth)
+    options = Options(
+        format,
+        results=True,
+        class_names=truth.class_names,
+        has_two_corners=truth.two_corners,
+        has_polygons=cache(lambda: any(labels.outlines for labels in truth.images.values())),
+    )
+    if catalogue := only_catalogue(Path(path), everything, RESULT_PREFIX):
+        found = _from_catalogue(catalogue, truth, options)
     else:
-        found = _from_files(_result_files(Path(path), everything, truth), truth)
+        found = _from_files(_result_files(Path(path), everything, truth), truth, options)
     if len({word.score is None for image in found.values() for word in image.words}) > 1:
         raise NoseError(f"{catalogue or path}: give a score for every box or for none")
     categories = _text_categories(found, truth, path)
@@ -83,16 +77,20 @@ def _on_the_labels_scale(found: Listed, name: str, truth: GroundTruth) -> Listed
 
 
 def _result_files(path: Path, everything: list[File], truth: GroundTruth) -> dict[str, File]:
-    files = files_by_image(everything, "res_")
+    files = {
+        name_among(name, truth.listed): file
+        for name, file in files_by_image(everything, RESULT_PREFIX).items()
+    }
     if not files:
-        raise NoseError(f"{path}: holds no result files, such as res_<image>.txt; the formats are {FORMATS}")
+        refuse_unread_exports(everything)
+        raise NoseError(f"{path}: holds no result files, such as res_<image>.txt; the formats are {TITLES}")
     problems = [
         f"{file}: the labels have no image {name!r}"
         for name, file in files.items()
         if name not in truth.listed
     ]
     for file in everything:  # skipping a misnamed result file would quietly lower the recall
-        name = fold(file.place.stem).removeprefix("res_")
+        name = fold(file.place.stem).removeprefix(RESULT_PREFIX)
         is_text = file.place.suffix.lower() in (".txt", ".csv", ".tsv")
         if is_text and name in truth.listed and name not in files:
             problems.append(f"{file}: name it res_{name}.txt, like the other result files")
@@ -100,32 +98,18 @@ def _result_files(path: Path, everything: list[File], truth: GroundTruth) -> dic
     return files
 
 
-def _from_files(files: dict[str, File], truth: GroundTruth) -> dict[str, Listed]:
-    lines = {name: box_lines(file) for name, file in files.items() if format_of(file) in ("txt", "csv")}
-    is_yolo, reader = are_yolos(lines.values()), _Reader(truth)
-    found, problems = {}, list[str]()
-    for name in filter(files.__contains__, truth.listed):
-        with noting(problems):
-            if name in lines:
-                words = [
-                    yolo_word(line, truth.class_names, True) if is_yolo else reader.word(line)
-                    for line in lines[name]
-                ]
-                found[name] = Listed(str(files[name]), None, words, relative=is_yolo)
-            else:
-                from .tools import read_tool_file
-
-                found[name] = read_tool_file(files[name])
-    raise_problems(problems)
-    refuse_other_meanings(reader.rows)
-    return found
-
-
-def _from_catalogue(file: File, truth: GroundTruth) -> dict[str, Listed]:
-    from .catalogues import read_catalogue
-
+def _from_files(files: dict[str, File], truth: GroundTruth, options: Options) -> dict[str, Listed]:
+    names = [name for name in truth.listed if name in files]
     problems: list[str] = []
-    images, found = read_catalogue(file, problems, dict(truth.class_names)), dict[str, Listed]()
+    parsed = read_files([files[name] for name in names], options, problems)
+    raise_problems(problems)
+    return dict(zip(names, parsed.images, strict=True))
+
+
+def _from_catalogue(file: File, truth: GroundTruth, options: Options) -> dict[str, Listed]:
+    problems: list[str] = []
+    images = read_catalogue(file, options, problems).images
+    found: dict[str, Listed] = {}
     by_path = PathIndex((name, name) for name in truth.listed)
     by_id = {image.id: [name] for name, image in truth.listed.items() if image.id}
     if images and not images[0].name and not by_id:
@@ -138,44 +122,6 @@ def _from_catalogue(file: File, truth: GroundTruth) -> dict[str, Listed]:
             problems.append(f"{image.place}: the image {names[0]!r} is also at {first.place}; keep one")
     raise_problems(problems)
     return found
-
-
-class _Reader:
-    """Of ICDAR's lines. An odd column is the confidence, so every line must agree with the first in that."""
-
-    def __init__(self, truth: GroundTruth) -> None:
-        self.truth = truth
-        self.rows: list[tuple[Line, list[float]]] = []
-
-    def word(self, line: Line) -> Word:
-        fields = _SEPARATOR.split(line.text.strip().removesuffix(",").rstrip())
-        wrong = f"expected a quad or a polygon and perhaps a confidence, but found {len(fields)} columns"
-        if not (8 <= len(fields) <= 2 * MAX_POINTS + 1 or (self.truth.two_corners and len(fields) in (4, 5))):
-            raise line.error(wrong)
-        for field in fields:
-            if not _NUMBER.fullmatch(field) or not math.isfinite(float(field)):
-                raise line.error(f"{field[:20]!r} is not a finite number")
-        points = parse_corners(line, fields[: len(fields) // 2 * 2])
-        score = [float(fields[-1])] if len(fields) % 2 else []
-        if len(points) > 8 and not self._is_polygon(points):
-            raise line.error(wrong)
-        self.rows.append((line, points + score))
-        if (first := self.rows[0])[0] is not line and len(first[1]) % 2 != len(score):
-            raise line.error(
-                f"{len(fields)} columns, but {first[0].place} has {len(first[1])}; "
-                "give a confidence on every line or on none"
-            )
-        return Word(points, score=score[0] if score else None)
-
-    def _is_polygon(self, points: list[float]) -> bool:
-        """And not four corners with a confidence and a class, say."""
-        if len(points) == 10 and any(0 < value < 1 for value in points[8:]):
-            return False
-        return (reading := reading_of(points)) == "polygon" or (reading == "either" and self._has_polygons)
-
-    @cached_property
-    def _has_polygons(self) -> bool:
-        return any(labels.outlines for labels in self.truth.images.values())
 
 
 def as_submitted(quads: np.ndarray, confidences: np.ndarray) -> Detections:

@@ -8,7 +8,7 @@ import shapely
 
 from nose_core.base.errors import NoseError, unknown
 
-from .boxes import Boxes, Detections, Labels, Protocol
+from ..boxes import Boxes, Detections, Labels, Protocol
 
 
 def score_icdar(

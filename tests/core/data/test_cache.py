@@ -11,19 +11,19 @@ import pytest
 from PIL import Image
 
 from nose_core.base.files import File, list_files
-from nose_core.data import cache, survey
+from nose_core.data import cache, checker
 from nose_core.data.images import Reader
 from nose_core.data.labelled import Labelled
 from nose_core.data.ranges import with_range
 from nose_core.data.settings import DEFAULTS, ImageSettings
 
-from helpers import noise
+from helpers import noise, write_files
 
 
 @pytest.fixture(autouse=True)
 def stored(tmp_path, monkeypatch):
     monkeypatch.setenv("NOSE_CACHE", str(tmp_path / "cache"))
-    return lambda: list(tmp_path.glob("cache/*/*.npz"))
+    return lambda: list(tmp_path.glob("cache/*/*.arrays"))
 
 
 @pytest.fixture
@@ -53,7 +53,11 @@ def opened(data, read=Reader(True, DEFAULTS), problems=None):  # noqa: B008
 
 
 def contents(found):
-    return found.digest, found.keys.tolist(), [found.image(index).tolist() for index in range(len(found))]
+    return (
+        found.digest,
+        found.all_signatures.tobytes(),
+        [found.image(index).tolist() for index in range(len(found))],
+    )
 
 
 def afresh(data):
@@ -91,7 +95,7 @@ def linked_elsewhere(data):
         linked_elsewhere,
         lambda data: save(data / "4.bmp", 4),
         lambda data: (data / "3.bmp").unlink(),
-        lambda data: (data / "0.bmp").rename(data / "9.bmp"),
+        lambda data: (data / "1.bmp").rename(data / "9.bmp"),
     ],
 )
 def test_any_change_is_noticed_and_replaces_what_was_kept(data, change, stored):
@@ -115,7 +119,7 @@ def test_the_range_is_kept_too_and_the_path_may_be_spelt_otherwise(tmp_path, rea
     monkeypatch.chdir(tmp_path)
     for data in (tmp_path / "data", Path("data")):
         reads.clear()
-        opened(data, Reader(True, ImageSettings(range=(0, 9))))
+        opened(data, Reader(True, ImageSettings(range=(0, 9), clip=True)))
         assert with_range(DEFAULTS, list_files(data)).range == (1000, 8000)
     assert not reads
 
@@ -145,7 +149,12 @@ def test_a_fault_is_named_every_time(data):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda old: b"", lambda old: old[:900], lambda old: old.replace(noise(8, 8, 1).tobytes(), bytes(192))],
+    [
+        lambda old: b"",
+        lambda old: old[:900],
+        lambda old: old.replace(noise(8, 8, 1).tobytes(), bytes(192)),
+        lambda old: old.replace(b"(768,)", b"(192,)"),
+    ],
 )
 def test_a_damaged_entry_counts_as_missing(data, stored, damage):
     expected, [entry] = contents(opened(data)), stored()
@@ -153,6 +162,24 @@ def test_a_damaged_entry_counts_as_missing(data, stored, damage):
     assert damaged != entry.read_bytes()
     entry.write_bytes(damaged)
     assert contents(opened(data)) == expected
+
+
+@pytest.mark.parametrize("setting", ["", "1", "0", "False"])
+def test_no_pixels_are_kept_unless_a_folder_is_named(setting, data, reads, tmp_path, monkeypatch):
+    left_by_a_release = write_files(tmp_path / "home/.cache/nose/opened-sets", {"a.npz": "pixels"})
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NOSE_CACHE", setting)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    opened(data)
+    for _ in range(2):
+        reads.clear()
+        checker.check_images(list_files(data), Reader(True, DEFAULTS), [])
+    is_on = setting in ("", "1")
+    assert bool(reads) != is_on and left_by_a_release.exists() != is_on
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "home"]
+    kept = b"".join(file.read_bytes() for file in tmp_path.glob("home/**/*.arrays"))
+    assert bool(kept) == is_on and noise(8, 8, 1).tobytes()[:24] not in kept
 
 
 def test_it_works_where_nothing_can_be_kept(data, monkeypatch):
@@ -167,8 +194,8 @@ def test_only_its_owner_can_read_it(data, stored):
 
 
 def test_of_several_at_once_only_one_decodes(data, monkeypatch):
-    decoded, decode = [], survey._decoded
-    monkeypatch.setattr(survey, "_decoded", lambda *given: decoded.append(time.sleep(0.1)) or decode(*given))
+    decoded, decode = [], checker._check
+    monkeypatch.setattr(checker, "_check", lambda *given: decoded.append(time.sleep(0.1)) or decode(*given))
     threads = [threading.Thread(target=opened, args=[data]) for _ in range(3)]
     for step in (threading.Thread.start, threading.Thread.join):
         list(map(step, threads))

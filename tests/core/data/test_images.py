@@ -8,7 +8,8 @@ from PIL import Image, ImageOps
 
 from nose_core import NoseError
 from nose_core.base.files import File, list_files, write_atomically
-from nose_core.data.images import is_image, read_image
+from nose_core.data.image_files import image_files
+from nose_core.data.images import read_image
 
 from helpers import image_bytes, noise, write_files
 
@@ -16,7 +17,7 @@ from helpers import image_bytes, noise, write_files
 def test_reads_every_awkward_image_as_pillow_shows_it(real_data):
     root = real_data("awkward-images")
     rows = list(csv.DictReader((root / "MANIFEST.tsv").read_text().splitlines(), delimiter="\t"))
-    assert len(rows) == sum(map(is_image, list_files(root))) > 30
+    assert len(rows) == len(image_files(list_files(root))) > 30
     for row in rows:
         ours = read_image(File(root / row["file"]), upright=True)
         theirs = ImageOps.exif_transpose(Image.open(root / row["file"]))

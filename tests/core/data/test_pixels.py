@@ -88,17 +88,9 @@ def test_a_tiff_whose_zero_is_white():
     )
 
 
-@pytest.mark.parametrize(
-    ("files", "message"),
-    [
-        ([tiff(RAMP.astype("u2")), tiff(RAMP.astype("f4"))], "floats and a.tif whole numbers"),
-        ([tiff(np.uint16([RAMP] * 3), photometric="rgb", planarconfig="separate")], "in planes"),
-        ([tiff(RAMP.astype("f2"))], "16 bits cannot be read"),
-    ],
-)
-def test_what_would_be_misread_is_refused(files, message):
-    with pytest.raises(NoseError, match=message):
-        read_together(*files)
+def test_floats_and_whole_numbers_get_no_common_range():
+    with pytest.raises(NoseError, match=r"floats and a\.tif whole numbers"):
+        read_together(tiff(RAMP.astype("u2")), tiff(RAMP.astype("f4")))
 
 
 def test_without_a_range_only_an_evident_one_is_assumed():

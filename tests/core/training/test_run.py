@@ -55,7 +55,7 @@ def unbroken(tmp_path_factory):
 
 def test_the_run_folder(unbroken):
     summary, (_, lines) = json.loads((unbroken / "summary.json").read_text()), outcome(unbroken)
-    assert summary["format_version"] == 2 and summary["metrics"] == {"tested": 7, "index_sum": 21}
+    assert summary["format_version"] == 3 and summary["metrics"] == {"tested": 7, "index_sum": 21}
     assert [(line["epoch"], line["stage"]) for line in lines] == [
         *enumerate(["red"] * 3 + ["green"] * 2 + ["blue"])
     ]

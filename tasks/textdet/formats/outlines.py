@@ -44,13 +44,18 @@ def from_ctw1500(numbers: Sequence[float]) -> list[float] | None:
     return (corner + offsets).ravel().tolist() if fills_the_box else None
 
 
+def are_fractions(rows: Sequence[Sequence[float]]) -> bool:
+    """Return whether these lines' coordinates are shares of the image's sides, and not pixels."""
+    # The first number may be YOLO's class, and its corners may leave the image a little.
+    is_small = all(max(map(abs, numbers[1:8])) <= 2 for numbers in rows)
+    return is_small and any(number % 1 for numbers in rows for number in numbers[:8])
+
+
 def refuse_other_meanings(rows: Sequence[tuple[Line, Sequence[float]]]) -> None:
     """Each row is a line's coordinates, and any one number that follows. Only all together decide."""
     if not rows:
         return
-    if all(max(map(abs, numbers[:8])) <= 1 for _, numbers in rows) and any(
-        n % 1 for _, row in rows for n in row[:8]
-    ):
+    if are_fractions([numbers for _, numbers in rows]):
         raise rows[0][0].error("the coordinates run from 0 to 1; give them in pixels, or in YOLO's format")
     if all(
         len(numbers) == 9 and not numbers[0] % 1 and _is_box(numbers[1:]) and not _is_box(numbers[:8])

@@ -13,6 +13,7 @@ Many = Annotated[list[T], Field(fail_fast=True)]
 Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
 Outline = Annotated[list[Coordinate], Field(max_length=2 * MAX_POINTS, fail_fast=True)]
 Points = Annotated[list[tuple[Coordinate, Coordinate]], Field(max_length=MAX_POINTS, fail_fast=True)]
+Polygon = Annotated[Points, Field(min_length=3)]
 
 
 class Record(BaseModel):

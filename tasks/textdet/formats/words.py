@@ -9,7 +9,7 @@ from nose_core.base.errors import NoseError, some_of, unknown
 from nose_core.base.files import fold
 from nose_core.base.sample import Size
 
-from .boxes import DONT_CARE, Detections, Labels
+from ..boxes import DONT_CARE, Detections, Labels
 
 ALL = "all"  # in place of a choice of categories
 
@@ -84,8 +84,14 @@ def categories_in(images: Iterable[Listed]) -> dict[str, str]:
     return {key: name for name in sorted(names) if (key := category_key(name)) is not None}
 
 
-def text_categories(images: Sequence[Listed], asked: Sequence[str] | None, place: object) -> set[str] | None:
-    """The keys of those that count as text; None for all. It never guesses: a car is no number plate."""
+def text_categories(
+    images: Sequence[Listed], asked: Sequence[str] | None, place: object, *, strict: bool = True
+) -> set[str] | None:
+    """Return the keys of those that count as text, or None for all.
+
+    It never guesses, as a car is no number plate. If `strict`, it refuses a choice among boxes that have no
+    categories, which would choose nothing.
+    """
     present = categories_in(images)
     if not asked and len(present) > 1:
         names = [repr(name[:40]) for name in present.values()]
@@ -94,6 +100,11 @@ def text_categories(images: Sequence[Listed], asked: Sequence[str] | None, place
             f"as in --category {names[0]} (repeatable, or data.categories in a recipe), or --category {ALL}"
         )
     chosen = {fold(name).strip() for name in asked or ()}
+    if strict and chosen - {ALL} and not present and any(image.words for image in images):
+        raise NoseError(
+            f"{place}: its labels have no categories, so {some_of(sorted(chosen))} cannot be chosen. "
+            "Leave out --category or, if the format was mistaken, name it with --format"
+        )
     if not chosen or not present or ALL in chosen - present.keys():
         return None
     for name in sorted(chosen - present.keys()):

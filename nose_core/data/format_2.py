@@ -1,0 +1,18 @@
+"""What a run of format 2 found when it checked a split, so that it can resume."""
+
+from ..base.rng import Stream, permutation
+from .checker import Checked
+
+MOST_DECODED = 100_000
+_SAMPLED = 2_000
+
+
+def as_in_format_2(checked: Checked) -> Checked:
+    """Of a very large split, such a run digested only a sample, and told duplicates by their files alone."""
+    count = len(checked.signatures)
+    if count <= MOST_DECODED:
+        return checked
+    signatures = checked.signatures.copy()
+    signatures["pixels"] = signatures["file"]
+    sample = permutation(count, Stream.SUBSET)[:_SAMPLED]
+    return checked._replace(signatures=signatures, file_digests=checked.file_digests[sample])

@@ -1,0 +1,44 @@
+"""The files in which a run folder records what it was trained on."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..base.errors import NoseError
+from ..base.files import write_atomically
+from ..data.duplicates import SIGNATURE
+from ..data.groups import GROUP_KEY
+from ..data.record import TrainingRecord
+
+_COUNT = np.dtype("<u8")
+_FORMAT_2_ROW = np.dtype([("file", "<u8"), ("pixels", "<u8")])
+
+
+def write_record(file: Path, record: TrainingRecord) -> None:
+    """Write the numbers of images and of groups, and then their rows."""
+    counts = np.array([len(record.signatures), len(record.groups)], _COUNT)
+    write_atomically(file, counts.tobytes() + record.signatures.tobytes() + record.groups.tobytes())
+
+
+def read_record(file: Path) -> TrainingRecord:
+    content = file.read_bytes()
+    start = 2 * _COUNT.itemsize
+    images, groups = np.frombuffer(content[:start].ljust(start), _COUNT).tolist()
+    middle = start + images * SIGNATURE.itemsize
+    if len(content) != middle + groups * GROUP_KEY.itemsize:
+        raise NoseError(f"{file}: damaged")
+    return TrainingRecord(
+        np.frombuffer(content[start:middle], SIGNATURE), np.frombuffer(content[middle:], GROUP_KEY)
+    )
+
+
+def read_digests(file: Path) -> TrainingRecord:
+    """Read a record of format 2, which has no perceptual hashes and no groups."""
+    content = file.read_bytes()
+    if len(content) % _FORMAT_2_ROW.itemsize:
+        raise NoseError(f"{file}: damaged")
+    rows = np.frombuffer(content, _FORMAT_2_ROW)
+    signatures = np.zeros(len(rows), SIGNATURE)
+    signatures["file"] = rows["file"]
+    signatures["pixels"] = rows["pixels"]
+    return TrainingRecord(signatures)
