@@ -12,9 +12,10 @@ from safetensors.torch import load_file
 
 from nose_core import NoseError
 from nose_core.base.entry_points import find_task
-from nose_core.data.labelled import Labelled
+from nose_core.data.duplicates import signatures_of
+from nose_core.data.planner import Samples, SplitPlanner
+from nose_core.data.record import TrainingRecord
 from nose_core.recipe import load_recipe
-from nose_tasks.classification.data.hold_out import hold_out
 from nose_tasks.classification.scoring import figures_of, verdicts_of
 
 from helpers import ROOT, blocks, image_bytes, noise, run_nose, write_files
@@ -100,11 +101,17 @@ def test_the_heads_rows_follow_their_names(walked, nose, tmp_path):
 @pytest.mark.parametrize("groups", [None, np.arange(90) // 2])
 def test_only_images_that_no_earlier_run_saw_are_held_out_and_too_few_are_refused(groups):
     images = np.stack([noise(4, 4, n) for n in range(90)])
-    whole = Labelled.of_arrays("set", images, np.arange(90) // 30, "abc")
-    _, test, _ = hold_out(whole, 0.2, False, groups, whole.keys[10:70])
-    assert not set(test.rows) & set(range(10, 70)) and set(test.labels) == {0, 2}
+    labels = np.arange(90) // 30
+    whole = Samples("set", signatures_of(images), str, units=groups)
+
+    def held_out_after(rows):
+        planner = SplitPlanner(earlier=TrainingRecord(whole.signatures[rows]))
+        return planner.hold_out_by_class(whole, labels, 0.2).held_out
+
+    held = held_out_after(slice(10, 70))
+    assert not set(held) & set(range(10, 70)) and set(labels[held]) == {0, 2}
     with pytest.raises(NoseError, match="pass other images as --val"):
-        hold_out(whole, 0.2, False, groups, whole.keys[:60])
+        held_out_after(slice(60))
 
 
 def test_the_figures_are_those_worked_out_on_paper():

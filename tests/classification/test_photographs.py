@@ -12,7 +12,7 @@ from torchvision.datasets import ImageFolder
 
 from nose_core import Augment, Loader, register_op
 from nose_core.base.files import Encoded
-from nose_core.data import survey
+from nose_core.data import checker
 from nose_core.data.images import Reader, readers_for
 from nose_core.data.labelled import KeptImages, StoredImages
 from nose_core.data.settings import DEFAULTS
@@ -90,7 +90,7 @@ def test_a_run_keeps_its_side_and_one_at_a_larger_size_raises_it(nose, photograp
 def test_they_are_the_same_whether_or_not_they_fit_in_memory(photographs, monkeypatch):
     recipe = load_recipe("classification", {"augment.size": 32})
     kept = Classification("classification").open(recipe, photographs, []).train
-    monkeypatch.setattr(survey, "_MOST_BYTES_IN_MEMORY", 150_000)
+    monkeypatch.setattr(checker, "_MOST_BYTES_IN_MEMORY", 150_000)
     stored = Classification("classification").open(recipe, photographs, []).train
     assert isinstance(kept.images, KeptImages) and isinstance(stored.images, StoredImages)
     images = kept.load(range(10))

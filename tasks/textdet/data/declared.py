@@ -27,7 +27,10 @@ def folder_of_yaml(file: File, options: Options) -> Path:
     # Ultralytics looks in the working folder, and in `datasets`, which usually lies beside it.
     places = (own / path, Path(path), own / "datasets" / path, own / ".." / "datasets" / path)
     found = next((place for place in places if path and os.path.isdir(place)), own)  # noqa: PTH112 (which takes any text)
-    return own if found.resolve() == own.resolve() else found.resolve()
+    found = found.resolve()
+    if found.name == "images":  # YOLO keeps the labels beside that folder
+        found = found.parent
+    return own if found == own.resolve() else found
 
 
 def declared_splits(
