@@ -1,10 +1,11 @@
-"""What each ingredient adds, for text detection and for faces.
+"""Tables of training runs: what each ingredient adds for text and faces, and the paper's own rows.
 
 python benchmarks/ingredients TABLE.toml DATA WORK
 
 A table names a recipe, some sets of sets.py and some metrics, and has the settings of each row. Each figure
 is added to TABLE.csv as it comes, and only those that are missing there are trained for, so the same command
-goes on after a stop. Delete that file to measure afresh.
+goes on after a stop. Delete that file to measure afresh. A table with a `curve` also keeps that metric for
+every tested epoch, in TABLE-curves.csv, and draws it.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+from curves import add_curve, draw_curves
 from sets import SETS
 
 from nose_core.recipe import load_recipe
@@ -30,6 +32,11 @@ class Table:
     def __init__(self, file: Path) -> None:
         self.settings, self.figures_file = tomllib.loads(file.read_text()), file.with_suffix(".csv")
         self.rows, self.metrics = self.settings["rows"], self.settings["metrics"]
+        self.curves_file = file.with_name(f"{file.stem}-curves.csv")
+
+    def seeds_of(self, row: str) -> list[str]:
+        count = self.settings.get("more_seeds", {}).get(row, self.settings["seeds"])
+        return [str(seed) for seed in range(count)]
 
     def figures(self) -> dict[Cell, list[float]]:
         lines = self.figures_file.read_text().splitlines() if self.figures_file.exists() else []
@@ -46,6 +53,9 @@ class Table:
         subprocess.run(command, check=True, stdout=sys.stderr, env=os.environ | {"OMP_NUM_THREADS": "1"})
         summary = json.loads((out / "summary.json").read_text())
         values = [round(100 * summary["metrics"][metric], 2) for metric in self.metrics]
+        if metric := self.settings.get("curve"):
+            add_curve(self.curves_file, row, seed, out, metric)
+            draw_curves(self.curves_file, metric, staged_row=next(iter(self.rows)))
         with self.figures_file.open("a") as file:
             csv.writer(file, lineterminator="\n").writerow([*cell, *values, round(summary["seconds"])])
 
@@ -75,8 +85,12 @@ given = parser.parse_args()
 table = Table(given.table)
 given.work.mkdir(parents=True, exist_ok=True)
 sets = {name: SETS[name](given.data, given.work) for name in given.sets or table.settings["sets"]}
-seeds = given.seeds or map(str, range(table.settings["seeds"]))
-cells = [(row, name, seed) for seed, row, name in product(seeds, given.rows or table.rows, sets)]
+cells = [
+    (row, name, seed)
+    for row, name in product(given.rows or table.rows, sets)
+    for seed in given.seeds or table.seeds_of(row)
+]
+cells.sort(key=lambda cell: int(cell[2]))  # so that every row has a result before any has two
 measured = table.figures()
 missing = [cell for cell in cells if cell not in measured]
 with ThreadPoolExecutor(given.jobs) as pool:

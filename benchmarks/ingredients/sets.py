@@ -83,6 +83,7 @@ def _faces_held_out(data: Path, work: Path) -> list[str]:
 
 
 SETS: dict[str, Callable[[Path, Path], list[str]]] = {
+    "cifar": lambda data, work: ["--data", f"{data}/cifar"],
     "icdar2003": lambda data, work: ["--data", f"{data}/icdar2003"],
     "icdar2003-held-out": lambda data, work: [
         *("--data", f"{data}/icdar2003"),

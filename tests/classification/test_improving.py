@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from nose_core import NoseError
 from nose_core.base.entry_points import find_task
 from nose_core.data.duplicates import signatures_of
+from nose_core.data.labelled import Labelled
 from nose_core.data.planner import Samples, SplitPlanner
 from nose_core.data.record import TrainingRecord
 from nose_core.recipe import load_recipe

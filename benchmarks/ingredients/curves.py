@@ -1,0 +1,57 @@
+"""A test metric over the epochs of each run: kept as CSV, and drawn with the stages' boundaries."""
+
+import csv
+import json
+from collections import defaultdict
+from itertools import pairwise
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+_HEADER = ("row", "seed", "epochs", "stage", "value")
+
+
+def add_curve(file: Path, row: str, seed: str, run: Path, metric: str) -> None:
+    """Append the tested epochs of a finished run, in %."""
+    records = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    is_new = not file.exists()
+    with file.open("a") as stream:
+        writer = csv.writer(stream, lineterminator="\n")
+        if is_new:
+            writer.writerow(_HEADER)
+        for record in records:
+            if metric in record:
+                writer.writerow(
+                    [row, seed, record["epoch"] + 1, record["stage"], round(100 * record[metric], 2)]
+                )
+
+
+def draw_curves(file: Path, metric: str, staged_row: str) -> None:
+    """Draw each row's first seed beside the file, and mark where the stages of `staged_row` change."""
+    curves = defaultdict(list)
+    for point in csv.DictReader(file.read_text().splitlines()):
+        if point["seed"] == "0":
+            curves[point["row"]].append(point)
+
+    figure = Figure(figsize=(8, 4.5), dpi=120, layout="constrained")
+    axes = figure.subplots()
+    for row, points in curves.items():
+        axes.plot(
+            [int(point["epochs"]) for point in points], [float(point["value"]) for point in points], label=row
+        )
+    for before, after in pairwise(curves[staged_row]):
+        if before["stage"] != after["stage"]:
+            epochs = int(before["epochs"])
+            axes.axvline(epochs, color="grey", linestyle="--", linewidth=1)
+            axes.text(
+                epochs,
+                0.02,
+                f" {after['stage']}",
+                rotation=90,
+                color="grey",
+                transform=axes.get_xaxis_transform(),
+            )
+    axes.set(xlabel="epochs finished", ylabel=f"test {metric}, %")
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False, loc="lower center")
+    figure.savefig(file.with_suffix(".png"))
