@@ -31,7 +31,8 @@ from nose_core.base.files import File
 from nose_core.data.images import read_stored
 from nose_tasks.face.data.pairs import open_pairs
 from nose_tasks.face.data.records import open_records
-from nose_tasks.textdet.icdar import catalogues, read_labels
+from nose_tasks.textdet.formats import coco, coco_text, labelme, paddleocr
+from nose_tasks.textdet.icdar import read_labels
 
 readers = {".bin": open_pairs, ".csv": open_pairs, ".rec": open_records}
 readers[".png"] = lambda path: read_stored(File(path))

@@ -27,17 +27,18 @@ _LEAST_CONTRAST = 0.5  # grey levels, as a standard deviation
 # How far a duplicate may be from its original. Resizing and JPEG disturb a smaller image more.
 _COARSE_DEGREES = 12
 _FINE_DEGREES_TIMES_SIDE = 1600
-_LEAST_FINE_DEGREES = 5
+_FINE_DEGREES = (5, 55)  # the least and the most
 _COLOUR_LEVELS = 6
 
 # In a set of look-alikes, such as one fixed camera takes, many images are that close to each other.
 # So a duplicate must also be clearly closer than the neighbour of this rank.
-_CROWD_RANK = 16
+_CROWD_RANK = 8
 _CLEARLY_CLOSER = 0.6
 _ROUNDING = 0.05  # a few bits, in the units of `_distances`
 
 _WINDOW = np.arange(-4, 4)  # the neighbours that are compared, in each sorted order
 _MOST_BITS_IN_A_WORD = 16  # of 64 that may differ, for a pair to be compared in full
+_GOLDEN_RATIO = 2654435769  # times 2³²; its multiples scatter evenly
 _QUERIES_AT_ONCE = 50_000
 
 
@@ -82,13 +83,13 @@ def find_near_duplicates(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
     if not len(known):
         return found[0]
 
-    orders = np.argsort(_words(known), axis=1, kind="stable")
+    orders = _sorting_orders(_words(known))
     sorted_words = np.take_along_axis(_words(known), orders, axis=1)
     for start in range(0, len(query_rows), _QUERIES_AT_ONCE):
         rows = query_rows[start : start + _QUERIES_AT_ONCE]
         query, neighbour = _candidates(queries[rows], known, orders, sorted_words)
         distances = _distances(queries[rows[query]], known[neighbour])
-        crowd = _distance_of_rank(query, distances, int(np.clip(len(known) // 4, 3, _CROWD_RANK)))
+        crowd = _distance_of_rank(query, distances, int(np.clip(len(known) // 4, 2, _CROWD_RANK)))
         matches = (distances <= 1) & (distances + _ROUNDING < _CLEARLY_CLOSER * crowd)
         found.append(np.column_stack([rows[query[matches]], known_rows[neighbour[matches]]]))
     return np.concatenate(found)
@@ -123,6 +124,13 @@ def _words(hashes: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(hashes["coarse"]).view("<u4").T
 
 
+def _sorting_orders(words: np.ndarray) -> np.ndarray:
+    """Sort each row. Ties fall differently in each, or a crowd would show the same few members every time."""
+    odd_numbers = (2 * np.arange(len(words), dtype=np.uint64)[:, None] + 1) * _GOLDEN_RATIO
+    tie_breaks = np.arange(words.shape[1], dtype=np.uint64) * odd_numbers % 2**32
+    return np.argsort(words.astype(np.uint64) << 32 | tie_breaks, axis=1)
+
+
 def _candidates(
     queries: np.ndarray, known: np.ndarray, orders: np.ndarray, sorted_words: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -142,7 +150,7 @@ def _candidates(
 def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return how far apart each pair of hashes is, where 1 is the most that a duplicate may be."""
     side = np.minimum(first["side"], second["side"])
-    fine_limit = np.maximum(_FINE_DEGREES_TIMES_SIDE / side, _LEAST_FINE_DEGREES)
+    fine_limit = np.clip(_FINE_DEGREES_TIMES_SIDE / side, *_FINE_DEGREES)
     coarse = _degrees(first["coarse"], second["coarse"]) / _COARSE_DEGREES
     fine = _degrees(first["fine"], second["fine"]) / fine_limit
     colour = np.abs(first["colour"].astype(int) - second["colour"]).max(axis=1) / _COLOUR_LEVELS

@@ -143,10 +143,8 @@ def test_awkward_images_and_stray_files_train_without_complaint(real_data, nose,
     write_files(tmp_path / "data", strays | {f"plain/a{n}.JPG": image_bytes(noise(seed=n)) for n in range(4)})
     outcome = nose(*RUN, "--data", "data", "--no-pretrained", "--epochs", 1, "--batch-size", 2)
     assert outcome.code == 0 and "warning" not in outcome.err
-    counts = re.search(
-        r"(\d+) training images of 2 classes.* so (\d+) others.*?(?:Left out (\d+)|$)", outcome.err, re.M
-    )
-    assert sum(int(number or 0) for number in counts.groups()) == count + 4
+    used = re.search(r"(\d+) training images of 2 classes.* so (\d+) others", outcome.err).groups()
+    assert sum(map(int, [*used, *re.findall(r"Left out (\d+)", outcome.err)])) == count + 4
 
 
 def test_deep_strips_are_learned_by_their_brightness_at_one_end_and_read_alike_afterwards(nose, tmp_path):

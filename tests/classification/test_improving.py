@@ -57,7 +57,7 @@ def test_the_walk_through_adds_a_class_and_finds_the_wrong_label(walked):
     assert "Kept the head for 2 of the 3 classes" in said and "New classes: rabbit." in said
     wrong = [row for row in results(root / "scores") if row["correct"] == "0"]
     assert [(row["file"], row["predicted"]) for row in wrong] == [("new_photos/cat/=wrong.png", "dog")]
-    assert len(results(root / "scores")) == 13 and "such as new_photos/cat/seen.png" in said
+    assert len(results(root / "scores")) == 13 and "training image: new_photos/cat/seen.png" in said
     page = (root / "scores" / "report.html").read_text()
     assert page.count("<figure") == 1 and "taken for dog" in page
     assert (root / "pets.onnx").exists() and (root / "runs" / "third" / "summary.json").exists()

@@ -81,11 +81,12 @@ def test_it_learns_and_each_val_is_scored_as_eval_scores_it(trained, nose, tmp_p
         "a/roc.png",
     )
     figures = json.loads(outcome.out)
-    assert (figures["accuracy"], figures["tar_at_far"], figures["pairs"]) == (
-        metrics["lfw"],
-        metrics["lfw_tar_at_far"],
-        20,
-    )
+    assert (figures["accuracy"], figures["pairs"]) == (metrics["lfw"], 20)
+    assert figures["tar_at_far"] is None and "lfw_tar_at_far" not in metrics
+    assert "a false accept rate of 0.001 needs 1,000 pairs" in outcome.err
+    printed = nose("eval", "lfw", "--data", trained / "lfw.bin", "--model", trained / "run", "--far", 0.2).out
+    row = dict(zip(*map(str.split, printed.splitlines()), strict=True))
+    assert row["far"] == "0.2" and float(row["tar_at_far"]) > 0.8
     assert Image.open(tmp_path / "a" / "roc.png").size == (900, 660)
     assert (
         "score it with `nose eval lfw`"
@@ -176,7 +177,7 @@ def test_of_an_embedding_and_its_norm_the_embedding_is_taken(tmp_path):
 
 def test_eval_counts_no_pair_with_an_image_that_the_run_was_trained_on(trained, nose, tmp_path):
     images, same = pickle.loads((trained / "lfw.bin").read_bytes())
-    write_files(tmp_path, {"lfw.bin": pickle.dumps(([*images, encoded(1, 1), images[0]], [*same, True]))})
+    write_files(tmp_path, {"lfw.bin": pickle.dumps(([*images, encoded(1, 1), images[0]], [*same, False]))})
     evaluate = ("eval", "lfw", "--json", "--model", trained / "run", "--data")
     assert nose(*evaluate, "lfw.bin").out == nose(*evaluate, trained / "lfw.bin").out
     assert json.loads(nose(*evaluate, "lfw.bin", "--keep-copies").out)["pairs"] == 21

@@ -108,7 +108,7 @@ def test_a_file_that_is_no_generator_for_the_op_is_refused(tmp_path, monkeypatch
         "age.safetensors": "takes 5 conditions, but expression has 17",
         "part.safetensors": "holds no generator",
         "cut.safetensors": "damaged",
-        "hostile.pth": "holds more than weights",
+        "hostile.pth": "holds Python objects",
         "none.pth": "No such file",
     }.items():
         with pytest.raises(NoseError, match=f"{name}: .*{message}"):
@@ -161,7 +161,7 @@ def test_labels_come_from_file_and_folder_names(tmp_path):
         ("age", ["anna.png"], 112, "anna.png: its name must start with the age"),
         ("age", ["25_a.png"], 112, "none is aged 10-19 or 30-39"),
         ("age", [f"{age}_a.png" for age in AGES], 200, "nose face align"),
-        ("age", [f"{age}_a.png" for age in AGES], 112, "each class needs two faces"),
+        ("age", [f"{age}_a.png" for age in AGES], 112, "each class needs two distinct"),
         ("expression", ["hapy/1.png", "sad/1.png"], 112, "did you mean 'happy'"),
         ("expression", ["happy/1.png", "sad/1.png"], 112, "no folder of faces that are angry"),
     ],

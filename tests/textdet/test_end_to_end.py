@@ -87,7 +87,7 @@ def test_eval_counts_no_image_that_the_run_was_trained_on(trained, nose, tmp_pat
 
     mixed = evaluate("mixed")
     assert mixed.out == evaluate(test).out and "Left out 1 test image" in mixed.err
-    assert "was trained on seen/img_77.png" in evaluate("seen").err
+    assert "seen/img_77.png is the same picture as an image that the run" in evaluate("seen").err
     assert json.loads(evaluate("seen", "--keep-copies").out)["images"] == 1
 
 

@@ -52,6 +52,14 @@ def test_a_fixed_cameras_images_are_no_copies_of_each_other():
     assert set(originals(frames[100:], frames[:100])) == {NO_MATCH}
 
 
+@pytest.mark.parametrize("count", [4, 24, 200])
+def test_nor_are_the_images_of_a_class_that_differ_only_by_noise(count):
+    images = [noise(32, 32, seed) // 6 for seed in range(count + 12)]
+    for number, image in enumerate(images):
+        image[:, (slice(16), slice(16, 32))[number % 2]] += 150
+    assert set(originals(images[count:], images[:count])) == {NO_MATCH}
+
+
 def test_an_image_that_was_copied_many_times_is_no_crowd():
     known = [scenery(64, 64, 0)] * 50 + [scenery(64, 64, seed) for seed in range(1, 50)]
     assert originals([copied(known[0], 0.5)], known) == [0]
