@@ -19,7 +19,7 @@ _QUOTED = re.compile(r'"[^"]*"')
 _ZERO_DECIMALS = re.compile(r"([-+]?\d+)(?:\.0+|,00?)")  # 1,000 is a thousand
 # What Excel, in any language, and pandas, R and databases write where there is no value.
 _MISSING = re.compile(
-    r"#(?:n/?[abdv]|[^\s]+[!?])|n/?a|n\.a\.|nan|<na>|null|\\n|err:\d+|\?+|-+", re.IGNORECASE
+    r"#(?:n/?[abdv]|[^\s]+[!?])|n/?a|n\.a\.|nan|<na>|null|\\n|err:\d+|\?+|-+|\[\]", re.IGNORECASE
 )
 _FLAGS = {"1": True, "true": True, "0": False, "false": False}
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")

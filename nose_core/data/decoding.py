@@ -42,7 +42,7 @@ class Header(NamedTuple):
             return False
         if settings.legacy:  # such a run used OpenCV for every TIFF that it accepted
             return self.deep and not self.tiff.is_interleaved
-        return self.tiff.has_bands or (bool(settings.bands) and self.tiff.is_rgb)
+        return self.tiff.has_bands
 
 
 def decode(file: Source, data: bytes, flags: int = _AS_STORED) -> np.ndarray:

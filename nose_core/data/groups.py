@@ -1,14 +1,18 @@
 """Groups of images that must stay on one side of a split, such as one patient's or one person's."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from ..base.files import fold
 from .duplicates import key_of
 
 PERSON = "person"  # the kind of group that patients, subjects and the people in a face dataset all are
+PARTS_OF_A_PERSON = ("study", "lesion", "session")  # which are often numbered afresh for each person
+_DISTINCT_KINDS = (*PARTS_OF_A_PERSON, "video", "clip", "sequence", "track")  # no other title means these
 
 # A group as a run folder stores it: hashes of its kind and of its name.
 GROUP_KEY = np.dtype([("kind", "<u8"), ("name", "<u8")])
@@ -29,6 +33,11 @@ class GroupColumn(NamedTuple):
         return self._replace(names=self.names[rows])
 
 
+def person_key(name: str) -> str:
+    """Spell a person's name for comparing, so that "Ann Lee" is LFW's "Ann_Lee"."""
+    return re.sub(r"[\s_-]+", " ", fold(name)).strip()
+
+
 def group_keys(columns: Sequence[GroupColumn]) -> np.ndarray:
     """Return a `GROUP_KEY` for each distinct group."""
     keys = {(_key(column.kind), _key(name)) for column in columns for name in set(column.names) if name}
@@ -39,13 +48,15 @@ def find_known_groups(columns: Sequence[GroupColumn], known: np.ndarray) -> dict
     """Return, by row, a description of each image's group that is among the known keys.
 
     A column is compared with the known groups of its own kind. If there are none, it may be the same thing
-    under another title, so it is compared with the kinds that no other column has.
+    under another title, such as "case" for "patient", so it is compared with the kinds that are left over.
     """
-    unclaimed = ~np.isin(known["kind"], np.array([_key(column.kind) for column in columns], np.uint64))
+    claimed = [*(column.kind for column in columns), *_DISTINCT_KINDS]
+    left_over = ~np.isin(known["kind"], np.array([_key(kind) for kind in claimed], np.uint64))
     found = {}
     for column in columns:
         same_kind = known["kind"] == np.uint64(_key(column.kind))
-        known_names = set(known["name"][same_kind if same_kind.any() else unclaimed].tolist())
+        is_settled = same_kind.any() or column.kind in _DISTINCT_KINDS
+        known_names = set(known["name"][same_kind if is_settled else left_over].tolist())
         shared = {name for name in set(column.names) if name and _key(name) in known_names}
         for row, name in enumerate(column.names):
             if name in shared:

@@ -28,6 +28,10 @@ _LEAST_CONTRAST = 0.5  # grey levels, as a standard deviation
 _COARSE_DEGREES = 12
 _FINE_DEGREES_TIMES_SIDE = 1600
 _FINE_DEGREES = (5, 55)  # the least and the most
+# Resizing by nearest neighbour can also shift an image by half a pixel.
+_RESIZED_COARSE_DEGREES_TIMES_SIDE = 440
+_RESIZED_COARSE_DEGREES = (12, 22)
+_RESIZED_FINE_FACTOR = 1.6
 _COLOUR_LEVELS = 6
 
 # In a set of look-alikes, such as one fixed camera takes, many images are that close to each other.
@@ -47,7 +51,7 @@ def thumbnail(image: np.ndarray) -> np.ndarray:
     height, width = image.shape[:2]
     if height == width == _SIDE:
         return image
-    while min(height, width) >= 4 * _SIDE:  # halving is several times as fast as one resize by area
+    while min(height, width) >= 8 * _SIDE:  # halving is several times as fast as one resize by area
         height //= 2
         width //= 2
         image = cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
@@ -150,8 +154,14 @@ def _candidates(
 def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return how far apart each pair of hashes is, where 1 is the most that a duplicate may be."""
     side = np.minimum(first["side"], second["side"])
+    is_resized = first["side"] != second["side"]
+    resized_limit = np.clip(_RESIZED_COARSE_DEGREES_TIMES_SIDE / side, *_RESIZED_COARSE_DEGREES)
+    coarse_limit = np.where(is_resized, resized_limit, _COARSE_DEGREES)
     fine_limit = np.clip(_FINE_DEGREES_TIMES_SIDE / side, *_FINE_DEGREES)
-    coarse = _degrees(first["coarse"], second["coarse"]) / _COARSE_DEGREES
+    fine_limit = np.where(
+        is_resized, np.minimum(_RESIZED_FINE_FACTOR * fine_limit, _FINE_DEGREES[1]), fine_limit
+    )
+    coarse = _degrees(first["coarse"], second["coarse"]) / coarse_limit
     fine = _degrees(first["fine"], second["fine"]) / fine_limit
     colour = np.abs(first["colour"].astype(int) - second["colour"]).max(axis=1) / _COLOUR_LEVELS
     return np.maximum.reduce([coarse, fine, colour])

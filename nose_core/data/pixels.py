@@ -105,7 +105,8 @@ def require_near_range(image: np.ndarray, value_range: Range) -> None:
         return
     lit = values[values > black]  # so that a black background does not outweigh the subject
     too_bright = (lit > white + margin).sum() > max(lit.size / 2, values.size / 100)
-    too_dark = values.any() and values.max() < black - margin
+    far_below = max(black - margin, black / 2) if black > 0 else black - margin  # unsigned values end at 0
+    too_dark = values.any() and values.max() < far_below
     is_scaled_to_1 = image.dtype.kind == "f" and white - black > 16 and 0 <= values.min() < values.max() <= 1
     if too_bright or too_dark or is_scaled_to_1:
         raise NoseError(

@@ -24,6 +24,7 @@ _NO_PAGE_OF_ITS_OWN = 0b101  # the flags of a reduced copy and of a mask
 _MOST_VALUES = 600_000_000
 _MOST_PAGES_SEEN = 64  # a pyramid has fewer levels
 _NEARLY_OPAQUE = 230
+_LEAST_OPAQUE = 0.25  # of the visible pixels; even thin, smoothed lettering has more
 
 
 class TiffLayout(NamedTuple):
@@ -31,9 +32,8 @@ class TiffLayout(NamedTuple):
     deep: bool
     transparent: bool
     white_is_zero: bool
-    is_rgb: bool
     has_more_pages: bool  # not counting thumbnails, the levels of a pyramid, and masks
-    has_bands: bool  # so `decode_bands` must read it: it is deep, or has samples besides its colours
+    has_bands: bool  # so `decode_bands` must read it: it is grey or RGB, in 8 bits or more
     is_interleaved: bool  # as 1, 3 or 4 channels of a type that OpenCV decodes
 
 
@@ -48,17 +48,15 @@ def read_layout(file: Source, data: bytes) -> TiffLayout:
         deep = page.bitspersample > 8 or page.sampleformat != 1
         later_pages = islice(tiff.pages, 1, _MOST_PAGES_SEEN)
         is_stack = page.imagedepth > 1 or (tiff.imagej_metadata or {}).get("images", 1) > 1
-        has_extras = page.photometric <= _RGB and page.samplesperpixel > _colour_count(page)
         in_planes = page.samplesperpixel > 1 and page.planarconfig == 2
         return TiffLayout(
             size=Size(size.height, size.width) if _orientation(page) > 4 else size,
             deep=deep,
             transparent=_alpha_band(page) is not None,
             white_is_zero=page.photometric == _WHITE_IS_ZERO,
-            is_rgb=page.photometric == _RGB,
             has_more_pages=is_stack
             or any(not each.aspage().subfiletype & _NO_PAGE_OF_ITS_OWN for each in later_pages),
-            has_bands=deep or has_extras,
+            has_bands=deep or (page.photometric <= _RGB and page.bitspersample == 8),
             is_interleaved=page.samplesperpixel in (1, 3, 4) and not in_planes and page.dtype != np.float16,
         )
 
@@ -85,9 +83,10 @@ def decode_bands(file: Source, data: bytes, settings: ImageSettings) -> tuple[np
         return colours, None
 
     alpha = to_8_bits(values[..., alpha_band], (0, full))
-    if values[..., alpha_band].any() and alpha.max() < _NEARLY_OPAQUE and settings.drop_alpha is None:
+    visible = alpha[values[..., alpha_band] > 0]
+    if visible.size and np.mean(visible >= _NEARLY_OPAQUE) < _LEAST_OPAQUE and settings.drop_alpha is None:
         raise NoseError(
-            f"{file}: band {alpha_band + 1} is tagged as alpha, but no pixel is opaque. If it is something "
+            f"{file}: band {alpha_band + 1} is tagged as alpha, but little is opaque. If it is something "
             "else, such as infrared, pass --set data.drop_alpha=true; if not, --set data.drop_alpha=false"
         )
     if _PREMULTIPLIED_ALPHA in page.extrasamples:
@@ -124,10 +123,6 @@ def _chosen_bands(file: Source, page: "TiffPage", settings: ImageSettings) -> li
             f"--set 'data.bands={[1, 2, 3] if count > 2 else [1]}'"
         )
     return bands
-
-
-def _colour_count(page: "TiffPage") -> int:
-    return 3 if page.photometric == _RGB else 1
 
 
 def _alpha_band(page: "TiffPage") -> int | None:

@@ -47,6 +47,7 @@ def sheet(header, line, rows=ROWS):
         sheet("", "{1}\t{0}.png\r"),
         sheet("id,label\n", '{},"{}"\n') + "00,CAT\n",
         sheet("Pets, spring; batch 2\nImages,12\n\nfile;label\n", "{}.png;{}\n"),
+        sheet("Name,Jane Doe\nBild,Klasse\n", '{}.png,"{}"\n'),
         sheet("Pets, spring batch\nid,label\n", '{},"{}"\n'),
         sheet("sep=|\r\nfile|label\r\n", "{}.png|{}\r\n"),
         sheet(
@@ -55,7 +56,19 @@ def sheet(header, line, rows=ROWS):
             [(name, ("1, 0", "0, 1")[n % 2]) for n, (name, _) in enumerate(ROWS)],
         ),
     ],
-    ids=["plain", "excel", "german", "pandas", "no header", "repeated", "titles", "title", "sep", "one-hot"],
+    ids=[
+        "plain",
+        "excel",
+        "german",
+        "pandas",
+        "no header",
+        "repeated",
+        "titles",
+        "author",
+        "title",
+        "sep",
+        "one-hot",
+    ],
 )
 def test_a_sheet_is_read_as_its_class_folders_are(content, root, tmp_path):
     folders = {f"{label}/{name}.png": (root / "train" / f"{name}.png").read_bytes() for name, label in ROWS}
@@ -81,7 +94,6 @@ def test_a_sheet_is_read_as_its_class_folders_are(content, root, tmp_path):
         ("id,label,set\n00,a,3\n", "line 2: the split '3' is none of"),
         ("id,a,b\n00,1,0\n01,1,1\n", "line 3: has several labels, 'a', 'b'"),
         ("id,a,b\n00,1,0\n01,0,0\n", "line 3: has no label"),
-        ("id,car,bus,person\n00,1,0,0\n01,0,0,1\n", "is the column 'person' a class or the group"),
         ("id,label\n00,1.1\n01,1.10\n", "line 3: are '1.1' and '1.10' one class"),
         ("id,label\n", "lists no labelled image"),
         ("", "lists no labelled image"),
@@ -116,6 +128,7 @@ def test_a_mark_for_no_value_is_no_class_unless_the_user_says_so(mark, root):
         ["cat", "cat, dog"],
         ["['a']", "['a', 'b']"],
         ["0", "2", "0 2"],
+        ["red,shirt", "blue,shirt", "red,dress"],
         ["clear primary", "haze primary", "clear primary water", "haze primary water", "clear primary road"],
     ],
 )
@@ -124,8 +137,27 @@ def test_several_labels_in_a_cell_are_no_class(labels, root):
         opened(root, with_labels(labels))
 
 
+@pytest.mark.parametrize(
+    "titles", [("case", "control"), ("decoy", "target"), ("dog", "person"), ("bus", "train")]
+)
+def test_a_one_hot_class_may_have_another_columns_title(titles, root):
+    content = sheet(
+        f"id,{','.join(titles)}\n", "{},{}\n", [(f"{n:02}", ("1,0", "0,1")[n % 2]) for n in range(8)]
+    )
+    assert opened(root, content).train.classes == titles
+
+
+def test_sessions_that_are_numbered_for_each_subject_join_no_subjects(root):
+    rows = [(f"{n:02}", "ab"[n % 2], n // 2, n % 2, "train" if n < 8 else "test") for n in range(12)]
+    assert (
+        len(opened(root, sheet("id,label,participant_id,session,split\n", "{},{},{},{},{}\n", rows)).test)
+        == 4
+    )
+
+
 def test_a_class_may_have_several_words(root):
     labels = ["dog", "hot dog", "white shark", "great white shark", "None", "tench, Tinca tinca", "-1", "C#"]
+    labels += ["(0, 2)", "(4, 6)", "apple", "pear", "plum", "rotten apple", "rotten pear", "rotten plum"]
     assert opened(root, with_labels(labels)).train.classes == tuple(sorted(labels))
 
 

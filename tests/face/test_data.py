@@ -91,6 +91,7 @@ def test_a_list_of_pairs(header, lines, saved, tmp_path):
     [
         ("My pairs, v2.1\n\n", "a/1.png,a/é 2.png,1", "a/1.png,b/1.png,0"),
         ("sep=;\nA;B;same;note\n", "a/1.png;a/é 2.png;1;easy", "a/1.png;b/1.png;0;hard"),
+        ("a,b,same,note\n", "a/1.png,a/é 2.png,1,", "a/1.png,b/1.png,0,twins"),
         (",first,second,label\n", "7,a/1.png,a/é 2.png,1", "1,a/1.png,b/1.png,0"),
         ("fold,first,second,is_same\n", "0,a/1.png,a/é 2.png,1", "1,a/1.png,b/1.png,0"),
     ],
@@ -191,6 +192,18 @@ def test_each_val_gets_a_name_and_nobody_in_lfw_is_trained_on(tmp_path, capsys):
     assert [*splits.tests] == ["lfw", "cfp", "lfw_3"]
     assert splits.train.classes == ("p0", "p1")
     assert "1 people from training who are also in LFW: BO" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("list_name", ["lfw.csv", "mine.csv"])
+def test_a_name_is_the_same_with_spaces_or_underscores(list_name, tmp_path):
+    data = write_files(tmp_path / "data", people(2) | {"Ann Lee/1.png": face_bytes()})
+    names = ("ann_lee", "b", "c")
+    files = {f"{name}/{n}.png": face_bytes((row, n, 9)) for row, name in enumerate(names) for n in range(2)}
+    lines = "".join(f"{a}/0.png,{b}/1.png,{int(a == b)}\n" for a in names for b in names) * 3
+    val = write_files(tmp_path / "val", files | {list_name: lines}) / list_name
+    splits = open_splits(DataSettings(), data, [val])
+    tested = {image.place.parent.name for pairs in splits.tests.values() for image in pairs.images}
+    assert ("Ann Lee" in splits.train.classes) != ("ann_lee" in tested)
 
 
 def test_people_in_a_test_folder_are_paired_less_anyone_with_a_face_in_training(tmp_path, capsys):

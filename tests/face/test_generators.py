@@ -20,9 +20,8 @@ from nose_tasks.face.augmenters.recipe import LossSettings
 from nose_tasks.face.augmenters.stored import load_generator
 from nose_tasks.face.augmenters.warping import Warping
 
-from helpers import face_bytes, image_bytes, noise, write_files
+from helpers import face_bytes, image_bytes, needs_safe_pickles, noise, write_files
 
-needs_safe_pickles = pytest.mark.skipif(torch.__version__ < "2.6", reason="this torch is refused pickles")
 CPU = torch.device("cpu")
 AGES = (15, 25, 35, 45, 55)
 FOLDERS = ("Anger", "disgust", "FEAR", "happy", "neutral", "sad", "surprise")

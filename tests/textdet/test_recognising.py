@@ -39,9 +39,11 @@ def quads(truth):
     return truth.images["a"].quads.reshape(-1, 8).round(3).tolist()
 
 
+@pytest.mark.parametrize("gap", [" ", "\t"])
 @pytest.mark.parametrize("header", ["", "imagesource:GoogleEarth\ngsd:0.146\n"])
-def test_dota_has_categories_and_difficulties(header, tmp_path):
-    write_files(tmp_path, {"a.txt": f"{header}{SPACED} plate 0\n{SPACED} plate 1\n{SPACED} small-vehicle 0"})
+def test_dota_has_categories_and_difficulties(header, gap, tmp_path):
+    rows = [[*map(str, QUAD), *tail] for tail in (("plate", "0"), ("plate", "1"), ("small vehicle", "0"))]
+    write_files(tmp_path, {"a.txt": header + "\n".join(map(gap.join, rows))})
     with pytest.raises(NoseError, match="2 categories"):
         read_labels(tmp_path)
     assert read_labels(tmp_path, ["plate"]).images["a"].ignore.tolist() == [False, True]
@@ -51,6 +53,11 @@ def test_dota_has_categories_and_difficulties(header, tmp_path):
     ("line", "choices"),
     [
         (f"{SPACED} plate", {"dota": QUAD, "icdar": QUAD}),
+        (f"{COMMAS},plate,0", {"dota": QUAD, "icdar": QUAD}),
+        (
+            f"{YOLO_BOX} 0.25 0.38 0.35 0.38 0.3 0.42",
+            {"yolo-pose": QUAD, "yolo": [60, 40, 80, 20, 50, 38, 70, 38, 60, 42]},
+        ),
         (f"{COMMAS},18,40,bent", {"icdar": QUAD, "polygons": [*QUAD, 18, 40]}),
         (
             "0 0.3 0.4 0.4 0.2 0.1 0.3 0.5 0.3 0.5 0.5 0.1 0.5",
@@ -85,7 +92,7 @@ def test_a_format_chooses_among_an_images_label_files(tmp_path):
 
 def test_a_category_that_would_choose_nothing_is_refused(tmp_path):
     with pytest.raises(NoseError, match="no categories, so plate cannot be chosen"):
-        read_labels(write_files(tmp_path, {"a.txt": f"{COMMAS},plate,0"}), ["plate"])
+        read_labels(write_files(tmp_path, {"a.txt": f"{COMMAS},plate"}), ["plate"])
 
 
 @pytest.mark.parametrize(
@@ -149,6 +156,14 @@ def test_a_region_of_three_points_is_read(others, tmp_path):
     assert truth.images["a"].ignore.tolist() == [False, True]
 
 
+def test_total_texts_other_short_lines_are_read_only_among_polygons(tmp_path):
+    lines = "\n221,208,###\n370,213,389,210,390,219,30"
+    truth = read_labels(write_files(tmp_path, {"a.txt": f"0,0,50,0,100,0,100,40,50,40,0,40,WORD{lines}"}))
+    assert truth.images["a"].ignore.tolist() == [False, False]
+    with pytest.raises(NoseError, match="line 2: expected x1,y1"):
+        read_labels(write_files(tmp_path, {"a.txt": f"{COMMAS},18,40,bent{lines}"}))
+
+
 ART = json.dumps(
     {f"gt_{n}": [{"points": np.reshape(QUAD, (4, 2)).tolist(), "illegibility": False}] for n in (1, 2)}
 )
@@ -197,6 +212,8 @@ def yolo_dataset(root):
         ('path: "C:\\Users\\me"\ntrain: images/north\nval: images/south', "line 1: not valid YAML.*Windows"),
         ("train: images/north\n\tval: images/south", "line 2: not valid YAML"),
         ("train: images/north\nval: images/west", "val is 'images/west', but .* has no such folder"),
+        ("train: train/images\nval: valid/images", "train is 'train/images', but"),
+        ("train: images\nval: ../other/images", "val is '../other/images', but"),
         ("train: images/north".encode("utf-16"), "not UTF-8"),
     ],
 )
@@ -221,6 +238,18 @@ def test_data_yamls_path_is_followed(file, text, tmp_path):
     root = yolo_dataset(tmp_path / "plates")
     found = splits(write_files(tmp_path, {file: text.format(root=root)}) / file)
     assert (len(found.train), len(found.test)) == (3, 2)
+
+
+def test_a_named_data_yaml_decides_whatever_else_is_there(tmp_path):
+    files = {"annotations.json": json.dumps({"images": [{"id": 1, "file_name": "a.jpg"}], "annotations": []})}
+    for fold, (train, val) in enumerate([("abc", "de"), ("cde", "ab")]):
+        for name, images in (("train", train), ("val", val)):
+            files[f"fold{fold}/{name}.txt"] = "".join(f"{image}.jpg\n" for image in images)
+    write_files(yolo_dataset(tmp_path), files | {"data.yaml": "train: fold1/train.txt\nval: fold1/val.txt"})
+    test = splits(tmp_path / "data.yaml").test
+    assert [test[row].name[-5] for row in range(len(test))] == ["a", "b"]
+    with pytest.raises(NoseError, match="has no key `train`"):
+        splits(write_files(tmp_path, {"data.yaml": "names: [a]"}) / "data.yaml")
 
 
 def test_a_format_is_one_reader_and_one_row(monkeypatch, tmp_path):

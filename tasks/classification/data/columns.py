@@ -7,7 +7,7 @@ from pathlib import Path
 from nose_core.base.errors import NoseError, some_of
 from nose_core.base.files import fold
 from nose_core.base.spreadsheets import MOST_TITLE_ROWS, Row, as_flag
-from nose_core.data.groups import PERSON
+from nose_core.data.groups import PARTS_OF_A_PERSON, PERSON
 from nose_core.data.image_files import has_image_suffix
 from nose_core.data.splits import TRAIN, VALIDATION, names_only_a_split, split_named
 
@@ -19,10 +19,10 @@ _ID = "id(code)?"
 _LABEL = "(label|class|category|target)(s|name|id)?|diagnosis|dx|species|breed"
 _SPLIT = "split|set|subset|partition|usage"
 _IS_VALIDATION = "isval(id|idation)?"
-_GROUP = (
-    "(group|patient|subject|person|case|study|lesion|video|clip|sequence|session|track)(id|name|no|number)?"
-)
-_PEOPLE = ("patient", "subject", "person")
+_GROUP_KINDS = "group|patient|subject|person|case|study|lesion|video|clip|sequence|session|track"
+_GROUP = f"({_GROUP_KINDS}|participant)(id|uid|name|no|nr|num|number|code)?"
+_GROUP_IN_FORMAT_2 = f"({_GROUP_KINDS})(id|name|no|number)?"
+_PEOPLE = ("patient", "subject", "person", "participant")
 _UNLABELLED = "unlabeled"  # Roboflow's one-hot column for images of no class
 
 
@@ -38,12 +38,11 @@ def split_off_header(rows: Sequence[Row], settings: DataSettings) -> tuple[list[
         return [str(number + 1) for number in range(len(rows[first_image].cells))], rows[first_image:]
     if not wide:
         return [], []
-    if titled:
-        header = titled[-1]
-    elif first_image is None:
-        header = wide[0]
-    else:
-        header = wide[-1]
+    labelled = [
+        place for place in titled if any(re.fullmatch(_LABEL, _plain(cell)) for cell in top[place].cells)
+    ]
+    likeliest = (titled or wide[:1]) if first_image is None else wide
+    header = (labelled or likeliest)[-1]
     return rows[header].cells, rows[header + 1 :]
 
 
@@ -68,19 +67,33 @@ class Columns:
         # pandas and R write each row's number under no title.
         free = {number for number in free if header[number] and number != self.file}
 
+        # A class may be called "person", "train" or "target".
+        classes = sorted(free - set(self._titled(_IS_VALIDATION, free)))
+        is_one_hot = "label" not in given and not settings.legacy and _is_one_hot(classes, rows)
+        if is_one_hot:
+            free -= set(classes)
+
         splits = self._titled(f"{_SPLIT}|{_IS_VALIDATION}", free) or [
             number for number in free if all(names_only_a_split(row[number]) for row in rows)
         ]
         splits = given.get("split", splits)
         self.split = self._only("split", splits) if splits else None
-        self.groups = given.get("group", self._titled(_GROUP, free))
+        self.groups = given.get(
+            "group", self._titled(_GROUP_IN_FORMAT_2 if settings.legacy else _GROUP, free)
+        )
 
         others = sorted(free - {*splits, *self.groups})
         labels = given.get("label", self._titled(_LABEL, others))
-        self.one_hot = [] if "label" in given else _one_hot(labels, others, rows)
+        if not is_one_hot:  # or else some rows set none or several, which is reported with their lines
+            classes = others if not labels and len(others) > 1 and _hold_flags(others, rows) else []
+        self.one_hot = classes
         self.label = None if self.one_hot else self._only("label", labels or others)
-        # A class may be called "person" or "train".
-        self._refuse_flags([*self.groups, *splits] if self.one_hot else [], given.values(), rows)
+
+        kinds = self.group_kinds()
+        if PERSON in kinds and not settings.legacy:
+            self.groups = [
+                n for n, kind in zip(self.groups, kinds, strict=True) if kind not in PARTS_OF_A_PERSON
+            ]
 
     def labels_of(self, row: Sequence[str]) -> list[str]:
         """Return the row's label cell, or the titles of the one-hot columns that it sets."""
@@ -124,18 +137,6 @@ class Columns:
         passed_over = f", and passing over {some_of(others, 8)}" if others else ""
         return f"{self.path}: taking {', '.join(used)}{passed_over}."
 
-    def _refuse_flags(
-        self, numbers: Iterable[int], given: Iterable[list[int]], rows: Sequence[Sequence[str]]
-    ) -> None:
-        for number in numbers:
-            is_settled = [number] in given or self._titled(_IS_VALIDATION, [number])
-            if not is_settled and _holds_flags(number, rows):
-                kind = "group" if number in self.groups else "split"
-                raise NoseError(
-                    f"{self.path}: is the column {self.header[number]!r} a class or the {kind}? "
-                    f"If a class, pass --set data.{kind}_column= with no name; if not, name it there"
-                )
-
     def _titled(self, pattern: str, among: Iterable[int]) -> list[int]:
         return [number for number in sorted(among) if re.fullmatch(pattern, _plain(self.header[number]))]
 
@@ -161,15 +162,15 @@ class Columns:
         )
 
 
-def _one_hot(titled_as_labels: list[int], others: list[int], rows: Sequence[Sequence[str]]) -> list[int]:
-    """Return the other columns if each is a class, which rows mark with 1 or 0."""
-    if titled_as_labels or len(others) < 2:
-        return []
-    return others if all(_holds_flags(number, rows) for number in others) else []
+def _is_one_hot(numbers: Sequence[int], rows: Sequence[Sequence[str]]) -> bool:
+    """Return whether each row sets exactly one of these columns."""
+    if len(numbers) < 2 or not _hold_flags(numbers, rows):
+        return False
+    return all(sum(bool(as_flag(row[number])) for number in numbers) == 1 for row in rows)
 
 
-def _holds_flags(number: int, rows: Sequence[Sequence[str]]) -> bool:
-    return all(as_flag(cell) is not None for cell in {row[number] for row in rows} if cell)
+def _hold_flags(numbers: Sequence[int], rows: Sequence[Sequence[str]]) -> bool:
+    return all(as_flag(row[number]) is not None for row in rows for number in numbers if row[number])
 
 
 def _is_file_title(cell: str, settings: DataSettings) -> bool:

@@ -12,7 +12,8 @@ from nose_core.data.class_folders import class_key
 AS_WRITTEN = "--set data.labels_as_written=true"
 
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?")
-_LIST = re.compile(r"[\[{(].*,.*[\]})]")  # as Python, JSON and Label Studio write several values
+# As Python, JSON and Label Studio write several values. A bin of ages such as (0, 2) is no list.
+_LIST = re.compile(r"\[.*,.*\]|\{.*,.*\}|\(['\"].*,.*\)")
 _SURE_SEPARATOR = re.compile(r"\s*[|;]\s*")  # which the name of a class hardly ever has
 _LIKELY_SEPARATOR = re.compile(r"\s*,\s*")
 _ANY_SEPARATOR = re.compile(r"\s*[,/+&#]\s*|\s+and\s+|\s+")
@@ -60,7 +61,7 @@ def _numbers_spelt_twice(names: Iterable[str]) -> list[list[str]]:
 def _lists_of_labels(names: Iterable[str]) -> list[str]:
     keys = {class_key(name): name for name in names}
     lists = [name for key, name in keys.items() if _is_a_list(key, keys)]
-    return lists or _nested_tags(keys)
+    return lists or _recombined_tags(keys) or _nested_tags(keys)
 
 
 def _is_a_list(key: str, keys: Mapping[str, str]) -> bool:
@@ -80,6 +81,17 @@ def _is_a_list(key: str, keys: Mapping[str, str]) -> bool:
     return len(words) > 1 and all(word in keys for word in words)
 
 
+def _recombined_tags(keys: Mapping[str, str]) -> list[str]:
+    """Find labels such as "red,shirt", all of whose parts are also listed with others."""
+    listed = {key: set(_parts(_LIKELY_SEPARATOR, key)) for key in keys if not _NUMBER.fullmatch(key)}
+    counts = Counter(part for parts in listed.values() for part in parts)
+    return [
+        keys[key]
+        for key, parts in listed.items()
+        if len(parts) > 1 and all(counts[part] > 1 for part in parts)
+    ]
+
+
 def _nested_tags(keys: Mapping[str, str]) -> list[str]:
     """Find tags that never stand alone, as in "clear primary", "clear primary water", "haze primary water".
 
@@ -88,7 +100,7 @@ def _nested_tags(keys: Mapping[str, str]) -> list[str]:
     tags = {frozenset(_parts(_ANY_SEPARATOR, key)): name for key, name in keys.items()}
     extended = defaultdict(list)
     for words, name in tags.items():
-        for fewer in combinations(words, len(words) - 1) if 1 < len(words) <= _MOST_TAGS else ():
+        for fewer in combinations(words, len(words) - 1) if 2 < len(words) <= _MOST_TAGS else ():
             if frozenset(fewer) in tags:
                 [added] = words.difference(fewer)
                 extended[added].append(name)

@@ -115,14 +115,14 @@ def _as_row(line: Line) -> _Row | None:
 
 def _flags(rows: list[_Row], header: Line | None) -> list[bool]:
     """Return whether each pair is of one person, from the column so titled, or the only one of flags."""
-    width = len(rows[0].fields)
-    for row in rows:
-        if len(row.fields) != width:
-            raise row.line.error(f"{_EXPECTED}, in {width} columns as on line {rows[0].line.number}")
+    width = max(len(row.fields) for row in rows)
+    for row in rows:  # an empty note at its end was cut off
+        row.fields.extend([""] * (width - len(row.fields)))
     columns = [
         number for number in range(width) if all(_same(row.fields[number]) is not None for row in rows)
     ]
-    titles = next((fields for fields in _readings(header) if len(fields) == width), None) if header else None
+    readings = _readings(header) if header else ()
+    titles = next((fields for fields in readings if len(fields) >= width), None)
     if titles:
         named = [
             number

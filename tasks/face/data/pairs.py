@@ -14,8 +14,7 @@ from nose_core.base.files import MAX_FILE_BYTES, Encoded, File, Source, fold, li
 from nose_core.base.packed import PackedList
 from nose_core.base.pickles import PICKLE_FAULTS, load_plain_pickle
 from nose_core.data.checker import Checked, check_images
-from nose_core.data.class_folders import class_key
-from nose_core.data.groups import PERSON, GroupColumn, linked_numbers
+from nose_core.data.groups import PERSON, GroupColumn, linked_numbers, person_key
 from nose_core.data.planner import Samples, SplitPlanner, too_many_leaks, without_leaks
 from nose_core.data.settings import ImageSettings
 from nose_core.data.splits import shared_depth
@@ -90,14 +89,14 @@ class Pairs:
         files = [image for image in self.images if isinstance(image, File)]
         if len(files) < len(self.images) or self.name == "cfp":
             return ()
-        if self.name == "lfw":
-            return (
-                GroupColumn.of(PERSON, [class_key(file.place.stem.rpartition("_")[0]) for file in files]),
-            )
         paths = [file.place.absolute().parts[:-1] for file in files]
         wrappers = shared_depth(paths)
-        folders = [[*map(class_key, reversed(path[wrappers:])), *[""] * _DEEPEST_NESTING] for path in paths]
-        return tuple(GroupColumn.of(PERSON, [own[up] for own in folders]) for up in range(_DEEPEST_NESTING))
+        padding = [""] * _DEEPEST_NESTING
+        folders = [[*map(person_key, reversed(path[wrappers:])), *padding] for path in paths]
+        columns = [[own[up] for own in folders] for up in range(_DEEPEST_NESTING)]
+        if self.name == "lfw":  # whose files are called Name_0001.jpg, and may lie in one folder
+            columns.append([person_key(file.place.stem.rpartition("_")[0]) for file in files])
+        return tuple(GroupColumn.of(PERSON, names) for names in columns)
 
     def scorable(self, checked: Checked, planner: SplitPlanner, train: Samples | None = None) -> Self:
         """Return the pairs that hold no face, and no person, that was trained on."""

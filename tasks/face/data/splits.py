@@ -9,11 +9,11 @@ from typing import cast
 import numpy as np
 
 from nose_core.base.errors import NoseError, raise_problems
-from nose_core.base.files import Encoded
+from nose_core.base.files import Encoded, File
 from nose_core.base.rng import Stream, permutation
 from nose_core.data.class_folders import Folder, class_key, read_tree
 from nose_core.data.class_splits import find_splits, train_and_test
-from nose_core.data.groups import PERSON, GroupColumn
+from nose_core.data.groups import PERSON, GroupColumn, person_key
 from nose_core.data.images import encode_image
 from nose_core.data.labelled import Labelled
 from nose_core.data.left_out import leave_out
@@ -52,7 +52,7 @@ def open_splits(
     digest = hashlib.sha256(train.digest.encode())
     for pairs in tests.values():
         if pairs.name == "lfw" and not settings.keep_copies:
-            train = _apart_from_lfw(pairs, train)
+            train = _apart_from_lfw(pairs, train, settings)
     if len(train.classes) < 2:
         raise NoseError(f"{train.place}: has only one person to train on, or none; give each a folder")
 
@@ -102,7 +102,7 @@ def _open_faces(data: Path, settings: DataSettings) -> tuple[Labelled, Folder | 
 def _read_people(folder: Folder, settings: DataSettings) -> Labelled:
     """Read a folder for each person, whose name then stands for them in any dataset."""
     faces = read_classes(folder.place, folder.by_class(), settings)
-    names = np.array([class_key(name) for name in faces.classes], object)
+    names = np.array([person_key(name) for name in faces.classes], object)
     return replace(faces, groups=(GroupColumn(PERSON, names[faces.labels]),))
 
 
@@ -110,10 +110,17 @@ def _is_training_split(name: str, folder: Folder) -> bool:
     return split_named(name) == TRAIN and (names_only_a_split(name) or bool(folder.children))
 
 
-def _apart_from_lfw(pairs: Pairs, train: Labelled) -> Labelled:
+def _apart_from_lfw(pairs: Pairs, train: Labelled, settings: DataSettings) -> Labelled:
     """Do not train on LFW's people, so that all of its pairs count, as in published results."""
-    in_lfw = {name for column in pairs.people() for name in column.names}
-    shared = [number for number, name in enumerate(train.classes) if class_key(name) in in_lfw]
+    if settings.legacy:  # such a run went by the exact names of the images' folders
+        key = class_key
+        in_lfw = {key(image.place.parent.name) for image in pairs.images if isinstance(image, File)}
+    else:
+        key = person_key
+        in_lfw = {name for column in pairs.people() for name in column.names}
+    shared = [
+        number for number, name in enumerate(train.classes) if key(name) in in_lfw and not name.isdecimal()
+    ]
     leave_out([train.classes[number] for number in shared], "people from training who are also in LFW")
     return _without(train, shared) if shared else train
 

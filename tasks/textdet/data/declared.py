@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from nose_core.base.errors import NoseError, raise_problems
 from nose_core.base.files import File, fold
 from nose_core.data.left_out import leave_out
 from nose_core.data.paths import FileFinder, Parts, parts_of
-from nose_core.data.splits import TRAIN, split_named
+from nose_core.data.splits import TRAIN, names_only_a_split, split_named
 
 from ..formats.reader import Options
 from ..formats.split_lists import images_listed, split_lists
@@ -42,6 +43,10 @@ def declared_splits(
         if not images and "train" in (table := read_yaml(file, options)):
             images = _by_yaml(file, table, root, whole.images, files, options)
             break
+        if named_yaml:
+            raise NoseError(
+                f"{named_yaml}: has no key `train`, which must name the training images' folder or list"
+            )
     if not images:
         return {}
     unlisted = set(whole.images).difference(*images.values())
@@ -87,36 +92,36 @@ def _by_yaml(
     yaml: File, table: dict[str, Any], root: Path, images: list[File], files: list[File], options: Options
 ) -> dict[str, set[File]]:
     """Find what its keys train, val and test name: folders or lists, perhaps on another machine."""
-    in_folder: dict[Parts, set[File]] = defaultdict(set)
+    places: dict[Parts, set[File] | File] = {parts_of(file.place.relative_to(root)): file for file in files}
+    folders: dict[Parts, set[File]] = defaultdict(set)
     for image in images:
-        folders = parts_of(image.place.parent.relative_to(root))
-        for depth in range(len(folders) + 1):
-            in_folder[folders[:depth]].add(image)
+        parts = parts_of(image.place.parent.relative_to(root))
+        for depth in range(len(parts) + 1):
+            folders[parts[:depth]].add(image)
+    places |= folders
     path = "" if options.legacy or not isinstance(table.get("path"), str) else table["path"]
     own = parts_of(yaml.place.parent.relative_to(root)) if yaml.place.is_relative_to(root) else ()
 
     splits: dict[str, set[File]] = defaultdict(set)
-    lists: dict[File, str] = {}
+    entry_at: dict[Parts, Parts] = {}
     for key in ("train", "val", "test"):
         entries = table.get(key) if isinstance(table.get(key), list) else [table.get(key)]
         for entry in (entry for entry in entries or () if isinstance(entry, str) and entry):
-            parts = (*parts_of(path), *parts_of(entry))
-            # Its first folders may be another machine's, so the longest end that is here counts.
-            ends = [parts[cut:] for cut in range(len(parts) + (not parts_of(entry)))]
-            folder = next(
-                (place for end in ends for place in ((*own, *end), end) if place in in_folder), None
-            )
-            named = [file for file in files if parts_of(file.place)[-1:] == parts_of(entry)[-1:]]
-            if folder is not None:
-                splits[split_named(key)] |= in_folder[folder]
-            elif named:
-                lists |= dict.fromkeys(named, split_named(key))
+            place = _place_of(entry, path, own, places, options)
+            # Two paths that end alike are not one folder, though only that end is here.
+            if place is not None and (
+                entry_at.setdefault(place, parts_of(entry)) == parts_of(entry) or options.legacy
+            ):
+                found = places[place]
+                split = split_named(key)
+                splits[split] |= (
+                    _listed_in(root, images, {found: split})[split] if isinstance(found, File) else found
+                )
             elif key != "test" and not options.legacy:  # Roboflow names a test folder even if there is none
                 raise NoseError(
-                    f"{yaml}: {key} is {entry!r}, but {root} has no such folder of images, or list"
+                    f"{yaml}: {key} is {entry!r}, but {root} has no such folder of images, or list. "
+                    "If it lies elsewhere, give `path` as a folder that holds both, or pass it as --val"
                 )
-    for split, listed in _listed_in(root, images, lists).items():
-        splits[split] |= listed
 
     trained = splits.pop(TRAIN, set())
     # YOLO insists on a val, so a dataset without one names its training folder again.
@@ -126,3 +131,22 @@ def _by_yaml(
         return {TRAIN: trained, **apart} if trained and apart else {}
     tested = set[File]().union(*apart.values())
     return {TRAIN: (trained - tested) or trained, **apart}
+
+
+def _place_of(
+    entry: str, path: str, beside: Parts, places: Container[Parts], options: Options
+) -> Parts | None:
+    """Return the longest end of the entry that is here, since its first folders may be another machine's."""
+    own_parts = parts_of(entry)
+    parts = (*parts_of(path), *own_parts)
+    for cut in range(len(parts) + (not own_parts)):
+        for place in ((*beside, *parts[cut:]), parts[cut:]):
+            if place in places:
+                return place
+        if (
+            len(parts) > cut >= len(parts) - len(own_parts)
+            and names_only_a_split(parts[cut])
+            and not options.legacy
+        ):
+            break  # valid/images is not just any folder called images
+    return None

@@ -45,10 +45,12 @@ def find_splits(data: Path, options: Options, *, declared: bool = True) -> dict[
         file for file in beside if not is_label_name(file) or image_key(file, LABEL_PREFIX) not in stems
     )
     catalogues = list(filter(is_catalogue, strangers))
+    if named_yaml:  # it describes YOLO's labels, whatever they were converted from
+        leave_out(catalogues, f"label file(s) in other formats than that of {named_yaml}")
     apart = set(catalogues)
     others = [file for file in everything if file not in apart]
     splits = _by_folders(root, others, is_image)
-    if catalogues:
+    if catalogues and not named_yaml:
         splits = _best_labelled(splits, by_catalogues(root, images, catalogues, options), options)
         used = {image for split in splits.values() for image in split.images}
         leave_out([image for image in images if image not in used], "image(s) that no label file lists")

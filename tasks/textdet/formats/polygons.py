@@ -12,7 +12,10 @@ from .lines import MAX_COORDINATE, MAX_POINTS, NUMBER, SEPARATOR, parse_corners
 from .outlines import are_fractions, from_ctw1500, reading_of
 from .reader import LabelFile, Options, Parsed
 
-_TRIANGLE = re.compile(r"\s*" + SEPARATOR.join([f"({NUMBER})"] * 6) + SEPARATOR + r"(?![-+.\d])(.+)")
+_TRIANGLE = re.compile(
+    r"\s*" + SEPARATOR.join([f"({NUMBER})"] * 6) + SEPARATOR + rf"((?![-+.\d]).+|{NUMBER}\s*)"
+)
+_NO_AREA = re.compile(rf"\s*(?:{NUMBER}{SEPARATOR}){{2,4}}#+\s*")  # a don't-care point or line
 _NEXT_NUMBER = re.compile(rf"\s*+({NUMBER})(?:\s*+,|\s++|$)")
 _COMMA_FIRST = re.compile(rf"\s*+{NUMBER}\s*+,")
 _THOUSANDS = re.compile(r"0\d")  # as in 1,000: no coordinate starts so
@@ -27,6 +30,7 @@ def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> P
     rows = parse_files(files, _parse_line, problems)
     if are_fractions([row.corners for row in every_row(rows)]) and not is_chosen:
         return None
+    rows = {each: [row for row in own if row.corners] for each, own in rows.items()}
     is_certain = is_chosen or any(len(row.corners) == 6 and row.tail == DONT_CARE for row in every_row(rows))
     doubtful = []
     for own in rows.values():
@@ -42,6 +46,8 @@ def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> P
                 is_certain |= reading == "polygon"
     if not (is_certain or doubtful or problems):
         return None
+    if not is_certain and any(len(row.corners) == 6 for row in every_row(rows)):
+        return None  # it is likelier to be a quad that lost a point
 
     has_scripts = all(row.script for row in every_row(rows))
     parsed = as_parsed(files, rows, "mlt" if has_scripts else "ic15", options)
@@ -53,6 +59,8 @@ def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> P
 
 
 def _parse_line(line: Line) -> Row:
+    if _NO_AREA.fullmatch(line.text):  # Total-Text has some, and they can hide nothing
+        return Row(line, [], DONT_CARE)
     if found := _TRIANGLE.fullmatch(line.text):
         return Row(
             line, parse_corners(line, found.groups()[:6]), _DONT_CARE_MARKS.get(found[7].strip(), found[7])

@@ -85,7 +85,8 @@ FORMATS = (
         "dota",
         "DOTA",
         ("txt",),
-        rf"{_START}(?:(?>{NUMBER}) ++){{8}}\S|^(?:imagesource|gsd):",
+        rf"{_START}(?:(?>{NUMBER}) ++){{8}}\S|^(?:imagesource|gsd):"
+        rf"|{_START}(?:{_FIELD}){{8}}.*[,\t] *+[012]$",
         "dota.read",
         holds_results=False,
         is_new_in_format_3=True,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import shapely
 
 from nose_core.base.lines import Line
 
@@ -25,7 +26,7 @@ def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> P
             raise line.error(
                 f"expected a class, a box and {math.prod(shape)} numbers, as kpt_shape is {shape}"
             )
-        has_score = options.results and not _could_be_pose(values)
+        has_score = options.results and not (_has_visibility_flags(values) or _could_be_poses([values]))
         score = values.pop() if has_score and len(values) > 4 else None
         rows.append(values)
         return box_word(line, values[:4], score)
@@ -40,7 +41,7 @@ def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> P
     parsed.is_certain = all(map(_has_visibility_flags, rows))
     question = "are the numbers after the box the keypoints of a pose, or is each line an outline?"
     parsed.doubt = f"{first_labelled(parsed.images)}: {question}"
-    return parsed if parsed.is_certain or all(map(_could_be_pose, rows)) else None
+    return parsed if parsed.is_certain or _could_be_poses(rows) else None
 
 
 def _has_visibility_flags(values: list[float]) -> bool:
@@ -53,18 +54,26 @@ def _has_visibility_flags(values: list[float]) -> bool:
     )
 
 
-def _could_be_pose(values: list[float]) -> bool:
-    return _has_visibility_flags(values) or any(_fills_its_box(values, dimensions) for dimensions in (2, 3))
+def _could_be_poses(rows: list[list[float]]) -> bool:
+    """Return whether the keypoints all lie in their boxes, and some line is unlikely to be an outline."""
+    for dimensions in (2, 3):
+        if len(rows[0]) <= 4 or (len(rows[0]) - 4) % dimensions:
+            continue
+        shares = [_shares_of_the_box(values, dimensions) for values in rows]
+        if all(np.abs(points).max(initial=0) <= 0.5 + _SLACK for points in shares):
+            fills_a_box = any(
+                len(points) and np.ptp(points, axis=0).min() >= _LEAST_SPREAD for points in shares
+            )
+            return fills_a_box or not all(map(_is_an_outline, rows))
+    return False
 
 
-def _fills_its_box(values: list[float], dimensions: int) -> bool:
-    """Return whether the numbers after the box, taken as keypoints, lie in it and reach across it."""
-    if len(values) <= 4 or (len(values) - 4) % dimensions:
-        return False
-    centre = np.array(values[:2])
-    size = np.array(values[2:4])
+def _shares_of_the_box(values: list[float], dimensions: int) -> np.ndarray:
+    """Return the visible keypoints from the box's centre, in shares of its sides."""
     points = np.reshape(values[4:], (-1, dimensions))[:, :2]
-    points = points[points.any(axis=1)]  # one that is not visible is at (0, 0)
-    if not len(points) or (np.abs(points - centre) > (0.5 + _SLACK) * size).any():
-        return False
-    return bool((np.ptp(points, axis=0) >= _LEAST_SPREAD * size).all())
+    visible = points[points.any(axis=1)]  # the others are at (0, 0)
+    return (visible - values[:2]) / np.maximum(values[2:4], 1e-9)
+
+
+def _is_an_outline(values: list[float]) -> bool:
+    return len(values) % 2 == 0 and bool(shapely.polygons(np.reshape(values, (-1, 2))).is_valid)

@@ -18,7 +18,7 @@ from nose_core.data.settings import ImageSettings
 from helpers import image_bytes, noise, write_files
 
 COLOURS = noise(8, 12)
-BAND = noise(8, 12, seed=1)[..., :1] // 2
+BAND = noise(8, 12, seed=1)[..., :1]
 
 
 def tiff(values, **options):
@@ -55,7 +55,7 @@ def test_of_other_numbers_of_bands_the_user_chooses(count):
 def test_a_band_tagged_as_alpha_is_never_multiplied_in_unasked(alpha, kind):
     file = tiff(np.dstack([COLOURS, BAND]).astype(kind), photometric="rgb", extrasamples=[alpha])
     assert np.array_equal(read(file, range=(0, 255), drop_alpha=True), COLOURS)
-    with pytest.raises(NoseError, match="band 4 is tagged as alpha, but no pixel is opaque"):
+    with pytest.raises(NoseError, match="band 4 is tagged as alpha, but little is opaque"):
         read(file, range=(0, 255))
 
 
@@ -116,6 +116,15 @@ def test_an_image_far_outside_the_range_is_refused_unless_clipping_is_asked_for(
     with pytest.raises(NoseError, match=r"a\.tif: .* far outside the run's range of 0 to 4095"):
         read(tiff(values), range=(0, 4095))
     assert read(tiff(values), range=(0, 4095), clip=True).shape == (20, 20, 3)
+
+
+def test_so_is_one_far_below_a_range_that_starts_above_0():
+    with pytest.raises(NoseError, match="far outside"):
+        read(tiff((RAMP * 3900).astype("u2")), range=(11_000, 62_000))
+
+
+def test_a_tiff_is_read_whatever_its_compression():
+    assert np.array_equal(read(tiff(COLOURS, compression="zstd")), COLOURS)
 
 
 def test_so_is_an_array_but_not_a_scan_seen_through_a_window():

@@ -7,9 +7,13 @@ import signal
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from torch.torch_version import TorchVersion
 
+from nose_core import NoseError
 from nose_core.recipe import load_recipe
+from nose_core.run_folder.state_dicts import read_state_dict
 
+from helpers import needs_safe_pickles
 from paint import PaintJob, interrupt_at
 
 RUN = ("run", "--task", "paint", "--device", "cpu", "--epochs", 3)
@@ -34,12 +38,14 @@ def prefixed(prefix, weights):
         ("double.pt", lambda weights: {"model": {name: each.double() for name, each in weights.items()}}),
     ],
 )
+@needs_safe_pickles
 def test_a_state_dict_loads_as_people_save_it(name, saved, weights, nose, tmp_path):
     (save_file if name.endswith("safetensors") else torch.save)(saved(weights), tmp_path / name)
     assert "loaded 9 of 9 tensors" in nose(*STILL, "--from", name).err
     assert torch.allclose(load_file(tmp_path / "run" / "model.safetensors")["5.weight"], weights["5.weight"])
 
 
+@needs_safe_pickles
 def test_it_says_what_did_not_fit(weights, nose, tmp_path):
     torch.save(weights | {"5.weight": torch.zeros(2, 288), "extra": torch.zeros(1)}, tmp_path / "a.pt")
     said = nose(*STILL, "--from", "a.pt").err
@@ -60,6 +66,7 @@ class Trap:
         (lambda weights: weights | {"trap": Trap()}, "only running code could load"),
     ],
 )
+@needs_safe_pickles
 def test_other_files_are_refused_and_nothing_in_them_runs(content, message, weights, nose, tmp_path):
     torch.save(content(weights), tmp_path / "a.pt")
     assert message in nose(*STILL, "--from", "a.pt").err
@@ -87,3 +94,11 @@ def test_an_extension_resumes_without_the_run_that_it_extends(nose, tmp_path, mo
     assert len({(tmp_path / run / "model.safetensors").read_bytes() for run in ("whole", "broken")}) == 1
     assert "is a paint run" in nose("run", "--task", "face", "--from", "whole", "--data", ".").err
     assert "use --extend" in nose("run", "--from", "whole").err
+
+
+def test_no_pickle_is_loaded_by_a_torch_that_could_run_code_from_it(tmp_path, monkeypatch):
+    torch.save({"weight": torch.ones(1)}, tmp_path / "a.pt")
+    monkeypatch.setattr(torch, "__version__", TorchVersion("2.5.1"))
+    monkeypatch.delattr(torch, "load")
+    with pytest.raises(NoseError, match=r"a\.pt: before 2\.6"):
+        read_state_dict(tmp_path / "a.pt")
