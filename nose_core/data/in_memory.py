@@ -1,6 +1,5 @@
 """Images as users hold them: PIL images, arrays and tensors, of any depth and with any channels."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple, Self
@@ -22,7 +21,8 @@ from .settings import DEFAULTS, TOP_BITS, ImageSettings
 _OVERSHOOT = 0.25  # bicubic resizing leaves 0..1 by a little, and normalising by far more
 _NOT_NORMALISED = "Normalising comes after augmenting, so leave out Normalize()"
 _MOSTLY_UNUSED = (
-    "these uint16 images stay far below white; for 12 bits, pass value_range=(0, 4095) to Augment"
+    "these uint16 images stay far below 65535, so white is unknown. Pass it to Augment, "
+    "as value_range=(0, 4095) for 12 bits, or value_range=(0, 65535) if they are just dark"
 )
 _WHITES = {torch.uint8: 255, torch.uint16: 65535}
 
@@ -60,7 +60,7 @@ class Images(NamedTuple):
             and not value_range
             and 0 < max(part.int().max() for part in parts) < 1 << 14
         ):
-            warnings.warn(_MOSTLY_UNUSED, stacklevel=1)
+            raise NoseError(_MOSTLY_UNUSED)
         in_bytes = channels <= {1, 3} and all(map(_holds_bytes, parts, ranges))
         parts = list(map(_in_bytes if in_bytes else _in_floats, parts, ranges))
         if channels == {1, 3} or (in_bytes and channels == {1}):

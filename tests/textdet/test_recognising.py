@@ -156,6 +156,14 @@ def test_a_region_of_three_points_is_read(others, tmp_path):
     assert truth.images["a"].ignore.tolist() == [False, True]
 
 
+def test_among_polygons_one_that_crosses_itself_is_no_quad_with_numbers_for_text(tmp_path):
+    crossed = "610,377,597,384,600,404,612,401,622,418,628,396,###"
+    labels = read_labels(
+        write_files(tmp_path, {"a.txt": f"0,0,50,0,100,0,100,40,50,40,0,40,WORD\n{crossed}"})
+    )
+    assert labels.images["a"].ignore.tolist() == [False, True] and not labels.warnings
+
+
 def test_total_texts_other_short_lines_are_read_only_among_polygons(tmp_path):
     lines = "\n221,208,###\n370,213,389,210,390,219,30"
     truth = read_labels(write_files(tmp_path, {"a.txt": f"0,0,50,0,100,0,100,40,50,40,0,40,WORD{lines}"}))

@@ -33,6 +33,7 @@ def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> P
     rows = {each: [row for row in own if row.corners] for each, own in rows.items()}
     is_certain = is_chosen or any(len(row.corners) == 6 and row.tail == DONT_CARE for row in every_row(rows))
     doubtful = []
+    unlikely = []  # as polygons, such as those that cross themselves
     for own in rows.values():
         for number, row in enumerate(own):
             with noting(problems):
@@ -43,11 +44,16 @@ def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> P
                 if is_chosen or reading != "quad":
                     own[number] = longer
                     doubtful.append(row.line)
+                elif longer.tail and not re.match(NUMBER, longer.tail):
+                    unlikely.append((own, number, longer))
                 is_certain |= reading == "polygon"
     if not (is_certain or doubtful or problems):
         return None
     if not is_certain and any(len(row.corners) == 6 for row in every_row(rows)):
         return None  # it is likelier to be a quad that lost a point
+    if is_certain and not options.legacy:  # among polygons, numbers between the corners and a word are points
+        for own, number, longer in unlikely:
+            own[number] = longer
 
     has_scripts = all(row.script for row in every_row(rows))
     parsed = as_parsed(files, rows, "mlt" if has_scripts else "ic15", options)

@@ -98,8 +98,8 @@ def test_without_a_range_only_an_evident_one_is_assumed():
     assert np.array_equal(read_image(tiff((257 * RAMP).astype("u2")), True)[..., 0], RAMP)
     with pytest.raises(NoseError, match=r"a\.tif: its uint16 values run from 0 to 4080"):
         read_image(tiff(twelve_bits), True)
-    with pytest.warns(UserWarning, match=r"value_range=\(0, 4095\)"):
-        assert len(augment.prepare(Image.fromarray(twelve_bits)).unique()) == len(np.unique(RAMP))
+    with pytest.raises(NoseError, match=r"value_range=\(0, 4095\)"):
+        augment.prepare(Image.fromarray(twelve_bits))
 
 
 @given(st.integers(0, 400), st.binary(max_size=3))
