@@ -29,14 +29,20 @@ def test_a_run_reports_and_stores_what_it_found(nose, arrows, tmp_path):
     assert tomllib.loads((tmp_path / "first/recipe.toml").read_text())["augment"]["schedule"] == stages
 
     again = nose("run", *RUN, "--recipe", "first/recipe.toml", "--out", "again")
-    assert "Looked at" not in again.err and stages_of(tmp_path / "again") == stages
+    assert "Looked at" in again.err and stages_of(tmp_path / "again") == stages
     assert len({(tmp_path / run / "model.safetensors").read_bytes() for run in ("first", "again")}) == 1
 
     (tmp_path / "first/summary.json").unlink()
     resumed = nose("run", *RUN, "--recipe", "classification", "--out", "first", "--resume")
     assert resumed.code == 0 and "Looked at" not in resumed.err
     assert "No mirroring" in (tmp_path / "first/report.html").read_text()
-    assert "would never be drawn" in nose("run", *RUN, "--recipe", "first/recipe.toml", "--flip").err
+
+    nose("run", *RUN, "--recipe", "first/recipe.toml", "--flip", "--out", "mirrored")
+    assert all("flip" not in stage["exclude_ops"] for stage in stages_of(tmp_path / "mirrored"))
+
+    stored = (tmp_path / "first/recipe.toml").read_text()
+    (tmp_path / "fixed.toml").write_text(stored.partition("[inferred]")[0])
+    assert "would never be drawn" in nose("run", *RUN, "--recipe", "fixed.toml", "--flip").err
 
 
 def test_a_comparison_has_fair_rivals_unless_told_otherwise(nose, arrows, tmp_path):

@@ -108,7 +108,7 @@ def test_a_file_that_is_no_generator_for_the_op_is_refused(tmp_path, monkeypatch
         "part.safetensors": "holds no generator",
         "cut.safetensors": "damaged",
         "hostile.pth": "holds Python objects",
-        "none.pth": "No such file",
+        "none.pth": "no such file",
     }.items():
         with pytest.raises(NoseError, match=f"{name}: .*{message}"):
             load_generator("expression", tmp_path / name, CPU)

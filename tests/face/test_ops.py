@@ -32,14 +32,13 @@ from nose_tasks.face.detectors import open_detector
 from nose_tasks.face.recogniser import OnnxRecogniser
 from nose_tasks.face.verification import squared_distances
 
-from helpers import image_bytes, noise, write_files
+from helpers import image_bytes, noise, scenery, write_files
 
 
 @pytest.fixture
 def people(tmp_path):
-    files = {
-        f"p{n % 4}/{n}.png": image_bytes(drawn_face() + noise(112, 112, n) // 16, "PNG") for n in range(32)
-    }
+    faces = [drawn_face() // 2 + scenery(112, 112, seed) // 2 for seed in range(32)]
+    files = {f"p{n % 4}/{n}.png": image_bytes(face, "PNG") for n, face in enumerate(faces)}
     return write_files(tmp_path / "people", files)
 
 
