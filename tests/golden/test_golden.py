@@ -193,3 +193,42 @@ def test_the_batches_of_a_run(task, job, settings, pinned, darken, nose, tmp_pat
     )
     assert outcome.code == 0, outcome.err
     pinned(seen)
+
+
+def labelled_scene(number):
+    """Return every kind of target for a 64×80 image with two objects."""
+    y, x = np.mgrid[:64, :80]
+    disc = (x - 22 - number) ** 2 + (y - 24) ** 2 < 14**2
+    bar = (abs(x - y - 14) < 5) & (y > 20) & (y < 58)
+    return {
+        "mask": torch.from_numpy(1 + disc + 2 * bar),
+        "masks": torch.from_numpy(np.stack([disc, bar])),
+        "boxes": torch.tensor([[9.0 + number, 11, 36 + number, 38], [31, 21, 76, 58]]),
+        "keypoints": torch.tensor([[[16.0, 20, 2], [28, 20, 1]], [[40, 26, 2], [68, 54, 2]]]),
+        "labels": torch.tensor([1, 2]),
+    }
+
+
+@pytest.mark.parametrize(
+    ("recipe", "keys", "options"),
+    [
+        pytest.param("segmentation", ["mask"], {}, id="mask"),
+        pytest.param("segmentation", ["mask"], {"ignore_index": 255}, id="mask-with-ignore-index"),
+        pytest.param("detection", ["boxes", "labels"], {}, id="boxes"),
+        pytest.param("detection", ["boxes", "masks", "labels"], {}, id="instances"),
+        pytest.param("detection", ["boxes", "keypoints"], {"mirror_pairs": [(0, 1)]}, id="people"),
+        pytest.param("keypoints", ["keypoints"], {"mirror_pairs": [(0, 1)]}, id="keypoints"),
+    ],
+)
+def test_targets(recipe, keys, options, pinned):
+    augment = Augment(recipe, epochs=100, size=(48, 56), flip=True, seed=7, **options)
+    images = batch_of(8, 64, 80)
+    targets = [{key: labelled_scene(number)[key] for key in keys} for number in range(8)]
+    batches = [augment.prepare(images, targets)]
+    for epoch in first_epochs(augment):
+        batches += [augment(images, targets, epoch=epoch, step=step) for step in range(8)]
+    results = []
+    for inputs, moved in batches:
+        results.append(inputs)
+        results += [target[key] for target in moved for key in keys]
+    pinned(results)
