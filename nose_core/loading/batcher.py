@@ -15,8 +15,9 @@ from ..pipeline.augment import Augment
 from ..pipeline.batch import Unfinished
 from ..pipeline.targets import Kind, Targets
 from ..pipeline.targets.columns import by_key, shape_of
+from ..pipeline.targets.kinds import OBJECTS, SPATIAL
 from ..pipeline.targets.labels import as_one_tensor
-from ..pipeline.targets.reading import OBJECTS, SPATIAL, bare_name
+from ..pipeline.targets.reading import bare_name
 from ..pipeline.views import joined_views
 from .clock import Clock, Moment
 from .items import Entry
@@ -85,10 +86,10 @@ class Batcher:
         bare = None if isinstance(first.targets, Mapping | None) else bare_name(first.targets, usual)
         rows = [self._kept({bare: item.targets} if bare else item.targets or {}) for item in items]
         rows = [row | dict(enumerate(item.others, start=2)) for row, item in zip(rows, items, strict=True)]
-        read = Targets.of(rows, images.sizes, augment.rules)
+        read = Targets.of(rows, images.sizes, augment.rules, usual)
         if usual == "boxes" and isinstance(first.targets, Mapping) and not read.keys(*SPATIAL, Kind.LABEL):
             rows = [row | {"boxes": [], "labels": []} for row in rows]  # no image here has an object
-            read = Targets.of(rows, images.sizes, augment.rules)
+            read = Targets.of(rows, images.sizes, augment.rules, usual)
         points = [each for key in read.keys(Kind.POINTS) for each in read.columns[key]]
         lists_objects = read.keys(*OBJECTS) or any(len(shape_of(each)) != 2 for each in points)
         plain = [] if soft else read.keys(Kind.LABEL)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..base.errors import NoseError, needing
 from ..pipeline.augment import Augment
-from ..pipeline.targets.reading import SPATIAL_NAMES
+from ..pipeline.targets.kinds import SPATIAL_NAMES
 from .batcher import Batcher
 from .loader import Loader
 

@@ -39,7 +39,7 @@ from .examples import ExampleReader
 from .finish import NetworkInput
 from .one_image import apply_to_one
 from .samples import augment_samples
-from .targets import Kind, TargetRules, Targets, soft_labels
+from .targets import Kind, Role, TargetRules, Targets, soft_labels
 from .views import RepeatedCalls, joined_views
 
 _MANUAL_SEEDS = 2**53  # PyTorch starts at a random seed of 64 bits, with which no resume would repeat a run
@@ -75,6 +75,7 @@ class Augment:
         extra_ops: Sequence[str] | None = None,
         exclude_ops: Sequence[str] | None = None,
         value_range: Range | None = None,
+        targets: Mapping[str | int, Role] | None = None,
         ignore_index: int = 255,
         mirror_pairs: Sequence[Sequence[int]] | None = None,
         min_visibility: float = 0.25,
@@ -85,6 +86,7 @@ class Augment:
         given = recipe if isinstance(recipe, Recipe) else load_recipe(recipe, seed=torchs_seed)
         self.follows_torch = seed is None and given is not recipe and given.seed == torchs_seed
         rules = {
+            "roles": targets or {},
             "ignore_index": ignore_index,
             "mirror_pairs": mirror_pairs,
             "min_visibility": min_visibility,

@@ -11,7 +11,7 @@ from ..base.sample import describe
 from ..data.in_memory import is_one_image
 from ..plan.schedule import Stage
 from .targets.columns import Path, shape_of
-from .targets.reading import SPATIAL_NAMES, SPATIAL_TYPES
+from .targets.kinds import SPATIAL_NAMES, SPATIAL_TYPES
 
 
 class StageTransform:

@@ -11,7 +11,7 @@ from ..ops.op import Op, Transform
 from ..plan import Plans
 from .targets import Kind, TargetRules, Targets
 from .targets.columns import label
-from .targets.reading import OBJECTS, SPATIAL
+from .targets.kinds import OBJECTS, SPATIAL
 
 _LEFT_BEHIND = {"blend": SPATIAL, "paste": (*OBJECTS, Kind.POINTS), "tile": (Kind.POINTS,), "hide": ()}
 

@@ -1,9 +1,11 @@
 """Everything that comes with an image: reading it in users' structures, and making it follow the pixels."""
 
 from .following import follow
+from .kinds import Kind
 from .labels import soft_labels
 from .objects import object_quads
 from .pieces import Pieces
-from .reading import Kind, TargetRules, Targets
+from .reading import Targets
+from .rules import Role, TargetRules
 
-__all__ = ["Kind", "Pieces", "TargetRules", "Targets", "follow", "object_quads", "soft_labels"]
+__all__ = ["Kind", "Pieces", "Role", "TargetRules", "Targets", "follow", "object_quads", "soft_labels"]

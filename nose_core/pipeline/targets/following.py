@@ -4,10 +4,10 @@ from typing import Any
 
 from .columns import Path
 from .keypoints import lone_keypoints
+from .kinds import OBJECTS, Kind
 from .masks import semantic_masks
 from .objects import Objects
 from .pieces import Pieces
-from .reading import OBJECTS, Kind
 
 
 def follow(pieces: Pieces) -> dict[Path, Any]:

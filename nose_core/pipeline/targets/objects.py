@@ -12,9 +12,10 @@ from ...primitives.targets import MOST_CUT, MOST_ERASED
 from ...primitives.trace import Outlines
 from .columns import Path, label, name_of
 from .keypoints import joined, move_keypoints, read_keypoints
+from .kinds import Kind
 from .masks import paint_piece, read_masks
 from .pieces import Pieces, split
-from .reading import Kind, Targets
+from .reading import Targets
 from .values import coordinates_like, in_its_format, mask_like, numbers, read_boxes, require_pixels, take
 
 _CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]

@@ -9,7 +9,8 @@ import numpy as np
 from ...base.sample import Size
 from ...primitives.trace import Trace
 from .columns import Path
-from .reading import TargetRules, Targets
+from .reading import Targets
+from .rules import TargetRules
 from .values import coordinates_like
 
 

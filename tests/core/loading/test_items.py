@@ -61,7 +61,9 @@ def test_a_batch_has_the_form_of_its_items(train):
 def test_images_with_no_objects_may_lack_their_keys():
     items = [(IMAGE, {"image_id": 1}), (IMAGE, {"image_id": 2, "boxes": [(2, 2, 28, 18)], "track": [7]})]
     for batch_size in (1, 2):
-        batches = Loader(items, Augment("detection"), batch_size, train=False)
+        batches = Loader(
+            items, Augment("detection", targets={"track": "per_object"}), batch_size, train=False
+        )
         assert [len(each["boxes"]) for _, targets in batches for each in targets] == [0, 1]
 
 

@@ -28,6 +28,7 @@ pytestmark = [
 ]
 RAW = {"mean": 0, "std": 1}
 BOX, HEIGHT, WIDTH = (28, 22, 54, 40), 60, 84
+NAMES = {"names": "per_object"}
 WIDE = {"scale_jitter": {"scale": (0.75, 1.5), "shift": 0.05}}
 MOVING = [
     "shear_x",
@@ -293,7 +294,7 @@ def numbered(count, objects=6):
 @pytest.mark.parametrize("mix", [0, 1])
 @pytest.mark.parametrize("step", range(4))
 def test_every_field_stays_with_its_box(mix, step):
-    augment = only("scale_jitter", "flip", "mosaic", mix=mix, min_visibility=0.25, min_side=3)
+    augment = only("scale_jitter", "flip", "mosaic", mix=mix, min_visibility=0.25, min_side=3, targets=NAMES)
     inputs, targets, partners = augment(*numbered(12), epoch=0, step=step, return_mix=True)
     pixels = (255 * inputs[:, 0]).round()
     for row, target in enumerate(targets):
@@ -461,7 +462,12 @@ MASK = torch.zeros(2, HEIGHT, WIDTH, dtype=torch.uint8)
         ({"mask": MASK, "aux": {"depth": MASK}}, "'depth'.* would not follow"),
         ([{"boxes": [BOX], "bbox_xyxy": [BOX]}] * 2, "'bbox_xyxy'.* would not follow"),
         ([{"annotation": {"object": [{"bndbox": {"xmin": "1"}}]}}] * 2, "'object'.* would not follow"),
-        ([{"bndbox": {"xmin": 1, "ymin": 2}}] * 2, "'bndbox' would not follow"),
+        ([{"bndbox": {"xmin": 1, "ymin": 2}}] * 2, "'bndbox'.* would not follow"),
+        ([{"boxes": [BOX] * 3, "gps": [52.5, 13.4, 34]}] * 2, 'targets={"gps": "keep"}'),
+        ([{"boxes": [BOX], "label": [1]}] * 2, "'label'.* no known role"),
+        ([{"boxes": [BOX], "notes": []}] * 2, "'notes'.* no known role"),
+        ([{"xy": [BOX], "kind": [1]}] * 2, "'xy'.* no known role"),
+        ({"mask": MASK, "image_after": MASK}, "'image_after'.* no known role"),
         ([{"both": (1, MASK[0])}] * 2, "'both'.* would not follow"),
         ([{"keypoints": EYES[:, :2], "visibility": [1, 0, 1]}] * 2, "'visibility' .*third column"),
         ([{"b": tv_tensors.BoundingBoxes([BOX], format="XYXY", canvas_size=(9, 9))}] * 2, "canvas_size"),
@@ -485,21 +491,25 @@ def test_a_target_that_cannot_follow_is_refused_by_name(targets, message):
         Augment("detection", mirror_pairs=[(0, 1)])(scene(2)[0], targets, epoch=0, step=0)
 
 
-def test_fields_are_found_however_they_are_named_and_nested():
+def test_declared_fields_follow_their_objects_however_they_are_nested():
     register_op("out", category="baseline", form="geometric")(lambda *_: [[1, 0, 20], [0, 1, 0]])
+    roles = dict.fromkeys(["class_idx", "occluded", "notes"], "per_object") | {"gps": "keep"}
+    augment = only("out", targets=roles)
     boxes, pair = torch.tensor([(0.0, 2, 8, 8), BOX]), torch.tensor([7, 8])
     full = {"boxes": boxes, "class_idx": pair, "more": {"occluded": pair}, "keypoints": EYES.expand(2, 3, 3)}
     empty = {"boxes": torch.zeros(0, 4), "more": {}, "keypoints": torch.zeros(0, 3)}
-    _, [one, other] = only("out")(scene(2)[0], [full | {"scale_factor": pair}, empty], epoch=0, step=0)
+    _, [one, other] = augment(
+        scene(2)[0], [full | {"scale_factor": pair, "gps": pair}, empty], epoch=0, step=0
+    )
     assert [one["class_idx"].tolist(), one["more"]["occluded"].tolist(), len(one["keypoints"])] == [
         [8],
         [8],
         1,
     ]
-    assert one["scale_factor"] is pair and other["keypoints"].shape == (0, 3, 3)
+    assert one["scale_factor"] is one["gps"] is pair and other["keypoints"].shape == (0, 3, 3)
 
     given = {"labels": torch.eye(2), "boxes": boxes, "notes": [{"n": 7}, {"n": 8}], "image": scene()[0][0]}
-    result = only("out").as_transform("a")(given)
+    result = augment.as_transform("a")(given)
     assert (result["labels"].tolist(), result["notes"], result["image"][0, 0, -1]) == (
         [[0, 1]],
         [{"n": 8}],
@@ -544,9 +554,37 @@ def test_a_key_that_only_looks_like_one_can_be_let_through():
     assert results["style"] is MASK
 
 
+def test_any_key_or_position_takes_the_role_that_it_is_given():
+    register_op("out", category="baseline", form="geometric")(lambda *_: [[1, 0, 20], [0, 1, 0]])
+    image, boxes = scene()[0][0], [(0, 2, 8, 8), BOX]
+    given = {"objects": {"bbox": boxes, "category": [1, 2]}}
+    _, moved = apply_op("out", image, targets=given, roles={"bbox": "boxes"})
+    assert moved["objects"]["bbox"].tolist() == [[8, 22, 34, 40]] and moved["objects"]["category"] == [2]
+
+    boxes = tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=(HEIGHT, WIDTH))
+    with pytest.raises(NoseError, match='targets={2: "keep"}'):
+        only("out").as_transform("a")(image, boxes, torch.tensor([1, 2]))
+    stage = only("out", targets={2: "per_object"}).as_transform("a")
+    assert stage(image, boxes, torch.tensor([1, 2]))[2].tolist() == [2]
+    with pytest.raises(NoseError, match="per_object"):
+        only("out", targets={"gps": "kept"})
+
+
+def test_beside_labels_alone_a_vector_passes_unless_it_is_named_as_coordinates():
+    augment, tokens = Augment("classification", num_classes=2), torch.ones(2, 4)
+    _, results = augment(scene(2)[0], {"label": [0, 1], "input_ids": tokens}, epoch=0, step=0)
+    assert results["input_ids"] is tokens
+    for key, value in (("bbox", tokens), ("saliency", MASK)):
+        with pytest.raises(NoseError, match=f"'{key}'.* no known role"):
+            augment(scene(2)[0], {"label": [0, 1], key: value}, epoch=0, step=1)
+
+
 def test_torchvisions_types_follow_a_stage_in_any_structure():
     images, [target] = scene()
-    stage, canvas = only("scale_jitter", "rotate", size=(50, 70)).as_transform("a"), (HEIGHT, WIDTH)
+    stage, canvas = (
+        only("scale_jitter", "rotate", size=(50, 70), targets=NAMES).as_transform("a"),
+        (HEIGHT, WIDTH),
+    )
     for seed in range(8):
         given = {
             "seg": tv_tensors.Mask(target["mask"]),

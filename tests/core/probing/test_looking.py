@@ -200,7 +200,7 @@ def test_what_is_no_data_set_is_refused(data, cause):
 def test_boxes_whose_classes_go_by_an_unknown_name_are_no_evidence():
     def symmetries(key):
         data = [(image, {"boxes": [[2, 2, 30, 30]], key: [label]}) for image, label in items("mirror", 80)]
-        return looking_at(data, "detection").findings.symmetries
+        return looking_at(data, "detection", targets={"kind": "per_object"}).findings.symmetries
 
     assert [symmetries(key) for key in ("category_id", "kind", "iscrowd")] == [(), (), ("flip",)]
 

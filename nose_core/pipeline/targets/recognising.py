@@ -1,0 +1,148 @@
+"""Giving each target its kind, from its declared role, its name or its type. Any other array is refused."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+import torch
+
+from ...base.errors import NoseError
+from ...base.sample import Size, describe
+from .columns import Path, label, length_of, name_of, shape_of
+from .kinds import (
+    IMAGE_FACTS,
+    LABEL_NAMES,
+    OBJECT_FIELDS,
+    OBJECTS,
+    ROLES,
+    SPATIAL,
+    SPATIAL_NAMES,
+    SPATIAL_TYPES,
+    VISIBILITY,
+    Kind,
+    names_coordinates,
+)
+from .rules import TargetRules
+
+
+def recognise(
+    columns: Mapping[Path, Any], sizes: Sequence[Size], rules: TargetRules, usual: str
+) -> dict[Path, Kind]:
+    """Return the kind of each column. `usual` is the kind of target that the recipe is for."""
+    examples = {key: _example_of(column, sizes) for key, column in columns.items()}
+    kinds: dict[Path, Kind] = {}
+    for key, (example, _) in examples.items():
+        if role := rules.role_of(key):
+            kinds[key] = ROLES[role]
+        elif kind := _spatial_kind(key, columns[key], example):
+            kinds[key] = kind
+
+    has_objects = any(kind in OBJECTS for kind in kinds.values())
+    for key, kind in kinds.items():
+        planes = len(shape_of(examples[key][0]))
+        if kind is Kind.KEYPOINTS and (not has_objects or planes == 2):
+            kinds[key] = Kind.POINTS
+        if kind is Kind.MASK and has_objects and planes == 3 and _is_only_a_position(key, rules):
+            kinds[key] = Kind.MASKS
+        if kind is Kind.FIELD and not has_objects:  # no image of this batch has an object to drop
+            kinds[key] = Kind.OTHER
+
+    for key, (example, size) in examples.items():
+        if key not in kinds and (kind := _named_kind(key, example, size, has_objects=has_objects)):
+            kinds[key] = kind
+
+    spatial = [key for key, kind in kinds.items() if kind in SPATIAL]
+    for key, (example, _) in examples.items():
+        if key not in kinds:
+            _require_harmless(key, example, spatial, only_labels=usual == "label" and not spatial)
+            kinds[key] = Kind.OTHER
+    return {key: kinds[key] for key in columns}
+
+
+def _example_of(column: Any, sizes: Sequence[Size]) -> tuple[Any, Size]:
+    """Return one image's value, which is not empty if any is not, and that image's size."""
+    if length_of(column) != len(sizes):  # it belongs to the whole batch
+        return column, sizes[0]
+    empty = None
+    for value, size in zip(column, sizes, strict=True):
+        if length_of(value) == 0:
+            empty = value
+        elif value is not None:
+            return value, size
+    return empty, sizes[0]
+
+
+def _spatial_kind(key: Path, column: Any, example: Any) -> Kind | None:
+    """Recognise masks, boxes, keypoints and polygons by their name, or by torchvision's type."""
+    name = name_of(key)
+    kind = SPATIAL_NAMES.get(name)
+    for tensor in filter(torch.is_tensor, (column, example)):
+        kind = kind or SPATIAL_TYPES.get(type(tensor).__name__)
+    if kind in (Kind.MASK, Kind.MASKS) and example is not None and length_of(example) != 0:
+        has_planes = len(shape_of(example)) > 2
+        return Kind.MASKS if has_planes and name.endswith("masks") else Kind.MASK
+    return kind
+
+
+def _is_only_a_position(key: Path, rules: TargetRules) -> bool:
+    return name_of(key).isdigit() and rules.role_of(key) is None
+
+
+def _named_kind(key: Path, example: Any, size: Size, *, has_objects: bool) -> Kind | None:
+    """Recognise labels, the usual fields of objects, and facts about the image, by their names."""
+    name = name_of(key)
+    shape = shape_of(example)
+    if has_objects and name in OBJECT_FIELDS and shape:
+        return Kind.FIELD
+    if len(key) == 1 and name in LABEL_NAMES:
+        if _is_a_picture(shape, size):
+            return Kind.MASK
+        # Beside objects, a list called "label" could be theirs or the image's.
+        return None if has_objects and shape else Kind.LABEL
+    if IMAGE_FACTS.fullmatch(name) and len(shape) < 2:
+        return Kind.OTHER
+    if name in OBJECT_FIELDS and length_of(example) == 0:
+        return Kind.OTHER
+    return None
+
+
+def _is_a_picture(shape: tuple[int, ...], size: Size) -> bool:
+    """Return whether an array has the image's shape, perhaps at another scale, as heat maps have."""
+    if len(shape) < 2:
+        return False
+    for height, width in (shape[:2], shape[-2:]):
+        is_scaled = min(width, height) >= 8 and abs(width * size.height / size.width - height) < 1
+        if (width, height) == size or is_scaled:
+            return True
+    return False
+
+
+def _require_harmless(key: Path, example: Any, spatial: Sequence[Path], *, only_labels: bool) -> None:
+    """Refuse a target of no known role, unless it cannot depend on where pixels are."""
+    name = name_of(key)
+    parent = key[:-1]
+    if names_coordinates(name_of(parent)) and all(parent != other[:-1] for other in spatial):
+        _refuse(parent, "a dict")  # such as Pascal VOC's {"bndbox": {"xmin": ...}}
+    if _is_scalar(example):
+        return
+    is_flat = len(shape_of(example)) == 1 and (torch.is_tensor(example) or all(map(_is_scalar, example)))
+    if only_labels and is_flat and not names_coordinates(name):
+        return  # such as a caption's tokens
+    if VISIBILITY.fullmatch(name) and any(name_of(other) == "keypoints" for other in spatial):
+        raise NoseError(f"{label(key)} would not follow the keypoints; make it their third column")
+    _refuse(key, f"a {describe(example)}")
+
+
+def _is_scalar(value: Any) -> bool:
+    return not shape_of(value) and not isinstance(value, Mapping)
+
+
+def _refuse(key: Path, what: str) -> NoReturn:
+    name = name_of(key)
+    written = name if name.isdigit() else f'"{name}"'
+    others = ", ".join(f'"{role}"' for role in ROLES if role not in ("keep", "per_object"))
+    raise NoseError(
+        f"{label(key)}, {what}, has no known role, and would not follow the image. "
+        f'If it does not depend on where pixels are, pass targets={{{written}: "keep"}} to Augment '
+        '(roles= to apply_op). Otherwise give it the role "per_object", for a value of each box, '
+        f"or one of {others}"
+    )
