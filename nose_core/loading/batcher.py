@@ -134,6 +134,8 @@ class _Layout:
     one_logit: bool
 
     def arranged(self, inputs: Any, targets: Any, partners: Any = None) -> Any:
+        if self.as_dict and _has_nested_labels(targets):
+            targets = by_key(targets)
         if isinstance(targets, Mapping):
             targets = {key: self._collated(key, values) for key, values in targets.items()}
         others = [_pop(targets, place) for place in range(2, 2 + self.others)]
@@ -156,9 +158,16 @@ class _Layout:
                     return labels.float()
                 return labels.long().squeeze(1) if labels.ndim == 2 else labels.long()  # N×1 would broadcast
             ready = torch.is_tensor(values) or isinstance(values[0], list | tuple)
+            if self.as_dict and key == "labels" and isinstance(values[0], Mapping):
+                return values
             return values if ready else default_collate(values)
         except (NoseError, TypeError, RuntimeError, KeyError):  # names, or values that differ in shape
             return values
+
+
+def _has_nested_labels(targets: Any) -> bool:
+    """Return whether each image keeps its objects in a dict called "labels", as DETR's items do."""
+    return isinstance(targets, list) and isinstance(targets[0].get("labels"), Mapping)
 
 
 def _pop(targets: Any, key: Any) -> Any:

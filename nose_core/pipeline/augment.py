@@ -39,7 +39,7 @@ from .examples import ExampleReader
 from .finish import NetworkInput
 from .one_image import apply_to_one
 from .samples import augment_samples
-from .targets import Kind, Role, TargetRules, Targets, soft_labels
+from .targets import BoxFormat, Kind, Role, TargetRules, Targets, soft_labels
 from .views import RepeatedCalls, joined_views
 
 _MANUAL_SEEDS = 2**53  # PyTorch starts at a random seed of 64 bits, with which no resume would repeat a run
@@ -76,6 +76,8 @@ class Augment:
         exclude_ops: Sequence[str] | None = None,
         value_range: Range | None = None,
         targets: Mapping[str | int, Role] | None = None,
+        box_format: BoxFormat = "xyxy",
+        normalized_boxes: bool = False,
         ignore_index: int = 255,
         mirror_pairs: Sequence[Sequence[int]] | None = None,
         min_visibility: float = 0.25,
@@ -87,6 +89,8 @@ class Augment:
         self.follows_torch = seed is None and given is not recipe and given.seed == torchs_seed
         rules = {
             "roles": targets or {},
+            "box_format": box_format,
+            "normalized_boxes": normalized_boxes,
             "ignore_index": ignore_index,
             "mirror_pairs": mirror_pairs,
             "min_visibility": min_visibility,
@@ -346,9 +350,11 @@ class Augment:
         """One stage's ops for each image, to put in `A.Compose`. Masks, boxes and keypoints follow."""
         from .albumentations import AlbumentationsStage
 
-        return AlbumentationsStage(
-            self.as_transform(stage, baseline=baseline), p, bool(self.rules.mirror_pairs)
-        )
+        # Its own BboxParams say the format, and it hands us corners.
+        own = copy(self)
+        own.rules = self.rules.model_copy(update={"box_format": "xyxy", "normalized_boxes": False})
+        transform = own.as_transform(stage, baseline=baseline)
+        return AlbumentationsStage(transform, p, bool(self.rules.mirror_pairs))
 
     def stage(self, epoch: int | None = None, step: int | None = None) -> Stage:
         """Without `step`, the stage in which the epoch starts."""

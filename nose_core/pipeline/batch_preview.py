@@ -13,8 +13,9 @@ from ..data.in_memory import Images, is_one_image
 from ..drawing import Tile, sheet, tinted
 from .suiting import Suitability
 from .targets import Kind, TargetRules, Targets
+from .targets.boxes import read_boxes
 from .targets.masks import read_mask
-from .targets.values import numbers, read_boxes
+from .targets.values import numbers
 
 
 def batch_sheet(augment: Any, images: Any, targets: Any, count: int) -> np.ndarray:
@@ -57,7 +58,11 @@ def _tile(image: Tensor, span: tuple[float, float], targets: Targets, row: int, 
     pixels = levels.round().clamp(0, 255).byte().permute(1, 2, 0).cpu().numpy()
     for mask in values(Kind.MASK, Kind.MASKS):
         pixels = tinted(pixels, _classes(read_mask(mask, size_of(image), "a mask").cpu(), rules.ignore_index))
-    outlines = [rectangle(*box) for boxes in values(Kind.BOXES) for box in read_boxes(boxes, "boxes")]
+    outlines = [
+        rectangle(*box)
+        for boxes in values(Kind.BOXES)
+        for box in read_boxes(boxes, size_of(image), rules, "boxes")
+    ]
     outlines += [numbers(polygon, "polygons") for polygons in values(Kind.POLYGONS) for polygon in polygons]
     sample = Sample.of(pixels, padded(outlines))
     dots = [

@@ -21,10 +21,10 @@ from ..probing import Examples, balanced_sample, reading_budget, thumbnail
 from ..probing.examples import MOST_EXAMPLES, SIDE, Example
 from ..probing.objects import of_boxes, of_regions
 from .targets import Kind, TargetRules, Targets
+from .targets.boxes import read_all_boxes
 from .targets.columns import name_of
 from .targets.labels import as_one_tensor
 from .targets.masks import read_masks
-from .targets.objects import read_all_boxes
 
 _MOST_WITH_OBJECTS = 300  # images, each of which gives several examples
 _CLASSES = re.compile(r"(class_)?labels?|class(es|_ids?)?|categor(y|ies|y_ids?)")  # of boxes

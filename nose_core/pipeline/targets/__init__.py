@@ -6,6 +6,16 @@ from .labels import soft_labels
 from .objects import object_quads
 from .pieces import Pieces
 from .reading import Targets
-from .rules import Role, TargetRules
+from .rules import BoxFormat, Role, TargetRules
 
-__all__ = ["Kind", "Pieces", "Role", "TargetRules", "Targets", "follow", "object_quads", "soft_labels"]
+__all__ = [
+    "BoxFormat",
+    "Kind",
+    "Pieces",
+    "Role",
+    "TargetRules",
+    "Targets",
+    "follow",
+    "object_quads",
+    "soft_labels",
+]

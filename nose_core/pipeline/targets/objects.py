@@ -10,13 +10,14 @@ from ...base.errors import NoseError
 from ...base.polygons import padded
 from ...primitives.targets import MOST_CUT, MOST_ERASED
 from ...primitives.trace import Outlines
+from .boxes import read_all_boxes, write_boxes
 from .columns import Path, label, name_of
 from .keypoints import joined, move_keypoints, read_keypoints
 from .kinds import Kind
 from .masks import paint_piece, read_masks
 from .pieces import Pieces, split
 from .reading import Targets
-from .values import coordinates_like, in_its_format, mask_like, numbers, read_boxes, require_pixels, take
+from .values import coordinates_like, mask_like, numbers, require_pixels, take
 
 _CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]
 _ROUNDING = 1e-6
@@ -102,7 +103,11 @@ class Objects:
         """The columns that the outlines give: boxes, areas, and flags."""
         columns, boxes = {}, split(outlines.boxes.clip(0, self.pieces.size * 2), counts)
         for key in self.targets.keys(Kind.BOXES):
-            columns[key] = self.pieces.like(key, list(map(in_its_format, boxes, self.targets.columns[key])))
+            written = [
+                write_boxes(corners, original, self.pieces.size, self.pieces.rules)
+                for corners, original in zip(boxes, self.targets.columns[key], strict=True)
+            ]
+            columns[key] = self.pieces.like(key, written)
         for key in self._fields("area"):
             pairs = zip(fields[key], split(outlines.growth, counts), strict=True)
             columns[key] = self.pieces.like(
@@ -128,19 +133,6 @@ def _outlines_of(targets: Targets) -> np.ndarray | None:
     for key in targets.keys(Kind.POLYGONS):
         return padded(_read_polygons(targets, key))
     return None
-
-
-def read_all_boxes(targets: Targets, key: Path) -> np.ndarray:
-    boxes = np.concatenate([read_boxes(own, label(key, row)) for row, own in enumerate(targets.columns[key])])
-    wrong = ~(np.isfinite(boxes).all(axis=1) & (boxes[:, 2:] >= boxes[:, :2]).all(axis=1))
-    if wrong.any():
-        row = int(np.searchsorted(np.cumsum(targets.counts), wrong.argmax(), side="right"))
-        raise NoseError(
-            f"{label(key, row)} has {boxes[wrong][0].tolist()}, which is not left, top, right and bottom; "
-            'convert with torchvision.ops.box_convert(boxes, "xywh", "xyxy")'
-        )
-    require_pixels(boxes, label(key), targets.sizes[0])
-    return boxes
 
 
 def _read_polygons(targets: Targets, key: Path) -> list[np.ndarray]:

@@ -23,21 +23,22 @@ class Targets:
     columns: dict[Path, Any]
     kinds: dict[Path, Kind]
     sizes: Sequence[Size]
+    rules: TargetRules
     bare: bool = False
 
     @classmethod
     def of(cls, given: Any, sizes: Sequence[Size], rules: TargetRules, usual: str = "label") -> Self:
         """`usual` names a column that comes with no key."""
         if given is None:
-            return cls(given, {}, {}, sizes)
+            return cls(given, {}, {}, sizes, rules)
         if usual == "label" and type(given) is torch.Tensor and given.ndim <= 2:  # quickly
-            return cls(given, {(usual,): given}, {(usual,): Kind.LABEL}, sizes, bare=True)
+            return cls(given, {(usual,): given}, {(usual,): Kind.LABEL}, sizes, rules, bare=True)
         if are_dicts(given) and len(given) != len(sizes):
             raise NoseError(f"pass a dict of targets for each of the {len(sizes)} images, not {len(given)}")
         bare = not isinstance(given, Mapping) and not are_dicts(given)
         name = bare_name(given[0] if bare and length_of(given) else None, usual)
         columns: dict[Path, Any] = {(name,): given} if bare else columns_of(given, len(sizes))
-        targets = cls(given, columns, recognise(columns, sizes, rules, usual), sizes, bare)
+        targets = cls(given, columns, recognise(columns, sizes, rules, usual), sizes, rules, bare)
         for key in targets.keys(*SPATIAL, Kind.FIELD):
             targets._require_one_for_each_image(key)
             targets._fill_gaps(key)

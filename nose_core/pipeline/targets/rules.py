@@ -9,6 +9,7 @@ from ...settings import Settings
 from .columns import Path
 
 Role = Literal["keep", "per_object", "label", "mask", "masks", "boxes", "keypoints", "polygons"]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 MirrorPairs = tuple[tuple[NonNegativeInt, NonNegativeInt], ...]
 
 
@@ -17,6 +18,8 @@ class TargetRules(Settings):
 
     roles: dict[str | int, Role] = Field(default_factory=dict)  # by key, or by position in a tuple
     pass_through: tuple[str, ...] = ()  # keys with the role "keep"
+    box_format: BoxFormat = "xyxy"
+    normalized_boxes: bool = False  # as shares of the image's width and height
     ignore_index: int = 255  # what a semantic mask holds where nothing of the image is
     mirror_pairs: MirrorPairs | None = None  # of keypoints' numbers
     min_visibility: float = Field(default=0.25, ge=0, le=1)  # the share of an object that must still show

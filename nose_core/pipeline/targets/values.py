@@ -11,11 +11,7 @@ from torch import Tensor
 from ...base.errors import NoseError
 from ...base.sample import Size, describe
 
-_TO_CORNERS = {  # by torchvision's names of formats
-    "XYXY": np.eye(4),
-    "XYWH": np.array([[1, 0, 1, 0], [0, 1, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]]),
-    "CXCYWH": np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]]),
-}
+MOST_NORMALIZED = 2  # coordinates from 0 to 1 may overhang their image
 
 
 def numbers(value: Any, name: str) -> np.ndarray:
@@ -29,28 +25,8 @@ def numbers(value: Any, name: str) -> np.ndarray:
 
 def require_pixels(coordinates: np.ndarray, name: str, size: Size) -> None:
     values = np.abs(coordinates)
-    if not (values > 1.01).any() and ((values > 0) & (values < 1)).any() and min(size) > 8:
+    if not (values > MOST_NORMALIZED).any() and ((values > 0) & (values < 1)).any() and min(size) > 8:
         raise NoseError(f"{name} must be in pixels, but all lie from 0 to 1; multiply by the image's size")
-
-
-def read_boxes(boxes: Any, name: str) -> np.ndarray:
-    """M×4: left, top, right and bottom."""
-    values = numbers(boxes, name)
-    if not values.size:
-        return np.zeros((0, 4))
-    if values.shape[1:] != (4,) or _format(boxes) not in _TO_CORNERS:
-        raise NoseError(
-            f"{name} must be M×4 upright boxes, not {describe(boxes)}; give turned ones as polygons"
-        )
-    return values if _format(boxes) == "XYXY" else values @ _TO_CORNERS[_format(boxes)]
-
-
-def in_its_format(corners: np.ndarray, boxes: Any) -> np.ndarray:
-    return corners if _format(boxes) == "XYXY" else corners @ np.linalg.inv(_TO_CORNERS[_format(boxes)])
-
-
-def _format(boxes: Any) -> str:
-    return boxes.format.name if hasattr(boxes, "canvas_size") else "XYXY"
 
 
 def coordinates_like(original: Any, values: np.ndarray, size: Size, as_tensor: bool) -> Any:

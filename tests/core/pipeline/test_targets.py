@@ -11,10 +11,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from torchvision import tv_tensors
-from torchvision.ops import masks_to_boxes
+from torchvision.ops import box_convert, masks_to_boxes
 from torchvision.transforms.v2 import functional as vision
 
-from nose_core import Augment, NoseError, Sample, Stage, apply_op, register_albumentations, register_op
+from nose_core import (
+    Augment,
+    Loader,
+    NoseError,
+    Sample,
+    Stage,
+    apply_op,
+    register_albumentations,
+    register_op,
+)
 from nose_core.backends import dispatch
 from nose_core.base import devices
 from nose_core.base.polygons import rectangle
@@ -338,6 +347,40 @@ def test_a_torchvision_detector_trains_on_the_results_as_they_are():
     assert sum(model(*augment(images, targets, epoch=0, step=0)).values()).isfinite()
 
 
+@pytest.mark.parametrize("normalized", [False, True])
+@pytest.mark.parametrize("box_format", ["xyxy", "xywh", "cxcywh"])
+def test_boxes_come_back_in_the_format_that_they_came_in(box_format, normalized):
+    def converted(corners, width, height):
+        scale = torch.tensor([width, height] * 2) if normalized else 1
+        return box_convert(corners, "xyxy", box_format) / scale
+
+    images, targets = numbered(6)
+    corners = [{"boxes": each["boxes"]} for each in targets]
+    given = [{"boxes": converted(each["boxes"], 96, 64)} for each in targets]
+    plain = Augment("detection", size=(40, 50), seed=0)
+    augment = Augment("detection", size=(40, 50), seed=0, box_format=box_format, normalized_boxes=normalized)
+    _, expected = plain(images, corners, epoch=0, step=0)
+    _, results = augment(images, given, epoch=0, step=0)
+    for ours, theirs in zip(results, expected, strict=True):
+        torch.testing.assert_close(ours["boxes"], converted(theirs["boxes"], 50, 40), atol=1e-4, rtol=0)
+    assert np.abs(np.array(augment.preview(images, given), int) - plain.preview(images, corners)).mean() < 0.1
+
+
+def test_pixels_are_not_taken_for_normalized_boxes():
+    with pytest.raises(NoseError, match="leave out normalized_boxes"):
+        Augment("detection", normalized_boxes=True).prepare(scene()[0], [{"boxes": [BOX]}])
+
+
+@pytest.mark.parametrize("train", [True, False])
+def test_items_for_detr_keep_their_structure_and_their_format(train):
+    labels = {"boxes": torch.tensor([[0.5, 0.5, 0.2, 0.4]]), "class_labels": torch.tensor([1])}
+    items = [{"pixel_values": scene()[0][0], "labels": labels, "id": 3}] * 2
+    augment = Augment("detection", schedule="none", size=32, box_format="cxcywh", normalized_boxes=True)
+    [batch] = Loader(items, augment, train=train)
+    assert batch["id"].tolist() == [3, 3]
+    torch.testing.assert_close(batch["labels"], [labels] * 2)
+
+
 @pytest.mark.parametrize("empty", [[], torch.zeros(0, 4), np.zeros(0), torch.tensor([])])
 def test_no_objects_come_back_as_none(empty):
     targets = [{"boxes": empty, "labels": [], "masks": torch.zeros(0, HEIGHT, WIDTH), "keypoints": []}] * 2
@@ -480,6 +523,9 @@ MASK = torch.zeros(2, HEIGHT, WIDTH, dtype=torch.uint8)
         ([{"boxes": [BOX], "labels": [1, 2]}] * 2, "image 0 has 1 objects, but 2 of 'labels'"),
         ([{"boxes": [BOX]}, {"boxes": [(30, 22, 24, 18)]}], "'boxes' of image 1 .*xywh"),
         ([{"boxes": [(0.1, 0.1, 0.5, 0.5)]}] * 2, "'boxes' must be in pixels"),
+        ([{"boxes": [(0.1, 0.1, 0.5, 0.5), (0.5, 0.5, 1.02, 0.9)]}] * 2, "normalized_boxes=True"),
+        ([{"boxes": [(0, 0, 1, 1)]}] * 2, "normalized_boxes=True"),
+        ([{"boxes": [BOX]}, {"boxes": [BOX, (90, 10, 120, 40)]}], "'boxes' of image 1 .* wholly outside"),
         ([{"boxes": [(1, 1, np.nan, 9)]}] * 2, "not left, top"),
         ({"boxes": torch.tensor([BOX] * 2)}, "M×4"),
         ([{"keypoints": [[1, 2, 3, 4]]}] * 2, "points×3"),
@@ -562,7 +608,7 @@ def test_any_key_or_position_takes_the_role_that_it_is_given():
     assert moved["objects"]["bbox"].tolist() == [[8, 22, 34, 40]] and moved["objects"]["category"] == [2]
 
     boxes = tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=(HEIGHT, WIDTH))
-    with pytest.raises(NoseError, match='targets={2: "keep"}'):
+    with pytest.raises(NoseError, match=r'targets=\{2: "keep"}'):
         only("out").as_transform("a")(image, boxes, torch.tensor([1, 2]))
     stage = only("out", targets={2: "per_object"}).as_transform("a")
     assert stage(image, boxes, torch.tensor([1, 2]))[2].tolist() == [2]
@@ -571,7 +617,7 @@ def test_any_key_or_position_takes_the_role_that_it_is_given():
 
 
 def test_beside_labels_alone_a_vector_passes_unless_it_is_named_as_coordinates():
-    augment, tokens = Augment("classification", num_classes=2), torch.ones(2, 4)
+    augment, tokens = Augment("classification", epochs=9, num_classes=2), torch.ones(2, 4)
     _, results = augment(scene(2)[0], {"label": [0, 1], "input_ids": tokens}, epoch=0, step=0)
     assert results["input_ids"] is tokens
     for key, value in (("bbox", tokens), ("saliency", MASK)):
