@@ -73,6 +73,7 @@ class Problem(ABC):
 
 class CamVid(Problem):
     metric, outputs = "mIoU", 11
+    options: ClassVar[dict[str, Any]] = {"ignore_index": 255}
 
     def __init__(self, data: Path, held_out: bool) -> None:
         def split(name: str) -> list[Item]:

@@ -153,7 +153,7 @@ class AlbumentationsStage(A.DualTransform):
     def _as_ours(self, key: str, kind: str, value: np.ndarray, size: Size) -> dict[Any, np.ndarray]:
         if kind == "mask":
             return {(key, "mask"): value}
-        if kind == "masks":  # as floats, so that they are filled with 0, as objects' masks are
+        if kind == "masks":  # as floats, which never take the ignore index
             return {(key, number, "mask"): mask.astype(float) for number, mask in enumerate(value)}
         if key == "bboxes":  # whose rows go on with their labels
             return {"boxes": value[:, :4] * np.tile(size, 2), "labels": value}

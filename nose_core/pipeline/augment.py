@@ -78,7 +78,7 @@ class Augment:
         targets: Mapping[str | int, Role] | None = None,
         box_format: BoxFormat = "xyxy",
         normalized_boxes: bool = False,
-        ignore_index: int = 255,
+        ignore_index: int | None = None,
         mirror_pairs: Sequence[Sequence[int]] | None = None,
         min_visibility: float = 0.25,
         min_side: float = 1,
@@ -269,7 +269,7 @@ class Augment:
         labels = columns.keys(Kind.LABEL)
         # Mixing needs something that tells the loss of it.
         mixing = applied.mixing() if return_mix or (soft if labels else columns.spatial) else None
-        changed = applied.followed(mixing)
+        changed = applied.followed(mixing) | applied.aligned_inputs(network_input, mixing)
         if soft:
             changed |= {key: self._mixed(columns.columns[key], applied.images, mixing) for key in labels}
         partners = Partners.of(mixing, applied.images, self._most_partners()) if return_mix else None
@@ -320,10 +320,8 @@ class Augment:
         batch = Images.of([images] if single else images, self.value_range)
         columns = self.read([targets] if single and targets is not None else targets, batch)
         applied = Applied.for_testing(batch, columns, self.rules, self.network_input)
-        inputs, followed = (
-            self.network_input.in_floats(applied.images),
-            columns.with_columns(applied.followed()),
-        )
+        inputs = self.network_input.in_floats(applied.images)
+        followed = columns.with_columns(applied.followed() | applied.aligned_inputs(self.network_input))
         if targets is None:
             return inputs[0] if single else inputs
         return (inputs[0], followed[0]) if single else (inputs, followed)

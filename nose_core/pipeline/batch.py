@@ -1,6 +1,6 @@
 """One batch's way through the pipeline, with its targets: apply its plans, choose its mixing, and follow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
@@ -20,7 +20,8 @@ from ..primitives.trace import Trace
 from .apply import Applier
 from .finish import NetworkInput, to_grey
 from .suiting import Suitability
-from .targets import Pieces, TargetRules, Targets, follow, object_quads
+from .targets import Borders, Kind, Pieces, TargetRules, Targets, follow, object_quads, plan_borders
+from .targets.columns import Path, label
 
 
 class Partners(NamedTuple):
@@ -49,6 +50,8 @@ class Applied:
     plans: Plans
     trace: Trace | None
     rules: TargetRules
+    borders: Borders
+    aligned: dict[Path, Images]  # the targets that are images, after the same ops
 
     @classmethod
     def of(
@@ -63,30 +66,51 @@ class Applied:
     ) -> "Applied":
         if len(images.batch) != len(plans):
             raise NoseError(f"pass a plan for each of the {len(images.batch)} images, not {len(plans)}")
-        trace, quads = None, []
         if targets.spatial or images.deep_channels:
             suitability = Suitability(images, targets, rules)
             suitability.require(asked_for)
             plans = suitability.only_suitable(plans)
-        if targets.spatial:
-            trace = Trace.start(targets.sizes)
-            quads = object_quads(targets) if plans.table.is_numpy_op[plans.ids].any() else []
-        try:
-            results = Applier(resample, trace, quads).apply(images.batch, plans)
-        except RowError as error:
-            raise RowError(error.cause, error.row, plans[error.row]) from error.__cause__
-        results = resizing.resize(results, trace) if resizing else results
-        return cls(_as_one_tensor(results, images), targets, plans, trace, rules)
+        quads = object_quads(targets) if targets.spatial and plans.table.is_numpy_op[plans.ids].any() else []
+
+        def apply(batch: Batch, trace: Trace | None) -> Batch:
+            try:
+                results = Applier(resample, trace, quads).apply(batch, plans)
+            except RowError as error:
+                raise RowError(error.cause, error.row, plans[error.row]) from error.__cause__
+            return resizing.resize(results, trace) if resizing else results
+
+        return cls._by(apply, images, targets, plans, rules)
 
     @classmethod
     def for_testing(
         cls, images: Images, targets: Targets, rules: TargetRules, resizing: NetworkInput
     ) -> "Applied":
-        """Only resized. A figure must count every object that shows, however little."""
-        trace = Trace.start(targets.sizes) if targets.spatial else None
-        results = _as_one_tensor(resizing.central(images.batch, trace), images)
+        """Only resize. A metric must count every object that shows, however little."""
         lenient = rules.model_copy(update={"min_visibility": 0, "min_side": 0})
-        return cls(results, targets, Plans.none(len(results)), trace, lenient)
+        return cls._by(resizing.central, images, targets, Plans.none(len(images.batch)), lenient)
+
+    @classmethod
+    def _by(
+        cls,
+        apply: Callable[[Batch, Trace | None], Batch],
+        images: Images,
+        targets: Targets,
+        plans: Plans,
+        rules: TargetRules,
+    ) -> "Applied":
+        """Apply the same function to the images and to those aligned with them, and fill their borders."""
+
+        def moved(batch: Images) -> tuple[Tensor, Trace | None]:
+            trace = Trace.start(targets.sizes) if targets.spatial else None
+            return _as_one_tensor(apply(batch.batch, trace), batch), trace
+
+        results, trace = moved(images)
+        borders = plan_borders(targets, trace, size_of(results)) if trace else Borders()
+        aligned = {}
+        for key in targets.keys(Kind.IMAGE):
+            others = _read_aligned(targets, key, images)
+            aligned[key] = others._replace(batch=_with_borders(moved(others)[0], borders))
+        return cls(_with_borders(results, borders), targets, plans, trace, rules, borders, aligned)
 
     def mixing(self) -> Mixing | None:
         return mixing_of(self.plans, self.images)
@@ -95,8 +119,33 @@ class Applied:
         """The new columns of the targets that depend on where pixels are."""
         if not self.trace:
             return {}
-        trace, sources = mixing.pieces(self.trace) if mixing else (self.trace, np.arange(len(self.images)))
-        return follow(Pieces(self.targets, trace, sources, size_of(self.images), self.rules, as_tensors))
+        size = size_of(self.images)
+        return follow(Pieces(self.targets, self.trace, self.borders, mixing, size, self.rules, as_tensors))
+
+    def aligned_inputs(self, network_input: NetworkInput, mixing: Mixing | None = None) -> dict[Path, Tensor]:
+        """Mix and normalise the targets that are images."""
+        return {
+            key: network_input.finish(cast(Tensor, images.batch), mixing)
+            for key, images in self.aligned.items()
+        }
+
+
+def _read_aligned(targets: Targets, key: Path, images: Images) -> Images:
+    """Read a target that is a second image. It shares the first one's range of values."""
+    try:
+        others = Images.of(targets.columns[key], images.value_range)
+    except NoseError as error:
+        raise NoseError(f"{label(key)}: {error}") from None
+    if others.sizes != images.sizes or others.dtype != images.dtype:
+        raise NoseError(f"{label(key)} must have the size and the type of the image that it is aligned with")
+    return others
+
+
+def _with_borders(images: Tensor, borders: Borders) -> Tensor:
+    if borders.copies:  # so ops have run, and these are no longer the user's pixels
+        images = images.contiguous()
+        borders.fill(images)
+    return images
 
 
 def mixing_of(plans: Plans, images: Tensor) -> Mixing | None:

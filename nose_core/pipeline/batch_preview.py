@@ -74,11 +74,13 @@ def _tile(image: Tensor, span: tuple[float, float], targets: Targets, row: int, 
     return Tile(sample, labels, np.concatenate(dots) if dots else None)
 
 
-def _classes(mask: Tensor, ignore_index: int) -> np.ndarray:
+def _classes(mask: Tensor, ignore_index: int | None) -> np.ndarray:
     """H×W, with −1 for nothing. A stack of masks has a class for each."""
     if mask.ndim == 2 or (len(mask) == 1 and mask.dtype == torch.int64):
         classes = mask.reshape(mask.shape[-2:]).double().round().long()
-        return classes.masked_fill(classes == ignore_index, -1).numpy()
+        if ignore_index is not None:
+            classes = classes.masked_fill(classes == ignore_index, -1)
+        return classes.numpy()
     return (
         torch.cat([torch.full((1, *mask.shape[-2:]), 0.5), mask.flatten(0, -3).float()]).argmax(dim=0).numpy()
         - 1

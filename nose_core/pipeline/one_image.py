@@ -38,7 +38,10 @@ def apply_to_one(
         applied = Applied.of(images, columns, plans, resample, rules, asked_for)
     except RowError as error:
         raise NoseError(error.cause) from error.__cause__
-    followed = columns.with_columns(applied.followed(as_tensors=False))
+    changed = applied.followed(as_tensors=False)
+    for key, aligned in applied.aligned.items():
+        changed[key] = [like(columns.columns[key][0], aligned.as_given(aligned.batch[0].clone()))]
+    followed = columns.with_columns(changed)
     return like(image, images.as_given(applied.images[0].clone())), followed and followed[0]
 
 

@@ -174,6 +174,19 @@ class Trace:
             if its_step == step and (own := points[rows == row]).size:
                 points[rows == row] = bend.forward(own.reshape(-1, 2)).reshape(own.shape)
 
+    def may_uncover(self, size: Size) -> np.ndarray:
+        """Return, for each image, whether its result, of this size, may have a blank part."""
+        right, bottom = size.width - 0.5, size.height - 0.5
+        corners = np.array([[0.5, right, right, 0.5], [0.5, 0.5, bottom, bottom], [1, 1, 1, 1]])
+        # Frames are convex, so all the pixels lie within one if the four in the corners do.
+        projected = self._from_result @ corners
+        points, depths = projected[..., :2, :], projected[..., 2:, :]
+        frames = self.steps[..., FRAME, None]
+        inside = (points >= frames[..., :2, :] * depths) & (points < frames[..., 2:, :] * depths)
+        uncovered = ~inside.all(axis=(1, 2, 3))
+        uncovered[[row for row, _ in self.bends]] = True
+        return uncovered
+
     def frame(self, row: int) -> np.ndarray:
         """The part of the result that this row fills."""
         return self.steps[row, self.lengths[row] - 1, FRAME]

@@ -23,7 +23,7 @@ def of_boxes(image: np.ndarray, boxes: np.ndarray, labels: np.ndarray) -> Iterat
             yield _close_up(image, region, label)
 
 
-def of_regions(image: np.ndarray, mask: np.ndarray, ignore_index: int) -> Iterator[Example]:
+def of_regions(image: np.ndarray, mask: np.ndarray, ignore_index: int | None) -> Iterator[Example]:
     """Each class's largest region. Of several planes of flags, each plane is a class."""
     planes = mask.reshape(-1, *mask.shape[-2:])
     if len(planes) > 1 or planes.dtype.kind == "f":

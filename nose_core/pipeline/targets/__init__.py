@@ -1,6 +1,7 @@
 """Everything that comes with an image: reading it in users' structures, and making it follow the pixels."""
 
-from .following import follow
+from .borders import Borders
+from .following import follow, plan_borders
 from .kinds import Kind
 from .labels import soft_labels
 from .objects import object_quads
@@ -9,6 +10,7 @@ from .reading import Targets
 from .rules import BoxFormat, Role, TargetRules
 
 __all__ = [
+    "Borders",
     "BoxFormat",
     "Kind",
     "Pieces",
@@ -17,5 +19,6 @@ __all__ = [
     "Targets",
     "follow",
     "object_quads",
+    "plan_borders",
     "soft_labels",
 ]

@@ -2,17 +2,29 @@
 
 from typing import Any
 
+from ...base.sample import Size
+from ...primitives.trace import Trace
+from .borders import Borders
 from .columns import Path
 from .keypoints import lone_keypoints
-from .kinds import OBJECTS, Kind
-from .masks import semantic_masks
-from .objects import Objects
+from .kinds import DENSE, OBJECTS, Kind
+from .masks import dense_target, needs_borders
+from .objects import Objects, moved_boxes
 from .pieces import Pieces
+from .reading import Targets
+
+
+def plan_borders(targets: Targets, trace: Trace, size: Size) -> Borders:
+    """Plan how to fill what the warps uncovered, if a target has no value for "nothing"."""
+    if not any(needs_borders(targets, key) for key in targets.keys(*DENSE)):
+        return Borders()
+    only_dense = len(targets.spatial) == len(targets.keys(*DENSE))
+    return Borders.of(trace, targets.sizes, size, None if only_dense else moved_boxes(targets, trace))
 
 
 def follow(pieces: Pieces) -> dict[Path, Any]:
     """The new columns."""
     targets = pieces.targets
-    columns = {key: semantic_masks(pieces, key) for key in targets.keys(Kind.MASK)}
+    columns = {key: dense_target(pieces, key) for key in targets.keys(*DENSE)}
     columns |= {key: lone_keypoints(pieces, key) for key in targets.keys(Kind.POINTS)}
     return columns | Objects(pieces).columns() if targets.keys(*OBJECTS) else columns

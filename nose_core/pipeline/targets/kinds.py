@@ -9,6 +9,8 @@ class Kind(Enum):
 
     LABEL = auto()  # of the whole image
     MASK = auto()  # semantic
+    MAP = auto()  # dense values, such as depth, which no ignore index suits
+    IMAGE = auto()  # a second image, aligned with the first
     MASKS = auto()  # one for each object
     BOXES = auto()
     KEYPOINTS = auto()  # of the objects
@@ -19,7 +21,8 @@ class Kind(Enum):
 
 
 OBJECTS = (Kind.BOXES, Kind.POLYGONS, Kind.MASKS)  # the first that a batch has counts its objects
-SPATIAL = (*OBJECTS, Kind.MASK, Kind.KEYPOINTS, Kind.POINTS)
+DENSE = (Kind.MASK, Kind.MAP)
+SPATIAL = (*OBJECTS, *DENSE, Kind.KEYPOINTS, Kind.POINTS)
 
 SPATIAL_NAMES = {
     "mask": Kind.MASK,
@@ -29,7 +32,14 @@ SPATIAL_NAMES = {
     "polygons": Kind.POLYGONS,
 }
 SPATIAL_TYPES = {"BoundingBoxes": Kind.BOXES, "KeyPoints": Kind.KEYPOINTS, "Mask": Kind.MASK}  # torchvision's
-ROLES = {**SPATIAL_NAMES, "keep": Kind.OTHER, "per_object": Kind.FIELD, "label": Kind.LABEL}
+ROLES = {
+    **SPATIAL_NAMES,
+    "keep": Kind.OTHER,
+    "per_object": Kind.FIELD,
+    "label": Kind.LABEL,
+    "map": Kind.MAP,
+    "image": Kind.IMAGE,
+}
 
 LABEL_NAMES = ("label", "labels")
 OBJECT_FIELDS = (

@@ -1,4 +1,4 @@
-"""Masks follow by the nearest pixel, so they gain no values but the one that fills what is uncovered."""
+"""Masks and maps follow by the nearest pixel, so they gain no value but an ignore index that was given."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,29 +13,49 @@ from ...base.devices import from_numpy, upload
 from ...base.errors import NoseError
 from ...base.sample import Size, describe, size_of
 from ...primitives.trace import Trace
+from .borders import as_bits
 from .columns import Path, label
+from .kinds import Kind
 from .pieces import Pieces
 from .reading import Targets
 from .values import mask_like
 
 
-def semantic_masks(pieces: Pieces, key: Path) -> Any:
-    given, sizes = pieces.targets.columns[key], pieces.targets.sizes
+def dense_target(pieces: Pieces, key: Path) -> Any:
+    """Return a column of semantic masks, or of maps, as it is after the ops and the mixing."""
+    targets = pieces.targets
+    given, sizes = targets.columns[key], targets.sizes
     stacked = torch.is_tensor(given) and len(set(sizes)) == 1  # so that the first speaks for them all
-    masks = [read_mask(given[0], sizes[0], label(key, 0))] if stacked else read_masks(pieces.targets, key)
+    masks = [read_mask(given[0], sizes[0], label(key, 0))] if stacked else read_masks(targets, key)
     if len({mask.shape[:-2] for mask in masks}) > 1:
         raise NoseError(f'the images differ in the planes of {label(key)}; those of objects are "masks"')
-    widened = pieces.as_tensors and not torch.is_tensor(given[0])  # to what losses take
-    if pieces.as_tensors and _has_channels_last(given[0], sizes[0]) and _is_coloured(given[0]):
+    channels_last = _has_channels_last(given[0], sizes[0])
+    is_for_a_loss = pieces.as_tensors and targets.kinds[key] is Kind.MASK
+    if is_for_a_loss and channels_last and _is_coloured(given[0]):
         raise NoseError(f"{label(key)} is an RGB picture; turn its colours into class numbers first")
-    dtype, fill = _type_and_fill(masks, pieces.rules.ignore_index, widened)
+
+    fill = None if needs_borders(targets, key) else pieces.rules.ignore_index
+    dtype = _result_type(masks, fill, widened=is_for_a_loss and not torch.is_tensor(given[0]))
     results = masks[0].new_empty((len(sizes), *masks[0].shape[:-2], *pieces.size[::-1]), dtype=dtype)
-    paint(given.as_subclass(Tensor) if stacked else masks, pieces, fill, results)
-    if _has_channels_last(given[0], sizes[0]):
+    _paint_all(given.as_subclass(Tensor) if stacked else masks, pieces.unmixed, fill, results)
+    if fill is None:
+        pieces.borders.fill(results)
+    if pieces.mixing and pieces.mixing.effect != "hide":  # a patch that only hides leaves masks as they are
+        results = pieces.mixing.apply(as_bits(results)).view(dtype)
+
+    if channels_last:
         results = results.permute(0, 2, 3, 1)
     if pieces.as_tensors:
         return mask_like(given if torch.is_tensor(given) else given[0], results, True)
     return [mask_like(original, result, False) for original, result in zip(given, results, strict=True)]
+
+
+def needs_borders(targets: Targets, key: Path) -> bool:
+    """Return whether no ignore index can mark what a warp uncovers. Flags and floats have no room for one."""
+    if targets.rules.ignore_index is None or targets.kinds[key] is Kind.MAP:
+        return True
+    dtype = read_mask(targets.columns[key][0], targets.sizes[0], label(key, 0)).dtype
+    return dtype.is_floating_point or dtype == torch.bool
 
 
 def read_masks(targets: Targets, key: Path) -> list[Tensor]:
@@ -70,48 +90,57 @@ def _is_coloured(mask: np.ndarray) -> bool:
     return mask.shape[2] == 3 and mask.dtype == np.uint8 and mask.max() > 1
 
 
-def _type_and_fill(masks: list[Tensor], ignore_index: int, widened: bool) -> tuple[torch.dtype, int]:
-    """Of semantic masks' results. Flags and floats have no room for an ignore index, and get 0."""
+def _result_type(masks: list[Tensor], fill: int | None, *, widened: bool) -> torch.dtype:
+    """Return a type that holds all these masks and the fill. Losses take integers `widened` to int64."""
     dtype, *others = {mask.dtype for mask in masks}
     if others:
         dtype = torch.float32 if any(mask.is_floating_point() for mask in masks) else torch.int64
     if dtype.is_floating_point or dtype == torch.bool:
-        return dtype, 0
-    fits = torch.iinfo(dtype).min <= ignore_index <= torch.iinfo(dtype).max
-    return dtype if fits and not widened else torch.int64, ignore_index
+        return dtype
+    fits = fill is None or torch.iinfo(dtype).min <= fill <= torch.iinfo(dtype).max
+    return dtype if fits and not widened else torch.int64
 
 
-def paint(masks: Sequence[Tensor] | Tensor, pieces: Pieces, fill: int, out: Tensor) -> None:
-    """Each image's …×H×W mask into the contiguous results that have a piece of it."""
+def _paint_all(masks: Sequence[Tensor] | Tensor, trace: Trace, fill: int | None, out: Tensor) -> None:
+    """Paint each image's …×H×W mask into its row of the contiguous results."""
     if not out.numel():
         return
     if not _suits_numpy(out):
-        for piece, source in enumerate(pieces.sources.tolist()):
-            paint_piece(masks[source], pieces.trace, piece, fill, out[piece // pieces.in_a_result])
+        for row, mask in enumerate(masks):
+            paint_piece(mask, trace, row, fill, out[row])
         return
-    results = _as_integers(out).reshape(len(out), -1, *out.shape[-2:])
-    arrays = (
-        _as_integers(masks.to(out.dtype))
-        if torch.is_tensor(masks)
-        else [_as_integers(mask.to(out.dtype)) for mask in masks]
-    )
-    for piece, source in enumerate(pieces.sources.tolist()):
-        pieces.trace.pixels(_planes(arrays[source]), piece, fill, results[piece // pieces.in_a_result])
+    if torch.is_tensor(masks):
+        arrays = list(_as_integers(masks.to(out.dtype)))
+    else:
+        arrays = [_as_integers(mask.to(out.dtype)) for mask in masks]
+    for row, (array, result) in enumerate(zip(arrays, _as_integers(out), strict=True)):
+        _paint_array(array, trace, row, fill, result)
 
 
-def paint_piece(mask: Tensor, trace: Trace, piece: int, fill: int, out: Tensor) -> None:
-    """Into the piece's frame of a contiguous …×H×W tensor, on any device."""
+def paint_piece(mask: Tensor, trace: Trace, piece: int, fill: int | None, out: Tensor) -> None:
+    """Paint a mask into the piece's frame of a contiguous …×H×W tensor, on any device.
+
+    With no `fill`, what is uncovered takes the mask's first value, until the borders are filled.
+    """
     if not out.numel():
         return
     if _suits_numpy(out):
-        trace.pixels(_planes(_as_integers(mask.to(out.dtype))), piece, fill, _planes(_as_integers(out)))
+        _paint_array(_as_integers(mask.to(out.dtype)), trace, piece, fill, _as_integers(out))
         return
     # The host moves each pixel's number, and the device looks those up.
-    (width, height), origins = size_of(mask), np.empty((1, *out.shape[-2:]), np.int32)
+    width, height = size_of(mask)
+    origins = np.empty((1, *out.shape[-2:]), np.int32)
     trace.pixels(np.arange(height * width, dtype=np.int32).reshape(1, height, width), piece, -1, origins)
     left, top, right, bottom = trace.frame(piece).astype(int)
-    places, window = upload(origins[0, top:bottom, left:right], out.device), out[..., top:bottom, left:right]
-    window.copy_(mask.flatten(-2)[..., places.clamp(min=0)]).masked_fill_(places < 0, fill)
+    places = upload(origins[0, top:bottom, left:right], out.device)
+    window = out[..., top:bottom, left:right]
+    window.copy_(mask.flatten(-2)[..., places.clamp(min=0)])
+    if fill is not None:
+        window.masked_fill_(places < 0, fill)
+
+
+def _paint_array(mask: np.ndarray, trace: Trace, piece: int, fill: int | None, out: np.ndarray) -> None:
+    trace.pixels(_planes(mask), piece, int(mask.flat[0]) if fill is None else fill, _planes(out))
 
 
 def _suits_numpy(tensor: Tensor) -> bool:

@@ -9,7 +9,7 @@ from torch import Tensor
 from ...base.errors import NoseError
 from ...base.polygons import padded
 from ...primitives.targets import MOST_CUT, MOST_ERASED
-from ...primitives.trace import Outlines
+from ...primitives.trace import Outlines, Trace
 from .boxes import read_all_boxes, write_boxes
 from .columns import Path, label, name_of
 from .keypoints import joined, move_keypoints, read_keypoints
@@ -124,6 +124,15 @@ def object_quads(targets: Targets) -> list[np.ndarray]:
     if targets.spatial != targets.keys(Kind.BOXES):
         return []
     return split(read_all_boxes(targets, targets.spatial[0])[:, _CORNERS], targets.counts)
+
+
+def moved_boxes(targets: Targets, trace: Trace) -> list[np.ndarray]:
+    """Return the M×4 boxes round each image's objects, where the trace has moved them."""
+    polygons = _outlines_of(targets)
+    if polygons is None:
+        return [np.zeros((0, 4))] * len(targets.sizes)
+    owners = np.arange(len(targets.sizes)).repeat(targets.counts)
+    return split(trace.outlines(polygons, owners).boxes, targets.counts)
 
 
 def _outlines_of(targets: Targets) -> np.ndarray | None:

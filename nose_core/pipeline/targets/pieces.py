@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ...base.sample import Size
+from ...primitives.mix import Mixing
 from ...primitives.trace import Trace
+from .borders import Borders
 from .columns import Path
 from .reading import Targets
 from .rules import TargetRules
@@ -19,11 +22,28 @@ class Pieces:
     """Each result has a piece of its own image and, if it was mixed, one of each partner."""
 
     targets: Targets
-    trace: Trace  # a row for each piece, result after result
-    sources: np.ndarray  # the image that each piece shows
+    unmixed: Trace  # a row for each image
+    borders: Borders
+    mixing: Mixing | None
     size: Size  # of the results
     rules: TargetRules
     as_tensors: bool  # or else arrays and PIL images stay what they are
+
+    @property
+    def trace(self) -> Trace:
+        """The trace with a row for each piece, result after result."""
+        return self._mixed[0]
+
+    @property
+    def sources(self) -> np.ndarray:
+        """The image that each piece shows."""
+        return self._mixed[1]
+
+    @cached_property
+    def _mixed(self) -> tuple[Trace, np.ndarray]:
+        if self.mixing:
+            return self.mixing.pieces(self.unmixed)
+        return self.unmixed, np.arange(len(self.targets.sizes))
 
     @property
     def in_a_result(self) -> int:

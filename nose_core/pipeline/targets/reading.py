@@ -10,7 +10,7 @@ from ...base.errors import NoseError
 from ...base.sample import Size
 from ...data.in_memory import Images
 from .columns import Path, are_dicts, columns_of, label, length_of, shape_of, with_column
-from .kinds import OBJECTS, SPATIAL, Kind
+from .kinds import DENSE, OBJECTS, SPATIAL, Kind
 from .recognising import recognise
 from .rules import TargetRules
 
@@ -39,7 +39,7 @@ class Targets:
         name = bare_name(given[0] if bare and length_of(given) else None, usual)
         columns: dict[Path, Any] = {(name,): given} if bare else columns_of(given, len(sizes))
         targets = cls(given, columns, recognise(columns, sizes, rules, usual), sizes, rules, bare)
-        for key in targets.keys(*SPATIAL, Kind.FIELD):
+        for key in targets.keys(*SPATIAL, Kind.IMAGE, Kind.FIELD):
             targets._require_one_for_each_image(key)
             targets._fill_gaps(key)
         targets._require_one_for_each_object()
@@ -85,7 +85,8 @@ class Targets:
 
     def _require_one_for_each_image(self, key: Path) -> None:
         column = self.columns[key]
-        if length_of(column) != len(self.sizes) or (self.kinds[key] is Kind.MASK and _has_gaps(column)):
+        is_missing = self.kinds[key] in (*DENSE, Kind.IMAGE) and _has_gaps(column)
+        if length_of(column) != len(self.sizes) or is_missing:
             raise NoseError(f"{label(key)} must have a value for each of the {len(self.sizes)} images")
         if torch.is_tensor(column):
             return

@@ -8,7 +8,9 @@ from pydantic import Field, NonNegativeInt, field_validator
 from ...settings import Settings
 from .columns import Path
 
-Role = Literal["keep", "per_object", "label", "mask", "masks", "boxes", "keypoints", "polygons"]
+Role = Literal[
+    "keep", "per_object", "label", "image", "map", "mask", "masks", "boxes", "keypoints", "polygons"
+]
 BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
 MirrorPairs = tuple[tuple[NonNegativeInt, NonNegativeInt], ...]
 
@@ -20,7 +22,7 @@ class TargetRules(Settings):
     pass_through: tuple[str, ...] = ()  # keys with the role "keep"
     box_format: BoxFormat = "xyxy"
     normalized_boxes: bool = False  # as shares of the image's width and height
-    ignore_index: int = 255  # what a semantic mask holds where nothing of the image is
+    ignore_index: int | None = None  # what a mask of integers holds where nothing of the image is
     mirror_pairs: MirrorPairs | None = None  # of keypoints' numbers
     min_visibility: float = Field(default=0.25, ge=0, le=1)  # the share of an object that must still show
     min_side: float = Field(default=1, ge=0)  # of a box, in pixels

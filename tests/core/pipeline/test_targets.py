@@ -76,7 +76,9 @@ def only(*ops, per_image=1, resample="bilinear", mix=0, **options):
     stage = Stage(
         name="a", categories=("baseline", "transform", "mix"), ops_per_image=per_image, mix_probability=mix
     )
-    return Augment(recipe, schedule=[stage], **{"mirror_pairs": [], "min_visibility": 0} | options)
+    return Augment(
+        recipe, schedule=[stage], **{"mirror_pairs": [], "min_visibility": 0, "ignore_index": 255} | options
+    )
 
 
 def assert_agree(image, target, within=1):
@@ -220,7 +222,9 @@ def test_an_op_that_cannot_say_where_pixels_went_is_refused():
 def test_a_turn_agrees_with_torchvision(degrees):
     images, [target] = scene()
     target["mask"] = torch.from_numpy(noise(HEIGHT, WIDTH)[..., 0] // 2)
-    _, ours = apply_op("rotate", images[0], abs(degrees) / 30, sign=np.sign(degrees), targets=target)
+    _, ours = apply_op(
+        "rotate", images[0], abs(degrees) / 30, sign=np.sign(degrees), targets=target, ignore_index=255
+    )
     boxes = tv_tensors.BoundingBoxes(target["boxes"].float(), format="XYXY", canvas_size=(HEIGHT, WIDTH))
     torch.testing.assert_close(ours["boxes"], vision.rotate(boxes, degrees).data, atol=0.01, rtol=0)
     theirs = vision.rotate(tv_tensors.Mask(target["mask"]), degrees, fill=255)
@@ -237,7 +241,9 @@ def test_a_warp_agrees_with_albumentations():
     half = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])  # its matrix counts from pixels' centres
     source = np.linalg.inv(half @ theirs.params["matrix"] @ np.linalg.inv(half))
     register_op("same", form="geometric")(lambda *_: source[:2])
-    _, ours = apply_op("same", given["image"], targets={"mask": mask, "boxes": [BOX], "keypoints": points})
+    _, ours = apply_op(
+        "same", given["image"], targets={"mask": mask, "boxes": [BOX], "keypoints": points}, ignore_index=255
+    )
     assert (ours["mask"] == expected["mask"]).mean() > 0.99
     assert ours["keypoints"] == pytest.approx(np.add(expected["keypoints"], 0.5), abs=0.01)
     assert ours["boxes"] == pytest.approx(np.array(expected["bboxes"]), abs=0.5)
@@ -429,8 +435,9 @@ def test_augmix_moves_nothing_when_there_are_targets():
         (torch.ones(HEIGHT, WIDTH).byte(), 255, torch.uint8, 255),
         (torch.ones(HEIGHT, WIDTH).byte(), -100, torch.int64, -100),
         (torch.ones(1, HEIGHT, WIDTH).int(), 0, torch.int32, 0),
-        (torch.ones(HEIGHT, WIDTH).bool(), 255, torch.bool, 0),
-        (torch.ones(2, HEIGHT, WIDTH), 255, torch.float32, 0),
+        (torch.ones(HEIGHT, WIDTH).bool(), 255, torch.bool, 1),
+        (torch.ones(2, HEIGHT, WIDTH), 255, torch.float32, 1),
+        (torch.ones(HEIGHT, WIDTH).byte(), None, torch.uint8, 1),
         (np.ones((HEIGHT, WIDTH), np.uint16), 255, torch.int64, 255),
         (Image.new("P", (WIDTH, HEIGHT), 1), 255, torch.int64, 255),
     ],
@@ -654,7 +661,7 @@ def test_torchvisions_types_follow_a_stage_in_any_structure():
 def test_a_lone_mask_is_moved_and_never_recoloured():
     stage, mask = Augment("cifar10").as_transform("super"), tv_tensors.Mask(scene()[1][0]["mask"])
     results = torch.stack([stage(mask) for _ in range(30)])
-    assert results.unique().tolist() == [3, 7, 255] and len(results.unique(dim=0)) > 20
+    assert results.unique().tolist() == [3, 7] and len(results.unique(dim=0)) > 20
 
 
 def test_albumentations_gets_its_masks_back_and_loses_what_was_erased():

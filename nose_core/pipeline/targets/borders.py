@@ -1,0 +1,91 @@
+"""Filling what a warp uncovers with pixels that it kept, so that a mask needs no value for "nothing".
+
+The image and its masks copy the same pixels, so what a mask says stays true of the image.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...base.devices import upload
+from ...base.sample import Size
+from ...primitives.trace import Trace
+
+_MARGIN = np.array([-1, -1, 2, 2])  # round a box, for its blurred edge and for rounding down
+_EDGE = np.ones((5, 5), np.uint8)  # each warp may blend one more pixel with the blank
+_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+@dataclass(frozen=True)
+class Borders:
+    """For each image with an uncovered part: the numbers of its pixels, and of those that they copy."""
+
+    copies: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, trace: Trace, sizes: Sequence[Size], result: Size, objects: Sequence[np.ndarray] | None
+    ) -> Self:
+        """Plan the borders of a batch.
+
+        Args:
+            trace: How each image was moved.
+            sizes: The images' sizes before they were moved.
+            result: Their size afterwards.
+            objects: Each result's M×4 boxes, or None if there are no objects or keypoints. A reflection
+                would show those a second time with no label, so the background is stretched instead.
+        """
+        copies = {}
+        for row in np.flatnonzero(trace.may_uncover(result)).tolist():
+            covered = np.empty((1, result.height, result.width), np.int8)
+            trace.pixels(np.ones((1, *sizes[row][::-1]), np.int8), row, 0, covered)
+            kept = cv2.erode(covered[0].view(np.uint8), _EDGE)
+            if kept.all() or not kept.any():
+                continue
+            places = np.flatnonzero(kept == 0)
+            if objects is None:
+                copies[row] = places, _reflected(places, kept)
+            else:
+                copies[row] = places, _nearest(places, _background(kept, objects[row]))
+        return cls(copies)
+
+    def fill(self, batch: Tensor) -> None:
+        """Fill the borders of contiguous N×…×H×W images or masks, in place."""
+        for row, (places, origins) in self.copies.items():
+            planes = as_bits(batch[row]).view(-1, batch.shape[-2] * batch.shape[-1])
+            values = planes.index_select(1, upload(origins, batch.device))
+            planes.index_copy_(1, upload(places, batch.device), values)
+
+
+def as_bits(values: Tensor) -> Tensor:
+    """View values as integers of the same width, since PyTorch cannot index some types, such as uint16."""
+    return values.view(_BITS[values.element_size()])
+
+
+def _nearest(places: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Return the number of the kept pixel that is nearest to each of these."""
+    _, labels = cv2.distanceTransformWithLabels(1 - kept, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
+    return np.flatnonzero(kept.view(bool))[labels.ravel()[places] - 1]  # labels count the kept pixels from 1
+
+
+def _reflected(places: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Return each pixel's mirror image across the edge, or the edge's own pixel if that was not kept."""
+    height, width = kept.shape
+    nearest = _nearest(places, kept)
+    y, x = np.divmod(places, width)
+    edge_y, edge_x = np.divmod(nearest, width)
+    mirrored = (2 * edge_y - y).clip(0, height - 1) * width + (2 * edge_x - x).clip(0, width - 1)
+    return np.where(kept.ravel()[mirrored], mirrored, nearest)
+
+
+def _background(kept: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Return the kept pixels outside all the boxes, or all of them if the boxes leave none."""
+    background = kept.copy()
+    for left, top, right, bottom in (np.nan_to_num(boxes) + _MARGIN).clip(0).astype(int):
+        background[top:bottom, left:right] = 0
+    return background if background.any() else kept
