@@ -86,7 +86,7 @@ class Applied:
         cls, images: Images, targets: Targets, rules: TargetRules, resizing: NetworkInput
     ) -> "Applied":
         """Only resize. A metric must count every object that shows, however little."""
-        lenient = rules.model_copy(update={"min_visibility": 0, "min_side": 0})
+        lenient = rules.model_copy(update={"min_visibility": 0, "min_side": 0, "measure_masks": False})
         return cls._by(resizing.central, images, targets, Plans.none(len(images.batch)), lenient)
 
     @classmethod

@@ -6,14 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...base.devices import upload
 from ...base.errors import NoseError
 from ...base.polygons import padded
 from ...primitives.targets import MOST_CUT, MOST_ERASED
 from ...primitives.trace import Outlines, Trace
 from .boxes import read_all_boxes, write_boxes
 from .columns import Path, label, name_of
+from .instances import Extents, by_their_masks
 from .keypoints import joined, move_keypoints, read_keypoints
-from .kinds import Kind
+from .kinds import OBJECTS, Kind
 from .masks import paint_piece, read_masks
 from .pieces import Pieces, split
 from .reading import Targets
@@ -24,61 +26,84 @@ _ROUNDING = 1e-6
 
 
 class Objects:
-    """Those that are left of a batch's. One that shows in two pieces of a mosaic is there twice."""
+    """The objects that are left of a batch's. One that shows in two pieces of a mosaic is there twice.
+
+    Attributes:
+        owners: For each object, the piece that it is in.
+        numbers: For each object, its number among those of all the images as they were given.
+    """
 
     def __init__(self, pieces: Pieces) -> None:
-        self.pieces, self.targets = pieces, pieces.targets
+        self.pieces = pieces
+        self.targets = pieces.targets
         counts = np.array(self.targets.counts)
-        self._firsts, in_pieces = counts.cumsum() - counts, counts[pieces.sources]
-        # For each: the piece that it is in, and its number among the objects of all the images.
+        in_pieces = counts[pieces.sources]
+        self._firsts = counts.cumsum() - counts
         self.owners = np.arange(len(in_pieces)).repeat(in_pieces)
         offsets = self._firsts[pieces.sources] - (in_pieces.cumsum() - in_pieces)
         self.numbers = np.arange(len(self.owners)) + offsets[self.owners]
-        self.outlines: Outlines | None = None
-        if (polygons := _outlines_of(self.targets)) is not None:
-            self.outlines = pieces.trace.outlines(polygons[self.numbers], self.owners)
-            # Polygons with flags keep their places, as in text detection.
-            if self.targets.keys(Kind.BOXES) or not self._fields("ignore") or pieces.in_a_result > 1:
-                self._keep(self._show_enough(self.outlines))
+        self.masks: dict[Path, Tensor] = {}
+        self.mask_areas = np.zeros(len(self.numbers))  # 0 unless measured
+
+        mask_keys = self.targets.keys(Kind.MASKS)
+        extents = _extents_of(self.targets) if mask_keys and pieces.rules.measure_masks else None
+        polygons = _outlines_of(self.targets, extents)
+        self.outlines = pieces.trace.outlines(polygons[self.numbers], self.owners)
+        if mask_keys:
+            self._drop_unless(self.outlines.uncut > 0)  # their masks need no painting
+            self.masks = {key: self._painted(key) for key in mask_keys}
+        if extents is not None:
+            moved = Extents.of([self.masks[mask_keys[0]]])
+            self.outlines = by_their_masks(self.outlines, extents.areas[self.numbers], moved)
+            self.mask_areas = moved.areas
+        self._drop_unless(self._show_enough())
 
     def columns(self) -> dict[Path, Any]:
-        targets, as_tensors = self.targets, self.pieces.as_tensors
-        masks = {key: self._masks(key) for key in targets.keys(Kind.MASKS)}
-        if not self.outlines:  # so only the masks can say which objects are left
-            left = next(iter(masks.values())).flatten(1).bool().any(dim=1)
-            masks = {key: each[left] for key, each in masks.items()}
-            self._keep(left.cpu().numpy())
-        counts = np.bincount(self.owners // self.pieces.in_a_result, minlength=len(targets.sizes)).tolist()
+        """Return the new value of each column that belongs to the objects."""
+        pieces, targets = self.pieces, self.targets
+        counts = np.bincount(self.owners // pieces.in_a_result, minlength=len(targets.sizes)).tolist()
         columns = {
-            key: take(targets.columns[key], self.numbers, counts, as_tensors) for key in self._fields()
+            key: take(targets.columns[key], self.numbers, counts, pieces.as_tensors) for key in self._fields()
         }
-        for key, each in masks.items():
-            pairs = zip(targets.columns[key], each.split(counts), strict=True)
-            columns[key] = [mask_like(original, result, as_tensors) for original, result in pairs]
+        for key, masks in self.masks.items():
+            pairs = zip(targets.columns[key], masks.split(counts), strict=True)
+            columns[key] = [mask_like(original, result, pieces.as_tensors) for original, result in pairs]
         for key in targets.keys(Kind.KEYPOINTS):
             points = joined(read_keypoints(targets, key), key)[self.numbers]
-            columns[key] = self.pieces.like(
-                key, split(move_keypoints(self.pieces, key, points, self.owners), counts)
-            )
-        columns |= {key: self._polygons(key, counts) for key in targets.keys(Kind.POLYGONS)}
-        return columns | self._measured(self.outlines, columns, counts) if self.outlines else columns
+            moved = move_keypoints(pieces, key, points, self.owners)
+            columns[key] = pieces.like(key, split(moved, counts))
+        for key in targets.keys(Kind.POLYGONS):
+            columns[key] = self._polygons(key, counts)
+        return columns | self._measured(columns, counts)
 
     def _fields(self, name: str | None = None) -> list[Path]:
         return [key for key in self.targets.keys(Kind.FIELD) if name in (None, name_of(key))]
 
-    def _show_enough(self, outlines: Outlines) -> np.ndarray:
-        rules, shown = self.pieces.rules, outlines.uncut * outlines.unhidden
+    def _show_enough(self) -> np.ndarray:
+        rules, outlines = self.pieces.rules, self.outlines
+        shown = outlines.uncut * outlines.unhidden
         sides = (outlines.boxes[:, 2:] - outlines.boxes[:, :2]).min(axis=1)
         return (shown > max(rules.min_visibility - _ROUNDING, 1e-9)) & (sides > rules.min_side - _ROUNDING)
 
-    def _keep(self, kept: np.ndarray) -> None:
-        self.owners, self.numbers = self.owners[kept], self.numbers[kept]
-        self.outlines = self.outlines and Outlines(*(part[kept] for part in self.outlines))
+    def _drop_unless(self, kept: np.ndarray) -> None:
+        if kept.all() or self._are_only_flagged():
+            return
+        self.owners = self.owners[kept]
+        self.numbers = self.numbers[kept]
+        self.mask_areas = self.mask_areas[kept]
+        self.outlines = Outlines(*(part[kept] for part in self.outlines))
+        self.masks = {key: masks[upload(kept, masks.device)] for key, masks in self.masks.items()}
 
-    def _masks(self, key: Path) -> Tensor:
-        masks, done = read_masks(self.targets, key), 0
+    def _are_only_flagged(self) -> bool:
+        """Return whether these are polygons with `ignore` flags, which keep their places, as words do."""
+        are_polygons = self.targets.keys(Kind.POLYGONS) and not self.targets.keys(Kind.BOXES)
+        return bool(are_polygons and self._fields("ignore")) and self.pieces.in_a_result == 1
+
+    def _painted(self, key: Path) -> Tensor:
+        masks = read_masks(self.targets, key)
         example = next(filter(len, masks), masks[0])
         results = example.new_zeros((len(self.owners), *self.pieces.size[::-1]))
+        done = 0
         for piece in np.unique(self.owners).tolist():
             source = self.pieces.sources[piece]
             own = (self.numbers[self.owners == piece] - self._firsts[source]).tolist()
@@ -99,9 +124,11 @@ class Objects:
             [coordinates_like(example, one, pieces.size, pieces.as_tensors) for one in own] for own in each
         ]
 
-    def _measured(self, outlines: Outlines, fields: dict[Path, Any], counts: list[int]) -> dict[Path, Any]:
-        """The columns that the outlines give: boxes, areas, and flags."""
-        columns, boxes = {}, split(outlines.boxes.clip(0, self.pieces.size * 2), counts)
+    def _measured(self, fields: dict[Path, Any], counts: list[int]) -> dict[Path, Any]:
+        """Return the columns that the outlines give: boxes, areas, and flags."""
+        outlines = self.outlines
+        columns = {}
+        boxes = split(outlines.boxes.clip(0, self.pieces.size * 2), counts)
         for key in self.targets.keys(Kind.BOXES):
             written = [
                 write_boxes(corners, original, self.pieces.size, self.pieces.rules)
@@ -109,10 +136,9 @@ class Objects:
             ]
             columns[key] = self.pieces.like(key, written)
         for key in self._fields("area"):
-            pairs = zip(fields[key], split(outlines.growth, counts), strict=True)
-            columns[key] = self.pieces.like(
-                key, [numbers(areas, label(key)) * growth for areas, growth in pairs]
-            )
+            scaled = np.concatenate([numbers(areas, label(key)) for areas in fields[key]]) * outlines.growth
+            areas = np.where(self.mask_areas > 0, self.mask_areas, scaled)
+            columns[key] = self.pieces.like(key, split(areas, counts))
         for key in self._fields("ignore") if self.targets.keys(Kind.POLYGONS) else ():
             spoilt = (outlines.uncut < 1 - MOST_CUT) | (outlines.unhidden < 1 - MOST_ERASED)
             columns[key] = list(map(_flagged, fields[key], split(spoilt, counts)))
@@ -128,20 +154,31 @@ def object_quads(targets: Targets) -> list[np.ndarray]:
 
 def moved_boxes(targets: Targets, trace: Trace) -> list[np.ndarray]:
     """Return the M×4 boxes round each image's objects, where the trace has moved them."""
-    polygons = _outlines_of(targets)
-    if polygons is None:
+    if not targets.keys(*OBJECTS):
         return [np.zeros((0, 4))] * len(targets.sizes)
     owners = np.arange(len(targets.sizes)).repeat(targets.counts)
-    return split(trace.outlines(polygons, owners).boxes, targets.counts)
+    return split(trace.outlines(_outlines_of(targets), owners).boxes, targets.counts)
 
 
-def _outlines_of(targets: Targets) -> np.ndarray | None:
-    """M×P×2, for all the images: their boxes, or else their polygons."""
-    for key in targets.keys(Kind.BOXES):
-        return read_all_boxes(targets, key)[:, _CORNERS]
-    for key in targets.keys(Kind.POLYGONS):
-        return padded(_read_polygons(targets, key))
-    return None
+def _outlines_of(targets: Targets, extents: Extents | None = None) -> np.ndarray:
+    """Return M×P×2 corners for all the images: their boxes, or else their polygons or their masks' boxes.
+
+    Given the `extents` of their masks, each object with a mask has the box round that.
+    """
+    if keys := targets.keys(Kind.BOXES):
+        polygons = read_all_boxes(targets, keys[0])[:, _CORNERS]
+    elif keys := targets.keys(Kind.POLYGONS):
+        polygons = padded(_read_polygons(targets, keys[0]))
+    else:
+        return (extents or _extents_of(targets)).boxes[:, _CORNERS]
+    if extents is None:
+        return polygons
+    boxes = np.c_[polygons.min(axis=1), polygons.max(axis=1)]
+    return np.where(extents.areas[:, None] > 0, extents.boxes, boxes)[:, _CORNERS]
+
+
+def _extents_of(targets: Targets) -> Extents:
+    return Extents.of(read_masks(targets, targets.keys(Kind.MASKS)[0]))
 
 
 def _read_polygons(targets: Targets, key: Path) -> list[np.ndarray]:

@@ -26,6 +26,7 @@ class TargetRules(Settings):
     mirror_pairs: MirrorPairs | None = None  # of keypoints' numbers
     min_visibility: float = Field(default=0.25, ge=0, le=1)  # the share of an object that must still show
     min_side: float = Field(default=1, ge=0)  # of a box, in pixels
+    measure_masks: bool = True  # off for validation, which must keep the boxes and areas as labelled
 
     def role_of(self, key: Path) -> Role | None:
         """Return the declared role of a target. Keeping a dict keeps all that is in it."""

@@ -222,6 +222,7 @@ def test_an_op_that_cannot_say_where_pixels_went_is_refused():
 def test_a_turn_agrees_with_torchvision(degrees):
     images, [target] = scene()
     target["mask"] = torch.from_numpy(noise(HEIGHT, WIDTH)[..., 0] // 2)
+    del target["masks"]  # or the box would be theirs
     _, ours = apply_op(
         "rotate", images[0], abs(degrees) / 30, sign=np.sign(degrees), targets=target, ignore_index=255
     )
@@ -336,6 +337,39 @@ def test_every_field_stays_with_its_box(mix, step):
     assert (foreign > 0) == (partners.weight.sum() > 0) == bool(mix) and partners.weight.sum(
         dim=1
     ).max() <= 0.75
+
+
+def diagonal():
+    """Return a thin bar from corner to corner, whose box says little of it."""
+    y, x = np.mgrid[:HEIGHT, :WIDTH]
+    mask = torch.from_numpy((abs(x - y - 12) < 4) & (y > 4) & (y < 56))
+    boxes = masks_to_boxes(mask[None]) + torch.tensor([0, 0, 1, 1])
+    return {"boxes": boxes, "masks": mask[None], "area": mask.sum()[None], "labels": torch.tensor([1])}
+
+
+@pytest.mark.parametrize("mix", [0, 1])
+def test_with_instance_masks_boxes_and_areas_are_those_of_the_masks(mix):
+    augment = only("scale_jitter", "rotate", "mosaic", mix=mix)
+    _, targets = augment(scene(24)[0], [diagonal()] * 24, epoch=0, step=0)
+    assert sum(len(target["boxes"]) for target in targets) >= 24
+    for target in targets:
+        assert torch.equal(target["boxes"], masks_to_boxes(target["masks"]) + torch.tensor([0, 0, 1, 1]))
+        assert torch.equal(target["area"], target["masks"].sum(dim=(1, 2)).float())
+
+
+@pytest.mark.parametrize(
+    ("shift", "min_visibility", "left"), [((50, -35), 0, 0), ((0, 30), 0.45, 1), ((0, 30), 0.55, 0)]
+)
+def test_an_object_survives_by_its_mask(shift, min_visibility, left):
+    register_op("out", form="geometric")(lambda *_: [[1, 0, shift[0]], [0, 1, shift[1]]])
+    _, target = apply_op("out", scene()[0][0], targets=diagonal(), min_visibility=min_visibility)
+    assert len(target["labels"]) == left
+
+
+def test_an_object_with_an_empty_mask_goes_by_its_box():
+    given = {"boxes": [BOX], "masks": MASK[:1], "area": [100]}
+    _, target = apply_op("vertical_flip", scene()[0][0], targets=given)
+    assert target["boxes"].tolist() == [[28, 20, 54, 38]] and target["area"].tolist() == [100]
 
 
 def test_a_torchvision_detector_trains_on_the_results_as_they_are():

@@ -1,0 +1,46 @@
+"""Measuring objects by their instance masks, which say more exactly than a box what is left of each."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+from torch import Tensor
+
+from ...primitives.trace import Outlines
+
+_WHOLE = 1 - 1e-6
+
+
+class Extents(NamedTuple):
+    """The tight boxes and the areas, in pixels, of M masks."""
+
+    boxes: np.ndarray
+    areas: np.ndarray
+
+    @classmethod
+    def of(cls, stacks: Sequence[Tensor]) -> Self:
+        """Measure stacks of masks, each of which is M×H×W."""
+        boxes, areas = [], []
+        for stack in stacks:
+            for mask in np.ascontiguousarray(stack.bool().numpy(force=True)).view(np.uint8):
+                left, top, width, height = cv2.boundingRect(mask)
+                boxes.append((left, top, left + width, top + height))
+                areas.append(cv2.countNonZero(mask))
+        return cls(np.array(boxes, float).reshape(-1, 4), np.array(areas, float))
+
+
+def by_their_masks(outlines: Outlines, first_areas: np.ndarray, moved: Extents) -> Outlines:
+    """Replace what the moved boxes say of each object by what its moved mask says.
+
+    An object that came with an empty mask is still judged by its box.
+    """
+    has_mask = first_areas > 0
+    zoom = outlines.growth / outlines.uncut.clip(1e-9)
+    uncut = (moved.areas / (first_areas * zoom).clip(1e-9)).clip(max=1)
+    # Resampling changes a mask's area a little, even if none of it is cut off.
+    uncut = np.where(outlines.uncut > _WHOLE, moved.areas > 0, uncut)
+    return outlines._replace(
+        boxes=np.where(has_mask[:, None], moved.boxes, outlines.boxes),
+        uncut=np.where(has_mask, uncut, outlines.uncut),
+    )
