@@ -20,13 +20,14 @@ _HOMES = {
     "apply_op": "pipeline.one_image",
     "Loader": "loading.loader",
     "NoseError": "base.errors",
-    "register_albumentations": "pipeline.albumentations",
     "register_op": "ops.registry",
     "Sample": "base.sample",
     "Stage": "plan.schedule",
 }
 __all__ = list(_HOMES)
-_HOMES["AugmentedTrainer"] = "loading.huggingface"  # which `import *` leaves out, as it needs transformers
+# `import *` leaves these out, as they need optional packages.
+_HOMES["AugmentedTrainer"] = "loading.huggingface"
+_HOMES["register_albumentations"] = "pipeline.albumentations"
 
 
 def __getattr__(name: str) -> Any:

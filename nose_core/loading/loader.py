@@ -57,7 +57,7 @@ class Loader(DataLoader[Any]):
         dataset = dataset.source if isinstance(dataset, Wrapper) else dataset
         _check(dataset, batch_size, channels, views, options.pop("collate_fn", None))
         if train and not isinstance(dataset, IterableDataset):  # a stream may be good for only one reading
-            augment = _having_seen(augment, dataset, sampler, options)
+            augment = _having_seen(augment, dataset, sampler, options).with_class_count(dataset)
         vars(self)["augment"] = augment  # beneath the property, for Lightning to pass back to us
         self.train, self.distributed, self.channels, self.views = train, distributed, channels, views
         self.return_mix, self.soft_labels, self.as_dict, self.shrink = (

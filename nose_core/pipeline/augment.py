@@ -130,14 +130,12 @@ class Augment:
         self.findings: Findings | None = None
         if data is not None:
             self._take_in(data)
-            if self.recipe.augment.targets == "label" and (classes := class_count(data)):
-                self.recipe = self.recipe.reopened(among=["augment.num_classes"])
-                self.recipe = self.recipe.filled({"augment.num_classes": classes})
+            self._count_classes(data)
         if flip and not ever_mirror(self.stages):
             warnings.warn(
                 "flip=True mirrors nothing, as every stage leaves it out; try schedule='auto'", stacklevel=2
             )
-        if extra_ops or given is not recipe:  # a run checks its own recipe, once, as it starts
+        if extra_ops or schedule or given is not recipe:  # a run checks its own recipe, once, as it starts
             require_extra_ops_drawn(self.stages, self.recipe.augment)
 
     def having_seen(self, data: Any, **workers: Any) -> "Augment":
@@ -147,6 +145,20 @@ class Augment:
         own = self.lasting(epochs=self.epochs, steps=self.steps)
         own._take_in(data, **workers)
         return own
+
+    def with_class_count(self, data: Any) -> "Augment":
+        """Return a copy that has the number of classes that the dataset lists, unless one is known."""
+        if getattr(self.recipe.augment, "num_classes", None):
+            return self
+        own = self.lasting(epochs=self.epochs, steps=self.steps)
+        vars(own).pop("network_input", None)
+        own._count_classes(data)
+        return own
+
+    def _count_classes(self, data: Any) -> None:
+        if self.recipe.augment.targets == "label" and (classes := class_count(data)):
+            self.recipe = self.recipe.reopened(among=["augment.num_classes"])
+            self.recipe = self.recipe.filled({"augment.num_classes": classes})
 
     def _take_in(self, data: Any, **workers: Any) -> None:
         self.recipe = self.recipe.reopened(among=["augment.schedule"])  # a run chose it for its own data
@@ -216,6 +228,8 @@ class Augment:
         """
         if self._restarts and step is not None:
             self._restarts.see(step)
+        if return_mix and index is not None:
+            raise NoseError("return_mix needs a batch: one image, given with index=, is never mixed")
         one_kind_of_target = labels is None or (polygons is None and ignore is None)
         if index is not None and plans is None and views is None and one_kind_of_target:
             plans = self.draw([index], epoch=epoch, step=step, view=view or 0)

@@ -75,6 +75,7 @@ class Stage(Settings):
 
     def __str__(self) -> str:
         """Its categories, and whichever settings are not the usual ones."""
+        added = [name for name in self.extra_ops if name not in self.exclude_ops]
         words = {
             "policy": f"by the policy {self.policy}",
             "ops_per_image": f"{self.ops_per_image} op{'s' * (self.ops_per_image != 1)} an image",
@@ -88,12 +89,12 @@ class Stage(Settings):
             "options": ", ".join(
                 f"{op} {key} {value}" for op, _ in self.options for key, value in self.options_of(op).items()
             ),
-            "extra_ops": f"with {', '.join(self.extra_ops)}",
+            "extra_ops": f"with {', '.join(added)}" if added else "",
             "exclude_ops": f"without {', '.join(self.exclude_ops)}",
         }
         unusual = self.model_dump(exclude_defaults=True)
         parts = [" + ".join(self.categories) or "no ops", *(words[key] for key in words if key in unusual)]
-        return f"{self.name} ({', '.join(parts)})"
+        return f"{self.name} ({', '.join(filter(None, parts))})"
 
 
 class Budget(NamedTuple):

@@ -8,6 +8,7 @@ from ..base.errors import NoseError, raise_problems, suggest
 from ..ops.forms import BatchOp, PrimitiveOp
 from ..ops.op import BASELINE, MIX, TRANSFORM, Op
 from ..ops.registry import all_ops, built_in_op, find_op
+from ..plan.extra_ops import undrawn
 from ..plan.schedule import Stage
 from .tables import PAPER_OPS, AugmentSettings, LabelledAugmentSettings, Recipe
 
@@ -89,13 +90,20 @@ def _check_stages(settings: AugmentSettings) -> None:
 
 
 def require_extra_ops_drawn(stages: Sequence[Stage], settings: AugmentSettings) -> None:
-    raise_problems(
-        [
-            f"op {op.name!r} would never be drawn: no stage draws it from its category {op.category!r}. "
-            f"The stages are {', then '.join(map(str, stages))}; choose others, or leave the op out"
-            for op in settings.undrawn_extra_ops(stages)
+    """Refuse extra ops that no stage draws, and a stage's own extra ops if that stage does not."""
+    problems = [
+        f"op {op.name!r} would never be drawn: no stage draws it from its category {op.category!r}. "
+        f"The stages are {', then '.join(map(str, stages))}; choose others, or leave the op out"
+        for op in settings.undrawn_extra_ops(stages)
+    ]
+    for stage in stages:
+        listed = [find_op(name) for name in stage.extra_ops if name not in stage.exclude_ops]
+        problems += [
+            f"op {op.name!r} would never be drawn in stage {stage}, which does not draw it from its "
+            f"category {op.category!r}; add that category, or leave the op out"
+            for op in undrawn(listed, [stage], batches_mix=isinstance(settings, LabelledAugmentSettings))
         ]
-    )
+    raise_problems(problems)
 
 
 def in_no_stage(settings: AugmentSettings) -> list[Op]:

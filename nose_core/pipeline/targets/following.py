@@ -6,6 +6,7 @@ from ...base.sample import Size
 from ...primitives.trace import Trace
 from .borders import Borders
 from .columns import Path
+from .derived import derived_columns
 from .keypoints import lone_keypoints
 from .kinds import DENSE, OBJECTS, Kind
 from .masks import dense_target, needs_borders
@@ -23,8 +24,10 @@ def plan_borders(targets: Targets, trace: Trace, size: Size) -> Borders:
 
 
 def follow(pieces: Pieces) -> dict[Path, Any]:
-    """The new columns."""
+    """Return the new value of each column that depends on where pixels are."""
     targets = pieces.targets
     columns = {key: dense_target(pieces, key) for key in targets.keys(*DENSE)}
     columns |= {key: lone_keypoints(pieces, key) for key in targets.keys(Kind.POINTS)}
-    return columns | Objects(pieces).columns() if targets.keys(*OBJECTS) else columns
+    if targets.keys(*OBJECTS):
+        columns |= Objects(pieces).columns()
+    return columns | derived_columns(pieces, columns)

@@ -51,13 +51,28 @@ def lone_keypoints(pieces: Pieces, key: Path) -> Any:
     return coordinates_like(given, np.stack(results), pieces.size, pieces.as_tensors)
 
 
+def visible_counts(points: Any) -> np.ndarray:
+    """Count the visible keypoints of each of one image's objects, given as …×K×3."""
+    return (numbers(points, "keypoints")[..., 2] > 0).sum(axis=-1)
+
+
+def _are_missing(points: np.ndarray) -> np.ndarray:
+    """Return which points are marked as never labelled: by NaN, by (-1, -1), or by COCO's (0, 0, 0)."""
+    places = points[..., :2]
+    missing = np.isnan(places).any(axis=-1) | (places == -1).all(axis=-1)
+    if points.shape[-1] == 3:
+        missing |= (places == 0).all(axis=-1) & (points[..., 2] <= 0)
+    return missing
+
+
 def move_keypoints(pieces: Pieces, key: Path, points: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """In place. `owners` says which piece each object is in."""
     if not points.size:
         return points
     moved, shown = pieces.trace.points(points[..., :2].reshape(-1, 2), owners.repeat(points.shape[1]))
-    points[..., :2] = moved.reshape(len(points), -1, 2)
-    points[..., 2:] *= shown.reshape(len(points), -1, 1)
+    present = ~_are_missing(points)
+    points[present, :2] = moved.reshape(len(points), -1, 2)[present]
+    points[present, 2:] *= shown.reshape(len(points), -1, 1)[present]
     mirrored, pairs = pieces.trace.mirrored()[owners], pieces.rules.mirror_pairs
     if pairs is None and mirrored.any():
         raise NoseError(

@@ -1,5 +1,7 @@
 """What a caller asks of `Augment` is what it does, or else it says why not."""
 
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -170,3 +172,36 @@ def test_the_whole_image_is_seen_unless_the_crop_is_asked_for(size):
 def test_ignore_flags_beside_other_targets_are_refused():
     with pytest.raises(NoseError, match="polygons="):
         Augment("segmentation")(noise(8, 8), {"mask": np.zeros((8, 8), int)}, epoch=0, index=0, ignore=[True])
+
+
+def test_a_stage_must_draw_the_ops_that_it_adds():
+    stage = {"name": "a", "categories": ["baseline"], "extra_ops": ["blur"]}
+    with pytest.raises(NoseError, match="'blur' would never be drawn in stage a"):
+        Augment("classification", epochs=10, schedule=[stage])
+    assert "with blur" not in str(Augment("classification", schedule=[stage | {"exclude_ops": ["blur"]}]))
+
+
+@pytest.mark.parametrize("recipe", ["classification", "face", "textdet", "segmentation", "detection"])
+@pytest.mark.parametrize("epochs", [3, 30, 300])
+def test_the_default_stages_can_be_passed_back_as_a_schedule(recipe, epochs):
+    stages = Augment(recipe, epochs=epochs).stages
+    assert Augment(recipe, epochs=epochs, schedule=stages).stages == stages
+
+
+def test_one_image_has_no_partners_to_return():
+    with pytest.raises(NoseError, match="return_mix needs a batch"):
+        Augment("classification", epochs=9)(np.zeros((8, 8, 3), np.uint8), epoch=0, index=0, return_mix=True)
+
+
+def test_a_loader_counts_the_classes_that_its_dataset_lists():
+    class Listed(list):
+        classes = ("a", "b", "c")
+
+    augment = Augment("classification", epochs=9, size=8)
+    [(_, targets)] = Loader(Listed([(np.zeros((8, 8, 3), np.uint8), 1)] * 2), augment)
+    assert targets.tolist() == [[0, 1, 0]] * 2 and augment.recipe.augment.num_classes is None
+
+
+def test_importing_everything_needs_no_optional_package():
+    code = "import sys; sys.modules.update(albumentations=None, transformers=None); from nose_core import *"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -502,6 +502,25 @@ def test_the_left_point_stays_left(recipe, pairs, points):
     assert torch.equal(moved[:, 2, 0] > 42, mirrored) or recipe == "keypoints"
 
 
+@pytest.mark.parametrize("missing", [(-1, -1), (np.nan, np.nan), (0, 0, 0), (-1, -1, 0), (-1, -1, -1)])
+def test_a_missing_keypoint_stays_missing_and_swaps_sides(missing):
+    points = np.array([(20, 30, 1)[: len(missing)], missing], float)
+    _, moved = apply_op("flip", noise(HEIGHT, WIDTH), targets={"keypoints": points}, mirror_pairs=[(0, 1)])
+    np.testing.assert_array_equal(moved["keypoints"], [missing, (64, 30, 1)[: len(missing)]])
+
+
+def test_fields_that_restate_the_geometry_do_not_go_stale():
+    register_op("out", category="baseline", form="geometric")(lambda *_: [[1, 0, 30], [0, 1, 0]])
+    size = torch.tensor([HEIGHT, WIDTH])
+    person = {"boxes": [BOX], "keypoints": EYES[None], "num_keypoints": [3], "size": size, "orig_size": size}
+    nobody = {"size": size, "orig_size": size}
+    _, [one, other] = only("out", size=(30, 42))(scene(2)[0], [person, nobody], epoch=0, step=0)
+    assert (one["num_keypoints"].tolist(), other["num_keypoints"].tolist()) == ([2], [])
+    assert (one["size"].tolist(), one["orig_size"].tolist()) == ([30, 42], [HEIGHT, WIDTH])
+    _, lone = apply_op("out", scene()[0][0], targets={"keypoints": EYES, "num_keypoints": 3})
+    assert lone["num_keypoints"] == 2
+
+
 def test_a_mirror_that_is_asked_for_needs_the_pairs():
     register_op("mirror", form="geometric")(lambda size, *_: [[-1, 0, size.width], [0, 1, 0]])
     for name in ("flip", "vertical_flip", "mirror"):
