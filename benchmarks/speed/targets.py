@@ -57,6 +57,7 @@ def main(data: Path) -> None:
     boxes = np.dstack([corners, corners + rng.uniform(10, 70, corners.shape)]).astype(np.float32)
     objects = [{"boxes": torch.from_numpy(own), "labels": torch.arange(BOXES)} for own in boxes]
     segmentation, detection = Augment("segmentation", flip=True), Augment("detection", flip=True)
+    ignoring = Augment("segmentation", flip=True, ignore_index=255)
     with_masks = albumentations(segmentation)
     with_boxes = albumentations(
         detection, bbox_params=A.BboxParams("pascal_voc", ["labels"], min_visibility=0.25)
@@ -77,6 +78,7 @@ def main(data: Path) -> None:
 
     for title, augment, targets, theirs in (
         ("masks", segmentation, {"mask": masks}, their_masks),
+        ("masks and ignore_index", ignoring, {"mask": masks}, their_masks),
         ("boxes", detection, objects, their_boxes),
     ):
         rivals = {

@@ -12,9 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...base import devices
 from ...base.devices import upload
 from ...base.sample import Size
 from ...primitives.trace import Trace
+from .border_kernels import copy_pixels, find_origins
 
 _MARGIN = np.array([-1, -1, 2, 2])  # round a box, for its blurred edge and for rounding down
 _EDGE = np.ones((5, 5), np.uint8)  # each warp may blend one more pixel with the blank
@@ -47,40 +49,24 @@ class Borders:
             kept = cv2.erode(covered[0].view(np.uint8), _EDGE)
             if kept.all() or not kept.any():
                 continue
-            places = np.flatnonzero(kept == 0)
-            if objects is None:
-                copies[row] = places, _reflected(places, kept)
-            else:
-                copies[row] = places, _nearest(places, _background(kept, objects[row]))
+            usable = kept if objects is None else _background(kept, objects[row])
+            copies[row] = find_origins(kept, usable, objects is None)
         return cls(copies)
 
     def fill(self, batch: Tensor) -> None:
         """Fill the borders of contiguous N×…×H×W images or masks, in place."""
         for row, (places, origins) in self.copies.items():
             planes = as_bits(batch[row]).view(-1, batch.shape[-2] * batch.shape[-1])
-            values = planes.index_select(1, upload(origins, batch.device))
-            planes.index_copy_(1, upload(places, batch.device), values)
+            if devices.on_host(batch):
+                copy_pixels(planes.numpy(), places, origins)
+            else:
+                values = planes.index_select(1, upload(origins, batch.device))
+                planes.index_copy_(1, upload(places, batch.device), values)
 
 
 def as_bits(values: Tensor) -> Tensor:
     """View values as integers of the same width, since PyTorch cannot index some types, such as uint16."""
     return values.view(_BITS[values.element_size()])
-
-
-def _nearest(places: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """Return the number of the kept pixel that is nearest to each of these."""
-    _, labels = cv2.distanceTransformWithLabels(1 - kept, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
-    return np.flatnonzero(kept.view(bool))[labels.ravel()[places] - 1]  # labels count the kept pixels from 1
-
-
-def _reflected(places: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """Return each pixel's mirror image across the edge, or the edge's own pixel if that was not kept."""
-    height, width = kept.shape
-    nearest = _nearest(places, kept)
-    y, x = np.divmod(places, width)
-    edge_y, edge_x = np.divmod(nearest, width)
-    mirrored = (2 * edge_y - y).clip(0, height - 1) * width + (2 * edge_x - x).clip(0, width - 1)
-    return np.where(kept.ravel()[mirrored], mirrored, nearest)
 
 
 def _background(kept: np.ndarray, boxes: np.ndarray) -> np.ndarray:

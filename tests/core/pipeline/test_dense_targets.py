@@ -1,6 +1,7 @@
 """Masks, maps and aligned images: they gain no value, and stay true of the pixels."""
 
 import albumentations as A
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -10,6 +11,7 @@ from PIL import Image
 
 from nose_core import Augment, Loader, NoseError, Stage, apply_op, register_albumentations, register_op
 from nose_core.base import devices
+from nose_core.pipeline.targets.border_kernels import find_origins
 from nose_core.recipe import load_recipe
 
 from helpers import noise
@@ -47,6 +49,19 @@ def test_a_mask_gains_no_value_and_stays_true_of_every_part_of_the_image(seed, m
     assert torch.isin(masks, images).all()
     assert (inputs == 0).float().mean() < 0.002  # rounding in two warps may leave a stray pixel
     assert agreement(inputs, masks) > 0.8  # the tiles' edges may be a pixel off
+
+
+@given(st.integers(0, 9999), st.integers(1, 20), st.integers(1, 20), st.floats(0, 0.5), st.booleans())
+def test_every_uncovered_pixel_copies_one_that_was_kept(seed, height, width, share, reflect):
+    rng = np.random.default_rng(seed)
+    kept = (rng.random((height, width)) < share).astype(np.uint8)
+    kept[rng.integers(height), rng.integers(width)] = 1
+    places, origins = find_origins(kept, kept, reflect)
+    assert places.tolist() == np.flatnonzero(kept == 0).tolist() and kept.ravel()[origins].all()
+    if not reflect:
+        ours = np.hypot(*np.subtract(np.divmod(places, width), np.divmod(origins, width)))
+        exact = cv2.distanceTransform(1 - kept, cv2.DIST_L2, cv2.DIST_MASK_PRECISE).ravel()[places]
+        assert (ours <= 1.5 * exact + 1e-3).all()
 
 
 def test_one_hot_planes_stay_one_hot():

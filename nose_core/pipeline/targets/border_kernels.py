@@ -1,0 +1,85 @@
+"""The loops behind `Borders`. They do work only for the few pixels that a warp uncovered."""
+
+import numpy as np
+
+from ...base.compiled import compiled
+
+_FAR = 1 << 28  # a row and column beyond any image
+
+
+@compiled
+def find_origins(kept: np.ndarray, usable: np.ndarray, reflect: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return the numbers of the pixels that were not kept, and of the usable ones that they should copy.
+
+    That is the nearest usable pixel or, with `reflect`, the mirror image across it, if that is usable too.
+    """
+    height, width = kept.shape
+    ys, xs = _zeros_of(usable)
+    nearest = np.empty((height, width, 2), np.int32)
+    for n in range(len(ys)):
+        nearest[ys[n], xs[n], 0] = _FAR
+        nearest[ys[n], xs[n], 1] = _FAR
+    _spread(nearest, usable, ys, xs, 1)
+    _spread(nearest, usable, ys, xs, -1)
+
+    places = np.empty(len(ys), np.int64)
+    origins = np.empty(len(ys), np.int64)
+    count = 0
+    for n in range(len(ys)):
+        y, x = ys[n], xs[n]
+        if kept[y, x]:
+            continue
+        from_y, from_x = np.int64(nearest[y, x, 0]), np.int64(nearest[y, x, 1])
+        mirror_y = min(max(2 * from_y - y, 0), height - 1)
+        mirror_x = min(max(2 * from_x - x, 0), width - 1)
+        if reflect and usable[mirror_y, mirror_x]:
+            from_y, from_x = mirror_y, mirror_x
+        places[count] = y * width + x
+        origins[count] = from_y * width + from_x
+        count += 1
+    return places[:count], origins[:count]
+
+
+@compiled
+def _zeros_of(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows and columns of the zeros, in reading order."""
+    ys = np.empty(flags.size, np.int32)
+    xs = np.empty(flags.size, np.int32)
+    count = 0
+    for y in range(flags.shape[0]):
+        for x in range(flags.shape[1]):
+            if not flags[y, x]:
+                ys[count] = y
+                xs[count] = x
+                count += 1
+    return ys[:count], xs[:count]
+
+
+@compiled
+def _spread(nearest: np.ndarray, usable: np.ndarray, ys: np.ndarray, xs: np.ndarray, way: int) -> None:
+    """Let each pixel take a nearer usable pixel from the neighbours before it, or after it if `way` is -1."""
+    height, width = usable.shape
+    for step in range(len(ys)):
+        n = step if way == 1 else len(ys) - 1 - step
+        y, x = np.int64(ys[n]), np.int64(xs[n])
+        best_y, best_x = np.int64(nearest[y, x, 0]), np.int64(nearest[y, x, 1])
+        least = (best_y - y) ** 2 + (best_x - x) ** 2
+        for up, left in ((0, 1), (1, 1), (1, 0), (1, -1)):
+            near_y, near_x = y - way * up, x - way * left
+            if not (0 <= near_y < height and 0 <= near_x < width):
+                continue
+            if not usable[near_y, near_x]:
+                near_y, near_x = np.int64(nearest[near_y, near_x, 0]), np.int64(nearest[near_y, near_x, 1])
+            distance = (near_y - y) ** 2 + (near_x - x) ** 2
+            if near_y != _FAR and distance < least:
+                least, best_y, best_x = distance, near_y, near_x
+        nearest[y, x, 0] = best_y
+        nearest[y, x, 1] = best_x
+
+
+@compiled
+def copy_pixels(planes: np.ndarray, places: np.ndarray, origins: np.ndarray) -> None:
+    """Copy pixels within each of P flat planes."""
+    for plane in planes:
+        for n in range(len(places)):
+            plane[places[n]] = plane[origins[n]]
