@@ -126,6 +126,11 @@ class _AlbumentationsOp(SampleOp):
         return Bend(source, forward)
 
 
+def _are_missing(keypoints: np.ndarray) -> np.ndarray:
+    """Return P×1 flags for the points at (-1, -1), which mean "not labelled" in either library's frame."""
+    return (keypoints[:, :2] == -1).all(axis=1, keepdims=True)
+
+
 class AlbumentationsStage(A.DualTransform):
     def __init__(self, stage: StageTransform, p: float = 1, swaps_points: bool = False) -> None:
         super().__init__(p=p)
@@ -162,7 +167,8 @@ class AlbumentationsStage(A.DualTransform):
                 "mirror_pairs goes by the points' numbers, so pass remove_invisible=False to KeypointParams"
             )
         if key == "keypoints" and not {"a", "s"} & {*self.processors[key].params.format}:
-            return {key: np.c_[value[:, :2] + _CENTRE, np.ones(len(value))]}
+            places = np.where(_are_missing(value), -1, value[:, :2] + _CENTRE)
+            return {key: np.c_[places, np.ones(len(value))]}
         raise NoseError(
             f"a NOSE stage moves one image, its masks, its bboxes and its keypoints' places, but not {key!r}"
         )
@@ -178,7 +184,8 @@ class AlbumentationsStage(A.DualTransform):
             )
         if kind == "bboxes":
             return np.c_[moved["boxes"] / np.tile(size, 2), moved["labels"][:, 4:]].astype(given.dtype)
-        points = np.c_[moved[key][:, :2] - _CENTRE, given[:, 2:]].astype(given.dtype)
+        places = np.where(_are_missing(moved[key]), -1, moved[key][:, :2] - _CENTRE)
+        points = np.c_[places, given[:, 2:]].astype(given.dtype)
         return points[moved[key][:, 2] > 0] if self.processors[key].params.remove_invisible else points
 
     def get_params(self) -> dict[str, int]:

@@ -138,7 +138,7 @@ def _read_aligned(targets: Targets, key: Path, images: Images) -> Images:
         raise NoseError(f"{label(key)}: {error}") from None
     if others.sizes != images.sizes or others.dtype != images.dtype:
         raise NoseError(f"{label(key)} must have the size and the type of the image that it is aligned with")
-    return others
+    return others._replace(grey=others.grey and images.grey)
 
 
 def _with_borders(images: Tensor, borders: Borders) -> Tensor:

@@ -29,7 +29,7 @@ def find_origins(kept: np.ndarray, usable: np.ndarray, reflect: bool) -> tuple[n
         y, x = ys[n], xs[n]
         if kept[y, x]:
             continue
-        from_y, from_x = np.int64(nearest[y, x, 0]), np.int64(nearest[y, x, 1])
+        from_y, from_x = nearest[y, x, 0], nearest[y, x, 1]
         mirror_y = min(max(2 * from_y - y, 0), height - 1)
         mirror_x = min(max(2 * from_x - x, 0), width - 1)
         if reflect and usable[mirror_y, mirror_x]:

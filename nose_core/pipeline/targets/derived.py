@@ -1,12 +1,14 @@
 """Fields that only restate the geometry, which are worked out again so that they do not go stale."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
-from .columns import Path, name_of, shape_of
+from ...base.errors import NoseError
+from .columns import Path, label, name_of, shape_of
 from .keypoints import visible_counts
 from .kinds import Kind
 from .pieces import Pieces
@@ -23,7 +25,10 @@ def derived_columns(pieces: Pieces, moved: Mapping[Path, Any]) -> dict[Path, Any
             continue
         column = moved.get(key, given)
         if name_of(key) == "num_keypoints" and keypoints and _have_visibility(moved[keypoints[0]]):
-            columns[key] = _column_like(column, [visible_counts(points) for points in moved[keypoints[0]]])
+            counts = [visible_counts(points) for points in moved[keypoints[0]]]
+            if [np.size(own) for own in counts] != [math.prod(shape_of(own)) for own in column]:
+                raise NoseError(f"{label(key)} must have a number for each object that has keypoints")
+            columns[key] = _column_like(column, counts)
         if name_of(key) == "size" and "orig_size" in names and shape_of(column) == (len(targets.sizes), 2):
             columns[key] = _column_like(column, [np.array(pieces.size[::-1])] * len(targets.sizes))
     return columns
@@ -40,6 +45,7 @@ def _column_like(column: Any, values: list[np.ndarray]) -> Any:
 
 
 def _value_like(original: Any, value: np.ndarray) -> Any:
+    value = np.reshape(value, shape_of(original))
     if torch.is_tensor(original):
         return torch.as_tensor(value).to(original)
     return value.astype(original.dtype) if isinstance(original, np.ndarray) else value.tolist()

@@ -65,7 +65,7 @@ class Objects:
             key: take(targets.columns[key], self.numbers, counts, pieces.as_tensors) for key in self._fields()
         }
         for key, masks in self.masks.items():
-            pairs = zip(targets.columns[key], masks.split(counts), strict=True)
+            pairs = zip(targets.originals(key), masks.split(counts), strict=True)
             columns[key] = [mask_like(original, result, pieces.as_tensors) for original, result in pairs]
         for key in targets.keys(Kind.KEYPOINTS):
             points = joined(read_keypoints(targets, key), key)[self.numbers]
@@ -99,7 +99,7 @@ class Objects:
         return bool(are_polygons and self._fields("ignore")) and self.pieces.in_a_result == 1
 
     def _painted(self, key: Path) -> Tensor:
-        masks = read_masks(self.targets, key)
+        masks = _read_instances(self.targets, key)
         example = next(filter(len, masks), masks[0])
         results = example.new_zeros((len(self.owners), *self.pieces.size[::-1]))
         done = 0
@@ -131,7 +131,7 @@ class Objects:
         for key in self.targets.keys(Kind.BOXES):
             written = [
                 write_boxes(corners, original, self.pieces.size, self.pieces.rules)
-                for corners, original in zip(boxes, self.targets.columns[key], strict=True)
+                for corners, original in zip(boxes, self.targets.originals(key), strict=True)
             ]
             columns[key] = self.pieces.like(key, written)
         for key in self._fields("area"):
@@ -177,7 +177,15 @@ def _outlines_of(targets: Targets, extents: Extents | None = None) -> np.ndarray
 
 
 def _extents_of(targets: Targets) -> Extents:
-    return Extents.of(read_masks(targets, targets.keys(Kind.MASKS)[0]))
+    return Extents.of(_read_instances(targets, targets.keys(Kind.MASKS)[0]))
+
+
+def _read_instances(targets: Targets, key: Path) -> list[Tensor]:
+    stacks = read_masks(targets, key)
+    for row, masks in enumerate(stacks):
+        if masks.ndim != 3:
+            raise NoseError(f"{label(key, row)} must be M×H×W, one for each object, not {tuple(masks.shape)}")
+    return stacks
 
 
 def _read_polygons(targets: Targets, key: Path) -> list[np.ndarray]:

@@ -51,7 +51,7 @@ class Pieces:
 
     def like(self, key: Path, values: Sequence[np.ndarray]) -> list[Any]:
         """Each result's new coordinates, in the type that its image's came in."""
-        pairs = zip(self.targets.columns[key], values, strict=True)
+        pairs = zip(self.targets.originals(key), values, strict=True)
         return [coordinates_like(original, value, self.size, self.as_tensors) for original, value in pairs]
 
 

@@ -69,6 +69,12 @@ class Targets:
         """Of each image's objects."""
         return [length_of(value) or 0 for value in self.columns[self.keys(*OBJECTS)[0]]]
 
+    def originals(self, key: Path) -> list[Any]:
+        """Return the value whose type each image's result takes: its own, unless it has no objects."""
+        column = self.columns[key]
+        example = next((value for value in column if length_of(value)), None)
+        return [value if example is None or length_of(value) else example for value in column]
+
     def first(self, count: int) -> Any:
         """`given`, for only this many of the images."""
         if not isinstance(self.given, Mapping):

@@ -46,15 +46,21 @@ def recognise(
         if kind is Kind.FIELD and not has_objects:  # no image of this batch has an object to drop
             kinds[key] = Kind.OTHER
 
+    has_people = any(
+        kind is Kind.POINTS and len(shape_of(examples[key][0])) == 3 for key, kind in kinds.items()
+    )
     for key, (example, size) in examples.items():
+        if key not in kinds and has_people and name_of(key) in OBJECT_FIELDS and shape_of(example):
+            kinds[key] = Kind.OTHER  # keypoints without boxes are never dropped, so neither are their fields
         if key not in kinds and (kind := _named_kind(key, example, size, has_objects=has_objects)):
             kinds[key] = kind
 
     spatial = [key for key, kind in kinds.items() if kind in SPATIAL]
-    for key, (example, _) in examples.items():
-        if key not in kinds:
-            _require_harmless(key, example, spatial, only_labels=usual == "label" and not spatial)
-            kinds[key] = Kind.OTHER
+    unknown = [key for key in columns if key not in kinds]
+    # Boxes are named first, since declaring them gives their fields a role too.
+    for key in sorted(unknown, key=lambda key: not names_coordinates(name_of(key))):
+        _require_harmless(key, examples[key][0], spatial, only_labels=usual == "label" and not spatial)
+        kinds[key] = Kind.OTHER
     return {key: kinds[key] for key in columns}
 
 
@@ -74,6 +80,8 @@ def _example_of(column: Any, sizes: Sequence[Size]) -> tuple[Any, Size]:
 def _spatial_kind(key: Path, column: Any, example: Any) -> Kind | None:
     """Recognise masks, boxes, keypoints and polygons by their name, or by torchvision's type."""
     name = name_of(key)
+    if name == "pixel_mask":  # which Hugging Face's processors add, to mark their padding
+        return Kind.MAP
     kind = SPATIAL_NAMES.get(name)
     for tensor in filter(torch.is_tensor, (column, example)):
         kind = kind or SPATIAL_TYPES.get(type(tensor).__name__)

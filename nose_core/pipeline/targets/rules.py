@@ -31,6 +31,8 @@ class TargetRules(Settings):
     def role_of(self, key: Path) -> Role | None:
         """Return the declared role of a target. Keeping a dict keeps all that is in it."""
         roles = [self._declared(part) for part in key]
+        if len(key) > 1 and (role := self.roles.get(".".join(map(str, key)))):  # such as "objects.id"
+            return role
         return "keep" if "keep" in roles else roles[-1]
 
     def _declared(self, part: Hashable) -> Role | None:

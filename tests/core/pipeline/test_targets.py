@@ -406,6 +406,37 @@ def test_boxes_come_back_in_the_format_that_they_came_in(box_format, normalized)
     assert np.abs(np.array(augment.preview(images, given), int) - plain.preview(images, corners)).mean() < 0.1
 
 
+def test_an_image_with_no_objects_gets_a_mosaics_boxes_in_the_batchs_format():
+    boxes = tv_tensors.BoundingBoxes([[0, 0, WIDTH, HEIGHT]], format="XYWH", canvas_size=(HEIGHT, WIDTH))
+    given = [{"image_id": 3}, {"boxes": boxes}]
+    _, [target, _] = only("mosaic", mix=1)(scene(2)[0], given, epoch=0, step=0)
+    assert len(target["boxes"]) and target["boxes"].format is tv_tensors.BoundingBoxFormat.XYWH
+    assert (target["boxes"][:, :2] + target["boxes"][:, 2:] <= torch.tensor([WIDTH, HEIGHT])).all()
+
+
+def test_a_nested_key_can_have_a_role_of_its_own():
+    register_op("out", form="geometric")(lambda *_: [[1, 0, 20], [0, 1, 0]])
+    given = {"id": 5, "objects": {"id": [7, 8], "boxes": [(0, 2, 8, 8), BOX]}}
+    _, moved = apply_op("out", scene()[0][0], targets=given, roles={"objects.id": "per_object"})
+    assert (moved["id"], moved["objects"]["id"]) == (5, [8])
+
+
+def test_people_without_boxes_keep_their_fields():
+    given = [
+        {"keypoints": EYES.expand(n, 3, 3), "labels": torch.arange(n), "num_keypoints": [0] * n}
+        for n in (1, 2)
+    ]
+    _, results = Augment("keypoints")(scene(2)[0], given, epoch=99, step=0)
+    assert [each["labels"].tolist() for each in results] == [[0], [0, 1]]
+    assert [each["num_keypoints"] for each in results] == [[3], [3, 3]]
+
+
+def test_a_missing_keypoint_stays_missing_in_albumentations():
+    points = A.KeypointParams("xy", remove_invisible=False)
+    pipeline = A.Compose([only("rotate").as_albumentations("a")], None, points)
+    assert list(pipeline(image=noise(), keypoints=[(-1, -1), (20, 20)])["keypoints"][0]) == [-1, -1]
+
+
 def test_pixels_are_not_taken_for_normalized_boxes():
     with pytest.raises(NoseError, match="leave out normalized_boxes"):
         Augment("detection", normalized_boxes=True).prepare(scene()[0], [{"boxes": [BOX]}])
@@ -414,10 +445,10 @@ def test_pixels_are_not_taken_for_normalized_boxes():
 @pytest.mark.parametrize("train", [True, False])
 def test_items_for_detr_keep_their_structure_and_their_format(train):
     labels = {"boxes": torch.tensor([[0.5, 0.5, 0.2, 0.4]]), "class_labels": torch.tensor([1])}
-    items = [{"pixel_values": scene()[0][0], "labels": labels, "id": 3}] * 2
+    items = [{"pixel_values": scene()[0][0], "labels": labels, "id": 3, "pixel_mask": MASK[0]}] * 2
     augment = Augment("detection", schedule="none", size=32, box_format="cxcywh", normalized_boxes=True)
     [batch] = Loader(items, augment, train=train)
-    assert batch["id"].tolist() == [3, 3]
+    assert batch["id"].tolist() == [3, 3] and batch["pixel_mask"].shape == (2, 32, 32)
     torch.testing.assert_close(batch["labels"], [labels] * 2)
 
 
@@ -571,6 +602,9 @@ MASK = torch.zeros(2, HEIGHT, WIDTH, dtype=torch.uint8)
         ([{"boxes": [BOX], "notes": []}] * 2, "'notes'.* no known role"),
         ([{"xy": [BOX], "kind": [1]}] * 2, "'xy'.* no known role"),
         ({"mask": MASK, "image_after": MASK}, "'image_after'.* no known role"),
+        ([{"objects": {"area": [4], "bbox": [BOX]}}] * 2, "'bbox'.* no known role"),
+        ([{"boxes": [BOX], "masks": MASK[:1, None]}] * 2, "'masks' of image 0 must be M×H×W"),
+        ([{"keypoints": EYES.expand(2, 3, 3), "num_keypoints": 6}] * 2, "a number for each object"),
         ([{"both": (1, MASK[0])}] * 2, "'both'.* would not follow"),
         ([{"keypoints": EYES[:, :2], "visibility": [1, 0, 1]}] * 2, "'visibility' .*third column"),
         ([{"b": tv_tensors.BoundingBoxes([BOX], format="XYXY", canvas_size=(9, 9))}] * 2, "canvas_size"),
