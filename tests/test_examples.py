@@ -9,7 +9,7 @@ import pytest
 
 from helpers import NOSE, ROOT, run_nose, write_files
 
-EXAMPLES, LAST_RELEASE = ROOT / "examples", "1ecae01"
+EXAMPLES, LAST_RELEASE = ROOT / "examples", "094474f"
 
 
 def printed_by(script, folder):
