@@ -31,7 +31,7 @@ class AugmentedTrainer(Trainer):
         steps = self.args.max_steps * self.args.gradient_accumulation_steps
         length = {"steps": steps} if steps > 0 else {"epochs": math.ceil(self.args.num_train_epochs)}
         return self._loader(
-            self.train_dataset, self.augment.lasting(**length), self._train_batch_size, train=True
+            self.train_dataset, self.augment.with_length(**length), self._train_batch_size, train=True
         )
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:

@@ -24,14 +24,30 @@ _OPTIONS = (*_WORKERS, "pin_memory", "generator", "prefetch_factor", "persistent
 
 
 class Loader(DataLoader[Any]):
-    """Batches of `(inputs, targets)` from a data set or a stream of `(image, targets)`, dicts, or images.
+    """Load batches of `(inputs, targets)`, which are augmented in the workers.
 
-    Call `set_epoch` before each epoch, as frameworks do. Under DDP each process gets its own share. With
-    `train=False`, for a validation set, they come in order, resized and normalised but not augmented, with
-    plain labels. Other keywords, such as `num_workers`, are `DataLoader`'s.
+    Call `set_epoch` before each epoch, as frameworks do. Under DDP each process gets its own share.
 
-    Accelerate and Lightning build new loaders from the attributes of this one, so its data set, sampler and
+    Accelerate and Lightning build new loaders from the attributes of this one, so its dataset, sampler and
     `collate_fn` do all the work. Iterating it adds the sharing among processes, and resuming.
+
+    Args:
+        dataset: A dataset or a stream of `(image, targets)`, of dicts, or of images.
+        augment: The augmentation. The loader keeps its own copy, as `loader.augment`.
+        batch_size: The images in a batch.
+        train: If False, batches come in order, only resized and normalised, and with plain labels.
+        shuffle: As for `DataLoader`. By default, True for training.
+        sampler: As for `DataLoader`.
+        batch_sampler: As for `DataLoader`.
+        drop_last: As for `DataLoader`.
+        distributed: If False, each process gets the whole dataset.
+        channels: 1 or 3. By default, 1 if a sample of the images is all grey.
+        shrink: If False, large photographs stay whole until they are cropped.
+        views: The number of independent views. `inputs` and `targets` are then lists.
+        return_mix: Whether to add each image's partner in mixing to the batch.
+        soft_labels: If False, labels stay as they are, and nothing is mixed unless `return_mix` asks.
+        as_dict: Whether to yield dicts for `model(**batch)`. By default, for items with "pixel_values".
+        **options: Other arguments of `DataLoader`, such as `num_workers`, but not `collate_fn`.
     """
 
     def __init__(
@@ -57,7 +73,7 @@ class Loader(DataLoader[Any]):
         dataset = dataset.source if isinstance(dataset, Wrapper) else dataset
         _check(dataset, batch_size, channels, views, options.pop("collate_fn", None))
         if train and not isinstance(dataset, IterableDataset):  # a stream may be good for only one reading
-            augment = _having_seen(augment, dataset, sampler, options).with_class_count(dataset)
+            augment = _with_data_analysis(augment, dataset, sampler, options).with_class_count(dataset)
         vars(self)["augment"] = augment  # beneath the property, for Lightning to pass back to us
         self.train, self.distributed, self.channels, self.views = train, distributed, channels, views
         self.return_mix, self.soft_labels, self.as_dict, self.shrink = (
@@ -174,12 +190,12 @@ class Loader(DataLoader[Any]):
         return self._inner
 
 
-def _having_seen(augment: Augment, dataset: Any, sampler: Any, options: Mapping[str, Any]) -> Augment:
+def _with_data_analysis(augment: Augment, dataset: Any, sampler: Any, options: Mapping[str, Any]) -> Augment:
     """Only the items that a sampler lists, since the others may be the validation set."""
     indices = getattr(sampler, "indices", sampler if isinstance(sampler, Sequence) else None)
     workers = {key: options[key] for key in _WORKERS if key in options}
     try:
-        return augment.having_seen(dataset if indices is None else Subset(dataset, indices), **workers)
+        return augment.with_data_analysis(dataset if indices is None else Subset(dataset, indices), **workers)
     except Exception as error:  # if training ever reads that item, it raises the same
         warnings.warn(f"cannot look at the data, so only what is safe on any is drawn: {error}", stacklevel=3)
         return augment

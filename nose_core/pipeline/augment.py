@@ -47,11 +47,45 @@ _EPOCHS_IF_UNKNOWN = 30  # for `auto`: a middling run, whose stages are never fa
 
 
 class Augment:
-    """Staged augmentation. Plans depend only on the seed and the place in training, so all copies agree.
+    """Augment training batches in stages, strongly at first and hardly at all at the end.
 
-    `recipe` is a name or a TOML path, and the keywords from `seed` to `exclude_ops` override it; the two
-    lists of ops add to its own. Give the length of training as `epochs` or as `steps`, and the training set
-    as `data`, which the default schedule looks at once.
+    What is drawn depends only on the seed and the place in training, so all copies agree.
+
+    Args:
+        recipe: A recipe's name or TOML path, such as "classification", "segmentation", "detection" or
+            "keypoints". The arguments from `seed` to `exclude_ops` override it.
+        epochs: The length of training. By default, the recipe's.
+        steps: The length of training in batches, in place of `epochs`.
+        steps_per_epoch: The batches in an epoch. It is needed with fewer epochs than stages.
+        data: The training set. The default schedule looks at it once, to find which ops are safe.
+        pretrained: Whether the model is being fine-tuned, which allows stronger ops.
+        rank: This process's number, which keeps its draws apart. By default, from `torch.distributed`.
+        seed: The seed of every draw. By default, the recipe's, or what `torch.manual_seed` was given.
+        schedule: A schedule's name, or a list of stages.
+        num_classes: The width of the soft labels. By default, the number that `data` lists.
+        size: The size of the results: a side, or (height, width).
+        fit: "whole" stretches an image to `size`, and "crop" takes its centre.
+        mean: What normalising subtracts, from 0 to 1: one value, or one for each channel.
+        std: What normalising divides by, in the same form.
+        flip: Whether to mirror. By default, only if `data` shows that to be safe.
+        extra_ops: Ops to add to the recipe's.
+        exclude_ops: Ops to leave out.
+        value_range: The values of black and white, for images that are not uint8.
+        targets: The role of each key that is not well known, such as `{"depth": "map", "gps": "keep"}`.
+        box_format: The format of boxes, in and out: "xyxy", "xywh" or "cxcywh".
+        normalized_boxes: Whether boxes are shares of the image's width and height.
+        ignore_index: The value of a mask where a warp uncovers it. By default, the border is reflected.
+        mirror_pairs: The keypoints that swap in a mirror. Keypoints are never mirrored without it.
+        min_visibility: The share of an object that must still show for it to be kept.
+        min_side: The shortest side, in pixels, of a box that is kept.
+        pass_through: Keys with the role "keep".
+
+    Examples:
+        >>> augment = Augment("classification", epochs=200, num_classes=10)
+        >>> images = torch.zeros(8, 3, 32, 32, dtype=torch.uint8)
+        >>> inputs, targets = augment(images, torch.arange(8), epoch=0, step=0)
+        >>> targets.shape
+        torch.Size([8, 10])
     """
 
     def __init__(
@@ -129,7 +163,7 @@ class Augment:
         self._repeats = RepeatedCalls()
         self.findings: Findings | None = None
         if data is not None:
-            self._take_in(data)
+            self._analyse(data)
             self._count_classes(data)
         if flip and not ever_mirror(self.stages):
             warnings.warn(
@@ -138,19 +172,19 @@ class Augment:
         if extra_ops or schedule or given is not recipe:  # a run checks its own recipe, once, as it starts
             require_extra_ops_drawn(self.stages, self.recipe.augment)
 
-    def having_seen(self, data: Any, **workers: Any) -> "Augment":
-        """A copy that has looked at the training set, unless this one has. `workers` are `DataLoader`'s."""
+    def with_data_analysis(self, data: Any, **workers: Any) -> "Augment":
+        """Return a copy that has looked at the data, unless this one has. `workers` are `DataLoader`'s."""
         if self.findings:
             return self
-        own = self.lasting(epochs=self.epochs, steps=self.steps)
-        own._take_in(data, **workers)
+        own = self.with_length(epochs=self.epochs, steps=self.steps)
+        own._analyse(data, **workers)
         return own
 
     def with_class_count(self, data: Any) -> "Augment":
         """Return a copy that has the number of classes that the dataset lists, unless one is known."""
         if getattr(self.recipe.augment, "num_classes", None):
             return self
-        own = self.lasting(epochs=self.epochs, steps=self.steps)
+        own = self.with_length(epochs=self.epochs, steps=self.steps)
         vars(own).pop("network_input", None)
         own._count_classes(data)
         return own
@@ -160,7 +194,7 @@ class Augment:
             self.recipe = self.recipe.reopened(among=["augment.num_classes"])
             self.recipe = self.recipe.filled({"augment.num_classes": classes})
 
-    def _take_in(self, data: Any, **workers: Any) -> None:
+    def _analyse(self, data: Any, **workers: Any) -> None:
         self.recipe = self.recipe.reopened(among=["augment.schedule"])  # a run chose it for its own data
         settings = self.recipe.augment
         if isinstance(settings, LabelledAugmentSettings) and settings.looks_at_data:
@@ -169,13 +203,13 @@ class Augment:
             say("\n".join(self.findings.lines))
 
     def for_loader(self, steps_per_epoch: int | None, rank: int) -> "Augment":
-        """A copy that knows what only its loader does."""
-        own = self.lasting(epochs=self.epochs, steps=self.steps)
+        """Return a copy that knows the steps in an epoch and the process's rank."""
+        own = self.with_length(epochs=self.epochs, steps=self.steps)
         own.steps_per_epoch, own.rank = steps_per_epoch or self.steps_per_epoch, rank
         return own
 
-    def lasting(self, *, epochs: int | None = None, steps: int | None = None) -> "Augment":
-        """A copy for training of this length."""
+    def with_length(self, *, epochs: int | None = None, steps: int | None = None) -> "Augment":
+        """Return a copy for training of this length."""
         own = copy(self)
         vars(own).pop("timeline", None)
         own.epochs, own.steps = epochs, steps
@@ -221,10 +255,27 @@ class Augment:
         polygons: Any = None,
         ignore: Any = None,
     ) -> Any:
-        """Augment a batch into normalised inputs, and its `labels`, which may be any targets or None.
+        """Augment a batch into normalised inputs, and make its targets follow.
 
-        With `views=N`, each result is a list of N independent ones; `view` numbers a single one. With
-        `return_mix`, the `Partners` come third. Given its `index` in the data set, `images` is one image.
+        Args:
+            images: An N×C×H×W tensor, or a list of tensors, arrays or PIL images. With `index`, one image.
+            labels: Class numbers, any other targets, or None.
+            epoch: The epoch, from 0, which chooses the stage.
+            step: The batch's number. If training is counted in steps, it counts from the start of training.
+            view: The number of an independent view of the same batch.
+            views: How many independent views to return.
+            plans: What `draw` returned, to apply in place of a new draw.
+            return_mix: Whether to return each image's partner in mixing, and that partner's weight.
+            index: The image's index in the dataset, to augment one image without mixing or normalising it.
+            polygons: With `index`, the image's N×P×2 polygons.
+            ignore: With `polygons`, a flag for each one that does not count.
+
+        Returns:
+            `(inputs, targets)`, and then the `Partners` with `return_mix`. With `views`, each of those is a
+            list. With `index`, `(image, targets)` if `labels` were given, and otherwise a `Sample`.
+
+        Raises:
+            NoseError: If the images, the targets or the arguments cannot be used as they are.
         """
         if self._restarts and step is not None:
             self._restarts.see(step)
@@ -275,7 +326,10 @@ class Augment:
     def begin(
         self, images: Images, targets: Any, plans: Plans, *, return_mix: bool = False, soft: bool = True
     ) -> Unfinished:
-        """All of the call on a batch but for making floats. Without `soft`, labels stay as they are."""
+        """Apply the ops and move the targets; defer mixing and normalising the images.
+
+        Without `soft`, labels stay as they are.
+        """
         network_input, columns = self.network_input, self.read(targets, images)
         applied = Applied.of(
             images, columns, plans, self.resample, self.rules, self._asked_for, network_input
@@ -326,9 +380,14 @@ class Augment:
         return self.network_input.finish(images, mixing), targets
 
     def prepare(self, images: Any, targets: Any = None) -> Any:
-        """A batch, or one image, for validation or inference: resized and normalised, and no more.
+        """Resize and normalise images for validation or inference, and do no more.
 
-        Given `targets`, it returns those too, resized alike.
+        Args:
+            images: A batch, or one image.
+            targets: Their labels, masks, boxes or keypoints, if any.
+
+        Returns:
+            The inputs; or, given `targets`, the inputs and those targets, resized alike.
         """
         single = is_one_image(images)
         batch = Images.of([images] if single else images, self.value_range)
@@ -341,13 +400,13 @@ class Augment:
         return (inputs[0], followed[0]) if single else (inputs, followed)
 
     def preview(self, images: Any, targets: Any = None, count: int = 6) -> Image.Image:
-        """A picture of the first few of a batch, as they are and in each stage, with their targets drawn."""
+        """Draw the first `count` images of a batch, as they are and in each stage, with their targets."""
         from .batch_preview import batch_sheet
 
         return Image.fromarray(batch_sheet(self, images, targets, count))
 
     def as_transform(self, stage: str, *, baseline: bool = True) -> StageTransform:
-        """One stage's ops for each image, to put in torchvision's `Compose`. Its tv_tensors follow."""
+        """Return one stage as a transform for torchvision's `Compose`. Its tv_tensors follow."""
         stages = {each.name: each for each in self.stages}
         if stage not in stages:
             has_paper = (
@@ -359,7 +418,7 @@ class Augment:
         return StageTransform(stages[stage].model_copy(update={"categories": categories}), self._in_stage)
 
     def as_albumentations(self, stage: str, *, baseline: bool = True, p: float = 1) -> Any:
-        """One stage's ops for each image, to put in `A.Compose`. Masks, boxes and keypoints follow."""
+        """Return one stage as a transform for `A.Compose`. Masks, boxes and keypoints follow."""
         from .albumentations import AlbumentationsStage
 
         # Its own BboxParams say the format, and it hands us corners.
@@ -369,7 +428,7 @@ class Augment:
         return AlbumentationsStage(transform, p, bool(self.rules.mirror_pairs))
 
     def stage(self, epoch: int | None = None, step: int | None = None) -> Stage:
-        """Without `step`, the stage in which the epoch starts."""
+        """Return the stage at this point in training. Without `step`, it is that of the epoch's start."""
         return self.timeline.stage(epoch, step if self.epochs is None else step or 0)
 
     def sampler(self, stage: Stage) -> PlanSampler:

@@ -59,10 +59,24 @@ def apply_op(
     resample: Resample = "nearest",
     **rules: Any,
 ) -> Any:
-    """Apply any registered op to one image. The seed settles the sign and the choice, unless they are given.
+    """Apply any registered op to one image.
 
-    Returns the new image; given `targets`, that and the new targets; or given `polygons`, a `Sample`.
-    `rules` are the keywords of `Augment` that concern targets, such as `ignore_index`.
+    Args:
+        name: The op's name.
+        image: A tensor, an array or a PIL image.
+        magnitude: The op's strength, from 0 to 1.
+        seed: The seed of the op's own randomness, and of `sign` and `choice` unless they are given.
+        sign: -1 or 1, for an op that has a direction.
+        choice: The variant, for an op that has several.
+        polygons: The image's N×P×2 polygons.
+        ignore: A flag for each polygon that does not count.
+        targets: A dict of masks, boxes, keypoints and other targets.
+        resample: How warps read pixels: "nearest" or "bilinear".
+        **rules: The arguments of `Augment` that concern targets, such as `ignore_index`. Its `targets` is
+            called `roles` here.
+
+    Returns:
+        The new image; given `targets`, that and the new targets; or given `polygons`, a `Sample`.
     """
     if not 0 <= magnitude <= 1:
         raise NoseError(f"magnitude must be from 0 to 1, not {magnitude}")
