@@ -112,7 +112,7 @@ def _other_header(data: bytes) -> Header:
 
 
 def _tiff_header(file: Source, data: bytes) -> Header:
-    """Its orientation is 1, since decoding turns a TIFF upright."""
+    """Read a TIFF's header. Report no rotation, since decoding already turns a TIFF upright."""
     layout = read_layout(file, data)
     return Header(layout.size, 1, layout.deep, layout.transparent, layout.has_more_pages, layout)
 

@@ -8,7 +8,10 @@ _SAMPLED = 2_000
 
 
 def as_in_format_2(checked: Checked) -> Checked:
-    """Of a very large split, such a run digested only a sample, and told duplicates by their files alone."""
+    """Reduce a very large split's results to what format 2 computed, so that its fingerprint matches.
+
+    That format digested only a sample of the files, and found duplicates by their bytes alone.
+    """
     count = len(checked.signatures)
     if count <= MOST_DECODED:
         return checked

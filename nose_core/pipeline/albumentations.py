@@ -20,6 +20,7 @@ from ..ops.registry import register
 from ..primitives.targets import after_move
 from ..primitives.trace import Bend
 from .compose import StageTransform
+from .targets.keypoints import are_missing
 
 if any(distributions(name="albumentationsx")):  # looked for before importing it, which reports to its makers
     raise NoseError(
@@ -126,9 +127,10 @@ class _AlbumentationsOp(SampleOp):
         return Bend(source, forward)
 
 
-def _are_missing(keypoints: np.ndarray) -> np.ndarray:
-    """Return P×1 flags for the points at (-1, -1), which mean "not labelled" in either library's frame."""
-    return (keypoints[:, :2] == -1).all(axis=1, keepdims=True)
+def _shifted(keypoints: np.ndarray, offset: float) -> np.ndarray:
+    """Return the points' x and y plus an offset, but leave the marks of missing points as they are."""
+    places = keypoints[:, :2]
+    return np.where(are_missing(places)[:, None], places, places + offset)
 
 
 class AlbumentationsStage(A.DualTransform):
@@ -167,7 +169,7 @@ class AlbumentationsStage(A.DualTransform):
                 "mirror_pairs goes by the points' numbers, so pass remove_invisible=False to KeypointParams"
             )
         if key == "keypoints" and not {"a", "s"} & {*self.processors[key].params.format}:
-            places = np.where(_are_missing(value), -1, value[:, :2] + _CENTRE)
+            places = _shifted(value, _CENTRE)
             return {key: np.c_[places, np.ones(len(value))]}
         raise NoseError(
             f"a NOSE stage moves one image, its masks, its bboxes and its keypoints' places, but not {key!r}"
@@ -184,7 +186,7 @@ class AlbumentationsStage(A.DualTransform):
             )
         if kind == "bboxes":
             return np.c_[moved["boxes"] / np.tile(size, 2), moved["labels"][:, 4:]].astype(given.dtype)
-        places = np.where(_are_missing(moved[key]), -1, moved[key][:, :2] - _CENTRE)
+        places = _shifted(moved[key], -_CENTRE)
         points = np.c_[places, given[:, 2:]].astype(given.dtype)
         return points[moved[key][:, 2] > 0] if self.processors[key].params.remove_invisible else points
 

@@ -79,18 +79,18 @@ class Applied:
                 raise RowError(error.cause, error.row, plans[error.row]) from error.__cause__
             return resizing.resize(results, trace) if resizing else results
 
-        return cls._by(apply, images, targets, plans, rules)
+        return cls._from_function(apply, images, targets, plans, rules)
 
     @classmethod
     def for_testing(
         cls, images: Images, targets: Targets, rules: TargetRules, resizing: NetworkInput
     ) -> "Applied":
-        """Only resize. A metric must count every object that shows, however little."""
+        """Resize a batch for validation, and keep every object that shows at all, as a metric needs."""
         lenient = rules.model_copy(update={"min_visibility": 0, "min_side": 0, "measure_masks": False})
-        return cls._by(resizing.central, images, targets, Plans.none(len(images.batch)), lenient)
+        return cls._from_function(resizing.central, images, targets, Plans.none(len(images.batch)), lenient)
 
     @classmethod
-    def _by(
+    def _from_function(
         cls,
         apply: Callable[[Batch, Trace | None], Batch],
         images: Images,
@@ -109,8 +109,10 @@ class Applied:
         aligned = {}
         for key in targets.keys(Kind.IMAGE):
             others = _read_aligned(targets, key, images)
-            aligned[key] = others._replace(batch=_with_borders(moved(others)[0], borders))
-        return cls(_with_borders(results, borders), targets, plans, trace, rules, borders, aligned)
+            pixels, _ = moved(others)
+            aligned[key] = others._replace(batch=_with_borders(pixels, borders))
+        results = _with_borders(results, borders)
+        return cls(results, targets, plans, trace, rules, borders, aligned)
 
     def mixing(self) -> Mixing | None:
         return mixing_of(self.plans, self.images)

@@ -25,7 +25,11 @@ _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 @dataclass(frozen=True)
 class Borders:
-    """For each image with an uncovered part: the numbers of its pixels, and of those that they copy."""
+    """A plan for filling the blank borders of a batch.
+
+    Attributes:
+        copies: By row of the batch, the flat indices of the blank pixels and of the pixels that fill them.
+    """
 
     copies: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 

@@ -9,7 +9,7 @@ from ...base.sample import Size, describe
 from .columns import Path, label
 from .reading import Targets
 from .rules import TargetRules
-from .values import MOST_NORMALIZED, numbers
+from .values import MOST_NORMALIZED, TINY_IMAGE, numbers
 
 _TO_CORNERS = {
     "xyxy": np.eye(4),
@@ -17,7 +17,6 @@ _TO_CORNERS = {
     "cxcywh": np.array([[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]]),
 }
 _FROM_CORNERS = {name: np.linalg.inv(matrix) for name, matrix in _TO_CORNERS.items()}
-_TINY_IMAGE = 8  # pixels on a side, at which small coordinates are no sign of normalised ones
 
 
 def read_boxes(boxes: Any, size: Size, rules: TargetRules, name: str) -> np.ndarray:
@@ -67,7 +66,7 @@ def read_all_boxes(targets: Targets, key: Path) -> np.ndarray:
         )
 
     has_area = (ends > starts).all(axis=1)
-    if has_area.any() and boxes.max() <= MOST_NORMALIZED and sizes.min() > _TINY_IMAGE:
+    if has_area.any() and boxes.max() <= MOST_NORMALIZED and sizes.min() > TINY_IMAGE:
         raise NoseError(
             f"{label(key)} must be in pixels, but all lie from 0 to 1; pass normalized_boxes=True"
         )

@@ -25,13 +25,18 @@ def derived_columns(pieces: Pieces, moved: Mapping[Path, Any]) -> dict[Path, Any
             continue
         column = moved.get(key, given)
         if name_of(key) == "num_keypoints" and keypoints and _have_visibility(moved[keypoints[0]]):
-            counts = [visible_counts(points) for points in moved[keypoints[0]]]
-            if [np.size(own) for own in counts] != [math.prod(shape_of(own)) for own in column]:
-                raise NoseError(f"{label(key)} must have a number for each object that has keypoints")
-            columns[key] = _column_like(column, counts)
+            columns[key] = _recounted(key, column, moved[keypoints[0]])
         if name_of(key) == "size" and "orig_size" in names and shape_of(column) == (len(targets.sizes), 2):
             columns[key] = _column_like(column, [np.array(pieces.size[::-1])] * len(targets.sizes))
     return columns
+
+
+def _recounted(key: Path, column: Any, keypoints: Any) -> Any:
+    """Count each object's visible keypoints, in the types that `column` holds its counts in."""
+    counts = [visible_counts(points) for points in keypoints]
+    if [np.size(own) for own in counts] != [math.prod(shape_of(own)) for own in column]:
+        raise NoseError(f"{label(key)} must have a number for each object that has keypoints")
+    return _column_like(column, counts)
 
 
 def _have_visibility(column: Any) -> bool:

@@ -56,7 +56,7 @@ def visible_counts(points: Any) -> np.ndarray:
     return (numbers(points, "keypoints")[..., 2] > 0).sum(axis=-1)
 
 
-def _are_missing(points: np.ndarray) -> np.ndarray:
+def are_missing(points: np.ndarray) -> np.ndarray:
     """Return which points are marked as never labelled: by NaN, by (-1, -1), or by COCO's (0, 0, 0)."""
     places = points[..., :2]
     missing = np.isnan(places).any(axis=-1) | (places == -1).all(axis=-1)
@@ -70,7 +70,7 @@ def move_keypoints(pieces: Pieces, key: Path, points: np.ndarray, owners: np.nda
     if not points.size:
         return points
     moved, shown = pieces.trace.points(points[..., :2].reshape(-1, 2), owners.repeat(points.shape[1]))
-    present = ~_are_missing(points)
+    present = ~are_missing(points)
     points[present, :2] = moved.reshape(len(points), -1, 2)[present]
     points[present, 2:] *= shown.reshape(len(points), -1, 1)[present]
     mirrored, pairs = pieces.trace.mirrored()[owners], pieces.rules.mirror_pairs

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...base.devices import upload
 from ...base.errors import NoseError
 from ...base.polygons import padded
 from ...primitives.targets import MOST_CUT, MOST_ERASED
@@ -91,7 +92,7 @@ class Objects:
         self.numbers = self.numbers[kept]
         self.mask_areas = self.mask_areas[kept]
         self.outlines = Outlines(*(part[kept] for part in self.outlines))
-        self.masks = {key: _compacted(masks, kept) for key, masks in self.masks.items()}
+        self.masks = {key: masks[upload(kept, masks.device)] for key, masks in self.masks.items()}
 
     def _are_only_flagged(self) -> bool:
         """Return whether these are polygons with `ignore` flags, which keep their places, as words do."""
@@ -196,14 +197,6 @@ def _read_polygons(targets: Targets, key: Path) -> list[np.ndarray]:
         raise NoseError(f"each of {label(key)} must be P×2: at least 3 finite (x, y) points")
     require_pixels(np.concatenate([np.zeros((0, 2)), *every]), label(key), targets.sizes[0])
     return every
-
-
-def _compacted(masks: Tensor, kept: np.ndarray) -> Tensor:
-    """Move the kept masks to the front, in place, which is far faster than filling new memory."""
-    for new, old in enumerate(np.flatnonzero(kept).tolist()):
-        if new != old:
-            masks[new] = masks[old]
-    return masks[: kept.sum()]
 
 
 def _flagged(flags: Any, more: np.ndarray) -> Any:

@@ -29,6 +29,7 @@ def recognise(
 ) -> dict[Path, Kind]:
     """Return the kind of each column. `usual` is the kind of target that the recipe is for."""
     examples = {key: _example_of(column, sizes) for key, column in columns.items()}
+    shapes = {key: shape_of(example) for key, (example, _) in examples.items()}
     kinds: dict[Path, Kind] = {}
     for key, (example, _) in examples.items():
         if role := rules.role_of(key):
@@ -38,21 +39,15 @@ def recognise(
 
     has_objects = any(kind in OBJECTS for kind in kinds.values())
     for key, kind in kinds.items():
-        planes = len(shape_of(examples[key][0]))
-        if kind is Kind.KEYPOINTS and (not has_objects or planes == 2):
-            kinds[key] = Kind.POINTS
-        if kind is Kind.MASK and has_objects and planes == 3 and _is_only_a_position(key, rules):
-            kinds[key] = Kind.MASKS
-        if kind is Kind.FIELD and not has_objects:  # no image of this batch has an object to drop
-            kinds[key] = Kind.OTHER
+        kinds[key] = _refined_kind(key, kind, len(shapes[key]), rules, has_objects=has_objects)
 
-    has_people = any(
-        kind is Kind.POINTS and len(shape_of(examples[key][0])) == 3 for key, kind in kinds.items()
-    )
+    has_people = any(kind is Kind.POINTS and len(shapes[key]) == 3 for key, kind in kinds.items())
     for key, (example, size) in examples.items():
-        if key not in kinds and has_people and name_of(key) in OBJECT_FIELDS and shape_of(example):
+        if key in kinds:
+            continue
+        if has_people and name_of(key) in OBJECT_FIELDS and shapes[key]:
             kinds[key] = Kind.OTHER  # keypoints without boxes are never dropped, so neither are their fields
-        if key not in kinds and (kind := _named_kind(key, example, size, has_objects=has_objects)):
+        elif kind := _named_kind(key, example, size, has_objects=has_objects):
             kinds[key] = kind
 
     spatial = [key for key, kind in kinds.items() if kind in SPATIAL]
@@ -91,8 +86,16 @@ def _spatial_kind(key: Path, column: Any, example: Any) -> Kind | None:
     return kind
 
 
-def _is_only_a_position(key: Path, rules: TargetRules) -> bool:
-    return name_of(key).isdigit() and rules.role_of(key) is None
+def _refined_kind(key: Path, kind: Kind, dimensions: int, rules: TargetRules, *, has_objects: bool) -> Kind:
+    """Adjust a target's kind to whether the batch has objects that it could belong to."""
+    if kind is Kind.KEYPOINTS and (not has_objects or dimensions == 2):
+        return Kind.POINTS
+    is_unnamed = name_of(key).isdigit() and rules.role_of(key) is None
+    if kind is Kind.MASK and has_objects and dimensions == 3 and is_unnamed:
+        return Kind.MASKS
+    if kind is Kind.FIELD and not has_objects:  # no image of this batch has an object to drop
+        return Kind.OTHER
+    return kind
 
 
 def _named_kind(key: Path, example: Any, size: Size, *, has_objects: bool) -> Kind | None:

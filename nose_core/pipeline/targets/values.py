@@ -12,6 +12,7 @@ from ...base.errors import NoseError
 from ...base.sample import Size, describe
 
 MOST_NORMALIZED = 2  # coordinates from 0 to 1 may overhang their image
+TINY_IMAGE = 8  # pixels on a side, at which small coordinates are no sign of normalised ones
 
 
 def numbers(value: Any, name: str) -> np.ndarray:
@@ -25,7 +26,11 @@ def numbers(value: Any, name: str) -> np.ndarray:
 
 def require_pixels(coordinates: np.ndarray, name: str, size: Size) -> None:
     values = np.abs(coordinates)
-    if not (values > MOST_NORMALIZED).any() and ((values > 0) & (values < 1)).any() and min(size) > 8:
+    if (
+        not (values > MOST_NORMALIZED).any()
+        and ((values > 0) & (values < 1)).any()
+        and min(size) > TINY_IMAGE
+    ):
         raise NoseError(f"{name} must be in pixels, but all lie from 0 to 1; multiply by the image's size")
 
 

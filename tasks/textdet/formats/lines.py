@@ -24,12 +24,14 @@ def box_lines(file: File, *, from_a_spreadsheet: bool) -> list[Line]:
 
 
 def _as_plain_line(row: str) -> str:
-    """From how a spreadsheet saves it: quoted, padded with empty cells, perhaps with semicolons."""
+    """Turn a spreadsheet's row into a plain line, undoing its quotes, empty cells and semicolons."""
     delimiter = ";" if row.count(";") >= 7 else ","
     [cells] = csv.reader([row[: csv.field_size_limit()].rstrip(f"{delimiter} ")], delimiter=delimiter)
     if len(cells) == 9 and "," in cells[8]:
         cells[8] = f'"{cells[8]}"'
-    return ",".join(cells) + "," * (len(cells) == 8)
+    if len(cells) == 8:
+        cells.append("")  # an empty transcription
+    return ",".join(cells)
 
 
 def parse_corners(line: Line, numbers: Sequence[str]) -> list[float]:

@@ -22,13 +22,13 @@ class LabelFile:
 
     @cached_property
     def suffix(self) -> str:
-        """Its kind, such as "txt"."""
+        """Return the file's extension, such as "txt". A backup copy counts as text."""
         name = fold(self.file.place.name)
         return "txt" if _BACKUP.search(name) else name.rpartition(".")[2]
 
     @cached_property
     def lines(self) -> list[Line]:
-        """Its filled lines, read once however many readers try them."""
+        """Read the lines that are not blank, once, however many readers try the file."""
         return box_lines(self.file, from_a_spreadsheet=self.suffix == "csv")
 
 
