@@ -14,7 +14,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn import functional as F
 
-from nose_core.base.console import say, track
+from nose_core.base.console import logger, track
 from nose_core.data.image_files import images_in
 from nose_tasks.face.augmenters.landmarks import Landmarks
 from nose_tasks.face.data.aligned import read_aligned
@@ -67,7 +67,9 @@ def main(folder: str, detector_name: str, out: str) -> None:
         found, log_odds = network.eval()(faces[-HELD_OUT:])
     pixels = (found - points[-HELD_OUT:]).norm(dim=2).median()
     right = ((log_odds > 0) == profiles[-HELD_OUT:]).float().mean()
-    say(f"On the last faces, held out: median error {pixels:.1f} pixels; profile or not, {right:.1%} right.")
+    logger.info(
+        f"On the last faces, held out: median error {pixels:.1f} pixels; profile or not, {right:.1%} right."
+    )
     save_file({key: value.half() for key, value in network.state_dict().items()}, out)
 
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.transforms import v2
 
-from nose_core.base.console import say, track
+from nose_core.base.console import logger, track
 from nose_core.data.image_files import images_in
 from nose_core.data.images import read_image
 from nose_tasks.face.align import align
@@ -55,7 +55,7 @@ def age_judge(data: Path, cache: Path) -> Callable[[np.ndarray], np.ndarray]:
     judge = Judge(1, grey=False)
     held = _fit(judge, faces, (ages - 35) / 15, F.l1_loss, cache / "age-judge.safetensors")
     error = (35 + 15 * judge.of(faces[held]) - ages[held]).abs().mean()
-    say(f"The age judge is off by {error:.1f} years on {len(held)} held-out faces.")
+    logger.info(f"The age judge is off by {error:.1f} years on {len(held)} held-out faces.")
     return lambda faces: (35 + 15 * judge.of(faces)[:, 0]).numpy()
 
 
@@ -71,7 +71,7 @@ def expression_judge(data: Path, cache: Path, detector: Detector) -> Callable[[n
     judge = Judge(len(EXPRESSIONS), grey=True)
     held = _fit(judge, faces, labels, F.cross_entropy, cache / "expression-judge.safetensors")
     accuracy = (judge.of(faces[held]).argmax(1) == labels[held]).float().mean()
-    say(f"The expression judge is right on {accuracy:.0%} of {len(held)} held-out faces.")
+    logger.info(f"The expression judge is right on {accuracy:.0%} of {len(held)} held-out faces.")
     return lambda faces: judge.of(faces).softmax(1).numpy()
 
 

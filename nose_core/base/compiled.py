@@ -11,7 +11,7 @@ from numba import njit
 from numba.core import event
 from numba.core.caching import FunctionCache
 
-from .console import say
+from .console import logger
 
 
 class _Announcer(event.Listener):
@@ -24,7 +24,9 @@ class _Announcer(event.Listener):
     def on_start(self, compiling: Any) -> None:
         if not self.announced and compiling.data["dispatcher"].py_func in self.kernels:
             self.announced = True
-            say("Compiling kernels for this machine, which takes some seconds. Later runs reuse them.")
+            logger.info(
+                "Compiling kernels for this machine, which takes some seconds. Later runs reuse them."
+            )
 
     def on_end(self, compiling: Any) -> None:
         pass

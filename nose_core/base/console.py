@@ -1,5 +1,6 @@
 """Messages and progress bars, on standard error. Users' text is never read as markup."""
 
+import logging
 import os
 import re
 import sys
@@ -30,8 +31,18 @@ def console() -> "Console":
     return Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=not first_process)
 
 
-def say(message: str) -> None:
-    console().print(printable(message), soft_wrap=True)
+class _ConsoleHandler(logging.Handler):
+    """Prints log records above any progress bars."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        console().print(printable(self.format(record)), soft_wrap=True)
+
+
+logger = logging.getLogger("nose")
+logger.addHandler(_ConsoleHandler())
+logger.propagate = False  # or a program that configures the root logger would print each message twice
+if logger.level == logging.NOTSET:
+    logger.setLevel(logging.INFO)
 
 
 @contextmanager
@@ -46,7 +57,7 @@ def silence() -> Iterator[None]:
 
 
 def complain(message: str) -> None:
-    """Unlike `say`, this is heard from every process of a distributed run."""
+    """Unlike the log, this is heard from every process of a distributed run."""
     print(f"error: {printable(message)}", file=sys.stderr)
 
 

@@ -6,7 +6,7 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from .console import say
+from .console import logger
 from .errors import NoseError, explain, unknown
 
 DISTRIBUTION = "nose-augment"
@@ -27,7 +27,9 @@ def passing_over_if_broken(entry: EntryPoint) -> Iterator[None]:
             raise
         package = entry.dist.name if entry.dist else entry.module
         cause = explain(error, None)
-        say(f"warning: passing over {entry.name!r} in {entry.group}, from the package {package}: {cause}")
+        logger.info(
+            f"warning: passing over {entry.name!r} in {entry.group}, from the package {package}: {cause}"
+        )
 
 
 def _is_ours(entry: EntryPoint) -> bool:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..base.console import print_table, say
+from ..base.console import logger, print_table
 from ..base.entry_points import find_task, installed_tasks
 from ..base.errors import NoseError, raise_problems
 from . import options
@@ -48,7 +48,7 @@ def preview(
     shown = next((own for own in augment.ops if own.name == op), shown)  # with the recipe's options
     picture = op_sheet(job, augment, shown) if shown else stage_sheet(job, augment)
     write_atomically(out, encode_image(picture, out.suffix.lower()))
-    say(f"Wrote {out}.")
+    logger.info(f"Wrote {out}.")
 
 
 def ops(

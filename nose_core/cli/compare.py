@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ..base.console import print_table, say
+from ..base.console import logger, print_table
 from ..base.errors import NoseError
 from . import options
 
@@ -88,7 +88,7 @@ def compare(
         try:
             comparison.train(world, jobs)
         except Interrupted:
-            say("Stopped; the same command goes on from here.")
+            logger.info("Stopped; the same command goes on from here.")
             raise KeyboardInterrupt from None
     if world.is_first:
         figures = comparison.write_results()
@@ -96,4 +96,4 @@ def compare(
             print(json.dumps(figures, indent=2))
         else:
             print_table(table(figures, next(iter(figures["schedules"][names[0]]["metrics"]))))
-        say(f"{NOISE}\nOpen {comparison.report_file} for the curves and the other metrics.")
+        logger.info(f"{NOISE}\nOpen {comparison.report_file} for the curves and the other metrics.")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..base.console import say
+from ..base.console import logger
 from ..base.entry_points import find_task
 from ..base.errors import NoseError
 from . import options
@@ -39,4 +39,4 @@ def export(
     refuse_overwriting(out)
     content, gap = to_onnx(find_task(RunFolder(run).recipe().task).exportable(run))
     write_atomically(out, content)
-    say(f"Wrote {out}. ONNX Runtime agrees with PyTorch to {gap:.1e}.")
+    logger.info(f"Wrote {out}. ONNX Runtime agrees with PyTorch to {gap:.1e}.")

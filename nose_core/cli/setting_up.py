@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from ..base.console import say
+from ..base.console import logger
 from ..base.entry_points import find_task
 from ..base.errors import NoseError
 from ..data.left_out import recording_left_out
@@ -80,10 +80,10 @@ class Setup:
     def open(self, recipe: Recipe) -> Job:
         with recording_left_out() as left_out:
             if self.start:
-                job = self.task.open_after(self.start.trained_on, recipe, self.data, self.val)
+                job = self.task.starting_from(self.start.trained_on).open(recipe, self.data, self.val)
             else:
                 job = self.task.open(recipe, self.data, self.val)
-        say(job.description)
+        logger.info(job.description)
         job.left_out = left_out
         if self.extends:
             job = self._with_earlier_stages(job)

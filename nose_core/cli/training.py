@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from ..base.console import say
+from ..base.console import logger
 from ..base.errors import NoseError
 from . import options
 
@@ -70,7 +70,7 @@ def run(
     else:
         folder.refuse_overwriting()
         if resume:
-            say(f"{folder.path} holds no run to resume, so this one starts from the beginning.")
+            logger.info(f"{folder.path} holds no run to resume, so this one starts from the beginning.")
         setup, recipe = setup.extending() if extend else (setup, setup.new_recipe())
         recipe = with_every_option(adding_ops(recipe, plugin_ops, add_ops))
         require_extra_ops_drawn(recipe.stages, recipe.augment)
@@ -95,7 +95,7 @@ def run(
         try:
             replace(planned, job=planned.job.keeping_to(findings)).train(world, resume, deadline)
         except Interrupted:
-            say(f"Stopped; {folder.how_to_resume()}.")
+            logger.info(f"Stopped; {folder.how_to_resume()}.")
             raise KeyboardInterrupt from None
 
 
@@ -107,10 +107,10 @@ def finish(run: Annotated[Path, Argument(help="The folder of a run that has not 
     folder = RunFolder(run)
     how = folder.how_to_resume()
     if folder.finished:
-        say(f"{run} has already finished.")
+        logger.info(f"{run} has already finished.")
         return
     write_atomically(folder.finish_request_file, "")
-    say(f"Asked {run} to finish early. If it is not running, {how}.")
+    logger.info(f"Asked {run} to finish early. If it is not running, {how}.")
 
 
 def _fitted(run: "Run", world: "World", limit: "TimeLimit", resuming: bool) -> tuple["Run", "Deadline"]:
@@ -125,5 +125,5 @@ def _fitted(run: "Run", world: "World", limit: "TimeLimit", resuming: bool) -> t
                 f"--time is too short: starting, testing and the report alone take {needed:.0f} s"
             )
         run = replace(run, job=run.job.changed({"train.epochs": max(1, round(steps / steps_each))}))
-        say(f"There seems to be time for {steps / steps_each:,.1f} epochs.")
+        logger.info(f"There seems to be time for {steps / steps_each:,.1f} epochs.")
     return run, Deadline(limit, speed)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..base.console import say
+from ..base.console import logger
 from ..base.errors import NoseError
 from ..base.files import write_atomically
 from ..plan.schedule import Stage
@@ -48,12 +48,12 @@ class Comparison:
         runs = [run for of_one_seed in zip(*self.runs.values(), strict=True) for run in of_one_seed]
         self._refuse_other_settings(runs, world)
         left = [run for run in runs if not world.any(run.folder.finished)]
-        say(f"{len(runs)} runs in {self.path}, of which {len(runs) - len(left)} have finished.")
+        logger.info(f"{len(runs)} runs in {self.path}, of which {len(runs) - len(left)} have finished.")
         if jobs > 1 and left:
             train_in_parallel(left, jobs, world)
             return
         for number, run in enumerate(left, start=len(runs) - len(left) + 1):
-            say(f"\nRun {number} of {len(runs)}")
+            logger.info(f"\nRun {number} of {len(runs)}")
             run.train(world, resume=True)
 
     def write_results(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from ..base.console import complain, console, say
+from ..base.console import complain, console, logger
 from ..base.errors import NoseError, some_of
 from ..ops.plugins import load_plugins, loaded_plugins
 from ..training.distributed import World, join_world
@@ -40,7 +40,7 @@ def train_in_parallel(runs: Sequence[Run], jobs: int, world: World) -> None:
                 process = get_context("spawn").Process(target=_train, args=work)
                 process.start()
                 going[process] = run
-                say(f"Training {run.folder.path}.")
+                logger.info(f"Training {run.folder.path}.")
                 continue
             wait([process.sentinel for process in going], timeout=0.5)
             if stop.is_set():
@@ -50,7 +50,7 @@ def train_in_parallel(runs: Sequence[Run], jobs: int, world: World) -> None:
                     continue
                 del going[process]
                 if run.folder.finished:
-                    say(f"Finished {run.folder.path}; {len(waiting) + len(going)} to go.")
+                    logger.info(f"Finished {run.folder.path}; {len(waiting) + len(going)} to go.")
                 elif not stop.is_set():
                     failed.append(str(run.folder.path))
     if failed:

@@ -18,7 +18,7 @@ import numpy as np
 import PIL
 from filelock import FileLock
 
-from ..base.console import say
+from ..base.console import logger
 from ..base.files import File
 
 _MOST_BYTES = 4 << 30
@@ -80,7 +80,7 @@ def _folder() -> _Folder | None:
         if not folder.is_dir():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             what = "Decoded copies of your images" if is_named else "Hashes of your images, but no pixels,"
-            say(f"{what} are kept in {folder}, for later runs. NOSE_CACHE=off stops that.")
+            logger.info(f"{what} are kept in {folder}, for later runs. NOSE_CACHE=off stops that.")
     except (OSError, RuntimeError):  # there is no home, or it is read-only
         return None
     return _Folder(folder, may_hold_pixels=is_named)

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from itertools import repeat
 from typing import NamedTuple
 
-from ..base.console import say
+from ..base.console import logger
 from ..base.errors import some_of
 
 _MOST_EXAMPLES = 20
@@ -38,7 +38,7 @@ def leave_out(files: Iterable[object], reason: str, matches: Iterable[str] | Non
     entries = list(map(LeftOut, map(str, files), repeat(reason), matches or repeat("")))
     if not entries:
         return
-    say(f"Left out {len(entries):,} {reason}: {some_of([entry.file for entry in entries])}.")
+    logger.info(f"Left out {len(entries):,} {reason}: {some_of([entry.file for entry in entries])}.")
     recorded = _recorded.get()
     if recorded is not None:
         recorded += entries

@@ -17,6 +17,11 @@ from ..settings import Settings
 
 BASELINE, TRANSFORM, MIX = "baseline", "transform", "mix"  # the categories that every task knows
 LEVELS = 11  # of magnitude, from 0 to 1
+PAPER_OPS = (
+    *("shear_x", "shear_y", "translate_x", "translate_y", "rotate"),
+    *("auto_contrast", "invert", "equalize", "solarize", "posterize"),
+    *("contrast", "color", "brightness", "sharpness", "cutout"),
+)
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,6 @@ class Op(ABC):
     probe: Callable[[], np.ndarray] | None = None  # for the contract, if it edits only some subjects
     stand_in: Callable[..., Any] | None = None  # the function that does its job in a stage that excludes it
     mirrors: bool = False  # so that keypoints must swap left for right
-    replaceable: bool = False  # by a user's op of the same name
     takes_floats: bool = False  # of an image op or a batch op: deep images as they are, with white at 1
 
     form: ClassVar[str]

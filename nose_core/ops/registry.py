@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, Literal, TypeVar
 
+from ..base.console import logger
 from ..base.entry_points import ours_first, passing_over_if_broken
 from ..base.errors import NoseError, unknown
 from ..settings import Settings
 from .forms import BatchOp, GeometricOp, ImageOp, SampleOp
-from .op import TRANSFORM, Op
+from .op import PAPER_OPS, TRANSFORM, Op
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _FORMS: dict[str, type[Op]] = {kind.form: kind for kind in (ImageOp, GeometricOp, SampleOp, BatchOp)}
 _ops: dict[str, Op] = {}
-_replaceable: dict[str, Op] = {}  # ours, even once a user's op has taken the name
 
 
 def register_op(
@@ -44,25 +44,35 @@ def register_op(
         raise unknown("form", form, _FORMS)
 
     def decorate(function: F) -> F:
-        register(_FORMS[form](name, function, category, limit, signed, options, takes_floats=takes_floats))
+        op = _FORMS[form](name, function, category, limit, signed, options, takes_floats=takes_floats)
+        register(op)
         return function
 
     return decorate
 
 
 def register(op: Op) -> None:
+    """Add a user's op, which takes the place of an everyday op of the same name."""
     _load_installed_ops()  # first, so that a clash is blamed on the newcomer
+    if op.name in _ops and _is_everyday(_ops[op.name]):
+        logger.info(f"Your op {op.name!r} takes the place of the built-in one, wherever that is drawn.")
+        del _ops[op.name]
     add(op)
 
 
 def add(op: Op) -> None:
+    """Add an op whose name is free."""
     known = _ops.get(op.name, op)
     # The same definition may run twice, as when a notebook cell is run again.
-    if _origin(known) != _origin(op) and not known.replaceable:
+    if _origin(known) != _origin(op):
         raise NoseError(f"op {op.name!r} is already registered, by {_origin(known)}; choose another name")
     _ops[op.name] = op
-    if op.replaceable:
-        _replaceable[op.name] = op
+
+
+def _is_everyday(op: Op) -> bool:
+    """Return whether the op is a built-in transform that no published schedule relies on."""
+    is_built_in = op.function.__module__.startswith("nose_core.ops.builtin.")
+    return is_built_in and op.category == TRANSFORM and op.name not in PAPER_OPS
 
 
 def all_ops() -> dict[str, Op]:
@@ -75,11 +85,6 @@ def find_op(name: str) -> Op:
     if name not in _ops:
         raise unknown("op", name, _ops)
     return _ops[name]
-
-
-def built_in_op(name: str) -> Op:
-    op = find_op(name)
-    return _replaceable.get(name, op)
 
 
 def registered(names: Iterable[str]) -> list[Op]:
@@ -96,5 +101,12 @@ def _origin(op: Op) -> str:
 @cache
 def _load_installed_ops() -> None:
     for entry in ours_first("nose.ops"):
+        known = dict(_ops)
         with passing_over_if_broken(entry):
             entry.load()
+            taken = [name for name, op in known.items() if _ops[name] is not op]
+            if taken:  # installing a package must never change what a recipe draws
+                _ops.update(known)
+                raise NoseError(
+                    f"op {taken[0]!r} is already registered; the package must choose another name"
+                )

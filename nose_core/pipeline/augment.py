@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..base.console import say
+from ..base.console import logger
 from ..base.devices import process_rank
 from ..base.errors import NoseError, unknown
 from ..base.rng import Stream, random_bits
@@ -200,7 +200,7 @@ class Augment:
         if isinstance(settings, LabelledAugmentSettings) and settings.looks_at_data:
             reader = ExampleReader(data, self.rules, settings.targets, self.value_range)
             self.findings = look_at(reader.examples(self._epochs() or 1, settings.size, **workers), settings)
-            say("\n".join(self.findings.lines))
+            logger.info("\n".join(self.findings.lines))
 
     def for_loader(self, steps_per_epoch: int | None, rank: int) -> "Augment":
         """Return a copy that knows the steps in an epoch and the process's rank."""

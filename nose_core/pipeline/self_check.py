@@ -12,8 +12,8 @@ from torch import Tensor
 from ..backends.dispatch import run_program
 from ..base.sample import Size, size_of
 from ..ops.forms import PrimitiveOp
-from ..ops.op import TRANSFORM, Op, Transform
-from ..ops.registry import all_ops, built_in_op
+from ..ops.op import PAPER_OPS, TRANSFORM, Op, Transform
+from ..ops.registry import all_ops, find_op
 from ..plan import Plan, Plans
 from ..plan.sampler import PlanSampler
 from ..plan.schedule import Stage
@@ -21,7 +21,6 @@ from ..primitives.geometry import Crop
 from ..primitives.mix import Mix, Mixing
 from ..primitives.program import Program
 from ..recipe import LabelledAugmentSettings
-from ..recipe.tables import PAPER_OPS
 from .apply import sizes_of
 from .finish import NetworkInput
 
@@ -68,7 +67,7 @@ def _finish_agrees(device: torch.device) -> bool:
 def images_a_second(device: torch.device, side: int, batch_size: int, seconds: float) -> float:
     """With two of the paper's ops each, and normalising."""
     images, steps = _noise(batch_size, Size(side, side)).to(device), count()
-    sampler = PlanSampler(Stage(name="", categories=(TRANSFORM,)), list(map(built_in_op, PAPER_OPS)))
+    sampler = PlanSampler(Stage(name="", categories=(TRANSFORM,)), list(map(find_op, PAPER_OPS)))
     network_input = NetworkInput(LabelledAugmentSettings())
     for _ in range(2):  # the first round compiles, and works out each op for this size
         done, began = 0, time.perf_counter()

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from ..ops.op import BASELINE, MIX
-from ..ops.registry import built_in_op
+from ..ops.registry import find_op
 from .schedule import Stage
 
 MIRROR, VERTICAL_FLIP, QUARTER_TURN = SYMMETRIES = "flip", "vertical_flip", "quarter_turn"
@@ -28,7 +28,7 @@ class Findings(NamedTuple):
         limits = dict(self.limits) | ({} if MIRROR in self.symmetries else {MIRROR: 0})
         excluded = list(stage.exclude_ops)
         magnitudes = {name: highest for name, highest in stage.magnitudes if name not in users_own}
-        for op in (built_in_op(name) for name in limits if name in pool and name not in users_own):
+        for op in (find_op(name) for name in limits if name in pool and name not in users_own):
             drawn = stage.draws(op.name, op.category)
             within_augmix = MIX in stage.categories and op.name not in excluded
             if not limits[op.name] and (drawn or within_augmix):

@@ -6,21 +6,18 @@ from dataclasses import replace
 
 from ..base.errors import NoseError, raise_problems, suggest
 from ..ops.forms import BatchOp, PrimitiveOp
-from ..ops.op import BASELINE, MIX, TRANSFORM, Op
-from ..ops.registry import all_ops, built_in_op, find_op
+from ..ops.op import BASELINE, MIX, PAPER_OPS, TRANSFORM, Op
+from ..ops.registry import all_ops, find_op
 from ..plan.extra_ops import undrawn
-from ..plan.schedule import Stage
-from .tables import PAPER_OPS, AugmentSettings, LabelledAugmentSettings, Recipe
+from ..plan.schedule import Budget, Stage
+from .tables import AugmentSettings, LabelledAugmentSettings, Recipe
 
 
 def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
     """Exactly the ops that the recipe names, so that installing a package never changes a result."""
-    ours = {*type(settings).model_fields["ops"].default} - {*settings.extra_ops}
-    ops = {
-        name: (built_in_op if name in ours else find_op)(name) for name in settings.ops + settings.extra_ops
-    }
+    ops = {name: find_op(name) for name in settings.ops + settings.extra_ops}
     # A recipe may leave out one of auto's ops, and still be compared under another schedule.
-    stages = *settings.stages(), *settings.auto_schedule(math.inf)
+    stages = *settings.stages(), *settings.auto_schedule(Budget(math.inf, images=None, pretrained=False))
     staged = {name for stage in stages for name in stage.extra_ops}
     for name in settings.exclude_ops:
         if name not in {*ops, *staged, *settings.symmetries}:
@@ -52,7 +49,7 @@ def shorter_side_for(side: int, settings: LabelledAugmentSettings) -> int:
 def with_ops_of(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -> tuple[Op, ...]:
     """The pool and the stage's own ops, less any that the recipe leaves out."""
     known = {*(op.name for op in pool), *settings.left_out()}
-    extra = (built_in_op(name) for name in dict.fromkeys(stage.extra_ops) if name not in known)
+    extra = (find_op(name) for name in dict.fromkeys(stage.extra_ops) if name not in known)
     return tuple(_as_in(stage, op) for op in (*pool, *(_configured(op, settings) for op in extra)))
 
 

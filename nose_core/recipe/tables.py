@@ -8,7 +8,7 @@ import tomli_w
 from pydantic import Field, TypeAdapter, field_validator, model_validator
 
 from ..base.errors import NoseError, unknown
-from ..ops.op import BASELINE, Op
+from ..ops.op import BASELINE, PAPER_OPS, Op
 from ..ops.registry import registered
 from ..plan.extra_ops import also_drawing, undrawn
 from ..plan.findings import Findings
@@ -17,11 +17,6 @@ from ..primitives.primitive import Resample
 from ..settings import AUTO, HeightWidth, PerChannel, Settings
 from .inferred import dotted, with_checksums
 
-PAPER_OPS = (
-    *("shear_x", "shear_y", "translate_x", "translate_y", "rotate"),
-    *("auto_contrast", "invert", "equalize", "solarize", "posterize"),
-    *("contrast", "color", "brightness", "sharpness", "cutout"),
-)
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 Fit = Literal["whole", "crop"]
 _Decay = Annotated[float, Field(gt=0, lt=1)]
@@ -45,18 +40,14 @@ class AugmentSettings(Settings):
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
         return {"baseline": (Stage(name="base", categories=(BASELINE,)),)}
 
-    def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
-        """What suits a run of this length. A task that has measured no better gives the paper's."""
+    def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
+        """Return the stages that suit this run. A task that has measured no better gives the paper's."""
         named = self.named_schedules()
         return named.get("nose", named["baseline"])
 
     def beyond_the_pool(self, *names: str) -> tuple[str, ...]:
         """Further ops for a stage of `auto`, unless a user has narrowed the list of ops."""
         return names if set(PAPER_OPS) <= set(self.ops) else ()
-
-    def auto_stages(self, budget: Budget) -> tuple[Stage, ...]:
-        """For a task whose `auto` goes by more than the epochs."""
-        return self.auto_schedule(budget.epochs)
 
     def stages(
         self, epochs: float | None = None, pretrained: bool | None = None, findings: Findings | None = None
@@ -65,7 +56,7 @@ class AugmentSettings(Settings):
         if self.schedule != AUTO:
             return self.named_schedules()[self.schedule] if isinstance(self.schedule, str) else self.schedule
         findings = findings or Findings()
-        stages = self.auto_stages(Budget(epochs or math.inf, findings.images, bool(pretrained)))
+        stages = self.auto_schedule(Budget(epochs or math.inf, findings.images, bool(pretrained)))
         if self.symmetries:
             users_own = self.users_own()
             stages = tuple(findings.applied_to(stage, self.ops, users_own) for stage in stages)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..base.console import say
+from ..base.console import logger
 from ..base.files import write_atomically
 from ..base.spreadsheets import as_csv
 from ..data.left_out import LeftOut, summarise
@@ -23,7 +23,7 @@ def write_evaluation(
         "evaluation.html", title=title, metrics=metrics, review=review, left_out=summarise(left_out)
     )
     write_atomically(folder.report_file, page)
-    say(f"Open {folder.report_file} for the mistakes. Every result is in {folder.results_file}.")
+    logger.info(f"Open {folder.report_file} for the mistakes. Every result is in {folder.results_file}.")
 
 
 def write_left_out(folder: RunFolder, left_out: Sequence[LeftOut]) -> None:

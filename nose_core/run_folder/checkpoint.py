@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
-from ..base.console import say
+from ..base.console import logger
 from ..base.errors import NoseError
 from ..base.files import write_atomically
 from .folder import RunFolder
@@ -68,7 +68,7 @@ def fall_back_if_damaged(folder: RunFolder) -> None:
             faults.append(str(error))
             continue
         if faults:
-            say(f"warning: {faults[0]}; going back to the checkpoint before it")
+            logger.info(f"warning: {faults[0]}; going back to the checkpoint before it")
         file.replace(newest)
         return
     if faults:

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from ..base.console import say
+from ..base.console import logger
 from ..base.errors import NoseError
 from ..base.files import write_atomically
 from .checkpoint import Progress, fill, on_the_host, read_checkpoint, read_tensors
@@ -34,7 +34,9 @@ def finished_weights(folder: RunFolder) -> dict[str, Tensor]:
         weights = _checked_weights(folder)
     except NoseError as fault:
         weights, _ = _last_checkpoint(folder, fault)
-        say(f"warning: {fault}. Using the same weights from the checkpoint; --resume restores the file")
+        logger.info(
+            f"warning: {fault}. Using the same weights from the checkpoint; --resume restores the file"
+        )
     return weights
 
 
@@ -49,7 +51,7 @@ def repair_history(folder: RunFolder) -> None:
         folder.history()
     except NoseError as fault:
         folder.write_history(_last_checkpoint(folder, fault)[1].history)
-        say(f"{fault}. Restored it from the checkpoint.")
+        logger.info(f"{fault}. Restored it from the checkpoint.")
 
 
 def _repair_weights(folder: RunFolder) -> None:
@@ -60,7 +62,7 @@ def _repair_weights(folder: RunFolder) -> None:
         if folder.weights_file.exists():  # it may be someone's own work
             folder.weights_file.replace(folder.weights_file.with_stem("model-replaced"))
         save_weights(folder.weights_file, weights)
-        say(f"{fault}. Restored it from the checkpoint.")
+        logger.info(f"{fault}. Restored it from the checkpoint.")
 
 
 def _checked_weights(folder: RunFolder) -> dict[str, Tensor]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..base.console import say, silence
+from ..base.console import logger, silence
 from ..base.entry_points import find_task
 from ..base.errors import NoseError
 from ..data.left_out import recording_left_out
@@ -34,11 +34,11 @@ def _read_again(folder: RunFolder, earlier: TrainingRecord) -> TrainingRecord | 
         return folder.own_record() or NO_RECORD  # it was generated, or is a public dataset
     if not manifest.data.exists():
         return None
-    say(f"Reading {manifest.data} again, to know what {folder.path} was trained on.")
+    logger.info(f"Reading {manifest.data} again, to know what {folder.path} was trained on.")
     recipe = folder.recipe()
     try:
         with recording_left_out(), silence():
-            job = find_task(recipe.task).open_after(earlier, recipe, manifest.data, manifest.val)
+            job = find_task(recipe.task).starting_from(earlier).open(recipe, manifest.data, manifest.val)
     except NoseError:
         return None
     return (job.trained_on or NO_RECORD) if manifest.is_of(job.fingerprint) else None
@@ -46,7 +46,7 @@ def _read_again(folder: RunFolder, earlier: TrainingRecord) -> TrainingRecord | 
 
 def _with_a_warning(folder: RunFolder, record: TrainingRecord | None) -> TrainingRecord | None:
     found = "only identical copies of its training images" if record else "none of its training images"
-    say(
+    logger.info(
         f"warning: {folder.path} is from an earlier release, and its data has moved or changed, "
         f"so {found} can be left out"
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from ..base.console import say
+from ..base.console import logger
 from ..base.errors import NoseError, unknown
 
 _ON_THE_HUB = re.compile(r"(?:hf[-_]hub:)?([\w.-]+/[\w.@-]+)")
@@ -32,7 +32,7 @@ def create_timm_model(name: str, pretrained: bool, **options: Any) -> Any:
 
     if not pretrained:
         return timm.create_model(_as_timm_takes_it(name), **options)
-    say(f"Starting from {name}'s pretrained weights, downloaded from huggingface.co unless cached.")
+    logger.info(f"Starting from {name}'s pretrained weights, downloaded from huggingface.co unless cached.")
     # timm would warn that the classifier's weights go unused, which is as we intend.
     logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
     try:
@@ -68,7 +68,7 @@ def _is_built_in(name: str) -> bool:
 def _config_from_the_hub(repository: str) -> Any:
     import timm
 
-    say(f"Reading the configuration of {repository} from huggingface.co.")
+    logger.info(f"Reading the configuration of {repository} from huggingface.co.")
     try:
         config, *_ = timm.models.load_model_config_from_hf(repository)
     except Exception as error:

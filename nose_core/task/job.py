@@ -8,8 +8,8 @@ from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from ..base.console import say
-from .review import Review, Section
+from ..base.console import logger
+from .review import Review
 
 if TYPE_CHECKING:
     import numpy as np
@@ -46,6 +46,7 @@ class Job(ABC):
     test_size: int  # of the validation set, which `test` and `score` are for
     test_batch_size: int = 1
     test_passes: int = 1  # through the network, for each test sample
+    test_results: Sequence[Any] = ()  # what `test` gave for the trained model, in order
     findings: Sequence[str] = ()  # what `auto` found in the data, in words
     classes: Sequence[str] = ()  # one for each row of the tensors that `head` names
 
@@ -76,7 +77,7 @@ class Job(ABC):
         job = self.changed({"augment.schedule": stages})
         job.recipe = job.recipe.marking_inferred(["augment.schedule"])
         job.findings = findings.lines
-        say("\n".join(findings.lines))
+        logger.info("\n".join(findings.lines))
         return job
 
     def keep_on(self, device: torch.device) -> bool:
@@ -123,14 +124,12 @@ class Job(ABC):
     def score(self, results: Sequence[Any]) -> dict[str, float]:
         """The metrics, from every test sample's result in order."""
 
-    def review(self, model: nn.Module, results: Sequence[Any]) -> Review:
-        """What the report shows of the trained model's work. By default, the picture of `illustrate`."""
-        caption, picture = self.illustrate(model)
-        return Review([Section("Results", caption, picture)])
+    @abstractmethod
+    def illustrate(self, model: nn.Module) -> Review | tuple[str, np.ndarray]:
+        """Return what the report shows of the trained model's work, for which `test_results` is set.
 
-    def illustrate(self, model: nn.Module) -> tuple[str, np.ndarray]:
-        """A caption and an RGB picture, for a job that has no `review` of its own."""
-        raise NotImplementedError
+        That is a caption and an RGB picture, or a `Review` with tables, galleries and a spreadsheet.
+        """
 
     def after_epoch(self, model: nn.Module, epoch: int, folder: Path) -> None:  # noqa: B027
         """A callback, to write the job's own files into the run folder. A resumed run may repeat it."""

@@ -44,3 +44,11 @@ class Review(NamedTuple):
     sections: Sequence[Section]
     results: Table | None = None  # a row for each test sample, for results.csv
     figures: Mapping[str, Any] = {}  # more for summary.json
+
+
+def as_review(illustration: Review | tuple[str, np.ndarray]) -> Review:
+    """Return what `Job.illustrate` gave as a `Review`."""
+    if isinstance(illustration, Review):
+        return illustration
+    caption, picture = illustration
+    return Review([Section("Results", caption, picture)])

@@ -5,8 +5,9 @@ from __future__ import annotations
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from copy import copy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from ..base.errors import NoseError
 from .job import Job
@@ -25,6 +26,8 @@ class Task(ABC):
 
     Every command loads every task, so a task imports its heavy modules inside its methods.
     """
+
+    _start_record: TrainingRecord | None = None
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -48,11 +51,18 @@ class Task(ABC):
     def open(self, recipe: Any, data: Path | None, val: Sequence[Path]) -> Job:
         """Find and check the data, so that every fault in it is reported before training starts."""
 
-    def open_after(
-        self, trained_on: TrainingRecord, recipe: Any, data: Path | None, val: Sequence[Path]
-    ) -> Job:
-        """`open`, for `--from` a run that was trained on these images, none of which may be tested on."""
-        return self.open(recipe, data, val)
+    def starting_from(self, record: TrainingRecord) -> Self:
+        """Return a copy for `--from` weights that were trained on these images."""
+        task = copy(self)
+        task._start_record = record
+        return task
+
+    @property
+    def start_record(self) -> TrainingRecord:
+        """The images that the weights of `--from` were trained on. `open` must not test on any of them."""
+        from ..data.record import NO_RECORD
+
+        return NO_RECORD if self._start_record is None else self._start_record
 
     def fine_tuning_recipe(self) -> str:
         """The default with `--from`."""

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..base.console import progress_bars, say
+from ..base.console import logger, progress_bars
 from ..base.devices import memory_format, move
 from ..base.errors import NoseError
 from ..base.rng import Stream, random_bits
@@ -87,7 +87,7 @@ class Trainer:
         """From the current step on. After a turn, those that the workers have made ahead are dropped."""
         world = self.world
         if self.job.keep_on(world.device):
-            say(f"The training images stay on {world.device}, and are augmented there.")
+            logger.info(f"The training images stay on {world.device}, and are augmented there.")
             workers = 0
         while (epochs := self.epochs).steps > self.progress.step:
             orders = epochs.orders(self.augment, self.progress.step, world.rank, world.size)
@@ -135,7 +135,7 @@ class Trainer:
                 raise NoseError(f"{file}: not a checkpoint of this run") from None
             if self.progress.turns > len(self.course.turns):
                 raise NoseError(f"{self.folder.turns_file}: missing or damaged; copy the run again")
-            say(f"Resuming after step {self.progress.step} of {self.epochs.steps}.")
+            logger.info(f"Resuming after step {self.progress.step} of {self.epochs.steps}.")
             self._write_metrics()
         torch.set_num_threads(self.progress.threads)
 
@@ -179,7 +179,7 @@ class Trainer:
         self._write_metrics()
         left = timedelta(seconds=round(progress.seconds / progress.step * (epochs.steps - progress.step)))
         figures = "  ".join(f"{name} {value:.3f}" for name, value in {"loss": loss, **metrics}.items())
-        say(f"epoch {epoch + 1}/{epochs.count} ({stage})  {figures}  {left} left")
+        logger.info(f"epoch {epoch + 1}/{epochs.count} ({stage})  {figures}  {left} left")
 
     def _stop_if_asked(self, stop: Event) -> None:
         if self.world.any(stop.is_set()):

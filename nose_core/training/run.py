@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from ..base.console import say
+from ..base.console import logger
 from ..base.files import write_atomically
 from ..data.left_out import summarise
 from ..recipe import Recipe
@@ -24,6 +24,7 @@ from ..run_folder.formats import FORMAT_VERSION
 from ..run_folder.results import WEIGHTS_DIGEST, repair, save_weights
 from ..run_folder.start import Start
 from ..task import Job
+from ..task.review import as_review
 from .deadline import Deadline, Speed
 from .distributed import World
 from .interrupts import Interrupted
@@ -95,7 +96,7 @@ class Run:
                     write_left_out(folder, self.job.left_out)
                     (repair if folder.finished else fall_back_if_damaged)(folder)
             if world.any(folder.finished):
-                say(f"{folder.path} has already finished; its metrics are in {folder.summary_file}.")
+                logger.info(f"{folder.path} has already finished; its metrics are in {folder.summary_file}.")
                 return
             _announce(trainer)
             if world.device.type == "cpu":
@@ -106,7 +107,7 @@ class Run:
             try:
                 trainer.fit(self.workers_among(world), self.checkpoint_every, deadline)
             except Interrupted:
-                say(f"Saved after step {trainer.progress.step}.")
+                logger.info(f"Saved after step {trainer.progress.step}.")
                 raise
             if world.is_first:
                 _write_results(trainer)
@@ -135,17 +136,18 @@ def _announce(trainer: Trainer) -> None:
     where = f"{world.size} × {world.device.type}" if world.size > 1 else str(world.device)
     precision = str(trainer.optimizer.dtype).removeprefix("torch.")
     parameters = trainer.job.parameter_count(trainer.model)
-    say(f"Model: {trainer.recipe.model.name}, {parameters:,} parameters, on {where} in {precision}.")
-    say(f"Stages: {trainer.augment.timeline}.")
-    say(f"An epoch is {epochs.samples:,} samples in {epochs.steps_each} steps.")
-    say(f"Writing to {trainer.folder.path}.")
+    logger.info(f"Model: {trainer.recipe.model.name}, {parameters:,} parameters, on {where} in {precision}.")
+    logger.info(f"Stages: {trainer.augment.timeline}.")
+    logger.info(f"An epoch is {epochs.samples:,} samples in {epochs.steps_each} steps.")
+    logger.info(f"Writing to {trainer.folder.path}.")
 
 
 def _write_results(trainer: Trainer) -> None:
     folder, progress, recipe, job = trainer.folder, trainer.progress, trainer.recipe, trainer.job
     manifest, model = folder.manifest(), trainer.model.eval()
     with torch.no_grad():
-        review = job.review(model, trainer.last_results or job.test_everything(model))
+        job.test_results = trainer.last_results or job.test_everything(model)
+        review = as_review(job.illustrate(model))
     summary = {
         "format_version": FORMAT_VERSION,
         "task": recipe.task,
@@ -168,4 +170,4 @@ def _write_results(trainer: Trainer) -> None:
     write_atomically(folder.summary_file, json.dumps(summary, indent=2) + "\n")
     folder.previous_checkpoint_file.unlink(missing_ok=True)
     figures = ", ".join(f"{name} {value:.4f}" for name, value in progress.metrics.items())
-    say(f"Finished: {figures}. Open {folder.report_file} for the report.")
+    logger.info(f"Finished: {figures}. Open {folder.report_file} for the report.")

@@ -1,6 +1,6 @@
 """Moving a run's end, for its deadline or for `nose finish`. Each turn is stored before it counts."""
 
-from ..base.console import say
+from ..base.console import logger
 from ..plan.course import Course, Turn
 from ..run_folder.folder import RunFolder
 from .deadline import Deadline
@@ -25,7 +25,9 @@ class Steering:
             if world.is_first:
                 self.folder.write_turns(course.turns)
         if turn.cause == "request":
-            say(f"Finishing early, as asked: the stages that are left take {turn.end - step} more steps.")
+            logger.info(
+                f"Finishing early, as asked: the stages that are left take {turn.end - step} more steps."
+            )
         return True
 
     def _decide(self, step: int) -> Turn | None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import torch
 from torch import nn
 
-from ..base.console import say
+from ..base.console import logger
 from ..base.errors import NoseError, some_of
 from ..data.class_folders import class_key
 from ..run_folder.start import Start
@@ -37,17 +37,17 @@ def transfer(start: Start, model: nn.Module, job: Job) -> list[int]:
         for name in head if rows else ():
             own[name][list(rows)] = start.weights[name][list(rows.values())].to(own[name].dtype)
 
-    say(f"Starting from {start.path}: loaded {len(sources)} of {len(body)} tensors.")
+    logger.info(f"Starting from {start.path}: loaded {len(sources)} of {len(body)} tensors.")
     _list("Not in it, and so fresh", [name for name in body if name not in sources])
     used = {*sources.values(), *head}
     _list("Not used", [name for name in start.weights if name not in used])
     new = [number for number in range(len(job.classes)) if number not in rows]
     if rows:
-        say(f"Kept the head for {len(rows):,} of the {len(job.classes):,} classes, by name.")
+        logger.info(f"Kept the head for {len(rows):,} of the {len(job.classes):,} classes, by name.")
         _list("New classes", [job.classes[number] for number in new])
         _list("Classes dropped", _but(start.classes, set(rows.values())))
     elif head:
-        say("The head is fresh, as these weights have none of the classes by name.")
+        logger.info("The head is fresh, as these weights have none of the classes by name.")
     return new
 
 
@@ -67,4 +67,4 @@ def _but(names: Sequence[str], numbers: Collection[int]) -> list[str]:
 
 def _list(title: str, names: Sequence[str]) -> None:
     if names:
-        say(f"{title}: {some_of(names, 5)}.")
+        logger.info(f"{title}: {some_of(names, 5)}.")

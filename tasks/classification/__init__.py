@@ -11,7 +11,6 @@ from nose_core.task import Job, Task, at_most_one
 if TYPE_CHECKING:
     from typer import Typer
 
-    from nose_core.data.record import TrainingRecord
     from nose_core.export import Exportable
 
     from .recipe import ClassRecipe
@@ -27,19 +26,12 @@ class Classification(Task):
         return "classification" if has_data else "classification-demo"
 
     def open(self, recipe: ClassRecipe, data: Path | None, val: Sequence[Path]) -> Job:
-        from nose_core.data.record import NO_RECORD
-
-        return self.open_after(NO_RECORD, recipe, data, val)
-
-    def open_after(
-        self, trained_on: TrainingRecord, recipe: ClassRecipe, data: Path | None, val: Sequence[Path]
-    ) -> Job:
         from .data.splits import open_splits
         from .defaults import with_defaults_from, with_shorter_side
         from .job import ClassJob
 
         recipe = with_shorter_side(recipe)
-        splits = open_splits(recipe.data, data, at_most_one(val), trained_on)
+        splits = open_splits(recipe.data, data, at_most_one(val), self.start_record)
         return ClassJob(with_defaults_from(splits, recipe), splits)
 
     def recipe_options(self) -> dict[str, tuple[str, Any]]:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from nose_core.base.console import print_table, say
+from nose_core.base.console import logger, print_table
 from nose_core.cli.options import Assignments, Device, EvalOut, Json, KeepCopies, Upright, assigned
 
 
@@ -38,7 +38,7 @@ def classification(
     planner = planner_for_scoring(model, keep_copies=keep_copies)
     with recording_left_out() as left_out:
         test = open_for_scoring(settings, data, planner)
-    say(f"{len(test):,} images from {test.place}.")
+    logger.info(f"{len(test):,} images from {test.place}.")
     verdicts = classifier.judge_all(test)
     figures, metrics = figures_of(test, verdicts), metrics_of(test, verdicts)
     if as_json:

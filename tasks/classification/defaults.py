@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nose_core.base.console import say
+from nose_core.base.console import logger
 from nose_core.base.files import read_ahead
 from nose_core.base.rng import Stream, permutation
 from nose_core.base.sample import Size
@@ -66,7 +66,9 @@ def with_defaults_from(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
     }
     side, needed = recipe.data.shorter_side, shorter_side_for(min(given.size or size), given)
     if side and side < needed:
-        say(f"warning: data.shorter_side = {side} would blur photographs, as the crops need {needed} px")
+        logger.info(
+            f"warning: data.shorter_side = {side} would blur photographs, as the crops need {needed} px"
+        )
     return recipe.filled(chosen).changed(
         {"model.name": name, "data.classes": train.classes, "augment.num_classes": len(train.classes)}
     )

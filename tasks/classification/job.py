@@ -61,5 +61,6 @@ class ClassJob(LabelledJob):
     def score(self, results: Sequence[Verdict]) -> dict[str, float]:
         return metrics_of(self.held, results)
 
-    def review(self, model: nn.Module, results: Sequence[Verdict]) -> Review:
+    def illustrate(self, model: nn.Module) -> Review:
+        results = self.test_results
         return review(self.held, results)

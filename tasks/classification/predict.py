@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from nose_core.base.console import print_table, say
+from nose_core.base.console import logger, print_table
 from nose_core.base.errors import raise_problems
 from nose_core.base.files import File, refuse_overwriting, write_atomically
 from nose_core.base.spreadsheets import as_csv
@@ -44,5 +44,5 @@ def predict(run: Path, inputs: Sequence[Path], out: Path, device: str, upright: 
     ]
     write_atomically(table, as_csv([header, *rows]))
     print_table([row[:3] for row in (header, *rows[:_MOST_PRINTED])])
-    say(f"Classified {len(rows):,} image(s). All of them are in {table}.")
+    logger.info(f"Classified {len(rows):,} image(s). All of them are in {table}.")
     raise_problems(problems)

@@ -8,10 +8,11 @@ from pydantic import Field, PositiveFloat
 
 from nose_core.data.images import Reader
 from nose_core.data.settings import ImageSettings
+from nose_core.ops.op import PAPER_OPS
 from nose_core.plan.findings import SYMMETRIES
 from nose_core.plan.schedule import Budget, Stage
 from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe, TrainSettings
-from nose_core.recipe.tables import PAPER_OPS, Fit
+from nose_core.recipe.tables import Fit
 from nose_core.settings import AUTO
 
 from .auto import auto_stages
@@ -44,7 +45,7 @@ class ClassAugment(LabelledAugmentSettings):
         )
         return super().named_schedules() | named_schedules(self.shares, self.cutout, searched_on)
 
-    def auto_stages(self, budget: Budget) -> tuple[Stage, ...]:
+    def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
         """With no length to suit, the paper's."""
         return auto_stages(budget) if math.isfinite(budget.epochs) else self.named_schedules()["nose"]
 

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from torch import Tensor
     from typer import Typer
 
-    from nose_core.data.record import TrainingRecord
     from nose_core.export import Exportable
 
     from .recipe import FaceRecipe
@@ -29,13 +28,6 @@ class FaceRecognition(Task):
         return "face"
 
     def open(self, recipe: FaceRecipe, data: Path | None, val: Sequence[Path]) -> Job:
-        from nose_core.data.record import NO_RECORD
-
-        return self.open_after(NO_RECORD, recipe, data, val)
-
-    def open_after(
-        self, trained_on: TrainingRecord, recipe: FaceRecipe, data: Path | None, val: Sequence[Path]
-    ) -> Job:
         from .data.splits import open_splits
         from .job import FaceJob
 
@@ -44,7 +36,7 @@ class FaceRecognition(Task):
                 "pass --data: a folder of aligned faces for each person, or train.rec with train.idx"
             )
         recipe.require_trainable()
-        return FaceJob(recipe, open_splits(recipe.data, data, val, trained_on))
+        return FaceJob(recipe, open_splits(recipe.data, data, val, self.start_record))
 
     def recipe_options(self) -> dict[str, tuple[str, Any]]:
         from .commands import Far

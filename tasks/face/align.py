@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from nose_core.base.console import say, track
+from nose_core.base.console import logger, track
 from nose_core.base.errors import NoseError, noting, raise_problems, some_of
 from nose_core.base.files import File, list_files, refuse_overwriting, write_atomically
 from nose_core.data.image_files import image_files
@@ -82,10 +82,12 @@ def align_folder(photos: Path, out: Path, detector_name: str, threshold: float) 
             aligned += count > 0
             crowded += [str(file)] * (count > 1)
 
-    say(f"Aligned {aligned:,} of {len(images):,} image(s) into {out}.")
+    logger.info(f"Aligned {aligned:,} of {len(images):,} image(s) into {out}.")
     if crowded:
-        say(f"Took the largest and most central of several faces in {some_of(crowded)}.")
+        logger.info(f"Took the largest and most central of several faces in {some_of(crowded)}.")
     if missed:
         write_atomically(out / MISSED, "".join(f"{name}\n" for name in missed))
-        say(f"warning: no face in {some_of(missed)}; {out / MISSED} lists all. Try a lower --threshold")
+        logger.info(
+            f"warning: no face in {some_of(missed)}; {out / MISSED} lists all. Try a lower --threshold"
+        )
     raise_problems(problems)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Context, Option, Typer
 
-from nose_core.base.console import print_table, say
+from nose_core.base.console import logger, print_table
 from nose_core.base.errors import NoseError
 from nose_core.cli.options import Device, Epochs, EvalOut, Json, KeepCopies, RecipeName, Seed
 from nose_core.cli.training import run
@@ -68,7 +68,7 @@ def verify(
     distances = pair_distances(embedder, pairs)
     figures = score_verification(distances, pairs.same, far)
     if lack := too_few_impostors(pairs.name, pairs, far):
-        say(f"{lack} Pass a higher --far for one.")
+        logger.info(f"{lack} Pass a higher --far for one.")
     if as_json:
         print(json.dumps(figures, indent=2))
     else:
@@ -79,7 +79,7 @@ def verify(
         from .curves import draw_roc
 
         write_atomically(roc, encode_image(draw_roc({pairs.name: (distances, pairs.same)}, far), ".png"))
-        say(f"Wrote {roc}.")
+        logger.info(f"Wrote {roc}.")
     if out or not as_json:
         metrics = {key: figures[key] for key in ("accuracy", "tar_at_far") if figures[key] is not None}
         found = review({pairs.name: (pairs, distances)}, embedder.settings, far)
@@ -128,4 +128,4 @@ def train_augmenter(
         raise NoseError(f"{recipe_name or folder.path} is not for the generator of {op}")
     given: dict[str, Any] = {"model": "published" if full else None, "epochs": epochs, "seed": seed}
     run(task.name, data, recipe_name=recipe_name, device=device, out=folder.path, resume=resume, **given)
-    say(f"To use it, set `weights` under [augment.options.{op}] in a face recipe to {folder.path}.")
+    logger.info(f"To use it, set `weights` under [augment.options.{op}] in a face recipe to {folder.path}.")

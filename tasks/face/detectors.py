@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from nose_core.base.console import say
+from nose_core.base.console import logger
 from nose_core.base.errors import NoseError, needing, suggest
 from nose_core.base.files import File
 from nose_core.base.sample import Size
@@ -67,7 +67,7 @@ def _insightface(name: str, threshold: float) -> Detector:
     with needing("insightface"):
         from insightface import app, model_zoo
     if not Path(name).exists():
-        say(
+        logger.info(
             f"Detecting with insightface's {name}, downloaded from github.com unless cached. "
             "Its models are for non-commercial research only; --detector also takes a YuNet file."
         )

@@ -102,7 +102,8 @@ class FaceJob(LabelledJob):
                 metrics[f"{name}_tar_at_far"] = figures["tar_at_far"]
         return metrics
 
-    def review(self, model: nn.Module, results: Sequence[np.ndarray]) -> Review:
+    def illustrate(self, model: nn.Module) -> Review:
+        results = self.test_results
         return review(self._with_distances(results), self.recipe.data, self.recipe.data.far)
 
     def _with_distances(self, results: Sequence[np.ndarray]) -> dict[str, tuple[Pairs, np.ndarray]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nose_core.base.console import say, track
+from nose_core.base.console import logger, track
 from nose_core.base.errors import raise_problems
 from nose_core.base.files import refuse_overwriting, write_atomically
 from nose_core.data.ranges import with_range
@@ -37,7 +37,7 @@ def predict(run: Path, inputs: Sequence[Path], out: Path, device: str) -> None:
     if names:
         np.savez(content := io.BytesIO(), files=names, embeddings=np.concatenate(embeddings))
         write_atomically(target, content.getvalue())
-        say(f"Wrote the embeddings of {len(names):,} face(s) to {target}.")
+        logger.info(f"Wrote the embeddings of {len(names):,} face(s) to {target}.")
     raise_problems(problems)
 
 

@@ -7,11 +7,10 @@ from pydantic import Field, field_validator, model_validator
 
 from nose_core.base.errors import NoseError
 from nose_core.data.settings import ImageSettings
-from nose_core.ops.op import BASELINE, MIX, TRANSFORM
-from nose_core.plan.schedule import Stage
+from nose_core.ops.op import BASELINE, MIX, PAPER_OPS, TRANSFORM
+from nose_core.plan.schedule import Budget, Stage
 from nose_core.primitives.primitive import Resample
 from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe
-from nose_core.recipe.tables import PAPER_OPS
 from nose_core.settings import AUTO, Colour, HeightWidth
 
 from .verification import FAR
@@ -46,7 +45,7 @@ class FaceAugment(LabelledAugmentSettings):
             )
         }
 
-    def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
+    def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
         """Only the ops that have shown a gain. Like a turn of the head, they move the face sideways."""
         drawn = {"shear_x", "translate_x", *own_generators(self.options)}
         first = Stage(

@@ -31,7 +31,7 @@ def resize(params: Params, source: Size, options: JitterOptions) -> Crop:
     return _crop((source.column() - window) // 2, window, len(params.seeds), source, options)
 
 
-@seeded_op(category=BASELINE, options=JitterOptions(), stand_in=resize, replaceable=True)
+@seeded_op(category=BASELINE, options=JitterOptions(), stand_in=resize)
 def scale_jitter(params: Params, source: Size, options: JitterOptions) -> Crop:
     """Zoom in or out, stretch a little, and take a window anywhere."""
     zoom, stretch, *place = params.uniform(4)
@@ -57,7 +57,7 @@ def _crop(corner: np.ndarray, window: np.ndarray, count: int, source: Size, opti
     return Crop(left, top, width, height, Size(*reversed(options.size)) if options.size else source)
 
 
-@mix_op(effect="tile", replaceable=True)
+@mix_op(effect="tile")
 def mosaic(transform: Transform, size: Size) -> list[Mix]:
     """Tile parts of four images of the batch, with their objects. An image's own part is the largest."""
     rng = transform.rng()
@@ -71,7 +71,7 @@ def mosaic(transform: Transform, size: Size) -> list[Mix]:
     return sorted(tiles, key=lambda tile: -tile.share(size))
 
 
-@mix_op(options=OccludeOptions(), effect="hide", replaceable=True)
+@mix_op(options=OccludeOptions(), effect="hide")
 def occlude(transform: Transform, size: Size, options: OccludeOptions) -> Mix:
     """Hide a part of each image behind a patch of another, which brings no targets."""
     rng = transform.rng()

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from nose_core.ops.op import BASELINE, MIX, TRANSFORM
 from nose_core.plan.findings import SYMMETRIES
-from nose_core.plan.schedule import Stage
+from nose_core.plan.schedule import Budget, Stage
 from nose_core.primitives.primitive import Resample
 from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe, TrainSettings
 
@@ -20,9 +20,9 @@ class SpatialAugment(LabelledAugmentSettings):
 
     resample: Resample = "bilinear"
 
-    def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
+    def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
         """A short run has no time to overfit, so most of it is clean."""
-        first, second, third = (20, 10, 70) if epochs < _SHORT_RUN else (60, 15, 25)
+        first, second, third = (20, 10, 70) if budget.epochs < _SHORT_RUN else (60, 15, 25)
         mixing: dict[str, Any] = {"mix_probability": self.mix_probability}
         return (
             Stage(

@@ -12,7 +12,6 @@ from nose_core.task import Job, Task, at_most_one
 if TYPE_CHECKING:
     from typer import Typer
 
-    from nose_core.data.record import TrainingRecord
     from nose_core.export import Exportable
 
     from .recipe import TextRecipe
@@ -28,13 +27,6 @@ class TextDetection(Task):
         return "textdet" if has_data else "textdet-demo"
 
     def open(self, recipe: TextRecipe, data: Path | None, val: Sequence[Path]) -> Job:
-        from nose_core.data.record import NO_RECORD
-
-        return self.open_after(NO_RECORD, recipe, data, val)
-
-    def open_after(
-        self, trained_on: TrainingRecord, recipe: TextRecipe, data: Path | None, val: Sequence[Path]
-    ) -> Job:
         from .data.splits import open_splits
         from .job import TextJob
 
@@ -43,7 +35,7 @@ class TextDetection(Task):
                 raise NoseError(
                     f"stage {stage.name!r} needs the category 'baseline', which crops images to one size"
                 )
-        return TextJob(recipe, open_splits(recipe, data, at_most_one(val), trained_on))
+        return TextJob(recipe, open_splits(recipe, data, at_most_one(val), self.start_record))
 
     def recipe_options(self) -> dict[str, tuple[str, Any]]:
         from .commands import Categories, LabelFormat, Upright

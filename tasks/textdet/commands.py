@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from nose_core.base.console import print_table, say
+from nose_core.base.console import logger, print_table
 from nose_core.base.errors import NoseError, unknown
 from nose_core.base.files import refuse_overwriting
 from nose_core.cli.options import Device, EvalOut, Json, KeepCopies, Upright
@@ -87,7 +87,7 @@ def icdar(
             f"--protocol {protocol} contradicts the labels in {gt}, which {column} MLT's script column"
         )
     for warning in truth.warnings:
-        say(f"warning: {warning}")
+        logger.info(f"warning: {warning}")
 
     if pred:
         with recording_left_out() as left_out:
@@ -109,7 +109,9 @@ def icdar(
     figures = score_icdar(labels, detections, used)
     figures |= {"protocol": used, "images": len(labels)}
     if figures["self_crossing"]:
-        say(f"warning: {figures['self_crossing']} self-crossing quad(s) were replaced by their convex hulls")
+        logger.info(
+            f"warning: {figures['self_crossing']} self-crossing quad(s) were replaced by their convex hulls"
+        )
     if as_json:
         print(json.dumps(figures, indent=2))
     else:

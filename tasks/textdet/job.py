@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from nose_core import Augment, NoseError, Sample
-from nose_core.base.console import say
+from nose_core.base.console import logger
 from nose_core.base.sample import Size
 from nose_core.plan import Plans
 from nose_core.task import Job
@@ -85,7 +85,8 @@ class TextJob(Job):
         figures["e_score"] = pooled.total()
         return {name: figures[name] for name in ("f1", "precision", "recall", "ap", "e_score")}
 
-    def review(self, model: nn.Module, results: Sequence[_Tested]) -> Review:
+    def illustrate(self, model: nn.Module) -> Review:
+        results = self.test_results
         splits = self.splits
         outcomes = [
             Outcome(name, labels, detections, partial(self._test_image, index))
@@ -95,7 +96,7 @@ class TextJob(Job):
         if not splits.held_out:
             return found
         best = best_thresholds(Detector(model, self.recipe), splits.held_out, splits.protocol)
-        say(in_words(best))
+        logger.info(in_words(best))
         sections = [*found.sections, Section("Thresholds", in_words(best))]
         return Review(sections, found.results, {"best_thresholds": best})
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nose_core.base.console import printable, say
+from nose_core.base.console import logger, printable
 from nose_core.base.errors import NoseError, raise_problems, unknown
 from nose_core.base.files import File, fold, refuse_overwriting, write_atomically
 from nose_core.data.images import encode_image, read_stored
@@ -48,7 +48,9 @@ def predict(
     write_atomically(out / "submission.zip", _zipped(results))
 
     boxes = sum(text.count("\n") for text in results.values())
-    say(f"Found {boxes:,} boxes in {len(results):,} image(s). Wrote result files and pictures to {out}.")
+    logger.info(
+        f"Found {boxes:,} boxes in {len(results):,} image(s). Wrote result files and pictures to {out}."
+    )
     raise_problems(problems)
 
 

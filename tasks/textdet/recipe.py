@@ -5,11 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from nose_core.data.settings import ImageSettings
-from nose_core.ops.op import BASELINE, MIX, TRANSFORM
-from nose_core.plan.schedule import Stage
+from nose_core.ops.op import BASELINE, MIX, PAPER_OPS, TRANSFORM
+from nose_core.plan.schedule import Budget, Stage
 from nose_core.primitives.primitive import Resample
 from nose_core.recipe import AugmentSettings, ModelSettings, Recipe, TrainSettings
-from nose_core.recipe.tables import PAPER_OPS
 from nose_core.settings import Settings
 
 from .formats.table import find_format
@@ -44,7 +43,7 @@ class TextAugment(AugmentSettings):
             )
         }
 
-    def auto_schedule(self, epochs: float) -> tuple[Stage, ...]:
+    def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
         limits = [min(self.scales), max(self.scales)] if self.scales else [1, 1]
         crop: Any = {} if limits == [1, 1] else {"east_crop": {"scales": limits}}
         first = Stage(

@@ -9,11 +9,10 @@ from torchvision.transforms.autoaugment import _apply_op
 
 from nose_core import Augment, Sample, apply_op
 from nose_core.base.sample import Size
-from nose_core.ops.op import Params
+from nose_core.ops.op import PAPER_OPS, Params
 from nose_core.plan import Plan
 from nose_core.plan.findings import Findings
 from nose_core.recipe import load_recipe
-from nose_core.recipe.tables import PAPER_OPS
 
 from helpers import noise
 

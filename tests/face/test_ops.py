@@ -14,11 +14,10 @@ from safetensors.torch import save_file
 from nose_core import Augment, NoseError, Sample, apply_op
 from nose_core.base.entry_points import find_task
 from nose_core.ops.forms import ImageOp
-from nose_core.ops.op import Transform
+from nose_core.ops.op import PAPER_OPS, Transform
 from nose_core.ops.registry import find_op
 from nose_core.pipeline import preview
 from nose_core.recipe import load_recipe
-from nose_core.recipe.tables import PAPER_OPS
 from nose_core.training.batches import Epochs
 from nose_tasks.face.align import TEMPLATE
 from nose_tasks.face.augmenters import stored

@@ -1,6 +1,3 @@
-"""The paper's 15 ops, and the everyday ones. Magnitude 0 is the identity and 1 the far end of the range.
-
-The everyday ops have the names that users give their own, so they are `replaceable`.
-"""
+"""The paper's 15 ops, and the everyday ones. Magnitude 0 is the identity and 1 the far end of the range."""
 
 from . import colour, erase, geometry, quality  # noqa: F401 (importing them registers them)

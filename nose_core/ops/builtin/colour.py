@@ -74,7 +74,7 @@ def sharpness(amount: float, size: Size) -> Blend:
     return Sharpness(1 + amount)
 
 
-@fixed_op(limit=45, signed=True, replaceable=True)
+@fixed_op(limit=45, signed=True)
 def hue(degrees: float, size: Size) -> ColourMatrix:
     """Turn colours about the grey axis, by degrees from red towards green."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
@@ -82,13 +82,13 @@ def hue(degrees: float, size: Size) -> ColourMatrix:
     return ColourMatrix(cos * np.eye(3) + (1 - cos) / 3 + sin * across_grey)
 
 
-@fixed_op(limit=1, signed=True, replaceable=True)
+@fixed_op(limit=1, signed=True)
 def gamma(amount: float, size: Size) -> Gamma:
     """Darken or lighten the middle tones, by a gamma of 2 to this power."""
     return Gamma.of(2**amount)
 
 
-@fixed_op(replaceable=True)
+@fixed_op()
 def grayscale(amount: float, size: Size) -> Blend:
     """Take all the colour out."""
     return Saturation(0)

@@ -49,13 +49,13 @@ def flip(amount: float, size: Size) -> Affine:
     return Affine(matrix(-1, 0, size.width, 0, 1, 0))
 
 
-@fixed_op(category=BASELINE, probability=0.5, mirrors=True, replaceable=True)
+@fixed_op(category=BASELINE, probability=0.5, mirrors=True)
 def vertical_flip(amount: float, size: Size) -> Affine:
     """Mirror half of the images, top to bottom."""
     return Affine(matrix(1, 0, 0, 0, -1, size.height))
 
 
-@seeded_op(category=BASELINE, replaceable=True)
+@seeded_op(category=BASELINE)
 def quarter_turn(params: Params, size: Size) -> Affine:
     """Turn by 0, 90, 180 or 270 degrees about the centre. An image that is not square loses its ends."""
     (width, height), half, gap = size, sum(size) // 2, (size.width - size.height) // 2
@@ -68,14 +68,14 @@ def quarter_turn(params: Params, size: Size) -> Affine:
     return Affine(np.array([matrix(*turn) for turn in turns])[(4 * params.uniform(1)[0]).astype(int)])
 
 
-@fixed_op(limit=0.5, signed=True, replaceable=True)
+@fixed_op(limit=0.5, signed=True)
 def zoom(amount: float, size: Size) -> Affine:
     """Enlarge or shrink about the centre, by 2 to this power."""
     step = 2**-amount
     return Affine(matrix(step, 0, (1 - step) * size.width / 2, 0, step, (1 - step) * size.height / 2))
 
 
-@seeded_op(limit=0.15, replaceable=True)
+@seeded_op(limit=0.15)
 def perspective_warp(params: Params, size: Size) -> Perspective:
     """View the image at a slant: each corner moves by up to this share of each side."""
     moves = (params.amounts * (2 * params.uniform(8) - 1)).T.reshape(-1, 4, 2)

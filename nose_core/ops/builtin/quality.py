@@ -16,7 +16,7 @@ from ..op import Params
 _REACH = LARGEST_SIDE // 2
 
 
-@fixed_op(limit=1, replaceable=True)
+@fixed_op(limit=1)
 def blur(amount: float, size: Size) -> tuple[Convolve, Convolve]:
     """Blur by a Gaussian. At 1 its deviation is a hundredth of the shorter side, from 1 to 5 pixels."""
     deviation = amount * np.clip(min(size) / 100, 1, _REACH / 3)
@@ -26,7 +26,7 @@ def blur(amount: float, size: Size) -> tuple[Convolve, Convolve]:
     return Convolve(weights[None]), Convolve(weights[:, None])
 
 
-@seeded_op(limit=1, replaceable=True)
+@seeded_op(limit=1)
 def motion_blur(params: Params, size: Size) -> Convolve:
     """Smear along a line at a random angle. At 1 it is a 20th of the shorter side, from 4 to 30 pixels."""
     reaches, angles = params.amounts * np.clip(min(size) / 40, 2, _REACH), np.pi * params.uniform(1)[0]
@@ -40,19 +40,19 @@ def motion_blur(params: Params, size: Size) -> Convolve:
     return Convolve(down.transpose(0, 2, 1) @ across / along.shape[1])
 
 
-@seeded_op(limit=25, replaceable=True)
+@seeded_op(limit=25)
 def noise(params: Params, size: Size) -> Noise:
     """Add Gaussian noise with this standard deviation, in levels from 0 to 255."""
     return Noise(params.amounts, params.seeds)
 
 
-@fixed_op(limit=1, replaceable=True)
+@fixed_op(limit=1)
 def jpeg(amount: float, size: Size) -> Jpeg | Tone:
     """Add JPEG's blocks and ringing. The quality falls from 100 to 10."""
     return Jpeg(round(100 * 0.1**amount)) if amount else Tone()
 
 
-@fixed_op(limit=3, replaceable=True)
+@fixed_op(limit=3)
 def low_resolution(amount: float, size: Size) -> tuple[Crop, Crop]:
     """Shrink by 1 plus this factor, and enlarge again."""
     into_corner = Crop(0, 0, round(size.width * (1 + amount)), round(size.height * (1 + amount)), size)

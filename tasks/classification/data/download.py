@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from nose_core.base.console import say
+from nose_core.base.console import logger
 from nose_core.base.errors import NoseError
 
 from .official import find_official
@@ -45,7 +45,9 @@ def unpack_imagenet(folder: Path) -> None:
 
     def unpack(split: str, parse: Callable[..., None]) -> None:
         if not (folder / split).is_dir():
-            say(f"Unpacking ImageNet into {folder / split}, which takes as much room again as its archive.")
+            logger.info(
+                f"Unpacking ImageNet into {folder / split}, which takes as much room again as its archive."
+            )
             partial = folder / f".{split}.partial"  # or half of it could later pass for the whole
             shutil.rmtree(partial, ignore_errors=True)
             parse(folder, folder=partial.name)
@@ -75,7 +77,7 @@ def _download(name: str, home: Path) -> None:
     socket.setdefaulttimeout(_PATIENCE)
     try:
         for url, file, md5 in missing:
-            say(f"Downloading {url} to {home}.")
+            logger.info(f"Downloading {url} to {home}.")
             download_url(url, home, f".{file}.partial", md5)
             (home / f".{file}.partial").replace(home / file)
     except (OSError, RuntimeError, HTTPException) as error:

@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
-from nose_core.base.console import say
+from nose_core.base.console import logger
 from nose_core.base.errors import NoseError, raise_problems, some_of, suggest
 from nose_core.base.rng import Stream
 from nose_core.base.spreadsheets import without_zero_decimals
@@ -131,7 +131,7 @@ def _official(data: Path, wanted: str) -> tuple[str, Callable[[], TrainAndTest] 
         raise NoseError(f"{data} holds {' and '.join(found)}; choose with --recipe, or pass one's own file")
     name = wanted if wanted in found else next(iter(found), "")
     if name and wanted and name != wanted:
-        say(f"warning: the recipe is for {wanted}, but {data} is {name}")
+        logger.info(f"warning: the recipe is for {wanted}, but {data} is {name}")
     return name, found.get(name)
 
 
@@ -195,5 +195,5 @@ def _numbered_as(split: Labelled, classes: tuple[str, ...], source: str, fix: st
         )
     renumbered = np.array([numbers[key] for key in keys])
     if absent := [repr(classes[number]) for number in np.setdiff1d(range(len(classes)), renumbered)]:
-        say(f"{split.place} has no images of {some_of(absent, 10)}; every class keeps its number.")
+        logger.info(f"{split.place} has no images of {some_of(absent, 10)}; every class keeps its number.")
     return replace(split, labels=renumbered[split.labels], classes=classes)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nose_core.base.console import printable, say
+from nose_core.base.console import logger, printable
 from nose_core.base.errors import NoseError, raise_problems, some_of
 from nose_core.base.files import File, fold
 from nose_core.base.spreadsheets import is_missing, read_rows, without_zero_decimals
@@ -90,7 +90,7 @@ def _read_entries(path: Path, settings: DataSettings, problems: list[str]) -> tu
     for row in rows:  # some programs leave out the empty cells at a row's end
         row.cells.extend([""] * (len(header) - len(row.cells)))
     columns = Columns(path, header, [row.cells for row in rows], settings)
-    say(str(columns))
+    logger.info(str(columns))
 
     entries = []
     unlabelled = []

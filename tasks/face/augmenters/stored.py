@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
-from nose_core.base.console import say
+from nose_core.base.console import logger
 from nose_core.base.errors import NoseError
 from nose_core.run_folder.state_dicts import read_state_dict
 
@@ -80,5 +80,5 @@ def _shipped(name: str) -> dict[str, Tensor]:
     if hashlib.sha256(content).hexdigest() != entry["sha256"]:
         raise NoseError(f"{path}: {'damaged' if path.exists() else 'missing'}; install nose-augment again")
     if "notice" in entry and not getattr(get_worker_info(), "id", 0):  # one of a loader's workers is enough
-        say(entry["notice"])
+        logger.info(entry["notice"])
     return safetensors.torch.load(content)

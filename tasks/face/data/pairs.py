@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from nose_core.base.console import say
+from nose_core.base.console import logger
 from nose_core.base.errors import NoseError, raise_problems, some_of
 from nose_core.base.files import MAX_FILE_BYTES, Encoded, File, Source, fold, list_files
 from nose_core.base.packed import PackedList
@@ -111,7 +111,7 @@ class Pairs:
         if kept.sum() < FOLDS or len(set(self.same[kept])) < 2:
             raise too_many_leaks(test, leaks)
         without_leaks(test, leaks)
-        say(f"That leaves {kept.sum():,} of {self.name}'s {len(kept):,} pairs.")
+        logger.info(f"That leaves {kept.sum():,} of {self.name}'s {len(kept):,} pairs.")
         return self.only(kept)
 
 

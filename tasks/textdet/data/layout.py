@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from nose_core.base.console import say
+from nose_core.base.console import logger
 from nose_core.base.errors import NoseError, some_of
 from nose_core.base.files import File, fold, is_hidden, list_files
 from nose_core.data.image_files import image_files
@@ -82,7 +82,7 @@ def _best_labelled(
 
     new = {name: split for name, split in catalogued.items() if is_new(name, split)}
     for name in catalogued.keys() - new.keys():
-        say(f"Passing over {catalogued[name].place}, as each image has a label file of its own.")
+        logger.info(f"Passing over {catalogued[name].place}, as each image has a label file of its own.")
     chosen |= new
     return chosen | {
         name: split for name, split in by_folders.items() if split.label_files and is_new(name, split)

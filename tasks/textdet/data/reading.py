@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from nose_core.base.console import say
+from nose_core.base.console import logger
 from nose_core.base.files import File
 from nose_core.data.left_out import leave_out
 
@@ -28,7 +28,7 @@ def read_split(split: Split, options: Options, problems: list[str]) -> SplitLabe
     pairs, unlabelled = pair_up(split, problems, options.format)
     parsed = read_files(list(pairs.values()), replace(options, beside=split.beside), problems)
     for warning in parsed.warnings:
-        say(f"warning: {warning}")
+        logger.info(f"warning: {warning}")
     listed = dict(zip(pairs, parsed.images, strict=True))
     if unlabelled and any(each.relative for each in listed.values()) and not _has_spare_labels(split, pairs):
         listed = _with_backgrounds(listed, split)
@@ -55,5 +55,5 @@ def _with_backgrounds(listed: dict[File, Listed], split: Split) -> dict[File, Li
         "image(s) in folders with no labels",
     )
     if count := len(images) - len(listed):
-        say(f"{count:,} image(s) in {split.place} have no label file, which to YOLO means no text.")
+        logger.info(f"{count:,} image(s) in {split.place} have no label file, which to YOLO means no text.")
     return {image: listed.get(image, Listed(str(image), None, [])) for image in images}

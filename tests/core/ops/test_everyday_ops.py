@@ -13,8 +13,8 @@ from PIL import Image
 from scipy import stats
 
 from nose_core import Augment, NoseError, Sample, Stage, apply_op, register_op
+from nose_core.ops.op import PAPER_OPS
 from nose_core.ops.plugins import load_plugins
-from nose_core.recipe.tables import PAPER_OPS
 
 from helpers import noise, uneven
 
@@ -137,7 +137,7 @@ def test_a_batch_of_them_equals_its_images_one_by_one(height, width, seed):
     )
 
 
-def test_a_users_op_takes_an_everyday_name_only_where_it_is_asked_for(scratch_registry, tmp_path):
+def test_a_users_op_takes_the_place_of_an_everyday_op(scratch_registry, tmp_path):
     (tmp_path / "mine.py").write_text(
         "import nose_core\nnose_core.register_op('blur')(lambda image, *_: ~image)"
     )
@@ -147,6 +147,6 @@ def test_a_users_op_takes_an_everyday_name_only_where_it_is_asked_for(scratch_re
     forms = [
         {op.name: op.form for op in Augment("segmentation", extra_ops=extra).ops} for extra in ([], ["blur"])
     ]
-    assert [each["blur"] for each in forms] == ["primitive", "image"]
+    assert [each["blur"] for each in forms] == ["image", "image"]
     with pytest.raises(NoseError, match="already registered"):
         register_op("rotate")(lambda image, *_: image)

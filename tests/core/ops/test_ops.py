@@ -7,10 +7,10 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from nose_core import NoseError, apply_op, register_op
 from nose_core.base.polygons import overlap_area, rectangle
+from nose_core.ops.op import PAPER_OPS
 from nose_core.pipeline.contract import check_op
 from nose_core.recipe import load_recipe
 from nose_core.recipe.pool import build_pool
-from nose_core.recipe.tables import PAPER_OPS
 
 from helpers import box, noise
 

@@ -7,7 +7,7 @@ import torch
 
 from nose_core import Augment, NoseError, Sample, Stage, register_op
 from nose_core.base.rng import random_bits
-from nose_core.recipe.tables import PAPER_OPS
+from nose_core.ops.op import PAPER_OPS
 
 from helpers import box, noise
 
