@@ -23,13 +23,13 @@ def preview(
     **given: Any,
 ) -> None:
     """Draw what each stage does to your data."""
+    from ..augment import Augment
     from ..base.files import write_atomically
     from ..data.images import encode_image
     from ..ops.plugins import load_plugins
     from ..ops.registry import find_op
-    from ..pipeline.augment import Augment
-    from ..pipeline.preview import op_sheet, stage_sheet
     from ..recipe.pool import adding_ops, with_every_option
+    from ..reporting.preview import op_sheet, stage_sheet
     from .setting_up import Setup
 
     if out.suffix.lower() not in (".png", ".jpg", ".jpeg"):

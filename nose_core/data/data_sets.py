@@ -1,12 +1,12 @@
-"""A user's PyTorch data set: what it says of its classes, and reading it without leaving a trace."""
+"""A user's PyTorch dataset: what it says of its classes, and reading it without leaving a trace."""
 
 import random
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -14,47 +14,71 @@ from PIL import Image
 from torch.utils.data import ConcatDataset, Subset
 
 
-def class_names(data: Any) -> Sequence[str] | None:
-    """As torchvision's sets or Hugging Face's list them, unless the labels are renumbered."""
-    whole, features = _whole(data), getattr(data, "features", None)
-    names = getattr(whole, "classes", None)
+class Indexable(Protocol):
+    """A map-style dataset, or a list."""
+
+    def __getitem__(self, index: int, /) -> object: ...
+
+
+Data = Indexable | Iterable[object]
+AnyData = Any  # a dataset whose optional attributes, such as `classes`, are looked up
+
+
+def class_names(data: AnyData) -> Sequence[str] | None:
+    """Return the classes that a torchvision or Hugging Face dataset lists, unless it renumbers its labels."""
+    whole = _without_subsets(data)
+    if getattr(whole, "target_transform", None):
+        return None
+    features = getattr(data, "features", None)
     if isinstance(features, Mapping):
-        names = getattr(features.get("label", features.get("labels")), "names", None)
-    if not isinstance(names, list | tuple | np.ndarray) or getattr(whole, "target_transform", None):
+        label = features.get("label", features.get("labels"))
+        names = getattr(label, "names", None)
+    else:
+        names = getattr(whole, "classes", None)
+    if not isinstance(names, list | tuple | np.ndarray):
         return None
     return [str(name) for name in names]
 
 
-def class_count(data: Any) -> int | None:
-    """Only from what the set says of itself, since a sample may miss a class."""
-    if names := class_names(data):
+def class_count(data: AnyData) -> int | None:
+    """Count the classes from what the dataset says of itself. A sample of its items could miss one."""
+    names = class_names(data)
+    if names:
         return len(names)
-    labels = None if getattr(_whole(data), "target_transform", None) else listed_labels(_whole(data))
+    whole = _without_subsets(data)
+    labels = None if getattr(whole, "target_transform", None) else listed_labels(whole)
     return None if labels is None else int(labels.max(initial=0)) + 1
 
 
-def listed_labels(data: Any) -> np.ndarray | None:
-    """Each item's class number, if the set keeps them as torchvision's do."""
+def listed_labels(data: AnyData) -> np.ndarray | None:
+    """Return each item's class number, if the dataset keeps them in `targets`, as torchvision's do."""
     if isinstance(data, Subset):
         whole = listed_labels(data.dataset)
         return None if whole is None else whole[np.asarray(data.indices, int)]
-    listed = getattr(data, "targets", None)
-    if isinstance(listed, torch.Tensor | np.ndarray):
-        listed = listed.tolist() if listed.ndim == 1 else None
-    are_numbers = isinstance(listed, list) and all(isinstance(label, int | np.integer) for label in listed)
-    return np.array(listed, int) if are_numbers and len(listed or ()) == len(data) else None
+    labels = getattr(data, "targets", None)
+    if isinstance(labels, torch.Tensor | np.ndarray) and labels.ndim == 1:
+        labels = labels.tolist()
+    if not isinstance(labels, list) or not all(isinstance(label, int | np.integer) for label in labels):
+        return None
+    return np.array(labels, int) if len(labels) == len(data) else None
 
 
-def item_at(data: Any, index: int, shorter_side: int) -> Any:
-    """`data[index]`. A plain `ImageFolder` decodes its JPEG at a smaller scale, if that keeps this side."""
+def item_at(data: AnyData, index: int, shorter_side: int) -> object:
+    """Return `data[index]`. A plain `ImageFolder` decodes its JPEG at a smaller scale that keeps this side."""
     if type(data) is Subset:
         return item_at(data.dataset, data.indices[index], shorter_side)
-    folders = sys.modules.get("torchvision.datasets.folder")  # which takes a second to import
-    is_plain = folders and type(data) is folders.ImageFolder and data.loader is folders.default_loader
-    if shorter_side and is_plain and data.transform is data.target_transform is None:
+    if shorter_side and _is_plain_image_folder(data):
         data = copy(data)
         data.loader = partial(_open_smaller, shorter_side=shorter_side)
     return data[index]
+
+
+def _is_plain_image_folder(data: AnyData) -> bool:
+    """Return whether this is torchvision's `ImageFolder`, with its own loader and no transforms."""
+    module = sys.modules.get("torchvision.datasets.folder")  # which takes a second to import
+    if module is None or type(data) is not module.ImageFolder:
+        return False
+    return data.loader is module.default_loader and data.transform is None and data.target_transform is None
 
 
 def _open_smaller(path: str, shorter_side: int) -> Image.Image:
@@ -63,39 +87,44 @@ def _open_smaller(path: str, shorter_side: int) -> Image.Image:
         return picture.convert("RGB")
 
 
-def _whole(data: Any) -> Any:
-    return _whole(data.dataset) if isinstance(data, Subset) else data
+def _without_subsets(data: AnyData) -> AnyData:
+    while isinstance(data, Subset):
+        data = data.dataset
+    return data
 
 
-@contextmanager
-def left_as_it_was(data: Any) -> Iterator[None]:
-    """A set that opens a file on first use must not keep it, or later workers would share one position."""
-    saved = [(vars(part), dict(vars(part))) for part in _parts(data) if hasattr(part, "__dict__")]
+def scratch_copy(data: AnyData) -> AnyData:
+    """Return a shallow copy of a dataset, and of those that it wraps, to read in the main process.
+
+    A dataset that opens a file on first use then keeps it only in the copy. If the original kept it, the
+    workers that are forked later would share one position in that file.
+    """
+    # Deleting a copy of a dataset that cleans up after itself would close the original's files.
+    if not hasattr(data, "__dict__") or hasattr(type(data), "__del__"):
+        return data
     try:
-        yield
-    finally:
-        for attributes, before in saved:
-            attributes.clear()
-            attributes.update(before)
-
-
-def _parts(data: Any) -> list[Any]:
-    inner = (
-        data.datasets if isinstance(data, ConcatDataset) else [getattr(data, "__dict__", {}).get("dataset")]
-    )
-    return [data, *(part for each in inner if each is not None for part in _parts(each))]
+        own = copy(data)
+    except (TypeError, RecursionError):  # it refuses to be copied, or forwards every attribute
+        return data
+    if isinstance(data, ConcatDataset):
+        own.datasets = [scratch_copy(part) for part in data.datasets]
+    elif own is not data and "dataset" in vars(own):
+        vars(own)["dataset"] = scratch_copy(data.dataset)
+    return own
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """So that a set's own random transforms repeat, and the user's random numbers are left as they were."""
-    states: tuple[Any, ...] = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    """Seed the global generators, so that a dataset's random transforms repeat, and then restore them."""
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
+    torch_state = torch.get_rng_state()
     random.seed(seed)
     np.random.seed(seed)
     torch.default_generator.manual_seed(seed)
     try:
         yield
     finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-        torch.set_rng_state(states[2])
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        torch.set_rng_state(torch_state)

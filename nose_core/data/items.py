@@ -1,4 +1,4 @@
-"""A data set's items, in the forms that users keep them."""
+"""A dataset's items, in the forms that users keep them."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -6,40 +6,59 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from ..base.errors import NoseError
-from ..base.sample import describe
+from ..base.sample import Sample, describe
 from .in_memory import as_tensor, is_one_image, is_turned
 
 MODEL_KEY = "pixel_values"  # as Hugging Face's models name their images
-_IMAGE_KEYS = ("image", "img", MODEL_KEY, "jpg", "jpeg", "png", "webp")  # the last are WebDataset's
+_IMAGE_KEYS = ("image", "img", MODEL_KEY, "jpg", "jpeg", "png", "webp")  # the last four are WebDataset's
 
 
 class Item(NamedTuple):
-    image: Tensor
+    """One item of a dataset, taken apart."""
+
+    image: Tensor  # C×H×W
     targets: Any  # one bare target, a dict of them, or None
-    others: tuple[Any, ...] = ()  # the rest of a longer tuple
-    for_a_model: bool = False
+    others: tuple[object, ...] = ()  # the rest of a longer tuple
+    for_a_model: bool = False  # whether its keys are the arguments of a Hugging Face model
     turned: bool = False  # upright, as its EXIF data asks
 
     @classmethod
-    def of(cls, item: Any, number: int) -> "Item":
+    def of(cls, item: object, number: int) -> "Item":
+        """Take apart a tuple, a dict, a `Sample` or an image. An error names the item by this number."""
         try:
-            if isinstance(item, Mapping) and (key := next(filter(item.__contains__, _IMAGE_KEYS), None)):
-                rest = {
-                    "label" if name == "cls" else name: value for name, value in item.items() if name != key
-                }
-                targets = rest["label"] if [*rest] == ["label"] and key != MODEL_KEY else rest or None
-                return cls(
-                    as_tensor(item[key]), targets, for_a_model=key == MODEL_KEY, turned=is_turned(item[key])
-                )
-            if isinstance(item, tuple | list) and item:
-                targets = item[1] if len(item) > 1 else None
-                return cls(as_tensor(item[0]), targets, tuple(item[2:]), turned=is_turned(item[0]))
-            if is_one_image(item):
-                return cls(as_tensor(item), None)
+            parts = _take_apart(item)
         except NoseError as error:
             raise NoseError(f"item {number} of the data set: {error}") from None
-        keys = f" of {list(item)}" if isinstance(item, Mapping) else ""
-        raise NoseError(
-            f'item {number} of the data set must be (image, label), a dict with "image", or an image, '
-            f"not {describe(item)}{keys}"
-        )
+        if parts is None:
+            keys = f" of {list(item)}" if isinstance(item, Mapping) else ""
+            raise NoseError(
+                f'item {number} of the data set must be (image, label), a dict with "image", or an image, '
+                f"not {describe(item)}{keys}"
+            )
+        return parts
+
+
+def _take_apart(item: Any) -> Item | None:
+    if isinstance(item, Mapping):
+        return _take_dict_apart(item)
+    if isinstance(item, Sample):
+        return Item(as_tensor(item.image), {"polygons": item.polygons, "ignore": item.ignore})
+    if isinstance(item, tuple | list) and item:
+        image, *rest = item
+        targets = rest[0] if rest else None
+        return Item(as_tensor(image), targets, tuple(rest[1:]), turned=is_turned(image))
+    if is_one_image(item):
+        return Item(as_tensor(item), None)
+    return None
+
+
+def _take_dict_apart(item: Mapping[str, Any]) -> Item | None:
+    image_key = next((key for key in _IMAGE_KEYS if key in item), None)
+    if image_key is None:
+        return None
+    for_a_model = image_key == MODEL_KEY
+    rest = {"label" if key == "cls" else key: value for key, value in item.items() if key != image_key}
+    has_only_a_label = list(rest) == ["label"] and not for_a_model
+    targets = rest["label"] if has_only_a_label else rest or None
+    image = item[image_key]
+    return Item(as_tensor(image), targets, for_a_model=for_a_model, turned=is_turned(image))

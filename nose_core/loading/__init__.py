@@ -1,1 +1,1 @@
-"""`Loader`, a `DataLoader` that augments in its workers, and the Hugging Face `Trainer` that uses it."""
+"""The parts of `Loader`: reading items, ordering and sharing them, and turning them into batches."""

@@ -1,204 +1,195 @@
-"""The loader's `collate_fn`, which turns a batch's items into what the training loop gets."""
+"""The loader's `collate_fn`, which draws a batch's plans and applies them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import cast
 
-import torch
-from torch._utils import ExceptionWrapper
-from torch.utils.data import default_collate
+from torch import Tensor
 
+from ..augment import Augment
 from ..base.errors import NoseError, RowError
 from ..data.in_memory import Images
-from ..data.items import MODEL_KEY, Item
-from ..pipeline.augment import Augment
-from ..pipeline.batch import Unfinished
-from ..pipeline.targets import Kind, Targets
-from ..pipeline.targets.columns import by_key, shape_of
-from ..pipeline.targets.kinds import OBJECTS, SPATIAL
-from ..pipeline.targets.labels import as_one_tensor
-from ..pipeline.targets.reading import bare_name
-from ..pipeline.views import joined_views
-from .clock import Clock, Moment
+from ..data.items import Item
+from ..pipeline.finish import Unfinished
+from ..pipeline.views import join_views
+from ..plan import Plans
+from ..targets import Kind, Targets, Value
+from ..targets.columns import by_key, shape_of
+from ..targets.kinds import OBJECTS, SPATIAL
+from ..targets.reading import bare_name
+from .clock import Clock, Position
+from .indexed import BatchSource
 from .items import Entry
+from .layout import FIRST_OTHER, Layout
 
 _MOST_VIEWS = 1 << 10
 
 
+@dataclass(frozen=True)
+class PendingBatch:
+    """An augmented batch that is still in bytes. As floats, it would take longer to send than to augment."""
+
+    layout: Layout
+    views: Sequence[Unfinished]
+    as_lists: bool  # whether several views were asked for
+
+    def finish(self) -> Value:
+        """Mix and normalise each view, and return the batch that the training loop gets."""
+        batches = [self.layout.arrange(*view.finish()) for view in self.views]
+        if not self.as_lists:
+            return batches[0]
+        if self.layout.as_dict:
+            return {key: [batch[key] for batch in batches] for key in batches[0]}
+        return join_views(batches)
+
+    def pin_memory(self) -> Value:
+        """Finish the batch and pin it. With `pin_memory=True`, `DataLoader` calls this in its own thread."""
+        try:
+            return _pin(self.finish())
+        except NoseError as error:
+            return error
+
+
+def _pin(value: Value) -> Value:
+    """Pin the tensors in a batch, and keep its structure."""
+    if isinstance(value, Tensor):
+        return value.pin_memory()
+    if isinstance(value, dict):
+        return {key: _pin(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        parts = [_pin(inner) for inner in value]
+        return type(value)(*parts) if hasattr(value, "_fields") else type(value)(parts)
+    return value
+
+
 @dataclass
 class Batcher:
+    """Turns a batch's entries into what the training loop gets. Its fields are the arguments of `Loader`."""
+
+    source: BatchSource | None  # the dataset, if it loads whole batches
     clock: Clock
     train: bool
     views: int | None
     return_mix: bool
     soft_labels: bool | None
     as_dict: bool | None
-    in_workers: bool
     kept_keys: Collection[str] | None = None  # if not all
-    _known: dict[tuple[Any, ...], Augment] = field(default_factory=dict)
+    _augments: dict[tuple[int | None, int], Augment] = field(default_factory=dict)
 
-    def __call__(self, entries: Sequence[Entry]) -> Any:
+    def __call__(self, entries: Sequence[Entry]) -> Value:
+        """Return the finished batch, for a framework that has built its own loader from our parts."""
+        return finish(self.begin(entries))
+
+    def begin(self, entries: Sequence[Entry]) -> Value:
+        """Do a worker's share of a batch, for `finish`. An error is returned, so that it gains no traceback."""
+        if not entries:
+            return None
         try:
-            return self._batch(entries) if entries else None
+            return self._begin(entries)
+        except RowError as error:
+            named = NoseError(f"item {entries[error.row].number} of the data set, {error}")
+            named.__cause__ = error.__cause__
+            return named
         except NoseError as error:
-            if isinstance(error, RowError):
-                error = NoseError(f"item {entries[error.row].number} of the data set, {error}")
-            if self.in_workers:
-                return _Mistake(str(error))
-            raise error from error.__cause__
+            return error
 
-    def _batch(self, entries: Sequence[Entry]) -> Any:
+    def _begin(self, entries: Sequence[Entry]) -> Value:
         for entry in entries:
             if isinstance(entry.item, NoseError):
                 raise entry.item
-        augment, items = self.clock.augment, [cast(Item, entry.item) for entry in entries]
-        images = Images.of([item.image for item in items], augment.value_range)
+        if self.source is not None:
+            indices = [entry.number for entry in entries]
+            augment, plans = self._draw(entries, indices)
+            return self.source.load_batch(indices, plans, augment)
+
+        pipeline = self.clock.augment._pipeline
+        items = [cast(Item, entry.item) for entry in entries]
+        images = pipeline.read_images([item.image for item in items])
         images = images._replace(turned=any(item.turned for item in items))
         as_dict = items[0].for_a_model if self.as_dict is None else self.as_dict
-        soft = self.train and (not as_dict if self.soft_labels is None else self.soft_labels)
-        layout, targets = self._read(items, images, as_dict, soft)
+        wants_soft = not as_dict if self.soft_labels is None else self.soft_labels
+        soft = self.train and wants_soft
+        layout, targets = self._gather_targets(items, images, as_dict=as_dict, soft=soft)
         if not self.train:
-            return layout.arranged(
-                *augment.prepare(images, targets) if targets else (augment.prepare(images), None)
-            )
-        # Accelerate pads the last batch with the epoch's first items.
-        moment = max(cast(Moment, entry.moment) for entry in entries)
-        augment, step = self._augment_at(moment), self._step(moment)
+            return layout.arrange(*pipeline.prepare(images, targets))
+
         views = []
         for view in range(self.views or 1):
-            plans = augment.draw(
-                len(items), epoch=moment.epoch, step=step, view=moment.view * _MOST_VIEWS + view
-            )
-            views.append(augment.begin(images, targets, plans, return_mix=self.return_mix, soft=soft))
-        arguments = layout, views, self.views is not None
-        return _OnArrival(arguments) if self.in_workers else _finished(*arguments)
+            _, plans = self._draw(entries, len(items), view)
+            views.append(pipeline.begin(images, targets, plans, return_mix=self.return_mix, soft=soft))
+        return PendingBatch(layout, views, as_lists=self.views is not None)
 
-    def _read(
-        self, items: Sequence[Item], images: Images, as_dict: bool, soft: bool
-    ) -> tuple["_Layout", Any]:
-        """The targets are a dict for each image if they list objects, and otherwise a dict of columns."""
-        augment, first, usual = self.clock.augment, items[0], self.clock.augment.recipe.augment.targets
+    def _draw(
+        self, entries: Sequence[Entry], images: int | Sequence[int], view: int = 0
+    ) -> tuple[Augment, Plans]:
+        """Draw the plans of a batch at its position in training, and return the `Augment` that drew them."""
+        # Accelerate pads the last batch with the epoch's first items.
+        position = max(cast(Position, entry.position) for entry in entries)
+        key = position.steps_per_epoch, position.rank
+        if key not in self._augments:
+            self._augments[key] = self.clock.augment._for_process(*key)
+        augment = self._augments[key]
+
+        step = position.step
+        if augment.steps:  # so steps count from the start of training
+            if position.steps_before is None:
+                raise NoseError(
+                    "a stream has no length, so pass steps_per_epoch=N to Augment, to start in a later epoch"
+                )
+            step += position.steps_before
+        view += position.view * _MOST_VIEWS
+        return augment, augment.draw(images, epoch=position.epoch, step=step, view=view)
+
+    def _gather_targets(
+        self, items: Sequence[Item], images: Images, *, as_dict: bool, soft: bool
+    ) -> tuple[Layout, Value]:
+        """Return the batch's layout and targets: a dict for each image if they list objects, or else columns."""
+        pipeline = self.clock.augment._pipeline
+        usual = pipeline.usual_target
         forms = {
             (isinstance(item.targets, Mapping), item.targets is None, len(item.others)) for item in items
         }
         if len(forms) > 1:
             raise NoseError("the data set's items must all have the same form, with targets or without")
-        bare = None if isinstance(first.targets, Mapping | None) else bare_name(first.targets, usual)
-        rows = [self._kept({bare: item.targets} if bare else item.targets or {}) for item in items]
-        rows = [row | dict(enumerate(item.others, start=2)) for row, item in zip(rows, items, strict=True)]
-        read = Targets.of(rows, images.sizes, augment.rules, usual)
-        if usual == "boxes" and isinstance(first.targets, Mapping) and not read.keys(*SPATIAL, Kind.LABEL):
+        first = items[0]
+        bare_key = None if isinstance(first.targets, Mapping | None) else bare_name(first.targets, usual)
+        rows = [self._as_dict(item, bare_key) for item in items]
+        if bare_key == "polygons":
+            bare_key = None  # they come back in dicts, beside their `ignore` flags
+
+        targets = Targets.of(rows, images.sizes, pipeline.rules, usual)
+        if usual == "boxes" and isinstance(first.targets, Mapping) and not targets.keys(*SPATIAL, Kind.LABEL):
             rows = [row | {"boxes": [], "labels": []} for row in rows]  # no image here has an object
-            read = Targets.of(rows, images.sizes, augment.rules, usual)
-        points = [each for key in read.keys(Kind.POINTS) for each in read.columns[key]]
-        lists_objects = read.keys(*OBJECTS) or any(len(shape_of(each)) != 2 for each in points)
-        plain = [] if soft else read.keys(Kind.LABEL)
-        one_logit = augment.network_input.settings.num_classes == 1
-        layout = _Layout(bare, len(first.others), as_dict, plain, one_logit)
-        return layout, rows if lists_objects else by_key(rows) or None
+            targets = Targets.of(rows, images.sizes, pipeline.rules, usual)
 
-    def _kept(self, targets: Mapping[Any, Any]) -> dict[Any, Any]:
-        kept = {
-            key: value for key, value in targets.items() if self.kept_keys is None or key in self.kept_keys
-        }
-        if targets and not kept and self.train:
+        plain_labels = [] if soft else targets.keys(Kind.LABEL)
+        one_logit = pipeline.network_input.settings.num_classes == 1
+        layout = Layout(bare_key, len(first.others), as_dict, plain_labels, one_logit)
+        return layout, rows if _lists_objects(targets) else by_key(rows) or None
+
+    def _as_dict(self, item: Item, bare_key: str | None) -> dict[Hashable, Value]:
+        """Return all of an item's targets by key, less any that the model does not take."""
+        named = {bare_key: item.targets} if bare_key else item.targets or {}
+        kept = {key: value for key, value in named.items() if self.kept_keys is None or key in self.kept_keys}
+        if named and not kept and self.train:
             raise NoseError(
-                f'the model takes none of the keys {list(targets)}; call its target "label" or "mask"'
+                f'the model takes none of the keys {list(named)}; call its target "label" or "mask"'
             )
-        return kept
-
-    def _augment_at(self, moment: Moment) -> Augment:
-        key = moment.steps_per_epoch, moment.rank
-        if key not in self._known:
-            self._known[key] = self.clock.augment.for_loader(moment.steps_per_epoch, moment.rank)
-        return self._known[key]
-
-    def _step(self, moment: Moment) -> int:
-        if not self.clock.augment.steps:
-            return moment.step
-        if moment.steps_before is None:
-            raise NoseError(
-                "a stream has no length, so pass steps_per_epoch=N to Augment, to start in a later epoch"
-            )
-        return moment.steps_before + moment.step
+        return {**kept, **dict(enumerate(item.others, start=FIRST_OTHER))}
 
 
-@dataclass(frozen=True)
-class _Layout:
-    """How a batch's targets are handed over: as its items held them."""
-
-    bare: Any  # the key given to a target that had none
-    others: int  # how many followed it in a tuple
-    as_dict: bool
-    plain_labels: Sequence[Any]  # the keys of labels that stay as they are
-    one_logit: bool
-
-    def arranged(self, inputs: Any, targets: Any, partners: Any = None) -> Any:
-        if self.as_dict and _has_nested_labels(targets):
-            targets = by_key(targets)
-        if isinstance(targets, Mapping):
-            targets = {key: self._collated(key, values) for key, values in targets.items()}
-        others = [_pop(targets, place) for place in range(2, 2 + self.others)]
-        targets = _pop(targets, self.bare) if self.bare else targets
-        if not self.as_dict:
-            return inputs, targets, *others, *[partners] * (partners is not None)
-        batch = {**(targets or {})} if isinstance(targets, Mapping | None) else {"labels": targets}
-        if name := next(filter(batch.__contains__, ("labels", "mask", "label")), None):
-            batch["labels"] = batch.pop(name)
-        mixed = {} if partners is None else {"mix_partner": partners.partner, "mix_weight": partners.weight}
-        return {MODEL_KEY: inputs, **batch, **mixed}
-
-    def _collated(self, key: Any, values: Any) -> Any:
-        try:
-            if (key,) in self.plain_labels:
-                labels = as_one_tensor(values)
-                # A model's own loss needs flags as floats.
-                are_flags = self.one_logit or (self.as_dict and labels[0].numel() > 1)
-                if labels.is_floating_point() or are_flags:
-                    return labels.float()
-                return labels.long().squeeze(1) if labels.ndim == 2 else labels.long()  # N×1 would broadcast
-            ready = torch.is_tensor(values) or isinstance(values[0], list | tuple)
-            if self.as_dict and key == "labels" and isinstance(values[0], Mapping):
-                return values
-            return values if ready else default_collate(values)
-        except (NoseError, TypeError, RuntimeError, KeyError):  # names, or values that differ in shape
-            return values
+def finish(batch: Value) -> Value:
+    """Finish what `Batcher.begin` returned, or raise it."""
+    if isinstance(batch, NoseError):
+        raise batch
+    if isinstance(batch, PendingBatch):
+        return batch.finish()
+    return tuple(batch) if isinstance(batch, list) else batch  # pinning turns a tuple into a list
 
 
-def _has_nested_labels(targets: Any) -> bool:
-    """Return whether each image keeps its objects in a dict called "labels", as DETR's items do."""
-    return isinstance(targets, list) and isinstance(targets[0].get("labels"), Mapping)
-
-
-def _pop(targets: Any, key: Any) -> Any:
-    return targets.pop(key) if isinstance(targets, dict) else [each.pop(key) for each in targets]
-
-
-def _finished(layout: _Layout, views: Sequence[Unfinished], several: bool) -> Any:
-    batches = [layout.arranged(*view.finish()) for view in views]
-    if several and layout.as_dict:
-        return {key: [batch[key] for batch in batches] for key in batches[0]}
-    return joined_views(batches) if several else batches[0]
-
-
-class _OnArrival:
-    """Is unpickled as the finished batch, in the thread that pins memory if there is one.
-
-    A batch thus leaves its worker as bytes. As floats, carrying it would take longer than augmenting it.
-    """
-
-    def __init__(self, arguments: tuple[Any, ...]) -> None:
-        self.arguments = arguments
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _finished, self.arguments
-
-
-class _Mistake(ExceptionWrapper):
-    """Any `DataLoader` raises one of these as it arrives. Ours leaves out the worker's traceback."""
-
-    def __init__(self, message: str) -> None:
-        self.message = message
-
-    def reraise(self) -> None:
-        raise NoseError(self.message)
+def _lists_objects(targets: Targets) -> bool:
+    """Return whether images may differ in their number of objects, so that their targets cannot be stacked."""
+    if targets.keys(*OBJECTS):
+        return True
+    columns = [targets.columns[key] for key in targets.keys(Kind.POINTS)]
+    return any(len(shape_of(points)) != 2 for column in columns for points in column)

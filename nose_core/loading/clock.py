@@ -5,61 +5,74 @@ from typing import NamedTuple
 
 import torch.distributed as dist
 
+from ..augment import Augment
 from ..base.devices import process_rank
-from ..pipeline.augment import Augment
 
 
-class Moment(NamedTuple):
-    """All that a worker needs to draw one batch's plans."""
+class Position(NamedTuple):
+    """A batch's place in training, which is all that a worker needs to draw its plans."""
 
     epoch: int
     step: int  # within the epoch
-    view: int  # keeps apart batches that share the two above
-    steps_per_epoch: int | None
-    rank: int
-    steps_before: int | None  # in earlier epochs
+    view: int = 0  # keeps apart batches that share the two above
+    steps_per_epoch: int | None = None
+    rank: int = 0
+    steps_before: int | None = None  # in earlier epochs
 
 
 @dataclass
 class Clock:
-    """In the main process. A loader, its sampler and its data set share one, as frameworks may set any."""
+    """The epoch, in the main process. A loader, its sampler and its dataset share one, as frameworks set any."""
 
     augment: Augment
     distributed: bool
     epoch: int = 0
-    lap: int = 0  # passes over the data in this epoch, before the present one
-    used: bool = False
+    repeat: int = 0  # the passes over the data in this epoch, before the present one
+    used: bool = False  # whether such a pass has been made since the epoch was set
     may_repeat: bool = False
 
-    def set_epoch(self, epoch: int, may_repeat: bool = True) -> None:
-        """A framework sets every epoch, so when it reads the data twice in one, it means to."""
-        self.epoch, self.lap, self.used, self.may_repeat = epoch, 0, False, may_repeat
+    def set_epoch(self, epoch: int, *, may_repeat: bool = True) -> None:
+        """Start an epoch. A framework sets every epoch, so when it reads the data twice in one, it means to."""
+        self.epoch = epoch
+        self.repeat = 0
+        self.used = False
+        self.may_repeat = may_repeat
 
     @property
     def processes(self) -> int:
+        """The number of processes that share the data."""
         return dist.get_world_size() if self.distributed and dist.is_initialized() else 1
 
     @property
-    def order_seed(self) -> int:
-        """Processes must shuffle alike to share out the samples, and PyTorch's seed may differ among them."""
-        return 0 if self.processes > 1 and self.augment.follows_torch else self.augment.seed
+    def shuffle_seed(self) -> int:
+        """The seed of the order. Processes must shuffle alike, and PyTorch's seed may differ among them."""
+        if self.processes > 1 and self.augment._seed_is_torchs:
+            return 0
+        return self.augment.seed
 
-    def moment(self, step: int, steps_per_epoch: int, turn: int = 0) -> Moment:
-        view, rank = self.lap * self.processes + turn, process_rank(self.augment.rank)
-        return Moment(self.epoch, step, view, steps_per_epoch, rank, self.epoch * steps_per_epoch)
+    def position(self, step: int, steps_per_epoch: int | None, process: int = 0) -> Position:
+        """Return the position of a batch of this epoch. `process` is for a framework that deals them out."""
+        return Position(
+            epoch=self.epoch,
+            step=step,
+            view=self.repeat * self.processes + process,
+            steps_per_epoch=steps_per_epoch,
+            rank=process_rank(self.augment.rank),
+            steps_before=None if steps_per_epoch is None else self.epoch * steps_per_epoch,
+        )
 
 
-def batch_bounds(count: int, batch_size: int, processes: int, drop_last: bool) -> list[int]:
-    """Where each step's samples start, over all processes, and where the last ones end."""
+def batch_bounds(count: int, batch_size: int, processes: int, *, drop_last: bool) -> list[int]:
+    """Return where each step's samples start, over all processes, and where the last ones end."""
     bounds = list(range(0, count + 1, batch_size * processes))
-    left = count - bounds[-1]
-    if drop_last or not left:
+    left_over = count - bounds[-1]
+    if drop_last or not left_over:
         return bounds
-    if left < fewest_in_a_step(batch_size, processes) and len(bounds) > 1:
-        bounds.pop()
+    if left_over < fewest_in_a_step(batch_size, processes) and len(bounds) > 1:
+        bounds.pop()  # they join the step before
     return [*bounds, count]
 
 
 def fewest_in_a_step(batch_size: int, processes: int) -> int:
-    """A process without a batch would hang the others, and one with a lone image would break batch norm."""
+    """Return the samples that a step needs. A process with none would hang, and one alone breaks batch norm."""
     return min(2, batch_size) * processes

@@ -1,34 +1,40 @@
-"""Data sets that take indices. Each index carries its batch's moment, so workers hold no changing state."""
+"""Datasets that take indices. Each index carries its batch's position, so workers hold no changing state."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from itertools import islice, pairwise
+from typing import cast
 
 import numpy as np
 import torch.distributed as dist
 from torch.utils.data import Dataset, DistributedSampler
 
+from ..augment import Augment
 from ..base.errors import NoseError
 from ..base.rng import Stream, permutation
-from ..data.data_sets import item_at
-from .clock import Clock, Moment, batch_bounds
-from .items import LOOKED_AT, Entry, ItemReader, Wrapper
+from ..data.data_sets import AnyData, item_at
+from ..plan import Plans
+from .clock import Clock, Position, batch_bounds
+from .items import ITEMS_FOR_CHANNELS, Entry, ItemReader, Wrapper
 
 
 class Index(int):
-    moment: Moment
+    """An item's index, which tells a worker where in training its batch is."""
+
+    position: Position
 
 
-def _stamped(indices: Iterable[int], moment: Moment) -> list[Index]:
-    stamped = list(map(Index, indices))
-    for index in stamped:
-        index.moment = moment
-    return stamped
+def at_position(indices: Iterable[int], position: Position) -> list[Index]:
+    """Return a batch's indices, each carrying its position."""
+    batch = [Index(index) for index in indices]
+    for index in batch:
+        index.position = position
+    return batch
 
 
 @dataclass(eq=False)
-class Shuffler(DistributedSampler[int]):
+class EpochSampler(DistributedSampler[int]):
     """The loader's sampler. It is a `DistributedSampler` so that Lightning does not put one in its place."""
 
     clock: Clock
@@ -36,122 +42,187 @@ class Shuffler(DistributedSampler[int]):
     batch_size: int
     drop_last: bool
     shuffle: bool
-    own: Any  # the user's sampler, if any, which then does any sharing among processes
-    only_its_share: bool = False
+    users_sampler: Iterable[int] | None  # which then does any sharing among processes
+    only_its_share: bool = False  # whether iterating it leaves out the other processes' indices
 
-    def set_epoch(self, epoch: int, may_repeat: bool = True) -> None:
-        self.clock.set_epoch(epoch, may_repeat)
-        if hasattr(self.own, "set_epoch"):
-            self.own.set_epoch(epoch)
+    def set_epoch(self, epoch: int, *, may_repeat: bool = True) -> None:
+        """Start an epoch, in the user's sampler too."""
+        self.clock.set_epoch(epoch, may_repeat=may_repeat)
+        _pass_on_epoch(self.users_sampler, epoch)
 
     def __len__(self) -> int:
-        return sum(map(len, self.batches())) if self.only_its_share else self._samples
+        if self.only_its_share:
+            return sum(len(batch) for batch in self.batches())
+        return self._sample_count()
 
     def __iter__(self) -> Iterator[int]:
-        """For Accelerate, which builds its own loader from our parts, and deals out the batches itself."""
+        """Yield every process's indices, for Accelerate, which deals out the batches itself."""
         if self.only_its_share:
-            yield from (index for batch in self.batches() for index in batch)
+            for batch in self.batches():
+                yield from batch
             return
-        order, processes = self._indices(), self.clock.processes
-        whole, left = divmod(len(order), self.batch_size * processes)
-        steps = max(1, whole + (left > 0 and not self.drop_last))
+        order = self._order()
+        processes = self.clock.processes
+        steps, left_over = divmod(len(order), self.batch_size * processes)
+        if left_over and not self.drop_last:
+            steps += 1
         for number, start in enumerate(range(0, len(order), self.batch_size)):
-            moment = self.clock.moment(number // processes, steps, number % processes)
-            yield from _stamped(order[start : start + self.batch_size], moment)
+            step, process = divmod(number, processes)
+            position = self.clock.position(step, max(1, steps), process)
+            yield from at_position(order[start : start + self.batch_size], position)
 
     def batches(self) -> Iterator[list[Index]]:
-        """This process's."""
-        order, bounds = self._indices(), self.bounds()
-        rank = dist.get_rank() if self._sharers > 1 else 0
+        """Yield this process's batches."""
+        order = self._order()
+        bounds = self._bounds()
+        sharers = self._sharers()
+        rank = dist.get_rank() if sharers > 1 else 0
         for step, (start, end) in enumerate(pairwise(bounds)):
-            yield _stamped(order[start:end][rank :: self._sharers], self.clock.moment(step, len(bounds) - 1))
+            yield at_position(order[start:end][rank::sharers], self.clock.position(step, len(bounds) - 1))
 
-    def bounds(self) -> list[int]:
-        if self._samples < self._sharers:
-            raise NoseError(f"{self._samples} sample(s) are too few to share among {self._sharers} processes")
-        return batch_bounds(self._samples, self.batch_size, self._sharers, self.drop_last)
+    def steps_per_epoch(self) -> int:
+        """Count this process's batches."""
+        return len(self._bounds()) - 1
 
-    @property
-    def _samples(self) -> int:
-        return self.count if self.own is None else len(self.own)
+    def _bounds(self) -> list[int]:
+        count = self._sample_count()
+        sharers = self._sharers()
+        if count < sharers:
+            raise NoseError(f"{count} sample(s) are too few to share among {sharers} processes")
+        return batch_bounds(count, self.batch_size, sharers, drop_last=self.drop_last)
 
-    @property
+    def _sample_count(self) -> int:
+        return self.count if self.users_sampler is None else len(cast(Sized, self.users_sampler))
+
     def _sharers(self) -> int:
-        return self.clock.processes if self.own is None else 1
+        """Count the processes among which this sampler shares out the samples."""
+        return self.clock.processes if self.users_sampler is None else 1
 
-    def _indices(self) -> np.ndarray:
-        if self.own is not None:
-            return np.fromiter(self.own, np.int64)
+    def _order(self) -> np.ndarray:
+        """Return the indices of this pass over the data, in order."""
+        if self.users_sampler is not None:
+            return np.fromiter(self.users_sampler, np.int64)
         if not self.shuffle:
             return np.arange(self.count)
-        clock = self.clock
-        return permutation(
-            self.count, clock.order_seed, Stream.ORDER, clock.epoch, *[clock.lap] * (clock.lap > 0)
-        )
+        key = [self.clock.shuffle_seed, Stream.ORDER, self.clock.epoch]
+        if self.clock.repeat:
+            key.append(self.clock.repeat)
+        return permutation(self.count, *key)
 
 
 @dataclass(eq=False)
-class OwnBatches:
-    """A user's batch sampler, in the place of a `Shuffler`."""
+class GivenBatches:
+    """A batch sampler that was given to the loader, in the place of an `EpochSampler`."""
 
     clock: Clock
-    own: Any
+    batch_sampler: Iterable[Sequence[int]]
 
-    def set_epoch(self, epoch: int, may_repeat: bool = True) -> None:
-        self.clock.set_epoch(epoch, may_repeat)
-        for each in (self.own, getattr(self.own, "sampler", ())):
-            if hasattr(each, "set_epoch"):
-                each.set_epoch(epoch)
+    def set_epoch(self, epoch: int, *, may_repeat: bool = True) -> None:
+        """Start an epoch, in the batch sampler and its sampler too."""
+        self.clock.set_epoch(epoch, may_repeat=may_repeat)
+        _pass_on_epoch(self.batch_sampler, epoch)
+        _pass_on_epoch(getattr(self.batch_sampler, "sampler", None), epoch)
 
     @property
-    def sampler(self) -> "OwnBatches":
+    def sampler(self) -> "GivenBatches":
         """Where frameworks look for `set_epoch`."""
         return self
 
     @property
     def batch_size(self) -> int | None:
-        return getattr(self.own, "batch_size", None)
+        """The batch sampler's, which frameworks read."""
+        return getattr(self.batch_sampler, "batch_size", None)
+
+    def steps_per_epoch(self) -> int | None:
+        """Count the batches, if the batch sampler can."""
+        return len(self.batch_sampler) if isinstance(self.batch_sampler, Sized) else None
+
+    def batches(self) -> Iterator[Sequence[int]]:
+        """Yield the batches with their positions. Those of `nose run` span epochs, and come with theirs."""
+        steps = self.steps_per_epoch()
+        for step, batch in enumerate(self.batch_sampler):
+            if isinstance(batch, PlacedBatch):
+                yield at_position(batch, batch.position)
+            else:
+                yield at_position(batch, self.clock.position(step, steps))
 
     def __len__(self) -> int:
-        return len(self.own)
+        return len(cast(Sized, self.batch_sampler))
 
-    def __iter__(self) -> Iterator[list[Index]]:
-        for step, batch in enumerate(self.own):
-            yield _stamped(batch, self.clock.moment(step, len(self)))
+    def __iter__(self) -> Iterator[Sequence[int]]:
+        return self.batches()
 
-    batches = __iter__
+
+class PlacedBatch(list[int]):
+    """A batch's indices, from a batch sampler that knows where in training the batch is."""
+
+    def __init__(self, indices: Iterable[int], position: Position) -> None:
+        super().__init__(indices)
+        self.position = position
 
 
 @dataclass(eq=False)
-class Remaining:
-    """The batches of an epoch from a step on."""
+class RemainingBatches:
+    """The batches of an epoch from a step on, for resuming."""
 
-    order: Shuffler | OwnBatches
-    first: int = 0
+    order: EpochSampler | GivenBatches
+    first_step: int = 0
 
-    def __iter__(self) -> Iterator[list[Index]]:
-        return (batch for step, batch in enumerate(self.order.batches()) if step >= self.first)
+    def __iter__(self) -> Iterator[Sequence[int]]:
+        return islice(self.order.batches(), self.first_step, None)
 
 
-class Indexed(Wrapper, Dataset[Any]):
-    def __init__(self, source: Any, reader: ItemReader, order: Shuffler | OwnBatches) -> None:
-        vars(self).update(source=source, _reader=reader, set_epoch=order.set_epoch)
+def _pass_on_epoch(sampler: object, epoch: int) -> None:
+    if hasattr(sampler, "set_epoch"):
+        sampler.set_epoch(epoch)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Workers have no use for the sampler, which may not pickle."""
+
+class BatchSource(ABC):
+    """A dataset that loads whole batches, and chooses where to apply their plans, as a `Job` does.
+
+    Its plans are drawn by the items' indices, so they do not depend on how the items are batched.
+    """
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def load_batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> object:
+        """Return the batch of these items, given their plans."""
+
+
+class Indexed(Wrapper, Dataset[object]):
+    """The loader's dataset, which reads the user's items into entries."""
+
+    _reader: ItemReader
+
+    def __init__(self, source: AnyData, reader: ItemReader, order: EpochSampler | GivenBatches) -> None:
+        self._set_own(source=source, _reader=reader, set_epoch=order.set_epoch)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out the sampler, which workers have no use for, and which may not pickle."""
         return {name: value for name, value in vars(self).items() if name != "set_epoch"}
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> object:
         return self.source[index]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Entry]:
-        try:
-            if not self._reader.channels:
-                sample = permutation(len(self), Stream.SUBSET)[:LOOKED_AT].tolist()
-                self._reader.settle((index, self._item(index)) for index in sample)
-        except NoseError as error:
-            return [Entry(None, 0, error)]
-        return [self._reader.entry(getattr(each, "moment", None), each, self._item(each)) for each in indices]
+        """Read a batch's items. `DataLoader` calls this in place of `__getitem__`."""
+        positions = [getattr(index, "position", None) for index in indices]
+        if isinstance(self.source, BatchSource):
+            return [
+                Entry(position, int(index), None) for position, index in zip(positions, indices, strict=True)
+            ]
+        if not self._reader.channels:
+            sample = permutation(len(self), Stream.SUBSET)[:ITEMS_FOR_CHANNELS].tolist()
+            try:
+                self._reader.choose_channels((index, self._item(index)) for index in sample)
+            except NoseError as error:
+                return [Entry(None, 0, error)]
+        return [
+            self._reader.entry(position, index, self._item(index))
+            for position, index in zip(positions, indices, strict=True)
+        ]
 
-    def _item(self, index: int) -> Any:
+    def _item(self, index: int) -> object:
         return item_at(self.source, int(index), self._reader.shorter_side)

@@ -1,90 +1,107 @@
-"""Reading a data set's items on their way into batches."""
+"""Reading a dataset's items on their way into batches."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 from torch import Tensor
 from torch.utils.data import get_worker_info
 
 from ..base.errors import NoseError
+from ..data.data_sets import AnyData
 from ..data.in_memory import as_grey, shrunk
 from ..data.items import Item
-from ..pipeline.targets.columns import shape_of
-from .clock import Moment
+from ..targets.columns import Value, shape_of
+from ..targets.kinds import LABEL_NAMES
+from .clock import Position
 
-LOOKED_AT = 64  # items, to tell whether a set is grey
+ITEMS_FOR_CHANNELS = 64  # that are read to tell whether a dataset is grey
 
 
 class Entry(NamedTuple):
-    """An item on its way to being batched."""
+    """An item on its way to being batched, or the error that reading it gave."""
 
-    moment: Moment | None
-    number: int
-    item: Item | NoseError
+    position: Position | None
+    number: int  # in the dataset
+    item: Item | NoseError | None  # None if the dataset loads whole batches itself
 
 
 @dataclass
 class ItemReader:
-    """Gives every item the same channels, which it settles where it first reads: in a worker, if there are
-    any. A data set that opens a file on first use must not do so before, or all would share one position."""
+    """Takes items apart, shrinks their photographs, and gives them all the same channels.
 
-    asked: int | None
-    shorter_side: int  # that a photograph keeps as it is halved, or 0
+    The channels are chosen where items are first read, which is in a worker if there are any. A dataset that
+    opens a file on first use must not do so before, or all the workers would share one position in it.
+    """
+
+    requested_channels: int | None
+    shorter_side: int  # that a photograph keeps as it is halved, or 0 to leave it whole
     channels: int | None = None
 
-    def settle(self, sample: Iterable[tuple[int, Any]]) -> None:
+    def choose_channels(self, sample: Iterable[tuple[int, object]]) -> None:
+        """Take the requested channels; or else 1 if these numbered items are all grey, and 3 if not."""
         if get_worker_info():
             cv2.setNumThreads(0)
-        grey = all(len(Item.of(item, number).image) == 1 for number, item in ([] if self.asked else sample))
-        self.channels = self.asked or (1 if grey else 3)
+        if self.requested_channels:
+            self.channels = self.requested_channels
+            return
+        are_grey = all(len(Item.of(item, number).image) == 1 for number, item in sample)
+        self.channels = 1 if are_grey else 3
 
-    def entry(self, moment: Moment | None, number: int, given: Any) -> Entry:
+    def entry(self, position: Position | None, number: int, given: object) -> Entry:
+        """Read one item. An error is returned, to be raised in the main process."""
         try:
             item = Item.of(given, number)
-            return Entry(moment, number, item._replace(image=self._with_channels(self._shrunk(item), number)))
+            image = item.image
+            if self.shorter_side and _has_only_labels(item):  # at once, so that no batch holds it whole
+                image = shrunk(image, self.shorter_side)
+            return Entry(position, number, item._replace(image=self._with_channels(image, number)))
         except NoseError as error:
-            return Entry(moment, number, error)
-
-    def _shrunk(self, item: Item) -> Tensor:
-        """At once, so that a batch never holds its photographs at full size."""
-        return (
-            shrunk(item.image, self.shorter_side)
-            if self.shorter_side and _is_only_labelled(item)
-            else item.image
-        )
+            return Entry(position, number, error)
 
     def _with_channels(self, image: Tensor, number: int) -> Tensor:
-        if (len(image), self.channels) == (3, 1):
-            if not self.asked:
+        if len(image) == 1 and self.channels == 3:
+            return image.expand(3, -1, -1)
+        if len(image) == 3 and self.channels == 1:
+            if not self.requested_channels:
                 raise NoseError(
                     f"item {number} is in colour, but most are grey; pass channels=1 or 3 to the Loader"
                 )
             return as_grey(image)
-        if self.asked and len(image) not in (1, 3):
-            raise NoseError(f"item {number} has {len(image)} channels; leave out channels={self.asked}")
-        return image.expand(3, -1, -1) if (len(image), self.channels) == (1, 3) else image
+        if self.requested_channels and len(image) != self.channels:
+            raise NoseError(f"item {number} has {len(image)} channels; leave out channels={self.channels}")
+        return image
 
 
-def _is_only_labelled(item: Item) -> bool:
-    """With a label or a row of them, and otherwise single values: nothing that its pixels place."""
+def _has_only_labels(item: Item) -> bool:
+    """Return whether an item has only a label, or a row of them, and single values: nothing in pixels."""
     named = item.targets if isinstance(item.targets, Mapping) else {"label": item.targets}
-    return all(
-        not isinstance(value, Mapping) and len(shape_of(value)) <= (1 if key in ("label", "labels") else 0)
-        for key, value in (*named.items(), *enumerate(item.others))
-    )
+    for key, value in (*named.items(), *enumerate(item.others)):
+        most_dimensions = 1 if key in LABEL_NAMES else 0
+        if isinstance(value, Mapping) or len(shape_of(value)) > most_dimensions:
+            return False
+    return True
 
 
 class Wrapper:
-    """Stands in for a user's data set, whose attributes are read and set through it."""
+    """Stands in for a user's dataset, whose attributes are read and set through it.
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or "source" not in vars(self):
+    That keeps `loader.dataset.classes` working, and `get_worker_info().dataset` in a `worker_init_fn`.
+    """
+
+    source: AnyData
+
+    def _set_own(self, **attributes: object) -> None:
+        """Set attributes of the wrapper itself."""
+        vars(self).update(attributes)
+
+    def __getattr__(self, name: str) -> Value:
+        if name.startswith("__") or "source" not in vars(self):  # as while it is unpickled
             raise AttributeError(name)
         return getattr(self.source, name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         setattr(self.source, name, value)
 
     def __len__(self) -> int:

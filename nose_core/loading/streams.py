@@ -1,177 +1,183 @@
-"""Data sets that can only be read through. Workers or processes that would read the same items share them."""
+"""Datasets that can only be read through. Workers or processes that would read the same items share them."""
 
-import hashlib
-import random
-import re
-from collections.abc import Iterable, Iterator, Sized
-from contextlib import suppress
-from itertools import chain, islice, tee
-from typing import Any
+from collections.abc import Iterator, Sized
+from itertools import chain, islice
 
-import numpy as np
 import torch
 import torch.distributed as dist
-from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+from torch.utils.data import IterableDataset, get_worker_info
 
 from ..base.devices import process_rank
 from ..base.errors import NoseError
-from .clock import Clock, Moment, batch_bounds, fewest_in_a_step
-from .items import LOOKED_AT, Entry, Item, ItemReader, Wrapper
+from ..data.data_sets import AnyData
+from ..types import WorkerOptions
+from .clock import Clock, Position, batch_bounds, fewest_in_a_step
+from .items import ITEMS_FOR_CHANNELS, Entry, ItemReader, Wrapper
+from .sharding import Sharding, read_beginnings, seed_alike
 
-_COMPARED = 4  # items at the start of a stream
-_EPOCH, _LAP, _FIRST_STEP, _STEPS_SEEN = range(4)
+_STEPS_SEEN = 3  # its place in shared memory, after the epoch, the repeat and the first step
+
+NumberedItem = tuple[int, object]
 
 
 class StreamReader:
+    """Reads a stream in batches, in the main process or in each worker.
+
+    No index goes to a stream's workers, so they read the epoch from shared memory.
+    """
+
     def __init__(
         self,
-        source: Any,
+        source: AnyData,
         reader: ItemReader,
         clock: Clock,
+        *,
         batch_size: int,
         drop_last: bool,
-        options: dict[str, Any],
+        sharding: Sharding,
+        workers: WorkerOptions,
     ) -> None:
-        self.source, self.reader, self.clock = source, reader, clock
-        self.batch_size, self.drop_last = batch_size, drop_last
-        self._options: Any = {key: options.get(key) for key in ("worker_init_fn", "multiprocessing_context")}
-        self._workers = options.get("num_workers", 0)
-        # No index goes to a stream's workers, so they read the time from shared memory.
-        self._shared = torch.zeros(4, dtype=torch.int64)
-        self._beginnings = self._read_beginnings() if self._workers > 1 else []
-        self._workers_alike = len({digest for digest, _ in self._beginnings}) == 1
-        # One that never asks which worker it is in, and yet differs among them, shuffles in its own way.
-        asks = any(asked for _, asked in self._beginnings) or self._options["worker_init_fn"]
-        self._one_worker = bool(self._beginnings) and not self._workers_alike and not asks
-        self._sharers: int | None = None
+        self.source = source
+        self._reader = reader
+        self._clock = clock
+        self._batch_size = batch_size
+        self._drop_last = drop_last
+        self._loader_shards = sharding is Sharding.BY_THE_LOADER
+        self._worker_options = workers
+        self._has_workers = workers.get("num_workers", 0) > 0
+        self._shared = torch.zeros(_STEPS_SEEN + 1, dtype=torch.int64)
+        self._sharers: int | None = None  # the processes that read the same items, once they have compared
+        self._share = 0  # this one's number among them
         self.tell_workers()
 
-    def set_epoch(self, epoch: int, may_repeat: bool = True) -> None:
-        self.clock.set_epoch(epoch, may_repeat)
+    def set_epoch(self, epoch: int, *, may_repeat: bool = True) -> None:
+        """Start an epoch, in the workers too."""
+        self._clock.set_epoch(epoch, may_repeat=may_repeat)
         self.tell_workers()
 
     def tell_workers(self, first_step: int = 0) -> None:
-        self._shared = self._shared.share_memory_() if self._workers else self._shared
-        self._shared[:_STEPS_SEEN] = torch.tensor([self.clock.epoch, self.clock.lap, first_step])
-        self._processes, self._rank = self.clock.processes, process_rank(self.clock.augment.rank)
+        """Put the clock's state where workers can read it, with the step at which to start."""
+        if self._has_workers:
+            self._shared.share_memory_()
+        self._shared[:_STEPS_SEEN] = torch.tensor([self._clock.epoch, self._clock.repeat, first_step])
+        # Workers are in no process group, so they cannot work these out.
+        self._processes = self._clock.processes
+        self._rank = process_rank(self._clock.augment.rank)
 
     @property
     def steps_seen(self) -> int:
-        """In the longest pass so far."""
+        """The number of steps in the longest pass so far."""
         return int(self._shared[_STEPS_SEEN])
 
     @steps_seen.setter
     def steps_seen(self, steps: int) -> None:
         self._shared[_STEPS_SEEN] = max(self.steps_seen, steps)
 
-    def sharers(self) -> int:
-        """How many processes must share this one's stream. The first call under DDP waits for them all."""
-        if self._sharers is None and self.clock.processes > 1:
-            everyones: list[Any] = [None] * self.clock.processes
-            dist.all_gather_object(everyones, (self._beginnings or self._read_beginnings())[0][0])
-            self._sharers, self._share = (
-                (len(everyones), dist.get_rank()) if len(set(everyones)) == 1 else (1, 0)
-            )
-        return self._sharers or 1
+    def compare_with_other_processes(self) -> None:
+        """Find whether the processes read the same items, and so must share them. It waits for them all."""
+        if self._sharers is not None or self._clock.processes == 1:
+            return
+        digests: list[bytes | None] = [None] * self._clock.processes
+        dist.all_gather_object(digests, read_beginnings(self.source, self._worker_options)[0])
+        are_alike = len(set(digests)) == 1
+        self._sharers = len(digests) if are_alike else 1
+        self._share = dist.get_rank() if are_alike else 0
 
-    def steps_per_epoch(self, processes: int) -> int | None:
-        try:
-            count = len(self.source) if isinstance(self.source, Sized) else None
-        except TypeError:  # as some say that they have no length
-            count = None
-        if count is None:
-            return self.clock.augment.steps_per_epoch
-        return len(batch_bounds(count, self.batch_size, processes, self.drop_last)) - 1
+    def steps_per_epoch(self) -> int | None:
+        """Count this process's batches, if the stream or the `Augment` says how many there are."""
+        self.compare_with_other_processes()
+        return self._steps_among(self._sharers or 1)
 
-    def batches(self, for_every_process: bool) -> Iterator[list[Entry]]:
-        """Of this worker. One that has been served before a resume is empty."""
-        epoch, lap, first_step, steps_seen = self._shared.tolist()
-        worker, workers = (
-            (info.id, info.num_workers) if (info := get_worker_info()) and self._workers else (0, 1)
-        )
-        if self._one_worker:
-            if worker:
-                return
-            workers = 1
-        sharers, turns = (1, self._processes) if for_every_process else (self._sharers or 1, 1)
-        steps = self.steps_per_epoch(sharers * turns)
-        steps_before = epoch * (steps or steps_seen) if steps or steps_seen or not epoch else None
-        if self._workers and (self._workers_alike or sharers > 1):
-            _shuffle_alike(
-                self.clock.order_seed + epoch + (lap << 16) + (0 if self._workers_alike else worker << 24)
-            )
-        if hasattr(self.source, "set_epoch"):
-            self.source.set_epoch(epoch)
-        items: Iterable[tuple[int, Any]] = enumerate(self.source)
+    def batches(self, *, for_every_process: bool) -> Iterator[list[Entry]]:
+        """Yield this worker's batches. One that was served before a resume is empty.
+
+        With `for_every_process`, a framework deals the batches out, so each step has one for each process.
+        """
+        epoch, repeat, first_step, steps_seen = self._shared.tolist()
+        info = get_worker_info() if self._has_workers else None
+        worker = info.id if info else 0
+        workers = info.num_workers if info else 1
+        sharers = 1 if for_every_process else self._sharers or 1
+        batches_in_a_step = self._processes if for_every_process else 1
+        steps = self._steps_among(sharers * batches_in_a_step)
+        steps_before = epoch * (steps or steps_seen) if steps or steps_seen or epoch == 0 else None
+
+        if self._has_workers and (self._loader_shards or sharers > 1):
+            shard = 0 if self._loader_shards else worker
+            seed_alike(self._clock.shuffle_seed + epoch + (repeat << 16) + (shard << 24))
         try:
-            if not self.reader.channels:
-                items, ahead = tee(items)
-                self.reader.settle(islice(ahead, LOOKED_AT))
-                del ahead  # or it would keep every item
+            items = self._start(epoch)
         except NoseError as error:
             yield [Entry(None, 0, error)]
+            return
+
         step = -1
-        for number, chunk in enumerate(self._chunks(iter(items), sharers)):
-            step, turn = divmod(number if self._workers_alike else number * workers + worker, turns)
-            if not self._workers_alike or number % workers == worker:
-                moment = Moment(epoch, step, lap * self._processes + turn, steps, self._rank, steps_before)
-                own = chunk[self._share :: sharers] or chunk[:1] if sharers > 1 else chunk
-                yield [self.reader.entry(moment, *pair) for pair in own if step >= first_step]
+        for number, chunk in enumerate(self._chunks(items, sharers)):
+            batch_number = number if self._loader_shards else number * workers + worker
+            step, process = divmod(batch_number, batches_in_a_step)
+            if batch_number % workers != worker:
+                continue
+            position = Position(
+                epoch, step, repeat * self._processes + process, steps, self._rank, steps_before
+            )
+            if sharers > 1:
+                chunk = chunk[self._share :: sharers] or chunk[:1]  # a process with no batch would hang
+            yield [self._reader.entry(position, *item) for item in chunk if step >= first_step]
         self.steps_seen = step + 1
 
-    def _chunks(self, items: Iterator[tuple[int, Any]], sharers: int) -> Iterator[list[tuple[int, Any]]]:
-        """Each step's items, for all who share them, cut as `batch_bounds` would."""
-        length, fewest = self.batch_size * sharers, fewest_in_a_step(self.batch_size, sharers)
+    def _steps_among(self, processes: int) -> int | None:
+        """Count the steps of an epoch in which this many processes share the stream."""
+        try:
+            count = len(self.source) if isinstance(self.source, Sized) else None
+        except TypeError:  # which is how some say that they have no length
+            count = None
+        if count is None:
+            return self._clock.augment.steps_per_epoch
+        return len(batch_bounds(count, self._batch_size, processes, drop_last=self._drop_last)) - 1
+
+    def _start(self, epoch: int) -> Iterator[NumberedItem]:
+        """Start a pass over the stream. In the first, choose the channels by the items that come first."""
+        if hasattr(self.source, "set_epoch"):
+            self.source.set_epoch(epoch)
+        items: Iterator[NumberedItem] = enumerate(self.source)
+        if self._reader.channels:
+            return items
+        read_ahead: list[NumberedItem] = []
+
+        def first_items() -> Iterator[NumberedItem]:
+            for item in islice(items, ITEMS_FOR_CHANNELS):
+                read_ahead.append(item)
+                yield item
+
+        self._reader.choose_channels(first_items())
+        return chain(iter(read_ahead), items)
+
+    def _chunks(self, items: Iterator[NumberedItem], sharers: int) -> Iterator[list[NumberedItem]]:
+        """Yield each step's items, for all the processes that share them, cut as `batch_bounds` would."""
+        length = self._batch_size * sharers
+        fewest = fewest_in_a_step(self._batch_size, sharers)
         held = list(islice(items, length + fewest))
-        while len(held) == length + fewest:
+        while len(held) == length + fewest:  # enough are left over for another step
             yield held[:length]
             held = held[length:] + list(islice(items, length))
-        if held and (len(held) >= length or not self.drop_last):
-            yield held[:length] if self.drop_last else held
-
-    def _read_beginnings(self) -> list[tuple[bytes, bool]]:
-        beginning = _Beginning(self.source, self._workers > 0)
-        return list(DataLoader(beginning, None, num_workers=self._workers, collate_fn=tuple, **self._options))
+        if not self._drop_last and held:
+            yield held
+        elif self._drop_last and len(held) >= length:
+            yield held[:length]
 
 
-def _shuffle_alike(seed: int) -> None:
-    """Each worker's generators start apart, but those who share a stream must see it in one order."""
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    torch.manual_seed(seed)
+class Streamed(Wrapper, IterableDataset[object]):
+    """The loader's stream: of this process's batches or, for Accelerate to deal out, of everyone's entries."""
 
+    _stream: StreamReader
+    _in_batches: bool
 
-class _Beginning(Wrapper, IterableDataset[tuple[bytes, bool]]):
-    """Its one item: a digest of a worker's first few, and whether the stream asked which worker it is in."""
-
-    def __init__(self, source: Any, in_workers: bool) -> None:
-        vars(self).update(source=source, _in_workers=in_workers)
-
-    def __iter__(self) -> Iterator[tuple[bytes, bool]]:
-        digest, asked = hashlib.sha256(), set[str]()
-        if self._in_workers:  # which do nothing else, so that nothing need be put back
-
-            def noting(info: object, name: str) -> Any:
-                asked.add(name)
-                return object.__getattribute__(info, name)
-
-            _shuffle_alike(0)
-            type(get_worker_info()).__getattribute__ = noting  # type: ignore[method-assign]
-        with suppress(NoseError):  # which the real pass will raise
-            for number, given in enumerate(islice(self.source, _COMPARED)):
-                image, *others = Item.of(given, number)
-                digest.update(image.numpy().tobytes() + re.sub(r"0x\w+", "", repr(others)).encode())
-        yield digest.digest(), bool(asked & {"id", "num_workers"})
-
-
-class Streamed(Wrapper, IterableDataset[Any]):
-    """It yields this process's batches; or, for Accelerate, which deals them out itself, everyone's items."""
-
-    def __init__(self, stream: StreamReader, in_batches: bool) -> None:
-        vars(self).update(
+    def __init__(self, stream: StreamReader, *, in_batches: bool) -> None:
+        self._set_own(
             source=stream.source, _stream=stream, _in_batches=in_batches, set_epoch=stream.set_epoch
         )
 
-    def __iter__(self) -> Iterator[Any]:
-        batches = self._stream.batches(for_every_process=not self._in_batches)
-        return batches if self._in_batches else chain.from_iterable(batches)
+    def __iter__(self) -> Iterator[object]:
+        if self._in_batches:
+            return self._stream.batches(for_every_process=False)
+        return chain.from_iterable(self._stream.batches(for_every_process=True))

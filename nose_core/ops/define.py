@@ -4,12 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .forms import BatchOp, FixedOp, MixOp, SampleMixOp, SeededOp
+from .forms import BatchOp, FixedOp, GuidedOp, MixOp, SampleMixOp, SeededOp
 from .op import MIX, Op
 from .registry import F, add
 
 
 def _define(form: type[Op], limit: float | None = None, **fields: Any) -> Callable[[F], F]:
+    """Return a decorator that registers its function as an op of this form, with these fields of `Op`."""
+
     def register(function: F) -> F:
         add(form(function.__name__, function, limit=limit, **fields))
         return function
@@ -19,6 +21,7 @@ def _define(form: type[Op], limit: float | None = None, **fields: Any) -> Callab
 
 fixed_op = partial(_define, FixedOp)
 seeded_op = partial(_define, SeededOp)
+guided_op = partial(_define, GuidedOp, takes_floats=True)
 batch_op = partial(_define, BatchOp)
 mix_op = partial(_define, MixOp, category=MIX)
 sample_mix_op = partial(_define, SampleMixOp, category=MIX)

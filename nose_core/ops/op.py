@@ -1,21 +1,23 @@
 """`Op`: a named augmentation with a magnitude range. `Transform`: an op with its random parameters drawn."""
 
 import pickle
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ..base.errors import NoseError, unknown
+from ..base.errors import NoseError, explain, unknown
 from ..base.rng import uniform_table
-from ..base.sample import Sample, Size, describe, is_rgb
-from ..primitives.primitive import Resample
-from ..primitives.trace import Move
+from ..base.sample import Size, describe, is_rgb
 from ..settings import Settings
 
-BASELINE, TRANSFORM, MIX = "baseline", "transform", "mix"  # the categories that every task knows
+# The categories that every task knows.
+BASELINE = "baseline"
+TRANSFORM = "transform"
+MIX = "mix"
+
 LEVELS = 11  # of magnitude, from 0 to 1
 PAPER_OPS = (
     *("shear_x", "shear_y", "translate_x", "translate_y", "rotate"),
@@ -23,9 +25,13 @@ PAPER_OPS = (
     *("contrast", "color", "brightness", "sharpness", "cutout"),
 )
 
+OpFunction = Callable[..., Any]  # whose arguments and result depend on the op's form
+
 
 @dataclass(frozen=True)
 class Transform:
+    """An op with its random parameters drawn."""
+
     op: "Op"
     magnitude: float  # 0..1
     sign: int
@@ -36,16 +42,22 @@ class Transform:
         """The magnitude in the op's own units."""
         if self.op.limit is None:
             return 1.0
-        return self.magnitude * self.op.limit * (self.sign if self.op.signed else 1)
+        sign = self.sign if self.op.signed else 1
+        return self.magnitude * self.op.limit * sign
 
     def rng(self) -> np.random.Generator:
+        """Return a new generator for the op's own random choices."""
         return np.random.default_rng(self.seed)
 
     @property
     def choice(self) -> str | None:
-        return self.op.choices[self.seed % len(self.op.choices)] if self.op.choices else None
+        """The variant that the seed selects, for an op that has several."""
+        if not self.op.choices:
+            return None
+        return self.op.choices[self.seed % len(self.op.choices)]
 
     def choosing(self, choice: str) -> "Transform":
+        """Return a copy whose seed selects this variant."""
         if choice not in self.op.choices:
             raise unknown(f"choice of {self.op.name}", choice, self.op.choices)
         return replace(self, seed=self.op.choices.index(choice))
@@ -54,7 +66,9 @@ class Transform:
         name = f"{self.op.name} {self.choice}" if self.choice else self.op.name
         if self.op.limit is None:
             return name
-        sign = ("+" if self.sign > 0 else "-") if self.op.signed else ""
+        if not self.op.signed:
+            return f"{name} {self.magnitude:.2g}"
+        sign = "+" if self.sign > 0 else "-"
         return f"{name} {sign}{self.magnitude:.2g}"
 
 
@@ -66,21 +80,24 @@ class Params(NamedTuple):
 
     @classmethod
     def of(cls, transform: Transform) -> "Params":
+        """Return the parameters of one image."""
         return cls(np.array([transform.amount]), np.array([transform.seed], np.uint64))
 
     def uniform(self, count: int) -> np.ndarray:
-        """count×N random numbers in [0, 1), in far less time than it takes to make one generator."""
+        """Return count×N random numbers in [0, 1), in far less time than it takes to make one generator."""
         return uniform_table(self.seeds, 4, count)  # numbers 0 to 3 chose the op itself
 
     def points(self, size: Size) -> np.ndarray:
-        """2×N: the x and y of a pixel for each."""
+        """Return the x and y of a random pixel for each image, as 2×N."""
         return (self.uniform(2) * size.column()).astype(int)
 
 
 @dataclass(frozen=True)
-class Op(ABC):
+class Op:
+    """A named augmentation. Its form, a subclass in `forms.py`, says how its function is called."""
+
     name: str
-    function: Callable[..., Any]
+    function: OpFunction
     category: str = TRANSFORM
     limit: float | None = 1.0  # the amount at magnitude 1; None for an op without magnitude
     signed: bool = False
@@ -89,58 +106,67 @@ class Op(ABC):
     choices: tuple[str, ...] = ()  # of a batch op, which is given the one drawn in place of each seed
     image_size: Size | None = None  # of a batch op that takes no other
     probe: Callable[[], np.ndarray] | None = None  # for the contract, if it edits only some subjects
-    stand_in: Callable[..., Any] | None = None  # the function that does its job in a stage that excludes it
+    stand_in: OpFunction | None = None  # the function that does its job in a stage that excludes it
     mirrors: bool = False  # so that keypoints must swap left for right
-    takes_floats: bool = False  # of an image op or a batch op: deep images as they are, with white at 1
+    takes_floats: bool = False  # of an image op or a batch op: high-bit-depth images, with white at 1
 
     form: ClassVar[str]
 
-    @abstractmethod
-    def apply(self, sample: Sample, transform: Transform, resample: Resample) -> Sample: ...
-
-    def traced(
-        self, sample: Sample, transform: Transform, resample: Resample
-    ) -> tuple[np.ndarray, Move | None]:
-        """The new image, and how its pixels moved, for targets that will follow later."""
-        image = self.apply(sample, transform, resample).image
-        if image.shape != sample.image.shape:
-            raise NoseError('it changed the size but cannot move targets; register it with form="sample"')
-        return image, None
-
     @property
     def summary(self) -> str:
+        """The first line of the function's docstring."""
         return (self.function.__doc__ or "").strip().split("\n")[0]
 
     @property
     def file(self) -> str | None:
-        return getattr(getattr(self.function, "__code__", None), "co_filename", None)
+        """The file that defines the function, if it is written in Python."""
+        code = getattr(self.function, "__code__", None)
+        return code.co_filename if code else None
 
     def with_options(
-        self, changes: dict[str, Any], source: str, from_recipe: dict[str, Any] | None = None
+        self, changes: Mapping[str, object], source: str, from_recipe: Mapping[str, object] | None = None
     ) -> "Op":
-        """With these over its own. An option named `choices` replaces the op's."""
+        """Return a copy with changed options. An option named `choices` replaces the op's.
+
+        Args:
+            changes: The options that the user set for this op.
+            source: Where they were set, for error messages.
+            from_recipe: The values of the options that the op takes from the recipe.
+        """
         if self.options is None:
             if changes:
                 raise NoseError(f"{source}: this op has no options")
             return self
-        for key in changes.keys() & self.options.from_recipe:
-            raise NoseError(f"{source}: set the {key} as augment.{key}")
-        options = self.options.checked(self.options.model_dump() | (from_recipe or {}) | changes, source)
-        return replace(
-            self, options=options, choices=self.choices and vars(options).get("choices", self.choices)
-        )
+        for key in self.options.from_recipe:
+            if key in changes:
+                raise NoseError(f"{source}: set the {key} as augment.{key}")
+        values = {**self.options.model_dump(), **(from_recipe or {}), **changes}
+        options = self.options.checked(values, source)
+        choices = getattr(options, "choices", self.choices) if self.choices else ()
+        return replace(self, options=options, choices=choices)
 
     def without(self, names: tuple[str, ...]) -> "Op":
-        """An op that is made of others, and so takes the recipe's `exclude_ops`, must not use these."""
+        """Return a copy that does not use these ops, if it is made of others, as AugMix is."""
         if not names or self.options is None or "exclude_ops" not in self.options.from_recipe:
             return self
-        excluded = (*vars(self.options)["exclude_ops"], *names)
+        excluded = (*dict(self.options)["exclude_ops"], *names)
         return replace(self, options=self.options.model_copy(update={"exclude_ops": excluded}))
 
-    def _call(self, *arguments: Any) -> Any:
-        return self.function(*arguments, *([] if self.options is None else [self.options]))
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Turn any exception into a `NoseError` that names this op, and the line of it that failed."""
+        try:
+            yield
+        except Exception as error:
+            raise NoseError(f"op {self.name!r} failed: {explain(error, self.file)}") from error
 
-    def _checked_image(self, image: Any, original: np.ndarray) -> np.ndarray:
+    def _call(self, *arguments: object) -> Any:
+        if self.options is None:
+            return self.function(*arguments)
+        return self.function(*arguments, self.options)
+
+    def _checked_image(self, image: np.ndarray, original: np.ndarray) -> np.ndarray:
+        """Refuse a result of another type than the original. Only a baseline op may change its size."""
         if original.dtype != np.uint8 and describe(image) != describe(original):
             raise NoseError(f"it must return an {describe(original)}, not {describe(image)}")
         if original.dtype == np.uint8 and not is_rgb(image):
@@ -149,7 +175,7 @@ class Op(ABC):
             raise NoseError(f"it must keep the shape {original.shape}, but returned {image.shape}")
         return np.ascontiguousarray(image)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         try:
             pickle.dumps(self.function)
         except (pickle.PicklingError, AttributeError, TypeError) as error:

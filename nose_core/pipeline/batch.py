@@ -1,44 +1,42 @@
-"""One batch's way through the pipeline, with its targets: apply its plans, choose its mixing, and follow."""
+"""`Pipeline`: a batch's way from plans to results. Apply the ops, choose the mixing, and move the targets."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass, field
+from typing import cast
 
-import numpy as np
 from torch import Tensor
 
-from ..base.devices import Batch, upload
-from ..base.errors import NoseError, RowError
+from ..base.devices import Batch
+from ..base.errors import NoseError
 from ..base.sample import size_of
-from ..data.in_memory import Images
-from ..ops.forms import MixOp
+from ..data.in_memory import Images, like
+from ..data.pixels import Range
+from ..ops.forms import MixOp, SampleMixOp
 from ..ops.op import Op
 from ..plan import Plans
 from ..primitives.mix import Mixing
 from ..primitives.primitive import Resample
 from ..primitives.trace import Trace
-from .apply import Applier
-from .finish import NetworkInput, to_grey
+from ..recipe import LabelledAugmentSettings
+from ..targets import (
+    Borders,
+    Columns,
+    Kind,
+    Pieces,
+    TargetRules,
+    Targets,
+    Value,
+    follow,
+    objects_as_polygons,
+    plan_borders,
+    soft_labels,
+)
+from ..targets.columns import Path, label
+from ..targets.polygons import Polygons, with_ignore_flags
+from .executor import Executor, without_row
+from .finish import NetworkInput, Partners, Unfinished, to_grey
+from .samples import mix_polygon_targets
 from .suiting import Suitability
-from .targets import Borders, Kind, Pieces, TargetRules, Targets, follow, object_quads, plan_borders
-from .targets.columns import Path, label
-
-
-class Partners(NamedTuple):
-    """Whom each image was mixed with, for a loss of your own. N each, or N×3 where a mosaic may be drawn."""
-
-    partner: Tensor  # a row of the batch; its own, if it was not mixed
-    weight: Tensor  # the partner's share of the image
-
-    @classmethod
-    def of(cls, mixing: Mixing | None, images: Tensor, most: int) -> "Partners":
-        rows, weights = np.tile(np.arange(len(images)), (most, 1)), np.zeros((most, len(images)), np.float32)
-        if mixing:
-            rows[: len(mixing.weights)], weights[: len(mixing.weights)] = (
-                mixing.rows[1:],
-                np.c_[mixing.weights],
-            )
-        return cls(*(upload(part.T.copy(), images.device).squeeze(1) for part in (rows, weights)))
 
 
 @dataclass(frozen=True)
@@ -47,89 +45,176 @@ class Applied:
 
     images: Tensor
     targets: Targets
-    plans: Plans
     trace: Trace | None
-    rules: TargetRules
+    polygons: Polygons | None  # the objects, if an op has replaced them
     borders: Borders
-    aligned: dict[Path, Images]  # the targets that are images, after the same ops
+    aligned: dict[Path, Tensor]  # the targets that are images, after the same ops
 
-    @classmethod
-    def of(
-        cls,
-        images: Images,
-        targets: Targets,
-        plans: Plans,
-        resample: Resample,
-        rules: TargetRules,
-        asked_for: Sequence[Op] = (),
-        resizing: NetworkInput | None = None,
-    ) -> "Applied":
-        if len(images.batch) != len(plans):
-            raise NoseError(f"pass a plan for each of the {len(images.batch)} images, not {len(plans)}")
-        if targets.spatial or images.deep_channels:
-            suitability = Suitability(images, targets, rules)
-            suitability.require(asked_for)
-            plans = suitability.only_suitable(plans)
-        quads = object_quads(targets) if targets.spatial and plans.table.is_numpy_op[plans.ids].any() else []
-
-        def apply(batch: Batch, trace: Trace | None) -> Batch:
-            try:
-                results = Applier(resample, trace, quads).apply(batch, plans)
-            except RowError as error:
-                raise RowError(error.cause, error.row, plans[error.row]) from error.__cause__
-            return resizing.resize(results, trace) if resizing else results
-
-        return cls._from_function(apply, images, targets, plans, rules)
-
-    @classmethod
-    def for_testing(
-        cls, images: Images, targets: Targets, rules: TargetRules, resizing: NetworkInput
-    ) -> "Applied":
-        """Resize a batch for validation, and keep every object that shows at all, as a metric needs."""
-        lenient = rules.model_copy(update={"min_visibility": 0, "min_side": 0, "measure_masks": False})
-        return cls._from_function(resizing.central, images, targets, Plans.none(len(images.batch)), lenient)
-
-    @classmethod
-    def _from_function(
-        cls,
-        apply: Callable[[Batch, Trace | None], Batch],
-        images: Images,
-        targets: Targets,
-        plans: Plans,
-        rules: TargetRules,
-    ) -> "Applied":
-        """Apply the same function to the images and to those aligned with them, and fill their borders."""
-
-        def moved(batch: Images) -> tuple[Tensor, Trace | None]:
-            trace = Trace.start(targets.sizes) if targets.spatial else None
-            return _as_one_tensor(apply(batch.batch, trace), batch), trace
-
-        results, trace = moved(images)
-        borders = plan_borders(targets, trace, size_of(results)) if trace else Borders()
-        aligned = {}
-        for key in targets.keys(Kind.IMAGE):
-            others = _read_aligned(targets, key, images)
-            pixels, _ = moved(others)
-            aligned[key] = others._replace(batch=_with_borders(pixels, borders))
-        results = _with_borders(results, borders)
-        return cls(results, targets, plans, trace, rules, borders, aligned)
-
-    def mixing(self) -> Mixing | None:
-        return mixing_of(self.plans, self.images)
-
-    def followed(self, mixing: Mixing | None = None, as_tensors: bool = True) -> dict[Any, Any]:
-        """The new columns of the targets that depend on where pixels are."""
+    def move_targets(
+        self, mixing: Mixing | None = None, *, as_tensors: bool = True, for_testing: bool = False
+    ) -> Columns:
+        """Return the new masks, boxes, keypoints and polygons, with their fields."""
         if not self.trace:
             return {}
-        size = size_of(self.images)
-        return follow(Pieces(self.targets, self.trace, self.borders, mixing, size, self.rules, as_tensors))
+        pieces = Pieces(
+            targets=self.targets,
+            unmixed=self.trace,
+            borders=self.borders,
+            mixing=mixing,
+            size=size_of(self.images),
+            polygons=self.polygons,
+            as_tensors=as_tensors,
+            for_testing=for_testing,
+        )
+        return follow(pieces)
 
-    def aligned_inputs(self, network_input: NetworkInput, mixing: Mixing | None = None) -> dict[Path, Tensor]:
-        """Mix and normalise the targets that are images."""
-        return {
-            key: network_input.finish(cast(Tensor, images.batch), mixing)
-            for key, images in self.aligned.items()
-        }
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Applies plans to images and their targets. Every call of `Augment`, and every loader, goes through it.
+
+    Attributes:
+        resample: How warps read pixels.
+        rules: What the user said about the targets.
+        required_ops: The ops that are refused, and not just skipped, if they do not suit a batch.
+        value_range: The values of black and white, if the user gave them.
+        usual_target: The name of a target that comes with no key.
+        network_input: How results are resized and normalised.
+        most_partners: The most images that any one is mixed with.
+    """
+
+    resample: Resample
+    rules: TargetRules
+    required_ops: Sequence[Op] = ()
+    value_range: Range | None = None
+    usual_target: str = "label"
+    network_input: NetworkInput = field(default_factory=lambda: NetworkInput(LabelledAugmentSettings()))
+    most_partners: int = 1
+
+    def read_images(self, images: Value) -> Images:
+        """Check a batch of images, and convert it to the form that ops take."""
+        return Images.of(images, self.value_range)
+
+    def read_targets(self, targets: Value, images: Images) -> Targets:
+        """Recognise and check a batch's targets."""
+        if self.usual_target == "polygons":
+            targets = with_ignore_flags(targets)
+        return Targets.of_images(targets, images, self.rules, self.usual_target)
+
+    def apply(self, images: Images, targets: Targets, plans: Plans, *, resize: bool = False) -> Applied:
+        """Apply each image's plan, and then with `resize` bring it to the recipe's size."""
+        plans = self._only_suitable(plans, images, targets)
+        may_read_objects = bool(targets.spatial) and plans.table.is_numpy_op[plans.ids].any()
+
+        def run(batch: Batch, trace: Trace | None) -> tuple[Batch, Polygons | None]:
+            polygons = objects_as_polygons(targets, trace) if trace and may_read_objects else None
+            results = Executor(self.resample, trace, polygons).apply(batch, plans)
+            if resize:
+                results = self.network_input.resize(results, trace)
+            return results, polygons
+
+        return _apply_to_all(run, images, targets)
+
+    def begin(
+        self, images: Images, given: Value, plans: Plans, *, return_mix: bool = False, soft: bool = True
+    ) -> Unfinished:
+        """Apply the ops and move the targets; defer mixing and normalising the images.
+
+        Without `soft`, labels stay as they are.
+        """
+        targets = self.read_targets(given, images)
+        labels = targets.keys(Kind.LABEL)
+        mix = plans.mix if plans.mix_id else None
+        # Images are mixed only if something tells the loss of it.
+        is_told = return_mix or (soft if labels else bool(targets.spatial))
+        if mix and not (is_told and Suitability(images, targets).suits_targets(mix.op)):
+            mix = None
+        if mix and isinstance(mix.op, SampleMixOp):
+            if not return_mix:  # a pasted word has no weight to give
+                return self._begin_with_mixed_polygons(images, targets, plans)
+            mix = None
+
+        applied = self.apply(images, targets, plans, resize=True)
+        results = applied.images
+        mixing = cast(MixOp, mix.op).choose(mix, size_of(results), len(results)) if mix else None
+        columns = applied.move_targets(mixing)
+        for key, aligned in applied.aligned.items():
+            columns[key] = self.network_input.finish(aligned, mixing)
+        if soft:
+            for key in labels:
+                columns[key] = self.mix_labels(targets.columns[key], results, mixing)
+        partners = Partners.of(mixing, results, self.most_partners) if return_mix else None
+        return Unfinished(results, mixing, targets.with_columns(columns), partners, self.network_input)
+
+    def mix_labels(self, labels: Value, images: Tensor, mixing: Mixing | None) -> Tensor:
+        """Return a batch's labels as soft targets on its device, mixed as its images are."""
+        soft = soft_labels(labels, len(images), self.network_input.settings.num_classes, images.device)
+        return mixing.labels(soft) if mixing else soft
+
+    def prepare(self, images: Images, given: Value) -> tuple[Tensor, Value]:
+        """Resize and normalise a batch for validation, and resize its targets alike."""
+        targets = self.read_targets(given, images)
+
+        def run(batch: Batch, trace: Trace | None) -> tuple[Batch, None]:
+            return self.network_input.central(batch, trace), None
+
+        applied = _apply_to_all(run, images, targets)
+        columns = applied.move_targets(for_testing=True)
+        for key, aligned in applied.aligned.items():
+            columns[key] = self.network_input.finish(aligned)
+        return self.network_input.in_floats(applied.images), targets.with_columns(columns)
+
+    def apply_to_one(self, image: Value, given: Value, plans: Plans) -> tuple[Value, Value]:
+        """Augment one image and its targets, and return them in the types that they came in.
+
+        `given` is a dict, one bare target, or None. Nothing is mixed or normalised.
+        """
+        images = self.read_images([image])
+        targets = self.read_targets(None if given is None else [given], images)
+        with without_row():
+            applied = self.apply(images, targets, plans)
+        columns = applied.move_targets(as_tensors=False)
+        for key, aligned in applied.aligned.items():
+            [original] = targets.columns[key]
+            columns[key] = [like(original, images.as_given(aligned[0].clone()))]
+        result = like(image, images.as_given(applied.images[0].clone()))
+        return result, None if given is None else targets.with_columns(columns)[0]
+
+    def _only_suitable(self, plans: Plans, images: Images, targets: Targets) -> Plans:
+        """Drop from the plans the ops that do not suit this batch, but refuse any that are required."""
+        if len(images.batch) != len(plans):
+            raise NoseError(f"pass a plan for each of the {len(images.batch)} images, not {len(plans)}")
+        if not targets.spatial and not images.deep_channels:
+            return plans
+        suitability = Suitability(images, targets)
+        suitability.require(self.required_ops)
+        return suitability.only_suitable(plans)
+
+    def _begin_with_mixed_polygons(self, images: Images, targets: Targets, plans: Plans) -> Unfinished:
+        plans = self._only_suitable(plans, images, targets)
+        batch, columns = mix_polygon_targets(images.batch, targets, plans, self.resample)
+        results = _as_one_tensor(batch, grey=images.grey)
+        return Unfinished(results, None, targets.with_columns(columns), None, self.network_input)
+
+
+def _apply_to_all(
+    run: Callable[[Batch, Trace | None], tuple[Batch, Polygons | None]], images: Images, targets: Targets
+) -> Applied:
+    """Run the same steps on the images and on those aligned with them, and fill their borders."""
+    trace = Trace.start(targets.sizes) if targets.spatial else None
+    batch, polygons = run(images.batch, trace)
+    results = _as_one_tensor(batch, grey=images.grey)
+    borders = plan_borders(targets, trace, size_of(results)) if trace else Borders()
+
+    aligned = {}
+    for key in targets.keys(Kind.IMAGE):
+        others = _read_aligned(targets, key, images)
+        # Some ops act otherwise where targets follow, so these need a trace too.
+        batch, _ = run(others.batch, Trace.start(targets.sizes) if trace else None)
+        aligned[key] = _with_borders(_as_one_tensor(batch, grey=others.grey and images.grey), borders)
+
+    replaced = polygons if polygons and polygons.were_replaced else None
+    return Applied(_with_borders(results, borders), targets, trace, replaced, borders, aligned)
 
 
 def _read_aligned(targets: Targets, key: Path, images: Images) -> Images:
@@ -140,7 +225,7 @@ def _read_aligned(targets: Targets, key: Path, images: Images) -> Images:
         raise NoseError(f"{label(key)}: {error}") from None
     if others.sizes != images.sizes or others.dtype != images.dtype:
         raise NoseError(f"{label(key)} must have the size and the type of the image that it is aligned with")
-    return others._replace(grey=others.grey and images.grey)
+    return others
 
 
 def _with_borders(images: Tensor, borders: Borders) -> Tensor:
@@ -150,26 +235,8 @@ def _with_borders(images: Tensor, borders: Borders) -> Tensor:
     return images
 
 
-def mixing_of(plans: Plans, images: Tensor) -> Mixing | None:
-    mixer = plans.mix
-    return cast(MixOp, mixer.op).choose(mixer, size_of(images), len(images)) if mixer else None
-
-
-def _as_one_tensor(results: Batch, images: Images) -> Tensor:
+def _as_one_tensor(results: Batch, *, grey: bool) -> Tensor:
+    """Refuse results of mixed sizes, and bring grey images back to one channel."""
     if isinstance(results, list):
         raise NoseError("the plans leave the images at different sizes; apply them one by one")
-    return to_grey(results) if images.grey else results
-
-
-class Unfinished(NamedTuple):
-    """A batch that lacks only its last step, which makes it four times as large."""
-
-    images: Tensor
-    mixing: Mixing | None
-    targets: Any
-    partners: Partners | None
-    network_input: NetworkInput
-
-    def finish(self) -> tuple[Any, ...]:
-        inputs = self.network_input.finish(self.images, self.mixing)
-        return (inputs, self.targets, self.partners) if self.partners else (inputs, self.targets)
+    return to_grey(results) if grey else results

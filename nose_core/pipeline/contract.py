@@ -9,11 +9,12 @@ import numpy as np
 from ..base.errors import explain
 from ..base.polygons import rectangle
 from ..base.sample import Sample
-from ..ops.forms import BatchOp, MixOp
+from ..ops.forms import BatchOp, ImageOp, MixOp, SampleOp
 from ..ops.op import BASELINE, LEVELS, Op, Transform
 from ..plan import Plan, Plans
-from .one_image import apply_to_one
-from .targets import TargetRules
+from ..targets import TargetRules
+from .batch import Pipeline
+from .samples import apply_transform
 
 _SEEDS = range(6)
 
@@ -45,7 +46,7 @@ def _transform(op: Op, magnitude: float, seed: int) -> Transform:
 
 
 def _run(op: Op, magnitude: float, seed: int, sample: Sample | None = None) -> Sample:
-    return op.apply(sample or _probe(op), _transform(op, magnitude, seed), "bilinear")
+    return apply_transform(sample or _probe(op), _transform(op, magnitude, seed), "bilinear")
 
 
 def _same(a: Sample, b: Sample) -> bool:
@@ -59,7 +60,10 @@ def _change(op: Op, magnitude: float) -> float:
 
 def _leaves_its_input_alone(op: Op) -> str | None:
     sample = _probe(op)
-    _run(op, 1, 0, sample)
+    if isinstance(op, ImageOp):
+        op.edit(sample.image, _transform(op, 1, 0))
+    elif isinstance(op, SampleOp):
+        op.edit(sample, _transform(op, 1, 0))
     return None if _same(sample, _probe(op)) else "it edits its input in place; work on a copy"
 
 
@@ -111,12 +115,14 @@ def _keeps_targets_on_their_pixels(op: Op) -> str | None:
             and np.abs(found - result.polygons[0].mean(axis=0)).max() > 3
         ):
             return 'it moves pixels away from their polygons; register it with form="geometric"'
+        if isinstance(op, SampleOp):
+            continue
         plans, rules = (
             Plans.of([Plan("", (_transform(op, 1, seed),))]),
             TargetRules(mirror_pairs=(), min_visibility=0.95),
         )
         (before, _), (image, moved) = (
-            apply_to_one(each, targets, plans, "bilinear", rules) for each in (plain, marked)
+            Pipeline("bilinear", rules).apply_to_one(each, targets, plans) for each in (plain, marked)
         )
         found = _centre_of_patch(image, before)
         if found is not None and len(moved["boxes"]):

@@ -1,5 +1,7 @@
 """Finishing a batch for the network: resizing, mixing and normalising it."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,79 +17,139 @@ from ..primitives.geometry import Crop
 from ..primitives.mix import Mixing
 from ..primitives.program import Program
 from ..primitives.trace import Trace
-from ..recipe import LabelledAugmentSettings
+from ..recipe import AugmentSettings, LabelledAugmentSettings
 from ..recipe.tables import IMAGENET_MEAN, IMAGENET_STD
-from .apply import Applier, sizes_of
+from ..targets import Value
+from .executor import Executor, sizes_of
 
 _LUMA = (0.299, 0.587, 0.114)
 
 
 class NetworkInput:
-    def __init__(self, settings: LabelledAugmentSettings) -> None:
+    """Brings images to the size and the values that a recipe's network takes."""
+
+    def __init__(self, settings: AugmentSettings) -> None:
+        self._has_size_setting = isinstance(settings, LabelledAugmentSettings)
+        if not isinstance(settings, LabelledAugmentSettings):  # its own crops size the images, if any do
+            mean = getattr(settings, "mean", None)
+            std = getattr(settings, "std", None)
+            settings = LabelledAugmentSettings(mean=mean, std=std)
         self.settings = settings
-        self.size = settings.size and Size(*reversed(settings.size))
-        self._known_colours: dict[tuple[int, int], np.ndarray] = {}
+        self.size = Size(*reversed(settings.size)) if settings.size else None
+        self._coefficients: dict[tuple[int, int], np.ndarray] = {}
 
     def central(self, images: Batch, trace: Trace | None = None) -> Tensor:
-        """Each image as validation sees it: whole, unless the recipe asks for its centre."""
+        """Resize images as validation sees them: whole, unless the recipe asks for their centres."""
         return self.resize(images, trace, self.settings.test_crop)
 
     def resize(self, images: Batch, trace: Trace | None = None, share: float = 1) -> Tensor:
-        """Images that no crop has brought to the recipe's size are fitted to it here."""
-        if not isinstance(images, list) and (self.size is None or (size_of(images), share) == (self.size, 1)):
-            return images
-        sizes = list(map(size_of, images)) if isinstance(images, list) else [size_of(images)]
+        """Fit images to the recipe's size, unless a crop has done so. Keep this `share` of each side."""
+        if not isinstance(images, list):
+            if self.size is None or (size_of(images) == self.size and share == 1):
+                return images
+            sizes = [size_of(images)]
+        else:
+            sizes = [size_of(image) for image in images]
         if self.size is None:
-            shapes = [size[::-1] for size in sizes]
-            raise NoseError(
-                f"the images differ in size, from {min(shapes)} to {max(shapes)}; pass size=N to Augment"
-            )
-        crops = [
-            Crop.central(size, self.size if self.settings.fitting == "crop" else size, share)
-            for size in sizes
-        ]
-        windows = np.array([(crop.left, crop.top, crop.width, crop.height) for crop in crops]).T
+            shapes = [(size.height, size.width) for size in sizes]
+            advice = "pass size=N to Augment" if self._has_size_setting else "pass them one at a time"
+            raise NoseError(f"the images differ in size, from {min(shapes)} to {max(shapes)}; {advice}")
+
+        windows = []
+        for size in sizes:
+            shape = self.size if self.settings.fitting == "crop" else size
+            window = Crop.central(size, shape, share)
+            windows.append((window.left, window.top, window.width, window.height))
+        left, top, width, height = np.array(windows).T
         source = sizes_of(images) if isinstance(images, list) else sizes[0]
-        left, top, width, height = windows
         program = Program.of(Crop(left, top, width, height, self.size), source, "bilinear", len(images))
-        return Applier(trace=trace).run(images, program)
+        return Executor(trace=trace).run(images, program)
 
     def normalise(self, images: Tensor, white: int = 255) -> Tensor:
-        """From N×C×H×W, of any type."""
+        """Normalise N×C×H×W images of any type, in which white has this value."""
         channels = int(images.shape[1])  # which is a tensor while an export is traced
-        scale, shift = upload(self._colours(channels, white)[..., None, None], images.device)
+        scale, shift = upload(self._scale_and_shift(channels, white)[..., None, None], images.device)
         return torch.addcmul(shift, images, scale)
 
     def in_floats(self, images: Tensor) -> Tensor:
-        """From uint8 or deep images."""
-        return self.normalise(images, 1 if images.is_floating_point() else 255).float().contiguous()
+        """Normalise uint8 images, or floats with white at 1, into contiguous float32."""
+        white = 1 if images.is_floating_point() else 255
+        return self.normalise(images, white).float().contiguous()
 
     def finish(self, images: Tensor, mixing: Mixing | None = None) -> Tensor:
-        """From N×C×H×W uint8 or deep images to normalised floats."""
+        """Mix and normalise a batch: in one pass, if it is uint8 and on the host."""
         if images.is_floating_point() or not devices.on_host(images):
-            return mixing.apply(self.in_floats(images)) if mixing else self.in_floats(images)
-        colours, threads = self._colours(images.shape[1], 255), torch.get_num_threads()
-        return torch.from_numpy(launch.normalise(images.numpy(), colours, mixing, threads))
+            inputs = self.in_floats(images)
+            return mixing.apply(inputs) if mixing else inputs
+        coefficients = self._scale_and_shift(images.shape[1], 255)
+        return torch.from_numpy(
+            launch.normalise(images.numpy(), coefficients, mixing, torch.get_num_threads())
+        )
 
-    def _colours(self, channels: int, white: int) -> np.ndarray:
-        """A scale and a shift for each channel."""
-        if (channels, white) not in self._known_colours:
+    def _scale_and_shift(self, channels: int, white: int) -> np.ndarray:
+        """Return the 2×C numbers that normalise each channel."""
+        key = channels, white
+        if key not in self._coefficients:
             mean = _for_channels("mean", self.settings.mean, IMAGENET_MEAN, channels)
             std = _for_channels("std", self.settings.std, IMAGENET_STD, channels)
-            self._known_colours[channels, white] = np.array([1 / (white * std), -mean / std], np.float32)
-        return self._known_colours[channels, white]
+            self._coefficients[key] = np.array([1 / (white * std), -mean / std], np.float32)
+        return self._coefficients[key]
 
 
 def _for_channels(
-    name: str, given: tuple[float, ...] | None, usual: tuple[float, ...], channels: int
+    name: str, given: tuple[float, ...] | None, default: tuple[float, ...], channels: int
 ) -> np.ndarray:
-    values = given or usual
+    """Return a mean or a standard deviation for each channel. RGB values give their grey to any others."""
+    values = given or default
     if len(values) == channels:
         return np.array(values)
-    if len(values) == 3 and (channels == 1 or not given or len(set(values)) == 1):
+    suits_any_channel = not given or len(set(values)) == 1
+    if len(values) == 3 and (channels == 1 or suits_any_channel):
         return np.dot([values] * channels, _LUMA)
     raise NoseError(f"{name} has {len(values)} values, but the images have {channels} channels")
 
 
 def to_grey(images: Tensor) -> Tensor:
-    return run_program(images, Program.of(Saturation(0), size_of(images), "bilinear", len(images)))[:, :1]
+    """Convert N×3×H×W images to N×1×H×W."""
+    program = Program.of(Saturation(0), size_of(images), "bilinear", len(images))
+    return run_program(images, program)[:, :1]
+
+
+class Partners(NamedTuple):
+    """Whom each image was mixed with, for a loss of your own.
+
+    Attributes:
+        partner: For each image, a row of the batch: its own, if it was not mixed. N×3 if the pool has a mosaic.
+        weight: That partner's share of the image, in the same shape.
+    """
+
+    partner: Tensor
+    weight: Tensor
+
+    @classmethod
+    def of(cls, mixing: Mixing | None, images: Tensor, most: int) -> Self:
+        """Describe a batch's mixing, with room for the `most` partners that any batch has."""
+        rows = np.arange(len(images))[:, None].repeat(most, axis=1)
+        weights = np.zeros(rows.shape, np.float32)
+        if mixing:
+            count = len(mixing.weights)
+            rows[:, :count] = mixing.rows[1:].T
+            weights[:, :count] = mixing.weights
+        return cls(upload(rows, images.device).squeeze(1), upload(weights, images.device).squeeze(1))
+
+
+class Unfinished(NamedTuple):
+    """A batch whose images are yet to be mixed and normalised, which makes them four times as large."""
+
+    images: Tensor
+    mixing: Mixing | None
+    targets: Value
+    partners: Partners | None
+    network_input: NetworkInput
+
+    def finish(self) -> tuple[Value, ...]:
+        """Return the inputs and the targets, and the partners if they were asked for."""
+        inputs = self.network_input.finish(self.images, self.mixing)
+        if self.partners is None:
+            return inputs, self.targets
+        return inputs, self.targets, self.partners

@@ -1,64 +1,91 @@
-"""One image and its targets, which come back as the kinds of thing that they were, and are not normalised."""
+"""`apply_op`: one op on one image, whose result comes back as the kind of image that it was."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, get_args
+from collections.abc import Mapping, Sequence
+from typing import TypedDict, Unpack, cast, get_args, overload
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
-from ..base.errors import NoseError, RowError, unknown
+from ..base.errors import NoseError, unknown
 from ..base.polygons import rectangle
 from ..base.rng import random_bits, uniform
 from ..base.sample import Sample, is_rgb
-from ..data.in_memory import Images, as_tensor, like
+from ..data.in_memory import as_tensor
 from ..data.pixels import Range
-from ..ops.apply import apply_transforms
-from ..ops.op import Op, Transform
+from ..ops.forms import GuidedOp, SampleOp
+from ..ops.op import Transform
 from ..ops.registry import find_op
 from ..plan import Plan, Plans
 from ..primitives.primitive import Resample
-from .batch import Applied
-from .targets import TargetRules, Targets
+from ..targets import BoxFormat, Role, TargetRules
+from ..types import ImageLike, ImageT, TargetDict
+from .batch import Pipeline
+from .samples import apply_transform
 
 
-def apply_to_one(
-    image: Any,
-    targets: Any,
-    plans: Plans,
-    resample: Resample,
-    rules: TargetRules,
-    asked_for: Sequence[Op] = (),
-    value_range: Range | None = None,
-    bare: str = "label",
-) -> tuple[Any, Any]:
-    """`targets` is a dict, one bare target, or None."""
-    images = Images.of([image], value_range)
-    columns = Targets.of_images(None if targets is None else [targets], images, rules, bare)
-    try:
-        applied = Applied.of(images, columns, plans, resample, rules, asked_for)
-    except RowError as error:
-        raise NoseError(error.cause) from error.__cause__
-    changed = applied.followed(as_tensors=False)
-    for key, aligned in applied.aligned.items():
-        changed[key] = [like(columns.columns[key][0], aligned.as_given(aligned.batch[0].clone()))]
-    followed = columns.with_columns(changed)
-    return like(image, images.as_given(applied.images[0].clone())), followed and followed[0]
+class Rules(TypedDict, total=False):
+    """The arguments of `Augment` that concern targets."""
+
+    roles: Mapping[str | int, Role]
+    box_format: BoxFormat
+    normalized_boxes: bool
+    ignore_index: int | None
+    mirror_pairs: Sequence[Sequence[int]] | None
+    min_visibility: float
+    min_side: float
+    pass_through: Sequence[str]
+
+
+class Options(Rules, total=False):
+    """The keywords that every form of `apply_op` takes."""
+
+    sign: int | None
+    choice: str | None
+    resample: Resample
+
+
+@overload
+def apply_op(
+    name: str, image: ImageT, magnitude: float = 0.5, seed: int = 0, **options: Unpack[Options]
+) -> ImageT: ...
+@overload
+def apply_op(
+    name: str,
+    image: ImageT,
+    magnitude: float = 0.5,
+    seed: int = 0,
+    *,
+    targets: Mapping[str, object],
+    **options: Unpack[Options],
+) -> tuple[ImageT, TargetDict]: ...
+@overload
+def apply_op(
+    name: str,
+    image: np.ndarray,
+    magnitude: float = 0.5,
+    seed: int = 0,
+    *,
+    polygons: ArrayLike,
+    ignore: ArrayLike | None = None,
+    **options: Unpack[Options],
+) -> Sample: ...
 
 
 def apply_op(
     name: str,
-    image: Any,
+    image: ImageLike,
     magnitude: float = 0.5,
     seed: int = 0,
     *,
     sign: int | None = None,
     choice: str | None = None,
-    polygons: Any = None,
-    ignore: Any = None,
-    targets: Mapping[Hashable, Any] | None = None,
+    polygons: ArrayLike | None = None,
+    ignore: ArrayLike | None = None,
+    targets: Mapping[str, object] | None = None,
     resample: Resample = "nearest",
-    **rules: Any,
-) -> Any:
+    **rules: Unpack[Rules],
+) -> ImageLike | tuple[ImageLike, TargetDict] | Sample:
     """Apply any registered op to one image.
 
     Args:
@@ -77,37 +104,58 @@ def apply_op(
 
     Returns:
         The new image; given `targets`, that and the new targets; or given `polygons`, a `Sample`.
+
+    Raises:
+        NoseError: If the op is unknown, or does not suit the image or its targets.
+
+    Examples:
+        >>> image = np.zeros((60, 80, 3), np.uint8)
+        >>> apply_op("rotate", image, 0.5).shape
+        (60, 80, 3)
+        >>> _, targets = apply_op("flip", image, targets={"boxes": [(0, 0, 30, 20)]})
+        >>> targets["boxes"].tolist()
+        [[50.0, 0.0, 80.0, 20.0]]
     """
-    if not 0 <= magnitude <= 1:
-        raise NoseError(f"magnitude must be from 0 to 1, not {magnitude}")
-    if sign not in (None, -1, 1):
-        raise NoseError(f"sign must be -1 or 1, not {sign}")
     if resample not in get_args(Resample):
         raise unknown("resample", resample, get_args(Resample))
     if targets is not None and (polygons is not None or ignore is not None):
         raise NoseError(
             'beside other targets, polygons go in that dict: targets={"polygons": ..., "ignore": ...}'
         )
-    sign = sign or (-1 if uniform(seed)[0] < 0.5 else 1)
-    transform = Transform(find_op(name), magnitude, sign, int(random_bits(seed)[0]))
-    if choice is not None:
-        transform = transform.choosing(choice)
-    checked = TargetRules.checked(rules, "apply_op, whose targets go in targets={...}")
+    transform = _make_transform(name, magnitude, seed, sign, choice)
+    checked_rules = TargetRules.checked(dict(rules), "apply_op, whose targets go in targets={...}")
+
     if polygons is not None:
-        return apply_transforms(Sample.of(image, polygons, ignore), [transform], resample)
+        return apply_transform(Sample.of(cast(np.ndarray, image), polygons, ignore), transform, resample)
     if targets is None and is_rgb(image):
-        sample = Sample.of(image, ignore=ignore)
-        if transform.op.form == "sample":  # an op that works inside boxes takes the whole image as one
-            sample = Sample.of(image, [rectangle(0, 0, *sample.size)])
-        return apply_transforms(sample, [transform], resample).image
-    plans = Plans.of([Plan("", (transform,))])
-    results = apply_to_one(image, targets, plans, resample, checked, [transform.op], _own_range(image))
-    return results[0] if targets is None else results
+        sample = Sample.of(cast(np.ndarray, image), ignore=ignore)
+        if isinstance(transform.op, SampleOp | GuidedOp):  # which take the whole image as their one object
+            sample = Sample.of(sample.image, [rectangle(0, 0, *sample.size)])
+        return apply_transform(sample, transform, resample).image
+
+    pipeline = Pipeline(resample, checked_rules, [transform.op], _range_that_holds(image))
+    result, moved = pipeline.apply_to_one(image, targets, Plans.of([Plan("", (transform,))]))
+    return result if targets is None else (result, moved)
 
 
-def _own_range(image: Any) -> Range:
-    """No normalising follows, so values may be in any units. Scaling by a power of 2 keeps them exact."""
+def _make_transform(
+    name: str, magnitude: float, seed: int, sign: int | None, choice: str | None
+) -> Transform:
+    """Check an op's parameters, and draw from the seed those that were not given."""
+    if not 0 <= magnitude <= 1:
+        raise NoseError(f"magnitude must be from 0 to 1, not {magnitude}")
+    if sign not in (None, -1, 1):
+        raise NoseError(f"sign must be -1 or 1, not {sign}")
+    if sign is None:
+        sign = -1 if uniform(seed)[0] < 0.5 else 1
+    transform = Transform(find_op(name), magnitude, sign, int(random_bits(seed)[0]))
+    return transform if choice is None else transform.choosing(choice)
+
+
+def _range_that_holds(image: ImageLike) -> Range:
+    """Return a black and a white for an image in any units, which is safe as no normalising follows."""
     values = as_tensor(image)
     if not values.dtype.is_signed:
         return 0, torch.iinfo(values.dtype).max
-    return 0, float(2 ** np.ceil(np.log2(max(1, values.double().abs().max().item()))))
+    largest = max(1, values.double().abs().max().item())
+    return 0, float(2 ** np.ceil(np.log2(largest)))  # scaling by a power of 2 keeps the values exact

@@ -1,106 +1,179 @@
-"""Sheets that show what augmentation does to a job's own images."""
+"""Previews: a batch as it is and as the pipeline leaves it, with its targets drawn."""
 
-from itertools import cycle, takewhile
-from typing import Protocol, cast
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from ..base.rng import Stream, permutation
-from ..base.sample import Sample
-from ..data.images import resize
-from ..drawing import Tile, sheet
-from ..ops.forms import MixOp, SampleMixOp
-from ..ops.op import BASELINE, Op, Transform
-from ..plan import Plan
+from ..base.polygons import padded, rectangle
+from ..base.sample import Sample, size_of
+from ..data.in_memory import Images
+from ..drawing import Tile, sheet, tinted
+from ..ops.forms import SampleMixOp
+from ..plan import Plans
 from ..plan.sampler import PlanSampler
-from ..plan.schedule import Stage
-from .augment import Augment
+from ..targets import Kind, Targets, Value
+from ..targets.boxes import read_boxes
+from ..targets.masks import read_mask
+from ..targets.objects import read_ignore_flags
+from ..targets.values import numbers
+from .batch import Pipeline
+from .suiting import Suitability
+
+_LONGEST_LABEL = 36  # characters that fit under a tile
 
 
-class Previewed(Protocol):
-    """The part of a `Job` that a preview needs."""
+def draw_stages(
+    pipeline: Pipeline,
+    samplers: Sequence[PlanSampler],
+    images: Value,
+    targets: Value,
+    *,
+    seed: int,
+    count: int,
+    captions: Sequence[Sequence[str]] = (),
+) -> np.ndarray:
+    """Draw a row of the first `count` images, and a row for each stage. `captions` go under the first row."""
+    preview = Preview.of(pipeline, images, targets, count)
+    length = len(preview.images.batch)
+    originals = [preview.original(row) for row in range(length)]
+    if captions:
+        originals = [tile._replace(caption=lines) for tile, lines in zip(originals, captions, strict=True)]
+    title = "Originals"
+    if preview.targets.fields("ignore"):
+        title += " (green: labelled; grey: don't-care)"
 
-    train_size: int
-
-    def sample(self, index: int) -> Sample: ...
-
-    def caption(self, index: int) -> str: ...
-
-
-def stage_sheet(job: Previewed, augment: Augment, count: int = 6) -> np.ndarray:
-    """The same images as they are, and as each stage augments them."""
-    indices = _choose(job, augment, count)
-    samples = [job.sample(index) for index in indices]
-    key = " (green: labelled; grey: don't-care)" * any(len(sample.polygons) for sample in samples)
-    captions = [job.caption(index).splitlines() for index in indices]
-    rows = [(f"Originals{key}", list(map(Tile, samples, captions)))]
-    for number, (stage, start, _) in enumerate(augment.timeline.spans(), start=1):
-        # Each tile is drawn as a batch of its own, so that one row shows the spread of mixing too.
-        batches = [augment.sampler(stage).draw(augment.seed, int(start), [index]) for index in indices]
-        results = [augment.apply(sample, plan) for sample, [plan] in zip(samples, batches, strict=True)]
-        tiles = []
-        for column, (sample, plans) in enumerate(zip(results, batches, strict=True)):
-            tile = Tile(sample, [str(transform) for transform in plans[0].transforms])
-            tiles.append(_mixed(tile, _others(results, column), plans.mix) if plans.mix else tile)
-        rows.append((f"Stage {number}: {stage}", tiles))
+    rows = [(title, originals)]
+    for number, sampler in enumerate(samplers, start=1):
+        # Each tile comes from a batch of its own, so that one row shows the spread of mixing too.
+        draws = [sampler.draw(seed, count * number + row, range(length)) for row in range(length)]
+        tiles = [preview.augmented(row, plans) for row, plans in enumerate(draws)]
+        rows.append((f"Stage {number}: {sampler.stage}", tiles))
     return sheet(rows)
 
 
-def op_sheet(job: Previewed, augment: Augment, op: Op, count: int = 3) -> np.ndarray:
-    """One op at rising magnitudes or with each of its choices, after the first baseline ops."""
-    indices = _choose(job, augment, 4 * count)
-    first = list(takewhile(lambda other: other.category == BASELINE and other.name != op.name, augment.ops))
-    plans = PlanSampler(Stage(name="", categories=(BASELINE,)), first).draw(augment.seed, 0, indices)
-    samples = [augment.apply(job.sample(index), plan) for index, plan in zip(indices, plans, strict=True)]
-    # An op that leaves some images alone, as the face ops do profiles, would look broken on those.
-    shown = sorted(zip(indices, samples, strict=True), key=lambda pair: _spares(op, augment, *pair))[:count]
-    rows = []
-    for row, (index, before) in enumerate(shown):
-        tiles = [Tile(before, ["before"])]
-        for transform in _transforms_to_show(op, row, index):
-            if isinstance(op, MixOp):
-                tiles.append(_mixed(Tile(before), _others([each for _, each in shown], row), transform))
-            else:
-                tiles.append(Tile(augment.apply(before, Plan("", (transform,))), [str(transform)]))
-        rows.append((f"{op.name}: {op.summary}".removesuffix(": ") if row == 0 else "", tiles))
-    return sheet(rows)
+@dataclass(frozen=True)
+class Preview:
+    """A few images with their targets, each of which can be drawn as a captioned tile."""
+
+    pipeline: Pipeline
+    images: Images
+    targets: Targets
+    value_span: tuple[float, float]  # what is shown as black and white
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, images: Value, targets: Value, count: int) -> "Preview":
+        """Take the first `count` images of a batch."""
+        whole = pipeline.read_images(images)
+        first = whole._replace(batch=whole.batch[:count])
+        first_targets = pipeline.read_targets(targets, whole).select(slice(count))
+        return cls(pipeline, first, pipeline.read_targets(first_targets, first), _value_span(first))
+
+    def original(self, row: int) -> Tile:
+        """Draw one image as it is."""
+        return self._tile(self.images.batch[row], self.targets, row)
+
+    def augmented(self, row: int, plans: Plans) -> Tile:
+        """Augment the batch by these plans, and draw one result with its plan as the caption."""
+        suitability = Suitability(self.images, self.targets)
+        plans = suitability.only_suitable(plans)
+        if plans.mix and not suitability.suits_targets(plans.mix.op):
+            plans = replace(plans, mix_id=0)
+        mixes_words = plans.mix is not None and isinstance(plans.mix.op, SampleMixOp)
+        if plans.mix is None and not self.pipeline.network_input.size:
+            return self._augmented_alone(row, plans)
+
+        has_labels = bool(self.targets.keys(Kind.LABEL))
+        result = self.pipeline.begin(
+            self.images, self.targets.given, plans, return_mix=has_labels, soft=False
+        )
+        pixels = result.mixing.apply(result.images.float()) if result.mixing else result.images
+        moved = self.pipeline.read_targets(result.targets, Images(pixels))
+        caption = [str(transform) for transform in plans[row].transforms]
+        if result.mixing and has_labels:
+            caption.append(f"then {plans.mix}: label weight {1 - sum(result.mixing.weights):.2f}")
+        elif result.mixing or mixes_words:
+            caption.append(f"then {plans.mix}")
+        return self._tile(pixels[row], moved, row)._replace(caption=caption)
+
+    def _augmented_alone(self, row: int, plans: Plans) -> Tile:
+        """Augment one image as a batch of its own, since the others may end up at other sizes."""
+        image = self.images._replace(batch=self.images.batch[row][None])
+        result = self.pipeline.begin(
+            image, self.targets.select(slice(row, row + 1)), plans[row : row + 1], soft=False
+        )
+        moved = self.pipeline.read_targets(result.targets, Images(result.images))
+        caption = [str(transform) for transform in plans[row].transforms]
+        return self._tile(result.images[0], moved, 0)._replace(caption=caption)
+
+    def _tile(self, image: Tensor, targets: Targets, row: int) -> Tile:
+        """Draw an image with this row of the targets, and with its labels as the caption."""
+
+        def values(*kinds: Kind) -> list[Value]:
+            return [targets.columns[key][row] for key in targets.keys(*kinds)]
+
+        size = size_of(image)
+        pixels = _as_rgb(image, *self.value_span)
+        for mask in values(Kind.MASK, Kind.MASKS):
+            classes = _classes(read_mask(mask, size, "a mask").cpu(), targets.rules.ignore_index)
+            pixels = tinted(pixels, classes)
+
+        outlines = []
+        for boxes in values(Kind.BOXES):
+            outlines += [rectangle(*box) for box in read_boxes(boxes, size, targets.rules, "boxes")]
+        for polygons in values(Kind.POLYGONS):
+            outlines += [numbers(polygon, "polygons") for polygon in polygons]
+        flags = read_ignore_flags(targets)
+        ignore = np.resize(flags[row], len(outlines)) if flags else None  # boxes and polygons share them
+
+        dots = [
+            _dots(numbers(points, "keypoints"))
+            for points in values(Kind.KEYPOINTS, Kind.POINTS)
+            if len(points)
+        ]
+        labels = [_describe_label(label) for label in values(Kind.LABEL)]
+        return Tile(
+            Sample.of(pixels, padded(outlines), ignore), labels, np.concatenate(dots) if dots else None
+        )
 
 
-def _spares(op: Op, augment: Augment, index: int, sample: Sample) -> bool:
-    if isinstance(op, MixOp):
-        return False
-    after = augment.apply(sample, Plan("", (Transform(op, 1, 1, index),)))
-    return np.array_equal(after.image, sample.image)
+def _value_span(images: Images) -> tuple[float, float]:
+    """Return the values to show as black and white. High-bit-depth images may use little of their range."""
+    if not images.deep_channels:
+        return 0, 255
+    darkest = min(image[:3].min().item() for image in images.batch)
+    lightest = max(image[:3].max().item() for image in images.batch)
+    return darkest, lightest
 
 
-def _transforms_to_show(op: Op, row: int, seed: int) -> list[Transform]:
-    if op.choices:
-        return [Transform(op, 1, 1, seed).choosing(choice) for choice in op.choices]
-    return [
-        Transform(op, magnitude, (-1) ** row, seed + (column if op.limit is None else 0))
-        for column, magnitude in enumerate((0.2, 0.4, 0.6, 0.8, 1.0))
-    ]
+def _as_rgb(image: Tensor, black: float, white: float) -> np.ndarray:
+    """Return a C×H×W image as H×W×3 uint8: its first three channels, or its first as grey."""
+    channels = image[:3] if len(image) >= 3 else image[[0, 0, 0]]
+    levels = (channels.float() - black) * 255 / (white - black or 1)
+    return levels.round().clamp(0, 255).byte().permute(1, 2, 0).cpu().numpy()
 
 
-def _others(samples: list[Sample], own: int) -> list[Sample]:
-    return [samples[own - back] for back in range(1, len(samples) + 1)]
+def _classes(mask: Tensor, ignore_index: int | None) -> np.ndarray:
+    """Return a mask as H×W classes, with −1 for nothing. In a stack of masks, each is a class."""
+    if mask.ndim == 2 or (len(mask) == 1 and mask.dtype == torch.int64):
+        classes = mask.reshape(mask.shape[-2:]).double().round().long()
+        if ignore_index is not None:
+            classes = classes.masked_fill(classes == ignore_index, -1)
+        return classes.numpy()
+    nothing = torch.full((1, *mask.shape[-2:]), 0.5)  # which wins where no mask is set
+    planes = torch.cat([nothing, mask.flatten(0, -3).float()])
+    return planes.argmax(dim=0).numpy() - 1
 
 
-def _mixed(tile: Tile, partners: list[Sample], transform: Transform) -> Tile:
-    if isinstance(transform.op, SampleMixOp):
-        mixed = transform.op.mixed(tile.sample, cycle(partners), transform.rng())
-        return Tile(mixed, [*tile.caption, str(transform)])
-    size = tile.sample.size
-    mixing = cast(MixOp, transform.op).choose(transform, size, 2)
-    pair = np.stack([tile.sample.image, resize(partners[0].image, size)])
-    image = (
-        mixing.apply(torch.from_numpy(pair).permute(0, 3, 1, 2).float())[0].permute(1, 2, 0).round().byte()
-    )
-    return Tile(
-        Sample.of(image.numpy()), [*tile.caption, f"{transform}: label weight {1 - sum(mixing.weights):.2f}"]
-    )
+def _dots(keypoints: np.ndarray) -> np.ndarray:
+    """Return a `Tile`'s points. Each one's colour goes by its number, so that a swap of left and right shows."""
+    visible = (keypoints[..., 2:] > 0).all(axis=-1)
+    colours = np.where(visible, np.linspace(0, 1, keypoints.shape[-2]), -1)
+    return np.c_[keypoints[..., :2].reshape(-1, 2), colours.ravel()]
 
 
-def _choose(job: Previewed, augment: Augment, count: int) -> list[int]:
-    return permutation(job.train_size, augment.seed, Stream.ORDER, 0)[:count].tolist()
+def _describe_label(label: Value) -> str:
+    plain = label.tolist() if hasattr(label, "tolist") else label
+    return f"label {plain}"[:_LONGEST_LABEL]

@@ -1,40 +1,104 @@
-"""A batch of images with polygons: each is augmented on its own, and then they may be mixed."""
+"""`Sample`s through the executor, and the mixing that moves polygons from one image to another."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import count
 
-from ..base.errors import NoseError
+import numpy as np
+
+from ..base.devices import Batch, upload
+from ..base.polygons import padded
 from ..base.rng import Stream, random_bits
 from ..base.sample import Sample
-from ..ops.apply import apply_transforms
-from ..ops.forms import SampleMixOp
+from ..data.in_memory import stack_if_alike
+from ..ops.forms import NumberedSample, SampleMixOp
+from ..ops.op import Transform
 from ..plan import Plan, Plans
 from ..primitives.primitive import Resample
+from ..primitives.trace import Trace
+from ..targets import Columns, Kind, Targets
+from ..targets.columns import split
+from ..targets.objects import read_ignore_flags, with_flags
+from ..targets.polygons import Polygons, read_polygons
+from ..targets.values import coordinates_like, take
+from .executor import Executor, to_array, to_tensor, without_row
 
 
-def augment_samples(
-    samples: Sequence[Sample], plans: Plans, resample: Resample, names: Sequence[str] | None = None
-) -> list[Sample]:
-    """An error begins with the sample's name, if there are `names`."""
-    if not isinstance(plans, Plans) or len(plans) != len(samples):
-        raise NoseError(f"plans must be what `draw` returned for these {len(samples)} samples")
+def apply_to_samples(samples: Sequence[Sample], plans: Plans, resample: Resample) -> list[Sample]:
+    """Apply a plan to each sample, without mixing. The results share no array with the samples."""
+    tensors = [to_tensor(sample.image) for sample in samples]
+    images = tensors[0][None] if len(tensors) == 1 else tensors  # stacking more would copy them at full size
+    if not any(len(sample.polygons) for sample in samples):
+        results = Executor(resample).apply(images, plans)
+        labels = [(sample.polygons.copy(), sample.ignore.copy()) for sample in samples]
+    else:
+        trace = Trace.start([sample.size for sample in samples])
+        corners = [sample.polygons for sample in samples]
+        polygons = Polygons(corners, [sample.ignore for sample in samples], trace)
+        results = Executor(resample, trace, polygons).apply(images, plans)
+        labels = polygons.current(list(range(len(samples))))
+    return [Sample(to_array(image), *own) for image, own in zip(results, labels, strict=True)]
 
-    def augmented(row: int, plan: Plan) -> Sample:
-        try:
-            return apply_transforms(samples[row], plan.transforms, resample)
-        except NoseError as error:
-            raise NoseError(f"{names[row] if names else f'sample {row}'} ({plan}): {error}") from error
 
-    def partners(row: int) -> Iterator[Sample]:
-        """The next images, each augmented afresh. Parts of the batch's own crops would teach nothing new."""
-        for step in count(1):
-            other = (row + step) % len(samples)
-            seeds = random_bits(Stream.MIXING, step, plans.seeds[other])
-            yield augmented(other, replace(plans, ids=plans.ids[[other]], seeds=seeds[None])[0])
+def apply_transform(sample: Sample, transform: Transform, resample: Resample) -> Sample:
+    """Apply one transform to one sample."""
+    with without_row():
+        [result] = apply_to_samples([sample], Plans.of([Plan("", (transform,))]), resample)
+    return result
 
-    results = [augmented(row, plan) for row, plan in enumerate(plans)]
-    if plans.mix is None or not isinstance(op := plans.mix.op, SampleMixOp):
-        return results
-    rng = plans.mix.rng()
-    return [op.mixed(result, partners(row), rng) for row, result in enumerate(results)]
+
+def apply_and_mix(samples: Sequence[Sample], plans: Plans, resample: Resample) -> list[NumberedSample]:
+    """Apply a plan to each sample, and then give it parts of the others if the plans say so."""
+    counts = [len(sample.polygons) for sample in samples]
+    numbers = split(np.arange(sum(counts)), counts)
+
+    @cache
+    def augmented(repeat: int) -> list[NumberedSample]:
+        """Augment all the samples: by their own plans at first, and with new seeds in each repeat."""
+        seeds = random_bits(Stream.MIXING, repeat, plans.seeds) if repeat else plans.seeds
+        results = apply_to_samples(samples, replace(plans, seeds=seeds), resample)
+        return [
+            NumberedSample(result.image, result.polygons, result.ignore, own)
+            for result, own in zip(results, numbers, strict=True)
+        ]
+
+    def partners(row: int) -> Iterator[NumberedSample]:
+        """Yield the next images, each augmented afresh. Parts of the batch's own crops would add nothing."""
+        for distance in count(1):
+            yield augmented(distance)[(row + distance) % len(samples)]
+
+    mix = plans.mix
+    if mix is None or not isinstance(mix.op, SampleMixOp):
+        return augmented(0)
+    rng = mix.rng()
+    return [mix.op.mix(sample, partners(row), rng) for row, sample in enumerate(augmented(0))]
+
+
+def mix_polygon_targets(
+    images: Batch, targets: Targets, plans: Plans, resample: Resample
+) -> tuple[Batch, Columns]:
+    """Augment and mix a batch whose targets are flagged polygons. Return it with its new columns."""
+    [key] = targets.spatial
+    corners = split(padded(read_polygons(targets, key)), targets.counts)
+    flags = read_ignore_flags(targets) or []
+    arrays = [image.permute(1, 2, 0).numpy(force=True) for image in images]
+    samples = [Sample(*parts) for parts in zip(arrays, corners, flags, strict=True)]
+    results = apply_and_mix(samples, plans, resample)
+
+    numbers = np.concatenate([result.numbers for result in results])
+    counts = [len(result.numbers) for result in results]
+    columns = {
+        field: take(targets.columns[field], numbers, counts, as_tensor=True)
+        for field in targets.keys(Kind.FIELD)
+    }
+    for field in targets.fields("ignore"):
+        columns[field] = [
+            with_flags(own, result.ignore) for own, result in zip(columns[field], results, strict=True)
+        ]
+    columns[key] = [
+        coordinates_like(original, result.polygons, result.size, as_tensor=True)
+        for original, result in zip(targets.originals(key), results, strict=True)
+    ]
+    device = images[0].device
+    return stack_if_alike([upload(to_tensor(result.image), device) for result in results]), columns

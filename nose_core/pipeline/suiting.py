@@ -1,62 +1,89 @@
-"""Which ops suit a batch. One that does not is passed over or, if it was asked for by name, refused."""
+"""Which ops suit a batch. One that does not is skipped or, if it was asked for by name, refused."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ..base.errors import NoseError
 from ..base.sample import Size
 from ..data.in_memory import Images
-from ..ops.forms import GeometricOp, MixOp, PrimitiveOp
+from ..ops.forms import GeometricOp, MixOp, PrimitiveOp, SampleMixOp
 from ..ops.op import Op, Transform
 from ..plan import Plans
-from .targets import Kind, TargetRules, Targets
-from .targets.columns import label
-from .targets.kinds import OBJECTS, SPATIAL
+from ..targets import Kind, Targets
+from ..targets.columns import Path, label
+from ..targets.kinds import OBJECTS, SPATIAL
 
-_LEFT_BEHIND = {"blend": SPATIAL, "paste": (*OBJECTS, Kind.POINTS), "tile": (Kind.POINTS,), "hide": ()}
+# For each effect of mixing, the kinds of target that cannot follow it.
+_CANNOT_FOLLOW = {"blend": SPATIAL, "paste": (*OBJECTS, Kind.POINTS), "tile": (Kind.POINTS,), "hide": ()}
 
 
 @dataclass(frozen=True)
 class Suitability:
+    """Judges ops for one batch's pixels and targets."""
+
     images: Images
     targets: Targets
-    rules: TargetRules
 
     def require(self, ops: Iterable[Op]) -> None:
+        """Refuse the first of these ops that does not suit the batch."""
         for op in ops:
-            if cause := self._of_targets(op) or self._of_pixels(op):
+            cause = self._conflict_with_targets(op) or self._conflict_with_pixels(op)
+            if cause:
                 raise NoseError(f"op {op.name!r} {cause}")
 
+    def suits_targets(self, op: Op) -> bool:
+        """Return whether all the targets can follow this op."""
+        return self._conflict_with_targets(op) is None
+
     def only_suitable(self, plans: Plans) -> Plans:
-        if plans.mix_id and self._of_targets(plans.table.transforms[plans.mix_id - 1].op):
-            plans = replace(plans, mix_id=0)
-        if self.rules.mirror_pairs is None and self.targets.keys(Kind.KEYPOINTS, Kind.POINTS):
+        """Return the plans without the transforms that do not suit the batch. Their mixing stays."""
+        if self._unpaired_keypoints():
             plans = plans.without(plans.table.mirrors[plans.ids])
-        if self.images.deep_channels:  # a primitive that cannot take them passes itself over
-            others = [op for op in plans.table.ops if not isinstance(op, PrimitiveOp) and self._of_pixels(op)]
-            plans = plans.without(plans.table.ids_of(others)[plans.ids])
+        if self.images.deep_channels:  # a primitive that cannot take them skips itself
+            others = [op for op in plans.table.ops if not isinstance(op, PrimitiveOp)]
+            unsuitable = [op for op in others if self._conflict_with_pixels(op)]
+            plans = plans.without(plans.table.ids_of(unsuitable)[plans.ids])
         return plans
 
-    def _of_targets(self, op: Op) -> str | None:
-        targets, keypoints = self.targets, self.targets.keys(Kind.KEYPOINTS, Kind.POINTS)
-        if op.mirrors and keypoints and self.rules.mirror_pairs is None:
-            return (
-                f"mirrors, so {label(keypoints[0])} must swap; pass mirror_pairs=[(left, right), ...], or []"
-            )
-        if not isinstance(op, MixOp) or not targets.spatial:
-            return None
-        keys = targets.keys(*_LEFT_BEHIND[op.effect])
-        return f"mixes images in a way that {label(keys[0])} cannot follow; leave it out" if keys else None
+    def _unpaired_keypoints(self) -> list[Path]:
+        """Return the keys of the keypoints, unless the user has said which of them swap in a mirror."""
+        if self.targets.rules.mirror_pairs is not None:
+            return []
+        return self.targets.keys(Kind.KEYPOINTS, Kind.POINTS)
 
-    def _of_pixels(self, op: Op) -> str | None:
-        images, channels = self.images, self.images.deep_channels
+    def _conflict_with_targets(self, op: Op) -> str | None:
+        """Say why some target cannot follow this op, as the end of a sentence, or return None."""
+        if op.mirrors and (keys := self._unpaired_keypoints()):
+            return f"mirrors, so {label(keys[0])} must swap; pass mirror_pairs=[(left, right), ...], or []"
+        if isinstance(op, SampleMixOp):
+            if self._has_only_flagged_polygons() and not self.images.deep_channels:
+                return None
+            return "mixes 8-bit images that have polygons, `ignore` flags and no other targets; leave it out"
+        if isinstance(op, MixOp) and self.targets.spatial:
+            keys = self.targets.keys(*_CANNOT_FOLLOW[op.effect])
+            if keys:
+                return f"mixes images in a way that {label(keys[0])} cannot follow; leave it out"
+        return None
+
+    def _has_only_flagged_polygons(self) -> bool:
+        targets = self.targets
+        if len(targets.spatial) != 1 or targets.keys(Kind.LABEL, Kind.IMAGE) or targets.fields("area"):
+            return False
+        return bool(targets.keys(Kind.POLYGONS) and targets.fields("ignore"))
+
+    def _conflict_with_pixels(self, op: Op) -> str | None:
+        """Say why this op would spoil high-bit-depth images, as the end of a sentence, or return None."""
+        channels = self.images.deep_channels
         if not channels or op.takes_floats or isinstance(op, GeometricOp | MixOp):
             return None
-        given = f"{channels}-channel {str(images.dtype).removeprefix('torch.')} images"
+        dtype = str(self.images.dtype).removeprefix("torch.")
+        given = f"{channels}-channel {dtype} images"
         if isinstance(op, PrimitiveOp):
             primitives = op.primitives(Transform(op, 1, 1, seed=0), Size(32, 32))
-            fits = all(primitive.takes_floats(3 if channels == 1 else channels) for primitive in primitives)
-            return None if fits else f"is for 8-bit RGB, and would spoil {given}; leave it out"
-        if channels in (1, 3) and images.value_range == (0, 1):  # a photograph, which loses little in 8 bits
+            as_seen = 3 if channels == 1 else channels
+            if all(primitive.takes_floats(as_seen) for primitive in primitives):
+                return None
+            return f"is for 8-bit RGB, and would spoil {given}; leave it out"
+        if channels in (1, 3) and self.images.value_range == (0, 1):  # a photograph loses little in 8 bits
             return None
         return f"takes 8-bit RGB, not {given}; leave it out, or register it with takes_floats=True"

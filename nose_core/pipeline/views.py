@@ -2,33 +2,40 @@
 
 import warnings
 import weakref
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+
+from ..targets import Value
 
 
-def joined_views(results: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
-    """A list of the views' inputs, a list of their targets if they have any, and so on."""
+def join_views(results: Sequence[tuple[Value, ...]]) -> tuple[Value, ...]:
+    """Turn each view's `(inputs, targets, ...)` into a list of inputs, a list of targets or None, and so on."""
     return tuple(None if parts[0] is None else list(parts) for parts in zip(*results, strict=True))
 
 
 class RepeatedCalls:
-    """Notices the same images coming again at the same moment, from someone who wants two views."""
+    """Notices the same images coming again at the same point in training, from someone who wants two views."""
 
     def __init__(self) -> None:
-        self._images: Callable[[], Any] = lambda: None
-        self._moment, self._view = (), 0
+        self._images: weakref.ref[object] | None = None
+        self._when: object = None
+        self._next_view = 0
 
-    def view(self, images: Any, moment: Any, labelled: bool) -> int:
-        """The next one, for a call with no targets. One with targets must give what its plans do."""
-        images = images[0] if isinstance(images, list | tuple) else images
-        again = self._images() is images and self._moment == moment
-        if again and labelled:
-            warnings.warn(
-                "the same images, epoch and step give the same result; for more, pass views=2", stacklevel=3
-            )
-        view = self._view + 1 if again and not labelled else 0
-        self._images, self._moment, self._view = weakref.ref(images), moment, -1 if labelled else view
+    def view(self, images: object, when: object, *, labelled: bool) -> int:
+        """Return the view to draw: the next one, if a call with no targets repeats the last call.
+
+        A call with targets always gets view 0, as it must give what its plans do.
+        """
+        if isinstance(images, list | tuple):  # which cannot be weakly referenced
+            images = images[0]
+        is_repeat = self._images is not None and self._images() is images and self._when == when
+        if is_repeat and labelled:
+            message = "the same images, epoch and step give the same result; for more, pass views=2"
+            warnings.warn(message, stacklevel=3)
+        view = self._next_view if is_repeat and not labelled else 0
+        self._images = weakref.ref(images)
+        self._when = when
+        self._next_view = 0 if labelled else view + 1
         return view
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return RepeatedCalls, ()
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return RepeatedCalls, ()  # a weak reference cannot be pickled

@@ -1,4 +1,8 @@
-"""The loops behind `Trace`, over points, polygons and a mask's pixels."""
+"""The loops behind `Trace`, over points, polygons and a mask's pixels.
+
+A step is a row of 17 numbers: a matrix from output points to source points, the frame outside which nothing
+is left, and a box that is then hidden. Boxes are left, top, right and bottom.
+"""
 
 import numpy as np
 from numba import uint64
@@ -6,27 +10,32 @@ from numba import uint64
 from ..base.compiled import compiled, in_parallel
 from ..base.polygons import bounds, clip, overlap_area, signed_area
 
-# A step is a row of numbers: a matrix from output points to source points, the frame outside which nothing
-# is left, and a box that is then hidden. Boxes are left, top, right and bottom.
-SOURCE, FRAME, HIDDEN = slice(0, 9), slice(9, 13), slice(13, 17)
+SOURCE = slice(0, 9)
+FRAME = slice(9, 13)
+HIDDEN = slice(13, 17)
 _NUDGE = 1e-6  # so that a point on the line between two pixels reads the second, whatever the rounding
 
 
 @compiled
-def _projected(matrix: np.ndarray, x: float, y: float) -> tuple[float, float]:
+def _project(matrix: np.ndarray, x: float, y: float) -> tuple[float, float]:
+    """Return a point under a 3×3 matrix, or NaN if it lies beyond the horizon."""
     depth = matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2]
     if not depth > 1e-9:
         return np.nan, np.nan
-    across, down = matrix[0, 0] * x + matrix[0, 1] * y, matrix[1, 0] * x + matrix[1, 1] * y
-    return (across + matrix[0, 2]) / depth, (down + matrix[1, 2]) / depth
+    new_x = matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2]
+    new_y = matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2]
+    return new_x / depth, new_y / depth
 
 
 @compiled
 def move_points(
     points: np.ndarray, rows: np.ndarray, forward: np.ndarray, steps: np.ndarray, shown: np.ndarray
 ) -> None:
+    """Take points through one step of their images, in place, and clear `shown` for those that are lost."""
     for i, row in enumerate(rows):
-        points[i, 0], points[i, 1] = x, y = _projected(forward[row], points[i, 0], points[i, 1])
+        x, y = _project(forward[row], points[i, 0], points[i, 1])
+        points[i, 0] = x
+        points[i, 1] = y
         left, top, right, bottom = steps[row, FRAME]
         shown[i] &= left - _NUDGE <= x <= right + _NUDGE and top - _NUDGE <= y <= bottom + _NUDGE
         left, top, right, bottom = steps[row, HIDDEN]
@@ -42,46 +51,61 @@ def _corners(box: np.ndarray) -> np.ndarray:
 def move_polygons(
     polygons: np.ndarray, rows: np.ndarray, forward: np.ndarray, steps: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
-    """One step, in place but for the clipping, which may add corners. `shares` gathers uncut and unhidden.
+    """Take polygons through one step of their images, and return them clipped to its frame.
 
-    A polygon whose row is −1 sits it out.
+    `shares` holds the uncut and the unhidden share of each, and is updated in place, as `polygons` is.
+    A polygon whose row is −1 skips the step.
     """
-    clipped, most = {}, polygons.shape[1]
+    clipped = {}
+    most_corners = polygons.shape[1]
     for i, row in enumerate(rows):
         if row < 0 or shares[0, i] == 0:
             continue
-        polygon, frame, hidden = polygons[i], steps[row, FRAME], steps[row, HIDDEN]
+        polygon = polygons[i]
         for k in range(len(polygon)):
-            polygon[k, 0], polygon[k, 1] = _projected(forward[row], polygon[k, 0], polygon[k, 1])
-        (left, top, right, bottom), area = bounds(polygon), abs(signed_area(polygon))
+            polygon[k, 0], polygon[k, 1] = _project(forward[row], polygon[k, 0], polygon[k, 1])
+        left, top, right, bottom = bounds(polygon)
+        area = abs(signed_area(polygon))
+
+        frame = steps[row, FRAME]
         if not area > 0 or right <= frame[0] or bottom <= frame[1] or left >= frame[2] or top >= frame[3]:
             shares[0, i] = 0
             continue
         if left < frame[0] or top < frame[1] or right > frame[2] or bottom > frame[3]:
-            clipped[i] = polygon = clip(polygon, _corners(frame))
-            whole, area, most = area, abs(signed_area(polygon)), max(most, len(polygon))
-            shares[0, i] *= area / whole
-        if (
-            area > 0
-            and max(left, hidden[0]) < min(right, hidden[2])
-            and max(top, hidden[1]) < min(bottom, hidden[3])
-        ):
+            polygon = clip(polygon, _corners(frame))
+            clipped[i] = polygon
+            most_corners = max(most_corners, len(polygon))
+            whole_area = area
+            area = abs(signed_area(polygon))
+            shares[0, i] *= area / whole_area
+
+        hidden = steps[row, HIDDEN]
+        overlaps_in_x = max(left, hidden[0]) < min(right, hidden[2])
+        overlaps_in_y = max(top, hidden[1]) < min(bottom, hidden[3])
+        if area > 0 and overlaps_in_x and overlaps_in_y:
             shares[1, i] *= 1 - overlap_area(polygon, _corners(hidden)) / area
-    results = np.zeros((len(polygons), most, 2))
+
+    results = np.zeros((len(polygons), most_corners, 2))
     for i in range(len(polygons)):
-        for k in range(most if shares[0, i] else 0):
-            corner = min(k, polygons.shape[1] - 1)
-            results[i, k, 0], results[i, k, 1] = polygons[i, corner, 0], polygons[i, corner, 1]
-    for i, polygon in clipped.items():
-        for k in range(most if shares[0, i] else 0):
-            corner = min(k, len(polygon) - 1)
-            results[i, k, 0], results[i, k, 1] = polygon[corner, 0], polygon[corner, 1]
+        if shares[0, i]:
+            _copy_padded(clipped[i] if i in clipped else polygons[i], results[i])  # noqa: SIM401 (for Numba)
     return results
 
 
 @compiled
+def _copy_padded(polygon: np.ndarray, out: np.ndarray) -> None:
+    """Copy a polygon, and repeat its last corner to fill `out`."""
+    for k in range(len(out)):
+        corner = min(k, len(polygon) - 1)
+        out[k, 0] = polygon[corner, 0]
+        out[k, 1] = polygon[corner, 1]
+
+
+@compiled
 def measure(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    boxes, areas = np.empty((len(polygons), 4)), np.empty(len(polygons))
+    """Return the polygons' bounding boxes and areas."""
+    boxes = np.empty((len(polygons), 4))
+    areas = np.empty(len(polygons))
     for i in range(len(polygons)):
         boxes[i, 0], boxes[i, 1], boxes[i, 2], boxes[i, 3] = bounds(polygons[i])
         areas[i] = abs(signed_area(polygons[i]))
@@ -89,63 +113,93 @@ def measure(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @compiled
-def _cuts(matrices: np.ndarray, steps: np.ndarray, frame: np.ndarray) -> np.ndarray:
-    """The sides of the steps' frames that cross this one. Each keeps the points with ax + by + c ≥ 0."""
-    cuts, count = np.empty((4 * len(steps), 3)), 0
+def _cutting_lines(matrices: np.ndarray, steps: np.ndarray, frame: np.ndarray) -> np.ndarray:
+    """Return the sides of the steps' frames that cross this one. Each keeps points with ax + by + c ≥ 0."""
+    lines = np.empty((4 * len(steps), 3))
+    count = 0
     for step in range(len(steps)):
         for side in range(4):
-            edge, sign = steps[step, FRAME.start + side] - _NUDGE, 1 if side < 2 else -1
+            edge = steps[step, FRAME.start + side] - _NUDGE
+            sign = 1 if side < 2 else -1
             for term in range(3):
-                cuts[count, term] = sign * (matrices[step, side % 2, term] - edge * matrices[step, 2, term])
-            a, b, c = cuts[count]
-            x, y = frame[0] + 0.5 if a > 0 else frame[2] - 0.5, frame[1] + 0.5 if b > 0 else frame[3] - 0.5
-            count += a * x + b * y + c < 0
-    return cuts[:count]
+                lines[count, term] = sign * (matrices[step, side % 2, term] - edge * matrices[step, 2, term])
+            a, b, c = lines[count]
+            # The line matters only if it loses the pixel that lies farthest on its wrong side.
+            x = frame[0] + 0.5 if a > 0 else frame[2] - 0.5
+            y = frame[1] + 0.5 if b > 0 else frame[3] - 0.5
+            if a * x + b * y + c < 0:
+                count += 1
+    return lines[:count]
 
 
 @compiled
-def _span(cuts: np.ndarray, y: float, left: int, right: int) -> tuple[int, int]:
-    """The pixels of a row whose centres no cut loses."""
-    start, end = float(left), float(right)
-    for i in range(len(cuts)):
-        slope, room = cuts[i, 0], cuts[i, 0] / 2 + cuts[i, 1] * y + cuts[i, 2]
+def _kept_span(lines: np.ndarray, y: float, left: int, right: int) -> tuple[int, int]:
+    """Return the start and end of the pixels in a row whose centres no cutting line loses."""
+    start = float(left)
+    end = float(right)
+    for i in range(len(lines)):
+        slope = lines[i, 0]
+        at_zero = slope / 2 + lines[i, 1] * y + lines[i, 2]
         if slope > 0:
-            start = min(max(start, np.ceil(-room / slope)), right)
-        elif slope < 0 or room < 0:
-            end = min(end, np.floor(-room / slope) + 1 if slope else 0)
+            start = min(max(start, np.ceil(-at_zero / slope)), right)
+        elif slope < 0:
+            end = min(end, np.floor(-at_zero / slope) + 1)
+        elif at_zero < 0:
+            end = min(end, 0)
     return int(start), int(max(start, end))
 
 
 @compiled
-def _pixel(place: float, side: float) -> float:
+def _nearest_pixel(place: float, side: float) -> float:
     return np.floor(min(max(place + _NUDGE, 0.0), side - 1))
 
 
 @in_parallel
-def move_pixels(
+def move_pixels(  # noqa: C901, PLR0917 (one kernel, whose inner loops must stay together)
     planes: np.ndarray, matrices: np.ndarray, steps: np.ndarray, frame: np.ndarray, fill: int, out: np.ndarray
 ) -> None:
-    """From P×H×W into one frame of `out`. `matrices` lead from the result to each of one image's `steps`."""
-    (a, b, c), (d, e, f), (g, h, k) = matrices[0, 0], matrices[0, 1], matrices[0, 2]
-    left, top, right, bottom = int(frame[0]), int(frame[1]), int(frame[2]), int(frame[3])
-    (_, height, width), cuts = planes.shape, _cuts(matrices, steps, frame)
-    values, results, origins = planes.ravel(), out.ravel(), np.empty(right, np.uint32)
+    """Warp P×H×W planes into one frame of `out`. `matrices` lead from the result to each of the `steps`."""
+    # The result's point (x, y) reads the source at (ax + by + c, dx + ey + f) / (gx + hy + k).
+    a, b, c = matrices[0, 0]
+    d, e, f = matrices[0, 1]
+    g, h, k = matrices[0, 2]
+    left = int(frame[0])
+    top = int(frame[1])
+    right = int(frame[2])
+    bottom = int(frame[3])
+    _, height, width = planes.shape
+    lines = _cutting_lines(matrices, steps, frame)
+    values = planes.ravel()
+    results = out.ravel()
+
+    origins = np.empty(right, np.uint32)  # where each pixel of the present row reads from
     upright = b == d == g == h == 0  # as after crops and flips, so that all rows read the same columns
-    for x in range(right if upright else 0):
-        origins[x] = _pixel((a * (x + 0.5) + c) / k, width)
+    if upright:
+        for x in range(right):
+            origins[x] = _nearest_pixel((a * (x + 0.5) + c) / k, width)
+
     for row in range(top, bottom):
         y = row + 0.5
-        start, end = _span(cuts, y, left, right)
-        across, down, depth = b * y + c + a / 2, e * y + f + d / 2, h * y + k + g / 2
-        flat = np.divide(1, depth)
-        for i in range(0 if upright else end - start):
-            x = start + i
-            scale = np.divide(1, g * x + depth) if g else flat
-            level, column = _pixel((d * x + down) * scale, height), _pixel((a * x + across) * scale, width)
-            origins[uint64(x)] = np.int32(level * width + column)
-        first = int(_pixel(down / depth, height)) * width if upright else 0
+        start, end = _kept_span(lines, y, left, right)
+        first_x = b * y + c + a / 2
+        first_y = e * y + f + d / 2
+        first_depth = h * y + k + g / 2
+        if upright:
+            row_offset = int(_nearest_pixel(first_y / first_depth, height)) * width
+        else:
+            row_offset = 0
+            constant_scale = np.divide(1, first_depth)
+            for i in range(end - start):
+                x = start + i
+                scale = np.divide(1, g * x + first_depth) if g else constant_scale
+                source_y = _nearest_pixel((d * x + first_y) * scale, height)
+                source_x = _nearest_pixel((a * x + first_x) * scale, width)
+                origins[uint64(x)] = np.int32(source_y * width + source_x)
+
+        # Unsigned indices spare Numba its check for negative ones.
         for plane in range(len(out)):
-            source, line = uint64(plane * height * width + first), (plane * out.shape[1] + row) * out.shape[2]
+            source = uint64(plane * height * width + row_offset)
+            line = (plane * out.shape[1] + row) * out.shape[2]
             for x in range(left, start):
                 results[uint64(line + x)] = fill
             for x in range(start, end):

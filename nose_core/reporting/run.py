@@ -7,14 +7,14 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ..augment import Augment
 from ..drawing.fonts import legible
-from ..pipeline.augment import Augment
-from ..pipeline.preview import stage_sheet
 from ..plan.schedule import Timeline
 from ..recipe import Recipe
 from ..task import Job
 from ..task.review import Review
 from .pages import figure_url, render
+from .preview import stage_sheet
 
 _STAGE_LABEL: dict[str, Any] = {"ha": "center", "va": "bottom", "color": "grey", "parse_math": False}
 

@@ -1,4 +1,4 @@
-"""`Job`: one task on one data set, as the training loop sees it."""
+"""`Job`: one task on one dataset, as the training loop sees it."""
 
 from __future__ import annotations
 
@@ -16,60 +16,77 @@ if TYPE_CHECKING:
     import torch
     from torch import Tensor, nn
 
+    from ..augment import Augment
     from ..base.sample import Sample
     from ..data.left_out import LeftOut
     from ..data.record import TrainingRecord
-    from ..pipeline.augment import Augment
     from ..plan import Plans
     from ..plan.findings import Findings
     from ..recipe import Recipe
 
+TestResult = Any  # what a job keeps of one validation sample; only the job looks inside it
+
 
 class Order(NamedTuple):
-    """One training batch, before it is loaded. It is all that a worker is told, so workers hold no state."""
+    """One training batch, before it is loaded."""
 
     epoch: int
     step: int  # within the epoch
-    samples: list[int]  # indices, which count on past `train_size` where an epoch repeats the data
+    samples: list[int]  # indices, which count on past `train_size` where an epoch repeats the dataset
     plans: Plans
 
 
 class Job(ABC):
-    """One task on one data set, as the training loop sees it. It is pickled to worker processes."""
+    """One task on one dataset, as the training loop sees it. It is pickled to worker processes.
 
-    recipe: Recipe  # the one it was opened with, and in it whatever that left to the data
-    description: str  # what the data is, for the terminal and the report
-    fingerprint: str  # changes with the data, so that a run never resumes on other data
+    Attributes:
+        recipe: The recipe that it was opened with, with any "auto" settings filled in from the data.
+        description: What the data is, for the terminal and the report.
+        fingerprint: A text that changes with the data, so that a run never resumes on other data.
+        train_size: The number of training images.
+        test_size: The number of validation samples, which `test` and `score` are for.
+        test_batch_size: How many of those `test` is given at once.
+        test_passes: The passes through the network that each of those needs.
+        test_results: What `test` gave for the trained model, in order. The run sets it for `illustrate`.
+        trained_on: A record of the training images, so that no later metric counts them.
+        left_out: The files that opening the data skipped.
+        findings: What `auto` found in the data, in words.
+        classes: A name for each row of the tensors that `head` lists.
+    """
+
+    recipe: Recipe
+    description: str
+    fingerprint: str
     train_size: int
-    trained_on: TrainingRecord | None = None  # so that no later metric counts its training images
-    left_out: Sequence[LeftOut] = ()  # the files that opening the data passed over
-    test_size: int  # of the validation set, which `test` and `score` are for
+    test_size: int
     test_batch_size: int = 1
-    test_passes: int = 1  # through the network, for each test sample
-    test_results: Sequence[Any] = ()  # what `test` gave for the trained model, in order
-    findings: Sequence[str] = ()  # what `auto` found in the data, in words
-    classes: Sequence[str] = ()  # one for each row of the tensors that `head` names
+    test_passes: int = 1
+    test_results: Sequence[TestResult] = ()
+    trained_on: TrainingRecord | None = None
+    left_out: Sequence[LeftOut] = ()
+    findings: Sequence[str] = ()
+    classes: Sequence[str] = ()
 
     @abstractmethod
     def sample(self, index: int) -> Sample:
-        """A training image, before augmentation."""
+        """Return a training image, before augmentation."""
 
     def caption(self, index: int) -> str:
-        """What a preview writes under that image."""
+        """Return what a preview writes under a training image."""
         return ""
 
-    def changed(self, overrides: Mapping[str, Any]) -> Self:
-        """A copy on the same data, whose recipe has these dotted keys changed."""
+    def changed(self, overrides: Mapping[str, object]) -> Self:
+        """Return a copy on the same data, whose recipe has these dotted keys changed."""
         job = copy(self)
         job.recipe = self.recipe.changed(overrides)
         return job
 
     def look(self) -> Findings | None:
-        """What the training set allows, if the recipe's schedule depends on that."""
+        """Find which ops the training set allows, if the recipe's schedule depends on that."""
         return None
 
     def keeping_to(self, findings: Findings | None) -> Self:
-        """A copy whose recipe has the stages that suit the data, in place of `auto`."""
+        """Return a copy whose recipe has, in place of `auto`, the stages that these findings allow."""
         if not findings:
             return self
         recipe = self.recipe
@@ -81,55 +98,70 @@ class Job(ABC):
         return job
 
     def keep_on(self, device: torch.device) -> bool:
-        """Move the data to the device for the whole run, if it is small. Then no workers are started."""
+        """Move the data to the device for the whole run if it is small, and return whether it is there.
+
+        If it is, no workers are started.
+        """
         return False
 
     @abstractmethod
     def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
-        """Load and augment a batch, perhaps in a worker. It must use no randomness beyond the plans."""
+        """Load and augment a batch. A `Loader` calls this, perhaps in a worker.
+
+        Args:
+            indices: The training images to load.
+            plans: A plan for each. The method must use no other randomness, or runs will not resume exactly.
+            augment: What applies them, with `each`, `apply` or `apply_batch`.
+
+        Returns:
+            Tensors by name, which are moved to the device and passed to `on_device`.
+        """
 
     def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
-        """Finish a batch in the training process. It may apply `order.plans` here, on the device."""
+        """Finish a batch for `losses`, in the training process. It may apply `order.plans` here instead."""
         return batch
 
     @abstractmethod
-    def build_model(self, fresh: bool) -> nn.Module:
-        """Unless `fresh`, stored weights will replace the initial ones, so none need be downloaded."""
+    def build_model(self, fresh: bool) -> nn.Module:  # noqa: FBT001 (tasks in other packages define it so)
+        """Make the network. Unless `fresh`, stored weights will replace its own, so none need be downloaded."""
 
     def head(self, model: nn.Module) -> list[str]:
-        """The names of the tensors with a row for each class, so that `--from` can match those by name."""
+        """Name the tensors that have a row for each class, so that `--from` can match those rows by name."""
         return []
 
     def introduce(self, model: nn.Module, classes: Sequence[int]) -> None:  # noqa: B027
-        """After `--from`, give the classes that are new to those weights a better start than a fresh one."""
+        """Initialise the classes that are new to the weights of `--from`, better than at random."""
 
     def parameter_count(self, model: nn.Module) -> int:
-        """Of the network that is used afterwards."""
+        """Count the parameters of the network that is used after training."""
         return sum(parameter.numel() for parameter in model.parameters())
 
     @abstractmethod
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        """The terms whose sum is minimised."""
+        """Return the terms whose sum is minimised, by name."""
 
     @abstractmethod
-    def test(self, model: nn.Module, indices: Sequence[int]) -> list[Any]:
-        """A small, picklable result for each of these test samples."""
+    def test(self, model: nn.Module, indices: Sequence[int]) -> list[TestResult]:
+        """Return a small, picklable result for each of these validation samples."""
 
-    def test_everything(self, model: nn.Module) -> list[Any]:
-        indices, size = range(self.test_size), self.test_batch_size
-        batches = (self.test(model, indices[start : start + size]) for start in indices[::size])
-        return [result for batch in batches for result in batch]
+    def test_everything(self, model: nn.Module) -> list[TestResult]:
+        """Return the results of the whole validation set, in order."""
+        indices = range(self.test_size)
+        results = []
+        for start in range(0, self.test_size, self.test_batch_size):
+            results += self.test(model, indices[start : start + self.test_batch_size])
+        return results
 
     @abstractmethod
-    def score(self, results: Sequence[Any]) -> dict[str, float]:
-        """The metrics, from every test sample's result in order."""
+    def score(self, results: Sequence[TestResult]) -> dict[str, float]:
+        """Compute the metrics from every validation sample's result, in order."""
 
     @abstractmethod
     def illustrate(self, model: nn.Module) -> Review | tuple[str, np.ndarray]:
-        """Return what the report shows of the trained model's work, for which `test_results` is set.
+        """Return what the report shows of the trained model's work, which may draw on `test_results`.
 
         That is a caption and an RGB picture, or a `Review` with tables, galleries and a spreadsheet.
         """
 
     def after_epoch(self, model: nn.Module, epoch: int, folder: Path) -> None:  # noqa: B027
-        """A callback, to write the job's own files into the run folder. A resumed run may repeat it."""
+        """Write any files of the job's own into the run folder. A resumed run may repeat the call."""

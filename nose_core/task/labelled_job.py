@@ -6,24 +6,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..augment import Augment
 from ..base.devices import Batch, laid_out
 from ..base.errors import NoseError, RowError
-from ..base.files import read_ahead
-from ..base.rng import Stream, permutation
 from ..base.sample import Sample
 from ..data.labelled import Labelled
-from ..pipeline.augment import Augment
+from ..pipeline.examples import ExampleReader
 from ..plan import Plans
 from ..plan.findings import Findings
-from ..probing import Examples, balanced_sample, look_at, reading_budget, thumbnail
+from ..probing import look_at
 from ..recipe import LabelledAugmentSettings
+from ..targets import TargetRules
 from .job import Job, Order
 
 _MOST_BYTES_ON_A_DEVICE = 1 << 30
 
 
 class LabelledJob(Job):
-    """`losses` gets "inputs", and as "targets" either soft ones, perhaps mixed, or class numbers."""
+    """A job on images with classes, which does the augmenting wherever that is quickest.
+
+    `losses` gets a batch of "inputs" and "targets". With `soft_targets`, those are soft, and perhaps mixed;
+    without, they are class numbers.
+    """
 
     soft_targets = True
 
@@ -41,40 +45,34 @@ class LabelledJob(Job):
         return self.train.classes[self.train.labels[index]]
 
     def look(self) -> Findings | None:
-        train, settings = self.train, self.recipe.augment
+        settings = self.recipe.augment
         if not isinstance(settings, LabelledAugmentSettings) or not settings.looks_at_data:
             return None
-        pixels = np.median(
-            [train.image(index).size / 3 for index in permutation(len(train), Stream.PROBE)[:5]]
-        )
-        chosen = balanced_sample(train.labels, reading_budget(pixels, len(train), self.recipe.train.epochs))
-        images = np.array([*read_ahead(lambda index: thumbnail(train.image(index)), chosen.tolist())])
-        square = len(set(settings.size or ())) == 1
-        return look_at(Examples(images, train.labels[chosen], train.classes, len(train), square), settings)
+        reader = ExampleReader(_AsDataset(self.train), TargetRules(), "label", value_range=None)
+        return look_at(reader.examples(self.recipe.train.epochs, settings.size), settings)
 
     def keep_on(self, device: torch.device) -> bool:
         images = self.train.images
-        if (
-            device.type != "cpu"
-            and isinstance(images, np.ndarray)
-            and images.nbytes <= _MOST_BYTES_ON_A_DEVICE
-        ):
+        is_small = isinstance(images, np.ndarray) and images.nbytes <= _MOST_BYTES_ON_A_DEVICE
+        if is_small and device.type != "cpu":
             self._resident = torch.from_numpy(images).to(device)
         return self._resident is not None
 
     def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
-        """Images of one size stay clean if any drew a batch op, so that its network runs on the device."""
-        batch = {"labels": torch.from_numpy(self.train.labels[list(indices)])}
+        """Return the labels, with the augmented "images", or else what `on_device` needs to augment them."""
+        labels = torch.from_numpy(self.train.labels[list(indices)])
         if self._resident is not None:
-            return batch | {"rows": torch.from_numpy(self.train.rows[list(indices)])}
+            return {"labels": labels, "rows": torch.from_numpy(self.train.rows[list(indices)])}
         images = self.train.load(indices)
-        if plans.batch_ops.any() and torch.is_tensor(images):
-            return batch | {"clean": images}
-        return batch | {"images": augmented(images, plans, augment, self.train, indices)}
+        if plans.batch_ops.any() and torch.is_tensor(images):  # so that the op's network runs on the device
+            return {"labels": labels, "clean": images}
+        return {"labels": labels, "images": augmented(images, plans, augment, self.train, indices)}
 
     def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
-        """Only now do the images become floats, which are four times as much to carry."""
-        if (images := batch.get("images")) is None:
+        """Mix and normalise the images. Only now do they become floats, which are four times as large."""
+        if "images" in batch:
+            images = batch["images"]
+        else:
             clean = (
                 batch["clean"]
                 if self._resident is None
@@ -82,14 +80,33 @@ class LabelledJob(Job):
             )
             indices = [sample % self.train_size for sample in order.samples]
             images = augmented(clean, order.plans, augment, self.train, indices)
-        inputs, soft = augment.finish(images, batch["labels"] if self.soft_targets else None, order.plans)
-        return {"inputs": laid_out(inputs), "targets": soft if self.soft_targets else batch["labels"]}
+        if self.soft_targets:
+            inputs, targets = augment.finish(images, batch["labels"], order.plans)
+        else:
+            inputs, _ = augment.finish(images, None, order.plans)
+            targets = batch["labels"]
+        return {"inputs": laid_out(inputs), "targets": targets}
+
+
+class _AsDataset:
+    """A training set in the form of torchvision's, which is how users bring theirs to `auto`."""
+
+    def __init__(self, train: Labelled) -> None:
+        self._train = train
+        self.classes = train.classes
+        self.targets = train.labels
+
+    def __len__(self) -> int:
+        return len(self._train)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
+        return self._train.image(index), int(self.targets[index])
 
 
 def augmented(
     images: Batch, plans: Plans, augment: Augment, source: Labelled, indices: Sequence[int]
 ) -> Tensor:
-    """`Augment.apply_batch`, with the file's name in an op's error."""
+    """Apply the plans to these images of `source`, and name the file if an op fails on one."""
     try:
         return augment.apply_batch(images, plans, resize=True)
     except RowError as error:

@@ -1,29 +1,33 @@
-"""Which samples each step trains on, and the loader that makes their batches."""
+"""Which samples each step of a run trains on, and loading their batches through `Loader`."""
 
 import math
 import pickle
 import signal
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import tee
 from pathlib import Path
-from typing import Any
+from typing import Unpack, cast
 
 import cv2
 import numpy as np
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
+from ..augment import Augment
 from ..base.errors import NoseError
 from ..base.rng import Stream, permutation
+from ..loader import Loader
+from ..loading.clock import Position
+from ..loading.indexed import BatchSource, PlacedBatch
 from ..ops.plugins import load_plugins, loaded_plugins
-from ..ops.table import TransformTable
-from ..pipeline.augment import Augment
+from ..plan import Plans
 from ..task import Job, Order
+from ..types import LoaderOptions
 from .interrupts import STOP_SIGNALS
 
-_NO_TABLE = TransformTable([])
+JobBatch = dict[str, Tensor]
+Batches = Generator[tuple[Order, JobBatch | NoseError], None, None]
 
 
 @dataclass(frozen=True)
@@ -39,21 +43,26 @@ class Epochs:
 
     @property
     def steps_each(self) -> int:
+        """The number of steps in a whole epoch."""
         return min(math.ceil(self.samples / self.batch_size), self.samples // self.smallest_batch)
 
     @property
     def steps(self) -> int:
+        """The number of steps in the run."""
         return self.cut_at or self.count * self.steps_each
 
     def ending_after(self, steps: int) -> "Epochs":
+        """Return the same epochs, for a run of this many steps."""
         return replace(self, count=math.ceil(steps / self.steps_each), cut_at=steps)
 
     def steps_in(self, epoch: int) -> int:
+        """Count the steps of one epoch, of which the last may have fewer."""
         return min(self.steps_each, self.steps - epoch * self.steps_each)
 
     def orders(
         self, augment: Augment, first_step: int = 0, rank: int = 0, processes: int = 1
     ) -> Iterator[Order]:
+        """Yield one process's samples and plans for each step of the run, from `first_step` on."""
         for epoch in range(first_step // self.steps_each, self.count):
             shuffled = permutation(self.samples, self.seed, Stream.ORDER, epoch)
             for step, samples in enumerate(np.array_split(shuffled, self.steps_each)):
@@ -62,50 +71,62 @@ class Epochs:
                     yield Order(epoch, step, own, augment.draw(own, epoch=epoch, step=step))
 
 
-class _Batches(Dataset[Any]):
-    def __init__(self, job: Job, augment: Augment) -> None:
-        self.job, self.augment = job, augment
+class _JobData(BatchSource):
+    """A job's training set, as a `Loader` takes it."""
 
-    def __getitem__(self, order: Order) -> dict[str, Tensor] | NoseError:
-        table = self.augment.sampler(self.augment.stage(order.epoch, order.step)).table
-        # A small data set is repeated within an epoch, and each copy has its own plan.
-        indices = [sample % self.job.train_size for sample in order.samples]
-        try:
-            return self.job.batch(indices, replace(order.plans, table=table), self.augment)
-        except NoseError as error:
-            return error  # raised here, it would reach the user wrapped in a worker's traceback
+    def __init__(self, job: Job) -> None:
+        self.job = job
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, (loaded_plugins(), pickle.dumps((self.job, self.augment)))
+    def __len__(self) -> int:
+        return self.job.train_size
+
+    def load_batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> JobBatch:
+        # A small dataset is repeated within an epoch, and each copy has its own plan.
+        return self.job.batch([index % len(self) for index in indices], plans, augment)
+
+    def __reduce__(self) -> tuple[Callable[..., "_JobData"], tuple[list[Path], bytes]]:
+        """Have a spawned worker load the `--plugin` files first. It gets its dataset before any op."""
+        return _unpickle_with_plugins, (loaded_plugins(), pickle.dumps(self.job))
 
 
-def _rebuild(plugins: list[Path], pickled: bytes) -> _Batches:
+def _unpickle_with_plugins(plugins: list[Path], pickled_job: bytes) -> _JobData:
     load_plugins(plugins)
-    return _Batches(*pickle.loads(pickled))
+    return _JobData(pickle.loads(pickled_job))
 
 
 def load_batches(
-    job: Job, augment: Augment, orders: Iterator[Order], workers: int, **options: Any
-) -> Generator[tuple[Order, dict[str, Tensor] | NoseError], None, None]:
-    """One stream for the whole run, so that workers start once and read ahead across epochs.
+    job: Job, augment: Augment, orders: Iterator[Order], workers: int, **options: Unpack[LoaderOptions]
+) -> Batches:
+    """Yield each order with its batch, or with the error that ends the run.
 
-    Close it to stop the workers, which ignore signals. `options` go to the `DataLoader`.
+    It is one pass of a `Loader` over the whole run, so that workers start once and read ahead across epochs.
+    Close it to stop the workers, which ignore signals.
     """
     cv2.setNumThreads(0)  # before forking: a child cannot stop threads that it did not inherit
     orders, ahead = tee(orders)
-    # Plans travel without their table of ops, which each worker has, and which may not pickle.
-    sampler = (order._replace(plans=replace(order.plans, table=_NO_TABLE)) for order in ahead)
-    options |= {"sampler": sampler, "num_workers": workers, "worker_init_fn": _start_worker}
-    with _naming_dead_workers() if workers else nullcontext():
-        with _keeping_our_signals():
-            batches = iter(DataLoader(_Batches(job, augment), batch_size=None, **options))
-        yield from zip(orders, batches, strict=True)
+    sampler = (PlacedBatch(order.samples, Position(order.epoch, order.step)) for order in ahead)
+    options["num_workers"] = workers
+    options["worker_init_fn"] = _start_worker
+    loader: Loader[JobBatch] = Loader(_JobData(job), augment, batch_sampler=sampler, shrink=False, **options)
+    batches = cast(Generator[JobBatch, None, None], iter(loader))
+    with closing(batches), _naming_dead_workers() if workers else nullcontext():
+        for number, order in enumerate(orders):
+            try:
+                with _keeping_our_signals() if number == 0 else nullcontext():  # the first starts the workers
+                    batch = next(batches)
+            except NoseError as error:  # the trainer raises it, in step with its other processes
+                yield order, error
+                return
+            yield order, batch
 
 
 @contextmanager
 def _keeping_our_signals() -> Iterator[None]:
-    """PyTorch's handler raises for each dead worker, wherever this process then is: in a save, or in
-    reporting the first. Without it, the loader notices when it next waits for a batch."""
+    """Undo the handler that PyTorch installs for dead workers.
+
+    It raises wherever this process then is: in a save, or in reporting the first death. Without it, the
+    loader notices when it next waits for a batch.
+    """
     kinds = [signal.SIGCHLD] if hasattr(signal, "SIGCHLD") else []
     before = {kind: signal.getsignal(kind) for kind in kinds}
     try:
@@ -117,6 +138,7 @@ def _keeping_our_signals() -> Iterator[None]:
 
 @contextmanager
 def _naming_dead_workers() -> Iterator[None]:
+    """Turn the errors that a dead worker causes into a message that says what to do."""
     try:
         yield
     except (RuntimeError, ConnectionError, EOFError) as error:

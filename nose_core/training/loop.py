@@ -2,26 +2,25 @@
 
 import math
 import time
-from collections.abc import Generator
 from contextlib import closing
 from datetime import timedelta
 from threading import Event
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from ..augment import Augment
 from ..base.console import logger, progress_bars
 from ..base.devices import memory_format, move
 from ..base.errors import NoseError
 from ..base.rng import Stream, random_bits
-from ..pipeline.augment import Augment
 from ..plan.course import Course
 from ..recipe import Recipe
 from ..run_folder.checkpoint import Progress, fill, read_checkpoint, save_checkpoint
 from ..run_folder.folder import RunFolder
 from ..task import Job, Order
-from .batches import Epochs, load_batches
+from ..task.job import TestResult
+from .batches import Batches, Epochs, JobBatch, load_batches
 from .deadline import Deadline
 from .distributed import World
 from .interrupts import Interrupted, stop_requests
@@ -30,77 +29,94 @@ from .optimizer import Optimizer, learning_rate
 from .steering import Steering
 from .tensorboard import Board
 
+# Testing an image costs about a third of training on it, so this holds testing to a tenth of the run.
+_IMAGES_TRAINED_FOR_EACH_TESTED = 3
+
 
 class Trainer:
-    """Each step is a pure function of the checkpointed state, so a run can stop and resume at any of them."""
+    """Trains a job's model, tests it, and keeps its checkpoint.
+
+    Each step is a pure function of the checkpointed state, so a run can stop and resume at any of them.
+    """
 
     def __init__(self, recipe: Recipe, job: Job, model: nn.Module, folder: RunFolder, world: World) -> None:
-        self.recipe, self.job, self.folder, self.world = recipe, job, folder, world
-        repeats = max(1, math.ceil(recipe.train.min_epoch_size / job.train_size))
-        train, samples = recipe.train, job.train_size * repeats
-        if min(train.batch_size, samples) < (smallest := min(2 * world.size, max(samples, world.size))):
-            raise NoseError(f"batch norm needs two images in each process; raise --batch-size to {smallest}")
-        self.epochs = Epochs(train.epochs, samples, train.batch_size, recipe.seed, smallest)
-        # A pass costs about a third of training on an image, so this holds testing to a tenth of the run.
-        spacing = round(3 * job.test_size * job.test_passes / self.epochs.samples)
-        self.test_every = recipe.train.test_every or max(1, spacing)
+        self.recipe = recipe
+        self.job = job
+        self.folder = folder
+        self.world = world
+        self.epochs = _plan_epochs(recipe, job.train_size, world.size)
+        testing_cost = _IMAGES_TRAINED_FOR_EACH_TESTED * job.test_size * job.test_passes
+        self.test_every = recipe.train.test_every or max(1, round(testing_cost / self.epochs.samples))
         self.augment = Augment(recipe, steps_per_epoch=self.epochs.steps_each)
         self.course = Course(self.augment.timeline, self.epochs.steps_each)
 
         self.model = model.to(world.device, memory_format=memory_format(world.device))  # type: ignore[call-overload]
         self.optimizer = Optimizer(self.model, recipe.train, world.device)
         self.progress = Progress(threads=torch.get_num_threads())
-        self.last_results: list[Any] | None = None  # of the latest test
+        self.last_results: list[TestResult] | None = None  # of the latest test
         self.board: Board | None = None
-        self._bars, self._losses = progress_bars(), Losses(world)
+        self._bars = progress_bars()
+        self._losses = Losses(world)
 
     def fit(self, workers: int, checkpoint_every: float, deadline: Deadline | None) -> None:
+        """Train from the checkpoint, if there is one, to the end. Save at least every so many seconds."""
         self._resume()
-        progress, steering = self.progress, Steering(self.course, self.folder, self.world, deadline)
+        progress = self.progress
+        steering = Steering(self.course, self.folder, self.world, deadline)
         if deadline:
             deadline.spend(progress.seconds)
-        self._clock = self._saved_at = time.monotonic()
+        self._timed_until = self._saved_at = time.monotonic()
         batches = self.batches(workers)
         with self._bars as bars, stop_requests() as stop, closing(batches):
-            whole_run = bars.add_task("run", total=self.epochs.steps, completed=progress.step)
-            while (epoch := len(progress.history)) < self.epochs.count:
-                bar = bars.add_task("", total=self.epochs.steps_in(epoch))
+            run_bar = bars.add_task("run", total=self.epochs.steps, completed=progress.step)
+            # The run's end may move at any step, and `self.epochs` with it.
+            while len(progress.history) < self.epochs.count:
+                epoch = len(progress.history)
+                first_step = epoch * self.epochs.steps_each
+                epoch_bar = bars.add_task("", total=self.epochs.steps_in(epoch))
                 self.model.train()
-                while (step := progress.step - epoch * self.epochs.steps_each) < self.epochs.steps_in(epoch):
+                while progress.step < first_step + self.epochs.steps_in(epoch):
+                    step = progress.step - first_step
                     if steering.turned(progress.step):
                         self._follow_course()
                     self.train_step(*next(batches))
                     stage = self.augment.stage(epoch, step).name
                     title = f"epoch {epoch + 1} ({stage}), loss {self._losses.latest:.3f}"
-                    bars.update(bar, completed=step + 1, total=self.epochs.steps_in(epoch), description=title)
-                    bars.update(whole_run, advance=1, total=self.epochs.steps)
+                    bars.update(
+                        epoch_bar, completed=step + 1, total=self.epochs.steps_in(epoch), description=title
+                    )
+                    bars.update(run_bar, advance=1, total=self.epochs.steps)
                     self._stop_if_asked(stop)
                     if self.world.any(time.monotonic() - self._saved_at >= checkpoint_every):
                         self._save()
-                bars.remove_task(bar)
+                bars.remove_task(epoch_bar)
                 self.catch_up()
                 # Counted back from the end, so that the last epoch is always tested.
-                due = (self.epochs.count - 1 - epoch) % self.test_every == 0
-                self._finish_epoch(epoch, self._test(stop) if due else {})
+                is_due = (self.epochs.count - 1 - epoch) % self.test_every == 0
+                self._finish_epoch(epoch, self._test(stop) if is_due else {})
 
-    def batches(self, workers: int) -> Generator[tuple[Order, dict[str, Tensor] | NoseError], None, None]:
-        """From the current step on. After a turn, those that the workers have made ahead are dropped."""
+    def batches(self, workers: int) -> Batches:
+        """Yield the batches from the current step on. If the run's end moves, those made ahead are dropped."""
         world = self.world
         if self.job.keep_on(world.device):
             logger.info(f"The training images stay on {world.device}, and are augmented there.")
             workers = 0
-        while (epochs := self.epochs).steps > self.progress.step:
+        pinned = world.device.type == "cuda"
+        while self.progress.step < self.epochs.steps:
+            epochs = self.epochs
             orders = epochs.orders(self.augment, self.progress.step, world.rank, world.size)
-            pinned = world.device.type == "cuda"
             with closing(load_batches(self.job, self.augment, orders, workers, pin_memory=pinned)) as batches:
                 for batch in batches:
                     yield batch
                     if self.epochs is not epochs:
                         break
 
-    def train_step(self, order: Order, batch: dict[str, Tensor] | NoseError) -> None:
-        progress, world = self.progress, self.world
-        torch.manual_seed(int(random_bits(self.recipe.seed, Stream.NETWORK, world.rank, progress.step)[0]))
+    def train_step(self, order: Order, batch: JobBatch | NoseError) -> None:
+        """Take one step of the optimiser; or, if any process's batch failed, stop them all."""
+        progress = self.progress
+        world = self.world
+        [seed] = random_bits(self.recipe.seed, Stream.NETWORK, world.rank, progress.step)
+        torch.manual_seed(int(seed))  # for dropout
         with world.failing_together():
             if isinstance(batch, NoseError):
                 raise batch
@@ -120,13 +136,17 @@ class Trainer:
         return learning_rate(self.recipe.train, self.course.position(step), self.course.planned_steps)
 
     def _follow_course(self) -> None:
-        self.epochs, self.augment.timeline = self.epochs.ending_after(self.course.steps), self.course.timeline
+        """Lay the epochs and the stages out again, after the run's end has moved."""
+        self.epochs = self.epochs.ending_after(self.course.steps)
+        self.augment.timeline = self.course.timeline
 
     def _resume(self) -> None:
+        """Restore any changes to the run's end, and then the checkpoint, if there is one."""
         for turn in self.folder.turns(self.course.steps):
             self.course.take(turn)
             self._follow_course()
-        if (file := self.folder.checkpoint_file).exists():
+        file = self.folder.checkpoint_file
+        if file.exists():
             weights, moments, self.progress = read_checkpoint(file)
             fill(file, self.model, weights)
             try:
@@ -140,17 +160,18 @@ class Trainer:
         torch.set_num_threads(self.progress.threads)
 
     def _test(self, stop: Event) -> dict[str, float]:
-        """Each process takes its share of the validation set, so every sample counts exactly once."""
-        job, world = self.job, self.world
+        """Return the validation metrics. Each process tests its share, so every sample counts exactly once."""
+        job = self.job
+        world = self.world
         world.share_buffers(self.model)
         self.model.eval()
-        mine = range(world.rank, job.test_size, world.size)
-        results: dict[int, Any] = {}
-        bar = self._bars.add_task("testing", total=len(mine))
-        for start in range(0, len(mine), job.test_batch_size):
+        own_indices = range(world.rank, job.test_size, world.size)
+        results: dict[int, TestResult] = {}
+        bar = self._bars.add_task("testing", total=len(own_indices))
+        for start in range(0, len(own_indices), job.test_batch_size):
             if stop.is_set():
                 break
-            indices = mine[start : start + job.test_batch_size]
+            indices = own_indices[start : start + job.test_batch_size]
             with torch.no_grad():
                 results.update(zip(indices, job.test(self.model, indices), strict=True))
             self._bars.advance(bar, len(indices))
@@ -162,41 +183,55 @@ class Trainer:
         return job.score(self.last_results)
 
     def _finish_epoch(self, epoch: int, metrics: dict[str, float]) -> None:
-        progress, epochs, steps = self.progress, self.epochs, self.epochs.steps_in(epoch)
+        """Add the epoch to the history, save a checkpoint, and log a line."""
+        progress = self.progress
         require_finite("a validation metric", metrics.values(), progress.step)
+        steps = self.epochs.steps_in(epoch)
         losses = {f"loss_{name}": total / steps for name, total in progress.loss_sums.items()}
-        stage, loss = self.augment.stage(epoch, steps - 1).name, sum(losses.values())
+        loss = sum(losses.values())
+        stage = self.augment.stage(epoch, steps - 1).name
         progress.history.append(
-            {"epoch": epoch, "stage": stage, "loss": loss, **losses, **metrics}
-            | {"learning_rate": self._learning_rate(progress.step - 1)}
-            | {"seconds": round(self._elapsed(), 1)}
+            {
+                "epoch": epoch,
+                "stage": stage,
+                "loss": loss,
+                **losses,
+                **metrics,
+                "learning_rate": self._learning_rate(progress.step - 1),
+                "seconds": round(self._update_training_time(), 1),
+            }
         )
-        progress.loss_sums, progress.metrics = {}, metrics
+        progress.loss_sums = {}
+        progress.metrics = metrics
         if self.world.is_first:
             with torch.no_grad():
                 self.job.after_epoch(self.model.eval(), epoch, self.folder.path)
         self._save()
         self._write_metrics()
-        left = timedelta(seconds=round(progress.seconds / progress.step * (epochs.steps - progress.step)))
-        figures = "  ".join(f"{name} {value:.3f}" for name, value in {"loss": loss, **metrics}.items())
-        logger.info(f"epoch {epoch + 1}/{epochs.count} ({stage})  {figures}  {left} left")
+
+        seconds_left = progress.seconds / progress.step * (self.epochs.steps - progress.step)
+        values = "  ".join(f"{name} {value:.3f}" for name, value in {"loss": loss, **metrics}.items())
+        left = timedelta(seconds=round(seconds_left))
+        logger.info(f"epoch {epoch + 1}/{self.epochs.count} ({stage})  {values}  {left} left")
 
     def _stop_if_asked(self, stop: Event) -> None:
         if self.world.any(stop.is_set()):
             self._save()
             raise Interrupted
 
-    def _elapsed(self) -> float:
-        """Training time so far, over every resume."""
-        before, self._clock = self._clock, time.monotonic()
-        self.progress.seconds += self._clock - before
+    def _update_training_time(self) -> float:
+        """Bring the seconds of training up to date, over every resume, and return them."""
+        now = time.monotonic()
+        self.progress.seconds += now - self._timed_until
+        self._timed_until = now
         return self.progress.seconds
 
     def _save(self) -> None:
+        """Write the checkpoint, unless the weights have diverged."""
         self.catch_up()
         sums = [weights.sum(dtype=torch.float32) for weights in self.model.state_dict().values()]
         require_finite("a weight", torch.stack(sums).tolist(), self.progress.step)
-        self._elapsed()
+        self._update_training_time()
         if self.world.is_first:
             moments, self.progress.scaler = self.optimizer.state()
             self.progress.turns = len(self.course.turns)
@@ -211,3 +246,15 @@ class Trainer:
             self.folder.write_history(self.progress.history)
             if self.board:
                 self.board.show(self.progress.history)
+
+
+def _plan_epochs(recipe: Recipe, train_size: int, processes: int) -> Epochs:
+    """Divide the run into epochs and batches. A small dataset is repeated within each epoch."""
+    train = recipe.train
+    samples = train_size * max(1, math.ceil(train.min_epoch_size / train_size))
+    smallest_batch = min(2 * processes, max(samples, processes))
+    if min(train.batch_size, samples) < smallest_batch:
+        raise NoseError(
+            f"batch norm needs two images in each process; raise --batch-size to {smallest_batch}"
+        )
+    return Epochs(train.epochs, samples, train.batch_size, recipe.seed, smallest_batch)

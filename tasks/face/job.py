@@ -12,8 +12,8 @@ from nose_core.base.console import track
 from nose_core.base.errors import NoseError
 from nose_core.base.files import File
 from nose_core.data.labelled import fingerprint
-from nose_core.ops.apply import apply_transforms
 from nose_core.ops.op import Transform
+from nose_core.pipeline.samples import apply_transform
 from nose_core.recipe.pool import build_pool
 from nose_core.task.labelled_job import LabelledJob
 from nose_core.task.review import Review
@@ -61,7 +61,7 @@ class FaceJob(LabelledJob):
         settings = self.recipe.augment
         for op in build_pool(settings):
             if op.category == FACE and any(stage.draws(op.name, FACE) for stage in self.recipe.stages):
-                apply_transforms(self.sample(0), [Transform(op, 1, 1, seed=0)], settings.resample)
+                apply_transform(self.sample(0), Transform(op, 1, 1, seed=0), settings.resample)
 
     def build_model(self, fresh: bool) -> nn.Module:
         if fresh and self.recipe.model.pretrained:

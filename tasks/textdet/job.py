@@ -28,85 +28,101 @@ from .scales import at_working_size
 from .thresholds import best_thresholds, in_words
 
 
-class _Tested(NamedTuple):
+class _TestResult(NamedTuple):
+    """What is kept of one validation image."""
+
     name: str
     labels: Labels
     detections: Detections
-    sums: EScoreSums
+    e_score_sums: EScoreSums
 
 
 class TextJob(Job):
+    """Trains EAST on a set of scenes, and scores it as ICDAR does."""
+
     recipe: TextRecipe
 
     def __init__(self, recipe: TextRecipe, splits: Splits) -> None:
+        if recipe.augment.mean or recipe.augment.std:
+            raise NoseError(
+                "augment.mean and augment.std are for your own loop; EAST normalises its own input"
+            )
         recipe = recipe.filled(splits.chosen)
-        self.recipe, self.splits = recipe.changed({"augment.scales": recipe.detect.scales}), splits
-        self.description, self.fingerprint = splits.description, splits.fingerprint
+        self.recipe = recipe.changed({"augment.scales": recipe.detect.scales})
+        self.splits = splits
+        self.description = splits.description
+        self.fingerprint = splits.fingerprint
         self.trained_on = splits.trained_on
-        self.train_size, self.test_size = len(splits.train), len(splits.test)
+        self.train_size = len(splits.train)
+        self.test_size = len(splits.test)
 
     def sample(self, index: int) -> Sample:
-        return self._working(self.splits.train[index])
+        return self._training_sample(self.splits.train[index])
 
     def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
+        """Return uint8 crops, with EAST's target maps for their words."""
         scenes = list(self.splits.train.each(indices))
-        samples = augment.each(list(map(self._working, scenes)), plans, [scene.name for scene in scenes])
+        originals = [self._training_sample(scene) for scene in scenes]
+        samples = augment.each(originals, plans, names=[scene.name for scene in scenes])
         if len({sample.size for sample in samples}) > 1:
             raise NoseError("a batch needs images of one size; keep east_crop in augment.ops")
-        targets = self._targets(samples)._asdict()
-        return {
-            "images": torch.from_numpy(np.stack([sample.image for sample in samples])).permute(0, 3, 1, 2),
-            **{name: torch.from_numpy(maps) for name, maps in targets.items()},
-        }
+        images = np.stack([sample.image for sample in samples])
+        batch = {"images": torch.from_numpy(images).permute(0, 3, 1, 2)}
+        for name, maps in self._encode_targets(samples)._asdict().items():
+            batch[name] = torch.from_numpy(maps)
+        return batch
 
-    def build_model(self, fresh: bool) -> nn.Module:
-        return network_for(self.recipe, fresh and self.recipe.model.pretrained)
+    def build_model(self, fresh: bool) -> nn.Module:  # noqa: FBT001
+        return network_for(self.recipe, pretrained=fresh and self.recipe.model.pretrained)
 
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         targets = batch["score"], batch["geometry"], batch["mask"]
         logits, predicted = model(batch["images"])
         return east_losses(logits, predicted, *targets, balance=self.recipe.train.balance_words)
 
-    def test(self, model: nn.Module, indices: Sequence[int]) -> list[_Tested]:
-        detector, results = Detector(model, self.recipe), []
+    def test(self, model: nn.Module, indices: Sequence[int]) -> list[_TestResult]:
+        """Detect words at every scale, and take the E-Score at the middle one."""
+        detector = Detector(model, self.recipe)
+        results = []
         for index in indices:
             scene = self.splits.test[index]
             pyramid = detector.pyramid(Sample(scene.image, scene.labels.quads, scene.labels.ignore))
             detections = detector.boxes(pyramid, Size.of(scene.image))
             sample, logits, predicted = pyramid[len(pyramid) // 2]
-            sums = e_score_sums(logits, predicted, *self._targets([sample]))
-            results.append(_Tested(scene.name, scene.labels, detections, sums))
+            sums = e_score_sums(logits, predicted, *self._encode_targets([sample]))
+            results.append(_TestResult(scene.name, scene.labels, detections, sums))
         return results
 
-    def score(self, results: Sequence[_Tested]) -> dict[str, float]:
+    def score(self, results: Sequence[_TestResult]) -> dict[str, float]:
         _, labels, detections, sums = zip(*results, strict=True)
-        figures = score_icdar(labels, detections, self.splits.protocol)
-        pooled = EScoreSums(*map(sum, zip(*sums, strict=True)))
-        figures["e_score"] = pooled.total()
-        return {name: figures[name] for name in ("f1", "precision", "recall", "ap", "e_score")}
+        metrics = score_icdar(labels, detections, self.splits.protocol)
+        totals = EScoreSums(*(sum(parts) for parts in zip(*sums, strict=True)))
+        metrics["e_score"] = totals.total()
+        return {name: metrics[name] for name in ("f1", "precision", "recall", "ap", "e_score")}
 
     def illustrate(self, model: nn.Module) -> Review:
-        results = self.test_results
+        """Show the mistakes and, if some training images were held out, the best thresholds on those."""
         splits = self.splits
         outcomes = [
-            Outcome(name, labels, detections, partial(self._test_image, index))
-            for index, (name, labels, detections, _) in enumerate(results)
+            Outcome(result.name, result.labels, result.detections, partial(self._test_image, index))
+            for index, result in enumerate(self.test_results)
         ]
-        found = review(outcomes, splits.protocol)
+        mistakes = review(outcomes, splits.protocol)
         if not splits.held_out:
-            return found
+            return mistakes
         best = best_thresholds(Detector(model, self.recipe), splits.held_out, splits.protocol)
         logger.info(in_words(best))
-        sections = [*found.sections, Section("Thresholds", in_words(best))]
-        return Review(sections, found.results, {"best_thresholds": best})
+        sections = [*mistakes.sections, Section("Thresholds", in_words(best))]
+        return Review(sections, mistakes.results, {"best_thresholds": best})
 
     def _test_image(self, index: int) -> np.ndarray:
         return self.splits.test[index].image
 
-    def _working(self, scene: Scene) -> Sample:
+    def _training_sample(self, scene: Scene) -> Sample:
         sample = Sample(scene.image, scene.labels.quads, scene.labels.ignore)
         return at_working_size(sample, self.recipe.data.longest_side)
 
-    def _targets(self, samples: Sequence[Sample]) -> Targets:
-        quads, ignore = [sample.polygons for sample in samples], [sample.ignore for sample in samples]
+    def _encode_targets(self, samples: Sequence[Sample]) -> Targets:
+        quads = [sample.polygons for sample in samples]
+        ignore = [sample.ignore for sample in samples]
         return encode_batch(quads, ignore, samples[0].size, self.recipe.data.smallest_text)

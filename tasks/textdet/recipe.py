@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from nose_core.data.settings import ImageSettings
 from nose_core.ops.op import BASELINE, MIX, PAPER_OPS, TRANSFORM
 from nose_core.plan.schedule import Budget, Stage
 from nose_core.primitives.primitive import Resample
 from nose_core.recipe import AugmentSettings, ModelSettings, Recipe, TrainSettings
-from nose_core.settings import Settings
+from nose_core.settings import PerChannel, Settings
 
 from .formats.table import find_format
 
@@ -29,11 +29,24 @@ _NOT_IN_AUTO = (
 _Scales = Annotated[tuple[Annotated[float, Field(ge=0.05, le=8)], ...], Field(min_length=1, max_length=8)]
 
 
+def _above_zero(values: PerChannel) -> PerChannel:
+    if not all(values):
+        raise ValueError("must be above 0")
+    return values
+
+
 class TextAugment(AugmentSettings):
+    """The `[augment]` table of text detection."""
+
+    targets = "polygons"
+
     ops: tuple[str, ...] = ("east_crop", *PAPER_OPS, *_WORD_WARPS, "local_gamma")
     size: int = Field(default=512, ge=64, le=8192)
     resample: Resample = "bilinear"
     scales: _Scales | None = None  # at which the model will detect, for `auto`; in a run, `detect.scales`
+    # For batches in a user's own loop. In a run, EAST normalises its own input.
+    mean: PerChannel | None = None
+    std: Annotated[PerChannel, AfterValidator(_above_zero)] | None = None
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
         return super().named_schedules() | {
@@ -45,7 +58,9 @@ class TextAugment(AugmentSettings):
 
     def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
         limits = [min(self.scales), max(self.scales)] if self.scales else [1, 1]
-        crop: Any = {} if limits == [1, 1] else {"east_crop": {"scales": limits}}
+        crop: Any = {}
+        if limits != [1, 1]:
+            crop = {"east_crop": {"scales": limits}}
         first = Stage(
             name="super",
             share=80,
@@ -63,15 +78,21 @@ class TextAugment(AugmentSettings):
 
 
 class TextModel(ModelSettings):
+    """The `[model]` table of text detection."""
+
     name: str = "pvanet"
 
 
 class TextTrain(TrainSettings):
+    """The `[train]` table of text detection."""
+
     test_every: int = Field(default=1, ge=1)
     balance_words: bool = False  # small words count for more than in EAST's loss
 
 
 class DataSettings(ImageSettings):
+    """The `[data]` table of text detection."""
+
     longest_side: int = Field(default=1280, ge=64)  # larger images are shrunk to it, to train and to detect
     smallest_text: float = Field(default=6, ge=0)  # a box with a shorter side is not trained on
     upright: bool | None = None  # coordinates refer to the picture after its EXIF rotation
@@ -91,11 +112,13 @@ class DataSettings(ImageSettings):
 
     @property
     def finds_its_test_set(self) -> bool:
-        """By any means, and so that it holds a word. Otherwise it is just what `test_on` says."""
+        """True unless `test_on` names the test set. It is then found by any means, and must hold a word."""
         return self.test_on is None
 
 
 class DetectSettings(Settings):
+    """The `[detect]` table of text detection."""
+
     score_threshold: float = Field(default=0.8, gt=0, lt=1)  # for a cell to propose a box
     nms_threshold: float = Field(default=0.2, gt=0, lt=1)
     min_confidence: float = Field(default=0.4, ge=0, lt=1)  # for a merged box to be kept
@@ -105,6 +128,8 @@ class DetectSettings(Settings):
 
 
 class TextRecipe(Recipe):
+    """The settings of text detection."""
+
     model: TextModel = TextModel()
     train: TextTrain = TextTrain()
     augment: TextAugment = TextAugment()

@@ -3,18 +3,22 @@
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from nose_core import Sample, register_op
-from nose_core.backends.one_image import apply_primitive
+from nose_core import Sample
 from nose_core.base.polygons import bounds
 from nose_core.base.sample import Size
+from nose_core.ops.define import guided_op
 from nose_core.primitives.geometry import Crop
 from nose_core.settings import Settings
 
 from ..scales import EASY_HEIGHTS, word_heights
 from .windows import place_window
 
+_ROOM = 1.1  # the least that a window spans, in the sides of its word
+
 
 class CropOptions(Settings):
+    """The options of `east_crop`."""
+
     from_recipe = ("size",)
     size: int = Field(default=512, ge=8)
     zoom: tuple[PositiveFloat, PositiveFloat] = (0.5, 3)  # drawn log-uniformly
@@ -24,32 +28,39 @@ class CropOptions(Settings):
     scales: tuple[PositiveFloat, PositiveFloat] = (1, 1)
 
 
-@register_op("east_crop", category="baseline", form="sample", limit=None, options=CropOptions())
-def east_crop(sample: Sample, magnitude: float, rng: np.random.Generator, options: CropOptions) -> Sample:
+@guided_op(category="baseline", options=CropOptions())
+def east_crop(sample: Sample, magnitude: float, rng: np.random.Generator, options: CropOptions) -> Crop:
     """Zoom and crop a square, cutting as few words as possible."""
     zoom = _log_uniform(options.zoom, rng)
     stretch = options.aspect ** (rng.uniform(-0.5, 0.5) * np.array([1, -1]))
     words = sample.polygons[~sample.ignore]
-    word = words[rng.integers(len(words))] if len(words) and rng.random() >= options.background else None
-    width, height = (options.size / (zoom * _scale(word, options.scales, rng) * stretch)).tolist()
+    word = None
+    if len(words) and rng.random() >= options.background:
+        word = words[rng.integers(len(words))]
+    scale = _easy_scale(word, options.scales, rng)
+    width, height = (options.size / (zoom * scale * stretch)).tolist()
     if word is not None:
         # A word that is larger than the window could never be learned, so zoom out until it fits.
         left, top, right, bottom = bounds(word)
-        across, down = min(right - left, sample.size.width), min(bottom - top, sample.size.height)
-        growth = max(1, 1.1 * across / width, 1.1 * down / height)
-        width, height = width * growth, height * growth
+        word_width = min(right - left, sample.size.width)
+        word_height = min(bottom - top, sample.size.height)
+        growth = max(1, _ROOM * word_width / width, _ROOM * word_height / height)
+        width *= growth
+        height *= growth
     left, top = place_window(sample, width, height, word, rng)
-    crop = Crop(left, top, max(round(width), 1), max(round(height), 1), Size(options.size, options.size))
-    return apply_primitive(sample, crop, "bilinear")
+    return Crop(left, top, max(round(width), 1), max(round(height), 1), Size(options.size, options.size))
 
 
-def _scale(word: np.ndarray | None, limits: tuple[float, float], rng: np.random.Generator) -> float:
+def _easy_scale(word: np.ndarray | None, limits: tuple[float, float], rng: np.random.Generator) -> float:
+    """Return the scale within the limits that brings the word nearest to an easy height; or any, if none."""
     least, most = sorted(limits)
     if least == most:
         return least
     if word is None:
         return _log_uniform(limits, rng)
-    return min(max(_log_uniform(EASY_HEIGHTS, rng) / max(word_heights(word[None])[0], 1), least), most)
+    height = max(word_heights(word[None])[0], 1)
+    ideal = _log_uniform(EASY_HEIGHTS, rng) / height
+    return min(max(ideal, least), most)
 
 
 def _log_uniform(limits: tuple[float, float], rng: np.random.Generator) -> float:

@@ -152,7 +152,7 @@ def labels_of(targets):
     return (targets["label"] if isinstance(targets, dict) else targets).argmax(dim=1).tolist()
 
 
-@pytest.mark.parametrize("make", [Whole, Shuffled, Unrepeatable, Splits, Ranged, hugging_face, shards])
+@pytest.mark.parametrize("make", [Whole, Shuffled, Splits, Ranged, hugging_face, shards])
 def test_persistent_workers_read_each_item_of_a_stream_once_in_its_stage(make, tmp_path):
     stream = make() if isinstance(make, type) else make(tmp_path)
     augment = painting(epochs=6, num_classes=13)
@@ -163,6 +163,41 @@ def test_persistent_workers_read_each_item_of_a_stream_once_in_its_stage(make, t
         inputs, targets = zip(*loader, strict=True)
         assert sorted(label for each in targets for label in labels_of(each)) == [*range(13)]
         assert colours(torch.cat(inputs)) == [stage] and len(torch.cat(inputs).unique(dim=0)) == 13
+
+
+class SplitsAndShuffles(Splits):
+    def numbers(self):
+        return np.random.default_rng().permutation(super().numbers())
+
+
+class UnrepeatableImages(IterableDataset):
+    """Its pixels differ in every reading, so that no two beginnings match by chance."""
+
+    def __init__(self, stream):
+        self.stream = stream
+
+    def __iter__(self):
+        return ((np.random.default_rng().integers(0, 256, (8, 8, 3), np.uint8), n) for _, n in self.stream)
+
+
+@pytest.mark.parametrize(("stream", "sharded"), [(Unrepeatable(), False), (SplitsAndShuffles(), True)])
+def test_a_stream_that_cannot_be_told_gets_one_worker_until_the_user_says(stream, sharded, recwarn):
+    def read(**options):
+        loader = Loader(
+            UnrepeatableImages(stream), painting(epochs=6, num_classes=13), 3, num_workers=2, **options
+        )
+        return loader.num_workers, sorted(label for _, targets in loader for label in labels_of(targets))
+
+    assert read(sharded=sharded) == (2 if sharded else 1, [*range(13)])
+    assert not any("sharded=True" in str(warning.message) for warning in recwarn)
+    with pytest.warns(UserWarning, match="sharded=True"):
+        assert read() == (1, [*range(13)])
+
+
+def test_a_shuffled_webdataset_keeps_its_workers(tmp_path):
+    loader = Loader(shards(tmp_path).shuffle(20), painting(epochs=6, num_classes=13), 3, num_workers=2)
+    assert loader.num_workers == 2
+    assert sorted(label for _, targets in loader for label in labels_of(targets)) == [*range(13)]
 
 
 @pytest.mark.parametrize("workers", [0, 2])

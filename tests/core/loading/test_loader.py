@@ -14,6 +14,7 @@ from PIL import Image
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset, WeightedRandomSampler
 
 from nose_core import Augment, Loader, NoseError
+from nose_core.loading.batcher import finish
 
 from helpers import noise, torchrun
 from paint import colours, painting
@@ -148,6 +149,22 @@ def test_a_wrong_data_set_is_explained_without_a_workers_traceback(dataset, mess
     with pytest.raises(NoseError, match=message) as caught:
         list(Loader(dataset, Augment("cifar10"), num_workers=1))
     assert "Traceback" not in str(caught.value)
+
+
+def test_a_batch_is_finished_as_it_is_pinned_and_an_error_still_arrives(monkeypatch):
+    pinned = []
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: pinned.append(tensor) or tensor)
+
+    def through_the_pinning_thread(augment):
+        loader = Loader(copies(), augment, 4, return_mix=True)
+        entries = loader.dataset.__getitems__(list(loader.sampler)[:4])
+        return finish(loader.collate_fn.begin(entries).pin_memory()), loader
+
+    batch, loader = through_the_pinning_thread(painting(epochs=6))
+    torch.testing.assert_close(batch, next(iter(loader)))
+    assert len(pinned) == 4 and batch[2].partner.shape == (4,)
+    with pytest.raises(NoseError, match="mean has 2 values"):
+        through_the_pinning_thread(Augment("cifar100", mean=(0.1, 0.2)))
 
 
 def test_two_processes_share_out_the_samples_and_draw_apart_with_a_scripts_op_under_spawn(tmp_path):

@@ -11,8 +11,8 @@ from PIL import Image
 
 from nose_core import Augment, Loader, NoseError, Stage, apply_op, register_albumentations, register_op
 from nose_core.base import devices
-from nose_core.pipeline.targets.border_kernels import find_origins
 from nose_core.recipe import load_recipe
+from nose_core.targets.border_kernels import find_origins
 
 from helpers import noise
 

@@ -179,11 +179,6 @@ def wave(size, pixels, rng):
     return lambda points: points + [0, pixels] * np.sin(points[:, :1] / 30)
 
 
-def turned(sample, magnitude, rng):
-    """It moves its polygons itself, and says nothing of how."""
-    return Sample(sample.image[::-1, ::-1], sample.size - sample.polygons, sample.ignore)
-
-
 USERS = {
     "matrix": lambda: register_op("mine", form="geometric")(
         lambda _, m, rng: [[1, m / 4, -9 * m], [0, 1 + m / 5, 0]]
@@ -192,7 +187,6 @@ USERS = {
         lambda _, m, rng: [[1, 0, 0], [0, 1, 0], [m / 400, 0, 1]]
     ),
     "function": lambda: register_op("mine", form="geometric", limit=5)(wave),
-    "sample": lambda: register_op("mine", form="sample")(turned),
     "A.Affine": lambda: register_albumentations("mine", A.Affine(scale=(0.8, 1.2), rotate=(-20, 20))),
     "A.RandomCrop": lambda: register_albumentations("mine", A.RandomCrop(50, 70)),
     "A.Elastic": lambda: register_albumentations("mine", A.ElasticTransform(alpha=120, sigma=14)),

@@ -239,6 +239,17 @@ def test_a_file_that_a_set_opens_on_first_use_is_not_left_open():
     assert data.reads and data.file is None
 
 
+def test_looking_never_writes_to_the_dataset():
+    class Watched(dict):
+        def clear(self):
+            raise AssertionError("the dataset's attributes were cleared")
+
+    data = Listed(items("hue", 8))
+    data.__dict__ = attributes = Watched(vars(data))
+    looking_at(data)
+    assert data.reads and vars(data) is attributes
+
+
 def test_a_loader_keeps_to_its_sampler_and_goes_on_if_it_cannot_look():
     data, augment = Listed(items("hue", 20)), Augment("classification", epochs=9, num_classes=2)
     Loader(data, augment, sampler=range(12, 20))

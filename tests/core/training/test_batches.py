@@ -73,15 +73,17 @@ def test_an_op_that_cannot_be_pickled_fails_by_name_before_any_batch(scratch_reg
         stream(Augment("paint", extra_ops=["anonymous"]), 1, "spawn")
 
 
-def test_such_an_op_works_in_forked_workers_and_each_plan_is_drawn_once(scratch_registry, monkeypatch):
+def test_such_an_op_works_in_forked_workers(scratch_registry):
     register_op("anonymous", category="blue")(lambda image, magnitude, rng: image * 0)
-    augment, draw, drawn = (
-        Augment("paint", extra_ops=["anonymous"], exclude_ops=["paint_blue"]),
-        Augment.draw,
-        [],
-    )
-    monkeypatch.setattr(Augment, "draw", lambda *given, **when: drawn.append(when) or draw(*given, **when))
-    assert not stream(augment, 1, "fork")[-1]["images"].any() and len(drawn) == EPOCHS.steps
+    augment = Augment("paint", extra_ops=["anonymous"], exclude_ops=["paint_blue"])
+    assert not stream(augment, 1, "fork")[-1]["images"].any()
+
+
+def test_a_worker_applies_the_plans_that_the_trainer_is_told_of():
+    augment = Augment("paint")
+    job = PaintJob()
+    for order, batch in load_batches(job, augment, EPOCHS.orders(augment, rank=1, processes=2), workers=1):
+        torch.testing.assert_close(batch, job.batch(order.samples, order.plans, augment))
 
 
 def test_a_small_set_stays_on_the_device_and_gives_the_batches_that_workers_would(tmp_path):

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from ...base.sample import Size
-from ...primitives.mix import Mixing
-from ...primitives.trace import Trace
+from ..base.sample import Size
+from ..primitives.mix import Mixing
+from ..primitives.trace import Trace
 from .borders import Borders
-from .columns import Path
+from .columns import Path, Value
+from .polygons import Polygons
 from .reading import Targets
-from .rules import TargetRules
 from .values import coordinates_like
 
 
@@ -26,8 +25,9 @@ class Pieces:
     borders: Borders
     mixing: Mixing | None
     size: Size  # of the results
-    rules: TargetRules
+    polygons: Polygons | None  # the objects, if an op has replaced them
     as_tensors: bool  # or else arrays and PIL images stay what they are
+    for_testing: bool  # a metric needs every object that shows at all, with its box and area as labelled
 
     @property
     def trace(self) -> Trace:
@@ -47,14 +47,12 @@ class Pieces:
 
     @property
     def in_a_result(self) -> int:
+        """The number of pieces that each result is made of."""
         return len(self.sources) // len(self.targets.sizes)
 
-    def like(self, key: Path, values: Sequence[np.ndarray]) -> list[Any]:
-        """Each result's new coordinates, in the type that its image's came in."""
-        pairs = zip(self.targets.originals(key), values, strict=True)
-        return [coordinates_like(original, value, self.size, self.as_tensors) for original, value in pairs]
-
-
-def split(values: Any, counts: Sequence[int]) -> list[Any]:
-    ends = np.cumsum(counts).tolist()
-    return [values[end - count : end] for end, count in zip(ends, counts, strict=True)]
+    def like(self, key: Path, values: Sequence[np.ndarray]) -> list[Value]:
+        """Return each result's new coordinates in the type that its image's came in."""
+        return [
+            coordinates_like(original, value, self.size, as_tensor=self.as_tensors)
+            for original, value in zip(self.targets.originals(key), values, strict=True)
+        ]

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from torch import Tensor
 
-from ...primitives.trace import Outlines
+from ..primitives.trace import Outlines
 
 _WHOLE = 1 - 1e-6
 
@@ -21,7 +21,8 @@ class Extents(NamedTuple):
     @classmethod
     def of(cls, stacks: Sequence[Tensor]) -> Self:
         """Measure stacks of masks, each of which is M×H×W."""
-        boxes, areas = [], []
+        boxes = []
+        areas = []
         for stack in stacks:
             for mask in np.ascontiguousarray(stack.bool().numpy(force=True)).view(np.uint8):
                 left, top, width, height = cv2.boundingRect(mask)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ...base.compiled import compiled
+from ..base.compiled import compiled
 
 _FAR = 1 << 28  # a row and column beyond any image
 
 
 @compiled
-def find_origins(kept: np.ndarray, usable: np.ndarray, reflect: bool) -> tuple[np.ndarray, np.ndarray]:
+def find_origins(kept: np.ndarray, usable: np.ndarray, reflect: bool) -> tuple[np.ndarray, np.ndarray]:  # noqa: FBT001
     """Return the numbers of the pixels that were not kept, and of the usable ones that they should copy.
 
     That is the nearest usable pixel or, with `reflect`, the mirror image across it, if that is usable too.
@@ -26,14 +26,17 @@ def find_origins(kept: np.ndarray, usable: np.ndarray, reflect: bool) -> tuple[n
     origins = np.empty(len(ys), np.int64)
     count = 0
     for n in range(len(ys)):
-        y, x = ys[n], xs[n]
+        y = ys[n]
+        x = xs[n]
         if kept[y, x]:
             continue
-        from_y, from_x = nearest[y, x, 0], nearest[y, x, 1]
+        from_y = nearest[y, x, 0]
+        from_x = nearest[y, x, 1]
         mirror_y = min(max(2 * from_y - y, 0), height - 1)
         mirror_x = min(max(2 * from_x - x, 0), width - 1)
         if reflect and usable[mirror_y, mirror_x]:
-            from_y, from_x = mirror_y, mirror_x
+            from_y = mirror_y
+            from_x = mirror_x
         places[count] = y * width + x
         origins[count] = from_y * width + from_x
         count += 1
@@ -61,18 +64,25 @@ def _spread(nearest: np.ndarray, usable: np.ndarray, ys: np.ndarray, xs: np.ndar
     height, width = usable.shape
     for step in range(len(ys)):
         n = step if way == 1 else len(ys) - 1 - step
-        y, x = np.int64(ys[n]), np.int64(xs[n])
-        best_y, best_x = np.int64(nearest[y, x, 0]), np.int64(nearest[y, x, 1])
+        y = np.int64(ys[n])
+        x = np.int64(xs[n])
+        best_y = np.int64(nearest[y, x, 0])
+        best_x = np.int64(nearest[y, x, 1])
         least = (best_y - y) ** 2 + (best_x - x) ** 2
         for up, left in ((0, 1), (1, 1), (1, 0), (1, -1)):
-            near_y, near_x = y - way * up, x - way * left
+            near_y = y - way * up
+            near_x = x - way * left
             if not (0 <= near_y < height and 0 <= near_x < width):
                 continue
             if not usable[near_y, near_x]:
-                near_y, near_x = np.int64(nearest[near_y, near_x, 0]), np.int64(nearest[near_y, near_x, 1])
+                its_y = np.int64(nearest[near_y, near_x, 0])
+                near_x = np.int64(nearest[near_y, near_x, 1])
+                near_y = its_y
             distance = (near_y - y) ** 2 + (near_x - x) ** 2
             if near_y != _FAR and distance < least:
-                least, best_y, best_x = distance, near_y, near_x
+                least = distance
+                best_y = near_y
+                best_x = near_x
         nearest[y, x, 0] = best_y
         nearest[y, x, 1] = best_x
 

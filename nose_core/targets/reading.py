@@ -2,14 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import torch
 
-from ...base.errors import NoseError
-from ...base.sample import Size
-from ...data.in_memory import Images
-from .columns import Path, are_dicts, columns_of, label, length_of, shape_of, with_column
+from ..base.errors import NoseError
+from ..base.sample import Size
+from ..data.in_memory import Images
+from .columns import (
+    Column,
+    Columns,
+    Path,
+    Value,
+    are_dicts,
+    columns_of,
+    label,
+    length_of,
+    name_of,
+    shape_of,
+    with_column,
+)
 from .kinds import DENSE, OBJECTS, SPATIAL, Kind
 from .recognising import recognise
 from .rules import TargetRules
@@ -17,27 +29,40 @@ from .rules import TargetRules
 
 @dataclass(frozen=True)
 class Targets:
-    """`given` is a dict with a value for each image under each key, a list of dicts, or one bare column."""
+    """A batch's targets, as columns with their kinds.
 
-    given: Any
-    columns: dict[Path, Any]
+    Attributes:
+        given: A dict with a value for each image under each key, a list of dicts, or one bare column.
+        columns: The values under each path of keys.
+        kinds: How each column follows its image.
+        sizes: The images' sizes, before any op.
+        rules: What the user said about the targets.
+        bare: Whether `given` is one column with no key.
+    """
+
+    given: Value
+    columns: Columns
     kinds: dict[Path, Kind]
     sizes: Sequence[Size]
     rules: TargetRules
     bare: bool = False
 
     @classmethod
-    def of(cls, given: Any, sizes: Sequence[Size], rules: TargetRules, usual: str = "label") -> Self:
-        """`usual` names a column that comes with no key."""
+    def of(cls, given: Value, sizes: Sequence[Size], rules: TargetRules, usual: str = "label") -> Self:
+        """Recognise and check a batch's targets. `usual` names a column that comes with no key."""
         if given is None:
             return cls(given, {}, {}, sizes, rules)
-        if usual == "label" and type(given) is torch.Tensor and given.ndim <= 2:  # quickly
+        if usual == "label" and type(given) is torch.Tensor and given.ndim <= 2:  # the commonest case
             return cls(given, {(usual,): given}, {(usual,): Kind.LABEL}, sizes, rules, bare=True)
         if are_dicts(given) and len(given) != len(sizes):
             raise NoseError(f"pass a dict of targets for each of the {len(sizes)} images, not {len(given)}")
         bare = not isinstance(given, Mapping) and not are_dicts(given)
-        name = bare_name(given[0] if bare and length_of(given) else None, usual)
-        columns: dict[Path, Any] = {(name,): given} if bare else columns_of(given, len(sizes))
+        columns: Columns
+        if bare:
+            example = given[0] if length_of(given) else None
+            columns = {(bare_name(example, usual),): given}
+        else:
+            columns = columns_of(given, len(sizes))
         targets = cls(given, columns, recognise(columns, sizes, rules, usual), sizes, rules, bare)
         for key in targets.keys(*SPATIAL, Kind.IMAGE, Kind.FIELD):
             targets._require_one_for_each_image(key)
@@ -46,7 +71,7 @@ class Targets:
         return targets
 
     @classmethod
-    def of_images(cls, given: Any, images: Images, rules: TargetRules, usual: str = "label") -> Self:
+    def of_images(cls, given: Value, images: Images, rules: TargetRules, usual: str = "label") -> Self:
         """Read the targets as `of` does, but refuse any whose frame an EXIF rotation leaves in doubt."""
         targets = cls.of(given, images.sizes, rules, usual)
         if images.turned and targets.spatial:
@@ -58,32 +83,40 @@ class Targets:
         return targets
 
     def keys(self, *kinds: Kind) -> list[Path]:
+        """Return the keys of these kinds, kind by kind."""
         return [key for kind in kinds for key, own in self.kinds.items() if own is kind]
+
+    def fields(self, name: str) -> list[Path]:
+        """Return the keys of the objects' fields that have this name."""
+        return [key for key in self.keys(Kind.FIELD) if name_of(key) == name]
 
     @property
     def spatial(self) -> list[Path]:
+        """The keys of the masks, boxes, keypoints and polygons."""
         return [key for key, kind in self.kinds.items() if kind in SPATIAL]
 
     @property
     def counts(self) -> list[int]:
-        """Of each image's objects."""
+        """The number of objects in each image."""
         return [length_of(value) or 0 for value in self.columns[self.keys(*OBJECTS)[0]]]
 
-    def originals(self, key: Path) -> list[Any]:
+    def originals(self, key: Path) -> list[Value]:
         """Return the value whose type each image's result takes: its own, unless it has no objects."""
         column = self.columns[key]
         example = next((value for value in column if length_of(value)), None)
         return [value if example is None or length_of(value) else example for value in column]
 
-    def first(self, count: int) -> Any:
-        """`given`, for only this many of the images."""
+    def select(self, rows: slice) -> Value:
+        """Return `given` for only these of the images."""
         if not isinstance(self.given, Mapping):
-            return None if self.given is None else self.given[:count]
-        each = {key: column for key, column in self.columns.items() if length_of(column) == len(self.sizes)}
-        return self.with_columns({key: column[:count] for key, column in each.items()})
+            return None if self.given is None else self.given[rows]
+        count = len(self.sizes)
+        return self.with_columns(
+            {key: column[rows] for key, column in self.columns.items() if length_of(column) == count}
+        )
 
-    def with_columns(self, changed: Mapping[Path, Any]) -> Any:
-        """`given`, with these columns in place of its own."""
+    def with_columns(self, changed: Columns) -> Value:
+        """Return `given` with these columns in place of its own."""
         given = self.given
         for key, column in changed.items():
             given = with_column(given, () if self.bare else key, column)
@@ -109,7 +142,8 @@ class Targets:
     def _require_one_for_each_object(self) -> None:
         if not self.keys(*OBJECTS):
             return
-        if len(boxes := self.keys(Kind.BOXES)) > 1:
+        boxes = self.keys(Kind.BOXES)
+        if len(boxes) > 1:
             raise NoseError(
                 f"{label(boxes[1])} is a second set of boxes; join them, and add a field to part them"
             )
@@ -123,10 +157,10 @@ class Targets:
                     )
 
 
-def _has_gaps(column: Any) -> bool:
+def _has_gaps(column: Column) -> bool:
     return isinstance(column, list | tuple) and any(value is None for value in column)
 
 
-def bare_name(example: Any, usual: str) -> str:
-    """Of a target with no key, from one image's. A single number is a label under any recipe."""
+def bare_name(example: Value, usual: str) -> str:
+    """Name a target that has no key, from one image's value. A single number is always a label."""
     return usual if shape_of(example) or length_of(example) == 0 else "label"

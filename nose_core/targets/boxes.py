@@ -1,12 +1,10 @@
 """Reading boxes in the user's format, and writing them back in it."""
 
-from typing import Any
-
 import numpy as np
 
-from ...base.errors import NoseError
-from ...base.sample import Size, describe
-from .columns import Path, label
+from ..base.errors import NoseError
+from ..base.sample import Size, describe
+from .columns import Path, Value, label
 from .reading import Targets
 from .rules import TargetRules
 from .values import MOST_NORMALIZED, TINY_IMAGE, numbers
@@ -19,7 +17,7 @@ _TO_CORNERS = {
 _FROM_CORNERS = {name: np.linalg.inv(matrix) for name, matrix in _TO_CORNERS.items()}
 
 
-def read_boxes(boxes: Any, size: Size, rules: TargetRules, name: str) -> np.ndarray:
+def read_boxes(boxes: Value, size: Size, rules: TargetRules, name: str) -> np.ndarray:
     """Return one image's boxes as M×4 left, top, right and bottom, in pixels."""
     values = numbers(boxes, name)
     if not values.size:
@@ -38,7 +36,7 @@ def read_boxes(boxes: Any, size: Size, rules: TargetRules, name: str) -> np.ndar
     return values if box_format == "xyxy" else values @ _TO_CORNERS[box_format]
 
 
-def write_boxes(corners: np.ndarray, original: Any, size: Size, rules: TargetRules) -> np.ndarray:
+def write_boxes(corners: np.ndarray, original: Value, size: Size, rules: TargetRules) -> np.ndarray:
     """Return corners in pixels in the format that the `original` boxes had, for an image of this size."""
     box_format = _format_of(original, rules)
     values = corners if box_format == "xyxy" else corners @ _FROM_CORNERS[box_format]
@@ -55,7 +53,8 @@ def read_all_boxes(targets: Targets, key: Path) -> np.ndarray:
     boxes = np.concatenate(each)
     rows = np.arange(len(each)).repeat([len(own) for own in each])
     sizes = np.array(targets.sizes)[rows]
-    starts, ends = boxes[:, :2], boxes[:, 2:]
+    starts = boxes[:, :2]
+    ends = boxes[:, 2:]
 
     upright = np.isfinite(boxes).all(axis=1) & (ends >= starts).all(axis=1)
     if not upright.all():
@@ -83,14 +82,14 @@ def read_all_boxes(targets: Targets, key: Path) -> np.ndarray:
     return boxes
 
 
-def _format_of(boxes: Any, rules: TargetRules) -> str:
+def _format_of(boxes: Value, rules: TargetRules) -> str:
     return boxes.format.name.lower() if _is_torchvisions(boxes) else rules.box_format
 
 
-def _are_normalized(boxes: Any, rules: TargetRules) -> bool:
+def _are_normalized(boxes: Value, rules: TargetRules) -> bool:
     return rules.normalized_boxes and not _is_torchvisions(boxes)
 
 
-def _is_torchvisions(boxes: Any) -> bool:
+def _is_torchvisions(boxes: Value) -> bool:
     """Return whether these are `BoundingBoxes`, which state their own format and are always in pixels."""
     return hasattr(boxes, "canvas_size")

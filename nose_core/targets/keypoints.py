@@ -1,36 +1,40 @@
 """Keypoints lose their visibility where they are cut off or hidden, and swap left for right in a mirror."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from ...base.errors import NoseError
-from .columns import Path, label
-from .pieces import Pieces, split
+from ..base.errors import NoseError
+from .columns import Column, Path, Value, label, split
+from .pieces import Pieces
 from .reading import Targets
 from .values import coordinates_like, numbers, require_pixels
 
 
 def read_keypoints(targets: Targets, key: Path) -> list[np.ndarray]:
-    """Each image's: K×2, or K×3 with their visibility, or those for each of its objects."""
+    """Return each image's keypoints: K×2, or K×3 with their visibility, or those for each of its objects."""
     each = [numbers(points, label(key, row)) for row, points in enumerate(targets.columns[key])]
-    shapes = [points.shape for points in each if points.size] or [
-        points.shape for points in each if points.ndim > 1
-    ]
-    shape = shapes[0] if shapes else (0, 0, 3)
+    shape = _usual_shape(each)
     for row, points in enumerate(each):
         if not points.size:
             each[row] = np.zeros((0, *shape[1:]))
         elif points.ndim not in (2, 3) or points.shape[-1] not in (2, 3):
             forms = "points×3 or objects×points×3: x, y and perhaps visible"
             raise NoseError(f"{label(key, row)} must be {forms}; not {points.shape}")
-    require_pixels(np.concatenate([points[..., :2].ravel() for points in each]), label(key), targets.sizes[0])
+    coordinates = np.concatenate([points[..., :2].ravel() for points in each])
+    require_pixels(coordinates, label(key), targets.sizes[0])
     return each
 
 
-def joined(each: Sequence[np.ndarray], key: Path) -> np.ndarray:
-    """M×K×2 or M×K×3, of all the images' objects."""
+def _usual_shape(each: Sequence[np.ndarray]) -> tuple[int, ...]:
+    """Return the shape that an image with no keypoints should follow."""
+    filled = [points.shape for points in each if points.size]
+    empty = [points.shape for points in each if points.ndim > 1]
+    return [*filled, *empty, (0, 0, 3)][0]
+
+
+def join_keypoints(each: Sequence[np.ndarray], key: Path) -> np.ndarray:
+    """Join all the images' objects into one M×K×2 or M×K×3 array."""
     filled = [points for points in each if points.size] or each[:1]
     if len({points.shape[1:] for points in filled}) > 1:
         raise NoseError(
@@ -39,19 +43,21 @@ def joined(each: Sequence[np.ndarray], key: Path) -> np.ndarray:
     return np.concatenate(filled)
 
 
-def lone_keypoints(pieces: Pieces, key: Path) -> Any:
-    """Those that belong to no box are never dropped, so that they keep their shape."""
-    given, each = pieces.targets.columns[key], read_keypoints(pieces.targets, key)
+def lone_keypoints(pieces: Pieces, key: Path) -> Column:
+    """Move keypoints that belong to no box. They are never dropped, so that they keep their shape."""
+    given = pieces.targets.columns[key]
+    each = read_keypoints(pieces.targets, key)
     objects = [points[None] if points.ndim == 2 and points.size else points for points in each]
-    counts = list(map(len, objects))
-    moved = move_keypoints(pieces, key, joined(objects, key), np.arange(len(each)).repeat(counts))
+    counts = [len(own) for own in objects]
+    owners = np.arange(len(each)).repeat(counts)
+    moved = move_keypoints(pieces, key, join_keypoints(objects, key), owners)
     results = [points.reshape(old.shape) for points, old in zip(split(moved, counts), each, strict=True)]
     if isinstance(given, list | tuple):
         return pieces.like(key, results)
-    return coordinates_like(given, np.stack(results), pieces.size, pieces.as_tensors)
+    return coordinates_like(given, np.stack(results), pieces.size, as_tensor=pieces.as_tensors)
 
 
-def visible_counts(points: Any) -> np.ndarray:
+def visible_counts(points: Value) -> np.ndarray:
     """Count the visible keypoints of each of one image's objects, given as …×K×3."""
     return (numbers(points, "keypoints")[..., 2] > 0).sum(axis=-1)
 
@@ -66,21 +72,23 @@ def are_missing(points: np.ndarray) -> np.ndarray:
 
 
 def move_keypoints(pieces: Pieces, key: Path, points: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """In place. `owners` says which piece each object is in."""
+    """Move M objects' keypoints in place, and return them. `owners` says which piece each is in."""
     if not points.size:
         return points
     moved, shown = pieces.trace.points(points[..., :2].reshape(-1, 2), owners.repeat(points.shape[1]))
     present = ~are_missing(points)
     points[present, :2] = moved.reshape(len(points), -1, 2)[present]
     points[present, 2:] *= shown.reshape(len(points), -1, 1)[present]
-    mirrored, pairs = pieces.trace.mirrored()[owners], pieces.rules.mirror_pairs
+    mirrored = pieces.trace.mirrored()[owners]
+    pairs = pieces.targets.rules.mirror_pairs
     if pairs is None and mirrored.any():
         raise NoseError(
             f"an op mirrors the image, so {label(key)} must swap left for right; "
             "pass mirror_pairs=[(left, right), ...], or [] if no point has a partner"
         )
     if pairs:
-        order, sides = np.arange(points.shape[1]), np.array(pairs)
+        order = np.arange(points.shape[1])
+        sides = np.array(pairs)
         if sides.max() >= len(order):
             raise NoseError(
                 f"mirror_pairs names point {sides.max()}, but the last of {label(key)} is {order[-1]}"

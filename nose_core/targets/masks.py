@@ -1,30 +1,30 @@
 """Masks and maps follow by the nearest pixel, so they gain no value but an ignore index that was given."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from ...base import devices
-from ...base.devices import from_numpy, upload
-from ...base.errors import NoseError
-from ...base.sample import Size, describe, size_of
-from ...primitives.trace import Trace
+from ..base import devices
+from ..base.devices import from_numpy, upload
+from ..base.errors import NoseError
+from ..base.sample import Size, describe, size_of
+from ..primitives.trace import Trace
 from .borders import as_bits
-from .columns import Path, label
+from .columns import Column, Path, Value, label
 from .kinds import Kind
 from .pieces import Pieces
 from .reading import Targets
 from .values import mask_like
 
 
-def dense_target(pieces: Pieces, key: Path) -> Any:
+def dense_target(pieces: Pieces, key: Path) -> Column:
     """Return a column of semantic masks, or of maps, as it is after the ops and the mixing."""
     targets = pieces.targets
-    given, sizes = targets.columns[key], targets.sizes
+    given = targets.columns[key]
+    sizes = targets.sizes
     stacked = torch.is_tensor(given) and len(set(sizes)) == 1  # so that the first speaks for them all
     masks = [read_mask(given[0], sizes[0], label(key, 0))] if stacked else read_masks(targets, key)
     if len({mask.shape[:-2] for mask in masks}) > 1:
@@ -34,7 +34,7 @@ def dense_target(pieces: Pieces, key: Path) -> Any:
     if is_for_a_loss and channels_last and _is_coloured(given[0]):
         raise NoseError(f"{label(key)} is an RGB picture; turn its colours into class numbers first")
 
-    fill = None if needs_borders(targets, key) else pieces.rules.ignore_index
+    fill = None if needs_borders(targets, key) else targets.rules.ignore_index
     dtype = _result_type(masks, fill, widened=is_for_a_loss and not torch.is_tensor(given[0]))
     results = masks[0].new_empty((len(sizes), *masks[0].shape[:-2], *pieces.size[::-1]), dtype=dtype)
     _paint_all(given.as_subclass(Tensor) if stacked else masks, pieces.unmixed, fill, results)
@@ -46,8 +46,8 @@ def dense_target(pieces: Pieces, key: Path) -> Any:
     if channels_last:
         results = results.permute(0, 2, 3, 1)
     if pieces.as_tensors:
-        return mask_like(given if torch.is_tensor(given) else given[0], results, True)
-    return [mask_like(original, result, False) for original, result in zip(given, results, strict=True)]
+        return mask_like(given if torch.is_tensor(given) else given[0], results, as_tensor=True)
+    return [mask_like(*pair, as_tensor=False) for pair in zip(given, results, strict=True)]
 
 
 def needs_borders(targets: Targets, key: Path) -> bool:
@@ -59,12 +59,13 @@ def needs_borders(targets: Targets, key: Path) -> bool:
 
 
 def read_masks(targets: Targets, key: Path) -> list[Tensor]:
+    """Return each image's mask as a …×H×W tensor."""
     pairs = zip(targets.columns[key], targets.sizes, strict=True)
     return [read_mask(mask, size, label(key, row)) for row, (mask, size) in enumerate(pairs)]
 
 
-def read_mask(mask: Any, size: Size, name: str) -> Tensor:
-    """…×H×W, on its own device."""
+def read_mask(mask: Value, size: Size, name: str) -> Tensor:
+    """Return a mask as a …×H×W tensor, on its own device. An error calls it by this name."""
     if isinstance(mask, Image.Image) and len(mask.getbands()) > 1:
         raise NoseError(f"{name} is an {mask.mode} picture; turn its colours into class numbers first")
     if isinstance(mask, list | tuple) and mask and torch.is_tensor(mask[0]):
@@ -82,8 +83,12 @@ def read_mask(mask: Any, size: Size, name: str) -> Tensor:
     return tensor
 
 
-def _has_channels_last(mask: Any, size: Size) -> bool:
-    return isinstance(mask, np.ndarray) and mask.ndim == 3 and mask.shape[:2] == size[::-1] != mask.shape[1:]
+def _has_channels_last(mask: Value, size: Size) -> bool:
+    """Return whether this is an H×W×C array, which cannot also be read as C×H×W."""
+    if not isinstance(mask, np.ndarray) or mask.ndim != 3:
+        return False
+    shape = size.height, size.width
+    return mask.shape[:2] == shape and mask.shape[1:] != shape
 
 
 def _is_coloured(mask: np.ndarray) -> bool:
@@ -148,7 +153,7 @@ def _suits_numpy(tensor: Tensor) -> bool:
 
 
 def _as_integers(tensor: Tensor) -> np.ndarray:
-    """So that one kernel serves all types of a width."""
+    """View a tensor as an array of integers, so that one kernel serves all types of a width."""
     return np.ascontiguousarray(tensor.numpy(force=True)).view(f"i{tensor.element_size()}")
 
 

@@ -1,35 +1,41 @@
 """Labels that describe a whole image, as the floats that can be mixed."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from ...base import devices
-from ...base.devices import upload
-from ...base.errors import NoseError
-from ...base.sample import describe
+from ..base import devices
+from ..base.devices import upload
+from ..base.errors import NoseError
+from ..base.sample import describe
+from .columns import Column
 
 _ROUNDING = 1e-3
 
 
-def soft_labels(labels: Any, count: int, classes: int | None, device: torch.device) -> Tensor:
-    """Class numbers become N×classes. Any other labels keep their shape: soft ones, flags, or values."""
+def soft_labels(labels: Column, count: int, classes: int | None, device: torch.device) -> Tensor:
+    """Return labels as floats. Class numbers become N×classes; soft ones, flags and values keep their shape."""
     labels = as_one_tensor(labels)
     width = labels.shape[1] if labels.ndim == 2 else 1
-    numbers = width == 1 and classes != 1 and not labels.is_floating_point() and labels.dtype != torch.bool
-    if labels.ndim not in (1, 2) or len(labels) != count or not (numbers or classes in (None, width)):
+    are_integers = not labels.is_floating_point() and labels.dtype != torch.bool
+    are_class_numbers = are_integers and width == 1 and classes != 1
+    has_width = are_class_numbers or classes in (None, width)
+    if labels.ndim not in (1, 2) or len(labels) != count or not has_width:
         raise NoseError(
             f"labels must be {count} whole class numbers, or {count}×{classes or 'classes'} soft targets, "
             f"not {describe(labels)}. Values to regress are floats, with no num_classes"
         )
-    if not numbers:
-        if classes:
-            _require_probabilities(labels.float())
-        return upload(labels.float(), device)
+    if are_class_numbers:
+        return _one_hot(labels, classes, device)
+    if classes:
+        _require_probabilities(labels.float())
+    return upload(labels.float(), device)
+
+
+def _one_hot(labels: Tensor, classes: int | None, device: torch.device) -> Tensor:
     if classes is None:
         raise NoseError("pass num_classes=N to Augment, which sets the width of the targets; 1 for one logit")
+    count = len(labels)
     # Reading labels off a GPU would wait for it. There a wrong one fails an assertion, as in any loss.
     if devices.on_host(labels):
         values = labels.numpy().ravel().astype(np.int64)
@@ -46,19 +52,20 @@ def soft_labels(labels: Any, count: int, classes: int | None, device: torch.devi
     return torch.zeros(count, classes, device=device).scatter_(1, places, 1)
 
 
-def as_one_tensor(labels: Any) -> Tensor:
+def as_one_tensor(labels: Column) -> Tensor:
+    """Return a batch's labels as one tensor, from a tensor, an array or a list."""
+    if torch.is_tensor(labels):
+        return labels
     try:
-        if torch.is_tensor(labels):
-            return labels
-        return (
-            torch.stack(list(labels)) if all(map(torch.is_tensor, labels)) else torch.tensor(np.array(labels))
-        )
+        if all(torch.is_tensor(label) for label in labels):
+            return torch.stack(list(labels))
+        return torch.tensor(np.array(labels))
     except (TypeError, ValueError, RuntimeError):
         raise NoseError("labels must be class numbers, counting from 0; number any names first") from None
 
 
 def _require_probabilities(rows: Tensor) -> None:
-    """This waits for a device, since no loss would object to logits."""
+    """Refuse values outside 0 to 1. This waits for a device, but no loss would object to logits."""
     least, most = torch.stack([rows.min(), rows.max()]).tolist()
     if not -_ROUNDING <= least <= most <= 1 + _ROUNDING:
         raise NoseError(

@@ -1,11 +1,9 @@
 """Making a batch's targets follow its pixels, along their `Trace`."""
 
-from typing import Any
-
-from ...base.sample import Size
-from ...primitives.trace import Trace
+from ..base.sample import Size
+from ..primitives.trace import Trace
 from .borders import Borders
-from .columns import Path
+from .columns import Columns
 from .derived import derived_columns
 from .keypoints import lone_keypoints
 from .kinds import DENSE, OBJECTS, Kind
@@ -23,7 +21,7 @@ def plan_borders(targets: Targets, trace: Trace, size: Size) -> Borders:
     return Borders.of(trace, targets.sizes, size, None if only_dense else moved_boxes(targets, trace))
 
 
-def follow(pieces: Pieces) -> dict[Path, Any]:
+def follow(pieces: Pieces) -> Columns:
     """Return the new value of each column that depends on where pixels are."""
     targets = pieces.targets
     columns = {key: dense_target(pieces, key) for key in targets.keys(*DENSE)}

@@ -1,13 +1,13 @@
 """Giving each target its kind, from its declared role, its name or its type. Any other array is refused."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import torch
 
-from ...base.errors import NoseError
-from ...base.sample import Size, describe
-from .columns import Path, label, length_of, name_of, shape_of
+from ..base.errors import NoseError
+from ..base.sample import Size, describe
+from .columns import Column, Columns, Path, Value, label, length_of, name_of, shape_of
 from .kinds import (
     IMAGE_FACTS,
     LABEL_NAMES,
@@ -24,9 +24,7 @@ from .kinds import (
 from .rules import TargetRules
 
 
-def recognise(
-    columns: Mapping[Path, Any], sizes: Sequence[Size], rules: TargetRules, usual: str
-) -> dict[Path, Kind]:
+def recognise(columns: Columns, sizes: Sequence[Size], rules: TargetRules, usual: str) -> dict[Path, Kind]:
     """Return the kind of each column. `usual` is the kind of target that the recipe is for."""
     examples = {key: _example_of(column, sizes) for key, column in columns.items()}
     shapes = {key: shape_of(example) for key, (example, _) in examples.items()}
@@ -59,7 +57,7 @@ def recognise(
     return {key: kinds[key] for key in columns}
 
 
-def _example_of(column: Any, sizes: Sequence[Size]) -> tuple[Any, Size]:
+def _example_of(column: Column, sizes: Sequence[Size]) -> tuple[Value, Size]:
     """Return one image's value, which is not empty if any is not, and that image's size."""
     if length_of(column) != len(sizes):  # it belongs to the whole batch
         return column, sizes[0]
@@ -72,7 +70,7 @@ def _example_of(column: Any, sizes: Sequence[Size]) -> tuple[Any, Size]:
     return empty, sizes[0]
 
 
-def _spatial_kind(key: Path, column: Any, example: Any) -> Kind | None:
+def _spatial_kind(key: Path, column: Column, example: Value) -> Kind | None:
     """Recognise masks, boxes, keypoints and polygons by their name, or by torchvision's type."""
     name = name_of(key)
     if name == "pixel_mask":  # which Hugging Face's processors add, to mark their padding
@@ -98,7 +96,7 @@ def _refined_kind(key: Path, kind: Kind, dimensions: int, rules: TargetRules, *,
     return kind
 
 
-def _named_kind(key: Path, example: Any, size: Size, *, has_objects: bool) -> Kind | None:
+def _named_kind(key: Path, example: Value, size: Size, *, has_objects: bool) -> Kind | None:
     """Recognise labels, the usual fields of objects, and facts about the image, by their names."""
     name = name_of(key)
     shape = shape_of(example)
@@ -127,7 +125,7 @@ def _is_a_picture(shape: tuple[int, ...], size: Size) -> bool:
     return False
 
 
-def _require_harmless(key: Path, example: Any, spatial: Sequence[Path], *, only_labels: bool) -> None:
+def _require_harmless(key: Path, example: Value, spatial: Sequence[Path], *, only_labels: bool) -> None:
     """Refuse a target of no known role, unless it cannot depend on where pixels are."""
     name = name_of(key)
     parent = key[:-1]
@@ -143,7 +141,7 @@ def _require_harmless(key: Path, example: Any, spatial: Sequence[Path], *, only_
     _refuse(key, f"a {describe(example)}")
 
 
-def _is_scalar(value: Any) -> bool:
+def _is_scalar(value: Value) -> bool:
     return not shape_of(value) and not isinstance(value, Mapping)
 
 

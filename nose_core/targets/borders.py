@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...base import devices
-from ...base.devices import upload
-from ...base.sample import Size
-from ...primitives.trace import Trace
+from ..base import devices
+from ..base.devices import upload
+from ..base.sample import Size
+from ..primitives.trace import Trace
 from .border_kernels import copy_pixels, find_origins
 
 _MARGIN = np.array([-1, -1, 2, 2])  # round a box, for its blurred edge and for rounding down

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, field_validator
 
-from ...settings import Settings
+from ..settings import Settings
 from .columns import Path
 
 Role = Literal[
@@ -26,13 +26,14 @@ class TargetRules(Settings):
     mirror_pairs: MirrorPairs | None = None  # of keypoints' numbers
     min_visibility: float = Field(default=0.25, ge=0, le=1)  # the share of an object that must still show
     min_side: float = Field(default=1, ge=0)  # of a box, in pixels
-    measure_masks: bool = True  # off for validation, which must keep the boxes and areas as labelled
 
     def role_of(self, key: Path) -> Role | None:
         """Return the declared role of a target. Keeping a dict keeps all that is in it."""
+        if len(key) > 1:
+            dotted = ".".join(map(str, key))  # such as "objects.id"
+            if dotted in self.roles:
+                return self.roles[dotted]
         roles = [self._declared(part) for part in key]
-        if len(key) > 1 and (role := self.roles.get(".".join(map(str, key)))):  # such as "objects.id"
-            return role
         return "keep" if "keep" in roles else roles[-1]
 
     def _declared(self, part: Hashable) -> Role | None:

@@ -1,0 +1,675 @@
+"""`Augment`: applies a recipe's staged augmentation to training batches."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self, Unpack, overload
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from PIL import Image
+from torch import Tensor
+
+from .base.console import logger
+from .base.devices import process_rank
+from .base.errors import NoseError, RowError, unknown
+from .base.rng import Stream, random_bits
+from .base.sample import Sample, describe, is_rgb, size_of
+from .data.data_sets import Data, class_count
+from .data.in_memory import is_one_image
+from .data.pixels import Range
+from .integrations.torchvision import StageTransform
+from .ops.forms import MixOp
+from .ops.op import BASELINE
+from .pipeline.batch import Pipeline
+from .pipeline.examples import ExampleReader
+from .pipeline.executor import without_row
+from .pipeline.finish import NetworkInput, Partners
+from .pipeline.samples import apply_and_mix, apply_to_samples
+from .pipeline.views import RepeatedCalls, join_views
+from .plan import Plan, Plans
+from .plan.findings import Findings, ever_mirror
+from .plan.sampler import Indices, PlanSampler
+from .plan.schedule import RestartCheck, Stage, Timeline
+from .probing import look_at
+from .recipe import LabelledAugmentSettings, Recipe, load_recipe
+from .recipe.pool import build_pool, require_extra_ops_drawn, with_ops_of
+from .recipe.tables import Fit
+from .settings import AUTO
+from .targets import BoxFormat, Role, TargetRules, Value
+from .types import Draw, ImageBatch, ImageLike, ImageT, Labels, TargetDict, When, WorkerOptions
+
+if TYPE_CHECKING:
+    from .integrations.albumentations import AlbumentationsStage
+
+_MANUAL_SEEDS = 2**53  # PyTorch starts at a random seed of 64 bits, with which no resume would repeat a run
+_EPOCHS_IF_UNKNOWN = 30  # for `auto`: a middling run, whose stages are never far from the best
+
+
+class Augment:
+    """Augment training batches in stages, strongly at first and hardly at all at the end.
+
+    What is drawn depends only on the seed and the place in training, so all copies agree.
+
+    Args:
+        recipe: A recipe's name or TOML path, such as "classification", "segmentation", "detection",
+            "keypoints" or "textdet". The arguments from `seed` to `exclude_ops` override it.
+        epochs: The length of training. By default, the recipe's.
+        steps: The length of training in batches, in place of `epochs`.
+        steps_per_epoch: The batches in an epoch. It is needed with fewer epochs than stages.
+        data: The training set. The default schedule looks at it once, to find which ops are safe.
+        pretrained: Whether the model is being fine-tuned, which allows stronger ops.
+        rank: This process's number, which keeps its draws apart. By default, from `torch.distributed`.
+        seed: The seed of every draw. By default, the recipe's, or what `torch.manual_seed` was given.
+        schedule: A schedule's name, or a list of stages.
+        num_classes: The width of the soft labels. By default, the number that `data` lists.
+        size: The size of the results: a side, or (height, width).
+        fit: "whole" stretches an image to `size`, and "crop" takes its centre.
+        mean: What normalising subtracts, from 0 to 1: one value, or one for each channel.
+        std: What normalising divides by, in the same form.
+        flip: Whether to mirror. By default, only if `data` shows that to be safe.
+        extra_ops: Ops to add to the recipe's.
+        exclude_ops: Ops to leave out.
+        value_range: The values of black and white, for images that are not uint8.
+        targets: The role of each key that is not well known, such as `{"depth": "map", "gps": "keep"}`.
+        box_format: The format of boxes, in and out: "xyxy", "xywh" or "cxcywh".
+        normalized_boxes: Whether boxes are shares of the image's width and height.
+        ignore_index: The value of a mask where a warp uncovers it. By default, the border is reflected.
+        mirror_pairs: The keypoints that swap in a mirror. Keypoints are never mirrored without it.
+        min_visibility: The share of an object that must still show for it to be kept.
+        min_side: The shortest side, in pixels, of a box that is kept.
+        pass_through: Keys with the role "keep".
+
+    Attributes:
+        recipe: The recipe, with these arguments applied.
+        ops: The ops that its stages may draw from.
+        findings: What the look at `data` found, in words as `findings.lines`; or None.
+
+    Raises:
+        NoseError: If the recipe or an argument cannot be used.
+
+    Examples:
+        >>> augment = Augment("classification", epochs=200, num_classes=10)
+        >>> images = torch.zeros(8, 3, 32, 32, dtype=torch.uint8)
+        >>> inputs, targets = augment(images, torch.arange(8), epoch=0, step=0)
+        >>> targets.shape
+        torch.Size([8, 10])
+    """
+
+    def __init__(
+        self,
+        recipe: str | Path | Recipe,
+        *,
+        epochs: int | None = None,
+        steps: int | None = None,
+        steps_per_epoch: int | None = None,
+        data: Data | None = None,
+        pretrained: bool | None = None,
+        rank: int | None = None,
+        seed: int | None = None,
+        schedule: str | Sequence[Stage | Mapping[str, object]] | None = None,
+        num_classes: int | None = None,
+        size: int | Sequence[int] | None = None,
+        fit: Fit | None = None,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        flip: bool | None = None,
+        extra_ops: Sequence[str] | None = None,
+        exclude_ops: Sequence[str] | None = None,
+        value_range: Range | None = None,
+        targets: Mapping[str | int, Role] | None = None,
+        box_format: BoxFormat = "xyxy",
+        normalized_boxes: bool = False,
+        ignore_index: int | None = None,
+        mirror_pairs: Sequence[Sequence[int]] | None = None,
+        min_visibility: float = 0.25,
+        min_side: float = 1,
+        pass_through: Sequence[str] = (),
+    ) -> None:
+        torch_seed = torch.initial_seed() if torch.initial_seed() < _MANUAL_SEEDS else 0
+        is_named = not isinstance(recipe, Recipe)
+        base = recipe if isinstance(recipe, Recipe) else load_recipe(recipe, seed=torch_seed)
+        self._seed_is_torchs = seed is None and is_named and base.seed == torch_seed
+
+        rules = {
+            "roles": targets or {},
+            "box_format": box_format,
+            "normalized_boxes": normalized_boxes,
+            "ignore_index": ignore_index,
+            "mirror_pairs": mirror_pairs,
+            "min_visibility": min_visibility,
+            "min_side": min_side,
+            "pass_through": pass_through,
+        }
+        checked_rules = TargetRules.checked(rules, "the options given")
+        if value_range is not None and not (len(value_range) == 2 and value_range[0] < value_range[1]):
+            raise NoseError(f"value_range must be (black, white), the lower first, not {value_range}")
+        if base.augment.targets == "keypoints" and mirror_pairs is None:
+            if flip:
+                _warn("flip=True mirrors nothing until mirror_pairs says which points swap")
+            flip = False
+
+        overrides = {
+            "seed": seed,
+            "model.pretrained": pretrained,
+            "augment.schedule": schedule,
+            "augment.num_classes": num_classes,
+            "augment.size": size,
+            "augment.fit": fit,
+            "augment.mean": mean,
+            "augment.std": std,
+            "augment.flip": flip,
+        }
+        self.recipe = base.changed(overrides).with_ops(extra_ops or (), exclude_ops or ())
+        self.seed = self.recipe.seed
+        self.ops = build_pool(self.recipe.augment)
+        self.epochs = self.recipe.train.epochs if epochs is None and steps is None else epochs
+        self.steps = steps
+        self.steps_per_epoch = steps_per_epoch
+        self.rank = rank
+        self.findings: Findings | None = None
+        self._pipeline = self._build_pipeline(checked_rules, value_range)
+        self._timeline: Timeline | None = None
+        self._samplers: dict[Stage, PlanSampler] = {}
+        self._restarts = RestartCheck(steps, steps_per_epoch) if steps else None
+        self._repeats = RepeatedCalls()
+
+        if data is not None:
+            self._analyse(data)
+            self._count_classes(data)
+        if flip and not ever_mirror(self.stages):
+            _warn("flip=True mirrors nothing, as every stage leaves it out; try schedule='auto'")
+        if extra_ops or schedule or is_named:  # a run checks its own recipe, once, as it starts
+            require_extra_ops_drawn(self.stages, self.recipe.augment)
+
+    # A batch.
+    @overload
+    def __call__(
+        self, images: ImageBatch, labels: None = None, **draw: Unpack[Draw]
+    ) -> tuple[Tensor, None]: ...
+    @overload
+    def __call__(self, images: ImageBatch, labels: Labels, **draw: Unpack[Draw]) -> tuple[Tensor, Tensor]: ...
+    @overload
+    def __call__(
+        self, images: ImageBatch, labels: Mapping[str, object], **draw: Unpack[Draw]
+    ) -> tuple[Tensor, TargetDict]: ...
+    @overload
+    def __call__(
+        self, images: ImageBatch, labels: Sequence[Mapping[str, object]], **draw: Unpack[Draw]
+    ) -> tuple[Tensor, list[TargetDict]]: ...
+    @overload
+    def __call__(
+        self,
+        images: ImageBatch,
+        labels: object = None,
+        *,
+        return_mix: Literal[False] = False,
+        **draw: Unpack[Draw],
+    ) -> tuple[Tensor, Value]: ...
+    # A batch, with the partners that its images were mixed with.
+    @overload
+    def __call__(
+        self, images: ImageBatch, labels: object = None, *, return_mix: Literal[True], **draw: Unpack[Draw]
+    ) -> tuple[Tensor, Value, Partners]: ...
+    # Several views of a batch.
+    @overload
+    def __call__(
+        self, images: ImageBatch, labels: object = None, *, views: int, **when: Unpack[When]
+    ) -> tuple[list[Tensor], Value]: ...
+    @overload
+    def __call__(
+        self,
+        images: ImageBatch,
+        labels: object = None,
+        *,
+        views: int,
+        return_mix: Literal[True],
+        **when: Unpack[When],
+    ) -> tuple[list[Tensor], Value, list[Partners]]: ...
+    # One image.
+    @overload
+    def __call__(
+        self,
+        images: np.ndarray,
+        labels: None = None,
+        *,
+        index: int,
+        polygons: ArrayLike | None = None,
+        ignore: ArrayLike | None = None,
+        view: int | None = None,
+        **when: Unpack[When],
+    ) -> Sample: ...
+    @overload
+    def __call__(
+        self,
+        images: ImageT,
+        labels: Mapping[str, object] | ImageLike,
+        *,
+        index: int,
+        view: int | None = None,
+        **when: Unpack[When],
+    ) -> tuple[ImageT, Value]: ...
+
+    def __call__(
+        self,
+        images: ImageBatch | ImageLike,
+        labels: object = None,
+        *,
+        epoch: int | None = None,
+        step: int | None = None,
+        view: int | None = None,
+        views: int | None = None,
+        plans: Plans | None = None,
+        return_mix: bool = False,
+        index: int | None = None,
+        polygons: ArrayLike | None = None,
+        ignore: ArrayLike | None = None,
+    ) -> Sample | tuple[Value, ...]:
+        """Augment a batch into normalised inputs, and make its targets follow.
+
+        Args:
+            images: An N×C×H×W tensor, or a list of tensors, arrays or PIL images. With `index`, one image.
+            labels: Class numbers, any other targets, or None.
+            epoch: The epoch, from 0, which chooses the stage.
+            step: The batch's number. If training is counted in steps, it counts from the start of training.
+            view: The number of an independent view of the same batch.
+            views: How many independent views to return.
+            plans: What `draw` returned, to apply in place of a new draw.
+            return_mix: Whether to return each image's partner in mixing, and that partner's weight.
+            index: The image's index in the dataset, to augment one image without mixing or normalising it.
+            polygons: With `index`, the image's N×P×2 polygons.
+            ignore: With `polygons`, a flag for each one that does not count.
+
+        Returns:
+            `(inputs, targets)`, and then the `Partners` with `return_mix`. With `views`, each of those is a
+            list. With `index`, `(image, targets)` if `labels` were given, and otherwise a `Sample`.
+
+        Raises:
+            NoseError: If the images, the targets or the arguments cannot be used as they are.
+        """
+        if self._restarts and step is not None:
+            self._restarts.see(step)
+        has_polygons = polygons is not None or ignore is not None
+        if index is not None and return_mix:
+            raise NoseError("return_mix needs a batch: one image, given with index=, is never mixed")
+        if index is not None and plans is None and views is None and (labels is None or not has_polygons):
+            own_plans = self.draw([index], epoch=epoch, step=step, view=view or 0)
+            if labels is not None:
+                return self._pipeline.apply_to_one(images, labels, own_plans)
+            return self._apply_to_sample(_as_sample(images, polygons, ignore), own_plans)
+        if index is not None or has_polygons:
+            raise NoseError(
+                "call augment(images, targets, epoch=..., step=...) for a batch, "
+                "or augment(image, polygons=..., epoch=..., index=...) for one image"
+            )
+        _check_views(view, views, plans)
+
+        batch = self._pipeline.read_images(images)
+        if views is not None:
+            results = []
+            for number in range(views):
+                own_plans = self.draw(len(batch.batch), epoch=epoch, step=step, view=number)
+                results.append(self._pipeline.begin(batch, labels, own_plans, return_mix=return_mix).finish())
+            return join_views(results)
+        if plans is None:
+            if view is None:
+                view = self._repeats.view(images, (epoch, step), labelled=labels is not None)
+            plans = self.draw(len(batch.batch), epoch=epoch, step=step, view=view)
+        return self._pipeline.begin(batch, labels, plans, return_mix=return_mix).finish()
+
+    @overload
+    def prepare(self, images: ImageBatch | ImageLike, targets: None = None) -> Tensor: ...
+    @overload
+    def prepare(
+        self,
+        images: ImageBatch | ImageLike,
+        targets: Labels | Mapping[str, object] | Sequence[object] | int | float,
+    ) -> tuple[Tensor, Value]: ...
+
+    def prepare(
+        self, images: ImageBatch | ImageLike, targets: object = None
+    ) -> Tensor | tuple[Tensor, Value]:
+        """Resize and normalise images for validation or inference, and do no more.
+
+        Args:
+            images: A batch, or one image.
+            targets: Their labels, masks, boxes or keypoints, if any.
+
+        Returns:
+            The inputs; or, given `targets`, the inputs and those targets, resized alike.
+        """
+        if is_one_image(images):
+            batch = self._pipeline.read_images([images])
+            inputs, resized = self._pipeline.prepare(batch, None if targets is None else [targets])
+            return inputs[0] if targets is None else (inputs[0], resized[0])
+        inputs, resized = self._pipeline.prepare(self._pipeline.read_images(images), targets)
+        return inputs if targets is None else (inputs, resized)
+
+    def preview(self, images: ImageBatch | ImageLike, targets: object = None, count: int = 6) -> Image.Image:
+        """Draw some images as they are and in each stage, with their targets.
+
+        Args:
+            images: A batch, or one image.
+            targets: Their labels, masks, boxes, keypoints or polygons, if any.
+            count: How many of the images to draw.
+
+        Returns:
+            A picture with a row for each stage, which a notebook shows.
+        """
+        from .pipeline.preview import draw_stages
+
+        if is_one_image(images):
+            return self.preview([images], None if targets is None else [targets])  # type: ignore[list-item]
+        samplers = [self._sampler(stage) for stage in self.stages]
+        return Image.fromarray(
+            draw_stages(self._pipeline, samplers, images, targets, seed=self.seed, count=count)
+        )
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        """The schedule's stages, in order."""
+        return self.recipe.augment.stages(
+            self._length_in_epochs(), self.recipe.model.pretrained, self.findings
+        )
+
+    @property
+    def timeline(self) -> Timeline:
+        """The stages with their lengths. Print it to see them."""
+        # It is laid out on first use, since a `Loader`'s copy may yet be given the steps in an epoch.
+        if self._timeline is None:
+            self._timeline = Timeline(
+                self.stages, epochs=self.epochs, steps=self.steps, steps_per_epoch=self.steps_per_epoch
+            )
+        return self._timeline
+
+    @timeline.setter
+    def timeline(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+
+    def stage(self, epoch: int | None = None, step: int | None = None) -> Stage:
+        """Find the stage at a point in training.
+
+        Args:
+            epoch: The epoch, from 0.
+            step: The batch's number. By default, the epoch's first.
+
+        Returns:
+            The stage.
+        """
+        if self.epochs is not None and step is None:
+            step = 0
+        return self.timeline.stage(epoch, step)
+
+    def draw(
+        self, images: int | Indices, *, epoch: int | None = None, step: int | None = None, view: int = 0
+    ) -> Plans:
+        """Draw a batch's plans, which hold everything that is random about its augmentation.
+
+        Args:
+            images: The batch's length, for the plans of the call on a batch. Or its images' indices in the
+                dataset, for the plans of `index=` and of `nose run`.
+            epoch: The epoch, from 0.
+            step: The batch's number.
+            view: The number of an independent view of the same batch.
+
+        Returns:
+            A printable `Plan` for each image, and as `plans.mix` how the batch is then mixed.
+        """
+        if isinstance(images, int | np.integer):
+            if step is None:
+                raise NoseError("pass step=N, the batch's number, or every batch would draw the same ops")
+            images = random_bits(self.seed, Stream.ROWS, process_rank(self.rank), step, np.arange(images))
+        if view:
+            images = random_bits(Stream.VIEWS, view, images)
+        time = step if self.epochs is None else epoch
+        return self._sampler(self.timeline.stage(epoch, step)).draw(self.seed, time or 0, images)
+
+    def apply(self, sample: Sample, plan: Plan) -> Sample:
+        """Apply a drawn plan to one image with polygons.
+
+        Args:
+            sample: The image and its polygons, from `Sample.of`.
+            plan: One of the plans that `draw` returned.
+
+        Returns:
+            The new sample, with the same polygons in the same order.
+        """
+        return self._apply_to_sample(sample, Plans.of([plan]))
+
+    def each(
+        self, samples: Sequence[Sample], plans: Plans, names: Sequence[str] | None = None
+    ) -> list[Sample]:
+        """Apply a plan to each sample of a batch, and mix their words if the plans say so.
+
+        Args:
+            samples: The images with their polygons, of any sizes.
+            plans: What `draw` returned for them.
+            names: What an error calls each sample, such as its file.
+
+        Returns:
+            The new samples. Each has the polygons of whatever shows in it.
+        """
+        if not isinstance(plans, Plans) or len(plans) != len(samples):
+            raise NoseError(f"plans must be what `draw` returned for these {len(samples)} samples")
+        if not samples:
+            return []
+        try:
+            results = apply_and_mix(samples, plans, self._pipeline.resample)
+        except RowError as error:
+            name = names[error.row] if names else f"sample {error.row}"
+            raise NoseError(f"{name} ({plans[error.row]}): {error.cause}") from error.__cause__
+        return [Sample(result.image, result.polygons, result.ignore) for result in results]
+
+    def apply_batch(self, images: ImageBatch, plans: Sequence[Plan], *, resize: bool = False) -> Tensor:
+        """Apply a plan to each image, on its device, without mixing or normalising.
+
+        Args:
+            images: An N×C×H×W tensor, or a list of images.
+            plans: What `draw` returned for them, or a list of plans.
+            resize: Whether to bring to the recipe's size any results that no crop has.
+
+        Returns:
+            A new N×C×H×W tensor, of the images' type.
+        """
+        if not plans and torch.is_tensor(images) and not len(images):
+            return images.clone()
+        batch = self._pipeline.read_images(images)
+        no_targets = self._pipeline.read_targets(None, batch)
+        results = self._pipeline.apply(batch, no_targets, Plans.of(plans), resize=resize).images
+        if results is batch.batch:
+            results = results.clone()
+        return batch.as_given(results)
+
+    @overload
+    def finish(self, images: Tensor, labels: None, plans: Plans) -> tuple[Tensor, None]: ...
+    @overload
+    def finish(self, images: Tensor, labels: Labels, plans: Plans) -> tuple[Tensor, Tensor]: ...
+
+    def finish(self, images: Tensor, labels: Labels | None, plans: Plans) -> tuple[Tensor, Tensor | None]:
+        """Mix and normalise the uint8 images that `apply_batch` gave.
+
+        Args:
+            images: The augmented N×C×H×W batch.
+            labels: Its class numbers or soft labels. With None, nothing is mixed.
+            plans: The plans that were applied.
+
+        Returns:
+            The inputs, and the soft targets.
+        """
+        network_input = self._pipeline.network_input
+        if labels is None:
+            return network_input.finish(images), None
+        mix = plans.mix
+        mixing = None
+        if mix and isinstance(mix.op, MixOp):
+            mixing = mix.op.choose(mix, size_of(images), len(images))
+        return network_input.finish(images, mixing), self._pipeline.mix_labels(labels, images, mixing)
+
+    def as_transform(self, stage: str, *, baseline: bool = True) -> StageTransform:
+        """Make one stage into a transform for torchvision's `Compose`.
+
+        Args:
+            stage: The stage's name.
+            baseline: If False, the crop, the flip and Cutout are left to your other transforms.
+
+        Returns:
+            A transform that neither mixes nor normalises. tv_tensors follow the image.
+        """
+        stages = {each.name: each for each in self.stages}
+        if stage not in stages:
+            message = str(unknown("stage", str(stage), stages))
+            settings = self.recipe.augment
+            if settings.schedule == AUTO and "nose" in settings.named_schedules():
+                message += "; schedule='nose' has the paper's stages at any length"
+            raise NoseError(message)
+        chosen = stages[stage]
+        if not baseline:
+            categories = tuple(category for category in chosen.categories if category != BASELINE)
+            chosen = chosen.model_copy(update={"categories": categories})
+        return StageTransform(chosen, self._apply_stage)
+
+    def as_albumentations(self, stage: str, *, baseline: bool = True, p: float = 1) -> "AlbumentationsStage":
+        """Make one stage into a transform for `albumentations.Compose`.
+
+        Args:
+            stage: The stage's name.
+            baseline: If False, the crop, the flip and Cutout are left to your other transforms.
+            p: The probability that the stage is applied.
+
+        Returns:
+            A transform that neither mixes nor normalises. Masks, boxes and keypoints follow the image.
+        """
+        from .integrations.albumentations import AlbumentationsStage
+
+        # Its own BboxParams say the format, and it hands us corners.
+        rules = self._pipeline.rules.model_copy(update={"box_format": "xyxy", "normalized_boxes": False})
+        own = copy(self)
+        own._pipeline = replace(self._pipeline, rules=rules)
+        transform = own.as_transform(stage, baseline=baseline)
+        return AlbumentationsStage(transform, p, swaps_points=bool(rules.mirror_pairs))
+
+    def with_length(self, *, epochs: int | None = None, steps: int | None = None) -> Self:
+        """Copy this augmentation for training of another length.
+
+        Args:
+            epochs: The length in epochs.
+            steps: The length in batches, in place of `epochs`.
+
+        Returns:
+            The copy.
+        """
+        own = copy(self)
+        own.epochs = epochs
+        own.steps = steps
+        own._timeline = None
+        return own
+
+    def __repr__(self) -> str:
+        stages = ", then ".join(map(str, self.stages))
+        return f"<Augment of {len(self.ops)} ops, seed {self.seed}: {stages}>"
+
+    # `Loader` makes its own copy with these three.
+
+    def _with_data_analysis(self, data: Data, **workers: Unpack[WorkerOptions]) -> Self:
+        """Return a copy that has looked at the data, unless this one has."""
+        if self.findings:
+            return self
+        own = self.with_length(epochs=self.epochs, steps=self.steps)
+        own._analyse(data, **workers)
+        return own
+
+    def _with_class_count(self, data: Data) -> Self:
+        """Return a copy that has the number of classes that the dataset lists, unless one is known."""
+        if getattr(self.recipe.augment, "num_classes", None):
+            return self
+        own = copy(self)
+        own._count_classes(data)
+        return own
+
+    def _for_process(self, steps_per_epoch: int | None, rank: int) -> Self:
+        """Return a copy that knows the steps in an epoch and the process's rank."""
+        own = copy(self)
+        own.rank = rank
+        if steps_per_epoch and steps_per_epoch != self.steps_per_epoch:
+            own.steps_per_epoch = steps_per_epoch
+            own._timeline = None
+        return own
+
+    def _build_pipeline(self, rules: TargetRules, value_range: Range | None) -> Pipeline:
+        settings = self.recipe.augment
+        has_mosaic = any(isinstance(op, MixOp) and op.effect == "tile" for op in self.ops)
+        return Pipeline(
+            resample=settings.resample,
+            rules=rules,
+            required_ops=[op for op in self.ops if op.name in settings.extra_ops],
+            value_range=value_range,
+            usual_target=settings.targets,
+            network_input=NetworkInput(settings),
+            most_partners=3 if has_mosaic else 1,
+        )
+
+    def _analyse(self, data: Data, **workers: Unpack[WorkerOptions]) -> None:
+        """Find which ops the data allows, if the schedule depends on that."""
+        self.recipe = self.recipe.reopened(among=["augment.schedule"])  # a run chose it for its own data
+        settings = self.recipe.augment
+        if not isinstance(settings, LabelledAugmentSettings) or not settings.looks_at_data:
+            return
+        reader = ExampleReader(data, self._pipeline.rules, settings.targets, self._pipeline.value_range)
+        examples = reader.examples(self._length_in_epochs() or 1, settings.size, **workers)
+        self.findings = look_at(examples, settings)
+        logger.info("\n".join(self.findings.lines))
+
+    def _count_classes(self, data: Data) -> None:
+        """Take the number of classes from the dataset, if it lists them and the user gave none."""
+        classes = class_count(data) if self.recipe.augment.targets == "label" else None
+        if classes:
+            self.recipe = self.recipe.reopened(among=["augment.num_classes"])
+            self.recipe = self.recipe.filled({"augment.num_classes": classes})
+            self._pipeline = replace(self._pipeline, network_input=NetworkInput(self.recipe.augment))
+
+    def _length_in_epochs(self) -> float | None:
+        if self.steps is None:
+            return self.epochs
+        return self.steps / self.steps_per_epoch if self.steps_per_epoch else _EPOCHS_IF_UNKNOWN
+
+    def _sampler(self, stage: Stage) -> PlanSampler:
+        sampler = self._samplers.get(stage)
+        if sampler is None:
+            sampler = PlanSampler(stage, with_ops_of(stage, self.ops, self.recipe.augment))
+            self._samplers[stage] = sampler
+        return sampler
+
+    def _apply_to_sample(self, sample: Sample, plans: Plans) -> Sample:
+        with without_row():
+            [result] = apply_to_samples([sample], plans, self._pipeline.resample)
+        return result
+
+    def _apply_stage(self, stage: Stage, image: ImageLike, targets: Value, seed: int) -> tuple[Value, Value]:
+        """Augment one image in a given stage, for a transform in another library's pipeline."""
+        plans = self._sampler(stage).draw(self.seed, process_rank(self.rank), [seed])
+        return self._pipeline.apply_to_one(image, targets, plans)
+
+
+def _as_sample(image: object, polygons: ArrayLike | None, ignore: ArrayLike | None) -> Sample:
+    if not isinstance(image, np.ndarray) or not is_rgb(image):
+        raise NoseError(
+            f"the image must be an H×W×3 uint8 RGB NumPy array, not {describe(image)}; "
+            "for any other kind of image, pass its targets too, if only {}"
+        )
+    return Sample.of(image, polygons, ignore)
+
+
+def _check_views(view: int | None, views: int | None, plans: object) -> None:
+    """Refuse arguments of the batch call that contradict each other."""
+    if plans is not None and not isinstance(plans, Plans):  # a list of them has lost the batch's mixing
+        raise NoseError(f"plans must be what `draw` returned, not a {type(plans).__name__}")
+    if views is not None and (views < 1 or view is not None or plans is not None):
+        raise NoseError("views must be at least 1, and goes with neither view nor plans")
+
+
+def _warn(message: str) -> None:
+    """Warn the code that is making an `Augment`."""
+    warnings.warn(message, stacklevel=3)

@@ -1,0 +1,1 @@
+"""Adapters for other libraries: torchvision, albumentations and Hugging Face."""

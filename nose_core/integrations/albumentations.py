@@ -1,0 +1,262 @@
+"""Albumentations both ways: its transforms as our ops, and our stages as its transforms."""
+
+import os
+import warnings
+from collections.abc import Callable, Hashable
+from copy import deepcopy
+from importlib.metadata import distributions
+from typing import TypeAlias, cast
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+from torch.utils.data import get_worker_info
+
+from ..base.errors import NoseError, needing
+from ..base.polygons import project
+from ..base.rng import random_bits
+from ..base.sample import Size, describe
+from ..data.images import resize
+from ..ops.forms import ImageOp
+from ..ops.op import BASELINE, TRANSFORM, Transform
+from ..ops.registry import register
+from ..primitives.geometry import Matrix
+from ..primitives.trace import Bend
+from ..targets import Value
+from ..targets.keypoints import are_missing
+from .torchvision import StageTransform
+
+if any(distributions(name="albumentationsx")):  # looked for before importing it, which reports to its makers
+    raise NoseError(
+        "AlbumentationsX is installed under the name albumentations, and nose works only with the original; "
+        "run: pip uninstall albumentationsx albumentations && pip install albumentations==2.0.8"
+    )
+os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # or importing it goes online
+with needing("albumentations"):
+    import albumentations as A
+
+_CENTRE = 0.5  # its keypoints put whole numbers at pixel centres, and we put them at pixel corners
+_GRID_SIDE = 9  # keypoints that show whether a transform is one matrix; odd, so that one is central
+_MATRIX_WITHIN = 0.25  # pixels of where that matrix would put them
+
+TheirTransform: TypeAlias = A.BasicTransform | A.BaseCompose
+
+
+def register_albumentations(
+    name: str, transform: TheirTransform | Callable[[float], TheirTransform], *, category: str = TRANSFORM
+) -> None:
+    """Register an albumentations transform as an op. Every target follows it.
+
+    Args:
+        name: The op's name.
+        transform: A transform or a `Compose`; or a function that makes one for a magnitude from 0 to 1.
+        category: Which stages draw it. Being drawn takes the place of its `p`, unless this is "baseline".
+
+    Examples:
+        >>> register_albumentations("clahe", A.CLAHE())
+    """
+    if isinstance(transform, type) or not callable(transform):
+        raise NoseError(
+            f"pass a transform, such as A.Blur(), or a function that makes one, not {transform!r}"
+        )
+    function = _OpFunction(name, transform, is_baseline=category == BASELINE)
+    register(_AlbumentationsOp(name, function, category, limit=None if function.is_fixed else 1))
+
+
+class _OpFunction:
+    """An image op's function, which runs an albumentations transform with our seed."""
+
+    def __init__(self, name: str, source: Value, *, is_baseline: bool) -> None:
+        self.is_fixed = isinstance(source, TheirTransform)
+        self._source = source
+        self._is_baseline = is_baseline
+        self._pipelines: dict[tuple[float, bool], A.Compose] = {}
+        self.__qualname__ = name
+        if self.is_fixed:
+            self.__doc__ = f"{type(source).__name__}, from albumentations."
+        else:
+            self.__doc__ = source.__doc__ or ""
+
+    def __call__(self, image: np.ndarray, magnitude: float, rng: np.random.Generator) -> np.ndarray:
+        if magnitude == 0:
+            return image
+        result = self.run(magnitude, rng, image=image)["image"]
+        return self.at_final_size(result, Size.of(image))
+
+    def run(self, magnitude: float, rng: np.random.Generator, **data: object) -> dict[str, np.ndarray]:
+        """Call the transform on an image, and on any keypoints and mask."""
+        pipeline = self._pipeline(magnitude, with_keypoints="keypoints" in data)
+        pipeline.set_random_seed(int(rng.integers(2**32)))
+        results = pipeline(**data)
+        image = results["image"]
+        if not isinstance(image, np.ndarray) or image.dtype != np.uint8:
+            raise NoseError(f"it returned {describe(image)}; leave out Normalize, ToFloat and ToTensorV2")
+        return results
+
+    def at_final_size(self, result: np.ndarray, size: Size) -> np.ndarray:
+        """Scale a result back to the image's size, since only a baseline op may change that."""
+        if self._is_baseline or Size.of(result) == size:
+            return result
+        return resize(result, size)
+
+    def _pipeline(self, magnitude: float, *, with_keypoints: bool) -> A.Compose:
+        key = magnitude, with_keypoints
+        if key not in self._pipelines:
+            transform = deepcopy(self._source) if self.is_fixed else self._source(magnitude)
+            if not self._is_baseline:
+                transform.p = 1
+            points = A.KeypointParams("xy", label_fields=["numbers"], remove_invisible=False)
+            with warnings.catch_warnings(action="ignore"):  # that a colour transform has no use for keypoints
+                self._pipelines[key] = A.Compose(
+                    [transform], keypoint_params=points if with_keypoints else None
+                )
+        return self._pipelines[key]
+
+
+class _AlbumentationsOp(ImageOp):
+    """An op whose transform does not say how it moves pixels, so that is read off its keypoints or its mask."""
+
+    form = "albumentations"
+
+    def edit_with_map(
+        self, image: np.ndarray, transform: Transform
+    ) -> tuple[np.ndarray, Matrix | Bend | None]:
+        """Return the new image, and the map from its points to the old one's if any pixel has moved."""
+        if transform.amount == 0:
+            return image, None
+        function = cast(_OpFunction, self.function)
+        size = Size.of(image)
+        grid = (np.mgrid[:_GRID_SIDE, :_GRID_SIDE].T.reshape(-1, 2) + 0.5) * size / _GRID_SIDE
+        numbers = list(range(len(grid)))
+        results = function.run(
+            transform.amount, transform.rng(), image=image, keypoints=grid - _CENTRE, numbers=numbers
+        )
+        result = self._checked_image(function.at_final_size(results["image"], size), image)
+
+        moved = _moved_grid(results, len(grid))
+        if moved is not None:
+            moved *= np.divide(Size.of(result), Size.of(results["image"]))
+            if Size.of(result) == size and np.allclose(moved, grid, atol=1e-3):
+                return result, None
+            matrix, _ = cv2.findHomography(moved, grid)
+            if matrix is not None and np.abs(project(matrix, moved) - grid).max() < _MATRIX_WITHIN:
+                return result, matrix
+        return result, self._read_bend(image, transform)
+
+    def _read_bend(self, image: np.ndarray, transform: Transform) -> Bend:
+        """Run the transform again on a mask of each pixel's coordinates, and look points up in the result."""
+        size = Size.of(image)
+        centres = np.mgrid[: size.width, : size.height].T + _CENTRE
+        coordinates = np.dstack([centres, np.ones(centres.shape[:2])]).astype(np.float32)
+        function = cast(_OpFunction, self.function)
+        moved = function.run(
+            transform.amount, transform.rng(), image=image, mask=coordinates, keypoints=[], numbers=[]
+        )["mask"]
+        if self.category != BASELINE:
+            moved = cv2.resize(moved, size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+        is_kept = moved[..., 2] == 1  # the third channel is still 1 wherever a pixel came from the image
+        sources = np.where(is_kept[..., None], moved[..., :2], np.nan)
+        rows, columns = np.nonzero(is_kept)
+        places = np.c_[columns, rows] + _CENTRE
+        tree = KDTree(sources[is_kept])
+
+        def source(points: np.ndarray) -> np.ndarray:
+            x, y = np.nan_to_num(points).astype(int).clip(0, np.subtract(Size.of(moved), 1)).T
+            return sources[y, x]
+
+        def forward(points: np.ndarray) -> np.ndarray:
+            """Move each point with the nearest pixel that was kept, so that one which was cut off stays outside."""
+            _, nearest = tree.query(np.nan_to_num(points))
+            return places[nearest] + points - tree.data[nearest]
+
+        return Bend(source, forward)
+
+
+def _moved_grid(results: dict[str, np.ndarray], count: int) -> np.ndarray | None:
+    """Return where a transform put a grid of `count` keypoints, or None if it lost some."""
+    moved = np.reshape(results["keypoints"], (-1, 2)).astype(float) + _CENTRE
+    if not len(moved) or len(moved) % count:
+        return None
+    # A reflected border repeats every point. The real copy of the grid is the most central.
+    copies = moved.reshape(-1, count, 2)
+    centre = np.divide(Size.of(results["image"]), 2)
+    distances = np.linalg.norm(copies[:, count // 2] - centre, axis=1)
+    return copies[distances.argmin()]
+
+
+class AlbumentationsStage(A.DualTransform):
+    """One stage as an albumentations transform. `Augment.as_albumentations` makes one."""
+
+    def __init__(self, stage: StageTransform, p: float = 1, *, swaps_points: bool = False) -> None:
+        super().__init__(p=p)
+        self.stage = stage
+        self.swaps_points = swaps_points
+
+    def get_params(self) -> dict[str, int]:
+        """Draw the seed of one image's plan."""
+        # Albumentations' generator is copied into each worker, afresh in each epoch, so alone it would repeat.
+        worker = get_worker_info()
+        bits = random_bits(self.py_random.getrandbits(63), worker.seed if worker else 0)
+        return {"seed": int(bits[0])}
+
+    def apply_with_params(self, params: dict[str, int], *_: object, **data: Value) -> dict[str, Value]:
+        """Augment the image and all its targets at once, because one plan moves them all."""
+        if "image" not in data:
+            raise NoseError(f"a NOSE stage takes one image=, not {', '.join(data)}")
+        kinds = {}
+        for key, value in data.items():
+            if key != "image" and key in self._key2func and value is not None and len(value):
+                kinds[key] = self._additional_targets.get(key, key)
+        targets = {}
+        for key, kind in kinds.items():
+            targets.update(self._to_targets(key, kind, np.asarray(data[key]), Size.of(data["image"])))
+        image, moved = self.stage.apply(data["image"], targets, params["seed"])
+        results = {
+            key: self._from_targets(key, kind, data[key], moved, Size.of(image))
+            for key, kind in kinds.items()
+        }
+        return {**data, **results, "image": image}
+
+    def _to_targets(self, key: str, kind: str, value: np.ndarray, size: Size) -> dict[Hashable, np.ndarray]:
+        """Convert one of albumentations' targets to ours."""
+        if kind == "mask":
+            return {(key, "mask"): value}
+        if kind == "masks":  # as floats, which never take the ignore index
+            return {(key, number, "mask"): mask.astype(float) for number, mask in enumerate(value)}
+        if key == "bboxes":  # whose rows go on with their labels
+            return {"boxes": value[:, :4] * np.tile(size, 2), "labels": value}
+        if key == "keypoints" and self.swaps_points and self.processors[key].params.remove_invisible:
+            raise NoseError(
+                "mirror_pairs goes by the points' numbers, so pass remove_invisible=False to KeypointParams"
+            )
+        if key == "keypoints" and not {"a", "s"} & set(
+            self.processors[key].params.format
+        ):  # no angle or scale
+            return {key: np.c_[_shift(value, _CENTRE), np.ones(len(value))]}
+        raise NoseError(
+            f"a NOSE stage moves one image, its masks, its bboxes and its keypoints' places, but not {key!r}"
+        )
+
+    def _from_targets(
+        self, key: str, kind: str, given: Value, moved: dict[Hashable, np.ndarray], size: Size
+    ) -> np.ndarray:
+        """Convert the moved targets back to the one of albumentations' that was `given`."""
+        if kind == "mask":
+            return np.ascontiguousarray(moved[key, "mask"])
+        if kind == "masks":
+            return np.stack(
+                [moved[key, number, "mask"].astype(mask.dtype) for number, mask in enumerate(given)]
+            )
+        if kind == "bboxes":
+            return np.c_[moved["boxes"] / np.tile(size, 2), moved["labels"][:, 4:]].astype(given.dtype)
+        points = np.c_[_shift(moved[key], -_CENTRE), given[:, 2:]].astype(given.dtype)
+        if self.processors[key].params.remove_invisible:
+            return points[moved[key][:, 2] > 0]
+        return points
+
+
+def _shift(keypoints: np.ndarray, offset: float) -> np.ndarray:
+    """Return the points' x and y plus an offset, but leave the marks of missing points as they are."""
+    places = keypoints[:, :2]
+    return np.where(are_missing(places)[:, None], places, places + offset)

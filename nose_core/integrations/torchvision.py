@@ -1,0 +1,113 @@
+"""One stage as a transform in torchvision's `Compose`, which knows nothing of epochs."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+
+import torch
+from PIL import Image
+
+from ..base.errors import NoseError
+from ..base.sample import describe
+from ..data.in_memory import is_one_image
+from ..plan.schedule import Stage
+from ..targets.columns import Path, Value, shape_of
+from ..targets.kinds import SPATIAL_NAMES, SPATIAL_TYPES
+
+ApplyStage = Callable[[Stage, Value, Value, int], tuple[Value, Value]]
+
+
+class StageTransform:
+    """A transform that applies one stage's ops, with neither mixing nor normalising.
+
+    `Augment.as_transform` makes one. It draws from PyTorch's generator, as torchvision's transforms do.
+    """
+
+    def __init__(self, stage: Stage, apply_stage: ApplyStage) -> None:
+        self.stage = stage
+        self._apply_stage = apply_stage
+
+    def __call__(self, *inputs: Value) -> Value:
+        """Augment an image and its targets.
+
+        Args:
+            *inputs: One image and any targets, in any structure of tuples, lists and dicts.
+
+        Returns:
+            The results, in the same structure and types.
+        """
+        leaves = dict(_flatten(inputs))
+        candidates = [path for path, leaf in leaves.items() if _may_be_the_image(path, leaf)]
+        image_path = min(candidates, key=lambda path: _rank_as_image(path, leaves[path]), default=None)
+        image = _blank_image_for(leaves) if image_path is None else leaves.pop(image_path)
+        seed = int(torch.randint(2**62, ()))
+        image, targets = self.apply(image, leaves or None, seed)
+        results = _unflatten(inputs, {**(targets or {}), image_path: image})
+        return results if len(inputs) > 1 else results[0]
+
+    def apply(self, image: Value, targets: Value, seed: int) -> tuple[Value, Value]:
+        """Augment an image and a dict of targets, or None, by the plan that this seed gives."""
+        return self._apply_stage(self.stage, image, targets, seed)
+
+    def __repr__(self) -> str:
+        return f"<NOSE stage {self.stage}>"
+
+
+def _flatten(value: Value, path: Path = ()) -> Iterator[tuple[Path, Value]]:
+    """Yield each image or target in a nested structure, with its path of keys."""
+    if not _is_a_container(value, path):
+        yield path, value
+        return
+    for key, inner in _entries(value):
+        yield from _flatten(inner, (*path, key))
+
+
+def _unflatten(value: Value, leaves: Mapping[Path | None, Value], path: Path = ()) -> Value:
+    """Return a structure like this one, which holds these leaves."""
+    if not _is_a_container(value, path):
+        return leaves[path]
+    parts = {key: _unflatten(inner, leaves, (*path, key)) for key, inner in _entries(value)}
+    if isinstance(value, Mapping):
+        return parts
+    if hasattr(value, "_fields"):  # a named tuple
+        return type(value)(*parts.values())
+    return type(value)(parts.values())
+
+
+def _entries(container: Value) -> Iterable[tuple[Hashable, Value]]:
+    return container.items() if isinstance(container, Mapping) else enumerate(container)
+
+
+def _is_a_container(value: Value, path: Path) -> bool:
+    """Return whether this holds several targets. A list is one, unless it has an image or a table in it."""
+    if isinstance(value, Mapping) or not path:
+        return True
+    if not isinstance(value, list | tuple) or path[-1] in SPATIAL_NAMES:
+        return False
+    return any(_holds_an_array(inner) for inner in value)
+
+
+def _holds_an_array(value: Value) -> bool:
+    if isinstance(value, Mapping):
+        return any(_holds_an_array(inner) for inner in value.values())
+    return isinstance(value, Image.Image) or getattr(value, "ndim", 0) > 1
+
+
+def _may_be_the_image(path: Path, leaf: Value) -> bool:
+    return is_one_image(leaf) and type(leaf).__name__ not in SPATIAL_TYPES and path[-1] not in SPATIAL_NAMES
+
+
+def _rank_as_image(path: Path, leaf: Value) -> int:
+    """Rank a candidate for the image: torchvision's `Image` first, then one that is so named, then any."""
+    is_typed = torch.is_tensor(leaf) and type(leaf).__name__ == "Image"
+    is_named = path[-1] in ("image", "img")
+    if is_typed:
+        return 0 if is_named else 1
+    return 2 if is_named else 3
+
+
+def _blank_image_for(leaves: Mapping[Path, Value]) -> torch.Tensor:
+    """Return a black image, for tv_tensors that come without one."""
+    for leaf in leaves.values():
+        if type(leaf).__name__ in SPATIAL_TYPES:
+            height, width = getattr(leaf, "canvas_size", shape_of(leaf)[-2:])
+            return torch.zeros(3, height, width, dtype=torch.uint8)
+    raise NoseError(f"pass one image and its targets, not {', '.join(map(describe, leaves.values()))}")

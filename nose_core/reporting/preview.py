@@ -1,0 +1,93 @@
+"""Sheets that show what augmentation does to a job's own images."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+import numpy as np
+
+from ..augment import Augment
+from ..base.rng import Stream, permutation
+from ..base.sample import Sample
+from ..drawing import Tile, sheet
+from ..ops.forms import MixOp
+from ..ops.op import BASELINE, Op, Transform
+from ..ops.table import TransformTable
+from ..pipeline.preview import Preview, draw_stages
+from ..plan import Plan, Plans
+from ..plan.sampler import PlanSampler
+from ..plan.schedule import Stage
+from ..task import Job
+
+_MAGNITUDES = (0.2, 0.4, 0.6, 0.8, 1.0)
+
+
+def stage_sheet(job: Job, augment: Augment, count: int = 6) -> np.ndarray:
+    """Draw the same training images as they are, and as each stage augments them."""
+    indices = _choose_images(job, augment, count)
+    images, targets = _as_batch([job.sample(index) for index in indices])
+    captions = [job.caption(index).splitlines() for index in indices]
+    samplers = [augment._sampler(stage) for stage in augment.stages]
+    return draw_stages(
+        augment._pipeline, samplers, images, targets, seed=augment.seed, count=count, captions=captions
+    )
+
+
+def op_sheet(job: Job, augment: Augment, op: Op, count: int = 3) -> np.ndarray:
+    """Draw one op at rising magnitudes, or with each of its choices, after the first baseline ops."""
+    indices = _choose_images(job, augment, 4 * count)
+    crops = list(takewhile(lambda other: other.category == BASELINE and other.name != op.name, augment.ops))
+    plans = PlanSampler(Stage(name="", categories=(BASELINE,)), crops).draw(augment.seed, 0, indices)
+    samples = dict(zip(indices, augment.each([job.sample(index) for index in indices], plans), strict=True))
+    # An op that leaves some images alone, as the face ops do profiles, would look broken on those.
+    shown = sorted(indices, key=lambda index: _leaves_alone(op, augment, samples[index], index))[:count]
+    images, targets = _as_batch([samples[index] for index in shown])
+    preview = Preview.of(augment._pipeline, images, targets, count)
+
+    rows = []
+    for row, index in enumerate(shown):
+        tiles = [Tile(samples[index], ["before"])]
+        for transform in _transforms_to_show(op, row, index):
+            tiles.append(preview.augmented(row, _plans_of(transform, row, len(shown))))
+        title = f"{op.name}: {op.summary}".removesuffix(": ")
+        rows.append((title if row == 0 else "", tiles))
+    return sheet(rows)
+
+
+def _choose_images(job: Job, augment: Augment, count: int) -> list[int]:
+    return permutation(job.train_size, augment.seed, Stream.ORDER, 0)[:count].tolist()
+
+
+def _as_batch(samples: Sequence[Sample]) -> tuple[list[np.ndarray], list[dict[str, object]]]:
+    """Return the images, with their polygons; or, if none has any, with labels, so that mixing shows."""
+    images = [sample.image for sample in samples]
+    if any(len(sample.polygons) for sample in samples):
+        return images, [{"polygons": sample.polygons, "ignore": sample.ignore} for sample in samples]
+    return images, [{"label": 0} for _ in samples]
+
+
+def _leaves_alone(op: Op, augment: Augment, sample: Sample, seed: int) -> bool:
+    """Return whether the op changes nothing in this image, even at its highest magnitude."""
+    if isinstance(op, MixOp):
+        return False
+    after = augment.apply(sample, Plan("", (Transform(op, 1, 1, seed),)))
+    return np.array_equal(after.image, sample.image)
+
+
+def _transforms_to_show(op: Op, row: int, seed: int) -> list[Transform]:
+    """Return a transform for each choice or magnitude. An op that has neither gets several seeds."""
+    if op.choices:
+        return [Transform(op, 1, 1, seed).choosing(choice) for choice in op.choices]
+    sign = -1 if row % 2 else 1
+    if op.limit is None:
+        return [Transform(op, 1, sign, seed + column) for column in range(len(_MAGNITUDES))]
+    return [Transform(op, magnitude, sign, seed) for magnitude in _MAGNITUDES]
+
+
+def _plans_of(transform: Transform, row: int, count: int) -> Plans:
+    """Return plans for `count` images that apply only this transform: to one row, or as their mixing."""
+    if isinstance(transform.op, MixOp):
+        return replace(
+            Plans.none(count), table=TransformTable([transform]), mix_id=1, mix_seed=transform.seed
+        )
+    return Plans.of([Plan("", (transform,) if other == row else ()) for other in range(count)])

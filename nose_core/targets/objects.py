@@ -1,0 +1,228 @@
+"""Objects: boxes are clipped, and those of which too little shows are dropped, with all of their fields."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..base.devices import upload
+from ..base.errors import NoseError
+from ..base.polygons import padded
+from ..primitives.trace import Outlines, Trace
+from .boxes import read_all_boxes, write_boxes
+from .columns import Columns, Path, Value, label, split
+from .instances import Extents, by_their_masks
+from .keypoints import join_keypoints, move_keypoints, read_keypoints
+from .kinds import OBJECTS, Kind
+from .masks import paint_piece, read_masks
+from .pieces import Pieces
+from .polygons import Polygons, join_polygons, move_corners, read_polygons
+from .reading import Targets
+from .values import coordinates_like, mask_like, numbers, take
+
+_CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]  # of a box, by its left, top, right and bottom
+_ROUNDING = 1e-6
+
+
+class Objects:
+    """The objects that are left of a batch's. One that shows in two pieces of a mosaic is there twice.
+
+    Attributes:
+        owners: For each object, the piece that it is in.
+        numbers: For each object, its number among those of all the images as they were given.
+    """
+
+    def __init__(self, pieces: Pieces) -> None:
+        self.pieces = pieces
+        self.targets = pieces.targets
+        counts = np.array(self.targets.counts)
+        in_pieces = counts[pieces.sources]
+        self._firsts = counts.cumsum() - counts
+        self.owners = np.arange(len(in_pieces)).repeat(in_pieces)
+        offsets = self._firsts[pieces.sources] - (in_pieces.cumsum() - in_pieces)
+        self.numbers = np.arange(len(self.owners)) + offsets[self.owners]
+        self.masks: dict[Path, Tensor] = {}
+        self.mask_areas = np.zeros(len(self.numbers))  # 0 unless measured
+
+        mask_keys = self.targets.keys(Kind.MASKS)
+        extents = _extents_of(self.targets) if mask_keys and not pieces.for_testing else None
+        self.outlines = self._move_outlines(extents)
+        if mask_keys:
+            self._drop_unless(self.outlines.uncut > 0)  # their masks need no painting
+            self.masks = {key: self._paint_masks(key) for key in mask_keys}
+        if extents is not None:
+            moved = Extents.of([self.masks[mask_keys[0]]])
+            self.outlines = by_their_masks(self.outlines, extents.areas[self.numbers], moved)
+            self.mask_areas = moved.areas
+        self._drop_unless(self._show_enough())
+
+    def columns(self) -> Columns:
+        """Return the new value of each column that belongs to the objects."""
+        pieces = self.pieces
+        targets = self.targets
+        counts = np.bincount(self.owners // pieces.in_a_result, minlength=len(targets.sizes)).tolist()
+        columns = {}
+        for key in targets.keys(Kind.FIELD):
+            columns[key] = take(targets.columns[key], self.numbers, counts, as_tensor=pieces.as_tensors)
+        for key, masks in self.masks.items():
+            columns[key] = [
+                mask_like(original, result, as_tensor=pieces.as_tensors)
+                for original, result in zip(targets.originals(key), masks.split(counts), strict=True)
+            ]
+        for key in targets.keys(Kind.KEYPOINTS):
+            points = join_keypoints(read_keypoints(targets, key), key)[self.numbers]
+            moved = move_keypoints(pieces, key, points, self.owners)
+            columns[key] = pieces.like(key, split(moved, counts))
+        for key in targets.keys(Kind.POLYGONS):
+            columns[key] = self._move_polygons(key, counts)
+        return columns | self._measured_columns(columns, counts)
+
+    def _move_outlines(self, extents: Extents | None) -> Outlines:
+        trace = self.pieces.trace
+        replaced = self.pieces.polygons
+        if replaced is None:
+            return trace.outlines(_outlines_of(self.targets, extents)[self.numbers], self.owners)
+        outlines = trace.outlines(join_polygons(replaced.corners)[self.numbers], self.owners)
+        return replaced.with_earlier_losses(outlines, self.numbers)
+
+    def _show_enough(self) -> np.ndarray:
+        """Return which objects are large and visible enough to keep."""
+        rules = self.targets.rules
+        min_visibility = 0 if self.pieces.for_testing else rules.min_visibility
+        min_side = 0 if self.pieces.for_testing else rules.min_side
+        boxes = self.outlines.boxes
+        shown = self.outlines.uncut * self.outlines.unhidden
+        sides = (boxes[:, 2:] - boxes[:, :2]).min(axis=1)
+        return (shown > max(min_visibility - _ROUNDING, 1e-9)) & (sides > min_side - _ROUNDING)
+
+    def _drop_unless(self, kept: np.ndarray) -> None:
+        if kept.all() or self._are_only_flagged():
+            return
+        self.owners = self.owners[kept]
+        self.numbers = self.numbers[kept]
+        self.mask_areas = self.mask_areas[kept]
+        self.outlines = Outlines(*(part[kept] for part in self.outlines))
+        self.masks = {key: masks[upload(kept, masks.device)] for key, masks in self.masks.items()}
+
+    def _are_only_flagged(self) -> bool:
+        """Return whether these are polygons with `ignore` flags, which keep their places, as words do."""
+        are_polygons = self.targets.keys(Kind.POLYGONS) and not self.targets.keys(Kind.BOXES)
+        return bool(are_polygons and self.targets.fields("ignore")) and self.pieces.in_a_result == 1
+
+    def _paint_masks(self, key: Path) -> Tensor:
+        """Return the moved instance masks of all the objects, as M×H×W."""
+        masks = _read_instances(self.targets, key)
+        example = next(filter(len, masks), masks[0])
+        results = example.new_zeros((len(self.owners), *self.pieces.size[::-1]))
+        done = 0
+        for piece in np.unique(self.owners).tolist():
+            source = self.pieces.sources[piece]
+            own = (self.numbers[self.owners == piece] - self._firsts[source]).tolist()
+            paint_piece(masks[source][own], self.pieces.trace, piece, 0, results[done : done + len(own)])
+            done += len(own)
+        return results
+
+    def _move_polygons(self, key: Path, counts: list[int]) -> list[Value]:
+        """Return each result's polygons: an M×P×2 array or, if they differ in length, a list of P×2."""
+        pieces = self.pieces
+        if pieces.polygons is None:
+            given = read_polygons(self.targets, key)
+        else:
+            given = list(join_polygons(pieces.polygons.corners))
+        moved = move_corners(pieces.trace, padded(given)[self.numbers], self.owners)
+        if len({len(polygon) for polygon in given}) <= 1:
+            return pieces.like(key, split(moved, counts))
+
+        example = next(filter(len, self.targets.columns[key]))[0]
+        polygons = [
+            coordinates_like(example, corners[: len(given[number])], pieces.size, as_tensor=pieces.as_tensors)
+            for corners, number in zip(moved, self.numbers, strict=True)
+        ]
+        return split(polygons, counts)
+
+    def _measured_columns(self, fields: Columns, counts: list[int]) -> Columns:
+        """Return the columns that the outlines give: boxes, areas, and flags."""
+        targets = self.targets
+        size = self.pieces.size
+        columns = {}
+        boxes = split(self.outlines.boxes.clip(0, (*size, *size)), counts)
+        for key in targets.keys(Kind.BOXES):
+            written = [
+                write_boxes(corners, original, size, targets.rules)
+                for corners, original in zip(boxes, targets.originals(key), strict=True)
+            ]
+            columns[key] = self.pieces.like(key, written)
+        for key in targets.fields("area"):
+            given = np.concatenate([numbers(areas, label(key)) for areas in fields[key]])
+            areas = np.where(self.mask_areas > 0, self.mask_areas, given * self.outlines.growth)
+            columns[key] = self.pieces.like(key, split(areas, counts))
+        if targets.keys(Kind.POLYGONS):
+            spoilt = split(self.outlines.are_spoilt(), counts)
+            for key in targets.fields("ignore"):
+                columns[key] = [with_flags(*pair) for pair in zip(fields[key], spoilt, strict=True)]
+        return columns
+
+
+def objects_as_polygons(targets: Targets, trace: Trace) -> Polygons | None:
+    """Return the batch's polygons, or else its boxes, for the ops that look at them."""
+    keys = targets.keys(Kind.POLYGONS, Kind.BOXES)
+    if not keys:
+        return None
+    is_alone = targets.spatial == keys[:1]
+    if targets.kinds[keys[0]] is Kind.BOXES:
+        quads = read_all_boxes(targets, keys[0])[:, _CORNERS]
+        return Polygons(split(quads, targets.counts), None, trace, are_the_only_targets=is_alone)
+    corners = split(padded(read_polygons(targets, keys[0])), targets.counts)
+    return Polygons(corners, read_ignore_flags(targets), trace, are_the_only_targets=is_alone)
+
+
+def read_ignore_flags(targets: Targets) -> list[np.ndarray] | None:
+    """Return each image's don't-care flags, if the targets have any."""
+    keys = targets.fields("ignore")
+    if not keys:
+        return None
+    return [numbers(flags, label(keys[0])) != 0 for flags in targets.columns[keys[0]]]
+
+
+def with_flags(flags: Value, more: np.ndarray) -> Value:
+    """Return one image's `ignore` flags with these set too."""
+    if torch.is_tensor(flags):
+        return flags.masked_fill(torch.from_numpy(more).to(flags.device), 1)
+    return np.asarray(flags, bool) | more
+
+
+def moved_boxes(targets: Targets, trace: Trace) -> list[np.ndarray]:
+    """Return the M×4 boxes round each image's objects, where the trace has moved them."""
+    if not targets.keys(*OBJECTS):
+        return [np.zeros((0, 4))] * len(targets.sizes)
+    owners = np.arange(len(targets.sizes)).repeat(targets.counts)
+    return split(trace.outlines(_outlines_of(targets), owners).boxes, targets.counts)
+
+
+def _outlines_of(targets: Targets, extents: Extents | None = None) -> np.ndarray:
+    """Return M×P×2 corners for all the images: their boxes, or else their polygons or their masks' boxes.
+
+    Given the `extents` of their masks, each object with a mask has the box round that.
+    """
+    if keys := targets.keys(Kind.BOXES):
+        polygons = read_all_boxes(targets, keys[0])[:, _CORNERS]
+    elif keys := targets.keys(Kind.POLYGONS):
+        polygons = padded(read_polygons(targets, keys[0]))
+    else:
+        return (extents or _extents_of(targets)).boxes[:, _CORNERS]
+    if extents is None:
+        return polygons
+    boxes = np.c_[polygons.min(axis=1), polygons.max(axis=1)]
+    return np.where(extents.areas[:, None] > 0, extents.boxes, boxes)[:, _CORNERS]
+
+
+def _extents_of(targets: Targets) -> Extents:
+    return Extents.of(_read_instances(targets, targets.keys(Kind.MASKS)[0]))
+
+
+def _read_instances(targets: Targets, key: Path) -> list[Tensor]:
+    """Return each image's M×H×W instance masks."""
+    stacks = read_masks(targets, key)
+    for row, masks in enumerate(stacks):
+        if masks.ndim != 3:
+            raise NoseError(f"{label(key, row)} must be M×H×W, one for each object, not {tuple(masks.shape)}")
+    return stacks

@@ -1,0 +1,166 @@
+"""Polygons keep their corners, outside the image too, and are flagged `ignore` once cut or erased."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..base.errors import NoseError
+from ..base.polygons import rectangle, share_inside
+from ..base.sample import Sample, Size
+from ..primitives.trace import MOST_CUT, Outlines, Trace
+from ..primitives.trace_kernels import measure
+from .columns import Path, Value, are_dicts, label, length_of, split
+from .reading import Targets
+from .values import numbers, require_pixels
+
+
+class Polygons:
+    """A batch's objects as polygons, which can be read, and replaced, partway along its trace.
+
+    An op with `form="sample"` returns polygons and no map. If it has moved them, its image's trace starts
+    again from those, and what they had lost until then is kept here.
+
+    Args:
+        corners: Each image's N×P×2 polygons.
+        ignore: Each image's don't-care flags, or None for objects that are dropped instead, as boxes are.
+        trace: The batch's trace.
+        are_the_only_targets: Whether nothing else follows the trace, so that it may start again.
+    """
+
+    def __init__(
+        self,
+        corners: Sequence[np.ndarray],
+        ignore: Sequence[np.ndarray] | None,
+        trace: Trace,
+        *,
+        are_the_only_targets: bool = True,
+    ) -> None:
+        self.corners = list(corners)
+        self.are_the_only_targets = are_the_only_targets
+        self.were_replaced = False
+        self._ignore = ignore
+        self._trace = trace
+        counts = [len(own) for own in corners]
+        self._numbers = split(np.arange(sum(counts)), counts)
+        # For each object, as in `Outlines`, up to where its trace starts.
+        self._growth = np.ones(sum(counts))
+        self._uncut = np.ones(sum(counts))
+        self._unhidden = np.ones(sum(counts))
+
+    def current(self, rows: Sequence[int]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return the corners and the don't-care flags of these images, after the ops so far."""
+        given = [self.corners[row] for row in rows]
+        counts = [len(own) for own in given]
+        if (self._trace.lengths[rows] == 1).all() and not self.were_replaced:  # nothing has touched them yet
+            moved = join_polygons(given)
+            spoilt = np.zeros(len(moved), bool)
+        else:
+            moved = move_corners(self._trace, join_polygons(given), np.repeat(rows, counts))
+            spoilt = self._outlines(rows).are_spoilt()
+
+        results = []
+        for row, corners, flags in zip(rows, split(moved, counts), split(spoilt, counts), strict=True):
+            corners = np.ascontiguousarray(corners[:, : self.corners[row].shape[1]])
+            ignore = np.zeros_like(flags) if self._ignore is None else self._ignore[row] | flags
+            results.append((corners, ignore))
+        return results
+
+    def replace(self, row: int, before: Sample, after: Sample) -> None:
+        """Take over the polygons and the flags that an op returned for one image."""
+        own = self._numbers[row]
+        erased = after.ignore & ~before.ignore
+        if after.size != before.size or not np.array_equal(after.polygons, before.polygons):
+            inside_before = _shares_inside(before.polygons, before.size)
+            inside_after = _shares_inside(after.polygons, after.size)
+            uncut = (inside_after / inside_before.clip(1e-9)).clip(max=1)
+            if self._ignore is None:  # a box that is only cut may yet be kept
+                erased &= uncut > 1 - MOST_CUT
+            so_far = self._outlines([row])
+            self._uncut[own] = so_far.uncut * uncut
+            self._unhidden[own] = so_far.unhidden
+            self._growth[own] *= _areas(after.polygons) / _areas(self.corners[row]).clip(1e-9)
+            self.corners[row] = after.polygons
+            self._trace.restart(row, after.size)
+            self.were_replaced = True
+        if erased.any():
+            self._unhidden[own[erased]] = 0
+            self.were_replaced = True
+
+    def with_earlier_losses(self, outlines: Outlines, objects: np.ndarray) -> Outlines:
+        """Add to the outlines of these objects what happened to them before their traces started again."""
+        return Outlines(
+            outlines.boxes,
+            outlines.growth * self._growth[objects],
+            outlines.uncut * self._uncut[objects],
+            outlines.unhidden * self._unhidden[objects],
+        )
+
+    def _outlines(self, rows: Sequence[int]) -> Outlines:
+        given = [self.corners[row] for row in rows]
+        owners = np.repeat(rows, [len(own) for own in given])
+        objects = np.concatenate([self._numbers[row] for row in rows])
+        return self.with_earlier_losses(self._trace.outlines(join_polygons(given), owners), objects)
+
+
+def move_corners(trace: Trace, polygons: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return where M×P×2 polygons, each in the image of its row, end up.
+
+    One with a corner that a warp loses keeps its shape, and is put beyond the image's top left corner.
+    """
+    moved, _ = trace.points(polygons.reshape(-1, 2), rows.repeat(polygons.shape[1]))
+    moved = moved.reshape(polygons.shape)
+    lost = np.isnan(moved).any(axis=(1, 2))
+    if lost.any():
+        moved[lost] = polygons[lost] - polygons[lost].max(axis=1, keepdims=True) - 1
+    return moved
+
+
+def join_polygons(each: Sequence[np.ndarray]) -> np.ndarray:
+    """Join several images' N×P×2 polygons into one array, in which shorter ones repeat their last corner."""
+    most = max(own.shape[1] for own in each)
+    places = np.arange(most)
+    return np.concatenate(
+        [own if own.shape[1] == most else own[:, places.clip(max=own.shape[1] - 1)] for own in each]
+    )
+
+
+def read_polygons(targets: Targets, key: Path) -> list[np.ndarray]:
+    """Return the P×2 corners of every polygon of every image."""
+    polygons: list[np.ndarray] = []
+    for row, own in enumerate(targets.columns[key]):
+        name = label(key, row)
+        polygons += [numbers(points, name) for points in own]
+    are_shaped = all(points.shape[1:] == (2,) and len(points) >= 3 for points in polygons)
+    corners = np.concatenate([np.zeros((0, 2)), *polygons]) if are_shaped else None
+    if corners is None or not np.isfinite(corners).all():
+        raise NoseError(f"each of {label(key)} must be P×2: at least 3 finite (x, y) points")
+    require_pixels(corners, label(key), targets.sizes[0])
+    return polygons
+
+
+def with_ignore_flags(given: Value) -> Value:
+    """Return a batch's targets with an `ignore` flag for each polygon, so that cut words are not dropped.
+
+    Polygons that come with no key are given one, to go beside their flags.
+    """
+    if given is None:
+        return None
+    if isinstance(given, Mapping):
+        if "polygons" not in given or "ignore" in given:
+            return given
+        return {**given, "ignore": [_no_flags(polygons) for polygons in given["polygons"]]}
+    rows = given if are_dicts(given) else [{"polygons": polygons} for polygons in given]
+    return [{"ignore": _no_flags(row["polygons"]), **row} if "polygons" in row else row for row in rows]
+
+
+def _no_flags(polygons: Value) -> np.ndarray:
+    return np.zeros(length_of(polygons) or 0, bool)
+
+
+def _shares_inside(polygons: np.ndarray, size: Size) -> np.ndarray:
+    return share_inside(polygons, rectangle(0, 0, *size))
+
+
+def _areas(polygons: np.ndarray) -> np.ndarray:
+    _, areas = measure(polygons)
+    return areas
