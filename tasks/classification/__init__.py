@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Classification(Task):
+    """The classification task. Its methods import what they need, so that the command line starts quickly."""
+
     def recipe_type(self) -> type[ClassRecipe]:
         from .recipe import ClassRecipe
 
@@ -26,20 +28,22 @@ class Classification(Task):
         return "classification" if has_data else "classification-demo"
 
     def open(self, recipe: ClassRecipe, data: Path | None, val: Sequence[Path]) -> Job:
+        """Read and check the dataset, and fill in the settings that the recipe leaves to it."""
         from .data.splits import open_splits
         from .defaults import with_defaults_from, with_shorter_side
         from .job import ClassJob
 
         recipe = with_shorter_side(recipe)
         splits = open_splits(recipe.data, data, at_most_one(val), self.start_record)
-        return ClassJob(with_defaults_from(splits, recipe), splits)
+        recipe = with_defaults_from(splits, recipe)
+        return ClassJob(recipe, splits)
 
-    def recipe_options(self) -> dict[str, tuple[str, Any]]:
+    def recipe_options(self) -> dict[str, tuple[str, object]]:
         from nose_core.cli.options import Upright
 
         return {"upright": ("data.upright", Upright)}
 
-    def predict_options(self) -> dict[str, Any]:
+    def predict_options(self) -> dict[str, object]:
         from nose_core.cli.options import Upright
 
         return {"upright": Upright}

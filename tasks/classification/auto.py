@@ -1,80 +1,146 @@
-"""How strong `auto` is. What the data allows is taken out of these stages afterwards."""
+"""The stages of the `auto` schedule, whose strength grows with the length of the run.
+
+The core later weakens or removes the ops that the dataset does not tolerate.
+"""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nose_core.ops.op import BASELINE, MIX, TRANSFORM
 from nose_core.plan.schedule import Budget, Stage
 
-from .schedules import AUGMIX_RATE
+from .schedules import AUGMIX_PROBABILITY
 
 
 class _Strength(NamedTuple):
-    ops: float  # for each image
+    """The strength of augmentation for a run of some length."""
+
+    ops_per_image: float  # on average
     magnitude: float
-    mixing: float  # the share of batches
-    least_motion: float  # of the crop and the warps, as a share, however small the set
-    easing: float  # the share of the run in %, with mixing alone
-    clean: float  # the same, for the last stage
+    mix_probability: float  # the share of batches that are mixed
+    min_motion: float  # the lowest result of `_motion`, however small the dataset
+    mixing_stage_percent: float  # the part of the run that only mixes
+    clean_stage_percent: float  # the part of the run, at its end, that is hardly augmented
 
 
-# The more often an image is seen, the more it is changed. Between two rows, by the epochs' logarithm.
-_BY_EPOCHS = {
+# The more often an image is seen, the more it is changed. The columns are the fields above, in order.
+_STRENGTH_BY_EPOCHS = {
     10: _Strength(0.5, 0.3, 0, 0.1, 0, 30),
     30: _Strength(1, 0.5, 0, 0.25, 0, 30),
     60: _Strength(1.5, 0.5, 1 / 3, 0.35, 0, 15),
     150: _Strength(2, 0.5, 1 / 3, 0.35, 0, 15),
     600: _Strength(2, 0.8, 2 / 3, 0.35, 10, 5),
 }
-_NAMES = {20: "light", 80: "moderate", 200: "strong", math.inf: "super"}  # below these epochs
-_WARPS = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
-_SEEN_FOR_FULL_WARPS = 120_000  # images, over the whole run
-_IMAGES_IF_UNKNOWN = 2_000
-_PRETRAINED_CROP = 0.6
+_WARP_OPS = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
+_IMAGES_SEEN_FOR_FULL_MOTION = 120_000  # over the whole run
+_ASSUMED_DATASET_SIZE = 2_000
+_MIN_PRETRAINED_CROP = 0.6
 
 
 def auto_stages(budget: Budget) -> tuple[Stage, ...]:
-    ops, magnitude, mixing, least_motion, easing, clean = (
-        round(float(np.interp(np.log(budget.epochs), np.log([*_BY_EPOCHS]), column)), 2)
-        for column in zip(*_BY_EPOCHS.values(), strict=True)
+    """Return a main stage, then in long runs a stage that only mixes, and last a clean stage."""
+    strength = _interpolate_strength(budget.epochs)
+    mixing_share = round(strength.mixing_stage_percent)
+    clean_share = round(strength.clean_stage_percent)
+
+    stages = [_main_stage(budget, strength, share=100 - mixing_share - clean_share)]
+    if mixing_share:
+        stages.append(_mixing_stage(budget, strength, share=mixing_share))
+    stages.append(
+        Stage(name="base", share=clean_share, categories=(BASELINE,), exclude_ops=("crop", "mean_cutout"))
     )
-    # A new network needs many steps before it gains from images that move. A pretrained one has had them.
-    seen = budget.epochs * (budget.images or _IMAGES_IF_UNKNOWN)
-    warps = crop = float(np.clip((seen / _SEEN_FOR_FULL_WARPS) ** 2, least_motion, 1))
+    return tuple(stages)
+
+
+def _interpolate_strength(epochs: float) -> _Strength:
+    """Interpolate between the rows of the table, linearly in the logarithm of the epochs."""
+    table_log_epochs = np.log(list(_STRENGTH_BY_EPOCHS))
+    values = []
+    for column in zip(*_STRENGTH_BY_EPOCHS.values(), strict=True):
+        value = np.interp(np.log(epochs), table_log_epochs, column)
+        values.append(round(float(value), 2))
+    return _Strength(*values)
+
+
+def _main_stage(budget: Budget, strength: _Strength, share: int) -> Stage:
+    """Return the first stage, which draws random ops and, if the run is long enough, mixes."""
+    name = _main_stage_name(budget.epochs)
+    # These ops have no magnitude, so they are never mild.
+    harsh_ops = ("auto_contrast", "invert", "equalize") if name == "light" else ("invert",)
+
+    magnitude = strength.magnitude
     if budget.pretrained:
-        magnitude, warps, crop = min(2 * magnitude, 1), 1, max(crop, _PRETRAINED_CROP)
-    cropping = {"crop": round(crop, 2)} if crop < 1 else {}
-    warping = dict.fromkeys(_WARPS, round(warps * magnitude, 2)) if warps < 1 else {}
+        magnitude = min(2 * magnitude, 1)
+    magnitudes = _crop_magnitudes(budget, strength) | _warp_magnitudes(budget, strength)
 
-    name = next(name for epochs, name in _NAMES.items() if budget.epochs < epochs)
-    easing, clean, mixed = round(easing), round(clean), {"mix_probability": mixing} if mixing else {}
-    first = _stage(
-        name,
-        100 - easing - clean,
-        (TRANSFORM, MIX) if mixing else (TRANSFORM,),
-        ("auto_contrast", "invert", "equalize") if name == "light" else ("invert",),  # never mild
-        ops_per_image=math.ceil(ops),
-        probability=ops / math.ceil(ops),
-        magnitude=magnitude,
-        magnitudes=cropping | warping,
-        **mixed,
-    )
-    last = _stage("base", clean, (), ("crop",))
-    if not easing:
-        return first, last
-    only_mixing = {"ops_per_image": 1, "probability": AUGMIX_RATE, "magnitudes": cropping, **mixed}
-    return first, _stage("advanced", easing, (MIX,), (), **only_mixing), last
-
-
-def _stage(
-    name: str, share: int, categories: tuple[str, ...], without: tuple[str, ...], **more: Any
-) -> Stage:
-    return Stage(
+    # An average of 1.5 ops becomes two draws, each applied with a probability of 0.75.
+    draws = math.ceil(strength.ops_per_image)
+    stage = Stage(
         name=name,
         share=share,
-        categories=(BASELINE, *categories),
-        exclude_ops=(*without, "mean_cutout"),
-        **more,
+        categories=(BASELINE, TRANSFORM),
+        exclude_ops=(*harsh_ops, "mean_cutout"),
+        ops_per_image=draws,
+        probability=strength.ops_per_image / draws,
+        magnitude=magnitude,
+        magnitudes=tuple(magnitudes.items()),
     )
+    if not strength.mix_probability:
+        return stage
+    mixing = {"categories": (*stage.categories, MIX), "mix_probability": strength.mix_probability}
+    return stage.model_copy(update=mixing)
+
+
+def _main_stage_name(epochs: float) -> str:
+    if epochs < 20:
+        return "light"
+    if epochs < 80:
+        return "moderate"
+    if epochs < 200:
+        return "strong"
+    return "super"
+
+
+def _mixing_stage(budget: Budget, strength: _Strength, share: int) -> Stage:
+    """Return the middle stage, which mixes but draws no other random op."""
+    return Stage(
+        name="advanced",
+        share=share,
+        categories=(BASELINE, MIX),
+        exclude_ops=("mean_cutout",),
+        ops_per_image=1,
+        probability=AUGMIX_PROBABILITY,
+        mix_probability=strength.mix_probability,
+        magnitudes=tuple(_crop_magnitudes(budget, strength).items()),
+    )
+
+
+def _motion(budget: Budget, strength: _Strength) -> float:
+    """Return how far crops and warps may move an image, as a share of their usual reach.
+
+    A new network needs many steps before it gains from images that move.
+    """
+    images_seen = budget.epochs * (budget.images or _ASSUMED_DATASET_SIZE)
+    motion = (images_seen / _IMAGES_SEEN_FOR_FULL_MOTION) ** 2
+    return float(np.clip(motion, strength.min_motion, 1))
+
+
+def _crop_magnitudes(budget: Budget, strength: _Strength) -> dict[str, float]:
+    """Return a lower magnitude for the crop, by op name, or nothing if it may go its usual reach."""
+    motion = _motion(budget, strength)
+    if budget.pretrained:
+        motion = max(motion, _MIN_PRETRAINED_CROP)
+    if motion >= 1:
+        return {}
+    return {"crop": round(motion, 2)}
+
+
+def _warp_magnitudes(budget: Budget, strength: _Strength) -> dict[str, float]:
+    """Return lower magnitudes for the warps, by op name, or nothing if they may use the stage's."""
+    motion = _motion(budget, strength)
+    # A pretrained network has already had the steps that a new one needs.
+    if budget.pretrained or motion >= 1:
+        return {}
+    return dict.fromkeys(_WARP_OPS, round(motion * strength.magnitude, 2))

@@ -1,12 +1,14 @@
-"""A trained network as a function from images to classes."""
+"""`Classifier`: a trained network together with its preprocessing and class names."""
 
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from nose_core.base.console import track
@@ -21,76 +23,180 @@ from nose_core.run_folder.trained import open_trained
 
 from .models import build_model
 from .recipe import ClassRecipe
-from .scoring import Verdict, verdicts_of
+from .scoring import Prediction, predictions_from
 
-_PIXELS_IN_A_TEST_BATCH = 32 * 224 * 224
+ImageLike = Image.Image | np.ndarray | Tensor
+
+_PIXELS_PER_TEST_BATCH = 32 * 224 * 224
+_MAX_TEST_BATCH_SIZE = 128
 
 
-def network_for(recipe: ClassRecipe, pretrained: bool | None = False) -> nn.Module:
-    assert recipe.data.classes and recipe.augment.size, "the data has filled these in"
-    return build_model(recipe.model.name, len(recipe.data.classes), recipe.augment.size, pretrained)
+def build_network(recipe: ClassRecipe, *, pretrained: bool = False) -> nn.Module:
+    """Build the recipe's network, for its classes and image size."""
+    classes = recipe.data.classes
+    size = recipe.augment.size
+    assert classes and size, "the data has filled these in"
+    return build_model(recipe.model.name, len(classes), size, pretrained=pretrained)
 
 
 def test_batch_size(recipe: ClassRecipe) -> int:
-    return int(np.clip(_PIXELS_IN_A_TEST_BATCH // np.prod(recipe.augment.size or 1), 1, 128))
+    """Return how many test images to classify at once, which is fewer for larger images."""
+    pixels_per_image = math.prod(recipe.augment.size or (1, 1))
+    images = _PIXELS_PER_TEST_BATCH // pixels_per_image
+    return max(1, min(images, _MAX_TEST_BATCH_SIZE))
 
 
 class Classifier(nn.Module):
+    """A trained image classifier, which prepares images as its run prepared the test images.
+
+    Use `Classifier.open` to load one from a run folder.
+
+    Args:
+        network: A network from normalised N×3×H×W images to logits.
+        recipe: The settings that it was trained with.
+
+    Attributes:
+        classes: The class names, in the order of the logits and probabilities.
+        network: The bare network, which does not normalise its input.
+        recipe: The settings that it was trained with.
+
+    Examples:
+        >>> classifier = Classifier.open("runs/pets")
+        >>> [probabilities] = classifier.probabilities([Image.open("rex.jpg")])
+        >>> classifier.classes[probabilities.argmax()]
+        'dog'
+    """
+
     def __init__(self, network: nn.Module, recipe: ClassRecipe) -> None:
         super().__init__()
-        self.network, self.recipe = network, recipe
-        self.classes = recipe.data.classes or ()
-        self.input = NetworkInput(recipe.augment)
+        self.network = network
+        self.recipe = recipe
+        self.classes: tuple[str, ...] = recipe.data.classes or ()
+        self._input = NetworkInput(recipe.augment)
 
     @classmethod
     def open(cls, run: str | Path, device: str = "auto") -> Self:
-        """The classifier that a finished run trained."""
-        network, recipe = open_trained(run, device, ClassRecipe, network_for, "a classifier")
+        """Load the classifier that a finished run trained.
+
+        Args:
+            run: The run's folder.
+            device: A PyTorch device such as "cpu" or "cuda", or "auto" to use a GPU if there is one.
+
+        Returns:
+            The classifier, on that device and in evaluation mode.
+
+        Raises:
+            NoseError: If the folder holds no finished classification run, or the device is not available.
+        """
+        network, recipe = open_trained(run, device, ClassRecipe, build_network, "a classifier")
         return cls(network, recipe).eval()
 
     def forward(self, images: Tensor) -> Tensor:
-        """Logits, from N×3×H×W RGB in 0..255 at the run's size."""
-        return self.network(self.input.normalise(images))
+        """Normalise a batch and run the network on it.
 
-    def probabilities(self, images: Sequence[Any]) -> np.ndarray:
-        """N×classes, from a list of PIL images, arrays or tensors of any sizes."""
+        Args:
+            images: N×3×H×W RGB values from 0 to 255, at the run's image size and on the network's device.
+
+        Returns:
+            N×classes logits.
+        """
+        return self.network(self._input.normalise(images))
+
+    def probabilities(self, images: Sequence[ImageLike]) -> np.ndarray:
+        """Return each image's probability of each class.
+
+        Args:
+            images: A list of PIL images, H×W×C arrays or C×H×W tensors, grey or RGB, of any sizes.
+
+        Returns:
+            An N×classes array, with its columns in the order of `classes`.
+
+        Raises:
+            NoseError: If given one image in place of a list, or an image whose shape or values are unusable.
+        """
         if is_one_image(images):
             raise NoseError("pass a list of images, such as [image]")
-        return self.of_central(self.central(images))
+        return self.batch_probabilities(self.preprocess(images))
 
-    def central(self, images: Sequence[Any]) -> Tensor:
-        """Each image as the network sees it, as N×3×H×W uint8."""
+    def preprocess(self, images: Sequence[ImageLike]) -> Tensor:
+        """Convert images to 8-bit RGB, and bring them to the run's size as its test images were.
+
+        Args:
+            images: A list of images, as for `probabilities`.
+
+        Returns:
+            An N×3×H×W uint8 batch, which is not yet normalised.
+        """
         settings = self.recipe.data
-        each = (Images.in_8_bits([image], settings, upright=settings.upright).batch[0] for image in images)
-        return self.input.central(
-            Images.of([shrunk(image, settings.shorter_side or 0) for image in each]).batch
-        )
+        tensors = []
+        for image in images:
+            [tensor] = Images.in_8_bits([image], settings, upright=settings.upright).batch
+            # The run shrank large photographs as it read them, so the same is done here.
+            tensors.append(shrunk(tensor, settings.shorter_side or 0))
+        return self._input.central(Images.of(tensors).batch)
 
-    def of_central(self, images: Tensor) -> np.ndarray:
+    def batch_probabilities(self, batch: Tensor) -> np.ndarray:
+        """Return the class probabilities of a preprocessed batch.
+
+        Args:
+            batch: A result of `preprocess`, on any device.
+
+        Returns:
+            An N×classes array.
+        """
+        device = next(self.parameters()).device
         with torch.no_grad():
-            logits = self(laid_out(images.to(next(self.parameters()).device)))
+            logits = self(laid_out(batch.to(device)))
         return logits.softmax(dim=1).cpu().numpy()
 
-    def judge(self, test: Labelled, indices: Sequence[int]) -> list[Verdict]:
-        """One batch of labelled images."""
-        if isinstance(test.images, np.ndarray):
-            central = self.input.central(test.load(indices))
-        else:
-            central = torch.cat([*read_ahead(lambda index: self.central([test.image(index)]), indices)])
-        return verdicts_of(self.of_central(central), test.labels[list(indices)])
+    def evaluate_batch(self, dataset: Labelled, indices: Sequence[int]) -> list[Prediction]:
+        """Classify some of a dataset's images in one batch.
 
-    def judge_all(self, test: Labelled) -> list[Verdict]:
-        indices, size = range(len(test)), test_batch_size(self.recipe)
-        batches = (
-            self.judge(test, indices[start : start + size]) for start in track(indices[::size], "scoring")
-        )
-        return [verdict for batch in batches for verdict in batch]
+        Args:
+            dataset: Labelled images, whose classes are numbered as in `classes`.
+            indices: The images to classify.
+
+        Returns:
+            A prediction for each index.
+        """
+
+        def load(index: int) -> Tensor:
+            return self.preprocess([dataset.image(index)])
+
+        if isinstance(dataset.images, np.ndarray):  # They are in memory, and all of one size.
+            batch = self._input.central(dataset.load(indices))
+        else:
+            batch = torch.cat(list(read_ahead(load, indices)))
+        labels = dataset.labels[list(indices)]
+        return predictions_from(self.batch_probabilities(batch), labels)
+
+    def evaluate(self, dataset: Labelled) -> list[Prediction]:
+        """Classify a whole dataset, showing a progress bar.
+
+        Args:
+            dataset: Labelled images, whose classes are numbered as in `classes`.
+
+        Returns:
+            A prediction for each image, in order.
+        """
+        batch_size = test_batch_size(self.recipe)
+        predictions = []
+        for start in track(range(0, len(dataset), batch_size), "scoring"):
+            stop = min(start + batch_size, len(dataset))
+            predictions += self.evaluate_batch(dataset, range(start, stop))
+        return predictions
 
     def exportable(self) -> Exportable:
+        """Describe the classifier for `nose export`.
+
+        Returns:
+            This module, with the class names and preprocessing settings as metadata for the ONNX file.
+        """
         settings = self.recipe.augment
         metadata = {
             "classes": json.dumps(self.classes),
             "fit": settings.fitting,
             "test_crop": str(settings.test_crop),
+            **self.recipe.data.metadata(),
         }
-        return Exportable(self, ("logits",), settings.size, metadata | self.recipe.data.metadata())
+        return Exportable(self, ("logits",), settings.size, metadata)

@@ -1,4 +1,4 @@
-"""The task's own command."""
+"""The command `nose eval classification`."""
 
 import json
 from pathlib import Path
@@ -11,6 +11,7 @@ from nose_core.cli.options import Assignments, Device, EvalOut, Json, KeepCopies
 
 
 def classification(
+    *,
     data: Annotated[Path, Option(help="Class folders, a zip or a CSV file. Of splits, the test split.")],
     model: Annotated[Path, Option(metavar="RUN", help="A finished run folder.")],
     out: EvalOut = None,
@@ -28,24 +29,31 @@ def classification(
 
     from .classifier import Classifier
     from .data.splits import open_for_scoring
-    from .review import class_table, review
-    from .scoring import figures_of, metrics_of
+    from .review import build_review, class_table
+    from .scoring import overall_metrics, per_class_metrics
 
     if out:
         refuse_overwriting(out)
     classifier = Classifier.open(model, device)
-    settings = classifier.recipe.changed(assigned(assignments, "data") | {"data.upright": upright}).data
+    overrides = assigned(assignments, "data") | {"data.upright": upright}
+    settings = classifier.recipe.changed(overrides).data
     planner = planner_for_scoring(model, keep_copies=keep_copies)
     with recording_left_out() as left_out:
         test = open_for_scoring(settings, data, planner)
     logger.info(f"{len(test):,} images from {test.place}.")
-    verdicts = classifier.judge_all(test)
-    figures, metrics = figures_of(test, verdicts), metrics_of(test, verdicts)
+
+    predictions = classifier.evaluate(test)
+    metrics = overall_metrics(test, predictions)
+    by_class = per_class_metrics(test, predictions)
     if as_json:
-        print(json.dumps(figures, indent=2))
+        print(json.dumps({**metrics, "images": len(test), "classes": by_class}, indent=2))
     else:
-        header, rows = class_table(figures)
-        print_table([header, *rows])
-        print("\n" + ", ".join(f"{name} {value:.4f}" for name, value in metrics.items()))
+        table = class_table(by_class)
+        print_table([table.header, *table.rows])
+        print()
+        print(", ".join(f"{name} {value:.4f}" for name, value in metrics.items()))
+
+    # With --json, a report is written only if --out asks for one.
     if out or not as_json:
-        write_evaluation(out, f"{model} on {test.place}", metrics, review(test, verdicts), left_out)
+        review = build_review(test, predictions)
+        write_evaluation(out, f"{model} on {test.place}", metrics, review, left_out)

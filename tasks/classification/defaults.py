@@ -1,7 +1,9 @@
-"""Filling in whatever a recipe leaves to the data."""
+"""Choosing the settings that a recipe leaves as "auto", to suit the dataset."""
+
+from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -17,95 +19,163 @@ from nose_core.settings import AUTO
 
 from .data.splits import Splits
 from .models import published_config
-from .recipe import SMALL, ClassRecipe, side_of
+from .recipe import SMALL_IMAGE_SIDE, ClassRecipe, nominal_side
 
-FOR_PHOTOGRAPHS = "mobilenetv4_conv_small.e2400_r224_in1k"
-_LARGEST, _SMALLEST = 224, 16
-_LOOKED_AT = 256
-_UNBALANCED = 2  # the largest class's images, for each of the smallest's
+if TYPE_CHECKING:
+    from timm.models import PretrainedCfg
+
+PHOTOGRAPH_MODEL = "mobilenetv4_conv_small.e2400_r224_in1k"
+
+_DEFAULT_SIDE = 224  # for a model that has no published input size
+_MIN_SIDE = 16
+_SAMPLED_IMAGES = 256
+_THUMBNAIL_SIZE = Size(32, 32)
+_MIN_STD = 0.01
+_SAME_ASPECT_RATIO = 1.1  # Aspect ratios within this factor count as one shape.
+_IMBALANCE_RATIO = 2  # the largest class's images, for each of the smallest's
+
+
+class _ImageStatistics(NamedTuple):
+    """Measurements of a sample of the training images."""
+
+    sizes: np.ndarray  # N×2, as (height, width)
+    mean: list[float]  # of each channel, from 0 to 1
+    std: list[float]
 
 
 def with_shorter_side(recipe: ClassRecipe) -> ClassRecipe:
-    """How far photographs may be shrunk as they are read. The network's size may yet depend on them."""
+    """Fill in `data.shorter_side`, which limits how far photographs are shrunk as they are read.
+
+    The image size may still depend on the photographs, so this allows for the largest that could be chosen.
+    """
     config = None if recipe.model.name == AUTO else published_config(recipe.model.name)
-    size = recipe.augment.size or (config.input_size if config else [_LARGEST])
-    return recipe.filled({"data.shorter_side": shorter_side_for(max(size), recipe.augment)})
+    side = max(recipe.augment.size) if recipe.augment.size else _native_side(config)
+    return recipe.filled({"data.shorter_side": shorter_side_for(side, recipe.augment)})
 
 
 def with_defaults_from(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
-    train, given = splits.train, recipe.augment
-    sizes, mean, std = _look_at(train)
-    name, fit = recipe.model.name, given.fitting
-    if name == AUTO:
-        tiny = side_of(given.size or _typical_size(sizes, _LARGEST, fit), fit) <= SMALL
-        name = "small" if tiny and not recipe.model.pretrained else FOR_PHOTOGRAPHS
-    config = published_config(name)
-    pretrained = (
-        bool(config and config.has_weights) if recipe.model.pretrained is None else recipe.model.pretrained
-    )
-    size = _typical_size(sizes, max(config.input_size) if config else _LARGEST, fit)
-    if config and config.fixed_input_size:
-        size = config.input_size[1:]
-    if config and pretrained:
-        mean, std = config.mean, config.std
+    """Fill in the model, image size, normalisation and training settings that the recipe leaves open."""
+    train = splits.train
+    statistics = _measure_images(train)
+    model_name = _choose_model(recipe, statistics.sizes)
+    config = published_config(model_name)
+    size = _choose_size(statistics.sizes, config, recipe.augment.fitting)
+    _warn_if_blurred(recipe, recipe.augment.size or size)
 
-    _, counts = np.unique(train.labels, return_counts=True)
-    chosen: dict[str, Any] = {
+    pretrained = recipe.model.pretrained
+    if pretrained is None:
+        pretrained = config is not None and bool(config.has_weights)  # timm may return a URL here.
+    # Pretrained weights expect the normalisation that they were trained with.
+    normalisation = config if config is not None and pretrained else statistics
+
+    defaults: dict[str, object] = {
         "model.pretrained": pretrained,
         "augment.size": size,
-        "augment.fit": fit,
+        "augment.fit": recipe.augment.fitting,
         "data.range": splits.settings.range,
-        "augment.flip": False if splits.public_set == "svhn" else None,
-        "augment.autoaugment": "svhn" if splits.public_set == "svhn" else None,
-        "augment.mean": mean,
-        "augment.std": std,
+    }
+    if splits.official_name == "svhn":
+        defaults["augment.flip"] = False  # A mirrored digit is no longer that digit.
+        defaults["augment.autoaugment"] = "svhn"
+    defaults |= {
+        "augment.mean": normalisation.mean,
+        "augment.std": normalisation.std,
         "train.epochs": 30 if pretrained else 150,
         "train.batch_size": 32 if pretrained else 64,
-        "train.learning_rate": _learning_rate(recipe, pretrained, config),
-        "train.balance": bool(counts.max() >= _UNBALANCED * counts.min()),
+        "train.learning_rate": _choose_learning_rate(recipe.train.optimizer, config, pretrained=pretrained),
+        "train.balance": _is_imbalanced(train.labels),
     }
-    side, needed = recipe.data.shorter_side, shorter_side_for(min(given.size or size), given)
+    fixed = {
+        "model.name": model_name,
+        "data.classes": train.classes,
+        "augment.num_classes": len(train.classes),
+    }
+    return recipe.filled(defaults).changed(fixed)
+
+
+def _measure_images(train: Labelled) -> _ImageStatistics:
+    """Measure the sizes and colours of a fixed random sample of the images."""
+    indices = permutation(len(train), Stream.SUBSET)[:_SAMPLED_IMAGES].tolist()
+    sizes = []
+    thumbnails = []
+    for image in read_ahead(train.image, indices):
+        sizes.append(image.shape[:2])
+        thumbnails.append(resize(image, _THUMBNAIL_SIZE) / 255)
+    pixels = np.reshape(thumbnails, (-1, 3))
+    mean = pixels.mean(axis=0)
+    std = pixels.std(axis=0).clip(min=_MIN_STD)
+    return _ImageStatistics(np.array(sizes), mean.round(3).tolist(), std.round(3).tolist())
+
+
+def _choose_model(recipe: ClassRecipe, sizes: np.ndarray) -> str:
+    """Return the model that the recipe names, or else one that suits the size of the images."""
+    if recipe.model.name != AUTO:
+        return recipe.model.name
+    fit = recipe.augment.fitting
+    size = recipe.augment.size or _typical_size(sizes, _DEFAULT_SIDE, fit)
+    if nominal_side(size, fit) <= SMALL_IMAGE_SIDE and not recipe.model.pretrained:
+        return "small"
+    return PHOTOGRAPH_MODEL
+
+
+def _choose_size(sizes: np.ndarray, config: PretrainedCfg | None, fit: Fit) -> tuple[int, int]:
+    """Return the height and width to train at: the model's own if that is fixed, or else the images'."""
+    if config is not None and config.fixed_input_size:
+        _, height, width = config.input_size
+        return height, width
+    return _typical_size(sizes, _native_side(config), fit)
+
+
+def _native_side(config: PretrainedCfg | None) -> int:
+    """Return the longer side of the images that the model was designed for."""
+    return _DEFAULT_SIDE if config is None else max(config.input_size)
+
+
+def _typical_size(sizes: np.ndarray, max_side: int, fit: Fit) -> tuple[int, int]:
+    """Return the images' typical height and width, scaled down to an area of at most `max_side`²."""
+    shape = _typical_shape(sizes, fit)
+    scale = min(1, max_side / math.sqrt(shape.prod()))
+    height, width = (shape * scale).round().clip(min=_MIN_SIDE).astype(int).tolist()
+    return height, width
+
+
+def _typical_shape(sizes: np.ndarray, fit: Fit) -> np.ndarray:
+    """Return one (height, width) that represents N×2 sizes. A crop of mixed shapes is square."""
+    aspects = sizes[:, 0] / sizes[:, 1]
+    if aspects.max() < _SAME_ASPECT_RATIO * aspects.min():
+        return np.median(sizes, axis=0)
+    if fit == "crop":
+        shorter_side = np.median(sizes.min(axis=1))
+        return np.array([shorter_side, shorter_side])
+
+    # Where wide and tall images both are common, a square distorts them least.
+    widest, tallest = np.quantile(aspects, (0.15, 0.85))
+    aspect = 1 if widest <= 1 <= tallest else np.median(aspects)
+    area = np.median(sizes.prod(axis=1))
+    return np.sqrt(area * np.array([aspect, 1 / aspect]))
+
+
+def _choose_learning_rate(optimizer: str, config: PretrainedCfg | None, *, pretrained: bool) -> float:
+    if optimizer == "sgd":
+        return 0.01 if pretrained else 0.1
+    if config is None:  # The model is built in.
+        return 4e-3
+    # Transformers, which are the models with a fixed input size, lose their pretraining at higher rates.
+    if pretrained and config.fixed_input_size:
+        return 1e-4
+    return 1e-3
+
+
+def _is_imbalanced(labels: np.ndarray) -> bool:
+    _, counts = np.unique(labels, return_counts=True)
+    return bool(counts.max() >= _IMBALANCE_RATIO * counts.min())
+
+
+def _warn_if_blurred(recipe: ClassRecipe, size: tuple[int, int]) -> None:
+    """Warn if photographs are shrunk so far that crops of this size would have to enlarge them."""
+    side = recipe.data.shorter_side
+    needed = shorter_side_for(min(size), recipe.augment)
     if side and side < needed:
         logger.info(
             f"warning: data.shorter_side = {side} would blur photographs, as the crops need {needed} px"
         )
-    return recipe.filled(chosen).changed(
-        {"model.name": name, "data.classes": train.classes, "augment.num_classes": len(train.classes)}
-    )
-
-
-def _learning_rate(recipe: ClassRecipe, pretrained: bool, config: Any) -> float:
-    if recipe.train.optimizer == "sgd":
-        return 0.01 if pretrained else 0.1
-    if not config:
-        return 4e-3
-    # Transformers, which are the models with a fixed input size, lose their pretraining at higher rates.
-    return 1e-4 if pretrained and config.fixed_input_size else 1e-3
-
-
-def _look_at(train: Labelled) -> tuple[np.ndarray, list[float], list[float]]:
-    """The heights and widths of a sample of the images, and its channels' mean and standard deviation."""
-    sizes, thumbnails = [], []
-    for image in read_ahead(train.image, permutation(len(train), Stream.SUBSET)[:_LOOKED_AT].tolist()):
-        sizes.append(image.shape[:2])
-        thumbnails.append(resize(image, Size(32, 32)) / 255)
-    pixels = np.reshape(thumbnails, (-1, 3))
-    mean, std = pixels.mean(axis=0), pixels.std(axis=0).clip(0.01)
-    return np.array(sizes), mean.round(3).tolist(), std.round(3).tolist()
-
-
-def _typical_size(sizes: np.ndarray, largest: int, fit: Fit) -> tuple[int, int]:
-    """The images' median shape, scaled down to an area of `largest`². A crop of mixed shapes is square."""
-    aspects = sizes[:, 0] / sizes[:, 1]
-    if aspects.max() < 1.1 * aspects.min():
-        shape = np.median(sizes, axis=0)
-    elif fit == "crop":
-        shape = np.repeat(np.median(sizes.min(axis=1)), 2)
-    else:
-        # Where wide and tall images both are common, a square distorts them least.
-        widest, tallest = np.quantile(aspects, (0.15, 0.85))
-        aspect = 1 if widest <= 1 <= tallest else np.median(aspects)
-        shape = np.sqrt(np.median(sizes.prod(axis=1)) * np.array([aspect, 1 / aspect]))
-    scaled = shape * min(1, largest / math.sqrt(shape.prod()))
-    height, width = scaled.round().clip(_SMALLEST).astype(int).tolist()
-    return height, width

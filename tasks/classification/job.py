@@ -12,39 +12,43 @@ from nose_core.data.labelled import fingerprint
 from nose_core.task.labelled_job import LabelledJob
 from nose_core.task.review import Review
 
-from .classifier import Classifier, network_for, test_batch_size
+from .classifier import Classifier, build_network, test_batch_size
 from .data.splits import Splits
 from .models import head_layers
 from .recipe import ClassRecipe
-from .review import review
-from .scoring import Verdict, metrics_of
+from .review import build_review
+from .scoring import Prediction, overall_metrics
 
 
 class ClassJob(LabelledJob):
+    """The model, loss and metrics for training a classifier on one dataset."""
+
     recipe: ClassRecipe
 
     def __init__(self, recipe: ClassRecipe, splits: Splits) -> None:
         super().__init__(splits.train)
-        self.recipe, self.held = recipe, splits.test
+        self.recipe = recipe
         self.description = splits.description
         self.fingerprint = fingerprint(splits.train.digest + splits.test.digest, splits.train, splits.test)
+        self.test_split = splits.test
         self.test_size = len(splits.test)
         self.test_batch_size = test_batch_size(recipe)
 
-        # Logit adjustment (Menon et al., 2021): with the classes' frequencies added for it in training, the
-        # network need not learn them. A class with no images gets no help, or it would be predicted.
-        counts = np.bincount(self.train.labels, minlength=len(self.classes))
-        self._log_prior = torch.from_numpy(np.log(np.where(counts, counts / counts.max(), 1))).float()
+        class_counts = np.bincount(self.train.labels, minlength=len(self.classes))
+        self._log_prior = _log_prior(class_counts)
         if recipe.train.balance:
+            fewest = class_counts[class_counts > 0].min()
             self.description += (
-                f" Classes have from {counts[counts > 0].min():,} to {counts.max():,} images, so it trains "
+                f" Classes have from {fewest:,} to {class_counts.max():,} images, so it trains "
                 "for balanced accuracy, as if they were equally common (train.balance)."
             )
 
     def build_model(self, fresh: bool) -> nn.Module:
-        return network_for(self.recipe, fresh and self.recipe.model.pretrained)
+        """Build the network. Pretrained weights are fetched only for a fresh one."""
+        return build_network(self.recipe, pretrained=fresh and bool(self.recipe.model.pretrained))
 
     def head(self, model: nn.Module) -> list[str]:
+        """Return the names of the tensors in the layers that give the logits."""
         layers = head_layers(model)
         prefixes = tuple(f"{name}." for name, module in model.named_modules() if module in layers)
         return [name for name in model.state_dict() if name.startswith(prefixes)]
@@ -52,15 +56,24 @@ class ClassJob(LabelledJob):
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         logits = model(batch["inputs"])
         if self.recipe.train.balance:
+            # Logit adjustment (Menon et al., 2021): as the class frequencies are added here, the network
+            # need not learn them.
             logits = logits + upload(self._log_prior, logits.device)
         return {"cross_entropy": F.cross_entropy(logits, batch["targets"])}
 
-    def test(self, model: nn.Module, indices: Sequence[int]) -> list[Verdict]:
-        return Classifier(model, self.recipe).judge(self.held, indices)
+    def test(self, model: nn.Module, indices: Sequence[int]) -> list[Prediction]:
+        return Classifier(model, self.recipe).evaluate_batch(self.test_split, indices)
 
-    def score(self, results: Sequence[Verdict]) -> dict[str, float]:
-        return metrics_of(self.held, results)
+    def score(self, results: Sequence[Prediction]) -> dict[str, float]:
+        return overall_metrics(self.test_split, results)
 
     def illustrate(self, model: nn.Module) -> Review:
-        results = self.test_results
-        return review(self.held, results)
+        return build_review(self.test_split, self.test_results)
+
+
+def _log_prior(class_counts: np.ndarray) -> Tensor:
+    """Return the logarithm of each class's frequency, relative to the commonest class."""
+    frequencies = class_counts / class_counts.max()
+    # A class with no images gets no adjustment, or it would be predicted.
+    frequencies[class_counts == 0] = 1
+    return torch.from_numpy(np.log(frequencies)).float()

@@ -1,4 +1,4 @@
-"""Applying a trained run to image files."""
+"""`nose predict` for classification: applying a trained run to image files."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,35 +14,53 @@ from nose_core.run_folder.trained import distinct_images, read_in_batches
 
 from .classifier import Classifier
 
-_BATCH, _MOST_PRINTED, _RANKED = 32, 20, 5
+_BATCH_SIZE = 32
+_TOP_K = 5
+_MAX_PRINTED_ROWS = 20
+_PRINTED_COLUMNS = ("file", "class", "probability")  # The CSV file goes on with the next likeliest classes.
 
 
-def predict(run: Path, inputs: Sequence[Path], out: Path, device: str, upright: bool | None = None) -> None:
-    """Write each image's likeliest classes to a CSV file, and print the first few."""
-    files, table = distinct_images(inputs), out / "predictions.csv"
-    refuse_overwriting(table)
+def predict(
+    run: Path, inputs: Sequence[Path], out: Path, device: str, *, upright: bool | None = None
+) -> None:
+    """Write each image's likeliest classes to a CSV file, and print the first few rows.
+
+    Files that cannot be read are reported at the end, after the others have been classified.
+    """
+    files = distinct_images(inputs)
+    csv_path = out / "predictions.csv"
+    refuse_overwriting(csv_path)
     classifier = Classifier.open(run, device)
-    read = classifier.recipe.changed({"data.upright": upright}).data.reader()
+    read_image = classifier.recipe.changed({"data.upright": upright}).data.reader()
     out.mkdir(parents=True, exist_ok=True)
 
-    def central(file: File) -> torch.Tensor:
-        return classifier.central([read(file)])
+    def load(file: File) -> torch.Tensor:
+        return classifier.preprocess([read_image(file)])
 
-    rows, problems = [], list[str]()
-    for batch in read_in_batches(files, central, _BATCH, problems):
-        for file, scores in zip(batch, classifier.of_central(torch.cat([*batch.values()])), strict=True):
-            best = np.argsort(-scores, kind="stable")[:_RANKED]
-            rows.append(
-                [str(file), *(cell for i in best for cell in (classifier.classes[i], f"{scores[i]:.4f}"))]
-            )
+    rows = []
+    problems: list[str] = []
+    for images_by_file in read_in_batches(files, load, _BATCH_SIZE, problems):
+        batch = torch.cat(list(images_by_file.values()))
+        for file, probabilities in zip(images_by_file, classifier.batch_probabilities(batch), strict=True):
+            rows.append(_csv_row(file, probabilities, classifier.classes))
 
-    header = ["file", "class", "probability"]
-    header += [
-        f"{column}_{rank}"
-        for rank in range(2, min(_RANKED, len(classifier.classes)) + 1)
-        for column in header[1:]
-    ]
-    write_atomically(table, as_csv([header, *rows]))
-    print_table([row[:3] for row in (header, *rows[:_MOST_PRINTED])])
-    logger.info(f"Classified {len(rows):,} image(s). All of them are in {table}.")
+    write_atomically(csv_path, as_csv([_csv_header(len(classifier.classes)), *rows]))
+    printed_rows = [row[: len(_PRINTED_COLUMNS)] for row in rows[:_MAX_PRINTED_ROWS]]
+    print_table([_PRINTED_COLUMNS, *printed_rows])
+    logger.info(f"Classified {len(rows):,} image(s). All of them are in {csv_path}.")
     raise_problems(problems)
+
+
+def _csv_header(num_classes: int) -> list[str]:
+    header = list(_PRINTED_COLUMNS)
+    for rank in range(2, min(_TOP_K, num_classes) + 1):
+        header += [f"class_{rank}", f"probability_{rank}"]
+    return header
+
+
+def _csv_row(file: File, probabilities: np.ndarray, classes: Sequence[str]) -> list[str]:
+    """Return the file's name, followed by its likeliest classes, each with its probability."""
+    row = [str(file)]
+    for index in np.argsort(-probabilities, kind="stable")[:_TOP_K]:
+        row += [classes[index], f"{probabilities[index]:.4f}"]
+    return row

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat
 
@@ -18,18 +18,28 @@ from nose_core.settings import AUTO
 from .auto import auto_stages
 from .schedules import named_schedules
 
-SMALL = 64  # images up to this side are treated as CIFAR is, and larger ones as photographs
+SMALL_IMAGE_SIDE = 64  # Images up to this side are treated as CIFAR is, and larger ones as photographs.
 IMAGENET_CLASSES = 1000
-PublicSet = Literal["cifar10", "reduced-cifar10", "cifar100", "svhn", "imagenet"]
-_Title = Annotated[str, Field(coerce_numbers_to_str=True)]  # without a header, its place from 1
+
+PublicDataset = Literal["cifar10", "reduced-cifar10", "cifar100", "svhn", "imagenet"]
+# In a CSV file without a header, a column's title is its position, counted from 1.
+_ColumnTitle = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 
-def side_of(size: Sequence[int], fit: Fit | None) -> float:
-    """What is held against `SMALL`. A whole image goes by its area, so that a thin strip is small too."""
-    return max(size) if fit == "crop" else math.sqrt(math.prod(size))
+def nominal_side(size: Sequence[int], fit: Fit | None) -> float:
+    """Return the side to compare with `SMALL_IMAGE_SIDE`.
+
+    A crop is measured by its longer side. A whole image is measured by its area, so that a thin strip
+    counts as small too.
+    """
+    if fit == "crop":
+        return max(size)
+    return math.sqrt(math.prod(size))
 
 
 class ClassAugment(LabelledAugmentSettings):
+    """The recipe's [augment] table."""
+
     symmetries = SYMMETRIES
     probed_ops = ("crop", *(name for name in PAPER_OPS if name != "invert"))
 
@@ -40,61 +50,90 @@ class ClassAugment(LabelledAugmentSettings):
     autoaugment: Literal["cifar10", "svhn", "imagenet"] | None = None
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
-        searched_on = self.autoaugment or (
-            "imagenet" if self.size and side_of(self.size, self.fit) > SMALL else "cifar10"
+        """Return the schedules that every task has, and those of classification."""
+        own = named_schedules(
+            self.shares, cutout=self.cutout, autoaugment_dataset=self._autoaugment_dataset()
         )
-        return super().named_schedules() | named_schedules(self.shares, self.cutout, searched_on)
+        return super().named_schedules() | own
 
     def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
-        """With no length to suit, the paper's."""
-        return auto_stages(budget) if math.isfinite(budget.epochs) else self.named_schedules()["nose"]
+        """Return stages that suit the length of the run, or the paper's if that length is unknown."""
+        if math.isfinite(budget.epochs):
+            return auto_stages(budget)
+        return self.named_schedules()["nose"]
+
+    def _autoaugment_dataset(self) -> str:
+        """Return the dataset whose AutoAugment policy to use. Unless it is set, the image size decides."""
+        if self.autoaugment:
+            return self.autoaugment
+        if self.size and nominal_side(self.size, self.fit) > SMALL_IMAGE_SIDE:
+            return "imagenet"
+        return "cifar10"
 
 
 class ClassModel(ModelSettings):
+    """The recipe's [model] table."""
+
     name: str = AUTO
 
 
 class ClassTrain(TrainSettings):
+    """The recipe's [train] table, in which classification can leave more settings to the data."""
+
     epochs: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
     batch_size: int | None = Field(default=None, ge=2)  # type: ignore[assignment]
     learning_rate: float | None = Field(default=None, gt=0)  # type: ignore[assignment]
-    balance: bool | None = None  # train as if the classes were equally common
+    balance: bool | None = None  # Train as if the classes were equally common.
 
 
 class DataSettings(ImageSettings):
-    name: PublicSet | None = None  # what to train on without --data
+    """The recipe's [data] table."""
+
+    name: PublicDataset | None = None  # what to train on without --data
     classes: tuple[str, ...] | None = None  # in the order of their numbers
-    per_class: int = Field(default=0, ge=0)  # train on at most this many of each; 0 is all
-    hold_out: float = Field(default=0.1, gt=0, lt=1)  # share tested on, where there is no test split
-    upright: bool = True  # apply EXIF rotations
-    shorter_side: int | None = Field(
-        default=None, ge=0
-    )  # a photograph is halved while it keeps this; 0 is never
-    # Of a CSV file. Unless given, they are found by their names; "" is for none.
-    file_column: _Title | None = None
-    label_column: _Title | None = None
-    split_column: _Title | None = None
-    group_column: _Title | None = None
-    labels_as_written: bool | None = None  # each distinct text in the label column is a class, even #N/A
+    per_class: int = Field(default=0, ge=0)  # the most training images of each class; 0 is no limit
+    hold_out: float = Field(default=0.1, gt=0, lt=1)  # the share to test on, if there is no test split
+    upright: bool = True  # Apply EXIF rotations.
+    # A photograph is halved for as long as its shorter side stays at least this long. 0 never shrinks it.
+    shorter_side: int | None = Field(default=None, ge=0)
+    # The columns of a CSV file. Unless given, they are found by their titles. "" means that there is none.
+    file_column: _ColumnTitle | None = None
+    label_column: _ColumnTitle | None = None
+    split_column: _ColumnTitle | None = None
+    group_column: _ColumnTitle | None = None
+    labels_as_written: bool | None = None  # Each distinct text in the label column is a class, even #N/A.
 
     @property
     def takes_labels_as_written(self) -> bool:
+        """True if a CSV file's labels are taken literally, as they always were in runs of older formats."""
         return bool(self.labels_as_written) or self.legacy
 
     def reader(self) -> Reader:
-        return Reader(self.upright, self.for_pixels(), self.shorter_side or 0)
+        """Return the function that decodes an image file with these settings."""
+        return Reader(upright=self.upright, settings=self.for_pixels(), shorter_side=self.shorter_side or 0)
 
 
 class ClassRecipe(Recipe):
+    """Every setting of a classification run."""
+
     model: ClassModel = ClassModel()
     train: ClassTrain = ClassTrain()
     augment: ClassAugment = ClassAugment()
     data: DataSettings = DataSettings()
 
-    def changed(self, overrides: Mapping[str, Any]) -> Self:
-        """With a larger size, as when a run is extended at one, photographs are kept larger in proportion."""
-        new, side = super().changed(overrides), self.data.shorter_side
-        if side and self.augment.size and new.augment.size and overrides.get("data.shorter_side") is None:
-            growth = max(new.augment.size) / max(self.augment.size)
-            return new.changed({"data.shorter_side": math.ceil(side * growth)}) if growth > 1 else new
-        return new
+    def changed(self, overrides: Mapping[str, object]) -> Self:
+        """Return a copy with these dotted keys changed.
+
+        If the image size grows, as when a run is extended at a larger one, `data.shorter_side` grows in
+        proportion, unless the overrides set it.
+        """
+        recipe = super().changed(overrides)
+        shorter_side = self.data.shorter_side
+        if not shorter_side or overrides.get("data.shorter_side") is not None:
+            return recipe
+        if not self.augment.size or not recipe.augment.size:
+            return recipe
+        growth = max(recipe.augment.size) / max(self.augment.size)
+        if growth <= 1:
+            return recipe
+        return recipe.changed({"data.shorter_side": math.ceil(shorter_side * growth)})

@@ -1,72 +1,110 @@
-"""A classifier's results, to look at: its surest mistakes, its figures by class, and what it confuses."""
+"""A classifier's part of a report: its most confident mistakes, per-class metrics and confusion matrix."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from nose_core.data.labelled import Labelled
 from nose_core.task.review import Gallery, Heatmap, Picture, Review, Section, Table
 
-from .scoring import Verdict, figures_of
+from .scoring import ClassMetrics, Prediction, per_class_metrics
 
-_MOST_PICTURES, _MOST_IN_THE_MATRIX, _MOST_IN_THE_TABLE = 24, 20, 50
-_COLUMNS = ("file", "label", "predicted", "correct", "confidence", "label_probability")
+_MAX_MISTAKES_SHOWN = 24
+_MAX_CLASSES_IN_TABLE = 50
+_MAX_CLASSES_IN_MATRIX = 20
+_PICTURE_WIDTH = 180
 
 
-def review(test: Labelled, verdicts: Sequence[Verdict]) -> Review:
-    predicted, names = np.array([verdict.predicted for verdict in verdicts]), test.classes
+def build_review(test: Labelled, predictions: Sequence[Prediction]) -> Review:
+    """Return the report's sections, and the table for results.csv."""
+    sections = (
+        _mistakes_section(test, predictions),
+        _per_class_section(test, predictions),
+        _confusion_section(test, predictions),
+    )
+    return Review(sections, _results_table(test, predictions))
+
+
+def class_table(by_class: Mapping[str, ClassMetrics]) -> Table:
+    """Return a table with a row of metrics for each class."""
     rows = [
-        (test.name(index), names[label], names[guess], int(guess == label), confidence, probability)
-        for index, (label, (guess, confidence, _, probability)) in enumerate(
-            zip(test.labels.tolist(), verdicts, strict=True)
-        )
+        (name, metrics["images"], metrics["precision"], metrics["recall"], metrics["f1"])
+        for name, metrics in by_class.items()
     ]
-    sections = _surest_mistakes(test, verdicts), _by_class(test, verdicts), _confusion(test, predicted)
-    return Review(sections, Table(_COLUMNS, rows))
-
-
-def class_table(figures: dict[str, Any]) -> Table:
-    rows = [(name, *each.values()) for name, each in figures["classes"].items()]
     return Table(("class", "images", "precision", "recall", "f1"), rows)
 
 
-def _surest_mistakes(test: Labelled, verdicts: Sequence[Verdict]) -> Section:
-    wrong = [index for index, verdict in enumerate(verdicts) if verdict.rank]
+def _results_table(test: Labelled, predictions: Sequence[Prediction]) -> Table:
+    """Return a table with a row for each test image."""
+    header = ("file", "label", "predicted", "correct", "confidence", "label_probability")
+    rows = []
+    for index, label in enumerate(test.labels.tolist()):
+        prediction = predictions[index]
+        row = (
+            test.name(index),
+            test.classes[label],
+            test.classes[prediction.predicted],
+            int(prediction.predicted == label),
+            prediction.confidence,
+            prediction.label_probability,
+        )
+        rows.append(row)
+    return Table(header, rows)
+
+
+def _mistakes_section(test: Labelled, predictions: Sequence[Prediction]) -> Section:
+    """Return a gallery of the misclassified images about which the classifier was most confident."""
+    wrong = [index for index, prediction in enumerate(predictions) if prediction.label_rank > 0]
     if not wrong:
         return Section("Mistakes", f"None, in {len(test):,} images.")
 
-    def picture(index: int) -> Picture:
-        guess, confidence, *_ = verdicts[index]
-        lines = (
-            f"labelled {test.classes[test.labels[index]]}",
-            f"taken for {test.classes[guess]}, {confidence:.0%}",
-        )
-        return Picture(test.image(index), [*lines, test.name(index).removeprefix(test.place).lstrip("/\\")])
-
-    shown = sorted(wrong, key=lambda index: -verdicts[index].confidence)[:_MOST_PICTURES]
+    wrong.sort(key=lambda index: -predictions[index].confidence)
+    pictures = [_mistake_picture(test, index, predictions[index]) for index in wrong[:_MAX_MISTAKES_SHOWN]]
     note = (
         f"{len(wrong):,} of {len(test):,} images, the most confident first. Wrong labels often show up here."
     )
-    return Section("Mistakes", note, Gallery(list(map(picture, shown)), width=180))
+    return Section("Mistakes", note, Gallery(pictures, width=_PICTURE_WIDTH))
 
 
-def _by_class(test: Labelled, verdicts: Sequence[Verdict]) -> Section:
-    header, rows = class_table(figures_of(test, verdicts))
-    worst = sorted(rows, key=lambda row: row[-1])[:_MOST_IN_THE_TABLE]
-    cut = f" These are {len(worst)} of {len(rows):,}." if len(worst) < len(rows) else ""
-    return Section("By class", f"The lowest F1 first.{cut}", Table(header, worst))
+def _mistake_picture(test: Labelled, index: int, prediction: Prediction) -> Picture:
+    relative_path = test.name(index).removeprefix(test.place).lstrip("/\\")
+    caption = [
+        f"labelled {test.classes[test.labels[index]]}",
+        f"taken for {test.classes[prediction.predicted]}, {prediction.confidence:.0%}",
+        relative_path,
+    ]
+    return Picture(test.image(index), caption)
 
 
-def _confusion(test: Labelled, predicted: np.ndarray) -> Section:
-    truth, classes = test.labels, test.classes
-    wrong = truth != predicted
-    mistakes = np.bincount(np.concatenate([truth[wrong], predicted[wrong]]), minlength=len(classes))
-    shown = np.sort(np.argsort(-mistakes, kind="stable")[:_MOST_IN_THE_MATRIX])
-    counts = np.array([np.bincount(predicted[truth == row], minlength=len(classes)) for row in shown])
-    shares = (counts / counts.sum(axis=1, keepdims=True).clip(1))[:, shown]
-    which = f", for the {len(shown)} classes in the most mistakes" if len(shown) < len(classes) else ""
-    note = f"Test images by true class (rows) and predicted class (columns){which}."
-    return Section(
-        "Confusion", note, Heatmap([classes[number] for number in shown], counts[:, shown], shares)
+def _per_class_section(test: Labelled, predictions: Sequence[Prediction]) -> Section:
+    """Return a table of the classes with the lowest F1."""
+    by_class = per_class_metrics(test, predictions)
+    worst_first = sorted(by_class, key=lambda name: by_class[name]["f1"])
+    shown = {name: by_class[name] for name in worst_first[:_MAX_CLASSES_IN_TABLE]}
+    note = "The lowest F1 first."
+    if len(shown) < len(by_class):
+        note += f" These are {len(shown)} of {len(by_class):,}."
+    return Section("By class", note, class_table(shown))
+
+
+def _confusion_section(test: Labelled, predictions: Sequence[Prediction]) -> Section:
+    """Return the confusion matrix of the classes that are involved in the most mistakes."""
+    num_classes = len(test.classes)
+    predicted = np.array([prediction.predicted for prediction in predictions])
+    is_wrong = predicted != test.labels
+    confused_classes = np.concatenate([test.labels[is_wrong], predicted[is_wrong]])
+    mistakes_per_class = np.bincount(confused_classes, minlength=num_classes)
+    most_confused_first = np.argsort(-mistakes_per_class, kind="stable")
+    shown = np.sort(most_confused_first[:_MAX_CLASSES_IN_MATRIX])
+
+    # The rows keep every column for now, so that each is shaded by its share of all that class's images.
+    counts = np.array(
+        [np.bincount(predicted[test.labels == label], minlength=num_classes) for label in shown]
     )
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    names = [test.classes[label] for label in shown]
+
+    note = "Test images by true class (rows) and predicted class (columns)"
+    if len(shown) < num_classes:
+        note += f", for the {len(shown)} classes in the most mistakes"
+    return Section("Confusion", f"{note}.", Heatmap(names, counts[:, shown], shares[:, shown]))

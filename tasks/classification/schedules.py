@@ -1,59 +1,112 @@
-"""What `--augment` can name besides `auto`: the paper's schedule, its rivals and its ablations."""
+"""What `--augment` can name besides `auto`: the paper's schedule, its baselines and its ablations."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from nose_core.ops.op import BASELINE, MIX, TRANSFORM
-from nose_core.plan.schedule import Stage
+from nose_core.plan.schedule import Policy, Stage
 
-AUGMIX_RATE = round(1 - (15 / 16) ** 2, 3)  # as in the first stage, where it is one of 16 ops in two draws
+# The chance that an image gets AugMix in the paper's first stage, where it is one of 16 ops in two draws.
+AUGMIX_PROBABILITY = round(1 - (15 / 16) ** 2, 3)
+
+_NO_CUTOUT = ("mean_cutout",)
+_AUTOAUGMENT_POLICIES: dict[str, Policy] = {
+    "cifar10": "autoaugment-cifar10",
+    "svhn": "autoaugment-svhn",
+    "imagenet": "autoaugment-imagenet",
+}
 
 
-def named_schedules(shares: Sequence[float], cutout: bool, searched_on: str) -> dict[str, tuple[Stage, ...]]:
-    def stage(name: str, share: float, *categories: str, cutout: bool = cutout, **more: Any) -> Stage:
-        left_out = () if cutout else ("mean_cutout",)
-        return Stage(name=name, share=share, categories=(BASELINE, *categories), exclude_ops=left_out, **more)
+def named_schedules(
+    shares: Sequence[float], *, cutout: bool, autoaugment_dataset: str
+) -> dict[str, tuple[Stage, ...]]:
+    """Return the schedules by name.
 
-    def paper(*shares: float) -> tuple[Stage, ...]:
-        """The three stages, less any whose share is 0."""
-        kinds: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
-            ("super", (MIX, TRANSFORM), {"mix_once": False}),  # two draws from 16 ops, with replacement
-            ("advanced", (MIX,), {"ops_per_image": 1, "probability": AUGMIX_RATE}),
-            ("base", (), {}),
-        ]
-        return tuple(
-            stage(name, share, *categories, **more)
-            for (name, categories, more), share in zip(kinds, shares, strict=True)
-            if share
-        )
-
-    def rival(name: str, policy: str) -> tuple[Stage, ...]:
-        return (stage(name, 1, TRANSFORM, policy=policy),)
-
+    Args:
+        shares: The relative lengths of the paper's three stages.
+        cutout: Use the baseline Cutout, in the schedules whose definition leaves that open.
+        autoaugment_dataset: The dataset on which AutoAugment's policy was searched.
+    """
+    excluded = () if cutout else _NO_CUTOUT
+    autoaugment_policy = _AUTOAUGMENT_POLICIES[autoaugment_dataset]
     first, second, third = shares
-    return {
-        "nose": paper(first, second, third),
-        "baseline": (stage("base", 1, cutout=False),),
-        "cutout": (stage("cutout", 1, cutout=True),),
-        "trivial": rival("trivial", "trivial"),
-        "trivial-wide": (stage("trivial-wide", 1, TRANSFORM, cutout=False, policy="trivial"),),
-        "randaugment": rival("randaugment", "randaugment"),
-        "autoaugment": rival("autoaugment", f"autoaugment-{searched_on}"),
+    schedules = {
+        "nose": _paper_stages(first, second, third, excluded),
+        "baseline": (_plain_stage("base", 1, _NO_CUTOUT),),
+        "cutout": (_plain_stage("cutout", 1, excluded=()),),
+        "trivial": (_policy_stage("trivial", "trivial", excluded),),
+        "trivial-wide": (_policy_stage("trivial-wide", "trivial", _NO_CUTOUT),),
+        "randaugment": (_policy_stage("randaugment", "randaugment", excluded),),
+        "autoaugment": (_policy_stage("autoaugment", autoaugment_policy, excluded),),
         # Table 3. It gives no lengths for two stages, so the first of them takes the missing one's share.
-        "stages-1-2": paper(first + third, second, 0),
-        "stages-1-3": paper(first + second, 0, third),
-        "stages-2-3": paper(0, first + second, third),
-        "lengths-50-100-50": paper(50, 100, 50),
-        "lengths-50-50-100": paper(50, 50, 100),
-        "lengths-70-70-60": paper(70, 70, 60),
+        "stages-1-2": _paper_stages(first + third, second, 0, excluded),
+        "stages-1-3": _paper_stages(first + second, 0, third, excluded),
+        "stages-2-3": _paper_stages(0, first + second, third, excluded),
+        "lengths-50-100-50": _paper_stages(50, 100, 50, excluded),
+        "lengths-50-50-100": _paper_stages(50, 50, 100, excluded),
+        "lengths-70-70-60": _paper_stages(70, 70, 60, excluded),
         # Table 4
-        "simple-to-complex": paper(first, second, third)[::-1],
+        "simple-to-complex": _paper_stages(first, second, third, excluded)[::-1],
         # Table 6
-        "stochastic": (stage("stochastic", 1, TRANSFORM),),
-        "stochastic-2-stage": (stage("stochastic", first + second, TRANSFORM), stage("base", third)),
-        "stochastic-mix": paper(1, 0, 0),
-        # Appendix A.4
-        **{
-            f"ops-{count}": (stage("stochastic", 1, TRANSFORM, ops_per_image=count),) for count in range(1, 7)
-        },
+        "stochastic": (_stochastic_stage(1, excluded),),
+        "stochastic-2-stage": (
+            _stochastic_stage(first + second, excluded),
+            _plain_stage("base", third, excluded),
+        ),
+        "stochastic-mix": _paper_stages(1, 0, 0, excluded),
     }
+    # Appendix A.4
+    for count in range(1, 7):
+        schedules[f"ops-{count}"] = (_stochastic_stage(1, excluded, ops_per_image=count),)
+    return schedules
+
+
+def _paper_stages(
+    super_share: float, advanced_share: float, base_share: float, excluded: tuple[str, ...]
+) -> tuple[Stage, ...]:
+    """Return the paper's three stages, leaving out any whose share is 0."""
+    stages = []
+    if super_share:
+        stages.append(
+            Stage(
+                name="super",
+                share=super_share,
+                categories=(BASELINE, MIX, TRANSFORM),
+                exclude_ops=excluded,
+                mix_once=False,  # The paper draws twice from 16 ops, with replacement.
+            )
+        )
+    if advanced_share:
+        stages.append(
+            Stage(
+                name="advanced",
+                share=advanced_share,
+                categories=(BASELINE, MIX),
+                exclude_ops=excluded,
+                ops_per_image=1,
+                probability=AUGMIX_PROBABILITY,
+            )
+        )
+    if base_share:
+        stages.append(_plain_stage("base", base_share, excluded))
+    return tuple(stages)
+
+
+def _plain_stage(name: str, share: float, excluded: tuple[str, ...]) -> Stage:
+    """Return a stage with only the baseline ops, such as the crop and the flip."""
+    return Stage(name=name, share=share, categories=(BASELINE,), exclude_ops=excluded)
+
+
+def _policy_stage(name: str, policy: Policy, excluded: tuple[str, ...]) -> Stage:
+    """Return a stage that follows a published policy."""
+    return Stage(name=name, share=1, categories=(BASELINE, TRANSFORM), exclude_ops=excluded, policy=policy)
+
+
+def _stochastic_stage(share: float, excluded: tuple[str, ...], ops_per_image: int = 2) -> Stage:
+    """Return a stage that draws random ops and does not mix."""
+    return Stage(
+        name="stochastic",
+        share=share,
+        categories=(BASELINE, TRANSFORM),
+        exclude_ops=excluded,
+        ops_per_image=ops_per_image,
+    )

@@ -45,7 +45,7 @@ def test_a_run_reports_and_stores_what_it_found(nose, arrows, tmp_path):
     assert "would never be drawn" in nose("run", *RUN, "--recipe", "fixed.toml", "--flip").err
 
 
-def test_a_comparison_has_fair_rivals_unless_told_otherwise(nose, arrows, tmp_path):
+def test_a_comparison_has_fair_baselines_unless_told_otherwise(nose, arrows, tmp_path):
     outcome = nose("compare", *RUN, "--seeds", 1, "--json", "--out", "all")
     assert list(json.loads(outcome.out)["schedules"]) == ["none", "baseline", "trivial-wide", "auto"]
     left_out = {

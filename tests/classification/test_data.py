@@ -22,7 +22,7 @@ from nose_core.data import labelled
 from nose_core.recipe import load_recipe
 from nose_tasks.classification import Classification
 from nose_tasks.classification.data.splits import open_splits
-from nose_tasks.classification.defaults import FOR_PHOTOGRAPHS, with_defaults_from
+from nose_tasks.classification.defaults import PHOTOGRAPH_MODEL, with_defaults_from
 from nose_tasks.classification.recipe import DataSettings
 
 from helpers import image_bytes, write_files
@@ -413,10 +413,10 @@ def test_reduced_cifar_is_400_of_each_class_out_of_more(real_data, tmp_path):
     [
         ([(32, 32)], {}, "small", (32, 32)),
         ([(24, 48)], {}, "small", (24, 48)),
-        ([(300, 400), (500, 280)], {}, FOR_PHOTOGRAPHS, (224, 224)),
+        ([(300, 400), (500, 280)], {}, PHOTOGRAPH_MODEL, (224, 224)),
         ([(16, 60), (16, 72), (16, 68)], {}, "small", (16, 68)),
         ([(16, 60), (16, 72)], {"augment.fit": "crop"}, "small", (16, 16)),
-        ([(300, 1200)], {}, FOR_PHOTOGRAPHS, (112, 448)),
+        ([(300, 1200)], {}, PHOTOGRAPH_MODEL, (112, 448)),
         ([(300, 400)], {"augment.size": 48}, "small", (48, 48)),
         ([(32, 32)], {"model.name": "vit_tiny_patch16_224"}, "vit_tiny_patch16_224", (224, 224)),
     ],

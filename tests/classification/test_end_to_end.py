@@ -14,8 +14,8 @@ from nose_core import Augment
 from nose_core.data.labelled import Labelled
 from nose_core.recipe import load_recipe
 from nose_tasks.classification.classifier import Classifier
-from nose_tasks.classification.review import review
-from nose_tasks.classification.scoring import verdicts_of
+from nose_tasks.classification.review import build_review
+from nose_tasks.classification.scoring import predictions_from
 
 from helpers import image_bytes, noise, run_nose, run_the_docs_on, start_nose, torchrun, write_files
 
@@ -147,7 +147,7 @@ def test_awkward_images_and_stray_files_train_without_complaint(real_data, nose,
     assert sum(map(int, [*used, *re.findall(r"Left out (\d+)", outcome.err)])) == count + 4
 
 
-def test_deep_strips_are_learned_by_their_brightness_at_one_end_and_read_alike_afterwards(nose, tmp_path):
+def test_16_bit_strips_are_learned_by_their_brightness_at_one_end_and_read_alike_afterwards(nose, tmp_path):
     def strip(level, seed):
         values = 1000 + noise(16, 60 + seed % 9, seed)[..., 0].astype(np.uint16) // 4
         values[:, :12] += level
@@ -185,7 +185,9 @@ def test_preview(options, data, nose, tmp_path):
 def test_of_many_classes_the_most_confused_are_drawn():
     truth = np.arange(1000)
     test = Labelled.of_arrays("set", np.zeros((1000, 1, 1, 3), np.uint8), truth, list(map(str, truth)))
-    mistakes, by_class, confusion = review(test, verdicts_of(np.eye(1000)[truth // 2], truth)).sections
+    mistakes, by_class, confusion = build_review(
+        test, predictions_from(np.eye(1000)[truth // 2], truth)
+    ).sections
     assert (len(mistakes.content.pictures), len(by_class.content.rows)) == (24, 50)
     assert "20 classes" in confusion.note and confusion.content.counts.shape == (20, 20)
 

@@ -17,7 +17,7 @@ from nose_core.data.labelled import Labelled
 from nose_core.data.planner import Samples, SplitPlanner
 from nose_core.data.record import TrainingRecord
 from nose_core.recipe import load_recipe
-from nose_tasks.classification.scoring import figures_of, verdicts_of
+from nose_tasks.classification.scoring import overall_metrics, per_class_metrics, predictions_from
 
 from helpers import ROOT, blocks, image_bytes, noise, run_nose, write_files
 
@@ -75,9 +75,10 @@ def test_no_run_is_tested_on_what_one_before_it_was_trained_on(walked):
 def test_eval_on_the_training_folder_scores_what_the_run_did(walked, nose, tmp_path):
     root, _ = walked
     scoring = ("eval", "classification", "--model", root / "runs" / "second", "--data", root / "pets")
-    figures = json.loads(nose(*scoring, "--json").out)
+    printed = json.loads(nose(*scoring, "--json").out)
     metrics = json.loads((root / "runs" / "second" / "summary.json").read_text())["metrics"]
-    assert figures["images"] == 12 and metrics == {name: figures[name] for name in metrics}
+    assert printed["images"] == 12 and metrics == {name: printed[name] for name in metrics}
+    assert list(printed["classes"]) == ["cat", "dog", "rabbit"]
     assert not any(tmp_path.iterdir())
     assert (
         "rabbit  40" in nose(*scoring, "--keep-copies").out
@@ -115,12 +116,13 @@ def test_only_images_that_no_earlier_run_saw_are_held_out_and_too_few_are_refuse
         held_out_after(slice(60))
 
 
-def test_the_figures_are_those_worked_out_on_paper():
+def test_the_metrics_are_those_worked_out_on_paper():
     labels, predicted = np.array([0, 0, 0, 0, 1, 1]), [0, 0, 0, 1, 1, 2]
     test = Labelled.of_arrays("set", np.zeros((6, 1, 1, 3), np.uint8), labels, "abcd")
-    figures = figures_of(test, verdicts_of(np.eye(4)[predicted], labels))
-    assert (figures["accuracy"], figures["balanced_accuracy"]) == (4 / 6, 0.625)
-    assert {name: tuple(each.values()) for name, each in figures["classes"].items()} == {
+    predictions = predictions_from(np.eye(4)[predicted], labels)
+    assert overall_metrics(test, predictions) == {"accuracy": 4 / 6, "balanced_accuracy": 0.625}
+    by_class = per_class_metrics(test, predictions)
+    assert {name: tuple(metrics.values()) for name, metrics in by_class.items()} == {
         "a": (4, 1, 0.75, 6 / 7),
         "b": (2, 0.5, 0.5, 0.5),
         "c": (0, 0, 0, 0),

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from nose_core import NoseError
-from nose_tasks.classification.models import OURS, build_model, published_config
+from nose_tasks.classification.models import BUILT_IN_MODELS, build_model, published_config
 from nose_tasks.classification.models.pyramidnet import ShakeDrop
 from nose_tasks.classification.models.shake_shake import Block
 
@@ -26,7 +26,7 @@ from nose_tasks.classification.models.shake_shake import Block
 def test_parameter_counts_are_the_published_ones(name, counts):
     with torch.device("meta"):
         assert {
-            classes: sum(p.numel() for p in OURS[name](classes).parameters()) for classes in counts
+            classes: sum(p.numel() for p in BUILT_IN_MODELS[name](classes).parameters()) for classes in counts
         } == counts
 
 
@@ -39,7 +39,8 @@ def test_every_weight_learns_from_images_of_an_odd_shape(name):
 
 
 def test_a_transformer_is_built_for_the_given_size():
-    assert build_model("vit_tiny_patch16_224", 3, (32, 48), False)(torch.zeros(2, 3, 32, 48)).shape == (2, 3)
+    model = build_model("vit_tiny_patch16_224", 3, (32, 48), pretrained=False)
+    assert model(torch.zeros(2, 3, 32, 48)).shape == (2, 3)
 
 
 def assert_uniform_and_independent(forward, backward, lowest):
@@ -74,7 +75,7 @@ def test_shake_shake_blends_gradients_by_other_coefficients_than_features():
 
 def test_shakedrop_passes_or_shakes_a_whole_batch():
     torch.manual_seed(0)
-    layer, shaken = ShakeDrop(keep=0.75), []
+    layer, shaken = ShakeDrop(keep_probability=0.75), []
     for _ in range(400):
         ones = torch.ones(40, 1, 1, 1, requires_grad=True)
         output = layer(ones)
@@ -90,7 +91,8 @@ def test_shakedrop_passes_or_shakes_a_whole_batch():
 
 def test_shakedrop_keeps_less_with_depth():
     with torch.device("meta"):
-        keeps = [layer.keep for layer in OURS["pyramidnet-272"](10).modules() if isinstance(layer, ShakeDrop)]
+        model = BUILT_IN_MODELS["pyramidnet-272"](10)
+    keeps = [layer.keep_probability for layer in model.modules() if isinstance(layer, ShakeDrop)]
     assert (len(keeps), keeps[44], keeps[-1]) == (90, 0.75, 0.5)
 
 
@@ -104,7 +106,7 @@ def test_shakedrop_keeps_less_with_depth():
 )
 def test_a_wrong_model_is_explained(name, pretrained, message):
     with pytest.raises(NoseError, match=message):
-        build_model(name, 2, (16, 16), pretrained)
+        build_model(name, 2, (16, 16), pretrained=pretrained)
 
 
 @pytest.mark.parametrize(

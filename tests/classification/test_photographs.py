@@ -84,7 +84,7 @@ def test_a_run_keeps_its_side_and_one_at_a_larger_size_raises_it(nose, photograp
 
     picture, classifier = Image.fromarray(noise(300, 400)), Classifier.open("a")
     from_a_file = classifier.recipe.data.reader()(Encoded("a", image_bytes(np.array(picture), "PNG")))
-    assert torch.equal(classifier.central([picture]), classifier.central([from_a_file]))
+    assert torch.equal(classifier.preprocess([picture]), classifier.preprocess([from_a_file]))
 
 
 def test_they_are_the_same_whether_or_not_they_fit_in_memory(photographs, monkeypatch):

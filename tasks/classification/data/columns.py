@@ -1,7 +1,8 @@
-"""Where a spreadsheet's header is, and which column holds what. Where that is in doubt, the run stops."""
+"""Finding a spreadsheet's header, and which column holds what. Where that is in doubt, the run stops."""
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from nose_core.base.errors import NoseError, some_of
@@ -13,171 +14,297 @@ from nose_core.data.splits import TRAIN, VALIDATION, names_only_a_split, split_n
 
 from ..recipe import DataSettings
 
-# Titles, as `_plain` spells them.
-_FILE = "(file|image|img|photo)?(file)?(path|name)s?|(file|image|img|photo)(file|id|s)?"
-_ID = "id(code)?"
-_LABEL = "(label|class|category|target)(s|name|id)?|diagnosis|dx|species|breed"
-_SPLIT = "split|set|subset|partition|usage"
-_IS_VALIDATION = "isval(id|idation)?"
+# Patterns for the columns' titles, as `_normalise_title` spells them.
+_FILE_TITLE = "(file|image|img|photo)?(file)?(path|name)s?|(file|image|img|photo)(file|id|s)?"
+_ID_TITLE = "id(code)?"
+_LABEL_TITLE = "(label|class|category|target)(s|name|id)?|diagnosis|dx|species|breed"
+_SPLIT_TITLE = "split|set|subset|partition|usage"
+_IS_VALIDATION_TITLE = "isval(id|idation)?"  # fastai's column of flags
 _GROUP_KINDS = "group|patient|subject|person|case|study|lesion|video|clip|sequence|session|track"
-_GROUP = f"({_GROUP_KINDS}|participant)(id|uid|name|no|nr|num|number|code)?"
-_GROUP_IN_FORMAT_2 = f"({_GROUP_KINDS})(id|name|no|number)?"
-_PEOPLE = ("patient", "subject", "person", "participant")
-_UNLABELLED = "unlabeled"  # Roboflow's one-hot column for images of no class
+_GROUP_TITLE = f"({_GROUP_KINDS}|participant)(id|uid|name|no|nr|num|number|code)?"
+_LEGACY_GROUP_TITLE = f"({_GROUP_KINDS})(id|name|no|number)?"  # for run folders of format 2
+
+_WORDS_FOR_A_PERSON = ("patient", "subject", "person", "participant")
+_UNLABELLED_TITLE = "unlabeled"  # Roboflow's one-hot column for images of no class
+_MAX_TITLES_LOGGED = 8
+_MAX_TITLES_IN_AN_ERROR = 12
 
 
 def split_off_header(rows: Sequence[Row], settings: DataSettings) -> tuple[list[str], Sequence[Row]]:
-    """Return the columns' titles, and the rows below them. Without a header, columns go by number."""
-    top = rows[: MOST_TITLE_ROWS + 1]
-    first_image = next(
-        (place for place, row in enumerate(top) if any(map(has_image_suffix, row.cells))), None
-    )
-    wide = [place for place, row in enumerate(top[:first_image]) if sum(map(bool, row.cells)) > 1]
-    titled = [place for place in wide if any(_is_file_title(cell, settings) for cell in top[place].cells)]
-    if first_image is not None and not wide:
-        return [str(number + 1) for number in range(len(rows[first_image].cells))], rows[first_image:]
-    if not wide:
-        return [], []
-    labelled = [
-        place for place in titled if any(re.fullmatch(_LABEL, _plain(cell)) for cell in top[place].cells)
-    ]
-    likeliest = (titled or wide[:1]) if first_image is None else wide
-    header = (labelled or likeliest)[-1]
+    """Return the columns' titles, and the rows below them. Without a header, the titles are 1, 2, 3..."""
+    top_rows = rows[: MOST_TITLE_ROWS + 1]
+    first_image_row = _first_row_with_an_image(top_rows)
+    # A header lies above the first image, and has several cells. So may a title or a note above it.
+    candidates = [index for index, row in enumerate(top_rows[:first_image_row]) if _filled_cells(row) > 1]
+    if not candidates:
+        if first_image_row is None:
+            return [], []
+        width = len(rows[first_image_row].cells)
+        return [str(number) for number in range(1, width + 1)], rows[first_image_row:]
+
+    with_file_title = [index for index in candidates if _has_file_title(rows[index], settings)]
+    with_both_titles = [index for index in with_file_title if _has_title(rows[index], _LABEL_TITLE)]
+    if with_both_titles:
+        header = with_both_titles[-1]
+    elif first_image_row is not None:
+        header = candidates[-1]
+    elif with_file_title:
+        header = with_file_title[-1]
+    else:
+        header = candidates[0]
     return rows[header].cells, rows[header + 1 :]
 
 
+def _first_row_with_an_image(rows: Sequence[Row]) -> int | None:
+    for index, row in enumerate(rows):
+        if any(has_image_suffix(cell) for cell in row.cells):
+            return index
+    return None
+
+
+def _filled_cells(row: Row) -> int:
+    return len([cell for cell in row.cells if cell])
+
+
+def _has_title(row: Row, pattern: str) -> bool:
+    return any(_title_matches(cell, pattern) for cell in row.cells)
+
+
+def _has_file_title(row: Row, settings: DataSettings) -> bool:
+    if settings.file_column:
+        return any(_is_same_title(cell, settings.file_column) for cell in row.cells)
+    return _has_title(row, f"{_FILE_TITLE}|{_ID_TITLE}")
+
+
+@dataclass(frozen=True)
 class Columns:
-    """The numbers of the columns that are used. Each row has a cell for every title."""
+    """The indices of the columns that a spreadsheet is read by."""
 
-    def __init__(
-        self, path: Path, header: Sequence[str], rows: Sequence[Sequence[str]], settings: DataSettings
-    ) -> None:
-        self.path = path
-        self.header = header
-        given = {
-            kind: self._named(kind, title)
-            for kind in ("file", "label", "split", "group")
-            if (title := getattr(settings, f"{kind}_column")) is not None
-        }
-        free = {number for number in range(len(header)) if [number] not in given.values()}
-
-        images = [number for number in free if has_image_suffix(rows[0][number])]
-        files = self._titled(_FILE, images or free) or images or self._titled(_ID, free)
-        self.file = self._only("file", given.get("file", files))
-        # pandas and R write each row's number under no title.
-        free = {number for number in free if header[number] and number != self.file}
-
-        # A class may be called "person", "train" or "target".
-        classes = sorted(free - set(self._titled(_IS_VALIDATION, free)))
-        is_one_hot = "label" not in given and not settings.legacy and _is_one_hot(classes, rows)
-        if is_one_hot:
-            free -= set(classes)
-
-        splits = self._titled(f"{_SPLIT}|{_IS_VALIDATION}", free) or [
-            number for number in free if all(names_only_a_split(row[number]) for row in rows)
-        ]
-        splits = given.get("split", splits)
-        self.split = self._only("split", splits) if splits else None
-        self.groups = given.get(
-            "group", self._titled(_GROUP_IN_FORMAT_2 if settings.legacy else _GROUP, free)
-        )
-
-        others = sorted(free - {*splits, *self.groups})
-        labels = given.get("label", self._titled(_LABEL, others))
-        if not is_one_hot:  # or else some rows set none or several, which is reported with their lines
-            classes = others if not labels and len(others) > 1 and _hold_flags(others, rows) else []
-        self.one_hot = classes
-        self.label = None if self.one_hot else self._only("label", labels or others)
-
-        kinds = self.group_kinds()
-        if PERSON in kinds and not settings.legacy:
-            self.groups = [
-                n for n, kind in zip(self.groups, kinds, strict=True) if kind not in PARTS_OF_A_PERSON
-            ]
+    header: Sequence[str]
+    file: int
+    label: int | None  # None if the labels are one-hot
+    one_hot: list[int]  # a column for each class; empty if there is a label column
+    split: int | None
+    groups: list[int]
 
     def labels_of(self, row: Sequence[str]) -> list[str]:
         """Return the row's label cell, or the titles of the one-hot columns that it sets."""
         if self.label is not None:
             return [row[self.label]]
-        return [self.header[number] for number in self.one_hot if as_flag(row[number])]
+        return [self.header[column] for column in self.one_hot if as_flag(row[column])]
 
     def is_marked_unlabelled(self, row: Sequence[str]) -> bool:
-        return bool(self.one_hot) and [fold(label) for label in self.labels_of(row)] == [_UNLABELLED]
+        """Return whether the only one-hot column that the row sets is the one for images of no class."""
+        if not self.one_hot:
+            return False
+        return [fold(label) for label in self.labels_of(row)] == [_UNLABELLED_TITLE]
 
     def split_of(self, row: Sequence[str]) -> str:
         """Return the row's split, or "" if it names none."""
         if self.split is None:
             return ""
-        if self._titled(_IS_VALIDATION, [self.split]):  # as fastai has it
-            return {True: VALIDATION, False: TRAIN, None: ""}[as_flag(row[self.split])]
-        return split_named(row[self.split])
+        cell = row[self.split]
+        if not _title_matches(self.header[self.split], _IS_VALIDATION_TITLE):
+            return split_named(cell)
+        is_validation = as_flag(cell)
+        if is_validation is None:
+            return ""
+        return VALIDATION if is_validation else TRAIN
 
     def group_kinds(self) -> list[str]:
-        """Return what each group column groups by, so that "Patient No" and "patient_id" are one kind."""
-        kinds = []
-        for number in self.groups:
-            title = _plain(self.header[number])
-            kind = found[1] if (found := re.fullmatch(_GROUP, title)) else title
-            kinds.append(PERSON if kind in _PEOPLE else kind)
-        return kinds
+        """Return what each group column groups by."""
+        return [_group_kind(self.header[column]) for column in self.groups]
 
-    def __str__(self) -> str:
-        roles = dict.fromkeys(self.groups, "group") | {self.file: "file"}
+    def describe(self) -> str:
+        """Say which column is used for what, and which are not used."""
+        roles = dict.fromkeys(self.groups, "group")
+        roles[self.file] = "file"
         if self.label is not None:
             roles[self.label] = "label"
         if self.split is not None:
             roles[self.split] = "split"
-        used = [f"{self.header[number]!r} as the {roles[number]}" for number in sorted(roles)]
+        uses = [f"{self.header[column]!r} as the {roles[column]}" for column in sorted(roles)]
         if self.one_hot:
-            used.append(
-                f"{some_of([repr(self.header[number]) for number in self.one_hot], 8)} as the classes"
-            )
-        taken = {*roles, *self.one_hot}
-        others = [repr(title) for number, title in enumerate(self.header) if title and number not in taken]
-        passed_over = f", and passing over {some_of(others, 8)}" if others else ""
-        return f"{self.path}: taking {', '.join(used)}{passed_over}."
+            class_titles = [repr(self.header[column]) for column in self.one_hot]
+            uses.append(f"{some_of(class_titles, _MAX_TITLES_LOGGED)} as the classes")
+        description = f"taking {', '.join(uses)}"
 
-    def _titled(self, pattern: str, among: Iterable[int]) -> list[int]:
-        return [number for number in sorted(among) if re.fullmatch(pattern, _plain(self.header[number]))]
+        used = {*roles, *self.one_hot}
+        unused = [repr(title) for column, title in enumerate(self.header) if title and column not in used]
+        if unused:
+            description += f", and passing over {some_of(unused, _MAX_TITLES_LOGGED)}"
+        return description
 
-    def _named(self, kind: str, name: str) -> list[int]:
-        if not name:
+
+class ColumnFinder:
+    """The search for a spreadsheet's columns. Each row must have a cell for every title.
+
+    A column that the settings name has that role. The other roles are filled one after another, each from
+    the columns that are still free.
+    """
+
+    def __init__(
+        self, path: Path, header: Sequence[str], rows: Sequence[Sequence[str]], settings: DataSettings
+    ) -> None:
+        self._path = path
+        self._header = header
+        self._rows = rows
+        self._legacy = settings.legacy
+
+        titles = {
+            "file": settings.file_column,
+            "label": settings.label_column,
+            "split": settings.split_column,
+            "group": settings.group_column,
+        }
+        # A role's list is empty if the settings say that no column has that role.
+        self._named: dict[str, list[int]] = {}
+        self._free = set(range(len(header)))
+        for role, title in titles.items():
+            if title is not None:
+                self._named[role] = self._look_up(role, title)
+                self._free -= set(self._named[role])
+
+    def find(self) -> Columns:
+        """Return the columns, or raise `NoseError` if one is in doubt."""
+        file = self._take_file()
+        # pandas and R write each row's number under no title.
+        self._free = {column for column in self._free if self._header[column]}
+        # One-hot columns go before the rest, since a class may be called "person", "train" or "target".
+        one_hot = self._take_one_hot()
+        split = self._take_split()
+        groups = self._take_groups()
+
+        label = None
+        if not one_hot:
+            remaining = sorted(self._free)
+            labels = self._named.get("label", self._with_title(_LABEL_TITLE, remaining))
+            if not labels and len(remaining) > 1 and _hold_only_flags(remaining, self._rows):
+                # Some rows set none or several of these, which is reported later with their lines.
+                one_hot = remaining
+            else:
+                label = self._only("label", labels or remaining)
+        return Columns(self._header, file=file, label=label, one_hot=one_hot, split=split, groups=groups)
+
+    def _take_file(self) -> int:
+        """Claim the file column, which is known by its title or by an image's suffix in the first row."""
+        if "file" in self._named:
+            return self._only("file", self._named["file"])
+        first_row = self._rows[0]
+        with_images = [column for column in self._free if has_image_suffix(first_row[column])]
+        if with_images:
+            candidates = self._with_title(_FILE_TITLE, with_images) or with_images
+        else:
+            candidates = self._with_title(_FILE_TITLE, self._free) or self._with_title(_ID_TITLE, self._free)
+        column = self._only("file", candidates)
+        self._free.remove(column)
+        return column
+
+    def _take_one_hot(self) -> list[int]:
+        """Claim the free columns, but for a validation flag, if every row sets exactly one of them."""
+        if "label" in self._named or self._legacy:
             return []
-        found = [number for number, title in enumerate(self.header) if fold(title) == fold(name).strip()]
-        if len(found) != 1:
-            count = f"{len(found)} columns" if found else "no column"
-            raise self._doubt(kind, f"has {count} named {name!r}")
-        return found
+        validation_flags = self._with_title(_IS_VALIDATION_TITLE, self._free)
+        columns = sorted(self._free - set(validation_flags))
+        if not _is_one_hot(columns, self._rows):
+            return []
+        self._free -= set(columns)
+        return columns
 
-    def _only(self, kind: str, found: Sequence[int]) -> int:
-        if len(found) != 1:
-            raise self._doubt(kind, f"cannot tell which column holds the {kind}")
-        return found[0]
+    def _take_split(self) -> int | None:
+        """Claim the split column, if any, which is known by its title or by holding only names of splits."""
+        if "split" in self._named:
+            candidates = self._named["split"]
+        else:
+            candidates = self._with_title(f"{_SPLIT_TITLE}|{_IS_VALIDATION_TITLE}", self._free)
+            if not candidates:
+                candidates = [column for column in self._free if self._holds_only_splits(column)]
+        if not candidates:
+            return None
+        column = self._only("split", candidates)
+        self._free.discard(column)
+        return column
 
-    def _doubt(self, kind: str, cause: str) -> NoseError:
-        titles = some_of([repr(title) for title in self.header], 12)
+    def _take_groups(self) -> list[int]:
+        """Claim the group columns, and return those to group by."""
+        pattern = _LEGACY_GROUP_TITLE if self._legacy else _GROUP_TITLE
+        columns = self._named.get("group", self._with_title(pattern, self._free))
+        self._free -= set(columns)
+
+        kinds = {column: _group_kind(self._header[column]) for column in columns}
+        if self._legacy or PERSON not in kinds.values():
+            return columns
+        # Sessions and the like are often numbered afresh for each person, and would join different people.
+        return [column for column in columns if kinds[column] not in PARTS_OF_A_PERSON]
+
+    def _holds_only_splits(self, column: int) -> bool:
+        return all(names_only_a_split(row[column]) for row in self._rows)
+
+    def _with_title(self, pattern: str, columns: Iterable[int]) -> list[int]:
+        """Return those of the columns whose titles match, from left to right."""
+        return [column for column in sorted(columns) if _title_matches(self._header[column], pattern)]
+
+    def _look_up(self, role: str, wanted: str) -> list[int]:
+        """Return a list of the one column that has the title which a setting gives, or no column for ""."""
+        if not wanted:
+            return []
+        columns = [column for column, title in enumerate(self._header) if _is_same_title(title, wanted)]
+        if len(columns) != 1:
+            count = f"{len(columns)} columns" if columns else "no column"
+            raise self._error(role, f"has {count} named {wanted!r}")
+        return columns
+
+    def _only(self, role: str, candidates: Sequence[int]) -> int:
+        """Return the one candidate for a role, or raise `NoseError` if there are none or several."""
+        if len(candidates) != 1:
+            raise self._error(role, f"cannot tell which column holds the {role}")
+        return candidates[0]
+
+    def _error(self, role: str, cause: str) -> NoseError:
+        titles = some_of([repr(title) for title in self._header], _MAX_TITLES_IN_AN_ERROR)
         return NoseError(
-            f"{self.path}: {cause}. If {titles} are no titles, add a header; "
-            f"or else name one with --set data.{kind}_column=NAME"
+            f"{self._path}: {cause}. If {titles} are no titles, add a header; "
+            f"or else name one with --set data.{role}_column=NAME"
         )
 
 
-def _is_one_hot(numbers: Sequence[int], rows: Sequence[Sequence[str]]) -> bool:
+def _is_one_hot(columns: Sequence[int], rows: Sequence[Sequence[str]]) -> bool:
     """Return whether each row sets exactly one of these columns."""
-    if len(numbers) < 2 or not _hold_flags(numbers, rows):
+    if len(columns) < 2 or not _hold_only_flags(columns, rows):
         return False
-    return all(sum(bool(as_flag(row[number])) for number in numbers) == 1 for row in rows)
+    for row in rows:
+        set_columns = [column for column in columns if as_flag(row[column])]
+        if len(set_columns) != 1:
+            return False
+    return True
 
 
-def _hold_flags(numbers: Sequence[int], rows: Sequence[Sequence[str]]) -> bool:
-    return all(as_flag(row[number]) is not None for row in rows for number in numbers if row[number])
+def _hold_only_flags(columns: Sequence[int], rows: Sequence[Sequence[str]]) -> bool:
+    """Return whether every cell of these columns is empty, or is a flag such as 1 or "false"."""
+    for row in rows:
+        for column in columns:
+            if row[column] and as_flag(row[column]) is None:
+                return False
+    return True
 
 
-def _is_file_title(cell: str, settings: DataSettings) -> bool:
-    if settings.file_column:
-        return fold(cell) == fold(settings.file_column).strip()
-    return bool(re.fullmatch(f"{_FILE}|{_ID}", _plain(cell)))
+def _group_kind(title: str) -> str:
+    """Return what a column groups by, so that "Patient No" and "subject_id" are both `PERSON`."""
+    kind = _normalise_title(title)
+    match = re.fullmatch(_GROUP_TITLE, kind)
+    if match:
+        kind = match[1]
+    return PERSON if kind in _WORDS_FOR_A_PERSON else kind
 
 
-def _plain(title: str) -> str:
+def _is_same_title(title: str, setting: str) -> bool:
+    return fold(title) == fold(setting).strip()
+
+
+def _title_matches(title: str, pattern: str) -> bool:
+    return re.fullmatch(pattern, _normalise_title(title)) is not None
+
+
+def _normalise_title(title: str) -> str:
+    """Fold the title's case, and keep only its letters and digits."""
     return re.sub(r"[\W_]", "", fold(title))

@@ -1,4 +1,4 @@
-"""Getting the public sets through torchvision, or saying how to get them by hand."""
+"""Downloading the public datasets through torchvision, or saying how to get them by hand."""
 
 import os
 import shutil
@@ -6,6 +6,7 @@ import socket
 from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 
@@ -14,76 +15,100 @@ from nose_core.base.errors import NoseError
 
 from .official import find_official
 
-_PATIENCE = 30  # seconds of silence from a server
-_IMAGENET_FILES = ("ILSVRC2012_img_train.tar", "ILSVRC2012_img_val.tar", "ILSVRC2012_devkit_t12.tar.gz")
+_TIMEOUT_SECONDS = 30  # of silence from a server
+_IMAGENET_TRAIN_ARCHIVE = "ILSVRC2012_img_train.tar"
+_IMAGENET_ARCHIVES = (_IMAGENET_TRAIN_ARCHIVE, "ILSVRC2012_img_val.tar", "ILSVRC2012_devkit_t12.tar.gz")
+
+
+class _RemoteFile(NamedTuple):
+    """One file of a public dataset."""
+
+    url: str
+    name: str
+    md5: str
 
 
 def fetch(name: str) -> Path:
-    """The folder that holds a public set, downloading it first if need be."""
-    home = Path(os.environ.get("NOSE_DATA") or Path.home() / ".cache" / "nose", name).expanduser()
-    home.mkdir(parents=True, exist_ok=True)
+    """Return the folder that holds a public dataset, downloading it first if need be."""
+    cache = os.environ.get("NOSE_DATA") or Path.home() / ".cache" / "nose"
+    folder = Path(cache, name).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
     if name == "imagenet":
-        if not (home / "train").is_dir() and not (home / _IMAGENET_FILES[0]).exists():
-            raise NoseError(
-                f"ImageNet cannot be downloaded without an account. Get {', '.join(_IMAGENET_FILES)} from "
-                f"https://image-net.org, and put them in {home}, or in a folder that you pass as --data"
-            )
-        return home
-    with FileLock(home / ".lock"):  # the processes of one run all come here
-        if name not in find_official(home) or name == "svhn":
-            _download(name, home)
-    return home
+        _require_imagenet(folder)
+        return folder
+    with FileLock(folder / ".lock"):  # Every process of a distributed run comes here.
+        # SVHN is recognised by its training file alone, so its test file may still be missing.
+        if name not in find_official(folder) or name == "svhn":
+            _download_missing(name, folder)
+    return folder
 
 
 def unpack_imagenet(folder: Path) -> None:
-    """If `folder` holds the official archives, turn them into class folders beside them."""
-    if not (folder / _IMAGENET_FILES[0]).is_file() or all(
-        (folder / split).is_dir() for split in ("train", "val")
-    ):
+    """Unpack ImageNet's official archives into class folders beside them, if the folder holds them."""
+    has_archives = (folder / _IMAGENET_TRAIN_ARCHIVE).is_file()
+    is_unpacked = (folder / "train").is_dir() and (folder / "val").is_dir()
+    if not has_archives or is_unpacked:
         return
     from torchvision.datasets import imagenet
-
-    def unpack(split: str, parse: Callable[..., None]) -> None:
-        if not (folder / split).is_dir():
-            logger.info(
-                f"Unpacking ImageNet into {folder / split}, which takes as much room again as its archive."
-            )
-            partial = folder / f".{split}.partial"  # or half of it could later pass for the whole
-            shutil.rmtree(partial, ignore_errors=True)
-            parse(folder, folder=partial.name)
-            partial.rename(folder / split)
 
     with FileLock(folder / ".lock"):
         try:
             imagenet.parse_devkit_archive(folder)
-            unpack("val", imagenet.parse_val_archive)
-            unpack("train", imagenet.parse_train_archive)
-        except RuntimeError as error:  # torchvision names the archive that is missing or damaged
+            _unpack_imagenet_split(folder, "val", imagenet.parse_val_archive)
+            _unpack_imagenet_split(folder, "train", imagenet.parse_train_archive)
+        except RuntimeError as error:  # torchvision names the archive that is missing or damaged.
             raise NoseError(str(error)) from None
 
 
-def _download(name: str, home: Path) -> None:
+def _require_imagenet(folder: Path) -> None:
+    if (folder / "train").is_dir() or (folder / _IMAGENET_TRAIN_ARCHIVE).exists():
+        return
+    raise NoseError(
+        f"ImageNet cannot be downloaded without an account. Get {', '.join(_IMAGENET_ARCHIVES)} from "
+        f"https://image-net.org, and put them in {folder}, or in a folder that you pass as --data"
+    )
+
+
+def _unpack_imagenet_split(folder: Path, split: str, parse_archive: Callable[..., None]) -> None:
+    """Unpack one split with torchvision's function for it, unless that has been done."""
+    target = folder / split
+    if target.is_dir():
+        return
+    logger.info(f"Unpacking ImageNet into {target}, which takes as much room again as its archive.")
+    # It gets its real name only when complete, or half of it could later pass for the whole.
+    partial = folder / f".{split}.partial"
+    shutil.rmtree(partial, ignore_errors=True)
+    parse_archive(folder, folder=partial.name)
+    partial.rename(target)
+
+
+def _remote_files(name: str) -> list[_RemoteFile]:
     from torchvision.datasets import CIFAR10, CIFAR100, SVHN
+
+    if name == "svhn":
+        return [_RemoteFile(*SVHN.split_list[split]) for split in ("train", "test")]
+    cifar = CIFAR10 if name == "cifar10" else CIFAR100
+    return [_RemoteFile(cifar.url, cifar.filename, cifar.tgz_md5)]
+
+
+def _download_missing(name: str, folder: Path) -> None:
+    """Download those of a dataset's files that the folder lacks."""
     from torchvision.datasets.utils import download_url
 
-    cifar = CIFAR10 if name == "cifar10" else CIFAR100
-    sources = (
-        [SVHN.split_list["train"], SVHN.split_list["test"]]
-        if name == "svhn"
-        else [(cifar.url, cifar.filename, cifar.tgz_md5)]
-    )
-    missing = [(url, file, md5) for url, file, md5 in sources if not (home / file).exists()]
-    before = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(_PATIENCE)
+    missing = [file for file in _remote_files(name) if not (folder / file.name).exists()]
+    # torchvision takes no timeout, so the default one is changed for a while.
+    previous_timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(_TIMEOUT_SECONDS)
     try:
-        for url, file, md5 in missing:
-            logger.info(f"Downloading {url} to {home}.")
-            download_url(url, home, f".{file}.partial", md5)
-            (home / f".{file}.partial").replace(home / file)
+        for file in missing:
+            logger.info(f"Downloading {file.url} to {folder}.")
+            partial = folder / f".{file.name}.partial"
+            download_url(file.url, folder, partial.name, file.md5)
+            partial.replace(folder / file.name)
     except (OSError, RuntimeError, HTTPException) as error:
-        urls = " and ".join(url for url, file, _ in missing if not (home / file).exists())
+        urls = " and ".join(file.url for file in missing if not (folder / file.name).exists())
         raise NoseError(
-            f"cannot download {name} ({error}). Get {urls} by other means, and put it in {home}"
+            f"cannot download {name} ({error}). Get {urls} by other means, and put it in {folder}"
         ) from None
     finally:
-        socket.setdefaulttimeout(before)
+        socket.setdefaulttimeout(previous_timeout)

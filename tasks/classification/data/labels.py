@@ -1,112 +1,128 @@
-"""What the label cells of a spreadsheet mean. One that may not be a single class's name is refused."""
+"""Turning a spreadsheet's label cells into class names, and finding those that may not name one class."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from decimal import Decimal
-from itertools import combinations
 
 from nose_core.base.spreadsheets import without_zero_decimals
 from nose_core.data.class_folders import class_key
 
-AS_WRITTEN = "--set data.labels_as_written=true"
+AS_WRITTEN_OPTION = "--set data.labels_as_written=true"
 
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?")
-# As Python, JSON and Label Studio write several values. A bin of ages such as (0, 2) is no list.
-_LIST = re.compile(r"\[.*,.*\]|\{.*,.*\}|\(['\"].*,.*\)")
-_SURE_SEPARATOR = re.compile(r"\s*[|;]\s*")  # which the name of a class hardly ever has
-_LIKELY_SEPARATOR = re.compile(r"\s*,\s*")
-_ANY_SEPARATOR = re.compile(r"\s*[,/+&#]\s*|\s+and\s+|\s+")
-_FEWEST_NESTED = 3  # a pair such as "white shark" and "great white shark" happens by chance
-_MOST_TAGS = 12
+# Several values as Python, JSON and Label Studio write them. A bin of ages such as (0, 2) does not match.
+_BRACKETED_LIST = re.compile(r"\[.*,.*\]|\{.*,.*\}|\(['\"].*,.*\)")
+_BAR_OR_SEMICOLON = re.compile(r"\s*[|;]\s*")  # The name of a class hardly ever has one.
+_COMMA = re.compile(r"\s*,\s*")
+_POSSIBLE_SEPARATOR = re.compile(r"\s*[,/+&#]\s*|\s+and\s+|\s+")
+
+_MIN_NESTED_LABELS = 3  # A pair such as "white shark" and "great white shark" happens by chance.
+_MIN_NESTED_SHARE = 1 / 4  # of all the classes
+_MAX_TAGS_PER_LABEL = 12
+_MAX_MULTI_LABELS_REPORTED = 3
 
 
 def class_names(labels: Iterable[str], *, as_written: bool) -> dict[str, str]:
-    """Return the name of each label's class: the commonest of the spellings that mean the same."""
-    counts = Counter(sorted(labels))
-    names: dict[str, str] = {}
+    """Map each label to the name of its class: the commonest of the spellings that mean the same."""
+    counts = Counter(sorted(labels))  # Sorting breaks ties alike for any order of the rows.
+    name_by_key: dict[str, str] = {}
+    name_by_label = {}
     for label, _ in counts.most_common():
-        names.setdefault(_key(label, as_written), label if as_written else without_zero_decimals(label))
-    return {label: names[_key(label, as_written)] for label in counts}
+        spelling = label if as_written else without_zero_decimals(label)
+        name_by_label[label] = name_by_key.setdefault(class_key(spelling), spelling)
+    return name_by_label
 
 
-def doubts_about(lines: Mapping[str, int]) -> Iterator[tuple[int, str]]:
-    """Yield a line and a cause for each class that may not be one. `lines` has each class's first line."""
-    for first, second in _numbers_spelt_twice(lines):
-        cause = (
-            f"are {first!r} and {second!r} one class? Spell them alike, or if they differ, pass {AS_WRITTEN}"
+def find_doubtful_classes(first_lines: Mapping[str, int]) -> Iterator[tuple[int, str]]:
+    """Yield a line number and a message for each name that may not be exactly one class.
+
+    Args:
+        first_lines: The line on which each class name first appears.
+    """
+    for first, second in _numbers_spelt_twice(first_lines):
+        message = (
+            f"are {first!r} and {second!r} one class? "
+            f"Spell them alike, or if they differ, pass {AS_WRITTEN_OPTION}"
         )
-        yield lines[second], cause
-    for name in _lists_of_labels(lines)[:3]:
-        cause = (
+        yield first_lines[second], message
+    for name in _find_multi_labels(first_lines)[:_MAX_MULTI_LABELS_REPORTED]:
+        message = (
             f"{name!r} seems to be several labels, but an image can have only one class. "
-            f"If each such text is a class of its own, pass {AS_WRITTEN}"
+            f"If each such text is a class of its own, pass {AS_WRITTEN_OPTION}"
         )
-        yield lines[name], cause
+        yield first_lines[name], message
 
 
-def _key(label: str, as_written: bool) -> str:
-    return class_key(label if as_written else without_zero_decimals(label))
-
-
-def _numbers_spelt_twice(names: Iterable[str]) -> list[list[str]]:
+def _numbers_spelt_twice(names: Iterable[str]) -> list[tuple[str, str]]:
     """Return pairs such as 01 and 1, or 1.10 and 1.1, which a spreadsheet may have made of one code."""
-    spellings = defaultdict(list)
+    spellings_by_value = defaultdict(list)
     for name in names:
-        if _NUMBER.fullmatch(plain := name.lower().replace(",", ".")):
-            spellings[Decimal(plain)].append(name)
-    return [found[:2] for found in spellings.values() if len(found) > 1]
+        number = name.lower().replace(",", ".")
+        if _NUMBER.fullmatch(number):
+            spellings_by_value[Decimal(number)].append(name)
+    return [(spellings[0], spellings[1]) for spellings in spellings_by_value.values() if len(spellings) > 1]
 
 
-def _lists_of_labels(names: Iterable[str]) -> list[str]:
-    keys = {class_key(name): name for name in names}
-    lists = [name for key, name in keys.items() if _is_a_list(key, keys)]
-    return lists or _recombined_tags(keys) or _nested_tags(keys)
+def _find_multi_labels(names: Iterable[str]) -> list[str]:
+    """Return the names that seem to list several labels, by the first of three tests that finds any."""
+    name_by_key = {class_key(name): name for name in names}
+    lists = [name for key, name in name_by_key.items() if _looks_like_a_list(key, name_by_key)]
+    return lists or _find_recombined_tags(name_by_key) or _find_nested_tags(name_by_key)
 
 
-def _is_a_list(key: str, keys: Mapping[str, str]) -> bool:
-    """Go by its brackets or separators, or by its parts being labels of other images."""
+def _looks_like_a_list(key: str, all_keys: Container[str]) -> bool:
+    """Return whether a label has a list's brackets or separators, or is made of other images' labels."""
     if _NUMBER.fullmatch(key):
         return False
-    if _LIST.fullmatch(key) or len(_parts(_SURE_SEPARATOR, key)) > 1:
+    if _BRACKETED_LIST.fullmatch(key) or len(_split(key, _BAR_OR_SEMICOLON)) > 1:
         return True
-    listed = _parts(_LIKELY_SEPARATOR, key)
-    if len(listed) > 1 and any(part in keys for part in listed):
+
+    comma_parts = _split(key, _COMMA)
+    if len(comma_parts) > 1 and any(part in all_keys for part in comma_parts):
         return True
-    # Its parts may have spaces of their own, as in "leaf spot/rust".
-    cuts = ((key[: found.start()], key[found.end() :]) for found in _ANY_SEPARATOR.finditer(key))
-    if any(before in keys and after in keys for before, after in cuts):
-        return True
-    words = _parts(_ANY_SEPARATOR, key)
-    return len(words) > 1 and all(word in keys for word in words)
+
+    # Each separator is tried alone, as the labels may have spaces of their own: "leaf spot/rust".
+    for separator in _POSSIBLE_SEPARATOR.finditer(key):
+        before = key[: separator.start()]
+        after = key[separator.end() :]
+        if before in all_keys and after in all_keys:
+            return True
+
+    words = _split(key, _POSSIBLE_SEPARATOR)
+    return len(words) > 1 and all(word in all_keys for word in words)
 
 
-def _recombined_tags(keys: Mapping[str, str]) -> list[str]:
-    """Find labels such as "red,shirt", all of whose parts are also listed with others."""
-    listed = {key: set(_parts(_LIKELY_SEPARATOR, key)) for key in keys if not _NUMBER.fullmatch(key)}
-    counts = Counter(part for parts in listed.values() for part in parts)
-    return [
-        keys[key]
-        for key, parts in listed.items()
-        if len(parts) > 1 and all(counts[part] > 1 for part in parts)
-    ]
+def _find_recombined_tags(name_by_key: Mapping[str, str]) -> list[str]:
+    """Return names such as "red,shirt", each of whose parts is also part of another name."""
+    tags_by_name = {}
+    tag_counts: Counter[str] = Counter()
+    for key, name in name_by_key.items():
+        if not _NUMBER.fullmatch(key):
+            tags_by_name[name] = set(_split(key, _COMMA))
+            tag_counts.update(tags_by_name[name])
+
+    shared_tags = {tag for tag, count in tag_counts.items() if count > 1}
+    return [name for name, tags in tags_by_name.items() if len(tags) > 1 and tags <= shared_tags]
 
 
-def _nested_tags(keys: Mapping[str, str]) -> list[str]:
-    """Find tags that never stand alone, as in "clear primary", "clear primary water", "haze primary water".
+def _find_nested_tags(name_by_key: Mapping[str, str]) -> list[str]:
+    """Return names made of tags that never stand alone, as in "clear primary" and "clear primary water".
 
-    Their sign is that many labels are another label with one more word, and that the same words recur so.
+    Their sign is that many names are another name with one more word.
     """
-    tags = {frozenset(_parts(_ANY_SEPARATOR, key)): name for key, name in keys.items()}
-    extended = defaultdict(list)
-    for words, name in tags.items():
-        for fewer in combinations(words, len(words) - 1) if 2 < len(words) <= _MOST_TAGS else ():
-            if frozenset(fewer) in tags:
-                [added] = words.difference(fewer)
-                extended[added].append(name)
-    nested = sorted({name for names in extended.values() for name in names})
-    return nested if len(nested) >= max(_FEWEST_NESTED, len(keys) / 4) else []
+    name_by_words = {frozenset(_split(key, _POSSIBLE_SEPARATOR)): name for key, name in name_by_key.items()}
+    nested = []
+    for words, name in name_by_words.items():
+        if not 2 < len(words) <= _MAX_TAGS_PER_LABEL:
+            continue
+        if any(words - {word} in name_by_words for word in words):
+            nested.append(name)
+    if len(nested) < max(_MIN_NESTED_LABELS, _MIN_NESTED_SHARE * len(name_by_key)):
+        return []
+    return sorted(nested)
 
 
-def _parts(separator: re.Pattern[str], key: str) -> list[str]:
-    return [part for part in separator.split(key) if part]
+def _split(text: str, separator: re.Pattern[str]) -> list[str]:
+    """Split the text, and drop the empty parts."""
+    return [part for part in separator.split(text) if part]

@@ -1,7 +1,7 @@
 """Opening a classification dataset's splits, with one numbering of the classes."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, get_args
@@ -20,21 +20,33 @@ from nose_core.data.ranges import with_range
 from nose_core.data.record import NO_RECORD, TrainingRecord
 from nose_core.data.splits import TRAIN, split_meant_by_val
 
-from ..recipe import IMAGENET_CLASSES, DataSettings, PublicSet
+from ..recipe import IMAGENET_CLASSES, DataSettings, PublicDataset
 from .download import fetch, unpack_imagenet
-from .official import TrainAndTest, find_official
-from .spreadsheet import Groups, Sheet, is_spreadsheet, read_sheet
+from .official import OfficialReader, find_official
+from .spreadsheet import Groups, is_spreadsheet, read_sheet
 
-_REDUCED = 400  # images of each class in reduced CIFAR-10
+_REDUCED_CIFAR_IMAGES_PER_CLASS = 400
+_MAX_CLASSES_NAMED = 10  # in one message
 
 
 @dataclass(frozen=True)
 class Splits:
+    """The images that a run trains and tests on."""
+
     train: Labelled
     test: Labelled
     description: str
-    public_set: str  # its name, if it came in an official format
-    settings: DataSettings  # with the range that suits the images
+    official_name: str  # such as "svhn", if the dataset came in its official format; otherwise ""
+    settings: DataSettings  # with the value range that suits the images
+
+
+class _Dataset(NamedTuple):
+    """A dataset as it was read, before any image is held out or left out."""
+
+    train: Labelled
+    test: Labelled | None
+    settings: DataSettings  # with the value range that suits the images
+    official_name: str = ""
 
 
 class _Listing(NamedTuple):
@@ -44,156 +56,235 @@ class _Listing(NamedTuple):
     groups: Groups | None = None
 
     def read(self, settings: DataSettings, problems: list[str]) -> Labelled:
-        by_class = self.folder.by_class()
-        split = Labelled.of_files(str(self.folder.place), by_class, settings.reader(), problems)
-        if not self.groups:
+        """Decode the images, and add what is wrong with them to `problems`."""
+        files_by_class = self.folder.by_class()
+        split = Labelled.of_files(str(self.folder.place), files_by_class, settings.reader(), problems)
+        if self.groups is None:
             return split
-        columns, units = self.groups.of([file for members in by_class.values() for file in members])
-        return replace(split, groups=columns, units=units)
+        files = [file for class_files in files_by_class.values() for file in class_files]
+        return replace(split, groups=self.groups.columns_for(files), units=self.groups.units_for(files))
 
 
 def open_splits(
     settings: DataSettings, data: Path | None, val: Path | None, earlier: TrainingRecord = NO_RECORD
 ) -> Splits:
-    data, name = _locate(data, str(settings.name or ""))
-    per_class = settings.per_class
-    if name == "reduced-cifar10":
-        name = "cifar10"
-        per_class = per_class or _REDUCED
+    """Read a dataset, and decide which of its images to train and test on.
 
-    public_set, official = ("", None) if is_spreadsheet(data) else _official(data, name)
-    train, test, settings = _read(data, val, official, settings)
+    Args:
+        settings: The recipe's [data] table.
+        data: Class folders, a zip, a CSV file, or a public dataset's name or official files. None is the
+            public dataset that the settings name.
+        val: Images to test on, in place of the dataset's own test split.
+        earlier: The images that the starting weights were trained on, which must not be tested on.
+    """
+    data, public_name = _locate(data, settings.name or "")
+    per_class = settings.per_class
+    if public_name == "reduced-cifar10":
+        public_name = "cifar10"
+        per_class = per_class or _REDUCED_CIFAR_IMAGES_PER_CLASS
+
+    train, test, settings, official_name = _read_dataset(data, val, public_name, settings)
     if len(train.classes) < 2:
         raise NoseError(
             f"{train.place}: has only the class {train.classes[0]!r}; give each class a folder, or a label"
         )
-    planner = SplitPlanner.for_run(settings, earlier)
-    is_imagenet = name == "imagenet" and len(train.classes) == IMAGENET_CLASSES
-    if settings.keep_copies is None and not val and (official or is_imagenet):
-        planner = replace(planner, keep_copies=True)  # so that its results stand beside published ones
-    if settings.classes:
-        train = _numbered_as(train, settings.classes, "the recipe's data.classes", 'set that to "auto"')
 
+    planner = SplitPlanner.for_run(settings, earlier)
+    is_imagenet = public_name == "imagenet" and len(train.classes) == IMAGENET_CLASSES
+    uses_official_split = val is None and (bool(official_name) or is_imagenet)
+    if uses_official_split and settings.keep_copies is None:
+        # Its duplicates stay, so that the results can be compared with published ones.
+        planner = replace(planner, keep_copies=True)
+
+    if settings.classes:
+        train = _renumber(train, settings.classes, "the recipe's data.classes", fix='set that to "auto"')
     if test is None:
         train, test = _hold_out(train, settings.hold_out, planner)
-        train = _at_most(per_class, train)
-        tested = f"there is no validation set, so {len(test):,} others are held out as one"
-        if test.units is not None:
-            tested += f", in {len(np.unique(test.units[test.rows])):,} whole group(s)"
+        train = _limit_per_class(train, per_class)
+        test_description = _describe_held_out(test)
     else:
-        test = _numbered_as(test, train.classes, train.place, "rename or remove what does not belong")
-        train = _at_most(per_class, train)
+        test = _renumber(test, train.classes, train.place, fix="rename or remove what does not belong")
+        train = _limit_per_class(train, per_class)
         test = test.only(planner.scorable(test.samples(), train.samples()))
-        tested = f"{len(test):,} test images from {test.place}"
-    classes = f"{len(train.classes):,} classes ({some_of(train.classes)})"
-    description = f"{len(train):,} training images of {classes} from {train.place}; {tested}."
-    if untested := [repr(train.classes[label]) for label in np.setdiff1d(train.labels, test.labels)]:
-        description += f" None of them is of {some_of(untested)}."
-    return Splits(train, test, description, public_set, settings)
+        test_description = f"{len(test):,} test images from {test.place}"
+    return Splits(train, test, _describe(train, test, test_description), official_name, settings)
 
 
 def open_for_scoring(settings: DataSettings, data: Path, planner: SplitPlanner) -> Labelled:
     """Return the test split, or all the images if there are no splits, less those that leak from training."""
     assert settings.classes, "a finished run has them"
-    official = [] if is_spreadsheet(data) else list(find_official(data).values())
-    if len(official) > 1:
+    readers = {} if is_spreadsheet(data) else find_official(data)
+    if len(readers) > 1:
         raise NoseError(f"{data} holds several public sets; pass one's own file")
-    if official:
-        train, test = official[0]()
-        if np.isin(planner.earlier.signatures["pixels"], train.all_signatures["pixels"]).all():
-            planner = replace(planner, keep_copies=True)  # it kept to the official split
+    if readers:
+        [read_official] = readers.values()
+        train, test = read_official()
+        trained_on_official_split = np.isin(
+            planner.earlier.signatures["pixels"], train.all_signatures["pixels"]
+        ).all()
+        if trained_on_official_split:
+            planner = replace(planner, keep_copies=True)
     else:
-        problems: list[str] = []
-        test = _test_listing(data, settings, settings.classes).read(settings, problems)
-        raise_problems(problems)
+        test = _read_test_split(data, settings, settings.classes)
+
     fix = "remove them, or train on them with --from"
-    test = _numbered_as(test, settings.classes, planner.earlier_name, fix)
+    test = _renumber(test, settings.classes, planner.earlier_name, fix)
     return test.only(planner.scorable(test.samples()))
 
 
-def _locate(data: Path | None, name: str) -> tuple[Path, str]:
-    """Return the dataset's place, downloading a public one if need be, and any public name that it has."""
-    public = get_args(PublicSet)
-    if data is None or (str(data) in public and not data.exists()):
-        name = str(data or name)
-        if name not in public:
-            raise NoseError(f"pass --data: a folder for each class, or one of {', '.join(public)}")
-        return fetch(name.removeprefix("reduced-")), name
-    if not data.exists() and len(data.parts) == 1:
-        raise NoseError(f"{data}: no such file or folder; for a public set, {suggest(str(data), public)}")
-    return data, name
-
-
-def _official(data: Path, wanted: str) -> tuple[str, Callable[[], TrainAndTest] | None]:
-    unpack_imagenet(data)
-    found = find_official(data)
-    if len(found) > 1 and wanted not in found:
-        raise NoseError(f"{data} holds {' and '.join(found)}; choose with --recipe, or pass one's own file")
-    name = wanted if wanted in found else next(iter(found), "")
-    if name and wanted and name != wanted:
-        logger.info(f"warning: the recipe is for {wanted}, but {data} is {name}")
-    return name, found.get(name)
-
-
-def _read(
-    data: Path, val: Path | None, official: Callable[[], TrainAndTest] | None, settings: DataSettings
-) -> tuple[Labelled, Labelled | None, DataSettings]:
-    """Return the training split, any test split, and the settings with the range that suits the images."""
-    problems: list[str] = []
-    test: Labelled | None = None
-    if official:
-        train, test = official()
-        tested = _test_listing(val, settings, train.classes) if val else None
+def _locate(data: Path | None, recipe_dataset: str) -> tuple[Path, str]:
+    """Return the dataset's path and its public name, or "" for none. Download a public one if need be."""
+    public_names = get_args(PublicDataset)
+    if data is None:
+        name = recipe_dataset
+        if name not in public_names:
+            raise NoseError(f"pass --data: a folder for each class, or one of {', '.join(public_names)}")
     else:
-        if is_spreadsheet(data):
-            sheet = read_sheet(data, settings)
-        else:
-            sheet = Sheet(find_splits(read_tree(data, val, legacy=settings.legacy), settings.classes or ()))
-        classes = list(sheet.splits[TRAIN].children) if TRAIN in sheet.splits else []
-        tested = _test_listing(val, settings, classes) if val else None
-        train_folder, test_folder = train_and_test(sheet.splits, tested.folder if tested else None)
-        if test_folder and not tested:
-            tested = _Listing(test_folder, sheet.groups)
-        settings = with_range(settings, train_folder.all_images())
-        train = _Listing(train_folder, sheet.groups).read(settings, problems)
-    if tested:
-        test = tested.read(settings, problems)
+        is_bare_name = len(data.parts) == 1 and not data.exists()
+        if not is_bare_name:
+            return data, recipe_dataset
+        name = str(data)
+        if name not in public_names:
+            raise NoseError(
+                f"{data}: no such file or folder; for a public set, {suggest(name, public_names)}"
+            )
+    return fetch(name.removeprefix("reduced-")), name
+
+
+def _read_dataset(data: Path, val: Path | None, public_name: str, settings: DataSettings) -> _Dataset:
+    """Read a spreadsheet, a public dataset's official files, or class folders."""
+    if is_spreadsheet(data):
+        sheet = read_sheet(data, settings)
+        return _read_image_files(sheet.splits, sheet.groups, val, settings)
+
+    unpack_imagenet(data)
+    readers = find_official(data)
+    if readers:
+        name = _choose_official(data, readers, public_name)
+        train, test = readers[name]()
+        if val is not None:
+            test = _read_test_split(val, settings, train.classes)
+        return _Dataset(train, test, settings, official_name=name)
+
+    root = read_tree(data, val, legacy=settings.legacy)
+    folders = find_splits(root, settings.classes or ())
+    return _read_image_files(folders, groups=None, val=val, settings=settings)
+
+
+def _choose_official(data: Path, readers: dict[str, OfficialReader], wanted: str) -> str:
+    """Return the name of the dataset to read: the wanted one if `data` holds it, or else its only one."""
+    if wanted in readers:
+        return wanted
+    if len(readers) > 1:
+        raise NoseError(f"{data} holds {' and '.join(readers)}; choose with --recipe, or pass one's own file")
+    [name] = readers
+    if wanted:
+        logger.info(f"warning: the recipe is for {wanted}, but {data} is {name}")
+    return name
+
+
+def _read_image_files(
+    folders: dict[str, Folder], groups: Groups | None, val: Path | None, settings: DataSettings
+) -> _Dataset:
+    """Decode the training split and any test split, given each split's class folders by its name."""
+    if val is None:
+        train_folder, test_folder = train_and_test(folders)
+        test_listing = None if test_folder is None else _Listing(test_folder, groups)
+    else:
+        classes = list(folders[TRAIN].children) if TRAIN in folders else []
+        test_listing = _list_test_split(val, settings, classes)
+        train_folder, _ = train_and_test(folders, test_listing.folder)
+
+    settings = with_range(settings, train_folder.all_images())
+    problems: list[str] = []
+    train = _Listing(train_folder, groups).read(settings, problems)
+    test = None if test_listing is None else test_listing.read(settings, problems)
     raise_problems(problems)
-    return train, test, settings
+    return _Dataset(train, test, settings)
 
 
-def _test_listing(val: Path, settings: DataSettings, classes: Sequence[str]) -> _Listing:
-    if not is_spreadsheet(val):
-        return _Listing(only_test_split(read_tree(val, legacy=settings.legacy), classes))
-    sheet = read_sheet(val, settings)
-    return _Listing(split_meant_by_val(sheet.splits, is_labelled=lambda _: True), sheet.groups)
+def _list_test_split(path: Path, settings: DataSettings, classes: Sequence[str]) -> _Listing:
+    """List the test split of a folder or a spreadsheet, or all of its images if it has no splits."""
+    if is_spreadsheet(path):
+        sheet = read_sheet(path, settings)
+        folder = split_meant_by_val(sheet.splits, is_labelled=lambda _: True)
+        return _Listing(folder, sheet.groups)
+    root = read_tree(path, legacy=settings.legacy)
+    return _Listing(only_test_split(root, classes))
 
 
-def _hold_out(whole: Labelled, share: float, planner: SplitPlanner) -> tuple[Labelled, Labelled]:
-    division = planner.hold_out_by_class(whole.samples(), whole.labels, share)
-    test = whole.only(division.held_out)
-    if whole.units is not None:  # the groups are not in the digest otherwise
-        test = replace(test, digest=test.digest + hashlib.sha256(test.rows.data).hexdigest())
-    return whole.only(division.train), test
+def _read_test_split(path: Path, settings: DataSettings, classes: Sequence[str]) -> Labelled:
+    problems: list[str] = []
+    test = _list_test_split(path, settings, classes).read(settings, problems)
+    raise_problems(problems)
+    return test
 
 
-def _at_most(per_class: int, train: Labelled) -> Labelled:
-    return train.only(places_in_class(train.labels, Stream.SUBSET) < per_class) if per_class else train
+def _hold_out(dataset: Labelled, share: float, planner: SplitPlanner) -> tuple[Labelled, Labelled]:
+    """Divide a dataset into a training split, and a test split with this share of each class."""
+    division = planner.hold_out_by_class(dataset.samples(), dataset.labels, share)
+    train = dataset.only(division.train)
+    test = dataset.only(division.held_out)
+    if dataset.units is not None:
+        # The groups decide which rows are held out, and are not in the digest otherwise.
+        rows_digest = hashlib.sha256(test.rows.data).hexdigest()
+        test = replace(test, digest=test.digest + rows_digest)
+    return train, test
 
 
-def _numbered_as(split: Labelled, classes: tuple[str, ...], source: str, fix: str) -> Labelled:
-    """Match classes by name, so that a missing folder never shifts the numbers of the rest."""
+def _limit_per_class(train: Labelled, per_class: int) -> Labelled:
+    """Keep a fixed random choice of at most `per_class` images of each class, or all of them for 0."""
+    if not per_class:
+        return train
+    return train.only(places_in_class(train.labels, Stream.SUBSET) < per_class)
+
+
+def _renumber(split: Labelled, classes: tuple[str, ...], source: str, fix: str) -> Labelled:
+    """Give the split the numbering of `classes`, matched by name, so that a missing folder shifts nothing.
+
+    For the error about an unknown class, `source` says where `classes` came from, and `fix` what to do.
+    """
     numbers = {class_key(name): number for number, name in enumerate(classes)}
     if len(numbers) < len(classes):
         raise NoseError(f"{source} names a class twice")
     # One spreadsheet may have 1 where another has 1.0.
-    numbers = {without_zero_decimals(key): number for key, number in numbers.items()} | numbers
-    keys = [key if key in numbers else without_zero_decimals(key) for key in map(class_key, split.classes)]
-    if strangers := [repr(name) for name, key in zip(split.classes, keys, strict=True) if key not in numbers]:
-        raise NoseError(
-            f"{split.place} has classes that are not in {source}: {some_of(strangers, 10)}; {fix}"
-        )
-    renumbered = np.array([numbers[key] for key in keys])
-    if absent := [repr(classes[number]) for number in np.setdiff1d(range(len(classes)), renumbered)]:
-        logger.info(f"{split.place} has no images of {some_of(absent, 10)}; every class keeps its number.")
-    return replace(split, labels=renumbered[split.labels], classes=classes)
+    whole_number_keys = {without_zero_decimals(key): number for key, number in numbers.items()}
+    numbers = whole_number_keys | numbers
+
+    new_numbers = []
+    unknown = []
+    for name in split.classes:
+        key = class_key(name)
+        if key not in numbers:
+            key = without_zero_decimals(key)
+        if key in numbers:
+            new_numbers.append(numbers[key])
+        else:
+            unknown.append(repr(name))
+    if unknown:
+        names = some_of(unknown, _MAX_CLASSES_NAMED)
+        raise NoseError(f"{split.place} has classes that are not in {source}: {names}; {fix}")
+
+    absent = [repr(classes[number]) for number in np.setdiff1d(range(len(classes)), new_numbers)]
+    if absent:
+        names = some_of(absent, _MAX_CLASSES_NAMED)
+        logger.info(f"{split.place} has no images of {names}; every class keeps its number.")
+    return replace(split, labels=np.array(new_numbers)[split.labels], classes=classes)
+
+
+def _describe_held_out(test: Labelled) -> str:
+    description = f"there is no validation set, so {len(test):,} others are held out as one"
+    if test.units is not None:
+        num_groups = len(np.unique(test.units[test.rows]))
+        description += f", in {num_groups:,} whole group(s)"
+    return description
+
+
+def _describe(train: Labelled, test: Labelled, test_description: str) -> str:
+    """Describe the splits for the terminal and the report, naming any class that has no test image."""
+    classes = f"{len(train.classes):,} classes ({some_of(train.classes)})"
+    description = f"{len(train):,} training images of {classes} from {train.place}; {test_description}."
+    untested = [repr(train.classes[label]) for label in np.setdiff1d(train.labels, test.labels)]
+    if untested:
+        description += f" None of them is of {some_of(untested)}."
+    return description

@@ -1,210 +1,177 @@
-"""Labels in a CSV file, as the class folders that they stand for."""
+"""Reading a CSV file of labels as the class folders that it stands for."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
 
-from nose_core.base.console import logger, printable
-from nose_core.base.errors import NoseError, raise_problems, some_of
+from nose_core.base.errors import NoseError, raise_problems
 from nose_core.base.files import File, fold
-from nose_core.base.spreadsheets import is_missing, read_rows, without_zero_decimals
 from nose_core.data.class_folders import Folder
 from nose_core.data.groups import GroupColumn, linked_numbers
 from nose_core.data.image_files import has_image_suffix, image_files
-from nose_core.data.left_out import leave_out
 from nose_core.data.paths import FileFinder
-from nose_core.data.splits import TEST, TRAIN, split_of
+from nose_core.data.splits import TRAIN, split_of
 
 from ..recipe import DataSettings
-from .columns import Columns, split_off_header
-from .labels import AS_WRITTEN, class_names, doubts_about
+from .entries import Entry, read_entries
 
 
 class Groups(NamedTuple):
-    """The groups of a spreadsheet's images."""
+    """The groups, such as patients or videos, that a spreadsheet's images belong to."""
 
     kinds: list[str]
     names: dict[File, tuple[str, ...]]  # one of each kind
-    units: dict[File, int]  # images that share any group, directly or through others, share a number
+    units: dict[File, int]  # Images that share any group, directly or through others, share a number.
 
-    def of(self, files: Sequence[File]) -> tuple[tuple[GroupColumn, ...], np.ndarray]:
-        columns = tuple(
-            GroupColumn.of(kind, [self.names[file][number] for file in files])
-            for number, kind in enumerate(self.kinds)
-        )
-        return columns, np.array([self.units[file] for file in files])
+    def columns_for(self, files: Sequence[File]) -> tuple[GroupColumn, ...]:
+        """Return these files' groups, in a column for each kind."""
+        columns = []
+        for index, kind in enumerate(self.kinds):
+            names = [self.names[file][index] for file in files]
+            columns.append(GroupColumn.of(kind, names))
+        return tuple(columns)
+
+    def units_for(self, files: Sequence[File]) -> np.ndarray:
+        return np.array([self.units[file] for file in files])
 
 
 class Sheet(NamedTuple):
+    """The images that a spreadsheet lists."""
+
     splits: dict[str, Folder]  # by the splits' names
-    groups: Groups | None = None
+    groups: Groups | None
 
 
-class _Entry(NamedTuple):
-    line: int
-    path: str
-    label: str
-    split: str
-    groups: tuple[str, ...]
+class _ListedImage(NamedTuple):
+    """An image file, and the row that lists it."""
+
+    file: File
+    entry: Entry
 
 
 def is_spreadsheet(path: Path) -> bool:
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods") and path.is_file():
+    """Return whether the path is a CSV or TSV file. Raise `NoseError` for a workbook."""
+    suffix = path.suffix.lower()
+    if suffix in (".xlsx", ".xls", ".ods") and path.is_file():
         raise NoseError(f"{path}: a workbook cannot be read; save it as CSV UTF-8")
-    return path.suffix.lower() in (".csv", ".tsv") and not path.is_dir()
+    return suffix in (".csv", ".tsv") and not path.is_dir()
 
 
 def read_sheet(path: Path, settings: DataSettings) -> Sheet:
-    """Read it so that the order of the rows, and the letter case of a label, make no difference."""
+    """Read a spreadsheet, so that the order of its rows and the letter case of a label make no difference."""
     problems: list[str] = []
-    entries, group_kinds = _read_entries(path, settings, problems)
-    by_split = defaultdict(list)
-    for entry in _with_class_names(entries, path, settings, problems):
-        by_split[entry.split].append(entry)
+    entries, group_kinds = read_entries(path, settings, problems)
+    entries_by_split = defaultdict(list)
+    for entry in entries:
+        entries_by_split[entry.split].append(entry)
 
     finder = FileFinder(path.parent)
     splits: dict[str, Folder] = {}
-    located: list[tuple[File, _Entry]] = []
-    for split, members in by_split.items():
-        found = _located(members, path, finder, split or split_of([path.stem]), problems)
-        splits[split or TRAIN] = _as_folder(
-            path.with_name(f"{path.name} ({split})") if split else path, found
-        )
-        located += found
-    raise_problems([*problems, *_contradictions(located, path)])
-    if not located:
+    all_images: list[_ListedImage] = []
+    for split, split_entries in entries_by_split.items():
+        # Without a split column, a name such as train.csv still tells which folder's images are meant.
+        split_to_search = split or split_of([path.stem])
+        images = _find_images(split_entries, path, finder, split_to_search, problems)
+        if split:
+            splits[split] = _as_class_folders(path.with_name(f"{path.name} ({split})"), images)
+        else:
+            splits[TRAIN] = _as_class_folders(path, images)
+        all_images += images
+
+    problems += _conflicting_labels(all_images, path)
+    raise_problems(problems)
+    if not all_images:
         raise NoseError(f"{path}: lists no labelled image")
-    return Sheet(splits, _groups(located, group_kinds) if group_kinds else None)
+    groups = _link_groups(all_images, group_kinds) if group_kinds else None
+    return Sheet(splits, groups)
 
 
-def _read_entries(path: Path, settings: DataSettings, problems: list[str]) -> tuple[list[_Entry], list[str]]:
-    """Return the labelled rows, and the kinds of their groups."""
-    header, rows = split_off_header(list(read_rows(File(path))), settings)
-    if not rows:
-        return [], []
-    if short := next((row for row in rows if len(row.cells) < len(header) // 2), None):
-        raise NoseError(f"{path}, line {short.line}: has {len(short.cells)} cell(s), not {len(header)}")
-    for row in rows:  # some programs leave out the empty cells at a row's end
-        row.cells.extend([""] * (len(header) - len(row.cells)))
-    columns = Columns(path, header, [row.cells for row in rows], settings)
-    logger.info(str(columns))
-
-    entries = []
-    unlabelled = []
-    for line, cells in rows:
-        split = columns.split_of(cells)
-        labels = [label for label in columns.labels_of(cells) if label]
-        if columns.label is not None and not settings.takes_labels_as_written:
-            labels = [label for label in labels if not is_missing(label)]
-        if cause := _fault_in(cells, columns, labels):
-            problems.append(f"{path}, line {line}: {cause}")
-        elif not labels or columns.is_marked_unlabelled(cells):
-            unlabelled.append(cells[columns.file])
-        else:
-            groups = tuple(_group_name(cells[number], settings) for number in columns.groups)
-            entries.append(_Entry(line, cells[columns.file], labels[0], split, groups))
-    leave_out(unlabelled, f"image(s) that have no label in {path}")
-    return entries, columns.group_kinds()
-
-
-def _fault_in(cells: Sequence[str], columns: Columns, labels: Sequence[str]) -> str | None:
-    text = cells[columns.file] + "".join(labels)
-    if any(cells[len(columns.header) :]):
-        return f"has {len(cells)} cells, not {len(columns.header)}; put text with a comma in quotation marks"
-    if "\n" in text or "\r" in text:
-        return "a cell runs over several lines; is a quotation mark left open?"
-    if len(labels) > 1:
-        return f"has several labels, {some_of([*map(repr, labels)])}, but an image can have only one class"
-    if labels and printable(labels[0]) != labels[0]:
-        return f"the label {labels[0]!r} is not plain text"
-    if columns.split is not None and not columns.split_of(cells):
-        return (
-            f"the split {cells[columns.split]!r} is none of train, val and test; if the column "
-            f"{columns.header[columns.split]!r} means something else, pass --set data.split_column="
-        )
-    if not labels and columns.split_of(cells) == TEST:  # as a competition's are
-        return None
-    if not cells[columns.file]:
-        return "has no file"
-    if not labels and columns.label is not None and (mark := cells[columns.label]):
-        return (
-            f"has no label, but {mark!r}; label it or remove the row. If that is a class, pass {AS_WRITTEN}"
-        )
-    return None if labels else "has no label"
-
-
-def _group_name(cell: str, settings: DataSettings) -> str:
-    """Spell it for comparing: a spreadsheet turns patient 007 into 7, and pandas into 7.0."""
-    if settings.legacy:
-        return fold(cell)
-    name = without_zero_decimals(fold(cell))
-    if is_missing(name) or name in ("none", "unknown"):
-        return ""
-    return (name.lstrip("0") or "0") if name.isdecimal() else name
-
-
-def _with_class_names(
-    entries: Sequence[_Entry], path: Path, settings: DataSettings, problems: list[str]
-) -> list[_Entry]:
-    names = class_names((entry.label for entry in entries), as_written=settings.takes_labels_as_written)
-    named = [entry._replace(label=names[entry.label]) for entry in entries]
-    if not settings.takes_labels_as_written:
-        first_lines: dict[str, int] = {}
-        for entry in named:
-            first_lines.setdefault(entry.label, entry.line)
-        problems += [f"{path}, line {line}: {cause}" for line, cause in doubts_about(first_lines)]
-    return named
-
-
-def _located(
-    entries: Sequence[_Entry], path: Path, finder: FileFinder, split: str, problems: list[str]
-) -> list[tuple[File, _Entry]]:
-    """Find each row's file. Kaggle's lists often give no suffix."""
-    written = {}
+def _find_images(
+    entries: Sequence[Entry], path: Path, finder: FileFinder, split: str, problems: list[str]
+) -> list[_ListedImage]:
+    """Find each entry's file. Add those that are missing or ambiguous to `problems`."""
+    image_paths = {}
     for entry in entries:
-        namesakes = [] if has_image_suffix(entry.path) else finder.with_stem(PureWindowsPath(entry.path).name)
-        images = image_files(namesakes)
-        if len({fold(file.place.suffix) for file in images}) > 1:
-            problems.append(f"{path}, line {entry.line}: {entry.path!r} could be {images[0]} or {images[-1]}")
-        else:
-            written[entry] = entry.path + (images[0].place.suffix if images else "")
-    listed = ((name, f"{path}, line {entry.line}") for entry, name in written.items())
-    files = finder.find(listed, File(path), problems, split)
-    return [(files[name], entry) for entry, name in written.items() if name in files]
+        image_path = _with_image_suffix(entry, path, finder, problems)
+        if image_path is not None:
+            image_paths[entry] = image_path
+
+    wanted = [(image_path, f"{path}, line {entry.line}") for entry, image_path in image_paths.items()]
+    files = finder.find(wanted, File(path), problems, split)
+    images = []
+    for entry, image_path in image_paths.items():
+        if image_path in files:
+            images.append(_ListedImage(files[image_path], entry))
+    return images
 
 
-def _as_folder(place: Path, located: Sequence[tuple[File, _Entry]]) -> Folder:
-    folder = Folder(place, None)
-    labels = {file: entry.label for file, entry in located}
-    for file in sorted(labels, key=lambda file: file.place.parts):
-        folder.children.setdefault(labels[file], Folder(place, None)).images.append(file)
-    return folder
+def _with_image_suffix(entry: Entry, path: Path, finder: FileFinder, problems: list[str]) -> str | None:
+    """Return the entry's path with its image's suffix, which Kaggle's lists often leave out.
+
+    If several suffixes would fit, add that to `problems` and return None.
+    """
+    if has_image_suffix(entry.path):
+        return entry.path
+    stem = PureWindowsPath(entry.path).name  # This splits at both kinds of slash.
+    candidates = image_files(finder.with_stem(stem))
+    if not candidates:
+        return entry.path
+    suffixes = {fold(file.place.suffix) for file in candidates}
+    if len(suffixes) > 1:
+        problems.append(
+            f"{path}, line {entry.line}: {entry.path!r} could be {candidates[0]} or {candidates[-1]}"
+        )
+        return None
+    return entry.path + candidates[0].place.suffix
 
 
-def _groups(located: Sequence[tuple[File, _Entry]], kinds: list[str]) -> Groups:
-    """Join the images that share a value in any of the group columns. An empty cell joins none."""
-    nodes: dict[object, int] = {}
-    for file, _ in sorted(located, key=lambda pair: pair[0].place.parts):
-        nodes.setdefault(file, len(nodes))
-    links = [
-        (nodes[file], nodes.setdefault((column, name or file), len(nodes)))
-        for file, entry in located
-        for column, name in enumerate(entry.groups)
-    ]
-    numbers = linked_numbers(len(nodes), np.array(links)).tolist()
-    names = {file: entry.groups for file, entry in located}
-    return Groups(kinds, names, {file: numbers[nodes[file]] for file in names})
+def _as_class_folders(place: Path, images: Sequence[_ListedImage]) -> Folder:
+    """Return a folder that has a child for each class. A file that is listed twice is in it once."""
+    labels = {file: entry.label for file, entry in images}
+    root = Folder(place, None)
+    for file in _sorted_by_path(labels):
+        class_folder = root.children.setdefault(labels[file], Folder(place, None))
+        class_folder.images.append(file)
+    return root
 
 
-def _contradictions(located: Sequence[tuple[File, _Entry]], path: Path) -> Iterator[str]:
-    first: dict[File, _Entry] = {}
-    for file, entry in located:
-        before = first.setdefault(file, entry)
-        if before.label != entry.label:
-            yield (
+def _link_groups(images: Sequence[_ListedImage], kinds: list[str]) -> Groups:
+    """Join the images that share a value in any of the group columns. An empty cell joins none.
+
+    Files and groups are the nodes of a graph, in which each connected part is one unit.
+    """
+    names = {file: entry.groups for file, entry in images}
+    file_nodes = {file: node for node, file in enumerate(_sorted_by_path(names))}
+    group_nodes: dict[tuple[int, str | File], int] = {}
+    links = []
+    for file, entry in images:
+        for column, name in enumerate(entry.groups):
+            group = (column, name or file)  # With an empty cell, the file is a group of its own.
+            if group not in group_nodes:
+                group_nodes[group] = len(file_nodes) + len(group_nodes)
+            links.append((file_nodes[file], group_nodes[group]))
+
+    unit_by_node = linked_numbers(len(file_nodes) + len(group_nodes), np.array(links)).tolist()
+    units = {file: unit_by_node[node] for file, node in file_nodes.items()}
+    return Groups(kinds, names, units)
+
+
+def _conflicting_labels(images: Sequence[_ListedImage], path: Path) -> list[str]:
+    """Return a message for each row that gives a file another label than its first row did."""
+    first_entries: dict[File, Entry] = {}
+    messages = []
+    for file, entry in images:
+        first = first_entries.setdefault(file, entry)
+        if first.label != entry.label:
+            messages.append(
                 f"{path}, line {entry.line}: {entry.path!r} is labelled {entry.label!r}, but "
-                f"{before.label!r} in line {before.line}; an image can have only one class"
+                f"{first.label!r} in line {first.line}; an image can have only one class"
             )
+    return messages
+
+
+def _sorted_by_path(files: Iterable[File]) -> list[File]:
+    return sorted(files, key=lambda file: file.place.parts)

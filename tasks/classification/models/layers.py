@@ -1,38 +1,41 @@
-"""Parts that the networks share."""
-
-from typing import Any
+"""Layers that the built-in networks share."""
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import BackwardCFunction, FunctionCtx
 
 
-def conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
-    layer = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+def conv(in_channels: int, out_channels: int, kernel_size: int, stride: int = 1) -> nn.Conv2d:
+    """Return a padded convolution with He initialisation and no bias."""
+    layer = nn.Conv2d(in_channels, out_channels, kernel_size, stride, padding=kernel_size // 2, bias=False)
     nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
     return layer
 
 
-def activation(channels: int) -> nn.Sequential:
+def norm_relu(channels: int) -> nn.Sequential:
     return nn.Sequential(nn.BatchNorm2d(channels), nn.ReLU(inplace=True))
 
 
-def head(channels: int, classes: int) -> nn.Sequential:
-    return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes))
+def classifier_head(channels: int, num_classes: int) -> nn.Sequential:
+    """Return global average pooling followed by a linear layer."""
+    return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, num_classes))
 
 
-def for_each_image(like: Tensor, low: float = 0) -> Tensor:
-    """N×1×1×1 draws, uniform from `low` to 1."""
-    return torch.empty(len(like), 1, 1, 1, dtype=like.dtype, device=like.device).uniform_(low, 1)
+def uniform_per_image(batch: Tensor, low: float = 0) -> Tensor:
+    """Draw N×1×1×1 numbers uniformly from `low` to 1, with the batch's type and device."""
+    return torch.empty(len(batch), 1, 1, 1, dtype=batch.dtype, device=batch.device).uniform_(low, 1)
 
 
 class Shake(torch.autograd.Function):
-    """Scales by one coefficient going forward, and scales the gradient by another."""
+    """A multiplication that scales the features by one coefficient, and their gradient by another."""
 
     @staticmethod
-    def forward(context: Any, features: Tensor, forward: Tensor, backward: Tensor) -> Tensor:
-        context.save_for_backward(backward)
-        return features * forward
+    def forward(ctx: FunctionCtx, features: Tensor, forward_scale: Tensor, backward_scale: Tensor) -> Tensor:
+        ctx.save_for_backward(backward_scale)
+        return features * forward_scale
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return gradients[0] * context.saved_tensors[0], None, None
+    def backward(ctx: BackwardCFunction, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        [gradient] = gradients
+        [backward_scale] = ctx.saved_tensors
+        return gradient * backward_scale, None, None

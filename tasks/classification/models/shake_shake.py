@@ -4,50 +4,69 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .layers import Shake, conv, for_each_image, head
+from .layers import Shake, classifier_head, conv, uniform_per_image
+
+_STEM_CHANNELS = 16
+_BLOCKS_PER_GROUP = 4
 
 
 class Shortcut(nn.Module):
-    """Two subsamplings, a pixel apart, so that together they skip less of the map."""
+    """A projection made of two subsamplings, a pixel apart, so that together they skip less of the map."""
 
-    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+    def __init__(self, in_channels: int, out_channels: int, stride: int) -> None:
         super().__init__()
-        self.plain, self.shifted = (conv(inputs, outputs // 2, 1, stride) for _ in range(2))
-        self.norm = nn.BatchNorm2d(outputs)
+        self.plain = conv(in_channels, out_channels // 2, kernel_size=1, stride=stride)
+        self.shifted = conv(in_channels, out_channels // 2, kernel_size=1, stride=stride)
+        self.norm = nn.BatchNorm2d(out_channels)
 
     def forward(self, features: Tensor) -> Tensor:
         features = features.relu()
-        shifted = F.pad(features[..., 1:, 1:], (0, 1, 0, 1))
-        return self.norm(torch.cat([self.plain(features), self.shifted(shifted)], 1))
+        shifted_features = F.pad(features[..., 1:, 1:], (0, 1, 0, 1))
+        halves = [self.plain(features), self.shifted(shifted_features)]
+        return self.norm(torch.cat(halves, dim=1))
 
 
 class Block(nn.Module):
-    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+    """A residual block with two branches, which are blended at random in training and averaged otherwise."""
+
+    def __init__(self, in_channels: int, out_channels: int, stride: int) -> None:
         super().__init__()
-        self.first, self.second = (
-            nn.Sequential(
-                *(nn.ReLU(), conv(inputs, outputs, 3, stride), nn.BatchNorm2d(outputs)),
-                *(nn.ReLU(inplace=True), conv(outputs, outputs, 3), nn.BatchNorm2d(outputs)),
-            )
-            for _ in range(2)
+        self.first = _branch(in_channels, out_channels, stride)
+        self.second = _branch(in_channels, out_channels, stride)
+        self.shortcut = (
+            Shortcut(in_channels, out_channels, stride) if in_channels != out_channels else nn.Identity()
         )
-        self.shortcut = Shortcut(inputs, outputs, stride) if inputs != outputs else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.shortcut(features) + shake(self.first(features), self.second(features), self.training)
+        return self.shortcut(features) + self._blend(self.first(features), self.second(features))
+
+    def _blend(self, first: Tensor, second: Tensor) -> Tensor:
+        if not self.training:
+            return (first + second) / 2
+        forward_weight = uniform_per_image(first)
+        backward_weight = uniform_per_image(first)
+        # This equals weight * first + (1 - weight) * second.
+        return second + Shake.apply(first - second, forward_weight, backward_weight)
 
 
-def shake(first: Tensor, second: Tensor, training: bool) -> Tensor:
-    if not training:
-        return (first + second) / 2
-    return second + Shake.apply(first - second, for_each_image(first), for_each_image(first))
+def _branch(in_channels: int, out_channels: int, stride: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.ReLU(),  # It cannot work in place, as the other branch and the shortcut share its input.
+        conv(in_channels, out_channels, kernel_size=3, stride=stride),
+        nn.BatchNorm2d(out_channels),
+        nn.ReLU(inplace=True),
+        conv(out_channels, out_channels, kernel_size=3),
+        nn.BatchNorm2d(out_channels),
+    )
 
 
-def shake_shake(width: int, classes: int) -> nn.Sequential:
-    layers: list[nn.Module] = [nn.Conv2d(3, 16, 3, padding=1)]
-    inputs = 16
-    for outputs, stride in ((width, 1), (2 * width, 2), (4 * width, 2)):
-        for number in range(4):
-            layers.append(Block(inputs, outputs, 1 if number else stride))
-            inputs = outputs
-    return nn.Sequential(*layers, nn.ReLU(), head(inputs, classes))
+def shake_shake(num_classes: int, *, width: int) -> nn.Sequential:
+    """Build the network, with `width` channels in the first of its three groups of blocks."""
+    layers: list[nn.Module] = [nn.Conv2d(3, _STEM_CHANNELS, kernel_size=3, padding=1)]
+    channels = _STEM_CHANNELS
+    for group_channels, stride in ((width, 1), (2 * width, 2), (4 * width, 2)):
+        layers.append(Block(channels, group_channels, stride))
+        channels = group_channels
+        for _ in range(_BLOCKS_PER_GROUP - 1):
+            layers.append(Block(channels, channels, stride=1))
+    return nn.Sequential(*layers, nn.ReLU(), classifier_head(channels, num_classes))

@@ -2,20 +2,24 @@
 
 from torch import nn
 
-from .layers import activation, conv, head
+from .layers import classifier_head, conv, norm_relu
 
 
-def small(classes: int) -> nn.Sequential:
-    def layer(inputs: int, outputs: int, halve: bool) -> nn.Sequential:
-        # Pooling first leaves batch norm a quarter of the work, and on a CPU that is much of the whole.
-        pool = [nn.MaxPool2d(2, ceil_mode=True)] if halve else []
-        return nn.Sequential(conv(inputs, outputs, 3), *pool, activation(outputs))
-
+def small(num_classes: int) -> nn.Sequential:
     return nn.Sequential(
-        layer(3, 32, halve=True),
-        layer(32, 64, halve=True),
-        layer(64, 64, halve=False),
-        layer(64, 128, halve=True),
-        layer(128, 128, halve=False),
-        head(128, classes),
+        _conv_block(3, 32, downsample=True),
+        _conv_block(32, 64, downsample=True),
+        _conv_block(64, 64, downsample=False),
+        _conv_block(64, 128, downsample=True),
+        _conv_block(128, 128, downsample=False),
+        classifier_head(128, num_classes),
     )
+
+
+def _conv_block(in_channels: int, out_channels: int, *, downsample: bool) -> nn.Sequential:
+    layers: list[nn.Module] = [conv(in_channels, out_channels, kernel_size=3)]
+    if downsample:
+        # Pooling first leaves batch norm a quarter of the work, and on a CPU that is much of the whole.
+        layers.append(nn.MaxPool2d(2, ceil_mode=True))
+    layers.append(norm_relu(out_channels))
+    return nn.Sequential(*layers)

@@ -1,3 +1,3 @@
 """Classification's baseline ops and mixing ops."""
 
-from . import baseline, mixing  # noqa: F401 (importing them registers them)
+from . import baseline, crop, mixing  # noqa: F401 (importing them registers them)

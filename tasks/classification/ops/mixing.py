@@ -16,81 +16,136 @@ from nose_core.primitives.chains import Chains
 from nose_core.primitives.mix import Mix
 from nose_core.settings import Settings
 
-# AugMix's nine ops, each with our magnitude for its level. Its posterize starts at 4 bits.
-_AUGMIX = {
-    **dict.fromkeys(
-        ("auto_contrast", "equalize", "rotate", "solarize", "shear_x", "shear_y"), lambda level: level
-    ),
-    **dict.fromkeys(("translate_x", "translate_y"), lambda level: level / 3 * 331 / 150),
-    "posterize": lambda level: 1 + int(4 * level) / 4,
-}
-_LEVELS = 29  # at the usual severity, each stands for one hundredth of an op's range
+_AUGMIX_OPS = (
+    "auto_contrast",
+    "equalize",
+    "rotate",
+    "solarize",
+    "shear_x",
+    "shear_y",
+    "translate_x",
+    "translate_y",
+    "posterize",
+)
+_AUGMIX_LEVELS = 29  # At the usual severity, each stands for one hundredth of an op's range.
+_MIN_SEVERITY = 0.1
+_MAX_SEVERITY = 10
+
+# The `Chains` primitive fixes these two.
+_NUM_CHAINS = 3
+_MAX_CHAIN_LENGTH = 3
+_DRAWS_PER_CHAIN = 1 + _MAX_CHAIN_LENGTH + 1  # its length, its transforms and its weight
+_AUGMIX_DRAWS = _NUM_CHAINS * _DRAWS_PER_CHAIN + 1  # The last is the share of all the chains together.
 
 
 class MixOptions(Settings):
-    alpha: float = Field(default=1, gt=0)  # the share is drawn from Beta(alpha, alpha)
+    """The options of `mixup` and `cutmix`."""
+
+    alpha: float = Field(default=1, gt=0)  # The partner's share is drawn from Beta(alpha, alpha).
 
 
 class AugMixOptions(Settings):
+    """The options of `augmix`."""
+
     from_recipe = ("exclude_ops",)
-    severity: float = Field(default=3, ge=0.1, le=10)
+    severity: float = Field(default=3, ge=_MIN_SEVERITY, le=_MAX_SEVERITY)
     exclude_ops: tuple[str, ...] = ()
 
 
 @mix_op(options=MixOptions())
 def mixup(transform: Transform, size: Size, options: MixOptions) -> Mix:
     """Blend each image of a batch with another."""
-    return Mix(_share_and_point(transform, options)[0], (0, 0, *size))
+    share, _, _ = _draw_share_and_point(transform, options)
+    return Mix(opacity=share, box=(0, 0, size.width, size.height))
 
 
 @mix_op(options=MixOptions(), effect="paste")
 def cutmix(transform: Transform, size: Size, options: MixOptions) -> Mix:
     """Paste a box from another image of the batch."""
-    share, x, y = _share_and_point(transform, options)
-    x, y = int(x * size.width), int(y * size.height)
-    across, down = (int(side * math.sqrt(share) // 2) for side in size)
-    box = max(x - across, 0), max(y - down, 0), min(x + across, size.width), min(y + down, size.height)
-    return Mix(1, box)
+    share, x, y = _draw_share_and_point(transform, options)
+    centre_x = int(x * size.width)
+    centre_y = int(y * size.height)
+    half_width = int(size.width * math.sqrt(share) // 2)
+    half_height = int(size.height * math.sqrt(share) // 2)
+    left = max(centre_x - half_width, 0)
+    top = max(centre_y - half_height, 0)
+    right = min(centre_x + half_width, size.width)
+    bottom = min(centre_y + half_height, size.height)
+    return Mix(opacity=1, box=(left, top, right, bottom))
 
 
-def _share_and_point(transform: Transform, options: MixOptions) -> tuple[float, float, float]:
-    """The partner's share, and a point. Beta(1, 1) is uniform, which saves making a generator."""
+def _draw_share_and_point(transform: Transform, options: MixOptions) -> tuple[float, float, float]:
+    """Return the partner image's share of the mix, and a point's x and y from 0 to 1."""
     share, x, y = Params.of(transform).uniform(3)[:, 0].tolist()
-    return share if options.alpha == 1 else transform.rng().beta(options.alpha, options.alpha), x, y
+    # Beta(1, 1) is uniform, so the usual alpha saves making a generator.
+    if options.alpha != 1:
+        share = transform.rng().beta(options.alpha, options.alpha)
+    return share, x, y
 
 
 @seeded_op(category=MIX, options=AugMixOptions())
 def augmix(params: Params, size: Size, options: AugMixOptions) -> Chains:
     """Blend the image with three mildly augmented copies of itself."""
-    table = _links(options)
-    ids, weights = _chains(params.uniform(16), len(table.transforms))
-    return Chains(table.fixed_program(ids.reshape(-1, 3), size, "bilinear"), weights)
+    table = _augmix_table(options)
+    transform_ids, weights = _draw_chains(params.uniform(_AUGMIX_DRAWS), len(table.transforms))
+    links = table.fixed_program(transform_ids.reshape(-1, _MAX_CHAIN_LENGTH), size, "bilinear")
+    return Chains(links, weights)
 
 
 @compiled
-def _chains(uniform: np.ndarray, links: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each copy takes four random numbers for its length and its links, and one for its weight."""
-    ids, weights = np.zeros((uniform.shape[1], 3, 3), np.int64), np.empty((uniform.shape[1], 4))
-    for row in range(uniform.shape[1]):
-        total, share = 0.0, uniform[15, row]
-        for copy in range(3):
-            for link in range(1 + int(3 * uniform[5 * copy, row]) if links else 0):
-                ids[row, copy, link] = 1 + int(links * uniform[5 * copy + 1 + link, row])
-            weights[row, 1 + copy] = -math.log1p(-uniform[5 * copy + 4, row])  # shares of these are Dirichlet
-            total += weights[row, 1 + copy]
-        weights[row, 0] = 1 - share
-        for copy in range(3):
-            weights[row, 1 + copy] *= share / total
-    return ids, weights
+def _draw_chains(draws: np.ndarray, num_transforms: int) -> tuple[np.ndarray, np.ndarray]:
+    """Turn `_AUGMIX_DRAWS`×N uniform numbers into each image's chains of transforms, and their weights.
+
+    Returns:
+        N×chains×length transform ids, in which 0 is no transform, and N×(1 + chains) weights that sum to 1,
+        with the original image's first.
+    """
+    count = draws.shape[1]
+    transform_ids = np.zeros((count, _NUM_CHAINS, _MAX_CHAIN_LENGTH), np.int64)
+    weights = np.empty((count, 1 + _NUM_CHAINS))
+    for image in range(count):
+        total_weight = 0.0
+        for chain in range(_NUM_CHAINS):
+            start = _DRAWS_PER_CHAIN * chain
+            if num_transforms > 0:  # The recipe may have excluded every op.
+                length = 1 + int(_MAX_CHAIN_LENGTH * draws[start, image])
+                for link in range(length):
+                    transform_draw = draws[start + 1 + link, image]
+                    transform_ids[image, chain, link] = 1 + int(num_transforms * transform_draw)
+            # Exponential numbers, divided by their sum, follow the Dirichlet distribution.
+            weight = -math.log1p(-draws[start + 1 + _MAX_CHAIN_LENGTH, image])
+            weights[image, 1 + chain] = weight
+            total_weight += weight
+
+        augmented_share = draws[_AUGMIX_DRAWS - 1, image]
+        weights[image, 0] = 1 - augmented_share
+        for chain in range(_NUM_CHAINS):
+            weights[image, 1 + chain] *= augmented_share / total_weight
+    return transform_ids, weights
 
 
 @cache
-def _links(options: AugMixOptions) -> TransformTable:
-    levels = (0.1 + (np.arange(_LEVELS) + 0.5) / _LEVELS * (options.severity - 0.1)) / 10
-    return TransformTable(
-        Transform(find_op(name), magnitude(level), sign, seed=0)
-        for name, magnitude in _AUGMIX.items()
-        if name not in options.exclude_ops
-        for level in levels.tolist()
-        for sign in (-1, 1)
-    )
+def _augmix_table(options: AugMixOptions) -> TransformTable:
+    """Return every transform that a chain may draw: each op, at each level and with each sign."""
+    bin_centres = (np.arange(_AUGMIX_LEVELS) + 0.5) / _AUGMIX_LEVELS
+    severities = _MIN_SEVERITY + bin_centres * (options.severity - _MIN_SEVERITY)
+    levels = (severities / _MAX_SEVERITY).tolist()
+    transforms = []
+    for name in _AUGMIX_OPS:
+        if name in options.exclude_ops:
+            continue
+        for level in levels:
+            magnitude = _augmix_magnitude(name, level)
+            transforms += [Transform(find_op(name), magnitude, sign, seed=0) for sign in (-1, 1)]
+    return TransformTable(transforms)
+
+
+def _augmix_magnitude(op_name: str, level: float) -> float:
+    """Convert AugMix's level, from 0 to 1, to the magnitude at which our op does the same."""
+    if op_name in ("translate_x", "translate_y"):
+        # AugMix moves an image by up to a third of its side, and our op by up to 150/331.
+        return level / 3 * 331 / 150
+    if op_name == "posterize":
+        # AugMix starts at 4 bits, which is our magnitude 1, and removes more from there.
+        return 1 + int(4 * level) / 4
+    return level

@@ -1,0 +1,165 @@
+"""The random crops that are usual for CIFAR and ImageNet.
+
+The kernels take sizes as 2×N arrays of widths and heights, or as 2×1 if all the images share one. They
+return windows as a 4×N array of lefts, tops, widths and heights.
+"""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from nose_core.base.compiled import compiled
+from nose_core.base.sample import Size
+from nose_core.ops.define import seeded_op
+from nose_core.ops.op import BASELINE, Params
+from nose_core.primitives.geometry import Crop
+from nose_core.recipe.tables import Fit
+from nose_core.settings import HeightWidth, Settings
+
+from ..recipe import SMALL_IMAGE_SIDE, nominal_side
+
+_ZOOM_ATTEMPTS = 10
+_ZOOM_DRAWS = 2 + 2 * _ZOOM_ATTEMPTS  # x and y, and then an area and an aspect ratio for each attempt
+
+_AreaShare = Annotated[float, Field(gt=0, le=1)]
+
+
+class CropOptions(Settings):
+    """The options of `crop`."""
+
+    from_recipe = ("size", "fit")
+    size: HeightWidth | None = None  # None keeps the image's own size.
+    fit: Fit | None = None
+    shift_up_to: int = Field(default=SMALL_IMAGE_SIDE, ge=0)  # A crop with a larger side zooms instead.
+    shift: float = Field(default=1 / 8, ge=0, le=0.5)  # the largest shift, as a share of each side
+    area: tuple[_AreaShare, _AreaShare] = (0.35, 1)  # the least and most of the image that a zoom shows
+    aspect: float = Field(default=4 / 3, ge=1, le=4)  # the most that a zoom stretches one side
+
+    @property
+    def closest_zoom(self) -> float:
+        """The largest factor by which a zoom magnifies a side."""
+        return math.sqrt(self.aspect / min(self.area))
+
+
+def resize(params: Params, source: Size, options: CropOptions) -> Crop:
+    """Bring the image to size all the same, or the other ops would work on a whole photograph."""
+    size = _output_size(source, options)
+    shapes = _window_shapes(size, source, options)
+    count = len(params.seeds)
+    no_draws = np.zeros((2, count))
+    no_shifts = np.zeros(count)
+    left, top, width, height = _shifted_windows(no_draws, source.column(), shapes, no_shifts)
+    return Crop(left, top, width, height, size)
+
+
+# A stage that excludes the crop gets `resize` in its place.
+@seeded_op(category=BASELINE, options=CropOptions(), stand_in=resize)
+def crop(params: Params, source: Size, options: CropOptions) -> Crop:
+    """Shift a small image, as for CIFAR; zoom into a large one, as for ImageNet."""
+    size = _output_size(source, options)
+    sources = source.column()
+    shapes = _window_shapes(size, source, options)
+    if nominal_side(size, options.fit) <= options.shift_up_to:
+        max_shifts = options.shift * params.amounts
+        windows = _shifted_windows(params.uniform(2), sources, shapes, max_shifts)
+    else:
+        # A lower magnitude narrows the range of areas, and stretches less.
+        min_area, max_area = options.area
+        min_areas = min_area + (max_area - min_area) * (1 - params.amounts)
+        max_stretches = options.aspect**params.amounts
+        draws = params.uniform(_ZOOM_DRAWS)
+        windows = _zoomed_windows(draws, sources, shapes, min_areas, max_area, max_stretches)
+    left, top, width, height = windows
+    return Crop(left, top, width, height, size)
+
+
+def _output_size(source: Size, options: CropOptions) -> Size:
+    if options.size is None:
+        return source
+    height, width = options.size
+    return Size(width, height)
+
+
+def _window_shapes(size: Size, source: Size, options: CropOptions) -> np.ndarray:
+    """Return the shape of the window that testing takes, around which training's windows vary."""
+    shape = size if options.fit == "crop" else source
+    return shape.column()
+
+
+@compiled
+def _size_at(sizes: np.ndarray, image: int) -> tuple[int, int]:
+    """Return one image's width and height, from 2×N sizes or from 2×1 that all images share."""
+    column = image % sizes.shape[1]
+    return sizes[0, column], sizes[1, column]
+
+
+@compiled
+def _largest_window(source: tuple[int, int], shape: tuple[int, int]) -> tuple[int, int]:
+    """Return the width and height of the largest window of this shape that fits in the source."""
+    source_width, source_height = source
+    shape_width, shape_height = shape
+    scale = min(source_width / shape_width, source_height / shape_height)
+    return max(1, round(scale * shape_width)), max(1, round(scale * shape_height))
+
+
+@compiled
+def _shifted_windows(
+    draws: np.ndarray, sources: np.ndarray, shapes: np.ndarray, max_shifts: np.ndarray
+) -> np.ndarray:
+    """Return each image's largest window, moved off centre by up to `max_shifts` of its sides.
+
+    `draws` holds 2×N uniform numbers, for x and y. A window may leave its image.
+    """
+    count = draws.shape[1]
+    windows = np.empty((4, count), np.int64)
+    for image in range(count):
+        source = _size_at(sources, image)
+        window = _largest_window(source, _size_at(shapes, image))
+        for axis in range(2):
+            centred = (source[axis] - window[axis]) // 2
+            reach = round(max_shifts[image] * window[axis])
+            shift = int(draws[axis, image] * (2 * reach + 1)) - reach
+            windows[axis, image] = centred + shift
+            windows[2 + axis, image] = window[axis]
+    return windows
+
+
+@compiled
+def _zoomed_windows(  # noqa: PLR0917
+    draws: np.ndarray,
+    sources: np.ndarray,
+    shapes: np.ndarray,
+    min_areas: np.ndarray,
+    max_area: float,
+    max_stretches: np.ndarray,
+) -> np.ndarray:
+    """Return a window of random area, aspect ratio and position in each image, as RandomResizedCrop does.
+
+    `draws` holds `_ZOOM_DRAWS`×N uniform numbers. If no attempt fits, the largest window is used.
+    """
+    count = draws.shape[1]
+    windows = np.empty((4, count), np.int64)
+    for image in range(count):
+        source_width, source_height = _size_at(sources, image)
+        shape_width, shape_height = _size_at(shapes, image)
+        width, height = _largest_window((source_width, source_height), (shape_width, shape_height))
+        for attempt in range(_ZOOM_ATTEMPTS):
+            area_draw = draws[2 + 2 * attempt, image]
+            aspect_draw = draws[3 + 2 * attempt, image]
+            area_share = min_areas[image] + area_draw * (max_area - min_areas[image])
+            area = source_width * source_height * area_share
+            stretch = max_stretches[image] ** (2 * aspect_draw - 1)
+            aspect = shape_width / shape_height * stretch
+            tried_width = round(math.sqrt(area * aspect))
+            tried_height = round(math.sqrt(area / aspect))
+            if 0 < tried_width <= source_width and 0 < tried_height <= source_height:
+                width = tried_width
+                height = tried_height
+                break
+        windows[0, image] = int(draws[0, image] * (source_width - width + 1))
+        windows[1, image] = int(draws[1, image] * (source_height - height + 1))
+        windows[2, image] = width
+        windows[3, image] = height
+    return windows
