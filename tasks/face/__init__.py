@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from nose_core.base.errors import NoseError
 from nose_core.task import Job, Task
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class FaceRecognition(Task):
+    """The task `face`, which trains a recogniser on aligned faces and tests it on verification pairs."""
+
     def recipe_type(self) -> type[FaceRecipe]:
         from .recipe import FaceRecipe
 
@@ -36,9 +38,10 @@ class FaceRecognition(Task):
                 "pass --data: a folder of aligned faces for each person, or train.rec with train.idx"
             )
         recipe.require_trainable()
-        return FaceJob(recipe, open_splits(recipe.data, data, val, self.start_record))
+        splits = open_splits(recipe.data, data, val, self.start_record)
+        return FaceJob(recipe, splits)
 
-    def recipe_options(self) -> dict[str, tuple[str, Any]]:
+    def recipe_options(self) -> dict[str, tuple[str, object]]:
         from .commands import Far
 
         return {"far": ("data.far", Far)}
@@ -46,12 +49,13 @@ class FaceRecognition(Task):
     def fine_tuning_recipe(self) -> str:
         return "face-fine-tune"
 
-    def network_of(self, weights: Mapping[str, Tensor]) -> dict[str, Any]:
-        from .backbones import backbone_of
+    def network_of(self, weights: Mapping[str, Tensor]) -> dict[str, object]:
+        from .backbones import identify_backbone
 
-        return backbone_of(weights)
+        name = identify_backbone(weights)
+        return {} if name is None else {"model.name": name}
 
-    def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: Any) -> None:
+    def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: object) -> None:
         from .predict import predict
 
         predict(run, inputs, out, device, **options)

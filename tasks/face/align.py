@@ -1,4 +1,4 @@
-"""From photographs to the aligned crops that recognisers take."""
+"""Turning photographs into the aligned crops that recognisers take."""
 
 from pathlib import Path
 
@@ -13,81 +13,137 @@ from nose_core.data.images import encode_image, read_image
 from nose_core.data.ranges import with_range
 from nose_core.data.settings import DEFAULTS
 
-from .detectors import Detector, open_detector
+from .detectors import Detections, Detector, open_detector
 from .recipe import SIDE
 
 # Where InsightFace puts the eyes, the nose and the corners of the mouth.
 TEMPLATE = np.array(
     [(38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041)]
 )
-MISSED = "no-face.txt"
-_LISTS, _WRITABLE = (".txt", ".csv", ".tsv"), (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+_NO_FACE_FILE = "no-face.txt"
+_TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
+_WRITABLE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 
 
 def align(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    """Turn, scale and shift five landmarks as near as they go to the template."""
-    found, wanted = (points @ np.array([1, 1j]) for points in (landmarks, TEMPLATE))
-    (turn, shift), *_ = np.linalg.lstsq(np.column_stack([found, np.ones(5)]), wanted)
-    matrix = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+    """Return the 112×112 crop, rotated, scaled and shifted so that five landmarks best fit the template."""
+    # With points as complex numbers, such a transform is `factor * point + shift`: a linear fit.
+    to_complex = np.array([1, 1j])
+    source = landmarks @ to_complex
+    target = TEMPLATE @ to_complex
+    design_matrix = np.column_stack([source, np.ones(len(TEMPLATE))])
+    factor, shift = np.linalg.lstsq(design_matrix, target)[0]
+    matrix = np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]])
     return cv2.warpAffine(image, matrix, (SIDE, SIDE))
 
 
-def main_face(image: np.ndarray, detector: Detector) -> tuple[np.ndarray | None, int]:
-    """The largest and most central face, by insightface's ranking, aligned; and how many there were.
+def align_main_face(image: np.ndarray, detector: Detector) -> tuple[np.ndarray | None, int]:
+    """Return the aligned crop of an RGB image's main face, or None, and the number of faces in the image."""
+    upright, faces = _detect_in_best_rotation(image, detector)
+    if len(faces.boxes) == 0:
+        return None, 0
+    main = _largest_central_box(faces.boxes, upright)
+    return align(upright, faces.landmarks[main]), len(faces.boxes)
+
+
+def _detect_in_best_rotation(image: np.ndarray, detector: Detector) -> tuple[np.ndarray, Detections]:
+    """Return the quarter turn of the image in which the detector is most confident, and the faces in it.
 
     A detector also finds a sideways or upside-down face, but with an upright one's landmarks and less
-    confidence. So it sees all four quarter turns, and the one that it is surest of counts.
+    confidence.
     """
-    turns = (np.ascontiguousarray(np.rot90(image, quarters)) for quarters in range(4))
-    image, (boxes, landmarks, _) = max(
-        ((turned, detector(cv2.cvtColor(turned, cv2.COLOR_RGB2BGR))) for turned in turns),
-        key=lambda seen: seen[1].confidences.max(initial=0),
-    )
-    if not len(boxes):
-        return None, 0
-    off_centre = (boxes[:, :2] + boxes[:, 2:] - image.shape[1::-1]) / 2
-    best = ((boxes[:, 2:] - boxes[:, :2]).prod(axis=1) - 2 * (off_centre**2).sum(axis=1)).argmax()
-    return align(image, landmarks[best]), len(boxes)
+
+    def detect(quarter_turns: int) -> tuple[np.ndarray, Detections]:
+        rotated = np.ascontiguousarray(np.rot90(image, quarter_turns))
+        return rotated, detector(cv2.cvtColor(rotated, cv2.COLOR_RGB2BGR))
+
+    def confidence(attempt: tuple[np.ndarray, Detections]) -> float:
+        _, faces = attempt
+        return faces.confidences.max(initial=0)
+
+    return max(map(detect, range(4)), key=confidence)
+
+
+def _largest_central_box(boxes: np.ndarray, image: np.ndarray) -> int:
+    """Return the index of the largest and most central box, by insightface's ranking."""
+    height, width = image.shape[:2]
+    top_left = boxes[:, :2]
+    bottom_right = boxes[:, 2:]
+    areas = (bottom_right - top_left).prod(axis=1)
+    offsets_from_centre = (top_left + bottom_right - (width, height)) / 2
+    scores = areas - 2 * (offsets_from_centre**2).sum(axis=1)
+    return int(scores.argmax())
 
 
 def align_folder(photos: Path, out: Path, detector_name: str, threshold: float) -> None:
-    """Keeps names and folders, and copies text files, so that a list of pairs still holds."""
+    """Write the main face of each photograph into `out`.
+
+    Names and folders are kept and text files are copied, so that a list of pairs still holds.
+    """
     files = list_files(photos)
     images = image_files(files)
     if not images:
         raise NoseError(f"{photos}: is not an image, and holds none")
     refuse_overwriting(out)
-    detector, settings = open_detector(detector_name, threshold), with_range(DEFAULTS, images)
+    detector = open_detector(detector_name, threshold)
+    settings = with_range(DEFAULTS, images)
+    text_files = [file for file in files if _is_text_file(file)]
+    writer = _MirrorWriter(photos, out)
 
-    def write(file: File, content: bytes, suffix: str = "") -> None:
-        name = file.place.relative_to(photos) if file.place != photos else Path(photos.name)
-        if ".." in name.parts or (target := out / f"{name}{suffix}").exists():
-            raise NoseError(f"{file}: its name leads out of {out}, or to a file that is there already")
+    face_counts: list[tuple[File, int]] = []
+    problems: list[str] = []
+    for file in track([*images, *text_files], "aligning"):
+        with noting(problems):
+            if _is_text_file(file):
+                writer.write(file, file.read())
+                continue
+            image = read_image(file, upright=True, settings=settings)
+            face, count = align_main_face(image, detector)
+            if face is not None:
+                writer.write_image(file, face)
+            face_counts.append((file, count))
+
+    _report(face_counts, len(images), out)
+    raise_problems(problems)
+
+
+def _is_text_file(file: File) -> bool:
+    return file.place.suffix.lower() in _TEXT_SUFFIXES
+
+
+class _MirrorWriter:
+    """A writer that gives each result the path under `out` that its source has under `root`."""
+
+    def __init__(self, root: Path, out: Path) -> None:
+        self.root = root
+        self.out = out
+
+    def write(self, source: File, content: bytes, extra_suffix: str = "") -> None:
+        root_is_the_file = source.place == self.root
+        relative = Path(self.root.name) if root_is_the_file else source.place.relative_to(self.root)
+        target = self.out / f"{relative}{extra_suffix}"
+        if ".." in relative.parts or target.exists():
+            raise NoseError(f"{source}: its name leads out of {self.out}, or to a file that is there already")
         write_atomically(target, content)
 
-    aligned, missed, crowded, problems = 0, [], [], list[str]()
-    lists = [file for file in files if file.place.suffix.lower() in _LISTS]
-    for file in track([*images, *lists], "aligning"):
-        with noting(problems):
-            if file.place.suffix.lower() in _LISTS:
-                write(file, file.read())
-                continue
-            face, count = main_face(read_image(file, True, settings), detector)
-            if face is None:
-                missed.append(str(file))
-            elif (suffix := file.place.suffix.lower()) in _WRITABLE:
-                write(file, encode_image(face, suffix))
-            else:
-                write(file, encode_image(face, ".png"), ".png")
-            aligned += count > 0
-            crowded += [str(file)] * (count > 1)
+    def write_image(self, source: File, image: np.ndarray) -> None:
+        """Write the image in its source's format, or as a PNG if that format cannot be written."""
+        suffix = source.place.suffix.lower()
+        if suffix in _WRITABLE_SUFFIXES:
+            self.write(source, encode_image(image, suffix))
+        else:
+            self.write(source, encode_image(image, ".png"), extra_suffix=".png")
 
-    logger.info(f"Aligned {aligned:,} of {len(images):,} image(s) into {out}.")
+
+def _report(face_counts: list[tuple[File, int]], num_images: int, out: Path) -> None:
+    """Log what was aligned, and list the images without a face in a file."""
+    missed = [str(file) for file, count in face_counts if count == 0]
+    crowded = [str(file) for file, count in face_counts if count > 1]
+    num_aligned = len(face_counts) - len(missed)
+    logger.info(f"Aligned {num_aligned:,} of {num_images:,} image(s) into {out}.")
     if crowded:
         logger.info(f"Took the largest and most central of several faces in {some_of(crowded)}.")
     if missed:
-        write_atomically(out / MISSED, "".join(f"{name}\n" for name in missed))
-        logger.info(
-            f"warning: no face in {some_of(missed)}; {out / MISSED} lists all. Try a lower --threshold"
-        )
-    raise_problems(problems)
+        listing = out / _NO_FACE_FILE
+        write_atomically(listing, "".join(f"{name}\n" for name in missed))
+        logger.info(f"warning: no face in {some_of(missed)}; {listing} lists all. Try a lower --threshold")

@@ -1,90 +1,136 @@
 """Face networks by name: the paper's MobileFaceNet, and those of InsightFace's `arcface_torch`.
 
-The latter's layers have InsightFace's names, so that its published weights load.
+The latter's layers have InsightFace's names, so that its published weights load. The order in which layers
+are created decides their initial weights for a seed, so it must not change.
 """
 
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from nose_core.run_folder.state_dicts import matching
 
-from .mobilefacenet import mobilefacenet, tiny
-from .recipe import usual_embedding
+from .mobilefacenet import conv2d, mobilefacenet, tiny
+from .recipe import default_embedding_size
+
+_IRESNET_WIDTHS = (64, 128, 256, 512)
+# For each stage: the first bottleneck's hidden channels, the output channels, and the residual bottlenecks.
+_MBF_STAGES = ((128, 128, 4), (256, 256, 6), (512, 256, 2))
 
 
-def _named(**layers: nn.Module) -> nn.Sequential:
-    return nn.Sequential(OrderedDict(layers))
+class _IResNetBlock(nn.Module):
+    """The "improved" residual unit of the ArcFace paper."""
 
-
-def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, kernel, stride, padding=int(kernel == 3), groups=groups, bias=False)
-
-
-class _ImprovedUnit(nn.Module):
-    """The residual unit of the ArcFace paper."""
-
-    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+    def __init__(self, in_channels: int, out_channels: int, stride: int) -> None:
         super().__init__()
-        self.bn1, self.conv1 = nn.BatchNorm2d(inputs), _conv(inputs, outputs, 3)
-        self.bn2, self.prelu = nn.BatchNorm2d(outputs), nn.PReLU(outputs)
-        self.conv2, self.bn3 = _conv(outputs, outputs, 3, stride), nn.BatchNorm2d(outputs)
-        projection = [_conv(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs)] if stride > 1 else []
-        self.downsample = nn.Sequential(*projection)
+        self.bn1 = nn.BatchNorm2d(in_channels)
+        self.conv1 = conv2d(in_channels, out_channels, 3)
+        self.bn2 = nn.BatchNorm2d(out_channels)
+        self.prelu = nn.PReLU(out_channels)
+        self.conv2 = conv2d(out_channels, out_channels, 3, stride=stride)
+        self.bn3 = nn.BatchNorm2d(out_channels)
+        self.downsample = nn.Sequential()
+        if stride > 1:
+            self.downsample.append(conv2d(in_channels, out_channels, 1, stride=stride))
+            self.downsample.append(nn.BatchNorm2d(out_channels))
 
     def forward(self, features: Tensor) -> Tensor:
-        middle = self.prelu(self.bn2(self.conv1(self.bn1(features))))
-        return self.bn3(self.conv2(middle)) + self.downsample(features)
+        hidden = self.conv1(self.bn1(features))
+        hidden = self.prelu(self.bn2(hidden))
+        hidden = self.bn3(self.conv2(hidden))
+        return hidden + self.downsample(features)
 
 
-def _iresnet(depths: Sequence[int], embedding: int) -> nn.Module:
-    widths = (64, 64, 128, 256, 512)
-    stages = {
-        f"layer{number}": nn.Sequential(
-            _ImprovedUnit(widths[number - 1], widths[number], stride=2),
-            *(_ImprovedUnit(widths[number], widths[number], stride=1) for _ in range(depth - 1)),
-        )
-        for number, depth in enumerate(depths, start=1)
-    }
-    stem = {"conv1": _conv(3, 64, 3), "bn1": nn.BatchNorm2d(64), "prelu": nn.PReLU(64)}
-    neck = {"bn2": nn.BatchNorm2d(512), "flatten": nn.Flatten(), "fc": nn.Linear(512 * 7 * 7, embedding)}
-    return _named(**stem, **stages, **neck, features=nn.BatchNorm1d(embedding))
+def _iresnet(depths: Sequence[int], embedding_size: int) -> nn.Module:
+    """Build InsightFace's ResNet, with this many blocks in each of its four stages."""
+    stages = []
+    in_channels = 64
+    for width, depth in zip(_IRESNET_WIDTHS, depths, strict=True):
+        stage = nn.Sequential(_IResNetBlock(in_channels, width, stride=2))
+        for _ in range(depth - 1):
+            stage.append(_IResNetBlock(width, width, stride=1))
+        stages.append(stage)
+        in_channels = width
+
+    layers = OrderedDict(
+        conv1=conv2d(3, 64, 3),
+        bn1=nn.BatchNorm2d(64),
+        prelu=nn.PReLU(64),
+        layer1=stages[0],
+        layer2=stages[1],
+        layer3=stages[2],
+        layer4=stages[3],
+        bn2=nn.BatchNorm2d(512),
+        flatten=nn.Flatten(),
+        fc=nn.Linear(512 * 7 * 7, embedding_size),
+        features=nn.BatchNorm1d(embedding_size),
+    )
+    return nn.Sequential(layers)
 
 
-class _Block(nn.Module):
+class _MbfBlock(nn.Module):
+    """A sequence of layers under the name `layers`, as in InsightFace, with an optional skip connection."""
+
     def __init__(self, *layers: nn.Module, residual: bool = False) -> None:
         super().__init__()
-        self.layers, self.residual = nn.Sequential(*layers), residual
+        self.layers = nn.Sequential(*layers)
+        self.residual = residual
 
     def forward(self, features: Tensor) -> Tensor:
-        return features + self.layers(features) if self.residual else self.layers(features)
+        output = self.layers(features)
+        return features + output if self.residual else output
 
 
-def _unit(inputs: int, outputs: int, *shape: int, linear: bool = False) -> _Block:
-    activation = [] if linear else [nn.PReLU(outputs)]
-    return _Block(_conv(inputs, outputs, *shape), nn.BatchNorm2d(outputs), *activation)
+def _mbf_conv(
+    in_channels: int,
+    out_channels: int,
+    kernel_size: int,
+    *,
+    stride: int = 1,
+    groups: int = 1,
+    linear: bool = False,
+) -> _MbfBlock:
+    """Build a convolution with batch norm and, unless `linear`, a PReLU."""
+    conv = conv2d(in_channels, out_channels, kernel_size, stride=stride, groups=groups)
+    norm = nn.BatchNorm2d(out_channels)
+    if linear:
+        return _MbfBlock(conv, norm)
+    return _MbfBlock(conv, norm, nn.PReLU(out_channels))
 
 
-def _bottleneck(inputs: int, middle: int, outputs: int, stride: int) -> _Block:
-    depthwise, projection = _unit(middle, middle, 3, stride, middle), _unit(middle, outputs, 1, linear=True)
-    return _Block(_unit(inputs, middle, 1), depthwise, projection, residual=stride == 1)
+def _mbf_bottleneck(in_channels: int, hidden_channels: int, out_channels: int, stride: int) -> _MbfBlock:
+    """Build an inverted bottleneck, which is residual if it keeps the resolution."""
+    depthwise = _mbf_conv(hidden_channels, hidden_channels, 3, stride=stride, groups=hidden_channels)
+    projection = _mbf_conv(hidden_channels, out_channels, 1, linear=True)
+    expansion = _mbf_conv(in_channels, hidden_channels, 1)
+    return _MbfBlock(expansion, depthwise, projection, residual=stride == 1)
 
 
-def _mbf(embedding: int) -> nn.Module:
-    layers = [_unit(3, 128, 3, 2), _unit(128, 128, 3, 1, 64)]
-    for inputs, middle, width, repeats in ((128, 128, 128, 4), (128, 256, 256, 6), (256, 512, 256, 2)):
-        layers.append(_bottleneck(inputs, middle, width, stride=2))
-        layers.append(_Block(*(_bottleneck(width, width, width, stride=1) for _ in range(repeats))))
-    pooling, linear = _unit(512, 512, 7, 1, 512, linear=True), nn.Linear(512, embedding, bias=False)
-    features = _Block(pooling, nn.Flatten(), linear, nn.BatchNorm1d(embedding))
-    return _named(layers=nn.Sequential(*layers), conv_sep=_unit(256, 512, 1), features=features)
+def _mbf(embedding_size: int) -> nn.Module:
+    """Build InsightFace's MobileFaceNet, which is wider than the paper's."""
+    trunk = nn.Sequential(_mbf_conv(3, 128, 3, stride=2), _mbf_conv(128, 128, 3, groups=64))
+    in_channels = 128
+    for hidden_channels, width, repeats in _MBF_STAGES:
+        trunk.append(_mbf_bottleneck(in_channels, hidden_channels, width, stride=2))
+        residuals = [_mbf_bottleneck(width, width, width, stride=1) for _ in range(repeats)]
+        trunk.append(_MbfBlock(*residuals))
+        in_channels = width
+
+    features = _MbfBlock(
+        _mbf_conv(512, 512, 7, groups=512, linear=True),  # global depthwise pooling
+        nn.Flatten(),
+        nn.Linear(512, embedding_size, bias=False),
+        nn.BatchNorm1d(embedding_size),
+    )
+    conv_sep = _mbf_conv(in_channels, 512, 1)
+    return nn.Sequential(OrderedDict(layers=trunk, conv_sep=conv_sep, features=features))
 
 
-BACKBONES: dict[str, Callable[[int], nn.Module]] = {  # from the embedding's length
+# Each builds a network, given the size of its embedding.
+BACKBONES: dict[str, Callable[[int], nn.Module]] = {
     "mobilefacenet": mobilefacenet,
     "tiny": tiny,
     "mbf": _mbf,
@@ -95,13 +141,20 @@ BACKBONES: dict[str, Callable[[int], nn.Module]] = {  # from the embedding's len
 }
 
 
-def backbone_of(weights: Mapping[str, Tensor]) -> dict[str, Any]:
-    """The one that these weights fit best. A deeper network holds most of a shallower one's tensors."""
+def identify_backbone(weights: Mapping[str, Tensor]) -> str | None:
+    """Return the name of the backbone that the weights fit best, or None if they fit none."""
+    scores = {name: _fit_score(name, weights) for name in BACKBONES}
+    best = max(scores, key=lambda name: scores[name])
+    return best if scores[best] > 0 else None
 
-    def fit(name: str) -> int:
-        with torch.device("meta"):
-            own = BACKBONES[name](usual_embedding(name)).state_dict()
-        return 2 * len(matching(dict(weights), own)) - len(own)
 
-    best = max(BACKBONES, key=fit)
-    return {"model.name": best} if fit(best) > 0 else {}
+def _fit_score(backbone: str, weights: Mapping[str, Tensor]) -> int:
+    """Return the number of the backbone's tensors that the weights hold, less the number that they lack.
+
+    The missing ones must count, because a deeper network holds most of a shallower one's tensors.
+    """
+    with torch.device("meta"):
+        state = BACKBONES[backbone](default_embedding_size(backbone)).state_dict()
+    num_matched = len(matching(dict(weights), state))
+    num_missing = len(state) - num_matched
+    return num_matched - num_missing

@@ -1,8 +1,11 @@
-"""The task's own commands."""
+"""The commands `nose eval lfw`, `agedb` and `cfp`, and `nose face`.
+
+Every command loads this module, so heavy imports wait inside the functions.
+"""
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Context, Option, Typer
 
@@ -11,7 +14,11 @@ from nose_core.base.errors import NoseError
 from nose_core.cli.options import Device, Epochs, EvalOut, Json, KeepCopies, RecipeName, Seed
 from nose_core.cli.training import run
 
-_SETS = {"lfw": "LFW", "agedb": "AgeDB-30", "cfp": "CFP-FP"}
+if TYPE_CHECKING:
+    from .data.pairs import Pairs
+    from .verification import VerificationScores
+
+_DATASET_TITLES = {"lfw": "LFW", "agedb": "AgeDB-30", "cfp": "CFP-FP"}
 
 Far = Annotated[
     float | None,
@@ -20,8 +27,10 @@ Far = Annotated[
 
 
 def add_commands(nose: Typer, evaluate: Typer) -> None:
-    for name, title in _SETS.items():
-        evaluate.command(name, help=f"Score a face recogniser on {title}, by InsightFace's protocol.")(verify)
+    for name, title in _DATASET_TITLES.items():
+        help_text = f"Score a face recogniser on {title}, by InsightFace's protocol."
+        evaluate.command(name, help=help_text)(verify)
+
     face = Typer(no_args_is_help=True, help="Align faces, and train the networks that edit them.")
     face.command()(align)
     face.command()(train_augmenter)
@@ -30,6 +39,7 @@ def add_commands(nose: Typer, evaluate: Typer) -> None:
 
 def verify(
     context: Context,
+    *,
     data: Annotated[Path, Option(help="A .bin, the set's own folder, or a list of `path1 path2 0|1` lines.")],
     model: Annotated[
         Path, Option(metavar="RUN|FILE.onnx", help="A run, or a recogniser in InsightFace's convention.")
@@ -41,49 +51,75 @@ def verify(
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
+    """Score a recogniser on the verification dataset that the command is named after."""
     from nose_core.base.files import refuse_overwriting, write_atomically
     from nose_core.data.images import encode_image
     from nose_core.data.left_out import recording_left_out
     from nose_core.reporting.evaluation import write_evaluation
 
-    from .data.pairs import open_pairs
-    from .predict import fit_to_score, pair_distances
+    from .predict import pair_distances, prepare_for_scoring
     from .recogniser import open_embedder
-    from .review import review, too_few_impostors
-    from .verification import FAR, score_verification
+    from .review import PairResults, build_review, draw_roc, explain_missing_tar
+    from .verification import DEFAULT_FAR, score_verification
 
-    far = FAR if far is None else far
+    if far is None:
+        far = DEFAULT_FAR
     if not 0 < far < 1:
         raise NoseError(f"--far {far:g}: give a rate between 0 and 1, such as 0.001")
     if roc and roc.suffix.lower() != ".png":
         raise NoseError(f"--roc {roc}: name a .png file")
     if out:
         refuse_overwriting(out)
-    pairs = open_pairs(data, wanted=context.info_name)
-    if pairs.name in _SETS and pairs.name != context.info_name:
-        raise NoseError(f"{data} is {_SETS[pairs.name]}, so score it with `nose eval {pairs.name}`")
+
+    pairs = _open_pairs_for_command(data, context.info_name)
     embedder = open_embedder(model, device)
     with recording_left_out() as left_out:
-        pairs = fit_to_score(pairs, embedder, model, keep_copies)
+        pairs = prepare_for_scoring(pairs, embedder, model, keep_copies=keep_copies)
     distances = pair_distances(embedder, pairs)
-    figures = score_verification(distances, pairs.same, far)
-    if lack := too_few_impostors(pairs.name, pairs, far):
-        logger.info(f"{lack} Pass a higher --far for one.")
-    if as_json:
-        print(json.dumps(figures, indent=2))
-    else:
-        row = {"set": pairs.name} | {key: figures[key] for key in ("pairs", "accuracy", "std", "tar_at_far")}
-        row |= {"far": f"{far:g}", "threshold": figures["threshold"]}
-        print_table([list(row), ["-" if value is None else value for value in row.values()]])
-    if roc:
-        from .curves import draw_roc
+    scores = score_verification(distances, pairs.same, far)
 
-        write_atomically(roc, encode_image(draw_roc({pairs.name: (distances, pairs.same)}, far), ".png"))
+    explanation = explain_missing_tar(pairs.name, pairs, far)
+    if explanation:
+        logger.info(f"{explanation} Pass a higher --far for one.")
+    if as_json:
+        print(json.dumps(scores, indent=2))
+    else:
+        _print_scores(pairs.name, scores)
+
+    results = [PairResults(pairs.name, pairs, distances)]
+    if roc:
+        write_atomically(roc, encode_image(draw_roc(results, far), ".png"))
         logger.info(f"Wrote {roc}.")
     if out or not as_json:
-        metrics = {key: figures[key] for key in ("accuracy", "tar_at_far") if figures[key] is not None}
-        found = review({pairs.name: (pairs, distances)}, embedder.settings, far)
-        write_evaluation(out, f"{model} on {data}", metrics, found, left_out)
+        metrics = {"accuracy": scores["accuracy"]}
+        if scores["tar_at_far"] is not None:
+            metrics["tar_at_far"] = scores["tar_at_far"]
+        review = build_review(results, embedder.settings, far)
+        write_evaluation(out, f"{model} on {data}", metrics, review, left_out)
+
+
+def _open_pairs_for_command(data: Path, command: str | None) -> "Pairs":
+    """Open the pairs, and refuse a known dataset that belongs to another command."""
+    from .data.pairs import open_pairs
+
+    pairs = open_pairs(data, wanted=command)
+    if pairs.name in _DATASET_TITLES and pairs.name != command:
+        title = _DATASET_TITLES[pairs.name]
+        raise NoseError(f"{data} is {title}, so score it with `nose eval {pairs.name}`")
+    return pairs
+
+
+def _print_scores(dataset: str, scores: "VerificationScores") -> None:
+    row = {
+        "set": dataset,
+        "pairs": scores["pairs"],
+        "accuracy": scores["accuracy"],
+        "std": scores["std"],
+        "tar_at_far": "-" if scores["tar_at_far"] is None else scores["tar_at_far"],
+        "far": f"{scores['far']:g}",
+        "threshold": scores["threshold"],
+    }
+    print_table([list(row.keys()), list(row.values())])
 
 
 def align(
@@ -104,6 +140,7 @@ def align(
 
 def train_augmenter(
     op: Annotated[Literal["age", "expression"], Argument(help="The op whose generator to train.")],
+    *,
     data: Annotated[
         Path | None, Option(help="Aligned faces: named AGE_*.jpg, or in a folder for each expression.")
     ] = None,
@@ -120,12 +157,25 @@ def train_augmenter(
     from nose_core.recipe import load_recipe
     from nose_core.run_folder.folder import RunFolder
 
-    task, folder = find_task("face-augmenter"), RunFolder(out or Path("runs", op))
-    if not recipe_name and not (resume and folder.started):
-        recipe_name = f"{op}-augmenter"
-    recipe = load_recipe(recipe_name, task=task) if recipe_name else folder.recipe()
+    task = find_task("face-augmenter")
+    folder = RunFolder(out or Path("runs", op))
+    if not recipe_name and resume and folder.started:
+        recipe = folder.recipe()
+    else:
+        recipe_name = recipe_name or f"{op}-augmenter"
+        recipe = load_recipe(recipe_name, task=task)
     if getattr(recipe.model, "edits", None) != op:
         raise NoseError(f"{recipe_name or folder.path} is not for the generator of {op}")
-    given: dict[str, Any] = {"model": "published" if full else None, "epochs": epochs, "seed": seed}
-    run(task.name, data, recipe_name=recipe_name, device=device, out=folder.path, resume=resume, **given)
+
+    run(
+        task.name,
+        data,
+        recipe_name=recipe_name,
+        device=device,
+        out=folder.path,
+        resume=resume,
+        model="published" if full else None,
+        epochs=epochs,
+        seed=seed,
+    )
     logger.info(f"To use it, set `weights` under [augment.options.{op}] in a face recipe to {folder.path}.")

@@ -16,90 +16,117 @@ from nose_core.base.sample import Size
 from nose_core.data.images import resize
 
 
-class Faces(NamedTuple):
+class Detections(NamedTuple):
+    """The N faces found in one image."""
+
     boxes: np.ndarray  # N×4: left, top, right, bottom
     landmarks: np.ndarray  # N×5×2
     confidences: np.ndarray
 
 
-Detector = Callable[[np.ndarray], Faces]  # of a BGR image
+Detector = Callable[[np.ndarray], Detections]  # takes a BGR image
 
-_PACKS = ("antelopev2", "buffalo_l", "buffalo_m", "buffalo_s", "buffalo_sc")
+_INSIGHTFACE_PACKS = ("antelopev2", "buffalo_l", "buffalo_m", "buffalo_s", "buffalo_sc")
+# The name of one of YuNet's outputs, which identifies its file. insightface's loader would take it for SCRFD.
+_YUNET_MARKER = b"obj_8"
 
 
 def open_detector(name: str, threshold: float) -> Detector:
+    """Load a detector from a YuNet file, or from an insightface pack's name, folder or detector file."""
     path = Path(name)
-    if not path.exists() and name not in _PACKS:
-        raise NoseError(f"--detector {name}: no such file, and no such pack; {suggest(name, _PACKS)}")
-    # By the name of one of YuNet's outputs. insightface's loader would take it for SCRFD.
-    if path.is_file() and b"obj_8" in File(path).read():
-        return _yunet(path, threshold)
-    return _insightface(name, threshold)
+    if not path.exists() and name not in _INSIGHTFACE_PACKS:
+        hint = suggest(name, _INSIGHTFACE_PACKS)
+        raise NoseError(f"--detector {name}: no such file, and no such pack; {hint}")
+    if path.is_file() and _YUNET_MARKER in File(path).read():
+        return _YuNetDetector(path, threshold)
+    return _InsightFaceDetector(name, threshold)
 
 
-def _yunet(path: Path, threshold: float) -> Detector:
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # or it warns of its own defaults
-    try:
-        network = cv2.FaceDetectorYN.create(
-            "onnx", np.fromfile(path, np.uint8), np.zeros(0, np.uint8), (320, 320), threshold
-        )
-    except cv2.error:
-        raise NoseError(f"--detector {path}: OpenCV cannot load this YuNet file") from None
+class _YuNetDetector:
+    """A YuNet file, run by OpenCV."""
 
-    def detect(image: np.ndarray) -> Faces:
-        # It sees faces of about 10 to 300 pixels, so look for a large one first.
-        for longest in (320, 160, 640, 1280):
-            size = Size(*(max(1, round(side * longest / max(image.shape[:2]))) for side in Size.of(image)))
-            square = np.zeros((longest, longest, 3), np.uint8)
-            square[: size.height, : size.width] = resize(image, size)
-            network.setInputSize((longest, longest))
-            if (found := network.detect(square)[1]) is not None:
-                points = found[:, :14].reshape(-1, 7, 2) * np.divide(Size.of(image), size)
-                return Faces(
-                    np.hstack([points[:, 0], points[:, 0] + points[:, 1]]), points[:, 2:], found[:, 14]
-                )
-        return Faces(np.zeros((0, 4)), np.zeros((0, 5, 2)), np.zeros(0))
+    # YuNet sees faces of about 10 to 300 pixels, so this order looks for a large face first.
+    _INPUT_SIDES = (320, 160, 640, 1280)
 
-    return detect
+    def __init__(self, path: Path, threshold: float) -> None:
+        # Otherwise OpenCV warns about its own defaults.
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
+        model = np.fromfile(path, np.uint8)
+        no_config = np.zeros(0, np.uint8)
+        try:
+            self.network = cv2.FaceDetectorYN.create("onnx", model, no_config, (320, 320), threshold)
+        except cv2.error:
+            raise NoseError(f"--detector {path}: OpenCV cannot load this YuNet file") from None
+
+    def __call__(self, image: np.ndarray) -> Detections:
+        for side in self._INPUT_SIDES:
+            faces = self._detect_at(image, side)
+            if faces is not None:
+                return faces
+        return Detections(np.zeros((0, 4)), np.zeros((0, 5, 2)), np.zeros(0))
+
+    def _detect_at(self, image: np.ndarray, side: int) -> Detections | None:
+        """Detect with the image fitted into a square of this side. Return None if there is no face."""
+        original = Size.of(image)
+        width = max(1, round(original.width * side / max(original)))
+        height = max(1, round(original.height * side / max(original)))
+        fitted = Size(width, height)
+        square = np.zeros((side, side, 3), np.uint8)
+        square[:height, :width] = resize(image, fitted)
+
+        self.network.setInputSize((side, side))
+        _, rows = self.network.detect(square)
+        if rows is None:
+            return None
+        # A row holds seven (x, y) pairs and a confidence: the box's corner and size, then five landmarks.
+        points = rows[:, :14].reshape(-1, 7, 2) * np.divide(original, fitted)
+        top_left = points[:, 0]
+        bottom_right = top_left + points[:, 1]
+        boxes = np.hstack([top_left, bottom_right])
+        return Detections(boxes, landmarks=points[:, 2:], confidences=rows[:, 14])
 
 
-def _insightface(name: str, threshold: float) -> Detector:
-    with needing("insightface"):
-        from insightface import app, model_zoo
-    if not Path(name).exists():
-        logger.info(
-            f"Detecting with insightface's {name}, downloaded from github.com unless cached. "
-            "Its models are for non-commercial research only; --detector also takes a YuNet file."
-        )
-    try:
-        with redirect_stdout(sys.stderr):
-            if Path(name).is_file():
-                model = model_zoo.get_model(name)
-            else:
-                pack = Path(
-                    name if Path(name).is_dir() else app.face_analysis.ensure_available("models", name)
-                )
-                # antelopev2's zip holds a folder of the same name.
-                pack = min(
-                    (file.parent for file in pack.rglob("*.onnx")),
-                    key=lambda path: len(path.parts),
-                    default=pack,
-                )
-                model = app.FaceAnalysis(str(pack), allowed_modules=["detection"]).det_model
-            model.prepare(0, det_thresh=threshold)
-        if not model.use_kps:
-            raise ValueError("it gives no landmarks")
-    except Exception as error:  # of the network, the zip, the runtime or a bare assert
-        raise NoseError(
-            f"--detector {name}: insightface cannot load it ({type(error).__name__}: {error}). "
-            "Offline, unzip a pack into ~/.insightface/models/NAME, or pass a YuNet file"
-        ) from error
+class _InsightFaceDetector:
+    """The detector of an insightface pack, or a file that insightface can load."""
 
-    def detect(image: np.ndarray) -> Faces:
-        for side in (640, 160):  # at the usual size it misses a face that fills the picture
-            boxes, landmarks = model.detect(image, input_size=(side, side))
-            if len(boxes):
+    # At the usual size, which comes first, it misses a face that fills the picture.
+    _INPUT_SIDES = (640, 160)
+
+    def __init__(self, name: str, threshold: float) -> None:
+        with needing("insightface"):
+            from insightface import app, model_zoo
+        path = Path(name)
+        if not path.exists():
+            logger.info(
+                f"Detecting with insightface's {name}, downloaded from github.com unless cached. "
+                "Its models are for non-commercial research only; --detector also takes a YuNet file."
+            )
+        try:
+            with redirect_stdout(sys.stderr):
+                if path.is_file():
+                    self.model = model_zoo.get_model(name)
+                else:
+                    pack = path if path.is_dir() else Path(app.face_analysis.ensure_available("models", name))
+                    analysis = app.FaceAnalysis(str(_model_folder(pack)), allowed_modules=["detection"])
+                    self.model = analysis.det_model
+                self.model.prepare(0, det_thresh=threshold)
+            if not self.model.use_kps:
+                raise ValueError("it gives no landmarks")
+        except Exception as error:  # It may come from the download, the zip, the runtime or a bare assert.
+            raise NoseError(
+                f"--detector {name}: insightface cannot load it ({type(error).__name__}: {error}). "
+                "Offline, unzip a pack into ~/.insightface/models/NAME, or pass a YuNet file"
+            ) from error
+
+    def __call__(self, image: np.ndarray) -> Detections:
+        for side in self._INPUT_SIDES:
+            rows, landmarks = self.model.detect(image, input_size=(side, side))
+            if len(rows) > 0:
                 break
-        return Faces(boxes[:, :4], landmarks, boxes[:, 4])
+        return Detections(boxes=rows[:, :4], landmarks=landmarks, confidences=rows[:, 4])
 
-    return detect
+
+def _model_folder(pack: Path) -> Path:
+    """Return the pack's shallowest folder of ONNX files. antelopev2's zip nests them one level deeper."""
+    folders = [file.parent for file in pack.rglob("*.onnx")]
+    return min(folders, key=lambda folder: len(folder.parts), default=pack)

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
@@ -20,48 +19,64 @@ from nose_core.task.review import Review
 
 from .augmenters.stored import generator_file
 from .data.aligned import read_aligned
-from .data.pairs import Pairs
 from .data.splits import Splits
-from .recipe import FACE, FaceRecipe, own_generators
+from .recipe import FACE_CATEGORY, FaceRecipe, custom_generator_paths
 from .recogniser import FaceNetwork, Recogniser
-from .review import review
-from .verification import impostors_needed, score_verification, unit_length
+from .review import PairResults, build_review
+from .verification import has_enough_impostors, l2_normalise, score_verification
 
-_FACES_TO_PLACE_BY = 4
+_FACES_PER_CENTROID = 4  # how many of a new person's faces initialise their ArcFace weight
 
 
 class FaceJob(LabelledJob):
-    """Its test samples are the distinct images of all its verification sets, one set after another."""
+    """The training of a face recogniser.
+
+    Its test samples are the distinct images of all its verification datasets, one dataset after another.
+    """
 
     recipe: FaceRecipe
-    test_batch_size, test_passes, soft_targets = 16, 2, False
+    test_batch_size = 16
+    test_passes = 2  # each face and its mirror image
+    soft_targets = False
 
     def __init__(self, recipe: FaceRecipe, splits: Splits) -> None:
         super().__init__(splits.train)
         self.recipe = recipe.changed(
             {"augment.num_classes": len(splits.train.classes), "data.range": splits.settings.range}
         )
+        self.classes = [self._qualify_class_name(name) for name in self.classes]
+
         self.tests = splits.tests
-        self.description, digest = splits.description, splits.digest
-        if any((~pairs.same).sum() >= impostors_needed(recipe.data.far) for pairs in self.tests.values()):
-            self.description += f" tar_at_far is at a false accept rate of {recipe.data.far:g}."
-        self._starts = np.cumsum([0, *(len(pairs.images) for pairs in self.tests.values())])
-        self.test_size = int(self._starts[-1])
-        # A number stands for the same person only within one set.
-        self.classes = [
-            f"{name} of {self.train.digest[:12]}" if name.isdecimal() else name for name in self.classes
-        ]
+        image_counts = [len(pairs.images) for pairs in self.tests.values()]
+        self._test_starts = np.cumsum([0, *image_counts])  # the index of each dataset's first test sample
+        self.test_size = sum(image_counts)
+
+        self.description = splits.description
+        far = recipe.data.far
+        if any(has_enough_impostors(pairs.same, far) for pairs in self.tests.values()):
+            self.description += f" tar_at_far is at a false accept rate of {far:g}."
+
         self._try_face_ops()
-        for path in own_generators(recipe.augment.options).values():
-            digest += hashlib.sha256(File(generator_file(path)).read()).hexdigest()
+        digest = splits.digest
+        for path in custom_generator_paths(recipe.augment.options).values():
+            weights = File(generator_file(path)).read()
+            digest += hashlib.sha256(weights).hexdigest()
         self.fingerprint = fingerprint(digest, splits.train)
 
+    def _qualify_class_name(self, name: str) -> str:
+        """Tie a numbered person to this dataset, since the number means someone else in another."""
+        if name.isdecimal():
+            return f"{name} of {self.train.digest[:12]}"
+        return name
+
     def _try_face_ops(self) -> None:
-        """So that bad weights stop a run, and their terms are stated, before it starts."""
+        """Apply each scheduled face op once, so that bad weights and licence terms show before training."""
         settings = self.recipe.augment
-        for op in build_pool(settings):
-            if op.category == FACE and any(stage.draws(op.name, FACE) for stage in self.recipe.stages):
-                apply_transform(self.sample(0), Transform(op, 1, 1, seed=0), settings.resample)
+        face_ops = [op for op in build_pool(settings) if op.category == FACE_CATEGORY]
+        for op in face_ops:
+            if any(stage.draws(op.name, FACE_CATEGORY) for stage in self.recipe.stages):
+                transform = Transform(op, magnitude=1, sign=1, seed=0)
+                apply_transforms(self.sample(0), [transform], settings.resample)
 
     def build_model(self, fresh: bool) -> nn.Module:
         if fresh and self.recipe.model.pretrained:
@@ -71,41 +86,64 @@ class FaceJob(LabelledJob):
     def head(self, model: nn.Module) -> list[str]:
         return ["arcface.weight"]
 
-    def introduce(self, model: Any, classes: Sequence[int]) -> None:
-        """Each person starts where the network puts their faces. A random row would pull it apart."""
-        weight, recogniser = model.arcface.weight, Recogniser(model.embedder)
-        order, typical = np.argsort(self.train.labels, kind="stable"), weight.norm(dim=1).median()
-        by_person = np.split(order, np.cumsum(np.bincount(self.train.labels)))
-        for person in track(classes, "placing new people"):
-            faces = [self.train.image(index) for index in by_person[person][:_FACES_TO_PLACE_BY]]
-            centre = unit_length([unit_length(recogniser(faces)).sum(axis=0)])[0]
-            weight[person] = typical * weight.new_tensor(centre)
+    def introduce(self, model: nn.Module, classes: Sequence[int]) -> None:
+        """Point each new person's ArcFace weight at the centroid of their embeddings.
 
-    def parameter_count(self, model: Any) -> int:
+        A random weight would pull the trained network apart.
+        """
+        assert isinstance(model, FaceNetwork)
+        recogniser = Recogniser(model.embedder)
+        weight = model.arcface.weight
+        typical_norm = weight.norm(dim=1).median()
+
+        sorted_by_person = np.argsort(self.train.labels, kind="stable")
+        person_ends = np.cumsum(np.bincount(self.train.labels))
+        indices_by_person = np.split(sorted_by_person, person_ends)
+        for person in track(classes, "placing new people"):
+            indices = indices_by_person[person][:_FACES_PER_CENTROID]
+            faces = [self.train.image(index) for index in indices]
+            total = l2_normalise(recogniser(faces)).sum(axis=0, keepdims=True)
+            direction = l2_normalise(total)[0]
+            weight[person] = typical_norm * weight.new_tensor(direction)
+
+    def parameter_count(self, model: nn.Module) -> int:
+        assert isinstance(model, FaceNetwork)
         return super().parameter_count(model.embedder)
 
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        return {"arcface": F.cross_entropy(model(batch["inputs"], batch["targets"]), batch["targets"])}
+        logits = model(batch["inputs"], batch["targets"])
+        return {"arcface": F.cross_entropy(logits, batch["targets"])}
 
-    def test(self, model: Any, indices: Sequence[int]) -> list[np.ndarray]:
-        sets, faces = list(self.tests.values()), []
-        for index, number in zip(indices, np.searchsorted(self._starts, indices, "right") - 1, strict=True):
-            faces.append(read_aligned(sets[number].images[index - self._starts[number]], self.recipe.data))
+    def test(self, model: nn.Module, indices: Sequence[int]) -> list[np.ndarray]:
+        """Return the embedding of each of these test images."""
+        assert isinstance(model, FaceNetwork)
+        faces = [self._read_test_image(index) for index in indices]
         return list(Recogniser(model.embedder).with_mirror(faces))
+
+    def _read_test_image(self, index: int) -> np.ndarray:
+        dataset_index = np.searchsorted(self._test_starts, index, side="right") - 1
+        pairs = list(self.tests.values())[dataset_index]
+        file = pairs.images[index - self._test_starts[dataset_index]]
+        return read_aligned(file, self.recipe.data)
 
     def score(self, results: Sequence[np.ndarray]) -> dict[str, float]:
         metrics: dict[str, float] = {}
-        for name, (pairs, distances) in self._with_distances(results).items():
-            figures = score_verification(distances, pairs.same, self.recipe.data.far)
-            metrics[name] = figures["accuracy"]
-            if figures["tar_at_far"] is not None:
-                metrics[f"{name}_tar_at_far"] = figures["tar_at_far"]
+        for name, pairs, distances in self._compare_pairs(results):
+            scores = score_verification(distances, pairs.same, self.recipe.data.far)
+            metrics[name] = scores["accuracy"]
+            if scores["tar_at_far"] is not None:
+                metrics[f"{name}_tar_at_far"] = scores["tar_at_far"]
         return metrics
 
     def illustrate(self, model: nn.Module) -> Review:
-        results = self.test_results
-        return review(self._with_distances(results), self.recipe.data, self.recipe.data.far)
+        results = self._compare_pairs(self.test_results)
+        return build_review(results, self.recipe.data, self.recipe.data.far)
 
-    def _with_distances(self, results: Sequence[np.ndarray]) -> dict[str, tuple[Pairs, np.ndarray]]:
-        by_set = zip(self.tests.items(), np.split(np.stack(results), self._starts[1:-1]), strict=True)
-        return {name: (pairs, pairs.distances(embeddings)) for (name, pairs), embeddings in by_set}
+    def _compare_pairs(self, embeddings: Sequence[np.ndarray]) -> list[PairResults]:
+        """Return each dataset's pair distances, given the embeddings of all the test images."""
+        embeddings_by_dataset = np.split(np.stack(embeddings), self._test_starts[1:-1])
+        results = []
+        for name, own_embeddings in zip(self.tests, embeddings_by_dataset, strict=True):
+            pairs = self.tests[name]
+            results.append(PairResults(name, pairs, pairs.distances(own_embeddings)))
+        return results

@@ -1,5 +1,11 @@
-"""Batch norm followed by PReLU. On a CPU they train as one compiled function that passes over memory less
-often, which makes MobileFaceNet's step much quicker: see docs/results.md."""
+"""Batch norm followed by PReLU.
+
+On a CPU they train as one compiled function that passes over memory less often, which makes MobileFaceNet's
+step much quicker: see docs/results.md.
+
+The kernels take features as `rows`, with a row for each pixel and a column for each channel. Their `params`
+is a 5×C array of the batch mean, the inverse standard deviation, the norm's gain and bias, and PReLU's slope.
+"""
 
 from typing import Any
 
@@ -9,13 +15,17 @@ from torch import Tensor, nn
 
 from nose_core.base.compiled import compiled
 
-_BLOCK = 256  # rows summed in float32, which vectorises, before their total joins one in float64
+# Sums run in float32, which vectorises, over this many rows. The blocks' totals are then added in float64.
+_BLOCK_ROWS = 256
 
 
 class NormPReLU(nn.Module):
+    """`nn.BatchNorm2d` followed by `nn.PReLU`, fused when training in float32 on a CPU."""
+
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.norm, self.prelu = nn.BatchNorm2d(channels), nn.PReLU(channels)
+        self.norm = nn.BatchNorm2d(channels)
+        self.prelu = nn.PReLU(channels)
 
     def forward(self, features: Tensor) -> Tensor:
         if self.training and features.is_cpu and features.dtype == torch.float32:
@@ -24,84 +34,129 @@ class NormPReLU(nn.Module):
 
 
 class _Fused(torch.autograd.Function):
+    """The autograd function around the compiled kernels."""
+
     @staticmethod
-    def forward(
-        context: Any, features: Tensor, gain: Tensor, bias: Tensor, slope: Tensor, norm: Any
+    def forward(  # noqa: PLR0917 (autograd passes every input by position)
+        ctx: Any, features: Tensor, gain: Tensor, bias: Tensor, slope: Tensor, norm: nn.BatchNorm2d
     ) -> Tensor:
         features = features.contiguous(memory_format=torch.channels_last)
-        rows, result = _rows(features), torch.empty_like(features)
-        mean, variance = map(torch.from_numpy, _moments(rows))
-        norm.running_mean.lerp_(mean, norm.momentum)
-        norm.running_var.lerp_(variance * len(rows) / (len(rows) - 1), norm.momentum)
-        norm.num_batches_tracked += 1
-        table = torch.stack([mean, (variance + norm.eps).rsqrt(), gain, bias, slope])
-        _forward(rows, table.numpy(), _rows(result))
-        context.save_for_backward(features, table)
-        return result
+        rows = _as_rows(features)
+        mean, variance = map(torch.from_numpy, _mean_and_variance(rows))
+        _update_running_stats(norm, mean, variance, count=len(rows))
+
+        inverse_std = (variance + norm.eps).rsqrt()
+        params = torch.stack([mean, inverse_std, gain, bias, slope])
+        output = torch.empty_like(features)
+        _forward_kernel(rows, params.numpy(), _as_rows(output))
+        ctx.save_for_backward(features, params)
+        return output
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        features, table = context.saved_tensors
-        above, below = gradients[0].contiguous(memory_format=torch.channels_last), torch.empty_like(features)
-        sums = _backward(_rows(features), table.numpy(), _rows(above), _rows(below))
-        return below, *map(torch.tensor, sums), None
+    def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        features, params = ctx.saved_tensors
+        grad_output = grad_outputs[0].contiguous(memory_format=torch.channels_last)
+        grad_input = torch.empty_like(features)
+        grad_gain, grad_bias, grad_slope = _backward_kernel(
+            _as_rows(features), params.numpy(), _as_rows(grad_output), _as_rows(grad_input)
+        )
+        return grad_input, torch.tensor(grad_gain), torch.tensor(grad_bias), torch.tensor(grad_slope), None
 
 
-def _rows(features: Tensor) -> np.ndarray:
-    """A view with a row for each pixel and a column for each channel."""
-    return features.detach().permute(0, 2, 3, 1).view(-1, features.shape[1]).numpy()
+def _update_running_stats(norm: nn.BatchNorm2d, mean: Tensor, variance: Tensor, count: int) -> None:
+    """Update the layer's running statistics as its own forward pass would, from a batch of `count` pixels."""
+    assert norm.running_mean is not None and norm.running_var is not None
+    assert norm.num_batches_tracked is not None and norm.momentum is not None
+    unbiased_variance = variance * count / (count - 1)
+    norm.running_mean.lerp_(mean, norm.momentum)
+    norm.running_var.lerp_(unbiased_variance, norm.momentum)
+    norm.num_batches_tracked.add_(1)
+
+
+def _as_rows(features: Tensor) -> np.ndarray:
+    """Return a view of channels-last features, with a row for each pixel and a column for each channel."""
+    channels = features.shape[1]
+    return features.detach().permute(0, 2, 3, 1).view(-1, channels).numpy()
 
 
 @compiled
-def _moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _mean_and_variance(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each channel's mean and biased variance, in one pass."""
     count, channels = rows.shape
-    origin = rows[count // 2].copy()  # near the mean, so that the squares do not swamp the variance
-    totals = np.zeros((2, channels))
-    for start in range(0, count, _BLOCK):
-        sums, squares = np.zeros(channels, np.float32), np.zeros(channels, np.float32)
-        for row in range(start, min(start + _BLOCK, count)):
+    # Values are measured from a row near the mean, so that their squares do not swamp the variance.
+    origin = rows[count // 2].copy()
+    total = np.zeros(channels)
+    total_of_squares = np.zeros(channels)
+    for start in range(0, count, _BLOCK_ROWS):
+        sums = np.zeros(channels, np.float32)
+        squares = np.zeros(channels, np.float32)
+        for row in range(start, min(start + _BLOCK_ROWS, count)):
             for c in range(channels):
                 offset = rows[row, c] - origin[c]
                 sums[c] += offset
                 squares[c] += offset * offset
-        totals[0] += sums
-        totals[1] += squares
-    shift, square = totals[0] / count, totals[1] / count
-    return (origin + shift).astype(np.float32), np.maximum(square - shift**2, 0).astype(np.float32)
+        total += sums
+        total_of_squares += squares
+    mean_offset = total / count
+    mean = origin + mean_offset
+    variance = np.maximum(total_of_squares / count - mean_offset**2, 0)
+    return mean.astype(np.float32), variance.astype(np.float32)
 
 
 @compiled
-def _forward(rows: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
-    mean, scale, gain, bias, slope = table[0], table[1], table[2], table[3], table[4]
+def _forward_kernel(rows: np.ndarray, params: np.ndarray, output: np.ndarray) -> None:
+    """Fill `output` with the normalised and activated rows."""
+    mean = params[0]
+    inverse_std = params[1]
+    gain = params[2]
+    bias = params[3]
+    slope = params[4]
     for row in range(rows.shape[0]):
         for c in range(rows.shape[1]):
-            normed = (rows[row, c] - mean[c]) * scale[c] * gain[c] + bias[c]
-            out[row, c] = max(normed, np.float32(0)) + min(normed, np.float32(0)) * slope[c]
+            normed = (rows[row, c] - mean[c]) * inverse_std[c] * gain[c] + bias[c]
+            output[row, c] = max(normed, np.float32(0)) + min(normed, np.float32(0)) * slope[c]
 
 
 @compiled
-def _backward(rows: np.ndarray, table: np.ndarray, above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """Fills `below` with the input's gradient, and returns those of the gain, the bias and the slope."""
+def _backward_kernel(
+    rows: np.ndarray, params: np.ndarray, grad_output: np.ndarray, grad_input: np.ndarray
+) -> np.ndarray:
+    """Fill `grad_input`, and return the gradients of the gain, the bias and the slope as a 3×C array."""
     count, channels = rows.shape
-    mean, scale, gain, bias, slope = table[0], table[1], table[2], table[3], table[4]
+    mean = params[0]
+    inverse_std = params[1]
+    gain = params[2]
+    bias = params[3]
+    slope = params[4]
+
+    # The first pass sums the parameters' gradients.
     totals = np.zeros((3, channels))
-    for start in range(0, count, _BLOCK):
-        of_gain, of_bias, of_slope = [np.zeros(channels, np.float32) for _ in range(3)]
-        for row in range(start, min(start + _BLOCK, count)):
+    for start in range(0, count, _BLOCK_ROWS):
+        grad_gain = np.zeros(channels, np.float32)
+        grad_bias = np.zeros(channels, np.float32)
+        grad_slope = np.zeros(channels, np.float32)
+        for row in range(start, min(start + _BLOCK_ROWS, count)):
             for c in range(channels):
-                standard, leak = (rows[row, c] - mean[c]) * scale[c], slope[c]
-                normed = standard * gain[c] + bias[c]
-                passed = above[row, c] * (np.float32(1) if normed > 0 else leak)
-                of_gain[c] += passed * standard
-                of_bias[c] += passed
-                of_slope[c] += above[row, c] * min(normed, np.float32(0))
-        totals[0] += of_gain
-        totals[1] += of_bias
-        totals[2] += of_slope
-    tilt, level = (totals[0] / count).astype(np.float32), (totals[1] / count).astype(np.float32)
+                standardised = (rows[row, c] - mean[c]) * inverse_std[c]
+                leak = slope[c]
+                normed = standardised * gain[c] + bias[c]
+                grad_normed = grad_output[row, c] * (np.float32(1) if normed > 0 else leak)
+                grad_gain[c] += grad_normed * standardised
+                grad_bias[c] += grad_normed
+                grad_slope[c] += grad_output[row, c] * min(normed, np.float32(0))
+        totals[0] += grad_gain
+        totals[1] += grad_bias
+        totals[2] += grad_slope
+
+    # The second needs those sums, since the batch's mean and variance depend on every input.
+    mean_grad_gain = (totals[0] / count).astype(np.float32)
+    mean_grad_bias = (totals[1] / count).astype(np.float32)
     for row in range(count):
         for c in range(channels):
-            standard, leak = (rows[row, c] - mean[c]) * scale[c], slope[c]
-            passed = above[row, c] * (np.float32(1) if standard * gain[c] + bias[c] > 0 else leak)
-            below[row, c] = (passed - level[c] - standard * tilt[c]) * gain[c] * scale[c]
+            standardised = (rows[row, c] - mean[c]) * inverse_std[c]
+            leak = slope[c]
+            normed = standardised * gain[c] + bias[c]
+            grad_normed = grad_output[row, c] * (np.float32(1) if normed > 0 else leak)
+            centred = grad_normed - mean_grad_bias[c] - standardised * mean_grad_gain[c]
+            grad_input[row, c] = centred * gain[c] * inverse_std[c]
     return totals.astype(np.float32)

@@ -16,51 +16,59 @@ from nose_core.settings import Settings
 
 from .augmenters.conditions import AGE_GROUPS, EXPRESSIONS
 from .augmenters.drawn_face import drawn_face
-from .recipe import FACE, SIDE
+from .recipe import FACE_CATEGORY, SIDE
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-face_op = partial(batch_op, category=FACE, image_size=Size(SIDE, SIDE), probe=drawn_face)
-_ADULTS = tuple(AGE_GROUPS)[1:]
-_CONVINCING = ("disgusted", "happy", "neutral", "surprised")  # of the generator that ships
-_STRONGEST = 0.8  # of a generator's edit: all of it changes too many faces into someone else
+face_op = partial(batch_op, category=FACE_CATEGORY, image_size=Size(SIDE, SIDE), probe=drawn_face)
+
+_ADULT_AGE_GROUPS = tuple(AGE_GROUPS)[1:]
+# The shipped generator draws only these expressions convincingly.
+_DEFAULT_EXPRESSIONS = ("disgusted", "happy", "neutral", "surprised")
+# The largest share of a generator's edit that is applied. All of it turns too many faces into someone else.
+_MAX_STRENGTH = 0.8
 
 
 class GeneratorOptions(Settings):
-    weights: Path | None = None  # in place of those that ship
+    """The options of an op that runs a generator."""
+
+    weights: Path | None = None  # replaces the shipped weights
 
 
 class ExpressionOptions(GeneratorOptions):
-    choices: tuple[str, ...] = Field(default=_CONVINCING, min_length=1)
+    """The options of `expression`."""
+
+    choices: tuple[str, ...] = Field(default=_DEFAULT_EXPRESSIONS, min_length=1)
 
     @field_validator("choices")
     @classmethod
-    def _known(cls, choices: tuple[str, ...]) -> tuple[str, ...]:
-        for name in set(choices) - set(EXPRESSIONS):
-            raise ValueError(f"unknown expression {name!r}; {suggest(name, EXPRESSIONS)}")
+    def _require_known_expressions(cls, choices: tuple[str, ...]) -> tuple[str, ...]:
+        for name in choices:
+            if name not in EXPRESSIONS:
+                raise ValueError(f"unknown expression {name!r}; {suggest(name, EXPRESSIONS)}")
         return choices
 
 
-@face_op(limit=None, choices=_ADULTS, options=GeneratorOptions())
+@face_op(limit=None, choices=_ADULT_AGE_GROUPS, options=GeneratorOptions())
 def age(faces: Tensor, strengths: Tensor, groups: Sequence[str], options: GeneratorOptions) -> Tensor:
     """Move an aligned face to another age group."""
-    from .augmenters.edits import generate
+    from .augmenters.edits import edit_attribute
 
-    return generate(faces, "age", groups, _STRONGEST * strengths, options.weights)
+    return edit_attribute(faces, "age", groups, _MAX_STRENGTH * strengths, options.weights)
 
 
-@face_op(limit=_STRONGEST, choices=_CONVINCING, options=ExpressionOptions())
+@face_op(limit=_MAX_STRENGTH, choices=_DEFAULT_EXPRESSIONS, options=ExpressionOptions())
 def expression(faces: Tensor, strengths: Tensor, names: Sequence[str], options: ExpressionOptions) -> Tensor:
     """Give an aligned face another expression."""
-    from .augmenters.edits import generate
+    from .augmenters.edits import edit_attribute
 
-    return generate(faces, "expression", names, strengths, options.weights)
+    return edit_attribute(faces, "expression", names, strengths, options.weights)
 
 
 @face_op(limit=33, signed=True)
 def pose(faces: Tensor, degrees: Tensor, seeds: Sequence[int]) -> Tensor:
     """Turn an aligned face to the left or right."""
-    from .augmenters.edits import turn
+    from .augmenters.edits import turn_heads
 
-    return turn(faces, degrees)
+    return turn_heads(faces, degrees)

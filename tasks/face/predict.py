@@ -1,4 +1,4 @@
-"""Applying a trained run to aligned faces."""
+"""Applying a trained recogniser to aligned faces."""
 
 import io
 from collections.abc import Sequence
@@ -17,45 +17,55 @@ from nose_core.run_folder.trained_on import planner_for_scoring
 from .data.aligned import read_aligned
 from .data.pairs import Pairs
 from .recogniser import Embedder, OnnxRecogniser, Recogniser
-from .verification import unit_length
+from .verification import l2_normalise
 
-_BATCH = 16
+_BATCH_SIZE = 16
 
 
 def predict(run: Path, inputs: Sequence[Path], out: Path, device: str) -> None:
-    """Write the files' names and their embeddings, each of length 1, as NumPy arrays."""
-    files, target = distinct_images(inputs), out / "embeddings.npz"
+    """Write the files' names and their embeddings, each of length 1, to `embeddings.npz` in `out`."""
+    files = distinct_images(inputs)
+    target = out / "embeddings.npz"
     refuse_overwriting(target)
     recogniser = Recogniser.open(run, device)
+    read_face = partial(read_aligned, settings=recogniser.settings)
 
-    names, embeddings, problems = list[str](), [], list[str]()
-    for batch in read_in_batches(
-        files, partial(read_aligned, settings=recogniser.settings), _BATCH, problems
-    ):
-        names += map(str, batch)
-        embeddings.append(unit_length(recogniser([*batch.values()])).astype(np.float32))
+    names: list[str] = []
+    batches: list[np.ndarray] = []
+    problems: list[str] = []
+    for faces_by_file in read_in_batches(files, read_face, _BATCH_SIZE, problems):
+        names.extend(str(file) for file in faces_by_file)
+        embeddings = recogniser(list(faces_by_file.values()))
+        batches.append(l2_normalise(embeddings).astype(np.float32))
     if names:
-        np.savez(content := io.BytesIO(), files=names, embeddings=np.concatenate(embeddings))
-        write_atomically(target, content.getvalue())
+        buffer = io.BytesIO()
+        np.savez(buffer, files=names, embeddings=np.concatenate(batches))
+        write_atomically(target, buffer.getvalue())
         logger.info(f"Wrote the embeddings of {len(names):,} face(s) to {target}.")
     raise_problems(problems)
 
 
-def fit_to_score(pairs: Pairs, embedder: Embedder, model: Path, keep_copies: bool) -> Pairs:
-    """Drop the faces and people that a run was trained on, and make folds that hold both kinds."""
-    if isinstance(embedder, OnnxRecogniser):  # which knows no range, unless it is our own export
+def prepare_for_scoring(pairs: Pairs, embedder: Embedder, model: Path, *, keep_copies: bool) -> Pairs:
+    """Return the pairs with balanced folds, and without the faces and people that a run was trained on.
+
+    An ONNX file records no training data. Unless it is our own export, it records no pixel range either, so
+    its embedder is given the range of these images.
+    """
+    if isinstance(embedder, OnnxRecogniser):
         embedder.settings = with_range(embedder.settings, pairs.images)
     elif not keep_copies:
-        pairs = pairs.scorable(pairs.check(embedder.settings), planner_for_scoring(model, keep_copies=False))
-    return pairs.balanced()
+        checked = pairs.check(embedder.settings)
+        planner = planner_for_scoring(model, keep_copies=False)
+        pairs = pairs.drop_leaks(checked, planner)
+    return pairs.balance_folds()
 
 
 def pair_distances(embedder: Embedder, pairs: Pairs) -> np.ndarray:
-    rows = range(len(pairs.images))
-    embeddings = [
-        embedder.with_mirror(
-            [read_aligned(pairs.images[row], embedder.settings) for row in rows[start : start + _BATCH]]
-        )
-        for start in track(rows[::_BATCH], "embedding")
-    ]
-    return pairs.distances(np.concatenate(embeddings))
+    """Embed each distinct image once, and return the squared distance of each pair."""
+    num_images = len(pairs.images)
+    batches = []
+    for start in track(range(0, num_images, _BATCH_SIZE), "embedding"):
+        stop = min(start + _BATCH_SIZE, num_images)
+        faces = [read_aligned(pairs.images[index], embedder.settings) for index in range(start, stop)]
+        batches.append(embedder.with_mirror(faces))
+    return pairs.distances(np.concatenate(batches))

@@ -1,7 +1,8 @@
 """The settings of face recognition."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -13,23 +14,31 @@ from nose_core.primitives.primitive import Resample
 from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe
 from nose_core.settings import AUTO, Colour, HeightWidth
 
-from .verification import FAR
+from .verification import DEFAULT_FAR
 
-FACE = "face"  # the category of ops that edit a face itself
-SIDE = 112  # of an aligned face
-
-
-def own_generators(options: dict[str, dict[str, Any]]) -> dict[str, Path]:
-    """By op: the weights that a recipe names in place of those that ship."""
-    named = {op: options.get(op, {}).get("weights", AUTO) for op in ("age", "expression")}
-    return {op: Path(path) for op, path in named.items() if isinstance(path, str | Path) and path != AUTO}
+FACE_CATEGORY = "face"  # the category of the ops that edit a face itself
+SIDE = 112  # the width and height of an aligned face
+_GENERATOR_OPS = ("age", "expression")
 
 
-def usual_embedding(network: str) -> int:
-    return 128 if network in ("mobilefacenet", "tiny") else 512
+def custom_generator_paths(options: Mapping[str, Mapping[str, object]]) -> dict[str, Path]:
+    """Return, by op, the generator weights that a recipe's op options name in place of the shipped ones."""
+    paths = {}
+    for op in _GENERATOR_OPS:
+        weights = options.get(op, {}).get("weights", AUTO)
+        if isinstance(weights, str | Path) and weights != AUTO:
+            paths[op] = Path(weights)
+    return paths
+
+
+def default_embedding_size(backbone: str) -> int:
+    """Return the size of embedding that the backbone was published with."""
+    return 128 if backbone in ("mobilefacenet", "tiny") else 512
 
 
 class FaceAugment(LabelledAugmentSettings):
+    """The `[augment]` table of a face recipe."""
+
     ops: tuple[str, ...] = ("flip", *PAPER_OPS, "age", "expression", "pose")
     resample: Resample = "bilinear"
     size: HeightWidth = (SIDE, SIDE)
@@ -37,41 +46,45 @@ class FaceAugment(LabelledAugmentSettings):
     std: Colour = (0.5, 0.5, 0.5)
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
-        return super().named_schedules() | {
-            "nose": (
-                Stage(name="super", share=14, categories=(BASELINE, TRANSFORM, FACE)),
-                Stage(name="advanced", share=6, categories=(BASELINE, TRANSFORM)),
-                Stage(name="base", share=30, categories=(BASELINE,)),
-            )
-        }
+        paper_schedule = (
+            Stage(name="super", share=14, categories=(BASELINE, TRANSFORM, FACE_CATEGORY)),
+            Stage(name="advanced", share=6, categories=(BASELINE, TRANSFORM)),
+            Stage(name="base", share=30, categories=(BASELINE,)),
+        )
+        return super().named_schedules() | {"nose": paper_schedule}
 
     def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
-        """Only the ops that have shown a gain. Like a turn of the head, they move the face sideways."""
-        drawn = {"shear_x", "translate_x", *own_generators(self.options)}
-        first = Stage(
+        """Return a schedule of the ops that have shown a gain, and of any generator of the user's own.
+
+        Like a turn of the head, those ops move the face sideways.
+        """
+        kept = {"shear_x", "translate_x", *custom_generator_paths(self.options)}
+        excluded = tuple(op for op in (*PAPER_OPS, *_GENERATOR_OPS) if op not in kept)
+        augmenting = Stage(
             name="super",
             share=80,
-            categories=(BASELINE, TRANSFORM, FACE),
+            categories=(BASELINE, TRANSFORM, FACE_CATEGORY),
             probability=0.7,
             magnitudes=(("shear_x", 0.4), ("translate_x", 0.15), ("zoom", 0.4)),
             extra_ops=self.beyond_the_pool("zoom"),
-            exclude_ops=tuple(op for op in (*PAPER_OPS, "age", "expression") if op not in drawn),
+            exclude_ops=excluded,
         )
-        return first, Stage(name="base", share=20, categories=(BASELINE,))
+        flips_only = Stage(name="base", share=20, categories=(BASELINE,))
+        return augmenting, flips_only
 
     @field_validator("options")
     @classmethod
-    def _pin_weights(cls, options: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-        """So that a run finds them when it is resumed from another folder."""
-        return options | {
-            op: options[op] | {"weights": str(path.absolute())}
-            for op, path in own_generators(options).items()
-        }
+    def _make_weights_absolute(cls, options: dict[str, dict[str, object]]) -> dict[str, dict[str, object]]:
+        """Make the generators' paths absolute, so that a run resumed from another folder finds them."""
+        updated = dict(options)
+        for op, path in custom_generator_paths(options).items():
+            updated[op] = {**options[op], "weights": str(path.absolute())}
+        return updated
 
     @model_validator(mode="after")
-    def _mix_no_labels(self) -> Self:
-        asked = {"mixup", "cutmix"} & {*self.ops, *self.extra_ops}
-        if asked or any(MIX in stage.categories for stage in self.stages()):
+    def _refuse_mixing(self) -> Self:
+        mixing_ops = {"mixup", "cutmix"} & {*self.ops, *self.extra_ops}
+        if mixing_ops or any(MIX in stage.categories for stage in self.stages()):
             raise ValueError(
                 "faces cannot be mixed: ArcFace puts its margin on one true identity, and a blend of two "
                 "people has none. Leave out mixup, cutmix and the category 'mix'"
@@ -80,25 +93,36 @@ class FaceAugment(LabelledAugmentSettings):
 
 
 class FaceModel(ModelSettings):
+    """The `[model]` table of a face recipe."""
+
     name: Literal["mobilefacenet", "tiny", "mbf", "r18", "r34", "r50", "r100"] = "mobilefacenet"
-    embedding: int | None = Field(default=None, ge=2, le=4096)  # unless given, as the network is published
+    embedding: int | None = Field(default=None, ge=2, le=4096)  # by default, the backbone's published size
     scale: float = Field(default=64, gt=0)  # ArcFace's s
-    margin: float = Field(default=0.5, ge=0, le=1.5)  # its m, in radians
+    margin: float = Field(default=0.5, ge=0, le=1.5)  # ArcFace's m, in radians
 
 
 class DataSettings(ImageSettings):
-    hold_out: float = Field(default=0.1, gt=0, lt=1)  # share of the people tested on, without --val
-    balance_folds: bool | None = None  # deal out pairs that are sorted by kind; on unless given
-    far: float = Field(default=FAR, gt=0, lt=1)  # the false accept rate at which tar_at_far is given
+    """The `[data]` table of a face recipe."""
+
+    hold_out: float = Field(default=0.1, gt=0, lt=1)  # the share of people to test on, without --val
+    balance_folds: bool | None = None  # spread sorted pairs over the folds; None means true
+    far: float = Field(default=DEFAULT_FAR, gt=0, lt=1)  # the false accept rate at which tar_at_far is given
 
 
 class FaceRecipe(Recipe):
+    """Every setting of a face recognition run."""
+
     model: FaceModel = FaceModel()
     augment: FaceAugment = FaceAugment()
     data: DataSettings = DataSettings()
 
     def require_trainable(self) -> None:
-        """`Augment` serves any network, but a run keeps InsightFace's input, so that its export is right."""
+        """Refuse any input size or normalisation but InsightFace's, which a run's export must follow.
+
+        This is not a validator, because `Augment` may use the recipe for any network.
+        """
+        defaults = FaceAugment()
         for key in ("size", "mean", "std", "test_crop"):
-            if getattr(self.augment, key) != (usual := getattr(FaceAugment(), key)):
-                raise NoseError(f"augment.{key} must be {usual} for a face run, as in InsightFace")
+            required = getattr(defaults, key)
+            if getattr(self.augment, key) != required:
+                raise NoseError(f"augment.{key} must be {required} for a face run, as in InsightFace")

@@ -1,11 +1,13 @@
 """Networks as functions from aligned faces to embeddings: a run's, or anyone's ONNX file."""
 
+from __future__ import annotations
+
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import cv2
 import numpy as np
@@ -23,133 +25,245 @@ from nose_core.run_folder.trained import open_trained
 
 from .arcface import ArcFace
 from .backbones import BACKBONES
-from .recipe import SIDE, FaceRecipe, usual_embedding
+from .recipe import SIDE, FaceRecipe, default_embedding_size
+
+if TYPE_CHECKING:
+    from onnx import GraphProto
+    from onnxruntime import InferenceSession
+
+_ONNX_LOG_ERRORS_ONLY = 3
 
 
 class FaceNetwork(nn.Module):
-    """What is trained. Only the embedder is used afterwards."""
+    """A backbone with the ArcFace head that trains it. Only the backbone, `embedder`, is used afterwards."""
 
     def __init__(self, recipe: FaceRecipe) -> None:
         super().__init__()
         settings = recipe.model
-        length = settings.embedding or usual_embedding(settings.name)
-        self.embedder = BACKBONES[settings.name](length)
-        self.arcface = ArcFace(length, recipe.augment.num_classes or 0, settings.scale, settings.margin)
+        embedding_size = settings.embedding or default_embedding_size(settings.name)
+        num_identities = recipe.augment.num_classes or 0
+        self.embedder = BACKBONES[settings.name](embedding_size)
+        self.arcface = ArcFace(embedding_size, num_identities, settings.scale, settings.margin)
 
     def forward(self, inputs: Tensor, labels: Tensor) -> Tensor:
         return self.arcface(self.embedder(inputs), labels)
 
 
 class Embedder(ABC):
-    settings: ImageSettings = DEFAULTS  # how its images are to be read
+    """A function from aligned faces to their embeddings.
+
+    Attributes:
+        settings: How the network's images are to be read, such as the range of high-bit-depth ones.
+    """
+
+    settings: ImageSettings = DEFAULTS
 
     def __call__(self, faces: Sequence[np.ndarray | Image.Image] | np.ndarray) -> np.ndarray:
-        """Return N×D embeddings, not normalised, of aligned 112×112 faces: PIL images or uint8 RGB arrays."""
-        faces = [self._as_array(face) for face in faces]
-        for face in faces:
-            if (face.shape, face.dtype) != ((SIDE, SIDE, 3), np.uint8):
+        """Embed a batch of aligned faces.
+
+        Args:
+            faces: N faces of 112×112 pixels, as PIL images or H×W×3 uint8 RGB arrays.
+
+        Returns:
+            An N×D array of embeddings, which are not normalised.
+
+        Raises:
+            NoseError: If a face has another size or type.
+        """
+        arrays = [self._as_array(face) for face in faces]
+        for face in arrays:
+            if face.shape != (SIDE, SIDE, 3) or face.dtype != np.uint8:
                 raise NoseError(
                     f"pass a list of aligned {SIDE}×{SIDE}×3 uint8 faces, but one is a {describe(face)}"
                 )
-        return self._embed(np.stack(faces))
+        return self._embed(np.stack(arrays))
 
     def with_mirror(self, faces: Sequence[np.ndarray]) -> np.ndarray:
-        """Each face's embedding plus its mirror image's, as the protocol asks."""
-        return self(faces) + self([face[:, ::-1] for face in faces])
+        """Embed each face together with its mirror image, as InsightFace's verification protocol does.
+
+        Args:
+            faces: N aligned faces, as 112×112×3 uint8 RGB arrays.
+
+        Returns:
+            An N×D array with the sum of each face's two embeddings, which is not normalised.
+
+        Raises:
+            NoseError: If a face has another size or type.
+        """
+        embeddings = self(faces)
+        mirrored = [face[:, ::-1] for face in faces]
+        return embeddings + self(mirrored)
 
     def _as_array(self, face: np.ndarray | Image.Image) -> np.ndarray:
-        return as_rgb(face, self.settings) if isinstance(face, Image.Image) else np.asarray(face)
+        if isinstance(face, Image.Image):
+            return as_rgb(face, self.settings)
+        return np.asarray(face)
 
     @abstractmethod
-    def _embed(self, faces: np.ndarray) -> np.ndarray: ...
+    def _embed(self, faces: np.ndarray) -> np.ndarray:
+        """Return the N×D embeddings of N×112×112×3 uint8 RGB faces."""
 
 
 class Recogniser(Embedder):
+    """A trained PyTorch face recogniser. Call it on aligned faces to get their embeddings.
+
+    Args:
+        network: A network in evaluation mode, from N×3×112×112 RGB faces in −1..1 to N×D embeddings.
+        settings: How the network's images are to be read.
+
+    Examples:
+        >>> recogniser = Recogniser.open("runs/faces")
+        >>> recogniser([np.zeros((112, 112, 3), np.uint8)]).shape
+        (1, 128)
+    """
+
     def __init__(self, network: nn.Module, settings: ImageSettings = DEFAULTS) -> None:
-        self.network, self.settings = network, settings
+        self.network = network
+        self.settings = settings
 
     @classmethod
     def open(cls, run: str | Path, device: str = "auto") -> Self:
-        """The network that a finished run trained."""
+        """Load the network that a finished run trained.
+
+        Args:
+            run: The folder of a face run.
+            device: Where to run the network, such as "cpu" or "cuda". "auto" takes a GPU if there is one.
+
+        Returns:
+            The recogniser, ready to call.
+
+        Raises:
+            NoseError: If the folder holds no finished face run, or the device is not available.
+        """
         network, recipe = open_trained(run, device, FaceRecipe, FaceNetwork, "a face recogniser")
         return cls(network.embedder, recipe.data)
 
     def exportable(self) -> Exportable:
+        """Return the network with the description of its input and output that `nose export` needs."""
         return Exportable(
-            self.network, ("embedding",), (SIDE, SIDE), self.settings.metadata(), black_and_white=(-1, 1)
+            self.network,
+            outputs=("embedding",),
+            size=(SIDE, SIDE),
+            metadata=self.settings.metadata(),
+            black_and_white=(-1, 1),
         )
 
     def _embed(self, faces: np.ndarray) -> np.ndarray:
-        images = torch.from_numpy(faces).to(next(self.network.parameters()).device).permute(0, 3, 1, 2)
+        device = next(self.network.parameters()).device
+        pixels = torch.from_numpy(faces).to(device).permute(0, 3, 1, 2)
+        inputs = laid_out((pixels - 127.5) / 127.5)
         with torch.no_grad():
-            return self.network(laid_out((images - 127.5) / 127.5)).cpu().numpy()
+            return self.network(inputs).cpu().numpy()
 
 
 class OnnxRecogniser(Embedder):
-    """Fed as InsightFace's own loader would feed it."""
+    """Anyone's recogniser in an ONNX file, fed as InsightFace's own loader would feed it."""
 
     def __init__(self, path: str | Path, device: str = "auto") -> None:
-        runtime = import_onnxruntime()
-        with needing("onnx"):
-            import onnx
-        if not Path(path).is_file():
-            raise NoseError(f"{path}: no such file")
-        self.path, options = path, runtime.SessionOptions()
-        options.log_severity_level = 3  # many files declare a batch of one, and are warned of on every other
-        place, providers = pick_device(device), list[Any](["CPUExecutionProvider"])
-        if place.type == "cuda" and "CUDAExecutionProvider" in runtime.get_available_providers():
-            providers.insert(0, ("CUDAExecutionProvider", {"device_id": place.index}))
-        try:
-            first_nodes = onnx.load(path, format="protobuf", load_external_data=False).graph.node[:8]
-            self.session = runtime.InferenceSession(path, options, providers)
-        except Exception as error:  # neither library's errors share a base
-            raise NoseError(f"{path}: not an ONNX model that can be loaded: {error}") from None
+        self.path = path
+        self.session, graph = _load_onnx(path, device)
+        self.takes_raw_pixels = _normalises_its_own_input(graph)
+        self.input = self.session.get_inputs()[0]
+        self.fixed_batch_size, fixed_side = self._fixed_input_sizes()
+        self.side = fixed_side or SIDE
+        self.output_name = self._find_embedding_output()
 
-        self.input, outputs = self.session.get_inputs()[0], self.session.get_outputs()
-        shape = [side if isinstance(side, int) and side > 0 else None for side in self.input.shape]
+        stored_range = self.session.get_modelmeta().custom_metadata_map.get("range")
+        if stored_range:
+            with suppress(ValueError):  # Another tool may use the same key for something else.
+                self.settings = ImageSettings(range=json.loads(stored_range))
+
+    def _fixed_input_sizes(self) -> tuple[int | None, int | None]:
+        """Return the batch size and the image side that the file fixes, with None for a dynamic one."""
+        shape = [size if isinstance(size, int) and size > 0 else None for size in self.input.shape]
         if len(shape) != 4 or shape[1] != 3 or shape[2] != shape[3]:
             raise NoseError(
-                f"{path}: a recogniser takes square N×3×H×W faces, but this takes {self.input.shape}"
+                f"{self.path}: a recogniser takes square N×3×H×W faces, but this takes {self.input.shape}"
             )
-        # AdaFace and its like also return each embedding's norm.
-        vectors = [
-            output for output in outputs if len(outputs) == 1 or any(side != 1 for side in output.shape[1:])
-        ]
+        batch_size, _, side, _ = shape
+        return batch_size, side
+
+    def _find_embedding_output(self) -> str:
+        """Return the name of the output that holds the embeddings."""
+        outputs = self.session.get_outputs()
+        if len(outputs) == 1:
+            return outputs[0].name
+        # AdaFace and its like also return each embedding's norm, which is one number for each face.
+        vectors = [output for output in outputs if any(size != 1 for size in output.shape[1:])]
         if len(vectors) != 1:
             shapes = ", ".join(f"{output.name} {output.shape}" for output in outputs)
             raise NoseError(
-                f"{path}: cannot tell which of its outputs is the embedding: {shapes}; export only that"
+                f"{self.path}: cannot tell which of its outputs is the embedding: {shapes}; export only that"
             )
-        self.output = vectors[0].name
-        if stored := self.session.get_modelmeta().custom_metadata_map.get("range"):
-            with suppress(ValueError):  # another tool's key of the same name
-                self.settings = ImageSettings(range=json.loads(stored))
-        self.batch_size, self.side = shape[0], shape[2] or SIDE
-        # MXNet's exports subtract and multiply for themselves.
-        self.takes_raw_pixels = all(
-            any(node.name.startswith(starts) for node in first_nodes)
-            for starts in (("Sub", "_minus"), ("Mul", "_mul"))
-        )
+        return vectors[0].name
 
     def _embed(self, faces: np.ndarray) -> np.ndarray:
-        pixels = np.stack([cv2.resize(face, (self.side, self.side)) for face in faces]).transpose(0, 3, 1, 2)
-        inputs = pixels if self.takes_raw_pixels else (pixels - np.float32(127.5)) / 127.5
-        inputs = inputs.astype(np.float16 if "float16" in self.input.type else np.float32)
-        size, results = self.batch_size or len(faces), []
-        for start in range(0, len(faces), size):
-            batch = np.resize(inputs[start : start + size], (size, *inputs.shape[1:]))  # fills a fixed one
-            try:
-                results.append(self.session.run([self.output], {self.input.name: batch})[0].reshape(size, -1))
-            except Exception as error:
-                raise NoseError(f"{self.path}: fails on a batch of {size} faces: {error}") from None
-        embeddings = np.concatenate(results)[: len(faces)].astype(np.float32)
+        inputs = self._preprocess(faces)
+        batch_size = self.fixed_batch_size or len(faces)
+        batch_shape = (batch_size, *inputs.shape[1:])
+        outputs = []
+        for start in range(0, len(faces), batch_size):
+            # `np.resize` repeats the faces of a short last batch, to fill a fixed batch size.
+            batch = np.resize(inputs[start : start + batch_size], batch_shape)
+            outputs.append(self._run(batch))
+        embeddings = np.concatenate(outputs)[: len(faces)].astype(np.float32)
         if not np.isfinite(embeddings).all():
             raise NoseError(f"{self.path}: gives embeddings that are not finite")
         return embeddings
 
+    def _preprocess(self, faces: np.ndarray) -> np.ndarray:
+        """Return the faces as N×3×H×W floats, in the size, scale and precision that the file takes."""
+        resized = [cv2.resize(face, (self.side, self.side)) for face in faces]
+        inputs = np.stack(resized).transpose(0, 3, 1, 2)
+        if not self.takes_raw_pixels:
+            inputs = (inputs - np.float32(127.5)) / 127.5
+        dtype = np.float16 if "float16" in self.input.type else np.float32
+        return inputs.astype(dtype)
+
+    def _run(self, batch: np.ndarray) -> np.ndarray:
+        try:
+            [embeddings] = self.session.run([self.output_name], {self.input.name: batch})
+            return embeddings.reshape(len(batch), -1)
+        except Exception as error:
+            raise NoseError(f"{self.path}: fails on a batch of {len(batch)} faces: {error}") from None
+
+
+def _load_onnx(path: str | Path, device: str) -> tuple[InferenceSession, GraphProto]:
+    """Return a session that runs the file, on a GPU if the device and the runtime allow, and its graph."""
+    runtime = import_onnxruntime()
+    with needing("onnx"):
+        import onnx
+    if not Path(path).is_file():
+        raise NoseError(f"{path}: no such file")
+
+    options = runtime.SessionOptions()
+    # Many files declare a batch size of one, and every batch of another size would log a warning.
+    options.log_severity_level = _ONNX_LOG_ERRORS_ONLY
+    providers: list[str | tuple[str, dict[str, int]]] = ["CPUExecutionProvider"]
+    torch_device = pick_device(device)
+    if torch_device.type == "cuda" and "CUDAExecutionProvider" in runtime.get_available_providers():
+        providers.insert(0, ("CUDAExecutionProvider", {"device_id": torch_device.index}))
+
+    try:
+        graph = onnx.load(path, format="protobuf", load_external_data=False).graph
+        session = runtime.InferenceSession(path, options, providers)
+    except Exception as error:  # Neither library's errors share a base class.
+        raise NoseError(f"{path}: not an ONNX model that can be loaded: {error}") from None
+    return session, graph
+
+
+def _normalises_its_own_input(graph: GraphProto) -> bool:
+    """Return whether the graph starts by subtracting and multiplying, as MXNet's exports do."""
+    first_names = [node.name for node in graph.node[:8]]
+    subtracts = any(name.startswith(("Sub", "_minus")) for name in first_names)
+    multiplies = any(name.startswith(("Mul", "_mul")) for name in first_names)
+    return subtracts and multiplies
+
 
 def open_embedder(model: Path, device: str) -> Embedder:
+    """Open a run's folder or an ONNX file."""
     if model.suffix == ".safetensors":
         raise NoseError(f"{model}: name the run's folder, {model.parent}, and not a file in it")
-    is_onnx = model.suffix.lower() == ".onnx" or model.is_file()
-    return OnnxRecogniser(model, device) if is_onnx else Recogniser.open(model, device)
+    if model.suffix.lower() == ".onnx" or model.is_file():
+        return OnnxRecogniser(model, device)
+    return Recogniser.open(model, device)

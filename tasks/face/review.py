@@ -1,69 +1,141 @@
-"""A recogniser's results, to look at: its ROC curves, and its worst pairs of both kinds."""
+"""A recogniser's results for the reports: its ROC curves, and its worst genuine and impostor pairs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence
 from pathlib import PurePath
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
 
+from nose_core.base.files import Source
 from nose_core.data.settings import ImageSettings
+from nose_core.drawing.fonts import legible
+from nose_core.drawing.sheets import figure_pixels
 from nose_core.task.review import Cell, Gallery, Picture, Review, Section, Table
 
-from .curves import draw_roc
 from .data.aligned import read_aligned
 from .data.pairs import Pairs
-from .verification import impostors_needed, score_verification
+from .verification import has_enough_impostors, impostors_needed, roc_curve, score_verification
 
-_MOST_PICTURES = 8  # of each kind
+_PAIRS_PER_GALLERY = 8
+_PICTURE_WIDTH = 280
 _COLUMNS = ("set", "first", "second", "same", "distance", "correct")
 
 
-def review(tested: Mapping[str, tuple[Pairs, np.ndarray]], settings: ImageSettings, far: float) -> Review:
-    """From each set's pairs, with their distances."""
-    curves = draw_roc({name: (distances, pairs.same) for name, (pairs, distances) in tested.items()}, far)
-    note = f"Over all pairs. The dashed line is a false accept rate of {far:g}, at which tar_at_far is given."
-    for name, (pairs, _) in tested.items():
-        note += f" {lack}" if (lack := too_few_impostors(name, pairs, far)) else ""
-    sections = [Section("ROC", note, curves)]
-    rows: list[tuple[Cell, ...]] = []
-    for name, (pairs, distances) in tested.items():
-        threshold = score_verification(distances, pairs.same)["threshold"]
-        sections += _worst_pairs(name, pairs, distances, threshold, settings)
-        for images, same, distance in zip(pairs.rows.tolist(), pairs.same, distances.tolist(), strict=True):
-            files = (str(pairs.images[row]) for row in images)
-            rows.append((name, *files, int(same), distance, int((distance < threshold) == same)))
+class PairResults(NamedTuple):
+    """One verification dataset, with the squared distance that a recogniser gave each of its pairs."""
+
+    name: str
+    pairs: Pairs
+    distances: np.ndarray
+
+
+def build_review(results: Sequence[PairResults], settings: ImageSettings, far: float) -> Review:
+    """Return the datasets' ROC curves, galleries of their worst pairs, and a table of every pair."""
+    sections = [_roc_section(results, far)]
+    rows: list[Sequence[Cell]] = []
+    for result in results:
+        threshold = score_verification(result.distances, result.pairs.same)["threshold"]
+        sections.append(_worst_pairs_section(result, threshold, settings, genuine=True))
+        sections.append(_worst_pairs_section(result, threshold, settings, genuine=False))
+        rows.extend(_table_rows(result, threshold))
     return Review(sections, Table(_COLUMNS, rows), {"far": far})
 
 
-def too_few_impostors(name: str, pairs: Pairs, far: float) -> str:
-    """Say why these pairs give no `tar_at_far`, or return "" if they give one."""
-    impostors = int((~pairs.same).sum())
-    if impostors >= impostors_needed(far):
-        return ""
+def explain_missing_tar(name: str, pairs: Pairs, far: float) -> str | None:
+    """Return why these pairs give no `tar_at_far`, or None if they give one."""
+    if has_enough_impostors(pairs.same, far):
+        return None
+    num_impostors = np.count_nonzero(~pairs.same)
     return (
         f"{name} has no tar_at_far: a false accept rate of {far:g} needs {impostors_needed(far):,} pairs of "
-        f"different people, and it has {impostors:,}."
+        f"different people, and it has {num_impostors:,}."
     )
 
 
-def _worst_pairs(
-    name: str, pairs: Pairs, distances: np.ndarray, threshold: float, settings: ImageSettings
-) -> Iterator[Section]:
-    def picture(pair: int) -> Picture:
-        files = [pairs.images[row] for row in pairs.rows[pair].tolist()]
-        verdict = "accepted" if distances[pair] < threshold else "rejected"
-        names = " and ".join("/".join(PurePath(str(file)).parts[-2:]) for file in files)
-        faces = np.hstack([read_aligned(file, settings) for file in files])
-        return Picture(faces, [f"{distances[pair]:.2f}, {verdict}", names])
+def draw_roc(results: Sequence[PairResults], far: float) -> np.ndarray:
+    """Return an RGB picture of each dataset's ROC curve, with a dashed line at the false accept rate."""
+    figure = Figure(figsize=(7.5, 5.5), dpi=120, layout="constrained")
+    axes = figure.subplots()
+    lines = []
+    labels = []
+    for name, pairs, distances in results:
+        false_accept_rates, true_accept_rates = roc_curve(distances, pairs.same)
+        [line] = axes.plot(false_accept_rates, true_accept_rates)
+        lines.append(line)
+        labels.append(f"{name} ({len(pairs.same):,} pairs)")
+    axes.axvline(far, color="grey", linestyle="--", linewidth=1)
+    axes.set(
+        xscale="log",
+        xlim=(min(1e-4, far / 2), 1),
+        ylim=(0, 1.01),
+        xlabel="false accept rate",
+        ylabel="true accept rate",
+    )
+    axes.grid(alpha=0.3)
 
-    nearest_first = np.argsort(distances, kind="stable")
-    for title, order, same in (
-        ("one person, furthest apart", nearest_first[::-1], True),
-        ("two people, most alike", nearest_first, False),
-    ):
-        kind = order[pairs.same[order] == same]
-        wrong = int(((distances[kind] < threshold) != same).sum())
-        note = (
-            f"{wrong:,} of {len(kind):,} such pairs are wrongly {'rejected' if same else 'accepted'}, "
-            f"at a threshold of {threshold:.2f} on the squared distance."
-        )
-        yield Section(f"{name}: {title}", note, Gallery(list(map(picture, kind[:_MOST_PICTURES])), width=280))
+    # A dataset's name may be in any script, and may hold dollar signs.
+    legend = axes.legend(lines, labels, loc="lower right")
+    for text in legend.get_texts():
+        label, font = legible(text.get_text())
+        text.set(text=label, fontproperties=font, parse_math=False)
+    return figure_pixels(figure)
+
+
+def _roc_section(results: Sequence[PairResults], far: float) -> Section:
+    note = f"Over all pairs. The dashed line is a false accept rate of {far:g}, at which tar_at_far is given."
+    for result in results:
+        explanation = explain_missing_tar(result.name, result.pairs, far)
+        if explanation:
+            note += f" {explanation}"
+    return Section("ROC", note, draw_roc(results, far))
+
+
+def _table_rows(result: PairResults, threshold: float) -> list[Sequence[Cell]]:
+    """Return a row of `_COLUMNS` for each pair."""
+    rows: list[Sequence[Cell]] = []
+    for index, distance in enumerate(result.distances.tolist()):
+        first, second = result.pairs.files_of(index)
+        same = result.pairs.same[index]
+        accepted = distance < threshold
+        rows.append((result.name, str(first), str(second), int(same), distance, int(accepted == same)))
+    return rows
+
+
+def _worst_pairs_section(
+    result: PairResults, threshold: float, settings: ImageSettings, *, genuine: bool
+) -> Section:
+    """Return a gallery of the genuine pairs that are furthest apart, or of the closest impostor pairs."""
+    nearest_first = np.argsort(result.distances, kind="stable")
+    if genuine:
+        title = "one person, furthest apart"
+        mistake = "rejected"
+        worst_first = nearest_first[::-1]
+    else:
+        title = "two people, most alike"
+        mistake = "accepted"
+        worst_first = nearest_first
+    indices = worst_first[result.pairs.same[worst_first] == genuine]
+
+    accepted = result.distances[indices] < threshold
+    num_wrong = np.count_nonzero(accepted != genuine)
+    note = (
+        f"{num_wrong:,} of {len(indices):,} such pairs are wrongly {mistake}, "
+        f"at a threshold of {threshold:.2f} on the squared distance."
+    )
+    pictures = [_pair_picture(result, index, threshold, settings) for index in indices[:_PAIRS_PER_GALLERY]]
+    return Section(f"{result.name}: {title}", note, Gallery(pictures, width=_PICTURE_WIDTH))
+
+
+def _pair_picture(result: PairResults, index: int, threshold: float, settings: ImageSettings) -> Picture:
+    """Return a pair's faces side by side, captioned with their distance, the verdict and their names."""
+    first, second = result.pairs.files_of(index)
+    faces = np.hstack([read_aligned(first, settings), read_aligned(second, settings)])
+    distance = result.distances[index]
+    verdict = "accepted" if distance < threshold else "rejected"
+    names = f"{_folder_and_name(first)} and {_folder_and_name(second)}"
+    return Picture(faces, [f"{distance:.2f}, {verdict}", names])
+
+
+def _folder_and_name(file: Source) -> str:
+    return "/".join(PurePath(str(file)).parts[-2:])

@@ -8,7 +8,7 @@ from insightface.utils.face_align import norm_crop
 from onnx import TensorProto, helper, numpy_helper, save
 from PIL import Image
 
-from nose_tasks.face.align import TEMPLATE, align, main_face
+from nose_tasks.face.align import TEMPLATE, align, align_main_face
 from nose_tasks.face.detectors import open_detector
 from nose_tasks.face.recogniser import OnnxRecogniser
 from nose_tasks.face.verification import squared_distances
@@ -58,7 +58,7 @@ def test_the_main_face_is_found_in_a_large_photograph_with_another(real_data, yu
     photo.paste(main.resize((main.width * 4, main.height * 4)), (1500, 900))
     photo.paste(other.resize((other.width * 3, other.height * 3)), (100, 100))
     detector = open_detector(str(yunet), 0.5)
-    (face, count), (alone, _) = (main_face(np.asarray(image), detector) for image in (photo, main))
+    (face, count), (alone, _) = (align_main_face(np.asarray(image), detector) for image in (photo, main))
     recogniser = OnnxRecogniser(real_data("face-models") / "reference-recogniser.onnx")
     assert count == 2 and squared_distances(recogniser([face]), recogniser([alone])) < 0.4
 
@@ -131,8 +131,8 @@ def test_a_sideways_or_upside_down_face_gives_the_upright_crop(quarter_turns, re
     for file in sorted(real_data("faces-unaligned").glob("*/*1.jpg")):
         photo = np.asarray(Image.open(file))
         [upright, _], [turned, _] = (
-            main_face(photo, detector),
-            main_face(np.rot90(photo, quarter_turns), detector),
+            align_main_face(photo, detector),
+            align_main_face(np.rot90(photo, quarter_turns), detector),
         )
         template = align(photo, detector(photo[..., ::-1].copy()).landmarks[0])
         assert np.array_equal(turned, upright) and np.array_equal(upright, template)

@@ -251,7 +251,7 @@ def test_after_from_nobody_that_the_earlier_run_knew_is_held_out(tmp_path):
 
 def test_pairs_that_are_sorted_by_kind_are_spread_over_the_folds(tmp_path):
     lines = "a/1.png\ta/é 2.png\t1\n" * 40 + "a/1.png b/1.png 0\n" * 80
-    pairs = open_pairs(write_files(tmp_path, IMAGES | {"mine.txt": lines}) / "mine.txt").balanced()
+    pairs = open_pairs(write_files(tmp_path, IMAGES | {"mine.txt": lines}) / "mine.txt").balance_folds()
     assert pairs.same.reshape(10, 12).sum(axis=1).tolist() == [4] * 10
     assert np.array_equal(pairs.rows[:, 1] == 1, pairs.same)
 

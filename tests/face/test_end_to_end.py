@@ -14,7 +14,7 @@ from nose_core import NoseError
 from nose_tasks.face.data.pairs import open_pairs
 from nose_tasks.face.predict import pair_distances
 from nose_tasks.face.recogniser import OnnxRecogniser, Recogniser
-from nose_tasks.face.verification import unit_length
+from nose_tasks.face.verification import l2_normalise
 
 from helpers import face_bytes, image_bytes, noise, run_nose, run_the_docs_on, write_files, write_records
 
@@ -109,7 +109,7 @@ def test_insightface_loads_the_export_and_gives_the_predicted_embeddings(trained
         theirs.get_feat([face[..., ::-1].copy() for face in faces]),
         OnnxRecogniser("face.onnx")(faces),
     ):
-        assert unit_length(embeddings) == pytest.approx(predicted["embeddings"], abs=1e-4)
+        assert l2_normalise(embeddings) == pytest.approx(predicted["embeddings"], abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -217,7 +217,7 @@ def test_a_part_of_each_set_gives_the_reference_distances(name, real_data):
     models, pairs = real_data("face-models"), open_pairs(real_data(name))
     expected, same = np.loadtxt(models / f"reference-distances-{name}.csv", delimiter=",", skiprows=1).T
     part = np.arange(len(same)) % 97 == 0
-    distances = pair_distances(OnnxRecogniser(models / "reference-recogniser.onnx"), pairs.only(part))
+    distances = pair_distances(OnnxRecogniser(models / "reference-recogniser.onnx"), pairs.select(part))
     assert np.array_equal(pairs.same, same) and distances == pytest.approx(expected[part], abs=2e-3)
 
 
@@ -248,6 +248,6 @@ def test_new_people_start_at_their_own_faces_and_known_ones_keep_their_rows(trai
 
     said, first = adapt(trained / "run", "bc", "first")
     embeddings = Recogniser.open(trained / "run")([portrait(70 + ord(name), 9) for name in "bc"])
-    assert "The head is fresh" in said and (unit_length(first) * unit_length(embeddings)).sum(1).min() > 0.8
+    assert "The head is fresh" in said and (l2_normalise(first) * l2_normalise(embeddings)).sum(1).min() > 0.8
     said, second = adapt("first", "abc", "second")
     assert "New classes: a." in said and np.allclose(second[1:], first)

@@ -120,7 +120,7 @@ def test_a_file_that_is_no_generator_for_the_op_is_refused(tmp_path, monkeypatch
 @pytest.mark.parametrize("kind", [Narrow, Warping, GANimation])
 def test_each_loss_trains_one_network_only(kind, monkeypatch):
     """One optimiser steps all three, so a leak would have the critic helping the generator."""
-    monkeypatch.setattr("nose_tasks.face.augmenters.gan._PENALTY_ODDS", 1)
+    monkeypatch.setattr("nose_tasks.face.augmenters.gan._PENALTY_INTERVAL", 1)
     torch.manual_seed(0)
     gan = Gan(
         kind(5, 4) if kind is GANimation else kind(5, 32, 8), torch.eye(5), 8, LossSettings(paint=1, strain=1)
@@ -197,7 +197,7 @@ def test_training_learns_the_edit(train_on_bands, tmp_path):
     assert json.loads((tmp_path / "run" / "summary.json").read_text())["metrics"]["real_recognised"] > 0.9
 
     face = torch.from_numpy(aged(0, 1)).permute(2, 0, 1)[None]
-    edited = load_generator("age", tmp_path / "run", CPU).edited(
+    edited = load_generator("age", tmp_path / "run", CPU).edit_faces(
         face, torch.eye(5)[[3]], torch.ones(1, 1, 1, 1)
     )
     gains = (edited.float() - face)[0, :, 36:96, 30:82].reshape(3, 5, -1).mean((0, 2))

@@ -11,7 +11,7 @@ from nose_core import Augment, NoseError, Stage
 from nose_core.recipe import load_recipe
 from nose_core.training.optimizer import learning_rate
 from nose_tasks.face.arcface import ArcFace
-from nose_tasks.face.backbones import BACKBONES, backbone_of
+from nose_tasks.face.backbones import BACKBONES, identify_backbone
 from nose_tasks.face.mobilefacenet import mobilefacenet
 from nose_tasks.face.norm_prelu import NormPReLU
 
@@ -119,4 +119,4 @@ def test_its_deeper_ones_have_their_sizes_and_are_known_by_their_weights(name, c
     with torch.device("meta"):
         model = BACKBONES[name](512)
     assert sum(parameter.numel() for parameter in model.parameters()) == count
-    assert backbone_of(model.state_dict(prefix="module.")) == {"model.name": name}
+    assert identify_backbone(model.state_dict(prefix="module.")) == name

@@ -23,7 +23,7 @@ from nose_tasks.face.align import TEMPLATE
 from nose_tasks.face.augmenters import stored
 from nose_tasks.face.augmenters.drawn_face import drawn_face
 from nose_tasks.face.augmenters.generator import Edit
-from nose_tasks.face.augmenters.head import Head, _sources, render
+from nose_tasks.face.augmenters.head import Head, _source_columns, render
 from nose_tasks.face.augmenters.narrow import Narrow
 from nose_tasks.face.data.aligned import read_aligned
 from nose_tasks.face.data.pairs import open_pairs
@@ -44,10 +44,12 @@ def people(tmp_path):
 @pytest.fixture
 def shipped(tmp_path, monkeypatch):
     """A copy of the weights, none of them loaded yet."""
-    monkeypatch.setattr(stored, "SHIPPED", shutil.copytree(stored.SHIPPED, tmp_path / "weights"))
-    stored._generator.cache_clear()
+    monkeypatch.setattr(
+        stored, "WEIGHTS_FOLDER", shutil.copytree(stored.WEIGHTS_FOLDER, tmp_path / "weights")
+    )
+    stored._load_cached_generator.cache_clear()
     stored.load_landmarks.cache_clear()
-    return stored.SHIPPED
+    return stored.WEIGHTS_FOLDER
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +60,8 @@ def lfw(real_data):
 
 
 def test_the_manifest_accounts_for_every_file_and_they_are_small():
-    manifest = tomllib.loads((stored.SHIPPED / "manifest.toml").read_text(encoding="utf-8"))
-    files = {path.name: path.read_bytes() for path in stored.SHIPPED.glob("*.safetensors")}
+    manifest = tomllib.loads((stored.WEIGHTS_FOLDER / "manifest.toml").read_text(encoding="utf-8"))
+    files = {path.name: path.read_bytes() for path in stored.WEIGHTS_FOLDER.glob("*.safetensors")}
     assert {name: hashlib.sha256(content).hexdigest() for name, content in files.items()} == {
         name: entry["sha256"] for name, entry in manifest.items()
     }
@@ -119,7 +121,7 @@ def test_each_network_runs_once_a_batch_on_clean_faces_and_never_in_a_worker(peo
         if plan.transforms and "age" in str(plan.transforms[0])
     ]
     clean = torch.from_numpy(np.stack([job.sample(i).image for i in aging])).permute(0, 3, 1, 2)
-    assert len(aging) > 1 and torch.allclose(seen[0], generator.view(clean), atol=1e-5)
+    assert len(aging) > 1 and torch.allclose(seen[0], generator.make_views(clean), atol=1e-5)
 
     singly = [augment.apply(job.sample(i), plan).image for i, plan in zip(order.samples, plans, strict=True)]
     assert np.abs(inputs.permute(0, 2, 3, 1).numpy() * 127.5 + 127.5 - singly).mean() < 0.05
@@ -144,7 +146,7 @@ def test_the_recipe_without_age_stays_so_when_other_ops_are_excluded():
 def test_a_run_finds_its_own_generator_from_anywhere_and_notices_a_change(
     people, nose, tmp_path, monkeypatch
 ):
-    shutil.copy(stored.SHIPPED / "age.safetensors", tmp_path / "mine.safetensors")
+    shutil.copy(stored.WEIGHTS_FOLDER / "age.safetensors", tmp_path / "mine.safetensors")
     write_files(tmp_path, {"r.toml": 'extends = "face"\n[augment.options.age]\nweights = "mine.safetensors"'})
     command = ("run", "--task", "face", "--out", tmp_path / "run")
     outcome = nose(*command, "--data", people, "--recipe", "r.toml", "--epochs", "1")
@@ -165,16 +167,18 @@ def head_at(nose_shift):
 def test_a_head_that_is_not_turned_is_rendered_as_it_was(nose_shift):
     y, x = torch.meshgrid(torch.arange(112), torch.arange(112), indexing="ij")
     face, head = torch.stack([2 * x, 2 * y, x + y]).byte()[None], head_at(nose_shift)
-    assert (render(face, head, head.turned(torch.zeros(1, 1, 1))).int() - face).abs().max() <= 1
+    assert (render(face, head, head.turn(torch.zeros(1, 1, 1))).int() - face).abs().max() <= 1
 
 
 @given(st.floats(-30, 30), st.floats(-0.8, 0.8))
 def test_a_turn_never_folds_the_picture_or_goes_towards_a_profile(nose_shift, angle):
     before = head_at(nose_shift)
-    after = before.turned(torch.full((1, 1, 1), angle))
+    after = before.turn(torch.full((1, 1, 1), angle))
     assert after.yaw.abs() <= max(before.yaw.abs(), np.radians(55)) + 1e-6
     pixels = torch.arange(112) + 0.5
-    assert _sources(pixels, (pixels[:, None] - after.y) / after.scale, before, after).diff().min() > -1e-3
+    assert (
+        _source_columns(pixels, (pixels[:, None] - after.y) / after.scale, before, after).diff().min() > -1e-3
+    )
 
 
 @pytest.mark.parametrize("sign", [-1, 1])

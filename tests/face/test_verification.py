@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.interpolate import interp1d
 
 from nose_core import NoseError
-from nose_tasks.face.verification import roc, score_verification, squared_distances
+from nose_tasks.face.verification import roc_curve, score_verification, squared_distances
 
 ALTERNATING = np.arange(40) % 2 == 0
 
@@ -63,7 +63,7 @@ def test_tar_agrees_with_interpolating_each_folds_curve():
 
 def test_distances_and_the_curve_on_paper():
     assert squared_distances([[3, 0]] * 3, [[9, 0], [0, 2], [-1, 0]]).tolist() == [0, 2, 4]
-    false, true = roc(np.array([1, 2, 2, 3]), np.array([True, True, False, False]))
+    false, true = roc_curve(np.array([1, 2, 2, 3]), np.array([True, True, False, False]))
     assert (false.tolist(), true.tolist()) == ([0, 0, 0.5, 1], [0, 0.5, 1, 1])
 
 

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class FaceAugmenter(Task):
+    """The task `face-augmenter`, which trains the generator of `age` or `expression`."""
+
     def recipe_type(self) -> type[AugmenterRecipe]:
         from .recipe import AugmenterRecipe
 
@@ -29,4 +31,5 @@ class FaceAugmenter(Task):
         if data is None or val:
             raise NoseError("pass --data, a folder of aligned faces, and no --val: some of them are held out")
         faces, settings = open_faces(data, recipe.model.edits, recipe.data)
-        return AugmenterJob(recipe.changed({"data.range": settings.range}), faces)
+        recipe = recipe.changed({"data.range": settings.range})
+        return AugmenterJob(recipe, faces)

@@ -1,4 +1,4 @@
-"""What a generator can be asked for, as the vectors that it is conditioned on."""
+"""The targets that a generator can be asked for, and the condition vector that stands for each."""
 
 from typing import Literal
 
@@ -6,9 +6,11 @@ import numpy as np
 
 Attribute = Literal["age", "expression"]
 
-AGE_GROUPS = {"10-19": 10, "20-29": 20, "30-39": 30, "40-49": 40, "50+": 50}  # and each one's first year
+# Each group, with the youngest age in it.
+AGE_GROUPS = {"10-19": 10, "20-29": 20, "30-39": 30, "40-49": 40, "50+": 50}
 
-ACTION_UNITS = (1, 2, 4, 5, 6, 7, 9, 10, 12, 14, 15, 17, 20, 23, 25, 26, 45)  # OpenFace's, in its order
+# The facial action units that OpenFace reports, in its order, and those that make up each expression.
+ACTION_UNITS = (1, 2, 4, 5, 6, 7, 9, 10, 12, 14, 15, 17, 20, 23, 25, 26, 45)
 EXPRESSIONS = {
     "angry": (4, 5, 7, 23),
     "contemptuous": (12, 14),
@@ -20,9 +22,11 @@ EXPRESSIONS = {
     "surprised": (1, 2, 5, 26),
 }
 
+# An age group's vector is one-hot. An expression's has a 1 for each of its action units.
 CONDITIONS: dict[Attribute, dict[str, np.ndarray]] = {
     "age": dict(zip(AGE_GROUPS, np.eye(len(AGE_GROUPS), dtype=np.float32), strict=True)),
     "expression": {
         name: np.isin(ACTION_UNITS, units).astype(np.float32) for name, units in EXPRESSIONS.items()
     },
 }
+CONDITION_SIZES: dict[Attribute, int] = {"age": len(AGE_GROUPS), "expression": len(ACTION_UNITS)}

@@ -6,17 +6,29 @@ import numpy as np
 from ..align import TEMPLATE
 from ..recipe import SIDE
 
+_BACKGROUND = (70, 90, 120)
+_SKIN = (215, 170, 145)
+_BROW = (90, 65, 50)
+_EYE = (60, 45, 40)
+_NOSE = (150, 105, 90)
+_LIPS = (150, 75, 75)
+
 
 def drawn_face() -> np.ndarray:
-    face = np.full((SIDE, SIDE, 3), (70, 90, 120), np.uint8)
+    """Return a cartoon of an aligned face, as a 112×112×3 uint8 RGB array."""
+    face = np.full((SIDE, SIDE, 3), _BACKGROUND, np.uint8)
 
-    def blob(x: float, y: float, width: int, height: int, colour: tuple[int, int, int]) -> None:
-        cv2.ellipse(face, (round(x), round(y)), (width, height), 0, 0, 360, colour, cv2.FILLED)
+    def draw_ellipse(x: float, y: float, radii: tuple[int, int], colour: tuple[int, int, int]) -> None:
+        cv2.ellipse(face, (round(x), round(y)), radii, 0, 0, 360, colour, cv2.FILLED)
 
-    blob(56, 60, 42, 54, (215, 170, 145))
-    for x, y in TEMPLATE[:2]:
-        blob(x, y - 10, 10, 2, (90, 65, 50))
-        blob(x, y, 8, 4, (60, 45, 40))
-    blob(56, TEMPLATE[2, 1] + 4, 8, 3, (150, 105, 90))
-    blob(56, TEMPLATE[3, 1], 15, 4, (150, 75, 75))
-    return cv2.GaussianBlur(face, (0, 0), 1.5)
+    centre_x = SIDE // 2
+    eyes = TEMPLATE[:2]
+    nose_y = TEMPLATE[2, 1]
+    mouth_y = TEMPLATE[3, 1]
+    draw_ellipse(centre_x, 60, (42, 54), _SKIN)
+    for eye_x, eye_y in eyes:
+        draw_ellipse(eye_x, eye_y - 10, (10, 2), _BROW)
+        draw_ellipse(eye_x, eye_y, (8, 4), _EYE)
+    draw_ellipse(centre_x, nose_y + 4, (8, 3), _NOSE)
+    draw_ellipse(centre_x, mouth_y, (15, 4), _LIPS)
+    return cv2.GaussianBlur(face, (0, 0), sigmaX=1.5)

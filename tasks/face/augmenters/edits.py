@@ -1,4 +1,4 @@
-"""The three edits, on batches of aligned N×3×112×112 uint8 faces."""
+"""The edits behind `pose`, `age` and `expression`, on batches of aligned N×3×112×112 uint8 faces."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,26 +15,36 @@ from .head import Head, render
 from .stored import load_generator, load_landmarks
 
 
-def turn(faces: Tensor, degrees: Tensor) -> Tensor:
+def turn_heads(faces: Tensor, degrees: Tensor) -> Tensor:
+    """Turn each face by its angle, where a positive one is towards the picture's right."""
     with torch.autocast(faces.device.type, enabled=False):
-        head = _head(faces)
-        return render(faces, head, head.turned(degrees.deg2rad()[:, None, None]))
+        head = _fit_head(faces)
+        radians = degrees.deg2rad()[:, None, None]
+        return render(faces, before=head, after=head.turn(radians))
 
 
-def generate(
+def edit_attribute(
     faces: Tensor, attribute: Attribute, targets: Sequence[str], strengths: Tensor, weights: Path | None
 ) -> Tensor:
-    generator = load_generator(attribute, weights, faces.device)
-    conditions = upload(np.stack([CONDITIONS[attribute][name] for name in targets]), faces.device)
-    with torch.autocast(faces.device.type, enabled=False):
+    """Move each face towards its target age group or expression.
+
+    `strengths` is the share of each edit to apply. `weights` names a generator to replace the shipped one.
+    """
+    device = faces.device
+    generator = load_generator(attribute, weights, device)
+    vectors = np.stack([CONDITIONS[attribute][name] for name in targets])
+    conditions = upload(vectors, device)
+    with torch.autocast(device.type, enabled=False):
         # The generators know only faces that look more or less ahead, and would paint a profile wrongly.
-        strength = strengths[:, None, None] * _head(faces).frontality
-        # Contempt is one-sided, which action units cannot say.
-        one_side = torch.linspace(-10, 10, SIDE, device=faces.device).sigmoid()
-        one_sided = upload(np.array(targets) == "contemptuous", faces.device)
-        strength = torch.where(one_sided[:, None, None], strength * one_side, strength)
-        return generator.edited(faces, conditions, strength[:, None])
+        strength = strengths[:, None, None] * _fit_head(faces).frontality
+        # Contempt is one-sided, which action units cannot express, so fade that edit out towards the left.
+        right_half = torch.linspace(-10, 10, SIDE, device=device).sigmoid()
+        is_contempt = upload(np.array(targets) == "contemptuous", device)
+        strength = torch.where(is_contempt[:, None, None], strength * right_half, strength)
+        return generator.edit_faces(faces, conditions, strength[:, None])
 
 
-def _head(faces: Tensor) -> Head:
-    return Head.fit(*load_landmarks(faces.device)(faces))
+def _fit_head(faces: Tensor) -> Head:
+    landmark_network = load_landmarks(faces.device)
+    landmarks, profile_log_odds = landmark_network(faces)
+    return Head.fit(landmarks, profile_log_odds)

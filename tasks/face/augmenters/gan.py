@@ -11,124 +11,202 @@ from torch.nn import functional as F
 from nose_core.base.devices import grid_sample, laid_out
 
 from .generator import Generator, pixel_centres
-from .narrow import Narrow, face_alone
+from .narrow import Narrow, isolate_face
 from .recipe import LossSettings
 
-_PENALTY_ODDS = 8  # the gradient penalty is slow and changes slowly, so one step in this many pays it
+# The gradient penalty is slow and changes slowly, so on average only one step in this many pays it.
+_PENALTY_INTERVAL = 8
+_LEAKY_SLOPE = 0.2
+# The largest random changes to a view, where the view runs from −1 to 1.
+_JITTER_ZOOM = 0.07
+_JITTER_ROTATION = 0.1
+_JITTER_SHIFT = 0.06
+_JITTER_NOISE = 0.1
 
 
-def _widths(generator: Generator, first: int) -> list[int]:
-    return [generator.channels, *(first << level for level in range(3 if generator.side <= 64 else 4))]
+class Gan(nn.Module):
+    """A generator, with a critic that judges its edits' realism and a classifier that judges their class.
+
+    Args:
+        generator: The network to train.
+        conditions: The generator's condition vector for each class, one in each row.
+        width: The channels of the first layer of the critic and of the classifier.
+        loss_weights: The weight of each loss term.
+    """
+
+    conditions: Tensor
+
+    def __init__(
+        self, generator: Generator, conditions: Tensor, width: int, loss_weights: LossSettings
+    ) -> None:
+        super().__init__()
+        num_classes = len(conditions)
+        self.loss_weights = loss_weights
+        self.generator = generator
+        self.critic = _build_critic(generator, num_classes, width)
+        self.classifier = _build_classifier(generator, num_classes, width)
+        self.register_buffer("conditions", conditions)
+
+    def classify(self, views: Tensor) -> Tensor:
+        """Return the classifier's logits for the generator's views of faces."""
+        return self.classifier(self._preprocess(views))
+
+    def forward(self, faces: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """Return the weighted loss terms. Each reaches the parameters of only one of the three networks."""
+        weights = self.loss_weights
+        views = self.generator.make_views(faces)
+        targets = labels.roll(1)
+        edit = self.generator(views, self.conditions[targets])
+        edited = edit.apply(views)
+
+        # Editing a quarter of the batch back is enough to keep the edits reversible.
+        quarter = max(1, len(views) // 4)
+        reverse_edit = self.generator(edited[:quarter], self.conditions[labels[:quarter]])
+        restored = reverse_edit.apply(edited[:quarter])
+
+        real = self._preprocess(_jitter(views))
+        fake = self._preprocess(_jitter(edited))
+        pays_penalty = bool(torch.rand(()) * _PENALTY_INTERVAL < 1)
+
+        real_then_fake = torch.cat([real, fake.detach()])
+        critic_loss = self._critic_loss(real_then_fake, torch.cat([labels, targets]))
+        classifier_loss = self._classifier_loss(real_then_fake[: len(real) + quarter], labels)
+        with _frozen(self.critic), _frozen(self.classifier):
+            realism_loss = F.softplus(-self._critic_scores(fake, targets)).mean()
+            target_loss = F.cross_entropy(self.classifier(fake), targets)
+
+        losses = {
+            "realism": realism_loss,
+            "target": weights.target * target_loss,
+            "cycle": weights.cycle * F.l1_loss(restored, views[:quarter]),
+            "change": weights.change * F.l1_loss(edited, views),
+            "paint": weights.paint * edit.change.abs().mean(),
+        }
+        if edit.flow is not None:
+            losses["strain"] = weights.strain * _strain(edit.flow)
+        losses["critic"] = critic_loss
+        if pays_penalty:
+            losses["penalty"] = _PENALTY_INTERVAL * self._r1_penalty(real, labels)
+        else:
+            losses["penalty"] = views.new_zeros(())
+        losses["classifier"] = classifier_loss
+        return losses
+
+    def _preprocess(self, views: Tensor) -> Tensor:
+        """Return the views as the critic and the classifier take them."""
+        if isinstance(self.generator, Narrow):
+            views = isolate_face(views)
+        return laid_out(views)
+
+    def _critic_scores(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        """Return an N×H×W map of how real each patch looks, as a face of its image's class."""
+        scores = self.critic(inputs).float()
+        general = scores[:, 0]
+        for_own_class = scores[torch.arange(len(labels)), 1 + labels]
+        return general + for_own_class
+
+    def _critic_loss(self, real_then_fake: Tensor, labels: Tensor) -> Tensor:
+        """Return the logistic loss on a batch whose first half is real and whose second is edited."""
+        real_scores, fake_scores = self._critic_scores(real_then_fake, labels).chunk(2)
+        return F.softplus(-real_scores).mean() + F.softplus(fake_scores).mean()
+
+    def _classifier_loss(self, real_then_fake: Tensor, labels: Tensor) -> Tensor:
+        """Return the cross-entropy on one real face for each label, followed by edits of the first few.
+
+        The edits keep their source's label, so that a trick which fooled the classifier stops working.
+        """
+        num_real = len(labels)
+        num_fake = len(real_then_fake) - num_real
+        source_labels = torch.cat([labels, labels[:num_fake]])
+        logits = self.classifier(real_then_fake).float()
+        losses = F.cross_entropy(logits, source_labels, reduction="none", label_smoothing=0.05)
+        return losses[:num_real].mean() + self.loss_weights.wariness * losses[num_real:].mean()
+
+    def _r1_penalty(self, real: Tensor, labels: Tensor) -> Tensor:
+        """Return the weighted R1 penalty (Mescheder et al., 2018), on the critic's slope at real faces."""
+        real = real.detach().requires_grad_()
+        total_score = self._critic_scores(real, labels).mean((1, 2)).sum()
+        [gradient] = torch.autograd.grad(total_score, real, create_graph=True)
+        return self.loss_weights.penalty * gradient.square().sum((1, 2, 3)).mean()
 
 
-def _critic(generator: Generator, classes: int, width: int) -> nn.Sequential:
-    """Scores each patch as real or made: once in general, and once as each class."""
-    widths, layers = _widths(generator, width), list[nn.Module]()
-    for inputs, outputs in pairwise(widths):
-        convolution = nn.Conv2d(inputs, outputs, 4, stride=2, padding=1)
-        nn.init.kaiming_normal_(convolution.weight, 0.2)
-        layers += [convolution, nn.LeakyReLU(0.2)]
-    return nn.Sequential(*layers, nn.Conv2d(widths[-1], 1 + classes, 3, padding=1))
+def _downsampling_channels(generator: Generator, width: int) -> list[int]:
+    """Return the channels of the generator's view, and then those after each halving of its resolution."""
+    num_halvings = 3 if generator.side <= 64 else 4
+    widths = [width * 2**level for level in range(num_halvings)]
+    return [generator.channels, *widths]
 
 
-def _classifier(generator: Generator, classes: int, width: int) -> nn.Sequential:
-    """Apart from the critic, because it learns far faster with batch norm, which a critic cannot have."""
-    widths = _widths(generator, width)
-    shapes = [
-        *((*pair, 4, 2) for pair in pairwise(widths)),
-        *[(widths[-1], widths[-1], 3, s) for s in (1, 2)],
-    ]
-    layers = list[nn.Module]()
-    for inputs, outputs, kernel, stride in shapes:
-        layers += [
-            nn.Conv2d(inputs, outputs, kernel, stride, 1, bias=False),
-            nn.BatchNorm2d(outputs),
-            nn.SiLU(),
-        ]
-    cells = (generator.side >> len(widths)) ** 2
-    return nn.Sequential(*layers, nn.Flatten(), nn.Dropout(0.3), nn.Linear(cells * widths[-1], classes))
+def _build_critic(generator: Generator, num_classes: int, width: int) -> nn.Sequential:
+    """Build a network that scores each patch as real or fake: once in general, and once for each class."""
+    channels = _downsampling_channels(generator, width)
+    layers: list[nn.Module] = []
+    for in_channels, out_channels in pairwise(channels):
+        conv = nn.Conv2d(in_channels, out_channels, 4, stride=2, padding=1)
+        nn.init.kaiming_normal_(conv.weight, a=_LEAKY_SLOPE)
+        layers += [conv, nn.LeakyReLU(_LEAKY_SLOPE)]
+    layers.append(nn.Conv2d(channels[-1], 1 + num_classes, 3, padding=1))
+    return nn.Sequential(*layers)
+
+
+def _build_classifier(generator: Generator, num_classes: int, width: int) -> nn.Sequential:
+    """Build the network that tells a face's class.
+
+    It is separate from the critic because it learns far faster with batch norm, which a critic cannot have.
+    """
+    channels = _downsampling_channels(generator, width)
+    widest = channels[-1]
+    layers: list[nn.Module] = []
+    side = generator.side
+    for in_channels, out_channels in pairwise(channels):
+        layers += _conv_norm_silu(in_channels, out_channels, kernel_size=4, stride=2)
+        side //= 2
+    layers += _conv_norm_silu(widest, widest, kernel_size=3, stride=1)
+    layers += _conv_norm_silu(widest, widest, kernel_size=3, stride=2)
+    side //= 2
+    return nn.Sequential(*layers, nn.Flatten(), nn.Dropout(0.3), nn.Linear(side * side * widest, num_classes))
+
+
+def _conv_norm_silu(in_channels: int, out_channels: int, kernel_size: int, stride: int) -> list[nn.Module]:
+    conv = nn.Conv2d(in_channels, out_channels, kernel_size, stride, padding=1, bias=False)
+    return [conv, nn.BatchNorm2d(out_channels), nn.SiLU()]
 
 
 @contextmanager
 def _frozen(network: nn.Module) -> Iterator[None]:
-    training = network.training
-    network.requires_grad_(False).eval()
+    """Keep gradients from the network's parameters, and its batch statistics from changing."""
+    was_training = network.training
+    network.requires_grad_(requires_grad=False)
+    network.eval()
     yield
-    network.requires_grad_(True).train(training)
+    network.requires_grad_(requires_grad=True)
+    network.train(was_training)
 
 
-def _jittered(views: Tensor) -> Tensor:
-    """Moved, and so slightly blurred, with some noise: an edit must be visible to count."""
-    count, device = len(views), views.device
-    zoom, turn, *shift = (2 * torch.rand(4, count, 1, 1, 1, device=device) - 1).unbind()
+def _jitter(views: Tensor) -> Tensor:
+    """Move each view a little, which blurs it slightly, and add noise, so that only visible edits count."""
+    count = len(views)
+    draws = 2 * torch.rand(4, count, 1, 1, 1, device=views.device) - 1
+    zoom, rotation, shift_x, shift_y = draws.unbind()
+    shift = torch.cat([shift_x, shift_y], dim=-1)
+
     points = pixel_centres(views)
-    across = points.flip(-1) * points.new_tensor([-1, 1])
-    points = points * (1 + 0.07 * zoom) + 0.1 * turn * across + 0.06 * torch.cat(shift, -1)
+    # A small rotation moves the point (x, y) along (−y, x).
+    tangents = points.flip(-1) * points.new_tensor([-1, 1])
+    points = points * (1 + _JITTER_ZOOM * zoom)
+    points = points + _JITTER_ROTATION * rotation * tangents
+    points = points + _JITTER_SHIFT * shift
     moved = grid_sample(views, points, "bilinear")
-    return moved + 0.1 * torch.rand(count, 1, 1, 1, device=device) * (torch.rand_like(moved) - 0.5)
+
+    noise_level = _JITTER_NOISE * torch.rand(count, 1, 1, 1, device=views.device)
+    return moved + noise_level * (torch.rand_like(moved) - 0.5)
 
 
 def _strain(flow: Tensor) -> Tensor:
-    """The mean squared stretch, in which the few places that would tear or fold count for much more."""
-    slopes = (flow.diff(dim=axis) * flow.shape[axis] / 2 for axis in (2, 3))
-    return torch.stack([(slope.square() + 4 * slope**4).mean() for slope in slopes]).sum()
-
-
-class Gan(nn.Module):
-    conditions: Tensor
-
-    def __init__(self, generator: Generator, conditions: Tensor, width: int, weights: LossSettings) -> None:
-        super().__init__()
-        self.generator, self.weights = generator, weights
-        self.critic = _critic(generator, len(conditions), width)
-        self.classifier = _classifier(generator, len(conditions), width)
-        self.register_buffer("conditions", conditions)  # a row for each class
-
-    def classify(self, views: Tensor) -> Tensor:
-        return self.classifier(self._shown(views))
-
-    def forward(self, faces: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        """The loss terms. Each reaches the parameters of one network only."""
-        views, targets, weights = self.generator.view(faces), labels.roll(1), self.weights
-        edit = self.generator(views, self.conditions[targets])
-        edited = edit.apply(views)
-        # Going back needs no more than a share of the batch to keep edits reversible.
-        some = slice(max(1, len(views) // 4))
-        restored = self.generator(edited[some], self.conditions[labels[some]]).apply(edited[some])
-
-        real, made = self._shown(_jittered(views)), self._shown(_jittered(edited))
-        penalised = bool(torch.rand(()) * _PENALTY_ODDS < 1)
-        both = torch.cat([real, made.detach()])
-        of_real, of_made = self._scores(both, torch.cat([labels, targets])).chunk(2)
-        # Some edits keep their source's label, so that a trick which fooled the classifier stops working.
-        seen = slice(len(views) + some.stop)
-        logits = self.classifier(both[seen]).float()
-        errors = F.cross_entropy(logits, labels.repeat(2)[seen], reduction="none", label_smoothing=0.05)
-        with _frozen(self.critic), _frozen(self.classifier):
-            realism = F.softplus(-self._scores(made, targets)).mean()
-            target = F.cross_entropy(self.classifier(made), targets)
-        return {
-            "realism": realism,
-            "target": weights.target * target,
-            "cycle": weights.cycle * F.l1_loss(restored, views[some]),
-            "change": weights.change * F.l1_loss(edited, views),
-            "paint": weights.paint * edit.change.abs().mean(),
-            **({} if edit.flow is None else {"strain": weights.strain * _strain(edit.flow)}),
-            "critic": F.softplus(-of_real).mean() + F.softplus(of_made).mean(),
-            "penalty": _PENALTY_ODDS * self._penalty(real, labels) if penalised else views.new_zeros(()),
-            "classifier": errors[: len(views)].mean() + weights.wariness * errors[len(views) :].mean(),
-        }
-
-    def _shown(self, views: Tensor) -> Tensor:
-        shown = face_alone(views) if isinstance(self.generator, Narrow) else views
-        return laid_out(shown)
-
-    def _scores(self, shown: Tensor, labels: Tensor) -> Tensor:
-        scores = self.critic(shown).float()
-        return scores[:, 0] + scores[torch.arange(len(labels)), 1 + labels]
-
-    def _penalty(self, real: Tensor, labels: Tensor) -> Tensor:
-        """R1 (Mescheder et al., 2018): the critic should be flat around real faces."""
-        real = real.detach().requires_grad_()
-        [slope] = torch.autograd.grad(self._scores(real, labels).mean((1, 2)).sum(), real, create_graph=True)
-        return self.weights.penalty * slope.square().sum((1, 2, 3)).mean()
+    """Return the flow's mean squared stretch, with far more weight where it would tear or fold the face."""
+    strains = []
+    for axis in (2, 3):
+        # The flow is in units of half the view, so this is the stretch in pixels per pixel.
+        stretch = flow.diff(dim=axis) * flow.shape[axis] / 2
+        strains.append((stretch.square() + 4 * stretch**4).mean())
+    return torch.stack(strains).sum()

@@ -1,4 +1,8 @@
-"""What every generator has in common: it looks at a small view of a face, and its edit fits any size."""
+"""What all generators share.
+
+A generator looks at a view of a face, which is a small square crop in −1..1. It returns an edit, which can be
+applied at any size.
+"""
 
 from typing import NamedTuple
 
@@ -10,12 +14,22 @@ from nose_core.base.devices import grid_sample
 
 from ..recipe import SIDE
 
-
-def grey(images: Tensor) -> Tensor:
-    return (images * images.new_tensor([0.299, 0.587, 0.114])[:, None, None]).sum(1, keepdim=True)
+_LUMA_WEIGHTS = (0.299, 0.587, 0.114)
 
 
-def resized(images: Tensor, side: int) -> Tensor:
+def to_signed_unit(pixels: Tensor) -> Tensor:
+    """Map pixel values from 0..255 to −1..1."""
+    return pixels / 127.5 - 1
+
+
+def to_grey(images: Tensor) -> Tensor:
+    """Return the N×1×H×W luma of N×3×H×W RGB images."""
+    weights = images.new_tensor(_LUMA_WEIGHTS)[:, None, None]
+    return (images * weights).sum(1, keepdim=True)
+
+
+def resize(images: Tensor, side: int) -> Tensor:
+    """Resize square images, with antialiasing to shrink them and bicubically to enlarge them."""
     if images.shape[-1] == side:
         return images
     if images.shape[-1] > side:
@@ -24,49 +38,69 @@ def resized(images: Tensor, side: int) -> Tensor:
 
 
 def pixel_centres(images: Tensor) -> Tensor:
-    """1×H×W×2, in `grid_sample`'s coordinates, for square images."""
+    """Return the (x, y) of each pixel of square images as 1×S×S×2, in `grid_sample`'s coordinates."""
     side = images.shape[-1]
-    along = (2 * torch.arange(side, device=images.device) + 1) / side - 1
-    return torch.stack(torch.meshgrid(along, along, indexing="xy"), -1)[None]
+    centres = (2 * torch.arange(side, device=images.device) + 1) / side - 1
+    x, y = torch.meshgrid(centres, centres, indexing="xy")
+    return torch.stack([x, y], dim=-1)[None]
 
 
 class Edit(NamedTuple):
-    """Move the pixels, then add to them. Both keep whatever detail is finer than the generator's view."""
+    """A warp of the pixels, followed by an addition to them.
 
-    change: Tensor  # N×C×S×S, for images in −1..1
+    Both keep whatever detail is finer than the generator's view.
+    """
+
+    change: Tensor  # N×C×S×S, to add to images in −1..1
     flow: Tensor | None = None  # N×2×S×S, in `grid_sample`'s units
 
     def apply(self, images: Tensor, strength: Tensor | float = 1, mode: str = "bilinear") -> Tensor:
+        """Apply this share of the edit to square images in −1..1, warping with the interpolation `mode`."""
         side = images.shape[-1]
         if self.flow is not None:
-            shift = (strength * resized(self.flow, side)).permute(0, 2, 3, 1)
-            images = grid_sample(images, pixel_centres(images) + shift, mode)
-        change = strength * resized(self.change, side)
-        if change.shape[1] < images.shape[1]:
-            # In proportion to each channel, as light acts. The same amount would redden skin to a bruise.
+            flow = strength * resize(self.flow, side)
+            sources = pixel_centres(images) + flow.permute(0, 2, 3, 1)
+            images = grid_sample(images, sources, mode)
+
+        change = strength * resize(self.change, side)
+        is_grey_change_to_colour = change.shape[1] < images.shape[1]
+        if is_grey_change_to_colour:
+            # Change each channel in proportion, as light does. Equal amounts would redden skin to a bruise.
             light = (images + 1).clamp(min=0.02)
-            change = change * light / grey(light)
+            change = change * light / to_grey(light)
         return images + change
 
 
 class Generator(nn.Module):
-    """`forward(views, conditions)` returns an `Edit`."""
+    """The base class of generators, whose `forward(views, conditions)` returns an `Edit`.
 
-    conditions: int
+    Attributes:
+        condition_size: The length of a condition vector.
+        channels: The channels of a view: 3 for colour, or 1 for grey.
+        side: The width and height of a view.
+        window: The index of the square of an aligned face that the generator sees and edits.
+    """
+
+    condition_size: int
     channels = 3
     side = 128
-    window = (..., slice(0, SIDE), slice(0, SIDE))  # the square that it sees and edits
+    window = (..., slice(0, SIDE), slice(0, SIDE))
 
-    def view(self, faces: Tensor) -> Tensor:
-        """From aligned N×3×112×112 uint8 faces."""
-        images = faces[self.window] / 127.5 - 1
-        return resized(grey(images) if self.channels == 1 else images, self.side)
+    def make_views(self, faces: Tensor) -> Tensor:
+        """Return the generator's input for aligned N×3×112×112 uint8 faces."""
+        images = to_signed_unit(faces[self.window])
+        if self.channels == 1:
+            images = to_grey(images)
+        return resize(images, self.side)
 
-    def edited(self, faces: Tensor, conditions: Tensor, strength: Tensor) -> Tensor:
-        """The faces, as uint8. `strength` is N×1×1×1, or N×1×1×112 to vary from left to right."""
-        edit = self(self.view(faces), conditions)
+    def edit_faces(self, faces: Tensor, conditions: Tensor, strength: Tensor) -> Tensor:
+        """Return edited copies of aligned N×3×112×112 uint8 faces.
+
+        `strength` is N×1×1×1, or N×1×1×112 to vary from left to right.
+        """
+        edit = self(self.make_views(faces), conditions)
         strength = strength.expand(-1, 1, SIDE, SIDE)[self.window]
+        edited = edit.apply(to_signed_unit(faces[self.window]), strength, mode="bicubic")
         result = faces.clone()
-        inside = edit.apply(faces[self.window] / 127.5 - 1, strength, "bicubic")
-        result[self.window] = (127.5 * (inside + 1)).round().clamp(0, 255)
+        result[self.window] = (127.5 * (edited + 1)).round().clamp(0, 255)
         return result

@@ -1,8 +1,8 @@
 """Turning a face: fit a 3D head to its landmarks, rotate that, and render the photograph on it again.
 
 The head is a relief that runs out smoothly into the background, so a turn opens no holes: what comes into
-view is stretched from its neighbours. Lengths are in pixels of the alignment template, from the point
-halfway between the eyes and the mouth; x is to the right, y down, and z towards the camera.
+view is stretched from its neighbours. Head coordinates are in pixels of the alignment template, from the
+point halfway between the eyes and the mouth; x is to the right, y down, and z towards the camera.
 """
 
 import math
@@ -17,120 +17,188 @@ from nose_core.base.devices import grid_sample, upload
 from ..align import TEMPLATE
 from ..recipe import SIDE
 
-_EYES_TO_MOUTH, _NOSE_STANDS_OUT = 40.7, 20
-_FURTHEST_YAW = math.radians(55)  # beyond which too much of the picture would be made up
+_EYES_TO_MOUTH = 40.7  # their distance in the template
+_MIN_EYES_TO_MOUTH = 20  # the least distance in a picture that is believed
+_NOSE_PROTRUSION = 20  # how far the tip of the nose is in front of the eyes and the mouth
+_FRONTAL_LOG_ODDS = 3  # a face counts as fully frontal once the log odds against a profile reach this
+_MAX_YAW = math.radians(55)  # beyond this, too much of the picture would be made up
 
 
 def depth(x: Tensor, y: Tensor, nose_y: Tensor) -> Tensor:
-    """A dome, flat in front and narrowing to the chin, with a brow, eye sockets, a nose, lips and a chin."""
+    """Return the z of the head's surface at (x, y).
+
+    The head is a dome, flat in front and narrowing to the chin. Each feature on it is a height times Gaussian
+    bumps, which are given by the distance from the feature's centre and by its width.
+    """
     roundness = 1 - (x / _half_width(y)).abs() ** 3 - ((y + 4) / 80) ** 4
     dome = 65 * F.softplus(roundness.clamp(min=-2), beta=8)
-    down_the_nose = y - nose_y
-    nose = 14 * _bump(x, 8) * _bump(down_the_nose, torch.where(down_the_nose < 0, 15, 7))
-    sockets = 6 * _bump(x.abs() - 15, 11) * _bump(y + 18, 10)
+
+    below_nose_tip = y - nose_y
+    nose_length = torch.where(below_nose_tip < 0, 15, 7)  # a long bridge above the tip, a short drop below
+    nose = 14 * _bump(x, 8) * _bump(below_nose_tip, nose_length)
+
+    upper_lip = 3 * _bump(y - 14, 4)
+    lower_lip = 3 * _bump(y - 26, 4)
+    chin = 6 * _bump(y - 43, 7)
+    lips_and_chin = _bump(x, 11) * (upper_lip + lower_lip + chin)
+
+    brow = 2 * _bump(y + 33, 8)
+    eye_sockets = 6 * _bump(x.abs() - 15, 11) * _bump(y + 18, 10)
     hollow_cheeks = 3 * _bump(x.abs() - 17, 10) * _bump(y - 6, 18)
-    lips_and_chin = _bump(x, 11) * (3 * _bump(y - 14, 4) + 3 * _bump(y - 26, 4) + 6 * _bump(y - 43, 7))
-    return dome + nose + lips_and_chin + 2 * _bump(y + 33, 8) - sockets - hollow_cheeks
+    return dome + nose + lips_and_chin + brow - eye_sockets - hollow_cheeks
 
 
 def _half_width(y: Tensor) -> Tensor:
+    """Return the distance from the head's midline to its outline, which narrows towards the chin."""
     return 51 - 12 * (y.clamp(0, 50) / 45) ** 2
 
 
 def _bump(distance: Tensor, width: Tensor | float) -> Tensor:
-    return (-((distance / width) ** 2)).clamp(min=-20).exp()  # tinier numbers are slow to work with
+    """Return a Gaussian bump that is 1 at a distance of 0."""
+    exponent = -((distance / width) ** 2)
+    return exponent.clamp(min=-20).exp()  # Tinier numbers are slow to compute with.
 
 
-def _seen_at(x: Tensor, y: Tensor, z: Tensor, yaw: Tensor) -> Tensor:
-    """Where a point appears, left to right. The background is only pushed along by the head's outline."""
-    of_head = torch.minimum(x.abs(), _half_width(y)).copysign(x)
-    return x + of_head * (yaw.cos() - 1) + z * yaw.sin()
+def _project(x: Tensor, y: Tensor, z: Tensor, yaw: Tensor) -> Tensor:
+    """Return the x at which a point appears once the head is turned by `yaw`.
+
+    The background does not turn. It is only pushed along by the head's outline.
+    """
+    x_within_head = torch.minimum(x.abs(), _half_width(y)).copysign(x)
+    return x + x_within_head * (yaw.cos() - 1) + z * yaw.sin()
 
 
 class Head(NamedTuple):
-    """Where the head is in each of N pictures. Every part is N×1×1."""
+    """The pose of the head in each of N pictures. Every field is N×1×1."""
 
-    yaw: Tensor  # radians; positive when the nose points to the picture's right
-    scale: Tensor
-    x: Tensor
-    y: Tensor
-    nose_y: Tensor  # on the head; it differs with the person and with the pitch
+    yaw: Tensor  # in radians; positive when the nose points to the picture's right
+    scale: Tensor  # picture pixels for each unit of head coordinates
+    x: Tensor  # the picture column of the head's origin
+    y: Tensor  # the picture row of the head's origin
+    nose_y: Tensor  # in head coordinates; it differs with the person and with the pitch
     frontality: Tensor  # 1 while both halves of the face show well, falling to 0 for a profile
 
     @classmethod
     def fit(cls, landmarks: Tensor, profile_log_odds: Tensor) -> Self:
-        """By how far the nose is off the line from between the eyes to the middle of the mouth."""
-        points = landmarks[:, None, None]
-        eyes, nose, mouth = points[..., :2, :].mean(-2), points[..., 2, :], points[..., 3:, :].mean(-2)
-        scale = (mouth - eyes)[..., 1].clamp(min=20) / _EYES_TO_MOUTH
-        middle = (eyes + mouth) / 2
-        nose_x, nose_y = ((nose - middle) / scale[..., None]).unbind(-1)
-        yaw = (nose_x / _NOSE_STANDS_OUT).clamp(-1, 1).asin()
-        origin = torch.zeros_like(yaw)
-        nose_seen_at = _seen_at(origin, nose_y, depth(origin, nose_y, nose_y), yaw)
-        frontality = (-profile_log_odds[:, None, None] / 3).clamp(0, 1)
-        return cls(yaw, scale, nose[..., 0] - scale * nose_seen_at, middle[..., 1], nose_y, frontality)
+        """Fit a head to each face's N×5×2 landmarks.
 
-    def turned(self, angle: Tensor) -> Self:
-        """By as much of the angle as the picture can bear, and placed as alignment would then place it."""
-        furthest = self.yaw.abs().clamp(min=_FURTHEST_YAW)
-        yaw = (self.yaw + angle * self.frontality).clamp(-furthest, furthest)
-        # Only the difference counts, so that a face that is not turned stays where it is.
-        (zoom, shift), (old_zoom, old_shift) = self._alignment(yaw), self._alignment(self.yaw)
-        scale = self.scale * zoom / old_zoom
-        return self._replace(yaw=yaw, scale=scale, x=self.x + self.scale / old_zoom * (shift - old_shift))
+        The yaw follows from how far the nose is off the line from between the eyes to the mouth's middle.
+        """
+        points = landmarks[:, None, None]
+        eyes = points[..., :2, :].mean(-2)
+        nose = points[..., 2, :]
+        mouth = points[..., 3:, :].mean(-2)
+        eyes_to_mouth = (mouth - eyes)[..., 1].clamp(min=_MIN_EYES_TO_MOUTH)
+        scale = eyes_to_mouth / _EYES_TO_MOUTH
+        middle = (eyes + mouth) / 2
+
+        nose_x, nose_y = ((nose - middle) / scale[..., None]).unbind(-1)
+        yaw = (nose_x / _NOSE_PROTRUSION).clamp(-1, 1).asin()
+
+        # Place the head so that its nose appears where the picture's is.
+        midline = torch.zeros_like(yaw)
+        nose_z = depth(midline, nose_y, nose_y)
+        projected_nose_x = _project(midline, nose_y, nose_z, yaw)
+        x = nose[..., 0] - scale * projected_nose_x
+
+        frontality = (-profile_log_odds[:, None, None] / _FRONTAL_LOG_ODDS).clamp(0, 1)
+        return cls(yaw=yaw, scale=scale, x=x, y=middle[..., 1], nose_y=nose_y, frontality=frontality)
+
+    def turn(self, angle: Tensor) -> Self:
+        """Return the head turned by as much of the angle as the picture can bear, and then aligned again."""
+        max_yaw = self.yaw.abs().clamp(min=_MAX_YAW)
+        yaw = (self.yaw + angle * self.frontality).clamp(-max_yaw, max_yaw)
+        # Only the change in alignment counts, so that a face that is not turned stays where it is.
+        new_zoom, new_shift = self._alignment(yaw)
+        old_zoom, old_shift = self._alignment(self.yaw)
+        scale = self.scale * new_zoom / old_zoom
+        x = self.x + self.scale / old_zoom * (new_shift - old_shift)
+        return self._replace(yaw=yaw, scale=scale, x=x)
 
     def _alignment(self, yaw: Tensor) -> tuple[Tensor, Tensor]:
-        """The zoom, and then the shift sideways, that bring the landmarks nearest to the template."""
-        x, y = upload((TEMPLATE - TEMPLATE.mean(0)).astype("float32"), yaw.device).unbind(-1)
-        seen = _seen_at(x, y, depth(x, y, self.nose_y), yaw)
-        middle = seen.mean(-1, keepdim=True)
-        seen = seen - middle
-        zoom = (seen * x + y * y).sum(-1, keepdim=True) / (seen**2 + y * y).sum(-1, keepdim=True)
-        return zoom, -zoom * middle
+        """Return the zoom, and the sideways shift after it, that best fit the landmarks to the template."""
+        centred_template = (TEMPLATE - TEMPLATE.mean(0)).astype("float32")
+        x, y = upload(centred_template, yaw.device).unbind(-1)
+        projected_x = _project(x, y, depth(x, y, self.nose_y), yaw)
+        centre_x = projected_x.mean(-1, keepdim=True)
+        projected_x = projected_x - centre_x
 
-
-def _unless_hidden(x: Tensor, y: Tensor, z: Tensor, head: Head) -> Tensor:
-    """Each point's column in the picture, or that of the edge which hides it."""
-    seen = head.x + head.scale * _seen_at(x, y, z, head.yaw)
-    # Going from the side nearer the camera, a point is hidden if it has not got past all those before it.
-    return torch.where(head.yaw >= 0, seen.cummax(-1).values, seen.flip(-1).cummin(-1).values.flip(-1))
+        # This is the least-squares zoom from the points (projected_x, y) to the points (x, y).
+        covariance = (projected_x * x + y * y).sum(-1, keepdim=True)
+        variance = (projected_x**2 + y * y).sum(-1, keepdim=True)
+        zoom = covariance / variance
+        return zoom, -zoom * centre_x
 
 
 def render(faces: Tensor, before: Head, after: Head) -> Tensor:
-    """N×3×112×112 uint8 faces, whose heads are at `before`, with their heads at `after`."""
-    pixels = torch.arange(SIDE, device=faces.device) + 0.5
-    y = (pixels[:, None] - after.y) / after.scale
-    source_x = _sources(pixels, y, before, after)
-    source_y = (before.y + before.scale * y).expand_as(source_x)
-    grid = torch.stack([source_x, source_y], -1) * (2 / SIDE) - 1
+    """Redraw N×3×112×112 uint8 faces, whose heads have the pose `before`, with the pose `after`."""
+    pixel_centres = torch.arange(SIDE, device=faces.device) + 0.5
+    head_y = (pixel_centres[:, None] - after.y) / after.scale
+    source_x = _source_columns(pixel_centres, head_y, before, after)
+    source_y = (before.y + before.scale * head_y).expand_as(source_x)
+    grid = torch.stack([source_x, source_y], dim=-1) * (2 / SIDE) - 1
+
     turned = grid_sample(faces.float(), grid, "bicubic")
-
-    # Where the head passes in front of something the sources jump, which would leave a jagged cut.
-    jump = F.pad(source_x.diff(dim=-1), (1, 1))
-    at_edge = (torch.maximum(jump[..., 1:], jump[..., :-1])[:, None] / 2 - 1).clamp(0, 1)
-    turned = turned.lerp(_blurred(turned, 1), at_edge)
-    # What the photograph does not show is out of focus. Its border alone would be drawn out into stripes.
-    unseen = (((source_x - SIDE / 2).abs() - SIDE / 2)[:, None] / 6).clamp(0, 1)
-    haze = _blurred(turned * unseen, 14) / _blurred(unseen, 14).clamp(min=1e-6)
-    return turned.lerp(haze, unseen).round().clamp(0, 255).byte()
+    turned = _soften_occluding_edges(turned, source_x)
+    turned = _defocus_beyond_borders(turned, source_x)
+    return turned.round().clamp(0, 255).byte()
 
 
-def _sources(columns: Tensor, y: Tensor, before: Head, after: Head) -> Tensor:
-    """The column that each pixel comes from. A turn keeps each row a row, so follow points along each."""
-    across = torch.arange(-60, 61, 1.5, device=y.device)  # on the head; the background moves as a whole
-    x = torch.cat([across[:1] - 200, across, across[-1:] + 200])
-    depths = depth(x, y, after.nose_y)
-    sources, places = (_unless_hidden(x, y, depths, head) for head in (before, after))
-    wanted = columns.expand(len(y), SIDE, -1).contiguous()
-    beyond = torch.searchsorted(places, wanted).clamp(1, len(x) - 1)
-    low, high = places.gather(-1, beyond - 1), places.gather(-1, beyond)
-    share = ((wanted - low) / (high - low).clamp(min=1e-6)).clamp(0, 1)
-    return sources.gather(-1, beyond - 1).lerp(sources.gather(-1, beyond), share)
+def _source_columns(columns: Tensor, head_y: Tensor, before: Head, after: Head) -> Tensor:
+    """Return, as N×112×112, the column of the original picture that each pixel of the turned one shows.
+
+    A turn keeps each row a row. So follow a line of points along each row through both poses, and interpolate
+    between them.
+    """
+    across_head = torch.arange(-60, 61, 1.5, device=head_y.device)
+    # The background moves as a whole, so one distant point on each side is enough for it.
+    far_left = across_head[:1] - 200
+    far_right = across_head[-1:] + 200
+    head_x = torch.cat([far_left, across_head, far_right])
+    head_z = depth(head_x, head_y, after.nose_y)
+    old_columns = _visible_columns(head_x, head_y, head_z, before)
+    new_columns = _visible_columns(head_x, head_y, head_z, after)
+
+    # Find the points to the left and right of each pixel in the new pose.
+    pixels = columns.expand(len(head_y), SIDE, -1).contiguous()
+    right = torch.searchsorted(new_columns, pixels).clamp(1, len(head_x) - 1)
+    left = right - 1
+    left_columns = new_columns.gather(-1, left)
+    gaps = (new_columns.gather(-1, right) - left_columns).clamp(min=1e-6)
+    fractions = ((pixels - left_columns) / gaps).clamp(0, 1)
+    return torch.lerp(old_columns.gather(-1, left), old_columns.gather(-1, right), fractions)
 
 
-def _blurred(images: Tensor, deviation: float) -> Tensor:
-    pixels = torch.arange(SIDE, device=images.device)
-    weights = _bump(pixels - pixels[:, None], deviation * math.sqrt(2))
+def _visible_columns(x: Tensor, y: Tensor, z: Tensor, head: Head) -> Tensor:
+    """Return each point's column in the picture, or for a hidden point that of the edge which hides it."""
+    columns = head.x + head.scale * _project(x, y, z, head.yaw)
+    # Going from the side nearer the camera, a point is hidden if it has not got past all those before it.
+    scanned_from_left = columns.cummax(-1).values
+    scanned_from_right = columns.flip(-1).cummin(-1).values.flip(-1)
+    return torch.where(head.yaw >= 0, scanned_from_left, scanned_from_right)
+
+
+def _soften_occluding_edges(images: Tensor, source_x: Tensor) -> Tensor:
+    """Blur where the head passes in front of something. The source column jumps there, in a jagged cut."""
+    steps = F.pad(source_x.diff(dim=-1), (1, 1))
+    larger_step = torch.maximum(steps[..., 1:], steps[..., :-1])[:, None]
+    # The blur fades in as the step to a neighbour grows from 2 columns to 4.
+    blur_share = (larger_step / 2 - 1).clamp(0, 1)
+    return images.lerp(_gaussian_blur(images, sigma=1), blur_share)
+
+
+def _defocus_beyond_borders(images: Tensor, source_x: Tensor) -> Tensor:
+    """Put what the photograph does not show out of focus. Its border alone would be drawn into stripes."""
+    beyond_border = ((source_x - SIDE / 2).abs() - SIDE / 2)[:, None]
+    # The haze fades in over 6 pixels, and takes its colours only from the pixels that it covers.
+    unseen = (beyond_border / 6).clamp(0, 1)
+    haze = _gaussian_blur(images * unseen, sigma=14) / _gaussian_blur(unseen, sigma=14).clamp(min=1e-6)
+    return images.lerp(haze, unseen)
+
+
+def _gaussian_blur(images: Tensor, sigma: float) -> Tensor:
+    """Blur 112×112 images, with one matrix product for each axis."""
+    positions = torch.arange(SIDE, device=images.device)
+    weights = _bump(positions - positions[:, None], sigma * math.sqrt(2))
     weights = weights / weights.sum(1, keepdim=True)
     return weights @ images @ weights.T

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import safetensors.torch
 import torch
-from safetensors.torch import save
 from torch import Tensor, nn
 
 from nose_core import Augment, Sample
@@ -20,20 +19,25 @@ from nose_core.plan import Plans
 from nose_core.task import Job
 from nose_core.task.labelled_job import augmented
 
-from .conditions import CONDITIONS
+from .conditions import CONDITION_SIZES, CONDITIONS
 from .gan import Gan
 from .generator import Generator
 from .narrow import Narrow
 from .published import GANimation, StarGAN
-from .recipe import AugmenterRecipe
+from .recipe import AugmenterModel, AugmenterRecipe
 from .stored import GENERATOR_FILE
 from .warping import Warping
 
-_MOST_HELD_OUT = 32  # of each class
+_MAX_HELD_OUT_PER_CLASS = 32
+_METRIC_NAMES = ("real_recognised", "edits_recognised", "mean_change")
+_TILE_SIZE = 168
 
 
 class AugmenterJob(Job):
-    """An epoch takes equally many faces from each class, or else rare ones would hardly be learnt."""
+    """The training of an age or expression generator.
+
+    An epoch takes equally many faces from each class, or else rare ones would hardly be learnt.
+    """
 
     recipe: AugmenterRecipe
     test_batch_size = 32
@@ -42,81 +46,122 @@ class AugmenterJob(Job):
         self.recipe = recipe
         self.faces = faces
         self.fingerprint = fingerprint(faces.digest, faces)
+
         planner = SplitPlanner.for_run(recipe.data, NO_RECORD)
-        trained, held = planner.hold_out_evenly(faces.samples(), faces.labels, _MOST_HELD_OUT)
-        self.held_out = np.stack(held, 1).ravel()
-        each = max(map(len, trained))
-        self.rows = np.concatenate([np.resize(rows, each) for rows in trained])
-        self.train_size = len(self.rows)
-        self.test_size = len(self.held_out)
-        counts = ", ".join(f"{len(rows):,} {name}" for name, rows in zip(faces.classes, trained, strict=True))
-        self.description = f"Faces from {faces.place} ({counts}); {self.test_size} others are held out."
+        train_by_class, test_by_class = planner.hold_out_evenly(
+            faces.samples(), faces.labels, _MAX_HELD_OUT_PER_CLASS
+        )
+        # The test rows take the classes in turn, so that the first few hold one face of each.
+        self.test_rows = np.stack(test_by_class, axis=1).ravel()
+        self.test_size = len(self.test_rows)
+        # `np.resize` repeats each class's rows up to the size of the largest.
+        largest_class = max(len(rows) for rows in train_by_class)
+        self.train_rows = np.concatenate([np.resize(rows, largest_class) for rows in train_by_class])
+        self.train_size = len(self.train_rows)
+
+        counts = [f"{len(rows):,} {name}" for name, rows in zip(faces.classes, train_by_class, strict=True)]
+        self.description = (
+            f"Faces from {faces.place} ({', '.join(counts)}); {self.test_size} others are held out."
+        )
 
     def sample(self, index: int) -> Sample:
-        return Sample.of(self.faces.image(self.rows[index]))
+        return Sample.of(self.faces.image(self.train_rows[index]))
 
     def caption(self, index: int) -> str:
-        return self.faces.classes[self.faces.labels[self.rows[index]]]
+        label = self.faces.labels[self.train_rows[index]]
+        return self.faces.classes[label]
 
     def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
-        rows = self.rows[list(indices)].tolist()
+        rows = self.train_rows[list(indices)].tolist()
         faces = augmented(self.faces.load(rows), plans, augment, self.faces, rows)
         return {"faces": faces, "labels": torch.from_numpy(self.faces.labels[rows])}
 
     def build_model(self, fresh: bool) -> nn.Module:
-        model = self.recipe.model
-        conditions = torch.from_numpy(np.stack([CONDITIONS[model.edits][c] for c in self.faces.classes]))
-        width = model.width or (64 if model.name == "published" else 32)
-        if model.name == "published":
-            generator: Generator = (StarGAN if model.edits == "age" else GANimation)(len(conditions.T), width)
-        else:
-            generator = (Narrow if model.name == "narrow" else Warping)(len(conditions.T), model.side, width)
-        return Gan(generator, conditions, width, self.recipe.loss)
+        settings = self.recipe.model
+        vectors = [CONDITIONS[settings.edits][name] for name in self.faces.classes]
+        conditions = torch.from_numpy(np.stack(vectors))
+        default_width = 64 if settings.name == "published" else 32
+        width = settings.width or default_width
+        return Gan(_build_generator(settings, width), conditions, width, self.recipe.loss)
 
-    def parameter_count(self, model: Any) -> int:
+    def parameter_count(self, model: nn.Module) -> int:
+        assert isinstance(model, Gan)
         return super().parameter_count(model.generator)
 
-    def losses(self, model: Any, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         return model(batch["faces"], batch["labels"])
 
-    def test(self, model: Any, indices: Sequence[int]) -> list[tuple[float, ...]]:
-        rows = self.held_out[list(indices)]
-        views = model.generator.view(self._faces(rows, model))
-        labels = torch.from_numpy(self.faces.labels[rows]).to(views.device)
-        classes = len(self.faces.classes)
-        targets = (labels + 1 + labels.new_tensor(indices) // classes % (classes - 1)) % classes
-        edited = model.generator(views, model.conditions[targets]).apply(views)
-        figures = (
-            model.classify(views).argmax(1) == labels,
-            model.classify(edited).argmax(1) == targets,
-            (edited - views).abs().mean((1, 2, 3)) / 2,
+    def test(self, model: nn.Module, indices: Sequence[int]) -> list[tuple[float, ...]]:
+        """Edit each held-out face to another class, and return its values of `_METRIC_NAMES`."""
+        assert isinstance(model, Gan)
+        device = model.conditions.device
+        rows = self.test_rows[list(indices)]
+        views = model.generator.make_views(self._load_faces(rows, device))
+        labels = torch.from_numpy(self.faces.labels[rows]).to(device)
+
+        # Successive faces of a class are edited to each of the other classes in turn.
+        num_classes = len(self.faces.classes)
+        position_in_class = labels.new_tensor(indices) // num_classes
+        offsets = 1 + position_in_class % (num_classes - 1)
+        targets = (labels + offsets) % num_classes
+        edit = model.generator(views, model.conditions[targets])
+        edited = edit.apply(views)
+
+        real_recognised = model.classify(views).argmax(1) == labels
+        edit_recognised = model.classify(edited).argmax(1) == targets
+        mean_change = (edited - views).abs().mean((1, 2, 3)) / 2  # views span 2, from −1 to 1
+        return list(
+            zip(real_recognised.tolist(), edit_recognised.tolist(), mean_change.tolist(), strict=True)
         )
-        return list(zip(*(figure.tolist() for figure in figures), strict=True))
 
     def score(self, results: Sequence[tuple[float, ...]]) -> dict[str, float]:
-        names = ("real_recognised", "edits_recognised", "mean_change")
-        return dict(zip(names, np.mean(results, axis=0).tolist(), strict=True))
+        means = np.mean(results, axis=0).tolist()
+        return dict(zip(_METRIC_NAMES, means, strict=True))
 
-    def illustrate(self, model: Any) -> tuple[str, np.ndarray]:
-        rows = self.held_out[: len(self.faces.classes)]
-        faces = self._faces(rows, model)
-        strength = torch.ones(len(rows), 1, 1, 1, device=faces.device)
-        edits = [model.generator.edited(faces, to.expand(len(rows), -1), strength) for to in model.conditions]
-        grid = torch.stack([faces, *edits], 1).permute(0, 1, 3, 4, 2).cpu().numpy()
-        names = ("real", *self.faces.classes)
-        tiles = [
-            [Tile(Sample.of(face), [name]) for face, name in zip(row, names, strict=True)] for row in grid
-        ]
-        return "Held-out faces, edited to each class.", sheet([("", row) for row in tiles], 168)
+    def illustrate(self, model: nn.Module) -> tuple[str, np.ndarray]:
+        assert isinstance(model, Gan)
+        return "Held-out faces, edited to each class.", self._draw_edits(model)
 
-    def after_epoch(self, model: Any, epoch: int, folder: Path) -> None:
-        picture = encode_image(self.illustrate(model)[1], ".jpg")
+    def after_epoch(self, model: nn.Module, epoch: int, folder: Path) -> None:
+        """Write a sheet of sample edits, and the generator's weights in half precision."""
+        assert isinstance(model, Gan)
+        picture = encode_image(self._draw_edits(model), ".jpg")
         write_atomically(folder / "samples" / f"epoch-{epoch + 1:03}.jpg", picture)
-        weights = {
-            key: value.half().cpu().contiguous() for key, value in model.generator.state_dict().items()
-        }
-        write_atomically(folder / GENERATOR_FILE, save(weights))
 
-    def _faces(self, rows: np.ndarray, model: Gan) -> Tensor:
-        faces = torch.from_numpy(np.stack([self.faces.image(row) for row in rows]))
-        return faces.permute(0, 3, 1, 2).to(model.conditions.device)
+        state = model.generator.state_dict()
+        weights = {key: value.half().cpu().contiguous() for key, value in state.items()}
+        write_atomically(folder / GENERATOR_FILE, safetensors.torch.save(weights))
+
+    def _draw_edits(self, model: Gan) -> np.ndarray:
+        """Return a sheet with a row for one held-out face of each class: the face, then each edit of it."""
+        num_classes = len(self.faces.classes)
+        faces = self._load_faces(self.test_rows[:num_classes], model.conditions.device)
+        full_strength = torch.ones(len(faces), 1, 1, 1, device=faces.device)
+        columns = [faces]
+        for condition in model.conditions:
+            conditions = condition.expand(len(faces), -1)
+            columns.append(model.generator.edit_faces(faces, conditions, full_strength))
+        grid = torch.stack(columns, dim=1).permute(0, 1, 3, 4, 2).cpu().numpy()  # rows × columns × H×W×3
+
+        captions = ("real", *self.faces.classes)
+        untitled_rows = []
+        for row in grid:
+            tiles = [Tile(Sample.of(face), [caption]) for face, caption in zip(row, captions, strict=True)]
+            untitled_rows.append(("", tiles))
+        return sheet(untitled_rows, _TILE_SIZE)
+
+    def _load_faces(self, rows: np.ndarray, device: torch.device) -> Tensor:
+        """Return these faces as an N×3×112×112 uint8 tensor."""
+        faces = np.stack([self.faces.image(row) for row in rows])
+        return torch.from_numpy(faces).permute(0, 3, 1, 2).to(device)
+
+
+def _build_generator(settings: AugmenterModel, width: int) -> Generator:
+    condition_size = CONDITION_SIZES[settings.edits]
+    if settings.name == "narrow":
+        return Narrow(condition_size, settings.side, width)
+    if settings.name == "warping":
+        return Warping(condition_size, settings.side, width)
+    if settings.edits == "age":
+        return StarGAN(condition_size, width)
+    return GANimation(condition_size, width)

@@ -6,25 +6,40 @@ import torch
 from torch import Tensor, nn
 
 from ..align import TEMPLATE
-from .generator import grey, resized
-from .narrow import Narrow, face_alone
+from .generator import resize, to_grey, to_signed_unit
+from .narrow import Narrow, isolate_face
+
+_VIEW_SIDE = 48
+_CHANNELS = (1, 24, 48, 64, 96)  # of the view, and after each halving of it, down to 3×3
+_NUM_COORDINATES = TEMPLATE.size
+_OFFSET_SCALE = 8  # pixels for each unit of the network's output
 
 
 class Landmarks(nn.Module):
-    """It also spots profiles, because the landmarks that it learns from make one look turned by only 35°."""
+    """A network that predicts five landmarks, as offsets from the template, and whether a face is a profile.
+
+    The landmarks alone would not tell: those that it learns from make a profile look turned by only 35°.
+    """
 
     template: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         layers: list[nn.Module] = []
-        for inputs, outputs in pairwise((1, 24, 48, 64, 96)):
-            layers += [nn.Conv2d(inputs, outputs, 4, 2, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()]
-        self.layers = nn.Sequential(*layers, nn.Flatten(), nn.Linear(96 * 3 * 3, 11))
+        for in_channels, out_channels in pairwise(_CHANNELS):
+            conv = nn.Conv2d(in_channels, out_channels, 4, stride=2, padding=1, bias=False)
+            layers += [conv, nn.BatchNorm2d(out_channels), nn.ReLU()]
+        head = nn.Linear(_CHANNELS[-1] * 3 * 3, _NUM_COORDINATES + 1)
+        self.layers = nn.Sequential(*layers, nn.Flatten(), head)
+        # Landmarks are continuous coordinates, where a pixel's centre is half a pixel past its index.
         self.register_buffer("template", torch.tensor(TEMPLATE + 0.5).float(), persistent=False)
 
     def forward(self, faces: Tensor) -> tuple[Tensor, Tensor]:
-        """N×5×2 continuous coordinates and N log odds of a profile, from N×3×112×112 faces in 0..255."""
-        views = face_alone(resized(grey(faces[Narrow.window] / 127.5 - 1), 48))
+        """Return N×5×2 landmarks and N log odds of a profile, for N×3×112×112 faces in 0..255."""
+        grey = to_grey(to_signed_unit(faces[Narrow.window]))
+        views = isolate_face(resize(grey, _VIEW_SIDE))
         outputs = self.layers(views)
-        return self.template + 8 * outputs[:, :10].view(-1, 5, 2), outputs[:, 10]
+        offsets = outputs[:, :_NUM_COORDINATES].view(-1, 5, 2)
+        landmarks = self.template + _OFFSET_SCALE * offsets
+        profile_log_odds = outputs[:, _NUM_COORDINATES]
+        return landmarks, profile_log_odds

@@ -10,82 +10,119 @@ from nose_core.base.devices import laid_out
 
 from .generator import Edit, Generator, pixel_centres
 
-_FURTHEST_MOVE = 0.1  # of half the window, so about 5 pixels
+_MAX_FLOW = 0.1  # as a share of half the window, so about 5 pixels
 
 
-def oval(views: Tensor) -> Tensor:
-    """1×1×S×S: 1 on the face, fading to 0 before the black margins that many aligned sets have."""
+def face_mask(views: Tensor) -> Tensor:
+    """Return a 1×1×S×S oval that is 1 on the face.
+
+    It fades to 0 before the black margins that many aligned datasets have.
+    """
     x, y = pixel_centres(views).unbind(-1)
+    # The outline is a superellipse, a little squarer than an ellipse, on which this radius is 1.
     radius = ((x / 0.88).abs() ** 2.5 + ((y - 0.1) / 0.94).abs() ** 2.5) ** 0.4
-    inside = ((1 - radius) / 0.25).clamp(0, 1) * ((1 - y) / 0.12).clamp(0, 1)
-    return (inside**2 * (3 - 2 * inside))[None]
+    fade_at_outline = ((1 - radius) / 0.25).clamp(0, 1)
+    fade_at_bottom = ((1 - y) / 0.12).clamp(0, 1)
+    ramp = fade_at_outline * fade_at_bottom
+    smoothstep = ramp**2 * (3 - 2 * ramp)
+    return smoothstep[None]
 
 
-def face_alone(views: Tensor) -> Tensor:
-    """Without surroundings, brightness or contrast, so that no edit learns to change those."""
-    inside = oval(views)
-    centred = inside * (views - (views * inside).mean((2, 3), keepdim=True) / inside.mean())
-    return centred * (centred.square().mean((1, 2, 3), keepdim=True) + 0.002).rsqrt() / 2
+def isolate_face(views: Tensor) -> Tensor:
+    """Remove the surroundings, brightness and contrast, so that no edit learns to change those."""
+    mask = face_mask(views)
+    brightness = (views * mask).mean((2, 3), keepdim=True) / mask.mean()
+    centred = mask * (views - brightness)
+    variance = centred.square().mean((1, 2, 3), keepdim=True)
+    return centred * (variance + 0.002).rsqrt() / 2
 
 
-class _Conv(nn.Module):
-    """A convolution whose normalised output is scaled and shifted by the condition."""
+class _ConditionedConv(nn.Module):
+    """A convolution whose normalised output is scaled and shifted by the condition, as in FiLM."""
 
-    def __init__(self, inputs: int, outputs: int, conditions: int) -> None:
+    def __init__(self, in_channels: int, out_channels: int, condition_size: int) -> None:
         super().__init__()
-        self.conv, self.norm = nn.Conv2d(inputs, outputs, 3, padding=1), nn.GroupNorm(8, outputs)
-        # From zero, so that an action unit which no training face shows has no effect.
-        self.steering = nn.Parameter(torch.zeros(conditions, 2 * outputs))
+        self.conv = nn.Conv2d(in_channels, out_channels, 3, padding=1)
+        self.norm = nn.GroupNorm(8, out_channels)
+        # It starts at zero, so that an action unit which no training face shows has no effect.
+        self.steering = nn.Parameter(torch.zeros(condition_size, 2 * out_channels))
 
     def forward(self, features: Tensor, conditions: Tensor) -> Tensor:
-        scale, shift = (4 * conditions @ self.steering)[..., None, None].chunk(2, dim=1)
-        return F.leaky_relu(torch.addcmul(shift, self.norm(self.conv(features)), 1 + scale), 0.1)
+        modulation = (4 * conditions @ self.steering)[..., None, None]
+        scale, shift = modulation.chunk(2, dim=1)
+        normed = self.norm(self.conv(features))
+        modulated = torch.addcmul(shift, normed, 1 + scale)
+        return F.leaky_relu(modulated, 0.1)
 
 
 class Narrow(Generator):
-    """A U-Net that predicts an attention mask, a change of light and shade under it, and a smooth movement.
+    """A U-Net that predicts an attention mask, a change of light and shade under it, and a smooth flow.
 
     It sees grey: given colour, so small a network paints blotches.
     """
 
-    inside: Tensor
-    channels, window = 1, (..., slice(16, 112), slice(8, 104))
+    inside: Tensor  # the face mask
+    channels = 1
+    window = (..., slice(16, 112), slice(8, 104))
 
-    def __init__(self, conditions: int, side: int, width: int = 32) -> None:
+    def __init__(self, condition_size: int, side: int, width: int = 32) -> None:
         super().__init__()
-        self.conditions, self.side = conditions, side
-        self.register_buffer("inside", oval(torch.empty(side, side)))  # its shape records the side in a file
-        self.down = nn.ModuleList(
-            nn.Conv2d(inputs, outputs, 4, stride=2, padding=1)
-            for inputs, outputs in pairwise((2, width, 2 * width, 4 * width))
-        )
-        self.middle = nn.ModuleList(_Conv(4 * width, 4 * width, conditions) for _ in range(3))
+        self.condition_size = condition_size
+        self.side = side
+        # The mask is saved with the weights, where its shape records the side.
+        self.register_buffer("inside", face_mask(torch.empty(side, side)))
+
+        self.down = nn.ModuleList()
+        for in_channels, out_channels in pairwise((2, width, 2 * width, 4 * width)):
+            self.down.append(nn.Conv2d(in_channels, out_channels, 4, stride=2, padding=1))
+        self.middle = nn.ModuleList(_ConditionedConv(4 * width, 4 * width, condition_size) for _ in range(3))
+        # Each of these takes the upsampled features together with a skip connection.
         self.up = nn.ModuleList(
-            [_Conv(6 * width, 2 * width, conditions), _Conv(3 * width, width, conditions)]
+            [
+                _ConditionedConv(4 * width + 2 * width, 2 * width, condition_size),
+                _ConditionedConv(2 * width + width, width, condition_size),
+            ]
         )
-        self.moves = nn.Conv2d(2 * width, 2, 3, padding=1)
-        self.paints = nn.Conv2d(width, 2 * 4, 3, padding=1)
-        for head in (self.moves, self.paints):
-            nn.init.zeros_(head.weight)  # so that training starts from leaving the face alone
-            nn.init.zeros_(head.bias)  # type: ignore[arg-type]
+
+        self.moves = nn.Conv2d(2 * width, 2, 3, padding=1)  # the flow's x and y
+        self.paints = nn.Conv2d(width, 2 * 4, 3, padding=1)  # attention and shade, for each of 2×2 pixels
+        # Zero heads make training start from leaving the face alone.
+        for parameter in (*self.moves.parameters(), *self.paints.parameters()):
+            nn.init.zeros_(parameter)
 
     def forward(self, views: Tensor, conditions: Tensor) -> Edit:
-        features = torch.cat([face_alone(views), self.inside.expand_as(views)], 1)
-        features, skips = laid_out(features), []
+        features = torch.cat([isolate_face(views), self.inside.expand_as(views)], dim=1)
+        features = laid_out(features)
+        skips = []
         for layer in self.down:
-            skips.append(features := F.leaky_relu(layer(features), 0.2))
+            features = F.leaky_relu(layer(features), 0.2)
+            skips.append(features)
         for layer in self.middle:
             features = features + layer(features, conditions)
-        coarse = self.up[0](torch.cat([F.interpolate(features, scale_factor=2), skips[1]], 1), conditions)
-        fine = self.up[1](torch.cat([F.interpolate(coarse, scale_factor=2), skips[0]], 1), conditions)
-        return Edit(self.inside * self._change(fine), self.inside * self._flow(coarse, fine))
+        coarse = self.up[0](_upsample_and_concat(features, skips[1]), conditions)
+        fine = self.up[1](_upsample_and_concat(coarse, skips[0]), conditions)
 
-    def _change(self, fine: Tensor) -> Tensor:
-        paint = F.pixel_shuffle(self.paints(fine), 2).float().contiguous()
-        paint = F.avg_pool2d(F.pad(paint, (1, 0, 1, 0)), 2, stride=1)  # cancels the shuffle's chequerboard
-        return paint[:, :1].sigmoid() * paint[:, 1:].tanh()
+        change = self.inside * self._predict_change(fine)
+        flow = self.inside * self._predict_flow(coarse, fine)
+        return Edit(change, flow)
 
-    def _flow(self, coarse: Tensor, fine: Tensor) -> Tensor:
-        moves = (self.moves(coarse).float().contiguous() / 2).tanh()
-        moves = F.avg_pool2d(moves, 3, stride=1, padding=1)  # or neighbours could tear the face apart
-        return _FURTHEST_MOVE * F.interpolate(moves, self.side, mode="bilinear")
+    def _predict_change(self, fine: Tensor) -> Tensor:
+        """Return the N×1×S×S change of light and shade, from the features at half the view's resolution."""
+        maps = F.pixel_shuffle(self.paints(fine), 2).float().contiguous()
+        # Averaging over 2×2 pixels cancels the shuffle's chequerboard.
+        maps = F.avg_pool2d(F.pad(maps, (1, 0, 1, 0)), 2, stride=1)
+        attention = maps[:, :1].sigmoid()
+        shade = maps[:, 1:].tanh()
+        return attention * shade
+
+    def _predict_flow(self, coarse: Tensor, fine: Tensor) -> Tensor:
+        """Return the N×2×S×S flow, from the features at a quarter and at half of the view's resolution."""
+        flow = self.moves(coarse).float().contiguous()
+        flow = (flow / 2).tanh()
+        # Without smoothing, neighbouring pixels could tear the face apart.
+        flow = F.avg_pool2d(flow, 3, stride=1, padding=1)
+        return _MAX_FLOW * F.interpolate(flow, self.side, mode="bilinear")
+
+
+def _upsample_and_concat(features: Tensor, skip: Tensor) -> Tensor:
+    return torch.cat([F.interpolate(features, scale_factor=2), skip], dim=1)

@@ -7,84 +7,124 @@ from torch import Tensor, nn
 
 from .generator import Edit, Generator
 
+_RUNNING_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
+# A convolution's weight in ganimation_replicate's trunk, or in one of its residual blocks.
+_REPLICATE_CONV_KEY = re.compile(r"model\.(?:(?P<block>\d+)\.conv_block\.)?(?P<layer>\d+)\.weight")
+_FIRST_TRANSPOSED_LAYER = 15  # the index in the trunk at which upsampling starts
 
-def _normed(convolution: nn.Conv2d | nn.ConvTranspose2d) -> list[nn.Module]:
-    # Without running statistics: StarGAN stores some, but never leaves training mode to use them.
-    return [convolution, nn.InstanceNorm2d(convolution.out_channels, affine=True), nn.ReLU()]
+
+def _instance_norm(channels: int) -> nn.InstanceNorm2d:
+    # It has no running statistics. StarGAN stores some, but never leaves training mode to use them.
+    return nn.InstanceNorm2d(channels, affine=True)
 
 
-class _Residual(nn.Module):
+def _with_norm_and_relu(conv: nn.Conv2d | nn.ConvTranspose2d) -> list[nn.Module]:
+    return [conv, _instance_norm(conv.out_channels), nn.ReLU()]
+
+
+class _ResidualBlock(nn.Module):
+    """Two 3×3 convolutions with a skip connection."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
-        first, second = (_normed(nn.Conv2d(width, width, 3, padding=1, bias=False)) for _ in range(2))
-        self.main = nn.Sequential(*first, *second[:2])
+        self.main = nn.Sequential(
+            nn.Conv2d(width, width, 3, padding=1, bias=False),
+            _instance_norm(width),
+            nn.ReLU(),
+            nn.Conv2d(width, width, 3, padding=1, bias=False),
+            _instance_norm(width),
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         return features + self.main(features)
 
 
-def _trunk(conditions: int, width: int) -> list[nn.Module]:
-    return [
-        *_normed(nn.Conv2d(3 + conditions, width, 7, padding=3, bias=False)),
-        *_normed(nn.Conv2d(width, 2 * width, 4, stride=2, padding=1, bias=False)),
-        *_normed(nn.Conv2d(2 * width, 4 * width, 4, stride=2, padding=1, bias=False)),
-        *(_Residual(4 * width) for _ in range(6)),
-        *_normed(nn.ConvTranspose2d(4 * width, 2 * width, 4, stride=2, padding=1, bias=False)),
-        *_normed(nn.ConvTranspose2d(2 * width, width, 4, stride=2, padding=1, bias=False)),
-    ]
+def _trunk_layers(condition_size: int, width: int) -> list[nn.Module]:
+    """Build the layers that both generators share: an encoder, six residual blocks and a decoder."""
+    layers = _with_norm_and_relu(nn.Conv2d(3 + condition_size, width, 7, padding=3, bias=False))
+    for channels in (width, 2 * width):
+        down = nn.Conv2d(channels, 2 * channels, 4, stride=2, padding=1, bias=False)
+        layers += _with_norm_and_relu(down)
+    layers += [_ResidualBlock(4 * width) for _ in range(6)]
+    for channels in (4 * width, 2 * width):
+        up = nn.ConvTranspose2d(channels, channels // 2, 4, stride=2, padding=1, bias=False)
+        layers += _with_norm_and_relu(up)
+    return layers
 
 
-def _head(width: int, outputs: int, activation: nn.Module) -> list[nn.Module]:
-    return [nn.Conv2d(width, outputs, 7, padding=3, bias=False), activation]
+def _output_conv(width: int, out_channels: int) -> nn.Conv2d:
+    return nn.Conv2d(width, out_channels, 7, padding=3, bias=False)
 
 
-def _with_tiled(views: Tensor, conditions: Tensor) -> Tensor:
-    return torch.cat([views, conditions[..., None, None].expand(-1, -1, *views.shape[2:])], 1)
+def _concat_conditions(views: Tensor, conditions: Tensor) -> Tensor:
+    """Append each value of the condition vector to the views as a constant channel."""
+    height, width = views.shape[2:]
+    planes = conditions[..., None, None].expand(-1, -1, height, width)
+    return torch.cat([views, planes], dim=1)
 
 
 class StarGAN(Generator):
-    def __init__(self, conditions: int, width: int = 64) -> None:
+    """StarGAN's generator, which paints a whole new image."""
+
+    def __init__(self, condition_size: int, width: int = 64) -> None:
         super().__init__()
-        self.conditions = conditions
-        self.main = nn.Sequential(*_trunk(conditions, width), *_head(width, 3, nn.Tanh()))
+        self.condition_size = condition_size
+        self.main = nn.Sequential(*_trunk_layers(condition_size, width), _output_conv(width, 3), nn.Tanh())
 
     def forward(self, views: Tensor, conditions: Tensor) -> Edit:
-        return Edit(self.main(_with_tiled(views, conditions)).float() - views)
+        painted = self.main(_concat_conditions(views, conditions)).float()
+        return Edit(change=painted - views)
 
 
 class GANimation(Generator):
-    def __init__(self, conditions: int, width: int = 64) -> None:
+    """GANimation's generator, which paints an image and blends it in under an attention mask."""
+
+    def __init__(self, condition_size: int, width: int = 64) -> None:
         super().__init__()
-        self.conditions = conditions
-        self.main = nn.Sequential(*_trunk(conditions, width))
-        self.img_reg = nn.Sequential(*_head(width, 3, nn.Tanh()))
-        self.attetion_reg = nn.Sequential(*_head(width, 1, nn.Sigmoid()))  # misspelt as in the checkpoints
+        self.condition_size = condition_size
+        self.main = nn.Sequential(*_trunk_layers(condition_size, width))
+        self.img_reg = nn.Sequential(_output_conv(width, 3), nn.Tanh())
+        self.attetion_reg = nn.Sequential(_output_conv(width, 1), nn.Sigmoid())  # misspelt as in checkpoints
 
     def forward(self, views: Tensor, conditions: Tensor) -> Edit:
-        features = self.main(_with_tiled(views, conditions))
-        attention = 1 - self.attetion_reg(features).float()
-        return Edit(attention * (self.img_reg(features).float() - views))
+        features = self.main(_concat_conditions(views, conditions))
+        # The network's mask is the share of the original to keep.
+        painted_share = 1 - self.attetion_reg(features).float()
+        painted = self.img_reg(features).float()
+        return Edit(change=painted_share * (painted - views))
 
 
-def in_our_keys(state: dict[str, Tensor]) -> dict[str, Tensor]:
-    """A checkpoint of StarGAN, GANimation or ganimation_replicate, as the classes above name things."""
+def convert_checkpoint(checkpoint: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Convert a checkpoint of StarGAN, GANimation or ganimation_replicate to this module's keys."""
     state = {
         key.removeprefix("module."): value
-        for key, value in state.items()
-        if not key.endswith(("running_mean", "running_var", "num_batches_tracked"))
+        for key, value in checkpoint.items()
+        if not key.endswith(_RUNNING_STATISTICS)
     }
-    if "au_top.0.weight" not in state:
-        return state
-    ours = {
+    if "au_top.0.weight" in state:
+        return _convert_replicate_checkpoint(state)
+    return state
+
+
+def _convert_replicate_checkpoint(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Convert ganimation_replicate's weights to those of `GANimation`.
+
+    Its convolutions' biases are dropped, since the norm that follows each one removes them. Its norms are not
+    affine, so ours get a weight of 1 and a bias of 0.
+    """
+    converted = {
         "img_reg.0.weight": state["color_top.0.weight"],
         "attetion_reg.0.weight": state["au_top.0.weight"],
     }
-    for key, kernels in state.items():
-        # Its biases are dropped, since the normalisation that follows removes them. That is not affine.
-        if found := re.fullmatch(r"model\.(\d+\.conv_block\.)?(\d+)\.weight", key):
-            block, number = (found[1] or "").replace("conv_block", "main"), int(found[2])
-            channels = kernels.shape[1 if number >= 15 else 0]  # from there on they are transposed
-            ours[f"main.{block}{number}.weight"] = kernels
-            ours[f"main.{block}{number + 1}.weight"] = torch.ones(channels)
-            ours[f"main.{block}{number + 1}.bias"] = torch.zeros(channels)
-    return ours
+    for key, weight in state.items():
+        match = _REPLICATE_CONV_KEY.fullmatch(key)
+        if match is None:
+            continue
+        prefix = f"main.{match['block']}.main" if match["block"] else "main"
+        layer = int(match["layer"])
+        is_transposed = layer >= _FIRST_TRANSPOSED_LAYER
+        out_channels = weight.shape[1] if is_transposed else weight.shape[0]
+        converted[f"{prefix}.{layer}.weight"] = weight
+        converted[f"{prefix}.{layer + 1}.weight"] = torch.ones(out_channels)
+        converted[f"{prefix}.{layer + 1}.bias"] = torch.zeros(out_channels)
+    return converted

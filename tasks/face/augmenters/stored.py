@@ -1,4 +1,4 @@
-"""Networks from files: the ones that ship, a run's generator, or a published project's checkpoint."""
+"""Loading networks from files: the shipped ones, a run's generator, or a published project's checkpoint."""
 
 import hashlib
 import tomllib
@@ -15,70 +15,96 @@ from nose_core.base.console import logger
 from nose_core.base.errors import NoseError
 from nose_core.run_folder.state_dicts import read_state_dict
 
-from .conditions import CONDITIONS, Attribute
+from .conditions import CONDITION_SIZES, Attribute
 from .generator import Generator
 from .landmarks import Landmarks
 from .narrow import Narrow
-from .published import GANimation, StarGAN, in_our_keys
+from .published import GANimation, StarGAN, convert_checkpoint
 from .warping import Warping
 
-GENERATOR_FILE = "generator.safetensors"  # in a run folder
-SHIPPED = Path(str(files("nose_weights")))
+GENERATOR_FILE = "generator.safetensors"  # in a run's folder
+WEIGHTS_FOLDER = Path(str(files("nose_weights")))
 
 
 @cache
 def load_landmarks(device: torch.device) -> Landmarks:
-    with torch.random.fork_rng([]):  # or making the network would shift the caller's random numbers
+    """Return the shipped landmark network, which is loaded once for each device."""
+    # Initialising the network must not advance the caller's random numbers.
+    with torch.random.fork_rng(devices=[]):
         network = Landmarks()
-    network.load_state_dict(_shipped("landmarks"))
+    network.load_state_dict(_read_shipped_weights("landmarks"))
     return network.to(device).eval()
 
 
 def generator_file(path: Path) -> Path:
+    """Return the generator's file, given that file or the folder of the run that trained it."""
     return path / GENERATOR_FILE if path.is_dir() else path
 
 
 def load_generator(attribute: Attribute, path: Path | None, device: torch.device) -> Generator:
-    """The one that ships, unless `path` names another."""
-    path = path and generator_file(path)
-    return _generator(attribute, path, device, path.stat().st_mtime_ns if path and path.exists() else 0)
+    """Return the generator in a file or a run's folder, or the shipped one if `path` is None."""
+    if path is None:
+        return _load_cached_generator(attribute, None, device, modified_ns=0)
+    file = generator_file(path)
+    if not file.is_file():
+        raise NoseError(f"{file}: no such file")
+    return _load_cached_generator(attribute, file, device, modified_ns=file.stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=8)
-def _generator(attribute: Attribute, path: Path | None, device: torch.device, modified: int) -> Generator:
-    if path and not path.is_file():
-        raise NoseError(f"{path}: no such file")
-    state = read_state_dict(path) if path else _shipped(attribute)
+def _load_cached_generator(
+    attribute: Attribute, file: Path | None, device: torch.device, modified_ns: int
+) -> Generator:
+    """Load and check a generator. `modified_ns` only keys the cache, so that a changed file is read again."""
+    state = _read_shipped_weights(attribute) if file is None else read_state_dict(file)
     try:
-        state = in_our_keys(state)
+        state = convert_checkpoint(state)
         with torch.device("meta"):
-            generator = _shaped_for(state)
+            generator = _build_generator_for(state)
         generator.load_state_dict({key: value.float() for key, value in state.items()}, assign=True)
     except (KeyError, IndexError, ValueError, RuntimeError):
-        raise NoseError(f"{path}: holds no generator of nose's, StarGAN's or GANimation's") from None
-    if generator.conditions != (wanted := len(next(iter(CONDITIONS[attribute].values())))):
+        raise NoseError(f"{file}: holds no generator of nose's, StarGAN's or GANimation's") from None
+
+    expected = CONDITION_SIZES[attribute]
+    if generator.condition_size != expected:
         raise NoseError(
-            f"{path}: its generator takes {generator.conditions} conditions, but {attribute} has {wanted}"
+            f"{file}: its generator takes {generator.condition_size} conditions, "
+            f"but {attribute} has {expected}"
         )
     if not all(value.isfinite().all() for value in state.values()):
-        raise NoseError(f"{path}: damaged: some of its weights are not finite")
+        raise NoseError(f"{file}: damaged: some of its weights are not finite")
     return generator.to(device).eval()
 
 
-def _shaped_for(state: dict[str, Tensor]) -> Generator:
+def _build_generator_for(state: dict[str, Tensor]) -> Generator:
+    """Build a generator of the class and the sizes that the state dict's keys and shapes imply."""
     if "down.0.weight" in state:
-        kind = Warping if "fine_moves.weight" in state else Narrow
-        return kind(len(state["middle.0.steering"]), state["inside"].shape[-1], len(state["down.0.weight"]))
-    width, inputs = state["main.0.weight"].shape[:2]
-    return (GANimation if "img_reg.0.weight" in state else StarGAN)(inputs - 3, width)
+        condition_size = len(state["middle.0.steering"])
+        side = state["inside"].shape[-1]
+        width = len(state["down.0.weight"])
+        if "fine_moves.weight" in state:
+            return Warping(condition_size, side, width)
+        return Narrow(condition_size, side, width)
+
+    width, in_channels = state["main.0.weight"].shape[:2]
+    condition_size = in_channels - 3  # the other channels are red, green and blue
+    if "img_reg.0.weight" in state:
+        return GANimation(condition_size, width)
+    return StarGAN(condition_size, width)
 
 
-def _shipped(name: str) -> dict[str, Tensor]:
-    path = SHIPPED / f"{name}.safetensors"
-    entry = tomllib.loads((SHIPPED / "manifest.toml").read_text(encoding="utf-8"))[path.name]
+def _read_shipped_weights(name: str) -> dict[str, Tensor]:
+    """Read a shipped file, check it against the manifest, and log its licence notice if it has one."""
+    path = WEIGHTS_FOLDER / f"{name}.safetensors"
+    manifest = tomllib.loads((WEIGHTS_FOLDER / "manifest.toml").read_text(encoding="utf-8"))
+    entry = manifest[path.name]
     content = path.read_bytes() if path.is_file() else b""
     if hashlib.sha256(content).hexdigest() != entry["sha256"]:
-        raise NoseError(f"{path}: {'damaged' if path.exists() else 'missing'}; install nose-augment again")
-    if "notice" in entry and not getattr(get_worker_info(), "id", 0):  # one of a loader's workers is enough
+        fault = "damaged" if path.exists() else "missing"
+        raise NoseError(f"{path}: {fault}; install nose-augment again")
+
+    # One notice from a loader's workers is enough.
+    worker = get_worker_info()
+    if "notice" in entry and (worker is None or worker.id == 0):
         logger.info(entry["notice"])
     return safetensors.torch.load(content)

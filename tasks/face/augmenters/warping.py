@@ -1,4 +1,4 @@
-"""The generator that ships. It moves the face's own pixels and shades them a little, so it cannot smudge."""
+"""The shipped generator. It moves the face's own pixels and shades them a little, so it cannot smudge."""
 
 import torch
 from torch import Tensor, nn
@@ -7,41 +7,57 @@ from torch.nn import functional as F
 from .generator import Edit, pixel_centres
 from .narrow import Narrow
 
-_FURTHEST_MOVE, _DEEPEST_SHADE = 0.2, 0.1  # about 10 pixels, and 13 grey levels
+_MAX_FLOW = 0.2  # about 10 pixels
+_MAX_SHADE = 0.1  # about 13 grey levels
 
 
 class Warping(Narrow):
-    """Its movement goes further than `Narrow`'s, and is fine enough to open an eye."""
+    """A `Narrow` that paints less, and whose flow goes further and is fine enough to open an eye."""
 
-    def __init__(self, conditions: int, side: int, width: int = 32) -> None:
-        super().__init__(conditions, side, width)
+    def __init__(self, condition_size: int, side: int, width: int = 32) -> None:
+        super().__init__(condition_size, side, width)
         self.fine_moves = nn.Conv2d(width, 2, 3, padding=1, bias=False)
         nn.init.zeros_(self.fine_moves.weight)
 
     def forward(self, views: Tensor, conditions: Tensor) -> Edit:
+        """Return the edit, which outside training is averaged with the mirror image's.
+
+        What the two agree on is the expression, and the rest is noise.
+        """
         if self.training:
             return super().forward(views, conditions)
-        # The mean with the mirror image's edit: what the two agree on is the expression, and the rest noise.
-        change, flow = super().forward(torch.cat([views, views.flip(-1)]), conditions.repeat(2, 1))
-        assert flow is not None
-        own, mirrored = slice(len(views)), slice(len(views), None)
-        across, down = flow[mirrored].flip(-1).unbind(1)
-        back = torch.stack([-across, down], 1)
-        return Edit((change[own] + change[mirrored].flip(-1)) / 2, (flow[own] + back) / 2)
+        both = super().forward(torch.cat([views, views.flip(-1)]), conditions.repeat(2, 1))
+        assert both.flow is not None
+        change, mirrored_change = both.change.chunk(2)
+        flow, mirrored_flow = both.flow.chunk(2)
+        mean_change = (change + mirrored_change.flip(-1)) / 2
+        mean_flow = (flow + _mirror_flow(mirrored_flow)) / 2
+        return Edit(mean_change, mean_flow)
 
-    def _change(self, fine: Tensor) -> Tensor:
-        return _DEEPEST_SHADE * super()._change(fine)
+    def _predict_change(self, fine: Tensor) -> Tensor:
+        return _MAX_SHADE * super()._predict_change(fine)
 
-    def _flow(self, coarse: Tensor, fine: Tensor) -> Tensor:
-        broad, detail = (
-            F.interpolate(moves.float().contiguous(), self.side, mode="bilinear")
-            for moves in (self.moves(coarse), self.fine_moves(fine) / 2)
-        )
-        moves = F.avg_pool2d(broad + detail, 3, stride=1, padding=1)
-        return _FURTHEST_MOVE * (moves / 4).tanh() * (1 - _nose(moves))
+    def _predict_flow(self, coarse: Tensor, fine: Tensor) -> Tensor:
+        broad = self.moves(coarse)
+        detail = self.fine_moves(fine) / 2
+        flow = self._upsample(broad) + self._upsample(detail)
+        flow = F.avg_pool2d(flow, 3, stride=1, padding=1)
+        # The nose keeps its shape, which says more of who someone is than of their mood or age.
+        return _MAX_FLOW * (flow / 4).tanh() * (1 - _nose_mask(flow))
+
+    def _upsample(self, flow: Tensor) -> Tensor:
+        return F.interpolate(flow.float().contiguous(), self.side, mode="bilinear")
 
 
-def _nose(views: Tensor) -> Tensor:
-    """1×S×S. It keeps its shape, which says more of who someone is than of their mood or age."""
+def _mirror_flow(flow: Tensor) -> Tensor:
+    """Flip an N×2×S×S flow from left to right, which also reverses its x component."""
+    flow_x, flow_y = flow.flip(-1).unbind(1)
+    return torch.stack([-flow_x, flow_y], dim=1)
+
+
+def _nose_mask(views: Tensor) -> Tensor:
+    """Return a 1×S×S mask that is 1 on the nose and fades to 0 around it."""
     x, y = pixel_centres(views).unbind(-1)
-    return (-(((x / 0.3) ** 2 + ((y - 0.05) / 0.32) ** 2) ** 2)).clamp(min=-20).exp()
+    squared_radius = (x / 0.3) ** 2 + ((y - 0.05) / 0.32) ** 2
+    exponent = -(squared_radius**2)
+    return exponent.clamp(min=-20).exp()  # Tinier numbers are slow to compute with.

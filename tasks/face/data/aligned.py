@@ -14,28 +14,37 @@ from ..recipe import SIDE
 
 
 class AlignedReader(Reader):
-    """Never resizes: a photograph squeezed to this size would give metrics that look real, and are not."""
+    """A reader that refuses any image that is not 112×112.
+
+    It never resizes: a photograph squeezed to this size would give metrics that look real, and are not.
+    """
 
     def __init__(self, settings: ImageSettings) -> None:
-        super().__init__(True, settings)
+        super().__init__(upright=True, settings=settings)
 
     def stored(self, file: Source) -> tuple[np.ndarray, int]:
         image, orientation = super().stored(file)
-        if image.shape[:2] != (SIDE, SIDE):
+        height, width = image.shape[:2]
+        if height != SIDE or width != SIDE:
             raise NoseError(
-                f"{file}: is {image.shape[1]}×{image.shape[0]}, not an aligned {SIDE}×{SIDE} face; "
+                f"{file}: is {width}×{height}, not an aligned {SIDE}×{SIDE} face; "
                 "make those with `nose face align PHOTOS --out ALIGNED`"
             )
         return image, orientation
 
 
 def read_aligned(file: Source, settings: ImageSettings = DEFAULTS) -> np.ndarray:
+    """Return an aligned face as a 112×112×3 uint8 RGB array, and refuse an image of any other size."""
     return AlignedReader(settings)(file)
 
 
 def read_classes(place: Path, by_class: dict[str, list[File]], settings: ImageSettings) -> Labelled:
+    """Read each class's aligned faces as a dataset, and report every bad file at once."""
     read = AlignedReader(settings.for_pixels())
-    read(next(iter(by_class.values()))[0])  # one message, not thousands, if none is aligned
+    # Try one file first, so that an unaligned dataset gives one message and not thousands.
+    first_class = next(iter(by_class.values()))
+    read(first_class[0])
+
     problems: list[str] = []
     faces = Labelled.of_files(str(place), by_class, read, problems)
     raise_problems(problems)

@@ -17,183 +17,305 @@ from nose_core.data.paths import FileFinder
 
 from ..verification import FOLDS
 
-MAX_LIST_BYTES, MAX_PAIRS = 64 << 20, 1_000_000
-_EMPTY_CELLS = re.compile(r'(?<![,; \t])(?:[,; \t]|(?<=[,;\t])"")++$')
-# In a header, such a word may turn the flags round.
+_MAX_LIST_BYTES = 64 << 20
+_MAX_LINES = 1_000_000
+_MAX_CSV_LINE_LENGTH = 9999  # the csv module raises an error on a very long field
+_MAX_COUNT_DIGITS = 9  # `int` raises an error on a very long number
+_SEPARATORS = "\t,; "
+# The separators and empty quoted cells with which a spreadsheet pads the end of a line.
+_TRAILING_EMPTY_CELLS = re.compile(r'(?<![,; \t])(?:[,; \t]|(?<=[,;\t])"")++$')
+# Column titles. Under one that means "different", the flags may be the other way round.
 _MEANS_DIFFERENT = re.compile(r"(?<![a-z])(?:is)?(?:diff|not(?![a-z])|mismatch|impost|neg|dissim)")
 _MEANS_SAME = re.compile(r"(?:is)?(?:same|match|genuine)(?:person|id|identity|pair)?|label|target|flag|y")
-_EXPECTED = 'expected `path1 path2 1` (the same person) or `path1 path2 0`, with any spaces in "quotes"'
-
-Pair = tuple[Source, Source, bool]
+_EXPECTED_ROW = 'expected `path1 path2 1` (the same person) or `path1 path2 0`, with any spaces in "quotes"'
 
 
-class _Row(NamedTuple):
-    line: Line
-    fields: list[str]
-    paths: list[str]  # two of the fields
+class Pair(NamedTuple):
+    """Two faces, and whether they show the same person."""
+
+    first: Source
+    second: Source
+    same: bool
 
 
 def read_list(source: File) -> tuple[str, list[Pair]]:
-    """The set's name, and its pairs."""
-    lines = [
-        line._replace(text=text)
-        for line in _lines(source)
-        if (text := _EMPTY_CELLS.sub("", line.text).strip())
-    ]
-    for number, line in enumerate(lines[: MOST_TITLE_ROWS + 1]):
-        if _as_row(line):
+    """Read LFW's list of pairs or a user's own, and return the dataset's name and its pairs."""
+    lines = []
+    for line in _read_lines(source):
+        text = _TRAILING_EMPTY_CELLS.sub("", line.text).strip()
+        if text:
+            lines.append(line._replace(text=text))
+
+    for index, line in enumerate(lines[: MOST_TITLE_ROWS + 1]):
+        if _parse_row(line) is not None:
             break
-        if _is_lfws_count(line) or "imagenum1" in fold(line.text):
-            return "lfw", _from_lfw(lines[number:])
-    return source.place.stem, _from_list(lines, source)
+        if _is_lfw_count(line) or "imagenum1" in fold(line.text):
+            return "lfw", _read_lfw(header=line, rows=lines[index + 1 :])
+    return source.place.stem, _read_custom_list(lines, source)
 
 
-def _is_lfws_count(line: Line) -> bool:
-    numbers = line.text.replace(",", " ").split()
-    return len(numbers) <= 2 and all(map(str.isdecimal, numbers))
+# LFW
 
 
-def _from_lfw(lines: list[Line]) -> list[Pair]:
-    """pairs.txt, which starts with a count, or the same as CSV, which starts with the columns' names."""
-    header, *rows = lines
-    if _is_lfws_count(header):
-        promised = 2 * math.prod(int(number[:9]) for number in header.text.replace(",", " ").split())
+def _is_lfw_count(line: Line) -> bool:
+    """Return whether the line is one or two numbers, like the first line of LFW's pairs.txt."""
+    words = _split_numbers(line)
+    return len(words) <= 2 and all(word.isdecimal() for word in words)
+
+
+def _read_lfw(header: Line, rows: list[Line]) -> list[Pair]:
+    """Read pairs.txt, whose header is a count, or the same as CSV, whose header names the columns."""
+    if _is_lfw_count(header):
+        # It gives the number of folds, if there are several, and of genuine pairs in each.
+        counts = [int(number[:_MAX_COUNT_DIGITS]) for number in _split_numbers(header)]
+        promised = 2 * math.prod(counts)
         if len(rows) != promised:
             raise header.error(f"this promises {promised:,} pairs, but {len(rows):,} follow")
-    finder, missing = _finder(header.file), dict[str, str]()
 
-    def image(line: Line, name: str, number: str) -> File:
-        stem = f"{name}_{number:0>4}"
-        found = image_files(finder.with_stem(stem))
-        if len(found) > 1:
-            raise NoseError(
-                f"{line.place}: {stem} could be {found[0]} or {found[1]}; keep one set beside the list"
-            )
-        if not found:
-            missing.setdefault(stem, f"{line.place}: there is no image {stem} under {finder.root}")
-        return found[0] if found else line.file
-
-    pairs: list[Pair] = []
+    finder = _finder_beside(header.file)
+    pairs = []
+    missing: dict[str, str] = {}  # a message for each image, however many pairs it is in
     for line in rows:
-        fields = next((fields for fields in _readings(line) if len(fields) in (3, 4) and all(fields)), [])
-        if same := len(fields) == 3:
-            fields.insert(2, fields[0])
-        fields[1::2] = [number.removesuffix(".0") for number in fields[1::2]]  # as pandas saves them
-        if not fields or not (fields[1] + fields[3]).isdecimal():
-            raise line.error("expected `name 1 2` or `name 1 other_name 2`")
-        pairs.append((image(line, *fields[:2]), image(line, *fields[2:]), same))
+        stems, same = _parse_lfw_row(line)
+        images = []
+        for stem in stems:
+            image = _find_lfw_image(finder, stem, line)
+            if image is None:
+                missing.setdefault(stem, f"{line.place}: there is no image {stem} under {finder.root}")
+            else:
+                images.append(image)
+        if not missing:
+            pairs.append(Pair(images[0], images[1], same))
     raise_problems(list(missing.values()))
     return pairs
 
 
-def _from_list(lines: list[Line], source: File) -> list[Pair]:
+def _parse_lfw_row(line: Line) -> tuple[tuple[str, str], bool]:
+    """Return the file stems of a pair's images, such as `Name_0001`, and whether they show one person."""
+    expected = "expected `name 1 2` or `name 1 other_name 2`"
+    for fields in _possible_fields(line):
+        if len(fields) in (3, 4) and all(fields):
+            break
+    else:
+        raise line.error(expected)
+
+    same = len(fields) == 3
+    if same:
+        first_name, first_number, second_number = fields
+        second_name = first_name
+    else:
+        first_name, first_number, second_name, second_number = fields
+    # pandas saves whole numbers as 1.0.
+    first_number = first_number.removesuffix(".0")
+    second_number = second_number.removesuffix(".0")
+    if not (first_number + second_number).isdecimal():
+        raise line.error(expected)
+    stems = (f"{first_name}_{first_number:0>4}", f"{second_name}_{second_number:0>4}")
+    return stems, same
+
+
+def _find_lfw_image(finder: FileFinder, stem: str, line: Line) -> File | None:
+    """Return the image with this stem, or None if there is none. Refuse to choose between several."""
+    found = image_files(finder.with_stem(stem))
+    if len(found) > 1:
+        raise NoseError(
+            f"{line.place}: {stem} could be {found[0]} or {found[1]}; keep one set beside the list"
+        )
+    return found[0] if found else None
+
+
+# A user's own list
+
+
+class _Row(NamedTuple):
+    """A line that holds two image paths and at least one field that could be the flag."""
+
+    line: Line
+    fields: list[str]
+    paths: list[str]  # the two fields that name images
+
+
+def _read_custom_list(lines: list[Line], source: File) -> list[Pair]:
     """Read two paths and a flag from each line. A title and a header may come first."""
-    top = lines[: MOST_TITLE_ROWS + 1]
-    start = next((number for number, line in enumerate(top) if _names_an_image(line)), 0)
+    start = _first_row_index(lines)
+    header = lines[start - 1] if start > 0 else None
     rows = []
     for line in lines[start:]:
-        if not (row := _as_row(line)):
-            raise line.error(_EXPECTED)
+        row = _parse_row(line)
+        if row is None:
+            raise line.error(_EXPECTED_ROW)
         rows.append(row)
-    flags = _flags(rows, header=lines[start - 1] if start else None) if rows else []
+    flags = _read_flags(rows, header) if rows else []
+
     listed = ((path, row.line.place) for row in rows for path in row.paths)
-    files = _found(_finder(source), listed, source)
-    return [(files[row.paths[0]], files[row.paths[1]], same) for row, same in zip(rows, flags, strict=True)]
+    files = _find_files(_finder_beside(source), listed, source)
+    pairs = []
+    for row, same in zip(rows, flags, strict=True):
+        first, second = row.paths
+        pairs.append(Pair(files[first], files[second], same))
+    return pairs
 
 
-def _names_an_image(line: Line) -> bool:
-    return any(has_image_suffix(field) for fields in _readings(line) for field in fields)
+def _first_row_index(lines: list[Line]) -> int:
+    """Return the index of the first line near the top that names an image, or 0 if none does."""
+    for index, line in enumerate(lines[: MOST_TITLE_ROWS + 1]):
+        for fields in _possible_fields(line):
+            if any(has_image_suffix(field) for field in fields):
+                return index
+    return 0
 
 
-def _as_row(line: Line) -> _Row | None:
-    for fields in sorted(_readings(line), key=lambda fields: not all(fields)):  # those with no gap first
-        paths = list(filter(has_image_suffix, fields))
-        if len(paths) == 2 and any(_same(field) is not None for field in fields):
+def _parse_row(line: Line) -> _Row | None:
+    """Return the line as a row, or None if no separator splits it into two image paths and a flag."""
+    # Prefer a separator that leaves no field empty.
+    for fields in sorted(_possible_fields(line), key=lambda fields: "" in fields):
+        paths = [field for field in fields if has_image_suffix(field)]
+        if len(paths) == 2 and any(_is_flag(field) for field in fields):
             return _Row(line, fields, paths)
     return None
 
 
-def _flags(rows: list[_Row], header: Line | None) -> list[bool]:
-    """Return whether each pair is of one person, from the column so titled, or the only one of flags."""
+def _read_flags(rows: list[_Row], header: Line | None) -> list[bool]:
+    """Return whether each row's pair shows one person."""
+    # A row whose last cells are empty has lost them.
     width = max(len(row.fields) for row in rows)
-    for row in rows:  # an empty note at its end was cut off
-        row.fields.extend([""] * (width - len(row.fields)))
-    columns = [
-        number for number in range(width) if all(_same(row.fields[number]) is not None for row in rows)
-    ]
-    readings = _readings(header) if header else ()
-    titles = next((fields for fields in readings if len(fields) >= width), None)
-    if titles:
-        named = [
-            number
-            for number in range(width)
-            if _MEANS_SAME.fullmatch(re.sub(r"[\W_]", "", fold(titles[number])))
-        ]
-        is_flag = len(named) == 1 and not has_image_suffix(rows[0].fields[named[0]])
-        columns = named if is_flag else columns
-    if len(columns) > 1:
-        raise rows[0].line.error("several columns hold 0 or 1; add a header that calls the flag `same`")
-    if header and titles and columns and _MEANS_DIFFERENT.search(fold(titles[columns[0]])):
-        raise header.error("1 must mean the same person, and this header suggests otherwise; call it `same`")
-
-    column = columns[0] if columns else max(n for n in range(width) if _same(rows[0].fields[n]) is not None)
     for row in rows:
-        if _same(row.fields[column]) is None:
-            raise row.line.error(_EXPECTED)
-    return [bool(_same(row.fields[column])) for row in rows]
+        row.fields.extend([""] * (width - len(row.fields)))
+
+    column = _find_flag_column(rows, header, width)
+    flags = []
+    for row in rows:
+        flag = _parse_flag(row.fields[column])
+        if flag is None:
+            raise row.line.error(_EXPECTED_ROW)
+        flags.append(flag)
+    return flags
 
 
-def _same(field: str) -> bool | None:
-    return False if field == "-1" else as_flag(field)
+def _find_flag_column(rows: list[_Row], header: Line | None, width: int) -> int:
+    """Return the column whose title marks it as the flag, or else the only one that holds only flags."""
+    first_row = rows[0]
+    titles = _column_titles(header, width)
+    titled = [column for column, title in enumerate(titles) if _title_means_same(title)]
+    if len(titled) == 1 and not has_image_suffix(first_row.fields[titled[0]]):
+        candidates = titled
+    else:
+        candidates = [column for column in range(width) if _holds_only_flags(rows, column)]
+
+    if len(candidates) > 1:
+        raise first_row.line.error("several columns hold 0 or 1; add a header that calls the flag `same`")
+    if not candidates:
+        # Some row is wrong. Go by the first row's last flag, so that the caller can name that row.
+        return max(column for column in range(width) if _is_flag(first_row.fields[column]))
+    [column] = candidates
+    if header and titles and _MEANS_DIFFERENT.search(fold(titles[column])):
+        raise header.error("1 must mean the same person, and this header suggests otherwise; call it `same`")
+    return column
 
 
-def read_cfp(frontal_list: File) -> Iterator[Pair]:
-    """The frontal-profile protocol."""
-    finder = _finder(frontal_list, up=1)
+def _column_titles(header: Line | None, width: int) -> list[str]:
+    """Return the title of each of `width` columns, or an empty list if the header does not title them all."""
+    if header is not None:
+        for fields in _possible_fields(header):
+            if len(fields) >= width:
+                return fields[:width]
+    return []
 
-    folds = [f"Split/FP/{n:02}/{kind}.txt" for n in range(1, FOLDS + 1) for kind in ("same", "diff")]
-    names = ["Pair_list_F.txt", "Pair_list_P.txt", *folds]
-    lists = _found(finder, ((name, str(frontal_list)) for name in names), frontal_list)
 
-    def numbered(name: str) -> dict[str, File]:
-        listed = {}
-        for line in _lines(lists[name]):
-            if len(fields := line.text.split(maxsplit=1)) != 2:
-                raise line.error("expected a number and a path")
-            listed[fields[0]] = fields[1].strip(), line.place
-        files = _found(finder, listed.values(), frontal_list)
-        return {number: files[path] for number, (path, _) in listed.items()}
+def _title_means_same(title: str) -> bool:
+    letters_and_digits = re.sub(r"[\W_]", "", fold(title))
+    return _MEANS_SAME.fullmatch(letters_and_digits) is not None
 
-    frontal, profile = numbered("Pair_list_F.txt"), numbered("Pair_list_P.txt")
-    for name in folds:
-        for line in _lines(lists[name]):
-            numbers = line.text.replace(",", " ").split()
-            if len(numbers) != 2 or numbers[0] not in frontal or numbers[1] not in profile:
+
+def _holds_only_flags(rows: list[_Row], column: int) -> bool:
+    return all(_is_flag(row.fields[column]) for row in rows)
+
+
+def _is_flag(field: str) -> bool:
+    return _parse_flag(field) is not None
+
+
+def _parse_flag(field: str) -> bool | None:
+    """Return whether the field says "the same person", or None if it is not a flag."""
+    if field == "-1":
+        return False
+    return as_flag(field)
+
+
+# CFP
+
+
+def read_cfp(frontal_list: File) -> list[Pair]:
+    """Read the pairs of CFP's frontal-profile protocol, given its Pair_list_F.txt."""
+    fold_names = []
+    for number in range(1, FOLDS + 1):
+        fold_names.append(f"Split/FP/{number:02}/same.txt")
+        fold_names.append(f"Split/FP/{number:02}/diff.txt")
+    finder = _finder_beside(frontal_list, levels_up=1)
+    listed = [(name, str(frontal_list)) for name in ("Pair_list_F.txt", "Pair_list_P.txt", *fold_names)]
+    lists = _find_files(finder, listed, frontal_list)
+
+    frontals = _read_cfp_images(lists["Pair_list_F.txt"], finder, frontal_list)
+    profiles = _read_cfp_images(lists["Pair_list_P.txt"], finder, frontal_list)
+    pairs = []
+    for name in fold_names:
+        same = name.endswith("same.txt")
+        for line in _read_lines(lists[name]):
+            numbers = _split_numbers(line)
+            if len(numbers) != 2 or numbers[0] not in frontals or numbers[1] not in profiles:
                 raise line.error("expected a frontal image's number and a profile's")
-            yield frontal[numbers[0]], profile[numbers[1]], name.endswith("same.txt")
+            pairs.append(Pair(frontals[numbers[0]], profiles[numbers[1]], same))
+    return pairs
 
 
-def _finder(source: File, up: int = 0) -> FileFinder:
-    return FileFinder(
-        source.path if source.member else Path(os.path.normpath(source.place.parent / ("../" * up)))
-    )
+def _read_cfp_images(image_list: File, finder: FileFinder, source: File) -> dict[str, File]:
+    """Read lines of a number and a path, and return the images by their numbers."""
+    listed = {}
+    for line in _read_lines(image_list):
+        fields = line.text.split(maxsplit=1)
+        if len(fields) != 2:
+            raise line.error("expected a number and a path")
+        number, path = fields
+        listed[number] = (path.strip(), line.place)
+    files = _find_files(finder, listed.values(), source)
+    return {number: files[path] for number, (path, _) in listed.items()}
 
 
-def _found(finder: FileFinder, listed: Iterable[tuple[str, str]], source: File) -> dict[str, File]:
-    files = finder.find(listed, source, problems := list[str]())
+# Shared by all formats
+
+
+def _finder_beside(source: File, levels_up: int = 0) -> FileFinder:
+    """Return a finder for the list's whole zip, or else for its folder or one so many levels above it."""
+    if source.member:
+        return FileFinder(source.path)
+    folder = source.place.parent / ("../" * levels_up)
+    return FileFinder(Path(os.path.normpath(folder)))
+
+
+def _find_files(finder: FileFinder, listed: Iterable[tuple[str, str]], source: File) -> dict[str, File]:
+    """Return the file at each listed path, or report all that are missing.
+
+    Each path comes with the place where it was listed, for that message.
+    """
+    problems: list[str] = []
+    files = finder.find(listed, source, problems)
     raise_problems(problems)
     return files
 
 
-def _readings(line: Line) -> Iterator[list[str]]:
-    """Its fields, by each separator that it may have."""
-    for mark in "\t,; ":
-        yield [
-            field.strip()
-            for field in next(csv.reader([line.text[:9999]], delimiter=mark, skipinitialspace=True))
-        ]
+def _possible_fields(line: Line) -> Iterator[list[str]]:
+    """Yield the line's fields as split by each separator that it may use, and lastly by any white space."""
+    text = line.text[:_MAX_CSV_LINE_LENGTH]
+    for separator in _SEPARATORS:
+        fields = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+        yield [field.strip() for field in fields]
     yield line.text.split()
 
 
-def _lines(file: File) -> list[Line]:
-    return read_at_most(MAX_PAIRS, "lines", file, MAX_LIST_BYTES)
+def _split_numbers(line: Line) -> list[str]:
+    """Split a line of numbers at its commas and white space."""
+    return line.text.replace(",", " ").split()
+
+
+def _read_lines(file: File) -> list[Line]:
+    return read_at_most(_MAX_LINES, "lines", file, _MAX_LIST_BYTES)

@@ -1,7 +1,7 @@
-"""Verification sets: InsightFace's .bin files, LFW's and CFP's own layouts, and plain lists of pairs."""
+"""Verification datasets: InsightFace's .bin files, LFW's and CFP's own layouts, and plain lists of pairs."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -19,69 +19,94 @@ from nose_core.data.planner import Samples, SplitPlanner, too_many_leaks, withou
 from nose_core.data.settings import ImageSettings
 from nose_core.data.splits import shared_depth
 
-from ..verification import FOLDS, require_scorable, squared_distances
+from ..verification import FOLDS, is_scorable, require_scorable, squared_distances
 from .aligned import AlignedReader, read_aligned
 from .pair_lists import Pair, read_cfp, read_list
 
-_BIN_NAMES = {"lfw": "lfw", "agedb_30": "agedb", "cfp_fp": "cfp"}
-_DEEPEST_NESTING = 3  # of an image below its person's folder
+_CFP_LIST = "pair_list_f.txt"
+_LIST_NAMES = ("pairs.txt", "pairs.csv", _CFP_LIST)
+_DATASETS_BY_STEM = {"lfw": "lfw", "pairs": "lfw", "agedb_30": "agedb", "cfp_fp": "cfp", "pair_list_f": "cfp"}
+_MAX_PERSON_DEPTH = 3  # how many levels above an image its person's folder may be
+_MIN_PAIRS_TO_BALANCE = 10 * FOLDS
+_MAX_BIN_IMAGE_BYTES = 4 * MAX_FILE_BYTES
 
 
 @dataclass(frozen=True)
 class Pairs:
+    """A verification dataset: N pairs of faces, each of one person (genuine) or of two (impostors)."""
+
     name: str
-    images: PackedList[Source]  # each once, however many pairs it is in
-    rows: np.ndarray  # N×2 positions in `images`
-    same: np.ndarray
+    images: PackedList[Source]  # each image once, however many pairs it is in
+    rows: np.ndarray  # N×2 indices into `images`
+    same: np.ndarray  # N flags, true for a genuine pair
 
     @classmethod
-    def of(cls, name: str, place: object, pairs: Iterable[Pair]) -> Self:
-        positions: dict[Source, int] = {}
-        listed = list(pairs)
-        rows = [[positions.setdefault(image, len(positions)) for image in pair[:2]] for pair in listed]
-        same = np.array([pair[2] for pair in listed], bool)
-        require_scorable(same, str(place))
-        return cls(name, PackedList(positions), np.array(rows), same)
+    def from_list(cls, name: str, place: str, pairs: Sequence[Pair]) -> Self:
+        """Build a dataset, or raise an error that names `place` if the pairs cannot be scored."""
+        image_indices: dict[Source, int] = {}
+        rows = []
+        for pair in pairs:
+            first = image_indices.setdefault(pair.first, len(image_indices))
+            second = image_indices.setdefault(pair.second, len(image_indices))
+            rows.append((first, second))
+        same = np.array([pair.same for pair in pairs], bool)
+        require_scorable(same, place)
+        return cls(name, PackedList(image_indices.keys()), np.array(rows), same)
+
+    def files_of(self, index: int) -> tuple[Source, Source]:
+        """Return the two images of one pair."""
+        first, second = self.rows[index].tolist()
+        return self.images[first], self.images[second]
 
     def distances(self, embeddings: np.ndarray) -> np.ndarray:
-        return squared_distances(*embeddings[self.rows.T])
+        """Return each pair's squared distance, given an embedding for each of `images`."""
+        return squared_distances(embeddings[self.rows[:, 0]], embeddings[self.rows[:, 1]])
 
-    def only(self, kept: np.ndarray) -> Self:
-        """These pairs, and no image that is in none of them."""
+    def select(self, kept: np.ndarray) -> Self:
+        """Return the pairs that the mask `kept` selects, with only the images that they use."""
         used, rows = np.unique(self.rows[kept], return_inverse=True)
-        images = PackedList(self.images[row] for row in used.tolist())
+        images = PackedList(self.images[index] for index in used.tolist())
         return replace(self, images=images, rows=rows.reshape(-1, 2), same=self.same[kept])
 
-    def balanced(self) -> Self:
-        """Folds are cut in order, so pairs that are sorted by kind are first spread evenly."""
-        if len(self.same) < 10 * FOLDS or all(
-            0 < part.mean() < 1 for part in np.array_split(self.same, FOLDS)
-        ):
+    def balance_folds(self) -> Self:
+        """Return the pairs with genuine and impostor ones spread evenly, if any fold would lack either.
+
+        Folds are cut in order, so that happens when the pairs are sorted by their flag.
+        """
+        if len(self.same) < _MIN_PAIRS_TO_BALANCE:
             return self
-        places = np.where(
-            self.same, self.same.cumsum() / self.same.sum(), (~self.same).cumsum() / (~self.same).sum()
-        )
-        order = places.argsort(kind="stable")
+        folds = np.array_split(self.same, FOLDS)
+        if all(flags.any() and not flags.all() for flags in folds):
+            return self
+        # Sorting by how far each pair is through its own kind interleaves the two kinds.
+        different = ~self.same
+        genuine_progress = self.same.cumsum() / self.same.sum()
+        impostor_progress = different.cumsum() / different.sum()
+        order = np.where(self.same, genuine_progress, impostor_progress).argsort(kind="stable")
         return replace(self, rows=self.rows[order], same=self.same[order])
 
     def check(self, settings: ImageSettings) -> Checked:
-        problems: list[str] = []
+        """Decode every image, and report all that are unreadable or not aligned."""
         read = AlignedReader(settings.for_pixels())
-        read(self.images[0])  # one message, not thousands, if none is aligned
+        # Try one file first, so that an unaligned dataset gives one message and not thousands.
+        read(self.images[0])
+
+        problems: list[str] = []
         checked = check_images(self.images, read, problems)
         raise_problems(problems)
         return checked
 
     def digest(self, checked: Checked, settings: ImageSettings) -> bytes:
+        """Return a digest of the pairs and their images, by which a resumed run notices a change."""
         digest = hashlib.sha256(self.rows.tobytes() + self.same.tobytes())
-        if settings.legacy:  # such a run digested the pixels
+        if settings.legacy:  # Runs of the older formats digested the pixels.
             for image in self.images:
                 digest.update(read_aligned(image, settings).data)
         else:
             digest.update(checked.file_digests.data)
         return digest.digest()
 
-    def people(self) -> tuple[GroupColumn, ...]:
+    def person_columns(self) -> tuple[GroupColumn, ...]:
         """Return the names that may be each image's person: those of its folders, from the nearest up.
 
         A .bin has none. CFP numbers its people, and another dataset's numbers mean other people.
@@ -89,83 +114,107 @@ class Pairs:
         files = [image for image in self.images if isinstance(image, File)]
         if len(files) < len(self.images) or self.name == "cfp":
             return ()
-        paths = [file.place.absolute().parts[:-1] for file in files]
-        wrappers = shared_depth(paths)
-        padding = [""] * _DEEPEST_NESTING
-        folders = [[*map(person_key, reversed(path[wrappers:])), *padding] for path in paths]
-        columns = [[own[up] for own in folders] for up in range(_DEEPEST_NESTING)]
-        if self.name == "lfw":  # whose files are called Name_0001.jpg, and may lie in one folder
-            columns.append([person_key(file.place.stem.rpartition("_")[0]) for file in files])
-        return tuple(GroupColumn.of(PERSON, names) for names in columns)
+        parents = [file.place.absolute().parts[:-1] for file in files]
+        # The folders that hold every image name nobody.
+        common_depth = shared_depth(parents)
+        own_folders = [parts[common_depth:] for parts in parents]
 
-    def scorable(self, checked: Checked, planner: SplitPlanner, train: Samples | None = None) -> Self:
+        columns = []
+        for level in range(1, _MAX_PERSON_DEPTH + 1):
+            names = [person_key(folders[-level]) if level <= len(folders) else "" for folders in own_folders]
+            columns.append(GroupColumn.of(PERSON, names))
+        if self.name == "lfw":
+            # LFW's files are called Name_0001.jpg, and may all lie in one folder.
+            names = [person_key(file.place.stem.rpartition("_")[0]) for file in files]
+            columns.append(GroupColumn.of(PERSON, names))
+        return tuple(columns)
+
+    def drop_leaks(self, checked: Checked, planner: SplitPlanner, train: Samples | None = None) -> Self:
         """Return the pairs that hold no face, and no person, that was trained on."""
+        # Images that genuine pairs link together show one person.
         identities = linked_numbers(len(self.images), self.rows[self.same])
         test = Samples(
-            self.name, checked.signatures, lambda row: str(self.images[row]), self.people(), identities
+            self.name,
+            checked.signatures,
+            name=lambda index: str(self.images[index]),
+            groups=self.person_columns(),
+            units=identities,
         )
         leaks = planner.find_leaks(test, train)
         if not leaks:
             return self
-        kept = np.isin(self.rows, list(leaks)).sum(axis=1) == 0
-        if kept.sum() < FOLDS or len(set(self.same[kept])) < 2:
+        leaked = np.isin(self.rows, list(leaks))
+        kept = ~(leaked[:, 0] | leaked[:, 1])
+        if not is_scorable(self.same[kept]):
             raise too_many_leaks(test, leaks)
-        without_leaks(test, leaks)
+        without_leaks(test, leaks)  # This lists the leaking images as left out.
         logger.info(f"That leaves {kept.sum():,} of {self.name}'s {len(kept):,} pairs.")
-        return self.only(kept)
+        return self.select(kept)
 
 
 def open_pairs(path: Path, wanted: str | None = None) -> Pairs:
-    """The set that `path` is or holds. Where it holds several, `wanted` chooses by name."""
-    source = File(path) if path.is_file() and path.suffix.lower() != ".zip" else _find_set(path, wanted)
-    if source.place.suffix.lower() == ".bin":
-        return Pairs.of(_name(source), source, _from_bin(source))
-    if fold(source.place.name) == "pair_list_f.txt":
-        return Pairs.of("cfp", path, read_cfp(source))
-    name, listed = read_list(source)
-    return Pairs.of(name, source, listed)
+    """Open the dataset that `path` is or holds. If it holds several, `wanted` chooses one by name."""
+    if path.is_file() and path.suffix.lower() != ".zip":
+        source = File(path)
+    else:
+        source = _find_pairs_file(path, wanted)
+
+    if _is_bin(source):
+        return Pairs.from_list(_dataset_name(source), str(source), _read_bin(source))
+    if fold(source.place.name) == _CFP_LIST:
+        return Pairs.from_list("cfp", str(path), read_cfp(source))
+    name, pairs = read_list(source)
+    return Pairs.from_list(name, str(source), pairs)
 
 
-def _name(file: File) -> str:
-    stem = fold(file.place.stem)
-    return {"pair_list_f": "cfp", "pairs": "lfw", **_BIN_NAMES}.get(stem, file.place.stem)
+def _is_bin(file: File) -> bool:
+    return file.place.suffix.lower() == ".bin"
 
 
-def _find_set(folder: Path, wanted: str | None) -> File:
-    found = [
-        file
-        for file in list_files(folder)
-        if fold(file.place.name) in ("pairs.txt", "pairs.csv", "pair_list_f.txt")
-        or file.place.suffix.lower() == ".bin"
-    ]
+def _dataset_name(file: File) -> str:
+    """Return the name of the known dataset that such a file defines, or else the file's stem."""
+    stem = file.place.stem
+    return _DATASETS_BY_STEM.get(fold(stem), stem)
+
+
+def _find_pairs_file(folder: Path, wanted: str | None) -> File:
+    """Return the only .bin or list of pairs in a folder or zip, or the one for the dataset `wanted`."""
+    found = [file for file in list_files(folder) if fold(file.place.name) in _LIST_NAMES or _is_bin(file)]
+    if not found:
+        raise NoseError(
+            f"{folder}: holds no .bin, pairs.txt or Protocol/Pair_list_F.txt; "
+            "for a list of pairs, name its file"
+        )
     if any(fold(file.place.name) == "pairs.txt" for file in found):
         found = [file for file in found if fold(file.place.name) != "pairs.csv"]
-    chosen = found if len(found) == 1 else [file for file in found if _name(file) == wanted]
-    if len(chosen) == 1:
-        return chosen[0]
-    if found:
-        raise NoseError(
-            f"{folder}: holds {some_of([file.place.name for file in found], 9)}; name one of them"
-        )
-    raise NoseError(
-        f"{folder}: holds no .bin, pairs.txt or Protocol/Pair_list_F.txt; for a list of pairs, name its file"
-    )
+    if len(found) == 1:
+        return found[0]
+
+    matches = [file for file in found if _dataset_name(file) == wanted]
+    if len(matches) == 1:
+        return matches[0]
+    names = [file.place.name for file in found]
+    raise NoseError(f"{folder}: holds {some_of(names, 9)}; name one of them")
 
 
-def _from_bin(file: File) -> Iterator[Pair]:
+def _read_bin(file: File) -> list[Pair]:
+    """Read InsightFace's pickle, which holds 2N encoded images and N flags."""
     content = file.read()
     try:
-        images, same = load_plain_pickle(content)
-        if len(images) != 2 * len(same) or not all(flag in (0, 1) for flag in same):
-            raise ValueError(f"{len(images)} images for {len(same)} flags, which must each be true or false")
-        # A pickle can name the same bytes many times.
-        if sum(memoryview(image).nbytes for image in images) > 4 * MAX_FILE_BYTES:
-            raise ValueError(f"its images add up to over the limit of {4 * MAX_FILE_BYTES >> 30} GiB")
-        known: dict[bytes, Encoded] = {}
-        sources = [
-            known.setdefault(encoded, Encoded(f"{file}, image {number}", encoded))
-            for number, encoded in enumerate(memoryview(image).tobytes() for image in images)
-        ]
+        images, flags = load_plain_pickle(content)
+        if len(images) != 2 * len(flags) or not all(flag in (0, 1) for flag in flags):
+            raise ValueError(f"{len(images)} images for {len(flags)} flags, which must each be true or false")
+        # A small pickle can name the same bytes many times.
+        if sum(memoryview(image).nbytes for image in images) > _MAX_BIN_IMAGE_BYTES:
+            raise ValueError(f"its images add up to over the limit of {_MAX_BIN_IMAGE_BYTES >> 30} GiB")
+        # Images with the same bytes share one source, so that they are embedded once.
+        distinct: dict[bytes, Encoded] = {}
+        sources = []
+        for index, image in enumerate(images):
+            encoded = memoryview(image).tobytes()
+            if encoded not in distinct:
+                distinct[encoded] = Encoded(f"{file}, image {index}", encoded)
+            sources.append(distinct[encoded])
     except PICKLE_FAULTS as error:
         raise NoseError(f"{file}: damaged, or not a verification set: {error}") from None
-    return zip(sources[::2], sources[1::2], map(bool, same), strict=True)
+    return [Pair(sources[2 * index], sources[2 * index + 1], bool(flag)) for index, flag in enumerate(flags)]

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
@@ -23,139 +22,216 @@ from nose_core.data.record import NO_RECORD, TrainingRecord
 from nose_core.data.splits import TRAIN, names_only_a_split, split_named
 
 from ..recipe import DataSettings
+from ..verification import FOLDS
 from .aligned import read_classes
 from .pair_lists import Pair
 from .pairs import Pairs, open_pairs
 from .records import Records, open_records
 
-_MOST_PEOPLE_TESTED, _MOST_IMAGES_EACH = 200, 15
-_TAKEN = ("epoch", "stage", "loss", "learning_rate", "seconds")  # in each line of metrics.jsonl
+_MAX_TEST_PEOPLE = 200
+_MAX_TEST_FACES_PER_PERSON = 15
+_MIN_TEST_FACES = FOLDS // 2  # each face gives two pairs, and each fold needs one
+# A dataset's name is its key in metrics.jsonl, whose lines already have these.
+_RESERVED_NAMES = ("epoch", "stage", "loss", "learning_rate", "seconds")
 
 
 @dataclass(frozen=True)
 class Splits:
+    """A run's training faces, and its verification datasets by name."""
+
     train: Labelled
     tests: dict[str, Pairs]
     description: str
     digest: str
-    settings: DataSettings  # with the range that suits the images
+    settings: DataSettings  # with the pixel range that suits the images
 
 
 def open_splits(
     settings: DataSettings, data: Path, val: Sequence[Path], earlier: TrainingRecord = NO_RECORD
 ) -> Splits:
-    tests: dict[str, Pairs] = {}
-    for number, pairs in enumerate(map(open_pairs, val), start=1):
-        tests[f"{pairs.name}_{number}" if pairs.name in (*tests, *_TAKEN) else pairs.name] = pairs
+    """Open the training faces, and pairs to test on that show nobody who is trained on.
+
+    The pairs come from `val`. Without that they come from the test folder in `data`, and without that from
+    people who are held out of training. `earlier` is what the weights of `--from` were trained on.
+    """
+    tests = _open_validation_datasets(val)
     train, test_folder, settings = _open_faces(data, settings)
     planner = SplitPlanner.for_run(settings, earlier)
     digest = hashlib.sha256(train.digest.encode())
     for pairs in tests.values():
         if pairs.name == "lfw" and not settings.keep_copies:
-            train = _apart_from_lfw(pairs, train, settings)
+            train = _drop_people_in_lfw(train, pairs, settings)
     if len(train.classes) < 2:
         raise NoseError(f"{train.place}: has only one person to train on, or none; give each a folder")
 
-    for name, pairs in tests.items():
-        checked = pairs.check(settings)
-        digest.update(pairs.digest(checked, settings))
-        pairs = pairs.scorable(checked, planner, train.samples())
-        tests[name] = pairs if settings.balance_folds is False else pairs.balanced()
     if tests:
-        tested = "tested on " + ", ".join(
-            f"{name} ({len(pairs.same):,} pairs)" for name, pairs in tests.items()
-        )
+        for name, pairs in tests.items():
+            checked = pairs.check(settings)
+            digest.update(pairs.digest(checked, settings))
+            pairs = pairs.drop_leaks(checked, planner, train.samples())
+            if settings.balance_folds is not False:
+                pairs = pairs.balance_folds()
+            tests[name] = pairs
+        sizes = [f"{name} ({len(pairs.same):,} pairs)" for name, pairs in tests.items()]
+        test_description = f"tested on {', '.join(sizes)}"
     elif test_folder:
-        others = _read_people(test_folder, settings)
-        digest.update(others.digest.encode())
-        tests["test"] = _paired("test", others, classes_in_order(others.labels), train, planner)
-        tested = f"tested on {len(tests['test'].same):,} pairs from {others.place}"
+        test_faces = _read_people(test_folder, settings)
+        digest.update(test_faces.digest.encode())
+        people = classes_in_order(test_faces.labels)
+        pairs = _make_test_pairs("test", test_faces, people, train, planner)
+        tests = {pairs.name: pairs}
+        test_description = f"tested on {len(pairs.same):,} pairs from {test_faces.place}"
     else:
-        wanted = min(max(2, round(settings.hold_out * len(train.classes))), _MOST_PEOPLE_TESTED)
         everyone = train
-        people = planner.hold_out_classes(everyone.samples(), everyone.labels, wanted)
-        train = _without(everyone, people)
-        tests["held_out"] = _paired("held_out", everyone, people, train, planner)
-        count = len(tests["held_out"].same)
-        tested = f"there is no --val, so {len(people)} others are held out, for {count:,} pairs"
-    description = f"{len(train):,} faces of {len(train.classes):,} people from {train.place}; {tested}."
-    return Splits(train, tests, description, digest.hexdigest(), settings)
+        people = _choose_held_out_people(everyone, settings.hold_out, planner)
+        train = _drop_people(everyone, people)
+        pairs = _make_test_pairs("held_out", everyone, people, train, planner)
+        tests = {pairs.name: pairs}
+        test_description = (
+            f"there is no --val, so {len(people)} others are held out, for {len(pairs.same):,} pairs"
+        )
+
+    train_description = f"{len(train):,} faces of {len(train.classes):,} people from {train.place}"
+    return Splits(train, tests, f"{train_description}; {test_description}.", digest.hexdigest(), settings)
+
+
+def _open_validation_datasets(paths: Sequence[Path]) -> dict[str, Pairs]:
+    """Return the datasets by name. One whose name is taken gets its position added, as in `lfw_3`."""
+    datasets: dict[str, Pairs] = {}
+    for position, path in enumerate(paths, start=1):
+        pairs = open_pairs(path)
+        name = pairs.name
+        if name in datasets or name in _RESERVED_NAMES:
+            name = f"{name}_{position}"
+        datasets[name] = pairs
+    return datasets
 
 
 def _open_faces(data: Path, settings: DataSettings) -> tuple[Labelled, Folder | None, DataSettings]:
-    """The training faces, any folder of other people to test on, and the settings that suit them."""
-    for file in (data.with_suffix(".rec") if data.suffix == ".idx" else data, data / "train.rec"):
-        if file.suffix == ".rec" and file.is_file():
-            faces, problems = open_records(file, settings), list[str]()
-            records = cast(Records, faces.images)
-            signatures = records.check(problems).signatures
-            raise_problems(problems)
-            return replace(faces, all_signatures=signatures), None, cast(DataSettings, records.settings)
-    train, test = read_tree(data, legacy=settings.legacy).unwrapped(), None
+    """Return the training faces, any folder of other people to test on, and the settings that suit them."""
+    rec_file = _find_rec_file(data)
+    if rec_file is not None:
+        faces, settings = _open_and_check_records(rec_file, settings)
+        return faces, None, settings
+
+    root = read_tree(data, legacy=settings.legacy).unwrapped()
+    train_folder, test_folder = _find_train_and_test_folders(root)
+    settings = with_range(settings, train_folder.all_images())
+    return _read_people(train_folder, settings), test_folder, settings
+
+
+def _find_rec_file(data: Path) -> Path | None:
+    """Return the .rec that `data` is, is the index of, or holds as train.rec."""
+    if data.suffix in (".rec", ".idx") and data.with_suffix(".rec").is_file():
+        return data.with_suffix(".rec")
+    inside = data / "train.rec"
+    return inside if inside.is_file() else None
+
+
+def _open_and_check_records(path: Path, settings: DataSettings) -> tuple[Labelled, DataSettings]:
+    """Return a .rec's faces with their signatures, and the settings with the pixel range that suits them."""
+    faces = open_records(path, settings)
+    records = faces.images
+    assert isinstance(records, Records) and isinstance(records.settings, DataSettings)
+    problems: list[str] = []
+    checked = records.check(problems)
+    raise_problems(problems)
+    return replace(faces, all_signatures=checked.signatures), records.settings
+
+
+def _find_train_and_test_folders(root: Folder) -> tuple[Folder, Folder | None]:
+    """Return the folders of the two splits, or the root and None if it holds people and not splits."""
     # Someone may be called Val or Dev, so there are splits only if one of them is plainly for training.
-    if named := [child for name, child in train.children.items() if _is_training_split(name, child)]:
-        train, test = train_and_test(find_splits(train, list(named[0].unwrapped().children)))
-    settings = with_range(settings, train.all_images())
-    return _read_people(train, settings), test, settings
+    for name, child in root.children.items():
+        if split_named(name) == TRAIN and (names_only_a_split(name) or child.children):
+            people = list(child.unwrapped().children)
+            return train_and_test(find_splits(root, people))
+    return root, None
 
 
 def _read_people(folder: Folder, settings: DataSettings) -> Labelled:
     """Read a folder for each person, whose name then stands for them in any dataset."""
     faces = read_classes(folder.place, folder.by_class(), settings)
     names = np.array([person_key(name) for name in faces.classes], object)
-    return replace(faces, groups=(GroupColumn(PERSON, names[faces.labels]),))
+    person_column = GroupColumn(PERSON, names[faces.labels])
+    return replace(faces, groups=(person_column,))
 
 
-def _is_training_split(name: str, folder: Folder) -> bool:
-    return split_named(name) == TRAIN and (names_only_a_split(name) or bool(folder.children))
-
-
-def _apart_from_lfw(pairs: Pairs, train: Labelled, settings: DataSettings) -> Labelled:
-    """Do not train on LFW's people, so that all of its pairs count, as in published results."""
-    if settings.legacy:  # such a run went by the exact names of the images' folders
-        key = class_key
-        in_lfw = {key(image.place.parent.name) for image in pairs.images if isinstance(image, File)}
+def _drop_people_in_lfw(train: Labelled, lfw: Pairs, settings: DataSettings) -> Labelled:
+    """Leave LFW's people out of training, so that all of its pairs count, as in published results."""
+    if settings.legacy:  # Runs of the older formats went by the exact names of the images' folders.
+        to_key = class_key
+        lfw_keys = {class_key(image.place.parent.name) for image in lfw.images if isinstance(image, File)}
     else:
-        key = person_key
-        in_lfw = {name for column in pairs.people() for name in column.names}
-    shared = [
-        number for number, name in enumerate(train.classes) if key(name) in in_lfw and not name.isdecimal()
-    ]
-    leave_out([train.classes[number] for number in shared], "people from training who are also in LFW")
-    return _without(train, shared) if shared else train
+        to_key = person_key
+        lfw_keys = {name for column in lfw.person_columns() for name in column.names}
+
+    shared = []
+    for label, name in enumerate(train.classes):
+        # A number does not identify a person across datasets.
+        if to_key(name) in lfw_keys and not name.isdecimal():
+            shared.append(label)
+    leave_out([train.classes[label] for label in shared], "people from training who are also in LFW")
+    return _drop_people(train, shared) if shared else train
 
 
-def _without(faces: Labelled, people: list[int]) -> Labelled:
-    kept = np.setdiff1d(np.arange(len(faces.classes)), people)
-    faces = faces.only(np.isin(faces.labels, kept))
-    classes = tuple(faces.classes[i] for i in kept)
-    return replace(faces, labels=np.searchsorted(kept, faces.labels), classes=classes)
+def _drop_people(faces: Labelled, people: list[int]) -> Labelled:
+    """Return the faces of everyone but the people with these labels, relabelled without gaps."""
+    kept_labels = np.setdiff1d(np.arange(len(faces.classes)), people)
+    kept = faces.only(np.isin(faces.labels, kept_labels))
+    new_labels = np.searchsorted(kept_labels, kept.labels)
+    classes = tuple(faces.classes[label] for label in kept_labels)
+    return replace(kept, labels=new_labels, classes=classes)
 
 
-def _paired(name: str, faces: Labelled, people: list[int], train: Labelled, planner: SplitPlanner) -> Pairs:
-    """Pair each face of these people with another of theirs, and with someone else's."""
-    people = people[:_MOST_PEOPLE_TESTED]
+def _choose_held_out_people(faces: Labelled, share: float, planner: SplitPlanner) -> list[int]:
+    """Return the labels of about this share of the people."""
+    count = round(share * len(faces.classes))
+    count = min(max(2, count), _MAX_TEST_PEOPLE)
+    return planner.hold_out_classes(faces.samples(), faces.labels, count)
+
+
+def _make_test_pairs(
+    name: str, faces: Labelled, people: list[int], train: Labelled, planner: SplitPlanner
+) -> Pairs:
+    """Build a verification dataset from these people's faces, less any that leak from training."""
+    people = people[:_MAX_TEST_PEOPLE]
     faces = faces.only(np.isin(faces.labels, people))
     test = replace(faces.samples(), units=faces.labels)
     leaks = planner.find_leaks(test, train.samples())
-    scorable = without_leaks(test, leaks)
-    groups = [scorable[faces.labels[scorable] == person] for person in people]
-    groups = [group for group in groups if len(group) > 1]
-    groups = [group[permutation(len(group), Stream.HOLD_OUT)[:_MOST_IMAGES_EACH]] for group in groups]
-    if len(groups) < 2 or len(train.classes) < 2 or sum(map(len, groups)) < 5:
+    clean = without_leaks(test, leaks)
+
+    indices_by_person = []
+    for person in people:
+        indices = clean[faces.labels[clean] == person]
+        if len(indices) > 1:
+            shuffled = indices[permutation(len(indices), Stream.HOLD_OUT)]
+            indices_by_person.append(shuffled[:_MAX_TEST_FACES_PER_PERSON].tolist())
+
+    num_faces = sum(len(indices) for indices in indices_by_person)
+    if len(indices_by_person) < 2 or len(train.classes) < 2 or num_faces < _MIN_TEST_FACES:
         if leaks:
             raise too_many_leaks(test, leaks)
         raise NoseError(
             f"{faces.place}: too few people for a training and a validation set; pass pairs as --val"
         )
-    held = [
-        [Encoded(faces.name(i), encode_image(faces.image(i), ".png")) for i in group.tolist()]
-        for group in groups
-    ]
 
-    pairs: list[Pair] = []
-    for person, images in enumerate(held):
-        for number, image in enumerate(images):
-            other = held[(person + 1 + number % (len(held) - 1)) % len(held)]
-            pairs += [(image, images[number - 1], True), (image, other[number % len(other)], False)]
-    return Pairs.of(name, faces.place, pairs)
+    images_by_person = []
+    for indices in indices_by_person:
+        images = [Encoded(faces.name(index), encode_image(faces.image(index), ".png")) for index in indices]
+        images_by_person.append(images)
+    return Pairs.from_list(name, faces.place, _pair_up(images_by_person))
+
+
+def _pair_up(images_by_person: list[list[Encoded]]) -> list[Pair]:
+    """Pair each face with another of the same person, and with one of someone else."""
+    num_people = len(images_by_person)
+    pairs = []
+    for person, images in enumerate(images_by_person):
+        for index, image in enumerate(images):
+            pairs.append(Pair(image, images[index - 1], same=True))
+            # A person's successive faces meet the other people in turn.
+            offset = 1 + index % (num_people - 1)
+            other_images = images_by_person[(person + offset) % num_people]
+            pairs.append(Pair(image, other_images[index % len(other_images)], same=False))
+    return pairs
