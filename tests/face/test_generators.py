@@ -141,6 +141,12 @@ def test_each_loss_trains_one_network_only(kind, monkeypatch):
     }
 
 
+@pytest.mark.parametrize("side", [32, 48, 64, 80, 96])
+def test_the_classifier_fits_every_side_that_a_recipe_allows(side):
+    gan = Gan(Narrow(5, side, 8), torch.eye(5), 8, LossSettings())
+    assert gan.classify(torch.zeros(2, 1, side, side)).shape == (2, 5)
+
+
 def test_labels_come_from_file_and_folder_names(tmp_path):
     ages = (9, 10, 19, 20, 29, 30, 49, 50, 116)
     files = {f"{age}_1_0.png": face_bytes((age, 0, 0)) for age in ages}

@@ -163,7 +163,7 @@ def _build_classifier(generator: Generator, num_classes: int, width: int) -> nn.
         side //= 2
     layers += _conv_norm_silu(widest, widest, kernel_size=3, stride=1)
     layers += _conv_norm_silu(widest, widest, kernel_size=3, stride=2)
-    side //= 2
+    side = (side + 1) // 2  # a padded 3×3 convolution rounds an odd side up
     return nn.Sequential(*layers, nn.Flatten(), nn.Dropout(0.3), nn.Linear(side * side * widest, num_classes))
 
 
