@@ -24,7 +24,8 @@ def yunet(real_data):
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("seed", range(5))
 def test_the_crop_is_insightfaces(seed):
-    rng, image = np.random.default_rng(seed), np.asarray(Image.fromarray(noise(20, 30)).resize((300, 200)))
+    rng = np.random.default_rng(seed)
+    image = np.asarray(Image.fromarray(noise(20, 30)).resize((300, 200)))
     landmarks = TEMPLATE @ np.array([[1.4, 0.3], [-0.3, 1.4]]) + rng.normal(40, 4, (5, 2))
     assert np.abs(align(image, landmarks).astype(int) - norm_crop(image, landmarks)).mean() < 0.05
 
@@ -45,27 +46,30 @@ def test_aligned_photographs_verify_on_their_frontal_pairs(real_data, yunet, nos
     embeddings = recogniser.with_mirror([np.asarray(Image.open(file)) for file in files])
     first, second = np.array(list(combinations(range(8), 2))).T
     same = [files[a].parent == files[b].parent for a, b in zip(first, second, strict=True)]
-    assert (squared_distances(embeddings[first], embeddings[second]) < 1.39).tolist() == same and sum(
-        same
-    ) == 4
+    accepted = squared_distances(embeddings[first], embeddings[second]) < 1.39
+    assert accepted.tolist() == same
+    assert sum(same) == 4
 
 
 def test_the_main_face_is_found_in_a_large_photograph_with_another(real_data, yunet):
-    main, other = (
-        Image.open(real_data("faces-unaligned") / name / "frontal1.jpg") for name in ("011", "012")
-    )
+    main = Image.open(real_data("faces-unaligned") / "011" / "frontal1.jpg")
+    other = Image.open(real_data("faces-unaligned") / "012" / "frontal1.jpg")
     photo = Image.new("RGB", (4000, 3000), "grey")
     photo.paste(main.resize((main.width * 4, main.height * 4)), (1500, 900))
     photo.paste(other.resize((other.width * 3, other.height * 3)), (100, 100))
     detector = open_detector(str(yunet), 0.5)
-    (face, count), (alone, _) = (align_main_face(np.asarray(image), detector) for image in (photo, main))
+    face, count = align_main_face(np.asarray(photo), detector)
+    alone, _ = align_main_face(np.asarray(main), detector)
     recogniser = OnnxRecogniser(real_data("face-models") / "reference-recogniser.onnx")
     assert count == 2 and squared_distances(recogniser([face]), recogniser([alone])) < 0.4
 
 
 def write_scrfd(path):
-    """A stand-in in SCRFD's format, for insightface's own code to decode. At 640 px it reports one face at
-    (320, 320), with landmarks at 4 times the template's offsets, if the image is more red than blue."""
+    """Write a stand-in detector in SCRFD's format, for insightface's own code to decode.
+
+    At 640 px it reports one face at (320, 320), with landmarks at 4 times the template's offsets, if the
+    image is more red than blue.
+    """
     weights = {
         "pick": np.float32([1, 0, -1]).reshape(1, 3, 1, 1),
         "zero": np.float32(0),
@@ -102,15 +106,8 @@ def test_insightfaces_own_loader_and_decoder_are_driven_rightly(detector, nose, 
     monkeypatch.setattr(app.face_analysis, "ensure_available", lambda *_, **__: str(tmp_path / "packs"))
     photo = np.full((640, 640, 3), (200, 0, 0), np.uint8)
     photo[320:, 320:, 1] = 255
-    outcome = nose(
-        "face",
-        "align",
-        write_files(tmp_path / "in", {"a.png": image_bytes(photo, "PNG")}),
-        "--out",
-        "out",
-        "--detector",
-        detector,
-    )
+    photos = write_files(tmp_path / "in", {"a.png": image_bytes(photo, "PNG")})
+    outcome = nose("face", "align", photos, "--out", "out", "--detector", detector)
     assert outcome.code == 0 and ("non-commercial" in outcome.err) == (detector == "buffalo_l"), outcome.err
     assert np.array_equal(Image.open(tmp_path / "out" / "a.png"), photo[96:544:4, 96:544:4])
 
@@ -130,10 +127,8 @@ def test_a_sideways_or_upside_down_face_gives_the_upright_crop(quarter_turns, re
     detector = open_detector(str(yunet), 0.5)
     for file in sorted(real_data("faces-unaligned").glob("*/*1.jpg")):
         photo = np.asarray(Image.open(file))
-        [upright, _], [turned, _] = (
-            align_main_face(photo, detector),
-            align_main_face(np.rot90(photo, quarter_turns), detector),
-        )
+        upright, _ = align_main_face(photo, detector)
+        turned, _ = align_main_face(np.rot90(photo, quarter_turns), detector)
         template = align(photo, detector(photo[..., ::-1].copy()).landmarks[0])
         assert np.array_equal(turned, upright) and np.array_equal(upright, template)
 

@@ -15,15 +15,22 @@ from nose_tasks.face.recipe import DataSettings
 from helpers import face_bytes, image_bytes, write_files, write_records
 
 # Ten folds of one genuine pair and one impostor. The red value tells the three images apart.
-REDS, SAME = [(10, 20), (10, 30)] * 10, [True, False] * 10
+REDS = [(10, 20), (10, 30)] * 10
+SAME = [True, False] * 10
 FACES = {red: face_bytes((red, 0, 0)) for red in (10, 20, 30)}
 ENCODED = [FACES[red] for pair in REDS for red in pair]
 
 
+def flat_colours(pairs):
+    """Return the colour of each of the dataset's images."""
+    return np.array([read_aligned(image)[0, 0] for image in pairs.images])
+
+
 def assert_reads_right(pairs):
-    colours = np.array([read_aligned(pairs.images[row])[0, 0] for row in range(len(pairs.images))])
+    colours = flat_colours(pairs)
     assert len(colours) == 3 and not colours[:, 1:].any()
-    assert (colours[pairs.rows, 0].tolist(), pairs.same.tolist()) == ([list(pair) for pair in REDS], SAME)
+    assert colours[pairs.rows, 0].tolist() == [list(pair) for pair in REDS]
+    assert pairs.same.tolist() == SAME
 
 
 LFW = {
@@ -62,8 +69,9 @@ def as_windows_saves_it(files):
 @pytest.mark.parametrize(
     ("name", "files"), [("lfw", LFW), ("lfw", LFW_CSV), ("cfp", CFP)], ids=["lfw", "csv", "cfp"]
 )
-def test_a_sets_own_layout(name, files, root, saved, tmp_path):
-    assert_reads_right(pairs := open_pairs(write_files(tmp_path / root, saved(files))))
+def test_a_datasets_own_layout(name, files, root, saved, tmp_path):
+    pairs = open_pairs(write_files(tmp_path / root, saved(files)))
+    assert_reads_right(pairs)
     assert pairs.name == name
 
 
@@ -81,9 +89,8 @@ def test_a_sets_own_layout(name, files, root, saved, tmp_path):
 )
 @pytest.mark.parametrize("header", ["", "annotation1,annotation2,same\n"])
 def test_a_list_of_pairs(header, lines, saved, tmp_path):
-    assert_reads_right(
-        open_pairs(write_files(tmp_path, IMAGES | saved({"mine.txt": header + lines * 10})) / "mine.txt")
-    )
+    files = IMAGES | saved({"mine.txt": header + lines * 10})
+    assert_reads_right(open_pairs(write_files(tmp_path, files) / "mine.txt"))
 
 
 @pytest.mark.parametrize(
@@ -173,21 +180,20 @@ def people(count, each=3, first=0, under=""):
 
 def test_without_val_whole_people_are_held_out_and_paired(tmp_path):
     splits = open_splits(DataSettings(), write_files(tmp_path, people(30)), [])
-    train, pairs = splits.train, splits.tests["held_out"]
-    colours = np.array([read_aligned(pairs.images[row])[0, 0] for row in range(len(pairs.images))])[
-        pairs.rows
-    ]
+    train = splits.train
+    pairs = splits.tests["held_out"]
+    colours = flat_colours(pairs)[pairs.rows]
     assert ((colours[:, 0, 0] == colours[:, 1, 0]) == pairs.same).all() and pairs.same.mean() == 0.5
     assert (colours[:, 0] != colours[:, 1]).any(axis=1).all()
-    assert [train.classes[label] for label in train.labels] == [
-        f"p{train.image(i)[0, 0, 0]}" for i in range(81)
-    ]
+    names_by_colour = [f"p{train.image(index)[0, 0, 0]}" for index in range(81)]
+    assert [train.classes[label] for label in train.labels] == names_by_colour
     assert len(train.classes) == 27 and not {f"p{red}" for red in colours[:, 0, 0]} & {*train.classes}
 
 
 def test_each_val_gets_a_name_and_nobody_in_lfw_is_trained_on(tmp_path, capsys):
     data = write_files(tmp_path / "data", people(2) | {"BO/1.png": face_bytes()})
-    lfw, cfp = write_files(tmp_path / "lfw", LFW), write_files(tmp_path / "cfp", CFP)
+    lfw = write_files(tmp_path / "lfw", LFW)
+    cfp = write_files(tmp_path / "cfp", CFP)
     splits = open_splits(DataSettings(), data, [lfw, cfp, lfw])
     assert [*splits.tests] == ["lfw", "cfp", "lfw_3"]
     assert splits.train.classes == ("p0", "p1")

@@ -18,9 +18,11 @@ from nose_tasks.face.verification import l2_normalise
 
 from helpers import face_bytes, image_bytes, noise, run_nose, run_the_docs_on, write_files, write_records
 
+RED_FACE = np.full((112, 112, 3), (255, 0, 0), np.uint8)
+
 
 def portrait(person, seed):
-    """A person is a coarse pattern, the same in a mirror, under noise."""
+    """Return the person's coarse, symmetrical pattern, under noise."""
     half = noise(4, 2, person)
     pattern = np.hstack([half, half[:, ::-1]]).repeat(28, axis=0).repeat(28, axis=1)
     return pattern // 2 + noise(112, 112, seed) // 2
@@ -34,31 +36,21 @@ def encoded(person, seed):
 def trained(tmp_path_factory):
     root = tmp_path_factory.mktemp("faces")
     write_records(root / "data", {key: (key % 6, encoded(key % 6, key)) for key in range(24)})
-    images = [
-        encoded(50 + person, seed)
-        for n in range(10)
-        for person, seed in ((n, 0), (n, 1), (n, 0), ((n + 1) % 10, 1))
-    ]
+    images = []
+    for index in range(10):
+        person = 50 + index
+        other = 50 + (index + 1) % 10
+        images += [encoded(person, 0), encoded(person, 1)]  # a genuine pair
+        images += [encoded(person, 0), encoded(other, 1)]  # an impostor pair
     write_files(root, {"lfw.bin": pickle.dumps((images, [True, False] * 10))})
     write_files(root / "mine", {f"{n}.png": image for n, image in enumerate(images)})
     (root / "mine" / "own.txt").write_text(
         "".join(f"{2 * n}.png {2 * n + 1}.png {n % 2}\n" for n in range(20))
     )
     tests = ("--val", root / "lfw.bin", "--val", root / "mine" / "own.txt")
-    arguments = (
-        "--task",
-        "face",
-        "--data",
-        root / "data",
-        *tests,
-        "--epochs",
-        8,
-        "--batch-size",
-        6,
-        "--workers",
-        1,
-    )
-    code, errors = run_nose("run", *arguments, "--out", root / "run")
+    data = ("--task", "face", "--data", root / "data")
+    training = ("--epochs", 8, "--batch-size", 6, "--workers", 1)
+    code, errors = run_nose("run", *data, *tests, *training, "--out", root / "run")
     assert code == 0 and "1,003,136 parameters" in errors, errors
     return root
 
@@ -69,29 +61,18 @@ def test_it_learns_and_each_val_is_scored_as_eval_scores_it(trained, nose, tmp_p
     assert lines[-1]["loss"] < lines[0]["loss"] / 2
     metrics = json.loads((trained / "run" / "summary.json").read_text())["metrics"]
     assert metrics["lfw"] > 0.8 > metrics["own"]  # whose flags are the wrong way round
-    outcome = nose(
-        "eval",
-        "lfw",
-        "--data",
-        trained / "lfw.bin",
-        "--model",
-        trained / "run",
-        "--json",
-        "--roc",
-        "a/roc.png",
-    )
-    figures = json.loads(outcome.out)
-    assert (figures["accuracy"], figures["pairs"]) == (metrics["lfw"], 20)
-    assert figures["tar_at_far"] is None and "lfw_tar_at_far" not in metrics
+    evaluate = ("eval", "lfw", "--data", trained / "lfw.bin", "--model", trained / "run")
+    outcome = nose(*evaluate, "--json", "--roc", "a/roc.png")
+    scores = json.loads(outcome.out)
+    assert (scores["accuracy"], scores["pairs"]) == (metrics["lfw"], 20)
+    assert scores["tar_at_far"] is None and "lfw_tar_at_far" not in metrics
     assert "a false accept rate of 0.001 needs 1,000 pairs" in outcome.err
-    printed = nose("eval", "lfw", "--data", trained / "lfw.bin", "--model", trained / "run", "--far", 0.2).out
-    row = dict(zip(*map(str.split, printed.splitlines()), strict=True))
+    header, values = nose(*evaluate, "--far", 0.2).out.splitlines()
+    row = dict(zip(header.split(), values.split(), strict=True))
     assert row["far"] == "0.2" and float(row["tar_at_far"]) > 0.8
     assert Image.open(tmp_path / "a" / "roc.png").size == (900, 660)
-    assert (
-        "score it with `nose eval lfw`"
-        in nose("eval", "cfp", "--data", trained / "lfw.bin", "--model", "x").err
-    )
+    wrong_command = nose("eval", "cfp", "--data", trained / "lfw.bin", "--model", "x")
+    assert "score it with `nose eval lfw`" in wrong_command.err
 
 
 def test_insightface_loads_the_export_and_gives_the_predicted_embeddings(trained, nose, tmp_path):
@@ -125,16 +106,14 @@ def test_a_wrong_option_is_explained(options, message, nose):
 
 
 def write_mean_colour_model(path, batch, side, names):
-    """Its embedding is the mean of each channel of whatever it is fed."""
+    """Write a model whose embedding is the mean of each channel of its input."""
     nodes = [
         helper.make_node("Sub", ["data", "zero"], ["a"], names[0]),
         helper.make_node("Mul", ["a", "one"], ["b"], names[1]),
         helper.make_node("ReduceMean", ["b"], ["fc1"], axes=[2, 3], keepdims=0),
     ]
-    data, fc1 = (
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
-        for name, shape in (("data", [batch, 3, side, side]), ("fc1", [batch, 3]))
-    )
+    data = helper.make_tensor_value_info("data", TensorProto.FLOAT, [batch, 3, side, side])
+    fc1 = helper.make_tensor_value_info("fc1", TensorProto.FLOAT, [batch, 3])
     constants = [
         numpy_helper.from_array(np.array(value, np.float32), name)
         for name, value in (("zero", 0), ("one", 1))
@@ -154,25 +133,20 @@ def write_mean_colour_model(path, batch, side, names):
     ids=["usual", "fixed batch", "from mxnet"],
 )
 def test_anyones_onnx_file_is_fed_red_as_insightface_feeds_it(batch, side, names, expected, tmp_path):
-    path, red = (
-        write_mean_colour_model(tmp_path / "m.onnx", batch, side, names),
-        np.full((112, 112, 3), (255, 0, 0), np.uint8),
-    )
-    assert OnnxRecogniser(path)([red] * 3).tolist() == [expected] * 3
+    path = write_mean_colour_model(tmp_path / "m.onnx", batch, side, names)
+    assert OnnxRecogniser(path)([RED_FACE] * 3).tolist() == [expected] * 3
     theirs = model_zoo.get_model(str(path), providers=["CPUExecutionProvider"])
-    assert theirs.get_feat([red[..., ::-1].copy()] * (2 if batch == 2 else 1))[0].tolist() == pytest.approx(
-        expected
-    )
+    batch_size = 1 if batch == "N" else batch
+    bgr_faces = [RED_FACE[..., ::-1].copy()] * batch_size
+    assert theirs.get_feat(bgr_faces)[0].tolist() == pytest.approx(expected)
 
 
-def test_of_an_embedding_and_its_norm_the_embedding_is_taken(tmp_path):
+def test_the_embedding_is_taken_from_a_model_that_also_returns_its_norm(tmp_path):
     model = load(write_mean_colour_model(tmp_path / "m.onnx", "N", 112, "ab"))
     model.graph.node.append(helper.make_node("ReduceL2", ["fc1"], ["norm"], axes=[1]))
     model.graph.output.insert(0, helper.make_tensor_value_info("norm", TensorProto.FLOAT, ["N", 1]))
     save(model, tmp_path / "m.onnx")
-    assert OnnxRecogniser(tmp_path / "m.onnx")([np.full((112, 112, 3), (255, 0, 0), np.uint8)]).tolist() == [
-        [1, -1, -1]
-    ]
+    assert OnnxRecogniser(tmp_path / "m.onnx")([RED_FACE]).tolist() == [[1, -1, -1]]
 
 
 def test_eval_counts_no_pair_with_an_image_that_the_run_was_trained_on(trained, nose, tmp_path):
@@ -197,24 +171,23 @@ def test_a_file_that_is_no_recogniser_is_refused(tmp_path):
         ("lfw", "insightface/lfw-100-pairs-numpy.bin", "lfw-100-pairs"),
     ],
 )
-def test_the_reference_recogniser_gets_its_published_figures(command, data, expected, real_data, nose):
+def test_the_reference_recogniser_gets_its_published_scores(command, data, expected, real_data, nose):
     models = real_data("face-models")
     outcome = nose(
         "eval", command, "--data", real_data(data), "--model", models / "reference-recogniser.onnx", "--json"
     )
-    figures, expected = (
-        json.loads(outcome.out),
-        json.loads((models / "reference-expected.json").read_text())[expected],
-    )
-    assert figures["pairs"] == expected["pairs"]
-    assert [figures["accuracy"], figures["std"]] == pytest.approx(
+    scores = json.loads(outcome.out)
+    expected = json.loads((models / "reference-expected.json").read_text())[expected]
+    assert scores["pairs"] == expected["pairs"]
+    assert [scores["accuracy"], scores["std"]] == pytest.approx(
         [expected["accuracy"], expected["std"]], abs=1e-3
     )
 
 
 @pytest.mark.parametrize("name", ["lfw", "cfp"])
-def test_a_part_of_each_set_gives_the_reference_distances(name, real_data):
-    models, pairs = real_data("face-models"), open_pairs(real_data(name))
+def test_a_part_of_each_dataset_gives_the_reference_distances(name, real_data):
+    models = real_data("face-models")
+    pairs = open_pairs(real_data(name))
     expected, same = np.loadtxt(models / f"reference-distances-{name}.csv", delimiter=",", skiprows=1).T
     part = np.arange(len(same)) % 97 == 0
     distances = pair_distances(OnnxRecogniser(models / "reference-recogniser.onnx"), pairs.select(part))

@@ -3,7 +3,6 @@
 import json
 from functools import partial
 
-import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -34,10 +33,12 @@ def test_at_full_width_they_are_the_published_size():
 
 
 def checkpoint(project, conditions, width=4):
-    """Random weights under the project's own key names, and a naive run of them."""
+    """Return random weights under the project's own key names, two inputs, and a naive run's output."""
     torch.manual_seed(0)
-    state, replicate = {}, project == "replicate"
-    root, block = ("model", "conv_block") if replicate else ("main", "main")
+    state = {}
+    replicate = project == "replicate"
+    root = "model" if replicate else "main"
+    block = "conv_block" if replicate else "main"
 
     def layer(prefix, number, inputs, outputs, side, stride=1, transposed=False):
         shape = (inputs, outputs) if transposed else (outputs, inputs)
@@ -60,7 +61,8 @@ def checkpoint(project, conditions, width=4):
         kernels = state[f"{name}.weight"] = torch.randn(outputs, width, 7, 7) / 20
         return F.conv2d(features, kernels, padding=3)
 
-    views, wanted = torch.randn(2, 3, 32, 32), torch.rand(2, conditions)
+    views = torch.randn(2, 3, 32, 32)
+    wanted = torch.rand(2, conditions)
     features = torch.cat([views, wanted[..., None, None].repeat(1, 1, 32, 32)], 1)
     features = layer(root, 0, 3 + conditions, width, 7)(features).relu()
     for number, inputs in ((3, width), (6, 2 * width)):
@@ -122,9 +124,8 @@ def test_each_loss_trains_one_network_only(kind, monkeypatch):
     """One optimiser steps all three, so a leak would have the critic helping the generator."""
     monkeypatch.setattr("nose_tasks.face.augmenters.gan._PENALTY_INTERVAL", 1)
     torch.manual_seed(0)
-    gan = Gan(
-        kind(5, 4) if kind is GANimation else kind(5, 32, 8), torch.eye(5), 8, LossSettings(paint=1, strain=1)
-    )
+    generator = kind(5, 4) if kind is GANimation else kind(5, 32, 8)
+    gan = Gan(generator, torch.eye(5), 8, LossSettings(paint=1, strain=1))
     for parameter in gan.generator.parameters():
         nn.init.normal_(parameter, std=0.1)
     reached = {}
@@ -133,7 +134,9 @@ def test_each_loss_trains_one_network_only(kind, monkeypatch):
         loss.backward(retain_graph=True)
         moved = (key for key, value in gan.named_parameters() if value.grad is not None and value.grad.any())
         reached[name] = {key.split(".")[0] for key in moved}
-    own = ["realism", "target", "cycle", "change", "paint"] + ["strain"] * (kind is not GANimation)
+    own = ["realism", "target", "cycle", "change", "paint"]
+    if kind is not GANimation:
+        own.append("strain")
     assert reached == {name: {"generator"} for name in own} | {
         "critic": {"critic"},
         "penalty": {"critic"},
@@ -177,7 +180,7 @@ def test_data_that_cannot_train_one_is_explained(op, names, side, message, nose,
 
 
 def aged(group, seed):
-    """Each age group has a bright band at a height of its own."""
+    """Return a face with a bright band at its age group's own height."""
     face = 100 + noise(112, 112, seed) // 8
     face[36 + 12 * group : 48 + 12 * group, 30:82] += 40
     return face
@@ -213,9 +216,13 @@ def test_training_learns_the_edit(train_on_bands, tmp_path):
 def test_training_resumes_to_the_same_weights(train_on_bands, nose, tmp_path, monkeypatch):
     from nose_core.training.loop import Trainer
 
+    def crash_from_step_30(trainer):
+        if trainer.progress.step >= 30:
+            raise IndexError("a simulated crash")
+
     assert train_on_bands("--epochs", 4, "--out", "whole").code == 0
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "_write_metrics", lambda self: np.ones(1)[self.progress.step // 30])
+        patch.setattr(Trainer, "_write_metrics", crash_from_step_30)
         with pytest.raises(IndexError):
             train_on_bands("--epochs", 4, "--out", "broken")
     assert nose("face", "train-augmenter", "age", "--out", "broken", "--resume").code == 0

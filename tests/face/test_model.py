@@ -34,11 +34,14 @@ def test_the_compiled_norm_and_prelu_train_as_pytorchs_do(shape):
     ours = NormPReLU(shape[1])
     for parameter in ours.parameters():
         nn.init.normal_(parameter)
-    theirs, features, weights = deepcopy(ours).double(), 30 + torch.randn(shape), torch.randn(shape)
+    theirs = deepcopy(ours).double()
+    features = 30 + torch.randn(shape)
+    weights = torch.randn(shape)
     results = []
     for layer, dtype in ((ours, torch.float32), (theirs, torch.float64)):  # doubles take PyTorch's path
         inputs = features.to(dtype).detach().requires_grad_()
-        (output := layer(inputs)).backward(weights.to(dtype))
+        output = layer(inputs)
+        output.backward(weights.to(dtype))
         results.append([output, inputs.grad, *(p.grad for p in layer.parameters()), *layer.buffers()])
     assert "Fused" in results[0][0].grad_fn.name() and "Fused" not in results[1][0].grad_fn.name()
     torch.testing.assert_close(*results, check_dtype=False, rtol=1e-3, atol=1e-3)
@@ -58,27 +61,30 @@ def test_the_margin_widens_only_the_true_identitys_angle(angle):
 def test_an_embedding_on_its_own_class_weight_has_finite_gradients(sign, dtype):
     head = ArcFace(8, 8)
     head.weight.data = torch.eye(8) + torch.diag(torch.arange(7.0), 1)
-    embeddings, labels = (sign * head.weight.data).to(dtype).requires_grad_(), torch.arange(8)
+    embeddings = (sign * head.weight.data).to(dtype).requires_grad_()
+    labels = torch.arange(8)
     with torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
         F.cross_entropy(head(embeddings, labels), labels).backward()
     assert embeddings.grad.isfinite().all() and head.weight.grad.isfinite().all()
 
 
 def test_the_papers_recipe():
-    train, augment = load_recipe("casia").train, Augment("casia")
-    assert (augment.timeline.lengths, Augment("casia", epochs=25).timeline.lengths) == (
-        [14, 6, 30],
-        [7, 3, 15],
-    )
-    assert [learning_rate(train, epoch, 50) for epoch in (9, 10, 20, 30)] == pytest.approx(
-        [0.1, 0.01, 1e-3, 1e-4]
-    )
-    assert ["face" in augment.stage(epoch).categories for epoch in (13, 14)] == [True, False]
-    drawn = [
-        {transform.op.name for plan in augment.draw(range(300), epoch=e) for transform in plan.transforms}
-        for e in (19, 20)
-    ]
-    assert (len(drawn[0]), drawn[1], train.batch_size) == (16, {"flip"}, 512)
+    train = load_recipe("casia").train
+    augment = Augment("casia")
+    assert train.batch_size == 512
+    assert augment.timeline.lengths == [14, 6, 30]
+    assert Augment("casia", epochs=25).timeline.lengths == [7, 3, 15]
+    rates = [learning_rate(train, epoch, 50) for epoch in (9, 10, 20, 30)]
+    assert rates == pytest.approx([0.1, 0.01, 1e-3, 1e-4])
+    assert "face" in augment.stage(13).categories
+    assert "face" not in augment.stage(14).categories
+
+    def ops_drawn(epoch):
+        plans = augment.draw(range(300), epoch=epoch)
+        return {transform.op.name for plan in plans for transform in plan.transforms}
+
+    assert len(ops_drawn(19)) == 16
+    assert ops_drawn(20) == {"flip"}
 
 
 def test_no_label_is_mixed_and_asking_for_it_is_refused_with_the_reason():
@@ -91,8 +97,8 @@ def test_no_label_is_mixed_and_asking_for_it_is_refused_with_the_reason():
             Augment("face", **options)
 
 
-def filled(model):
-    """Each tensor by its name, so that only a network with InsightFace's names gives InsightFace's output."""
+def fill_by_name(model):
+    """Seed each tensor by its name, so that only InsightFace's names give InsightFace's output."""
     for name, tensor in model.state_dict().items():
         if tensor.is_floating_point():
             draws = torch.rand(
@@ -111,7 +117,7 @@ def filled(model):
 def test_insightfaces_networks_give_what_its_own_code_gave(name, expected):
     face = torch.rand(1, 3, 112, 112, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
-        assert filled(BACKBONES[name](512))(face)[0, :3].tolist() == pytest.approx(expected, abs=0.01)
+        assert fill_by_name(BACKBONES[name](512))(face)[0, :3].tolist() == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize(("name", "count"), [("r34", 34_139_328), ("r50", 43_590_848), ("r100", 65_156_160)])

@@ -43,7 +43,7 @@ def people(tmp_path):
 
 @pytest.fixture
 def shipped(tmp_path, monkeypatch):
-    """A copy of the weights, none of them loaded yet."""
+    """Return the folder of a copy of the shipped weights, none of them loaded yet."""
     monkeypatch.setattr(
         stored, "WEIGHTS_FOLDER", shutil.copytree(stored.WEIGHTS_FOLDER, tmp_path / "weights")
     )
@@ -54,7 +54,7 @@ def shipped(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def lfw(real_data):
-    """Two photographs each of 30 people."""
+    """Return two lists of 30 people's faces: one photograph of each, and another."""
     pairs = open_pairs(real_data("lfw"))
     return [[read_aligned(pairs.images[row]) for row in side] for side in pairs.rows[pairs.same][::100].T]
 
@@ -110,7 +110,8 @@ def test_each_network_runs_once_a_batch_on_clean_faces_and_never_in_a_worker(peo
     augment = Augment(job.recipe, exclude_ops=PAPER_OPS[3:])  # so that many faces draw `age`
     order = next(Epochs(1, job.train_size, job.train_size, seed=0).orders(augment))
     plans = order.plans
-    generator, seen = stored.load_generator("age", None, torch.device("cpu")), []
+    generator = stored.load_generator("age", None, torch.device("cpu"))
+    seen = []
     with generator.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
         batch = job.batch(order.samples, plans, augment)
         assert not seen
@@ -166,7 +167,8 @@ def head_at(nose_shift):
 @given(st.floats(-30, 30))
 def test_a_head_that_is_not_turned_is_rendered_as_it_was(nose_shift):
     y, x = torch.meshgrid(torch.arange(112), torch.arange(112), indexing="ij")
-    face, head = torch.stack([2 * x, 2 * y, x + y]).byte()[None], head_at(nose_shift)
+    face = torch.stack([2 * x, 2 * y, x + y]).byte()[None]
+    head = head_at(nose_shift)
     assert (render(face, head, head.turn(torch.zeros(1, 1, 1))).int() - face).abs().max() <= 1
 
 
@@ -186,7 +188,8 @@ def test_pose_moves_the_nose_between_the_eyes_as_a_detector_sees_it(sign, lfw, r
     detect = open_detector(str(real_data("face-models") / "yunet_n_320_320.onnx"), 0.5)
 
     def nose_offset(face):
-        left, right, nose = detect(np.pad(face[..., ::-1], ((56, 56), (56, 56), (0, 0))))[1][0, :3, 0]
+        padded = np.pad(face[..., ::-1], ((56, 56), (56, 56), (0, 0)))
+        left, right, nose = detect(padded).landmarks[0, :3, 0]
         return (nose - (left + right) / 2) / (right - left)
 
     moves = [nose_offset(apply_op("pose", face, 30 / 33, sign=sign)) - nose_offset(face) for face in lfw[0]]
@@ -226,22 +229,22 @@ def test_a_preview_passes_over_images_that_the_op_leaves_alone(people, monkeypat
         assert np.array_equal(after.sample.image, 255 - before.sample.image)
 
 
-def expressing(*choices):
+def augment_with_expressions(*choices):
     settings = {"augment.ops": ["expression"], "augment.options.expression.choices": choices}
     return Augment(load_recipe("face").changed(settings), schedule="nose")
 
 
 def test_other_expressions_are_drawn_only_if_a_recipe_asks_for_them():
     def drawn(augment):
-        return {each.choice for plan in augment.draw(range(2000), epoch=0) for each in plan.transforms} - {
-            None
-        }
+        plans = augment.draw(range(2000), epoch=0)
+        choices = {transform.choice for plan in plans for transform in plan.transforms}
+        return choices - {None}
 
     usual = Augment("face-without-age", schedule="nose")
     assert drawn(usual) == {"disgusted", "happy", "neutral", "surprised"}
-    assert drawn(expressing("sad", "angry")) == {"sad", "angry"}
+    assert drawn(augment_with_expressions("sad", "angry")) == {"sad", "angry"}
     with pytest.raises(NoseError, match=r"unknown expression 'angy'.*angry"):
-        expressing("angy")
+        augment_with_expressions("angy")
 
 
 def test_shade_keeps_a_colours_hue_and_leaves_black_alone():
@@ -260,7 +263,7 @@ def test_a_mirrored_face_gets_the_mirrored_edit(op, choice):
 
 
 def test_contempt_is_one_sided(lfw):
-    [op] = expressing("contemptuous").ops
+    [op] = augment_with_expressions("contemptuous").ops
     edits = np.array(
         [op.apply(Sample.of(face), Transform(op, 1, 1, 0), "bilinear").image for face in lfw[0]], int
     )

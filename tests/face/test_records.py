@@ -19,9 +19,10 @@ PADDED = FACE + bytes(-len(FACE) % 4)
 @pytest.mark.parametrize("name", ["rec-plain", "rec-with-header"])
 def test_mxnets_own_files_yield_exactly_their_images_and_labels(name, real_data):
     folder = real_data("insightface") / name
-    faces, expected = open_records(folder / "train.rec"), json.loads((folder / "expected.json").read_text())
+    faces = open_records(folder / "train.rec")
+    expected = json.loads((folder / "expected.json").read_text())
     found = [
-        [int(faces.classes[label]), hashlib.sha256(faces.images.record(row)[1]).hexdigest()]
+        [int(faces.classes[label]), hashlib.sha256(faces.images.record(row).image).hexdigest()]
         for row, label in enumerate(faces.labels)
     ]
     assert found == expected["label_and_sha256"] and len(faces.classes) == expected["identities"]
@@ -33,17 +34,19 @@ def test_cut_records_lists_of_labels_and_gaps_in_the_numbers(tmp_path):
     faces = open_records(write_records(tmp_path, records))
     assert [faces.classes[label] for label in faces.labels] == ["7", "3", "900", "7"]
     assert faces.labels.max() == 2
-    assert faces.images.record(2)[1] == tails
+    assert faces.images.record(2).image == tails
     assert all(faces.image(row)[0, 0].tolist() == [255, 0, 0] for row in range(4))
 
 
-def six(folder):
+def write_six_faces(folder):
+    """Write six faces of two people, with a header record and a record for each identity."""
     images = {key: (key // 4, FACE) for key in range(1, 7)}
     return write_records(folder, images | {0: ([7, 9], b""), 7: ([1, 4], b""), 8: ([4, 7], b"")})
 
 
 def test_an_index_as_windows_saves_it_reads_the_same(tmp_path):
-    clean, index = open_records(six(tmp_path)), tmp_path / "train.idx"
+    clean = open_records(write_six_faces(tmp_path))
+    index = tmp_path / "train.idx"
     lines = index.read_text().replace("\t", "  ").splitlines()[::-1]
     index.write_text("\n\n".join(lines), encoding="utf-8-sig", newline="\r\n")
     assert open_records(tmp_path / "train.rec").digest == clean.digest
@@ -51,7 +54,8 @@ def test_an_index_as_windows_saves_it_reads_the_same(tmp_path):
 
 
 def test_an_index_that_is_cut_short_is_noticed_without_a_header_too(tmp_path):
-    path, index = write_records(tmp_path, {key: (key, FACE) for key in range(4)}), tmp_path / "train.idx"
+    path = write_records(tmp_path, {key: (key, FACE) for key in range(4)})
+    index = tmp_path / "train.idx"
     index.write_text("\n".join(index.read_text().splitlines()[:3]))
     with pytest.raises(NoseError, match=r"train\.idx: is cut short"):
         open_records(path)
@@ -78,7 +82,7 @@ def test_an_index_that_is_cut_short_is_noticed_without_a_header_too(tmp_path):
     ],
 )
 def test_a_fault_is_named_on_opening(file, change, message, tmp_path):
-    six(tmp_path)
+    write_six_faces(tmp_path)
     (tmp_path / file).write_bytes(change((tmp_path / file).read_bytes()))
     with pytest.raises(NoseError, match=message):
         open_records(tmp_path / "train.rec")
@@ -86,7 +90,8 @@ def test_a_fault_is_named_on_opening(file, change, message, tmp_path):
 
 @given(place=st.integers(-130, 40), byte=st.integers(0, 255))
 def test_any_damage_gives_only_a_clean_error(tmp_path_factory, place, byte):
-    data = bytearray((path := six(tmp_path_factory.mktemp("damaged"))).read_bytes())
+    path = write_six_faces(tmp_path_factory.mktemp("damaged"))
+    data = bytearray(path.read_bytes())
     data[place] = byte
     path.write_bytes(data)
     try:
@@ -100,7 +105,9 @@ def test_unaligned_records_are_refused(tmp_path):
         open_records(write_records(tmp_path, {0: (0, FACE), 1: (1, face_bytes(side=250))}))
 
 
-class Walk:
+class MemoryProbe:
+    """A dataset whose items each read a fifth of the records, and give the memory then in use."""
+
     def __init__(self, records):
         self.records = records
 
@@ -108,13 +115,13 @@ class Walk:
         return 5
 
     def __getitem__(self, part):
-        assert all(self.records.record(row)[1] == FACE for row in range(part, 100_000, 5))
+        assert all(self.records.record(row).image == FACE for row in range(part, 100_000, 5))
         return psutil.Process().memory_info().rss
 
 
 def test_a_workers_memory_stays_flat_through_every_record(tmp_path):
     faces = open_records(write_records(tmp_path, {key: (key // 50, FACE) for key in range(100_000)}))
     first, *_, last = DataLoader(
-        Walk(faces.images), batch_size=None, num_workers=1, multiprocessing_context="fork"
+        MemoryProbe(faces.images), batch_size=None, num_workers=1, multiprocessing_context="fork"
     )
     assert len(faces.classes) == 2000 and last - first < 2 << 20

@@ -18,8 +18,8 @@ def test_every_fold_of_the_reference_distances(name, real_data):
         real_data("face-models") / f"reference-distances-{name}.csv", delimiter=",", skiprows=1
     )
     expected = json.loads((real_data("face-models") / "reference-expected.json").read_text())[name]
-    figures = score_verification(*table.T)
-    assert {key: figures[key] for key in expected} == expected
+    scores = score_verification(*table.T)
+    assert {key: scores[key] for key in expected} == expected
 
 
 @pytest.mark.parametrize(
@@ -28,15 +28,15 @@ def test_every_fold_of_the_reference_distances(name, real_data):
     ids=["separated", "tied", "collapsed", "backwards", "no threshold reaches the rate"],
 )
 def test_tied_and_separated_distances(genuine, impostor, accuracy, tar):
-    figures = score_verification(np.where(ALTERNATING, genuine, impostor), ALTERNATING, far=0.1)
-    assert (figures["accuracy"], figures["std"], figures["tar_at_far"]) == (accuracy, 0, tar)
+    scores = score_verification(np.where(ALTERNATING, genuine, impostor), ALTERNATING, far=0.1)
+    assert (scores["accuracy"], scores["std"], scores["tar_at_far"]) == (accuracy, 0, tar)
 
 
-def test_a_rate_that_the_impostor_pairs_cannot_show_gives_no_figure():
+def test_a_rate_that_the_impostor_pairs_cannot_show_gives_no_tar():
     same = np.arange(400) % 2 == 0
     distances = np.where(same, 0.7, np.linspace(0, 2, 400))  # a third of the impostors are nearer
-    figures = [score_verification(distances, same, far) for far in (0.001, 0.005, 0.5)]
-    assert [(each["far"], each["tar_at_far"]) for each in figures] == [(0.001, None), (0.005, 0), (0.5, 1)]
+    scores = [score_verification(distances, same, far) for far in (0.001, 0.005, 0.5)]
+    assert [(each["far"], each["tar_at_far"]) for each in scores] == [(0.001, None), (0.005, 0), (0.5, 1)]
 
 
 @given(st.integers(10, 70), st.integers(0, 1000))
