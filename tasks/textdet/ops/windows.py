@@ -14,44 +14,64 @@ _TRIES = 20
 def place_window(
     sample: Sample, width: float, height: float, around: np.ndarray | None, rng: np.random.Generator
 ) -> tuple[int, int]:
-    """The left and top of a window that holds the word `around`, if one is given."""
-    lefts = tops = -math.inf, math.inf
-    if around is not None:
-        left, top, right, bottom = bounds(around)
-        lefts, tops = (right - width, left), (bottom - height, top)
-    lefts, tops = _within(lefts, sample.size.width - width), _within(tops, sample.size.height - height)
-    words, tries = sample.polygons[~sample.ignore], rng.random((_TRIES, 2))
-    return _least_cutting(words, max(round(width), 1), max(round(height), 1), *lefts, *tops, tries)
+    """Return the left and top of a random window that cuts few words, and holds `around` if that is given."""
+    if around is None:
+        left_range = (-math.inf, math.inf)
+        top_range = (-math.inf, math.inf)
+    else:
+        word_left, word_top, word_right, word_bottom = bounds(around)
+        left_range = (word_right - width, word_left)
+        top_range = (word_bottom - height, word_top)
+    left_range = _clamp_to_image(left_range, slack=sample.size.width - width)
+    top_range = _clamp_to_image(top_range, slack=sample.size.height - height)
+
+    words = sample.polygons[~sample.ignore]
+    size = (max(round(width), 1), max(round(height), 1))
+    tries = rng.random((_TRIES, 2))
+    return _corner_with_fewest_cuts(words, size, left_range, top_range, tries)
 
 
-def _within(places: tuple[float, float], slack: float) -> tuple[float, float]:
-    """The window leaves the image only where it is the larger of the two."""
-    low, high = sorted((0.0, slack))
-    return min(max(places[0], low), high), min(max(places[1], low), high)
+def _clamp_to_image(offsets: tuple[float, float], slack: float) -> tuple[float, float]:
+    """Limit a range of window offsets along an axis, on which the image is `slack` longer than the window.
+
+    The window then leaves the image only if it is the larger of the two.
+    """
+    lowest, highest = sorted((0.0, slack))
+    first, last = offsets
+    first = min(max(first, lowest), highest)
+    last = min(max(last, lowest), highest)
+    # With one type, the kernel is compiled only once.
+    return float(first), float(last)
 
 
 @compiled
-def _least_cutting(
+def _corner_with_fewest_cuts(
     words: np.ndarray,
-    width: int,
-    height: int,
-    first_x: float,
-    last_x: float,
-    first_y: float,
-    last_y: float,
+    size: tuple[int, int],
+    left_range: tuple[float, float],
+    top_range: tuple[float, float],
     tries: np.ndarray,
 ) -> tuple[int, int]:
-    """The corner of the window that cuts the fewest words. Each try is a share of the way along x and y."""
-    best, fewest = (0, 0), len(words) + 1
+    """Return the left and top of the try whose window cuts the fewest words.
+
+    Each of the N×2 `tries` is a fraction of the way along `left_range`, and one along `top_range`.
+    """
+    width, height = size
+    first_x, last_x = left_range
+    first_y, last_y = top_range
+    best_corner = (0, 0)
+    fewest_cuts = len(words) + 1
     for i in range(len(tries)):
         x = round(first_x + tries[i, 0] * (last_x - first_x))
         y = round(first_y + tries[i, 1] * (last_y - first_y))
-        cut = 0
+        cuts = 0
         for word in range(len(words)):
             left, top, right, bottom = bounds(words[word])
             touched = left < x + width and right > x and top < y + height and bottom > y
             whole = left >= x and right <= x + width and top >= y and bottom <= y + height
-            cut += touched and not whole
-        if cut < fewest:
-            best, fewest = (x, y), cut
-    return best
+            if touched and not whole:
+                cuts += 1
+        if cuts < fewest_cuts:
+            best_corner = (x, y)
+            fewest_cuts = cuts
+    return best_corner
