@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class TextDetection(Task):
+    """The `textdet` task. Its imports are inside its methods, since every command loads every task."""
+
     def recipe_type(self) -> type[TextRecipe]:
         from .recipe import TextRecipe
 
@@ -35,9 +37,10 @@ class TextDetection(Task):
                 raise NoseError(
                     f"stage {stage.name!r} needs the category 'baseline', which crops images to one size"
                 )
-        return TextJob(recipe, open_splits(recipe, data, at_most_one(val), self.start_record))
+        splits = open_splits(recipe, data, at_most_one(val), self.start_record)
+        return TextJob(recipe, splits)
 
-    def recipe_options(self) -> dict[str, tuple[str, Any]]:
+    def recipe_options(self) -> dict[str, tuple[str, object]]:
         from .commands import Categories, LabelFormat, Upright
 
         return {
@@ -46,11 +49,17 @@ class TextDetection(Task):
             "format": ("data.format", LabelFormat),
         }
 
-    def predict_options(self) -> dict[str, Any]:
+    def predict_options(self) -> dict[str, object]:
         from .commands import MinConfidence, ResultFormat, Scales, ScoreThreshold, TestSize, Upright
 
-        tuning = {"score_threshold": ScoreThreshold, "min_confidence": MinConfidence, "test_size": TestSize}
-        return {"upright": Upright, "protocol": ResultFormat, "scales": Scales, **tuning}
+        return {
+            "upright": Upright,
+            "protocol": ResultFormat,
+            "scales": Scales,
+            "score_threshold": ScoreThreshold,
+            "min_confidence": MinConfidence,
+            "test_size": TestSize,
+        }
 
     def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: Any) -> None:
         from .predict import predict

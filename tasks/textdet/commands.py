@@ -1,8 +1,11 @@
-"""The task's own commands."""
+"""The task's command-line options, and `nose eval icdar`.
+
+Every command loads this module, so it imports the rest of the task inside its functions.
+"""
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -12,8 +15,12 @@ from nose_core.base.files import refuse_overwriting
 from nose_core.cli.options import Device, EvalOut, Json, KeepCopies, Upright
 
 if TYPE_CHECKING:
-    from .icdar import Detections, Labels
+    from nose_core.data.left_out import LeftOut
+
+    from .boxes import Outcome, Protocol
+    from .detector import DetectOverrides
     from .icdar.labels import GroundTruth
+    from .icdar.scoring import Metrics
 
 Categories = Annotated[
     list[str] | None,
@@ -40,6 +47,7 @@ Scales = Annotated[
 
 
 def icdar(
+    *,
     gt: Annotated[Path, Option(help="The labels: a folder or zip of files, or one for all images.")],
     pred: Annotated[Path | None, Option(help="The results, likewise.")] = None,
     model: Annotated[
@@ -64,103 +72,163 @@ def icdar(
     """Score text detections as the official ICDAR 2015 and MLT scripts do."""
     from nose_core.data.left_out import recording_left_out
 
-    from .icdar import read_labels, score_icdar
+    from .icdar import read_labels
 
-    if (pred is None) == (model is None) or (model and not images):
-        raise NoseError("give either --pred PATH, or --model RUN with --images DIR")
-    if protocol not in (None, "ic15", "mlt"):
-        raise unknown("--protocol", str(protocol), ("ic15", "mlt"))
-    detect: dict[str, Any] = {"score_threshold": score_threshold, "min_confidence": min_confidence}
-    detect |= {"test_size": test_size, "scales": scales or None}
-    if pred and any(value is not None for value in detect.values()):
-        raise NoseError("thresholds, --scale and --test-size are for --model, as --pred is scored as it is")
+    overrides: DetectOverrides = {
+        "score_threshold": score_threshold,
+        "min_confidence": min_confidence,
+        "test_size": test_size,
+        "scales": scales or None,
+    }
+    _check_options(pred, model, images, protocol, overrides)
     if out:
         refuse_overwriting(out)
-    format = format and format.lower()
+    if format:
+        format = format.lower()
+
     if model and not categories:
-        truth = _labels_as_for_the_run(model, gt, images, format)
+        truth = _read_labels_with_run_categories(model, gt, images, format)
     else:
         truth = read_labels(gt, categories, images, format)
-    if protocol and truth.protocol and protocol != truth.protocol:
-        column = "have" if truth.protocol == "mlt" else "lack"
-        raise NoseError(
-            f"--protocol {protocol} contradicts the labels in {gt}, which {column} MLT's script column"
-        )
+    scoring_protocol = _choose_protocol(protocol, truth, gt)
     for warning in truth.warnings:
         logger.info(f"warning: {warning}")
 
     if pred:
         with recording_left_out() as left_out:
-            results = _with_results(truth, pred, format)
-        labels, detections = [each for each, _ in results.values()], [each for _, each in results.values()]
+            outcomes = _pair_with_results(truth, pred, format)
     else:
         from nose_core.run_folder.trained_on import planner_for_scoring
 
         from .detector import Detector
-        from .evaluation import detect_labelled
+        from .evaluation import detect_labelled_images
 
         assert model and images
-        detector = Detector.open(model, device, **detect)
+        detector = Detector.open(model, device, **overrides)
         planner = planner_for_scoring(model, keep_copies=keep_copies)
         with recording_left_out() as left_out:
-            outcomes = detect_labelled(detector, images, truth, upright, planner)
-        labels, detections = [each.labels for each in outcomes], [each.detections for each in outcomes]
-    used = truth.protocol or ("mlt" if protocol == "mlt" else "ic15")
-    figures = score_icdar(labels, detections, used)
-    figures |= {"protocol": used, "images": len(labels)}
-    if figures["self_crossing"]:
-        logger.info(
-            f"warning: {figures['self_crossing']} self-crossing quad(s) were replaced by their convex hulls"
-        )
+            outcomes = detect_labelled_images(detector, images, truth, planner, upright=upright)
+
+    metrics = _score(outcomes, scoring_protocol)
     if as_json:
-        print(json.dumps(figures, indent=2))
+        print(json.dumps(metrics, indent=2))
     else:
-        _print_figures(figures)
+        _print_metrics(metrics)
+
     if out or (model and not as_json):
-        from nose_core.reporting.evaluation import write_evaluation
+        from .evaluation import attach_images
 
-        from .evaluation import of_results
-        from .review import review
-
-        metrics = {name: figures[name] for name in ("f1", "precision", "recall")}
-        found = review(of_results(results, images, upright) if pred else outcomes, used)
-        write_evaluation(out, f"{model or pred} on {gt}", metrics, found, left_out)
+        if pred and images:
+            outcomes = attach_images(outcomes, images, upright=bool(upright))
+        _write_report(out, f"{model or pred} on {gt}", metrics, outcomes, left_out)
 
 
-def _labels_as_for_the_run(run: Path, gt: Path, images: Path | None, format: str | None) -> "GroundTruth":
+def _check_options(
+    pred: Path | None,
+    model: Path | None,
+    images: Path | None,
+    protocol: str | None,
+    overrides: "DetectOverrides",
+) -> None:
+    """Refuse an unknown protocol, and options that do not go together."""
+    has_one_source = (pred is None) != (model is None)
+    if not has_one_source or (model and not images):
+        raise NoseError("give either --pred PATH, or --model RUN with --images DIR")
+    if protocol not in (None, "ic15", "mlt"):
+        raise unknown("--protocol", str(protocol), ("ic15", "mlt"))
+    if pred and any(value is not None for value in overrides.values()):
+        raise NoseError("thresholds, --scale and --test-size are for --model, as --pred is scored as it is")
+
+
+def _read_labels_with_run_categories(
+    run: Path, gt: Path, images: Path | None, format: str | None
+) -> "GroundTruth":
     """Read the labels with the run's choice of categories, if they have categories."""
     from nose_core.run_folder.folder import RunFolder
 
     from .formats.words import ALL, categories_in
     from .icdar import read_labels
 
-    chosen = getattr(getattr(RunFolder(run).recipe(), "data", None), "categories", None)
-    truth = read_labels(gt, [ALL] if chosen else None, images, format)
-    return (
-        read_labels(gt, chosen, images, format) if chosen and categories_in(truth.listed.values()) else truth
-    )
+    # The run may be another task's, which opening the detector refuses later.
+    data_settings = getattr(RunFolder(run).recipe(), "data", None)
+    run_categories = getattr(data_settings, "categories", None)
+    if not run_categories:
+        return read_labels(gt, None, images, format)
+
+    truth = read_labels(gt, [ALL], images, format)
+    if not categories_in(truth.listed.values()):
+        return truth
+    return read_labels(gt, run_categories, images, format)
 
 
-def _with_results(
-    truth: "GroundTruth", pred: Path, format: str | None
-) -> dict[str, tuple["Labels", "Detections"]]:
-    """By image, in the splits that have any results."""
+def _choose_protocol(requested: str | None, truth: "GroundTruth", gt: Path) -> "Protocol":
+    """Return the labels' protocol or, if they do not tell, the requested one. Refuse a contradiction."""
+    if truth.protocol is None:
+        return "mlt" if requested == "mlt" else "ic15"
+    if requested and requested != truth.protocol:
+        verb = "have" if truth.protocol == "mlt" else "lack"
+        raise NoseError(
+            f"--protocol {requested} contradicts the labels in {gt}, which {verb} MLT's script column"
+        )
+    return truth.protocol
+
+
+def _pair_with_results(truth: "GroundTruth", pred: Path, format: str | None) -> list["Outcome"]:
+    """Pair each image's labels with its results in `pred`, leaving out the splits that have no results."""
     from nose_core.data.left_out import leave_out
 
+    from .boxes import Outcome
     from .icdar import read_results
 
-    detections = read_results(pred, truth, format)
-    splits = truth.splits_detected_on(detections)
-    unscored = [name for name, each in truth.listed.items() if each.split not in splits]
+    results = read_results(pred, truth, format)
+    scored_splits = truth.splits_to_score(results)
+    unscored = [name for name, image in truth.listed.items() if image.split not in scored_splits]
     leave_out(unscored, "image(s) of a split that has no results")
-    pairs = zip(truth.images.items(), detections, strict=True)
-    return {name: (labels, found) for (name, labels), found in pairs if truth.listed[name].split in splits}
+
+    outcomes = []
+    for (name, labels), detections in zip(truth.images.items(), results, strict=True):
+        if truth.listed[name].split in scored_splits:
+            outcomes.append(Outcome(name, labels, detections))
+    return outcomes
 
 
-def _print_figures(figures: dict[str, Any]) -> None:
-    ratios, counts = ("precision", "recall", "f1", "ap"), ("matched", "gt_care", "det_care")
-    rows = [[f"{figures['protocol']}, {figures['images']} images", *ratios, *counts]]
-    for name, part in {"all": figures, **figures.get("scripts", {})}.items():
-        shown = ["-" if part[key] is None else f"{part[key]:.4f}" for key in ratios]
-        rows.append([name, *shown, *(str(part[key]) for key in counts)])
+def _score(outcomes: list["Outcome"], protocol: "Protocol") -> "Metrics":
+    """Return the metrics as `--json` prints them, and warn of any quads that cross themselves."""
+    from .icdar import score_icdar
+
+    labels = [outcome.labels for outcome in outcomes]
+    detections = [outcome.detections for outcome in outcomes]
+    metrics = score_icdar(labels, detections, protocol)
+    metrics["protocol"] = protocol
+    metrics["images"] = len(outcomes)
+    if metrics["self_crossing"]:
+        logger.info(
+            f"warning: {metrics['self_crossing']} self-crossing quad(s) were replaced by their convex hulls"
+        )
+    return metrics
+
+
+def _print_metrics(metrics: "Metrics") -> None:
+    """Print a table with a row for all the words, and one for each script."""
+    ratio_names = ("precision", "recall", "f1", "ap")
+    count_names = ("matched", "gt_care", "det_care")
+    title = f"{metrics['protocol']}, {metrics['images']} images"
+    rows = [[title, *ratio_names, *count_names]]
+    groups = {"all": metrics, **metrics.get("scripts", {})}
+    for group, values in groups.items():
+        ratios = ["-" if values[name] is None else f"{values[name]:.4f}" for name in ratio_names]
+        counts = [str(values[name]) for name in count_names]
+        rows.append([group, *ratios, *counts])
     print_table(rows)
+
+
+def _write_report(
+    out: Path | None, title: str, metrics: "Metrics", outcomes: list["Outcome"], left_out: list["LeftOut"]
+) -> None:
+    """Write the HTML report and its tables to `out`, or else to a new folder."""
+    from nose_core.reporting.evaluation import write_evaluation
+
+    from .review import review
+
+    headline = {name: metrics[name] for name in ("f1", "precision", "recall")}
+    write_evaluation(out, title, headline, review(outcomes, metrics["protocol"]), left_out)

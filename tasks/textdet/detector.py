@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self, TypedDict, Unpack
 
 import numpy as np
 import torch
@@ -18,99 +18,182 @@ from nose_core.data.pixels import turn_upright
 from nose_core.export import Exportable
 from nose_core.run_folder.trained import open_trained
 
+from .boxes import Detections
 from .east.backbones import build_backbone
 from .east.decode import decode
-from .east.merge import Found, merge_scales
+from .east.merge import ScaleBoxes, merge_scales
 from .east.model import East
-from .icdar import Detections
 from .icdar.results import as_submitted
 from .recipe import TextRecipe
-from .scales import pyramid_sides, with_longest_side, word_heights
+from .scales import pyramid_sides, resize_longest_side, word_heights
 
-_LEFT_TO_A_LARGER_SCALE = 12  # pixels; a box that is less high is unreliable
+_MIN_RELIABLE_HEIGHT = 12  # pixels; a lower box is left to a larger scale, if there is one
 
 
 def network_for(recipe: TextRecipe, pretrained: bool | None = False) -> nn.Module:
-    return East(build_backbone(recipe.model.name, pretrained))
+    """Build EAST on the recipe's backbone. With `pretrained` None, use published weights if there are any."""
+    return East(build_backbone(recipe.model.name, pretrained=pretrained))
+
+
+class DetectOverrides(TypedDict, total=False):
+    """Changes to a recipe's `detect` settings. None keeps the recipe's value."""
+
+    score_threshold: float | None
+    nms_threshold: float | None
+    min_confidence: float | None
+    test_size: int | None
+    scales: Sequence[float] | None
+    upright: bool | None
 
 
 class Level(NamedTuple):
-    """A sample at one scale, and the network's output for it."""
+    """One level of an image pyramid: the sample at one scale, and the network's output for it."""
 
     sample: Sample
     logits: Tensor
     geometry: Tensor
 
 
-class Sighting(NamedTuple):
+class FileDetections(NamedTuple):
+    """The detections in an image file, in two frames that its EXIF rotation may set apart."""
+
     image: np.ndarray  # as the network saw it
-    found: Detections  # in that image
+    in_image: Detections  # in the pixels of that image
     results: Detections  # in the frame that the run's labels refer to
 
 
 class Detector:
+    """A trained text detector, which is called on an image to find its words.
+
+    Use `Detector.open` to load one from a run.
+
+    Args:
+        model: An EAST network, in evaluation mode and on the device to detect on.
+        recipe: Its recipe, whose `detect` and `data` settings apply.
+
+    Examples:
+        >>> detector = Detector.open("runs/mine", min_confidence=0.5)
+        >>> found = detector(Image.open("shop.jpg"))
+        >>> quads = found.quads  # N×4×2
+    """
+
     def __init__(self, model: nn.Module, recipe: TextRecipe) -> None:
-        self.model, self.recipe = model, recipe
+        self.model = model
+        self.recipe = recipe
 
     @classmethod
-    def open(cls, run: str | Path, device: str = "auto", **detect: Any) -> Self:
-        """The detector that a finished run trained. `detect` changes those settings of its recipe."""
+    def open(cls, run: str | Path, device: str = "auto", **detect: Unpack[DetectOverrides]) -> Self:
+        """Load the detector that a finished run trained.
+
+        Args:
+            run: The run's folder.
+            device: The device to detect on, such as "cpu" or "cuda". "auto" picks one.
+            **detect: Changes to the run's `detect` settings. `score_threshold` is the score at which a cell
+                proposes a box, `nms_threshold` the IoU at which boxes merge, and `min_confidence` the
+                confidence at which a merged box is kept. `test_size` resizes each image's longest side, and
+                `scales` are the multiples of that size to detect at. `upright` applies EXIF rotation
+                before detecting, even if the results are in the stored pixels.
+
+        Returns:
+            The detector, ready to call.
+
+        Raises:
+            NoseError: If the folder holds no finished text detection run, or a setting is unknown or invalid.
+        """
         model, recipe = open_trained(run, device, TextRecipe, network_for, "a text detector")
-        return cls(model, recipe.changed({f"detect.{key}": value for key, value in detect.items()}))
+        changes = {f"detect.{key}": value for key, value in detect.items()}
+        return cls(model, recipe.changed(changes))
 
     def __call__(self, image: np.ndarray | Image.Image) -> Detections:
-        """Return the words in an H×W×3 uint8 RGB array or a PIL image, in falling confidence.
+        """Find the words in an image.
 
-        A PIL image is treated as `nose predict` treats its file, EXIF rotation included.
+        Args:
+            image: An H×W×3 uint8 RGB array, or a PIL image. A PIL image is treated as `nose predict` treats
+                its file, EXIF rotation included.
+
+        Returns:
+            The words in falling confidence. Their corners run clockwise, in whole pixels of the image.
         """
         if isinstance(image, Image.Image):
             stored = as_rgb(image, self.recipe.data, upright=False)
-            return self.in_stored(stored, exif_orientation(image)).results
+            return self.detect_stored(stored, exif_orientation(image)).results
         return self.boxes(self.pyramid(Sample.of(image)), Size.of(image))
 
-    def in_stored(self, stored: np.ndarray, orientation: int, upright: bool | None = None) -> Sighting:
-        """Detect in a file's stored pixels. Unless given, `upright` is as it was for the run's labels."""
-        settings = self.recipe
-        # Two things: the picture that the network sees, and the one that the results' coordinates refer to.
-        looks_upright = bool(settings.data.upright or settings.detect.upright) if upright is None else upright
-        writes_upright = bool(settings.data.upright) if upright is None else upright
-        image = turn_upright(stored, orientation) if looks_upright else stored
-        found = self(image)
-        if writes_upright or not looks_upright or found.confidences is None:
-            return Sighting(image, found, found)
-        quads = points_as_stored(found.quads, Size.of(image), orientation)
-        return Sighting(image, found, as_submitted(quads, found.confidences))
+    def detect_stored(
+        self, stored: np.ndarray, orientation: int, *, upright: bool | None = None
+    ) -> FileDetections:
+        """Find the words in a file's stored pixels, allowing for its EXIF rotation.
+
+        Args:
+            stored: The H×W×3 uint8 RGB pixels, before any rotation.
+            orientation: The file's EXIF orientation.
+            upright: Whether to detect in the rotated image, and give the results in it. By default, the
+                run's settings decide each of the two.
+
+        Returns:
+            The image that the network saw, the words in it, and the same words as results.
+        """
+        if upright is None:
+            report_upright = bool(self.recipe.data.upright)
+            detect_upright = report_upright or bool(self.recipe.detect.upright)
+        else:
+            report_upright = upright
+            detect_upright = upright
+
+        image = turn_upright(stored, orientation) if detect_upright else stored
+        detections = self(image)
+        if detect_upright == report_upright:
+            return FileDetections(image, in_image=detections, results=detections)
+
+        assert detections.confidences is not None
+        stored_quads = points_as_stored(detections.quads, Size.of(image), orientation)
+        results = as_submitted(stored_quads, detections.confidences)
+        return FileDetections(image, in_image=detections, results=results)
 
     def exportable(self) -> Exportable:
+        """Return the network for `nose export`, with the settings needed to decode it as metadata."""
         settings = {"longest_side": self.recipe.data.longest_side, **dict(self.recipe.detect)}
-        settings |= {"upright": None, "scales": json.dumps(self.recipe.detect.scales or [1])}
+        settings["scales"] = json.dumps(self.recipe.detect.scales or [1])
+        del settings["upright"]
         metadata = {key: str(value) for key, value in settings.items() if value is not None}
-        return Exportable(
-            self.model, ("score_logits", "geometry"), None, metadata | self.recipe.data.metadata()
-        )
+        metadata.update(self.recipe.data.metadata())
+        return Exportable(self.model, outputs=("score_logits", "geometry"), size=None, metadata=metadata)
 
     def maps(self, image: np.ndarray) -> tuple[Tensor, Tensor]:
-        """The network's output for one image at one scale, as a batch of one on the CPU."""
+        """Return the score logits and geometry of one H×W×3 image as it is, as a batch of one on the CPU."""
         device = next(self.model.parameters()).device
+        batch = torch.tensor(image, device=device).permute(2, 0, 1)[None]
         with torch.no_grad():
-            logits, geometry = self.model(torch.tensor(image, device=device).permute(2, 0, 1)[None])
+            logits, geometry = self.model(batch)
         return logits.cpu(), geometry.cpu()
 
     def pyramid(self, sample: Sample) -> list[Level]:
-        """From the smallest scale to the largest."""
+        """Run the network on a sample at each of the recipe's scales, from the smallest to the largest."""
         settings = self.recipe.detect
-        side = settings.test_size or min(max(sample.size), self.recipe.data.longest_side)
-        scaled = (with_longest_side(sample, each) for each in pyramid_sides(side, settings.scales or [1]))
-        return [Level(each, *self.maps(each.image)) for each in scaled]
+        base_side = settings.test_size or min(max(sample.size), self.recipe.data.longest_side)
+        levels = []
+        for side in pyramid_sides(base_side, settings.scales or [1]):
+            scaled = resize_longest_side(sample, side)
+            logits, geometry = self.maps(scaled.image)
+            levels.append(Level(scaled, logits, geometry))
+        return levels
 
     def boxes(self, pyramid: Sequence[Level], size: Size) -> Detections:
-        """In the pixels of an image of this size."""
-        settings, found = self.recipe.detect, []
+        """Decode and merge the levels of a pyramid into words, in the pixels of an image of this size."""
+        settings = self.recipe.detect
+        scales = []
         for level in pyramid:
-            score, geometry = level.logits[0].sigmoid().numpy(), level.geometry[0].numpy()
+            score = level.logits[0].sigmoid().numpy()
+            geometry = level.geometry[0].numpy()
             quads, confidences = decode(score, geometry, settings)
-            reliable = (word_heights(quads) >= _LEFT_TO_A_LARGER_SCALE) | (level is pyramid[-1])
-            found.append(Found(quads * np.divide(size, level.sample.size), confidences, reliable))
-        quads, confidences = merge_scales(found)
-        sure = confidences > settings.min_confidence  # only now, as a doubtful box may support another
-        return as_submitted(quads[sure], confidences[sure])
+            if level is pyramid[-1]:
+                reliable = np.ones(len(quads), bool)
+            else:
+                reliable = word_heights(quads) >= _MIN_RELIABLE_HEIGHT
+            to_image = np.divide(size, level.sample.size)
+            scales.append(ScaleBoxes(quads * to_image, confidences, reliable))
+
+        quads, confidences = merge_scales(scales)
+        # This comes after merging, since a doubtful box may support another.
+        confident = confidences > settings.min_confidence
+        return as_submitted(quads[confident], confidences[confident])

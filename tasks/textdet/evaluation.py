@@ -1,5 +1,6 @@
 """Pairing ground truth with its images, for `nose eval icdar`."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,69 +14,83 @@ from nose_core.data.paths import FileFinder, PathIndex, name_of
 from nose_core.data.planner import SplitPlanner
 from nose_core.data.splits import split_of
 
+from .boxes import Outcome
 from .data.catalogued import with_their_images
 from .data.checking import check_scenes
 from .data.scenes import Entry
 from .detector import Detector
 from .formats.names import name_among
-from .icdar import Detections, Labels
 from .icdar.labels import GroundTruth
 from .predict import files_by_name
-from .review import Outcome
 
 
-def detect_labelled(
-    detector: Detector, images: Path, truth: GroundTruth, upright: bool | None, planner: SplitPlanner
+def detect_labelled_images(
+    detector: Detector, images: Path, truth: GroundTruth, planner: SplitPlanner, *, upright: bool | None
 ) -> list[Outcome]:
-    """Detect in the ground truth's images, all of which must be there, less those that leak from training."""
-    entries, files = with_images(truth, images)
+    """Run a detector on the ground truth's images, all of which must be in `images`.
+
+    The planner leaves out those that leak from training. With `upright` None, EXIF rotation is applied as
+    it was for the run's own labels.
+    """
+    files = images_in(images)
+    if truth.catalogue:
+        entries = _match_by_listed_path(truth, truth.catalogue, images, files)
+    else:
+        entries = _match_by_file_name(truth, images, files)
     labelled = {entry.file for entry in entries}
     leave_out([file for file in files if file not in labelled], "image(s) without labels")
+
     settings = detector.recipe.data
-    upright = bool(settings.upright) if upright is None else upright
+    if upright is None:
+        upright = bool(settings.upright)
     problems: list[str] = []
     scenes = check_scenes(str(images), entries, settings, problems, upright=upright)
     raise_problems(problems)
     scenes = scenes.without_misfits()
+    scenes = scenes.only(planner.scorable(scenes.samples))
+
     outcomes = []
-    for entry in track(scenes.only(planner.scorable(scenes.samples)).entries, "detecting"):
-        read = partial(read_image, entry.file, upright, settings)
-        outcomes.append(Outcome(str(entry.file), entry.labels, detector(read()), read))
+    for entry in track(scenes.entries, "detecting"):
+        read = partial(read_image, entry.file, upright=upright, settings=settings)
+        detections = detector(read())
+        outcomes.append(Outcome(str(entry.file), entry.labels, detections, read))
     return outcomes
 
 
-def of_results(
-    results: dict[str, tuple[Labels, Detections]], images: Path | None, upright: bool | None
-) -> list[Outcome]:
-    """Anyone's results, by their images' names. An image that is not in `images` is just not drawn."""
-    index = PathIndex((name_of(file), file) for file in (images_in(images) if images else ()))
-    outcomes = []
-    for name, (labels, detections) in results.items():
-        found = index.find(name) or index.find(f"gt_{name}")
-        read = partial(read_image, found[0], bool(upright)) if len(found) == 1 else None
-        outcomes.append(Outcome(name, labels, detections, read))
-    return outcomes
+def attach_images(outcomes: Sequence[Outcome], images: Path, *, upright: bool) -> list[Outcome]:
+    """Give each outcome the image of its name in `images`. One that has none is just not drawn."""
+    index = PathIndex((name_of(file), file) for file in images_in(images))
+    attached = []
+    for outcome in outcomes:
+        files = index.find(outcome.name) or index.find(f"gt_{outcome.name}")
+        read = partial(read_image, files[0], upright=upright) if len(files) == 1 else None
+        attached.append(outcome._replace(image=read))
+    return attached
 
 
-def with_images(truth: GroundTruth, images: Path) -> tuple[list[Entry], list[File]]:
-    """An entry for each labelled image, and all the images that are there."""
-    files, problems = images_in(images), list[str]()
-    if truth.catalogue:
-        listed = list(truth.listed.values())
-        split = listed[0].split or split_of([truth.catalogue.place.stem])
-        pairs = with_their_images(
-            listed, truth.catalogue, split, FileFinder(images, files, exact=False), problems
-        )
-        entries = [Entry(file, each.labels(), each.size) for file, each in pairs]
-    else:
-        by_name = {name_among(name, truth.listed): file for name, file in files_by_name(files).items()}
-        problems = [
-            f"{images} has no image for the labels of {name}" for name in truth.images if name not in by_name
-        ]
-        entries = [
-            Entry(by_name[name], labels, truth.listed[name].size)
-            for name, labels in truth.images.items()
-            if name in by_name
-        ]
+def _match_by_listed_path(
+    truth: GroundTruth, catalogue: File, images: Path, files: list[File]
+) -> list[Entry]:
+    """Find a catalogue's images among the `files` of `images`, and refuse any that is missing."""
+    listed = list(truth.listed.values())
+    split = listed[0].split or split_of([catalogue.place.stem])
+    finder = FileFinder(images, files, exact=False)
+    problems: list[str] = []
+    pairs = with_their_images(listed, catalogue, split, finder, problems)
+    entries = [Entry(file, image.labels(), image.size) for file, image in pairs]
     raise_problems(problems)
-    return entries, files
+    return entries
+
+
+def _match_by_file_name(truth: GroundTruth, images: Path, files: list[File]) -> list[Entry]:
+    """Find each label file's image among the `files` of `images`, and refuse any that is missing."""
+    file_by_name = {name_among(name, truth.listed): file for name, file in files_by_name(files).items()}
+    entries = []
+    problems = []
+    for name, labels in truth.images.items():
+        if name in file_by_name:
+            entries.append(Entry(file_by_name[name], labels, truth.listed[name].size))
+        else:
+            problems.append(f"{images} has no image for the labels of {name}")
+    raise_problems(problems)
+    return entries

@@ -5,7 +5,6 @@ import zipfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from nose_core.base.console import logger, printable
 from nose_core.base.errors import NoseError, raise_problems, unknown
@@ -14,6 +13,7 @@ from nose_core.data.images import encode_image, read_stored
 from nose_core.drawing.sheets import GREEN, outline
 from nose_core.run_folder.trained import distinct_images, read_in_batches
 
+from .boxes import Protocol
 from .detector import Detector
 from .icdar.results import format_results
 
@@ -23,46 +23,66 @@ def predict(
     inputs: Sequence[Path],
     out: Path,
     device: str,
+    *,
     protocol: str | None = None,
     upright: bool | None = None,
-    **detect: Any,
+    score_threshold: float | None = None,
+    min_confidence: float | None = None,
+    test_size: int | None = None,
+    scales: Sequence[float] | None = None,
 ) -> None:
-    """Write a result file and a picture for each image, and a zip of the result files to submit."""
+    """Write a result file and a picture for each image, and a zip of the result files to submit.
+
+    The keywords are the options of `nose predict`. One that is None takes the run's setting, or its default.
+    """
     if protocol not in (None, "ic15", "mlt"):
         raise unknown("--protocol", str(protocol), ("ic15", "mlt"))
-    files = [*files_by_name(distinct_images(inputs)).values()]
+    result_format: Protocol = "mlt" if protocol == "mlt" else "ic15"
+    files = list(files_by_name(distinct_images(inputs)).values())
     refuse_overwriting(out)  # old results among the new would be scored with them
-    detector = Detector.open(run, device, **detect)
-    settings = detector.recipe.data
+    detector = Detector.open(
+        run,
+        device,
+        score_threshold=score_threshold,
+        min_confidence=min_confidence,
+        test_size=test_size,
+        scales=scales,
+    )
     (out / "pictures").mkdir(parents=True)
 
-    results, problems = {}, list[str]()
-    for batch in read_in_batches(files, partial(read_stored, settings=settings), 1, problems):
-        [(file, (stored, orientation))] = batch.items()
-        seen = detector.in_stored(stored, orientation, upright)
-        picture = encode_image(outline(seen.image, seen.found.quads, GREEN), ".jpg")
-        name = f"res_{file.place.stem}.txt"
-        results[name] = format_results(seen.results, "mlt" if protocol == "mlt" else "ic15")
-        write_atomically(out / name, results[name])
-        write_atomically(out / "pictures" / f"{file.place.stem}.jpg", picture)
-    write_atomically(out / "submission.zip", _zipped(results))
+    read = partial(read_stored, settings=detector.recipe.data)
+    result_texts = {}
+    problems: list[str] = []
+    for batch in read_in_batches(files, read, 1, problems):
+        for file, (stored, orientation) in batch.items():
+            found = detector.detect_stored(stored, orientation, upright=upright)
+            picture = encode_image(outline(found.image, found.in_image.quads, GREEN), ".jpg")
+            name = f"res_{file.place.stem}.txt"
+            result_texts[name] = format_results(found.results, result_format)
+            write_atomically(out / name, result_texts[name])
+            write_atomically(out / "pictures" / f"{file.place.stem}.jpg", picture)
+    write_atomically(out / "submission.zip", _zip_texts(result_texts))
 
-    boxes = sum(text.count("\n") for text in results.values())
+    box_count = sum(text.count("\n") for text in result_texts.values())
     logger.info(
-        f"Found {boxes:,} boxes in {len(results):,} image(s). Wrote result files and pictures to {out}."
+        f"Found {box_count:,} boxes in {len(result_texts):,} image(s). "
+        f"Wrote result files and pictures to {out}."
     )
     raise_problems(problems)
 
 
 def files_by_name(files: Sequence[File]) -> dict[str, File]:
+    """Index files by their case-folded stem, and refuse two that share one."""
     by_name: dict[str, File] = {}
     for file in files:
-        if (first := by_name.setdefault(fold(file.place.stem), file)) != file:
+        first = by_name.setdefault(fold(file.place.stem), file)
+        if first != file:
             raise NoseError(f"{first} and {file} have the same name, and so would their results; rename one")
     return by_name
 
 
-def _zipped(texts: dict[str, str]) -> bytes:
+def _zip_texts(texts: dict[str, str]) -> bytes:
+    """Return a zip archive of these texts, which are keyed by file name."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in texts.items():

@@ -1,8 +1,7 @@
-"""A detector's results, to look at: missed words and false boxes, and recall by the words' height."""
+"""The report on a detector's results: missed words and false boxes, and recall by the words' height."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,78 +9,91 @@ from nose_core.base.sample import Sample
 from nose_core.drawing.sheets import GREEN, GREY, outline
 from nose_core.task.review import Gallery, Picture, Review, Section, Table
 
-from .boxes import Protocol
-from .east.rbox import fit_rectangles
-from .icdar import Detections, Labels
+from .boxes import Outcome, Protocol
 from .icdar.scoring import Matches, match_boxes
-from .scales import at_working_size
+from .scales import at_working_size, word_heights
 
-_MOST_PICTURES, _WIDTH = 8, 580
-_HEIGHTS = (0, 10, 15, 20, 30, 50, 100, np.inf)
-_YELLOW, _MAGENTA = (255, 220, 0), (255, 40, 220)
-_COLUMNS = ("file", "words", "found", "missed", "false_boxes")
-
-
-class Outcome(NamedTuple):
-    """Of one image."""
-
-    name: str
-    labels: Labels
-    detections: Detections
-    image: Callable[[], np.ndarray] | None  # read only if it is shown
+_MAX_PICTURES = 8
+_PICTURE_SIDE = 580  # pixels
+_HEIGHT_BIN_EDGES = (0, 10, 15, 20, 30, 50, 100, np.inf)  # pixels
+_YELLOW = (255, 220, 0)
+_MAGENTA = (255, 40, 220)
 
 
 def review(outcomes: Sequence[Outcome], protocol: Protocol) -> Review:
-    matches = [match_boxes(each.labels, each.detections, protocol) for each in outcomes]
-    counts = [(int(each.found.sum()), int(each.missed.sum()), int(each.false.sum())) for each in matches]
-    rows = [
-        (each.name, found + missed, found, missed, false)
-        for each, (found, missed, false) in zip(outcomes, counts, strict=True)
-    ]
-    return Review([_mistakes(outcomes, matches), _by_height(outcomes, matches)], Table(_COLUMNS, rows))
+    """Match each image's detections to its labels, and return the report's sections and results table."""
+    matches = [match_boxes(outcome.labels, outcome.detections, protocol) for outcome in outcomes]
+    sections = [_mistakes_section(outcomes, matches), _recall_by_height_section(outcomes, matches)]
+    return Review(sections, _results_table(outcomes, matches))
 
 
-def _mistakes(outcomes: Sequence[Outcome], matches: Sequence[Matches]) -> Section:
-    missed, false = np.array([(each.missed.sum(), each.false.sum()) for each in matches]).T
-    note = (
-        f"{missed.sum():,} missed word(s) and {false.sum():,} false box(es), in {len(outcomes):,} image(s)."
-    )
-    pictures: list[Picture] = []
-    for number in np.argsort(-(missed + false), kind="stable"):
-        outcome, counts = outcomes[number], f"{missed[number]} missed, {false[number]} false"
-        if outcome.image and missed[number] + false[number] and len(pictures) < _MOST_PICTURES:
-            pictures.append(
-                Picture(_drawn(outcome.image(), outcome, matches[number]), [counts, outcome.name])
-            )
-    key = " These have the most. Yellow: missed. Magenta: false. Green: found. Grey: don't-care."
-    return Section("Mistakes", note + key * bool(pictures), Gallery(pictures, _WIDTH))
-
-
-def _drawn(image: np.ndarray, outcome: Outcome, matches: Matches) -> np.ndarray:
-    shown = at_working_size(Sample.of(image), _WIDTH).image
-    labels, boxes, scale = outcome.labels.polygons(), outcome.detections.polygons(), len(shown) / len(image)
-    for polygons, colour in (
-        (labels[outcome.labels.ignore], GREY),
-        (boxes[matches.right], GREEN),
-        (labels[matches.missed], _YELLOW),
-        (boxes[matches.false], _MAGENTA),
-    ):
-        shown = outline(shown, polygons * scale, colour, thinnest=2)
-    return shown
-
-
-def _by_height(outcomes: Sequence[Outcome], matches: Sequence[Matches]) -> Section:
-    heights = (
-        fit_rectangles(np.concatenate([each.labels.quads for each in outcomes])).sizes.min(axis=1).round(2)
-    )
-    found, missed = (
-        np.concatenate([getattr(each, kind) for each in matches]) for kind in ("found", "missed")
-    )
+def _results_table(outcomes: Sequence[Outcome], matches: Sequence[Matches]) -> Table:
+    """Count each image's words and mistakes."""
     rows = []
-    for low, high in pairwise(_HEIGHTS):
-        among = (found | missed) & (heights >= low) & (heights < high)
-        if among.any():
+    for outcome, image_matches in zip(outcomes, matches, strict=True):
+        found = int(image_matches.found.sum())
+        missed = int(image_matches.missed.sum())
+        false_boxes = int(image_matches.false_positive.sum())
+        rows.append((outcome.name, found + missed, found, missed, false_boxes))
+    return Table(("file", "words", "found", "missed", "false_boxes"), rows)
+
+
+def _mistakes_section(outcomes: Sequence[Outcome], matches: Sequence[Matches]) -> Section:
+    """Count the mistakes, and draw the images that have the most."""
+    missed = np.array([image.missed.sum() for image in matches])
+    false_boxes = np.array([image.false_positive.sum() for image in matches])
+    mistakes = missed + false_boxes
+
+    pictures: list[Picture] = []
+    for index in np.argsort(-mistakes, kind="stable"):
+        if mistakes[index] == 0 or len(pictures) == _MAX_PICTURES:
+            break
+        outcome = outcomes[index]
+        if outcome.image is None:
+            continue
+        image = _draw_matches(outcome.image(), outcome, matches[index])
+        caption = [f"{missed[index]} missed, {false_boxes[index]} false", outcome.name]
+        pictures.append(Picture(image, caption))
+
+    note = (
+        f"{missed.sum():,} missed word(s) and {false_boxes.sum():,} false box(es), "
+        f"in {len(outcomes):,} image(s)."
+    )
+    if pictures:
+        note += " These have the most. Yellow: missed. Magenta: false. Green: found. Grey: don't-care."
+    return Section("Mistakes", note, Gallery(pictures, _PICTURE_SIDE))
+
+
+def _draw_matches(image: np.ndarray, outcome: Outcome, matches: Matches) -> np.ndarray:
+    """Return the image at the gallery's size, with its boxes outlined in the colour of their result."""
+    picture = at_working_size(Sample.of(image), _PICTURE_SIDE).image
+    scale = picture.shape[0] / image.shape[0]
+    labels = outcome.labels.polygons()
+    detections = outcome.detections.polygons()
+    layers = (
+        (labels[outcome.labels.ignore], GREY),
+        (detections[matches.true_positive], GREEN),
+        (labels[matches.missed], _YELLOW),
+        (detections[matches.false_positive], _MAGENTA),
+    )
+    for polygons, colour in layers:
+        picture = outline(picture, polygons * scale, colour, thinnest=2)
+    return picture
+
+
+def _recall_by_height_section(outcomes: Sequence[Outcome], matches: Sequence[Matches]) -> Section:
+    """Tabulate the recall in each range of word heights that has any words."""
+    quads = np.concatenate([outcome.labels.quads for outcome in outcomes])
+    heights = word_heights(quads).round(2)  # rounding error must not move a word to the bin below
+    found = np.concatenate([image.found for image in matches])
+    missed = np.concatenate([image.missed for image in matches])
+    counted = found | missed
+
+    rows = []
+    for low, high in pairwise(_HEIGHT_BIN_EDGES):
+        in_bin = counted & (heights >= low) & (heights < high)
+        if in_bin.any():
             span = f"{low} to {high}" if high < np.inf else f"{low} or more"
-            rows.append((span, int(among.sum()), float(found[among].mean())))
+            rows.append((span, int(in_bin.sum()), float(found[in_bin].mean())))
     note = "The shorter side of each word's box, in its image's pixels. --test-size can enlarge them."
     return Section("Recall by word height", note, Table(("height", "words", "recall"), rows))

@@ -1,4 +1,4 @@
-"""The scales at which a set's words are easy to find.
+"""The scales at which a dataset's words are easy to find.
 
 A small network finds words best at about 19 to 32 pixels high: smaller ones have too few cells, and no cell
 sees both ends of a larger one. So it detects at a few scales, and trains on each word at the one that suits.
@@ -14,39 +14,59 @@ from nose_core.data.images import resize
 
 from .east.rbox import fit_rectangles
 
-EASY_HEIGHTS = 19, 32
-_WIDEST_STEP = 2.6  # from one scale to the next
-_LEAST, _MOST = 0.125, 2.5
-_LONGEST_ENLARGED = 2560  # pixels; this bounds the memory that detection needs
+EASY_HEIGHTS = (19, 32)
+_MIN_SCALE = 0.125
+_MAX_SCALE = 2.5
+_MAX_STEP = 2.6  # the ratio of one scale to the one before
+_SINGLE_SCALE_RATIO = 1.5  # one scale will do if the largest and smallest needed are closer than this
+_MAX_ENLARGED_SIDE = 2560  # pixels; this bounds the memory that detection needs
 
 
 def word_heights(polygons: np.ndarray) -> np.ndarray:
+    """Return the shorter side of the smallest rectangle around each of N×P×2 polygons."""
     return fit_rectangles(polygons).sizes.min(axis=1)
 
 
 def scales_for(heights: Sequence[float] | np.ndarray) -> list[float]:
-    """Those that make all words easy but the smallest tenth and the largest twentieth."""
-    small, large = np.percentile(heights, (10, 95)).clip(min=1)
-    most, least = np.clip(np.divide(EASY_HEIGHTS, (small, large)), _LEAST, _MOST)
-    if most < 1.5 * least:  # one will do, and it is the images' own if that is nearly as good
-        only = math.sqrt(most * least)
-        return [1 if 0.8 <= only <= 1.25 else round(only, 2)]
-    steps = max(2, math.ceil(math.log(most / least, _WIDEST_STEP)))  # so that most words are seen twice
-    return np.geomspace(least, most, 1 + steps).round(2).tolist()
+    """Return the scales that make all of these words easy, but for the smallest 10% and the largest 5%."""
+    small_word, large_word = np.percentile(heights, (10, 95)).clip(min=1)
+    easy_low, easy_high = EASY_HEIGHTS
+    scale_for_small = np.clip(easy_low / small_word, _MIN_SCALE, _MAX_SCALE)
+    scale_for_large = np.clip(easy_high / large_word, _MIN_SCALE, _MAX_SCALE)
+
+    if scale_for_small < _SINGLE_SCALE_RATIO * scale_for_large:
+        scale = math.sqrt(scale_for_small * scale_for_large)
+        if 0.8 <= scale <= 1.25:  # the images' own size is nearly as good
+            return [1]
+        return [round(scale, 2)]
+
+    # With at least two steps, most words are seen at two scales.
+    steps = max(2, math.ceil(math.log(scale_for_small / scale_for_large, _MAX_STEP)))
+    return np.geomspace(scale_for_large, scale_for_small, steps + 1).round(2).tolist()
 
 
 def pyramid_sides(side: int, scales: Sequence[float]) -> list[int]:
-    """The longest sides of an image at these scales, in rising order."""
-    return sorted({max(1, min(round(side * scale), max(side, _LONGEST_ENLARGED))) for scale in scales})
+    """Return the distinct lengths of an image's longest side at these scales, in rising order."""
+    limit = max(side, _MAX_ENLARGED_SIDE)
+    sides = set()
+    for scale in scales:
+        scaled = min(round(side * scale), limit)
+        sides.add(max(1, scaled))
+    return sorted(sides)
 
 
 def at_working_size(sample: Sample, longest_side: int) -> Sample:
-    """The sample as training gets it. Scales are relative to this."""
-    return with_longest_side(sample, min(longest_side, max(sample.size)))
+    """Shrink a sample that exceeds `longest_side`, as training does. Scales are relative to the result."""
+    return resize_longest_side(sample, min(longest_side, max(sample.size)))
 
 
-def with_longest_side(sample: Sample, side: int) -> Sample:
-    if side == max(sample.size):
+def resize_longest_side(sample: Sample, side: int) -> Sample:
+    """Resize an image and its polygons to have this longest side, keeping the aspect ratio."""
+    longest = max(sample.size)
+    if side == longest:
         return sample
-    size = Size(*(max(1, round(own * side / max(sample.size))) for own in sample.size))
-    return Sample(resize(sample.image, size), sample.polygons * np.divide(size, sample.size), sample.ignore)
+    width = max(1, round(sample.size.width * side / longest))
+    height = max(1, round(sample.size.height * side / longest))
+    size = Size(width, height)
+    polygons = sample.polygons * np.divide(size, sample.size)
+    return Sample(resize(sample.image, size), polygons, sample.ignore)

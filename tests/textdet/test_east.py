@@ -140,7 +140,7 @@ def as_batch(maps):
     ids=["absent", "a point", "collinear", "self-crossing", "a repeated corner"],
 )
 def test_degenerate_boxes_give_finite_targets_losses_and_gradients(words):
-    model, maps = East(build_backbone("tiny", False)), targets(words)
+    model, maps = East(build_backbone("tiny", pretrained=False)), targets(words)
     assert np.isfinite(maps.geometry).all()
     loss = sum(east_losses(*model(torch.rand(1, 3, 128, 128) * 255), *as_batch(maps)).values())
     loss.backward()
@@ -189,7 +189,7 @@ def test_pvanet_has_the_published_kernels_and_strides():
 
 @pytest.mark.parametrize("name", ["pvanet", "resnet18", "mobilenetv4_conv_small", "convnext_atto"])
 def test_any_backbone_takes_any_size_and_predicts_in_full_precision(name):
-    model = East(build_backbone(name, False)).eval()
+    model = East(build_backbone(name, pretrained=False)).eval()
     with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
         logits, geometry = model(torch.zeros(1, 3, 45, 70, dtype=torch.uint8))
     assert (logits.shape, geometry.shape, geometry.dtype) == ((1, 12, 18), (1, 5, 12, 18), torch.float32)
@@ -197,6 +197,6 @@ def test_any_backbone_takes_any_size_and_predicts_in_full_precision(name):
 
 def test_a_backbone_that_cannot_serve_is_refused():
     with pytest.raises(NoseError, match="strides 4 to 32"):
-        build_backbone("vit_tiny_patch16_224", False)
+        build_backbone("vit_tiny_patch16_224", pretrained=False)
     with pytest.raises(NoseError, match="no pretrained weights"):
-        build_backbone("pvanet", True)
+        build_backbone("pvanet", pretrained=True)

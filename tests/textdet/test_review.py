@@ -1,7 +1,8 @@
 import numpy as np
 
+from nose_tasks.textdet.boxes import Outcome
 from nose_tasks.textdet.icdar import Detections, Labels
-from nose_tasks.textdet.review import Outcome, review
+from nose_tasks.textdet.review import review
 
 from helpers import box, image_bytes, write_files
 

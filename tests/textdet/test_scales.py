@@ -9,9 +9,9 @@ from nose_core.base.polygons import rectangle
 from nose_core.base.sample import Size
 from nose_core.recipe import load_recipe
 from nose_tasks.textdet.detector import Detector, Level
-from nose_tasks.textdet.east.merge import Found, merge_scales
+from nose_tasks.textdet.east.merge import ScaleBoxes, merge_scales
 from nose_tasks.textdet.east.targets import encode
-from nose_tasks.textdet.scales import pyramid_sides, scales_for, with_longest_side, word_heights
+from nose_tasks.textdet.scales import pyramid_sides, resize_longest_side, scales_for, word_heights
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_unless_it_is_told_the_scales_auto_keeps_a_words_size():
 
 
 def found(quads, confidences, reliable=True):
-    return Found(np.array(quads), np.array(confidences), np.full(len(quads), reliable))
+    return ScaleBoxes(np.array(quads), np.array(confidences), np.full(len(quads), reliable))
 
 
 def test_the_surer_of_two_scales_wins_be_it_whole_or_in_pieces():
@@ -84,7 +84,7 @@ def test_each_word_is_found_once_and_in_the_images_own_pixels():
     words = np.array([rectangle(20, 20, 80, 28), rectangle(40, 100, 360, 180)])
     sample, pyramid = Sample.of(np.zeros((200, 400, 3), np.uint8), words), []
     for side in (200, 400, 800):
-        scaled = with_longest_side(sample, side)
+        scaled = resize_longest_side(sample, side)
         score, geometry, _ = encode(scaled.polygons, scaled.ignore, scaled.size, smallest_text=0)
         pyramid.append(Level(scaled, torch.tensor(20.0 * score - 10)[None], torch.tensor(geometry)[None]))
     found = Detector(None, load_recipe("textdet")).boxes(pyramid, Size(400, 200))

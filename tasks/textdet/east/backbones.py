@@ -8,13 +8,19 @@ from torch import nn
 from nose_core.base.errors import NoseError
 from nose_core.task.backbones import create_timm_model, refuse_pretrained, timm_config
 
-from .layers import Residual, Stages, conv
+from .layers import Residual, Stages, conv_bn
 from .pvanet import pvanet
 
 STRIDES = (4, 8, 16, 32)
 
+# A trial image that is not square shows up the models that take only one size.
+_TRIAL_HEIGHT = 64
+_TRIAL_WIDTH = 96
+
 
 class Backbone(NamedTuple):
+    """A feature extractor, the channels of its four maps, and the normalisation of its 0..1 input."""
+
     network: nn.Module
     channels: list[int]
     mean: tuple[float, ...] = (0.5, 0.5, 0.5)
@@ -22,44 +28,61 @@ class Backbone(NamedTuple):
 
 
 def tiny() -> Stages:
-    """Small enough to learn generated text from scratch in minutes on a CPU."""
+    """Build a backbone that is small enough to learn generated text from scratch in minutes on a CPU."""
+    return Stages(
+        [
+            nn.Sequential(conv_bn(3, 16, 3, stride=2), *_tiny_stage(16, 32)),
+            nn.Sequential(*_tiny_stage(32, 48)),
+            nn.Sequential(*_tiny_stage(48, 64)),
+            nn.Sequential(*_tiny_stage(64, 96)),
+        ]
+    )
 
-    def stage(inputs: int, outputs: int) -> list[nn.Module]:
-        return [conv(inputs, outputs, 3, stride=2), Residual(conv(outputs, outputs, 3), outputs, outputs, 1)]
 
-    first = nn.Sequential(conv(3, 16, 3, stride=2), *stage(16, 32))
-    return Stages([first, *(nn.Sequential(*stage(*widths)) for widths in ((32, 48), (48, 64), (64, 96)))])
-
-
-_OURS = {"pvanet": (pvanet, [64, 128, 256, 384]), "tiny": (tiny, [32, 48, 64, 96])}
+def _tiny_stage(in_channels: int, out_channels: int) -> list[nn.Module]:
+    downsample = conv_bn(in_channels, out_channels, 3, stride=2)
+    body = conv_bn(out_channels, out_channels, 3)
+    return [downsample, Residual(body, out_channels, out_channels, stride=1)]
 
 
-def build_backbone(name: str, pretrained: bool | None) -> Backbone:
-    """With `pretrained` None, published weights are used if there are any."""
-    if name not in _OURS:
-        return _from_timm(name, pretrained)
-    refuse_pretrained(name, pretrained)
-    build, channels = _OURS[name]
+# For each name, the function that builds the network, and the channels of its maps.
+_BUILT_IN = {
+    "pvanet": (pvanet, [64, 128, 256, 384]),
+    "tiny": (tiny, [32, 48, 64, 96]),
+}
+
+
+def build_backbone(name: str, *, pretrained: bool | None) -> Backbone:
+    """Build a built-in or timm backbone. With `pretrained` None, use published weights if there are any."""
+    if name not in _BUILT_IN:
+        return _build_timm_backbone(name, pretrained=pretrained)
+    refuse_pretrained(name, pretrained=pretrained)
+    build, channels = _BUILT_IN[name]
     return Backbone(build(), channels)
 
 
-def _from_timm(name: str, pretrained: bool | None) -> Backbone:
-    config, indices = timm_config(name, _OURS), _find_taps(name)
-    pretrained = config.has_weights if pretrained is None else pretrained
-    network = create_timm_model(name, pretrained, features_only=True, out_indices=indices)
+def _build_timm_backbone(name: str, *, pretrained: bool | None) -> Backbone:
+    config = timm_config(name, _BUILT_IN)
+    out_indices = _find_out_indices(name)
+    if pretrained is None:
+        pretrained = config.has_weights
+    network = create_timm_model(name, pretrained=pretrained, features_only=True, out_indices=out_indices)
     return Backbone(network, network.feature_info.channels(), config.mean, config.std)
 
 
-def _find_taps(name: str) -> list[int]:
-    """Which of a timm model's feature maps to use, once it has shown that it takes any image size."""
+def _find_out_indices(name: str) -> list[int]:
+    """Return the indices of a timm model's maps at `STRIDES`, after checking that it takes any image size."""
+    needed_shapes = {(_TRIAL_HEIGHT // stride, _TRIAL_WIDTH // stride) for stride in STRIDES}
     try:
-        trial = create_timm_model(name, False, features_only=True).eval()
-        by_stride = dict(zip(trial.feature_info.reduction(), trial.feature_info.out_indices, strict=True))
+        model = create_timm_model(name, pretrained=False, features_only=True).eval()
+        info = model.feature_info
+        index_by_stride = dict(zip(info.reduction(), info.out_indices, strict=True))
         with torch.no_grad():
-            shapes = {tuple(features.shape[2:]) for features in trial(torch.zeros(1, 3, 64, 96))}
-        if shapes >= {(64 // stride, 96 // stride) for stride in STRIDES}:
-            return [by_stride[stride] for stride in STRIDES]
-        cause = f"a 64×96 image gives maps of {sorted(shapes, reverse=True)}"
+            feature_maps = model(torch.zeros(1, 3, _TRIAL_HEIGHT, _TRIAL_WIDTH))
+        shapes = {tuple(features.shape[2:]) for features in feature_maps}
+        if needed_shapes.issubset(shapes):
+            return [index_by_stride[stride] for stride in STRIDES]
+        cause = f"a {_TRIAL_HEIGHT}×{_TRIAL_WIDTH} image gives maps of {sorted(shapes, reverse=True)}"
     except (RuntimeError, AssertionError, KeyError) as error:
         cause = str(error)
     raise NoseError(

@@ -1,4 +1,4 @@
-"""From the network's maps to boxes."""
+"""Decoding the network's maps into boxes."""
 
 import numpy as np
 
@@ -6,109 +6,133 @@ from nose_core.base.compiled import compiled
 from nose_core.base.polygons import bounds, overlap_area, signed_area
 
 from ..recipe import DetectSettings
-from .rbox import cells_inside, rectangle_at, shrink
+from .rbox import cells_inside, decode_cell, shrink
 
 
 def decode(
     score: np.ndarray, geometry: np.ndarray, settings: DetectSettings
 ) -> tuple[np.ndarray, np.ndarray]:
-    """N×4×2 quads and their confidences, from an H×W map of probabilities and the 5×H×W geometry."""
-    rows, columns = np.divmod(np.flatnonzero(score > settings.score_threshold), score.shape[1])
+    """Return N×4×2 quads and their confidences, from an H×W map of probabilities and the 5×H×W geometry."""
+    confident_cells = np.flatnonzero(score > settings.score_threshold)
+    rows, columns = np.divmod(confident_cells, score.shape[1])
     finite = np.isfinite(geometry[:, rows, columns]).all(axis=0)
-    rows, columns = rows[finite], columns[finite]
-    # One type and layout, so that each kernel is compiled only once.
-    score, geometry = (np.ascontiguousarray(maps, np.float64) for maps in (score, geometry))
-    quads = locality_aware_nms(
-        _proposals(geometry, rows, columns), score[rows, columns], settings.nms_threshold
-    )
-    confidences = np.array([_confidence(quad, score, geometry) for quad in quads], np.float64)
-    return quads[confidences > 0], confidences[confidences > 0]
+    rows = rows[finite]
+    columns = columns[finite]
+
+    # With one type and layout, each kernel is compiled only once.
+    score = np.ascontiguousarray(score, np.float64)
+    geometry = np.ascontiguousarray(geometry, np.float64)
+
+    proposals = _decode_cells(geometry, rows, columns)
+    quads = locality_aware_nms(proposals, score[rows, columns], settings.nms_threshold)
+    confidences = np.array([_box_confidence(quad, score, geometry) for quad in quads], np.float64)
+    kept = confidences > 0
+    return quads[kept], confidences[kept]
 
 
 def locality_aware_nms(quads: np.ndarray, scores: np.ndarray, threshold: float) -> np.ndarray:
     """Average each run of overlapping boxes, which come row by row, and then suppress the weaker runs."""
-    merged, weights = quads.copy(), scores.copy()
-    runs = _merge_runs(merged, weights, threshold)
-    merged = merged[runs][np.argsort(-weights[runs], kind="stable")]
-    return merged[_unsuppressed(merged, threshold)]
+    averaged = quads.copy()
+    total_scores = scores.copy()
+    starts = _merge_runs(averaged, total_scores, threshold)
+    strongest_first = np.argsort(-total_scores[starts], kind="stable")
+    candidates = averaged[starts][strongest_first]
+    return candidates[_greedy_nms(candidates, threshold)]
 
 
 @compiled
-def _proposals(geometry: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def _decode_cells(geometry: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return the N×4×2 quads that these N cells predict."""
     quads = np.empty((len(rows), 4, 2))
     for i in range(len(rows)):
-        rectangle_at(geometry, rows[i], columns[i], quads[i])
+        decode_cell(geometry, rows[i], columns[i], quads[i])
     return quads
 
 
 @compiled
-def _merge_runs(quads: np.ndarray, weights: np.ndarray, threshold: float) -> list[int]:
-    """Gathers each run in the place of its first box, and returns those places."""
-    runs = []
-    first = -1
+def _merge_runs(quads: np.ndarray, scores: np.ndarray, threshold: float) -> list[int]:
+    """Merge each run of consecutive, overlapping quads in place, and return the index of each run's start.
+
+    At that index, `quads` then holds the run's score-weighted mean, and `scores` its total score.
+    """
+    starts = []
+    start = -1
     for i in range(len(quads)):
-        if i and iou(quads[first], quads[i]) > threshold:
-            score = weights[i]
-            weights[first] += score
-            _pull_towards(quads[first], quads[i], score / weights[first])
+        if i > 0 and iou(quads[start], quads[i]) > threshold:
+            scores[start] += scores[i]
+            _move_towards(quads[start], quads[i], scores[i] / scores[start])
         else:
-            first = i
-            runs.append(i)
-    return runs
+            start = i
+            starts.append(start)
+    return starts
 
 
 @compiled
-def _unsuppressed(quads: np.ndarray, threshold: float) -> list[int]:
-    """Of quads in falling strength, those that overlap no stronger one that is kept."""
-    kept = [0][:0]  # empty, but with a type that Numba can infer
+def _move_towards(quad: np.ndarray, other: np.ndarray, fraction: float) -> None:
+    """Move each corner of `quad`, in place, this fraction of the way to the matching corner of `other`."""
+    # Corners are paired by nearness: on either side of 45°, one rectangle starts from different corners.
+    best_shift = 0
+    best_distance = np.inf
+    for shift in range(4):
+        distance = 0.0
+        for corner in range(4):
+            dx = quad[corner, 0] - other[corner - shift, 0]
+            dy = quad[corner, 1] - other[corner - shift, 1]
+            distance += dx**2 + dy**2
+        if distance < best_distance:
+            best_shift = shift
+            best_distance = distance
+
+    for corner in range(4):
+        for axis in range(2):
+            quad[corner, axis] += fraction * (other[corner - best_shift, axis] - quad[corner, axis])
+
+
+@compiled
+def _greedy_nms(quads: np.ndarray, threshold: float) -> np.ndarray:
+    """Return the indices of the quads that overlap no stronger one that is kept. The strongest come first."""
+    kept = np.empty(len(quads), np.int64)
+    count = 0
     for candidate in range(len(quads)):
-        for other in kept:
-            if iou(quads[other], quads[candidate]) > threshold:
+        for stronger in kept[:count]:
+            if iou(quads[stronger], quads[candidate]) > threshold:
                 break
         else:
-            kept.append(candidate)
-    return kept
+            kept[count] = candidate
+            count += 1
+    return kept[:count]
 
 
 @compiled
-def _confidence(quad: np.ndarray, score: np.ndarray, geometry: np.ndarray) -> float:
-    """Over the cells in a box's core, the mean of their score times the IoU of their own box with it.
+def _box_confidence(quad: np.ndarray, score: np.ndarray, geometry: np.ndarray) -> float:
+    """Return the mean, over the cells in a box's core, of their score times their own box's IoU with it.
 
     Scores alone saturate, and rank a fragment of a word as high as a whole one.
     """
-    cells = cells_inside(shrink(quad), score.shape[0], score.shape[1])
-    total, own = 0.0, np.empty((4, 2))
+    rows, columns = score.shape
+    cells = cells_inside(shrink(quad), rows, columns)
+    cell_quad = np.empty((4, 2))
+    total = 0.0
     for row, column in cells:
-        rectangle_at(geometry, row, column, own)
-        total += score[row, column] * iou(own, quad)
+        decode_cell(geometry, row, column, cell_quad)
+        total += score[row, column] * iou(cell_quad, quad)
     return total / max(1, len(cells))
 
 
 @compiled
 def iou(a: np.ndarray, b: np.ndarray) -> float:
-    """Of two convex, clockwise quads."""
-    shared = shared_area(a, b)
-    return shared / max(signed_area(a) + signed_area(b) - shared, 1e-9)
+    """Return the intersection over union of two convex, clockwise quads."""
+    intersection = intersection_area(a, b)
+    union = signed_area(a) + signed_area(b) - intersection
+    return intersection / max(union, 1e-9)
 
 
 @compiled
-def shared_area(a: np.ndarray, b: np.ndarray) -> float:
-    (left, top, right, bottom), (other_left, other_top, other_right, other_bottom) = bounds(a), bounds(b)
-    if left >= other_right or other_left >= right or top >= other_bottom or other_top >= bottom:
+def intersection_area(a: np.ndarray, b: np.ndarray) -> float:
+    """Return the area that two convex, clockwise quads share."""
+    # Most pairs are far apart, and comparing their bounds is much cheaper than clipping.
+    a_left, a_top, a_right, a_bottom = bounds(a)
+    b_left, b_top, b_right, b_bottom = bounds(b)
+    if a_left >= b_right or b_left >= a_right or a_top >= b_bottom or b_top >= a_bottom:
         return 0.0
     return overlap_area(a, b)
-
-
-@compiled
-def _pull_towards(quad: np.ndarray, other: np.ndarray, share: float) -> None:
-    """Corners are paired by nearness: on either side of 45°, one rectangle starts from different corners."""
-    best_turn, least = 0, np.inf
-    for turn in range(4):
-        distance = 0.0
-        for i in range(4):
-            distance += (quad[i, 0] - other[i - turn, 0]) ** 2 + (quad[i, 1] - other[i - turn, 1]) ** 2
-        if distance < least:
-            best_turn, least = turn, distance
-    for i in range(4):
-        for axis in range(2):
-            quad[i, axis] += share * (other[i - best_turn, axis] - quad[i, axis])

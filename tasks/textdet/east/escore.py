@@ -8,48 +8,91 @@ from torch import Tensor
 
 from nose_core.base.errors import NoseError
 
-from .losses import shared_and_union
+from .losses import intersection_and_union
+from .rbox import ANGLE, GEOMETRY_CHANNELS
 
 Maps = Tensor | ArrayLike
 
 
 class EScoreSums(NamedTuple):
-    """Add these up over a data set, field by field, to score it as a whole."""
+    """The sums behind an E-Score. Add them up over a dataset, field by field, to score it as a whole."""
 
-    hits: float
-    positives: float
-    predicted: float
-    box_quality: float
+    hits: float  # cells that are both labelled and predicted as text
+    positives: float  # cells that are labelled as text
+    predicted: float  # cells that are predicted as text
+    box_quality: float  # IoU × max(0, cos Δθ), summed over the positives
 
     def total(self) -> float:
+        """Return the E-Score of these sums."""
         pixel_f1 = 2 * self.hits / (self.positives + self.predicted + 1e-5)
-        return pixel_f1 + (self.box_quality / self.positives if self.positives else 0)
+        if not self.positives:
+            return pixel_f1
+        return pixel_f1 + self.box_quality / self.positives
 
 
 def e_score(
-    logits: Maps, predicted: Maps, score: Maps, geometry: Maps, mask: Maps, threshold: float = 0.5
+    logits: Maps, predicted: Maps, score: Maps, geometry: Maps, mask: Maps, *, threshold: float = 0.5
 ) -> float:
-    """From 0 to 2: the score map's pixel F1, plus the positives' mean of IoU × max(0, cos Δθ).
+    """Score EAST's output maps against their targets, without decoding any boxes.
 
-    Takes arrays or tensors: the network's N×H×W `logits` and N×5×H×W `predicted` geometry, and the targets.
+    The maps may be arrays or tensors. The five channels of a geometry are the distances to the top, right,
+    bottom and left of the cell's box, and its angle in radians.
+
+    Args:
+        logits: The network's N×H×W score logits.
+        predicted: The network's N×5×H×W geometry.
+        score: The N×H×W target, which is 1 at the positive cells and 0 elsewhere.
+        geometry: The N×5×H×W target.
+        mask: N×H×W, which is 0 at the cells to leave out and 1 elsewhere.
+        threshold: The probability above which a cell counts as predicted text.
+
+    Returns:
+        A value from 0 to 2: the pixel F1 of the score map, plus the mean of IoU × max(0, cos Δθ) over the
+        positive cells. The second term is 0 if there are no positives.
+
+    Raises:
+        NoseError: If the maps do not have these shapes.
+
+    Examples:
+        >>> score = mask = torch.ones(1, 8, 8)
+        >>> geometry = torch.ones(1, 5, 8, 8)
+        >>> round(e_score(score, geometry, score, geometry, mask), 3)
+        2.0
     """
-    return e_score_sums(logits, predicted, score, geometry, mask, threshold).total()
+    return e_score_sums(logits, predicted, score, geometry, mask, threshold=threshold).total()
 
 
 def e_score_sums(
-    logits: Maps, predicted: Maps, score: Maps, geometry: Maps, mask: Maps, threshold: float = 0.5
+    logits: Maps, predicted: Maps, score: Maps, geometry: Maps, mask: Maps, *, threshold: float = 0.5
 ) -> EScoreSums:
-    raw, guess, labelled, truth, trained = (
-        torch.as_tensor(maps).detach().cpu().double() for maps in (logits, predicted, score, geometry, mask)
-    )
+    """Return the sums that make up `e_score`, from the same arguments."""
+    logits = _as_double(logits)
+    predicted = _as_double(predicted)
+    score = _as_double(score)
+    geometry = _as_double(geometry)
+    mask = _as_double(mask)
+    geometry_shape = (*logits.shape[:1], GEOMETRY_CHANNELS, *logits.shape[1:])
     if not (
-        raw.shape == labelled.shape == trained.shape
-        and guess.shape == truth.shape == (len(raw), 5, *raw.shape[1:])
+        logits.shape == score.shape == mask.shape and predicted.shape == geometry.shape == geometry_shape
     ):
         raise NoseError("E-Score takes N×H×W logits, score and mask, and N×5×H×W geometry")
-    positive = labelled * trained > 0
-    detected = (raw.sigmoid() > threshold) & (trained > 0)
-    guess, truth = guess.movedim(1, -1)[positive], truth.movedim(1, -1)[positive]
-    shared, union = shared_and_union(guess, truth)
-    quality = shared / union.clamp(min=1e-9) * torch.cos(guess[:, 4] - truth[:, 4]).relu()
-    return EScoreSums(*(float(part.sum()) for part in (positive & detected, positive, detected, quality)))
+
+    positive = score * mask > 0
+    detected = (logits.sigmoid() > threshold) & (mask > 0)
+
+    # Each has a row of five values for every positive cell.
+    predicted_boxes = predicted.movedim(1, -1)[positive]
+    true_boxes = geometry.movedim(1, -1)[positive]
+    intersection, union = intersection_and_union(predicted_boxes, true_boxes)
+    iou = intersection / union.clamp(min=1e-9)
+    alignment = torch.cos(predicted_boxes[:, ANGLE] - true_boxes[:, ANGLE]).relu()
+    return EScoreSums(
+        hits=float((positive & detected).sum()),
+        positives=float(positive.sum()),
+        predicted=float(detected.sum()),
+        box_quality=float((iou * alignment).sum()),
+    )
+
+
+def _as_double(maps: Maps) -> Tensor:
+    return torch.as_tensor(maps).detach().cpu().double()

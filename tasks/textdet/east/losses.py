@@ -4,38 +4,62 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-ANGLE_WEIGHT = 10
+from .rbox import ANGLE
+
+_ANGLE_WEIGHT = 10
 
 
 def east_losses(
-    logits: Tensor, predicted: Tensor, score: Tensor, geometry: Tensor, mask: Tensor, balance: bool = False
+    logits: Tensor,
+    predicted: Tensor,
+    score: Tensor,
+    geometry: Tensor,
+    mask: Tensor,
+    *,
+    balance: bool = False,
 ) -> dict[str, Tensor]:
-    """Score maps are N×H×W and geometry N×5×H×W. A batch without text still learns its background.
+    """Return the `score`, `box` and `angle` losses. A batch without text still learns its background.
 
-    With `balance`, a word's box counts in proportion to its size and not its area, which helps small ones.
+    Args:
+        logits: The network's N×H×W score logits.
+        predicted: The network's N×5×H×W geometry.
+        score: The N×H×W target, which is true in the words' cores.
+        geometry: The N×5×H×W target.
+        mask: N×H×W flags for the cells to train on.
+        balance: Weight a word's box by its side and not its area, which helps small words.
     """
-    truth, trained = score.float(), mask.float()
-    positive = truth * trained
-    probability = logits.sigmoid() * trained
-    entropy = F.binary_cross_entropy_with_logits(logits, truth, trained, reduction="sum")
-    entropy = entropy / trained.sum().clamp(min=1)
+    score = score.float()
+    mask = mask.float()
+    positive = score * mask
+
+    probability = logits.sigmoid() * mask
+    cross_entropy = F.binary_cross_entropy_with_logits(logits, score, weight=mask, reduction="sum")
+    cross_entropy = cross_entropy / mask.sum().clamp(min=1)
     dice = 1 - 2 * (probability * positive).sum() / (probability.sum() + positive.sum() + 1e-5)
 
-    shared, union = shared_and_union(predicted, geometry)
-    weights = positive * _area(geometry).clamp(min=1).rsqrt() if balance else positive
+    weights = positive
+    if balance:
+        weights = weights * _area(geometry).clamp(min=1).rsqrt()
     weights = weights / weights.sum().clamp(min=1e-9)
+
+    intersection, union = intersection_and_union(predicted, geometry)
+    iou_loss = -torch.log((intersection + 1) / (union + 1))
+    angle_loss = 1 - torch.cos(predicted[:, ANGLE] - geometry[:, ANGLE])
     return {
-        "score": entropy + dice,
-        "box": (-torch.log((shared + 1) / (union + 1)) * weights).sum(),
-        "angle": ANGLE_WEIGHT * ((1 - torch.cos(predicted[:, 4] - geometry[:, 4])) * weights).sum(),
+        "score": cross_entropy + dice,
+        "box": (iou_loss * weights).sum(),
+        "angle": _ANGLE_WEIGHT * (angle_loss * weights).sum(),
     }
 
 
-def shared_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """The areas of two rectangles about the same point, as if they had the same angle."""
-    shared = _area(torch.minimum(a, b))
-    return shared, _area(a) + _area(b) - shared
+def intersection_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Return these two areas at each cell of two N×5×… geometries, as if their angles were the same."""
+    intersection = _area(torch.minimum(a, b))
+    union = _area(a) + _area(b) - intersection
+    return intersection, union
 
 
 def _area(geometry: Tensor) -> Tensor:
-    return (geometry[:, 0] + geometry[:, 2]) * (geometry[:, 1] + geometry[:, 3])
+    height = geometry[:, 0] + geometry[:, 2]  # top and bottom
+    width = geometry[:, 1] + geometry[:, 3]  # right and left
+    return height * width

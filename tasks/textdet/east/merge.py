@@ -1,4 +1,4 @@
-"""From the boxes found at several scales to one for each word."""
+"""Merging the boxes found at several scales into one for each word."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,53 +8,75 @@ import numpy as np
 from nose_core.base.compiled import compiled
 from nose_core.base.polygons import signed_area
 
-from .decode import iou, shared_area
+from .decode import intersection_area, iou
 
-_SECOND_OPINION = 0.2  # its share of a box's confidence. A texture seldom looks like a word at two scales
+# This share of a box's confidence comes from other scales, as a texture seldom looks like a word at two.
+_SUPPORT_WEIGHT = 0.2
+_MATCH_IOU = 0.5  # above this, boxes of two scales support each other
 
 
-class Found(NamedTuple):
-    """At one scale, in the pixels of the image."""
+class ScaleBoxes(NamedTuple):
+    """The boxes found at one scale, in the pixels of the original image."""
 
     quads: np.ndarray
     confidences: np.ndarray
-    reliable: np.ndarray  # the others only lend support
+    reliable: np.ndarray  # flags; an unreliable box may support others, but is never kept
 
 
-def merge_scales(found: Sequence[Found]) -> tuple[np.ndarray, np.ndarray]:
-    """The quads that no surer one of another scale stands for, and their confidences."""
-    quads, confidences, reliable = map(np.concatenate, zip(*found, strict=True))
-    if len(found) == 1:
+def merge_scales(scales: Sequence[ScaleBoxes]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the quads that no more confident one of another scale covers, and their new confidences."""
+    quads = np.concatenate([scale.quads for scale in scales])
+    confidences = np.concatenate([scale.confidences for scale in scales])
+    if len(scales) == 1:
         return quads, confidences
-    scales = np.repeat(np.arange(len(found)), [len(each.quads) for each in found])
-    confidences += _SECOND_OPINION * (_support(quads, confidences, scales) - confidences)
-    order = np.flatnonzero(reliable)[np.argsort(-confidences[reliable], kind="stable")]
-    kept = order[_uncovered(quads[order], scales[order])]
+
+    scale_indices = np.repeat(np.arange(len(scales)), [len(scale.quads) for scale in scales])
+    support = _support_from_other_scales(quads, confidences, scale_indices)
+    confidences += _SUPPORT_WEIGHT * (support - confidences)
+
+    reliable = np.flatnonzero(np.concatenate([scale.reliable for scale in scales]))
+    candidates = reliable[np.argsort(-confidences[reliable], kind="stable")]
+    kept = candidates[_nms_across_scales(quads[candidates], scale_indices[candidates])]
     return quads[kept], confidences[kept]
 
 
 @compiled
-def _support(quads: np.ndarray, confidences: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """For each box, the highest confidence times IoU among its matches at other scales."""
+def _support_from_other_scales(
+    quads: np.ndarray, confidences: np.ndarray, scale_indices: np.ndarray
+) -> np.ndarray:
+    """Return, for each box, the highest confidence times IoU among its matches at other scales."""
     support = np.zeros(len(quads))
     for box in range(len(quads)):
         for other in range(len(quads)):
-            overlap = iou(quads[box], quads[other]) if scales[other] != scales[box] else 0.0
-            if overlap > 0.5:
+            if scale_indices[other] == scale_indices[box]:
+                continue
+            overlap = iou(quads[box], quads[other])
+            if overlap > _MATCH_IOU:
                 support[box] = max(support[box], overlap * confidences[other])
     return support
 
 
 @compiled
-def _uncovered(quads: np.ndarray, scales: np.ndarray) -> list[int]:
-    """Overlap is a share of the smaller box, since one scale may find in pieces what another finds whole."""
-    kept = [0][:0]  # empty, but with a type that Numba can infer
+def _nms_across_scales(quads: np.ndarray, scale_indices: np.ndarray) -> np.ndarray:
+    """Return the indices of the quads that mostly overlap no earlier, kept one of another scale."""
+    kept = np.empty(len(quads), np.int64)
+    count = 0
     for candidate in range(len(quads)):
-        for other in kept:
-            a, b = quads[other], quads[candidate]
-            apart = scales[other] != scales[candidate]
-            if apart and shared_area(a, b) > min(signed_area(a), signed_area(b)) / 2:
+        for earlier in kept[:count]:
+            same_scale = scale_indices[earlier] == scale_indices[candidate]
+            if not same_scale and _mostly_overlap(quads[earlier], quads[candidate]):
                 break
         else:
-            kept.append(candidate)
-    return kept
+            kept[count] = candidate
+            count += 1
+    return kept[:count]
+
+
+@compiled
+def _mostly_overlap(a: np.ndarray, b: np.ndarray) -> bool:
+    """Return whether over half of the smaller quad lies in the other.
+
+    IoU would not do, since one scale may find in pieces what another finds whole.
+    """
+    smaller_area = min(signed_area(a), signed_area(b))
+    return intersection_area(a, b) > smaller_area / 2

@@ -13,60 +13,90 @@ from nose_core.base.compiled import compiled
 from nose_core.base.polygons import bounds, contains
 
 STRIDE = 4  # cell (row, column) stands at the input point (4 × column, 4 × row)
+GEOMETRY_CHANNELS = 5
+ANGLE = 4  # the index of the angle's channel
+_SHRINK_RATIO = 0.3  # from the EAST paper
 
 
 class Rectangles(NamedTuple):
+    """N rotated rectangles."""
+
     centres: np.ndarray  # N×2
     sizes: np.ndarray  # N×2, width and height
     angles: np.ndarray  # N, in [−45°, 45°)
 
 
 def map_shape(height: int, width: int) -> tuple[int, int]:
-    """The rows and columns of cells that cover an image."""
+    """Return how many rows and columns of cells cover an image."""
     # Not -(-side // STRIDE): exported to ONNX, a negative quotient is rounded towards zero.
-    return (height + STRIDE - 1) // STRIDE, (width + STRIDE - 1) // STRIDE
+    rows = (height + STRIDE - 1) // STRIDE
+    columns = (width + STRIDE - 1) // STRIDE
+    return rows, columns
 
 
-def fit_rectangles(polygons: np.ndarray) -> Rectangles:
-    """The smallest rectangle around each of N×P×2 polygons, whatever the order of its points."""
-    points = np.sort(polygons[..., 0] + 1j * polygons[..., 1], axis=1)
-    # One side of that rectangle runs through two of the points.
-    first, second = np.triu_indices(points.shape[1], 1)
-    angles = (-np.angle(points[:, second] - points[:, first]) + np.pi / 4) % (np.pi / 2) - np.pi / 4
-    levelled = points[:, None] * np.exp(1j * angles)[..., None]
-    low = levelled.real.min(axis=2) + 1j * levelled.imag.min(axis=2)
-    sizes = levelled.real.max(axis=2) + 1j * levelled.imag.max(axis=2) - low
-    best = np.arange(len(points)), (sizes.real * sizes.imag).argmin(axis=1)
-    centres = (low[best] + sizes[best] / 2) * np.exp(-1j * angles[best])
-    return Rectangles(_as_pairs(centres), _as_pairs(sizes[best]), angles[best])
+def as_complex(points: np.ndarray) -> np.ndarray:
+    """Convert …×2 points to the complex numbers x + iy, which a multiplication rotates."""
+    return points[..., 0] + 1j * points[..., 1]
 
 
-def _as_pairs(points: np.ndarray) -> np.ndarray:
+def as_pairs(points: np.ndarray) -> np.ndarray:
+    """Convert the complex numbers x + iy to …×2 points."""
     return np.stack([points.real, points.imag], axis=-1)
 
 
+def fit_rectangles(polygons: np.ndarray) -> Rectangles:
+    """Return the smallest rectangle around each of N×P×2 polygons, whatever the order of its points."""
+    points = np.sort(as_complex(polygons), axis=1)
+
+    # One side of that rectangle runs through two of the points, so each pair gives a candidate angle.
+    first, second = np.triu_indices(points.shape[1], 1)
+    directions = -np.angle(points[:, second] - points[:, first])
+    angles = (directions + np.pi / 4) % (np.pi / 2) - np.pi / 4
+
+    # Rotate each polygon level by each of its candidates, and measure the upright box around it.
+    levelled = points[:, None] * np.exp(1j * angles)[..., None]
+    top_lefts = levelled.real.min(axis=2) + 1j * levelled.imag.min(axis=2)
+    bottom_rights = levelled.real.max(axis=2) + 1j * levelled.imag.max(axis=2)
+    sizes = bottom_rights - top_lefts
+    areas = sizes.real * sizes.imag
+
+    smallest = (np.arange(len(points)), areas.argmin(axis=1))
+    levelled_centres = top_lefts[smallest] + sizes[smallest] / 2
+    centres = levelled_centres * np.exp(-1j * angles[smallest])
+    return Rectangles(as_pairs(centres), as_pairs(sizes[smallest]), angles[smallest])
+
+
 @compiled
-def rectangle_at(geometry: np.ndarray, row: int, column: int, corners: np.ndarray) -> None:
-    """Fill in the `corners`, clockwise from the top left, that this cell of a 5×H×W geometry stands for."""
+def decode_cell(geometry: np.ndarray, row: int, column: int, out: np.ndarray) -> None:
+    """Write the 4×2 corners that one cell of a 5×H×W geometry predicts, clockwise from the top left."""
     top, right, bottom, left, angle = geometry[:, row, column]
-    cos, sin = math.cos(angle), math.sin(angle)
-    for corner, (x, y) in enumerate(((-left, -top), (right, -top), (right, bottom), (-left, bottom))):
-        corners[corner, 0] = STRIDE * column + (x * cos + y * sin)
-        corners[corner, 1] = STRIDE * row + (y * cos - x * sin)
+    cos = math.cos(angle)
+    sin = math.sin(angle)
+    offsets = ((-left, -top), (right, -top), (right, bottom), (-left, bottom))
+    for corner, (x, y) in enumerate(offsets):
+        out[corner, 0] = STRIDE * column + (x * cos + y * sin)
+        out[corner, 1] = STRIDE * row + (y * cos - x * sin)
 
 
 @compiled
 def cells_inside(quad: np.ndarray, rows: int, columns: int) -> list[tuple[int, int]]:
-    """The row and column of each cell inside a quad. One too thin to hold any gets the nearest cell."""
+    """Return the row and column of each cell inside a quad, or of the nearest if it is too thin for any."""
     left, top, right, bottom = bounds(quad)
+    first_row = max(0, int(top // STRIDE))
+    end_row = min(rows, int(bottom // STRIDE) + 1)
+    first_column = max(0, int(left // STRIDE))
+    end_column = min(columns, int(right // STRIDE) + 1)
+
     cells = []
-    for row in range(max(0, int(top // STRIDE)), min(rows, int(bottom // STRIDE) + 1)):
-        for column in range(max(0, int(left // STRIDE)), min(columns, int(right // STRIDE) + 1)):
+    for row in range(first_row, end_row):
+        for column in range(first_column, end_column):
             if contains(quad, float(column * STRIDE), float(row * STRIDE)):
                 cells.append((row, column))
     if len(cells) == 0:
-        row = round((quad[0, 1] + quad[1, 1] + quad[2, 1] + quad[3, 1]) / 4 / STRIDE)
-        column = round((quad[0, 0] + quad[1, 0] + quad[2, 0] + quad[3, 0]) / 4 / STRIDE)
+        centre_x = (quad[0, 0] + quad[1, 0] + quad[2, 0] + quad[3, 0]) / 4
+        centre_y = (quad[0, 1] + quad[1, 1] + quad[2, 1] + quad[3, 1]) / 4
+        row = round(centre_y / STRIDE)
+        column = round(centre_x / STRIDE)
         if 0 <= row < rows and 0 <= column < columns:
             cells.append((row, column))
     return cells
@@ -74,17 +104,25 @@ def cells_inside(quad: np.ndarray, rows: int, columns: int) -> list[tuple[int, i
 
 @compiled
 def shrink(quad: np.ndarray) -> np.ndarray:
-    """A word's core: each corner moves along both its edges by 0.3 of the shorter, longer edges first."""
-    core, lengths = np.empty((4, 2)), np.empty(4)
-    for i in range(4):
-        core[i, 0], core[i, 1] = quad[i, 0], quad[i, 1]
-        lengths[i] = math.hypot(quad[i, 0] - quad[i - 3, 0], quad[i, 1] - quad[i - 3, 1])
-    for start in (0, 2, 1, 3) if lengths[0] + lengths[2] >= lengths[1] + lengths[3] else (1, 3, 0, 2):
+    """Return a word's core: its quad, with each corner moved along both its edges by 0.3 of the shorter."""
+    core = np.empty((4, 2))
+    lengths = np.empty(4)  # edge i runs from corner i to the next
+    for start in range(4):
         end = (start + 1) % 4
-        x, y = core[end, 0] - core[start, 0], core[end, 1] - core[start, 1]
-        length = max(math.hypot(x, y), 1e-9)
-        for corner, share in ((start, 0.3), (end, -0.3)):
-            reach = share * min(lengths[corner - 1], lengths[corner])
-            core[corner, 0] += reach * (x / length)
-            core[corner, 1] += reach * (y / length)
+        core[start, 0] = quad[start, 0]
+        core[start, 1] = quad[start, 1]
+        lengths[start] = math.hypot(quad[start, 0] - quad[end, 0], quad[start, 1] - quad[end, 1])
+
+    # The longer pair of opposite edges is shrunk first.
+    even_edges_are_longer = lengths[0] + lengths[2] >= lengths[1] + lengths[3]
+    edge_order = (0, 2, 1, 3) if even_edges_are_longer else (1, 3, 0, 2)
+    for start in edge_order:
+        end = (start + 1) % 4
+        dx = core[end, 0] - core[start, 0]
+        dy = core[end, 1] - core[start, 1]
+        length = max(math.hypot(dx, dy), 1e-9)
+        for corner, ratio in ((start, _SHRINK_RATIO), (end, -_SHRINK_RATIO)):
+            step = ratio * min(lengths[corner - 1], lengths[corner])
+            core[corner, 0] += step * (dx / length)
+            core[corner, 1] += step * (dy / length)
     return core

@@ -1,4 +1,4 @@
-"""From labelled quads to the maps that the network learns."""
+"""Encoding labelled quads as the maps that the network learns."""
 
 import math
 from collections.abc import Sequence
@@ -10,77 +10,117 @@ from nose_core.base.compiled import compiled
 from nose_core.base.polygons import signed_area
 from nose_core.base.sample import Size
 
-from .rbox import STRIDE, cells_inside, fit_rectangles, map_shape, shrink
+from .rbox import (
+    ANGLE,
+    GEOMETRY_CHANNELS,
+    STRIDE,
+    as_complex,
+    as_pairs,
+    cells_inside,
+    fit_rectangles,
+    map_shape,
+    shrink,
+)
 
 
 class Targets(NamedTuple):
+    """The training maps of one image. A batch's have one more leading dimension."""
+
     score: np.ndarray  # H×W bool: the cell is in a word's core
     geometry: np.ndarray  # 5×H×W float32
     mask: np.ndarray  # H×W bool: the cell is trained on
 
 
 def encode(quads: np.ndarray, ignore: np.ndarray, size: Size, smallest_text: float) -> Targets:
-    """The maps for an image of this size. Don't-care, thin and flat boxes are masked out."""
-    return Targets(*(maps[0] for maps in encode_batch([quads], [ignore], size, smallest_text)))
+    """Return the maps for one image of this size, as `encode_batch` does for several."""
+    batch = encode_batch([quads], [ignore], size, smallest_text)
+    return Targets(batch.score[0], batch.geometry[0], batch.mask[0])
 
 
 def encode_batch(
     quads: Sequence[np.ndarray], ignore: Sequence[np.ndarray], size: Size, smallest_text: float
 ) -> Targets:
-    """The stacked maps of several images. Their few words each cost less to measure all together."""
-    count, shape = len(quads), map_shape(size.height, size.width)
-    targets = Targets(
-        np.zeros((count, *shape), bool),
-        np.zeros((count, 5, *shape), np.float32),
-        np.ones((count, *shape), bool),
-    )
-    images = np.repeat(np.arange(count), [len(each) for each in quads])
-    words = _in_standard_order(np.concatenate(quads))
+    """Return the stacked maps of several images of one size. Don't-care, thin and flat boxes are masked out.
+
+    Args:
+        quads: Each image's words, as N×4×2 corners in any order.
+        ignore: Each image's N don't-care flags.
+        size: The size of every image.
+        smallest_text: A box with a shorter side than this, in pixels, is too thin to train on.
+    """
+    batch_size = len(quads)
+    rows, columns = map_shape(size.height, size.width)
+    score = np.zeros((batch_size, rows, columns), bool)
+    geometry = np.zeros((batch_size, GEOMETRY_CHANNELS, rows, columns), np.float32)
+    mask = np.ones((batch_size, rows, columns), bool)
+
+    # An image has few words, so it is faster to measure those of the whole batch together.
+    words = _sort_corners(np.concatenate(quads))
+    image_indices = np.repeat(np.arange(batch_size), [len(image_quads) for image_quads in quads])
     centres, sizes, angles = fit_rectangles(words)
     areas = np.array([signed_area(word) for word in words])
-    masked = np.concatenate(ignore) | (sizes.min(axis=1) < smallest_text) | (areas < 1)
 
-    _mask_out(targets.mask, images[masked], words[masked])
-    # Large words first, so that where two overlap, the smaller keeps its few cells.
-    order = np.flatnonzero(~masked)[np.argsort(-areas[~masked], kind="stable")]
-    _mark_cores(*targets, images[order], words[order], centres[order], sizes[order], angles[order])
-    return targets
+    too_thin = sizes.min(axis=1) < smallest_text
+    flat = areas < 1
+    masked = np.concatenate(ignore) | too_thin | flat
+    _mask_out(mask, image_indices[masked], words[masked])
+
+    # Large words go first, so that where two overlap, the smaller keeps its few cells.
+    trained = np.flatnonzero(~masked)
+    order = trained[np.argsort(-areas[trained], kind="stable")]
+    _mark_cores(
+        score, geometry, mask, image_indices[order], words[order], centres[order], sizes[order], angles[order]
+    )
+    return Targets(score, geometry, mask)
+
+
+def _sort_corners(quads: np.ndarray) -> np.ndarray:
+    """Order each quad's corners clockwise about its centre, which also untangles one that crosses itself."""
+    # Sorting first makes ties and rounding independent of the order that the corners came in.
+    corners = np.sort(as_complex(quads), axis=1)
+    centres = corners.mean(axis=1, keepdims=True)
+    order = np.angle(corners - centres).argsort(axis=1, kind="stable")
+    return as_pairs(np.take_along_axis(corners, order, axis=1))
 
 
 @compiled
-def _mask_out(mask: np.ndarray, images: np.ndarray, quads: np.ndarray) -> None:
+def _mask_out(mask: np.ndarray, image_indices: np.ndarray, quads: np.ndarray) -> None:
+    """Clear the cells inside each quad, in its image's part of an N×H×W mask."""
+    _, rows, columns = mask.shape
     for word in range(len(quads)):
-        for row, column in cells_inside(quads[word], mask.shape[1], mask.shape[2]):
-            mask[images[word], row, column] = False
+        for row, column in cells_inside(quads[word], rows, columns):
+            mask[image_indices[word], row, column] = False
 
 
 @compiled
-def _mark_cores(
+def _mark_cores(  # noqa: PLR0917
     score: np.ndarray,
     geometry: np.ndarray,
     mask: np.ndarray,
-    images: np.ndarray,
+    image_indices: np.ndarray,
     quads: np.ndarray,
     centres: np.ndarray,
     sizes: np.ndarray,
     angles: np.ndarray,
 ) -> None:
+    """Fill in a batch's three maps at the cells in each word's core. Later words overwrite earlier ones."""
+    _, rows, columns = mask.shape
     for word in range(len(quads)):
-        image, cos, sin = images[word], math.cos(angles[word]), math.sin(angles[word])
-        half_width, half_height = sizes[word, 0] / 2, sizes[word, 1] / 2
-        for row, column in cells_inside(shrink(quads[word]), mask.shape[1], mask.shape[2]):
-            x, y = STRIDE * column - centres[word, 0], STRIDE * row - centres[word, 1]
-            along, down = x * cos - y * sin, x * sin + y * cos
-            sides = half_height + down, half_width - along, half_height - down, half_width + along
+        image = image_indices[word]
+        cos = math.cos(angles[word])
+        sin = math.sin(angles[word])
+        half_width = sizes[word, 0] / 2
+        half_height = sizes[word, 1] / 2
+        for row, column in cells_inside(shrink(quads[word]), rows, columns):
+            # Find the cell's offset from the word's centre, along the word's own axes.
+            dx = STRIDE * column - centres[word, 0]
+            dy = STRIDE * row - centres[word, 1]
+            along = dx * cos - dy * sin
+            down = dx * sin + dy * cos
+
+            distances = (half_height + down, half_width - along, half_height - down, half_width + along)
             for side in range(4):
-                geometry[image, side, row, column] = max(sides[side], 0.0)
-            geometry[image, 4, row, column] = angles[word]
-            score[image, row, column] = mask[image, row, column] = True
-
-
-def _in_standard_order(quads: np.ndarray) -> np.ndarray:
-    """Clockwise about the centre, which also untangles a quad that crosses itself."""
-    points = np.sort(quads[..., 0] + 1j * quads[..., 1], axis=1)
-    order = np.angle(points - points.mean(axis=1, keepdims=True)).argsort(axis=1, kind="stable")
-    points = np.take_along_axis(points, order, axis=1)
-    return np.stack([points.real, points.imag], axis=-1)
+                geometry[image, side, row, column] = max(distances[side], 0.0)
+            geometry[image, ANGLE, row, column] = angles[word]
+            score[image, row, column] = True
+            mask[image, row, column] = True

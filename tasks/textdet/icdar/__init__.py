@@ -1,4 +1,4 @@
-"""Reading and scoring labels and results. Nothing here imports PyTorch or Numba, so that starts at once."""
+"""Reading and scoring labels and results. Nothing here imports PyTorch or Numba, so scoring starts fast."""
 
 from ..boxes import Detections, Labels
 from .labels import read_labels

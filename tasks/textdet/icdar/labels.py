@@ -1,4 +1,4 @@
-"""Ground truth, from a file for each image or from a catalogue."""
+"""Reading ground truth, from a file for each image or from a catalogue (one file for many images)."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,43 +21,65 @@ from ..formats.table import TITLES
 from ..formats.words import Listed, categories_in, text_categories
 
 # Overlaps are the same at any scale, so YOLO's labels and results can be compared without their images.
-ANY_SIZE = Size(10_000, 10_000)
+NOMINAL_SIZE = Size(10_000, 10_000)
 
 
 @dataclass(frozen=True)
 class GroundTruth:
-    listed: dict[str, Listed]  # by image name
-    protocol: Protocol | None  # None if there is no box to tell by
-    two_corners: bool = False  # as in ICDAR 2013
+    """The labels of a set of images, with what is needed to read a detector's results for them.
+
+    Attributes:
+        listed: What the label files say of each image, by its name. `images` gives the same as `Labels`.
+        protocol: The protocol that the labels' format implies, or None if there is no box to tell by.
+        two_corners: Whether the boxes are given by two corners, as in ICDAR 2013.
+        warnings: What was doubtful in the files.
+        catalogue: The one file that holds all of the labels, if there is one.
+        class_names: The names of numbered classes, by number.
+        categories: The categories that were chosen as text, or None for all.
+        other_categories: The categories that were not chosen.
+        image_files: The image files of each name, where their sizes may be needed.
+    """
+
+    listed: dict[str, Listed]
+    protocol: Protocol | None
+    two_corners: bool = False
     warnings: Sequence[str] = ()
     catalogue: File | None = None
-    class_names: Mapping[str, str] = field(default_factory=dict)  # by number
-    categories: set[str] | None = None  # those that were chosen as text
-    left_out: set[str] = field(default_factory=set)  # the others
-    pictures: dict[str, list[File]] = field(default_factory=dict)  # by name, where their sizes are needed
+    class_names: Mapping[str, str] = field(default_factory=dict)
+    categories: set[str] | None = None
+    other_categories: set[str] = field(default_factory=set)
+    image_files: dict[str, list[File]] = field(default_factory=dict)
 
     @cached_property
     def images(self) -> dict[str, Labels]:
-        return {
-            name: (each.in_pixels(ANY_SIZE) if each.relative else each).labels()
-            for name, each in self.listed.items()
-        }
+        """Each image's labels, by its name. Coordinates that still run from 0 to 1 get a nominal size."""
+        labels = {}
+        for name, image in self.listed.items():
+            in_pixels = image.in_pixels(NOMINAL_SIZE) if image.relative else image
+            labels[name] = in_pixels.labels()
+        return labels
 
-    def splits_detected_on(self, detections: Sequence[Detections]) -> set[str]:
-        """Results are usually for one split, though a set's folder holds the labels of all."""
-        splits = [each.split for each in self.listed.values()]
-        detected = {split for split, found in zip(splits, detections, strict=True) if len(found.quads)}
+    def splits_to_score(self, detections: Sequence[Detections]) -> set[str]:
+        """Return the splits that have any detections or, if none has, all of them.
+
+        Results are usually for one split, though a dataset's folder holds the labels of all.
+        """
+        splits = [image.split for image in self.listed.values()]
+        detected = {split for split, found in zip(splits, detections, strict=True) if len(found.quads) > 0}
         return detected or set(splits)
 
-    def size_of(self, name: str) -> Size | None:
-        """Of the image, as YOLO sees it."""
-        if size := self.listed[name].size:
-            return size
-        if len(found := self.pictures.get(name.rpartition("/")[2], [])) != 1:
+    def image_size(self, name: str) -> Size | None:
+        """Return the size that an image's labels give, or else that of its one file, or else None."""
+        labelled_size = self.listed[name].size
+        if labelled_size is not None:
+            return labelled_size
+        files = self.image_files.get(_without_folders(name), [])
+        if len(files) != 1:
             return None
+
         from nose_core.data.images import read_size
 
-        return read_size(found[0], upright=True)
+        return read_size(files[0], upright=True)  # YOLO applies EXIF rotation
 
 
 def read_labels(
@@ -66,109 +88,183 @@ def read_labels(
     images: str | Path | None = None,
     format: str | None = None,
 ) -> GroundTruth:
-    """The labels in a folder, zip or catalogue, by image name.
+    """Read the ground truth for scoring.
 
-    `categories` chooses among several. `images` gives YOLO's coordinates their scale, where they are not
-    found beside the labels. `format` names the format, where the files fit more than one.
+    Args:
+        path: A folder or zip with a label file for each image, or one file for all of the images.
+        categories: The categories that are text, where the labels have several. `["all"]` takes them all.
+        images: The images, which give YOLO's coordinates their scale. By default they are looked for beside
+            the labels.
+        format: The name of the labels' format, where the files fit more than one.
+
+    Returns:
+        The ground truth. Its `images` holds each image's `Labels` by name, and `protocol` how to score them.
+
+    Raises:
+        NoseError: If there are no labels, a file is malformed, or the format or categories must be chosen.
+
+    Examples:
+        >>> truth = read_labels("gt.zip")
+        >>> detections = read_results("submission.zip", truth)
+        >>> metrics = score_icdar(list(truth.images.values()), detections)
     """
     path = Path(path)
-    everything = list_files(path)
-    options = Options(format, beside=everything)
-    if catalogue := only_catalogue(path, everything, LABEL_PREFIX, format):
-        truth = _from_catalogue(catalogue, options)
-    elif files := files_by_image(everything, LABEL_PREFIX, format):
-        truth = _with_splits(_from_files(files, options), path, files, everything)
-    else:
-        refuse_unread_exports(everything)
-        others = some_of([file.place.name for file in everything]) or "nothing"
+    all_files = list_files(path)
+    truth = _read_in_any_layout(path, all_files, format)
+
+    is_yolo = any(image.relative for image in truth.listed.values())
+    if images:
+        truth = _with_image_files(truth, list_files(Path(images)))
+    elif is_yolo:
+        truth = _with_image_files(truth, all_files + _files_in_yolo_image_folder(path))
+    if is_yolo:
+        truth = _scale_yolo_labels(truth)
+    return _keep_text_categories(truth, categories, path)
+
+
+def _read_in_any_layout(path: Path, all_files: list[File], format: str | None) -> GroundTruth:
+    """Read the one catalogue among the files of `path`, or else the label file of each image."""
+    options = Options(format, beside=all_files)
+    catalogue = only_catalogue(path, all_files, LABEL_PREFIX, format)
+    if catalogue:
+        return _read_label_catalogue(catalogue, options)
+
+    label_files = files_by_image(all_files, LABEL_PREFIX, format)
+    if not label_files:
+        refuse_unread_exports(all_files)
+        others = some_of([file.place.name for file in all_files]) or "nothing"
         raise NoseError(
             f"{path}: holds no label files that can be read, but {others}; the formats are {TITLES}"
         )
-    is_yolo = any(each.relative for each in truth.listed.values())
-    if is_yolo or images:
-        truth = _with_pictures(
-            truth, list_files(Path(images)) if images else everything + _yolos_images(path), is_yolo
-        )
-    chosen = text_categories(list(truth.listed.values()), categories, path)
-    left_out = categories_in(truth.listed.values()).keys() - chosen if chosen else set()
-    listed = {name: each.only(chosen) for name, each in truth.listed.items()}
-    return replace(truth, listed=listed, categories=chosen, left_out=left_out)
+    truth = _read_label_files(label_files, options)
+    return _assign_splits(truth, path, label_files, all_files)
 
 
-def _from_files(files: dict[str, File], options: Options) -> GroundTruth:
+def _read_label_files(label_files: dict[str, File], options: Options) -> GroundTruth:
+    """Read a label file for each image name."""
     problems: list[str] = []
-    parsed = read_files(list(files.values()), options, problems)
+    parsed = read_files(list(label_files.values()), options, problems)
     raise_problems(problems)
-    listed = dict(zip(files, parsed.images, strict=True))
     return GroundTruth(
-        listed, parsed.protocol, parsed.two_corners, parsed.warnings, class_names=parsed.class_names
+        listed=dict(zip(label_files, parsed.images, strict=True)),
+        protocol=parsed.protocol,
+        two_corners=parsed.two_corners,
+        warnings=parsed.warnings,
+        class_names=parsed.class_names,
     )
 
 
-def _with_splits(
-    truth: GroundTruth, root: Path, files: dict[str, File], everything: list[File]
+def _assign_splits(
+    truth: GroundTruth, root: Path, label_files: dict[str, File], all_files: list[File]
 ) -> GroundTruth:
-    """Each image with the split that its label file's folders name, or else a list."""
-    folders = {name: file.place.relative_to(root).parts[:-1] for name, file in files.items()}
-    wrappers = shared_depth(list(folders.values()))
-    by_lists = {
-        name: split
-        for file, split in split_lists(everything).items()
-        for line in images_listed(file)
-        for name in (fold(line.text), name_of(line.text).rpartition("/")[2])
-    }
-    listed = {
-        name: each._replace(split=split_of(folders[name][wrappers:]) or by_lists.get(name, ""))
-        for name, each in truth.listed.items()
-    }
+    """Give each image the split that its label file's folders name, or else a list such as train.txt."""
+    folders = {name: file.place.relative_to(root).parts[:-1] for name, file in label_files.items()}
+    common_depth = shared_depth(list(folders.values()))  # folders that hold every file divide nothing
+    split_by_name = _read_split_lists(all_files)
+    listed = {}
+    for name, image in truth.listed.items():
+        split = split_of(folders[name][common_depth:]) or split_by_name.get(name, "")
+        listed[name] = image._replace(split=split)
     return replace(truth, listed=listed)
 
 
-def _yolos_images(path: Path) -> list[File]:
-    """It finds images/train from labels/train."""
-    parts = list(path.absolute().parts)
-    if "labels" not in parts:
-        return []
-    parts[len(parts) - 1 - parts[::-1].index("labels")] = "images"
-    return list_files(Path(*parts)) if Path(*parts).is_dir() else []
+def _read_split_lists(all_files: list[File]) -> dict[str, str]:
+    """Return the split of each image that a list such as train.txt names."""
+    split_by_name = {}
+    for file, split in split_lists(all_files).items():
+        for line in images_listed(file):
+            # A line is either a bare name, which may have dots in it, or a path with a suffix.
+            split_by_name[fold(line.text)] = split
+            split_by_name[_without_folders(name_of(line.text))] = split
+    return split_by_name
 
 
-def _with_pictures(truth: GroundTruth, files: Sequence[File], is_yolo: bool) -> GroundTruth:
-    pictures: dict[str, list[File]] = {}
-    for file in image_files(files):
-        pictures.setdefault(name_among(fold(file.place.stem), truth.listed), []).append(file)
-    truth = replace(truth, pictures=pictures)
-    sizes = {name: truth.size_of(name) for name, each in truth.listed.items() if each.relative}
-    if not is_yolo or not all(sizes.values()):
-        return truth
-    listed = truth.listed | {name: truth.listed[name].in_pixels(size) for name, size in sizes.items() if size}
-    # To YOLO, an image without a label file shows nothing.
-    splits = {pictures[name][0].place.parent: truth.listed[name].split for name in sizes}
-    for name, (file, *namesakes) in pictures.items():
-        if not namesakes and file.place.parent in splits:
-            listed.setdefault(name, Listed(str(file), None, [], split=splits[file.place.parent]))
-    return replace(truth, listed=listed)
-
-
-def _from_catalogue(file: File, options: Options) -> GroundTruth:
+def _read_label_catalogue(file: File, options: Options) -> GroundTruth:
+    """Read a catalogue. If it holds several splits, keep only the one that `--val` would take."""
     problems: list[str] = []
-    warnings = []
     parsed = read_catalogue(file, options, problems)
     images = parsed.images
     if not problems and not (images and images[0].name):
         raise NoseError(f"{file}: lists no images")
-    if len(splits := {image.split: image.split for image in images}) > 1:
+
+    warnings = []
+    splits = {image.split: image.split for image in images}
+    if len(splits) > 1:
         split = split_meant_by_val(splits, bool)
         images = [image for image in images if image.split == split]
         warnings.append(f"{file} holds several splits, of which the {split} split is scored")
-    # As ICDAR's files would be named and ordered, unless images in different folders share a name.
-    images.sort(key=lambda image: f"{name_of(image.name)}.txt")
-    names = [name_of(image.name) for image in images]
-    if len(set(stems := [name.rpartition("/")[2] for name in names])) == len(set(names)):
-        names = stems
+
+    listed = _index_by_name(images, problems)
+    raise_problems(problems)
+    return GroundTruth(listed, "ic15", warnings=warnings, catalogue=file, class_names=parsed.class_names)
+
+
+def _index_by_name(images: Sequence[Listed], problems: list[str]) -> dict[str, Listed]:
+    """Name and order a catalogue's images as ICDAR's files would be, and add any repeat to `problems`."""
+    images = sorted(images, key=lambda image: f"{name_of(image.name)}.txt")
+    paths = [name_of(image.name) for image in images]
+    stems = [_without_folders(path) for path in paths]
+    # The folders stay in the names only if images in different folders share a stem.
+    names = stems if len(set(stems)) == len(set(paths)) else paths
+
     listed: dict[str, Listed] = {}
     for name, image in zip(names, images, strict=True):
-        if (first := listed.setdefault(name, image)) is not image:
+        first = listed.setdefault(name, image)
+        if first is not image:
             problems.append(f"{image.place}: the image {name!r} is also at {first.place}; keep one")
-    raise_problems(problems)
-    return GroundTruth(listed, "ic15", False, warnings, file, parsed.class_names)
+    return listed
+
+
+def _without_folders(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def _files_in_yolo_image_folder(label_folder: Path) -> list[File]:
+    """List the folder in which YOLO looks for these labels' images, such as images/train for labels/train."""
+    parts = list(label_folder.absolute().parts)
+    positions = [index for index, part in enumerate(parts) if part == "labels"]
+    if not positions:
+        return []
+    parts[positions[-1]] = "images"
+    image_folder = Path(*parts)
+    return list_files(image_folder) if image_folder.is_dir() else []
+
+
+def _with_image_files(truth: GroundTruth, files: Sequence[File]) -> GroundTruth:
+    """Record the images among these files, under the names that the labels give them."""
+    by_name: dict[str, list[File]] = {}
+    for file in image_files(files):
+        name = name_among(fold(file.place.stem), truth.listed)
+        by_name.setdefault(name, []).append(file)
+    return replace(truth, image_files=by_name)
+
+
+def _scale_yolo_labels(truth: GroundTruth) -> GroundTruth:
+    """Convert YOLO's labels to pixels and add its background images, unless an image's size is unknown."""
+    sizes = {name: truth.image_size(name) for name, image in truth.listed.items() if image.relative}
+    listed = dict(truth.listed)
+    split_by_folder = {}
+    for name, size in sizes.items():
+        if size is None:
+            return truth
+        listed[name] = listed[name].in_pixels(size)
+        folder = truth.image_files[name][0].place.parent
+        split_by_folder[folder] = listed[name].split
+
+    # To YOLO, an image that lies among labelled ones but has no label file shows nothing.
+    for name, files in truth.image_files.items():
+        folder = files[0].place.parent
+        if name not in listed and len(files) == 1 and folder in split_by_folder:
+            listed[name] = Listed(str(files[0]), name=None, words=[], split=split_by_folder[folder])
+    return replace(truth, listed=listed)
+
+
+def _keep_text_categories(truth: GroundTruth, requested: Sequence[str] | None, path: Path) -> GroundTruth:
+    """Drop the boxes of the categories that are not text, and record which those are."""
+    images = list(truth.listed.values())
+    chosen = text_categories(images, requested, path)
+    if chosen is None:
+        return truth
+    others = categories_in(images).keys() - chosen
+    listed = {name: image.only(chosen) for name, image in truth.listed.items()}
+    return replace(truth, listed=listed, categories=chosen, other_categories=others)

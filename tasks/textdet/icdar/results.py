@@ -15,90 +15,88 @@ from ..formats.reader import Options
 from ..formats.recognise import read_catalogue, read_files, refuse_unread_exports
 from ..formats.table import TITLES
 from ..formats.words import Listed, categories_in
-from .labels import ANY_SIZE, GroundTruth
+from .labels import NOMINAL_SIZE, GroundTruth
+
+_TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
+_CONFIDENCE_DECIMALS = 6
 
 
 def read_results(path: str | Path, truth: GroundTruth, format: str | None = None) -> list[Detections]:
-    """The result files of a folder or zip, or a catalogue, in the order of the truth's images."""
-    everything = list_files(Path(path))
-    options = Options(
+    """Read a detector's results for scoring.
+
+    Args:
+        path: A folder or zip with a result file for each image, or one file for all of the images.
+        truth: The ground truth that the results are for, from `read_labels`.
+        format: The name of the results' format, where the files fit more than one.
+
+    Returns:
+        The detections for each of `truth.images`, in its order. They are empty for an image without results.
+
+    Raises:
+        NoseError: If there are no results, a file is malformed, or the results' images, categories or scale
+            cannot be matched to the labels'.
+    """
+    all_files = list_files(Path(path))
+    options = _reader_options(truth, format)
+    catalogue = only_catalogue(Path(path), all_files, RESULT_PREFIX)
+    if catalogue:
+        results = _read_result_catalogue(catalogue, truth, options)
+    else:
+        result_files = _find_result_files(Path(path), all_files, truth)
+        results = _read_result_files(result_files, truth, options)
+    _require_all_scores_or_none(results, catalogue or path)
+    categories = _categories_to_score(results, truth, path)
+
+    detections = []
+    for name in truth.listed:
+        if name in results:
+            text_only = results[name].only(categories)
+            detections.append(_scale_like_labels(text_only, name, truth).detections())
+        else:
+            detections.append(Detections([]))
+    return detections
+
+
+def _reader_options(truth: GroundTruth, format: str | None) -> Options:
+    """Tell the format readers what the labels are like, which settles what a result's columns mean."""
+
+    @cache
+    def labels_have_polygons() -> bool:
+        return any(labels.outlines for labels in truth.images.values())
+
+    return Options(
         format,
         results=True,
         class_names=truth.class_names,
         has_two_corners=truth.two_corners,
-        has_polygons=cache(lambda: any(labels.outlines for labels in truth.images.values())),
+        has_polygons=labels_have_polygons,
     )
-    if catalogue := only_catalogue(Path(path), everything, RESULT_PREFIX):
-        found = _from_catalogue(catalogue, truth, options)
-    else:
-        found = _from_files(_result_files(Path(path), everything, truth), truth, options)
-    if len({word.score is None for image in found.values() for word in image.words}) > 1:
-        raise NoseError(f"{catalogue or path}: give a score for every box or for none")
-    categories = _text_categories(found, truth, path)
-    return [
-        _on_the_labels_scale(found[name].only(categories), name, truth).detections()
-        if name in found
-        else Detections([])
-        for name in truth.listed
-    ]
 
 
-def _text_categories(found: dict[str, Listed], truth: GroundTruth, path: object) -> set[str] | None:
-    """A detector of one category may number it as it likes. Of several, those of the labels count."""
-    detected = categories_in(found.values())
-    labelled = truth.categories or set(categories_in(truth.listed.values()))
-    if len(detected) < 2:
-        for key in detected.keys() & truth.left_out:
-            raise NoseError(
-                f"{path}: every result is of the category {detected[key]!r}, which was not chosen; "
-                "if the detector numbers its classes otherwise, give them the labels' numbers"
-            )
-        return None
-    if not labelled & detected.keys():
-        names = some_of([repr(name[:40]) for name in detected.values()], 30)
-        raise NoseError(
-            f"{path}: the results have the categories {names}, which the labels lack; keep only the text"
-        )
-    # With all of several categories taken as text, any that the detector knows is text too.
-    return None if truth.categories is None and len(labelled) > 1 else labelled
-
-
-def _on_the_labels_scale(found: Listed, name: str, truth: GroundTruth) -> Listed:
-    labels_are_relative = truth.listed[name].relative
-    if not found.words or not (found.relative or labels_are_relative):
-        return found
-    size = ANY_SIZE if labels_are_relative else truth.size_of(name)
-    if not found.relative or size is None:
-        raise NoseError(
-            f"{found.place}: of the labels and the results, one is in pixels and the other runs from 0 to 1, "
-            "as YOLO's do; pass --images, with one image of each name, to give the scale"
-        )
-    return found.in_pixels(size)
-
-
-def _result_files(path: Path, everything: list[File], truth: GroundTruth) -> dict[str, File]:
-    files = {
-        name_among(name, truth.listed): file
-        for name, file in files_by_image(everything, RESULT_PREFIX).items()
-    }
-    if not files:
-        refuse_unread_exports(everything)
+def _find_result_files(path: Path, all_files: list[File], truth: GroundTruth) -> dict[str, File]:
+    """Return the result files by the labels' image names, and refuse any that is unknown or misnamed."""
+    by_own_name = files_by_image(all_files, RESULT_PREFIX)
+    result_files = {name_among(name, truth.listed): file for name, file in by_own_name.items()}
+    if not result_files:
+        refuse_unread_exports(all_files)
         raise NoseError(f"{path}: holds no result files, such as res_<image>.txt; the formats are {TITLES}")
-    problems = [
-        f"{file}: the labels have no image {name!r}"
-        for name, file in files.items()
-        if name not in truth.listed
-    ]
-    for file in everything:  # skipping a misnamed result file would quietly lower the recall
+
+    problems = []
+    for name, file in result_files.items():
+        if name not in truth.listed:
+            problems.append(f"{file}: the labels have no image {name!r}")
+    # Skipping a misnamed result file would quietly lower the recall.
+    for file in all_files:
         name = fold(file.place.stem).removeprefix(RESULT_PREFIX)
-        is_text = file.place.suffix.lower() in (".txt", ".csv", ".tsv")
-        if is_text and name in truth.listed and name not in files:
+        is_text = file.place.suffix.lower() in _TEXT_SUFFIXES
+        if is_text and name in truth.listed and name not in result_files:
             problems.append(f"{file}: name it res_{name}.txt, like the other result files")
     raise_problems(problems)
-    return files
+    return result_files
 
 
-def _from_files(files: dict[str, File], truth: GroundTruth, options: Options) -> dict[str, Listed]:
+def _read_result_files(files: dict[str, File], truth: GroundTruth, options: Options) -> dict[str, Listed]:
+    """Read a result file for each image name, in the order of the labels."""
     names = [name for name in truth.listed if name in files]
     problems: list[str] = []
     parsed = read_files([files[name] for name in names], options, problems)
@@ -106,39 +104,104 @@ def _from_files(files: dict[str, File], truth: GroundTruth, options: Options) ->
     return dict(zip(names, parsed.images, strict=True))
 
 
-def _from_catalogue(file: File, truth: GroundTruth, options: Options) -> dict[str, Listed]:
+def _read_result_catalogue(file: File, truth: GroundTruth, options: Options) -> dict[str, Listed]:
+    """Read one file of results for many images, and match each to the labels by its path or its COCO id."""
     problems: list[str] = []
     images = read_catalogue(file, options, problems).images
-    found: dict[str, Listed] = {}
-    by_path = PathIndex((name, name) for name in truth.listed)
-    by_id = {image.id: [name] for name, image in truth.listed.items() if image.id}
-    if images and not images[0].name and not by_id:
+    names_by_path = PathIndex((name, name) for name in truth.listed)
+    names_by_id = {image.id: [name] for name, image in truth.listed.items() if image.id}
+    if images and not images[0].name and not names_by_id:
         raise NoseError(f"{file}: names its images only by id, so the labels must be COCO JSON too")
+
+    results: dict[str, Listed] = {}
     for image in images:
-        names = by_path.find(name_of(image.name)) if image.name else by_id.get(image.id or "", [])
+        names = names_by_path.find(name_of(image.name)) if image.name else names_by_id.get(image.id or "", [])
         if len(names) != 1:
-            problems.append(f"{image.place}: the labels have {'more than one' if names else 'no'} such image")
-        elif (first := found.setdefault(names[0], image)) is not image:
+            how_many = "more than one" if names else "no"
+            problems.append(f"{image.place}: the labels have {how_many} such image")
+            continue
+        first = results.setdefault(names[0], image)
+        if first is not image:
             problems.append(f"{image.place}: the image {names[0]!r} is also at {first.place}; keep one")
     raise_problems(problems)
-    return found
+    return results
+
+
+def _require_all_scores_or_none(results: dict[str, Listed], source: File | Path | str) -> None:
+    has_score: list[bool] = []
+    for image in results.values():
+        has_score += [word.score is not None for word in image.words]
+    if any(has_score) and not all(has_score):
+        raise NoseError(f"{source}: give a score for every box or for none")
+
+
+def _categories_to_score(results: dict[str, Listed], truth: GroundTruth, path: str | Path) -> set[str] | None:
+    """Return the keys of the results' categories that count as text, or None for all."""
+    detected = categories_in(results.values())
+    if not detected:
+        return None
+    if len(detected) == 1:
+        # A detector of one category may number it as it likes, unless the labels use that for another.
+        [key] = detected
+        if key in truth.other_categories:
+            raise NoseError(
+                f"{path}: every result is of the category {detected[key]!r}, which was not chosen; "
+                "if the detector numbers its classes otherwise, give them the labels' numbers"
+            )
+        return None
+
+    labelled = truth.categories or set(categories_in(truth.listed.values()))
+    if labelled.isdisjoint(detected):
+        names = some_of([repr(name[:40]) for name in detected.values()], 30)
+        raise NoseError(
+            f"{path}: the results have the categories {names}, which the labels lack; keep only the text"
+        )
+    if truth.categories is None and len(labelled) > 1:
+        # With all of several categories taken as text, any that the detector knows is text too.
+        return None
+    return labelled
+
+
+def _scale_like_labels(results: Listed, name: str, truth: GroundTruth) -> Listed:
+    """Bring one image's results to the scale of its labels, where either runs from 0 to 1 as YOLO's do."""
+    labels_are_relative = truth.listed[name].relative
+    both_in_pixels = not results.relative and not labels_are_relative
+    if both_in_pixels or not results.words:
+        return results
+    size = NOMINAL_SIZE if labels_are_relative else truth.image_size(name)
+    if not results.relative or size is None:
+        raise NoseError(
+            f"{results.place}: of the labels and the results, one is in pixels and the other runs from "
+            "0 to 1, as YOLO's do; pass --images, with one image of each name, to give the scale"
+        )
+    return results.in_pixels(size)
 
 
 def as_submitted(quads: np.ndarray, confidences: np.ndarray) -> Detections:
-    """Exactly what a result file can hold: whole numbers, clockwise, in falling confidence."""
+    """Return exactly what a result file can hold: whole numbers, clockwise, in falling confidence."""
     order = np.argsort(-confidences, kind="stable")
     quads = np.round(quads[order])
-    x, y = quads[..., 0], quads[..., 1]
-    counter_clockwise = ((np.roll(x, -1, axis=1) - x) * (np.roll(y, -1, axis=1) + y)).sum(axis=1) > 0
-    quads[counter_clockwise] = quads[counter_clockwise][:, [0, 3, 2, 1]]
-    return Detections(quads, np.round(confidences[order].astype(np.float64), 6))
+    confidences = np.round(confidences[order].astype(np.float64), _CONFIDENCE_DECIMALS)
+    backwards = _is_counter_clockwise(quads)
+    quads[backwards] = quads[backwards][:, [0, 3, 2, 1]]  # reverse them, but keep the first corner
+    return Detections(quads, confidences)
+
+
+def _is_counter_clockwise(quads: np.ndarray) -> np.ndarray:
+    """Return whether each of N×4×2 quads runs counter-clockwise on screen, by the shoelace formula."""
+    x = quads[..., 0]
+    y = quads[..., 1]
+    next_x = np.roll(x, -1, axis=1)
+    next_y = np.roll(y, -1, axis=1)
+    return ((next_x - x) * (next_y + y)).sum(axis=1) > 0
 
 
 def format_results(detections: Detections, protocol: Protocol) -> str:
-    """The text of a result file, for detections from `as_submitted`. Only MLT's has confidences."""
-    lines = [",".join(map(str, corners)) for corners in detections.quads.reshape(-1, 8).astype(int)]
-    if protocol == "mlt" and detections.confidences is not None:
-        lines = [
-            f"{line},{confidence:.6f}" for line, confidence in zip(lines, detections.confidences, strict=True)
-        ]
-    return "".join(f"{line}\n" for line in lines)
+    """Return the text of a result file, for detections from `as_submitted`. Only MLT's has confidences."""
+    lines = []
+    for index, coordinates in enumerate(detections.quads.reshape(-1, 8).astype(int)):
+        columns = [str(coordinate) for coordinate in coordinates]
+        if protocol == "mlt" and detections.confidences is not None:
+            columns.append(f"{detections.confidences[index]:.{_CONFIDENCE_DECIMALS}f}")
+        lines.append(",".join(columns) + "\n")
+    return "".join(lines)
