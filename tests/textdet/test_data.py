@@ -13,9 +13,9 @@ from nose_core.base.files import File
 from nose_core.base.packed import PackedList
 from nose_core.recipe import load_recipe
 from nose_tasks.textdet.data.generated import GeneratedScenes
-from nose_tasks.textdet.data.pairing import pair_up
+from nose_tasks.textdet.data.pairing import pair_images_with_labels
 from nose_tasks.textdet.data.scenes import Entry
-from nose_tasks.textdet.data.split import Split
+from nose_tasks.textdet.data.split_files import SplitFiles
 from nose_tasks.textdet.data.splits import open_splits
 from nose_tasks.textdet.east.rbox import fit_rectangles
 from nose_tasks.textdet.icdar import Labels
@@ -151,7 +151,9 @@ def test_of_labels_with_one_name_an_image_takes_the_nearest(tmp_path, monkeypatc
     write_files(tmp_path, dict.fromkeys(stored[1], ""))
     monkeypatch.chdir(tmp_path)
     problems = []
-    pairs, _ = pair_up(Split("", *([File(Path(name)) for name in names] for names in stored)), problems)
+    pairs, _ = pair_images_with_labels(
+        SplitFiles("", *([File(Path(name)) for name in names] for names in stored)), problems
+    )
     assert {str(image): str(text) for image, text in pairs.items()} == wanted
     assert len(problems) == 1 and "elsewhere/1.jpg: its labels could be" in problems[0]
 

@@ -16,7 +16,7 @@ from nose_core.recipe import load_recipe
 from nose_tasks.textdet.data.splits import open_splits
 from nose_tasks.textdet.formats import recognise, table
 from nose_tasks.textdet.formats.reader import Parsed
-from nose_tasks.textdet.formats.run_lengths import outline_of
+from nose_tasks.textdet.formats.run_lengths import rle_to_outline
 from nose_tasks.textdet.formats.words import Listed, Word
 from nose_tasks.textdet.icdar import read_labels, read_results, score_icdar
 
@@ -133,14 +133,14 @@ def test_a_coco_mask_gives_the_outline_that_pillow_filled(width, height, degrees
     ImageDraw.Draw(canvas).polygon([tuple(corner) for corner in corners], fill=1)
     flat = np.array(canvas).ravel(order="F")
     counts = np.diff([0, *(np.flatnonzero(np.diff(flat)) + 1), len(flat)]).tolist()
-    found, drawn = shapely.Polygon(outline_of(counts, 120, 160)), shapely.Polygon(corners)
+    found, drawn = shapely.Polygon(rle_to_outline(counts, 120, 160)), shapely.Polygon(corners)
     assert found.intersection(drawn).area / found.union(drawn).area > 0.8
     assert abs(found.area / flat.sum() - 1) < 0.15
 
 
 def test_a_compressed_mask_is_read_as_pycocotools_wrote_it():
     outline = shapely.Polygon(
-        outline_of(
+        rle_to_outline(
             "^o1l1X1000000000000000000000000000000000000000000000000000000000000000000000000000000hNX100000000000000000000000000000000000000000000000000000000000000000000000000000bg9",
             100,
             200,

@@ -1,4 +1,4 @@
-"""The splits that catalogues list, and their images."""
+"""Finding the splits of a dataset that catalogues label: files, such as COCO's, that list many images."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,75 +13,130 @@ from nose_core.data.splits import TRAIN, shared_depth, split_of
 from ..formats.reader import Options
 from ..formats.recognise import read_catalogue
 from ..formats.words import Listed
-from .split import Split
+from .split_files import NO_SPLIT, SplitFiles
 
 
 def with_their_images(
     listed: Sequence[Listed], catalogue: File, split: str, finder: FileFinder, problems: list[str]
 ) -> list[tuple[File, Listed]]:
-    def with_suffix(name: str) -> str:
-        """ArT lists its images without theirs."""
-        namesakes = [] if has_image_suffix(name) else finder.with_stem(name)
-        return name + namesakes[0].place.suffix if namesakes else name
-
-    paths = [with_suffix(each.name or "") for each in listed]
-    places = [each.place for each in listed]
+    """Pair each of a catalogue's entries with its image file. One that is not found goes to `problems`."""
+    paths = [_with_image_suffix(labels.name or "", finder) for labels in listed]
+    places = [labels.place for labels in listed]
     files = finder.find(zip(paths, places, strict=True), catalogue, problems, split)
-    return [(files[path], each) for path, each in zip(paths, listed, strict=True) if path in files]
+    return [(files[path], labels) for path, labels in zip(paths, listed, strict=True) if path in files]
 
 
-def by_one_catalogue(path: Path, options: Options) -> dict[str, Split]:
-    """Its images are in its folder or, as with annotations/train.json, under the one above."""
+def splits_from_named_catalogue(path: Path, options: Options) -> dict[str, SplitFiles]:
+    """Return the splits of a catalogue that the user named as the dataset.
+
+    Its images are in its folder or, as with annotations/train.json, under the one above.
+    """
     folder = path.parent.resolve()
     for root in (folder, folder.parent):
-        if images := image_files(list_files(root), legacy=options.legacy):
-            named = {File(folder / path.name): split_of([path.stem, folder.name])}
-            splits = _listed_in(named, FileFinder(root, images), options)
-            return splits if len(splits) > 1 else {"": splits.popitem()[1]}
+        images = image_files(list_files(root), legacy=options.legacy)
+        if not images:
+            continue
+        default_splits = {File(folder / path.name): split_of([path.stem, folder.name])}
+        splits = _read_splits(default_splits, FileFinder(root, images), options)
+        if len(splits) > 1:
+            return splits
+        # The user chose this file, so it serves as whichever split they gave it for.
+        [only_split] = splits.values()
+        return {NO_SPLIT: only_split}
     raise NoseError(f"{path}: there are no images in its folder, or in the one above")
 
 
-def by_catalogues(
+def splits_from_catalogues(
     root: Path, images: list[File], catalogues: list[File], options: Options
-) -> dict[str, Split]:
-    paths = [file.place.relative_to(root).parts[:-1] for file in catalogues]
-    wrappers, named = shared_depth(paths), {}
-    for file, folders in zip(catalogues, paths, strict=True):
-        own, outer = split_of([file.place.stem]), split_of(folders[wrappers:])
-        # Where the file's name and its folder's disagree, it is safer not to train on it.
-        named[file] = (own if own != TRAIN else "") or outer or own or split_of(folders)
-    splits = _listed_in(named, FileFinder(root, images), options)
-    in_named = {image for name, split in splits.items() if name for image in split.images}
-    if TRAIN in splits and "" in splits:
-        raise_problems(splits[""].problems)
-        if in_named.issuperset(splits[""].images):
-            del splits[""]  # the whole set, from before it was split
+) -> dict[str, SplitFiles]:
+    """Return the splits of the catalogues that were found under `root`."""
+    folder_paths = [file.place.relative_to(root).parts[:-1] for file in catalogues]
+    common_depth = shared_depth(folder_paths)
+    default_splits = {
+        file: _split_from_path(file, folders, common_depth)
+        for file, folders in zip(catalogues, folder_paths, strict=True)
+    }
+    splits = _read_splits(default_splits, FileFinder(root, images), options)
+
+    if TRAIN in splits and NO_SPLIT in splits:
+        raise_problems(splits[NO_SPLIT].catalogue_problems)
+        named_splits = [split for name, split in splits.items() if name != NO_SPLIT]
+        assigned_images = {image for split in named_splits for image in split.images}
+        if assigned_images.issuperset(splits[NO_SPLIT].images):
+            del splits[NO_SPLIT]  # It is just the whole dataset, from before that was split.
     return splits
 
 
-def _listed_in(catalogues: dict[File, str], finder: FileFinder, options: Options) -> dict[str, Split]:
-    """Each catalogue comes with the split that its name gives, unless it gives each image's itself."""
-    splits, sources = defaultdict[str, Split](lambda: Split("")), defaultdict(list)
-    for file, named in catalogues.items():
-        problems, parts = list[str](), defaultdict(list)
-        images = read_catalogue(file, options, problems).images
-        if images and not images[0].name:
-            images, problems = [], [f"{file}: holds results, which name no images; move it away"]
-        for listed in images:
-            parts[listed.split or named].append(listed)
-        for name, part in (parts or {named: []}).items():
+def _split_from_path(catalogue: File, folders: Sequence[str], common_depth: int) -> str:
+    """Return the split that a catalogue's name or folders stand for.
+
+    The first `common_depth` folders hold all the catalogues, so they count only as a last resort.
+    """
+    from_name = split_of([catalogue.place.stem])
+    from_folders = split_of(folders[common_depth:])
+    # Where the file's name and its folder's disagree, it is safer not to train on it.
+    if from_name and from_name != TRAIN:
+        return from_name
+    return from_folders or from_name or split_of(folders)
+
+
+def _read_splits(
+    default_splits: dict[File, str], finder: FileFinder, options: Options
+) -> dict[str, SplitFiles]:
+    """Read the catalogues, and merge their entries by split.
+
+    `default_splits` maps each catalogue to the split of those entries that do not state their own.
+    """
+    splits: dict[str, SplitFiles] = defaultdict(lambda: SplitFiles(place=""))
+    sources = defaultdict(list)
+    for catalogue, default_split in default_splits.items():
+        entries, problems = _read_entries(catalogue, options)
+        for name, split_entries in _group_by_split(entries, default_split).items():
             split = splits[name]
-            split.problems += problems
-            sources[name].append(str(file))
-            for image, listed in with_their_images(part, file, name, finder, split.problems):
-                if not (first := split.listed.setdefault(image, listed)).agrees_with(listed):
-                    split.problems.append(
-                        f"{listed.place}: {image} has other boxes at {first.place}; keep one"
-                    )
-    order = {image: number for number, image in enumerate(finder.files)}
+            split.catalogue_problems.extend(problems)
+            sources[name].append(str(catalogue))
+            found = with_their_images(split_entries, catalogue, name, finder, split.catalogue_problems)
+            for image, labels in found:
+                _add_labels(split, image, labels)
+
+    position_on_disk = {image: position for position, image in enumerate(finder.files)}
     for name, split in splits.items():
         split.place = some_of(sources[name])
-        split.images = sorted(split.listed, key=lambda image: order.get(image, -1))
-        if not split.catalogued:
-            split.problems.append(f"{split.place}: lists no images")
+        split.images = sorted(split.catalogue_labels, key=lambda image: position_on_disk.get(image, -1))
+        if not split.has_catalogue:
+            split.catalogue_problems.append(f"{split.place}: lists no images")
     return dict(splits)
+
+
+def _read_entries(catalogue: File, options: Options) -> tuple[list[Listed], list[str]]:
+    """Return a catalogue's entries, and its problems."""
+    problems: list[str] = []
+    entries = read_catalogue(catalogue, options, problems).images
+    if entries and not entries[0].name:
+        return [], [f"{catalogue}: holds results, which name no images; move it away"]
+    return entries, problems
+
+
+def _group_by_split(entries: list[Listed], default_split: str) -> dict[str, list[Listed]]:
+    """Return the entries by split. No entries give one empty split, which carries the file's problems."""
+    if not entries:
+        return {default_split: []}
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[entry.split or default_split].append(entry)
+    return groups
+
+
+def _add_labels(split: SplitFiles, image: File, labels: Listed) -> None:
+    """Record an image's labels. It may be listed again, but only with the same boxes."""
+    first = split.catalogue_labels.setdefault(image, labels)
+    if not first.has_same_boxes(labels):
+        split.catalogue_problems.append(f"{labels.place}: {image} has other boxes at {first.place}; keep one")
+
+
+def _with_image_suffix(name: str, finder: FileFinder) -> str:
+    """Return the name with the suffix of the image that has it as its stem. ArT lists them without."""
+    if has_image_suffix(name):
+        return name
+    matches = finder.with_stem(name)
+    return name + matches[0].place.suffix if matches else name

@@ -14,20 +14,35 @@ from nose_core.data.left_out import leave_out
 from nose_core.data.planner import Samples
 from nose_core.data.settings import ImageSettings
 
+from ..boxes import Labels
 from .scenes import Entry
 
-_OVERHANG = 0.05  # how far past the border, as a share of that side, a label still fits
+_MAX_OVERHANG = 0.05  # How far a label may reach past the border, as a share of that side.
+_MAX_MISFIT_SHARE = 0.25  # A few stray labels occur even in published datasets.
+_NO_EXIF_ROTATION = 1
 
 
 class CheckedScenes(NamedTuple):
+    """Scenes whose images have been decoded once, and what that showed.
+
+    Attributes:
+        entries: The files and their labels.
+        samples: The same images, as the split planner sees them.
+        longest_sides: Each image's longest side, in pixels.
+        misfits: A flag for each image that has a word wholly outside it.
+        any_rotated: Whether some image has an EXIF rotation, applied or not.
+        digest: A hash of the files and labels.
+    """
+
     entries: list[Entry]
     samples: Samples
     longest_sides: np.ndarray
-    misfits: np.ndarray  # a flag for each image that some word lies wholly outside of
-    any_rotated: bool  # by its EXIF data, whether or not that is applied
-    digest: str  # of the files and labels
+    misfits: np.ndarray
+    any_rotated: bool
+    digest: str
 
     def only(self, rows: np.ndarray) -> "CheckedScenes":
+        """Return the scenes in these rows. `any_rotated` and `digest` still describe them all."""
         return self._replace(
             entries=[self.entries[row] for row in rows.tolist()],
             samples=self.samples.only(rows),
@@ -36,7 +51,7 @@ class CheckedScenes(NamedTuple):
         )
 
     def without_misfits(self) -> "CheckedScenes":
-        """Leave out the images whose labels cannot all be theirs, so that the others are in doubt too."""
+        """Leave out the images that have a word outside them, as their other labels are in doubt too."""
         files = [self.entries[row].file for row in np.flatnonzero(self.misfits)]
         leave_out(files, "image(s) with a label that lies outside them")
         return self.only(np.flatnonzero(~self.misfits))
@@ -45,59 +60,75 @@ class CheckedScenes(NamedTuple):
 def check_scenes(
     place: str, entries: list[Entry], settings: ImageSettings, problems: list[str], *, upright: bool
 ) -> CheckedScenes:
-    """Decode every image and hold its labels against it, adding what is wrong to `problems`."""
-    checked = check_images(
-        [entry.file for entry in entries], Reader(upright, settings.for_pixels()), problems
-    )
+    """Decode every image and check its labels against it, adding whatever is wrong to `problems`."""
+    reader = Reader(upright=upright, settings=settings.for_pixels())
+    checked = check_images([entry.file for entry in entries], reader, problems)
+
     misfits = np.zeros(len(entries), bool)
     for row, entry in enumerate(entries):
-        stored = Size(*checked.stored_sizes[row].tolist())
-        if not stored.width:  # it could not be read
+        stored_size = Size(*checked.stored_sizes[row].tolist())
+        if not stored_size.width:  # The image could not be read.
             continue
-        turned = upright_size(stored, int(checked.orientations[row]))
-        size, other = (turned, stored) if upright else (stored, turned)
+        rotated_size = upright_size(stored_size, int(checked.orientations[row]))
+        size = rotated_size if upright else stored_size
+        other_size = stored_size if upright else rotated_size
         with noting(problems):
-            _require_frame(entry, size, other, upright=upright)
-            misfits[row] = (entry.labels.quads[~entry.labels.ignore].min(axis=1) >= size).any()
-    if 4 * misfits.sum() > len(entries):  # a few stray labels occur in published datasets
+            _require_right_orientation(entry, size, other_size, upright=upright)
+            _require_labelled_size(entry, size)
+            misfits[row] = _has_word_outside(entry.labels, size)
+    if misfits.sum() > _MAX_MISFIT_SHARE * len(entries):
         names = some_of([str(entries[row].file) for row in np.flatnonzero(misfits)])
         problems.append(
             f"labels lie outside {misfits.sum()} image(s); were these resized without them? {names}"
         )
 
     return CheckedScenes(
-        entries,
-        Samples(place, checked.signatures, lambda row: str(entries[row].file)),
-        checked.stored_sizes.max(axis=1),
-        misfits,
-        bool((checked.orientations > 1).any()),
-        _digest(entries, checked.file_digests, settings) if not problems else "",
+        entries=entries,
+        samples=Samples(place, checked.signatures, lambda row: str(entries[row].file)),
+        longest_sides=checked.stored_sizes.max(axis=1),
+        misfits=misfits,
+        any_rotated=bool((checked.orientations > _NO_EXIF_ROTATION).any()),
+        digest="" if problems else _digest(entries, checked.file_digests, settings),
     )
 
 
-def _require_frame(entry: Entry, size: Size, other: Size, *, upright: bool) -> None:
-    """Refuse labels that are for another size, or for the `other` one that an EXIF rotation gives."""
+def _require_right_orientation(entry: Entry, size: Size, other_size: Size, *, upright: bool) -> None:
+    """Refuse labels that fit only `other_size`, which the opposite choice of `upright` would give."""
+    if size == other_size or _labels_fit(entry, size) or not _labels_fit(entry, other_size):
+        return
+    frame = "stored pixels" if upright else "upright picture"
+    option = "--stored" if upright else "--upright"
+    raise NoseError(f"{entry.file}: has an EXIF rotation, and its labels fit only the {frame}; pass {option}")
 
-    def fits(frame: Size) -> bool:
-        if entry.size:
-            return frame == entry.size
-        return bool((entry.labels.quads <= np.multiply(frame, 1 + _OVERHANG)).all())
 
-    if size != other and not fits(size) and fits(other):
-        frame, fix = ("stored pixels", "--stored") if upright else ("upright picture", "--upright")
-        raise NoseError(
-            f"{entry.file}: has an EXIF rotation, and its labels fit only the {frame}; pass {fix}"
-        )
+def _labels_fit(entry: Entry, size: Size) -> bool:
+    """Return whether the labels state this size or, if they state none, lie within it."""
+    if entry.size:
+        return size == entry.size
+    limits = np.multiply(size, 1 + _MAX_OVERHANG)
+    return bool((entry.labels.quads <= limits).all())
+
+
+def _require_labelled_size(entry: Entry, size: Size) -> None:
+    """Refuse an image whose size is not the one that its labels state."""
     if entry.size and not np.allclose(size, entry.size, rtol=0.01, atol=1):
+        labelled_width, labelled_height = entry.size
         raise NoseError(
             f"{entry.file}: is {size.width}×{size.height}, but its labels are for "
-            f"{entry.size[0]}×{entry.size[1]}; was it resized without them?"
+            f"{labelled_width}×{labelled_height}; was it resized without them?"
         )
+
+
+def _has_word_outside(labels: Labels, size: Size) -> bool:
+    """Return whether a word that is not ignored lies wholly beyond the right or bottom edge."""
+    top_lefts = labels.quads[~labels.ignore].min(axis=1)
+    return bool((top_lefts >= size).any())
 
 
 def _digest(entries: Sequence[Entry], file_digests: np.ndarray, settings: ImageSettings) -> str:
+    """Hash the content of the images and of their labels, in order."""
     digest = hashlib.sha256()
     for entry, file_digest in zip(entries, file_digests, strict=True):
-        image = entry.file.read() if settings.legacy else file_digest.tobytes()
-        digest.update(hashlib.sha256(image + entry.labels.content()).digest())
+        image_bytes = entry.file.read() if settings.legacy else file_digest.tobytes()
+        digest.update(hashlib.sha256(image_bytes + entry.labels.content()).digest())
     return digest.hexdigest()

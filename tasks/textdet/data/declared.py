@@ -1,10 +1,8 @@
-"""The splits that a set declares in lists or in YOLO's data.yaml, where its folders' names do not."""
+"""Finding the splits that a dataset declares in lists, such as train.txt, or in YOLO's data.yaml."""
 
 import os
 from collections import defaultdict
-from collections.abc import Container
 from pathlib import Path
-from typing import Any
 
 from nose_core.base.errors import NoseError, raise_problems
 from nose_core.base.files import File, fold
@@ -14,139 +12,213 @@ from nose_core.data.splits import TRAIN, names_only_a_split, split_named
 
 from ..formats.reader import Options
 from ..formats.split_lists import images_listed, split_lists
-from ..formats.yolo_files import is_yaml, read_yaml
-from .split import Split
+from ..formats.yolo_files import YamlTable, is_yaml, read_yaml
+from .split_files import SplitFiles
+
+ImagesBySplit = dict[str, set[File]]
 
 
-def folder_of_yaml(file: File, options: Options) -> Path:
-    """Return the folder that its `path` names, if that is on this machine, and otherwise its own."""
-    own = file.path.parent
-    given = read_yaml(file, options).get("path")
-    if not isinstance(given, str) or given.replace("\\", "/").startswith("//"):  # a look would connect
-        return own
-    path = given.strip().replace("\\", "/")
+def find_yaml_root(yaml_file: File, options: Options) -> Path:
+    """Return the folder that a data.yaml's `path` names, if that is on this machine, or else its own."""
+    own_folder = yaml_file.path.parent
+    stated = read_yaml(yaml_file, options).get("path")
+    if not isinstance(stated, str):
+        return own_folder
+    path = stated.replace("\\", "/")
+    if path.startswith("//"):  # Even looking for a network path would make Windows connect to it.
+        return own_folder
+
+    root = _find_folder(path.strip(), own_folder).resolve()
+    if root.name == "images":  # YOLO keeps the labels beside that folder.
+        root = root.parent
+    return own_folder if root == own_folder.resolve() else root
+
+
+def _find_folder(path: str, yaml_folder: Path) -> Path:
+    """Return the folder that a data.yaml's `path` leads to, or `yaml_folder` if there is none."""
+    if not path:
+        return yaml_folder
     # Ultralytics looks in the working folder, and in `datasets`, which usually lies beside it.
-    places = (own / path, Path(path), own / "datasets" / path, own / ".." / "datasets" / path)
-    found = next((place for place in places if path and os.path.isdir(place)), own)  # noqa: PTH112 (which takes any text)
-    found = found.resolve()
-    if found.name == "images":  # YOLO keeps the labels beside that folder
-        found = found.parent
-    return own if found == own.resolve() else found
+    candidates = (
+        yaml_folder / path,
+        Path(path),
+        yaml_folder / "datasets" / path,
+        yaml_folder / ".." / "datasets" / path,
+    )
+    for candidate in candidates:
+        if os.path.isdir(candidate):  # noqa: PTH112 (unlike Path.is_dir, it never raises on an odd name)
+            return candidate
+    return yaml_folder
 
 
-def declared_splits(
-    root: Path, whole: Split, files: list[File], options: Options, named_yaml: File | None
-) -> dict[str, Split]:
-    """Return the splits, or none if no file declares any. A YAML file that the user named comes first."""
-    images = {} if named_yaml else _by_lists(root, whole.images, split_lists(files))
-    for file in [named_yaml] if named_yaml else filter(is_yaml, files):
-        if not images and "train" in (table := read_yaml(file, options)):
-            images = _by_yaml(file, table, root, whole.images, files, options)
-            break
-        if named_yaml:
-            raise NoseError(
-                f"{named_yaml}: has no key `train`, which must name the training images' folder or list"
-            )
-    if not images:
-        return {}
-    unlisted = set(whole.images).difference(*images.values())
-    images.setdefault(TRAIN, unlisted)
-    leave_out(sorted(unlisted - images[TRAIN], key=str), "image(s) that no split lists")
+def find_declared_splits(root: Path, dataset: SplitFiles, options: Options) -> dict[str, SplitFiles]:
+    """Divide a dataset as its lists say, or else as its data.yaml does. Return {} if neither declares any.
+
+    `dataset` holds all the files under `root`, as one split.
+    """
+    lists = split_lists(dataset.dataset_files)
+    if any(split != TRAIN for split in lists.values()):
+        return _divide(root, dataset, _images_in_lists(root, dataset.images, lists))
+
+    for yaml_file in filter(is_yaml, dataset.dataset_files):
+        table = read_yaml(yaml_file, options)
+        if "train" in table:
+            images_by_split = _DataYaml(yaml_file, table, root, dataset, options).images_by_split()
+            return _divide(root, dataset, images_by_split) if images_by_split else {}
+    return {}
+
+
+def splits_from_yaml(
+    yaml_file: File, root: Path, dataset: SplitFiles, options: Options
+) -> dict[str, SplitFiles]:
+    """Divide a dataset as the data.yaml that the user named says, whatever other files declare."""
+    table = read_yaml(yaml_file, options)
+    if "train" not in table:
+        raise NoseError(
+            f"{yaml_file}: has no key `train`, which must name the training images' folder or list"
+        )
+    return _divide(root, dataset, _DataYaml(yaml_file, table, root, dataset, options).images_by_split())
+
+
+def _divide(root: Path, dataset: SplitFiles, images_by_split: ImagesBySplit) -> dict[str, SplitFiles]:
+    """Return the files of each split. Unless some are listed for training, all unlisted images are."""
+    unlisted = set(dataset.images).difference(*images_by_split.values())
+    if TRAIN in images_by_split:
+        leave_out(sorted(unlisted, key=str), "image(s) that no split lists")
+    else:
+        images_by_split = {**images_by_split, TRAIN: unlisted}
+
     splits = {}
-    for name, chosen in images.items():
-        own = Split("", [image for image in whole.images if image in chosen])
-        others = [
-            file for file in whole.others if own.is_about_an_image(file) or not whole.is_about_an_image(file)
+    for name, members in images_by_split.items():
+        split = SplitFiles(f"{root} ({name})", [image for image in dataset.images if image in members])
+        # Drop only the label files of other splits' images.
+        split.other_files = [
+            file
+            for file in dataset.other_files
+            if split.is_named_after_an_image(file) or not dataset.is_named_after_an_image(file)
         ]
-        splits[name] = Split(f"{root} ({name})", own.images, others)
+        splits[name] = split
     return splits
 
 
-def _by_lists(root: Path, images: list[File], lists: dict[File, str]) -> dict[str, set[File]]:
-    return {} if set(lists.values()) <= {TRAIN} else _listed_in(root, images, lists)
-
-
-def _listed_in(root: Path, images: list[File], lists: dict[File, str]) -> dict[str, set[File]]:
-    finder, problems, splits = FileFinder(root, images), list[str](), defaultdict[str, set[File]](set)
-    for file, split in lists.items():
-        paths = []
-        for line in images_listed(file):
-            # VOC keeps masks under the same names.
-            named = [
-                each
-                for each in finder.with_stem(line.text)
-                if "segmentation" not in fold(each.place.parent.name)
-            ]
-            if len(named) > 1:
-                problems.append(str(line.error(f"this could be {named[0]} or {named[1]}")))
-            else:
-                paths.append(
-                    (os.path.relpath(named[0].place, file.place.parent) if named else line.text, line.place)
-                )
-        splits[split].update(finder.find(paths, file, problems).values())
+def _images_in_lists(root: Path, images: list[File], lists: dict[File, str]) -> ImagesBySplit:
+    """Return the images that the lists name. `lists` maps each list to its split."""
+    finder = FileFinder(root, images)
+    problems: list[str] = []
+    images_by_split: ImagesBySplit = defaultdict(set)
+    for list_file, split in lists.items():
+        paths_and_places = []
+        for line in images_listed(list_file):
+            matches = [image for image in finder.with_stem(line.text) if not _is_voc_mask(image)]
+            if len(matches) > 1:
+                problems.append(str(line.error(f"this could be {matches[0]} or {matches[1]}")))
+                continue
+            # A line is either an image's name without its suffix, or already a path.
+            path = os.path.relpath(matches[0].place, list_file.place.parent) if matches else line.text
+            paths_and_places.append((path, line.place))
+        found = finder.find(paths_and_places, list_file, problems)
+        images_by_split[split].update(found.values())
     raise_problems(problems)
-    return dict(splits)
+    return dict(images_by_split)
 
 
-def _by_yaml(
-    yaml: File, table: dict[str, Any], root: Path, images: list[File], files: list[File], options: Options
-) -> dict[str, set[File]]:
-    """Find what its keys train, val and test name: folders or lists, perhaps on another machine."""
-    places: dict[Parts, set[File] | File] = {parts_of(file.place.relative_to(root)): file for file in files}
-    folders: dict[Parts, set[File]] = defaultdict(set)
-    for image in images:
-        parts = parts_of(image.place.parent.relative_to(root))
-        for depth in range(len(parts) + 1):
-            folders[parts[:depth]].add(image)
-    places |= folders
-    path = "" if options.legacy or not isinstance(table.get("path"), str) else table["path"]
-    own = parts_of(yaml.place.parent.relative_to(root)) if yaml.place.is_relative_to(root) else ()
-
-    splits: dict[str, set[File]] = defaultdict(set)
-    entry_at: dict[Parts, Parts] = {}
-    for key in ("train", "val", "test"):
-        entries = table.get(key) if isinstance(table.get(key), list) else [table.get(key)]
-        for entry in (entry for entry in entries or () if isinstance(entry, str) and entry):
-            place = _place_of(entry, path, own, places, options)
-            # Two paths that end alike are not one folder, though only that end is here.
-            if place is not None and (
-                entry_at.setdefault(place, parts_of(entry)) == parts_of(entry) or options.legacy
-            ):
-                found = places[place]
-                split = split_named(key)
-                splits[split] |= (
-                    _listed_in(root, images, {found: split})[split] if isinstance(found, File) else found
-                )
-            elif key != "test" and not options.legacy:  # Roboflow names a test folder even if there is none
-                raise NoseError(
-                    f"{yaml}: {key} is {entry!r}, but {root} has no such folder of images, or list. "
-                    "If it lies elsewhere, give `path` as a folder that holds both, or pass it as --val"
-                )
-
-    trained = splits.pop(TRAIN, set())
-    # YOLO insists on a val, so a dataset without one names its training folder again.
-    apart = {name: found for name, found in splits.items() if found and found != trained}
-    if options.legacy:
-        apart = {name: found for name, found in apart.items() if found - trained}
-        return {TRAIN: trained, **apart} if trained and apart else {}
-    tested = set[File]().union(*apart.values())
-    return {TRAIN: (trained - tested) or trained, **apart}
+def _is_voc_mask(image: File) -> bool:
+    """Return whether the file is in a folder of Pascal VOC's masks, which have their images' names."""
+    return "segmentation" in fold(image.place.parent.name)
 
 
-def _place_of(
-    entry: str, path: str, beside: Parts, places: Container[Parts], options: Options
-) -> Parts | None:
-    """Return the longest end of the entry that is here, since its first folders may be another machine's."""
-    own_parts = parts_of(entry)
-    parts = (*parts_of(path), *own_parts)
-    for cut in range(len(parts) + (not own_parts)):
-        for place in ((*beside, *parts[cut:]), parts[cut:]):
-            if place in places:
-                return place
-        if (
-            len(parts) > cut >= len(parts) - len(own_parts)
-            and names_only_a_split(parts[cut])
-            and not options.legacy
-        ):
-            break  # valid/images is not just any folder called images
-    return None
+class _DataYaml:
+    """A data.yaml, matched against the files under `root`.
+
+    Its keys train, val and test each name folders or lists of images. Their paths may be another machine's,
+    so only their ends need to match. Paths are held as tuples of names, relative to `root`.
+    """
+
+    def __init__(
+        self, file: File, table: YamlTable, root: Path, dataset: SplitFiles, options: Options
+    ) -> None:
+        self._file = file
+        self._table = table
+        self._root = root
+        self._images = dataset.images
+        self._legacy = options.legacy
+
+        self._list_files = {self._relative_parts(other.place): other for other in dataset.dataset_files}
+        self._images_under: dict[Parts, set[File]] = defaultdict(set)
+        for image in dataset.images:
+            folder = self._relative_parts(image.place.parent)
+            for depth in range(len(folder) + 1):
+                self._images_under[folder[:depth]].add(image)
+
+        is_under_root = file.place.is_relative_to(root)
+        self._own_folder = self._relative_parts(file.place.parent) if is_under_root else ()
+        path = table.get("path")
+        self._path_prefix = parts_of(path) if isinstance(path, str) and not options.legacy else ()
+
+    def images_by_split(self) -> ImagesBySplit:
+        """Return the images of each split, with those that are tested on taken out of training."""
+        declared = self._declared_images()
+        train = declared.pop(TRAIN, set())
+        # YOLO insists on a val, so a dataset without one names its training folder again.
+        evaluated = {name: images for name, images in declared.items() if images and images != train}
+        if self._legacy:
+            evaluated = {name: images for name, images in evaluated.items() if images - train}
+            return {TRAIN: train, **evaluated} if train and evaluated else {}
+        only_train = train.difference(*evaluated.values())
+        return {TRAIN: only_train or train, **evaluated}
+
+    def _declared_images(self) -> ImagesBySplit:
+        """Return the images that the keys train, val and test name. These may overlap."""
+        declared: ImagesBySplit = defaultdict(set)
+        first_entries: dict[Parts, Parts] = {}
+        for key in ("train", "val", "test"):
+            split = split_named(key)
+            for entry in self._entries(key):
+                entry_parts = parts_of(entry)
+                location = self._locate(entry_parts)
+                if location is not None and not self._legacy:
+                    # Two paths that end alike are not one folder, though only that end is here.
+                    first_entry = first_entries.setdefault(location, entry_parts)
+                    if first_entry != entry_parts:
+                        location = None
+
+                if location is not None:
+                    declared[split] |= self._images_at(location, split)
+                elif key != "test" and not self._legacy:  # Roboflow names a test folder even if it has none.
+                    raise NoseError(
+                        f"{self._file}: {key} is {entry!r}, but {self._root} has no such folder of images, "
+                        "or list. If it lies elsewhere, give `path` as a folder that holds both, "
+                        "or pass it as --val"
+                    )
+        return declared
+
+    def _entries(self, key: str) -> list[str]:
+        """Return the paths under a key, which may hold one or a list."""
+        value = self._table.get(key)
+        values = value if isinstance(value, list) else [value]
+        return [entry for entry in values if isinstance(entry, str) and entry]
+
+    def _locate(self, entry: Parts) -> Parts | None:
+        """Return the longest end of an entry's path that is a folder of images or a file here, if any is."""
+        full_path = (*self._path_prefix, *entry)
+        # Only an entry such as "." may match with no name left at all.
+        shortest = 1 if entry else 0
+        for length in range(len(full_path), shortest - 1, -1):
+            end = full_path[len(full_path) - length :]
+            for location in ((*self._own_folder, *end), end):
+                if location in self._images_under or location in self._list_files:
+                    return location
+            # Never cut a split's name off the entry: valid/images is not just any folder called images.
+            starts_within_entry = 0 < length <= len(entry)
+            if starts_within_entry and names_only_a_split(end[0]) and not self._legacy:
+                break
+        return None
+
+    def _images_at(self, location: Parts, split: str) -> set[File]:
+        """Return the images under a folder, or those that a list names."""
+        if location in self._images_under:
+            return self._images_under[location]
+        return _images_in_lists(self._root, self._images, {self._list_files[location]: split})[split]
+
+    def _relative_parts(self, path: Path) -> Parts:
+        return parts_of(path.relative_to(self._root))

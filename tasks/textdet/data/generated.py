@@ -11,111 +11,156 @@ from PIL import Image, ImageDraw
 from nose_core.base.polygons import overlap_area, rectangle
 from nose_core.drawing.fonts import font
 
-from ..icdar import Labels
+from ..boxes import Labels
 from .scenes import Scene
 
 SIDE = 256
 
+_SPLIT_SEEDS = {"train": 0, "test": 1, "held-out": 2}
 _FONTS = (
-    *("DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSansMono", "DejaVuSansMono-Bold"),
-    *("DejaVuSerif", "DejaVuSerif-Bold", "STIXGeneralBol", "STIXGeneralBolIta"),
+    "DejaVuSans",
+    "DejaVuSans-Bold",
+    "DejaVuSans-Oblique",
+    "DejaVuSansMono",
+    "DejaVuSansMono-Bold",
+    "DejaVuSerif",
+    "DejaVuSerif-Bold",
+    "STIXGeneralBol",
+    "STIXGeneralBolIta",
 )
+_MIN_FONT_SIZE = 14
+_FONT_SIZE_RATIO = 2.8  # The largest size over the smallest.
+_LETTERS = string.ascii_lowercase + "aeiou" * 2  # Extra vowels make the words look more like real ones.
+_NUMBER_PROBABILITY = 0.1
+_INK_MARGIN = 2  # Pixels between a word's ink and its box.
+_WORD_GAP = 4  # Pixels kept free around a word's box.
+_ANGLE_STD = 15  # Degrees.
+_MAX_ANGLE = 35
+_PLACEMENT_TRIES = 10
 _LUMA = np.array([0.299, 0.587, 0.114])
 
 
 class GeneratedScenes:
-    """Each scene is a pure function of its split and index, so the splits share none."""
+    """A dataset of `count` synthetic scenes.
+
+    Each scene is a pure function of its split and index, so the splits share none.
+    """
 
     def __init__(self, split: Literal["train", "test", "held-out"], count: int) -> None:
-        self.split, self.count = split, count
+        self.split = split
+        self.count = count
 
     def __len__(self) -> int:
         return self.count
 
     def each(self, indices: Sequence[int]) -> Iterator[Scene]:
+        """Yield the scenes at these indices."""
         return (self[index] for index in indices)
 
     def __getitem__(self, index: int) -> Scene:
-        rng = np.random.default_rng([("train", "test", "held-out").index(self.split), index])
-        image = _clutter(rng)
+        rng = np.random.default_rng([_SPLIT_SEEDS[self.split], index])
+        image = _draw_background(rng)
         quads: list[np.ndarray] = []
         for _ in range(rng.integers(3, 8)):
             _add_word(image, quads, rng)
         noise = rng.integers(-6, 7, image.shape, np.int16)
-        image = (cv2.GaussianBlur(image, (3, 3), rng.uniform(0.3, 0.8)) + noise).clip(0, 255).astype(np.uint8)
+        blurred = cv2.GaussianBlur(image, (3, 3), sigmaX=rng.uniform(0.3, 0.8))
+        image = (blurred + noise).clip(0, 255).astype(np.uint8)
         return Scene(f"generated {self.split} scene {index}", image, Labels(quads))
 
 
-def _clutter(rng: np.random.Generator) -> np.ndarray:
-    """Smooth colour under blocks, rings, lines and railings, which have edges as text has."""
-    image = cv2.resize(rng.integers(0, 256, (3, 3, 3), np.uint8), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
+def _draw_background(rng: np.random.Generator) -> np.ndarray:
+    """Return smooth colour under shapes, which have edges as text has."""
+    colour_grid = rng.integers(0, 256, (3, 3, 3), np.uint8)
+    image = cv2.resize(colour_grid, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
     for _ in range(rng.integers(8, 18)):
-        colour, thickness = rng.integers(0, 256, 3).tolist(), int(rng.integers(1, 4))
-        at, extent = rng.integers(0, SIDE, 2), rng.integers(6, 60, 2)
-        match rng.integers(5):
-            case 0:
-                cv2.rectangle(
-                    image, at.tolist(), (at + extent).tolist(), colour, int(rng.choice([-1, thickness]))
-                )
-            case 1:
-                filled = int(rng.choice([-1, thickness]))
-                cv2.ellipse(
-                    image,
-                    at.tolist(),
-                    (extent // 2).tolist(),
-                    rng.uniform(0, 180),
-                    0,
-                    360,
-                    colour,
-                    filled,
-                    cv2.LINE_AA,
-                )
-            case 2:
-                cv2.line(
-                    image, at.tolist(), rng.integers(0, SIDE, 2).tolist(), colour, thickness, cv2.LINE_AA
-                )
-            case 3:
-                cv2.fillPoly(
-                    image, [(at + rng.integers(-40, 40, (3, 2))).astype(np.int32)], colour, cv2.LINE_AA
-                )
-            case 4:
-                for x in range(at[0], at[0] + extent[0], int(rng.integers(5, 11))):
-                    cv2.line(image, (x, int(at[1])), (x, int(at[1] + extent[1] // 2)), colour, thickness)
+        _add_shape(image, rng)
     return image
 
 
+def _add_shape(image: np.ndarray, rng: np.random.Generator) -> None:
+    """Paint a random block, ellipse, line, triangle or railing on the image."""
+    colour = rng.integers(0, 256, 3).tolist()
+    thickness = int(rng.integers(1, 4))
+    x, y = rng.integers(0, SIDE, 2).tolist()
+    width, height = rng.integers(6, 60, 2).tolist()
+    shapes = ("block", "ellipse", "line", "triangle", "railing")
+    match shapes[rng.integers(len(shapes))]:
+        case "block":
+            stroke = int(rng.choice([cv2.FILLED, thickness]))
+            cv2.rectangle(image, (x, y), (x + width, y + height), colour, stroke)
+        case "ellipse":
+            stroke = int(rng.choice([cv2.FILLED, thickness]))
+            degrees = rng.uniform(0, 180)
+            radii = (width // 2, height // 2)
+            cv2.ellipse(image, (x, y), radii, degrees, 0, 360, colour, stroke, cv2.LINE_AA)
+        case "line":
+            end = rng.integers(0, SIDE, 2).tolist()
+            cv2.line(image, (x, y), end, colour, thickness, cv2.LINE_AA)
+        case "triangle":
+            corners = np.array([x, y]) + rng.integers(-40, 40, (3, 2))
+            cv2.fillPoly(image, [corners.astype(np.int32)], colour, cv2.LINE_AA)
+        case "railing":
+            spacing = int(rng.integers(5, 11))
+            for bar_x in range(x, x + width, spacing):
+                cv2.line(image, (bar_x, y), (bar_x, y + height // 2), colour, thickness)
+
+
 def _add_word(image: np.ndarray, quads: list[np.ndarray], rng: np.random.Generator) -> None:
-    """Paint a word where there is room for it, if there is."""
+    """Paint a random word on the image and append its box to `quads`, unless no room is found for it."""
     ink = _render_word(rng)
     height, width = ink.shape
-    box = rectangle(0, 0, width, height)
-    for _ in range(10):
-        placement = cv2.getRotationMatrix2D((width / 2, height / 2), np.clip(rng.normal(0, 15), -35, 35), 1)
-        placement[:, 2] += rng.uniform(0, SIDE, 2) - (width / 2, height / 2)
-        quad, margin = (
-            corners @ placement[:, :2].T + placement[:, 2]
-            for corners in (box, rectangle(-4, -4, width + 4, height + 4))
-        )
-        if quad.min() >= 0 and quad.max() <= SIDE and not any(overlap_area(other, margin) for other in quads):
-            break
-    else:
+    matrix = _find_placement(width, height, quads, rng)
+    if matrix is None:
         return
-    quads.append(quad)
-    alpha = cv2.warpAffine(ink, placement, (SIDE, SIDE))
+    quads.append(_transform_points(rectangle(0, 0, width, height), matrix))
+
+    alpha = cv2.warpAffine(ink, matrix, (SIDE, SIDE))
     inked = alpha > 0
-    behind = image[inked]
+    background = image[inked]
+    # Take the most legible of a few colours.
     colours = rng.integers(0, 256, (6, 3))
-    colour = colours[np.abs((colours - behind.mean(axis=0)) @ _LUMA).argmax()]  # the most legible of a few
-    image[inked] = behind + (colour - behind) * (alpha[inked, None] / 255)
+    contrasts = np.abs((colours - background.mean(axis=0)) @ _LUMA)
+    colour = colours[contrasts.argmax()]
+    image[inked] = background + (colour - background) * (alpha[inked, None] / 255)
+
+
+def _find_placement(
+    width: int, height: int, occupied: list[np.ndarray], rng: np.random.Generator
+) -> np.ndarray | None:
+    """Return a 2×3 matrix that puts a box inside the image and clear of the occupied quads, or None."""
+    centre = (width / 2, height / 2)
+    box = rectangle(0, 0, width, height)
+    padded_box = rectangle(-_WORD_GAP, -_WORD_GAP, width + _WORD_GAP, height + _WORD_GAP)
+    for _ in range(_PLACEMENT_TRIES):
+        degrees = np.clip(rng.normal(0, _ANGLE_STD), -_MAX_ANGLE, _MAX_ANGLE)
+        matrix: np.ndarray = cv2.getRotationMatrix2D(centre, degrees, scale=1)
+        matrix[:, 2] += rng.uniform(0, SIDE, 2) - centre
+        quad = _transform_points(box, matrix)
+        padded_quad = _transform_points(padded_box, matrix)
+        is_inside = quad.min() >= 0 and quad.max() <= SIDE
+        if is_inside and not any(overlap_area(other, padded_quad) for other in occupied):
+            return matrix
+    return None
+
+
+def _transform_points(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    return points @ matrix[:, :2].T + matrix[:, 2]
 
 
 def _render_word(rng: np.random.Generator) -> np.ndarray:
-    """The word's coverage of each pixel, with a small margin."""
-    alphabet = string.digits if rng.random() < 0.1 else string.ascii_lowercase + "aeiou" * 2
-    word = "".join(rng.choice(list(alphabet), rng.integers(3, 8)))
-    word = (word, word.upper(), word.title())[rng.integers(3)]
-    face = font(round(14 * 2.8 ** rng.random()), _FONTS[rng.integers(len(_FONTS))])
+    """Return a random word as an alpha mask, with a small margin."""
+    alphabet = string.digits if rng.random() < _NUMBER_PROBABILITY else _LETTERS
+    length = rng.integers(3, 8)
+    word = "".join(rng.choice(list(alphabet), length))
+    casings = (word, word.upper(), word.title())
+    word = casings[rng.integers(len(casings))]
+
+    font_size = round(_MIN_FONT_SIZE * _FONT_SIZE_RATIO ** rng.random())
+    face = font(font_size, _FONTS[rng.integers(len(_FONTS))])
     left, top, right, bottom = face.getbbox(word)
-    canvas = Image.new("L", (round(right - left) + 4, round(bottom - top) + 4))
-    ImageDraw.Draw(canvas).text((2 - left, 2 - top), word, 255, face)
+    width = round(right - left) + 2 * _INK_MARGIN
+    height = round(bottom - top) + 2 * _INK_MARGIN
+    canvas = Image.new("L", (width, height))
+    ImageDraw.Draw(canvas).text((_INK_MARGIN - left, _INK_MARGIN - top), word, fill=255, font=face)
     return np.asarray(canvas)

@@ -1,7 +1,7 @@
-"""Finding the splits of a data set."""
+"""Finding the splits of a dataset from its folders, its catalogues, or the files that declare them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from nose_core.base.console import logger
@@ -11,110 +11,198 @@ from nose_core.data.image_files import image_files
 from nose_core.data.left_out import leave_out
 from nose_core.data.splits import TRAIN, shared_depth, split_of
 
-from ..formats.names import LABEL_PREFIX, image_key, is_catalogue, is_label_name, wants_a_catalogue
+from ..formats.names import LABEL_PREFIX, has_label_prefix, image_key, is_catalogue, is_catalogue_format
 from ..formats.reader import Options
 from ..formats.recognise import refuse_unread_exports
 from ..formats.yolo_files import is_yaml
-from .catalogued import by_catalogues, by_one_catalogue
-from .declared import declared_splits, folder_of_yaml
-from .split import Split
+from .catalogued import splits_from_catalogues, splits_from_named_catalogue
+from .declared import find_declared_splits, find_yaml_root, splits_from_yaml
+from .split_files import NO_SPLIT, SplitFiles
 
 
-def find_splits(data: Path, options: Options, *, declared: bool = True) -> dict[str, Split]:
-    """Return the files of a dataset under "train", "test", "validation" or, where nothing names a split, "".
+def find_splits(data: Path, options: Options, *, use_declared: bool = True) -> dict[str, SplitFiles]:
+    """Find the files of each split of a dataset.
 
-    With `declared`, files such as train.txt divide what the folders do not.
+    Args:
+        data: A folder, a zip, YOLO's data.yaml, or a catalogue.
+        options: How to read the label files.
+        use_declared: Whether files such as train.txt and data.yaml may divide the images.
+
+    Returns:
+        The splits under "train", "test", "validation" or, where nothing names one, `NO_SPLIT`.
     """
-    root = data
-    named_yaml = None
-    if data.is_file() and data.suffix.lower() != ".zip":
-        refuse_unread_exports([File(data)])
-        if data.suffix.lower() in (".txt", ".json"):
-            return by_one_catalogue(data, options)
-        if not is_yaml(File(data)):
-            raise NoseError(f"{data}: name a folder, a zip, YOLO's data.yaml, or a PaddleOCR or COCO file")
-        named_yaml = None if options.legacy else File(data)
-        root = folder_of_yaml(named_yaml, options) if named_yaml else data.parent
+    suffix = data.suffix.lower()
+    if not data.is_file() or suffix == ".zip":
+        return _find_in_folder(data, options, use_declared=use_declared)
 
-    everything = list_files(root)
-    images = image_files(everything, legacy=options.legacy)
-    is_image = set(images).__contains__
-    beside = [file for file in everything if not is_image(file)]
-    stems = {fold(image.place.stem) for image in images}
-    strangers = (
-        file for file in beside if not is_label_name(file) or image_key(file, LABEL_PREFIX) not in stems
-    )
-    catalogues = list(filter(is_catalogue, strangers))
-    if named_yaml:  # it describes YOLO's labels, whatever they were converted from
-        leave_out(catalogues, f"label file(s) in other formats than that of {named_yaml}")
-    apart = set(catalogues)
-    others = [file for file in everything if file not in apart]
-    splits = _by_folders(root, others, is_image)
-    if catalogues and not named_yaml:
-        splits = _best_labelled(splits, by_catalogues(root, images, catalogues, options), options)
+    file = File(data)
+    refuse_unread_exports([file])
+    if suffix in (".txt", ".json"):
+        return splits_from_named_catalogue(data, options)
+    if not is_yaml(file):
+        raise NoseError(f"{data}: name a folder, a zip, YOLO's data.yaml, or a PaddleOCR or COCO file")
+    if options.legacy:  # Older runs took a data.yaml to mean its folder.
+        return _find_in_folder(data.parent, options, use_declared=use_declared)
+    return _find_from_yaml(file, options, use_declared=use_declared)
+
+
+class _Inventory:
+    """The files in a dataset's folder or zip, sorted by kind.
+
+    Attributes:
+        root: That folder or zip.
+        images: The image files.
+        non_images: All the other files.
+        catalogues: The files among those that label many images.
+        without_catalogues: Every file but the catalogues, images included.
+    """
+
+    def __init__(self, root: Path, options: Options) -> None:
+        files = list_files(root)
+        self.root = root
+        self.images = image_files(files, legacy=options.legacy)
+        self._image_set = set(self.images)
+        self.non_images = [file for file in files if file not in self._image_set]
+        self.catalogues = self._find_catalogues()
+        catalogue_set = set(self.catalogues)
+        self.without_catalogues = [file for file in files if file not in catalogue_set]
+
+    def make_split(self, files: Sequence[File]) -> SplitFiles:
+        """Return a split that holds these files."""
+        return SplitFiles(
+            place=_describe_place(self.root, files),
+            images=[file for file in files if file in self._image_set],
+            other_files=[file for file in files if file not in self._image_set],
+            dataset_files=self.non_images,
+        )
+
+    def has_image(self, files: Sequence[File]) -> bool:
+        return not self._image_set.isdisjoint(files)
+
+    def _find_catalogues(self) -> list[File]:
+        image_stems = {fold(image.place.stem) for image in self.images}
+        catalogues = []
+        for file in self.non_images:
+            labels_one_image = has_label_prefix(file) and image_key(file, LABEL_PREFIX) in image_stems
+            if not labels_one_image and is_catalogue(file):
+                catalogues.append(file)
+        return catalogues
+
+
+def _find_in_folder(root: Path, options: Options, *, use_declared: bool) -> dict[str, SplitFiles]:
+    """Return the splits of a folder or zip."""
+    inventory = _Inventory(root, options)
+    splits = _splits_from_folders(inventory)
+    if inventory.catalogues:
+        from_catalogues = splits_from_catalogues(root, inventory.images, inventory.catalogues, options)
+        splits = _choose_label_sources(splits, from_catalogues, options)
         used = {image for split in splits.values() for image in split.images}
-        leave_out([image for image in images if image not in used], "image(s) that no label file lists")
-    elif declared and (named_yaml or len(splits) == 1):
-        whole = _split(root, others, is_image) if named_yaml else next(iter(splits.values()))
-        splits = declared_splits(root, whole, beside, options, named_yaml) or splits
-    if named_yaml:
-        beside = [named_yaml, *(file for file in beside if not is_yaml(file))]
+        unused = [image for image in inventory.images if image not in used]
+        leave_out(unused, "image(s) that no label file lists")
+    elif use_declared and len(splits) == 1:
+        [undivided] = splits.values()
+        splits = find_declared_splits(root, undivided, options) or splits
+
     for split in splits.values():
-        split.beside = beside
+        split.dataset_files = inventory.non_images
     return splits
 
 
-def _best_labelled(
-    by_folders: dict[str, Split], catalogued: dict[str, Split], options: Options
-) -> dict[str, Split]:
-    """A converted set often keeps its source. Each image's own .txt comes first, and its other files last."""
-    if wants_a_catalogue(options.format):
+def _find_from_yaml(yaml_file: File, options: Options, *, use_declared: bool) -> dict[str, SplitFiles]:
+    """Return the splits of the dataset that a data.yaml describes."""
+    inventory = _Inventory(find_yaml_root(yaml_file, options), options)
+    # It describes YOLO's labels, whatever they were converted from.
+    leave_out(inventory.catalogues, f"label file(s) in other formats than that of {yaml_file}")
+    splits = _splits_from_folders(inventory)  # This also refuses empty folders.
+    if use_declared:
+        undivided = inventory.make_split(inventory.without_catalogues)
+        splits = splits_from_yaml(yaml_file, inventory.root, undivided, options)
+
+    # This file takes the place of any other YAML file in the dataset.
+    not_yaml = [file for file in inventory.non_images if not is_yaml(file)]
+    for split in splits.values():
+        split.dataset_files = [yaml_file, *not_yaml]
+    return splits
+
+
+def _choose_label_sources(
+    from_folders: dict[str, SplitFiles], from_catalogues: dict[str, SplitFiles], options: Options
+) -> dict[str, SplitFiles]:
+    """Choose between catalogues and per-image label files, as a converted dataset often keeps both.
+
+    Unless the user named a format, per-image .txt files come first, then catalogues, then any other
+    per-image files.
+    """
+    if is_catalogue_format(options.format):
         chosen = {}
     elif options.format:
-        chosen = {name: split for name, split in by_folders.items() if split.label_files}
+        chosen = {name: split for name, split in from_folders.items() if split.label_files}
     else:
-        chosen = {name: split for name, split in by_folders.items() if split.has_label_lines}
+        chosen = {name: split for name, split in from_folders.items() if split.has_txt_labels}
 
-    def is_new(name: str, split: Split) -> bool:
-        return name not in chosen and all(
-            set(other.images).isdisjoint(split.images) for other in chosen.values()
-        )
+    new_splits = _splits_not_covered(from_catalogues, chosen)
+    for name, split in from_catalogues.items():
+        if name not in new_splits:
+            logger.info(f"Passing over {split.place}, as each image has a label file of its own.")
+    chosen |= new_splits
 
-    new = {name: split for name, split in catalogued.items() if is_new(name, split)}
-    for name in catalogued.keys() - new.keys():
-        logger.info(f"Passing over {catalogued[name].place}, as each image has a label file of its own.")
-    chosen |= new
-    return chosen | {
-        name: split for name, split in by_folders.items() if split.label_files and is_new(name, split)
+    with_label_files = {name: split for name, split in from_folders.items() if split.label_files}
+    return chosen | _splits_not_covered(with_label_files, chosen)
+
+
+def _splits_not_covered(
+    candidates: dict[str, SplitFiles], chosen: dict[str, SplitFiles]
+) -> dict[str, SplitFiles]:
+    """Return the candidates that share neither a name nor an image with a chosen split."""
+    chosen_images = {image for split in chosen.values() for image in split.images}
+    return {
+        name: split
+        for name, split in candidates.items()
+        if name not in chosen and chosen_images.isdisjoint(split.images)
     }
 
 
-def _by_folders(root: Path, everything: list[File], is_image: Callable[[File], bool]) -> dict[str, Split]:
-    paths = [file.place.relative_to(root).parts[:-1] for file in everything]
-    wrappers = shared_depth(paths)
-    files: dict[str, list[File]] = defaultdict(list)
-    for file, folders in zip(everything, paths, strict=True):
-        files[split_of(folders[wrappers:]) or split_of(folders)].append(file)
-    if not any(map(is_image, files.get(TRAIN, []))) and files.get(TRAIN) and files.get(""):
-        files[TRAIN] += files.pop("")  # only the labels' folder says "train", as in MLT 2019
-    for folder in sorted(root.glob("*")):
-        if (
-            split_of([folder.name])
-            and not is_hidden(folder.name)
-            and folder.is_dir()
-            and not list_files(folder)
-        ):
-            raise NoseError(f"{folder}: the folder is empty; fill it or remove it")
-    splits = {name: _split(root, found, is_image) for name, found in files.items()}
-    if not any(split.images for split in splits.values()):
-        raise NoseError(f"{root}: {'holds no images' if files else 'the folder is empty'}")
-    return {name: split for name, split in splits.items() if split.images or split.labelled}
+def _splits_from_folders(inventory: _Inventory) -> dict[str, SplitFiles]:
+    """Return the splits that the folders' names give, less those with neither images nor labels."""
+    files_by_split = _group_by_folder_names(inventory.root, inventory.without_catalogues)
+    has_only_train_labels = TRAIN in files_by_split and not inventory.has_image(files_by_split[TRAIN])
+    if has_only_train_labels and NO_SPLIT in files_by_split:
+        # Only the labels' folder says "train", as in MLT 2019.
+        files_by_split[TRAIN] += files_by_split.pop(NO_SPLIT)
+
+    _refuse_empty_split_folders(inventory.root)
+    if not inventory.images:
+        cause = "holds no images" if files_by_split else "the folder is empty"
+        raise NoseError(f"{inventory.root}: {cause}")
+    splits = {name: inventory.make_split(files) for name, files in files_by_split.items()}
+    return {name: split for name, split in splits.items() if split.images or split.is_labelled()}
 
 
-def _split(root: Path, files: Sequence[File], is_image: Callable[[File], bool]) -> Split:
-    tops = sorted({file.place.relative_to(root).parts[0] for file in files if file.place.parent != root})
-    return Split(
-        str(root / tops[0]) if len(tops) == 1 else f"{root} ({some_of(tops)})" if tops else str(root),
-        [file for file in files if is_image(file)],
-        [file for file in files if not is_image(file)],
-    )
+def _group_by_folder_names(root: Path, files: list[File]) -> dict[str, list[File]]:
+    """Return the files by the split that their folders name."""
+    folder_paths = [file.place.relative_to(root).parts[:-1] for file in files]
+    # Folders that hold everything, such as my_training_data/, count only as a last resort.
+    common_depth = shared_depth(folder_paths)
+    files_by_split = defaultdict(list)
+    for file, folders in zip(files, folder_paths, strict=True):
+        split = split_of(folders[common_depth:]) or split_of(folders)
+        files_by_split[split].append(file)
+    return dict(files_by_split)
+
+
+def _refuse_empty_split_folders(root: Path) -> None:
+    for path in sorted(root.glob("*")):
+        is_split_folder = split_of([path.name]) and not is_hidden(path.name) and path.is_dir()
+        if is_split_folder and not list_files(path):
+            raise NoseError(f"{path}: the folder is empty; fill it or remove it")
+
+
+def _describe_place(root: Path, files: Sequence[File]) -> str:
+    """Return where the files are, for messages: `root`, and those of its subfolders that hold them."""
+    in_subfolders = [file.place for file in files if file.place.parent != root]
+    subfolders = sorted({place.relative_to(root).parts[0] for place in in_subfolders})
+    if not subfolders:
+        return str(root)
+    if len(subfolders) == 1:
+        return str(root / subfolders[0])
+    return f"{root} ({some_of(subfolders)})"

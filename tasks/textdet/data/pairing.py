@@ -6,69 +6,66 @@ from functools import cached_property
 from pathlib import Path
 
 from nose_core.base.errors import some_of
-from nose_core.base.files import File, fold
+from nose_core.base.files import File
 from nose_core.data.left_out import leave_out
 
-from ..formats.names import LABEL_PREFIX, image_key, is_label_name, preferred
-from ..formats.recognise import unread_export
+from ..formats.names import LABEL_PREFIX, has_label_prefix, image_key, select_by_suffix
+from ..formats.recognise import unsupported_export_message
 from ..formats.table import TITLES
-from .split import Split
+from .split_files import SplitFiles, names_of_image
 
 
-def pair_up(
-    split: Split, problems: list[str], format: str | None = None
+def pair_images_with_labels(
+    split: SplitFiles, problems: list[str], format: str | None = None
 ) -> tuple[dict[File, File], list[File]]:
-    """Each image with its label file, and the images that have none.
+    """Return each image's label file, and the images that have none.
 
-    Of files with its name, it is the one whose path is most like the image's own.
+    Where several label files have an image's name, it takes the one whose path is most like its own.
+    An image whose label file is ambiguous is added to `problems`, and is in neither result.
     """
     if not split.images:
         problems.append(f"{split.place}: holds labels, but their images are missing")
-    by_name: dict[str | None, _Namesakes] = defaultdict(_Namesakes)
-    for text in split.label_files:
-        by_name[image_key(text, LABEL_PREFIX)].texts.append(text)
+    files_by_name: dict[str | None, _SameNameFiles] = defaultdict(_SameNameFiles)
+    for label_file in split.label_files:
+        files_by_name[image_key(label_file, LABEL_PREFIX)].files.append(label_file)
 
-    pairs: dict[File, File] = {}
-    claimed: dict[File, File] = {}
+    image_by_label_file: dict[File, File] = {}
     unlabelled = []
     for image in split.images:
-        names = [fold(image.place.stem), fold(image.place.name)]
-        names += [name.removeprefix(LABEL_PREFIX) for name in names]  # ArT's images have it too
-        namesakes = next((by_name[name] for name in names if name in by_name), None)
-        candidates = preferred(namesakes.nearest(image), format) if namesakes else []
+        candidates = select_by_suffix(_nearest_label_files(image, files_by_name), format)
         if not candidates:
             unlabelled.append(image)
         elif len(candidates) > 1:
             problems.append(f"{image}: its labels could be {candidates[0]} or {candidates[1]}; keep one")
-        elif claimed.setdefault(candidates[0], image) != image:
-            problems.append(f"{image}: would share {candidates[0]} with {claimed[candidates[0]]}; keep one")
         else:
-            pairs[image] = candidates[0]
-    used = {image_key(text, LABEL_PREFIX) for text in claimed}
-    spare = [
-        text
-        for text in split.label_files
-        if is_label_name(text) and image_key(text, LABEL_PREFIX) not in used
-    ]
-    leave_out(spare, "label file(s) that have no image")
+            label_file = candidates[0]
+            owner = image_by_label_file.setdefault(label_file, image)
+            if owner != image:
+                problems.append(f"{image}: would share {label_file} with {owner}; keep one")
+
+    pairs = {image: label_file for label_file, image in image_by_label_file.items()}
+    leave_out(_orphaned_label_files(split, pairs), "label file(s) that have no image")
     return pairs, unlabelled
 
 
-def without_labels(images: list[File], split: Split) -> list[str]:
-    """What to tell the user of images that no label file is for."""
+def describe_missing_labels(images: list[File], split: SplitFiles) -> list[str]:
+    """Return the problems to report for images that have no label file, naming the likeliest cause."""
     if not images:
         return []
-    if export := next(filter(None, map(unread_export, split.unread())), None):
-        return [export]
-    if unread := [str(file) for file in split.unread()]:
+    unrecognised = split.unrecognised_label_files()
+    for file in unrecognised:
+        if message := unsupported_export_message(file):
+            return [message]
+    if unrecognised:
+        file_names = some_of([str(file) for file in unrecognised])
         return [
             f"{split.place}: {len(images):,} image(s), such as {images[0].place.name}, have no labels that "
-            f"can be read. Are they in {some_of(unread)}? Name each after its image, or convert them: "
+            f"can be read. Are they in {file_names}? Name each after its image, or convert them: "
             f"the formats are {TITLES}"
         ]
     if not split.label_files:
         return [f"{split.place}: none of its {len(images):,} images has labels; the formats are {TITLES}"]
-    if not split.has_label_lines:
+    if not split.has_txt_labels:
         return [f"{image}: has no labels; label it as the others are, or move it away" for image in images]
     return [
         f"{image}: has no labels; add gt_{image.place.stem}.txt (empty, if it shows no text)"
@@ -77,30 +74,59 @@ def without_labels(images: list[File], split: Split) -> list[str]:
 
 
 @dataclass
-class _Namesakes:
-    """Label files of one name. Indexed, since each of a thousand clips may have its frame_1.txt."""
+class _SameNameFiles:
+    """Label files that share a name. They are indexed, as a thousand clips may each have a frame_1.txt."""
 
-    texts: list[File] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)
 
-    def nearest(self, image: File) -> list[File]:
-        """Those beside the image or, failing that, those that share the most folder names with it."""
-        if len(self.texts) < 2:
-            return self.texts
+    def nearest_to(self, image: File) -> list[File]:
+        """Return the files in the image's folder or else those that share the most folder names with it."""
+        if len(self.files) < 2:
+            return self.files
         folder = image.place.parent
-        if folder in self._under:
-            return self._under[folder]
-        groups = (self._under.get(name, []) for name in set(folder.parts))
-        # A name that all of them share tells none apart.
-        shared = Counter(text for group in groups if len(group) < len(self.texts) for text in group)
-        most = max(shared.values(), default=0)
-        return sorted((text for text in shared if shared[text] == most), key=str) or self.texts
+        if folder in self._by_folder:
+            return self._by_folder[folder]
+
+        shared_names: Counter[File] = Counter()
+        for folder_name in set(folder.parts):
+            matching = self._by_folder_name.get(folder_name, [])
+            if len(matching) < len(self.files):  # A name that all of them share tells none apart.
+                shared_names.update(matching)
+        if not shared_names:
+            return self.files
+        highest = max(shared_names.values())
+        return sorted((file for file, count in shared_names.items() if count == highest), key=str)
 
     @cached_property
-    def _under(self) -> dict[Path | str, list[File]]:
-        """By the folder that holds them, and by each name in its path."""
-        texts: dict[Path | str, list[File]] = defaultdict(list)
-        for text in self.texts:
-            texts[text.place.parent].append(text)
-            for name in set(text.place.parent.parts):
-                texts[name].append(text)
-        return texts
+    def _by_folder(self) -> dict[Path, list[File]]:
+        index = defaultdict(list)
+        for file in self.files:
+            index[file.place.parent].append(file)
+        return index
+
+    @cached_property
+    def _by_folder_name(self) -> dict[str, list[File]]:
+        """The files, under the name of every folder in their paths."""
+        index = defaultdict(list)
+        for file in self.files:
+            for folder_name in set(file.place.parent.parts):
+                index[folder_name].append(file)
+        return index
+
+
+def _nearest_label_files(image: File, files_by_name: dict[str | None, _SameNameFiles]) -> list[File]:
+    """Return the label files that have the image's name and lie nearest to it."""
+    for name in names_of_image(image):
+        if name in files_by_name:
+            return files_by_name[name].nearest_to(image)
+    return []
+
+
+def _orphaned_label_files(split: SplitFiles, pairs: dict[File, File]) -> list[File]:
+    """Return the gt_* files whose names no paired image has."""
+    paired_names = {image_key(label_file, LABEL_PREFIX) for label_file in pairs.values()}
+    return [
+        label_file
+        for label_file in split.label_files
+        if has_label_prefix(label_file) and image_key(label_file, LABEL_PREFIX) not in paired_names
+    ]

@@ -1,4 +1,4 @@
-"""A split's labels, by image."""
+"""Reading the labels of one split."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,52 +8,59 @@ from nose_core.base.files import File
 from nose_core.data.left_out import leave_out
 
 from ..boxes import Protocol
-from ..formats.names import suffix_of
-from ..formats.reader import Options
+from ..formats.reader import Options, suffix_of
 from ..formats.recognise import read_files
 from ..formats.words import Listed
-from .pairing import pair_up, without_labels
-from .split import Split
+from .pairing import describe_missing_labels, pair_images_with_labels
+from .split_files import SplitFiles
 
 
 class SplitLabels(NamedTuple):
-    listed: dict[File, Listed]
+    """Each image's labels, and the scoring protocol that their format implies."""
+
+    by_image: dict[File, Listed]
     protocol: Protocol = "ic15"
 
 
-def read_split(split: Split, options: Options, problems: list[str]) -> SplitLabels:
-    if split.catalogued:
-        problems += split.problems
-        return SplitLabels({image: split.listed[image] for image in split.images})
-    pairs, unlabelled = pair_up(split, problems, options.format)
-    parsed = read_files(list(pairs.values()), replace(options, beside=split.beside), problems)
+def read_split_labels(split: SplitFiles, options: Options, problems: list[str]) -> SplitLabels:
+    """Read the labels of the split's images, adding whatever is wrong with them to `problems`."""
+    if split.has_catalogue:
+        problems.extend(split.catalogue_problems)
+        return SplitLabels({image: split.catalogue_labels[image] for image in split.images})
+
+    pairs, unlabelled = pair_images_with_labels(split, problems, options.format)
+    parsed = read_files(list(pairs.values()), replace(options, beside=split.dataset_files), problems)
     for warning in parsed.warnings:
         logger.info(f"warning: {warning}")
-    listed = dict(zip(pairs, parsed.images, strict=True))
-    if unlabelled and any(each.relative for each in listed.values()) and not _has_spare_labels(split, pairs):
-        listed = _with_backgrounds(listed, split)
+    by_image = dict(zip(pairs, parsed.images, strict=True))
+
+    is_yolo = any(labels.relative for labels in parsed.images)
+    if unlabelled and is_yolo and not _has_stray_label_files(split, pairs):
+        by_image = _with_background_images(by_image, split)
     else:
-        problems += without_labels(unlabelled, split)
-    return SplitLabels(listed, parsed.protocol or "ic15")
+        problems.extend(describe_missing_labels(unlabelled, split))
+    return SplitLabels(by_image, parsed.protocol or "ic15")
 
 
-def _has_spare_labels(split: Split, pairs: dict[File, File]) -> bool:
-    """Which may be those of the images without any, misnamed or in another format."""
-    folders = {file.place.parent for file in pairs.values()}
-    return any(
-        split.is_about_an_image(file) or (suffix_of(file) == "txt" and file.place.parent in folders)
-        for file in split.unread()
-    )
+def _has_stray_label_files(split: SplitFiles, pairs: dict[File, File]) -> bool:
+    """Return whether the unlabelled images may have labels after all, misnamed or in another format."""
+    label_folders = {label_file.place.parent for label_file in pairs.values()}
+    for file in split.unrecognised_label_files():
+        is_txt_among_labels = suffix_of(file) == "txt" and file.place.parent in label_folders
+        if is_txt_among_labels or split.is_named_after_an_image(file):
+            return True
+    return False
 
 
-def _with_backgrounds(listed: dict[File, Listed], split: Split) -> dict[File, Listed]:
-    """To YOLO, an image without a label file shows nothing, if it lies among labelled ones."""
-    folders = {image.place.parent for image in listed}
-    images = [image for image in split.images if image.place.parent in folders]
-    leave_out(
-        [image for image in split.images if image.place.parent not in folders],
-        "image(s) in folders with no labels",
-    )
-    if count := len(images) - len(listed):
+def _with_background_images(by_image: dict[File, Listed], split: SplitFiles) -> dict[File, Listed]:
+    """Add empty labels for the unlabelled images that lie among labelled ones, and leave out the rest.
+
+    In YOLO's format, an image without a label file shows no objects.
+    """
+    labelled_folders = {image.place.parent for image in by_image}
+    kept = [image for image in split.images if image.place.parent in labelled_folders]
+    dropped = [image for image in split.images if image.place.parent not in labelled_folders]
+    leave_out(dropped, "image(s) in folders with no labels")
+    if count := len(kept) - len(by_image):
         logger.info(f"{count:,} image(s) in {split.place} have no label file, which to YOLO means no text.")
-    return {image: listed.get(image, Listed(str(image), None, [])) for image in images}
+    return {image: by_image.get(image, Listed(str(image), name=None, words=[])) for image in kept}

@@ -1,4 +1,4 @@
-"""Labelled scenes stored in files."""
+"""Scenes, which are images with their labelled words, and the dataset that reads them from files."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
@@ -14,32 +14,49 @@ from ..boxes import Labels
 
 
 class Scene(NamedTuple):
+    """A decoded image with its labelled words."""
+
     name: str
     image: np.ndarray
     labels: Labels
 
 
 class Scenes(Protocol):
+    """A dataset of scenes."""
+
     def __len__(self) -> int: ...
 
     def __getitem__(self, index: int) -> Scene: ...
 
-    def each(self, indices: Sequence[int]) -> Iterator[Scene]: ...
+    def each(self, indices: Sequence[int]) -> Iterator[Scene]:
+        """Yield the scenes at these indices, which may be faster than asking for one at a time."""
 
 
 class Entry(NamedTuple):
+    """A scene whose image has not been decoded."""
+
     file: File
     labels: Labels
-    size: tuple[int, int] | None = None  # the width and height that it was labelled at, if that is known
+    size: tuple[int, int] | None = None  # The width and height that it was labelled at, if known.
 
 
 class StoredScenes:
+    """A dataset that decodes each scene from its file when it is asked for.
+
+    Args:
+        entries: The files and their labels.
+        settings: How to decode the images.
+        upright: Whether to apply their EXIF rotation.
+        halvings: How many times to halve each image, and its labels, as it is read. By default, never.
+    """
+
     def __init__(
-        self, entries: list[Entry], upright: bool, settings: ImageSettings, halvings: Sequence[int] = ()
+        self, entries: list[Entry], settings: ImageSettings, *, upright: bool, halvings: Sequence[int] = ()
     ) -> None:
-        """Each image, and its labels, may be halved some number of times as it is read."""
-        self._entries, self._upright, self._settings = PackedList(entries), upright, settings
-        self._halvings = np.array(halvings or [0] * len(entries))
+        self._entries = PackedList(entries)
+        self._settings = settings
+        self._upright = upright
+        self._halvings = np.array(halvings) if halvings else np.zeros(len(entries), int)
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -48,10 +65,14 @@ class StoredScenes:
         return next(self.each([index]))
 
     def each(self, indices: Sequence[int]) -> Iterator[Scene]:
-        """All the files are read first: between decodes, which flush the CPU's cache, that is slower."""
+        """Yield the scenes at these indices."""
         entries = [self._entries[index] for index in indices]
-        contents = [Encoded(str(file), file.read()) for file, *_ in entries]
-        for index, (file, labels, _), content in zip(indices, entries, contents, strict=True):
+        # Read all the files first. Reading is slower between decodes, which flush the CPU's cache.
+        contents = [Encoded(str(entry.file), entry.file.read()) for entry in entries]
+        for index, entry, content in zip(indices, entries, contents, strict=True):
             times = int(self._halvings[index])
-            image = read_halved(content, self._upright, self._settings, times)
-            yield Scene(str(file), image, Labels(labels.quads / 2**times, labels.ignore) if times else labels)
+            image = read_halved(content, upright=self._upright, settings=self._settings, times=times)
+            labels = entry.labels
+            if times:
+                labels = Labels(labels.quads / 2**times, labels.ignore)
+            yield Scene(str(entry.file), image, labels)

@@ -1,13 +1,13 @@
-"""Opening a text dataset's splits."""
+"""Opening a text dataset: choosing its splits, checking them, and holding images out."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from nose_core.base.errors import NoseError, noting, raise_problems
-from nose_core.base.files import File, real_places
+from nose_core.base.files import real_places
 from nose_core.data.images import halvings, read_size
 from nose_core.data.left_out import leave_out
 from nose_core.data.planner import SplitPlanner, plan_digest
@@ -17,190 +17,306 @@ from nose_core.data.splits import TRAIN, split_meant_by_val, split_to_test
 
 from ..boxes import Protocol
 from ..formats.reader import Options
-from ..formats.words import Listed, text_categories
+from ..formats.words import text_categories
 from ..recipe import DataSettings, TextRecipe
 from ..scales import scales_for, word_heights
 from .checking import CheckedScenes, check_scenes
 from .generated import GeneratedScenes
 from .layout import find_splits
-from .reading import read_split
+from .reading import SplitLabels, read_split_labels
 from .scenes import Entry, Scenes, StoredScenes
-from .split import Split
+from .split_files import NO_SPLIT, SplitFiles
 
-_FEWEST_TO_SPARE, _MOST_SPARED = 20, 100  # of the training images, for thresholds
-_MOST_MEASURED = 2000
+# By default, a tenth of the training images is held out to choose thresholds on, within these limits.
+_MIN_IMAGES_TO_HOLD_OUT_FROM = 20
+_MAX_THRESHOLD_IMAGES = 100
+_MAX_MEASURED_IMAGES = 2000  # Enough to tell the spread of the words' heights.
 
 
 @dataclass(frozen=True)
 class Splits:
+    """The data of a run.
+
+    Attributes:
+        train: The scenes to train on.
+        test: The scenes to score on.
+        protocol: The scoring protocol that the test labels' format implies.
+        description: A sentence for the user on where the splits come from.
+        fingerprint: A digest of the data and its division, so that a run never resumes on others.
+        chosen: The values that suit the data, by dotted key, for settings that the recipe leaves open.
+        trained_on: The record of the training images, with which later runs find leaks.
+        held_out: Scenes that are not trained on, to choose thresholds on.
+    """
+
     train: Scenes
     test: Scenes
     protocol: Protocol
     description: str
     fingerprint: str
-    chosen: dict[str, Any] = field(default_factory=dict)  # the settings that suit the data, by dotted key
+    chosen: dict[str, object] = field(default_factory=dict)
     trained_on: TrainingRecord | None = None
-    held_out: Scenes | None = None  # from training, to choose thresholds on
+    held_out: Scenes | None = None
+
+
+class _LoadedSplit(NamedTuple):
+    """A split as it is on disk, read and checked, before any image is held out or dropped as a leak."""
+
+    place: str
+    scenes: CheckedScenes
+    upright: bool  # Whether its labels refer to the images after their EXIF rotation.
+    protocol: Protocol
+
+
+class _Partition(NamedTuple):
+    """The scenes that a run uses for each purpose."""
+
+    train: CheckedScenes
+    test: CheckedScenes
+    held_out: CheckedScenes | None  # To choose thresholds on.
+    description: str
 
 
 def open_splits(
     recipe: TextRecipe, data: Path | None, val: Path | None, earlier: TrainingRecord = NO_RECORD
 ) -> Splits:
-    settings = recipe.data
+    """Find, read and check the data of a run.
+
+    Args:
+        recipe: The run's settings.
+        data: The dataset, or None for generated scenes.
+        val: A dataset to test on, in place of the test split of `data`.
+        earlier: What the run that this one starts from was trained on, which must not be tested on.
+
+    Raises:
+        NoseError: If the data cannot be used. It lists all the faulty files at once.
+    """
     if data is None:
         if val is not None:
             raise NoseError("--val needs --data; to score a run on other images, use `nose eval icdar`")
-        return _generated(settings)
+        return _generated_splits(recipe.data)
 
-    problems: list[str] = []
-    options = Options(settings.format, outlines=settings.outlines is not False, legacy=settings.legacy)
-    train_split, test_split = _choose(data, val, settings, options)
-    train_labels = read_split(train_split, replace(options, for_training=True), problems)
-    test_labels = read_split(test_split, options, problems) if test_split else train_labels
-    every_image = [*train_labels.listed.values(), *test_labels.listed.values()]
-    categories = text_categories(
-        every_image, settings.categories, data, strict=not (problems or settings.legacy)
-    )
-    settings = with_range(settings, list(train_labels.listed))
-    whole = _check(train_split, train_labels.listed, categories, settings, problems)
-    others = _check(test_split, test_labels.listed, categories, settings, problems) if test_split else whole
-    raise_problems(problems)
-    _require_words(whole.entries, settings, train_split.place)
+    train_split, test_split, settings = _load_splits(data, val, recipe.data)
+    _require_trainable_words(train_split.scenes.entries, settings, train_split.place)
 
     planner = SplitPlanner.for_run(settings, earlier)
-    if test_split:
-        test = others.only(planner.scorable(others.samples, whole.samples))
-        train, held_out = _for_thresholds(whole, planner, settings)
-        tested = f"{len(held_out.entries):,} others are held out to find thresholds on; " if held_out else ""
-        tested += f"{len(test.entries):,} test images from {test_split.place}"
+    if test_split is None:
+        partition = _hold_out_test_images(train_split, planner, settings)
+        test_split = train_split
     else:
-        division = planner.hold_out_images(whole.samples, settings.hold_out, _needed(whole, settings))
-        train = whole.only(division.train)
-        test = held_out = whole.only(division.held_out)
-        tested = f"there is no validation set, so {len(test.entries):,} others are held out as one"
-    _require_words(train.entries, settings, train_split.place)
-    if not _have_words(test).any() and settings.finds_its_test_set:
-        raise NoseError(
-            f"{(test_split or train_split).place}: the test images have no box to find; pass others as --val"
-        )
+        partition = _use_test_split(train_split, test_split, planner, settings)
+    train, test, held_out, description = partition
+    _require_trainable_words(train.entries, settings, train_split.place)
+    if settings.finds_its_test_set and not _flag_images_with_words(test).any():
+        raise NoseError(f"{test_split.place}: the test images have no box to find; pass others as --val")
 
-    upright = _is_upright(train_labels.listed, settings)
-    test_upright = _is_upright(test_labels.listed, settings)
-    chosen = {
-        "data.range": settings.range,
-        "data.upright": upright if upright == test_upright else None,
-        # A network that has seen no sideways photograph must not be shown one.
-        "detect.upright": upright or not (whole.any_rotated or settings.upright is False),
-        "detect.scales": scales_for(_word_heights(train, settings.longest_side)),
-    }
-    times_halved = [halvings(side, settings.longest_side) for side in train.longest_sides.tolist()]
+    upright = train_split.upright
+    train_halvings = [halvings(side, settings.longest_side) for side in train.longest_sides.tolist()]
+    partition_digest = plan_digest(train.samples.signatures, test.samples.signatures)
     return Splits(
-        StoredScenes(train.entries, upright, settings, times_halved),
-        StoredScenes(test.entries, test_upright, settings),
-        test_labels.protocol,
-        f"{len(train.entries):,} training images from {train_split.place}; {tested}.",
-        f"{whole.digest}{others.digest}+{plan_digest(train.samples.signatures, test.samples.signatures)}",
-        chosen,
-        train.samples.record(),
-        StoredScenes(held_out.entries, upright, settings) if held_out else None,
+        train=StoredScenes(train.entries, settings, upright=upright, halvings=train_halvings),
+        test=StoredScenes(test.entries, settings, upright=test_split.upright),
+        protocol=test_split.protocol,
+        description=description,
+        fingerprint=f"{train_split.scenes.digest}{test_split.scenes.digest}+{partition_digest}",
+        chosen=_infer_settings(train, settings, train_upright=upright, test_upright=test_split.upright),
+        trained_on=train.samples.record(),
+        held_out=None if held_out is None else StoredScenes(held_out.entries, settings, upright=upright),
     )
 
 
-def _generated(settings: DataSettings) -> Splits:
-    train = GeneratedScenes("train", settings.generated)
-    test = GeneratedScenes("test", settings.generated // 10 or 1)
-    description = (
-        f"Generated scene text, as no --data was given: {len(train):,} images to train on, "
-        f"and {len(test):,} others as a validation set."
+def _generated_splits(settings: DataSettings) -> Splits:
+    """Return synthetic scenes, for a run that was given no data."""
+    train_size = settings.generated
+    test_size = max(train_size // 10, 1)
+    return Splits(
+        train=GeneratedScenes("train", train_size),
+        test=GeneratedScenes("test", test_size),
+        protocol="ic15",
+        description=(
+            f"Generated scene text, as no --data was given: {train_size:,} images to train on, "
+            f"and {test_size:,} others as a validation set."
+        ),
+        fingerprint="generated",
+        chosen={"data.upright": False, "detect.upright": True, "detect.scales": [1]},
+        held_out=GeneratedScenes("held-out", test_size),
     )
-    chosen = {"data.upright": False, "detect.upright": True, "detect.scales": [1]}
-    held_out = GeneratedScenes("held-out", len(test))
-    return Splits(train, test, "ic15", description, "generated", chosen, held_out=held_out)
 
 
-def _choose(
+def _load_splits(
+    data: Path, val: Path | None, settings: DataSettings
+) -> tuple[_LoadedSplit, _LoadedSplit | None, DataSettings]:
+    """Return the training split, any test split, and the settings with the images' pixel range filled in."""
+    options = Options(settings.format, outlines=settings.outlines is not False, legacy=settings.legacy)
+    train_files, test_files = _choose_splits(data, val, settings, options)
+
+    problems: list[str] = []
+    train_labels = read_split_labels(train_files, replace(options, for_training=True), problems)
+    test_labels = read_split_labels(test_files, options, problems) if test_files else SplitLabels({})
+    all_labels = [*train_labels.by_image.values(), *test_labels.by_image.values()]
+    strict = not problems and not settings.legacy
+    categories = text_categories(all_labels, settings.categories, data, strict=strict)
+    settings = with_range(settings, list(train_labels.by_image))
+
+    train = _check_split(train_files.place, train_labels, categories, settings, problems)
+    test = _check_split(test_files.place, test_labels, categories, settings, problems) if test_files else None
+    raise_problems(problems)
+    return train, test, settings
+
+
+def _choose_splits(
     data: Path, val: Path | None, settings: DataSettings, options: Options
-) -> tuple[Split, Split | None]:
-    splits = find_splits(data, options, declared=settings.finds_its_test_set)
-    train = splits.pop(TRAIN, None) or splits.pop("", None)
+) -> tuple[SplitFiles, SplitFiles | None]:
+    """Return the split to train on, and the one to test on if there is one. The others are left out."""
+    splits = find_splits(data, options, use_declared=settings.finds_its_test_set)
+    train = splits.pop(TRAIN, None) or splits.pop(NO_SPLIT, None)
     if train is None:
         raise NoseError(f"{data}: has a {' and a '.join(splits)} split, but nothing to train on")
-    if "" in splits and splits[""].labelled and not (val and val.resolve().is_relative_to(data.resolve())):
-        # The word "train" may be an accident, as in train_station/.
-        raise NoseError(
-            f"{splits[''].place}: labelled, but in no split, while {train.place} is named for training; "
-            "rename or move one of them, or name the folders with --data and --val"
-        )
+
+    unassigned = splits.get(NO_SPLIT)
+    if unassigned and unassigned.is_labelled():
+        val_is_inside_data = val is not None and val.resolve().is_relative_to(data.resolve())
+        if not val_is_inside_data:  # The word "train" may be an accident, as in train_station/.
+            raise NoseError(
+                f"{unassigned.place}: labelled, but in no split, while {train.place} is named for training; "
+                "rename or move one of them, or name the folders with --data and --val"
+            )
+
+    test: SplitFiles | None = None
     if val:
-        test: Split | None = split_meant_by_val(find_splits(val, options), lambda split: split.labelled)
-    else:
-        test = None if settings.test_on == "held-out" else split_to_test(splits, lambda split: split.labelled)
-    if not test and settings.test_on == "split":
+        test = split_meant_by_val(find_splits(val, options), SplitFiles.is_labelled)
+    elif settings.test_on != "held-out":
+        test = split_to_test(splits, SplitFiles.is_labelled)
+    if test is None and settings.test_on == "split":
         raise NoseError(f"{data}: has no labelled test or validation split, which data.test_on asks for")
-    for unused in splits.values():
-        if unused is not test and not (test and real_places(unused.images) <= real_places(test.images)):
-            which = "is not the one tested on" if unused.labelled else "has no labels"
-            leave_out(unused.images, f"image(s) in a split that {which}")
+
+    for split in splits.values():
+        if not _is_tested_on(split, test):
+            reason = "is not the one tested on" if split.is_labelled() else "has no labels"
+            leave_out(split.images, f"image(s) in a split that {reason}")
     return train, test
 
 
-def _is_upright(listed: dict[File, Listed], settings: DataSettings) -> bool:
-    return any(each.upright for each in listed.values()) if settings.upright is None else settings.upright
+def _is_tested_on(split: SplitFiles, test: SplitFiles | None) -> bool:
+    """Return whether all the split's images are test images, which --val may reach by another path."""
+    if test is None:
+        return False
+    return split is test or real_places(split.images) <= real_places(test.images)
 
 
-def _check(
-    split: Split,
-    listed: dict[File, Listed],
+def _check_split(
+    place: str,
+    split_labels: SplitLabels,
     categories: set[str] | None,
     settings: DataSettings,
     problems: list[str],
-) -> CheckedScenes:
-    upright = _is_upright(listed, settings)
+) -> _LoadedSplit:
+    """Convert a split's labels to pixels, keep the text categories, and check them against the images."""
+    upright = settings.upright
+    if upright is None:  # Follow the labels' format.
+        upright = any(labels.upright for labels in split_labels.by_image.values())
+
     entries = []
-    for image, each in listed.items():
+    for image, labels in split_labels.by_image.items():
         with noting(problems):
-            each = each.in_pixels(read_size(image, upright)) if each.relative else each
-            entries.append(Entry(image, each.only(categories).labels(), each.size))
-    scenes = check_scenes(split.place, entries, settings, problems, upright=upright)
-    return scenes if problems or settings.legacy else scenes.without_misfits()
+            if labels.relative:
+                labels = labels.in_pixels(read_size(image, upright=upright))
+            entries.append(Entry(image, labels.only(categories).labels(), labels.size))
+
+    scenes = check_scenes(place, entries, settings, problems, upright=upright)
+    if not problems and not settings.legacy:
+        scenes = scenes.without_misfits()
+    return _LoadedSplit(place, scenes, upright, split_labels.protocol)
 
 
-def _for_thresholds(
-    whole: CheckedScenes, planner: SplitPlanner, settings: DataSettings
+def _hold_out_test_images(split: _LoadedSplit, planner: SplitPlanner, settings: DataSettings) -> _Partition:
+    """Divide a dataset that has no test split. The images held out also serve to choose thresholds on."""
+    scenes = split.scenes
+    rows = planner.hold_out_images(scenes.samples, settings.hold_out, _needed_in_hold_out(scenes, settings))
+    train = scenes.only(rows.train)
+    test = scenes.only(rows.held_out)
+    description = (
+        f"{len(train.entries):,} training images from {split.place}; "
+        f"there is no validation set, so {len(test.entries):,} others are held out as one."
+    )
+    return _Partition(train, test, held_out=test, description=description)
+
+
+def _use_test_split(
+    train_split: _LoadedSplit, test_split: _LoadedSplit, planner: SplitPlanner, settings: DataSettings
+) -> _Partition:
+    """Drop the test images that leak from training, and hold out training images to choose thresholds on."""
+    test_rows = planner.scorable(test_split.scenes.samples, train_split.scenes.samples)
+    test = test_split.scenes.only(test_rows)
+    train, held_out = _hold_out_threshold_images(train_split.scenes, planner, settings)
+
+    description = f"{len(train.entries):,} training images from {train_split.place}; "
+    if held_out is not None:
+        description += f"{len(held_out.entries):,} others are held out to find thresholds on; "
+    description += f"{len(test.entries):,} test images from {test_split.place}."
+    return _Partition(train, test, held_out, description)
+
+
+def _hold_out_threshold_images(
+    scenes: CheckedScenes, planner: SplitPlanner, settings: DataSettings
 ) -> tuple[CheckedScenes, CheckedScenes | None]:
     """Return the images to train on, and any that are held out to choose thresholds on."""
-    distinct = planner.count_distinct(whole.samples)
-    usual = min(round(distinct / 10), _MOST_SPARED) if distinct >= _FEWEST_TO_SPARE else 0
-    count = min(usual if settings.threshold_images is None else settings.threshold_images, distinct - 1)
-    # With fewer, they would be all the images that are new since the run of --from.
-    if not 0 < count <= len(planner.unseen_in_order(whole.samples)):
-        return whole, None
-    division = planner.set_aside(whole.samples, count, _needed(whole, settings))
-    return whole.only(division.train), whole.only(division.held_out)
+    distinct = planner.count_distinct(scenes.samples)
+    if settings.threshold_images is not None:
+        wanted = settings.threshold_images
+    elif distinct >= _MIN_IMAGES_TO_HOLD_OUT_FROM:
+        wanted = min(round(distinct / 10), _MAX_THRESHOLD_IMAGES)
+    else:
+        wanted = 0
+    count = min(wanted, distinct - 1)
+
+    # With fewer unseen images than that, all those that are new since the run of --from would be held out.
+    if count <= 0 or len(planner.unseen_in_order(scenes.samples)) < count:
+        return scenes, None
+    rows = planner.set_aside(scenes.samples, count, _needed_in_hold_out(scenes, settings))
+    return scenes.only(rows.train), scenes.only(rows.held_out)
 
 
-def _needed(scenes: CheckedScenes, settings: DataSettings) -> np.ndarray | None:
+def _needed_in_hold_out(scenes: CheckedScenes, settings: DataSettings) -> np.ndarray | None:
     """Flag the images with a word, one of which must be held out even where most show no text."""
-    return _have_words(scenes) if settings.finds_its_test_set else None
+    return _flag_images_with_words(scenes) if settings.finds_its_test_set else None
 
 
-def _have_words(scenes: CheckedScenes) -> np.ndarray:
+def _flag_images_with_words(scenes: CheckedScenes) -> np.ndarray:
+    """Flag the images that have a box which is not ignored."""
     return np.array([not entry.labels.ignore.all() for entry in scenes.entries])
 
 
-def _word_heights(scenes: CheckedScenes, longest_side: int) -> np.ndarray:
-    """Measure the words at working size, in enough of the images to tell their spread."""
-    shrinking = np.minimum(1, longest_side / scenes.longest_sides)
-    words = (entry.labels.quads[~entry.labels.ignore] for entry in scenes.entries)
-    found = [(quads, scale) for quads, scale in zip(words, shrinking, strict=True) if len(quads)]
-    some = found[:: 1 + len(found) // _MOST_MEASURED]
-    return np.concatenate([scale * word_heights(quads) for quads, scale in some])
+def _infer_settings(
+    train: CheckedScenes, settings: DataSettings, *, train_upright: bool, test_upright: bool
+) -> dict[str, object]:
+    """Return the values that suit the data, by their dotted keys in a recipe."""
+    # A network that has seen no sideways photograph must not be shown one.
+    trained_sideways = not train_upright and (train.any_rotated or settings.upright is False)
+    return {
+        "data.range": settings.range,
+        "data.upright": train_upright if train_upright == test_upright else None,
+        "detect.upright": not trained_sideways,
+        "detect.scales": scales_for(_sample_word_heights(train, settings.longest_side)),
+    }
 
 
-def _require_words(entries: list[Entry], settings: DataSettings, place: str) -> None:
-    """Without a positive the loss is tiny, and nothing is learned."""
-    for _, labels, _ in entries:
-        if (word_heights(labels.quads[~labels.ignore]) >= settings.smallest_text).any():
+def _sample_word_heights(scenes: CheckedScenes, longest_side: int) -> np.ndarray:
+    """Return the words' heights in a sample of the images, once those are shrunk to `longest_side`."""
+    scales = np.minimum(1, longest_side / scenes.longest_sides)
+    rows_with_words = np.flatnonzero(_flag_images_with_words(scenes))
+    stride = 1 + len(rows_with_words) // _MAX_MEASURED_IMAGES
+    heights = []
+    for row in rows_with_words[::stride]:
+        labels = scenes.entries[row].labels
+        heights.append(scales[row] * word_heights(labels.quads[~labels.ignore]))
+    return np.concatenate(heights)
+
+
+def _require_trainable_words(entries: list[Entry], settings: DataSettings, place: str) -> None:
+    """Refuse images with no word to train on. Without a positive the loss is tiny, and nothing is learned."""
+    for entry in entries:
+        words = entry.labels.quads[~entry.labels.ignore]
+        if (word_heights(words) >= settings.smallest_text).any():
             return
     boxes = sum(len(entry.labels.quads) for entry in entries)
     ignored = sum(int(entry.labels.ignore.sum()) for entry in entries)

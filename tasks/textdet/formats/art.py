@@ -10,24 +10,31 @@ from nose_core.base.lines import read_text
 from ..boxes import DONT_CARE
 from .lines import MAX_CATALOGUE_BYTES
 from .reader import LabelFile, Options, Parsed
-from .records import Many, Polygon, Record, validated
+from .records import Many, Polygon, Record, parse_json
 from .words import Listed, Word
 
 
-class _Word(Record):
+class _Annotation(Record):
+    """One word of an image."""
+
     points: Polygon
     transcription: str | None = None
     illegibility: bool = False
 
+    def to_word(self) -> Word:
+        return Word(self.points, ignore=self.illegibility or self.transcription == DONT_CARE)
 
-_IMAGES = TypeAdapter[dict[str, list[_Word]]](dict[str, Many[_Word]])
+
+_DATASET = TypeAdapter[dict[str, list[_Annotation]]](dict[str, Many[_Annotation]])
 
 
 def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
+    """Read one ArT or LSVT file."""
     file = files[0].file
     images = []
     with noting(problems):
-        for name, own in validated(_IMAGES, read_text(file, MAX_CATALOGUE_BYTES), str(file)).items():
-            words = [Word(each.points, each.illegibility or each.transcription == DONT_CARE) for each in own]
+        dataset = parse_json(_DATASET, read_text(file, MAX_CATALOGUE_BYTES), str(file))
+        for name, annotations in dataset.items():
+            words = [annotation.to_word() for annotation in annotations]
             images.append(Listed(f"{file}: {name[:40]}", name, words))
     return Parsed(images)

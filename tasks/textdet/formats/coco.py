@@ -2,11 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, cast
 
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 from pydantic import AliasChoices, Field, TypeAdapter, ValidationError
 from shapely.affinity import rotate
 
@@ -18,129 +19,155 @@ from nose_core.base.sample import Size
 from ..boxes import DONT_CARE
 from .lines import MAX_CATALOGUE_BYTES
 from .reader import LabelFile, Options, Parsed
-from .records import Coordinate, Many, Outline, Record, validated
-from .run_lengths import outline_of
+from .records import Coordinate, FlatPoints, Many, Record, parse_json
+from .run_lengths import rle_to_outline
 from .table import find_format
-from .words import Listed, Word, rectangle
+from .words import Listed, Word, box_corners
 
-_MOST_BOXES = 1_000_000
-_ALONG = np.linspace(0, 1, 10)[:, None]
-_BEZIER = np.hstack([math.comb(3, k) * _ALONG**k * (1 - _ALONG) ** (3 - k) for k in range(4)])  # 10×4
+_MAX_ANNOTATIONS = 1_000_000
+# The weights of a cubic Bézier curve's four control points, at ten places along it: 10×4.
+_CURVE_STEPS = np.linspace(0, 1, 10)[:, None]
+_BEZIER_WEIGHTS = np.hstack(
+    [math.comb(3, k) * _CURVE_STEPS**k * (1 - _CURVE_STEPS) ** (3 - k) for k in range(4)]
+)
 
 
 class CocoImage(Record):
+    """One image of a dataset."""
+
     id: str
     file_name: str = Field(min_length=1, validation_alias=AliasChoices("file_name", "filename"))
     width: int | None = None
     height: int | None = None
-    set: Any = None  # COCO-Text's split
+    set: object = None  # COCO-Text's split.
 
-    def listed(self, place: str, words: Sequence[Word]) -> Listed:
+    def with_words(self, words: Sequence[Word], place: str) -> Listed:
         size = Size(self.width, self.height) if self.width and self.height else None
-        return Listed(place, self.file_name, words, self.id, size)
+        return Listed(place, self.file_name, words, id=self.id, size=size)
 
 
 class _Mask(Record):
-    size: tuple[int, int]  # the height and width
+    """A run-length encoded (RLE) mask."""
+
+    size: tuple[int, int]  # The height and width.
     counts: Many[int] | str
 
 
-class CocoBox(Record):
+class CocoAnnotation(Record):
+    """One labelled or detected object."""
+
     image_id: str
     category_id: str | None = None
-    segmentation: Many[Outline] | Outline | dict[str, Any] | None = None  # the last is a mask
-    bezier_pts: Outline | None = None  # ABCNet's: two cubic curves, along the top and back along the bottom
+    segmentation: Many[FlatPoints] | FlatPoints | dict[str, object] | None = None  # The dict is a mask.
+    bezier_pts: FlatPoints | None = None  # ABCNet's two curves: along the top, and back along the bottom.
     bbox: Annotated[list[Coordinate], Field(max_length=4)] | None = None
     iscrowd: bool = False
     ignore: bool = False
     score: float | None = None
-    # COCO has no key for the text, so each tool has its own.
-    transcription: Any = None
-    text: Any = None
-    utf8_string: Any = None
-    attributes: Any = None
+    # COCO has no key for the text, so each tool has its own, which may hold anything.
+    transcription: object = None
+    text: object = None
+    utf8_string: object = None
+    attributes: object = None
 
-    def word(self, categories: Mapping[str, str], options: Options) -> Word:
-        own = self.attributes.values() if isinstance(self.attributes, dict) else ()
-        category = self.category_id and categories.get(self.category_id, self.category_id)
-        texts = (
-            self.transcription,
-            self.text,
-            self.utf8_string,
-            category if options.outlines else None,
-            *own,
-        )
-        marked = any(isinstance(text, str) and text.strip() == DONT_CARE for text in texts)
-        return Word(self._points(options), self.iscrowd or self.ignore or marked, self.score, category)
+    def to_word(self, class_names: Mapping[str, str], options: Options) -> Word:
+        """Return the word, or raise a `ValueError` if the annotation has no usable shape."""
+        category = self.category_id
+        if category:
+            category = class_names.get(category, category)
 
-    def _points(self, options: Options) -> Any:
+        texts = [self.transcription, self.text, self.utf8_string]
+        if options.outlines:
+            texts.append(category)
+        if isinstance(self.attributes, dict):
+            texts.extend(self.attributes.values())
+        is_dont_care = any(isinstance(text, str) and text.strip() == DONT_CARE for text in texts)
+        ignore = self.iscrowd or self.ignore or is_dont_care
+        return Word(self._outline(options), ignore=ignore, score=self.score, category=category)
+
+    def _outline(self, options: Options) -> ArrayLike:
+        """Return the most exact shape that is given: a mask, polygons, curves, or else the box."""
         if isinstance(self.segmentation, dict) and "counts" in self.segmentation and not options.legacy:
             outline = _mask_outline(self.segmentation)
             if outline is not None:
                 return outline
-        given: Any = self.segmentation if isinstance(self.segmentation, list) else []
-        parts = [part for part in (given if given and isinstance(given[0], list) else [given]) if part]
-        if any(len(part) < 6 or len(part) % 2 for part in parts):
-            raise ValueError("a polygon needs the x and y of at least three points")
-        if len(parts) == 1:
-            return parts[0]
-        if parts:  # of a word that something hides in the middle
-            points = shapely.multipoints([pair for p in parts for pair in zip(p[::2], p[1::2], strict=True)])
-            hull = shapely.get_coordinates(points.convex_hull)
-            return hull[:-1] if len(hull) > 3 else parts[0]
+        if polygons := self._polygons():
+            return _merge_polygons(polygons)
         if self.bezier_pts and options.outlines:
-            if len(self.bezier_pts) != 16:
-                raise ValueError("`bezier_pts` needs the x and y of eight points")
-            return (_BEZIER @ np.reshape(self.bezier_pts, (2, 4, 2))).reshape(-1, 2)
+            return _sample_curves(self.bezier_pts)
+        return self._bbox_corners()
+
+    def _polygons(self) -> list[list[float]]:
+        """Return the polygons that are not empty. `segmentation` may be a list of them, or just one."""
+        if not isinstance(self.segmentation, list) or not self.segmentation:
+            return []
+        if isinstance(self.segmentation[0], list):
+            return [polygon for polygon in self.segmentation if isinstance(polygon, list) and polygon]
+        return [cast(list[float], self.segmentation)]
+
+    def _bbox_corners(self) -> np.ndarray:
         if not self.bbox or len(self.bbox) != 4 or min(self.bbox[2:]) < 0:
             raise ValueError(
                 "it needs a polygon in `segmentation`, or a `bbox` of left, top, width and height"
             )
-        x, y, width, height = self.bbox
-        # CVAT turns a box clockwise about its centre.
+        left, top, width, height = self.bbox
+        corners = shapely.linestrings(box_corners(left, top, width, height))
+        # CVAT rotates a box clockwise about its centre.
         degrees = self.attributes.get("rotation") if isinstance(self.attributes, dict) else None
-        corners = shapely.linestrings(rectangle(x, y, width, height))
         if isinstance(degrees, int | float) and 0 < abs(degrees) <= 360:
             corners = rotate(corners, degrees)
         return shapely.get_coordinates(corners)
 
 
 class _Category(Record):
+    """One class of objects."""
+
     id: str
     name: str | None = None
 
 
-class _Coco(Record):
+class _Dataset(Record):
+    """A whole file of labels."""
+
     images: Many[CocoImage]
-    annotations: Many[CocoBox]
-    categories: Annotated[Many[_Category] | Any, Field(union_mode="left_to_right")] = None
+    annotations: Many[CocoAnnotation]
+    # Categories only supply names, so malformed ones are passed over rather than refused.
+    categories: Annotated[Many[_Category] | object, Field(union_mode="left_to_right")] = None
+
+    def class_names(self) -> dict[str, str]:
+        """Return the categories' names, by id."""
+        if not isinstance(self.categories, list):
+            return {}
+        valid = [category for category in self.categories if isinstance(category, _Category)]
+        return {category.id: category.name for category in valid if category.name}
 
 
-_DATASET = TypeAdapter(_Coco)
-_RESULTS = TypeAdapter[list[CocoBox]](Many[CocoBox])
+_DATASET = TypeAdapter(_Dataset)
+_RESULTS = TypeAdapter[list[CocoAnnotation]](Many[CocoAnnotation])
 
 
 def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed | None:
+    """Read one COCO file, or return None if it is COCO-Text's."""
     file = files[0].file
     with noting(problems):
         text = read_text(file, MAX_CATALOGUE_BYTES)
-        if options.format != "coco" and find_format("coco-text").is_in(text):
+        if options.format != "coco" and find_format("coco-text").matches(text):
             return None
-        require_at_most(_MOST_BOXES, text, file)
-        return (
-            _read_results(text, file, options)
-            if text.lstrip().startswith("[")
-            else _read_dataset(text, file, options)
-        )
-    return Parsed([])
+        limit_annotations(text, _MAX_ANNOTATIONS, file)
+        if text.lstrip().startswith("["):
+            return _read_results(text, file, options)
+        return _read_dataset(text, file, options)
+    return Parsed([])  # The file was faulty.
 
 
-def require_at_most(most: int, text: str, file: File) -> None:
-    if text.count('"image_id"') > most:
-        raise NoseError(f"{file}: over the limit of {most:,} boxes")
+def limit_annotations(text: str, limit: int, file: File) -> None:
+    """Refuse a file with too many annotations, before memory is spent on parsing it."""
+    if text.count('"image_id"') > limit:
+        raise NoseError(f"{file}: over the limit of {limit:,} boxes")
 
 
-def distinct_ids(images: Sequence[CocoImage], file: File) -> set[str]:
+def unique_image_ids(images: Sequence[CocoImage], file: File) -> set[str]:
+    """Return the images' ids, refusing any that occurs twice."""
     ids = {image.id for image in images}
     if len(ids) < len(images):
         raise NoseError(f"{file}: two images have the same id, so their boxes cannot be told apart")
@@ -148,50 +175,81 @@ def distinct_ids(images: Sequence[CocoImage], file: File) -> set[str]:
 
 
 def words_by_image(
-    boxes: Mapping[Any, CocoBox],
-    ids: set[str] | None,
+    annotations: Iterable[tuple[int | str, CocoAnnotation]],
+    image_ids: set[str] | None,
     place: str,
-    categories: Mapping[str, str],
+    class_names: Mapping[str, str],
     options: Options,
 ) -> dict[str, list[Word]]:
-    """Return the words by their images' ids. `boxes` come by their keys in the list or table at `place`."""
+    """Convert annotations to words, grouped by their images' ids.
+
+    Args:
+        annotations: Each annotation, after its index or key in the file.
+        image_ids: The ids that they may refer to, or None for any.
+        place: The list or table that holds them, for messages.
+        class_names: The categories' names, by id.
+        options: How to read them.
+    """
     words = defaultdict(list)
-    for key, box in boxes.items():
+    for key, annotation in annotations:
+        if image_ids is not None and annotation.image_id not in image_ids:
+            raise NoseError(f"{place}[{key}]: no image has the id {annotation.image_id[:40]}")
         try:
-            if ids is not None and box.image_id not in ids:
-                raise ValueError(f"no image has the id {box.image_id[:40]}")
-            words[box.image_id].append(box.word(categories, options))
+            words[annotation.image_id].append(annotation.to_word(class_names, options))
         except ValueError as error:
             raise NoseError(f"{place}[{key}]: {error}") from None
     return dict(words)
 
 
 def _read_dataset(text: str, file: File, options: Options) -> Parsed:
-    coco = validated(_DATASET, text, str(file))
-    listed = coco.categories if isinstance(coco.categories, list) else []
-    own_names = {each.id: each.name for each in listed if isinstance(each, _Category) and each.name}
-    categories = {**options.class_names, **own_names}
-    boxes = dict(enumerate(coco.annotations))
-    words = words_by_image(
-        boxes, distinct_ids(coco.images, file), f"{file}: annotations", categories, options
-    )
+    dataset = parse_json(_DATASET, text, str(file))
+    class_names = {**options.class_names, **dataset.class_names()}
+    image_ids = unique_image_ids(dataset.images, file)
+    annotations = enumerate(dataset.annotations)
+    words = words_by_image(annotations, image_ids, f"{file}: annotations", class_names, options)
     images = [
-        image.listed(f"{file}: images[{number}]", words.get(image.id, []))
-        for number, image in enumerate(coco.images)
+        image.with_words(words.get(image.id, []), place=f"{file}: images[{index}]")
+        for index, image in enumerate(dataset.images)
     ]
-    return Parsed(images, class_names=categories)
+    return Parsed(images, class_names=class_names)
 
 
 def _read_results(text: str, file: File, options: Options) -> Parsed:
     """Read a list of boxes, which name their images only by id."""
-    boxes = dict(enumerate(validated(_RESULTS, text, str(file))))
-    words = words_by_image(boxes, None, f"{file}: ", options.class_names, options)
-    return Parsed([Listed(f"{file}: image_id {key[:40]}", None, own, key) for key, own in words.items()])
+    annotations = enumerate(parse_json(_RESULTS, text, str(file)))
+    words = words_by_image(annotations, None, f"{file}: ", options.class_names, options)
+    images = [
+        Listed(f"{file}: image_id {image_id[:40]}", name=None, words=image_words, id=image_id)
+        for image_id, image_words in words.items()
+    ]
+    return Parsed(images)
 
 
-def _mask_outline(segmentation: dict[str, Any]) -> np.ndarray | None:
+def _mask_outline(segmentation: dict[str, object]) -> np.ndarray | None:
+    """Return the outline of an RLE mask, or None if the mask is empty."""
     try:
         mask = _Mask.model_validate(segmentation)
     except ValidationError:
         raise ValueError("an RLE mask needs `size` as its height and width, and `counts`") from None
-    return outline_of(mask.counts, *mask.size)
+    height, width = mask.size
+    return rle_to_outline(mask.counts, height, width)
+
+
+def _merge_polygons(polygons: list[list[float]]) -> ArrayLike:
+    """Return the only polygon or, for a word that something hides in the middle, the hull of its parts."""
+    if any(len(polygon) < 6 or len(polygon) % 2 for polygon in polygons):
+        raise ValueError("a polygon needs the x and y of at least three points")
+    if len(polygons) == 1:
+        return polygons[0]
+    points = np.concatenate(polygons).reshape(-1, 2)
+    hull = shapely.get_coordinates(shapely.multipoints(points).convex_hull)
+    has_area = len(hull) > 3  # A closed ring repeats its first point.
+    return hull[:-1] if has_area else polygons[0]
+
+
+def _sample_curves(control_points: list[float]) -> np.ndarray:
+    """Return the outline that two cubic Bézier curves make, of four control points each."""
+    if len(control_points) != 16:
+        raise ValueError("`bezier_pts` needs the x and y of eight points")
+    curves = np.reshape(control_points, (2, 4, 2))
+    return (_BEZIER_WEIGHTS @ curves).reshape(-1, 2)

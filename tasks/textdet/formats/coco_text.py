@@ -1,7 +1,6 @@
 """The JSON of COCO-Text and TextOCR, which keep their images and annotations in tables by id."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from pydantic import AliasChoices, Field, TypeAdapter
 
@@ -10,36 +9,45 @@ from nose_core.base.files import File
 from nose_core.base.lines import read_text
 from nose_core.data.splits import split_named
 
-from .coco import CocoBox, CocoImage, distinct_ids, require_at_most, words_by_image
+from .coco import CocoAnnotation, CocoImage, limit_annotations, unique_image_ids, words_by_image
 from .lines import MAX_CATALOGUE_BYTES
 from .reader import LabelFile, Options, Parsed
-from .records import Outline, Record, validated
+from .records import FlatPoints, Record, parse_json
 from .words import Listed, Word
 
-_MOST_BOXES = 2_000_000  # TextOCR has over a million
+_MAX_ANNOTATIONS = 2_000_000  # TextOCR has over a million.
+_TEXTOCR_ILLEGIBLE = "."
 
 
-class _Box(CocoBox):
-    """COCO-Text's two versions and TextOCR each have their own key for the polygon."""
+class _Annotation(CocoAnnotation):
+    """One labelled word."""
 
-    segmentation: Outline | None = Field(None, validation_alias=AliasChoices("points", "mask", "polygon"))
-    legibility: Any = None
+    # COCO-Text's two versions and TextOCR each have their own key for the polygon.
+    segmentation: FlatPoints | None = Field(None, validation_alias=AliasChoices("points", "mask", "polygon"))
+    legibility: object = None
 
-    def word(self, categories: Mapping[str, str], options: Options) -> Word:
-        word = super().word(categories, options)
-        illegible = self.legibility == "illegible" if self.legibility else self.utf8_string == "."
-        return word._replace(ignore=word.ignore or illegible)
+    def to_word(self, class_names: Mapping[str, str], options: Options) -> Word:
+        word = super().to_word(class_names, options)
+        return word._replace(ignore=word.ignore or self._is_illegible())
+
+    def _is_illegible(self) -> bool:
+        if self.legibility:
+            return self.legibility == "illegible"
+        return self.utf8_string == _TEXTOCR_ILLEGIBLE
 
 
-class _CocoText(Record):
+class _Dataset(Record):
+    """A whole file of labels."""
+
     imgs: dict[str, CocoImage]
-    anns: dict[str, _Box]
+    anns: dict[str, _Annotation]
 
 
-_DATASET = TypeAdapter(_CocoText)
+_DATASET = TypeAdapter(_Dataset)
 
 
 def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
+    """Read one COCO-Text or TextOCR file."""
     images = []
     with noting(problems):
         images = _read_images(files[0].file, options)
@@ -47,19 +55,19 @@ def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> P
 
 
 def _read_images(file: File, options: Options) -> list[Listed]:
+    """Return the images' labels. If the file holds several splits, each image says which it is in."""
     text = read_text(file, MAX_CATALOGUE_BYTES)
-    require_at_most(_MOST_BOXES, text, file)
-    dataset = validated(_DATASET, text, str(file))
-    ids = distinct_ids(list(dataset.imgs.values()), file)
-    words = words_by_image(dataset.anns, ids, f"{file}: anns", {}, options)
-    images = [
-        image.listed(f"{file}: imgs[{key}]", words.get(image.id, [])) for key, image in dataset.imgs.items()
-    ]
-    splits = [split_named(str(image.set)) for image in dataset.imgs.values()]
-    if len(set(splits)) < 2:
-        return images
+    limit_annotations(text, _MAX_ANNOTATIONS, file)
+    dataset = parse_json(_DATASET, text, str(file))
+    image_ids = unique_image_ids(list(dataset.imgs.values()), file)
+    words = words_by_image(dataset.anns.items(), image_ids, f"{file}: anns", class_names={}, options=options)
+
+    images = []
+    for key, image in dataset.imgs.items():
+        labels = image.with_words(words.get(image.id, []), place=f"{file}: imgs[{key}]")
+        images.append(labels._replace(split=split_named(str(image.set))))
+    if len({image.split for image in images}) < 2:
+        return [image._replace(split="") for image in images]
     # COCO-Text lists its test images without their boxes.
-    labelled = {split for image, split in zip(images, splits, strict=True) if image.words}
-    return [
-        image._replace(split=split) for image, split in zip(images, splits, strict=True) if split in labelled
-    ]
+    labelled_splits = {image.split for image in images if image.words}
+    return [image for image in images if image.split in labelled_splits]

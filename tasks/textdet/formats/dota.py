@@ -2,51 +2,71 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nose_core.base.lines import Line
 
 from ..boxes import DONT_CARE
-from .lines import NUMBER, SEPARATOR, parse_corners
-from .reader import LabelFile, Options, Parsed, first_labelled, read_each
+from .lines import NUMBER, QUAD_COORDINATES, SEPARATOR, numbers_pattern, parse_corners
+from .reader import LabelFile, Options, Parsed, first_labelled_place, read_each_file
 from .words import Listed, Word
 
 _HEADER = re.compile(r"\s*+(?:imagesource|gsd|acquisition dates):", re.IGNORECASE)
 _WITH_DIFFICULTY = re.compile(
-    r"\s*+" + f"({NUMBER}){SEPARATOR}" * 8 + r"([^,\t]*[^,\s])(?:\s*+,\s*+|\s++)([012])\s*+"
+    rf"\s*+{numbers_pattern(QUAD_COORDINATES)}{SEPARATOR}"
+    rf"(?P<category>[^,\t]*[^,\s]){SEPARATOR}(?P<difficulty>[012])\s*+"
 )
-_WITHOUT = re.compile(r"\s*+" + f"({NUMBER}) ++" * 8 + r"(\S++)()\s*+")
+_WITHOUT_DIFFICULTY = re.compile(r"\s*+" + f"({NUMBER}) ++" * QUAD_COORDINATES + r"(?P<category>\S++)\s*+")
+_STARTS_WITH_NUMBER = re.compile(rf"{NUMBER}(?:\s|$)")
 
 
 def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed | None:
-    difficulties: list[str] = []
-    headers = []
-    lines = []
-
-    def read_file(each: LabelFile) -> Listed:
-        words = []
-        for line in each.lines:
-            lines.append(line)
-            if _HEADER.match(line.text):
-                headers.append(line)
-                continue
-            if not (found := _WITH_DIFFICULTY.fullmatch(line.text) or _WITHOUT.fullmatch(line.text)):
-                raise line.error("expected DOTA's x1 y1 x2 y2 x3 y3 x4 y4 category difficulty")
-            category, difficulty = found.groups()[8:]
-            difficulties.append(difficulty)
-            corners = parse_corners(line, found.groups()[:8])
-            words.append(Word(corners, ignore=difficulty in ("1", "2"), category=category))
-        return Listed(str(each.file), None, words, upright=False)
-
-    images = read_each(files, read_file, problems)
-    categories = {word.category or "" for image in images for word in image.words}
-    # The others are ICDAR's texts, or the last coordinates of YOLO's or of a polygon.
-    has_names = DONT_CARE not in categories and any(
-        not re.match(rf"{NUMBER}(?:\s|$)", name) for name in categories
-    )
-    if not (has_names or headers or options.format == "dota"):
+    """Read DOTA's labels, or return None if the lines have no category names."""
+    parser = _Parser()
+    images = read_each_file(files, parser.read_file, problems)
+    if not (parser.saw_header or _has_category_names(images) or options.format == "dota"):
         return None
     # DOTA itself has no commas, and after them "word,1" may well be ICDAR's text.
-    has_commas = any("," in line.text for line in lines)
-    return Parsed(
-        images,
-        is_certain=bool(headers) or (all(difficulties) and not has_commas),
-        doubt=f"{first_labelled(images)}: is the word after the corners a category, or the text?",
-    )
+    is_certain = parser.saw_header or (parser.all_have_difficulty and not parser.saw_comma)
+    question = f"{first_labelled_place(images)}: is the word after the corners a category, or the text?"
+    return Parsed(images, is_certain=is_certain, question=question)
+
+
+@dataclass
+class _Parser:
+    """A parser of DOTA's files, which notes the signs that tell them from ICDAR's."""
+
+    saw_header: bool = False
+    saw_comma: bool = False
+    all_have_difficulty: bool = True
+
+    def read_file(self, label_file: LabelFile) -> Listed:
+        words = []
+        for line in label_file.lines:
+            if "," in line.text:
+                self.saw_comma = True
+            if _HEADER.match(line.text):
+                self.saw_header = True
+            else:
+                words.append(self._parse_word(line))
+        return Listed(str(label_file.file), name=None, words=words, upright=False)
+
+    def _parse_word(self, line: Line) -> Word:
+        if match := _WITH_DIFFICULTY.fullmatch(line.text):
+            is_difficult = match["difficulty"] != "0"
+        elif match := _WITHOUT_DIFFICULTY.fullmatch(line.text):
+            is_difficult = False
+            self.all_have_difficulty = False
+        else:
+            raise line.error("expected DOTA's x1 y1 x2 y2 x3 y3 x4 y4 category difficulty")
+        corners = parse_corners(line, match.groups()[:QUAD_COORDINATES])
+        return Word(corners, ignore=is_difficult, category=match["category"])
+
+
+def _has_category_names(images: Sequence[Listed]) -> bool:
+    """Return whether what follows the corners can be the names of categories.
+
+    Otherwise it is ICDAR's texts, or the last coordinates of YOLO's lines or of polygons.
+    """
+    categories = {word.category or "" for image in images for word in image.words}
+    return DONT_CARE not in categories and not all(_STARTS_WITH_NUMBER.match(name) for name in categories)

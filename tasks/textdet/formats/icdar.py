@@ -8,8 +8,8 @@ from nose_core.base.errors import noting, some_of, suggest
 from nose_core.base.lines import Line
 
 from ..boxes import DONT_CARE, Protocol
-from .lines import NUMBER, SEPARATOR, parse_corners
-from .outlines import refuse_other_meanings
+from .lines import NUMBER, QUAD_COORDINATES, SEPARATOR, numbers_pattern, parse_corners
+from .outlines import require_pixel_corners
 from .reader import LabelFile, Options, Parsed
 from .words import Listed, Word
 
@@ -17,116 +17,158 @@ SCRIPTS = ("Arabic", "Latin", "Chinese", "Japanese", "Korean", "Bangla", "Hindi"
 
 _SCRIPT_BY_LOWER_CASE = {script.lower(): script for script in SCRIPTS}
 # After a comma, the text is not trimmed: to the official script, " ###" is a word like any other.
-_QUAD = re.compile(r"\s*" + SEPARATOR.join([f"({NUMBER})"] * 8) + r"(?:\s*+$|\s*+,(.*)|\s++(.*))")
-_TWO_CORNERS = re.compile(r"\s*" + SEPARATOR.join([f"({NUMBER})"] * 4) + SEPARATOR + r'(".*")\s*')
-_SCRIPT_AND_TEXT = re.compile(r" *+([A-Za-z]++) *+[,\t](.*)")
-_MEANT_AS_DONT_CARE = re.compile(rf'(?:^|[\s,"]){DONT_CARE}[\s,"]*+$')
+_QUAD = re.compile(
+    rf"\s*{numbers_pattern(QUAD_COORDINATES)}(?:\s*+$|\s*+,(?P<after_comma>.*)|\s++(?P<after_space>.*))"
+)
+_TWO_CORNERS = re.compile(rf'\s*{numbers_pattern(4)}{SEPARATOR}(?P<text>".*")\s*')
+_SCRIPT_AND_TEXT = re.compile(r" *+(?P<script>[A-Za-z]++) *+[,\t](?P<text>.*)")
+_ENDS_IN_DONT_CARE = re.compile(rf'(?:^|[\s,"]){DONT_CARE}[\s,"]*+$')
 
 
 class Row(NamedTuple):
+    """A line, split into its coordinates and the rest."""
+
     line: Line
     corners: list[float]
-    tail: str | None  # whatever follows the coordinates
-    two_corners: bool = False
+    tail: str | None  # Whatever follows the coordinates.
+    two_corners: bool = False  # Whether the line gave only two, as in ICDAR 2013.
 
     @property
     def script(self) -> str | None:
-        found = _SCRIPT_AND_TEXT.match(self.tail or "")
-        return _SCRIPT_BY_LOWER_CASE.get(found[1].lower()) if found else None
+        """The MLT script that the tail starts with, if any."""
+        match = _SCRIPT_AND_TEXT.match(self.tail or "")
+        return _SCRIPT_BY_LOWER_CASE.get(match["script"].lower()) if match else None
 
     def text(self, protocol: Protocol) -> str:
+        """Return the transcription: the tail, without MLT's script or else without enclosing quotes."""
         tail = self.tail or ""
-        if protocol == "mlt" and (found := _SCRIPT_AND_TEXT.match(tail)):
-            return found[2]
-        quoted = tail.strip()
-        return quoted[1:-1] if len(quoted) > 1 and quoted[0] == quoted[-1] == '"' else tail
+        if protocol == "mlt":
+            match = _SCRIPT_AND_TEXT.match(tail)
+            if match:
+                return match["text"]
+        stripped = tail.strip()
+        is_quoted = len(stripped) > 1 and stripped[0] == stripped[-1] == '"'
+        return stripped[1:-1] if is_quoted else tail
 
 
-Rows = dict[LabelFile, list[Row]]
+RowsByFile = dict[LabelFile, list[Row]]
 
 
 def read_icdar(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
-    rows = parse_files(files, parse_line, problems)
+    """Read the labels of ICDAR 2013 or 2015."""
+    rows_by_file = parse_files(files, parse_line, problems)
     with noting(problems):
-        refuse_other_meanings([(row.line, _with_a_numeric_text(row)) for row in every_row(rows)])
-    return as_parsed(files, rows, "ic15", options)
+        require_pixel_corners([(row.line, _numbers_in(row)) for row in all_rows(rows_by_file)])
+    return rows_to_parsed(files, rows_by_file, "ic15", options)
 
 
 def read_mlt(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed | None:
-    rows = parse_files(files, parse_line, problems)
-    scripted = [row for row in every_row(rows) if row.script]
-    unscripted = [row for row in every_row(rows) if not row.script]
-    # A word may be "Latin," but then no text follows it.
-    is_mlt = any(row.text("mlt").strip() for row in scripted) or (scripted and not unscripted)
-    if options.format != "mlt" and (not is_mlt or (options.legacy and unscripted)):
+    """Read MLT's labels, or return None if the lines name no scripts."""
+    rows_by_file = parse_files(files, parse_line, problems)
+    with_script = [row for row in all_rows(rows_by_file) if row.script]
+    without_script = [row for row in all_rows(rows_by_file) if not row.script]
+    if options.format != "mlt" and not _looks_like_mlt(with_script, without_script, options):
         return None
-    if len(unscripted) > len(scripted) > 0:
+
+    # Blame the kind of line that is in the minority.
+    if with_script and len(with_script) < len(without_script):
         cause = "an MLT line among ICDAR 2015 labels; use one format, or if it is text, --format icdar"
-        problems.append(str(scripted[0].line.error(cause)))
-    elif unscripted:
-        hint = suggest((unscripted[0].tail or "").partition(",")[0], SCRIPTS)
-        problems.append(
-            str(unscripted[0].line.error(f"MLT labels need script,text after the corners ({hint})"))
-        )
-    parsed = as_parsed(files, rows, "mlt", options)
+        problems.append(str(with_script[0].line.error(cause)))
+    elif without_script:
+        row = without_script[0]
+        first_field = (row.tail or "").partition(",")[0]
+        cause = f"MLT labels need script,text after the corners ({suggest(first_field, SCRIPTS)})"
+        problems.append(str(row.line.error(cause)))
+    parsed = rows_to_parsed(files, rows_by_file, "mlt", options)
     parsed.is_certain = True
     return parsed
 
 
+def _looks_like_mlt(with_script: list[Row], without_script: list[Row], options: Options) -> bool:
+    if not without_script:
+        return bool(with_script)
+    if options.legacy:
+        return False
+    # An ICDAR 2015 word may be "Latin," but then no text follows it.
+    return any(row.text("mlt").strip() for row in with_script)
+
+
 def parse_line(line: Line) -> Row:
-    if found := _QUAD.fullmatch(line.text):
-        tail = found[9] if found[10] is None else found[10]
-        return Row(line, parse_corners(line, found.groups()[:8]), tail)
-    if found := _TWO_CORNERS.fullmatch(line.text):
-        return Row(line, parse_corners(line, found.groups()[:4]), found[5], two_corners=True)
+    """Parse a line of four corners, or of two corners and a quoted text."""
+    if match := _QUAD.fullmatch(line.text):
+        corners = parse_corners(line, match.groups()[:QUAD_COORDINATES])
+        tail = match["after_comma"]
+        if tail is None:
+            tail = match["after_space"]
+        return Row(line, corners, tail)
+    if match := _TWO_CORNERS.fullmatch(line.text):
+        return Row(line, parse_corners(line, match.groups()[:4]), match["text"], two_corners=True)
     raise line.error(
         'expected x1,y1,x2,y2,x3,y3,x4,y4,text (or ICDAR 2013\'s left,top,right,bottom,"text", '
         "or YOLO's class and coordinates from 0 to 1)"
     )
 
 
-def parse_files(files: Sequence[LabelFile], parse: Callable[[Line], Row], problems: list[str]) -> Rows:
-    rows: Rows = {}
-    for each in files:
-        rows[each] = []
+def parse_files(files: Sequence[LabelFile], parse: Callable[[Line], Row], problems: list[str]) -> RowsByFile:
+    """Apply `parse` to every line. A faulty file is added to `problems`, and gives no rows."""
+    rows_by_file: RowsByFile = {}
+    for label_file in files:
+        rows_by_file[label_file] = []
         with noting(problems):
-            own = [parse(line) for line in each.lines]
-            bare = [row for row in own if row.tail is None]
-            if 0 < len(bare) < len(own):  # a lost coordinate before a numeric word would look the same
-                raise bare[0].line.error("a coordinate or the text is missing")
-            rows[each] = own
-    return rows
+            rows = [parse(line) for line in label_file.lines]
+            without_text = [row for row in rows if row.tail is None]
+            # A line that lost a coordinate before a numeric word looks just like one without a text.
+            if without_text and len(without_text) < len(rows):
+                raise without_text[0].line.error("a coordinate or the text is missing")
+            rows_by_file[label_file] = rows
+    return rows_by_file
 
 
-def every_row(rows: Rows) -> list[Row]:
-    return [row for own in rows.values() for row in own]
+def all_rows(rows_by_file: RowsByFile) -> list[Row]:
+    return [row for rows in rows_by_file.values() for row in rows]
 
 
-def as_parsed(files: Sequence[LabelFile], rows: Rows, protocol: Protocol, options: Options) -> Parsed:
-    def is_nearly_dont_care(row: Row) -> bool:
-        text = row.text(protocol)
-        return text != DONT_CARE and bool(_MEANT_AS_DONT_CARE.search(text))
+def rows_to_parsed(
+    files: Sequence[LabelFile], rows_by_file: RowsByFile, protocol: Protocol, options: Options
+) -> Parsed:
+    """Turn each file's rows into an image's labels, and warn of don't-care marks that are not exact."""
+    images = []
+    for label_file in files:
+        words = [_row_to_word(row, protocol, options) for row in rows_by_file[label_file]]
+        images.append(Listed(str(label_file.file), name=None, words=words, upright=False))
 
-    def word(row: Row) -> Word:
-        ignore = row.text(protocol) == DONT_CARE or (options.for_training and is_nearly_dont_care(row))
-        return Word(row.corners, ignore, script=(row.script or "None") if protocol == "mlt" else None)
-
+    rows = all_rows(rows_by_file)
     warnings = []
-    if places := [row.line.place for row in every_row(rows) if is_nearly_dont_care(row)]:
-        reading = (
+    if places := [row.line.place for row in rows if _is_nearly_dont_care(row.text(protocol))]:
+        treatment = (
             "taken as don't-care in training" if options.for_training else "scored as a word, as officially"
         )
         warnings.append(
-            f"{DONT_CARE} with a space or anything else beside it is {reading}: {some_of(places)}"
+            f"{DONT_CARE} with a space or anything else beside it is {treatment}: {some_of(places)}"
         )
     return Parsed(
-        [Listed(str(each.file), None, list(map(word, rows[each])), upright=False) for each in files],
-        protocol if any(rows.values()) else None,
-        two_corners=any(row.two_corners for row in every_row(rows)),
+        images,
+        protocol=protocol if rows else None,
+        two_corners=any(row.two_corners for row in rows),
         warnings=warnings,
     )
 
 
-def _with_a_numeric_text(row: Row) -> list[float]:
+def _row_to_word(row: Row, protocol: Protocol, options: Options) -> Word:
+    text = row.text(protocol)
+    ignore = text == DONT_CARE or (options.for_training and _is_nearly_dont_care(text))
+    script = None
+    if protocol == "mlt":
+        script = row.script or "None"
+    return Word(row.corners, ignore=ignore, script=script)
+
+
+def _is_nearly_dont_care(text: str) -> bool:
+    """Return whether the text ends in ### but is not just that, so the official script would score it."""
+    return text != DONT_CARE and bool(_ENDS_IN_DONT_CARE.search(text))
+
+
+def _numbers_in(row: Row) -> list[float]:
+    """Return the row's coordinates, followed by its text if that is a number."""
     text = (row.tail or "").strip()
     return [*row.corners, float(text)] if re.fullmatch(NUMBER, text) else row.corners

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from nose_core.base.errors import noting
 from nose_core.base.lines import Line
 
-from .lines import MAX_POINTS, NUMBER, SEPARATOR, parse_corners
-from .outlines import reading_of, refuse_other_meanings
-from .reader import LabelFile, Options, Parsed, read_each
+from .lines import MAX_POINTS, NUMBER, QUAD_COORDINATES, SEPARATOR, parse_corners
+from .outlines import classify_shape, require_pixel_corners
+from .reader import LabelFile, Options, Parsed, read_each_file
 from .words import Listed, Word
 
 _SEPARATOR = re.compile(SEPARATOR)
@@ -17,44 +17,53 @@ _NUMBER = re.compile(NUMBER)
 
 
 def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
-    rows: list[tuple[Line, list[float]]] = []
+    """Read a detector's results in ICDAR's format."""
+    rows: list[tuple[Line, list[float]]] = []  # Every line so far, with its coordinates and any confidence.
 
-    def word(line: Line) -> Word:
-        points, score = _parse_line(line, options)
-        rows.append((line, points if score is None else [*points, score]))
-        first_line, first_numbers = rows[0]
-        if len(first_numbers) % 2 != len(rows[-1][1]) % 2:
-            raise line.error(
-                f"{len(rows[-1][1])} columns, but {first_line.place} has {len(first_numbers)}; "
-                "give a confidence on every line or on none"
-            )
-        return Word(points, score=score)
+    def read_file(label_file: LabelFile) -> Listed:
+        words = []
+        for line in label_file.lines:
+            points, score = _parse_line(line, options)
+            numbers = points if score is None else [*points, score]
+            rows.append((line, numbers))
+            first_line, first_numbers = rows[0]
+            if len(numbers) % 2 != len(first_numbers) % 2:
+                raise line.error(
+                    f"{len(numbers)} columns, but {first_line.place} has {len(first_numbers)}; "
+                    "give a confidence on every line or on none"
+                )
+            words.append(Word(points, score=score))
+        return Listed(str(label_file.file), name=None, words=words)
 
-    images = read_each(
-        files, lambda each: Listed(str(each.file), None, list(map(word, each.lines))), problems
-    )
+    images = read_each_file(files, read_file, problems)
     with noting(problems):
-        refuse_other_meanings(rows)
+        require_pixel_corners(rows)
     return Parsed(images)
 
 
 def _parse_line(line: Line, options: Options) -> tuple[list[float], float | None]:
+    """Return a line's coordinates, and its confidence if it has one."""
     fields = _SEPARATOR.split(line.text.strip().removesuffix(",").rstrip())
-    wrong = f"expected a quad or a polygon and perhaps a confidence, but found {len(fields)} columns"
-    if not (8 <= len(fields) <= 2 * MAX_POINTS + 1 or (options.has_two_corners and len(fields) in (4, 5))):
-        raise line.error(wrong)
+    wrong_count = f"expected a quad or a polygon and perhaps a confidence, but found {len(fields)} columns"
+    is_quad_or_polygon = QUAD_COORDINATES <= len(fields) <= 2 * MAX_POINTS + 1
+    is_two_corners = options.has_two_corners and len(fields) in (4, 5)
+    if not (is_quad_or_polygon or is_two_corners):
+        raise line.error(wrong_count)
     for field in fields:
         if not _NUMBER.fullmatch(field) or not math.isfinite(float(field)):
             raise line.error(f"{field[:20]!r} is not a finite number")
-    points = parse_corners(line, fields[: len(fields) // 2 * 2])
-    if len(points) > 8 and not _is_polygon(points, options):
-        raise line.error(wrong)
-    return points, float(fields[-1]) if len(fields) % 2 else None
+
+    score = float(fields.pop()) if len(fields) % 2 else None
+    points = parse_corners(line, fields)
+    if len(points) > QUAD_COORDINATES and not _is_polygon(points, options):
+        raise line.error(wrong_count)
+    return points, score
 
 
 def _is_polygon(points: list[float], options: Options) -> bool:
-    """Tell it from four corners with a confidence and a class, say."""
-    if len(points) == 10 and any(0 < value < 1 for value in points[8:]):
+    """Return whether these are a polygon's coordinates, and not, say, a quad, a confidence and a class."""
+    after_quad = points[QUAD_COORDINATES:]
+    if len(after_quad) == 2 and any(0 < value < 1 for value in after_quad):
         return False
-    reading = reading_of(points)
-    return reading == "polygon" or (reading == "either" and options.has_polygons())
+    shape = classify_shape(points)
+    return shape == "polygon" or (shape == "either" and options.has_polygons())

@@ -11,12 +11,14 @@ from nose_core.base.sample import Size
 
 from ..boxes import DONT_CARE
 from .lines import MAX_CATALOGUE_BYTES
-from .reader import LabelFile, Options, Parsed, read_each
-from .records import Many, Points, Record, validated
-from .words import Listed, Word, rectangle
+from .reader import LabelFile, Options, Parsed, read_each_file
+from .records import Many, Points, Record, parse_json
+from .words import Listed, Word, box_corners
 
 
 class _Shape(Record):
+    """One shape that was drawn on the image."""
+
     label: str | None = None
     points: Points
     shape_type: str | None = None
@@ -25,38 +27,51 @@ class _Shape(Record):
     difficult: bool | None = None
     score: float | None = None
 
-    def word(self) -> Word:
-        ignore = bool(self.difficult) or DONT_CARE in (
-            (self.label or "").strip(),
-            (self.description or "").strip(),
-        )
-        return Word(self._outline(), ignore, self.score, self.label or None)
+    def to_word(self) -> Word:
+        texts = [text.strip() for text in (self.label, self.description) if text]
+        ignore = bool(self.difficult) or DONT_CARE in texts
+        return Word(self._outline(), ignore=ignore, score=self.score, category=self.label or None)
 
     def _outline(self) -> np.ndarray | None:
-        points, kind = np.array(self.points), (self.shape_type or "").strip().lower()
-        if len(points) == 2 and kind in ("rectangle", "mask"):  # from either corner
-            return rectangle(*points.min(axis=0), *np.ptp(points, axis=0))
-        if len(points) == 2 and kind == "circle":
-            (x, y), radius = points[0], math.dist(*points)
-            return rectangle(x - radius, y - radius, 2 * radius, 2 * radius)
-        return points if len(points) > 2 and kind not in ("linestrip", "points") else None
+        """Return the shape as a polygon, or None if it has no area. A circle gives the square around it."""
+        points = np.array(self.points)
+        shape_type = (self.shape_type or "").strip().lower()
+        if len(points) == 2 and shape_type in ("rectangle", "mask"):
+            left, top = points.min(axis=0)  # It may have been dragged from any corner.
+            width, height = np.ptp(points, axis=0)
+            return box_corners(left, top, width, height)
+        if len(points) == 2 and shape_type == "circle":
+            centre, on_rim = points
+            radius = math.dist(centre, on_rim)
+            left, top = centre - radius
+            return box_corners(left, top, 2 * radius, 2 * radius)
+        if len(points) > 2 and shape_type not in ("linestrip", "points"):
+            return points
+        return None
 
 
-class _LabelMe(Record):
+class _Document(Record):
+    """A whole file."""
+
     shapes: Many[_Shape]
     imageWidth: int | None = None
     imageHeight: int | None = None
 
 
-_LABELME = TypeAdapter(_LabelMe)
+_DOCUMENT = TypeAdapter(_Document)
 
 
 def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
-    return Parsed(read_each(files, _read_file, problems))
+    """Read LabelMe's labels."""
+    return Parsed(read_each_file(files, _read_file, problems))
 
 
-def _read_file(each: LabelFile) -> Listed:
-    file = each.file
-    page = validated(_LABELME, read_text(file, MAX_CATALOGUE_BYTES), str(file))  # it may hold the image too
-    size = Size(page.imageWidth, page.imageHeight) if page.imageWidth and page.imageHeight else None
-    return Listed(str(file), None, [shape.word() for shape in page.shapes], size=size)
+def _read_file(label_file: LabelFile) -> Listed:
+    file = label_file.file
+    text = read_text(file, MAX_CATALOGUE_BYTES)  # The limit is high, as the file may hold the image too.
+    document = parse_json(_DOCUMENT, text, str(file))
+    size = None
+    if document.imageWidth and document.imageHeight:
+        size = Size(document.imageWidth, document.imageHeight)
+    words = [shape.to_word() for shape in document.shapes]
+    return Listed(str(file), name=None, words=words, size=size)

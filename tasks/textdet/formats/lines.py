@@ -1,4 +1,4 @@
-"""What the formats of lines share: their limits, their numbers, and how a spreadsheet saves them."""
+"""What the line-based formats share: their limits, their numbers, and how a spreadsheet saves them."""
 
 import csv
 from collections.abc import Sequence
@@ -8,29 +8,39 @@ from nose_core.base.lines import Line, read_at_most
 
 MAX_TEXT_BYTES = 16 << 20
 MAX_CATALOGUE_BYTES = 512 << 20
-MAX_POINTS = 10_000  # in one polygon
-MAX_BOXES = 20_000  # in one image
+MAX_POINTS = 10_000  # In one polygon.
+MAX_BOXES = 20_000  # In one image.
 MAX_COORDINATE = 1e7
+
+QUAD_COORDINATES = 8  # The x and y of four corners.
 
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 SEPARATOR = r"(?:\s*+,\s*+|\s++)"
 
 
-def box_lines(file: File, *, from_a_spreadsheet: bool) -> list[Line]:
+def numbers_pattern(count: int) -> str:
+    """Return a regular expression for this many numbers between commas or spaces, with a group for each."""
+    return SEPARATOR.join([f"({NUMBER})"] * count)
+
+
+def read_box_lines(file: File, *, is_spreadsheet: bool) -> list[Line]:
+    """Return the lines that are not blank, with a spreadsheet's rows made into plain lines."""
     lines = read_at_most(MAX_BOXES, "boxes in one image", file, MAX_TEXT_BYTES)
-    if not from_a_spreadsheet:
+    if not is_spreadsheet:
         return lines
-    return [line._replace(text=text) for line in lines if (text := _as_plain_line(line.text))]
+    plain_lines = [line._replace(text=_as_plain_line(line.text)) for line in lines]
+    return [line for line in plain_lines if line.text]
 
 
 def _as_plain_line(row: str) -> str:
     """Turn a spreadsheet's row into a plain line, undoing its quotes, empty cells and semicolons."""
-    delimiter = ";" if row.count(";") >= 7 else ","
-    [cells] = csv.reader([row[: csv.field_size_limit()].rstrip(f"{delimiter} ")], delimiter=delimiter)
-    if len(cells) == 9 and "," in cells[8]:
-        cells[8] = f'"{cells[8]}"'
-    if len(cells) == 8:
-        cells.append("")  # an empty transcription
+    delimiter = ";" if row.count(";") >= QUAD_COORDINATES - 1 else ","
+    trimmed = row[: csv.field_size_limit()].rstrip(f"{delimiter} ")
+    [cells] = csv.reader([trimmed], delimiter=delimiter)
+    if len(cells) == QUAD_COORDINATES:
+        cells.append("")  # The transcription is empty.
+    elif len(cells) == QUAD_COORDINATES + 1 and "," in cells[-1]:
+        cells[-1] = f'"{cells[-1]}"'  # Quoted, a text such as 10,45 is not taken for a point.
     return ",".join(cells)
 
 

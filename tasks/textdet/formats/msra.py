@@ -1,30 +1,37 @@
-"""MSRA-TD500's lines: an index, a difficulty, a box, and the angle by which it is turned."""
+"""MSRA-TD500's lines: an index, a difficulty, a box, and the angle by which it is rotated."""
 
 import math
 import re
 from collections.abc import Sequence
 
-from .lines import MAX_COORDINATE, NUMBER, SEPARATOR
-from .reader import LabelFile, Options, Parsed, read_each
-from .words import Listed, Word, rectangle
+from nose_core.base.lines import Line
 
-_LINE = re.compile(rf"\s*+\d++{SEPARATOR}([01])" + rf"{SEPARATOR}({NUMBER})" * 5 + r"[\s,]*+")
+from .lines import MAX_COORDINATE, SEPARATOR, numbers_pattern
+from .reader import LabelFile, Options, Parsed, read_each_file
+from .words import Listed, Word, box_corners
+
+_LINE = re.compile(rf"\s*+\d++{SEPARATOR}([01]){SEPARATOR}{numbers_pattern(5)}[\s,]*+")
 
 
 def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
-    return Parsed(read_each(files, _read_file, problems))
+    """Read MSRA-TD500's labels."""
+    return Parsed(read_each_file(files, _read_file, problems))
 
 
-def _read_file(each: LabelFile) -> Listed:
-    words = []
-    for line in each.lines:
-        found = _LINE.fullmatch(line.text)
-        numbers = [float(number) for number in found.groups()] if found else []
-        if not numbers or max(map(abs, numbers)) > MAX_COORDINATE or min(numbers[3:5]) < 0:
-            raise line.error(
-                "expected MSRA-TD500's index, difficulty (0 or 1), x, y, width, height and angle"
-            )
-        if abs(numbers[5]) > 2 * math.pi:
-            raise line.error("the angle must be in radians")
-        words.append(Word(rectangle(*numbers[1:]), ignore=bool(numbers[0])))
-    return Listed(str(each.file), None, words, upright=False)
+def _read_file(label_file: LabelFile) -> Listed:
+    words = [_parse_word(line) for line in label_file.lines]
+    return Listed(str(label_file.file), name=None, words=words, upright=False)
+
+
+def _parse_word(line: Line) -> Word:
+    expected = "expected MSRA-TD500's index, difficulty (0 or 1), x, y, width, height and angle"
+    match = _LINE.fullmatch(line.text)
+    if not match:
+        raise line.error(expected)
+    numbers = [float(number) for number in match.groups()]
+    difficulty, left, top, width, height, radians = numbers
+    if max(map(abs, numbers)) > MAX_COORDINATE or min(width, height) < 0:
+        raise line.error(expected)
+    if abs(radians) > 2 * math.pi:
+        raise line.error("the angle must be in radians")
+    return Word(box_corners(left, top, width, height, radians), ignore=difficulty == 1)

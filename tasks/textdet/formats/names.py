@@ -1,4 +1,4 @@
-"""Telling label files by their names, and which image each is about."""
+"""Telling label files from other files, and which image each is about."""
 
 import re
 from collections import defaultdict
@@ -8,36 +8,31 @@ from pathlib import Path
 from nose_core.base.errors import NoseError, some_of
 from nose_core.base.files import File, fold
 
-from .reader import LabelFile
-from .recognise import has_signature, rough_text
+from .reader import suffix_of
+from .recognise import has_known_signature, read_rough_text
 from .split_lists import IMAGE_SUFFIX, is_split_list
-from .table import FORMATS, find_format
+from .table import PER_IMAGE_SUFFIXES, find_format
 
 LABEL_PREFIX = "gt_"
 RESULT_PREFIX = "res_"
 
-# Of an image's own label file, with the preferred ones first.
-_SUFFIXES = sorted(
-    dict.fromkeys(suffix for format in FORMATS if not format.is_catalogue for suffix in format.suffixes),
-    key=lambda suffix: suffix == "csv",
-)
-_IMAGE_SUFFIX = re.compile(rf"{IMAGE_SUFFIX}$")
-_BESIDE_LABELS = re.compile(r"readme.*|licen[cs]e|(?:predefined_)?classes")
-# Any other file of lines counts as labels, so that a faulty one is reported. SROIE's key fields are JSON.
-_NOT_LABELS = {"txt": re.compile(r"\s*+\{"), "csv": re.compile(r'\s*+(?!"?[-+.\d]|\Z)')}
-
-
-def suffix_of(file: File) -> str:
-    return LabelFile(file).suffix
+_ENDING_IMAGE_SUFFIX = re.compile(rf"{IMAGE_SUFFIX}$")
+_NON_LABEL_NAMES = re.compile(r"readme.*|licen[cs]e|(?:predefined_)?classes")
+# A file of lines counts as labels unless it starts like this, so that a faulty one is reported.
+_NON_LABEL_STARTS = {
+    "txt": re.compile(r"\s*+\{"),  # SROIE's key fields are JSON in .txt files.
+    "csv": re.compile(r'\s*+(?!"?[-+.\d]|\Z)'),  # It is not empty, and does not start with a number.
+}
 
 
 def image_key(file: File, prefix: str) -> str | None:
     """Return the image that a label file is about, as img_1 for GT_img_1.txt; None for another file."""
     suffix = suffix_of(file)
     name = fold(file.place.name)
-    if suffix not in _SUFFIXES or f".{suffix}" not in name:
+    if suffix not in PER_IMAGE_SUFFIXES or f".{suffix}" not in name:
         return None
-    return name[: name.rindex(f".{suffix}")].removeprefix(prefix)
+    stem = name.rpartition(f".{suffix}")[0]
+    return stem.removeprefix(prefix)
 
 
 def name_among(name: str, known: Container[str]) -> str:
@@ -46,72 +41,121 @@ def name_among(name: str, known: Container[str]) -> str:
     return next((spelling for spelling in spellings if spelling in known), name)
 
 
-def is_label_name(file: File) -> bool:
-    return fold(file.place.name).startswith(LABEL_PREFIX)
+def has_label_prefix(file: File) -> bool:
+    return _has_prefix(file, LABEL_PREFIX)
 
 
-def labels_one_image(file: File) -> bool:
-    """Return whether it is in a format that we read, at a glance."""
-    if not_labels := _NOT_LABELS.get(suffix_of(file)):
-        return not not_labels.match(rough_text(file))
-    return has_signature(file, of_catalogue=False)
+def is_per_image_label_file(file: File) -> bool:
+    """Return whether the file looks like one image's labels in a format that we read, without parsing it."""
+    if non_label_start := _NON_LABEL_STARTS.get(suffix_of(file)):
+        return not non_label_start.match(read_rough_text(file))
+    return has_known_signature(file, catalogue=False)
 
 
 def is_catalogue(file: File) -> bool:
-    return file.place.suffix.lower() == f".{suffix_of(file)}" and has_signature(file, of_catalogue=True)
+    """Return whether the file looks like the labels of many images. A backup of such a file does not."""
+    has_plain_suffix = file.place.suffix.lower() == f".{suffix_of(file)}"
+    return has_plain_suffix and has_known_signature(file, catalogue=True)
 
 
-def preferred(files: Sequence[File], format: str | None = None) -> list[File]:
-    """Return those of an image's label files that count. A converted dataset often keeps its source."""
-    order = [*(find_format(format).suffixes if format else ()), *_SUFFIXES]
-    best = min(map(suffix_of, files), key=order.index, default="")
-    return [file for file in files if suffix_of(file) == best]
-
-
-def wants_a_catalogue(format: str | None) -> bool:
+def is_catalogue_format(format: str | None) -> bool:
+    """Return whether a format was named, and is one in which a file labels many images."""
     return bool(format and find_format(format).is_catalogue)
 
 
+def select_by_suffix(files: Sequence[File], format: str | None = None) -> list[File]:
+    """Return those of an image's label files that have the most preferred suffix.
+
+    A converted dataset often keeps its source. If a format is named, its suffixes come first.
+    """
+    if not files:
+        return []
+    preference = PER_IMAGE_SUFFIXES
+    if format:
+        preference = find_format(format).suffixes + preference
+    best = min(map(suffix_of, files), key=preference.index)
+    return [file for file in files if suffix_of(file) == best]
+
+
 def only_catalogue(path: Path, files: Sequence[File], prefix: str, format: str | None = None) -> File | None:
-    """Return the catalogue that `path` is or holds, unless it holds ICDAR's files, which come first."""
-    if files == [File(path)] and path.suffix.lower() == ".json":
-        return files[0] if is_catalogue(files[0]) or not labels_one_image(files[0]) else None
-    ordinary = [file for file in files if fold(file.place.name).startswith(prefix)]
-    has_lines = any(file.place.suffix.lower() == ".txt" and not is_catalogue(file) for file in ordinary)
-    if not wants_a_catalogue(format) and (has_lines or (format and prefix == LABEL_PREFIX)):
-        return None
-    found = list(filter(is_catalogue, files))
-    if len(found) > 1:
-        raise NoseError(f"{path}: holds {some_of([str(file) for file in found])}; name one of them")
-    return found[0] if found else None
+    """Return the catalogue that `path` is or holds, or None if a file for each image is to be read.
+
+    Args:
+        path: The file, folder or zip that the user named.
+        files: The files at or under it.
+        prefix: `LABEL_PREFIX` for labels, or `RESULT_PREFIX` for results.
+        format: The format that the user chose, if any.
+
+    Raises:
+        NoseError: If it holds several catalogues.
+    """
+    named_file = File(path)
+    if files == [named_file] and path.suffix.lower() == ".json":
+        is_for_one_image = not is_catalogue(named_file) and is_per_image_label_file(named_file)
+        return None if is_for_one_image else named_file
+
+    if not is_catalogue_format(format):
+        # ICDAR's files come before a catalogue, and so do labels in a per-image format that was chosen.
+        has_icdar_files = any(_is_icdar_file(file, prefix) for file in files)
+        if has_icdar_files or (format and prefix == LABEL_PREFIX):
+            return None
+
+    catalogues = [file for file in files if is_catalogue(file)]
+    if len(catalogues) > 1:
+        raise NoseError(f"{path}: holds {some_of([str(file) for file in catalogues])}; name one of them")
+    return catalogues[0] if catalogues else None
 
 
 def files_by_image(files: Sequence[File], prefix: str, format: str | None = None) -> dict[str, File]:
-    """Return the label files whose names start with the prefix or, if none does, all of them."""
-    keys = {file: key for file in files if (key := image_key(file, prefix)) is not None}
-    chosen = [file for file in keys if fold(file.place.name).startswith(prefix) and suffix_of(file) != "csv"]
-    if not chosen:
-        chosen = [
-            file for file in keys if not _BESIDE_LABELS.fullmatch(keys[file]) and not is_split_list(file)
+    """Return each image's label file, by the image's name.
+
+    If some label files start with `prefix`, only those count. Two for one image must be identical.
+    """
+    keys = {}
+    for file in files:
+        key = image_key(file, prefix)
+        if key is not None:
+            keys[file] = key
+    candidates = [file for file in keys if _has_prefix(file, prefix) and suffix_of(file) != "csv"]
+    if not candidates:
+        candidates = [
+            file for file, key in keys.items() if not (_NON_LABEL_NAMES.fullmatch(key) or is_split_list(file))
         ]
 
-    # A damaged file among others of its kind counts too, so that it is reported and not passed over.
-    kinds = set()
-    for file in chosen:
-        kind = (file.place.parent, suffix_of(file))
-        if kind not in kinds and labels_one_image(file):
-            kinds.add(kind)
-    namesakes = defaultdict(list)
-    for file in chosen:
-        if (file.place.parent, suffix_of(file)) in kinds:
-            namesakes[_IMAGE_SUFFIX.sub("", keys[file])].append(file)
+    files_by_name = defaultdict(list)
+    for file in _keep_label_files(candidates):
+        image_name = _ENDING_IMAGE_SUFFIX.sub("", keys[file])  # As in img_1.jpg.txt.
+        files_by_name[image_name].append(file)
 
-    by_image: dict[str, File] = {}
-    for key, found in namesakes.items():
-        by_image[key], *others = preferred(found, format)
-        for file in others:
-            if by_image[key].read() != file.read():
+    by_image = {}
+    for image_name, image_files in files_by_name.items():
+        first, *others = select_by_suffix(image_files, format)
+        for other in others:
+            if first.read() != other.read():
                 raise NoseError(
-                    f"{by_image[key]} and {file} are both for the image {key}; keep one, or name a subfolder"
+                    f"{first} and {other} are both for the image {image_name}; keep one, or name a subfolder"
                 )
+        by_image[image_name] = first
     return by_image
+
+
+def _keep_label_files(files: Sequence[File]) -> list[File]:
+    """Return the files that look like labels, and all those that share a folder and a suffix with one.
+
+    So a damaged file among sound ones is reported, and not passed over.
+    """
+    label_groups = set()
+    for file in files:
+        group = (file.place.parent, suffix_of(file))
+        if group not in label_groups and is_per_image_label_file(file):
+            label_groups.add(group)
+    return [file for file in files if (file.place.parent, suffix_of(file)) in label_groups]
+
+
+def _has_prefix(file: File, prefix: str) -> bool:
+    return fold(file.place.name).startswith(prefix)
+
+
+def _is_icdar_file(file: File, prefix: str) -> bool:
+    """Return whether the file is one such as gt_img_1.txt, and not a catalogue with such a name."""
+    return _has_prefix(file, prefix) and file.place.suffix.lower() == ".txt" and not is_catalogue(file)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -12,50 +11,60 @@ from nose_core.base.lines import Line, read_lines
 from ..boxes import DONT_CARE
 from .lines import MAX_CATALOGUE_BYTES
 from .reader import LabelFile, Options, Parsed
-from .records import Many, Polygon, Record, validated
+from .records import Many, Polygon, Record, parse_json
 from .words import Listed, Word
 
 _START_OF_BOXES = re.compile(r'\s"?\[\s*+[{\[\]]')
+_DONT_CARE_MARKS = (DONT_CARE, "*")
 
 
 class _Box(Record):
+    """One labelled or detected word."""
+
     points: Polygon
     transcription: str | None = None
     score: float | None = None
 
+    def to_word(self) -> Word:
+        text = (self.transcription or "").strip()
+        return Word(self.points, ignore=text in _DONT_CARE_MARKS, score=self.score)
+
 
 _BOXES = TypeAdapter[list[_Box]](Many[_Box])
-_POLYGONS = TypeAdapter[list[Any]](Many[Polygon])
+_POLYGONS = TypeAdapter[list[Polygon]](Many[Polygon])
 
 
 def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
+    """Read one PaddleOCR file, stopping once there are more faulty lines than would be shown."""
     images = []
     with noting(problems):
         for line in read_lines(files[0].file, MAX_CATALOGUE_BYTES):
             with noting(problems):
-                images.append(_read_line(line))
+                images.append(_parse_line(line))
             if len(problems) > MOST_LISTED:
                 break
     return Parsed(images)
 
 
-def _read_line(line: Line) -> Listed:
-    if not (found := _START_OF_BOXES.search(line.text)):
+def _parse_line(line: Line) -> Listed:
+    match = _START_OF_BOXES.search(line.text)
+    if not match:
         raise line.error('expected an image, a tab, and [{"transcription": ..., "points": ...}, ...]')
-    name = _unquoted(line.text[: found.start()].strip())
-    boxes = _unquoted(line.text[found.start() :].strip())
-    return Listed(line.place, name, _words(boxes, f"{line.place}, in the boxes"))
+    name = _unquote(line.text[: match.start()].strip())
+    boxes = _unquote(line.text[match.start() :].strip())
+    return Listed(line.place, name, _parse_words(boxes, f"{line.place}, in the boxes"))
 
 
-def _words(text: str, place: str) -> list[Word]:
-    if text[1:].lstrip().startswith("["):  # bare polygons, as in its detector's det_results.txt
-        return [Word(points) for points in validated(_POLYGONS, text, place)]
-    return [
-        Word(box.points, (box.transcription or "").strip() in (DONT_CARE, "*"), box.score)
-        for box in validated(_BOXES, text, place)
-    ]
+def _parse_words(text: str, place: str) -> list[Word]:
+    """Parse a JSON list of boxes, or of bare polygons as in the det_results.txt of PaddleOCR's detector."""
+    is_list_of_lists = text[1:].lstrip().startswith("[")
+    if is_list_of_lists:
+        return [Word(points) for points in parse_json(_POLYGONS, text, place)]
+    return [box.to_word() for box in parse_json(_BOXES, text, place)]
 
 
-def _unquoted(cell: str) -> str:
+def _unquote(cell: str) -> str:
     """Undo the quoting of spreadsheets and pandas."""
-    return cell[1:-1].replace('""', '"') if cell.startswith('"') and cell.endswith('"') else cell
+    if cell.startswith('"') and cell.endswith('"'):
+        return cell[1:-1].replace('""', '"')
+    return cell

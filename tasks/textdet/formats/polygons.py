@@ -2,98 +2,149 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from nose_core.base.errors import noting
 from nose_core.base.lines import Line
 
 from ..boxes import DONT_CARE
-from .icdar import Row, as_parsed, every_row, parse_files, parse_line
-from .lines import MAX_COORDINATE, MAX_POINTS, NUMBER, SEPARATOR, parse_corners
-from .outlines import are_fractions, from_ctw1500, reading_of
+from .icdar import Row, RowsByFile, all_rows, parse_files, parse_line, rows_to_parsed
+from .lines import MAX_COORDINATE, MAX_POINTS, NUMBER, SEPARATOR, numbers_pattern, parse_corners
+from .outlines import Shape, are_relative, classify_shape, decode_ctw1500
 from .reader import LabelFile, Options, Parsed
 
+_TRIANGLE_COORDINATES = 6
 _TRIANGLE = re.compile(
-    r"\s*" + SEPARATOR.join([f"({NUMBER})"] * 6) + SEPARATOR + rf"((?![-+.\d]).+|{NUMBER}\s*)"
+    rf"\s*{numbers_pattern(_TRIANGLE_COORDINATES)}{SEPARATOR}(?P<text>(?![-+.\d]).+|{NUMBER}\s*)"
 )
-_NO_AREA = re.compile(rf"\s*(?:{NUMBER}{SEPARATOR}){{2,4}}#+\s*")  # a don't-care point or line
+_NO_AREA = re.compile(rf"\s*(?:{NUMBER}{SEPARATOR}){{2,4}}#+\s*")  # A don't-care point or line.
 _NEXT_NUMBER = re.compile(rf"\s*+({NUMBER})(?:\s*+,|\s++|$)")
-_COMMA_FIRST = re.compile(rf"\s*+{NUMBER}\s*+,")
-_THOUSANDS = re.compile(r"0\d")  # as in 1,000: no coordinate starts so
-_DONT_CARE_MARKS = {"#": DONT_CARE, "#" * 7: DONT_CARE}  # of Total-Text, and of ABCNet's CTW1500
+_COMMA_SEPARATED = re.compile(rf"\s*+{NUMBER}\s*+,")
+_THOUSANDS = re.compile(r"0\d")  # The second part of 1,000. No coordinate starts so.
+_DONT_CARE_MARKS = ("#", "#######")  # Those of Total-Text, and of ABCNet's CTW1500.
+
+
+class _Candidate(NamedTuple):
+    """A line that has numbers after its fourth corner, which may be more points or the start of its text."""
+
+    label_file: LabelFile
+    position: int  # Among that file's rows.
+    polygon: Row  # The line, if they are points.
+    shape: Shape  # What the geometry suggests.
 
 
 def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed | None:
-    """Read each line as a polygon, unless it is plainly four corners and a text that starts with numbers."""
+    """Read each line as a polygon, unless it is plainly four corners and a text that starts with numbers.
+
+    Return None if nothing suggests that the files hold polygons.
+    """
     if not options.outlines:
         return None
     is_chosen = options.format == "polygons"
-    rows = parse_files(files, _parse_line, problems)
-    if are_fractions([row.corners for row in every_row(rows)]) and not is_chosen:
+    rows_by_file = parse_files(files, _parse_line, problems)
+    if not is_chosen and are_relative([row.corners for row in all_rows(rows_by_file)]):
         return None
-    rows = {each: [row for row in own if row.corners] for each, own in rows.items()}
-    is_certain = is_chosen or any(len(row.corners) == 6 and row.tail == DONT_CARE for row in every_row(rows))
-    doubtful = []
-    unlikely = []  # as polygons, such as those that cross themselves
-    for own in rows.values():
-        for number, row in enumerate(own):
-            with noting(problems):
-                longer = _as_polygon(row)
-                if longer is None:
-                    continue
-                reading = reading_of(longer.corners)
-                if is_chosen or reading != "quad":
-                    own[number] = longer
-                    doubtful.append(row.line)
-                elif longer.tail and not re.match(NUMBER, longer.tail):
-                    unlikely.append((own, number, longer))
-                is_certain |= reading == "polygon"
-    if not (is_certain or doubtful or problems):
-        return None
-    if not is_certain and any(len(row.corners) == 6 for row in every_row(rows)):
-        return None  # it is likelier to be a quad that lost a point
-    if is_certain and not options.legacy:  # among polygons, numbers between the corners and a word are points
-        for own, number, longer in unlikely:
-            own[number] = longer
+    for label_file, rows in rows_by_file.items():
+        rows_by_file[label_file] = [row for row in rows if row.corners]
 
-    has_scripts = all(row.script for row in every_row(rows))
-    parsed = as_parsed(files, rows, "mlt" if has_scripts else "ic15", options)
+    triangles = [row for row in all_rows(rows_by_file) if len(row.corners) == _TRIANGLE_COORDINATES]
+    candidates = _find_candidates(rows_by_file, problems)
+    is_certain = (
+        is_chosen
+        or any(row.tail == DONT_CARE for row in triangles)
+        or any(candidate.shape == "polygon" for candidate in candidates)
+    )
+    polygons = [candidate for candidate in candidates if is_chosen or candidate.shape != "quad"]
+    if not is_certain and not polygons and not problems:
+        return None
+    if not is_certain and triangles:  # A triangle is likelier to be a quad that lost a point.
+        return None
+
+    question = _question_about(polygons[0]) if polygons else ""
+    if is_certain and not options.legacy:
+        # Among polygons, numbers between the corners and a word are points, even if the outline then
+        # crosses itself.
+        polygons += [candidate for candidate in candidates if _ends_in_word(candidate.polygon)]
+    for candidate in polygons:
+        rows_by_file[candidate.label_file][candidate.position] = candidate.polygon
+
+    has_scripts = all(row.script for row in all_rows(rows_by_file))
+    parsed = rows_to_parsed(files, rows_by_file, "mlt" if has_scripts else "ic15", options)
     parsed.is_certain = is_certain
-    if doubtful:
-        question = "is this a polygon, or four corners and a text that starts with numbers?"
-        parsed.doubt = f"{doubtful[0].place}: {question}"
+    parsed.question = question
     return parsed
 
 
 def _parse_line(line: Line) -> Row:
-    if _NO_AREA.fullmatch(line.text):  # Total-Text has some, and they can hide nothing
+    """Parse a line's first three or four points. A don't-care point or line gives no corners."""
+    if _NO_AREA.fullmatch(line.text):  # Total-Text has some, and they can hide nothing.
         return Row(line, [], DONT_CARE)
-    if found := _TRIANGLE.fullmatch(line.text):
-        return Row(
-            line, parse_corners(line, found.groups()[:6]), _DONT_CARE_MARKS.get(found[7].strip(), found[7])
-        )
+    if match := _TRIANGLE.fullmatch(line.text):
+        corners = parse_corners(line, match.groups()[:_TRIANGLE_COORDINATES])
+        return Row(line, corners, _normalise_dont_care(match["text"]))
     return parse_line(line)
+
+
+def _find_candidates(rows_by_file: RowsByFile, problems: list[str]) -> list[_Candidate]:
+    """Return the lines that can be read as polygons with more points."""
+    candidates = []
+    for label_file, rows in rows_by_file.items():
+        for position, row in enumerate(rows):
+            with noting(problems):
+                polygon = _as_polygon(row)
+                if polygon is not None:
+                    shape = classify_shape(polygon.corners)
+                    candidates.append(_Candidate(label_file, position, polygon, shape))
+    return candidates
 
 
 def _as_polygon(row: Row) -> Row | None:
     """Return the row with the numbers that start its text as further points, if they can be."""
     if row.two_corners:
         return None
+    numbers, ends = _leading_numbers(row)
+    count = len(numbers) - len(numbers) % 2  # An odd one out is the text.
+    coordinates = numbers[:count]
+    if not coordinates or max(map(abs, coordinates)) > MAX_COORDINATE:
+        return None
+    tail = row.tail or ""
+    text_start = ends[count - 1]
+    # Where commas part the coordinates, spaces part the words of the text.
+    if _COMMA_SEPARATED.match(row.line.text) and tail[:text_start].count(",") < count - 1:
+        return None
+
+    points = [*row.corners, *coordinates]
+    text = tail[text_start:]
+    if not text:
+        points = decode_ctw1500(points) or points
+    return Row(row.line, points, _normalise_dont_care(text))
+
+
+def _leading_numbers(row: Row) -> tuple[list[float], list[int]]:
+    """Return the numbers that start the row's tail, and the offset in the tail at which each one ends."""
     tail = row.tail or ""
     numbers: list[float] = []
-    ends = [0]
-    while (found := _NEXT_NUMBER.match(tail, ends[-1])) and not _THOUSANDS.match(found[1]):
-        numbers.append(float(found[1]))
-        ends.append(found.end())
+    ends = []
+    match = _NEXT_NUMBER.match(tail)
+    while match and not _THOUSANDS.match(match[1]):
+        numbers.append(float(match[1]))
+        ends.append(match.end())
         if len(numbers) > 2 * MAX_POINTS:
             raise row.line.error(f"over the limit of {MAX_POINTS:,} points")
-    count = len(numbers) // 2 * 2
-    if not count or max(map(abs, numbers[:count])) > MAX_COORDINATE:
-        return None
-    # Where commas part the coordinates, spaces part the words of the text.
-    if _COMMA_FIRST.match(row.line.text) and tail[: ends[count]].count(",") < count - 1:
-        return None
-    points = [*row.corners, *numbers[:count]]
-    text = tail[ends[count] :]
-    if not text:
-        points = from_ctw1500(points) or points
-    return Row(row.line, points, _DONT_CARE_MARKS.get(text.strip(), text))
+        match = _NEXT_NUMBER.match(tail, match.end())
+    return numbers, ends
+
+
+def _ends_in_word(row: Row) -> bool:
+    """Return whether the coordinates are followed by a text that does not start with a number."""
+    return bool(row.tail and not re.match(NUMBER, row.tail))
+
+
+def _question_about(candidate: _Candidate) -> str:
+    place = candidate.polygon.line.place
+    return f"{place}: is this a polygon, or four corners and a text that starts with numbers?"
+
+
+def _normalise_dont_care(text: str) -> str:
+    """Return the text, with another dataset's don't-care mark replaced by ICDAR's."""
+    return DONT_CARE if text.strip() in _DONT_CARE_MARKS else text

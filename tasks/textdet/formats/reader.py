@@ -10,71 +10,103 @@ from nose_core.base.files import File, fold
 from nose_core.base.lines import Line
 
 from ..boxes import Protocol
-from .lines import box_lines
+from .lines import read_box_lines
 from .words import Listed
 
-_BACKUP = re.compile(r"\.txt\..*")  # the official script reads res_img_1.txt.bak too
+_BACKUP = re.compile(r"\.txt\..*")  # The official script reads res_img_1.txt.bak too.
+
+
+def suffix_of(file: File) -> str:
+    """Return the file's extension in lower case, such as "txt". A backup of a text file counts as text."""
+    name = fold(file.place.name)
+    return "txt" if _BACKUP.search(name) else name.rpartition(".")[2]
 
 
 @dataclass(frozen=True)
 class LabelFile:
+    """A label file whose lines are read only once, however many readers try it."""
+
     file: File
 
     @cached_property
     def suffix(self) -> str:
-        """Return the file's extension, such as "txt". A backup copy counts as text."""
-        name = fold(self.file.place.name)
-        return "txt" if _BACKUP.search(name) else name.rpartition(".")[2]
+        return suffix_of(self.file)
 
     @cached_property
     def lines(self) -> list[Line]:
-        """Read the lines that are not blank, once, however many readers try the file."""
-        return box_lines(self.file, from_a_spreadsheet=self.suffix == "csv")
+        """The lines that are not blank."""
+        return read_box_lines(self.file, is_spreadsheet=self.suffix == "csv")
 
 
 @dataclass(frozen=True)
 class Options:
-    format: str | None = None  # the user's choice
+    """How to read label files, or a detector's results.
+
+    Attributes:
+        format: The name of the format, if the user chose one.
+        for_training: Whether the labels are trained on, rather than scored by the official rules.
+        outlines: Whether to read polygons and curves. If not, only a line's first four points count, and
+            a curve's bounding box.
+        legacy: Whether to read as runs of format 2 did.
+        beside: The dataset's other files, such as data.yaml.
+        results: Whether the files are a detector's results. If so, the rest describe the ground truth.
+        class_names: The ground truth's class names, by number.
+        has_two_corners: Whether the ground truth gives boxes by two corners, as ICDAR 2013 does.
+        has_polygons: A function that returns whether the ground truth has polygons that are not quads.
+    """
+
+    format: str | None = None
     for_training: bool = False
-    outlines: bool = True  # or else only a line's first four points count, and a curve's box
-    legacy: bool = False  # read as runs of format 2 did
-    beside: Sequence[File] = ()  # the dataset's other files, such as data.yaml
-    # The rest are for a detector's results, and say what the labels are like.
+    outlines: bool = True
+    legacy: bool = False
+    beside: Sequence[File] = ()
     results: bool = False
     class_names: Mapping[str, str] = field(default_factory=dict)
     has_two_corners: bool = False
-    has_polygons: Callable[[], bool] = bool
+    has_polygons: Callable[[], bool] = field(default=lambda: False)
 
 
 @dataclass
 class Parsed:
-    images: list[Listed]  # one for each file, in their order, or all that a catalogue lists
-    protocol: Protocol | None = "ic15"  # None if there is no box to tell by
-    is_certain: bool = False  # the files have a mark of this format alone, so no other reader counts
-    two_corners: bool = False  # as in ICDAR 2013
-    class_names: Mapping[str, str] = field(default_factory=dict)  # by number
+    """What a reader made of some files.
+
+    Attributes:
+        images: The labels of each file, in their order, or of all the images that a catalogue lists.
+        protocol: The scoring protocol that the labels imply, or None if there is no box to tell by.
+        is_certain: Whether the files have a mark of this format alone, so that no other reader counts.
+        two_corners: Whether some box is given by two corners, as in ICDAR 2013.
+        class_names: The class names, by number.
+        warnings: Messages for the user on things that are odd, but allowed.
+        question: What to ask the user, with its place, if another reader accepts the files too.
+    """
+
+    images: list[Listed]
+    protocol: Protocol | None = "ic15"
+    is_certain: bool = False
+    two_corners: bool = False
+    class_names: Mapping[str, str] = field(default_factory=dict)
     warnings: Sequence[str] = ()
-    doubt: str = ""  # what to ask, with its place, if another reader accepts the files too
+    question: str = ""
 
 
-# It adds what its format's specification does not allow to the problems, or returns None if the files are
-# plainly of some other format.
+# A reader takes the files, the options and a list of problems, to which it adds whatever its format's
+# specification does not allow. It returns None if the files are plainly of some other format.
 Reader = Callable[[Sequence[LabelFile], Options, list[str]], Parsed | None]
 
 
-def first_labelled(images: Sequence[Listed]) -> str:
+def first_labelled_place(images: Sequence[Listed]) -> str:
     """Return the place of the first image with a box, for a message about them all."""
     return next((image.place for image in images if image.words), "the labels")
 
 
-def read_each(
-    files: Sequence[LabelFile], read: Callable[[LabelFile], Listed], problems: list[str]
+def read_each_file(
+    files: Sequence[LabelFile], read_file: Callable[[LabelFile], Listed], problems: list[str]
 ) -> list[Listed]:
-    """Read a file for each image. One with a fault gives no boxes."""
+    """Apply `read_file` to each image's file. A faulty one is added to `problems`, and gives no boxes."""
     images = []
-    for each in files:
-        listed = Listed(str(each.file), None, [], upright=False)
+    for label_file in files:
+        labels = Listed(str(label_file.file), name=None, words=[], upright=False)
         with noting(problems):
-            listed = read(each)
-        images.append(listed)
+            labels = read_file(label_file)
+        images.append(labels)
     return images

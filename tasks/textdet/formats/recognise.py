@@ -9,131 +9,170 @@ from nose_core.base.errors import NoseError
 from nose_core.base.files import File
 
 from .lines import MAX_BOXES
-from .reader import LabelFile, Options, Parsed, first_labelled
-from .table import FORMATS, LINES, UNREAD_EXPORTS, Format, find_format
+from .reader import LabelFile, Options, Parsed, first_labelled_place, suffix_of
+from .table import FORMATS, LINE_SUFFIXES, UNSUPPORTED_EXPORTS, Format, find_format
 from .words import Listed
+
+_BOM_BYTES = b"\xef\xbb\xbf\xff\xfe"  # Those of UTF-8 and UTF-16.
 
 
 class _Attempt(NamedTuple):
+    """What one format's reader made of the files."""
+
     format: Format
     parsed: Parsed
     problems: list[str]
 
 
 def read_files(files: Sequence[File], options: Options, problems: list[str]) -> Parsed:
-    """Read a file for each image. Those of one suffix must all be in one format."""
+    """Read a label file for each image. Those of one suffix must all be in one format."""
     by_suffix = defaultdict(list)
-    for each in map(LabelFile, files):
-        by_suffix[LINES[0] if each.suffix in LINES else each.suffix].append(each)
-    whole = Parsed([], protocol=None)
-    listed: dict[File, Listed] = {}
+    for file in files:
+        label_file = LabelFile(file)
+        suffix = "txt" if label_file.suffix in LINE_SUFFIXES else label_file.suffix
+        by_suffix[suffix].append(label_file)
+
+    merged = Parsed([], protocol=None)
+    labels_by_file: dict[File, Listed] = {}
     for suffix, group in by_suffix.items():
-        formats = [format for format in _formats(suffix, options) if not format.is_catalogue]
-        parsed = _read(group, formats, options, problems)
-        listed.update(zip((each.file for each in group), parsed.images, strict=True))
-        whole.protocol = "mlt" if whole.protocol == "mlt" else parsed.protocol or whole.protocol
-        whole.two_corners |= parsed.two_corners
-        whole.class_names = whole.class_names or parsed.class_names
-        whole.warnings = [*whole.warnings, *parsed.warnings]
-    whole.images = [listed[file] for file in files]
-    return whole
+        formats = _allowed_formats(suffix, options, catalogue=False)
+        parsed = _read_in_best_format(group, formats, options, problems)
+        for label_file, labels in zip(group, parsed.images, strict=True):
+            labels_by_file[label_file.file] = labels
+        if parsed.protocol and merged.protocol != "mlt":  # MLT's protocol counts if any group has it.
+            merged.protocol = parsed.protocol
+        merged.two_corners |= parsed.two_corners
+        merged.class_names = merged.class_names or parsed.class_names
+        merged.warnings = [*merged.warnings, *parsed.warnings]
+    merged.images = [labels_by_file[file] for file in files]
+    return merged
 
 
 def read_catalogue(file: File, options: Options, problems: list[str]) -> Parsed:
     """Read one file that labels many images."""
     refuse_unread_exports([file])
-    label_file = LabelFile(file)
-    formats = [format for format in _formats(label_file.suffix, options) if format.is_catalogue]
-    return _read([label_file], formats, options, problems)
+    formats = _allowed_formats(suffix_of(file), options, catalogue=True)
+    return _read_in_best_format([LabelFile(file)], formats, options, problems)
 
 
-def has_signature(file: File, *, of_catalogue: bool) -> bool:
-    """Return whether it is in a format that we read, at a glance, so that a damaged one counts too."""
-    suffix = LabelFile(file).suffix
-    formats = [each for each in FORMATS if suffix in each.suffixes and each.is_catalogue == of_catalogue]
+def has_known_signature(file: File, *, catalogue: bool) -> bool:
+    """Return whether the file looks like a catalogue, or else like one image's labels, that we can read.
+
+    It is not parsed, so a damaged file counts too.
+    """
+    suffix = suffix_of(file)
+    formats = [format for format in FORMATS if suffix in format.suffixes and format.is_catalogue == catalogue]
     if not formats:
         return False
-    text = rough_text(file)
-    return any(format.is_in(text) for format in formats) and not _advice_on(suffix, text)
+    text = read_rough_text(file)
+    return any(format.matches(text) for format in formats) and not _export_advice(suffix, text)
 
 
-def unread_export(file: File) -> str | None:
-    """Return what to tell the user, if the file is a labelling tool's own export."""
-    suffix = LabelFile(file).suffix
-    if not any(export.suffix == suffix for export in UNREAD_EXPORTS):
+def unsupported_export_message(file: File) -> str | None:
+    """Return what to tell the user, if the file is a labelling tool's own export, which we cannot read."""
+    suffix = suffix_of(file)
+    if not any(export.suffix == suffix for export in UNSUPPORTED_EXPORTS):
         return None
-    advice = _advice_on(suffix, rough_text(file))
-    return advice and f"{file}: {advice}"
+    advice = _export_advice(suffix, read_rough_text(file))
+    return f"{file}: {advice}" if advice else None
 
 
 def refuse_unread_exports(files: Iterable[File]) -> None:
-    for message in filter(None, map(unread_export, files)):
-        raise NoseError(message)
+    """Raise a `NoseError` if any of the files is a labelling tool's own export, which we cannot read."""
+    for file in files:
+        if message := unsupported_export_message(file):
+            raise NoseError(message)
 
 
-def rough_text(file: File) -> str:
-    """Return enough of its text to find a signature in, even if it is in UTF-16."""
-    return file.read().replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").decode("latin-1")
+def read_rough_text(file: File) -> str:
+    """Decode the file well enough to find a signature in it, even if it is in UTF-16."""
+    return file.read().replace(b"\0", b"").lstrip(_BOM_BYTES).decode("latin-1")
 
 
-def _advice_on(suffix: str, text: str) -> str | None:
-    exports = (export for export in UNREAD_EXPORTS if export.suffix == suffix)
-    return next((export.advice for export in exports if export.is_in(text)), None)
+def _export_advice(suffix: str, text: str) -> str | None:
+    """Return the advice for the unsupported export that has this suffix and text, if one does."""
+    for export in UNSUPPORTED_EXPORTS:
+        if export.suffix == suffix and export.matches(text):
+            return export.advice
+    return None
 
 
-def _formats(suffix: str, options: Options) -> list[Format]:
-    return [
-        format
-        for format in FORMATS
-        if suffix in format.suffixes
-        and (format.holds_results if options.results else format.holds_labels)
-        and not (options.legacy and format.is_new_in_format_3)
-    ]
+def _allowed_formats(suffix: str, options: Options, *, catalogue: bool) -> list[Format]:
+    """Return the formats that files with this suffix may be in, in the table's order."""
+    formats = []
+    for format in FORMATS:
+        is_right_kind = suffix in format.suffixes and format.is_catalogue == catalogue
+        has_right_content = format.holds_results if options.results else format.holds_labels
+        is_too_new = options.legacy and format.is_new_in_format_3
+        if is_right_kind and has_right_content and not is_too_new:
+            formats.append(format)
+    return formats
 
 
-def _read(files: Sequence[LabelFile], formats: list[Format], options: Options, problems: list[str]) -> Parsed:
-    attempts = _attempts(files, _candidates(files, formats, options), options)
-    attempts = attempts or _attempts(files, formats[:1], options)  # which then names what it expected
-    attempts = [attempt for attempt in attempts if attempt.parsed.is_certain] or attempts
+def _read_in_best_format(
+    files: Sequence[LabelFile], formats: list[Format], options: Options, problems: list[str]
+) -> Parsed:
+    """Try the formats that the files look like, and return the reading that has the fewest problems.
+
+    A reader that is certain overrules the others. If two accept the files, that is itself a problem.
+    """
+    attempts = _try_readers(files, _likely_formats(files, formats, options), options)
+    if not attempts:  # The first format's reader will say what it expected.
+        attempts = _try_readers(files, formats[:1], options)
+    if certain := [attempt for attempt in attempts if attempt.parsed.is_certain]:
+        attempts = certain
+
     accepted = [attempt for attempt in attempts if not attempt.problems]
     if len(accepted) > 1:
-        problems.append(_in_doubt(accepted))
+        problems.append(_ambiguity_message(accepted))
     best = min(attempts, key=lambda attempt: len(attempt.problems))
-    problems += best.problems
+    problems.extend(best.problems)
     for image in best.parsed.images:
         if len(image.words) > MAX_BOXES:
             problems.append(f"{image.place}: over the limit of {MAX_BOXES:,} boxes in one image")
     return best.parsed
 
 
-def _candidates(files: Sequence[LabelFile], formats: list[Format], options: Options) -> list[Format]:
+def _likely_formats(files: Sequence[LabelFile], formats: list[Format], options: Options) -> list[Format]:
+    """Return the format that the user chose, or else those whose signatures are in the files."""
     chosen = find_format(options.format) if options.format else None
     if chosen and chosen in formats and not options.results:
         return [chosen]
     if len(formats) == 1:
         return formats
+
     found: set[Format] = set()
-    for each in files:
-        with suppress(NoseError):  # the reader names it
-            has_lines = each.suffix in LINES and not formats[0].is_catalogue
-            text = "\n".join(line.text for line in each.lines) if has_lines else rough_text(each.file)
-            found.update(format for format in formats if format not in found and format.is_in(text))
-    if chosen and chosen in found:  # results need not be in the labels' format
+    for label_file in files:
+        with suppress(NoseError):  # The reader reports a file that cannot be read.
+            if label_file.suffix in LINE_SUFFIXES and not formats[0].is_catalogue:
+                text = "\n".join(line.text for line in label_file.lines)
+            else:
+                text = read_rough_text(label_file.file)
+            found.update(format for format in formats if format not in found and format.matches(text))
+    # Results need not be in the labels' format, so the choice holds for them only if they look like it.
+    if chosen and chosen in found:
         return [chosen]
     return [format for format in formats if format in found]
 
 
-def _attempts(files: Sequence[LabelFile], formats: list[Format], options: Options) -> list[_Attempt]:
+def _try_readers(files: Sequence[LabelFile], formats: list[Format], options: Options) -> list[_Attempt]:
+    """Run each format's reader, and return the attempts of those that did not decline the files."""
     attempts = []
     for format in formats:
         problems: list[str] = []
-        if parsed := format.load_reader()(files, options, problems):
+        read = format.load_reader()
+        parsed = read(files, options, problems)
+        if parsed is not None:
             attempts.append(_Attempt(format, parsed, problems))
     return attempts
 
 
-def _in_doubt(accepted: Sequence[_Attempt]) -> str:
-    questions = (attempt.parsed.doubt for attempt in accepted if attempt.parsed.doubt)
-    question = next(questions, f"{first_labelled(accepted[0].parsed.images)}: more than one format fits.")
+def _ambiguity_message(accepted: Sequence[_Attempt]) -> str:
+    """Return the message that asks the user to choose among the formats that fit."""
+    questions = [attempt.parsed.question for attempt in accepted if attempt.parsed.question]
+    if questions:
+        question = questions[0]
+    else:
+        question = f"{first_labelled_place(accepted[0].parsed.images)}: more than one format fits."
     choices = " or ".join(f"--format {attempt.format.name} ({attempt.format.title})" for attempt in accepted)
     return f"{question} Say which, with {choices}"

@@ -1,60 +1,84 @@
-"""COCO's masks, which are stored as run lengths (RLE), as outlines."""
+"""Turning COCO's masks, which are stored as run lengths (RLE), into outlines."""
 
 import numpy as np
 import shapely
 
-_MOST_PIXELS = 150_000_000
-_TOLERANCE = 1.0  # pixels, by which the outline may cut the corners of the mask's steps
+_MAX_PIXELS = 150_000_000
+_TOLERANCE = 1.0  # Pixels by which the outline may cut the corners of the mask's steps.
+
+# In the compressed form, each character, less an offset, holds five bits of a number and a sixth flag bit.
+_CHARACTER_OFFSET = 48
+_BITS_PER_CHARACTER = 5
+_VALUE_MASK = 0b011111
+_SIGN_BIT = 0b010000
+_MORE_BIT = 0b100000
+_MAX_CODE = _MORE_BIT | _VALUE_MASK
+_MAX_SHIFT = 60
 
 
-def outline_of(counts: list[int] | str, height: int, width: int) -> np.ndarray | None:
+def rle_to_outline(counts: list[int] | str, height: int, width: int) -> np.ndarray | None:
     """Return the mask's outline, or the convex hull if it has several parts. An empty one has none.
 
-    The runs go down each column in turn, and start with one of background.
+    The runs go down each column in turn, and alternate between background and mask, in that order.
     """
-    import cv2  # which scoring can otherwise do without
+    import cv2  # Scoring can otherwise do without it.
 
-    runs = _decompressed(counts) if isinstance(counts, str) else counts
-    if not 0 < height * width <= _MOST_PIXELS or min(runs, default=0) < 0 or sum(runs) != height * width:
+    runs = _decompress(counts) if isinstance(counts, str) else counts
+    pixels = height * width
+    if not 0 < pixels <= _MAX_PIXELS or min(runs, default=0) < 0 or sum(runs) != pixels:
         raise ValueError(f"the RLE mask's counts do not add up to its size of {width}×{height}")
-    if not any(runs[1::2]):
+    mask_runs = runs[1::2]
+    if not any(mask_runs):
         return None
 
-    # Only the columns that the mask reaches are drawn.
-    left, first_run = divmod(runs[0], height)
-    lengths = [first_run, *runs[1 : len(runs) // 2 * 2]]
-    flat = np.repeat((np.arange(len(lengths)) % 2).astype(np.uint8), lengths)
-    columns = np.pad(flat, (0, -len(flat) % height)).reshape(-1, height)
+    columns, first_column = _draw_columns(runs, height)
     contours, _ = cv2.findContours(columns, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-
-    centres = np.concatenate(contours)[:, 0, ::-1] + np.array([left + 0.5, 0.5])
+    border_pixels = np.concatenate(contours)[:, 0, ::-1]  # The drawing is transposed, so swap x and y.
+    centres = border_pixels + np.array([first_column + 0.5, 0.5])
     is_one_part = len(contours) == 1 and len(centres) > 3
     shape = shapely.polygons(centres) if is_one_part else shapely.multipoints(centres).convex_hull
-    edges = shape.buffer(0.5, cap_style="square", join_style="mitre", mitre_limit=2)  # from centres to edges
-    if not isinstance(edges, shapely.Polygon) or edges.is_empty:
-        edges = shapely.multipoints(centres).buffer(0.5, cap_style="square").convex_hull
-    return shapely.get_coordinates(edges.simplify(_TOLERANCE).exterior)[:-1]
+
+    # Grow the shape from the pixels' centres to their outer edges.
+    grown = shape.buffer(0.5, cap_style="square", join_style="mitre", mitre_limit=2)
+    if not isinstance(grown, shapely.Polygon) or grown.is_empty:
+        grown = shapely.multipoints(centres).buffer(0.5, cap_style="square").convex_hull
+    return shapely.get_coordinates(grown.simplify(_TOLERANCE).exterior)[:-1]
 
 
-def _decompressed(text: str) -> list[int]:
-    """Decode the string form.
+def _draw_columns(runs: list[int], height: int) -> tuple[np.ndarray, int]:
+    """Draw only the columns that the mask reaches, each as a row. Return them, and the first one's x."""
+    first_column, leading_background = divmod(runs[0], height)
+    lengths = [leading_background, *runs[1:]]
+    if len(lengths) % 2:  # The last run is background.
+        lengths.pop()
+    values = (np.arange(len(lengths)) % 2).astype(np.uint8)
+    flat = np.repeat(values, lengths)
+    padding = -len(flat) % height
+    return np.pad(flat, (0, padding)).reshape(-1, height), first_column
 
-    Each character, less 48, holds five bits of a signed number, lowest first, and a sixth that says whether
-    more follow. From the fourth on, a number is the change from two runs before.
+
+def _decompress(text: str) -> list[int]:
+    """Decode the string form of the runs.
+
+    Each signed number takes one or more characters, with its lowest bits first. From the fourth on, a number
+    is the change from two runs before.
     """
     runs: list[int] = []
     value = 0
-    bits = 0
+    shift = 0
     for character in text:
-        code = ord(character) - 48
-        if not 0 <= code < 64 or bits > 60:
+        code = ord(character) - _CHARACTER_OFFSET
+        if not 0 <= code <= _MAX_CODE or shift > _MAX_SHIFT:
             raise ValueError("the RLE mask's counts are damaged")
-        value += (code % 32) << bits
-        bits += 5
-        if code < 32:
-            if code >= 16:
-                value -= 1 << bits
-            runs.append(value + runs[-2] if len(runs) > 2 else value)
-            value = 0
-            bits = 0
+        value += (code & _VALUE_MASK) << shift
+        shift += _BITS_PER_CHARACTER
+        if code & _MORE_BIT:
+            continue
+        if code & _SIGN_BIT:
+            value -= 1 << shift
+        if len(runs) > 2:
+            value += runs[-2]
+        runs.append(value)
+        value = 0
+        shift = 0
     return runs

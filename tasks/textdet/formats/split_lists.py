@@ -8,29 +8,34 @@ from nose_core.base.lines import Line, read_lines
 from nose_core.data.splits import names_only_a_split, split_named
 
 IMAGE_SUFFIX = r"\.(?:jpe?g|png|bmp|gif|tiff?|webp|avif)"
-_LABEL_LINE = re.compile(rb"(?:[-+.\d]++[\s,;]++){4}|\[\s*+[{\[\]]")
-_AFTER_THE_IMAGE = re.compile(rf"({IMAGE_SUFFIX})\s.*", re.IGNORECASE)  # PaddleDetection adds its label file
+
+_LABEL_LINE = re.compile(rb"(?:[-+.\d]++[\s,;]++){4}|\[\s*+[{\[\]]")  # Four numbers, or PaddleOCR's JSON.
+_AFTER_THE_IMAGE = re.compile(rf"({IMAGE_SUFFIX})\s.*", re.IGNORECASE)  # PaddleDetection adds its label file.
+_MAX_FIRST_LINE_BYTES = 4096
 
 
 def is_split_list(file: File) -> bool:
+    """Return whether the file is named after a split, as train.txt is, and holds names rather than labels."""
     if file.place.suffix.lower() != ".txt" or not names_only_a_split(file.place.stem):
         return False
-    first_line = file.read()[:4096].strip().partition(b"\n")[0]
+    start = file.read()[:_MAX_FIRST_LINE_BYTES]
+    first_line = start.strip().partition(b"\n")[0]
     return bool(first_line) and not _LABEL_LINE.search(first_line + b" ")
 
 
 def split_lists(files: Sequence[File]) -> dict[File, str]:
-    """The lists among these files, each with its split."""
-    lists = list(filter(is_split_list, files))
+    """Return the lists among these files, each with the name of its split."""
+    lists = [file for file in files if is_split_list(file)]
     # VOC keeps other tasks' lists beside ImageSets/Main.
-    lists = [file for file in lists if fold(file.place.parent.name) == "main"] or lists
+    if in_main := [file for file in lists if fold(file.place.parent.name) == "main"]:
+        lists = in_main
     if any(fold(file.place.stem) == "train" for file in lists):
         lists = [file for file in lists if fold(file.place.stem) != "trainval"]
     return {file: split_named(file.place.stem) for file in lists}
 
 
 def images_listed(file: File) -> list[Line]:
-    """Each line's text is an image's path, or its name without a suffix."""
+    """Return a list's lines, each cut down to an image's path or to its name without a suffix."""
     return [
         line._replace(text=_AFTER_THE_IMAGE.sub(r"\1", line.text.strip()))
         for line in read_lines(file, MAX_FILE_BYTES)

@@ -11,151 +11,223 @@ from .reader import Reader
 
 
 class Format(NamedTuple):
-    name: str  # for --format
+    """A format of label files or result files.
+
+    Attributes:
+        name: Its name for --format.
+        title: Its name in messages.
+        suffixes: The extensions of its files.
+        signature: A regular expression that is found in some file of such a dataset. ^ starts any line.
+        reader: Its reader, as "module.function". That is imported only once the signature is found.
+        is_catalogue: Whether one file labels many images.
+        holds_labels: Whether ground truth may be in it.
+        holds_results: Whether a detector's results may be in it.
+        is_new_in_format_3: Whether runs of format 2 lacked it, and so must not be resumed with it.
+    """
+
+    name: str
     title: str
     suffixes: tuple[str, ...]
-    signature: str  # a pattern that is found in some file of such a dataset; ^ is the start of any line
-    reader: str  # as module.function, which is imported only once its signature is found
-    is_catalogue: bool = False  # one file labels many images
+    signature: str
+    reader: str
+    is_catalogue: bool = False
     holds_labels: bool = True
     holds_results: bool = True
-    is_new_in_format_3: bool = False  # so an earlier run must not be resumed with it
+    is_new_in_format_3: bool = False
 
-    def is_in(self, text: str) -> bool:
+    def matches(self, text: str) -> bool:
+        """Return whether the text has this format's signature."""
         return bool(re.search(self.signature, text, re.MULTILINE))
 
     def load_reader(self) -> Reader:
-        module, function = self.reader.split(".")
-        reader: Reader = getattr(import_module(f"{__package__}.{module}"), function)
+        module_name, function_name = self.reader.split(".")
+        module = import_module(f"{__package__}.{module_name}")
+        reader: Reader = getattr(module, function_name)
         return reader
 
 
-class Export(NamedTuple):
+class UnsupportedExport(NamedTuple):
     """A tool's own format, which is recognised only to say what to export in its place."""
 
     suffix: str
     signature: str
     advice: str
 
-    def is_in(self, text: str) -> bool:
+    def matches(self, text: str) -> bool:
+        """Return whether the text has this export's signature."""
         return bool(re.search(self.signature, text))
 
 
-LINES = ("txt", "csv")
-_START = r"^[^\S\n]*+"
-_GAP = r"(?:[^\S\n]*+,[^\S\n]*+|[^\S\n]++)"
-_FIELD = f"(?>{NUMBER}){_GAP}"
-_FRACTION = r"(?>-?[012](?:\.\d*)?|-?\.\d+|\d(?:\.\d*)?[eE]-\d+)(?![\d.])"
+LINE_SUFFIXES = ("txt", "csv")  # Files with a box on each line.
 
-# Of an image's own files, those with an earlier row's suffix are preferred, and a .csv comes last.
+# Parts of signatures. None of them reaches across a line break.
+_START = r"^[^\S\n]*+"  # The start of a line, with any indent.
+_GAP = r"(?:[^\S\n]*+,[^\S\n]*+|[^\S\n]++)"  # A comma, or spaces.
+_FIELD = f"(?>{NUMBER}){_GAP}"  # A number, and the gap after it.
+_FRACTION = r"(?>-?[012](?:\.\d*)?|-?\.\d+|\d(?:\.\d*)?[eE]-\d+)(?![\d.])"  # A number as small as YOLO's.
+
+# Files that match no signature go to the first row that has their suffix.
 FORMATS = (
     Format(
-        "icdar",
-        "ICDAR 2013 or 2015, SROIE",
-        LINES,
-        rf'{_START}(?:{_FIELD}){{4}}(?:"|(?:{_FIELD}){{3}}{NUMBER})',
-        "icdar.read_icdar",
+        name="icdar",
+        title="ICDAR 2013 or 2015, SROIE",
+        suffixes=LINE_SUFFIXES,
+        # Four numbers and a quote, or eight numbers.
+        signature=rf'{_START}(?:{_FIELD}){{4}}(?:"|(?:{_FIELD}){{3}}{NUMBER})',
+        reader="icdar.read_icdar",
         holds_results=False,
     ),
     Format(
-        "mlt",
-        "MLT",
-        LINES,
-        rf"{_START}(?:{_FIELD}){{8}}[A-Za-z]++ *+[,\t]",
-        "icdar.read_mlt",
+        name="mlt",
+        title="MLT",
+        suffixes=LINE_SUFFIXES,
+        # Eight numbers, and a word before a comma or tab.
+        signature=rf"{_START}(?:{_FIELD}){{8}}[A-Za-z]++ *+[,\t]",
+        reader="icdar.read_mlt",
         holds_results=False,
     ),
     Format(
-        "polygons",
-        "polygon lines",
-        LINES,
-        rf"{_START}(?:{_FIELD}){{6}}(?:#|(?:{_FIELD}){{3}}{NUMBER})",
-        "polygons.read",
+        name="polygons",
+        title="polygon lines",
+        suffixes=LINE_SUFFIXES,
+        # Six numbers and a #, or ten numbers.
+        signature=rf"{_START}(?:{_FIELD}){{6}}(?:#|(?:{_FIELD}){{3}}{NUMBER})",
+        reader="polygons.read",
         holds_results=False,
     ),
     Format(
-        "icdar-results",
-        "ICDAR's results",
-        LINES,
-        rf"{_START}(?:{_FIELD}){{3}}{NUMBER}",
-        "icdar_results.read",
+        name="icdar-results",
+        title="ICDAR's results",
+        suffixes=LINE_SUFFIXES,
+        # Four numbers.
+        signature=rf"{_START}(?:{_FIELD}){{3}}{NUMBER}",
+        reader="icdar_results.read",
         holds_labels=False,
     ),
     Format(
-        "dota",
-        "DOTA",
-        ("txt",),
-        rf"{_START}(?:(?>{NUMBER}) ++){{8}}\S|^(?:imagesource|gsd):"
+        name="dota",
+        title="DOTA",
+        suffixes=("txt",),
+        # Eight numbers between spaces and then more, or a header, or a difficulty at the end.
+        signature=rf"{_START}(?:(?>{NUMBER}) ++){{8}}\S|^(?:imagesource|gsd):"
         rf"|{_START}(?:{_FIELD}){{8}}.*[,\t] *+[012]$",
-        "dota.read",
+        reader="dota.read",
         holds_results=False,
         is_new_in_format_3=True,
     ),
-    Format("yolo", "YOLO", LINES, rf"{_START}{_FIELD}(?:{_FRACTION}{_GAP}){{3}}{_FRACTION}", "yolo.read"),
     Format(
-        "yolo-pose",
-        "YOLO's pose labels",
-        ("txt",),
-        rf"{_START}{_FIELD}(?:{_FRACTION}{_GAP}){{5}}{_FRACTION}",
-        "yolo_pose.read",
+        name="yolo",
+        title="YOLO",
+        suffixes=LINE_SUFFIXES,
+        # A class and four fractions.
+        signature=rf"{_START}{_FIELD}(?:{_FRACTION}{_GAP}){{3}}{_FRACTION}",
+        reader="yolo.read",
+    ),
+    Format(
+        name="yolo-pose",
+        title="YOLO's pose labels",
+        suffixes=("txt",),
+        # A class and six fractions.
+        signature=rf"{_START}{_FIELD}(?:{_FRACTION}{_GAP}){{5}}{_FRACTION}",
+        reader="yolo_pose.read",
         is_new_in_format_3=True,
     ),
-    Format("msra", "MSRA-TD500", ("gt",), "", "msra.read"),
-    Format("voc", "Pascal VOC", ("xml",), r"<annotation[\s>]", "voc.read"),
-    Format("labelme", "LabelMe", ("json",), r'"shapes"\s*:', "labelme.read"),
     Format(
-        "paddleocr",
-        "PaddleOCR",
-        ("txt",),
-        r'\A[\s\S]{0,4096}?\.[A-Za-z]{3,4}"?[ \t]++"?\[\s*+[{\[\]]',
-        "paddleocr.read",
+        name="msra",
+        title="MSRA-TD500",
+        suffixes=("gt",),
+        # The suffix alone tells.
+        signature="",
+        reader="msra.read",
+    ),
+    Format(
+        name="voc",
+        title="Pascal VOC",
+        suffixes=("xml",),
+        signature=r"<annotation[\s>]",
+        reader="voc.read",
+    ),
+    Format(
+        name="labelme",
+        title="LabelMe",
+        suffixes=("json",),
+        signature=r'"shapes"\s*:',
+        reader="labelme.read",
+    ),
+    Format(
+        name="paddleocr",
+        title="PaddleOCR",
+        suffixes=("txt",),
+        # Near the start, an image's suffix and then a JSON list.
+        signature=r'\A[\s\S]{0,4096}?\.[A-Za-z]{3,4}"?[ \t]++"?\[\s*+[{\[\]]',
+        reader="paddleocr.read",
         is_catalogue=True,
     ),
     Format(
-        "coco",
-        "COCO",
-        ("json",),
-        r'"image_id"|\A(?=(?s:.*)"annotations")(?=(?s:.*)"file_name")',
-        "coco.read",
+        name="coco",
+        title="COCO",
+        suffixes=("json",),
+        signature=r'"image_id"|\A(?=(?s:.*)"annotations")(?=(?s:.*)"file_name")',
+        reader="coco.read",
         is_catalogue=True,
     ),
     Format(
-        "coco-text", "COCO-Text, TextOCR", ("json",), r'"imgs"\s*:\s*\{', "coco_text.read", is_catalogue=True
+        name="coco-text",
+        title="COCO-Text, TextOCR",
+        suffixes=("json",),
+        signature=r'"imgs"\s*:\s*\{',
+        reader="coco_text.read",
+        is_catalogue=True,
     ),
     Format(
-        "art",
-        "ArT, LSVT",
-        ("json",),
-        r'\A\s*+\{\s*+"[^"]*+"\s*+:\s*+\[(?s:.*?)"illegibility"',
-        "art.read",
+        name="art",
+        title="ArT, LSVT",
+        suffixes=("json",),
+        # A table of lists, with this key somewhere in it.
+        signature=r'\A\s*+\{\s*+"[^"]*+"\s*+:\s*+\[(?s:.*?)"illegibility"',
+        reader="art.read",
         is_catalogue=True,
         is_new_in_format_3=True,
     ),
 )
 
-UNREAD_EXPORTS = (
-    Export(
-        "xml",
-        r"<annotations>\s*+<(?:version|meta|image|track)[\s>]",
-        "is CVAT's own XML, which is not read. Export from CVAT as COCO, PASCAL VOC or YOLO",
+UNSUPPORTED_EXPORTS = (
+    UnsupportedExport(
+        suffix="xml",
+        signature=r"<annotations>\s*+<(?:version|meta|image|track)[\s>]",
+        advice="is CVAT's own XML, which is not read. Export from CVAT as COCO, PASCAL VOC or YOLO",
     ),
-    Export(
-        "json",
-        r'\A\s*+(?:\[|\{(?=(?s:.*)"result"))(?s:.*?)"(?:from_name|original_width|lead_time)"\s*:',
-        "is Label Studio's own JSON, which is not read. "
+    UnsupportedExport(
+        suffix="json",
+        signature=r'\A\s*+(?:\[|\{(?=(?s:.*)"result"))(?s:.*?)"(?:from_name|original_width|lead_time)"\s*:',
+        advice="is Label Studio's own JSON, which is not read. "
         "Export from Label Studio as COCO, Pascal VOC XML or YOLO",
     ),
-    Export(
-        "json",
-        r'\A(?!(?s:.*)"annotations")(?s:.*?)"data_list"',
-        "is in MMOCR 1's own format, which is not read. Give COCO JSON, or PaddleOCR's or ICDAR's files",
+    UnsupportedExport(
+        suffix="json",
+        signature=r'\A(?!(?s:.*)"annotations")(?s:.*?)"data_list"',
+        advice="is in MMOCR 1's own format, which is not read. "
+        "Give COCO JSON, or PaddleOCR's or ICDAR's files",
     ),
 )
 
+
+def _per_image_suffixes() -> tuple[str, ...]:
+    """Return the suffixes of per-image label files, best first: in the table's order, but with .csv last."""
+    suffixes = []
+    for format in FORMATS:
+        for suffix in format.suffixes:
+            if not format.is_catalogue and suffix != "csv" and suffix not in suffixes:
+                suffixes.append(suffix)
+    return (*suffixes, "csv")
+
+
+PER_IMAGE_SUFFIXES = _per_image_suffixes()
 TITLES = ", ".join(format.title for format in FORMATS if format.holds_labels)
 
 
 def find_format(name: str) -> Format:
+    """Return the label format of this name, in any letter case, or raise a `NoseError`."""
     formats = {format.name: format for format in FORMATS if format.holds_labels}
     if name.lower() not in formats:
         raise unknown("label format", name, formats)

@@ -1,9 +1,10 @@
-"""Pascal VOC's XML for one image, with the turned boxes and polygons that labelling tools add to it."""
+"""Pascal VOC's XML for one image, with the rotated boxes and polygons that labelling tools add to it."""
 
 import math
 import re
 from collections.abc import Sequence
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
@@ -14,44 +15,85 @@ from nose_core.base.sample import Size
 
 from ..boxes import DONT_CARE
 from .lines import MAX_COORDINATE, MAX_POINTS, MAX_TEXT_BYTES, NUMBER
-from .reader import LabelFile, Options, Parsed, read_each
-from .words import Listed, Word, rectangle
+from .reader import LabelFile, Options, Parsed, read_each_file
+from .words import Listed, Word, box_corners
 
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
-_PIXEL_NUMBER = re.compile(r"\s*+0*+[1-9]\d*+\s*+")
-_TO_OUTER_EDGES = np.array([(-1, -1), (0, -1), (0, 0), (-1, 0)])  # for each corner, from the top left
+_POSITIVE_INTEGER = re.compile(r"\s*+0*+[1-9]\d*+\s*+")
+# What turns the numbers of a box's corner pixels into its outer corners, clockwise from the top left.
+_TO_OUTER_EDGES = np.array([(-1, -1), (0, -1), (0, 0), (-1, 0)])
+_MAX_SIDE_DIGITS = 9
 
 
 def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
-    """Read a <bndbox> as VOC specifies it: the numbers of its first and last pixels, counted from 1.
+    """Read VOC's labels, with a <bndbox> as the numbers of its first and last pixels, counted from 1.
 
     Some tools write plain coordinates instead. A 0 or a decimal point anywhere in the dataset shows that.
     """
-    counts_from_1 = not options.legacy
-    level_boxes: list[np.ndarray] = []
-
-    def read_file(each: LabelFile) -> Listed:
-        nonlocal counts_from_1
-        root = _parse(each.file)
-        words = []
-        for number, item in enumerate(root.iter("object"), start=1):
-            try:
-                words.append(_word(item))
-            except ValueError as error:
-                raise NoseError(f"{each.file}: object {number}: {error}") from None
-            if (box := item.find("bndbox")) is not None and _has_only_a_level_box(item):
-                counts_from_1 &= all(_PIXEL_NUMBER.fullmatch(box.findtext(side) or "") for side in _SIDES)
-                level_boxes.append(words[-1].points)
-        return Listed(str(each.file), None, words, size=_size(root))
-
-    images = read_each(files, read_file, problems)
-    if counts_from_1:
-        for corners in level_boxes:
-            corners += _TO_OUTER_EDGES
+    parser = _Parser()
+    images = read_each_file(files, parser.read_file, problems)
+    if parser.counts_from_1 and not options.legacy:
+        for corners in parser.plain_boxes:
+            corners += _TO_OUTER_EDGES  # In place, as the words hold these arrays.
     return Parsed(images)
 
 
-def _parse(file: File) -> ElementTree.Element:
+class _Parser:
+    """A parser of VOC's files, which collects the boxes whose meaning depends on the whole dataset.
+
+    Attributes:
+        plain_boxes: The corners of every object that has just a <bndbox>, with no rotation.
+        counts_from_1: Whether all their coordinates are positive integers.
+    """
+
+    def __init__(self) -> None:
+        self.plain_boxes: list[np.ndarray] = []
+        self.counts_from_1 = True
+
+    def read_file(self, label_file: LabelFile) -> Listed:
+        root = _parse_xml(label_file.file)
+        words = []
+        for number, item in enumerate(root.iter("object"), start=1):
+            try:
+                words.append(self._parse_word(item))
+            except ValueError as error:
+                raise NoseError(f"{label_file.file}: object {number}: {error}") from None
+        return Listed(str(label_file.file), name=None, words=words, size=_image_size(root))
+
+    def _parse_word(self, item: Element) -> Word:
+        name = _text(item, "name")
+        is_difficult = _text(item, "difficult").lower() in ("1", "true")
+        return Word(
+            self._parse_outline(item), ignore=name == DONT_CARE or is_difficult, category=name or None
+        )
+
+    def _parse_outline(self, item: Element) -> np.ndarray:
+        """Return an object's points, from Roboflow's <polygon>, roLabelImg's <robndbox>, or its <bndbox>."""
+        polygon = item.find("polygon")
+        if polygon is not None and 6 <= len(polygon) <= 2 * MAX_POINTS:
+            point_numbers = range(1, len(polygon) // 2 + 1)
+            return np.array([_numbers(polygon, f"x{n}", f"y{n}") for n in point_numbers])
+
+        rotated_box = item.find("robndbox")
+        if rotated_box is not None:
+            x, y, width, height, radians = _numbers(rotated_box, "cx", "cy", "w", "h", "angle")
+            return box_corners(x - width / 2, y - height / 2, width, height, radians)
+
+        box = item.find("bndbox")
+        if box is None:
+            raise ValueError("it has no <bndbox>")
+        x1, y1, x2, y2 = _numbers(box, *_SIDES)
+        degrees = _cvat_rotation(item)
+        corners = box_corners(min(x1, x2), min(y1, y2), abs(x2 - x1), abs(y2 - y1), math.radians(degrees))
+        if not degrees:
+            self.plain_boxes.append(corners)
+            if not all(_POSITIVE_INTEGER.fullmatch(box.findtext(side) or "") for side in _SIDES):
+                self.counts_from_1 = False
+        return corners
+
+
+def _parse_xml(file: File) -> Element:
+    """Return the file's <annotation> element."""
     text = read_text(file, MAX_TEXT_BYTES).strip()
     if "<!ENTITY" in text:
         raise NoseError(f"{file}: declares entities, which no label file needs")
@@ -64,50 +106,33 @@ def _parse(file: File) -> ElementTree.Element:
     return root
 
 
-def _size(root: ElementTree.Element) -> Size | None:
-    sides = [(root.findtext(f"size/{side}") or "").strip() for side in ("width", "height")]
-    width, height = (int(side[:9]) if side.isdecimal() else 0 for side in sides)
-    return Size(width, height) if width and height else None
+def _image_size(root: Element) -> Size | None:
+    """Return the size that the file states, unless that is missing, 0 or not in whole numbers."""
+    width = _text(root, "size/width")
+    height = _text(root, "size/height")
+    if not (width.isdecimal() and height.isdecimal()):
+        return None
+    size = Size(int(width[:_MAX_SIDE_DIGITS]), int(height[:_MAX_SIDE_DIGITS]))
+    return size if size.width and size.height else None
 
 
-def _word(item: ElementTree.Element) -> Word:
-    name = (item.findtext("name") or "").strip()
-    is_difficult = (item.findtext("difficult") or "").strip().lower() in ("1", "true")
-    return Word(_points(item), name == DONT_CARE or is_difficult, category=name or None)
-
-
-def _points(item: ElementTree.Element) -> np.ndarray:
-    if (polygon := _polygon(item)) is not None:
-        return np.array([_numbers(polygon, f"x{n}", f"y{n}") for n in range(1, len(polygon) // 2 + 1)])
-    if (box := item.find("robndbox")) is not None:  # roLabelImg's
-        x, y, width, height, radians = _numbers(box, "cx", "cy", "w", "h", "angle")
-        return rectangle(x - width / 2, y - height / 2, width, height, radians)
-    if (box := item.find("bndbox")) is not None:
-        left, top, right, bottom = _numbers(box, *_SIDES)
-        radians = math.radians(_degrees(item))
-        return rectangle(min(left, right), min(top, bottom), abs(right - left), abs(bottom - top), radians)
-    raise ValueError("it has no <bndbox>")
-
-
-def _has_only_a_level_box(item: ElementTree.Element) -> bool:
-    return _polygon(item) is None and item.find("robndbox") is None and not _degrees(item)
-
-
-def _polygon(item: ElementTree.Element) -> ElementTree.Element | None:
-    """Return Roboflow's element, if the object has one."""
-    polygon = item.find("polygon")
-    return polygon if polygon is not None and 6 <= len(polygon) <= 2 * MAX_POINTS else None
-
-
-def _degrees(item: ElementTree.Element) -> float:
-    """Return how far CVAT has turned the box."""
+def _cvat_rotation(item: Element) -> float:
+    """Return the degrees by which CVAT has rotated the box."""
     rotation = item.find("attributes/attribute[name='rotation']")
     return 0.0 if rotation is None else _numbers(rotation, "value")[0]
 
 
-def _numbers(element: ElementTree.Element, *tags: str) -> list[float]:
-    texts = [(element.findtext(tag) or "").strip() for tag in tags]
-    for tag, text in zip(tags, texts, strict=True):
+def _numbers(element: Element, *tags: str) -> list[float]:
+    """Return the numbers in these children of the element, or raise a `ValueError`."""
+    numbers = []
+    for tag in tags:
+        text = _text(element, tag)
         if not re.fullmatch(NUMBER, text) or abs(float(text)) > MAX_COORDINATE:
             raise ValueError(f"<{tag}> must be a number within ±{MAX_COORDINATE:,.0f}, not {text[:20]!r}")
-    return list(map(float, texts))
+        numbers.append(float(text))
+    return numbers
+
+
+def _text(element: Element, path: str) -> str:
+    """Return the stripped text of a child of the element, or "" if it is missing."""
+    return (element.findtext(path) or "").strip()

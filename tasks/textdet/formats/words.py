@@ -1,9 +1,10 @@
-"""What a label file says of one image, in whichever format."""
+"""What a label file says of one image, in whichever format, and which of its categories are text."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nose_core.base.errors import NoseError, some_of, unknown
 from nose_core.base.files import fold
@@ -11,102 +12,161 @@ from nose_core.base.sample import Size
 
 from ..boxes import DONT_CARE, Detections, Labels
 
-ALL = "all"  # in place of a choice of categories
+ALL = "all"  # In place of a choice of categories.
 
 
 class Word(NamedTuple):
-    points: Any
+    """One labelled or detected box.
+
+    Attributes:
+        points: Its outline, as N×2 points or as x1, y1, x2, ... None for a shape with no area.
+        ignore: Whether it is a don't-care region.
+        score: A detector's confidence.
+        category: The name of its class, in formats that have classes.
+        script: Its writing system, in MLT's labels.
+    """
+
+    points: ArrayLike | None
     ignore: bool = False
     score: float | None = None
     category: str | None = None
-    script: str | None = None  # in MLT
+    script: str | None = None
 
 
 class Listed(NamedTuple):
-    place: str  # for messages
-    name: str | None  # the image's path, in a catalogue; COCO's result files give only the `id`
+    """One image's boxes, as a label file or a result file lists them.
+
+    Attributes:
+        place: Where they are listed, for messages.
+        name: The image's path, in a catalogue. COCO's result files give only the `id`.
+        words: The boxes.
+        id: The image's id, in COCO's formats.
+        size: The size that the image was labelled at, if the file states it.
+        upright: Whether the coordinates refer to the image after its EXIF rotation.
+        relative: Whether they run from 0 to 1, as YOLO's do.
+        split: The image's split, where one catalogue holds several.
+    """
+
+    place: str
+    name: str | None
     words: Sequence[Word]
     id: str | None = None
-    size: Size | None = None  # that it was labelled at
-    upright: bool = True  # its coordinates refer to the picture after its EXIF rotation
-    relative: bool = False  # they run from 0 to 1, as YOLO's do
-    split: str = ""  # where one catalogue holds several
+    size: Size | None = None
+    upright: bool = True
+    relative: bool = False
+    split: str = ""
 
-    def agrees_with(self, other: "Listed") -> bool:
+    def has_same_boxes(self, other: "Listed") -> bool:
         return self is other or self.labels().content() == other.labels().content()
 
     def in_pixels(self, size: Size) -> Self:
-        words = [word._replace(points=np.reshape(word.points, (-1, 2)) * size) for word in self.words]
+        """Return a copy with the relative coordinates scaled to an image of this size."""
+        words = [word._replace(points=np.asarray(word.points).reshape(-1, 2) * size) for word in self.words]
         return self._replace(words=words, relative=False)
 
     def only(self, categories: set[str] | None) -> Self:
-        """The other categories' boxes become background."""
+        """Return a copy without the boxes of other categories, which so become background.
+
+        Boxes that have no category are always kept, and `None` keeps them all.
+        """
         if categories is None:
             return self
         kept = {None, *categories}
-        return self._replace(words=[word for word in self.words if category_key(word.category) in kept])
+        return self._replace(words=[word for word in self.words if _category_key(word.category) in kept])
 
     def labels(self) -> Labels:
+        """Return the boxes as ground truth."""
+        ignore = [word.ignore for word in self.words]
         scripts = [word.script for word in self.words if word.script]
-        return Labels(self._polygons(), [word.ignore for word in self.words], scripts)
+        return Labels(self._polygons(), ignore, scripts)
 
     def detections(self) -> Detections:
-        return Detections(
-            self._polygons(), [word.score for word in self.words if word.score is not None] or None
-        )
+        """Return the boxes as a detector's results."""
+        scores = [word.score for word in self.words if word.score is not None]
+        return Detections(self._polygons(), scores or None)
 
-    def _polygons(self) -> list[Any]:
+    def _polygons(self) -> list[ArrayLike]:
+        """Return each box's outline, refusing any shape that has no area."""
+        polygons = []
         for word in self.words:
             if word.points is None:
                 raise NoseError(
                     f"{self.place}: {word.category!r} is a point or a line, which has no area; "
                     "draw it as a box, or leave its category out with --category"
                 )
-        return [word.points for word in self.words]
+            polygons.append(word.points)
+        return polygons
 
 
-def rectangle(left: float, top: float, width: float, height: float, radians: float = 0) -> np.ndarray:
-    """Its corners, once it is turned clockwise about its centre."""
-    corners = np.array([(left, top), (left + width, top), (left + width, top + height), (left, top + height)])
+def box_corners(left: float, top: float, width: float, height: float, radians: float = 0) -> np.ndarray:
+    """Return the 4×2 corners of a box, once it is rotated clockwise about its centre."""
+    right = left + width
+    bottom = top + height
+    corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
     if not radians:
         return corners
-    centre, cos, sin = corners.mean(axis=0), np.cos(radians), np.sin(radians)
+    centre = corners.mean(axis=0)
+    cos = np.cos(radians)
+    sin = np.sin(radians)
     return centre + (corners - centre) @ np.array([[cos, sin], [-sin, cos]])
 
 
-def category_key(name: str | None) -> str | None:
-    return None if name is None or name.strip() == DONT_CARE else fold(name).strip()
-
-
 def categories_in(images: Iterable[Listed]) -> dict[str, str]:
-    """Their names, by key."""
+    """Return the names of the boxes' categories, each under the key by which it is compared."""
     names = {word.category for image in images for word in image.words if word.category is not None}
-    return {key: name for name in sorted(names) if (key := category_key(name)) is not None}
+    names_by_key = {}
+    for name in sorted(names):
+        key = _category_key(name)
+        if key is not None:
+            names_by_key[key] = name
+    return names_by_key
 
 
 def text_categories(
     images: Sequence[Listed], asked: Sequence[str] | None, place: object, *, strict: bool = True
 ) -> set[str] | None:
-    """Return the keys of those that count as text, or None for all.
+    """Return the keys of the categories that count as text, or None if all do.
 
-    It never guesses, as a car is no number plate. If `strict`, it refuses a choice among boxes that have no
-    categories, which would choose nothing.
+    Args:
+        images: The labels.
+        asked: The names that the user chose, if any, or `ALL`.
+        place: Where the labels are, for messages.
+        strict: Whether to refuse a choice among boxes that have no categories, which would choose nothing.
+
+    Raises:
+        NoseError: If a name is unknown, or if there are several categories and none was chosen. It never
+            guesses, as a car is no number plate.
     """
     present = categories_in(images)
-    if not asked and len(present) > 1:
-        names = [repr(name[:40]) for name in present.values()]
-        raise NoseError(
-            f"{place}: the labels have {len(names):,} categories: {some_of(names, 30)}. Say which are text, "
-            f"as in --category {names[0]} (repeatable, or data.categories in a recipe), or --category {ALL}"
-        )
-    chosen = {fold(name).strip() for name in asked or ()}
-    if strict and chosen - {ALL} and not present and any(image.words for image in images):
-        raise NoseError(
-            f"{place}: its labels have no categories, so {some_of(sorted(chosen))} cannot be chosen. "
-            "Leave out --category or, if the format was mistaken, name it with --format"
-        )
-    if not chosen or not present or ALL in chosen - present.keys():
+    if not asked:
+        if len(present) > 1:
+            names = [repr(name[:40]) for name in present.values()]
+            raise NoseError(
+                f"{place}: the labels have {len(names):,} categories: {some_of(names, most=30)}. "
+                f"Say which are text, as in --category {names[0]} "
+                f"(repeatable, or data.categories in a recipe), or --category {ALL}"
+            )
         return None
-    for name in sorted(chosen - present.keys()):
-        raise NoseError(f"{place}: {unknown('category', name, present)}")
+
+    chosen = {fold(name).strip() for name in asked}
+    if not present:
+        if strict and chosen != {ALL} and any(image.words for image in images):
+            raise NoseError(
+                f"{place}: its labels have no categories, so {some_of(sorted(chosen))} cannot be chosen. "
+                "Leave out --category or, if the format was mistaken, name it with --format"
+            )
+        return None
+
+    missing = chosen - present.keys()
+    if ALL in missing:  # A category that is really called "all" is chosen like any other.
+        return None
+    if missing:
+        raise NoseError(f"{place}: {unknown('category', min(missing), present)}")
     return chosen
+
+
+def _category_key(name: str | None) -> str | None:
+    """Return the name in the form in which it is compared. The don't-care mark is no category."""
+    if name is None or name.strip() == DONT_CARE:
+        return None
+    return fold(name).strip()

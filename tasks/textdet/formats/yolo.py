@@ -6,57 +6,69 @@ from collections.abc import Callable, Mapping, Sequence
 from nose_core.base.lines import Line
 
 from .lines import MAX_POINTS, NUMBER, SEPARATOR
-from .reader import LabelFile, Options, Parsed, read_each
-from .words import Listed, Word, rectangle
-from .yolo_files import class_names
+from .reader import LabelFile, Options, Parsed, read_each_file
+from .words import Listed, Word, box_corners
+from .yolo_files import find_class_names
+
+BOX_VALUES = 4  # The centre's x and y, the width and the height.
 
 _LINE = re.compile(rf"\s*+\d{{1,6}}(?:\.0*)?(?:{SEPARATOR}{NUMBER}){{4,}}+[\s,]*+")
-_MOST_OUTSIDE = 1  # sides, by which an oriented box's corner may leave the image
+_MAX_OVERHANG = 1  # How far an oriented box's corner may leave the image, in sides of the image.
 
 
 def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
-    def word(line: Line, values: list[float]) -> Word:
-        if len(values) % 2 and not options.results:
+    """Read YOLO's boxes and outlines. In results, each may be followed by a confidence."""
+
+    def parse_word(line: Line, values: list[float]) -> Word:
+        has_score = len(values) % 2 == 1
+        if has_score and not options.results:
             raise line.error("a number too many or too few for a YOLO label; is the last one a confidence?")
-        score = values.pop() if len(values) % 2 else None
-        return Word(values, score=score) if len(values) > 4 else box_word(line, values, score)
+        score = values.pop() if has_score else None
+        if len(values) > BOX_VALUES:
+            return Word(values, score=score)
+        return word_from_box(line, values, score)
 
-    return read_lines_with(word, files, options, problems)
+    return read_yolo_lines(files, parse_word, options, problems)
 
 
-def read_lines_with(
-    word: Callable[[Line, list[float]], Word],
+def read_yolo_lines(
     files: Sequence[LabelFile],
+    parse_word: Callable[[Line, list[float]], Word],
     options: Options,
     problems: list[str],
 ) -> Parsed:
-    """Read every line's class, and leave the numbers after it to `word`."""
-    names: Mapping[str, str] = options.class_names if options.results else class_names(files[0].file, options)
+    """Read every line's class, and leave the numbers after it to `parse_word`."""
+    class_names: Mapping[str, str] = options.class_names
+    if not options.results:
+        class_names = find_class_names(files[0].file, options)
 
-    def read_file(each: LabelFile) -> Listed:
+    def read_file(label_file: LabelFile) -> Listed:
         words = []
-        for line in each.lines:
-            number, values = _parse_line(line)
-            words.append(word(line, values)._replace(category=names.get(number, number)))
-        return Listed(str(each.file), None, words, relative=True)
+        for line in label_file.lines:
+            class_id, values = _parse_line(line)
+            word = parse_word(line, values)
+            words.append(word._replace(category=class_names.get(class_id, class_id)))
+        return Listed(str(label_file.file), name=None, words=words, relative=True)
 
-    return Parsed(read_each(files, read_file, problems), class_names=names)
+    return Parsed(read_each_file(files, read_file, problems), class_names=class_names)
 
 
-def box_word(line: Line, values: Sequence[float], score: float | None) -> Word:
-    x, y, width, height = values
+def word_from_box(line: Line, box: Sequence[float], score: float | None) -> Word:
+    """Return the word for a box that is given by its centre, width and height."""
+    x, y, width, height = box
     if min(width, height) < 0:
         raise line.error("a YOLO box is its centre, then its width and height, which cannot be negative")
-    return Word(rectangle(x - width / 2, y - height / 2, width, height), score=score)
+    return Word(box_corners(x - width / 2, y - height / 2, width, height), score=score)
 
 
 def _parse_line(line: Line) -> tuple[str, list[float]]:
-    wrong = "expected a class and coordinates from 0 to 1, as in YOLO's other lines"
+    """Return a line's class number, as text, and the numbers after it."""
+    expected = "expected a class and coordinates from 0 to 1, as in YOLO's other lines"
     if not _LINE.fullmatch(line.text):
-        raise line.error(wrong)
-    number, *values = map(float, line.text.replace(",", " ").split())
-    if not all(-_MOST_OUTSIDE <= value <= 1 + _MOST_OUTSIDE for value in values):
-        raise line.error(wrong)
+        raise line.error(expected)
+    class_id, *values = map(float, line.text.replace(",", " ").split())
+    if not all(-_MAX_OVERHANG <= value <= 1 + _MAX_OVERHANG for value in values):
+        raise line.error(expected)
     if len(values) > 2 * MAX_POINTS + 1:
         raise line.error(f"over the limit of {MAX_POINTS:,} points")
-    return str(int(number)), values
+    return str(int(class_id)), values

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from nose_core.base.errors import NoseError
 from nose_core.base.files import File, fold
@@ -12,92 +11,106 @@ from nose_core.data.splits import shared_depth
 
 from .reader import Options
 
-_NAME_FILES = ("classes.txt", "obj.names", "_darknet.labels")
-_MOST_BYTES = 1 << 20
-_YOLOS_KEYS = re.compile(r"^\s*+[\"']?(?:train|val|names|kpt_shape)[\"']?\s*+[:=]", re.MULTILINE)
+YamlTable = dict[str, object]  # Its values are text, or lists and tables of text.
+
+_CLASS_LIST_NAMES = ("classes.txt", "obj.names", "_darknet.labels")
+_MAX_BYTES = 1 << 20
+_FOLDERS_SEARCHED = 3  # The labels' folder and those above it, as in dataset/labels/train.
+_YOLO_KEY = re.compile(r"^\s*+[\"']?(?:train|val|names|kpt_shape)[\"']?\s*+[:=]", re.MULTILINE)
+_SMALL_INTEGER = re.compile(r"\d{1,4}")
 
 
 def is_yaml(file: File) -> bool:
     return file.place.suffix.lower() in (".yaml", ".yml")
 
 
-def read_yaml(file: File, options: Options) -> dict[str, Any]:
-    """Return its table, with every value as text. Another tool's file that does not parse gives none."""
-    import yaml
-
+def read_yaml(file: File, options: Options) -> YamlTable:
+    """Return a YAML file's table. A faulty file is refused if it seems to be YOLO's, and else gives {}."""
     text = ""
     try:
-        text = read_text(file, _MOST_BYTES)
-        table = yaml.load(text, yaml.BaseLoader)  # only text, lists and dicts
-        if isinstance(table, dict) or table is None:
-            return table or {}
-        fault = f"{file}: is not a table of keys, such as `train: images/train`"
+        text = read_text(file, _MAX_BYTES)
+        return _parse_yaml(text, file)
+    except NoseError:
+        # If the file cannot even be read as text, only its name tells.
+        is_yolo_file = fold(file.place.stem) in ("data", "dataset") or _YOLO_KEY.search(text)
+        if is_yolo_file and not options.legacy:
+            raise
+        return {}
+
+
+def _parse_yaml(text: str, file: File) -> YamlTable:
+    import yaml
+
+    try:
+        table = yaml.load(text, yaml.BaseLoader)  # This loader makes only text, lists and dicts.
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = ". Write a Windows path with / or in 'single quotes'" if "\\" in text else ""
-        fault = f"{file}{line}: not valid YAML: {error.problem}{hint}"
+        raise NoseError(f"{file}{line}: not valid YAML: {error.problem}{hint}") from None
     except (yaml.YAMLError, RecursionError):
-        fault = f"{file}: not valid YAML"
-    except NoseError as error:
-        fault = str(error)
-    # Of a file that cannot even be read as text, only the name tells.
-    is_yolos = fold(file.place.stem) in ("data", "dataset") or _YOLOS_KEYS.search(text)
-    if is_yolos and not options.legacy:
-        raise NoseError(fault)
-    return {}
+        raise NoseError(f"{file}: not valid YAML") from None
+    if table is None:
+        return {}
+    if not isinstance(table, dict):
+        raise NoseError(f"{file}: is not a table of keys, such as `train: images/train`")
+    return table
 
 
-def class_names(label: File, options: Options) -> dict[str, str]:
+def find_class_names(label_file: File, options: Options) -> dict[str, str]:
     """Return the names by number, from the data.yaml, classes.txt or the like that is nearest the labels."""
-    for file in _nearest_first(label, options):
-        if names := _read_names(file, options):
+    for file in _metadata_files(label_file, options):
+        if names := _read_class_names(file, options):
             return names
     return {}
 
 
-def keypoint_shape(label: File, options: Options) -> list[int] | None:
+def find_keypoint_shape(label_file: File, options: Options) -> list[int] | None:
     """Return the `kpt_shape` of the nearest data.yaml, if it has one."""
-    for file in filter(is_yaml, _nearest_first(label, options)):
+    for file in filter(is_yaml, _metadata_files(label_file, options)):
         table = read_yaml(file, options)
-        shape = table.get("kpt_shape")
-        if shape is None and table.keys() & {"train", "names"}:
+        if "kpt_shape" in table:
+            return _parse_keypoint_shape(table["kpt_shape"], file)
+        if "train" in table or "names" in table:  # This is the dataset's own file, so look no further.
             return None
-        if shape is None:
-            continue
-        if not (
-            isinstance(shape, list)
-            and len(shape) == 2
-            and all(re.fullmatch(r"\d{1,4}", str(n)) for n in shape)
-        ):
-            raise NoseError(
-                f"{file}: kpt_shape must be the numbers of keypoints and of their values, as [4, 3]"
-            )
-        return [int(number) for number in shape]
     return None
 
 
-def _nearest_first(label: File, options: Options) -> list[File]:
-    on_disk = (File(path) for folder in label.path.absolute().parents[:3] for path in _entries(folder))
-    parts = label.place.absolute().parts
+def _parse_keypoint_shape(shape: object, file: File) -> list[int]:
+    numbers = [str(number) for number in shape] if isinstance(shape, list) else []
+    if len(numbers) != 2 or not all(_SMALL_INTEGER.fullmatch(number) for number in numbers):
+        raise NoseError(f"{file}: kpt_shape must be the numbers of keypoints and of their values, as [4, 3]")
+    return [int(number) for number in numbers]
+
+
+def _metadata_files(label_file: File, options: Options) -> list[File]:
+    """Return the YAML files and class lists in the dataset or just above the label file, nearest first."""
+    files = set(options.beside)
+    for folder in label_file.path.absolute().parents[:_FOLDERS_SEARCHED]:
+        files.update(File(path) for path in _metadata_paths_in(folder))
+    label_parts = label_file.place.absolute().parts
 
     def distance(file: File) -> tuple[int, int, str]:
-        own = file.place.absolute().parts
-        return -shared_depth([own, parts]), len(own), file.place.name
+        parts = file.place.absolute().parts
+        return -shared_depth([parts, label_parts]), len(parts), file.place.name
 
-    candidates = {*options.beside, *on_disk}
-    return sorted(
-        (file for file in candidates if is_yaml(file) or fold(file.place.name) in _NAME_FILES), key=distance
-    )
+    metadata = [file for file in files if is_yaml(file) or fold(file.place.name) in _CLASS_LIST_NAMES]
+    return sorted(metadata, key=distance)
 
 
-def _entries(folder: Path) -> Iterator[Path]:
+def _metadata_paths_in(folder: Path) -> Iterator[Path]:
     yield from folder.glob("*.y*ml")
-    yield from (folder / name for name in _NAME_FILES if (folder / name).is_file())
+    for name in _CLASS_LIST_NAMES:
+        if (folder / name).is_file():
+            yield folder / name
 
 
-def _read_names(file: File, options: Options) -> dict[str, str]:
+def _read_class_names(file: File, options: Options) -> dict[str, str]:
+    """Return the names by number, from a file with one on each line or from a YAML file's `names`."""
     if not is_yaml(file):
-        return {str(number): line.text.strip() for number, line in enumerate(read_lines(file, _MOST_BYTES))}
+        return {str(number): line.text.strip() for number, line in enumerate(read_lines(file, _MAX_BYTES))}
     names = read_yaml(file, options).get("names")
-    pairs = names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else ()
-    return {str(number): name for number, name in pairs if isinstance(name, str)}
+    if isinstance(names, list):
+        names = dict(enumerate(names))
+    if not isinstance(names, dict):
+        return {}
+    return {str(number): name for number, name in names.items() if isinstance(name, str)}
