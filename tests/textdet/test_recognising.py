@@ -172,6 +172,12 @@ def test_total_texts_other_short_lines_are_read_only_among_polygons(tmp_path):
         read_labels(write_files(tmp_path, {"a.txt": f"{COMMAS},18,40,bent{lines}"}))
 
 
+def test_a_dont_care_point_may_be_the_first_line(tmp_path):
+    lines = "221,208,###\n0,0,50,0,100,0,100,40,50,40,0,40,WORD"
+    truth = read_labels(write_files(tmp_path, {"a.txt": lines}))
+    assert truth.images["a"].ignore.tolist() == [False]
+
+
 ART = json.dumps(
     {f"gt_{n}": [{"points": np.reshape(QUAD, (4, 2)).tolist(), "illegibility": False}] for n in (1, 2)}
 )

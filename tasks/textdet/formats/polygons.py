@@ -42,10 +42,10 @@ def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> P
         return None
     is_chosen = options.format == "polygons"
     rows_by_file = parse_files(files, _parse_line, problems)
-    if not is_chosen and are_relative([row.corners for row in all_rows(rows_by_file)]):
-        return None
     for label_file, rows in rows_by_file.items():
         rows_by_file[label_file] = [row for row in rows if row.corners]
+    if not is_chosen and are_relative([row.corners for row in all_rows(rows_by_file)]):
+        return None
 
     triangles = [row for row in all_rows(rows_by_file) if len(row.corners) == _TRIANGLE_COORDINATES]
     candidates = _find_candidates(rows_by_file, problems)
