@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 from nose_core import NoseError
+from nose_core.base.files import File
 from nose_core.recipe import load_recipe
+from nose_tasks.textdet.data import declared
 from nose_tasks.textdet.data.splits import open_splits
 from nose_tasks.textdet.formats import recognise, table
-from nose_tasks.textdet.formats.reader import Parsed
+from nose_tasks.textdet.formats.reader import Options, Parsed
 from nose_tasks.textdet.formats.run_lengths import rle_to_outline
 from nose_tasks.textdet.formats.words import Listed, Word
 from nose_tasks.textdet.icdar import read_labels, read_results, score_icdar
@@ -252,6 +254,13 @@ def test_data_yamls_path_is_followed(file, text, tmp_path):
     root = yolo_dataset(tmp_path / "plates")
     found = splits(write_files(tmp_path, {file: text.format(root=root)}) / file)
     assert (len(found.train), len(found.test)) == (3, 2)
+
+
+@pytest.mark.parametrize("indent", ["", " "])
+def test_a_network_path_in_data_yaml_is_never_looked_for(indent, monkeypatch, tmp_path):
+    write_files(tmp_path, {"data.yaml": f"path: '{indent}//server/plates'"})
+    monkeypatch.setattr(declared, "_find_folder", lambda path, _: pytest.fail(f"looked for {path}"))
+    assert declared.find_yaml_root(File(tmp_path / "data.yaml"), Options()) == tmp_path
 
 
 def test_a_named_data_yaml_decides_whatever_else_is_there(tmp_path):

@@ -24,11 +24,11 @@ def find_yaml_root(yaml_file: File, options: Options) -> Path:
     stated = read_yaml(yaml_file, options).get("path")
     if not isinstance(stated, str):
         return own_folder
-    path = stated.replace("\\", "/")
+    path = stated.strip().replace("\\", "/")
     if path.startswith("//"):  # Even looking for a network path would make Windows connect to it.
         return own_folder
 
-    root = _find_folder(path.strip(), own_folder).resolve()
+    root = _find_folder(path, own_folder).resolve()
     if root.name == "images":  # YOLO keeps the labels beside that folder.
         root = root.parent
     return own_folder if root == own_folder.resolve() else root
