@@ -17,38 +17,53 @@ from ..base.errors import NoseError
 from ..base.files import READERS, Encoded, File, Source, read_ahead
 from ..base.sample import Size
 from .cache import disk_cached
-from .duplicates import HASHED_AT_ONCE, SIGNATURE, key_of, pixel_key
-from .images import Reader, readers_for, turn_upright
-from .perceptual import hash_thumbnails, thumbnail
+from .duplicates import HASHED_AT_ONCE, SIGNATURE, digest_key, pixel_key
+from .images import Reader, readers_for
+from .perceptual import hash_thumbnails, make_thumbnail
+from .pixels import turn_upright
 
 _MOST_BYTES_IN_MEMORY = 1 << 30
-_QUICK = 150e-6  # seconds for a file, below which threads spend longer on passing the GIL round
+_MEMORY_HEAD_START = 0.1  # the share of that limit by which the images so far may exceed their fair share
+_MIN_SECONDS_FOR_THREADS = 150e-6  # for a file; below this, threads spend longer on passing the GIL round
+_SHA256_BYTES = 32
 
 T = TypeVar("T")
 
 
 class Checked(NamedTuple):
-    """A row for each file. That of an unreadable one is zeros."""
+    """What the checker found, with a row for each file. The row of an unreadable file is zeros.
+
+    Attributes:
+        signatures: A `SIGNATURE` for each image, by which duplicates are found.
+        file_digests: N×32 bytes, with each file's SHA-256.
+        stored_sizes: N×2 widths and heights, before any EXIF rotation.
+        orientations: EXIF's number for each image.
+        pixels: The bytes of one image after another. Empty unless they were wanted and all fit in memory.
+        shapes: The height and width of each image in `pixels`.
+    """
 
     signatures: np.ndarray
-    file_digests: np.ndarray  # N×32 bytes of SHA-256
-    stored_sizes: np.ndarray  # N×2 widths and heights, before any EXIF rotation
-    orientations: np.ndarray  # EXIF's numbers
-    pixels: np.ndarray  # of one image after another, if they were wanted and all fit in memory; else empty
-    shapes: np.ndarray  # the height and width of each of those
+    file_digests: np.ndarray
+    stored_sizes: np.ndarray
+    orientations: np.ndarray
+    pixels: np.ndarray
+    shapes: np.ndarray
 
     @property
     def digest(self) -> str:
+        """One digest of the contents of all the files."""
         return hashlib.sha256(self.file_digests.tobytes()).hexdigest()
 
 
 class _Decoded(NamedTuple):
+    """What decoding one file found."""
+
     file_digest: bytes
     pixel_key: int
     thumbnail: np.ndarray
     stored_size: Size
     orientation: int
-    kept: np.ndarray | None
+    image: np.ndarray | None  # as the reader gives it, if the pixels are being kept
 
 
 def check_images(
@@ -59,110 +74,149 @@ def check_images(
     keep_pixels: bool = False,
     stored_in: Sequence[File] | None = None,
 ) -> Checked:
-    """Decode every image, and add what is wrong with them to `problems`.
+    """Decode every image, and note what is wrong with any.
 
-    The result is cached for as long as the files stay as they are. For images that lie inside other files,
-    `stored_in` names those.
+    The result is cached on disk for as long as the files stay as they are.
+
+    Args:
+        files: The image files.
+        read: The reader that training will use on them.
+        problems: A list, to which a message is added for each file that cannot be read.
+        keep_pixels: Also return the decoded images, if all are readable and they fit in memory.
+        stored_in: For images that lie inside other files, those files. Without them nothing is cached.
+
+    Returns:
+        Each file's signature, digest, size and orientation, and the pixels if they were kept.
     """
-    work = partial(_check, files, read, problems, keep_pixels)
+    check = partial(_check_all, files, read, problems, keep_pixels=keep_pixels)
     if stored_in is None:
         stored_in = [file for file in files if isinstance(file, File)]
         if len(stored_in) < len(files):
-            return work()
+            return check()
     if not stored_in:
-        return work()
-    subject = (stored_in[0].place.resolve(), read, keep_pixels)
-    return disk_cached(Checked, work, subject, stored_in, problems, lambda checked: checked.pixels.size > 0)
+        return check()
+    return disk_cached(
+        Checked,
+        check,
+        key=(stored_in[0].place.resolve(), read, keep_pixels),
+        files=stored_in,
+        problems=problems,
+        has_pixels=lambda checked: checked.pixels.size > 0,
+    )
 
 
-def inspected(inspect: Callable[[Source], T], files: Sequence[Source]) -> Iterator[T]:
+def map_over_images(function: Callable[[Source], T], files: Sequence[Source]) -> Iterator[T]:
     """Map on as many threads as suit the images. Tiny ones on a local disk are quickest with none."""
     threads = readers_for(files)
-    tried = (files[0], files[len(files) // 2], files[len(files) - 1]) if files and threads == READERS else ()
-    if tried and median(timeit(partial(inspect, file), number=1) for file in tried) < _QUICK:
-        return map(inspect, files)
-    return read_ahead(inspect, files, threads=threads)
+    images_are_small = threads == READERS
+    if files and images_are_small:
+        rows = (0, len(files) // 2, len(files) - 1)
+        seconds = [timeit(partial(function, files[row]), number=1) for row in rows]
+        if median(seconds) < _MIN_SECONDS_FOR_THREADS:
+            return map(function, files)
+    return read_ahead(function, files, threads=threads)
 
 
-def _check(files: Sequence[Source], read: Reader, problems: list[str], keep_pixels: bool) -> Checked:
-    table = _Table(len(files))
-    memory = _Memory(len(files), keep_pixels)
+def _check_all(files: Sequence[Source], read: Reader, problems: list[str], *, keep_pixels: bool) -> Checked:
+    """Do the work of `check_images`, without the cache."""
+    table = _ResultTable(len(files))
+    buffer = _PixelBuffer(len(files), is_keeping=keep_pixels)
 
-    def decode(file: Source) -> _Decoded | NoseError:
+    def try_to_decode(file: Source) -> _Decoded | NoseError:
         try:
-            return _decode(file, read, memory.is_keeping)
+            return _decode(file, read, keep_pixels=buffer.is_keeping)
         except NoseError as error:
             return error
 
-    for row, outcome in enumerate(track(inspected(decode, files), "checking images", len(files))):
+    outcomes = track(map_over_images(try_to_decode, files), "checking images", len(files))
+    for row, outcome in enumerate(outcomes):
         if isinstance(outcome, NoseError):
             problems.append(str(outcome))
-            memory.give_up()
+            buffer.give_up()
         else:
             table.add(row, outcome)
-            memory.add(outcome.kept)
+            buffer.add(outcome.image)
     table.flush()
-    pixels = np.frombuffer(memory.pixels, np.uint8)
-    shapes = np.array(memory.shapes, int)
-    return Checked(table.signatures, table.file_digests, table.sizes, table.orientations, pixels, shapes)
+    return Checked(
+        signatures=table.signatures,
+        file_digests=table.file_digests,
+        stored_sizes=table.stored_sizes,
+        orientations=table.orientations,
+        pixels=np.frombuffer(buffer.pixels, np.uint8),
+        shapes=np.array(buffer.shapes, int),
+    )
 
 
-def _decode(file: Source, read: Reader, keep: bool) -> _Decoded:
+def _decode(file: Source, read: Reader, *, keep_pixels: bool) -> _Decoded:
+    """Decode one file. Its hashes are of the upright picture, whether or not the reader turns it."""
     encoded = Encoded(str(file), file.read())
     stored, orientation = read.stored(encoded)
     upright = turn_upright(stored, orientation)
-    kept = read.shrunk(encoded, upright if read.upright else stored) if keep else None
-    digest = hashlib.sha256(encoded.content).digest()
-    return _Decoded(digest, pixel_key(upright), thumbnail(upright), Size.of(stored), orientation, kept)
+    image = None
+    if keep_pixels:
+        image = read.shrunk(encoded, upright if read.upright else stored)
+    return _Decoded(
+        file_digest=hashlib.sha256(encoded.content).digest(),
+        pixel_key=pixel_key(upright),
+        thumbnail=make_thumbnail(upright),
+        stored_size=Size.of(stored),
+        orientation=orientation,
+        image=image,
+    )
 
 
-class _Table:
-    """Fills the arrays some hundreds of rows at a time, which is far quicker than one by one."""
+class _ResultTable:
+    """The arrays of `Checked`, filled some hundreds of rows at a time, which is far quicker than singly."""
 
     def __init__(self, count: int) -> None:
         self.signatures = np.zeros(count, SIGNATURE)
-        self.file_digests = np.zeros((count, 32), np.uint8)
-        self.sizes = np.zeros((count, 2), np.int32)
+        self.file_digests = np.zeros((count, _SHA256_BYTES), np.uint8)
+        self.stored_sizes = np.zeros((count, 2), np.int32)
         self.orientations = np.zeros(count, np.uint8)
         self._pending: dict[int, _Decoded] = {}
 
     def add(self, row: int, decoded: _Decoded) -> None:
-        self._pending[row] = decoded._replace(kept=None)
+        self._pending[row] = decoded._replace(image=None)  # hundreds of whole images could fill the memory
         if len(self._pending) == HASHED_AT_ONCE:
             self.flush()
 
     def flush(self) -> None:
+        """Hash the pending thumbnails, and write the pending rows."""
         if not self._pending:
             return
         rows = list(self._pending)
         digests, pixel_keys, thumbnails, sizes, orientations, _ = zip(*self._pending.values(), strict=True)
-        self.signatures["file"][rows] = np.array([key_of(digest) for digest in digests], np.uint64)
+        shorter_sides = [min(size) for size in sizes]
+        self.signatures["file"][rows] = np.array([digest_key(digest) for digest in digests], np.uint64)
         self.signatures["pixels"][rows] = np.array(pixel_keys, np.uint64)
-        self.signatures["perceptual"][rows] = hash_thumbnails(thumbnails, [min(size) for size in sizes])
-        self.file_digests[rows] = np.frombuffer(b"".join(digests), np.uint8).reshape(-1, 32)
-        self.sizes[rows] = sizes
+        self.signatures["perceptual"][rows] = hash_thumbnails(thumbnails, shorter_sides)
+        self.file_digests[rows] = np.frombuffer(b"".join(digests), np.uint8).reshape(-1, _SHA256_BYTES)
+        self.stored_sizes[rows] = sizes
         self.orientations[rows] = orientations
         self._pending.clear()
 
 
-class _Memory:
-    """Keeps a split's pixels, but gives up as soon as it is well on its way past the limit."""
+class _PixelBuffer:
+    """A split's pixels, which are given up as soon as they are well on their way past the memory limit."""
 
-    def __init__(self, count: int, is_keeping: bool) -> None:
+    def __init__(self, count: int, *, is_keeping: bool) -> None:
         self.count = count
         self.is_keeping = is_keeping
         self.pixels = bytearray()
         self.shapes: list[tuple[int, ...]] = []
 
     def add(self, image: np.ndarray | None) -> None:
-        room = _MOST_BYTES_IN_MEMORY * min(1, 0.1 + len(self.shapes) / self.count)
-        if not self.is_keeping or image is None or len(self.pixels) + image.nbytes > room:
+        """Append an image, or give up if it is missing or does not fit."""
+        share_done = len(self.shapes) / self.count
+        allowed_bytes = _MOST_BYTES_IN_MEMORY * min(1, _MEMORY_HEAD_START + share_done)
+        if not self.is_keeping or image is None or len(self.pixels) + image.nbytes > allowed_bytes:
             self.give_up()
             return
         self.pixels += image.data
         self.shapes.append(image.shape[:2])
 
     def give_up(self) -> None:
+        """Free what was kept, and keep no more."""
         self.is_keeping = False
         self.pixels = bytearray()
         self.shapes = []

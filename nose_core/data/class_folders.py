@@ -12,31 +12,57 @@ from .left_out import leave_out
 
 NO_CLASS = "have no class; put each class in a folder of its own"
 
+_LOOSE_IMAGES = "image(s) in no class folder"
+_MAX_ZIP_MEMBERS_COMPARED = 20
+
 
 @dataclass
 class Folder:
     """The images in a folder or zip, as a tree."""
 
     place: Path
-    apart: Path | None  # a folder that the tree leaves out
-    images: list[File] = field(default_factory=list)
-    children: dict[str, "Folder"] = field(default_factory=dict)
+    excluded: Path | None  # a folder that the tree leaves out
+    images: list[File] = field(default_factory=list)  # directly in this folder
+    children: dict[str, "Folder"] = field(default_factory=dict)  # the subfolders that hold images, by name
 
     def all_images(self) -> list[File]:
-        return [*self.images, *(file for child in self.children.values() for file in child.all_images())]
+        """Return the images in this folder and in all below it."""
+        images = list(self.images)
+        for child in self.children.values():
+            images += child.all_images()
+        return images
 
-    def unwrapped(self, levels: int = 99) -> "Folder":
-        """Past folders that hold only another, as zips often have."""
-        only = next(iter(self.children.values()), self)
-        if not levels or len(self.children) != 1 or not only.children:
-            return self
-        leave_out(self.images, "image(s) in no class folder")
-        return only.unwrapped(levels - 1)
+    def unwrapped(self) -> "Folder":
+        """Return the first folder from here down that does not just wrap another, as those in zips do."""
+        folder = self
+        while folder.is_wrapper():
+            folder = folder.unwrap_once()
+        return folder
+
+    def is_wrapper(self) -> bool:
+        """Return whether this folder has just one subfolder, and that has subfolders of its own."""
+        if len(self.children) != 1:
+            return False
+        [child] = self.children.values()
+        return bool(child.children)
+
+    def unwrap_once(self) -> "Folder":
+        """Return the only subfolder, and list the images beside it as left out."""
+        leave_out(self.images, _LOOSE_IMAGES)
+        [child] = self.children.values()
+        return child
 
     def by_class(self) -> dict[str, list[File]]:
-        """Each subfolder is a class, whatever is nested in it. Sorted as torchvision numbers them."""
+        """Return each subfolder's images, however deeply nested, in the order torchvision numbers classes."""
         if not self.children:
             raise NoseError(f"{self.place}: its images {NO_CLASS}")
+        self._check_class_names()
+        leave_out(self.images, _LOOSE_IMAGES)
+        leave_out(self._subfolders_without_images(), "folder(s) that hold no image")
+        return {name: self.children[name].all_images() for name in sorted(self.children)}
+
+    def _check_class_names(self) -> None:
+        """Refuse a name that cannot be printed, and two names that are spellings of one."""
         spellings = defaultdict(list)
         for name in self.children:
             if printable(name) != name:
@@ -49,63 +75,87 @@ class Folder:
                 raise NoseError(
                     f"{self.place}: are {names[0]!r} and {names[1]!r} one class? Merge them, or rename one"
                 )
-        leave_out(self.images, "image(s) in no class folder")
-        if self.place.is_dir():
-            folders = (
-                path.name
-                for path in sorted(self.place.iterdir())
-                if path.is_dir() and path.resolve() != self.apart
-            )
-            empty = [name for name in folders if name not in self.children and not is_hidden(name)]
-            leave_out([self.place / name for name in empty], "folder(s) that hold no image")
-        return {name: self.children[name].all_images() for name in sorted(self.children)}
+
+    def _subfolders_without_images(self) -> list[Path]:
+        if not self.place.is_dir():  # it is in a zip
+            return []
+        empty = []
+        for path in sorted(self.place.iterdir()):
+            if path.name in self.children or is_hidden(path.name):
+                continue
+            if path.is_dir() and path.resolve() != self.excluded:
+                empty.append(path)
+        return empty
 
 
 def class_key(name: str) -> str:
+    """Normalise a class's name for comparing."""
     return fold(name).strip()
 
 
-def read_tree(data: Path, apart: Path | None = None, *, legacy: bool = False) -> Folder:
-    root = Folder(data, apart and apart.resolve())
-    files = _without_unpacked_zips(image_files(list_files(data), legacy=legacy))
-    if root.apart and data.resolve() in root.apart.parents:
-        skipped = data / root.apart.relative_to(data.resolve())
-        files = [file for file in files if not file.place.is_relative_to(skipped)]
+def read_tree(data: Path, excluded: Path | None = None, *, legacy: bool = False) -> Folder:
+    """List the images in a folder or zip as a tree, without those in the subfolder `excluded`.
+
+    With `legacy`, only the files that runs of format 2 took count as images.
+    """
+    files = image_files(list_files(data), legacy=legacy)
+    files = _drop_unpacked_zips(files)
+    if excluded is not None:
+        excluded = excluded.resolve()
+        if data.resolve() in excluded.parents:
+            excluded_as_listed = data / excluded.relative_to(data.resolve())
+            files = [file for file in files if not file.place.is_relative_to(excluded_as_listed)]
+    if not files:
+        raise NoseError(f"{data}: holds no images; put them in a folder for each class")
+
+    root = Folder(data, excluded)
     for file in files:
         folder = root
         for name in file.place.parts[len(data.parts) : -1]:
-            key = name[:-4] if name.lower().endswith(".zip") else name
+            key = _without_zip_suffix(name)
             if key not in folder.children:
-                folder.children[key] = Folder(folder.place / name, root.apart)
+                folder.children[key] = Folder(folder.place / name, excluded)
             folder = folder.children[key]
         folder.images.append(file)
-    if not root.images and not root.children:
-        raise NoseError(f"{data}: holds no images; put them in a folder for each class")
     return root
 
 
-def _without_unpacked_zips(files: list[File]) -> list[File]:
+def _without_zip_suffix(name: str) -> str:
+    return name[: -len(".zip")] if name.lower().endswith(".zip") else name
+
+
+def _drop_unpacked_zips(files: list[File]) -> list[File]:
     """Drop a download that was left beside its contents, or it would be one more class with every image."""
-    zips = defaultdict(list)
+    members_by_zip = defaultdict(list)
     for file in files:
         if file.member:
-            zips[file.path].append(file)
-    if not zips:
+            members_by_zip[file.path].append(file)
+    if not members_by_zip:
         return files
-    loose = defaultdict(list)
+
+    loose_files = defaultdict(list)
     for file in files:
         if not file.member:
-            loose[file.place.parts[-2:]].append(file)
-
-    def is_unpacked(members: list[File]) -> bool:
-        """Allow for images that were deleted after unpacking."""
-        sample = members[:: 1 + len(members) // 20]
-        twins = (loose[file.place.parts[-2:]] for file in sample)
-        there = [
-            any(twin.read() == file.read() for twin in own) for file, own in zip(sample, twins, strict=True)
-        ]
-        return 2 * sum(there) > len(sample)
-
-    unpacked = {path for path, members in zips.items() if is_unpacked(members)}
+            loose_files[_folder_and_name(file)].append(file)
+    unpacked = {path for path, members in members_by_zip.items() if _is_unpacked(members, loose_files)}
     leave_out(sorted(unpacked), "zip(s) whose images are also there unpacked")
     return [file for file in files if file.path not in unpacked]
+
+
+def _is_unpacked(members: list[File], loose_files: dict[tuple[str, ...], list[File]]) -> bool:
+    """Return whether most of a sample of a zip's members also lie outside it.
+
+    Not all of them need to, since images may have been deleted after unpacking.
+    """
+    step = 1 + len(members) // _MAX_ZIP_MEMBERS_COMPARED
+    sample = members[::step]
+    found = 0
+    for member in sample:
+        namesakes = loose_files.get(_folder_and_name(member), [])
+        if any(namesake.read() == member.read() for namesake in namesakes):
+            found += 1
+    return found > len(sample) / 2
+
+
+def _folder_and_name(file: File) -> tuple[str, ...]:
+    return file.place.parts[-2:]

@@ -15,80 +15,101 @@ from ..base.errors import NoseError
 from ..base.files import Source
 from ..base.sample import Size
 from .image_files import refuse_undecodable
-from .pixels import flatten, to_8_bits
+from .pixels import composite_on_background, full_scale, to_8_bits
 from .settings import ImageSettings
 from .tiff import TiffLayout, decode_bands, is_tiff, read_layout
 
 MAX_PIXELS = 150_000_000
-JPEG = b"\xff\xd8"  # how one starts
-_AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-_NETPBM_MAXIMUM = re.compile(rb"P[2356](?:(?:\s|#.*)++(\d{1,9})){3}")
+JPEG_SIGNATURE = b"\xff\xd8"
+MAX_JPEG_HALVINGS = 3  # that the decoder can do itself
+
+_RGB_AS_STORED = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+# By the number of halvings. Despite their names, these flags keep the colours beside `_RGB_AS_STORED`.
+_JPEG_SCALE_FLAGS = (
+    0,
+    cv2.IMREAD_REDUCED_GRAYSCALE_2,
+    cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    cv2.IMREAD_REDUCED_GRAYSCALE_8,
+)
+_PNG_BIT_DEPTH_OFFSET = 24
+# A PGM or PPM header: the width, the height and the maximum value, of which the group keeps the last.
+_NETPBM_HEADER = re.compile(rb"P[2356](?:(?:\s|#.*)++(\d{1,9})){3}")
+_MAX_NETPBM_HEADER_BYTES = 4096
 
 # Threads that overlap in `catch_warnings` restore each other's filters, and leave all warnings silenced.
-_WARNING_FILTERS = threading.Lock()
+_WARNING_FILTERS_LOCK = threading.Lock()
 
 
 class Header(NamedTuple):
+    """What can be known of an image file without decoding its pixels."""
+
     size: Size
-    orientation: int = 1
-    deep: bool = False  # over 8 bits, or signed
-    transparent: bool = False
+    orientation: int = 1  # EXIF's number
+    is_high_bit_depth: bool = False  # over 8 bits, or signed
+    is_transparent: bool = False
     has_more_pages: bool = False  # or frames
     tiff: TiffLayout | None = None
 
-    def has_bands(self, settings: ImageSettings) -> bool:
-        """Return whether it is a TIFF that must be read band by band."""
+    def needs_band_decoder(self, settings: ImageSettings) -> bool:
+        """Return whether the file is a TIFF that must be read band by band."""
         if not self.tiff:
             return False
         if settings.legacy:  # such a run used OpenCV for every TIFF that it accepted
-            return self.deep and not self.tiff.is_interleaved
-        return self.tiff.has_bands
+            return self.is_high_bit_depth and not self.tiff.is_interleaved
+        return self.tiff.needs_band_decoder
 
 
-def decode(file: Source, data: bytes, flags: int = _AS_STORED) -> np.ndarray:
+def decode(file: Source, data: bytes, flags: int = _RGB_AS_STORED) -> np.ndarray:
+    """Decode with OpenCV: by default to H×W×3 uint8 RGB, with no EXIF rotation."""
     image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
     if image is None:
-        raise _damaged(file)
+        raise _damaged_error(file)
     return image
 
 
 def decode_jpeg(file: Source, data: bytes, halvings: int) -> np.ndarray:
-    """Halved up to three times, which is much less work than the whole would be."""
-    scales = 0, cv2.IMREAD_REDUCED_GRAYSCALE_2, cv2.IMREAD_REDUCED_GRAYSCALE_4, cv2.IMREAD_REDUCED_GRAYSCALE_8
-    return decode(file, data, scales[halvings] | _AS_STORED)  # which keeps the colours
+    """Decode a JPEG halved up to three times, which is much less work than decoding it whole."""
+    return decode(file, data, _JPEG_SCALE_FLAGS[halvings] | _RGB_AS_STORED)
 
 
 def decode_values(
     file: Source, data: bytes, header: Header, settings: ImageSettings
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Return H×W×1 or H×W×3 values as they are stored, and any alpha channel in 8 bits."""
-    if header.has_bands(settings):
+    if header.needs_band_decoder(settings):
         return decode_bands(file, data, settings)
     image = np.atleast_3d(decode(file, data, cv2.IMREAD_UNCHANGED))
-    colours, full = image[..., 2::-1], 1 if image.dtype.kind == "f" else np.iinfo(image.dtype).max
-    alpha = to_8_bits(image[..., 3], (0, full)) if header.transparent and image.shape[2] == 4 else None
-    return full - colours if header.tiff and header.tiff.white_is_zero else colours, alpha
+    full = full_scale(image.dtype)
+    colours = image[..., 2::-1]  # from BGR or BGRA to RGB; grey stays grey
+    if header.tiff and header.tiff.white_is_zero:
+        colours = full - colours
+    if header.is_transparent and image.shape[2] == 4:
+        return colours, to_8_bits(image[..., 3], (0, full))
+    return colours, None
 
 
 def decode_transparent(file: Source, data: bytes) -> np.ndarray:
-    """By Pillow, since OpenCV loses the transparency of some grey images and darkens that of TIFFs."""
+    """Decode an image with transparency, and lay it on a background.
+
+    This uses Pillow, since OpenCV loses the transparency of some grey images and darkens that of TIFFs.
+    """
     try:
-        with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
+        with _WARNING_FILTERS_LOCK, warnings.catch_warnings(action="ignore"):
             picture = Image.open(io.BytesIO(data))
-        image = np.array(picture.convert("RGBA"))
+        rgba = np.array(picture.convert("RGBA"))
     except (OSError, SyntaxError, ValueError, EOFError):
-        raise _damaged(file) from None
-    return flatten(image[..., :3], image[..., 3])
+        raise _damaged_error(file) from None
+    return composite_on_background(rgba[..., :3], alpha=rgba[..., 3])
 
 
 def read_header(file: Source, data: bytes) -> Header:
-    """Read the header alone. Pillow finds the orientation in formats where OpenCV does not."""
+    """Read the header alone, and refuse a file that is unreadable or too large."""
     refuse_undecodable(str(file))
     try:
-        with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
-            header = _tiff_header(file, data) if is_tiff(data) else _other_header(data)
+        with _WARNING_FILTERS_LOCK, warnings.catch_warnings(action="ignore"):
+            header = _read_tiff_header(file, data) if is_tiff(data) else _read_pillow_header(data)
     except Image.DecompressionBombError:
-        raise _too_large(file) from None
+        raise _too_large_error(file) from None
     except NoseError:
         raise
     except (OSError, SyntaxError, ValueError, LookupError, TypeError, OverflowError, EOFError, struct.error):
@@ -96,29 +117,46 @@ def read_header(file: Source, data: bytes) -> Header:
             f"{file}: unreadable image: it is empty, damaged or in a format that cannot be decoded"
         ) from None
     if header.size.width * header.size.height > MAX_PIXELS:
-        raise _too_large(file)
+        raise _too_large_error(file)
     return header
 
 
-def _other_header(data: bytes) -> Header:
+def _read_pillow_header(data: bytes) -> Header:
+    """Read a header with Pillow, which finds the orientation in formats where OpenCV does not."""
     with Image.open(io.BytesIO(data)) as picture:
-        netpbm = _NETPBM_MAXIMUM.match(data[:4096])
-        deep = data[24] == 16 if picture.format == "PNG" else bool(netpbm and int(netpbm[1]) > 255)
         # A phone's JPEG may hold a depth map or a preview, which is no frame.
         is_animated = picture.format != "MPO" and getattr(picture, "is_animated", False)
         return Header(
-            Size(*picture.size), exif_orientation(picture), deep, picture.has_transparency_data, is_animated
+            size=Size(*picture.size),
+            orientation=exif_orientation(picture),
+            is_high_bit_depth=_has_over_8_bits(data, picture.format),
+            is_transparent=picture.has_transparency_data,
+            has_more_pages=is_animated,
         )
 
 
-def _tiff_header(file: Source, data: bytes) -> Header:
-    """Read a TIFF's header. Report no rotation, since decoding already turns a TIFF upright."""
+def _has_over_8_bits(data: bytes, image_format: str | None) -> bool:
+    """Return whether this is a PNG, PGM or PPM file of more than 8 bits for each channel."""
+    if image_format == "PNG":
+        return data[_PNG_BIT_DEPTH_OFFSET] == 16
+    netpbm_header = _NETPBM_HEADER.match(data[:_MAX_NETPBM_HEADER_BYTES])
+    return netpbm_header is not None and int(netpbm_header[1]) > 255
+
+
+def _read_tiff_header(file: Source, data: bytes) -> Header:
     layout = read_layout(file, data)
-    return Header(layout.size, 1, layout.deep, layout.transparent, layout.has_more_pages, layout)
+    return Header(
+        size=layout.size,
+        orientation=1,  # decoding already turns a TIFF upright
+        is_high_bit_depth=layout.is_high_bit_depth,
+        is_transparent=layout.is_transparent,
+        has_more_pages=layout.has_more_pages,
+        tiff=layout,
+    )
 
 
 def exif_orientation(picture: Image.Image) -> int:
-    """Return EXIF's number for how the picture is to be turned, which is 1 for not at all."""
+    """Return EXIF's number, from 1 to 8, for how the picture is to be turned. 1 means not at all."""
     if "exif" not in picture.info:
         return 1
     exif = Image.Exif()
@@ -127,12 +165,14 @@ def exif_orientation(picture: Image.Image) -> int:
         orientation = exif.get(ExifTags.Base.Orientation)
     except (SyntaxError, struct.error):  # viewers show such a picture as it is stored
         return 1
-    return orientation if isinstance(orientation, int) and 1 < orientation < 9 else 1
+    if isinstance(orientation, int) and 2 <= orientation <= 8:
+        return orientation
+    return 1
 
 
-def _too_large(file: Source) -> NoseError:
+def _too_large_error(file: Source) -> NoseError:
     return NoseError(f"{file}: over the limit of {MAX_PIXELS // 10**6} million pixels")
 
 
-def _damaged(file: Source) -> NoseError:
+def _damaged_error(file: Source) -> NoseError:
     return NoseError(f"{file}: unreadable image: it is damaged or cut short")

@@ -5,23 +5,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .perceptual import HASH, find_near_duplicates, hash_thumbnails, thumbnail
+from .perceptual import HASH, find_near_duplicates, hash_thumbnails, make_thumbnail
 
 # What is kept of each image. Run folders store arrays of it, byte for byte.
 SIGNATURE = np.dtype([("file", "<u8"), ("pixels", "<u8"), ("perceptual", HASH)])
 NO_SIGNATURES = np.zeros(0, SIGNATURE)
 NO_MATCH = -1
-HASHED_AT_ONCE = 256  # thumbnails, which then stay in the CPU's cache
+HASHED_AT_ONCE = 256  # this many thumbnails stay in the CPU's cache
 
 
-def key_of(sha256: bytes) -> int:
+def digest_key(sha256: bytes) -> int:
+    """Shorten a SHA-256 digest to a 64-bit key."""
     return int.from_bytes(sha256[:8], "little")
 
 
 def pixel_key(image: np.ndarray) -> int:
+    """Return a 64-bit hash of an image's shape and pixels."""
     digest = hashlib.sha256(repr(image.shape).encode())
     digest.update(np.ascontiguousarray(image).data)
-    return key_of(digest.digest())
+    return digest_key(digest.digest())
 
 
 def signatures_of(images: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
@@ -30,43 +32,48 @@ def signatures_of(images: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     signatures["pixels"] = [pixel_key(image) for image in images]
     signatures["file"] = signatures["pixels"]
     for start in range(0, len(images), HASHED_AT_ONCE):
-        some = images[start : start + HASHED_AT_ONCE]
-        sides = [min(image.shape[:2]) for image in some]
-        signatures["perceptual"][start : start + len(some)] = hash_thumbnails([*map(thumbnail, some)], sides)
+        rows = slice(start, start + HASHED_AT_ONCE)
+        thumbnails = [make_thumbnail(image) for image in images[rows]]
+        shorter_sides = [min(image.shape[:2]) for image in images[rows]]
+        signatures["perceptual"][rows] = hash_thumbnails(thumbnails, shorter_sides)
     return signatures
 
 
-def first_of_each(signatures: np.ndarray) -> np.ndarray:
-    """Return the rows, in rising order, whose pixels no earlier row has."""
-    return np.sort(np.unique(signatures["pixels"], return_index=True)[1])
+def distinct_rows(signatures: np.ndarray) -> np.ndarray:
+    """Return the rows, in ascending order, whose pixels no earlier row has."""
+    _, first_rows = np.unique(signatures["pixels"], return_index=True)
+    return np.sort(first_rows)
 
 
 def find_identical(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Return, for each query, the row of a known image with the same file or pixels, or `NO_MATCH`."""
     matches = np.full(len(queries), NO_MATCH)
     for field in ("pixels", "file"):
-        keys, rows = np.unique(known[field], return_index=True)
-        found = np.isin(queries[field], keys)
-        matches[found] = rows[np.searchsorted(keys, queries[field][found])]
+        known_keys, known_rows = np.unique(known[field], return_index=True)
+        is_known = np.isin(queries[field], known_keys)
+        positions = np.searchsorted(known_keys, queries[field][is_known])
+        matches[is_known] = known_rows[positions]
     return matches
 
 
 def find_duplicates(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Return, for each query, the row of a known image that is the same picture, or `NO_MATCH`."""
-    query, original = _near_pairs(queries, known)
-    matches = np.full(len(queries), NO_MATCH)
-    matches[query] = original
-    identical = find_identical(queries, known)
-    return np.where(identical == NO_MATCH, matches, identical)
+    query_rows, known_rows = _near_duplicate_pairs(queries, known)
+    near_matches = np.full(len(queries), NO_MATCH)
+    near_matches[query_rows] = known_rows
+    exact_matches = find_identical(queries, known)
+    return np.where(exact_matches == NO_MATCH, near_matches, exact_matches)
 
 
-def duplicated_by(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
+def flag_near_duplicated(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Flag every known image that some query is a near-duplicate of."""
-    _, original = _near_pairs(queries, known)
-    return np.isin(known["pixels"], known["pixels"][original])
+    _, known_rows = _near_duplicate_pairs(queries, known)
+    return np.isin(known["pixels"], known["pixels"][known_rows])
 
 
-def _near_pairs(queries: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    distinct = first_of_each(known)  # or the copies of one image would pass for a crowd of look-alikes
-    query, original = find_near_duplicates(queries["perceptual"], known["perceptual"][distinct]).T
-    return query, distinct[original]
+def _near_duplicate_pairs(queries: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of queries, and beside them the rows of the known images that they nearly duplicate."""
+    # Exact duplicates are searched once, or they would pass for a crowd of look-alikes.
+    distinct = distinct_rows(known)
+    pairs = find_near_duplicates(queries["perceptual"], known["perceptual"][distinct])
+    return pairs[:, 0], distinct[pairs[:, 1]]

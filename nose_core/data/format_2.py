@@ -3,8 +3,8 @@
 from ..base.rng import Stream, permutation
 from .checker import Checked
 
-MOST_DECODED = 100_000
-_SAMPLED = 2_000
+_MAX_FULLY_CHECKED = 100_000
+_SAMPLE_SIZE = 2_000
 
 
 def as_in_format_2(checked: Checked) -> Checked:
@@ -13,9 +13,9 @@ def as_in_format_2(checked: Checked) -> Checked:
     That format digested only a sample of the files, and found duplicates by their bytes alone.
     """
     count = len(checked.signatures)
-    if count <= MOST_DECODED:
+    if count <= _MAX_FULLY_CHECKED:
         return checked
     signatures = checked.signatures.copy()
     signatures["pixels"] = signatures["file"]
-    sample = permutation(count, Stream.SUBSET)[:_SAMPLED]
+    sample = permutation(count, Stream.SUBSET)[:_SAMPLE_SIZE]
     return checked._replace(signatures=signatures, file_digests=checked.file_digests[sample])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base.files import fold
-from .duplicates import key_of
+from .duplicates import digest_key
 
 PERSON = "person"  # the kind of group that patients, subjects and the people in a face dataset all are
 PARTS_OF_A_PERSON = ("study", "lesion", "session")  # which are often numbered afresh for each person
@@ -23,24 +23,29 @@ class GroupColumn(NamedTuple):
     """One way to group a split's images."""
 
     kind: str  # such as "person" or "video"
-    names: np.ndarray  # of each image's group, spelt for comparing; "" if it is in none
+    names: np.ndarray  # of each image's group, normalised for comparing; "" if it is in none
 
     @classmethod
     def of(cls, kind: str, names: Sequence[str] | np.ndarray) -> "GroupColumn":
+        """Make a column from the name of each image's group."""
         return cls(kind, np.array(names, object))
 
     def only(self, rows: np.ndarray) -> "GroupColumn":
+        """Return the column for just these images."""
         return self._replace(names=self.names[rows])
 
 
 def person_key(name: str) -> str:
-    """Spell a person's name for comparing, so that "Ann Lee" is LFW's "Ann_Lee"."""
+    """Normalise a person's name for comparing, so that "Ann Lee" is LFW's "Ann_Lee"."""
     return re.sub(r"[\s_-]+", " ", fold(name)).strip()
 
 
 def group_keys(columns: Sequence[GroupColumn]) -> np.ndarray:
     """Return a `GROUP_KEY` for each distinct group."""
-    keys = {(_key(column.kind), _key(name)) for column in columns for name in set(column.names) if name}
+    keys = set()
+    for column in columns:
+        kind_key = _text_key(column.kind)
+        keys |= {(kind_key, _text_key(name)) for name in _distinct_names(column)}
     return np.array(sorted(keys), GROUP_KEY)
 
 
@@ -50,28 +55,40 @@ def find_known_groups(columns: Sequence[GroupColumn], known: np.ndarray) -> dict
     A column is compared with the known groups of its own kind. If there are none, it may be the same thing
     under another title, such as "case" for "patient", so it is compared with the kinds that are left over.
     """
-    claimed = [*(column.kind for column in columns), *_DISTINCT_KINDS]
-    left_over = ~np.isin(known["kind"], np.array([_key(kind) for kind in claimed], np.uint64))
-    found = {}
+    claimed_kinds = [column.kind for column in columns] + list(_DISTINCT_KINDS)
+    claimed_keys = np.array([_text_key(kind) for kind in claimed_kinds], np.uint64)
+    is_left_over = ~np.isin(known["kind"], claimed_keys)
+
+    descriptions = {}
     for column in columns:
-        same_kind = known["kind"] == np.uint64(_key(column.kind))
-        is_settled = same_kind.any() or column.kind in _DISTINCT_KINDS
-        known_names = set(known["name"][same_kind if is_settled else left_over].tolist())
-        shared = {name for name in set(column.names) if name and _key(name) in known_names}
+        is_same_kind = known["kind"] == np.uint64(_text_key(column.kind))
+        if is_same_kind.any() or column.kind in _DISTINCT_KINDS:
+            comparable = known[is_same_kind]
+        else:
+            comparable = known[is_left_over]
+        known_name_keys = set(comparable["name"].tolist())
+        shared_names = {name for name in _distinct_names(column) if _text_key(name) in known_name_keys}
         for row, name in enumerate(column.names):
-            if name in shared:
-                found[row] = f"{column.kind} {name!r}"
-    return found
+            if name in shared_names:
+                descriptions[row] = f"{column.kind} {name!r}"
+    return descriptions
 
 
 def linked_numbers(count: int, links: np.ndarray) -> np.ndarray:
-    """Number `count` things so that those joined by any chain of the N×2 links share a number."""
-    from scipy.sparse import coo_array  # which is slow to import, and seldom needed
+    """Return a number for each of `count` things, shared by those that any chain of N×2 links joins."""
+    # SciPy is slow to import, and seldom needed.
+    from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    graph = coo_array((np.ones(len(links)), tuple(np.reshape(links, (-1, 2)).T)), shape=(count, count))
-    return np.asarray(connected_components(graph, directed=False)[1])
+    starts, ends = np.reshape(links, (-1, 2)).T
+    graph = coo_array((np.ones(len(links)), (starts, ends)), shape=(count, count))
+    _, component_numbers = connected_components(graph, directed=False)
+    return np.asarray(component_numbers)
 
 
-def _key(text: str) -> int:
-    return key_of(hashlib.sha256(text.encode(errors="backslashreplace")).digest())
+def _distinct_names(column: GroupColumn) -> set[str]:
+    return {name for name in set(column.names) if name}
+
+
+def _text_key(text: str) -> int:
+    return digest_key(hashlib.sha256(text.encode(errors="backslashreplace")).digest())

@@ -12,22 +12,72 @@ from ..base.errors import NoseError
 from ..base.files import READERS, Encoded, Source
 from ..base.sample import Size
 from ..primitives.geometry import ALIASES_BELOW
-from .decoding import JPEG, Header, decode, decode_jpeg, decode_transparent, decode_values, read_header
-from .pixels import TO_UPRIGHT, evident_range, flatten, require_near_range, to_8_bits, turn_upright
+from .decoding import (
+    JPEG_SIGNATURE,
+    MAX_JPEG_HALVINGS,
+    Header,
+    decode,
+    decode_jpeg,
+    decode_transparent,
+    decode_values,
+    read_header,
+)
+from .pixels import (
+    composite_on_background,
+    evident_range,
+    require_near_range,
+    to_8_bits,
+    turn_upright,
+    upright_steps,
+)
 from .settings import DEFAULTS, TOP_BITS, ImageSettings
 
-_PIXELS_AT_ONCE = 64_000_000  # decoding takes 6 bytes for each
-_JPEG_HALVINGS = 3  # which its decoder can do
+_MAX_PIXELS_AT_ONCE = 64_000_000  # decoding takes 6 bytes for each
+_MAX_SIZES_SAMPLED = 16
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A way to turn a dataset's files into H×W×3 uint8 RGB images."""
+
+    upright: bool  # turn each image as its EXIF data asks
+    settings: ImageSettings
+    shorter_side: int = 0  # unless 0, an image is halved for as long as its shorter side stays this long
+
+    def __call__(self, file: Source) -> np.ndarray:
+        """Read a file, and halve the image as often as `shorter_side` allows."""
+        if not self.shorter_side:
+            return self.whole(file)
+        encoded = Encoded(str(file), file.read())
+        size = read_header(file, encoded.content).size
+        times = halvings(min(size), self.shorter_side)
+        return read_halved(encoded, upright=self.upright, settings=self.settings, times=times)
+
+    def stored(self, file: Source) -> tuple[np.ndarray, int]:
+        """Return the pixels as stored, and their EXIF orientation."""
+        return read_stored(file, self.settings)
+
+    def whole(self, file: Source) -> np.ndarray:
+        """Read a file at its full size."""
+        image, orientation = self.stored(file)
+        return turn_upright(image, orientation) if self.upright else image
+
+    def shrunk(self, file: Encoded, whole: np.ndarray) -> np.ndarray:
+        """Return what calling the reader would, for a file that is already decoded at its full size."""
+        times = halvings(min(Size.of(whole)), self.shorter_side)
+        if times and file.content.startswith(JPEG_SIGNATURE):
+            return self(file)  # the JPEG decoder's own halving gives other pixels than resizing does
+        return halve(whole, times)
 
 
 def read_image(file: Source, upright: bool, settings: ImageSettings = DEFAULTS) -> np.ndarray:
-    """H×W×3 uint8 RGB: the pixels as stored or, if `upright`, turned as the file's EXIF data asks."""
+    """Read H×W×3 uint8 RGB: the pixels as stored or, if `upright`, turned as the file's EXIF data asks."""
     image, orientation = read_stored(file, settings)
     return turn_upright(image, orientation) if upright else image
 
 
 def read_stored(file: Source, settings: ImageSettings = DEFAULTS) -> tuple[np.ndarray, int]:
-    """The pixels as stored, and their EXIF orientation."""
+    """Return the pixels as stored, in H×W×3 uint8 RGB, and their EXIF orientation."""
     data = file.read()
     header = read_header(file, data)
     if header.has_more_pages and not (settings.first_page or settings.legacy):
@@ -35,55 +85,35 @@ def read_stored(file: Source, settings: ImageSettings = DEFAULTS) -> tuple[np.nd
             f"{file}: has several pages or frames; save each as a file of its own. "
             "To read only the first of each, train with --set data.first_page=true"
         )
-    if header.has_bands(settings) or (header.deep and settings.range != TOP_BITS):
-        image = _read_values(file, data, header, settings)
-    elif header.transparent and not settings.drop_alpha:
+    needs_scaling = header.is_high_bit_depth and settings.range != TOP_BITS
+    if needs_scaling or header.needs_band_decoder(settings):
+        image = _read_from_raw_values(file, data, header, settings)
+    elif header.is_transparent and not settings.drop_alpha:
         image = decode_transparent(file, data)
     else:
         image = decode(file, data)
     return np.ascontiguousarray(image), header.orientation
 
 
-@dataclass(frozen=True)
-class Reader:
-    """How a set's files become its images."""
-
-    upright: bool
-    settings: ImageSettings
-    shorter_side: int = 0  # unless 0, an image is halved for as long as it keeps this
-
-    def __call__(self, file: Source) -> np.ndarray:
-        if not self.shorter_side:
-            return self.whole(file)
-        encoded = Encoded(str(file), file.read())
-        times = halvings(min(read_header(file, encoded.content).size), self.shorter_side)
-        return read_halved(encoded, self.upright, self.settings, times)
-
-    def stored(self, file: Source) -> tuple[np.ndarray, int]:
-        """Return the pixels as stored, and their EXIF orientation."""
-        return read_stored(file, self.settings)
-
-    def whole(self, file: Source) -> np.ndarray:
-        image, orientation = self.stored(file)
-        return turn_upright(image, orientation) if self.upright else image
-
-    def shrunk(self, file: Encoded, whole: np.ndarray) -> np.ndarray:
-        """What a call gives, for a file that has been decoded."""
-        times = halvings(min(Size.of(whole)), self.shorter_side)
-        return self(file) if times and file.content.startswith(JPEG) else halved(whole, times)
+def _read_from_raw_values(file: Source, data: bytes, header: Header, settings: ImageSettings) -> np.ndarray:
+    """Decode a file's values unchanged, and convert them to 8-bit RGB here instead of in the decoder."""
+    image, alpha = decode_values(file, data, header, settings)
+    if header.is_high_bit_depth:
+        fix = "no training image was as deep, so save it in 8 bits, or train with data.range set"
+        try:
+            image = scale_by_settings(image, settings, fix=fix)
+        except NoseError as error:
+            raise NoseError(f"{file}: {error}") from None
+    if alpha is not None and not settings.drop_alpha:
+        image = composite_on_background(image, alpha)
+    return image if image.shape[2] == 3 else image.repeat(3, axis=2)
 
 
-def halvings(side: int, least: int) -> int:
-    """How often a side can be halved and keep this length. Never, if that is 0."""
-    return max((side // least).bit_length() - 1, 0) if least else 0
+def scale_by_settings(values: np.ndarray, settings: ImageSettings, *, fix: str = "") -> np.ndarray:
+    """Scale high-bit-depth values to uint8 by the run's range or, without one, the range they evidently use.
 
-
-def halved(image: np.ndarray, times: int) -> np.ndarray:
-    return resize(image, Size(*(-(-side >> times) for side in Size.of(image)))) if times else image
-
-
-def scaled_to_8_bits(values: np.ndarray, settings: ImageSettings, fix: str) -> np.ndarray:
-    """Scale high-bit-depth values by the run's range or, without one, by the range they evidently use."""
+    `fix` is the advice in the error that is raised if there is neither.
+    """
     if not isinstance(settings.range, tuple):
         return to_8_bits(values, evident_range(values, fix))
     if not (settings.clip or settings.legacy):
@@ -91,59 +121,77 @@ def scaled_to_8_bits(values: np.ndarray, settings: ImageSettings, fix: str) -> n
     return to_8_bits(values, settings.range)
 
 
-def _read_values(file: Source, data: bytes, header: Header, settings: ImageSettings) -> np.ndarray:
-    image, alpha = decode_values(file, data, header, settings)
-    if header.deep:
-        fix = "no training image was as deep, so save it in 8 bits, or train with data.range set"
-        try:
-            image = scaled_to_8_bits(image, settings, fix)
-        except NoseError as error:
-            raise NoseError(f"{file}: {error}") from None
-    if alpha is not None and not settings.drop_alpha:
-        image = flatten(image, alpha)
-    return image if image.shape[2] == 3 else image.repeat(3, axis=2)
-
-
 def read_halved(file: Encoded, upright: bool, settings: ImageSettings, times: int) -> np.ndarray:
-    """For a file whose header has passed before. A JPEG's is needed only to turn it."""
-    if not file.content.startswith(JPEG):
-        return halved(read_image(file, upright, settings), times)
-    image = halved(
-        decode_jpeg(file, file.content, min(times, _JPEG_HALVINGS)), max(times - _JPEG_HALVINGS, 0)
-    )
-    return turn_upright(image, read_header(file, file.content).orientation) if upright else image
+    """Read an image, halved this many times.
+
+    The file's header must have been checked before, since a JPEG's is read here only to turn it upright.
+    """
+    if not file.content.startswith(JPEG_SIGNATURE):
+        return halve(read_image(file, upright=upright, settings=settings), times)
+    times_in_decoder = min(times, MAX_JPEG_HALVINGS)
+    image = decode_jpeg(file, file.content, times_in_decoder)
+    image = halve(image, times - times_in_decoder)
+    if upright:
+        image = turn_upright(image, read_header(file, file.content).orientation)
+    return image
+
+
+def halvings(side: int, least: int) -> int:
+    """Return how often `side` can be halved and stay at least `least`. If `least` is 0, return 0."""
+    if not least or side < least:
+        return 0
+    return (side // least).bit_length() - 1
+
+
+def halve(image: np.ndarray, times: int) -> np.ndarray:
+    """Halve an image's sides this many times, rounding up as the JPEG decoder does."""
+    if not times:
+        return image
+    width, height = Size.of(image)
+    factor = 2**times
+    return resize(image, Size(math.ceil(width / factor), math.ceil(height / factor)))
 
 
 def read_size(file: Source, upright: bool) -> Size:
+    """Return an image's size from its header: as stored or, if `upright`, after any EXIF rotation."""
     header = read_header(file, file.read())
     return upright_size(header.size, header.orientation) if upright else header.size
 
 
 def upright_size(stored: Size, orientation: int) -> Size:
-    swap, *_ = TO_UPRIGHT.get(orientation, (0, 0, 0))
-    return Size(stored.height, stored.width) if swap else stored
+    """Return the size that an image has once it is turned as an EXIF orientation asks."""
+    if upright_steps(orientation).swap_axes:
+        return Size(stored.height, stored.width)
+    return stored
 
 
 def readers_for(files: Sequence[Source]) -> int:
-    """How many threads may decode these in full at once, going by a few of them."""
-    largest = 1
-    for row in range(0, len(files), 1 + len(files) // 16):
-        with suppress(NoseError):  # it is named when it is decoded
-            largest = max(largest, math.prod(read_size(files[row], upright=False)))
-    return min(max(_PIXELS_AT_ONCE // largest, 1), READERS)
+    """Return how many threads may decode these files in full at once, going by the sizes of a few."""
+    step = 1 + len(files) // _MAX_SIZES_SAMPLED
+    most_pixels = 1
+    for row in range(0, len(files), step):
+        with suppress(NoseError):  # the file is named when it is decoded
+            width, height = read_size(files[row], upright=False)
+            most_pixels = max(most_pixels, width * height)
+    threads = max(1, _MAX_PIXELS_AT_ONCE // most_pixels)
+    return min(threads, READERS)
 
 
 def points_as_stored(points: np.ndarray, upright: Size, orientation: int) -> np.ndarray:
-    """Where these (x, y) of the upright picture are among the stored pixels."""
-    swap, reverse_rows, reverse_columns = TO_UPRIGHT.get(orientation, (0, 0, 0))
-    points = np.where((reverse_columns, reverse_rows), np.subtract(upright, points), points)
-    return points[..., ::-1] if swap else points
+    """Map (x, y) points of the upright picture, which has this size, back to the stored pixels."""
+    steps = upright_steps(orientation)
+    mirrored = np.subtract(upright, points)
+    points = np.where((steps.reverse_columns, steps.reverse_rows), mirrored, points)
+    return points[..., ::-1] if steps.swap_axes else points
 
 
 def resize(image: np.ndarray, size: Size) -> np.ndarray:
-    shrinks_much = size.width < ALIASES_BELOW * image.shape[1]
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks_much else cv2.INTER_LINEAR)
+    """Resize bilinearly, or by area where the image shrinks so much that it would alias."""
+    would_alias = size.width < ALIASES_BELOW * image.shape[1]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if would_alias else cv2.INTER_LINEAR)
 
 
 def encode_image(image: np.ndarray, suffix: str) -> bytes:
-    return cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()
+    """Encode an RGB image in the format that a suffix such as ".png" names."""
+    _, encoded = cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
+    return encoded.tobytes()

@@ -1,8 +1,7 @@
-"""Images as users hold them: PIL images, arrays and tensors, of any depth and with any channels."""
+"""Images as users hold them: PIL images, arrays and tensors, of any bit depth and with any channels."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import cv2
 import numpy as np
@@ -14,202 +13,168 @@ from ..base.devices import Batch, from_numpy
 from ..base.errors import NoseError, in_row
 from ..base.sample import Size, describe, size_of
 from .decoding import exif_orientation
-from .images import halved, halvings, scaled_to_8_bits
-from .pixels import Range, flatten, turn_upright
+from .images import halve, halvings, scale_by_settings
+from .pixels import LEAST_FULL_16_BIT_PEAK, Range, composite_on_background, turn_upright
 from .settings import DEFAULTS, TOP_BITS, ImageSettings
 
+# One image: a C×H×W tensor, an H×W×C array or a PIL image. A grey one may lack the channel axis.
+ImageLike: TypeAlias = Tensor | np.ndarray | Image.Image
+# Several images: one N×C×H×W block, or single images of any sizes.
+ImageBatch: TypeAlias = Tensor | np.ndarray | Sequence[ImageLike]
+
 _OVERSHOOT = 0.25  # bicubic resizing leaves 0..1 by a little, and normalising by far more
-_NOT_NORMALISED = "Normalising comes after augmenting, so leave out Normalize()"
-_MOSTLY_UNUSED = (
-    "these uint16 images stay far below 65535, so white is unknown. Pass it to Augment, "
-    "as value_range=(0, 4095) for 12 bits, or value_range=(0, 65535) if they are just dark"
-)
-_WHITES = {torch.uint8: 255, torch.uint16: 65535}
+_LEVEL_TOLERANCE = 1e-4  # how far a float may be from an 8-bit level, and still count as that level
+_WHITE_BY_DTYPE = {torch.uint8: 255, torch.uint16: 65535}
+_NO_NORMALIZE_HINT = "Normalising comes after augmenting, so leave out Normalize()"
 
 
 class Images(NamedTuple):
-    """A batch in the form that ops take, and what is needed to hand it back as it came.
+    """A batch in the form that ops take, with what is needed to hand it back as it came.
 
-    That form is uint8 RGB where it loses nothing. Any other batch is deep: floats, with white at 1.
+    That form is uint8 RGB where this loses nothing. Other batches are held as floats, with white at 1.
     """
 
     batch: Batch
-    grey: bool = False  # though `batch` is RGB
-    dtype: torch.dtype = torch.uint8
-    value_range: Range = (0, 255)
+    grey: bool = False  # the images came with one channel, though `batch` is RGB
+    dtype: torch.dtype = torch.uint8  # that the images came in
+    value_range: Range = (0, 255)  # that the images came in
     turned: bool = False  # some were turned upright, as their EXIF data asks
 
     @classmethod
-    def of(cls, images: Any, value_range: Range | None = None) -> Self:
-        """From an N×C×H×W tensor, or a list of single images of any sizes."""
+    def of(cls, images: ImageBatch | Self, value_range: Range | None = None) -> Self:
+        """Convert an N×C×H×W tensor, or a list of single images of any sizes."""
         if isinstance(images, cls):
             return images
-        listed = isinstance(images, list | tuple) and bool(images)
-        parts = [as_tensor(image) for image in images] if listed else [_checked_batch(images)]
-        channels, dtype = {part.shape[-3] for part in parts}, parts[0].dtype
-        if len(channels) > 1 and channels != {1, 3}:
-            raise NoseError(
-                f"the images have from {min(channels)} to {max(channels)} channels; make them alike"
-            )
-        ranges = []
-        for row, part in enumerate(parts):
-            with in_row(row) if len(parts) > 1 else nullcontext():
-                ranges.append(_range_of(part, value_range))
-        if (
-            dtype == torch.uint16
-            and not value_range
-            and 0 < max(part.int().max() for part in parts) < 1 << 14
-        ):
-            raise NoseError(_MOSTLY_UNUSED)
-        in_bytes = channels <= {1, 3} and all(map(_holds_bytes, parts, ranges))
-        parts = list(map(_in_bytes if in_bytes else _in_floats, parts, ranges))
-        if channels == {1, 3} or (in_bytes and channels == {1}):
-            parts = [part.expand(*part.shape[:-3], 3, -1, -1) for part in parts]
-        batch = stack_if_alike(parts) if listed else parts[0]
-        turned = listed and any(map(is_turned, images))
-        return cls(batch, in_bytes and channels == {1}, dtype, ranges[0], turned)
+        if not isinstance(images, list | tuple) or not images:
+            return cls._of_tensors([_require_batch_tensor(images)], value_range)
+        tensors = [as_tensor(image) for image in images]
+        return cls._of_tensors(tensors, value_range, turned=any(map(is_turned, images)))
 
     @classmethod
-    def in_8_bits(cls, images: Sequence[Any], settings: ImageSettings, *, upright: bool = True) -> Self:
+    def in_8_bits(cls, images: Sequence[ImageLike], settings: ImageSettings, *, upright: bool = True) -> Self:
         """Convert images as a run with these settings reads its files."""
-        return cls.of(
-            [
-                image
-                if getattr(image, "dtype", None) is torch.uint8
-                else as_array(image, settings, upright=upright)
-                for image in images
-            ]
-        )
+        converted: list[ImageLike] = []
+        for image in images:
+            if isinstance(image, Tensor) and image.dtype is torch.uint8:
+                converted.append(image)
+            else:
+                converted.append(as_array(image, settings, upright=upright))
+        return cls.of(converted)
+
+    @classmethod
+    def _of_tensors(cls, tensors: list[Tensor], value_range: Range | None, *, turned: bool = False) -> Self:
+        """Convert either several C×H×W tensors or a single N×C×H×W one."""
+        channel_counts = {tensor.shape[-3] for tensor in tensors}
+        mixes_grey_and_rgb = channel_counts == {1, 3}
+        if len(channel_counts) > 1 and not mixes_grey_and_rgb:
+            raise NoseError(
+                f"the images have from {min(channel_counts)} to {max(channel_counts)} channels; "
+                "make them alike"
+            )
+        dtype = tensors[0].dtype
+        ranges = _value_ranges(tensors, value_range)
+        if dtype == torch.uint16 and not value_range:
+            _require_full_16_bits(tensors)
+
+        fits_uint8 = channel_counts <= {1, 3} and all(map(_fits_uint8, tensors, ranges))
+        if fits_uint8:
+            tensors = [_to_uint8(tensor) for tensor in tensors]
+        else:
+            tensors = list(map(_to_unit_floats, tensors, ranges))
+        grey = fits_uint8 and channel_counts == {1}
+        if grey or mixes_grey_and_rgb:
+            tensors = [tensor.expand(*tensor.shape[:-3], 3, -1, -1) for tensor in tensors]
+
+        is_stacked = tensors[0].ndim == 4
+        batch = tensors[0] if is_stacked else stack_if_alike(tensors)
+        return cls(batch, grey=grey, dtype=dtype, value_range=ranges[0], turned=turned)
 
     @property
     def sizes(self) -> list[Size]:
+        """The size of each image."""
         if isinstance(self.batch, list):
-            return list(map(size_of, self.batch))
+            return [size_of(image) for image in self.batch]
         return [size_of(self.batch)] * len(self.batch)
 
     @property
     def deep_channels(self) -> int:
-        """0 unless it is deep."""
+        """The number of channels if the batch is held as floats, or 0 if it is uint8 RGB."""
         first = self.batch[0] if isinstance(self.batch, list) else self.batch
         return first.shape[-3] if first.is_floating_point() else 0
 
     def as_given(self, results: Tensor) -> Tensor:
-        """In the type and range that the images came in."""
+        """Convert augmented images back to the dtype and value range that these images came in."""
         if results.dtype == self.dtype == torch.uint8:
             return results
+        if not results.is_floating_point():
+            results = results / 255
         black, white = self.value_range
-        values = (results if results.is_floating_point() else results / 255) * (white - black) + black
+        values = results * (white - black) + black
         if not self.dtype.is_floating_point:
-            values = values.round().clamp(torch.iinfo(self.dtype).min, torch.iinfo(self.dtype).max)
+            limits = torch.iinfo(self.dtype)
+            values = values.round().clamp(limits.min, limits.max)
         return values.to(self.dtype)
 
 
-def _range_of(images: Tensor, given: Range | None) -> Range:
-    """The values of black and white. For floats, this waits for their device."""
-    if images.dtype in _WHITES and not given:
-        return 0, _WHITES[images.dtype]
-    if given and not images.is_floating_point():
-        return given
-    least, most = torch.stack(images.float().aminmax()).tolist()
-    if not np.isfinite(least + most):
-        raise NoseError("an image holds NaN or infinity, which would spread; fill those values in first")
-    if given or (images.is_floating_point() and -_OVERSHOOT <= least <= most <= 1 + _OVERSHOOT):
-        return given or (0, 1)
-    raise NoseError(
-        f"an image must be uint8, uint16, or floats from 0 to 1, not {describe(images)} with values from "
-        f"{least:.3g} to {most:.3g}. {_NOT_NORMALISED}; for other units, pass value_range=(black, white)"
-    )
-
-
-def _holds_bytes(images: Tensor, value_range: Range) -> bool:
-    """As those do that come from `ToTensor()`."""
-    if not images.is_floating_point() or value_range != (0, 1):
-        return images.dtype == torch.uint8 and tuple(value_range) == (0, 255)
-    levels = 255 * images.float()
-    return bool((levels - levels.round().clamp(0, 255)).abs().max() < 1e-4)
-
-
-def _in_bytes(images: Tensor, value_range: Range) -> Tensor:
-    return images if images.dtype == torch.uint8 else (255 * images).round().byte()
-
-
-def _in_floats(images: Tensor, value_range: Range) -> Tensor:
-    black, white = value_range
-    return ((images if images.dtype == torch.float64 else images.float()) - black) / (white - black)
-
-
 def stack_if_alike(images: Sequence[Tensor]) -> Batch:
+    """Stack C×H×W images if they all have one shape, or else return them as a list."""
     if len({image.shape for image in images}) > 1:
         return list(images)
-    if images[0].stride(0) == 1:  # the channels stay last, so that this is a plain copy
+    is_channels_last = images[0].stride(0) == 1
+    if is_channels_last:  # keeping that layout makes this a plain copy
         return torch.stack([image.permute(1, 2, 0) for image in images]).permute(0, 3, 1, 2)
     return torch.stack(list(images))
 
 
-def is_one_image(value: Any) -> bool:
+def is_one_image(value: object) -> bool:
+    """Return whether the value looks like a single image, and not like a batch."""
     return isinstance(value, Image.Image) or getattr(value, "ndim", 0) in (2, 3)
 
 
-def as_tensor(image: Any) -> Tensor:
-    """C×H×W, from a PIL image, an H×W×C array or a C×H×W tensor, in its own type and on its own device."""
-    values: Any = _from_pil(image, drop_alpha=False) if isinstance(image, Image.Image) else image
-    if (
-        isinstance(values, np.ndarray)
-        and values.ndim in (2, 3)
-        and values.size
-        and values.dtype.kind in "uif"
-    ):
-        native = values.astype(values.dtype.newbyteorder("="), copy=False)
-        values = from_numpy(np.atleast_3d(native)).permute(2, 0, 1)
-        swapped = values.shape[1] in (1, 3, 4) and len(values) > 4
-    elif torch.is_tensor(values) and values.ndim in (2, 3) and values.numel():
-        values = values.as_subclass(Tensor).detach().reshape(-1, *values.shape[-2:])
-        swapped = values.shape[2] in (1, 3, 4) and len(values) > 4
-    else:
-        swapped = True
-    if swapped:
-        raise NoseError(
-            f"an image must be a PIL image, an H×W×C array or a C×H×W tensor, not {describe(image)}"
-        )
-    return values
+def is_turned(image: object) -> bool:
+    """Return whether this is a PIL image that its EXIF data asks to turn."""
+    return isinstance(image, Image.Image) and exif_orientation(image) != 1
 
 
-def like(original: Any, result: Tensor) -> Any:
-    """A C×H×W result as the kind of image that `as_tensor` was given."""
-    if torch.is_tensor(original):
-        result = result[0] if original.ndim == 2 else result
-        return result.contiguous().as_subclass(type(original))  # torchvision's v2 transforms go by it
+def as_tensor(image: ImageLike) -> Tensor:
+    """Return an image as a C×H×W tensor, in its own dtype and on its own device."""
+    values = _pil_to_array(image) if isinstance(image, Image.Image) else image
+    if isinstance(values, np.ndarray):
+        if values.ndim in (2, 3) and values.size and values.dtype.kind in "uif":
+            native = values.astype(values.dtype.newbyteorder("="), copy=False)
+            array = np.atleast_3d(native)
+            if not _axes_look_swapped(channels=array.shape[2], side=array.shape[0]):
+                return from_numpy(array).permute(2, 0, 1)
+    elif isinstance(values, Tensor) and values.ndim in (2, 3) and values.numel():
+        tensor = values.as_subclass(Tensor).detach().reshape(-1, *values.shape[-2:])
+        if not _axes_look_swapped(channels=tensor.shape[0], side=tensor.shape[2]):
+            return tensor
+    raise NoseError(f"an image must be a PIL image, an H×W×C array or a C×H×W tensor, not {describe(image)}")
+
+
+def like(original: ImageLike, result: Tensor) -> ImageLike:
+    """Convert a C×H×W result to the kind of image that `original` is. This reverses `as_tensor`."""
+    if isinstance(original, Tensor):
+        if original.ndim == 2:
+            result = result[0]
+        return result.contiguous().as_subclass(type(original))  # torchvision's v2 transforms go by the class
     array = np.ascontiguousarray(result.permute(1, 2, 0).numpy())
     if isinstance(original, Image.Image):
         return Image.fromarray(array[..., 0] if len(result) == 1 else array)
     return array[..., 0] if original.ndim == 2 else array
 
 
-def as_array(image: Any, settings: ImageSettings = DEFAULTS, *, upright: bool = True) -> np.ndarray:
-    """H×W×1 or H×W×3 uint8, as a run with these settings reads its files. Floats run from 0 to 1."""
-    is_pil, span = isinstance(image, Image.Image), settings.range
-    array = (
-        as_tensor(_from_pil(image, settings.drop_alpha, upright=upright) if is_pil else image)
-        .permute(1, 2, 0)
-        .numpy(force=True)
-    )
+def as_array(image: ImageLike, settings: ImageSettings = DEFAULTS, *, upright: bool = True) -> np.ndarray:
+    """Return H×W×1 or H×W×3 uint8, as a run with these settings reads its files. Floats run from 0 to 1."""
+    if isinstance(image, Image.Image):
+        tensor = as_tensor(_pil_to_array(image, drop_alpha=bool(settings.drop_alpha), upright=upright))
+    else:
+        tensor = as_tensor(image)
+    array = tensor.permute(1, 2, 0).numpy(force=True)
     if array.shape[2] not in (1, 3):
         raise NoseError(f"an image must have 1 or 3 channels, not {describe(image)}")
-    from_0_to_1 = array.dtype.kind == "f" and -_OVERSHOOT <= array.min() <= array.max() <= 1 + _OVERSHOOT
-    # A run's own range holds, but not for floats that were plainly scaled down from it.
-    if array.dtype != np.uint8 and isinstance(span, tuple) and not (from_0_to_1 and span[1] > 2):
-        array = scaled_to_8_bits(array, settings, "")
-    elif from_0_to_1:
-        array = (array.clip(0, 1) * 255).round().astype(np.uint8)
-    elif is_pil and array.dtype == np.uint16 and span == TOP_BITS:
-        array = (array >> 8).astype(np.uint8)
-    elif is_pil and array.dtype == np.uint16:
-        array = scaled_to_8_bits(array, settings, "pass floats from 0 to 1, scaled alike for the whole set")
     if array.dtype != np.uint8:
-        raise NoseError(
-            f"an image must be uint8, or floats from 0 to 1, not {describe(image)} with values from "
-            f"{array.min():.3g} to {array.max():.3g}. {_NOT_NORMALISED}"
-        )
+        array = _reduce_to_8_bits(array, settings, original=image)
     return np.ascontiguousarray(array)
 
 
@@ -219,52 +184,153 @@ def as_rgb(image: Image.Image, settings: ImageSettings, *, upright: bool = True)
     return array if array.shape[2] == 3 else array.repeat(3, axis=2)
 
 
-def shrunk(image: Tensor, shorter_side: int) -> Tensor:
-    """A C×H×W image of 8 bits on the host, halved for as long as it keeps this side. Any other as it is."""
-    times = halvings(min(image.shape[1:]), shorter_side)
-    if not (times and image.dtype == torch.uint8 and image.is_cpu and len(image) <= 3):
-        return image
-    return as_tensor(halved(image.permute(1, 2, 0).contiguous().numpy(), times))
-
-
 def as_grey(image: Tensor) -> Tensor:
-    """1×H×W, from 3×H×W on the host."""
-    image = image if image.dtype in _WHITES else image.float()
-    return as_tensor(cv2.cvtColor(image.permute(1, 2, 0).contiguous().numpy(), cv2.COLOR_RGB2GRAY))
+    """Convert a 3×H×W image on the CPU to 1×H×W."""
+    if image.dtype not in (torch.uint8, torch.uint16):
+        image = image.float()
+    array = image.permute(1, 2, 0).contiguous().numpy()
+    return as_tensor(cv2.cvtColor(array, cv2.COLOR_RGB2GRAY))
 
 
-def is_turned(image: object) -> bool:
-    """Return whether it is a PIL image that its EXIF data asks to turn."""
-    return isinstance(image, Image.Image) and exif_orientation(image) != 1
+def shrunk(image: Tensor, shorter_side: int) -> Tensor:
+    """Halve a C×H×W image for as long as its shorter side stays at least this long.
+
+    Only a uint8 image on the CPU, of up to three channels, is halved. Others are returned as they are.
+    """
+    times = halvings(min(image.shape[1:]), shorter_side)
+    if not times or image.dtype != torch.uint8 or not image.is_cpu or len(image) > 3:
+        return image
+    array = image.permute(1, 2, 0).contiguous().numpy()
+    return as_tensor(halve(array, times))
 
 
-def _from_pil(image: Image.Image, drop_alpha: bool | None, *, upright: bool = True) -> np.ndarray:
-    stored = _stored_pixels(image, drop_alpha)
-    return turn_upright(stored, exif_orientation(image)) if upright else stored
+def _require_batch_tensor(images: object) -> Tensor:
+    """Return an N×C×H×W tensor as a plain, detached one. Refuse anything else, with a hint if one helps."""
+    hint = ""
+    if isinstance(images, Tensor) and images.numel():
+        if images.ndim == 3:
+            hint = "Use images[:, None] for grey images, or images[None] for one image"
+        elif _is_channels_last_batch(images.shape):
+            hint = "Use images.permute(0, 3, 1, 2)"
+        elif images.ndim == 4:
+            return images.as_subclass(Tensor).detach()
+    elif isinstance(images, np.ndarray):
+        hint = "Use torch.from_numpy(images)"
+        if _is_channels_last_batch(images.shape):
+            hint += ".permute(0, 3, 1, 2)"
+    message = f"images must be an N×C×H×W tensor, or a list of images, not {describe(images)}"
+    raise NoseError(f"{message}. {hint}" if hint else message)
 
 
-def _stored_pixels(image: Image.Image, drop_alpha: bool | None) -> np.ndarray:
-    if image.mode.startswith(("I", "F")):  # `convert` would clip it to white
-        return np.array(image)
-    grey = image.mode in ("1", "L", "LA")
-    if not image.has_transparency_data or drop_alpha:
-        return np.array(image.convert("L" if grey else "RGB"))
-    values = np.array(image.convert("LA" if grey else "RGBA"))
-    return flatten(values[..., :-1], values[..., -1])
+def _is_channels_last_batch(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 4 and _axes_look_swapped(channels=shape[1], side=shape[3])
 
 
-def _checked_batch(images: Any) -> Tensor:
-    shape, hint = tuple(getattr(images, "shape", ())), ""
-    channels_last = len(shape) == 4 and shape[3] in (1, 3, 4) and shape[1] > 4
-    if isinstance(images, np.ndarray):
-        hint = "Use torch.from_numpy(images)" + ".permute(0, 3, 1, 2)" * channels_last
-    elif not torch.is_tensor(images) or 0 in shape:
-        pass
-    elif len(shape) == 3:
-        hint = "Use images[:, None] for grey images, or images[None] for one image"
-    elif channels_last:
-        hint = "Use images.permute(0, 3, 1, 2)"
-    elif len(shape) == 4:
-        return images.as_subclass(Tensor).detach()
-    message = f"images must be an N×C×H×W tensor, or a list of images, not {describe(images)}. {hint}"
-    raise NoseError(message.removesuffix(". "))
+def _axes_look_swapped(*, channels: int, side: int) -> bool:
+    """Return whether the channel axis is too long for channels, while a side has a usual number of them."""
+    return channels > 4 and side in (1, 3, 4)
+
+
+def _value_ranges(tensors: list[Tensor], given: Range | None) -> list[Range]:
+    """Return each tensor's value range. If there are several, an error names the row."""
+    if len(tensors) == 1:
+        return [_value_range(tensors[0], given)]
+    ranges = []
+    for row, tensor in enumerate(tensors):
+        with in_row(row):
+            ranges.append(_value_range(tensor, given))
+    return ranges
+
+
+def _value_range(images: Tensor, given: Range | None) -> Range:
+    """Return the values of black and white. For floats, this waits for their device."""
+    if not images.is_floating_point():
+        if given:
+            return given
+        if images.dtype in _WHITE_BY_DTYPE:
+            return 0, _WHITE_BY_DTYPE[images.dtype]
+
+    lowest, highest = torch.stack(images.float().aminmax()).tolist()
+    if not np.isfinite(lowest + highest):
+        raise NoseError("an image holds NaN or infinity, which would spread; fill those values in first")
+    if given:
+        return given
+    if images.is_floating_point() and _is_near_unit_range(lowest, highest):
+        return 0, 1
+    raise NoseError(
+        f"an image must be uint8, uint16, or floats from 0 to 1, not {describe(images)} with values from "
+        f"{lowest:.3g} to {highest:.3g}. {_NO_NORMALIZE_HINT}; "
+        "for other units, pass value_range=(black, white)"
+    )
+
+
+def _is_near_unit_range(lowest: float, highest: float) -> bool:
+    return -_OVERSHOOT <= lowest <= highest <= 1 + _OVERSHOOT
+
+
+def _require_full_16_bits(tensors: list[Tensor]) -> None:
+    """Refuse uint16 images that are so dark that they may really be of 10 or 12 bits."""
+    peak = max(tensor.int().max() for tensor in tensors)
+    if 0 < peak < LEAST_FULL_16_BIT_PEAK:
+        raise NoseError(
+            "these uint16 images stay far below 65535, so white is unknown. Pass it to Augment, "
+            "as value_range=(0, 4095) for 12 bits, or value_range=(0, 65535) if they are just dark"
+        )
+
+
+def _fits_uint8(images: Tensor, value_range: Range) -> bool:
+    """Return whether uint8 holds these images exactly, as it does the floats that `ToTensor()` makes."""
+    if images.is_floating_point() and value_range == (0, 1):
+        levels = 255 * images.float()
+        rounding_error = (levels - levels.round().clamp(0, 255)).abs().max()
+        return bool(rounding_error < _LEVEL_TOLERANCE)
+    return images.dtype == torch.uint8 and tuple(value_range) == (0, 255)
+
+
+def _to_uint8(images: Tensor) -> Tensor:
+    if images.dtype == torch.uint8:
+        return images
+    return (255 * images).round().byte()
+
+
+def _to_unit_floats(images: Tensor, value_range: Range) -> Tensor:
+    """Return floats with black at 0 and white at 1."""
+    if images.dtype != torch.float64:
+        images = images.float()
+    black, white = value_range
+    return (images - black) / (white - black)
+
+
+def _reduce_to_8_bits(array: np.ndarray, settings: ImageSettings, original: ImageLike) -> np.ndarray:
+    """Scale the values of `original`, which are not uint8, as a run with these settings would."""
+    is_unit_floats = array.dtype.kind == "f" and _is_near_unit_range(array.min(), array.max())
+    if isinstance(settings.range, tuple):
+        # A run's own range holds, but not for floats that were plainly scaled down from it.
+        _, white = settings.range
+        was_scaled_down = is_unit_floats and white > 2
+        if not was_scaled_down:
+            return scale_by_settings(array, settings)
+    if is_unit_floats:
+        return (array.clip(0, 1) * 255).round().astype(np.uint8)
+    if isinstance(original, Image.Image) and array.dtype == np.uint16:
+        if settings.range == TOP_BITS:
+            return (array >> 8).astype(np.uint8)
+        fix = "pass floats from 0 to 1, scaled alike for the whole set"
+        return scale_by_settings(array, settings, fix=fix)
+    raise NoseError(
+        f"an image must be uint8, or floats from 0 to 1, not {describe(original)} with values from "
+        f"{array.min():.3g} to {array.max():.3g}. {_NO_NORMALIZE_HINT}"
+    )
+
+
+def _pil_to_array(image: Image.Image, *, drop_alpha: bool = False, upright: bool = True) -> np.ndarray:
+    """Return a PIL image's pixels as grey or RGB, with any transparent parts laid on a background."""
+    is_grey = image.mode in ("1", "L", "LA")
+    if image.mode.startswith(("I", "F")):  # `convert` would clip these high-bit-depth modes to white
+        pixels = np.array(image)
+    elif image.has_transparency_data and not drop_alpha:
+        with_alpha = np.array(image.convert("LA" if is_grey else "RGBA"))
+        pixels = composite_on_background(with_alpha[..., :-1], alpha=with_alpha[..., -1])
+    else:
+        pixels = np.array(image.convert("L" if is_grey else "RGB"))
+    return turn_upright(pixels, exif_orientation(image)) if upright else pixels

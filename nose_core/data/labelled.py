@@ -1,7 +1,8 @@
 """Images with their classes, held in memory or read from files when asked for."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
@@ -20,15 +21,22 @@ from .in_memory import stack_if_alike
 from .planner import Samples, plan_digest
 
 
-class OnDemand(Protocol):
-    def __getitem__(self, row: int) -> np.ndarray: ...
+class ImageSource(Protocol):
+    """Images that are fetched one at a time."""
 
-    def name(self, row: int) -> str: ...
+    def __getitem__(self, row: int) -> np.ndarray:
+        """Return an image as H×W×3 uint8."""
+
+    def name(self, row: int) -> str:
+        """Return what to call an image in messages."""
 
 
 class StoredImages:
+    """Images that are read from their files each time."""
+
     def __init__(self, files: Sequence[File], read: Reader) -> None:
-        self.files, self.read = PackedList(files), read
+        self.files = PackedList(files)
+        self.read = read
 
     def __getitem__(self, row: int) -> np.ndarray:
         return self.read(self.files[row])
@@ -38,14 +46,18 @@ class StoredImages:
 
 
 class KeptImages:
-    """Of mixed sizes, in one buffer that forked workers share."""
+    """Decoded images of mixed sizes, in one buffer that forked workers share."""
 
-    def __init__(self, files: Sequence[File], found: Checked) -> None:
-        self.files, self.pixels, self.shapes = PackedList(files), found.pixels, found.shapes
-        self.starts = np.cumsum([0, *3 * found.shapes.prod(axis=1)])
+    def __init__(self, files: Sequence[File], checked: Checked) -> None:
+        self.files = PackedList(files)
+        self.pixels = checked.pixels
+        self.shapes = checked.shapes
+        byte_counts = 3 * checked.shapes.prod(axis=1)
+        self.starts = np.cumsum([0, *byte_counts])
 
     def __getitem__(self, row: int) -> np.ndarray:
-        return self.pixels[self.starts[row] : self.starts[row + 1]].reshape(*self.shapes[row], 3)
+        height, width = self.shapes[row]
+        return self.pixels[self.starts[row] : self.starts[row + 1]].reshape(height, width, 3)
 
     def name(self, row: int) -> str:
         return str(self.files[row])
@@ -53,10 +65,15 @@ class KeptImages:
 
 @dataclass(frozen=True)
 class Labelled:
-    place: str
-    images: np.ndarray | OnDemand  # N×H×W×3 uint8, if an array
-    rows: np.ndarray  # which of them belong to this set
-    labels: np.ndarray  # for each row, a position in `classes`
+    """A split of images with a class each.
+
+    Several splits may share one `images`. A row is a position in that, and an index is one in this split.
+    """
+
+    place: str  # what to call it in messages
+    images: np.ndarray | ImageSource  # N×H×W×3 uint8, if an array
+    rows: np.ndarray  # which of `images` belong to this split
+    labels: np.ndarray  # for each of `rows`, a position in `classes`
     classes: tuple[str, ...]
     digest: str  # of the labels and of the images that were decoded
     all_signatures: np.ndarray  # for each of `images`
@@ -66,67 +83,95 @@ class Labelled:
 
     @classmethod
     def of_arrays(cls, place: str, images: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> Self:
-        images, labels = np.ascontiguousarray(images), labels.astype(np.int64)
+        """Make a split of N×H×W×3 uint8 images and their class numbers."""
+        images = np.ascontiguousarray(images)
+        labels = labels.astype(np.int64)
         digest = hashlib.sha256(images.data)
         digest.update(labels.data)
-        rows = np.arange(len(labels))
-        return cls(place, images, rows, labels, tuple(classes), digest.hexdigest(), signatures_of(images))
+        return cls(
+            place=place,
+            images=images,
+            rows=np.arange(len(labels)),
+            labels=labels,
+            classes=tuple(classes),
+            digest=digest.hexdigest(),
+            all_signatures=signatures_of(images),
+        )
 
     @classmethod
     def of_files(cls, place: str, by_class: dict[str, list[File]], read: Reader, problems: list[str]) -> Self:
-        """Decode the files, and add what is wrong with them to `problems`."""
-        files = [file for members in by_class.values() for file in members]
-        labels = np.repeat(np.arange(len(by_class)), [len(members) for members in by_class.values()])
-        found = check_images(files, read, problems, keep_pixels=True)
+        """Make a split of each class's files. Decode them all, and add what is wrong to `problems`."""
+        files = [file for class_files in by_class.values() for file in class_files]
+        class_sizes = [len(class_files) for class_files in by_class.values()]
+        labels = np.repeat(np.arange(len(by_class)), class_sizes)
+        checked = check_images(files, read, problems, keep_pixels=True)
         if read.settings.legacy:
-            found = as_in_format_2(found)
-        images: np.ndarray | OnDemand
-        if not found.shapes.size:
-            images, sources = StoredImages(files, read), None
-        elif (found.shapes == found.shapes[0]).all():
-            images, sources = found.pixels.reshape(-1, *found.shapes[0], 3), PackedList(files)
-        else:
-            images, sources = KeptImages(files, found), None
-        digest = found.digest + hashlib.sha256(labels.data).hexdigest()
-        rows = np.arange(len(files))
-        return cls(place, images, rows, labels, tuple(by_class), digest, found.signatures, sources)
+            checked = as_in_format_2(checked)
+        images = _choose_storage(files, read, checked)
+        return cls(
+            place=place,
+            images=images,
+            rows=np.arange(len(files)),
+            labels=labels,
+            classes=tuple(by_class),
+            digest=checked.digest + hashlib.sha256(labels.data).hexdigest(),
+            all_signatures=checked.signatures,
+            files=PackedList(files) if isinstance(images, np.ndarray) else None,
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def samples(self) -> Samples:
-        """Describe it for the split planner."""
+        """Describe this split for the split planner."""
         return Samples(
-            self.place,
-            self.all_signatures[self.rows],
-            self.name,
-            tuple(column.only(self.rows) for column in self.groups),
-            None if self.units is None else self.units[self.rows],
+            place=self.place,
+            signatures=self.all_signatures[self.rows],
+            name=self.name,
+            groups=tuple(column.only(self.rows) for column in self.groups),
+            units=None if self.units is None else self.units[self.rows],
         )
 
     def image(self, index: int) -> np.ndarray:
+        """Return one image as H×W×3 uint8."""
         return self.images[int(self.rows[index])]
 
     def name(self, index: int) -> str:
+        """Return what to call an image in messages, which is its file if it has one."""
         row = int(self.rows[index])
         if not isinstance(self.images, np.ndarray):
             return self.images.name(row)
-        return str(self.files[row]) if self.files else f"image {row} of {self.place}"
+        if self.files:
+            return str(self.files[row])
+        return f"image {row} of {self.place}"
 
     def load(self, indices: Sequence[int]) -> Batch:
+        """Return these images as an N×3×H×W uint8 tensor, or as a list if their sizes differ."""
         rows = self.rows[list(indices)]
         if isinstance(self.images, np.ndarray):
             return torch.from_numpy(self.images[rows]).permute(0, 3, 1, 2)
+        images: Iterable[np.ndarray]
         if isinstance(self.images, KeptImages):
-            images: Iterator[np.ndarray] = map(self.images.__getitem__, rows.tolist())
-        else:  # on as many threads as the network has, which is waiting for them
-            images = read_ahead(
-                self.images.__getitem__, rows.tolist(), -(-len(rows) // torch.get_num_threads())
-            )
+            images = [self.images[row] for row in rows.tolist()]
+        else:
+            # The network is waiting for the images, so they are read on as many threads as it has.
+            rows_per_thread = math.ceil(len(rows) / torch.get_num_threads())
+            images = read_ahead(self.images.__getitem__, rows.tolist(), at_once=rows_per_thread)
         return stack_if_alike([torch.from_numpy(image).permute(2, 0, 1) for image in images])
 
     def only(self, chosen: np.ndarray) -> Self:
+        """Return the part of this split that these indices or flags choose."""
         return replace(self, rows=self.rows[chosen], labels=self.labels[chosen])
+
+
+def _choose_storage(files: Sequence[File], read: Reader, checked: Checked) -> np.ndarray | ImageSource:
+    """Use the checker's pixels if it kept them, as one array if all have one size. Else use the files."""
+    if not checked.shapes.size:
+        return StoredImages(files, read)
+    if (checked.shapes == checked.shapes[0]).all():
+        height, width = checked.shapes[0]
+        return checked.pixels.reshape(-1, height, width, 3)
+    return KeptImages(files, checked)
 
 
 def fingerprint(digest: str, *splits: Labelled) -> str:
@@ -134,5 +179,7 @@ def fingerprint(digest: str, *splits: Labelled) -> str:
 
     Runs of format 1 stored only the first part, and those of format 2 the first two.
     """
-    files = hashlib.sha256(b"".join(split.all_signatures["file"].tobytes() for split in splits)).hexdigest()
-    return f"{digest}+{files}+{plan_digest(*(split.all_signatures[split.rows] for split in splits))}"
+    file_keys = b"".join(split.all_signatures["file"].tobytes() for split in splits)
+    files_digest = hashlib.sha256(file_keys).hexdigest()
+    used_signatures = [split.all_signatures[split.rows] for split in splits]
+    return f"{digest}+{files_digest}+{plan_digest(*used_signatures)}"

@@ -4,16 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from itertools import repeat
 from typing import NamedTuple
 
 from ..base.console import logger
 from ..base.errors import some_of
 
-_MOST_EXAMPLES = 20
+_MAX_EXAMPLES = 20
 
 
 class LeftOut(NamedTuple):
+    """A file that is not used, and why."""
+
     file: str
     reason: str  # follows "Left out 3 ", as in "image(s) in no class folder"
     match: str = ""  # the training image or the group that it leaks from
@@ -34,22 +35,28 @@ def recording_left_out() -> Iterator[list[LeftOut]]:
 
 
 def leave_out(files: Iterable[object], reason: str, matches: Iterable[str] | None = None) -> None:
-    """Tell the user that these files are not used, and record them."""
-    entries = list(map(LeftOut, map(str, files), repeat(reason), matches or repeat("")))
+    """Tell the user that these files are not used, and record them.
+
+    For files that leak, `matches` names the training image or the group that each one leaks from.
+    """
+    if matches:
+        entries = [LeftOut(str(file), reason, match) for file, match in zip(files, matches, strict=False)]
+    else:
+        entries = [LeftOut(str(file), reason) for file in files]
     if not entries:
         return
     logger.info(f"Left out {len(entries):,} {reason}: {some_of([entry.file for entry in entries])}.")
     recorded = _recorded.get()
     if recorded is not None:
-        recorded += entries
+        recorded.extend(entries)
 
 
 def summarise(entries: Sequence[LeftOut]) -> list[dict[str, object]]:
     """Return each reason with its count and its first few files, as plain data."""
-    files = defaultdict(list)
+    files_by_reason = defaultdict(list)
     for entry in entries:
-        files[entry.reason].append(entry.file)
+        files_by_reason[entry.reason].append(entry.file)
     return [
-        {"reason": reason, "count": len(names), "examples": names[:_MOST_EXAMPLES]}
-        for reason, names in files.items()
+        {"reason": reason, "count": len(names), "examples": names[:_MAX_EXAMPLES]}
+        for reason, names in files_by_reason.items()
     ]

@@ -1,7 +1,6 @@
 """From stored pixels, which may be 16-bit, float, transparent or sideways, to the ones that ops take."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -10,105 +9,130 @@ from ..base.errors import NoseError
 
 Range = tuple[float, float]  # the values that become black and white
 
-_STRAY_IMAGES = 0.01  # the share, at each end, that may be far from the rest
-# How far stray images, and then stray pixels, can widen a range at each end, in widths of it.
-_IMAGES_MARGIN, _PIXELS_MARGIN = 3, 0.25
-_NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
-_BACKGROUNDS, _HARD_TO_SEE, _LITTLE = (255, 0, 128), 48, 0.005
-_FAR_OUTSIDE = 0.5  # widths of a range
+LEAST_FULL_16_BIT_PEAK = 1 << 14  # a uint16 image that stays below this may really be of 10 or 12 bits
 
-# By EXIF orientation: whether to swap the axes, then whether to reverse the rows and the columns.
-TO_UPRIGHT = {
-    2: (0, 0, 1),
-    3: (0, 1, 1),
-    4: (0, 1, 0),
-    5: (1, 0, 0),
-    6: (1, 0, 1),
-    7: (1, 1, 1),
-    8: (1, 1, 0),
+_NO_DATA_FLOAT = 1e30  # floats beyond this mark missing data
+_FAR_OUTSIDE = 0.5  # in widths of a range
+_SAMPLE_SIDE = 128  # a sample of about this many rows and columns is enough, and far quicker
+
+_BACKGROUNDS = (255, 0, 128)  # grey levels, in order of preference
+_LEAST_VISIBLE_CONTRAST = 48  # grey levels
+_NEGLIGIBLE_EDGE_SHARE = 0.005
+
+
+class UprightSteps(NamedTuple):
+    """The steps that turn stored pixels upright, in the order in which they are taken."""
+
+    swap_axes: bool = False
+    reverse_rows: bool = False
+    reverse_columns: bool = False
+
+
+_NO_STEPS = UprightSteps()
+_STEPS_BY_ORIENTATION = {
+    2: UprightSteps(reverse_columns=True),
+    3: UprightSteps(reverse_rows=True, reverse_columns=True),
+    4: UprightSteps(reverse_rows=True),
+    5: UprightSteps(swap_axes=True),
+    6: UprightSteps(swap_axes=True, reverse_columns=True),
+    7: UprightSteps(swap_axes=True, reverse_rows=True, reverse_columns=True),
+    8: UprightSteps(swap_axes=True, reverse_rows=True),
 }
 
 
-class Extent(NamedTuple):
-    """The values in one deep image."""
-
-    least: float
-    low: float  # these two leave out hot and dead pixels, and marks for missing data
-    high: float
-    most: float
-
-    @classmethod
-    def of(cls, image: np.ndarray) -> Self | None:
-        values = _as_floats(image)
-        finite = np.isfinite(values)
-        if not finite.any():
-            return None
-        least, most = float(values[finite].min()), float(values[finite].max())
-        data = finite & ~_marks_no_data(image, finite)
-        # A pixel counts only as far as one of its neighbours bears it out.
-        low, high = -_highest_borne_out(-values, data), _highest_borne_out(values, data)
-        return cls(least, low, high, most) if low <= high else cls(least, least, most, most)
+def upright_steps(orientation: int) -> UprightSteps:
+    """Return the steps that an EXIF orientation asks for."""
+    return _STEPS_BY_ORIENTATION.get(orientation, _NO_STEPS)
 
 
-def _marks_no_data(image: np.ndarray, finite: np.ndarray) -> np.ndarray:
-    """Where it has its type's limits, or a lowest value such as 0 or −9999 that lies far below all others."""
-    if image.dtype.kind == "f":
-        marks = np.abs(image) > 1e30
-    else:
-        limits = np.iinfo(image.dtype)
-        marks = (image == limits.max) | ((image == limits.min) & (image != 0))
-    rest = image[finite & ~marks]
-    if rest.size and (lowest := rest.min()) <= 0 and (others := rest[rest > lowest]).size:
-        gap, width = float(others.min()) - float(lowest), float(others.max()) - float(others.min())
-        marks |= (image == lowest) & (gap > width > 0)
-    return marks
+def turn_upright(image: np.ndarray, orientation: int) -> np.ndarray:
+    """Return a contiguous image, turned as an EXIF orientation asks."""
+    steps = upright_steps(orientation)
+    if steps.swap_axes:
+        image = image.swapaxes(0, 1)
+    if steps.reverse_rows:
+        image = image[::-1]
+    if steps.reverse_columns:
+        image = image[:, ::-1]
+    return np.ascontiguousarray(image)
 
 
-def _highest_borne_out(values: np.ndarray, data: np.ndarray) -> float:
-    values = np.where(data, values, -np.inf)
-    return float(np.minimum(values, np.atleast_3d(cv2.dilate(values, _NEIGHBOURS))).max())
+def as_floats(image: np.ndarray) -> np.ndarray:
+    """Convert to float32 if the values have up to 16 bits, and to float64 otherwise."""
+    return image.astype(np.float32 if image.itemsize <= 2 else np.float64)
 
 
-def range_of(extents: Sequence[Extent]) -> Range:
-    """From the least value of a set to its greatest, unless a few stray ones would leave the rest flat."""
-    least, lows, highs, most = np.transpose(extents)
-    usual = (
-        np.quantile(lows, _STRAY_IMAGES, method="lower"),
-        np.quantile(highs, 1 - _STRAY_IMAGES, method="higher"),
-    )
-    every_image = _widened(usual, (lows.min(), highs.max()), _IMAGES_MARGIN)
-    black, white = _widened(every_image, (least.min(), most.max()), _PIXELS_MARGIN)
-    return black, white if white > black else black + max(1, abs(black))
-
-
-def _widened(inner: Range, outer: Range, widths: float) -> Range:
-    margin = widths * (inner[1] - inner[0]) or np.inf
-    return float(max(outer[0], inner[0] - margin)), float(min(outer[1], inner[1] + margin))
+def full_scale(dtype: np.dtype) -> int:
+    """Return the value that stands for white, or for opaque, in this type."""
+    return 1 if dtype.kind == "f" else np.iinfo(dtype).max
 
 
 def to_8_bits(image: np.ndarray, value_range: Range) -> np.ndarray:
-    """What lies outside the range is clipped, and NaN is black."""
+    """Scale a range of values to uint8. What lies outside the range is clipped, and NaN becomes black."""
     black, white = value_range
-    levels = (_as_floats(image).clip(black, white) - black) * (255 / (white - black))
+    levels = (as_floats(image).clip(black, white) - black) * (255 / (white - black))
     return np.nan_to_num(levels, copy=False).round().astype(np.uint8)
+
+
+def evident_range(image: np.ndarray, fix: str) -> Range:
+    """Return the range of an image's dtype if it plainly uses that. Otherwise refuse, and suggest `fix`."""
+    lowest = np.nanmin(image)
+    highest = np.nanmax(image)
+    if image.dtype.kind == "f" and 0 <= lowest <= highest <= 1:
+        return 0, 1
+    is_uint16 = image.dtype.kind == "u" and image.itemsize == 2  # in either byte order
+    if is_uint16 and (highest >= LEAST_FULL_16_BIT_PEAK or highest == 0):
+        return 0, 65535
+    raise NoseError(
+        f"its {image.dtype.name} values run from {lowest:g} to {highest:g}, so white is unknown; {fix}"
+    )
+
+
+def has_data(image: np.ndarray) -> np.ndarray:
+    """Flag the values that are measurements, and not marks for missing data.
+
+    The marks are NaN, infinity, the limits of the dtype, and a lowest value such as 0 or −9999 that lies
+    far below all others.
+    """
+    if image.dtype.kind == "f":
+        is_at_limit = np.abs(image) > _NO_DATA_FLOAT
+    else:
+        limits = np.iinfo(image.dtype)
+        is_at_limit = image == limits.max
+        if limits.min != 0:
+            is_at_limit |= image == limits.min
+    is_data = np.isfinite(image) & ~is_at_limit
+
+    values = image[is_data]
+    if values.size and _lowest_is_a_fill_value(values):
+        is_data &= image != values.min()
+    return is_data
+
+
+def _lowest_is_a_fill_value(values: np.ndarray) -> bool:
+    """Return whether the lowest value is 0 or less, and further from the others than those are spread."""
+    lowest = values.min()
+    if lowest > 0:
+        return False
+    others = values[values > lowest]
+    if not others.size:
+        return False
+    gap = float(others.min()) - float(lowest)
+    spread = float(others.max()) - float(others.min())
+    return gap > spread > 0
 
 
 def require_near_range(image: np.ndarray, value_range: Range) -> None:
     """Refuse an image in other units than the range's, which would come out as plain white or black."""
-    black, white = value_range
-    margin = _FAR_OUTSIDE * (white - black)
-    step = max(1, min(image.shape[:2]) // 128)  # a sample is enough, and far quicker
+    step = max(1, min(image.shape[:2]) // _SAMPLE_SIDE)
     sample = image[::step, ::step]
-    finite = np.isfinite(sample)
-    values = sample[finite & ~_marks_no_data(sample, finite)]
+    values = sample[has_data(sample)]
     if not values.size:
         return
-    lit = values[values > black]  # so that a black background does not outweigh the subject
-    too_bright = (lit > white + margin).sum() > max(lit.size / 2, values.size / 100)
-    far_below = max(black - margin, black / 2) if black > 0 else black - margin  # unsigned values end at 0
-    too_dark = values.any() and values.max() < far_below
-    is_scaled_to_1 = image.dtype.kind == "f" and white - black > 16 and 0 <= values.min() < values.max() <= 1
-    if too_bright or too_dark or is_scaled_to_1:
+    black, white = value_range
+    is_wide_range = white - black > 16
+    is_scaled_to_1 = is_wide_range and image.dtype.kind == "f" and 0 <= values.min() < values.max() <= 1
+    if is_scaled_to_1 or _is_far_too_bright(values, value_range) or _is_far_too_dark(values, value_range):
         raise NoseError(
             f"its values run from {values.min():g} to {values.max():g}, far outside the run's range of "
             f"{black:g} to {white:g}. Scale it as the training images are. To clip such images instead, "
@@ -116,37 +140,45 @@ def require_near_range(image: np.ndarray, value_range: Range) -> None:
         )
 
 
-def turn_upright(image: np.ndarray, orientation: int) -> np.ndarray:
-    if orientation not in TO_UPRIGHT:
-        return np.ascontiguousarray(image)
-    swap, reverse_rows, reverse_columns = TO_UPRIGHT[orientation]
-    image = image.swapaxes(0, 1) if swap else image
-    return np.ascontiguousarray(image[:: -1 if reverse_rows else 1, :: -1 if reverse_columns else 1])
+def _is_far_too_bright(values: np.ndarray, value_range: Range) -> bool:
+    """Return whether most of the values that are not black, and over 1% of all, lie far above white."""
+    black, white = value_range
+    lit = values[values > black]  # so that a black background does not outweigh the subject
+    far_above = white + _FAR_OUTSIDE * (white - black)
+    return bool((lit > far_above).sum() > max(lit.size / 2, values.size / 100))
 
 
-def _as_floats(image: np.ndarray) -> np.ndarray:
-    return image.astype(np.float32 if image.itemsize <= 2 else np.float64)
+def _is_far_too_dark(values: np.ndarray, value_range: Range) -> bool:
+    """Return whether all the values lie far below black. An image of zeros is accepted."""
+    black, white = value_range
+    far_below = black - _FAR_OUTSIDE * (white - black)
+    if black > 0:  # unsigned values end at 0, so they could never fall below a negative limit
+        far_below = max(far_below, black / 2)
+    return bool(values.any() and values.max() < far_below)
 
 
-def evident_range(image: np.ndarray, fix: str) -> Range:
-    """For a deep image that comes with no range: its type's, if it plainly uses that."""
-    least, most = np.nanmin(image), np.nanmax(image)
-    if image.dtype.kind == "f" and 0 <= least <= most <= 1:
-        return 0, 1
-    if image.dtype.kind == "u" and image.itemsize == 2 and (most >= 1 << 14 or not most):
-        return 0, 65535
-    raise NoseError(
-        f"its {image.dtype.name} values run from {least:g} to {most:g}, so white is unknown; {fix}"
-    )
-
-
-def flatten(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    """H×W×C uint8, laid on white, or on black or grey if white would hide the edges of what is drawn."""
-    if alpha.min() == 255 or not alpha.any():  # some writers leave a fourth channel at 0
+def composite_on_background(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Lay H×W×C uint8 colours on white, or on black or grey if white would hide the edges of the drawing."""
+    is_opaque = alpha.min() == 255
+    if is_opaque or not alpha.any():  # some writers leave a fourth channel at 0
         return colours
     opacity = alpha / np.float32(255)
-    edges = opacity * (1 - cv2.erode(opacity, np.ones((3, 3), np.uint8)))
-    weights, ink = edges[edges > 0], colours[edges > 0].astype(np.int16)
-    hidden = [weights[np.abs(ink - level).max(axis=1) < _HARD_TO_SEE].sum() for level in _BACKGROUNDS]
-    background = _BACKGROUNDS[np.maximum(hidden, _LITTLE * weights.sum()).argmin()]
-    return (background + (colours - np.float32(background)) * opacity[..., None]).round().astype(np.uint8)
+    background = _most_contrasting_background(colours, opacity)
+    blended = background + (colours - np.float32(background)) * opacity[..., None]
+    return blended.round().astype(np.uint8)
+
+
+def _most_contrasting_background(colours: np.ndarray, opacity: np.ndarray) -> int:
+    """Return the first of the backgrounds that hides the least of the outline of what is drawn."""
+    least_opacity_nearby = cv2.erode(opacity, np.ones((3, 3), np.uint8))
+    edge_strength = opacity * (1 - least_opacity_nearby)
+    is_edge = edge_strength > 0
+    edge_weights = edge_strength[is_edge]
+    edge_colours = colours[is_edge].astype(np.int16)
+
+    hidden_weights = []
+    for background in _BACKGROUNDS:
+        contrast = np.abs(edge_colours - background).max(axis=1)
+        hidden_weights.append(edge_weights[contrast < _LEAST_VISIBLE_CONTRAST].sum())
+    negligible = _NEGLIGIBLE_EDGE_SHARE * edge_weights.sum()
+    return _BACKGROUNDS[np.maximum(hidden_weights, negligible).argmin()]

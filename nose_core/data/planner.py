@@ -14,8 +14,9 @@ import numpy as np
 
 from ..base.errors import NoseError
 from ..base.rng import Stream, permutation
-from .duplicates import NO_MATCH, duplicated_by, find_duplicates, find_identical, first_of_each
+from .duplicates import NO_MATCH, distinct_rows, find_duplicates, find_identical, flag_near_duplicated
 from .groups import GroupColumn, find_known_groups, group_keys
+from .hold_out import choose_whole_groups, classes_in_order, places_in_class
 from .left_out import leave_out
 from .record import NO_RECORD, TrainingRecord
 from .settings import ImageSettings
@@ -26,55 +27,87 @@ _SAME_GROUP = "test image(s) of a person or group that was trained on"
 
 @dataclass(frozen=True)
 class Samples:
-    """What the planner needs to know of a split."""
+    """What the planner needs to know of a split.
+
+    Attributes:
+        place: What to call the split in messages.
+        signatures: Each image's signature, from `check_images`.
+        name: A function that names the image in a row, for messages.
+        groups: The images' groups, such as people, whose names mean the same in other datasets.
+        units: A number for each image. Images that share one stay on the same side of a split.
+    """
 
     place: str
     signatures: np.ndarray
     name: Callable[[int], str]
-    groups: tuple[GroupColumn, ...] = ()  # whose names mean the same in other datasets
-    units: np.ndarray | None = None  # a number for each image; those that share one stay together
+    groups: tuple[GroupColumn, ...] = ()
+    units: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.signatures)
 
     def only(self, rows: np.ndarray) -> "Samples":
+        """Return the samples in these rows."""
         return Samples(
-            self.place,
-            self.signatures[rows],
-            lambda row: self.name(int(rows[row])),
-            tuple(column.only(rows) for column in self.groups),
-            None if self.units is None else self.units[rows],
+            place=self.place,
+            signatures=self.signatures[rows],
+            name=lambda row: self.name(int(rows[row])),
+            groups=tuple(column.only(rows) for column in self.groups),
+            units=None if self.units is None else self.units[rows],
         )
 
     def record(self) -> TrainingRecord:
+        """Return the record that a run keeps if it trains on these samples."""
         return TrainingRecord(self.signatures, group_keys(self.groups))
 
 
 class Division(NamedTuple):
-    """Rows of a split, in rising order."""
+    """The rows of a split to train on and to hold out, each in ascending order."""
 
     train: np.ndarray
     held_out: np.ndarray
 
 
 class Leak(NamedTuple):
+    """The reason why a test image may not be scored."""
+
     reason: str
     match: str  # the training image, or the group
 
 
 @dataclass(frozen=True)
 class SplitPlanner:
-    keep_copies: bool = False  # count leaks too, as the user has asked
-    earlier: TrainingRecord = NO_RECORD  # of the run that is scored, or that this one starts from
+    """The rules that keep training images, their duplicates and their groups out of a run's metrics.
+
+    Its methods take and return rows of `Samples`. They tell the user of whatever they leave out.
+
+    Attributes:
+        keep_copies: Score the images that leak too, as the user has asked.
+        earlier: What an earlier run was trained on: the one that is scored, or that this one starts from.
+        earlier_name: What to call that run in messages.
+        identical_only: Ignore near-duplicates and groups, as runs of format 2 did.
+    """
+
+    keep_copies: bool = False
+    earlier: TrainingRecord = NO_RECORD
     earlier_name: str = "the run of --from"
-    identical_only: bool = False  # as runs of format 2 had it: no near-duplicates, and no groups
+    identical_only: bool = False
 
     @classmethod
     def for_run(cls, settings: ImageSettings, earlier: TrainingRecord) -> "SplitPlanner":
-        return cls(bool(settings.keep_copies), earlier, identical_only=settings.legacy)
+        """Return the planner for a run with these settings, whose first weights were trained on `earlier`."""
+        return cls(keep_copies=bool(settings.keep_copies), earlier=earlier, identical_only=settings.legacy)
 
     def scorable(self, test: Samples, train: Samples | None = None) -> np.ndarray:
-        """Return the rows of the test images that do not leak, and list the others. Refuse if all do."""
+        """Return the rows of the test images that do not leak, and list the others as left out.
+
+        Args:
+            test: The images to score.
+            train: This run's training images, if any. Those of the earlier run always count.
+
+        Raises:
+            NoseError: If every test image leaks.
+        """
         leaks = self.find_leaks(test, train)
         if leaks and len(leaks) == len(test):
             raise too_many_leaks(test, leaks)
@@ -82,55 +115,73 @@ class SplitPlanner:
 
     def find_leaks(self, test: Samples, train: Samples | None = None) -> dict[int, Leak]:
         """Return, by row, the test images that duplicate a training image or share a group with one."""
-        if self.keep_copies or not (train or len(self.earlier.signatures)):
+        has_training_images = bool(train) or len(self.earlier.signatures) > 0
+        if self.keep_copies or not has_training_images:
             return {}
-        known = train.record().joined(self.earlier) if train else self.earlier
-        leaks = {}
-        originals = self._originals(test.signatures, known.signatures)
-        for row in np.flatnonzero(originals != NO_MATCH).tolist():
-            if train and originals[row] < len(train):
-                leaks[row] = Leak(_DUPLICATE, train.name(int(originals[row])))
-            else:
-                leaks[row] = Leak(_DUPLICATE, f"an image that {self.earlier_name} was trained on")
+        known = train.record().join(self.earlier) if train else self.earlier
+        leaks = self._find_duplicate_leaks(test, train, known)
         if self.identical_only:
             return leaks
 
         for row, group in find_known_groups(test.groups, known.groups).items():
             leaks.setdefault(row, Leak(_SAME_GROUP, group))
         if test.units is not None:  # a patient was trained on if any of their images was
-            leaking = {test.units[row]: row for row in leaks}
-            for row in np.flatnonzero(np.isin(test.units, list(leaking))).tolist():
-                sibling = test.name(leaking[test.units[row]])
-                leaks.setdefault(row, Leak(_SAME_GROUP, f"the group of {sibling}"))
+            leaking_row_by_unit = {test.units[row]: row for row in leaks}
+            is_in_leaking_unit = np.isin(test.units, list(leaking_row_by_unit))
+            for row in np.flatnonzero(is_in_leaking_unit).tolist():
+                leaking_image = test.name(leaking_row_by_unit[test.units[row]])
+                leaks.setdefault(row, Leak(_SAME_GROUP, f"the group of {leaking_image}"))
         return dict(sorted(leaks.items()))
 
     def hold_out_by_class(self, whole: Samples, labels: np.ndarray, share: float) -> Division:
-        """Hold out this share of each class, in whole groups if there are any."""
-        rows = self._distinct(whole)
-        counts = np.bincount(labels[rows])
-        wanted = np.minimum(np.maximum(1, np.round(share * counts)), counts - 1)
-        seen = self._seen_earlier(whole)[rows]
+        """Hold out a share of each class, in whole groups if there are any.
+
+        Args:
+            whole: The images to divide.
+            labels: Each image's class number.
+            share: The fraction to hold out of each class's distinct images.
+
+        Raises:
+            NoseError: If there are too few distinct images or groups, or too few new to the earlier run.
+        """
+        rows = self._distinct_rows(whole)
+        row_labels = labels[rows]
+        is_seen = self._flag_seen_earlier(whole)[rows]
+        class_sizes = np.bincount(row_labels)
+        wanted = np.maximum(1, np.round(share * class_sizes))
+        wanted = np.minimum(wanted, class_sizes - 1)  # each class keeps an image to train on
         if whole.units is None:
-            places = places_in_class(labels[rows], Stream.HOLD_OUT, last=seen)
-            held = rows[(places < wanted[labels[rows]]) & ~seen]
+            places = places_in_class(row_labels, Stream.HOLD_OUT, last=is_seen)
+            is_held = (places < wanted[row_labels]) & ~is_seen
         else:
-            held = rows[_whole_groups(whole.units[rows], labels[rows], wanted, seen)]
-        if seen.any():
+            is_held = choose_whole_groups(whole.units[rows], row_labels, wanted, is_barred=is_seen)
+        held = rows[is_held]
+        if is_seen.any():
             _require_enough_unseen(len(held), wanted.sum(), whole.place)
 
-        # A class whose images are all one picture cannot be on both sides, and training needs it more.
-        untrained = np.setdiff1d(labels[held], labels[self._apart_from(whole, held)])
         if not self.identical_only:
-            held = held[~np.isin(labels[held], untrained)]
+            # A class whose images are all one picture cannot be on both sides, and training needs it more.
+            trained_classes = labels[self._trainable_rows(whole, held)]
+            held = held[np.isin(labels[held], trained_classes)]
         if not len(held):
             what = "one distinct image of each class is" if whole.units is None else "its groups are"
             raise NoseError(f"{whole.place}: {what} too few for a training and a validation set")
-        return self.dividing(whole, held)
+        return self._divide(whole, held)
 
     def hold_out_images(self, whole: Samples, share: float, needed: np.ndarray | None = None) -> Division:
-        """Hold out this share of the images, with at least one of those that `needed` flags."""
-        distinct = self.count_distinct(whole)
-        count = min(max(1, round(share * distinct)), distinct - 1)
+        """Hold out a share of the images, whatever their classes.
+
+        Args:
+            whole: The images to divide.
+            share: The fraction of the distinct images to hold out.
+            needed: A flag for each image. At least one flagged image is held out, if any can be.
+
+        Raises:
+            NoseError: If there is only one distinct image, or too few are new to the earlier run.
+        """
+        distinct_count = self.count_distinct(whole)
+        count = max(1, round(share * distinct_count))
+        count = min(count, distinct_count - 1)
         division = self.set_aside(whole, count, needed) if count else None
         if division is None or not len(division.train):
             raise NoseError(
@@ -142,117 +193,134 @@ class SplitPlanner:
     def set_aside(self, whole: Samples, count: int, needed: np.ndarray | None = None) -> Division:
         """Hold out up to this many images, as `hold_out_images` does, but never refuse."""
         order = self.unseen_in_order(whole)
-        if needed is not None and needed[order].any() and not needed[order[:count]].any():
-            order[0] = order[needed[order].argmax()]
-        return self.dividing(whole, np.sort(order[:count]))
+        if needed is not None:
+            is_needed = needed[order]
+            if is_needed.any() and not is_needed[:count].any():
+                order[0] = order[is_needed.argmax()]  # the first needed image takes another's place
+        return self._divide(whole, np.sort(order[:count]))
 
     def hold_out_classes(self, whole: Samples, labels: np.ndarray, count: int) -> list[int]:
-        """Choose this many whole classes of two images or more, as verification needs unseen people."""
-        seen_images = np.bincount(labels[self._seen_earlier(whole)], minlength=labels.max() + 1)
-        seen = seen_images > 1  # one face alone may just have been filed under someone else too
-        chosen = [label for label in classes_in_order(labels) if not seen[label]][:count]
-        if seen.any():
+        """Choose this many whole classes of two images or more, as verification needs unseen people.
+
+        Raises:
+            NoseError: If too few classes are new to the earlier run.
+        """
+        seen_counts = np.bincount(labels[self._flag_seen_earlier(whole)], minlength=labels.max() + 1)
+        is_seen = seen_counts > 1  # one face alone may just have been filed under someone else too
+        unseen_classes = [label for label in classes_in_order(labels) if not is_seen[label]]
+        chosen = unseen_classes[:count]
+        if is_seen.any():
             _require_enough_unseen(len(chosen), count, whole.place)
         return chosen
 
     def hold_out_evenly(
         self, whole: Samples, labels: np.ndarray, most: int
     ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """Return each class's distinct rows to train on, and equally many of each to hold out."""
+        """Hold out equally many images of each class: a tenth of the smallest class, but at most `most`.
+
+        Returns:
+            Each class's distinct rows to train on, and each class's rows to hold out.
+
+        Raises:
+            NoseError: If a class has nothing left to train on.
+        """
         order = permutation(len(whole), Stream.HOLD_OUT)
-        order = order[np.isin(order, self._distinct(whole))]
-        members = [order[labels[order] == label] for label in range(labels.max() + 1)]
-        count = min(max(1, min(map(len, members)) // 10), most)
-        held = [rows[:count] for rows in members]
-        train = self.dividing(whole, np.sort(np.concatenate(held))).train
-        trained = [rows[np.isin(rows, train)] for rows in members]
-        if not all(map(len, trained)):
+        order = order[np.isin(order, self._distinct_rows(whole))]
+        rows_by_class = [order[labels[order] == label] for label in range(labels.max() + 1)]
+        smallest_class_size = min(len(rows) for rows in rows_by_class)
+        count = min(max(1, smallest_class_size // 10), most)
+
+        held_by_class = [rows[:count] for rows in rows_by_class]
+        division = self._divide(whole, np.sort(np.concatenate(held_by_class)))
+        train_by_class = [rows[np.isin(rows, division.train)] for rows in rows_by_class]
+        if any(len(rows) == 0 for rows in train_by_class):
             raise NoseError(f"{whole.place}: each class needs two distinct images at the very least")
-        return trained, held
+        return train_by_class, held_by_class
 
     def count_distinct(self, whole: Samples) -> int:
-        return len(self._distinct(whole))
+        """Return the number of images, counting exact duplicates once unless `keep_copies` is set."""
+        return len(self._distinct_rows(whole))
 
     def unseen_in_order(self, whole: Samples) -> np.ndarray:
-        """Return the distinct images that no earlier run was trained on, in a fixed shuffle."""
-        rows = self._distinct(whole)
+        """Return the rows of the distinct images that no earlier run was trained on, in a fixed shuffle."""
+        rows = self._distinct_rows(whole)
         order = rows[permutation(len(rows), Stream.HOLD_OUT)]
-        return order[~self._seen_earlier(whole)[order]]
+        is_seen = self._flag_seen_earlier(whole)
+        return order[~is_seen[order]]
 
-    def dividing(self, whole: Samples, held: np.ndarray) -> Division:
+    def _find_duplicate_leaks(
+        self, test: Samples, train: Samples | None, known: TrainingRecord
+    ) -> dict[int, Leak]:
+        """Return the test images that duplicate one in `known`, which holds `train` and then `earlier`."""
+        find = find_identical if self.identical_only else find_duplicates
+        originals = find(test.signatures, known.signatures)
+        leaks = {}
+        for row in np.flatnonzero(originals != NO_MATCH).tolist():
+            original = int(originals[row])
+            if train and original < len(train):
+                leaks[row] = Leak(_DUPLICATE, train.name(original))
+            else:
+                leaks[row] = Leak(_DUPLICATE, f"an image that {self.earlier_name} was trained on")
+        return leaks
+
+    def _divide(self, whole: Samples, held: np.ndarray) -> Division:
         """Hold out these rows, and list their duplicates as left out of training.
 
         To drop them from the test instead would leave nothing of a class that was balanced by copying.
         """
-        train = self._apart_from(whole, held)
+        train = self._trainable_rows(whole, held)
         dropped = np.setdiff1d(np.arange(len(whole)), np.concatenate([train, held]))
         leave_out(map(whole.name, dropped.tolist()), "training image(s) that duplicate a held-out image")
         return Division(train, held)
 
-    def _apart_from(self, whole: Samples, held: np.ndarray) -> np.ndarray:
-        """Return the rows that may be trained on while these are held out."""
-        barred = np.zeros(len(whole), bool)
-        barred[held] = True
+    def _trainable_rows(self, whole: Samples, held: np.ndarray) -> np.ndarray:
+        """Return the rows that are not held out, in a held-out group, or duplicates of a held-out image."""
+        is_barred = np.zeros(len(whole), bool)
+        is_barred[held] = True
         if whole.units is not None:
-            barred |= np.isin(whole.units, whole.units[held])
-        rest = np.flatnonzero(~barred)
+            is_barred |= np.isin(whole.units, whole.units[held])
+        rest = np.flatnonzero(~is_barred)
         if self.keep_copies:
             return rest
-        barred |= find_identical(whole.signatures, whole.signatures[held]) != NO_MATCH
+        held_signatures = whole.signatures[held]
+        is_barred |= find_identical(whole.signatures, held_signatures) != NO_MATCH
         if not self.identical_only:
-            barred[rest] |= duplicated_by(whole.signatures[held], whole.signatures[rest])
-        return np.flatnonzero(~barred)
+            is_barred[rest] |= flag_near_duplicated(held_signatures, whole.signatures[rest])
+        return np.flatnonzero(~is_barred)
 
-    def _distinct(self, whole: Samples) -> np.ndarray:
-        return np.arange(len(whole)) if self.keep_copies else first_of_each(whole.signatures)
+    def _distinct_rows(self, whole: Samples) -> np.ndarray:
+        return np.arange(len(whole)) if self.keep_copies else distinct_rows(whole.signatures)
 
-    def _seen_earlier(self, whole: Samples) -> np.ndarray:
-        seen = np.zeros(len(whole), bool)
-        seen[list(self.find_leaks(whole))] = True
-        return seen
-
-    def _originals(self, queries: np.ndarray, known: np.ndarray) -> np.ndarray:
-        return find_identical(queries, known) if self.identical_only else find_duplicates(queries, known)
+    def _flag_seen_earlier(self, whole: Samples) -> np.ndarray:
+        """Flag the images that the earlier run was trained on, with their duplicates and groups."""
+        is_seen = np.zeros(len(whole), bool)
+        is_seen[list(self.find_leaks(whole))] = True
+        return is_seen
 
 
 def without_leaks(test: Samples, leaks: Mapping[int, Leak]) -> np.ndarray:
     """Return the rows that do not leak, and list the others as left out."""
-    by_reason = defaultdict(list)
+    rows_by_reason = defaultdict(list)
     for row, leak in leaks.items():
-        by_reason[leak.reason].append(row)
-    for reason, rows in by_reason.items():
-        leave_out(map(test.name, rows), reason, [leaks[row].match for row in rows])
+        rows_by_reason[leak.reason].append(row)
+    for reason, rows in rows_by_reason.items():
+        leave_out(map(test.name, rows), reason, matches=[leaks[row].match for row in rows])
     return np.setdiff1d(np.arange(len(test)), list(leaks))
 
 
 def too_many_leaks(test: Samples, leaks: Mapping[int, Leak]) -> NoseError:
     """Return the error for a test set that is too small without its leaks."""
-    row, leak = min(leaks.items(), key=lambda item: item[1].reason != _DUPLICATE)
-    if leak.reason == _DUPLICATE:
-        example = f"{test.name(row)} is the same picture as {leak.match}"
+    duplicate_rows = [row for row, leak in leaks.items() if leak.reason == _DUPLICATE]
+    if duplicate_rows:
+        row = duplicate_rows[0]
+        example = f"{test.name(row)} is the same picture as {leaks[row].match}"
     else:
-        example = f"{test.name(row)} is of {leak.match}, which was trained on"
+        row = next(iter(leaks))
+        example = f"{test.name(row)} is of {leaks[row].match}, which was trained on"
     return NoseError(
         f"{len(leaks):,} of the {len(test):,} test images leak from training, which leaves too few to score: "
         f"{example}. Test on other images, people or patients, or pass --keep-copies to score them anyway"
     )
-
-
-def places_in_class(labels: np.ndarray, stream: Stream, last: np.ndarray | None = None) -> np.ndarray:
-    """Return each image's place, from 0, in a fixed shuffle of its class. Flagged ones come last."""
-    flags = np.zeros(len(labels)) if last is None else last
-    order = np.lexsort((permutation(len(labels), stream), flags, labels))
-    grouped = labels[order]
-    places = np.empty(len(labels), np.int64)
-    places[order] = np.arange(len(labels)) - np.searchsorted(grouped, grouped)
-    return places
-
-
-def classes_in_order(labels: np.ndarray) -> list[int]:
-    """Return the classes that have two images or more, in a fixed shuffle."""
-    counts = np.bincount(labels)
-    order = permutation(len(counts), Stream.HOLD_OUT)
-    return order[counts[order] > 1].tolist()
 
 
 def plan_digest(*splits: np.ndarray) -> str:
@@ -260,36 +328,12 @@ def plan_digest(*splits: np.ndarray) -> str:
     return hashlib.sha256(b"/".join(split["file"].tobytes() for split in splits)).hexdigest()
 
 
-def _whole_groups(units: np.ndarray, labels: np.ndarray, wanted: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """Flag whole groups to hold out, near the number of images wanted of each class.
+def _require_enough_unseen(found: int, wanted: float, place: str) -> None:
+    """Refuse to hold out far fewer than wanted.
 
-    In a fixed shuffle, it takes each group that brings its classes nearer to those numbers. Then it takes
-    the smallest for any class that has none yet. Every class keeps something to train on.
+    They would be just what was added since the earlier run, and say nothing of the rest.
     """
-    order = np.argsort(units, kind="stable")
-    members = np.split(order, 1 + np.flatnonzero(np.diff(units[order])))
-    shuffled = [members[number] for number in permutation(len(members), Stream.HOLD_OUT)]
-    unseen = [rows for rows in shuffled if not seen[rows].any()]
-    totals = np.bincount(labels)
-    taken = np.zeros(len(wanted))
-    held = np.zeros(len(labels), bool)
-    for filling_gaps, candidates in ((False, unseen), (True, sorted(unseen, key=len))):
-        for rows in candidates:
-            classes, counts = np.unique(labels[rows], return_counts=True)
-            before = taken[classes]
-            after = before + counts
-            aim = wanted[classes]
-            nearer = ((abs(after - aim) - abs(before - aim)) / aim.clip(1)).sum() < 0
-            helps = (before == 0).any() if filling_gaps else nearer
-            if helps and not held[rows[0]] and (after < totals[classes]).all():
-                taken[classes] = after
-                held[rows] = True
-    return held
-
-
-def _require_enough_unseen(held: int, wanted: float, place: str) -> None:
-    """Refuse far fewer than wanted. They would be just what was added since, and say nothing of the rest."""
-    if 2 * held <= wanted:
+    if found <= wanted / 2:
         raise NoseError(
             f"{place}: the run of --from was trained on too much of it to hold out a fair validation set; "
             "pass other images as --val"

@@ -9,19 +9,26 @@ from .groups import NO_GROUP_KEYS
 
 
 class TrainingRecord(NamedTuple):
-    """Hashes of the images and of their groups. It holds no pixels and no names."""
+    """Hashes of training images and of their groups. It holds no pixels and no names.
+
+    Attributes:
+        signatures: A `SIGNATURE` for each image.
+        groups: A `GROUP_KEY` for each group, such as a person.
+    """
 
     signatures: np.ndarray = NO_SIGNATURES
     groups: np.ndarray = NO_GROUP_KEYS
 
-    def joined(self, other: "TrainingRecord") -> "TrainingRecord":
+    def join(self, other: "TrainingRecord") -> "TrainingRecord":
+        """Return a record of this one's images and groups, followed by the other's."""
         signatures = np.concatenate([self.signatures, other.signatures])
         groups = np.concatenate([self.groups, other.groups])
         return TrainingRecord(signatures, groups)
 
     def without_repeats(self) -> "TrainingRecord":
-        _, firsts = np.unique(self.signatures["file"], return_index=True)
-        return TrainingRecord(self.signatures[firsts], np.unique(self.groups))
+        """Return a record that has each file and each group once."""
+        _, first_rows = np.unique(self.signatures["file"], return_index=True)
+        return TrainingRecord(self.signatures[first_rows], np.unique(self.groups))
 
 
 NO_RECORD = TrainingRecord()

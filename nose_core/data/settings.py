@@ -1,16 +1,18 @@
 """The settings that every task's [data] table shares."""
 
 import json
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import PositiveInt, SerializerFunctionWrapHandler, field_validator, model_serializer
 
 from ..settings import Settings
 
-TOP_BITS = "top-bits"
+TOP_BITS = "top-bits"  # a `range` that keeps the top 8 of 16 bits
 
 
 class ImageSettings(Settings):
+    """The settings for reading images, and for keeping leaks out of metrics."""
+
     # The values that become black and white in an image of more than 8 bits, or of signed ones.
     range: tuple[float, float] | Literal["top-bits"] | None = None
     clip: bool | None = None  # accept an image that lies far outside that range
@@ -23,6 +25,7 @@ class ImageSettings(Settings):
 
     @property
     def legacy(self) -> bool:
+        """A flag for a run of format 1 or 2, whose data is read and split by the rules of that time."""
         return self.as_in_format is not None
 
     def for_pixels(self) -> "ImageSettings":
@@ -37,21 +40,22 @@ class ImageSettings(Settings):
 
     @field_validator("range")
     @classmethod
-    def _rise(cls, given: tuple[float, float] | str | None) -> tuple[float, float] | str | None:
+    def _check_range(cls, given: tuple[float, float] | str | None) -> tuple[float, float] | str | None:
         if isinstance(given, tuple) and given[0] >= given[1]:
             raise ValueError("must be [black, white], with black the lower")
         return given
 
     @field_validator("bands")
     @classmethod
-    def _one_or_three(cls, given: tuple[int, ...] | None) -> tuple[int, ...] | None:
+    def _check_bands(cls, given: tuple[int, ...] | None) -> tuple[int, ...] | None:
         if given is not None and len(given) not in (1, 3):
             raise ValueError("must be one band for grey, or three for red, green and blue")
         return given
 
     @model_serializer(mode="wrap")
-    def _hide_the_migration(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        table: dict[str, Any] = serialize(self)
+    def _hide_as_in_format(self, serialize: SerializerFunctionWrapHandler) -> dict[str, object]:
+        """Leave `as_in_format` out of a saved recipe unless it is set, since users never set it."""
+        table: dict[str, object] = serialize(self)
         if not self.legacy:
             del table["as_in_format"]
         return table

@@ -3,58 +3,95 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from itertools import takewhile
 from typing import TypeVar
 
-TRAIN, VALIDATION, TEST = "train", "validation", "test"
+TRAIN = "train"
+VALIDATION = "validation"
+TEST = "test"
 
-_SPLITS = {
-    **dict.fromkeys(("train", "training", "trainval"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation", "eval", "dev"), VALIDATION),
-    **dict.fromkeys(("test", "testing"), TEST),
+_SPLIT_BY_WORD = {
+    "train": TRAIN,
+    "training": TRAIN,
+    "trainval": TRAIN,
+    "val": VALIDATION,
+    "valid": VALIDATION,
+    "validation": VALIDATION,
+    "eval": VALIDATION,
+    "dev": VALIDATION,
+    "test": TEST,
+    "testing": TEST,
 }
-_FILLERS = {"", "data", "images", "list", "split", "autosplit"}
-_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_FILLER_WORDS = {"", "data", "images", "list", "split", "autosplit"}
+_CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_LETTERS = re.compile(r"[^\W\d_]+")
+_SET_SUFFIX = re.compile(r"(data)?sets?$")  # as in "trainset"
 
 T = TypeVar("T")
 
 
 @lru_cache
 def split_named(name: str) -> str:
-    """By its whole words, as in Challenge4_Test_Task1_GT; "" if they name no split, or contradict."""
-    words = _words(name)
-    named = {_SPLITS[word] for word in words if word in _SPLITS and (word != "dev" or len(words) == 1)}
-    return TRAIN if named == {TRAIN, VALIDATION} else named.pop() if len(named) == 1 else ""
+    """Return the split that a name's whole words stand for, as in Challenge4_Test_Task1_GT.
+
+    Return "" if they name no split, or contradict each other.
+    """
+    words = _meaningful_words(name)
+    if len(words) > 1:  # "dev" names a split only on its own, and not in dev_board
+        words = [word for word in words if word != "dev"]
+    splits = {_SPLIT_BY_WORD[word] for word in words if word in _SPLIT_BY_WORD}
+    if splits == {TRAIN, VALIDATION}:  # as in train_val
+        return TRAIN
+    return splits.pop() if len(splits) == 1 else ""
 
 
 def names_only_a_split(name: str) -> bool:
-    """As test_set does, and test_tube does not."""
-    return len(_words(name)) == 1 and bool(split_named(name))
+    """Return whether a name says nothing but a split, as test_set does and test_tube does not."""
+    return len(_meaningful_words(name)) == 1 and bool(split_named(name))
 
 
 def split_of(names: Sequence[str]) -> str:
-    """The split that the first such name stands for, so that test/train_station/ is for testing."""
-    return next(filter(None, map(split_named, names)), "")
+    """Return the first split that one of these names stands for, or "". So test/train_station/ is a test."""
+    for name in names:
+        if split := split_named(name):
+            return split
+    return ""
 
 
 def shared_depth(paths: Sequence[Sequence[str]]) -> int:
-    """Of folders that wrap them all, such as my_training_data/. These name a split only as a last resort."""
-    return sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False)))
+    """Return how many leading folders all these paths share.
+
+    Such a wrapper, like my_training_data/, names a split only as a last resort.
+    """
+    depth = 0
+    for names_at_depth in zip(*paths, strict=False):
+        if len(set(names_at_depth)) > 1:
+            break
+        depth += 1
+    return depth
 
 
 def split_to_test(splits: Mapping[str, T], is_labelled: Callable[[T], bool]) -> T | None:
-    """A published test split often has no labels, which leaves the validation split."""
-    return next(
-        (splits[name] for name in (TEST, VALIDATION) if name in splits and is_labelled(splits[name])), None
-    )
+    """Return the test split if it has labels, which a published one often lacks, or else the validation one.
+
+    Return None if neither is there with labels.
+    """
+    for name in (TEST, VALIDATION):
+        if name in splits and is_labelled(splits[name]):
+            return splits[name]
+    return None
 
 
 def split_meant_by_val(splits: Mapping[str, T], is_labelled: Callable[[T], bool]) -> T:
-    """Of the splits in a place that the user named as --val."""
-    preferred = [splits[name] for name in (TEST, VALIDATION, "", TRAIN) if name in splits]
-    return next(filter(is_labelled, preferred), preferred[0])
+    """Choose among the splits in a place that the user named as --val, preferring one with labels."""
+    by_preference = [splits[name] for name in (TEST, VALIDATION, "", TRAIN) if name in splits]
+    for split in by_preference:
+        if is_labelled(split):
+            return split
+    return by_preference[0]
 
 
-def _words(name: str) -> list[str]:
-    words = re.findall(r"[^\W\d_]+", _CAMEL_HUMP.sub(" ", name).casefold())
-    return [stem for word in words if (stem := re.sub(r"(data)?sets?$", "", word)) not in _FILLERS]
+def _meaningful_words(name: str) -> list[str]:
+    """Split a name into lower-case words, without digits and fillers such as "data" or "set"."""
+    spaced = _CAMEL_CASE_BOUNDARY.sub(" ", name).casefold()
+    stems = [_SET_SUFFIX.sub("", word) for word in _LETTERS.findall(spaced)]
+    return [stem for stem in stems if stem not in _FILLER_WORDS]

@@ -12,91 +12,95 @@ import numpy as np
 from ..base.errors import NoseError
 from ..base.files import Source
 from ..base.sample import Size
-from .pixels import to_8_bits, turn_upright
+from .pixels import full_scale, to_8_bits, turn_upright
 from .settings import ImageSettings
 
 if TYPE_CHECKING:
     from tifffile import TiffFile, TiffPage
 
-_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2  # photometric interpretations
-_PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA = 1, 2  # kinds of extra sample
-_NO_PAGE_OF_ITS_OWN = 0b101  # the flags of a reduced copy and of a mask
-_MOST_VALUES = 600_000_000
-_MOST_PAGES_SEEN = 64  # a pyramid has fewer levels
+# Values of the PhotometricInterpretation tag.
+_WHITE_IS_ZERO = 0
+_RGB = 2  # the values below it are grey, and those above it are palettes, CMYK and so on
+# Values of the ExtraSamples tag.
+_PREMULTIPLIED_ALPHA = 1
+_STRAIGHT_ALPHA = 2
+# Values of other tags.
+_UNSIGNED_INTEGERS = 1  # SampleFormat
+_SEPARATE_PLANES = 2  # PlanarConfiguration
+_REDUCED_IMAGE_OR_MASK = 0b101  # bits of NewSubfileType
+
+_MAX_VALUES = 600_000_000
+_MAX_PAGES_INSPECTED = 64  # a pyramid has fewer levels
 _NEARLY_OPAQUE = 230
-_LEAST_OPAQUE = 0.25  # of the visible pixels; even thin, smoothed lettering has more
+_MIN_OPAQUE_SHARE = 0.25  # of the visible pixels; even thin, smoothed lettering has more
 
 
 class TiffLayout(NamedTuple):
+    """What a TIFF's tags say of its first page."""
+
     size: Size  # upright
-    deep: bool
-    transparent: bool
+    is_high_bit_depth: bool  # over 8 bits, or signed
+    is_transparent: bool
     white_is_zero: bool
-    has_more_pages: bool  # not counting thumbnails, the levels of a pyramid, and masks
-    has_bands: bool  # so `decode_bands` must read it: it is grey or RGB, in 8 bits or more
+    has_more_pages: bool
+    needs_band_decoder: bool  # high bit depth, or 8-bit grey or RGB, which `decode_bands` must read
     is_interleaved: bool  # as 1, 3 or 4 channels of a type that OpenCV decodes
 
 
 def is_tiff(data: bytes) -> bool:
+    """Return whether the data starts as a TIFF or a BigTIFF does, in either byte order."""
     return data.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"))
 
 
 def read_layout(file: Source, data: bytes) -> TiffLayout:
-    with _opened(file, data) as tiff:
+    """Read a TIFF's tags, without decoding its pixels."""
+    with _open_tiff(file, data) as tiff:
         page = tiff.pages.first
         size = Size(int(page.imagewidth), int(page.imagelength))
-        deep = page.bitspersample > 8 or page.sampleformat != 1
-        later_pages = islice(tiff.pages, 1, _MOST_PAGES_SEEN)
-        is_stack = page.imagedepth > 1 or (tiff.imagej_metadata or {}).get("images", 1) > 1
-        in_planes = page.samplesperpixel > 1 and page.planarconfig == 2
+        is_sideways = _orientation(page) > 4
+        if is_sideways:
+            size = Size(size.height, size.width)
+        is_high_bit_depth = page.bitspersample > 8 or page.sampleformat != _UNSIGNED_INTEGERS
+        is_8_bit_grey_or_rgb = page.photometric <= _RGB and page.bitspersample == 8
+        is_planar = page.samplesperpixel > 1 and page.planarconfig == _SEPARATE_PLANES
         return TiffLayout(
-            size=Size(size.height, size.width) if _orientation(page) > 4 else size,
-            deep=deep,
-            transparent=_alpha_band(page) is not None,
+            size=size,
+            is_high_bit_depth=is_high_bit_depth,
+            is_transparent=_alpha_band(page) is not None,
             white_is_zero=page.photometric == _WHITE_IS_ZERO,
-            has_more_pages=is_stack
-            or any(not each.aspage().subfiletype & _NO_PAGE_OF_ITS_OWN for each in later_pages),
-            has_bands=deep or (page.photometric <= _RGB and page.bitspersample == 8),
-            is_interleaved=page.samplesperpixel in (1, 3, 4) and not in_planes and page.dtype != np.float16,
+            has_more_pages=_has_more_pages(tiff),
+            needs_band_decoder=is_high_bit_depth or is_8_bit_grey_or_rgb,
+            is_interleaved=page.samplesperpixel in (1, 3, 4) and not is_planar and page.dtype != np.float16,
         )
 
 
 def decode_bands(file: Source, data: bytes, settings: ImageSettings) -> tuple[np.ndarray, np.ndarray | None]:
     """Return the first page upright, as H×W×1 or H×W×3 stored values, and any alpha channel in 8 bits."""
-    with _opened(file, data) as tiff:
+    with _open_tiff(file, data) as tiff:
         page = tiff.pages.first
-        if page.photometric > _RGB or page.dtype is None or page.dtype.kind not in "uif":
-            raise NoseError(f"{file}: a TIFF of this kind cannot be read; save it as grey or RGB")
-        if max(math.prod(page.shaped), math.prod(page.chunks)) > _MOST_VALUES:
-            raise NoseError(f"{file}: over the limit of {_MOST_VALUES // 10**6} million values")
-        # Its axes are planes, depth, rows, columns and interleaved samples.
-        values = page.asarray(squeeze=False, maxworkers=1)[:, 0].transpose(1, 2, 0, 3)
-        values = turn_upright(values.reshape(*values.shape[:2], -1), _orientation(page))
-        chosen = _chosen_bands(file, page, settings)
+        values = _decode_page(file, page)
+        colour_bands = _choose_bands(file, page, settings)
 
-    colours = values[..., chosen]
-    full = 1 if values.dtype.kind == "f" else np.iinfo(values.dtype).max
+    full = full_scale(values.dtype)
+    colours = values[..., colour_bands]
     if page.photometric == _WHITE_IS_ZERO:
         colours = full - colours
     alpha_band = _alpha_band(page)
-    if alpha_band is None or alpha_band in chosen or settings.drop_alpha:
+    if alpha_band is None or alpha_band in colour_bands or settings.drop_alpha:
         return colours, None
 
-    alpha = to_8_bits(values[..., alpha_band], (0, full))
-    visible = alpha[values[..., alpha_band] > 0]
-    if visible.size and np.mean(visible >= _NEARLY_OPAQUE) < _LEAST_OPAQUE and settings.drop_alpha is None:
-        raise NoseError(
-            f"{file}: band {alpha_band + 1} is tagged as alpha, but little is opaque. If it is something "
-            "else, such as infrared, pass --set data.drop_alpha=true; if not, --set data.drop_alpha=false"
-        )
+    stored_alpha = values[..., alpha_band]
+    alpha = to_8_bits(stored_alpha, (0, full))
+    if settings.drop_alpha is None:
+        _require_plausible_alpha(file, alpha[stored_alpha > 0], alpha_band)
     if _PREMULTIPLIED_ALPHA in page.extrasamples:
-        straight = colours * (255 / alpha.clip(1))[..., None]
-        colours = straight if colours.dtype.kind == "f" else straight.round().clip(max=full)
+        colours = _unpremultiply(colours, alpha)
     return colours.astype(values.dtype, copy=False), alpha
 
 
 @contextmanager
-def _opened(file: Source, data: bytes) -> Iterator["TiffFile"]:
+def _open_tiff(file: Source, data: bytes) -> Iterator["TiffFile"]:
+    """Open a TIFF, and report any failure inside the block as damage to the file."""
     from tifffile import TiffFile  # only datasets of TIFFs pay for the import
 
     try:
@@ -108,7 +112,31 @@ def _opened(file: Source, data: bytes) -> Iterator["TiffFile"]:
         raise NoseError(f"{file}: unreadable image: the TIFF is damaged or cut short") from None
 
 
-def _chosen_bands(file: Source, page: "TiffPage", settings: ImageSettings) -> list[int]:
+def _has_more_pages(tiff: "TiffFile") -> bool:
+    """Return whether there are several images, not counting thumbnails, a pyramid's levels and masks."""
+    if tiff.pages.first.imagedepth > 1:
+        return True
+    imagej_metadata = tiff.imagej_metadata or {}
+    if imagej_metadata.get("images", 1) > 1:
+        return True
+    later_pages = islice(tiff.pages, 1, _MAX_PAGES_INSPECTED)
+    return any(not page.aspage().subfiletype & _REDUCED_IMAGE_OR_MASK for page in later_pages)
+
+
+def _decode_page(file: Source, page: "TiffPage") -> np.ndarray:
+    """Return all of a page's bands as an upright H×W×C array."""
+    if page.photometric > _RGB or page.dtype is None or page.dtype.kind not in "uif":
+        raise NoseError(f"{file}: a TIFF of this kind cannot be read; save it as grey or RGB")
+    if max(math.prod(page.shaped), math.prod(page.chunks)) > _MAX_VALUES:
+        raise NoseError(f"{file}: over the limit of {_MAX_VALUES // 10**6} million values")
+    volume = page.asarray(squeeze=False, maxworkers=1)  # planes × depth × H × W × interleaved samples
+    values = volume[:, 0].transpose(1, 2, 0, 3)  # H × W × planes × interleaved samples
+    height, width = values.shape[:2]
+    return turn_upright(values.reshape(height, width, -1), _orientation(page))
+
+
+def _choose_bands(file: Source, page: "TiffPage", settings: ImageSettings) -> list[int]:
+    """Return the one or three bands, counted from 0, that become grey or RGB."""
     count = page.samplesperpixel
     if settings.bands and count > 1:
         if max(settings.bands) > count:
@@ -116,22 +144,43 @@ def _chosen_bands(file: Source, page: "TiffPage", settings: ImageSettings) -> li
         return [band - 1 for band in settings.bands]
     if page.photometric == _RGB:
         return [0, 1, 2]
-    bands = [band for band in range(count) if band != _alpha_band(page)]
+    alpha_band = _alpha_band(page)
+    bands = [band for band in range(count) if band != alpha_band]
     if len(bands) not in (1, 3):
+        example = [1, 2, 3] if count > 2 else [1]
         raise NoseError(
             f"{file}: has {count} bands, and a run takes 1 or 3. Choose them by number, as in "
-            f"--set 'data.bands={[1, 2, 3] if count > 2 else [1]}'"
+            f"--set 'data.bands={example}'"
         )
     return bands
 
 
+def _require_plausible_alpha(file: Source, visible_alpha: np.ndarray, alpha_band: int) -> None:
+    """Refuse a band that is tagged as alpha if little of it is opaque, since it may be a measurement."""
+    if visible_alpha.size and np.mean(visible_alpha >= _NEARLY_OPAQUE) < _MIN_OPAQUE_SHARE:
+        raise NoseError(
+            f"{file}: band {alpha_band + 1} is tagged as alpha, but little is opaque. If it is something "
+            "else, such as infrared, pass --set data.drop_alpha=true; if not, --set data.drop_alpha=false"
+        )
+
+
+def _unpremultiply(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Divide an 8-bit alpha channel out of the colours, and return floats that fit the colours' dtype."""
+    gain = 255 / alpha.clip(1)
+    straight = colours * gain[..., None]
+    if colours.dtype.kind == "f":
+        return straight
+    return straight.round().clip(max=full_scale(colours.dtype))
+
+
 def _alpha_band(page: "TiffPage") -> int | None:
+    """Return the band, counted from 0, that holds alpha, if any does."""
     if page.photometric == _RGB and page.samplesperpixel == 4 and not page.extrasamples:
         return 3  # OpenCV does not tag its alpha channel
-    first_extra = page.samplesperpixel - len(page.extrasamples)
-    for number, kind in enumerate(page.extrasamples):
+    first_extra_band = page.samplesperpixel - len(page.extrasamples)
+    for band, kind in enumerate(page.extrasamples, start=first_extra_band):
         if kind in (_PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA):
-            return first_extra + number
+            return band
     return None
 
 

@@ -3,7 +3,6 @@
 import json
 import zlib
 from pathlib import Path
-from typing import Any
 
 import torch
 from pydantic import BaseModel, Field
@@ -15,6 +14,10 @@ from ..base.console import logger
 from ..base.errors import NoseError
 from ..base.files import write_atomically
 from .folder import RunFolder
+from .formats import JsonObject
+
+_MODEL_PREFIX = "model."
+_OPTIMIZER_PREFIX = "optimizer."
 
 
 class Progress(BaseModel):
@@ -23,84 +26,101 @@ class Progress(BaseModel):
     threads: int = Field(ge=1, le=4096)  # sums round differently on another number of threads
     step: int = Field(default=0, ge=0)
     seconds: float = 0
-    turns: int = 0  # how many had been taken, so that their loss is noticed
+    turns: int = 0  # how often the run's end had been moved, so that a lost turns.json is noticed
     loss_sums: dict[str, float] = {}  # over the current epoch
-    history: list[dict[str, Any]] = []  # a record for each finished epoch
-    metrics: dict[str, Any] = {}  # of the last finished epoch
-    scaler: dict[str, Any] = {}  # the loss scale's state
+    history: list[JsonObject] = []  # a record for each finished epoch
+    metrics: JsonObject = {}  # of the last finished epoch
+    scaler: JsonObject = {}  # the state of the gradient scaler
 
 
 def save_checkpoint(
     folder: RunFolder, model: nn.Module, moments: dict[str, Tensor], progress: Progress
 ) -> None:
-    tensors = on_the_host(
-        model.state_dict(prefix="model.") | {f"optimizer.{key}": value for key, value in moments.items()}
-    )
-    tensors["progress"] = torch.frombuffer(bytearray(json.dumps(dict(progress)).encode()), dtype=torch.uint8)
+    """Write the weights, the optimiser's moments and the progress, and keep the checkpoint before."""
+    optimizer_state = {_OPTIMIZER_PREFIX + name: tensor for name, tensor in moments.items()}
+    tensors = move_to_cpu(model.state_dict(prefix=_MODEL_PREFIX) | optimizer_state)
+    progress_json = json.dumps(dict(progress)).encode()
+    tensors["progress"] = torch.frombuffer(bytearray(progress_json), dtype=torch.uint8)
     tensors["checksum"] = torch.tensor(_checksum(tensors))
     write_atomically(folder.checkpoint_file, save(tensors), keep_old_as=folder.previous_checkpoint_file)
 
 
 def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Tensor], Progress]:
-    """The model's weights, the optimiser's moments, and the progress."""
+    """Return the model's weights, the optimiser's moments, and the progress."""
     tensors = read_tensors(path)
-    if tensors.pop("checksum", torch.zeros(0)).tolist() != _checksum(tensors):
+    stored_checksum = tensors.pop("checksum", None)
+    if stored_checksum is None or stored_checksum.tolist() != _checksum(tensors):
         raise NoseError(f"{path}: damaged: its checksum does not match")
-
-    def section(prefix: str) -> dict[str, Tensor]:
-        return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
-
     try:
-        progress = Progress.model_validate(json.loads(tensors["progress"].numpy().tobytes()))
+        progress_json = tensors["progress"].numpy().tobytes()
+        progress = Progress.model_validate(json.loads(progress_json))
     except (ValueError, LookupError, TypeError, RuntimeError):
         raise NoseError(f"{path}: not a checkpoint of this run") from None
-    return section("model."), section("optimizer."), progress
+    return _under_prefix(tensors, _MODEL_PREFIX), _under_prefix(tensors, _OPTIMIZER_PREFIX), progress
+
+
+def _under_prefix(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    """Return the tensors whose names start with this prefix, by their names without it."""
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
 
 def fall_back_if_damaged(folder: RunFolder) -> None:
-    """Put the checkpoint before in the place of one that is missing, or that a fault has spoilt."""
-    newest, previous = folder.checkpoint_file, folder.previous_checkpoint_file
-    faults = []
-    for file in filter(Path.exists, (newest, previous)):
+    """Replace a missing or damaged checkpoint with the one before it. Refuse if only damaged ones exist."""
+    errors = []
+    for file in (folder.checkpoint_file, folder.previous_checkpoint_file):
+        if not file.exists():
+            continue
         try:
             read_checkpoint(file)
         except NoseError as error:
-            faults.append(str(error))
+            errors.append(str(error))
             continue
-        if faults:
-            logger.info(f"warning: {faults[0]}; going back to the checkpoint before it")
-        file.replace(newest)
+        if errors:
+            logger.info(f"warning: {errors[0]}; going back to the checkpoint before it")
+        file.replace(folder.checkpoint_file)
         return
-    if faults:
+    if errors:
         raise NoseError(
-            f"{'; '.join(faults)}. Delete what is damaged, and --resume starts from the beginning"
+            f"{'; '.join(errors)}. Delete what is damaged, and --resume starts from the beginning"
         )
 
 
 def _checksum(tensors: dict[str, Tensor]) -> int:
-    """safetensors notices a file that is cut short, but not one whose end was never written."""
+    """Return a CRC of the tensors' bytes.
+
+    The safetensors library notices a file that is cut short, but not one whose end was never written.
+    """
     checksum = 0
-    for key in sorted(tensors):
-        checksum = zlib.crc32(tensors[key].reshape(-1).view(torch.uint8).numpy().data, checksum)
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensor_bytes(tensors[name]), checksum)
     return checksum
 
 
-def on_the_host(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    # Waiting for each of hundreds of small copies can take longer than a short epoch.
-    copies = {key: value.to("cpu", non_blocking=value.is_cuda) for key, value in tensors.items()}
-    for device in {value.device for value in tensors.values() if value.is_cuda}:
+def tensor_bytes(tensor: Tensor) -> memoryview:
+    """Return the bytes of a CPU tensor of any dtype."""
+    return tensor.contiguous().reshape(-1).view(torch.uint8).numpy().data
+
+
+def move_to_cpu(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Return the tensors on the CPU and contiguous, as safetensors needs them."""
+    # Waiting for each of hundreds of small copies can take longer than a short epoch, so wait just once.
+    on_cpu = {name: tensor.to("cpu", non_blocking=tensor.is_cuda) for name, tensor in tensors.items()}
+    cuda_devices = {tensor.device for tensor in tensors.values() if tensor.is_cuda}
+    for device in cuda_devices:
         torch.cuda.synchronize(device)
-    return {key: value.contiguous() for key, value in copies.items()}
+    return {name: tensor.contiguous() for name, tensor in on_cpu.items()}
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
+    """Read a safetensors file."""
     try:
         return load(path.read_bytes())
-    except (SafetensorError, KeyError) as error:  # the second for a type that PyTorch lacks
+    except (SafetensorError, KeyError) as error:  # KeyError is for a dtype that PyTorch lacks
         raise NoseError(f"{path}: damaged: {error}") from None
 
 
 def fill(path: Path, model: nn.Module, weights: dict[str, Tensor]) -> None:
+    """Load weights into a model. `path` is the file that they came from, for the error."""
     try:
         model.load_state_dict(weights)
     except RuntimeError:

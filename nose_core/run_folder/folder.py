@@ -7,9 +7,8 @@ import shlex
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import Field, TypeAdapter
@@ -22,17 +21,27 @@ from ..recipe import Recipe, load_recipe
 from ..recipe.inferred import dotted
 from ..recipe.loading import recipe_from
 from ..settings import AUTO, Settings
-from .formats import FORMAT_VERSION, as_in_format_1, as_in_format_2, stored_stages
-from .records import read_digests, read_record, write_record
+from .formats import FORMAT_VERSION, JsonObject, as_in_format_1, as_in_format_2, stored_stages
+from .records import read_format_2_record, read_record, write_record
 
-_IN_EVERY_SUMMARY = {"task", "model", "data", "epochs", "seconds", "metrics"}
+_REQUIRED_SUMMARY_KEYS = {"task", "model", "data", "epochs", "seconds", "metrics"}
+# Formats 1 and 2 do not say which keys were inferred. These are the choices that can be wrong for other data.
+_INFERRED_BEFORE_FORMAT_3 = (
+    "detect.scales",
+    "detect.upright",
+    "augment.scales",
+    "augment.num_classes",
+    "data.classes",
+)
+
+T = TypeVar("T")
 
 
 class Manifest(Settings):
     """Everything that decides a run's result. It is written first, and never changed."""
 
     format_version: int = FORMAT_VERSION
-    recipe: dict[str, Any]
+    recipe: JsonObject
     data: Path | None
     val: list[Path]
     data_fingerprint: str
@@ -45,41 +54,57 @@ class Manifest(Settings):
     has_record: bool = False  # of what it was trained on, so that a lost one is noticed
 
     def is_of(self, fingerprint: str) -> bool:
-        """Return whether its data has this fingerprint, of which earlier formats kept only the start."""
-        return f"{fingerprint}+".startswith(f"{self.data_fingerprint}+")
+        """Return whether the run's data has this fingerprint. Earlier formats kept only its first parts."""
+        return fingerprint == self.data_fingerprint or fingerprint.startswith(f"{self.data_fingerprint}+")
 
 
 def next_free(name: str) -> Path:
-    """Of runs/NAME, runs/NAME-2 and so on."""
-    paths = (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
-    return next(path for path in paths if not path.exists())
+    """Return the first of runs/NAME, runs/NAME-2 and so on that does not exist."""
+    path = Path("runs", name)
+    number = 1
+    while path.exists():
+        number += 1
+        path = Path("runs", f"{name}-{number}")
+    return path
 
 
 class RunFolder:
+    """The files of one training run, which need not have started."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.manifest_file = path / "run.json"
-        self.recipe_file = path / "recipe.toml"
-        self.checkpoint_file = path / "checkpoint.safetensors"
-        self.previous_checkpoint_file = path / "checkpoint-previous.safetensors"
-        self.metrics_file = path / "metrics.jsonl"
-        self.weights_file = path / "model.safetensors"
-        self.record_file = path / "training-images.hashes"
-        self.earlier_record_file = path / "earlier-images.hashes"
-        self.left_out_file = path / "left-out.csv"
-        self.turns_file = path / "turns.json"
-        self.finish_request_file = path / "finish-requested"
         self.tensorboard_folder = path / "tensorboard"
-        self.results_file = path / "results.csv"
-        self.report_file = path / "report.html"
-        self.summary_file = path / "summary.json"  # written last: it marks a finished run
+        self._files: list[Path] = []
+        self.manifest_file = self._add_file("run.json")
+        self.recipe_file = self._add_file("recipe.toml")
+        self.checkpoint_file = self._add_file("checkpoint.safetensors")
+        self.previous_checkpoint_file = self._add_file("checkpoint-previous.safetensors")
+        self.metrics_file = self._add_file("metrics.jsonl")
+        self.weights_file = self._add_file("model.safetensors")
+        self.record_file = self._add_file("training-images.hashes")
+        self.earlier_record_file = self._add_file("earlier-images.hashes")
+        self.left_out_file = self._add_file("left-out.csv")
+        self.turns_file = self._add_file("turns.json")
+        self.finish_request_file = self._add_file("finish-requested")
+        self.results_file = self._add_file("results.csv")
+        self.report_file = self._add_file("report.html")
+        self.summary_file = self._add_file("summary.json")  # written last: it marks a finished run
+
+    def _add_file(self, name: str) -> Path:
+        """Return the path of a file in the folder, and note it as one that a new run must not overwrite."""
+        file = self.path / name
+        self._files.append(file)
+        return file
 
     @classmethod
     def default(cls, task: str, resume: bool) -> "RunFolder":
-        """A new one in runs/; or, to resume, the newest there that holds a run."""
-        started = [*Path("runs").glob(f"{task}/run.json"), *Path("runs").glob(f"{task}-[0-9]*/run.json")]
-        if resume and started:
-            return cls(max(started, key=lambda manifest: manifest.stat().st_mtime).parent)
+        """Return a new folder in runs/ or, to resume, the newest one there that holds a run of this task."""
+        if resume:
+            runs = Path("runs")
+            manifests = [*runs.glob(f"{task}/run.json"), *runs.glob(f"{task}-[0-9]*/run.json")]
+            if manifests:
+                newest = max(manifests, key=lambda manifest: manifest.stat().st_mtime)
+                return cls(newest.parent)
         return cls(next_free(task))
 
     @property
@@ -95,31 +120,32 @@ class RunFolder:
         return self.summary_file.exists()
 
     def manifest(self) -> Manifest:
+        """Read run.json, and refuse one that is missing, damaged or of a newer format."""
         if not self.started:
             raise NoseError(f"{self.path} is not a run folder: it has no {self.manifest_file.name}")
         try:
             table = json.loads(self.manifest_file.read_bytes())
-            newer = table["format_version"] > FORMAT_VERSION
+            is_newer = table["format_version"] > FORMAT_VERSION
         except (ValueError, KeyError, TypeError, RecursionError):
             raise NoseError(f"{self.manifest_file}: damaged") from None
-        if newer:
+        if is_newer:
             raise NoseError(f"{self.path} was written by a newer version of nose; upgrade to open it")
         return Manifest.checked(table, str(self.manifest_file))
 
     def recipe(self) -> Recipe:
+        """Return the recipe that the run started with, migrated if it is of an earlier format."""
         return self.as_started(recipe_from(self.manifest().recipe, str(self.manifest_file)))
 
     def as_started(self, recipe: Recipe) -> Recipe:
-        """A recipe for this run, with whatever it leaves open meaning what it did when the run began."""
+        """Return a recipe with whatever it leaves open set as it was when this run began."""
         manifest = self.manifest()
         try:
-            stored = dotted(manifest.recipe)
-            recipe = recipe.changed({key: stored.get(key) for key in recipe.inferred})
+            stored_values = dotted(manifest.recipe)
+            recipe = recipe.changed({key: stored_values.get(key) for key in recipe.inferred})
             if recipe.augment.schedule == AUTO and self._began_with_auto(manifest):
-                recipe = recipe.changed(
-                    {"augment.schedule": stored_stages(manifest.recipe, manifest.format_version)}
-                )
-            recipe = recipe.filled({"augment.flip": stored.get("augment.flip")})
+                stages = stored_stages(manifest.recipe, manifest.format_version)
+                recipe = recipe.changed({"augment.schedule": stages})
+            recipe = recipe.filled({"augment.flip": stored_values.get("augment.flip")})
             if manifest.format_version == 1:
                 recipe = as_in_format_1(recipe, manifest.recipe, manifest.data_fingerprint)
             if manifest.format_version <= 2:
@@ -129,18 +155,21 @@ class RunFolder:
             raise NoseError(f"{self.manifest_file}: damaged") from None
 
     def inferred_keys(self) -> list[str]:
-        """Return the dotted keys whose values it chose for its own data."""
+        """Return the dotted keys whose values the run chose for its own data."""
         manifest = self.manifest()
         if manifest.format_version > 2:
             return list(recipe_from(manifest.recipe, str(self.manifest_file)).inferred)
-        # Earlier formats do not say. These are the choices that can be wrong for other data.
-        keys = ["detect.scales", "detect.upright", "augment.scales", "augment.num_classes", "data.classes"]
+        keys = list(_INFERRED_BEFORE_FORMAT_3)
         if self._began_with_auto(manifest):
             keys.append("augment.schedule")
-        return [key for key in keys if key in dotted(manifest.recipe)]
+        stored_values = dotted(manifest.recipe)
+        return [key for key in keys if key in stored_values]
 
     def _began_with_auto(self, manifest: Manifest) -> bool:
-        """Its recipe.toml says so, unless it has the stages that `auto` found in the data."""
+        """Return whether the run's schedule was `auto`.
+
+        Its recipe.toml says so, unless that has the stages which `auto` found in the data.
+        """
         if "augment.schedule" in manifest.recipe.get("inferred", ()):
             return True
         if manifest.findings or not self.recipe_file.exists():
@@ -148,74 +177,73 @@ class RunFolder:
         return load_recipe(self.recipe_file).augment.schedule == AUTO
 
     def own_record(self) -> TrainingRecord | None:
-        """Return what it was trained on itself. A run of format 1 kept no record, and nor do some tasks."""
-        return self._record_in(self.record_file)
+        """Return what the run itself was trained on. A run of format 1 kept no record, nor do some tasks."""
+        return _read_record_of_any_format(self.record_file)
 
     def earlier_record(self) -> TrainingRecord | None:
-        """Return what the runs that it started from were trained on, if there were any."""
-        return self._record_in(self.earlier_record_file)
+        """Return what the runs that this one started from were trained on, if there were any."""
+        return _read_record_of_any_format(self.earlier_record_file)
 
-    def _record_in(self, file: Path) -> TrainingRecord | None:
-        if file.exists():
-            return read_record(file)
-        in_format_2 = file.with_suffix(".digests")
-        return read_digests(in_format_2) if in_format_2.exists() else None
-
-    def summary(self) -> dict[str, Any]:
-        summary = self._read(self.summary_file, json.loads)
-        if not isinstance(summary, dict) or not summary.keys() >= _IN_EVERY_SUMMARY:
+    def summary(self) -> JsonObject:
+        """Read a finished run's summary.json."""
+        summary = _parse_file(self.summary_file, json.loads)
+        if not isinstance(summary, dict) or not _REQUIRED_SUMMARY_KEYS.issubset(summary):
             raise NoseError(f"{self.summary_file}: damaged; delete it, and {self.how_to_resume()}")
         return summary
 
-    def history(self) -> list[dict[str, Any]]:
-        """Of a finished run."""
-        records = self._read(self.metrics_file, lambda content: list(map(json.loads, content.splitlines())))
+    def history(self) -> list[JsonObject]:
+        """Read a finished run's record of each epoch, and refuse a file that lacks any."""
+        records = _parse_file(self.metrics_file, _parse_json_lines)
         summary = self.summary()
-        epochs, figures = summary["epochs"], summary["metrics"]
-        whole = [record.get("epoch") for record in records if isinstance(record, dict) and "loss" in record]
-        if whole != list(range(epochs)) or not records[-1].keys() >= figures.keys():
-            raise NoseError(f"{self.metrics_file}: damaged: it has {len(whole)} of the run's {epochs} epochs")
-        return records
+        epochs = summary["epochs"]
+        intact_records = [record for record in records if isinstance(record, dict) and "loss" in record]
+        recorded_epochs = [record.get("epoch") for record in intact_records]
+        if recorded_epochs == list(range(epochs)):
+            missing_metrics = summary["metrics"].keys() - records[-1].keys()
+            if not missing_metrics:
+                return records
+        raise NoseError(
+            f"{self.metrics_file}: damaged: it has {len(recorded_epochs)} of the run's {epochs} epochs"
+        )
 
-    def write_history(self, records: list[dict[str, Any]]) -> None:
+    def write_history(self, records: list[JsonObject]) -> None:
         write_atomically(self.metrics_file, "".join(json.dumps(record) + "\n" for record in records))
 
     def turns(self, planned_steps: float = math.inf) -> list[Turn]:
-        """Each time that the run's end was moved."""
+        """Return a `Turn` for each time that the run's end was moved, and refuse an impossible sequence."""
         if not self.turns_file.exists():
             return []
-        turns: list[Turn] = self._read(self.turns_file, TypeAdapter(list[Turn]).validate_json)
-        earliest, end = 0, planned_steps
+        turns = _parse_file(self.turns_file, TypeAdapter(list[Turn]).validate_json)
+        previous_step = 0
+        previous_end = planned_steps
         for turn in turns:
-            if not earliest <= turn.step < min(end, turn.end):
+            if not previous_step <= turn.step < min(previous_end, turn.end):
                 raise NoseError(f"{self.turns_file}: damaged")
-            earliest, end = turn.step, turn.end
+            previous_step = turn.step
+            previous_end = turn.end
         return turns
 
     def write_turns(self, turns: list[Turn]) -> None:
         write_atomically(self.turns_file, json.dumps([turn._asdict() for turn in turns], indent=2) + "\n")
 
-    def _read(self, file: Path, parse: Callable[[bytes], Any]) -> Any:
-        try:
-            return parse(file.read_bytes())
-        except FileNotFoundError:
-            raise NoseError(f"{file}: missing") from None
-        except (ValueError, RecursionError):
-            raise NoseError(f"{file}: damaged") from None
-
     def how_to_resume(self) -> str:
+        """Return the end of a message, with the command that resumes this run."""
         manifest = self.manifest()
-        command = ["nose", "run", "--task", manifest.recipe["task"], "--out", str(self.path), "--resume"]
-        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-        return f"continue with `{join(command)}`" + (" and the same --plugin" if manifest.plugin_ops else "")
+        words = ["nose", "run", "--task", manifest.recipe["task"], "--out", str(self.path), "--resume"]
+        command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+        advice = f"continue with `{command}`"
+        if manifest.plugin_ops:
+            advice += " and the same --plugin"
+        return advice
 
     def refuse_overwriting(self) -> None:
+        """Refuse a folder that holds a run, or any file that a run would write."""
         if self.started:
             raise NoseError(
                 f"{self.path} already holds a run; add --resume to continue it, or choose another --out"
             )
-        for name, file in vars(self).items():
-            if name.endswith("_file") and file.exists():
+        for file in self._files:
+            if file.exists():
                 raise NoseError(f"a run would overwrite {file}; choose another --out")
 
     @contextmanager
@@ -228,7 +256,15 @@ class RunFolder:
         *,
         resume: bool,
     ) -> Iterator[None]:
-        """Hold the folder against other runs, after checking that it is new or holds this same run."""
+        """Lock the folder against other runs, check that it is new or holds this same run, and set it up.
+
+        Args:
+            manifest: The manifest of the run that is starting.
+            editable: The recipe to save as recipe.toml, which users may edit for a new run.
+            own: What the run trains on, if its task keeps a record.
+            earlier: What the runs that it starts from were trained on, if there were any.
+            resume: Continue a run that the folder already holds, instead of refusing.
+        """
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.path / ".lock").acquire(blocking=False)
@@ -242,44 +278,79 @@ class RunFolder:
                 write_atomically(self.manifest_file, json.dumps(dict(manifest), indent=2, default=str))
             if not self.recipe_file.exists():
                 write_atomically(self.recipe_file, editable.toml())
-            for file, record in ((self.record_file, own), (self.earlier_record_file, earlier)):
-                if record is not None:
-                    write_record(file, record)
+            if own is not None:
+                write_record(self.record_file, own)
+            if earlier is not None:
+                write_record(self.earlier_record_file, earlier)
             yield
 
     def refuse_changes(self, now: Manifest) -> None:
-        then = self.manifest()
-        started = _readable(self.recipe())
-        changes = list(_differences(started, _readable(recipe_from(now.recipe, "this run"))))
-        if not changes and self.recipe_file.exists():
-            changes = [
-                f"{self.recipe_file} was edited: {change}. Undo that, or pass it as --recipe to a new run"
-                for change in _differences(started, _readable(self.as_started(load_recipe(self.recipe_file))))
-            ]
-        if not then.is_of(now.data_fingerprint):
+        """Refuse to resume with another recipe, other data, other first weights or other processes."""
+        original = self.manifest()
+        changes = self._recipe_changes(now)
+        if not original.is_of(now.data_fingerprint):
             changes.append(
-                f"the images or labels differ from those it started on ({then.data or 'built in'}), "
+                f"the images or labels differ from those it started on ({original.data or 'built in'}), "
                 "or a file that its recipe names does"
             )
-        if then.start_digest != now.start_digest:
-            changes.append(f"it began with other weights ({then.start or 'without --from'})")
-        if then.processes != now.processes:
-            changes.append(f"it started on {then.processes} process(es), not {now.processes}")
+        if original.start_digest != now.start_digest:
+            changes.append(f"it began with other weights ({original.start or 'without --from'})")
+        if original.processes != now.processes:
+            changes.append(f"it started on {original.processes} process(es), not {now.processes}")
         raise_problems([f"cannot resume {self.path}: {change}" for change in changes])
 
+    def _recipe_changes(self, now: Manifest) -> list[str]:
+        """Describe how the recipe to resume with, or else recipe.toml, differs from the run's first one."""
+        original = _comparable_table(self.recipe())
+        requested = _comparable_table(recipe_from(now.recipe, "this run"))
+        changes = list(_describe_differences(original, requested))
+        if changes or not self.recipe_file.exists():
+            return changes
+        in_file = _comparable_table(self.as_started(load_recipe(self.recipe_file)))
+        return [
+            f"{self.recipe_file} was edited: {change}. Undo that, or pass it as --recipe to a new run"
+            for change in _describe_differences(original, in_file)
+        ]
 
-def _readable(recipe: Recipe) -> dict[str, Any]:
-    """With its stages by number, so that a difference is one key and not two long lists."""
+
+def _read_record_of_any_format(file: Path) -> TrainingRecord | None:
+    if file.exists():
+        return read_record(file)
+    format_2_file = file.with_suffix(".digests")
+    if format_2_file.exists():
+        return read_format_2_record(format_2_file)
+    return None
+
+
+def _parse_file(file: Path, parse: Callable[[bytes], T]) -> T:
+    """Parse a file's content, and report it by name if it is missing or damaged."""
+    try:
+        return parse(file.read_bytes())
+    except FileNotFoundError:
+        raise NoseError(f"{file}: missing") from None
+    except (ValueError, RecursionError):
+        raise NoseError(f"{file}: damaged") from None
+
+
+def _parse_json_lines(content: bytes) -> list[JsonObject]:
+    return [json.loads(line) for line in content.splitlines()]
+
+
+def _comparable_table(recipe: Recipe) -> JsonObject:
+    """Return a recipe's table with numbered stages, so that a difference is one key and not two lists."""
     table = recipe.table()
     del table["inferred"]  # where a value came from makes no difference to the run
     stages = {str(number): stage.table() for number, stage in enumerate(recipe.stages, start=1)}
-    return table | {"augment": table["augment"] | {"schedule": stages}}
+    table["augment"]["schedule"] = stages
+    return table
 
 
-def _differences(then: dict[str, Any], now: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    for key in then | now:
-        old, new = then.get(key), now.get(key)
-        if isinstance(old, dict) and isinstance(new, dict):
-            yield from _differences(old, new, f"{prefix}{key}.")
-        elif old != new:
-            yield f"{prefix}{key} was {old!r}, and is now {new!r}"
+def _describe_differences(old: JsonObject, new: JsonObject, prefix: str = "") -> Iterator[str]:
+    """Yield a sentence for each dotted key whose value differs between two nested tables."""
+    for key in old | new:
+        old_value = old.get(key)
+        new_value = new.get(key)
+        if isinstance(old_value, dict) and isinstance(new_value, dict):
+            yield from _describe_differences(old_value, new_value, f"{prefix}{key}.")
+        elif old_value != new_value:
+            yield f"{prefix}{key} was {old_value!r}, and is now {new_value!r}"

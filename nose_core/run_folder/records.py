@@ -11,6 +11,7 @@ from ..data.groups import GROUP_KEY
 from ..data.record import TrainingRecord
 
 _COUNT = np.dtype("<u8")
+_HEADER_BYTES = 2 * _COUNT.itemsize  # the numbers of images and of groups
 _FORMAT_2_ROW = np.dtype([("file", "<u8"), ("pixels", "<u8")])
 
 
@@ -21,18 +22,20 @@ def write_record(file: Path, record: TrainingRecord) -> None:
 
 
 def read_record(file: Path) -> TrainingRecord:
+    """Read what `write_record` wrote."""
     content = file.read_bytes()
-    start = 2 * _COUNT.itemsize
-    images, groups = np.frombuffer(content[:start].ljust(start), _COUNT).tolist()
-    middle = start + images * SIGNATURE.itemsize
-    if len(content) != middle + groups * GROUP_KEY.itemsize:
+    if len(content) < _HEADER_BYTES:
         raise NoseError(f"{file}: damaged")
-    return TrainingRecord(
-        np.frombuffer(content[start:middle], SIGNATURE), np.frombuffer(content[middle:], GROUP_KEY)
-    )
+    image_count, group_count = np.frombuffer(content[:_HEADER_BYTES], _COUNT).tolist()
+    groups_start = _HEADER_BYTES + image_count * SIGNATURE.itemsize
+    if len(content) != groups_start + group_count * GROUP_KEY.itemsize:
+        raise NoseError(f"{file}: damaged")
+    signatures = np.frombuffer(content[_HEADER_BYTES:groups_start], SIGNATURE)
+    groups = np.frombuffer(content[groups_start:], GROUP_KEY)
+    return TrainingRecord(signatures, groups)
 
 
-def read_digests(file: Path) -> TrainingRecord:
+def read_format_2_record(file: Path) -> TrainingRecord:
     """Read a record of format 2, which has no perceptual hashes and no groups."""
     content = file.read_bytes()
     if len(content) % _FORMAT_2_ROW.itemsize:

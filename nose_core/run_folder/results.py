@@ -10,30 +10,35 @@ from torch import Tensor, nn
 from ..base.console import logger
 from ..base.errors import NoseError
 from ..base.files import write_atomically
-from .checkpoint import Progress, fill, on_the_host, read_checkpoint, read_tensors
+from .checkpoint import Progress, fill, move_to_cpu, read_checkpoint, read_tensors
 from .folder import RunFolder
 
-WEIGHTS_DIGEST = "weights_sha256"  # in summary.json
+WEIGHTS_DIGEST = "weights_sha256"  # a key of summary.json
 
 
 def save_weights(path: Path, weights: dict[str, Tensor]) -> str:
-    """Returns the file's digest."""
-    write_atomically(path, content := save(on_the_host(weights), {"format": "pt"}))
+    """Write weights as a safetensors file, and return its SHA-256."""
+    content = save(move_to_cpu(weights), {"format": "pt"})
+    write_atomically(path, content)
     return hashlib.sha256(content).hexdigest()
 
 
 def load_weights(folder: RunFolder, model: nn.Module) -> None:
+    """Load a finished run's weights into a model."""
     fill(folder.weights_file, model, finished_weights(folder))
 
 
 def finished_weights(folder: RunFolder) -> dict[str, Tensor]:
-    """It writes nothing, as the folder may be someone else's."""
+    """Return a finished run's weights, from its last checkpoint if their own file is missing or damaged.
+
+    This writes nothing, as the folder may be someone else's.
+    """
     if not folder.finished and not folder.weights_file.exists():
         raise NoseError(f"{folder.path} has not finished training; {folder.how_to_resume()}")
     try:
-        weights = _checked_weights(folder)
+        weights = _read_verified_weights(folder)
     except NoseError as fault:
-        weights, _ = _last_checkpoint(folder, fault)
+        weights, _ = _recover_from_checkpoint(folder, fault)
         logger.info(
             f"warning: {fault}. Using the same weights from the checkpoint; --resume restores the file"
         )
@@ -47,58 +52,69 @@ def repair(folder: RunFolder) -> None:
 
 
 def repair_history(folder: RunFolder) -> None:
+    """Restore a finished run's metrics.jsonl from its last checkpoint, if it is missing or damaged."""
     try:
         folder.history()
     except NoseError as fault:
-        folder.write_history(_last_checkpoint(folder, fault)[1].history)
+        _, progress = _recover_from_checkpoint(folder, fault)
+        folder.write_history(progress.history)
         logger.info(f"{fault}. Restored it from the checkpoint.")
 
 
 def _repair_weights(folder: RunFolder) -> None:
+    """Restore a finished run's weights from its last checkpoint, if they are missing or damaged."""
     try:
-        _checked_weights(folder)
+        _read_verified_weights(folder)
     except NoseError as fault:
-        weights, _ = _last_checkpoint(folder, fault)
+        weights, _ = _recover_from_checkpoint(folder, fault)
         if folder.weights_file.exists():  # it may be someone's own work
             folder.weights_file.replace(folder.weights_file.with_stem("model-replaced"))
         save_weights(folder.weights_file, weights)
         logger.info(f"{fault}. Restored it from the checkpoint.")
 
 
-def _checked_weights(folder: RunFolder) -> dict[str, Tensor]:
+def _read_verified_weights(folder: RunFolder) -> dict[str, Tensor]:
+    """Read the weights file, and refuse it if it is not what the run wrote."""
     file = folder.weights_file
     if not file.exists():
         raise NoseError(f"{file}: missing")
     weights = read_tensors(file)
-    if digest := folder.summary().get(WEIGHTS_DIGEST) if folder.finished else None:
+    stored_digest = folder.summary().get(WEIGHTS_DIGEST) if folder.finished else None
+    if stored_digest:
         with file.open("rb") as stream:
-            intact = hashlib.file_digest(stream, "sha256").hexdigest() == digest
+            is_changed = hashlib.file_digest(stream, "sha256").hexdigest() != stored_digest
     else:  # format 1 kept no digest
-        try:
-            original, _ = _last_checkpoint(folder, NoseError())
-        except NoseError:
-            return weights
-        intact = weights.keys() == original.keys() and all(
-            torch.equal(weights[key], original[key]) for key in weights
-        )
-    if not intact:
+        is_changed = _differ_from_last_checkpoint(weights, folder)
+    if is_changed:
         raise NoseError(f"{file}: damaged or changed since the run wrote it")
     return weights
 
 
-def _last_checkpoint(folder: RunFolder, fault: NoseError) -> tuple[dict[str, Tensor], Progress]:
-    """The weights and the progress after the last epoch, to make up for this fault."""
+def _differ_from_last_checkpoint(weights: dict[str, Tensor], folder: RunFolder) -> bool:
+    """Return whether the run has a readable last checkpoint, and that holds other weights than these."""
+    try:
+        original, _ = _recover_from_checkpoint(folder, NoseError())
+    except NoseError:
+        return False
+    if weights.keys() != original.keys():
+        return True
+    return not all(torch.equal(weights[name], original[name]) for name in weights)
+
+
+def _recover_from_checkpoint(folder: RunFolder, fault: NoseError) -> tuple[dict[str, Tensor], Progress]:
+    """Return the weights and the progress after the last epoch. If they are lost too, report `fault`."""
     if folder.checkpoint_file.exists():
         try:
             weights, _, progress = read_checkpoint(folder.checkpoint_file)
         except NoseError as error:
             raise NoseError(f"{fault}; and {error}") from None
-        if _is_last(progress, folder):
+        if _is_at_end_of_run(progress, folder):
             return weights, progress
     raise NoseError(f"{fault}, and there is no last checkpoint to restore it from; copy the run again")
 
 
-def _is_last(progress: Progress, folder: RunFolder) -> bool:
-    if turns := folder.turns():
+def _is_at_end_of_run(progress: Progress, folder: RunFolder) -> bool:
+    turns = folder.turns()
+    if turns:  # the end was moved
         return progress.step == turns[-1].end
     return len(progress.history) == folder.recipe().train.epochs

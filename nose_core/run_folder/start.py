@@ -4,48 +4,67 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
-
-import torch
+from typing import Self
 
 from ..base.errors import NoseError
 from ..data.record import NO_RECORD, TrainingRecord
 from ..recipe import Recipe
+from .checkpoint import tensor_bytes
 from .folder import RunFolder
 from .results import finished_weights
 from .state_dicts import Weights, read_state_dict
 from .trained_on import trained_on
 
-_OF_THE_INPUT = ("size", "fit", "mean", "std")  # in [augment]
+_INPUT_KEYS = ("size", "fit", "mean", "std")  # the keys in [augment] that describe a network's input
 
 
 @dataclass(frozen=True)
 class Start:
+    """The weights that --from names, and what is known of them."""
+
     path: Path
-    digest: str
+    digest: str  # of the weights
     trained_on: TrainingRecord
     weights: Weights = field(default_factory=dict)
-    classes: Sequence[str] = ()  # of its head's rows, if they are known
-    recipe: Recipe | None = None  # that describes its network, if it is a run
+    classes: Sequence[str] = ()  # of the rows of the network's head, if they are known
+    recipe: Recipe | None = None  # that describes the network, if the weights are a run's
 
     @classmethod
     def open(cls, path: Path) -> Self:
+        """Open a run folder, a run's weights file, or another program's state dict."""
         if not path.exists():
             raise NoseError(f"{path}: no such run folder or file of weights")
-        folder = RunFolder(path if path.is_dir() else path.parent)
-        if not path.is_dir() and not (path == folder.weights_file and folder.started):
-            weights = read_state_dict(path)
-            return cls(path, _digest(weights), NO_RECORD, weights)
-        recipe, weights = folder.recipe(), finished_weights(folder)
-        # Format 1 has the classes only in a classifier's recipe.
-        classes = folder.manifest().classes or recipe.table().get("data", {}).get("classes", ())
+        if path.is_dir():
+            return cls._open_run(RunFolder(path))
+        parent = RunFolder(path.parent)
+        if path == parent.weights_file and parent.started:
+            return cls._open_run(parent)
+        weights = read_state_dict(path)
+        return cls(path, _digest(weights), trained_on=NO_RECORD, weights=weights)
+
+    @classmethod
+    def _open_run(cls, folder: RunFolder) -> Self:
+        recipe = folder.recipe()
+        weights = finished_weights(folder)
+        classes = folder.manifest().classes
+        if not classes:  # format 1 has them only in a classifier's recipe
+            data_table = recipe.table().get("data", {})
+            classes = data_table.get("classes", ())
         return cls(
-            folder.path, _digest(weights), trained_on(folder).without_repeats(), weights, classes, recipe
+            path=folder.path,
+            digest=_digest(weights),
+            trained_on=trained_on(folder).without_repeats(),
+            weights=weights,
+            classes=classes,
+            recipe=recipe,
         )
 
     @classmethod
     def of_resumed(cls, folder: RunFolder) -> Self | None:
-        """Once it has a checkpoint, a run no longer needs the weights that it began with."""
+        """Return what a run that is being resumed started from, or None if it had no --from.
+
+        Once the run has a checkpoint, it no longer needs the weights themselves, so they are not read.
+        """
         manifest = folder.manifest()
         if not manifest.start:
             return None
@@ -54,24 +73,29 @@ class Start:
         earlier = folder.earlier_record()
         if earlier is None:  # without it, other images would be held out
             raise NoseError(f"{folder.earlier_record_file}: missing; pass --from again")
-        return cls(manifest.start, manifest.start_digest, earlier, recipe=folder.recipe())
+        return cls(manifest.start, manifest.start_digest, trained_on=earlier, recipe=folder.recipe())
 
-    def suited(self, recipe: Recipe, overrides: Mapping[str, Any]) -> Recipe:
-        """The recipe with this run's network, and its input where the recipe leaves that open."""
+    def suited(self, recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
+        """Adapt a recipe to these weights, and then apply the user's overrides.
+
+        If the weights are a run's, the recipe takes that run's model. It takes the model's other settings
+        and its input too, where it leaves those open.
+        """
         if overrides.get("model.pretrained") is False:
             raise NoseError("--from starts from trained weights, so leave out --no-pretrained")
         if self.recipe:
             if self.recipe.task != recipe.task:
                 raise NoseError(f"{self.path} is a {self.recipe.task} run, not a {recipe.task} one")
             table = self.recipe.table()
-            network = {f"model.{key}": value for key, value in table["model"].items()}
-            inputs = {f"augment.{key}": table["augment"].get(key) for key in _OF_THE_INPUT}
-            recipe = recipe.filled(network | inputs).changed({"model.name": self.recipe.model.name})
+            model_settings = {f"model.{key}": value for key, value in table["model"].items()}
+            input_settings = {f"augment.{key}": table["augment"].get(key) for key in _INPUT_KEYS}
+            recipe = recipe.filled(model_settings | input_settings)
+            recipe = recipe.changed({"model.name": self.recipe.model.name})
         return recipe.changed({**overrides, "model.pretrained": True})
 
 
 def _digest(weights: Weights) -> str:
     digest = hashlib.sha256()
     for name in sorted(weights):
-        digest.update(weights[name].contiguous().reshape(-1).view(torch.uint8).numpy().data)
+        digest.update(tensor_bytes(weights[name]))
     return digest.hexdigest()

@@ -5,7 +5,6 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,14 +13,27 @@ from ..base.errors import NoseError
 from .checkpoint import read_tensors
 
 Weights = dict[str, Tensor]
-_DEEPEST = 4  # wrappers around a network, such as state_dict.module.model.
-_MOST_ENTRIES = 200_000
+
+_MAX_NESTING = 4  # wrappers around a network, such as state_dict.module.model.
+_MAX_ENTRIES = 200_000
 
 
 def read_state_dict(path: Path) -> Weights:
-    """Tables within tables, as a checkpoint has, become dotted names."""
+    """Read the tensors in a safetensors or PyTorch file. A checkpoint's nested dicts give dotted names."""
     if path.suffix.lower() == ".safetensors":
         return read_tensors(path)
+    content = _load_without_running_code(path)
+    weights = {}
+    for count, (name, value) in enumerate(_walk_entries(content, prefix="", depth=_MAX_NESTING)):
+        if count > _MAX_ENTRIES:
+            raise NoseError(f"{path}: over the limit of {_MAX_ENTRIES:,} entries")
+        if isinstance(value, Tensor) and value.layout == torch.strided and not value.is_meta:
+            weights[name] = value.detach()
+    return weights
+
+
+def _load_without_running_code(path: Path) -> object:
+    """Return the content of a file that `torch.save` wrote, if it holds only tensors and plain data."""
     if torch.__version__ < "2.6":  # CVE-2025-32434
         raise NoseError(
             f"{path}: before 2.6, torch can run code from such a file. "
@@ -29,57 +41,77 @@ def read_state_dict(path: Path) -> Weights:
         )
     try:
         with warnings.catch_warnings(action="ignore"):
-            content = torch.load(path, map_location="cpu", weights_only=True)
+            return torch.load(path, map_location="cpu", weights_only=True)
     except OSError:
         raise
     except Exception as error:  # a damaged file can raise any kind
-        wants_code = isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error)
-        cause = "it holds Python objects, which only running code could load" if wants_code else "not one"
+        needs_code = isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error)
+        cause = "it holds Python objects, which only running code could load" if needs_code else "not one"
         raise NoseError(
             f"{path}: cannot be read as a state dict: {cause}. "
             "Save `model.state_dict()` alone, with torch.save or as .safetensors"
         ) from None
-    weights = {}
-    for count, (name, value) in enumerate(_entries(content, "", _DEEPEST)):
-        if count > _MOST_ENTRIES:
-            raise NoseError(f"{path}: over the limit of {_MOST_ENTRIES:,} entries")
-        if isinstance(value, Tensor) and value.layout == torch.strided and not value.is_meta:
-            weights[name] = value.detach()
-    return weights
 
 
-def _entries(table: Any, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
-    for key, value in table.items() if depth and isinstance(table, Mapping) else ():
-        yield f"{prefix}{key}", value
-        yield from _entries(value, f"{prefix}{key}.", depth - 1)
+def _walk_entries(content: object, prefix: str, depth: int) -> Iterator[tuple[str, object]]:
+    """Yield the dotted name and the value of every entry in nested mappings, down to this depth."""
+    if depth == 0 or not isinstance(content, Mapping):
+        return
+    for key, value in content.items():
+        name = f"{prefix}{key}"
+        yield name, value
+        yield from _walk_entries(value, prefix=f"{name}.", depth=depth - 1)
 
 
 def matching(given: Weights, own: Weights) -> dict[str, str]:
-    """For each of `own`, the one of `given` with its name and shape, if any.
+    """Map each name in `own` to that of the tensor in `given` with the same name and shape, if there is one.
 
-    Either side may wrap the network in more names, so the two prefixes that match the most are left out.
+    Either side may wrap the network in more names, such as `module.`. So names are compared without the
+    pair of prefixes that lets the most tensors match.
     """
-    ours = defaultdict(list)
-    for name, tensor in own.items():
-        for prefix, rest in _cuts(name):
-            ours[rest, tensor.shape].append(prefix)
-    votes: Counter[tuple[str, str]] = Counter()
-    for name, tensor in given.items():
-        for prefix, rest in _cuts(name):
-            votes.update((prefix, mine) for mine in ours.get((rest, tensor.shape), ()))
-    if not votes:
+    match_counts = _count_matches_by_prefixes(given, own)
+    if not match_counts:
         return {}
-    theirs, mine = max(votes, key=lambda pair: (votes[pair], -len(pair[1])))
-    names = {name: theirs + name.removeprefix(mine) for name in own if name.startswith(mine)}
-    return {
-        name: other
-        for name, other in names.items()
-        if other in given and given[other].shape == own[name].shape
-    }
+
+    def rank(prefixes: tuple[str, str]) -> tuple[int, int]:
+        _, own_prefix = prefixes
+        return match_counts[prefixes], -len(own_prefix)  # a tie goes to the shorter prefix
+
+    given_prefix, own_prefix = max(match_counts, key=rank)
+    matches = {}
+    for own_name, tensor in own.items():
+        if not own_name.startswith(own_prefix):
+            continue
+        given_name = given_prefix + own_name.removeprefix(own_prefix)
+        if given_name in given and given[given_name].shape == tensor.shape:
+            matches[own_name] = given_name
+    return matches
 
 
-def _cuts(name: str) -> list[tuple[str, str]]:
-    """Into a prefix and a rest. A bare `weight` would match anything."""
+def _count_matches_by_prefixes(given: Weights, own: Weights) -> Counter[tuple[str, str]]:
+    """Count, for each prefix in `given` and prefix in `own`, the tensors that match without them."""
+    own_prefixes = defaultdict(list)
+    for name, tensor in own.items():
+        for prefix, rest in _prefix_splits(name):
+            own_prefixes[rest, tensor.shape].append(prefix)
+
+    counts: Counter[tuple[str, str]] = Counter()
+    for name, tensor in given.items():
+        for given_prefix, rest in _prefix_splits(name):
+            for own_prefix in own_prefixes.get((rest, tensor.shape), ()):
+                counts[given_prefix, own_prefix] += 1
+    return counts
+
+
+def _prefix_splits(name: str) -> list[tuple[str, str]]:
+    """Return each way to split a dotted name into a prefix, which may be empty, and the rest.
+
+    No split leaves just the last part, since a bare `weight` would match anything.
+    """
     parts = name.split(".")
-    depths = range(max(1, min(len(parts) - 1, _DEEPEST + 1)))
-    return [("".join(f"{part}." for part in parts[:depth]), ".".join(parts[depth:])) for depth in depths]
+    max_prefix_parts = min(len(parts) - 2, _MAX_NESTING)
+    splits = [("", name)]
+    for count in range(1, max_prefix_parts + 1):
+        prefix = ".".join(parts[:count]) + "."
+        splits.append((prefix, name.removeprefix(prefix)))
+    return splits

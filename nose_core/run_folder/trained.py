@@ -23,26 +23,36 @@ T = TypeVar("T")
 def open_trained(
     run: str | Path, device: str, kind: type[R], build: Callable[[R], N], what: str
 ) -> tuple[N, R]:
-    """The run's network, ready to apply, and its recipe. `what` names the kind of network, for the error."""
+    """Return a finished run's network, in eval mode on the device, and its recipe.
+
+    Args:
+        run: The run's folder.
+        device: The name of a device, or "auto".
+        kind: The type of recipe that the run must have.
+        build: A function that makes the untrained network from the recipe.
+        what: The kind of network that is expected, such as "a classifier", for the error.
+    """
     folder = RunFolder(Path(run))
     recipe = folder.recipe()
     if not isinstance(recipe, kind):
         raise NoseError(f"{run} is a {recipe.task} run, not {what}")
     network = build(recipe)
     load_weights(folder, network)
-    place = pick_device(device)
-    network.to(place, memory_format=memory_format(place))  # type: ignore[call-overload]
+    torch_device = pick_device(device)
+    network.to(torch_device, memory_format=memory_format(torch_device))  # type: ignore[call-overload]
     return network.eval(), recipe
 
 
 def distinct_images(inputs: Sequence[Path]) -> list[File]:
-    return list(dict.fromkeys(file for path in inputs for file in images_in(path)))
+    """Return the images in these files, folders and zips, in order and with none listed twice."""
+    files = [file for path in inputs for file in images_in(path)]
+    return list(dict.fromkeys(files))
 
 
 def read_in_batches(
     files: Sequence[File], read: Callable[[File], T], size: int, problems: list[str]
 ) -> Iterator[dict[File, T]]:
-    """A file that cannot be read goes to `problems`, and holds up none of the others."""
+    """Read files in batches of up to `size`. An unreadable one is noted in `problems`, and skipped."""
     for start in track(range(0, len(files), size), "predicting"):
         batch = {}
         for file in files[start : start + size]:

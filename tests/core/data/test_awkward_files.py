@@ -22,12 +22,13 @@ BAND = noise(8, 12, seed=1)[..., :1]
 
 
 def tiff(values, **options):
-    tifffile.imwrite(stream := io.BytesIO(), values, **options)
+    stream = io.BytesIO()
+    tifffile.imwrite(stream, values, **options)
     return Encoded("a.tif", stream.getvalue())
 
 
 def read(file, **settings):
-    return read_image(file, True, ImageSettings(**settings))
+    return read_image(file, upright=True, settings=ImageSettings(**settings))
 
 
 @pytest.mark.parametrize("compression", [None, "lzw", "zlib"])
@@ -78,7 +79,8 @@ def test_no_page_or_frame_is_dropped_unasked(format):
 
 
 def test_a_thumbnail_is_no_page():
-    with tifffile.TiffWriter(stream := io.BytesIO()) as writer:
+    stream = io.BytesIO()
+    with tifffile.TiffWriter(stream) as writer:
         writer.write(COLOURS)
         writer.write(COLOURS[::2, ::2], subfiletype=1)
     assert np.array_equal(read(Encoded("a.tif", stream.getvalue())), COLOURS)
@@ -118,7 +120,7 @@ def test_an_image_far_outside_the_range_is_refused_unless_clipping_is_asked_for(
     assert read(tiff(values), range=(0, 4095), clip=True).shape == (20, 20, 3)
 
 
-def test_so_is_one_far_below_a_range_that_starts_above_0():
+def test_an_image_far_below_a_range_that_starts_above_0_is_refused():
     with pytest.raises(NoseError, match="far outside"):
         read(tiff((RAMP * 3900).astype("u2")), range=(11_000, 62_000))
 
@@ -127,7 +129,7 @@ def test_a_tiff_is_read_whatever_its_compression():
     assert np.array_equal(read(tiff(COLOURS, compression="zstd")), COLOURS)
 
 
-def test_so_is_an_array_but_not_a_scan_seen_through_a_window():
+def test_an_array_far_outside_the_range_is_refused_but_a_windowed_scan_is_not():
     with pytest.raises(NoseError, match="far outside"):
         as_array((RAMP * 65000).astype("u2"), ImageSettings(range=(0, 4095)))
     air_tissue_and_bone = np.select([RAMP < 0.6, RAMP < 0.9], [-1000, 40], 1200).astype("i2")

@@ -1,4 +1,4 @@
-"""A set that was opened before is not read again, unless anything about it has changed."""
+"""A dataset that was opened before is not read again, unless anything about it has changed."""
 
 import os
 import threading
@@ -19,6 +19,8 @@ from nose_core.data.settings import DEFAULTS, ImageSettings
 
 from helpers import noise, write_files
 
+READER = Reader(upright=True, settings=DEFAULTS)
+
 
 @pytest.fixture(autouse=True)
 def stored(tmp_path, monkeypatch):
@@ -28,14 +30,21 @@ def stored(tmp_path, monkeypatch):
 
 @pytest.fixture
 def reads(monkeypatch):
-    files, read = [], File.read
-    monkeypatch.setattr(File, "read", lambda file: files.append(file) or read(file))
+    files = []
+    read = File.read
+
+    def recording_read(file):
+        files.append(file)
+        return read(file)
+
+    monkeypatch.setattr(File, "read", recording_read)
     return files
 
 
 @pytest.fixture
 def data(tmp_path):
-    (folder := tmp_path / "data").mkdir()
+    folder = tmp_path / "data"
+    folder.mkdir()
     for number in range(4):
         save(folder / f"{number}.bmp", number)
     return folder
@@ -45,9 +54,9 @@ def save(path, seed, height=8):
     Image.fromarray(noise(height, 8, seed)).save(path)
 
 
-def opened(data, read=Reader(True, DEFAULTS), problems=None):  # noqa: B008
+def opened(data, read=READER, problems=None):
     files = list_files(data)
-    while not cache._state(files):  # they were written too lately to be trusted
+    while not cache._fingerprint(files):  # they were written too lately to be trusted
         time.sleep(0.02)
     return Labelled.of_files(str(data), {"a": files}, read, [] if problems is None else problems)
 
@@ -119,17 +128,23 @@ def test_the_range_is_kept_too_and_the_path_may_be_spelt_otherwise(tmp_path, rea
     monkeypatch.chdir(tmp_path)
     for data in (tmp_path / "data", Path("data")):
         reads.clear()
-        opened(data, Reader(True, ImageSettings(range=(0, 9), clip=True)))
+        opened(data, Reader(upright=True, settings=ImageSettings(range=(0, 9), clip=True)))
         assert with_range(DEFAULTS, list_files(data)).range == (1000, 8000)
     assert not reads
 
 
 def test_other_settings_are_read_afresh(tmp_path):
     Image.fromarray(np.full((8, 8), 1000, np.uint16)).save(tmp_path / "deep.png")
-    readers = (Reader(True, ImageSettings(range=(0, white))) for white in (1000, 5000))
+    readers = (Reader(upright=True, settings=ImageSettings(range=(0, white))) for white in (1000, 5000))
     assert [opened(tmp_path / "deep.png", read).image(0).max() for read in readers] == [255, 51]
     assert (
-        opened(tmp_path / "deep.png", Reader(True, ImageSettings(range=(0, 1000)), 4)).image(0).shape[0] == 4
+        opened(
+            tmp_path / "deep.png",
+            Reader(upright=True, settings=ImageSettings(range=(0, 1000)), shorter_side=4),
+        )
+        .image(0)
+        .shape[0]
+        == 4
     )
 
 
@@ -137,13 +152,14 @@ def test_a_file_that_was_only_just_written_is_not_trusted(data, monkeypatch):
     written = (data / "3.bmp").stat().st_ctime_ns
     for later, trusted in ((10**6, False), (10**10, True)):
         monkeypatch.setattr(cache.time, "time_ns", lambda later=later: written + later)
-        assert bool(cache._state(list_files(data))) == trusted
+        assert bool(cache._fingerprint(list_files(data))) == trusted
 
 
 def test_a_fault_is_named_every_time(data):
     (data / "2.bmp").write_bytes(b"junk")
     for _ in range(2):
-        opened(data, problems=(problems := []))
+        problems = []
+        opened(data, problems=problems)
         assert len(problems) == 1 and "2.bmp" in problems[0]
 
 
@@ -157,7 +173,8 @@ def test_a_fault_is_named_every_time(data):
     ],
 )
 def test_a_damaged_entry_counts_as_missing(data, stored, damage):
-    expected, [entry] = contents(opened(data)), stored()
+    expected = contents(opened(data))
+    [entry] = stored()
     damaged = damage(entry.read_bytes())
     assert damaged != entry.read_bytes()
     entry.write_bytes(damaged)
@@ -174,7 +191,7 @@ def test_no_pixels_are_kept_unless_a_folder_is_named(setting, data, reads, tmp_p
     opened(data)
     for _ in range(2):
         reads.clear()
-        checker.check_images(list_files(data), Reader(True, DEFAULTS), [])
+        checker.check_images(list_files(data), READER, [])
     is_on = setting in ("", "1")
     assert bool(reads) != is_on and left_by_a_release.exists() != is_on
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "home"]
@@ -194,12 +211,21 @@ def test_only_its_owner_can_read_it(data, stored):
 
 
 def test_of_several_at_once_only_one_decodes(data, monkeypatch):
-    decoded, decode = [], checker._check
-    monkeypatch.setattr(checker, "_check", lambda *given: decoded.append(time.sleep(0.1)) or decode(*given))
+    calls = []
+    check_all = checker._check_all
+
+    def slow_check_all(*args, **kwargs):
+        calls.append(args)
+        time.sleep(0.1)
+        return check_all(*args, **kwargs)
+
+    monkeypatch.setattr(checker, "_check_all", slow_check_all)
     threads = [threading.Thread(target=opened, args=[data]) for _ in range(3)]
-    for step in (threading.Thread.start, threading.Thread.join):
-        list(map(step, threads))
-    assert len(decoded) == 1
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(calls) == 1
 
 
 def test_old_entries_go_and_so_do_those_past_the_limit(data, stored, monkeypatch):
@@ -209,6 +235,6 @@ def test_old_entries_go_and_so_do_those_past_the_limit(data, stored, monkeypatch
     opened(data / "1.bmp")
     [second] = stored()
     os.utime(second, (0, time.time() - 60))
-    monkeypatch.setattr(cache, "_MOST_BYTES", 1.5 * Path(second).stat().st_size)
+    monkeypatch.setattr(cache, "_MAX_BYTES", 1.5 * Path(second).stat().st_size)
     opened(data / "2.bmp")
     assert len(stored()) == 1 and not first.exists() and not second.exists()

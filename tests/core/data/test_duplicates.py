@@ -18,7 +18,8 @@ def copied(image, scale=1, quality=None):
     picture = Image.fromarray(image)
     picture = picture.resize((round(picture.width * scale), round(picture.height * scale)))
     if quality:
-        picture.save(stream := io.BytesIO(), "JPEG", quality=quality)
+        stream = io.BytesIO()
+        picture.save(stream, "JPEG", quality=quality)
         picture = Image.open(stream)
     return np.asarray(picture)
 
@@ -28,32 +29,32 @@ def originals(queries, known):
 
 
 @given(st.integers(48, 400), st.floats(0.5, 2), st.sampled_from([None, 60, 75, 95]), st.integers(0, 9))
-def test_a_copy_is_found_and_another_picture_is_not(side, scale, quality, seed):
+def test_a_duplicate_is_found_and_another_picture_is_not(side, scale, quality, seed):
     known = [scenery(side, side + 16, number) for number in range(10)]
     queries = [copied(known[seed], scale, quality), scenery(side, side + 16, 99)]
     assert originals(queries, known) == [seed, NO_MATCH]
 
 
 @pytest.mark.parametrize(("scale", "quality"), [(0.5, None), (2, None), (1, 60), (0.7, 75)])
-def test_copies_of_cifars_tiny_images_are_found(scale, quality, real_data):
+def test_duplicates_of_cifars_tiny_images_are_found(scale, quality, real_data):
     train = np.load(real_data("cifar") / "train.npz")["images"]
     found = originals([copied(image, scale, quality) for image in train[:300]], train)
     assert np.mean(np.equal(found, range(300))) >= 0.95
 
 
-def test_under_1_percent_of_cifars_own_test_images_are_taken_for_copies(real_data):
+def test_under_1_percent_of_cifars_own_test_images_are_taken_for_duplicates(real_data):
     train, test = (np.load(real_data("cifar") / f"{name}.npz")["images"] for name in ("train", "test"))
     assert np.mean(np.not_equal(originals(test, train), NO_MATCH)) < 0.01
 
 
-def test_a_fixed_cameras_images_are_no_copies_of_each_other():
+def test_a_fixed_cameras_images_are_not_duplicates_of_each_other():
     background = scenery(64, 64, 0) // 2
     frames = [background + noise(64, 64, seed) // 16 for seed in range(120)]
     assert set(originals(frames[100:], frames[:100])) == {NO_MATCH}
 
 
 @pytest.mark.parametrize("count", [4, 24, 200])
-def test_nor_are_the_images_of_a_class_that_differ_only_by_noise(count):
+def test_images_of_a_class_that_differ_only_by_noise_are_not_duplicates(count):
     images = [noise(32, 32, seed) // 6 for seed in range(count + 12)]
     for number, image in enumerate(images):
         image[:, (slice(16), slice(16, 32))[number % 2]] += 150
@@ -77,7 +78,12 @@ def test_the_work_for_each_image_does_not_grow_with_the_dataset(monkeypatch):
     hashes = signatures_of([scenery(32, 32, 0)])["perceptual"].repeat(20_000)
     compared = []
     distances = perceptual._distances
-    monkeypatch.setattr(perceptual, "_distances", lambda a, b: compared.append(len(a)) or distances(a, b))
+
+    def counting_distances(first, second):
+        compared.append(len(first))
+        return distances(first, second)
+
+    monkeypatch.setattr(perceptual, "_distances", counting_distances)
     perceptual.find_near_duplicates(hashes, hashes)
     assert 0 < sum(compared) <= 128 * len(hashes)
 

@@ -40,7 +40,7 @@ def test_exif_rotation_is_applied_only_on_request(orientation, format, tmp_path)
     tagged = Image.fromarray(stored)
     tagged.getexif()[0x0112] = orientation
     for upright, expected in ((False, stored), (True, np.asarray(ImageOps.exif_transpose(tagged)))):
-        image = read_image(File(tmp_path / "a"), upright)
+        image = read_image(File(tmp_path / "a"), upright=upright)
         assert image.shape == expected.shape and np.abs(image - expected.astype(int)).mean() < 10
 
 

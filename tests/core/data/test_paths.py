@@ -26,7 +26,7 @@ def test_a_split_is_known_by_whole_words(split, names):
 
 
 @pytest.mark.parametrize(
-    ("listed", "found"),
+    ("listed", "problem"),
     [
         ({"a/1.png": "a/1.png", "C:\\old\\B\\1.PNG": "b/1.png"}, None),
         (
@@ -38,10 +38,14 @@ def test_a_split_is_known_by_whole_words(split, names):
         ({"1.png": None}, "could be"),
     ],
 )
-def test_a_listed_path_leads_to_its_own_file_or_to_none(listed, found, tmp_path):
+def test_a_listed_path_leads_to_its_own_file_or_to_none(listed, problem, tmp_path):
     write_files(tmp_path, dict.fromkeys(["a/1.png", "b/1.png", "images/x y.png", "images/z z.png"], ""))
+    problems = []
     files = FileFinder(tmp_path).find(
-        [(path, "line") for path in listed], File(tmp_path / "list.txt"), problems := []
+        [(path, "line") for path in listed], File(tmp_path / "list.txt"), problems
     )
     assert files == {path: File(tmp_path / file) for path, file in listed.items() if file}
-    assert found in problems[0] if found else not problems
+    if problem:
+        assert problem in problems[0]
+    else:
+        assert not problems

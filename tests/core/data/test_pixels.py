@@ -1,4 +1,4 @@
-"""Deep and transparent images."""
+"""High-bit-depth and transparent images."""
 
 import io
 
@@ -13,7 +13,8 @@ from PIL import Image
 from nose_core import Augment, NoseError
 from nose_core.base.files import Encoded
 from nose_core.base.sample import Size
-from nose_core.data.images import points_as_stored, read_image, read_size, turn_upright
+from nose_core.data.images import points_as_stored, read_image, read_size
+from nose_core.data.pixels import turn_upright
 from nose_core.data.ranges import with_range
 from nose_core.data.settings import DEFAULTS, ImageSettings
 
@@ -23,13 +24,14 @@ RAMP = np.arange(256).reshape(8, 32).repeat(4, axis=0)
 
 
 def tiff(values, **options):
-    tifffile.imwrite(stream := io.BytesIO(), values, **options)
+    stream = io.BytesIO()
+    tifffile.imwrite(stream, values, **options)
     return Encoded("a.tif", stream.getvalue())
 
 
 def read_together(*files):
     settings = with_range(DEFAULTS, files)
-    return [read_image(file, True, settings).astype(int) for file in files]
+    return [read_image(file, upright=True, settings=settings).astype(int) for file in files]
 
 
 @pytest.mark.parametrize(
@@ -46,9 +48,10 @@ def read_together(*files):
     ],
 )
 @pytest.mark.parametrize("colour", [False, True])
-def test_a_set_fills_the_8_bits_and_keeps_its_brightnesses_apart(kind, black, step, colour):
+def test_a_dataset_fills_the_8_bits_and_keeps_its_brightnesses_apart(kind, black, step, colour):
     bright = np.dstack([RAMP, 255 - RAMP, RAMP // 3]) if colour else RAMP
-    levels, options = (bright, bright // 4), {"photometric": "rgb"} if colour else {}
+    levels = (bright, bright // 4)
+    options = {"photometric": "rgb"} if colour else {}
     images = read_together(*(tiff((black + step * each).astype(kind), **options) for each in levels))
     for image, expected in zip(images, levels, strict=True):
         assert np.abs(image - np.atleast_3d(expected)).max() <= 1
@@ -73,13 +76,14 @@ def test_stray_values_do_not_flatten_the_rest(kind, stray):
 @pytest.mark.parametrize("spot", [np.s_[9:11, 9:11], np.s_[9, :]], ids=["dot", "line"])
 def test_a_small_bright_thing_is_no_stray(spot):
     images = [100 + noise(256, 256)[..., 0].astype("u2") // 64 for _ in range(2)]
-    images[0][spot], images[1][spot] = 700, 3160
+    images[0][spot] = 700
+    images[1][spot] = 3160
     assert [image[spot].max() for image in read_together(*map(tiff, images))] == [50, 255]
 
 
 def test_opencvs_tiff_with_an_unmarked_alpha_channel():
     file = Encoded("a.tif", cv2.imencode(".tif", np.array(drawn_in_alpha(0)))[1].tobytes())
-    assert read_image(file, True)[10, [0, 7], 0].tolist() == [255, 0]
+    assert read_image(file, upright=True)[10, [0, 7], 0].tolist() == [255, 0]
 
 
 def test_a_tiff_whose_zero_is_white():
@@ -94,10 +98,11 @@ def test_floats_and_whole_numbers_get_no_common_range():
 
 
 def test_without_a_range_only_an_evident_one_is_assumed():
-    twelve_bits, augment = (16 * RAMP).astype("u2"), Augment("classification", mean=0, std=1)
-    assert np.array_equal(read_image(tiff((257 * RAMP).astype("u2")), True)[..., 0], RAMP)
+    twelve_bits = (16 * RAMP).astype("u2")
+    augment = Augment("classification", mean=0, std=1)
+    assert np.array_equal(read_image(tiff((257 * RAMP).astype("u2")), upright=True)[..., 0], RAMP)
     with pytest.raises(NoseError, match=r"a\.tif: its uint16 values run from 0 to 4080"):
-        read_image(tiff(twelve_bits), True)
+        read_image(tiff(twelve_bits), upright=True)
     with pytest.raises(NoseError, match=r"value_range=\(0, 4095\)"):
         augment.prepare(Image.fromarray(twelve_bits))
 
@@ -126,15 +131,17 @@ def drawn_in_alpha(*inks, mode="RGBA"):
 )
 def test_any_ink_shows_on_its_transparent_ground(inks, format, mode):
     picture = drawn_in_alpha(*inks, mode=mode)
-    picture.save(stream := io.BytesIO(), format, lossless=True)
+    stream = io.BytesIO()
+    picture.save(stream, format, lossless=True)
     in_the_library = Augment("classification", mean=0, std=1).prepare(picture)[0].mul(255).round().numpy()
-    for image in (read_image(Encoded("a", stream.getvalue()), True)[..., 0], in_the_library):
+    for image in (read_image(Encoded("a", stream.getvalue()), upright=True)[..., 0], in_the_library):
         assert [image[10, 7 + 10 * number] for number in range(len(inks))] == inks
         assert min(abs(int(image[0, 0]) - ink) for ink in inks) > 100
 
 
 def test_a_fourth_channel_that_is_no_transparency_changes_no_colour():
-    colours, band = noise(), noise(seed=1)[..., :1]
+    colours = noise()
+    band = noise(seed=1)[..., :1]
     infrared = tiff(np.dstack([colours, band]), photometric="rgb", extrasamples=["unspecified"])
     unused, dropped = (
         Encoded("a", image_bytes(np.dstack([colours, each]), "PNG")) for each in (0 * band, band)
@@ -144,15 +151,18 @@ def test_a_fourth_channel_that_is_no_transparency_changes_no_colour():
         (unused, DEFAULTS),
         (dropped, ImageSettings(drop_alpha=True)),
     ):
-        assert np.array_equal(read_image(file, True, settings), colours)
+        assert np.array_equal(read_image(file, upright=True, settings=settings), colours)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_a_point_goes_back_to_its_stored_pixel(orientation):
-    stored, exif = noise(5, 7), Image.Exif()
+    stored = noise(5, 7)
+    exif = Image.Exif()
     exif[0x0112] = orientation
     upright = turn_upright(stored, orientation)
     x, y = points_as_stored(np.array([1.5, 3.5]), Size.of(upright), orientation).astype(int)
     assert np.array_equal(stored[y, x], upright[3, 1])
     for format in ("PNG", "TIFF"):
-        assert read_size(Encoded("a", image_bytes(stored, format, exif=exif)), True) == Size.of(upright)
+        assert read_size(Encoded("a", image_bytes(stored, format, exif=exif)), upright=True) == Size.of(
+            upright
+        )
