@@ -1,95 +1,152 @@
-"""Writing a network as an ONNX file, once ONNX Runtime has shown that it gives PyTorch's answers."""
+"""Exporting a network to ONNX, and checking that ONNX Runtime gives the same outputs as PyTorch."""
 
 import io
 import logging
 import os
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from .base.errors import NoseError, needing
 
-TOLERANCE = 1e-3  # of the largest output
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+_TOLERANCE = 1e-3  # relative to the largest output
+_INPUT_NAME = "images"
 
 
 @dataclass(frozen=True)
 class Exportable:
-    """A network whose one input is N×3×H×W RGB, as floats."""
+    """A network whose one input is a batch of N×3×H×W RGB images, as floats.
+
+    Attributes:
+        network: The network to export.
+        outputs: The names of its outputs, in order.
+        size: The height and width of its input, or None if it takes any size.
+        metadata: What to store in the ONNX file's metadata.
+        black_and_white: The input values of a black and of a white pixel.
+    """
 
     network: nn.Module
     outputs: tuple[str, ...]
-    size: tuple[int, int] | None  # height and width; None if it takes any
+    size: tuple[int, int] | None
     metadata: dict[str, str]
     black_and_white: tuple[float, float] = (0, 255)
 
 
-def import_onnxruntime() -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, on import
+def import_onnxruntime() -> ModuleType:
+    """Import ONNX Runtime with its telemetry off, or raise a `NoseError` that says how to install it."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # which is read once, on import
     with needing("onnx"):
         import onnxruntime
     return onnxruntime
 
 
 def to_onnx(exportable: Exportable) -> tuple[bytes, float]:
-    """The file's content, and how far it strays from PyTorch on a batch unlike the one that was traced."""
-    onnxruntime = import_onnxruntime()
+    """Return the ONNX file's content, and the largest relative difference of its outputs from PyTorch's.
+
+    The outputs are compared on a batch whose shape differs from the traced one. If they disagree, or the
+    network cannot be exported, this raises a `NoseError`.
+    """
+    import_onnxruntime()  # to fail before the slow export if it is missing
     with needing("onnx"):
         import onnx
         import onnxscript  # noqa: F401
 
-    network, generator = exportable.network.eval(), torch.Generator().manual_seed(0)
-    traced, unseen = (
-        torch.empty(count, 3, *(exportable.size or size)).uniform_(
-            *exportable.black_and_white, generator=generator
-        )
-        for count, size in ((2, (200, 300)), (3, (150, 97)))
-    )
-    free = {0: "batch"} | ({} if exportable.size else {2: "height", 3: "width"})
+    exportable.network.eval()
+    generator = torch.Generator().manual_seed(0)
+    traced_images = _random_images(exportable, generator, count=2, default_size=(200, 300))
+    test_images = _random_images(exportable, generator, count=3, default_size=(150, 97))
+
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
-            model = _traced(network, traced, exportable.outputs, free)
+            model = _trace(exportable, traced_images)
     except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).strip().split("\n")[0]
-        raise NoseError(f"PyTorch cannot export this model to ONNX: {cause}") from error
+        message = str(error.__cause__ or error)
+        first_line = message.strip().split("\n")[0]
+        raise NoseError(f"PyTorch cannot export this model to ONNX: {first_line}") from error
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, which hold this machine's paths
     onnx.helper.set_model_props(model, exportable.metadata)
     content = model.SerializeToString()
 
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    with torch.no_grad():
-        expected = network(unseen)
-    results = session.run(None, {"images": unseen.numpy()})
-    pairs = zip(results, expected if isinstance(expected, tuple) else [expected], strict=True)
-    gap = max(_gap(got, want.numpy()) for got, want in pairs)
-    if not gap <= TOLERANCE:
-        raise NoseError(f"ONNX Runtime differs from PyTorch by {gap:.2g}, so nothing was written")
-    return content, gap
+    difference = _compare_with_pytorch(content, exportable.network, test_images)
+    if np.isnan(difference) or difference > _TOLERANCE:
+        raise NoseError(f"ONNX Runtime differs from PyTorch by {difference:.2g}, so nothing was written")
+    return content, difference
 
 
-def _traced(network: nn.Module, images: torch.Tensor, outputs: tuple[str, ...], free: dict[int, str]) -> Any:
-    """By whichever exporter is PyTorch's default, which changed in 2.9."""
+def _random_images(
+    exportable: Exportable, generator: torch.Generator, *, count: int, default_size: tuple[int, int]
+) -> Tensor:
+    """Return a batch of noise for the network, at `default_size` if the network takes any size."""
+    height, width = exportable.size or default_size
+    black, white = exportable.black_and_white
+    return torch.empty(count, 3, height, width).uniform_(black, white, generator=generator)
+
+
+def _trace(exportable: Exportable, images: Tensor) -> "ModelProto":
+    """Export the network with whichever exporter is PyTorch's default, which changed in 2.9."""
     import onnx
 
-    names: dict[str, Any] = {"input_names": ["images"], "output_names": list(outputs)}
+    output_names = list(exportable.outputs)
+    input_axes = {0: "batch"}
+    if exportable.size is None:
+        input_axes |= {2: "height", 3: "width"}
+
     if torch.__version__ >= "2.9":
-        program = torch.onnx.export(network, (images,), dynamic_shapes=(free,), verbose=False, **names)
+        program = torch.onnx.export(
+            exportable.network,
+            (images,),
+            input_names=[_INPUT_NAME],
+            output_names=output_names,
+            dynamic_shapes=(input_axes,),
+            verbose=False,
+        )
         assert program is not None
         return program.model_proto
-    axes = {"images": free} | {name: {0: "batch"} for name in outputs}
-    content: Any = io.BytesIO()
-    torch.onnx.export(network, (images,), content, dynamic_axes=axes, **names)
-    return onnx.load_from_string(content.getvalue())
+
+    output_axes = {name: {0: "batch"} for name in output_names}
+    buffer: Any = io.BytesIO()  # which only the older exporter's signature allows
+    torch.onnx.export(
+        exportable.network,
+        (images,),
+        buffer,
+        input_names=[_INPUT_NAME],
+        output_names=output_names,
+        dynamic_axes={_INPUT_NAME: input_axes} | output_axes,
+    )
+    return onnx.load_from_string(buffer.getvalue())
 
 
-def _gap(got: np.ndarray, want: np.ndarray) -> float:
-    if got.shape != want.shape:
+def _compare_with_pytorch(content: bytes, network: nn.Module, images: Tensor) -> float:
+    """Run the ONNX file and the network, and return the largest relative difference over their outputs."""
+    session = import_onnxruntime().InferenceSession(content, providers=["CPUExecutionProvider"])
+    with torch.no_grad():
+        torch_outputs = network(images)
+    if not isinstance(torch_outputs, tuple):
+        torch_outputs = (torch_outputs,)
+    onnx_outputs = session.run(None, {_INPUT_NAME: images.numpy()})
+    differences = [
+        _relative_difference(actual, expected.numpy())
+        for actual, expected in zip(onnx_outputs, torch_outputs, strict=True)
+    ]
+    return max(differences)
+
+
+def _relative_difference(actual: np.ndarray, expected: np.ndarray) -> float:
+    """Return the largest difference, divided by the largest expected value if that is above 1."""
+    if actual.shape != expected.shape:
         raise NoseError(
-            f"ONNX Runtime gives the shape {got.shape} and PyTorch {want.shape}, so nothing was written"
+            f"ONNX Runtime gives the shape {actual.shape} and PyTorch {expected.shape}, "
+            "so nothing was written"
         )
-    return float(np.abs(got - want).max() / max(1, np.abs(want).max()))
+    scale = max(1, np.abs(expected).max())
+    return float(np.abs(actual - expected).max() / scale)

@@ -1,62 +1,124 @@
-"""The base of every table in a recipe, and validation that says how to fix what it refuses."""
+"""The base class of every table in a recipe, with validation that says how to fix what it refuses."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_args
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from .base.errors import raise_problems, suggest
 
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
+
 AUTO = "auto"
+
+Table = dict[str, Any]  # a TOML table as plain data, before it is validated
 
 
 class Settings(BaseModel):
-    """A field whose default is None is left to be worked out. TOML has no None, so files say "auto"."""
+    """A frozen pydantic model for a table of a recipe, or for an op's options.
+
+    It refuses unknown keys, infinities, NaN, and a boolean where a number is expected. A field whose default
+    is None is left to be worked out later. TOML has no None, so files write "auto" for it.
+
+    Attributes:
+        from_recipe: For an op's options, the fields that take the value of the same name in the recipe's
+            `[augment]` table.
+
+    Examples:
+        >>> class FogOptions(Settings):
+        ...     density: float = 0.5
+        ...     height: int | None = None
+        >>> FogOptions.checked({"density": 0.2}, "fog.toml").table()
+        {'density': 0.2, 'height': 'auto'}
+    """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-    # Of an op's options: those that take the value of the same name in the recipe's [augment] table.
+
     from_recipe: ClassVar[tuple[str, ...]] = ()
 
-    @model_validator(mode="before")
     @classmethod
-    def _read_keys(cls, table: Any) -> Any:
-        if not isinstance(table, Mapping):
-            return table
-        for key, value in table.items():
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}; {suggest(str(key), cls.model_fields)}")
-            kind = cls.model_fields[key].annotation
-            if isinstance(value, bool) and bool not in (kind, *get_args(kind)):  # which would pass for 0 or 1
-                raise ValueError(f"{key} cannot be {str(value).lower()}")
-        return {
-            key: value
-            for key, value in table.items()
-            if not (isinstance(value, str) and value == AUTO and cls.model_fields[key].default is None)
-        }
+    def checked(cls, table: Mapping[str, object], source: str) -> Self:
+        """Validate a table of plain data.
 
-    def table(self) -> dict[str, Any]:
-        """As plain data, which `checked` reads back."""
-        return _spell_out(self.model_dump(mode="json"))
+        Args:
+            table: The values, by key.
+            source: Where the table came from, such as a file's name. Error messages start with it.
 
-    @classmethod
-    def checked(cls, table: Mapping[str, Any], source: str) -> Self:
-        """Validate a table; `source` says where it came from, for the error."""
+        Returns:
+            The settings, with defaults for the keys that the table leaves out.
+
+        Raises:
+            NoseError: If a key is unknown or missing, or a value is wrong.
+        """
         try:
             return cls.model_validate(table)
         except ValidationError as error:
-            raise_problems([f"{source}: {_explain(problem)}" for problem in error.errors()])
+            raise_problems([f"{source}: {_describe_problem(problem)}" for problem in error.errors()])
             raise
 
+    def table(self) -> Table:
+        """Convert the settings to plain data, which `checked` reads back.
 
-def _spell_out(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _spell_out(item) for key, item in value.items()}
-    return AUTO if value is None else value
+        Returns:
+            The values by key, with "auto" in place of None.
+        """
+        return _none_to_auto(self.model_dump(mode="json"))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, table: object) -> object:
+        """Refuse unknown keys and misplaced booleans, and drop each "auto" that stands for None."""
+        if not isinstance(table, Mapping):
+            return table
+        fields = cls.model_fields
+        given = {}
+        for key, value in table.items():
+            if key not in fields:
+                raise ValueError(f"unknown key {key!r}; {suggest(str(key), fields)}")
+            field = fields[key]
+            # pydantic would take a boolean for the number 0 or 1.
+            if isinstance(value, bool) and not _allows_bool(field.annotation):
+                raise ValueError(f"{key} cannot be {str(value).lower()}")
+            is_auto = isinstance(value, str) and value == AUTO
+            if is_auto and field.default is None:
+                continue
+            given[key] = value
+        return given
 
 
-def _repeated(count: int) -> BeforeValidator:
-    def repeat(given: Any) -> Any:
+def _allows_bool(annotation: object) -> bool:
+    return annotation is bool or bool in get_args(annotation)
+
+
+def _none_to_auto(table: Table) -> Table:
+    """Return a copy with "auto" in place of each None, in nested tables too."""
+    converted: Table = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            converted[key] = _none_to_auto(value)
+        elif value is None:
+            converted[key] = AUTO
+        else:
+            converted[key] = value
+    return converted
+
+
+def _describe_problem(problem: "ErrorDetails") -> str:
+    """Turn one of pydantic's errors into a line that starts with its dotted key."""
+    cause = problem["msg"].removeprefix("Value error, ")
+    # Our own validators' messages are complete already, and a missing key has no value to show.
+    if problem["type"] not in ("value_error", "missing"):
+        cause = f"{cause[0].lower()}{cause[1:]} (got {problem['input']!r})"
+    key = ".".join(str(part) for part in problem["loc"])
+    return f"{key}: {cause}" if key else cause
+
+
+def _repeat_single_value(count: int) -> BeforeValidator:
+    """Return a validator that lets one value stand for `count` equal ones."""
+
+    def repeat(given: object) -> list[object]:
         values = np.atleast_1d(np.asarray(given, object)).tolist()
         return values * count if len(values) == 1 else values
 
@@ -64,15 +126,9 @@ def _repeated(count: int) -> BeforeValidator:
 
 
 _Side = Annotated[int, Field(ge=1, le=8192)]
-_Share = Annotated[float, Field(ge=0, le=1)]
-HeightWidth = Annotated[tuple[_Side, _Side], _repeated(2)]  # or one number for both
-Colour = Annotated[tuple[_Share, _Share, _Share], _repeated(3)]  # or one number for all
-PerChannel = Annotated[tuple[_Share, ...], Field(min_length=1), _repeated(3)]  # the same
+_Fraction = Annotated[float, Field(ge=0, le=1)]
 
-
-def _explain(problem: Mapping[str, Any]) -> str:
-    cause = problem["msg"].removeprefix("Value error, ")
-    if problem["type"] not in ("value_error", "missing"):
-        cause = f"{cause[0].lower()}{cause[1:]} (got {problem['input']!r})"
-    key = ".".join(map(str, problem["loc"]))
-    return f"{key}: {cause}" if key else cause
+# Each of these may also be given as one number.
+HeightWidth = Annotated[tuple[_Side, _Side], _repeat_single_value(2)]
+Colour = Annotated[tuple[_Fraction, _Fraction, _Fraction], _repeat_single_value(3)]
+PerChannel = Annotated[tuple[_Fraction, ...], Field(min_length=1), _repeat_single_value(3)]

@@ -15,24 +15,26 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+# Control codes other than the newline, overrides of the text's direction, and lone surrogates.
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Spell out what a terminal would otherwise obey."""
-    return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Escape the control characters that a terminal would otherwise obey."""
+    return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0]).strip("'"), text)
 
 
 @cache
 def console() -> "Console":
+    """Return the shared Rich console. In a distributed run, it is quiet in all but the first process."""
     from rich.console import Console
 
-    first_process = os.environ.get("RANK", "0") == "0"
-    return Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=not first_process)
+    is_first_process = os.environ.get("RANK", "0") == "0"
+    return Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=not is_first_process)
 
 
 class _ConsoleHandler(logging.Handler):
-    """Prints log records above any progress bars."""
+    """A handler that prints log records above any progress bars."""
 
     def emit(self, record: logging.LogRecord) -> None:
         console().print(printable(self.format(record)), soft_wrap=True)
@@ -40,14 +42,15 @@ class _ConsoleHandler(logging.Handler):
 
 logger = logging.getLogger("nose")
 logger.addHandler(_ConsoleHandler())
-logger.propagate = False  # or a program that configures the root logger would print each message twice
+# Otherwise a program that configures the root logger would print each message twice.
+logger.propagate = False
 if logger.level == logging.NOTSET:
     logger.setLevel(logging.INFO)
 
 
 @contextmanager
 def silence() -> Iterator[None]:
-    """Drop what is said inside."""
+    """Suppress messages and progress bars inside the block."""
     was_quiet = console().quiet
     console().quiet = True
     try:
@@ -57,23 +60,31 @@ def silence() -> Iterator[None]:
 
 
 def complain(message: str) -> None:
-    """Unlike the log, this is heard from every process of a distributed run."""
+    """Print an error. Unlike the log, it is shown from every process of a distributed run."""
     print(f"error: {printable(message)}", file=sys.stderr)
 
 
-def as_cell(value: object) -> str:
+def format_cell(value: object) -> str:
+    """Format a value for a table. Floats get four decimals."""
     return f"{value:.4f}" if isinstance(value, float) else str(value)
 
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:
-    """Aligned columns on standard output."""
-    texts = [[printable(as_cell(cell)).replace("\n", "\\n") for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-    for row in texts:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    """Print the rows on standard output, in aligned columns."""
+    text_rows = [[_format_on_one_line(cell) for cell in row] for row in rows]
+    columns = zip(*text_rows, strict=True)
+    widths = [max(len(cell) for cell in column) for column in columns]
+    for row in text_rows:
+        padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        print("  ".join(padded).rstrip())
+
+
+def _format_on_one_line(value: object) -> str:
+    return printable(format_cell(value)).replace("\n", "\\n")
 
 
 def progress_bars() -> "Progress":
+    """Return a Rich progress display, which shows only on a terminal and is cleared when it ends."""
     from rich import progress
 
     return progress.Progress(
@@ -86,10 +97,11 @@ def progress_bars() -> "Progress":
         transient=True,
         disable=not console().is_terminal,
         refresh_per_second=2,
-        speed_estimate_period=600,  # long enough to take in the pauses for testing
+        speed_estimate_period=600,  # in seconds: long enough to take in the pauses for testing
     )
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """Yield the items while showing a progress bar."""
     with progress_bars() as bars:
         yield from bars.track(items, total=total, description=description)

@@ -1,8 +1,7 @@
-"""Choosing a device, and what is safe to do on it."""
+"""Choosing a device, and the operations that need care on some devices."""
 
 import os
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,75 +11,108 @@ from torch.nn import functional as F
 
 from .errors import NoseError
 
-Batch = Tensor | list[Tensor]  # N×C×H×W, or images of C×H×W while their sizes differ
+Batch = Tensor | list[Tensor]  # N×C×H×W, or a list of C×H×W images while their sizes differ
+
+_ACCELERATORS = ("cuda", "xpu", "mps")  # in order of preference
 
 
 def pick_device(name: str) -> torch.device:
-    counts = {kind: getattr(torch, kind).device_count() for kind in ("cuda", "xpu", "mps")}
+    """Return the device that `--device` names. Under torchrun, each process gets that of its local rank."""
     try:
-        device = torch.device(next(filter(counts.get, counts), "cpu") if name == "auto" else name)
+        device = torch.device(_best_device_type() if name == "auto" else name)
     except RuntimeError:
         raise NoseError(f"--device {name}: not a device; use auto, cpu, cuda, cuda:N or mps") from None
     if device.type == "cpu":
         return device
     index = int(os.environ.get("LOCAL_RANK", device.index or 0))
-    if index >= counts.get(device.type, 0):
+    if index >= _device_count(device.type):
         raise NoseError(f"--device {name}: PyTorch finds no {device.type}:{index} here; use --device cpu")
     return torch.device(device.type, index)
 
 
+def _best_device_type() -> str:
+    for device_type in _ACCELERATORS:
+        if _device_count(device_type) > 0:
+            return device_type
+    return "cpu"
+
+
+def _device_count(device_type: str) -> int:
+    """Return how many accelerators of this type there are, or 0 for a type that is not supported."""
+    if device_type not in _ACCELERATORS:
+        return 0
+    return getattr(torch, device_type).device_count()
+
+
 def memory_format(device: torch.device) -> torch.memory_format:
-    """Channels last is faster. On MPS, up to torch 2.13, batch norm's backward pass gets it wrong."""
+    """Return the fastest memory format that is safe on the device.
+
+    Channels last is faster, but on MPS, up to torch 2.13, batch norm's backward pass gets it wrong.
+    """
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
 def laid_out(images: Tensor) -> Tensor:
-    """N×C×H×W, as a network on their device should get them."""
+    """Return N×C×H×W images in the memory format that a network on their device expects."""
     return images.contiguous(memory_format=memory_format(images.device))
 
 
 def move(tensor: Tensor, device: torch.device) -> Tensor:
-    """Only CUDA is not waited for: MPS would read the host's buffer later, when it may have been freed."""
+    """Move a tensor to the device, asynchronously only for CUDA.
+
+    MPS would read the host's buffer later, when it may have been freed.
+    """
     return tensor.to(device, non_blocking=device.type == "cuda")
 
 
-def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[Any]:
-    """With float32, it turns mixed precision off."""
+def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[object]:
+    """Return a context that runs in mixed precision with this type, or turns that off for float32."""
     if dtype != torch.float32:
         return torch.autocast(device.type, dtype)
-    available = torch.amp.is_autocast_available(device.type)  # torch 2.4 cannot even turn it off for MPS
-    return torch.autocast(device.type, enabled=False) if available else nullcontext()
+    if torch.amp.is_autocast_available(device.type):
+        return torch.autocast(device.type, enabled=False)
+    # torch 2.4 cannot even turn autocast off for MPS.
+    return nullcontext()
 
 
 def grid_sample(images: Tensor, points: Tensor, mode: str) -> Tensor:
-    """With the border repeated. MPS lacks that, bicubic sampling and the backward pass in most versions of
-    torch that we support, so there the CPU does it."""
-    place = "cpu" if images.device.type == "mps" else images.device
+    """Sample the images at these points, repeating the border outside them.
+
+    For MPS it runs on the CPU. In most versions of torch that we support, MPS lacks border padding, bicubic
+    sampling and the backward pass.
+    """
+    device = "cpu" if images.device.type == "mps" else images.device
     sampled = F.grid_sample(
-        images.to(place), points.to(place), mode, padding_mode="border", align_corners=False
+        images.to(device), points.to(device), mode, padding_mode="border", align_corners=False
     )
     return sampled.to(images.device)
 
 
 def on_host(tensor: Tensor) -> bool:
+    """Return whether the tensor is in the CPU's memory."""
     return tensor.is_cpu
 
 
 def from_numpy(array: np.ndarray) -> Tensor:
-    """A copy only of what PyTorch cannot share: an array that is read-only, or runs backwards."""
-    return torch.from_numpy(array if array.flags.writeable and min(array.strides) >= 0 else array.copy())
+    """Convert an array to a tensor, copying it only if it is read-only or has a negative stride."""
+    can_share_memory = array.flags.writeable and min(array.strides) >= 0
+    return torch.from_numpy(array if can_share_memory else array.copy())
 
 
 def upload(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
-    """Without waiting for the device: only a copy from pinned memory is sure not to."""
+    """Put an array or a tensor on the device, without waiting for a CUDA device's queued work."""
     tensor = from_numpy(values) if isinstance(values, np.ndarray) else values
     if device.type == "cuda" and tensor.is_cpu:
+        # Only a copy from pinned memory is sure not to wait.
         return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 
 
 def process_rank(given: int | None) -> int:
+    """Return the given rank, or else this process's rank in a distributed run."""
     if given is not None:
         return given
-    # A spawned worker is in no process group, but inherits its launcher's variables.
-    return dist.get_rank() if dist.is_initialized() else int(os.environ.get("RANK", 0))
+    if dist.is_initialized():
+        return dist.get_rank()
+    # A spawned worker is in no process group, but inherits its launcher's environment.
+    return int(os.environ.get("RANK", 0))

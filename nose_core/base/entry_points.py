@@ -1,4 +1,7 @@
-"""What installed packages offer through entry points. None can replace one of ours, or break the others."""
+"""The tasks and ops that installed packages offer through entry points.
+
+Another package can neither replace one of ours nor, if it is broken, stop the rest from loading.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,48 +12,56 @@ from typing import Any
 from .console import logger
 from .errors import NoseError, explain, unknown
 
-DISTRIBUTION = "nose-augment"
+_OUR_DISTRIBUTION = "nose-augment"
 
 
 @cache
 def ours_first(group: str) -> tuple[EntryPoint, ...]:
-    """So that where two claim a name, the newcomer gives way."""
+    """Return a group's entry points with ours first, so that ours win when two claim one name."""
     return tuple(sorted(entry_points(group=group), key=lambda entry: not _is_ours(entry)))
 
 
 @contextmanager
 def passing_over_if_broken(entry: EntryPoint) -> Iterator[None]:
+    """Log an exception from another package's entry point as a warning. One from ours is raised."""
     try:
         yield
     except Exception as error:
         if _is_ours(entry):
             raise
         package = entry.dist.name if entry.dist else entry.module
-        cause = explain(error, None)
+        cause = explain(error, file=None)
         logger.info(
             f"warning: passing over {entry.name!r} in {entry.group}, from the package {package}: {cause}"
         )
 
 
 def _is_ours(entry: EntryPoint) -> bool:
-    return entry.dist is not None and entry.dist.name == DISTRIBUTION
+    return entry.dist is not None and entry.dist.name == _OUR_DISTRIBUTION
 
 
 @cache
 def installed_tasks() -> dict[str, Any]:
-    """Each `Task` by name. Recipes need these, and are a layer below that class."""
-    tasks: dict[str, Any] = {}
+    """Return each installed `Task` by name.
+
+    Recipes need the tasks, and are in a layer below the class `Task`, so its type cannot be named here.
+    """
+    tasks: dict[str, object] = {}
     for entry in ours_first("nose.tasks"):
         with passing_over_if_broken(entry):
             if entry.name in tasks:
                 raise NoseError("another task has that name")
-            task = entry.load()(entry.name)
-            task.recipes()  # every command lists these, so find out now if it cannot
+            task_class = entry.load()
+            task = task_class(entry.name)
+            # Every command lists the recipes, so find out now if that fails.
+            task.recipes()
             tasks[entry.name] = task
     return tasks
 
 
 def find_task(name: str) -> Any:
-    if name not in installed_tasks():
-        raise unknown("task", name, installed_tasks())
-    return installed_tasks()[name]
+    """Return the installed `Task` of this name, or raise a `NoseError` that suggests one."""
+    tasks = installed_tasks()
+    if name not in tasks:
+        raise unknown("task", name, tasks)
+    return tasks[name]

@@ -5,35 +5,58 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from traceback import extract_tb
 
-MOST_LISTED = 20
+MOST_LISTED = 20  # problems in one message
+_MAX_CHOICES_LISTED = 30
 
 
 class NoseError(ValueError):
-    """A mistake in a file, an option or an argument. The command line prints it without a traceback."""
+    """A mistake in a file, an option or an argument, which the user can fix.
+
+    The message names the file, line or option, and the fix. The command line prints it without a traceback.
+
+    Examples:
+        >>> try:
+        ...     Augment("cifar10", extra_ops=["rotat"])
+        ... except NoseError as error:
+        ...     print(error)
+        unknown op 'rotat'; did you mean 'rotate'?
+    """
 
 
 class RowError(NoseError):
-    """A mistake that concerns the image in this row of its batch, which may have a plan."""
+    """A mistake that concerns one image of a batch.
+
+    Args:
+        cause: What went wrong.
+        row: The image's position in its batch.
+        plan: The image's plan, if it is known, to show in the message.
+    """
 
     def __init__(self, cause: str, row: int = 0, plan: object = None) -> None:
-        super().__init__(f"image {row} of the batch{f' ({plan})' if plan else ''}: {cause}")
-        self.cause, self.row = cause, row
+        image = f"image {row} of the batch"
+        if plan:
+            image += f" ({plan})"
+        super().__init__(f"{image}: {cause}")
+        self.cause = cause
+        self.row = row
 
     def __reduce__(self) -> tuple[object, ...]:
+        # Unpickling passes the whole message to the class, and this one would prefix it a second time.
         return NoseError, self.args
 
 
 @contextmanager
 def in_row(row: int) -> Iterator[None]:
+    """Turn a `NoseError` inside the block into a `RowError` for this row of the batch."""
     try:
         yield
-    except NoseError as cause:
-        raise RowError(str(cause), int(row)) from cause.__cause__
+    except NoseError as error:
+        raise RowError(str(error), int(row)) from error.__cause__
 
 
 @contextmanager
 def needing(extra: str) -> Iterator[None]:
-    """Around imports that only an optional extra provides."""
+    """Turn a failed import inside the block into a `NoseError` that says to install this optional extra."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -41,25 +64,32 @@ def needing(extra: str) -> Iterator[None]:
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The end of a sentence about an unknown name: the nearest known one, or else all of them."""
+    """Return a hint for an unknown name: the closest known name, or else a list of them."""
     choices = sorted(known)
-    if close := get_close_matches(name.lower(), choices, n=1):
-        return f"did you mean {close[0]!r}?"
-    return f"choose from {some_of(choices, most=30)}" if choices else "there are none to choose from"
+    if not choices:
+        return "there are none to choose from"
+    closest = get_close_matches(name.lower(), choices, n=1)
+    if closest:
+        return f"did you mean {closest[0]!r}?"
+    return f"choose from {some_of(choices, most=_MAX_CHOICES_LISTED)}"
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> NoseError:
+    """Return the error for an unknown name, such as "unknown op 'rotat'; did you mean 'rotate'?"."""
     return NoseError(f"unknown {kind} {name!r}; {suggest(name, known)}")
 
 
 def some_of(names: Sequence[str], most: int = 3) -> str:
-    """The first few of a list that may be long."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    """Join the first few names and count the rest, as in "a, b, c and 4 more"."""
+    listed = ", ".join(names[:most])
+    if len(names) > most:
+        return f"{listed} and {len(names) - most} more"
+    return listed
 
 
 @contextmanager
 def noting(problems: list[str]) -> Iterator[None]:
-    """A mistake inside goes to `problems`, for `raise_problems`, and the work goes on."""
+    """Catch a `NoseError` inside the block, and append its message to `problems` for `raise_problems`."""
     try:
         yield
     except NoseError as error:
@@ -67,18 +97,21 @@ def noting(problems: list[str]) -> Iterator[None]:
 
 
 def raise_problems(problems: Sequence[str]) -> None:
-    """Report every problem at once, so that the user fixes them in one pass."""
+    """Raise one `NoseError` that lists the problems, if there are any, so that all are fixed in one pass."""
+    if not problems:
+        return
     if len(problems) == 1:
         raise NoseError(problems[0])
-    if problems:
-        lines = [f"{len(problems)} problems:", *problems[:MOST_LISTED]]
-        if len(problems) > MOST_LISTED:
-            lines.append(f"and {len(problems) - MOST_LISTED} more")
-        raise NoseError("\n  ".join(lines))
+    lines = [f"{len(problems)} problems:", *problems[:MOST_LISTED]]
+    if len(problems) > MOST_LISTED:
+        lines.append(f"and {len(problems) - MOST_LISTED} more")
+    raise NoseError("\n  ".join(lines))
 
 
 def explain(error: BaseException, file: str | None) -> str:
-    """An exception from a user's code in one line, with the last line of `file` that it passed through."""
+    """Summarise an exception from a user's code, naming the last line of `file` in its traceback."""
     cause = str(error) if isinstance(error, NoseError) else f"{type(error).__name__}: {error}"
-    lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == file]
-    return f"{cause} ({file}, line {lines[-1]})" if lines else cause
+    line_numbers = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == file]
+    if not line_numbers:
+        return cause
+    return f"{cause} ({file}, line {line_numbers[-1]})"

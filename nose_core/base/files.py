@@ -1,4 +1,4 @@
-"""Files in folders and in zips, alike; and writing that a crash cannot leave half done."""
+"""Listing and reading files, in folders and zips alike; and writing that a crash cannot leave half done."""
 
 import os
 import re
@@ -14,15 +14,18 @@ from functools import lru_cache
 from io import FileIO
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import IO, NamedTuple, TypeVar
 
 from .errors import NoseError
 
 MAX_FILE_BYTES = 512 << 20
-MAX_EXPANSION, _ANY_ZIP_MAY_HOLD = 100, 64 << 20  # photographs expand by 1, and text by about 5
-READERS, _MOST_AHEAD = 8, 32
-_READING_FAULTS = (OSError, RuntimeError, EOFError, UnicodeError, zipfile.BadZipFile, zlib.error)
-_DRIVE = re.compile(r"^(?:[A-Za-z]:)+")
+READERS = 8  # threads that read files
+
+_MAX_PENDING_CHUNKS = 32
+_MAX_ZIP_EXPANSION = 100  # photographs expand by 1, and text by about 5
+_ALWAYS_ALLOWED_ZIP_BYTES = 64 << 20  # unpacked, whatever the expansion
+_READ_ERRORS = (OSError, RuntimeError, EOFError, UnicodeError, zipfile.BadZipFile, zlib.error)
+_DRIVE_PREFIX = re.compile(r"^(?:[A-Za-z]:)+")
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -37,36 +40,57 @@ class File:
 
     @property
     def place(self) -> Path:
-        """Where it would be if the zip were a folder."""
-        return self.path.joinpath(*_parts(self.member)) if self.member else self.path
+        """The file's path, with a zip treated as a folder."""
+        if not self.member:
+            return self.path
+        return self.path.joinpath(*_split_member(self.member))
 
     def read(self, limit: int = MAX_FILE_BYTES) -> bytes:
+        """Return the content, or raise a `NoseError` if it cannot be read or is over `limit` bytes."""
         try:
-            archive = _open_zip(self.path) if self.member else None
-            with archive.open(self.member) if archive else FileIO(self.path) as stream:
-                size = (
-                    archive.getinfo(self.member).file_size if archive else os.fstat(stream.fileno()).st_size
-                )
-                if size > limit:
-                    raise NoseError(f"{self}: {size:,} bytes is over the limit of {limit >> 20} MiB")
-                return stream.read(size if archive else -1)  # in case a zip lies about its contents
-        except _READING_FAULTS as error:
-            raise NoseError(f"{self}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+            if self.member:
+                return self._read_from_zip(limit)
+            return self._read_from_disk(limit)
+        except _READ_ERRORS as error:
+            cause = getattr(error, "strerror", None) or error
+            raise NoseError(f"{self}: cannot be read: {cause}") from None
 
     def head(self, count: int) -> bytes:
-        """Return its first bytes, or none if it cannot be read."""
+        """Return the first `count` bytes, or none if the file cannot be read."""
         try:
-            with _open_zip(self.path).open(self.member) if self.member else self.path.open("rb") as stream:
+            with self._open() as stream:
                 return stream.read(count)
-        except _READING_FAULTS:
+        except _READ_ERRORS:
             return b""
+
+    def _open(self) -> IO[bytes]:
+        if self.member:
+            return _open_zip(self.path).open(self.member)
+        return self.path.open("rb")
+
+    def _read_from_zip(self, limit: int) -> bytes:
+        archive = _open_zip(self.path)
+        with archive.open(self.member) as stream:
+            size = archive.getinfo(self.member).file_size
+            self._check_size(size, limit)
+            # Read no more than the declared size, in case the zip lies about its contents.
+            return stream.read(size)
+
+    def _read_from_disk(self, limit: int) -> bytes:
+        with FileIO(self.path) as stream:
+            self._check_size(os.fstat(stream.fileno()).st_size, limit)
+            return stream.read()
+
+    def _check_size(self, size: int, limit: int) -> None:
+        if size > limit:
+            raise NoseError(f"{self}: {size:,} bytes is over the limit of {limit >> 20} MiB")
 
     def __str__(self) -> str:
         return str(self.place)
 
 
 class Encoded(NamedTuple):
-    """An image file's content, from inside some other file."""
+    """The content of an image file that was stored inside some other file."""
 
     name: str
     content: bytes
@@ -82,78 +106,102 @@ Source = File | Encoded
 
 
 def list_files(root: Path) -> list[File]:
-    """Every file at or below `root`, zips' members included, but for hidden ones and macOS's extras."""
+    """Return every file at or below `root`, including the members of zips, but no hidden ones."""
     if not root.exists():
         raise NoseError(f"{root}: no such file or folder")
-    return list(_walk(root, frozenset()))
+    return list(_walk(root, ancestors=frozenset()))
 
 
 def is_hidden(name: str) -> bool:
+    """Return whether the name starts with a dot, or is that of the folder which macOS adds to zips."""
     return name.startswith(".") or name == "__MACOSX"
 
 
-def _walk(path: Path, above: frozenset[Path]) -> Iterator[File]:
+def _walk(path: Path, ancestors: frozenset[Path]) -> Iterator[File]:
+    """Yield the files at or below `path`. `ancestors` are the resolved folders that led to it."""
     if path.is_dir():
-        if (real := path.resolve()) in above:  # a link back up the tree
-            return
-        for entry in sorted(os.scandir(path), key=lambda entry: os.path.normcase(entry.name)):
-            if is_hidden(entry.name):
-                continue
-            child = path / entry.name
-            if not entry.is_symlink() and entry.is_file() and not entry.name.lower().endswith(".zip"):
-                yield File(child)  # as the listing already says, without asking the disk again
-            elif not _is_unpacked_zip(child):
-                yield from _walk(child, above | {real})
+        yield from _walk_folder(path, ancestors)
     elif path.suffix.lower() == ".zip":
-        _refuse_bombs(path)
-        yield from _members(path)
-    elif not (path.is_fifo() or path.is_socket()) or not above:  # reading one in a folder could hang
-        yield File(path)
+        _refuse_zip_bomb(path)
+        yield from _list_zip(path)
+    else:
+        # Reading a pipe or a socket could hang, so one is listed only if the user named it directly.
+        could_hang = path.is_fifo() or path.is_socket()
+        is_root = not ancestors
+        if is_root or not could_hang:
+            yield File(path)
 
 
-def _members(path: Path) -> Iterator[File]:
+def _walk_folder(folder: Path, ancestors: frozenset[Path]) -> Iterator[File]:
+    resolved = folder.resolve()
+    if resolved in ancestors:  # a link back up the tree
+        return
+    entries = sorted(os.scandir(folder), key=lambda entry: os.path.normcase(entry.name))
+    for entry in entries:
+        if is_hidden(entry.name):
+            continue
+        child = folder / entry.name
+        # The listing already says which entries are ordinary files, so those need no further disk access.
+        is_ordinary_file = not entry.is_symlink() and entry.is_file()
+        if is_ordinary_file and not entry.name.lower().endswith(".zip"):
+            yield File(child)
+        elif not _is_unpacked_zip(child):
+            yield from _walk(child, ancestors | {resolved})
+
+
+def _list_zip(path: Path) -> Iterator[File]:
+    """Yield the files in a zip, in order of their names, except hidden ones."""
     for member in sorted(_open_zip(path).namelist()):
-        parts = _parts(member)
-        if parts and not member.endswith(("/", "\\")) and not any(map(is_hidden, parts)):
+        parts = _split_member(member)
+        is_folder = not parts or member.endswith(("/", "\\"))
+        if not is_folder and not any(map(is_hidden, parts)):
             yield File(path, member)
 
 
-def _parts(member: str) -> list[str]:
-    """With no root or drive, so that it stays below any folder. ".." counts as hidden."""
-    parts = (_DRIVE.sub("", part) for part in member.replace("\\", "/").split("/"))
+def _split_member(member: str) -> list[str]:
+    """Split a zip member's name into parts, with no root or drive, so that it stays below any folder.
+
+    A part ".." is kept, but it counts as hidden, so such a member is never listed.
+    """
+    parts = member.replace("\\", "/").split("/")
+    parts = [_DRIVE_PREFIX.sub("", part) for part in parts]
     return [part for part in parts if part not in ("", ".")]
 
 
 def _is_unpacked_zip(path: Path) -> bool:
+    """Return whether this is a zip beside a folder of the same name that holds all of its files."""
     folder = path.with_suffix("")
     if path.suffix.lower() != ".zip" or not folder.is_dir():
         return False
-    unpacked = {file.name for file in folder.rglob("*")}
-    return all(file.place.name in unpacked for file in _members(path))
+    unpacked_names = {file.name for file in folder.rglob("*")}
+    return all(file.place.name in unpacked_names for file in _list_zip(path))
 
 
 def _open_zip(path: Path) -> zipfile.ZipFile:
-    # By process, because forked workers would otherwise share one file position.
-    return _open_zip_once(path.absolute(), path.stat().st_mtime_ns, os.getpid())
+    """Return an open zip that is shared within this process, so callers must not close it."""
+    return _open_zip_cached(path.absolute(), modified=path.stat().st_mtime_ns, process=os.getpid())
 
 
 @lru_cache(maxsize=32)
-def _open_zip_once(path: Path, modified: int, process: int) -> zipfile.ZipFile:
+def _open_zip_cached(path: Path, modified: int, process: int) -> zipfile.ZipFile:
+    """Open a zip. `modified` and `process` only key the cache: forked workers must not share a position."""
     try:
-        return zipfile.ZipFile(path, metadata_encoding="utf-8")  # which macOS writes without saying so
+        # macOS writes names in UTF-8 without saying so.
+        return zipfile.ZipFile(path, metadata_encoding="utf-8")
     except UnicodeDecodeError:
         raise NoseError(f"{path}: the names in it are not UTF-8; unpack it, and move it away") from None
     except (zipfile.BadZipFile, NotImplementedError):
         raise NoseError(f"{path}: not a zip file, or a damaged one") from None
 
 
-def _refuse_bombs(path: Path) -> None:
+def _refuse_zip_bomb(path: Path) -> None:
+    """Raise a `NoseError` if the zip could expand to far more than its own size."""
     members = _open_zip(path).infolist()
-    if sum(member.file_size for member in members) > max(
-        _ANY_ZIP_MAY_HOLD, MAX_EXPANSION * path.stat().st_size
-    ):
+    unpacked_bytes = sum(member.file_size for member in members)
+    allowed_bytes = max(_ALWAYS_ALLOWED_ZIP_BYTES, _MAX_ZIP_EXPANSION * path.stat().st_size)
+    if unpacked_bytes > allowed_bytes:
         raise NoseError(
-            f"{path}: expands over the limit of {MAX_EXPANSION} times; if you trust it, unpack it"
+            f"{path}: expands over the limit of {_MAX_ZIP_EXPANSION} times; if you trust it, unpack it"
         )
     # zipfile puts no bound on what the other methods expand to.
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
@@ -163,26 +211,39 @@ def _refuse_bombs(path: Path) -> None:
 def read_ahead(
     read: Callable[[T], R], files: Iterable[T], at_once: int = 1, threads: int = READERS
 ) -> Iterator[R]:
-    """`map`, in threads that take this many at once. An executor's own would queue all, at 2 kB each."""
+    """Yield `read(file)` for each file in order, from threads that each take `at_once` files at a time.
+
+    It stays a bounded distance ahead, whereas `Executor.map` would queue every file, at 2 kB each.
+    """
+
+    def read_chunk(chunk: list[T]) -> list[R]:
+        return [read(file) for file in chunk]
+
     pending: deque[Future[list[R]]] = deque()
-    files = iter(files)
+    remaining = iter(files)
     with ThreadPoolExecutor(threads) as pool:
-        while share := list(islice(files, at_once)):
-            pending.append(pool.submit(list, map(read, share)))
-            if len(pending) > _MOST_AHEAD:
+        while chunk := list(islice(remaining, at_once)):
+            pending.append(pool.submit(read_chunk, chunk))
+            if len(pending) > _MAX_PENDING_CHUNKS:
                 yield from pending.popleft().result()
         while pending:
             yield from pending.popleft().result()
 
 
 def write_atomically(path: Path, content: bytes | str, keep_old_as: Path | None = None) -> None:
-    """After a crash at any moment, all of the new content is there, or all of the old."""
+    """Write a file so that a crash at any moment leaves all of the new content, or all of the old.
+
+    With `keep_old_as`, an existing file is renamed to that instead of being replaced.
+    """
+    if isinstance(content, str):
+        content = content.encode(errors="backslashreplace")
     partial = path.with_name(f".{path.name}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.unlink(missing_ok=True)  # in a folder from elsewhere, it could be a link to any file
+        # In a folder that came from elsewhere, this name could be a link to any file.
+        partial.unlink(missing_ok=True)
         with partial.open("xb") as stream:
-            stream.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+            stream.write(content)
             stream.flush()
             os.fsync(stream.fileno())
         if keep_old_as and path.exists():
@@ -196,6 +257,7 @@ def write_atomically(path: Path, content: bytes | str, keep_old_as: Path | None 
 
 
 def refuse_overwriting(out: Path) -> None:
+    """Raise a `NoseError` if `--out` names an existing file, or a folder that is not empty."""
     if out.is_file():
         raise NoseError(f"{out} already exists; choose another --out, or remove it")
     if out.is_dir() and any(out.iterdir()):
@@ -203,9 +265,10 @@ def refuse_overwriting(out: Path) -> None:
 
 
 def real_places(files: Iterable[File]) -> set[Path]:
+    """Return the files' absolute paths, with links resolved."""
     return {file.place.resolve() for file in files}
 
 
 def fold(name: str) -> str:
-    """A file name for comparing: systems differ in letter case, and in how they store accents."""
+    """Normalise a file name for comparison. Systems differ in letter case, and in how they store accents."""
     return unicodedata.normalize("NFC", name).casefold()

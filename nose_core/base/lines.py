@@ -1,4 +1,4 @@
-"""Text files that people write, line by line, with each line's place for its errors."""
+"""Reading text files line by line, keeping each line's file and number for error messages."""
 
 import re
 from collections.abc import Iterator
@@ -8,25 +8,32 @@ from typing import NamedTuple
 from .errors import NoseError
 from .files import File
 
-_FILLED_LINE = re.compile(r"^[^\S\n]*+\S.*", re.MULTILINE)
+_NON_BLANK_LINE = re.compile(r"^[^\S\n]*+\S.*", re.MULTILINE)
+_MAX_QUOTED_LENGTH = 80
 
 
 class Line(NamedTuple):
+    """A line of a text file. Its `number` counts from 1."""
+
     file: File
     number: int
     text: str
 
     @property
     def place(self) -> str:
+        """The file and line number, as a message gives them."""
         return f"{self.file}, line {self.number}"
 
     def error(self, cause: str) -> NoseError:
-        shown = self.text if len(self.text) <= 80 else f"{self.text[:77]}..."
-        return NoseError(f"{self.place}: {cause}: {shown!r}")
+        """Return an error that names this line and quotes it."""
+        quoted = self.text
+        if len(quoted) > _MAX_QUOTED_LENGTH:
+            quoted = quoted[: _MAX_QUOTED_LENGTH - len("...")] + "..."
+        return NoseError(f"{self.place}: {cause}: {quoted!r}")
 
 
 def read_text(file: File, limit: int) -> str:
-    """Bad bytes are replaced, as ICDAR's script does."""
+    """Read a UTF-8 file of at most `limit` bytes. Invalid bytes are replaced, as in ICDAR's script."""
     text = file.read(limit).decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise NoseError(f"{file}: not UTF-8 text (UTF-16, perhaps); save it as UTF-8")
@@ -34,17 +41,25 @@ def read_text(file: File, limit: int) -> str:
 
 
 def read_lines(file: File, limit: int) -> Iterator[Line]:
-    """The lines that are not blank, one at a time, so that a reader can refuse too many."""
-    text = read_text(file, limit)
-    text = text.replace("\r", "" if "\n" in text else "\n")
-    number, start = 1, 0
-    for found in _FILLED_LINE.finditer(text):
-        number, start = number + text.count("\n", start, found.start()), found.start()
-        yield Line(file, number, found[0])
+    """Yield the lines that are not blank, one at a time, so that a reader can refuse too many."""
+    text = _normalise_newlines(read_text(file, limit))
+    number = 1
+    previous_start = 0
+    for match in _NON_BLANK_LINE.finditer(text):
+        number += text.count("\n", previous_start, match.start())
+        previous_start = match.start()
+        yield Line(file, number, match[0])
+
+
+def _normalise_newlines(text: str) -> str:
+    """Remove carriage returns. They count as line ends only in a file that has no line feeds."""
+    if "\n" in text:
+        return text.replace("\r", "")
+    return text.replace("\r", "\n")
 
 
 def read_at_most(count: int, what: str, file: File, limit: int) -> list[Line]:
-    """Its lines, each of which is one of `what`."""
+    """Return the lines that are not blank, refusing more than `count`. `what` names them in the error."""
     lines = list(islice(read_lines(file, limit), count + 1))
     if len(lines) > count:
         raise NoseError(f"{file}: over the limit of {count:,} {what}")

@@ -1,8 +1,8 @@
-"""A long list that worker processes can share."""
+"""A long list that forked worker processes can share."""
 
 import pickle
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,16 +10,22 @@ T = TypeVar("T")
 
 
 class PackedList(Sequence[T]):
-    """Objects in one buffer. Reading a Python list changes reference counts, and so copies its memory
-    into every forked worker, page by page; reading this does not."""
+    """A read-only list whose items are pickled into one buffer.
+
+    Reading a Python list changes reference counts, and so copies its memory into every forked worker, page
+    by page. Reading this one does not.
+    """
 
     def __init__(self, items: Iterable[T]) -> None:
-        pieces = [pickle.dumps(item) for item in items]
-        self._bounds = np.cumsum([0, *map(len, pieces)])
-        self._buffer = b"".join(pieces)
+        pickles = [pickle.dumps(item) for item in items]
+        self._offsets = np.cumsum([0, *map(len, pickles)])
+        self._buffer = b"".join(pickles)
 
     def __len__(self) -> int:
-        return len(self._bounds) - 1
+        return len(self._offsets) - 1
 
-    def __getitem__(self, index: Any) -> Any:
-        return pickle.loads(self._buffer[self._bounds[index] : self._bounds[index + 1]])
+    def __getitem__(self, index: int) -> T:  # type: ignore[override]
+        """Return one item. Slices and negative indices are not supported."""
+        start = self._offsets[index]
+        end = self._offsets[index + 1]
+        return pickle.loads(self._buffer[start:end])

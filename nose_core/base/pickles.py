@@ -1,119 +1,206 @@
-"""Published data sets come as pickles, which can run code. This reads the data and refuses the rest."""
+"""Reading pickles safely. Published datasets come as pickles, which can run code; only data is accepted."""
 
 import io
 import pickle
 import pickletools
 import re
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-MAX_INSTRUCTIONS, MAX_NESTING, MAX_KEYS = 2_000_000, 8, 1000
+# What `load_plain_pickle` may raise for a damaged or hostile file.
 PICKLE_FAULTS: tuple[type[Exception], ...] = (
-    *(pickle.UnpicklingError, ValueError, TypeError, LookupError),
-    *(AttributeError, EOFError, OverflowError),
+    pickle.UnpicklingError,
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    EOFError,
+    OverflowError,
 )
-_HASHED = (pickletools.pydict, pickletools.pyset, pickletools.pyfrozenset)
-_CONTAINERS = (pickletools.pytuple, pickletools.pylist, *_HASHED)
+
+_MAX_INSTRUCTIONS = 2_000_000
+_MAX_NESTING = 8
+_MAX_HASHED_ITEMS = 1000  # keys that collide take quadratic time
+# Strings from the file are cut to these lengths, since they may be copied or quoted many times.
+_MAX_CODE_LENGTH = 8
+_MAX_NAME_LENGTH = 99
+
+_HASHED_CONTAINERS = (pickletools.pydict, pickletools.pyset, pickletools.pyfrozenset)
+_CONTAINERS = (pickletools.pytuple, pickletools.pylist, *_HASHED_CONTAINERS)
+_NUMERIC_DTYPE = re.compile(r"[<>=|][biuf][1248]")
+
+_Shape = tuple[int, ...]
+_Order = Literal["C", "F"]
 
 
-class _Dtype:
-    """Stands in for a type while unpickling, so that NumPy is never handed a forged state."""
+def load_plain_pickle(content: bytes) -> Any:
+    """Unpickle numbers, text, bytes and containers of them, with NumPy arrays in the top two levels.
 
-    def __init__(self, code: str | bytes, *flags: Any) -> None:
-        self.code, self.byte_order = as_text(code[:8]), "="
+    Anything else raises one of `PICKLE_FAULTS`.
+    """
+    _StructureChecker().check(content)
+    loaded = _RestrictedUnpickler(content).load()
+    return _unwrap_arrays(loaded, levels=2)
 
-    def __setstate__(self, state: Any) -> None:
-        self.byte_order = as_text(state[1][:8])
 
-    def read(self, content: bytes, shape: Any = (), order: Any = "C") -> np.ndarray:
-        if not re.fullmatch(r"[<>=|][biuf][1248]", code := self.byte_order + self.code):
+def as_text(value: str | bytes) -> str:
+    """Decode a string that may have come from Python 2, whose strings are unpickled as bytes."""
+    return value.decode() if isinstance(value, bytes) else value
+
+
+class _StructureChecker:
+    """A dry run of a pickle's instructions, which refuses anything but a small tree of values.
+
+    A few bytes can name one container many times over, or ask for any amount of memory. So the instructions
+    are first followed on a stack that holds only how deeply each value nests: 0 if it is no container.
+    """
+
+    def __init__(self) -> None:
+        self._stack: list[int] = []
+        self._marks: list[int] = []  # positions in the stack
+        self._memo: dict[int, int] = {}
+        self._hashed_items = 0
+
+    def check(self, content: bytes) -> None:
+        """Raise an `UnpicklingError` if the pickle is too long, too deep, or uses a container twice."""
+        for count, (opcode, argument, _) in enumerate(pickletools.genops(content)):
+            if count > _MAX_INSTRUCTIONS:
+                raise pickle.UnpicklingError(f"it is over the limit of {_MAX_INSTRUCTIONS:,} instructions")
+            name = opcode.name
+            memo_index = len(self._memo) if name == "MEMOIZE" else argument
+            if name == "MARK":
+                self._marks.append(len(self._stack))
+            elif name.endswith(("PUT", "MEMOIZE")) and isinstance(memo_index, int) and memo_index <= count:
+                # The index is bounded, because the unpickler allocates a memo of that size.
+                self._memo[memo_index] = self._stack[-1]
+            elif name.endswith("GET") and isinstance(memo_index, int) and self._memo.get(memo_index) == 0:
+                # Only a value that is no container may be used again.
+                self._stack.append(0)
+            elif name.endswith(("PUT", "GET", "DUP", "POP")):
+                raise pickle.UnpicklingError("it uses a value twice or not at all, as no data set does")
+            else:
+                self._execute(opcode)
+
+    def _execute(self, opcode: pickletools.OpcodeInfo) -> None:
+        """Replace the instruction's operands on the stack with its results."""
+        operands = self._pop_operands(opcode)
+        for result in opcode.stack_after:
+            if result in _CONTAINERS:
+                self._push_container(opcode, result, operands)
+            elif opcode.name == "BUILD":  # which sets the state of its first operand, and leaves that
+                self._stack.append(operands[0])
+            else:
+                self._stack.append(0)
+
+    def _pop_operands(self, opcode: pickletools.OpcodeInfo) -> list[int]:
+        expected = opcode.stack_before
+        if pickletools.markobject in expected:
+            operands_below_mark = expected.index(pickletools.markobject)
+            start = self._marks.pop() - operands_below_mark
+        else:
+            start = len(self._stack) - len(expected)
+        operands = self._stack[start:]
+        del self._stack[start:]
+        return operands
+
+    def _push_container(
+        self, opcode: pickletools.OpcodeInfo, container: pickletools.StackObject, operands: list[int]
+    ) -> None:
+        """Push the depth of the container that the instruction makes or adds to, if within the limits."""
+        if container in _HASHED_CONTAINERS:
+            self._hashed_items += len(operands)
+        if self._hashed_items > _MAX_HASHED_ITEMS:
+            raise pickle.UnpicklingError(
+                f"it is over the limit of {_MAX_HASHED_ITEMS:,} keys and their values"
+            )
+
+        # An instruction such as APPEND takes the container itself as its first operand.
+        adds_to_existing = opcode.stack_before[:1] == [container]
+        first_item = 1 if adds_to_existing else 0
+        old_depth = max(operands[:first_item], default=0)
+        deepest_item = max(operands[first_item:], default=0)
+        depth = max(old_depth, deepest_item + 1)
+        if depth > _MAX_NESTING:
+            raise pickle.UnpicklingError(f"it nests over the limit of {_MAX_NESTING} levels")
+        self._stack.append(depth)
+
+
+class _DtypeStandIn:
+    """A stand-in for `np.dtype` while unpickling, so that NumPy is never handed a forged state."""
+
+    def __init__(self, code: str | bytes, *flags: object) -> None:
+        self._code = as_text(code[:_MAX_CODE_LENGTH])
+        self._byte_order = "="
+
+    def __setstate__(self, state: tuple[int, str | bytes, *tuple[object, ...]]) -> None:
+        byte_order = state[1]
+        self._byte_order = as_text(byte_order[:_MAX_CODE_LENGTH])
+
+    def read(self, content: bytes, shape: _Shape = (), order: _Order = "C") -> np.ndarray:
+        """Return the bytes as an array of this type, which must be numeric."""
+        code = self._byte_order + self._code
+        if not _NUMERIC_DTYPE.fullmatch(code):
             raise pickle.UnpicklingError(f"it holds an array of the type {code!r}, and not of numbers")
         return np.frombuffer(content, np.dtype(code)).reshape(shape, order=order)
 
 
-class _Array:
-    def __init__(self, *arguments: Any) -> None:
+class _ArrayStandIn:
+    """A stand-in for `np.ndarray` while unpickling, which holds the real array as `value`."""
+
+    def __init__(self, *arguments: object) -> None:
         self.value = np.zeros(0)
 
-    def __setstate__(self, state: Any) -> None:
-        _, shape, dtype, fortran, content = state
-        self.value = dtype.read(content, shape, "F" if fortran else "C")
+    def __setstate__(self, state: tuple[int, _Shape, _DtypeStandIn, bool, bytes]) -> None:
+        _version, shape, dtype, is_fortran, content = state
+        self.value = dtype.read(content, shape, "F" if is_fortran else "C")
 
 
-_ALLOWED: dict[str, Any] = {
-    "numpy.ndarray": _Array,
-    "numpy.dtype": _Dtype,
-    "numpy.core.multiarray._reconstruct": _Array,
-    "numpy.core.multiarray.scalar": lambda dtype, content: dtype.read(content).item(),
-    "numpy.core.numeric._frombuffer": lambda content, dtype, shape, order: dtype.read(content, shape, order),
-}
+def _read_scalar(dtype: _DtypeStandIn, content: bytes) -> float:
+    return dtype.read(content).item()
 
 
-class _Unpickler(pickle.Unpickler):
+def _read_buffer(content: bytes, dtype: _DtypeStandIn, shape: _Shape, order: _Order) -> np.ndarray:
+    return dtype.read(content, shape, order)
+
+
+class _RestrictedUnpickler(pickle.Unpickler):
+    """An unpickler that can call only our stand-ins for NumPy's constructors."""
+
     def __init__(self, content: bytes) -> None:
         super().__init__(io.BytesIO(content), encoding="bytes")
-        # How Python 3 writes bytes for Python 2. Cached, or one long text could be copied again and again.
-        self.allowed = _ALLOWED | {"_codecs.encode": cache(lambda text, encoding: text.encode("latin1"))}
 
-    def find_class(self, module: str, name: str) -> Any:
-        wanted = f"{module[:99]}.{name[:99]}".replace("numpy._core", "numpy.core")
-        if wanted not in self.allowed:
-            raise pickle.UnpicklingError(f"it asks to run {wanted}, which is refused")
-        return self.allowed[wanted]
+        # This is how Python 3 writes bytes for Python 2. Without the cache, one long text could be copied
+        # again and again.
+        @cache
+        def encode(text: str, encoding: str) -> bytes:
+            return text.encode("latin1")
 
+        self._allowed: dict[str, Callable[..., object]] = {
+            "numpy.ndarray": _ArrayStandIn,
+            "numpy.dtype": _DtypeStandIn,
+            "numpy.core.multiarray._reconstruct": _ArrayStandIn,
+            "numpy.core.multiarray.scalar": _read_scalar,
+            "numpy.core.numeric._frombuffer": _read_buffer,
+            "_codecs.encode": encode,
+        }
 
-def load_plain_pickle(content: bytes) -> Any:
-    """Numbers, text, bytes, and containers of them, with arrays in the top two levels."""
-    _require_a_small_tree(content)
-    return _with_arrays(_Unpickler(content).load(), levels=2)
-
-
-def _require_a_small_tree(content: bytes) -> None:
-    """A few bytes can name one container many times over, or ask for any amount of memory. So the
-    instructions are first followed on a stack that holds only how deeply each value nests."""
-    stack, marks, memo = list[int](), list[int](), dict[int, int]()
-    keys = 0
-    for count, (op, argument, _) in enumerate(pickletools.genops(content)):
-        index = len(memo) if op.name == "MEMOIZE" else argument
-        if count > MAX_INSTRUCTIONS:
-            raise pickle.UnpicklingError(f"it is over the limit of {MAX_INSTRUCTIONS:,} instructions")
-        if op.name == "MARK":
-            marks.append(len(stack))
-        elif op.name.endswith(("PUT", "MEMOIZE")) and isinstance(index, int) and index <= count:
-            memo[index] = stack[-1]
-        elif op.name.endswith("GET") and isinstance(index, int) and memo.get(index) == 0:
-            stack.append(0)
-        elif op.name.endswith(("PUT", "GET", "DUP", "POP")):
-            raise pickle.UnpicklingError("it uses a value twice or not at all, as no data set does")
-        else:
-            before, mark = op.stack_before, pickletools.markobject
-            start = marks.pop() - before.index(mark) if mark in before else len(stack) - len(before)
-            taken, stack[start:] = stack[start:], []
-            for kind in op.stack_after:
-                if kind not in _CONTAINERS:
-                    stack.append(0 if op.name != "BUILD" else taken[0])
-                    continue
-                keys += len(taken) if kind in _HASHED else 0
-                if keys > MAX_KEYS:  # ones that collide take quadratic time
-                    raise pickle.UnpicklingError(
-                        f"it is over the limit of {MAX_KEYS:,} keys and their values"
-                    )
-                grown = before[:1] == [kind]  # as a list is by appending
-                stack.append(max([1, *taken[:grown], *(depth + 1 for depth in taken[grown:])]))
-                if stack[-1] > MAX_NESTING:
-                    raise pickle.UnpicklingError(f"it nests over the limit of {MAX_NESTING} levels")
+    def find_class(self, module: str, name: str) -> Callable[..., object]:
+        full_name = f"{module[:_MAX_NAME_LENGTH]}.{name[:_MAX_NAME_LENGTH]}"
+        full_name = full_name.replace("numpy._core", "numpy.core")  # which NumPy 2 renamed
+        if full_name not in self._allowed:
+            raise pickle.UnpicklingError(f"it asks to run {full_name}, which is refused")
+        return self._allowed[full_name]
 
 
-def as_text(value: str | bytes) -> str:
-    """Python 2's strings arrive as bytes."""
-    return value.decode() if isinstance(value, bytes) else value
-
-
-def _with_arrays(value: Any, levels: int) -> Any:
-    if levels and isinstance(value, dict):
-        return {key: _with_arrays(item, levels - 1) for key, item in value.items()}
-    if levels and isinstance(value, list | tuple):
-        return [_with_arrays(item, levels - 1) for item in value]
-    return value.value if isinstance(value, _Array) else value
+def _unwrap_arrays(value: object, levels: int) -> object:
+    """Replace stand-ins with their arrays, down to this many levels. Tuples there become lists."""
+    if isinstance(value, _ArrayStandIn):
+        return value.value
+    if levels > 0 and isinstance(value, dict):
+        return {key: _unwrap_arrays(item, levels - 1) for key, item in value.items()}
+    if levels > 0 and isinstance(value, list | tuple):
+        return [_unwrap_arrays(item, levels - 1) for item in value]
+    return value

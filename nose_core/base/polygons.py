@@ -1,4 +1,7 @@
-"""Polygon geometry, for inner loops where a call into Shapely costs more than the work."""
+"""Polygon geometry, for inner loops where a call into Shapely costs more than the work.
+
+A polygon is a P×2 array of (x, y) corners. "Clockwise" is as seen on screen, where y points down.
+"""
 
 from collections.abc import Sequence
 
@@ -6,39 +9,51 @@ import numpy as np
 
 from .compiled import compiled
 
+_EPSILON = 1e-9
+
 
 def rectangle(left: float, top: float, right: float, bottom: float) -> np.ndarray:
-    """Corners in clockwise order on screen, from the top left."""
+    """Return a rectangle's corners, clockwise from the top left."""
     return np.array([[left, top], [right, top], [right, bottom], [left, bottom]], np.float64)
 
 
 def padded(polygons: Sequence[np.ndarray]) -> np.ndarray:
-    """As one N×P×2 array, in which the shorter ones repeat their last corner."""
-    corners = np.arange(max(map(len, polygons), default=4))
-    return np.reshape([one[corners.clip(max=len(one) - 1)] for one in polygons], (-1, len(corners), 2))
+    """Stack polygons into one N×P×2 array, in which the shorter ones repeat their last corner."""
+    corner_count = max(map(len, polygons), default=4)
+    indices = np.arange(corner_count)
+    rows = [polygon[indices.clip(max=len(polygon) - 1)] for polygon in polygons]
+    return np.reshape(rows, (-1, corner_count, 2))
 
 
 def project(matrices: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """…×2 points under a 3×3 matrix, or under one each. Those beyond its horizon become NaN."""
-    moved = matrices[..., 0] * points[..., :1] + matrices[..., 1] * points[..., 1:] + matrices[..., 2]
-    return moved[..., :2] / np.where(moved[..., 2:] > 1e-9, moved[..., 2:], np.nan)
+    """Map …×2 points through one 3×3 matrix, or through one each. Points beyond its horizon become NaN."""
+    x = points[..., :1]
+    y = points[..., 1:]
+    homogeneous = matrices[..., 0] * x + matrices[..., 1] * y + matrices[..., 2]
+    depth = homogeneous[..., 2:]
+    return homogeneous[..., :2] / np.where(depth > _EPSILON, depth, np.nan)
 
 
 def homographies(points: np.ndarray, moved: np.ndarray) -> np.ndarray:
-    """The …×3×3 matrices that take P points to …×P×2 others; by least squares, if P is above 4."""
+    """Return the …×3×3 matrices that map P×2 `points` to …×P×2 `moved`, by least squares if P is above 4."""
     u, v = np.moveaxis(moved, -1, 0)
     x, y, one, zero, _ = np.broadcast_arrays(*points.T, 1, 0, u)
-    for_u = np.stack([x, y, one, zero, zero, zero, -u * x, -u * y], axis=-1)
-    for_v = np.stack([zero, zero, zero, x, y, one, -v * x, -v * y], axis=-1)
-    system = np.concatenate([for_u, for_v], axis=-2)
-    wanted, transposed = np.concatenate([u, v], axis=-1)[..., None], system.swapaxes(-1, -2)
-    entries = np.linalg.solve(transposed @ system, transposed @ wanted)[..., 0]
-    return np.concatenate([entries, one[..., :1]], axis=-1).reshape(*u.shape[:-1], 3, 3)
+
+    # With the matrix's last entry fixed at 1, each pair (x, y) → (u, v) gives two equations in the other 8.
+    u_equations = np.stack([x, y, one, zero, zero, zero, -u * x, -u * y], axis=-1)
+    v_equations = np.stack([zero, zero, zero, x, y, one, -v * x, -v * y], axis=-1)
+    system = np.concatenate([u_equations, v_equations], axis=-2)
+    targets = np.concatenate([u, v], axis=-1)[..., None]
+
+    transposed = system.swapaxes(-1, -2)
+    first_eight = np.linalg.solve(transposed @ system, transposed @ targets)[..., 0]
+    entries = np.concatenate([first_eight, one[..., :1]], axis=-1)
+    return entries.reshape(*u.shape[:-1], 3, 3)
 
 
 @compiled
 def signed_area(polygon: np.ndarray) -> float:
-    """Positive where the corners run clockwise on screen."""
+    """Return the area by the shoelace formula. It is positive if the corners run clockwise."""
     total = 0.0
     for i in range(len(polygon)):
         total += polygon[i - 1, 0] * polygon[i, 1] - polygon[i, 0] * polygon[i - 1, 1]
@@ -47,49 +62,68 @@ def signed_area(polygon: np.ndarray) -> float:
 
 @compiled
 def bounds(polygon: np.ndarray) -> tuple[float, float, float, float]:
-    """Left, top, right and bottom."""
-    left, top, right, bottom = np.inf, np.inf, -np.inf, -np.inf
+    """Return the left, top, right and bottom of the polygon's bounding box."""
+    left = top = np.inf
+    right = bottom = -np.inf
     for i in range(len(polygon)):
-        x, y = polygon[i, 0], polygon[i, 1]
-        left, top, right, bottom = min(left, x), min(top, y), max(right, x), max(bottom, y)
+        x = polygon[i, 0]
+        y = polygon[i, 1]
+        left = min(left, x)
+        top = min(top, y)
+        right = max(right, x)
+        bottom = max(bottom, y)
     return left, top, right, bottom
 
 
 @compiled
 def contains(polygon: np.ndarray, x: float, y: float) -> bool:
-    """By the even-odd rule."""
+    """Return whether the point is inside: whether a ray to its right crosses an odd number of edges."""
     inside = False
     for i in range(len(polygon)):
-        x0, y0, x1, y1 = polygon[i - 1, 0], polygon[i - 1, 1], polygon[i, 0], polygon[i, 1]
-        if (y0 > y) != (y1 > y) and x < x0 + (y - y0) * (x1 - x0) / (y1 - y0):
-            inside = not inside
+        x0 = polygon[i - 1, 0]
+        y0 = polygon[i - 1, 1]
+        x1 = polygon[i, 0]
+        y1 = polygon[i, 1]
+        edge_spans_y = (y0 > y) != (y1 > y)
+        if edge_spans_y:
+            crossing_x = x0 + (y - y0) * (x1 - x0) / (y1 - y0)
+            if x < crossing_x:
+                inside = not inside
     return inside
 
 
 @compiled
 def clip(polygon: np.ndarray, window: np.ndarray) -> np.ndarray:
-    """The part of a polygon inside a convex, clockwise window, by Sutherland and Hodgman's method."""
+    """Return the part of a polygon inside a convex, clockwise window, by Sutherland and Hodgman's method."""
     for edge in range(len(window)):
-        x, y = window[edge - 1, 0], window[edge - 1, 1]
-        dx, dy = window[edge, 0] - x, window[edge, 1] - y
-        outside = 0
+        # The window's edge starts at (x, y) and runs along (dx, dy).
+        x = window[edge - 1, 0]
+        y = window[edge - 1, 1]
+        dx = window[edge, 0] - x
+        dy = window[edge, 1] - y
+
+        # A corner's depth is its distance inside the edge, times the edge's length.
+        all_inside = True
         for i in range(len(polygon)):
-            outside += not dx * (polygon[i, 1] - y) - dy * (polygon[i, 0] - x) >= 0
-        if not outside:  # as with most edges, which then need no new array
-            continue
-        kept, count = np.empty((2 * len(polygon), 2)), 0
-        for i in range(len(polygon)):
-            depth_before = dx * (polygon[i - 1, 1] - y) - dy * (polygon[i - 1, 0] - x)
             depth = dx * (polygon[i, 1] - y) - dy * (polygon[i, 0] - x)
-            if (depth_before < 0) != (depth < 0):
-                along = depth_before / (depth_before - depth)
-                for axis in range(2):
-                    kept[count, axis] = polygon[i - 1, axis] + along * (
-                        polygon[i, axis] - polygon[i - 1, axis]
-                    )
+            all_inside &= depth >= 0
+        if all_inside:  # as for most edges, which then need no new array
+            continue
+
+        kept = np.empty((2 * len(polygon), 2))
+        count = 0
+        for i in range(len(polygon)):
+            previous_depth = dx * (polygon[i - 1, 1] - y) - dy * (polygon[i - 1, 0] - x)
+            depth = dx * (polygon[i, 1] - y) - dy * (polygon[i, 0] - x)
+            crosses_edge = (previous_depth < 0) != (depth < 0)
+            if crosses_edge:
+                fraction = previous_depth / (previous_depth - depth)
+                kept[count, 0] = polygon[i - 1, 0] + fraction * (polygon[i, 0] - polygon[i - 1, 0])
+                kept[count, 1] = polygon[i - 1, 1] + fraction * (polygon[i, 1] - polygon[i - 1, 1])
                 count += 1
             if depth >= 0:
-                kept[count, 0], kept[count, 1] = polygon[i, 0], polygon[i, 1]
+                kept[count, 0] = polygon[i, 0]
+                kept[count, 1] = polygon[i, 1]
                 count += 1
         polygon = kept[:count]
     return polygon
@@ -97,15 +131,16 @@ def clip(polygon: np.ndarray, window: np.ndarray) -> np.ndarray:
 
 @compiled
 def overlap_area(polygon: np.ndarray, window: np.ndarray) -> float:
+    """Return the area of the polygon that lies inside a convex, clockwise window."""
     return abs(signed_area(clip(polygon, window)))
 
 
 @compiled
 def share_inside(polygons: np.ndarray, window: np.ndarray) -> np.ndarray:
-    """For each polygon, the share of its area inside a convex, clockwise window; 0 if it has no area."""
+    """Return the fraction of each polygon's area inside a convex, clockwise window; 0 if it has no area."""
     shares = np.zeros(len(polygons))
     for i in range(len(polygons)):
         area = abs(signed_area(polygons[i]))
-        if area > 1e-9:
+        if area > _EPSILON:
             shares[i] = overlap_area(polygons[i], window) / area
     return shares

@@ -1,9 +1,11 @@
-"""Counter-based random numbers: the same key gives the same numbers, in any process and order."""
+"""Counter-based random numbers: the same key gives the same numbers, in any process and in any order.
+
+A key is a series of integers, such as a seed, a `Stream`, an epoch and an image's index. Its parts are
+hashed one after another, so there is no generator whose state could be advanced or lost.
+"""
 
 from enum import IntEnum
 from functools import partial
-from itertools import takewhile
-from typing import Any, cast
 
 import numpy as np
 from numba import vectorize
@@ -11,9 +13,13 @@ from numpy.typing import ArrayLike
 
 from .compiled import compiled
 
+# A float64 has 53 significant bits, so a number in [0, 1) is made from the top 53 of the 64.
+_UNUSED_BITS = 11
+_FLOAT_STEP = 2.0**-53
+
 
 class Stream(IntEnum):
-    """Keeps apart the draws that share a seed."""
+    """The purpose of a draw. As a part of the key, it keeps apart the draws that share a seed."""
 
     PLANS = 1
     ORDER = 2
@@ -27,31 +33,40 @@ class Stream(IntEnum):
 
 
 def random_bits(*key: ArrayLike) -> np.ndarray:
-    """64 random bits for each key. Its parts are whole numbers, or arrays of them that broadcast."""
-    plain = [part % 2**64 for part in takewhile(lambda part: isinstance(part, int), cast(Any, key))]
-    state = _absorb_all(np.array(plain, np.uint64))
-    for part in key[len(plain) :]:
-        state = _absorb(state, np.asarray(part).astype(np.uint64, copy=False))
+    """Return a random uint64 for each key. The key's parts are integers, or arrays of them that broadcast."""
+    # The leading Python integers are hashed in one call, which is faster than a call for each.
+    leading: list[int] = []
+    for part in key:
+        if not isinstance(part, int):
+            break
+        leading.append(part % 2**64)
+    state = _hash_all(np.array(leading, np.uint64))
+
+    for part in key[len(leading) :]:
+        state = _hash(state, np.asarray(part).astype(np.uint64, copy=False))
     return state
 
 
 def uniform(*key: ArrayLike) -> np.ndarray:
-    """A number in [0, 1) for each key."""
-    return (random_bits(*key) >> 11) * 2.0**-53
+    """Return a random number in [0, 1) for each key."""
+    return (random_bits(*key) >> _UNUSED_BITS) * _FLOAT_STEP
 
 
 def uniform_table(seeds: np.ndarray, first: int, count: int) -> np.ndarray:
-    """`uniform(seeds, n)` for `count` values of n from `first` on, along a new first axis."""
-    return _uniform_table(np.ascontiguousarray(seeds).ravel(), first, count).reshape(count, *seeds.shape)
+    """Return `uniform(seeds, n)` for `count` values of n from `first` on, stacked along a new first axis."""
+    flat_seeds = np.ascontiguousarray(seeds).ravel()
+    return _uniform_table(flat_seeds, first, count).reshape(count, *seeds.shape)
 
 
 def permutation(count: int, *key: int) -> np.ndarray:
-    return np.argsort(random_bits(*key, np.arange(count)))  # no two are equal: `_absorb` is one to one
+    """Return the numbers from 0 to `count` − 1, in a random order that depends only on the key."""
+    # There are no ties, because `_hash` is one to one.
+    return np.argsort(random_bits(*key, np.arange(count)))
 
 
 @partial(compiled, compiler=vectorize)
-def _absorb(state: np.uint64, part: np.uint64) -> np.uint64:
-    """The SplitMix64 finaliser: each input bit changes about half of the output bits."""
+def _hash(state: np.uint64, part: np.uint64) -> np.uint64:
+    """Mix a part of a key into the state by SplitMix64. Each input bit changes about half of the output."""
     state = (state ^ part) + np.uint64(0x9E3779B97F4A7C15)
     state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -59,10 +74,11 @@ def _absorb(state: np.uint64, part: np.uint64) -> np.uint64:
 
 
 @compiled
-def _absorb_all(parts: np.ndarray) -> np.ndarray:
+def _hash_all(parts: np.ndarray) -> np.ndarray:
+    """Hash the parts in turn, and return the state as an array of one element."""
     state = np.zeros(1, np.uint64)
     for part in parts:
-        state[0] = _absorb(state[0], part)
+        state[0] = _hash(state[0], part)
     return state
 
 
@@ -77,5 +93,7 @@ def _uniform_table(seeds: np.ndarray, first: int, count: int) -> np.ndarray:
 
 @compiled
 def nth_uniform(seed: np.uint64, n: int) -> float:
-    """`uniform(seed, n)`, for kernels."""
-    return np.int64(_absorb(_absorb(np.uint64(0), seed), np.uint64(n)) >> np.uint64(11)) * 2.0**-53
+    """Return `uniform(seed, n)` for one seed, in a form that Numba kernels can call."""
+    state = _hash(np.uint64(0), seed)
+    bits = _hash(state, np.uint64(n))
+    return np.int64(bits >> np.uint64(_UNUSED_BITS)) * _FLOAT_STEP

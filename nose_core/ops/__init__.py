@@ -1,3 +1,3 @@
-"""Ops: what one is, the registry, the contract, and the built-in ones, which importing this registers."""
+"""Ops: their classes, the registry, and the built-in ops, which importing this package registers."""
 
 from . import builtin  # noqa: F401

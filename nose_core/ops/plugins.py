@@ -14,33 +14,49 @@ _ops_by_file: dict[Path, list[str]] = {}
 
 
 def load_plugins(paths: Sequence[Path]) -> list[str]:
-    """Run each file once, and return the names of the ops that they register."""
+    """Run each file that has not been run yet, and return the names of the ops that the files register."""
+    names = []
     for path in paths:
-        if path.resolve() not in _ops_by_file:
-            _ops_by_file[path.resolve()] = _run(path)
-    return [name for path in paths for name in _ops_by_file[path.resolve()]]
+        file = path.resolve()
+        if file not in _ops_by_file:
+            _ops_by_file[file] = _load_plugin(path)
+        names += _ops_by_file[file]
+    return names
 
 
 def loaded_plugins() -> list[Path]:
-    """What a new process must load before it can unpickle this one's ops."""
+    """Return the files that a new process must load before it can unpickle this process's ops."""
     return list(_ops_by_file)
 
 
-def _run(path: Path) -> list[str]:
+def _load_plugin(path: Path) -> list[str]:
+    """Run one file, and return the names of the ops that it adds or replaces."""
     if not path.is_file():
         raise NoseError(f"--plugin {path}: no such file")
-    file, known = str(path.resolve()), all_ops()
-    # A name of its own, so that a file called random.py shadows nothing, and the same in every process.
-    loader = SourceFileLoader(f"nose_plugin_{hashlib.sha256(file.encode()).hexdigest()[:12]}", file)
-    spec = spec_from_loader(loader.name, loader)
-    assert spec is not None
-    sys.modules[loader.name] = module = module_from_spec(spec)
-    sys.path.append(str(Path(file).parent))  # it may import its neighbours, as a script can
+    file = path.resolve()
+    before = all_ops()
     try:
-        loader.exec_module(module)
+        _import_file(file)
     except Exception as error:
-        raise NoseError(f"--plugin {path}: {explain(error, file)}") from error
-    names = [name for name, op in all_ops().items() if op is not known.get(name)]
+        raise NoseError(f"--plugin {path}: {explain(error, str(file))}") from error
+    names = [name for name, op in all_ops().items() if op is not before.get(name)]
     if not names:
         raise NoseError(f'--plugin {path} registers no op; decorate a function with @register_op("name")')
     return names
+
+
+def _import_file(file: Path) -> None:
+    """Run a Python file as a module that is named after a hash of its path.
+
+    That name is the same in every process, and a file called random.py shadows nothing.
+    """
+    digest = hashlib.sha256(str(file).encode()).hexdigest()
+    module_name = f"nose_plugin_{digest[:12]}"
+    loader = SourceFileLoader(module_name, str(file))
+    spec = spec_from_loader(module_name, loader)
+    assert spec is not None
+    module = module_from_spec(spec)
+    sys.modules[module_name] = module
+    # It may import the files beside it, as a script can.
+    sys.path.append(str(file.parent))
+    loader.exec_module(module)

@@ -87,12 +87,11 @@ def test_a_cached_kernel_notices_edits_to_what_it_uses_from_other_files(tmp_path
 
 @pytest.mark.parametrize("kind", ["mps", "cuda"])
 def test_only_cuda_gets_channels_last_and_unwaited_copies(kind):
-    tensor, device = SimpleNamespace(to=lambda device, non_blocking: non_blocking), torch.device(kind)
-    assert (
-        devices.move(tensor, device)
-        == (devices.memory_format(device) == torch.channels_last)
-        == (kind == "cuda")
-    )
+    device = torch.device(kind)
+    tensor = SimpleNamespace(to=lambda device, non_blocking: non_blocking)
+    is_non_blocking = devices.move(tensor, device)
+    is_channels_last = devices.memory_format(device) == torch.channels_last
+    assert is_non_blocking == is_channels_last == (kind == "cuda")
 
 
 def test_what_is_unsafe_on_mps_is_done_in_one_place():
