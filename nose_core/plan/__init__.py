@@ -1,4 +1,4 @@
-"""What to do to each image, before any pixel is touched: schedules, policies, and the plans they give."""
+"""Deciding what to do to each image before any pixel is touched: schedules, policies and plans."""
 
 from .plans import Plan, Plans
 

@@ -1,35 +1,51 @@
-"""The ops that a user adds to a recipe: which of them a schedule would never draw, and how `auto` adapts."""
+"""The ops that a user adds to a recipe: finding those that no stage draws, and making a stage draw one."""
 
 from collections.abc import Sequence
 
 from ..ops.forms import MixOp, SampleMixOp
 from ..ops.op import BASELINE, Op
 from .policies import sub_policies
-from .schedule import Stage
+from .schedule import Policy, Stage
 
 
-def undrawn(ops: Sequence[Op], stages: Sequence[Stage], batches_mix: bool) -> list[Op]:
-    return [op for op in ops if not any(_can_draw(stage, op, batches_mix) for stage in stages)]
+def find_undrawn(ops: Sequence[Op], stages: Sequence[Stage], *, mixes_batches: bool) -> list[Op]:
+    """Return the ops that none of the stages can draw.
+
+    `mixes_batches` says whether the task mixes whole batches, rather than one sample at a time.
+    """
+    undrawn = []
+    for op in ops:
+        if not any(_can_draw(stage, op, mixes_batches=mixes_batches) for stage in stages):
+            undrawn.append(op)
+    return undrawn
 
 
-def also_drawing(stage: Stage, op: Op, pool: Sequence[Op]) -> Stage:
-    """The stage with this op too, but no other op of `pool` that it does not draw already."""
-    categories, excluded = stage.categories, stage.exclude_ops
-    if op.category not in categories:  # asking for Mixup is not asking for CutMix
+def enable_op(stage: Stage, op: Op, pool: Sequence[Op]) -> Stage:
+    """Return a copy of the stage that also draws `op`, but no other op of `pool` that it did not before."""
+    categories = stage.categories
+    excluded = stage.exclude_ops
+    if op.category not in categories:
         categories += (op.category,)
+        # The rest of the category stays out: asking for Mixup is not asking for CutMix.
         excluded += tuple(other.name for other in pool if other.category == op.category)
     excluded = tuple(name for name in excluded if name != op.name)
     return stage.model_copy(update={"categories": categories, "exclude_ops": excluded})
 
 
-def _can_draw(stage: Stage, op: Op, batches_mix: bool) -> bool:
+def _can_draw(stage: Stage, op: Op, *, mixes_batches: bool) -> bool:
+    """Return whether the stage has any chance of applying the op."""
     if not stage.draws(op.name, op.category):
         return False
     if isinstance(op, MixOp):
-        return batches_mix != isinstance(op, SampleMixOp) and stage.mix_probability > 0
+        op_mixes_batches = not isinstance(op, SampleMixOp)
+        return op_mixes_batches == mixes_batches and stage.mix_probability > 0
     if op.category == BASELINE:
         return True
-    in_policy = stage.policy == "random" or any(
-        entry.op == op.name for entries in sub_policies(stage.policy) for entry in entries
-    )
-    return in_policy and stage.ops_per_image > 0 and stage.probability > 0
+    return _policy_allows(stage.policy, op) and stage.ops_per_image > 0 and stage.probability > 0
+
+
+def _policy_allows(policy: Policy, op: Op) -> bool:
+    if policy == "random":
+        return True
+    names = {entry.op for sub_policy in sub_policies(policy) for entry in sub_policy}
+    return op.name in names

@@ -1,4 +1,4 @@
-"""`Findings`: what a training set allows, and the stages that keep to it."""
+"""`Findings`: which flips and magnitudes a training set allows, and restricting a stage to them."""
 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -7,39 +7,72 @@ from ..ops.op import BASELINE, MIX
 from ..ops.registry import find_op
 from .schedule import Stage
 
-MIRROR, VERTICAL_FLIP, QUARTER_TURN = SYMMETRIES = "flip", "vertical_flip", "quarter_turn"
-_ON_ANY_DATA: dict[str, float] = {
-    **dict.fromkeys(("invert", "solarize", "equalize", "auto_contrast", "hue"), 0),
-    **dict.fromkeys(("brightness", "contrast", "color", "gamma", "crop"), 0.5),
-}
+MIRROR = "flip"
+VERTICAL_FLIP = "vertical_flip"
+QUARTER_TURN = "quarter_turn"
+SYMMETRIES = (MIRROR, VERTICAL_FLIP, QUARTER_TURN)
+
+_LIMITS_SAFE_ON_ANY_DATA: tuple[tuple[str, float], ...] = (
+    ("invert", 0),
+    ("solarize", 0),
+    ("equalize", 0),
+    ("auto_contrast", 0),
+    ("hue", 0),
+    ("brightness", 0.5),
+    ("contrast", 0.5),
+    ("color", 0.5),
+    ("gamma", 0.5),
+    ("crop", 0.5),
+)
 
 
 class Findings(NamedTuple):
-    """The defaults are for data that nobody has looked at: what is safe on any set."""
+    """What `auto` found out about a training set. The defaults are what is safe on any dataset.
+
+    Attributes:
+        images: The size of the training set, if it is known.
+        symmetries: The names of the flips and turns that keep the labels right.
+        limits: Pairs of an op's name and its highest safe magnitude, which is 0 if it must be left out.
+        lines: The same findings as sentences, for the user.
+    """
 
     images: int | None = None
-    symmetries: tuple[str, ...] = ()  # the flips and turns that hold
-    # The highest magnitude that each of these ops may have, or 0 to leave it out.
-    limits: tuple[tuple[str, float], ...] = tuple(_ON_ANY_DATA.items())
-    lines: tuple[str, ...] = ()  # the same, in words
+    symmetries: tuple[str, ...] = ()
+    limits: tuple[tuple[str, float], ...] = _LIMITS_SAFE_ON_ANY_DATA
+    lines: tuple[str, ...] = ()
 
-    def applied_to(self, stage: Stage, pool: Collection[str], users_own: Collection[str]) -> Stage:
-        """Ops that the user has settled stay as they are."""
-        limits = dict(self.limits) | ({} if MIRROR in self.symmetries else {MIRROR: 0})
+    def adapt_stage(self, stage: Stage, pool: Collection[str], user_set_ops: Collection[str]) -> Stage:
+        """Return a copy of the stage that keeps to the limits, and also draws the safe flips and turns.
+
+        `pool` names the recipe's ops. No limit applies to `user_set_ops`, which the user has decided on.
+        """
+        limits = dict(self.limits)
+        if MIRROR not in self.symmetries:
+            limits[MIRROR] = 0
+
         excluded = list(stage.exclude_ops)
-        magnitudes = {name: highest for name, highest in stage.magnitudes if name not in users_own}
-        for op in (find_op(name) for name in limits if name in pool and name not in users_own):
-            drawn = stage.draws(op.name, op.category)
-            within_augmix = MIX in stage.categories and op.name not in excluded
-            if not limits[op.name] and (drawn or within_augmix):
-                excluded.append(op.name)
-                magnitudes.pop(op.name, None)
-            elif drawn and limits[op.name] < stage.highest_magnitude(op):
-                magnitudes[op.name] = limits[op.name]
-        turns = [name for name in self.symmetries if name not in pool]
-        changes = {"exclude_ops": excluded, "magnitudes": magnitudes, "extra_ops": [*stage.extra_ops, *turns]}
+        magnitudes = {name: highest for name, highest in stage.magnitudes if name not in user_set_ops}
+        for name, limit in limits.items():
+            if name not in pool or name in user_set_ops:
+                continue
+            op = find_op(name)
+            is_drawn = stage.draws(name, op.category)
+            augmix_may_use_it = MIX in stage.categories and name not in excluded
+            if limit == 0 and (is_drawn or augmix_may_use_it):
+                excluded.append(name)
+                magnitudes.pop(name, None)
+            elif is_drawn and limit < stage.highest_magnitude(op):
+                magnitudes[name] = limit
+
+        added_symmetries = [name for name in self.symmetries if name not in pool]
+        changes = {
+            "exclude_ops": excluded,
+            "magnitudes": magnitudes,
+            "extra_ops": [*stage.extra_ops, *added_symmetries],
+        }
         return Stage.model_validate(dict(stage) | changes)
 
 
 def ever_mirror(stages: Iterable[Stage]) -> bool:
+    """Return whether any of the stages allows the horizontal flip."""
     return any(stage.draws(MIRROR, BASELINE) for stage in stages)

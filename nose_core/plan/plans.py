@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import overload
 
 import numpy as np
 
@@ -13,90 +13,166 @@ from ..ops.table import TransformTable
 from ..primitives.primitive import Resample
 from ..primitives.program import Program
 
+_Rows = slice | list[int] | np.ndarray
+_Selection = _Rows | tuple[_Rows, slice]  # rows, or rows and slots
+
 
 @dataclass(frozen=True)
 class Plan:
-    """What happens to one image, in order."""
+    """What happens to one image. It prints as, for example, "super: crop 0.5, rotate +0.4".
+
+    Attributes:
+        stage: The name of the stage that drew it.
+        transforms: The ops with their drawn parameters, in the order in which they are applied.
+    """
 
     stage: str
     transforms: tuple[Transform, ...]
 
     def __str__(self) -> str:
-        return f"{self.stage}: {', '.join(map(str, self.transforms)) or 'no ops'}"
+        transforms = ", ".join(str(transform) for transform in self.transforms)
+        return f"{self.stage}: {transforms or 'no ops'}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plans(Sequence[Plan]):
-    """A `Plan` for each image of a batch, held as rows of ids in a table, and how the batch is then mixed."""
+    """A `Plan` for each image of a batch, and how the batch is then mixed.
+
+    For speed, the plans are held as arrays. Each image has a row, with one transform or none in each slot.
+
+    Attributes:
+        stage: The name of the stage that drew them.
+        table: The transforms that the ids stand for.
+        ids: The N×slots ids of the transforms. Id 0 is an empty slot.
+        seeds: The N×slots uint64 seeds of the transforms.
+        mix_id: The id of the transform that mixes the batch, or 0 if it is not mixed.
+        mix_seed: The seed of that transform.
+
+    Examples:
+        >>> plans = Augment("cifar10").draw(64, epoch=0, step=0)
+        >>> first_plan = plans[0]
+        >>> first_half = plans[:32]
+    """
 
     stage: str
     table: TransformTable
-    ids: np.ndarray  # N×slots
-    seeds: np.ndarray  # N×slots uint64
+    ids: np.ndarray
+    seeds: np.ndarray
     mix_id: int = 0
     mix_seed: int = 0
 
     @classmethod
     def of(cls, plans: Sequence[Plan]) -> "Plans":
+        """Pack single plans into a batch.
+
+        Args:
+            plans: At least one plan.
+
+        Returns:
+            `plans` itself if it is a `Plans` already, or else a batch that is not mixed.
+        """
         if isinstance(plans, Plans):
             return plans
-        shape = len(plans), max(len(plan.transforms) for plan in plans)
-        ids, seeds = np.zeros(shape, int), np.zeros(shape, np.uint64)
+        slot_count = max(len(plan.transforms) for plan in plans)
+        ids = np.zeros((len(plans), slot_count), int)
+        seeds = np.zeros((len(plans), slot_count), np.uint64)
         transforms: list[Transform] = []
         for row, plan in enumerate(plans):
             for slot, transform in enumerate(plan.transforms):
                 transforms.append(transform)
-                ids[row, slot], seeds[row, slot] = len(transforms), transform.seed
+                ids[row, slot] = len(transforms)  # since ids count from 1
+                seeds[row, slot] = transform.seed
         return cls(plans[0].stage, TransformTable(transforms), ids, seeds)
 
     @classmethod
     def none(cls, count: int) -> "Plans":
-        return cls.of([Plan("", ())] * count)
+        """Return plans that leave `count` images unchanged."""
+        return cls.of([Plan(stage="", transforms=())] * count)
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, key: Any) -> Any:
-        """One row's `Plan`, or else the `Plans` of some rows and slots, indexed as an array is."""
-        ids, seeds = self.ids[key], self.seeds[key]
+    @overload
+    def __getitem__(self, key: int | np.integer) -> Plan: ...
+
+    @overload
+    def __getitem__(self, key: _Selection) -> "Plans": ...
+
+    def __getitem__(self, key: int | np.integer | _Selection) -> "Plan | Plans":
+        """Index the plans as an N×slots array.
+
+        Args:
+            key: One row; or several rows, such as `plans[:8]`; or rows and slots, such as `plans[:, 1:]`.
+
+        Returns:
+            A `Plan` for one row, and otherwise `Plans` with the same mixing.
+        """
+        ids = self.ids[key]
+        seeds = self.seeds[key]
         if ids.ndim == 2:
             return Plans(self.stage, self.table, ids, seeds, self.mix_id, self.mix_seed)
-        drawn = [
-            self.table.transform(*pair) for pair in zip(ids.tolist(), seeds.tolist(), strict=True) if pair[0]
-        ]
+
+        transforms = []
+        for transform_id, seed in zip(ids.tolist(), seeds.tolist(), strict=True):
+            if transform_id != 0:
+                transforms.append(self.table.transform(transform_id, seed))
         # Batch ops are networks that expect a clean image, so they act first.
-        return Plan(self.stage, tuple(sorted(drawn, key=lambda each: not isinstance(each.op, BatchOp))))
+        transforms.sort(key=lambda transform: not isinstance(transform.op, BatchOp))
+        return Plan(self.stage, tuple(transforms))
 
     def __eq__(self, other: object) -> bool:
-        same_mix = self.mix == getattr(other, "mix", self.mix)
-        return isinstance(other, Sequence) and list(self) == list(other) and same_mix
+        if isinstance(other, Plans) and self.mix != other.mix:
+            return False
+        return isinstance(other, Sequence) and list(self) == list(other)
 
     def __repr__(self) -> str:
-        return "\n".join([*map(str, self), *([f"then {self.mix}"] if self.mix else [])])
+        lines = [str(plan) for plan in self]
+        if self.mix is not None:
+            lines.append(f"then {self.mix}")
+        return "\n".join(lines)
 
     @property
     def mix(self) -> Transform | None:
-        return self.table.transform(self.mix_id, self.mix_seed) if self.mix_id else None
+        """The transform that mixes the batch, such as Mixup or CutMix, or None if it is not mixed."""
+        if self.mix_id == 0:
+            return None
+        return self.table.transform(self.mix_id, self.mix_seed)
 
     @property
     def batch_ops(self) -> np.ndarray:
-        """N×slots: where they are."""
+        """An N×slots mask of the transforms that are batch ops."""
         return self.table.is_batch_op[self.ids]
 
     def per_image(self) -> np.ndarray:
-        """N×slots: what no program can hold: NumPy ops, and a resize that not all images share."""
-        per_image = self.table.is_numpy_op[self.ids]
+        """Return an N×slots mask of the transforms that no program can hold, and that so run one by one.
+
+        These are NumPy ops, and any resize in a slot in which the images do not all have the same op.
+        """
+        mask = self.table.is_numpy_op[self.ids]
         if self.table.resizes.any():
-            ops = self.table.op_ids[self.ids]
-            per_image |= self.table.resizes[self.ids] & (ops != ops[0]).any(axis=0)
-        return per_image
+            op_ids = self.table.op_ids[self.ids]
+            slot_has_different_ops = (op_ids != op_ids[0]).any(axis=0)
+            mask |= self.table.resizes[self.ids] & slot_has_different_ops
+        return mask
 
     def start_by_resizing(self) -> bool:
-        """All of them, and by one op."""
-        return bool(self.table.resizes[self.ids[0, 0]] and not self.per_image()[0, 0])
+        """Return whether the first slot resizes every image, and with the same op."""
+        first_image_is_resized = self.table.resizes[self.ids[0, 0]]
+        return bool(first_image_is_resized and not self.per_image()[0, 0])
 
     def without(self, places: np.ndarray) -> "Plans":
+        """Return a copy whose slots are empty wherever the N×slots mask `places` is true."""
         return replace(self, ids=np.where(places, 0, self.ids))
 
-    def program(self, size: Size, resample: Resample, for_targets: bool = False) -> Program:
-        return self.table.program(self.ids, self.seeds, size, resample, for_targets)
+    def program(self, size: Size, resample: Resample, *, for_targets: bool = False) -> Program:
+        """Turn the plans into a program that a back end can run.
+
+        Args:
+            size: The size of the images that go in.
+            resample: The interpolation of geometric ops.
+            for_targets: Whether masks, boxes or keypoints will follow the pixels.
+
+        Returns:
+            The transforms' primitives. Batch ops and NumPy ops have none, and must be applied separately.
+        """
+        return self.table.program(self.ids, self.seeds, size, resample, for_targets=for_targets)

@@ -1,9 +1,9 @@
 """TrivialAugment, RandAugment and AutoAugment as torchvision defines them, made of our own ops."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -13,77 +13,130 @@ from ..ops.op import Op, Transform
 from ..primitives.geometry import Affine, matrix
 from .schedule import Policy
 
+_TOP_LEVEL = 30  # of TrivialAugment's and RandAugment's magnitudes, which count from 0
+_RANDAUGMENT_LEVEL = 9
+_AUTOAUGMENT_TOP_LEVEL = 9
+_FIRST_UNUSED_DRAW = 4  # the sampler has used a slot's random numbers 0 to 3
 
-def _shift_x(pixels: float, size: Size) -> Affine:
+
+def _translate_x_by_pixels(pixels: float, size: Size) -> Affine:
     return Affine(matrix(1, 0, int(pixels), 0, 1, 0))
 
 
-def _shift_y(pixels: float, size: Size) -> Affine:
+def _translate_y_by_pixels(pixels: float, size: Size) -> Affine:
     return Affine(matrix(1, 0, 0, 0, 1, int(pixels)))
 
 
-# The 14 ops of RandAugment and TrivialAugment, each with how the latter's wide space differs from ours.
-_WIDE: dict[str, dict[str, Any]] = {
-    **{name: {} for name in ("identity", "solarize", "auto_contrast", "equalize")},
-    **{name: {"limit": 0.99} for name in ("shear_x", "shear_y")},
-    **{name: {"limit": 0.99} for name in ("brightness", "color", "contrast", "sharpness")},
-    "translate_x": {"limit": 32, "function": _shift_x},
-    "translate_y": {"limit": 32, "function": _shift_y},
+class _OpChanges(TypedDict, total=False):
+    """Fields of an `Op` to replace."""
+
+    limit: float
+    function: Callable[[float, Size], Affine]
+
+
+# The 14 ops of RandAugment and TrivialAugment, each with how TrivialAugment's wide range differs from ours.
+_WIDE_OPS: dict[str, _OpChanges] = {
+    "identity": {},
+    "solarize": {},
+    "auto_contrast": {},
+    "equalize": {},
+    "shear_x": {"limit": 0.99},
+    "shear_y": {"limit": 0.99},
+    "brightness": {"limit": 0.99},
+    "color": {"limit": 0.99},
+    "contrast": {"limit": 0.99},
+    "sharpness": {"limit": 0.99},
+    "translate_x": {"limit": 32, "function": _translate_x_by_pixels},
+    "translate_y": {"limit": 32, "function": _translate_y_by_pixels},
     "rotate": {"limit": 135},
     "posterize": {"limit": 6},
 }
 
 
 class Entry(NamedTuple):
+    """One op of a sub-policy, with its magnitude from 0 to 1 and the probability that it is applied."""
+
     op: str
     magnitude: float
     probability: float = 1
 
 
+SubPolicy = list[Entry]  # ops that are applied in turn
+
+
 @cache
-def sub_policies(policy: Policy) -> list[list[Entry]]:
-    """The sequences of ops from which an image draws one."""
+def sub_policies(policy: Policy) -> list[SubPolicy]:
+    """Return a published policy's sub-policies, from which an image draws with equal probability."""
     if policy == "trivial":
-        return [[Entry(op, level / 30)] for op in _WIDE for level in range(31)]
+        magnitudes = [level / _TOP_LEVEL for level in range(_TOP_LEVEL + 1)]
+        return [[Entry(op, magnitude)] for op in _WIDE_OPS for magnitude in magnitudes]
     if policy == "randaugment":
-        return [[Entry(op, 9 / 30)] for op in _WIDE]
+        return [[Entry(op, _RANDAUGMENT_LEVEL / _TOP_LEVEL)] for op in _WIDE_OPS]
+    return _autoaugment_sub_policies(dataset=policy.removeprefix("autoaugment-"))
+
+
+def _autoaugment_sub_policies(dataset: str) -> list[SubPolicy]:
+    """Return the pairs of ops that AutoAugment found on this dataset, from torchvision's tables."""
     from torchvision.transforms import AutoAugment, AutoAugmentPolicy
 
-    ours = {op.replace("_", ""): op for op in (*_WIDE, "invert")}
-    searched = AutoAugment(AutoAugmentPolicy(policy.removeprefix("autoaugment-"))).policies
-    return [
-        [Entry(ours[op.lower()], (level or 0) / 9, probability) for op, probability, level in pair]
-        for pair in searched
-    ]
+    # torchvision's "ShearX" is our "shear_x".
+    our_names = {name.replace("_", ""): name for name in (*_WIDE_OPS, "invert")}
+    converted = []
+    for pair in AutoAugment(AutoAugmentPolicy(dataset)).policies:
+        entries = []
+        for name, probability, level in pair:
+            magnitude = (level or 0) / _AUTOAUGMENT_TOP_LEVEL  # an op without a magnitude has the level None
+            entries.append(Entry(our_names[name.lower()], magnitude, probability))
+        converted.append(entries)
+    return converted
 
 
 class PolicyTable:
-    """A policy's entries as transforms with the ids from `first` on, less any op that is not in the pool."""
+    """A published policy as arrays, from which a whole batch draws at once.
 
-    def __init__(self, policy: Policy, pool: Sequence[Op], first: int) -> None:
-        wide = _WIDE if policy == "trivial" else {}
-        ops = {op.name: replace(op, **wide.get(op.name, {})) for op in pool}
+    An entry whose op is not in the pool is never applied.
+
+    Attributes:
+        transforms: Two for each entry, with the negative sign first. Their ids count from `first_id`.
+    """
+
+    def __init__(self, policy: Policy, pool: Sequence[Op], first_id: int) -> None:
+        changes = _WIDE_OPS if policy == "trivial" else {}
+        ops = {op.name: replace(op, **changes.get(op.name, _OpChanges())) for op in pool}
+
         choices = sub_policies(policy)
+        shape = (len(choices), len(choices[0]))  # sub-policies × entries in each
+        self._negative_ids = np.zeros(shape, int)
+        self._probabilities = np.zeros(shape)
         self.transforms: list[Transform] = []
-        self._probabilities = np.zeros((len(choices), len(choices[0])))
-        self._ids = self._probabilities.astype(int)
-        for choice, entries in enumerate(choices):
-            for place, (name, magnitude, probability) in enumerate(entries):
-                if name in ops:
-                    self._ids[choice, place] = first + len(self.transforms)
-                    self._probabilities[choice, place] = probability
-                    self.transforms += [Transform(ops[name], magnitude, sign, seed=0) for sign in (-1, 1)]
+        for choice, sub_policy in enumerate(choices):
+            for position, entry in enumerate(sub_policy):
+                if entry.op not in ops:
+                    continue
+                self._negative_ids[choice, position] = first_id + len(self.transforms)
+                self._probabilities[choice, position] = entry.probability
+                for sign in (-1, 1):
+                    self.transforms.append(Transform(ops[entry.op], entry.magnitude, sign, seed=0))
 
-    def draw(
-        self, choices: np.ndarray, seeds: np.ndarray, applied: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Ids and seeds from the S×N choices of sub-policies, each of which takes a slot for each entry."""
-        count, length = self._ids.shape
-        places = np.arange(length)[:, None]
-        entries = (choices * count).astype(int)[:, None], places
-        seeds = random_bits(seeds[:, None], 4 + places)
-        sign, gate = uniform_table(seeds, 0, 2)
-        applied = applied[:, None] & (gate < self._probabilities[entries])
-        ids = (self._ids[entries] + (sign >= 0.5)) * applied
-        shape = len(choices) * length, choices.shape[1]
+    def draw(self, slot_seeds: np.ndarray, slot_is_applied: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Draw a sub-policy for each of S×N slots, and return the ids and seeds of its transforms.
+
+        A sub-policy of E entries takes up E slots, so both results are (S·E)×N.
+        """
+        slot_count, image_count = slot_seeds.shape
+        choice_count, entry_count = self._negative_ids.shape
+        choice_draws = uniform_table(slot_seeds, first=0, count=1)[0]
+        choices = (choice_draws * choice_count).astype(int)
+
+        # From here on, the arrays broadcast to S×E×N.
+        choices = choices[:, None]
+        positions = np.arange(entry_count)[:, None]
+        seeds = random_bits(slot_seeds[:, None], _FIRST_UNUSED_DRAW + positions)
+        sign_draws, apply_draws = uniform_table(seeds, first=0, count=2)
+        sign_offsets = (sign_draws >= 0.5).astype(int)
+        ids = self._negative_ids[choices, positions] + sign_offsets
+        is_applied = slot_is_applied[:, None] & (apply_draws < self._probabilities[choices, positions])
+        ids = np.where(is_applied, ids, 0)
+
+        shape = (slot_count * entry_count, image_count)
         return ids.reshape(shape), seeds.reshape(shape)

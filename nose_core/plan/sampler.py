@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..base.compiled import compiled
-from ..base.rng import Stream, nth_uniform, random_bits, uniform, uniform_table
+from ..base.rng import Stream, nth_uniform, random_bits, uniform_table
 from ..ops.forms import MixOp
 from ..ops.op import BASELINE, LEVELS, MIX, Op, Transform
 from ..ops.table import TransformTable
@@ -14,96 +15,152 @@ from .plans import Plans
 from .policies import PolicyTable
 from .schedule import Stage
 
-Indices = Sequence[int] | np.ndarray  # a number for each image, which makes its plan its own
+Indices = Sequence[int] | np.ndarray  # a number for each image, so that each gets a plan of its own
+
+
+class _Slot(NamedTuple):
+    """A place in a plan, which holds at most one transform.
+
+    Its op is one of `op_count`, from the number `first_op` on. Baseline ops are numbered before the pool's.
+    """
+
+    stream: int  # the part of the random key that keeps the slots' draws apart
+    first_op: int
+    op_count: int
+    probability: float  # that the op is applied
 
 
 class PlanSampler:
-    """Draws the plans of one stage, for a whole batch at once."""
+    """A sampler of one stage's plans, which draws for a whole batch at once.
+
+    A plan has a slot for each baseline op, and `stage.ops_per_image` slots that each draw from the pool.
+
+    Attributes:
+        stage: The stage.
+        table: Every transform that the stage can draw. Their ids count from 1: first each level and sign of
+            the baseline ops and of the pool, then a published policy's transforms, then the mixing ops.
+    """
 
     def __init__(self, stage: Stage, ops: Sequence[Op]) -> None:
-        active = [own for op in ops if (own := _in_stage(op, stage))]
-        self.stage, mixers = stage, [Transform(op, 1, 1, seed=0) for op in active if isinstance(op, MixOp)]
-        active = [op for op in active if not isinstance(op, MixOp)]
-        baseline = [op for op in active if op.category == BASELINE]
-        pool = [op for op in active if op.category != BASELINE]
-        drawn = stage.ops_per_image if pool else 0
+        self.stage = stage
+        active_ops = _active_ops(ops, stage)
+        mix_ops = [op for op in active_ops if isinstance(op, MixOp)]
+        image_ops = [op for op in active_ops if not isinstance(op, MixOp)]
+        baseline = [op for op in image_ops if op.category == BASELINE]
+        pool = [op for op in image_ops if op.category != BASELINE]
+
         # A baseline op that is listed after the pool's first op acts after the drawn ops.
-        early = active.index(pool[0]) if pool else len(baseline)
-        self._pool_slots = slice(early, early + drawn)
-
-        # For each slot: its random stream, its first op, how many ops it chooses from, and its probability.
-        slots = [(number, number, 1, op.probability) for number, op in enumerate(baseline)]
-        slots[early:early] = [
-            (len(baseline) + number, len(baseline), len(pool), stage.probability) for number in range(drawn)
+        pool_start = image_ops.index(pool[0]) if pool else len(baseline)
+        draw_count = stage.ops_per_image if pool else 0
+        self._pool_slots = slice(pool_start, pool_start + draw_count)
+        baseline_slots = [
+            _Slot(stream=number, first_op=number, op_count=1, probability=op.probability)
+            for number, op in enumerate(baseline)
         ]
-        columns = np.array(slots, float).reshape(-1, 4).T.copy()
-        self._streams, self._firsts, self._counts = columns[:3].astype(int)
-        self._probabilities = columns[3]
+        pool_slots = [
+            _Slot(stream, first_op=len(baseline), op_count=len(pool), probability=stage.probability)
+            for stream in range(len(baseline), len(baseline) + draw_count)
+        ]
+        slots = baseline_slots[:pool_start] + pool_slots + baseline_slots[pool_start:]
+        self._streams = np.array([slot.stream for slot in slots], int)
+        self._first_ops = np.array([slot.first_op for slot in slots], int)
+        self._op_counts = np.array([slot.op_count for slot in slots], int)
+        self._probabilities = np.array([slot.probability for slot in slots], float)
 
-        transforms = [each for op in (*baseline, *pool) for each in _transforms(op, stage)]
-        self._policy = (
-            None if stage.policy == "random" else PolicyTable(stage.policy, pool, 1 + len(transforms))
-        )
-        transforms += self._policy.transforms if self._policy else []
-        mixes = np.array([False, *(transform.op.category == MIX for transform in transforms)])  # by id
-        self._only_once = mixes if stage.mix_once and drawn > 1 and mixes.any() else None
-        self._mix_ids = range(1 + len(transforms), 1 + len(transforms) + len(mixers))
-        self.table = TransformTable(transforms + mixers)
+        transforms = []
+        for op in baseline + pool:
+            transforms += _all_transforms(op, stage)
+        self._policy = None
+        if stage.policy != "random":
+            self._policy = PolicyTable(stage.policy, pool, first_id=1 + len(transforms))
+            transforms += self._policy.transforms
+
+        # By id, whether a transform is of the category mix, as AugMix is. An image may get only one of them.
+        self._is_mix = np.array([False, *(transform.op.category == MIX for transform in transforms)])
+        self._mix_once = stage.mix_once and draw_count > 1 and bool(self._is_mix.any())
+
+        first_mix_id = 1 + len(transforms)
+        self._batch_mix_ids = range(first_mix_id, first_mix_id + len(mix_ops))
+        transforms += [Transform(op, magnitude=1, sign=1, seed=0) for op in mix_ops]
+        self.table = TransformTable(transforms)
 
     def draw(self, seed: int, time: int, indices: Indices) -> Plans:
-        """`time` is the epoch, or the step in a run that is counted in steps."""
-        seeds = random_bits(
-            seed, Stream.PLANS, time, indices, self._streams[:, None]
-        )  # slots×N, as is all below
-        ids = _ids(seeds, self._firsts, self._counts, self._probabilities)
-        if self._policy:
-            pool = self._pool_slots
-            by_policy = self._policy.draw(uniform(seeds[pool], 0), seeds[pool], ids[pool] > 0)
-            ids, seeds = (
-                np.concatenate([whole[: pool.start], part, whole[pool.stop :]])
-                for whole, part in zip((ids, seeds), by_policy, strict=True)
-            )
-        if self._only_once is not None:
-            mixes = self._only_once[ids]
-            ids = ids * ~(mixes & (mixes.cumsum(axis=0) > 1))
-        return Plans(self.stage.name, self.table, ids.T, seeds.T, *self._draw_mix(seed, time, indices))
+        """Draw the plans of these images. `time` is the epoch, or the step in a run counted in steps."""
+        # Seeds and ids are slots×N here, and are transposed at the end.
+        seeds = random_bits(seed, Stream.PLANS, time, indices, self._streams[:, None])
+        ids = _draw_ids(seeds, self._first_ops, self._op_counts, self._probabilities)
 
-    def _draw_mix(self, seed: int, time: int, indices: Indices) -> tuple[int, int]:
-        """The id, or else 0, and the seed of the op that mixes the batch."""
-        if not self._mix_ids or not len(indices):
+        if self._policy is not None:
+            # The policy's draws replace those of the pool.
+            pool = self._pool_slots
+            policy_ids, policy_seeds = self._policy.draw(seeds[pool], slot_is_applied=ids[pool] > 0)
+            ids = np.concatenate([ids[: pool.start], policy_ids, ids[pool.stop :]])
+            seeds = np.concatenate([seeds[: pool.start], policy_seeds, seeds[pool.stop :]])
+
+        if self._mix_once:
+            is_mix = self._is_mix[ids]
+            is_repeated_mix = is_mix & (is_mix.cumsum(axis=0) > 1)
+            ids[is_repeated_mix] = 0
+
+        mix_id, mix_seed = self._draw_batch_mix(seed, time, indices)
+        return Plans(self.stage.name, self.table, ids.T, seeds.T, mix_id, mix_seed)
+
+    def _draw_batch_mix(self, seed: int, time: int, indices: Indices) -> tuple[int, int]:
+        """Return the id and the seed of the transform that mixes the batch. The id is 0 if none does."""
+        if not self._batch_mix_ids or len(indices) == 0:
             return 0, 0
         bits = random_bits(seed, Stream.MIXING, time, indices[0])
-        choice, chance = uniform_table(bits, 0, 2)[:, 0].tolist()
-        chosen = self._mix_ids[int(choice * len(self._mix_ids))]
-        return chosen if chance < self.stage.mix_probability else 0, int(bits[0])
+        mix_seed = int(bits[0])
+        op_draw, apply_draw = uniform_table(bits, first=0, count=2)[:, 0].tolist()
+        if apply_draw >= self.stage.mix_probability:
+            return 0, mix_seed
+        choice = int(op_draw * len(self._batch_mix_ids))
+        return self._batch_mix_ids[choice], mix_seed
 
 
 @compiled
-def _ids(seeds: np.ndarray, firsts: np.ndarray, counts: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """A seed's first four random numbers give its op, its level, its sign, and whether it is applied."""
+def _draw_ids(
+    seeds: np.ndarray, first_ops: np.ndarray, op_counts: np.ndarray, probabilities: np.ndarray
+) -> np.ndarray:
+    """Return the id of a transform, or 0 for none, for each of slots×N seeds.
+
+    A seed's first four random numbers give its op, its level, its sign, and whether it is applied.
+    """
     ids = np.empty(seeds.shape, np.int64)
-    for slot in range(len(seeds)):
-        for row in range(seeds.shape[1]):
-            seed = seeds[slot, row]
-            op = firsts[slot] + int(nth_uniform(seed, 0) * counts[slot])
-            level, sign = int(nth_uniform(seed, 1) * LEVELS), nth_uniform(seed, 2) >= 0.5
-            ids[slot, row] = (2 * (op * LEVELS + level) + sign + 1) * (
-                nth_uniform(seed, 3) < probabilities[slot]
-            )
+    for slot in range(seeds.shape[0]):
+        for image in range(seeds.shape[1]):
+            seed = seeds[slot, image]
+            op = first_ops[slot] + int(nth_uniform(seed, 0) * op_counts[slot])
+            level = int(nth_uniform(seed, 1) * LEVELS)
+            is_positive = nth_uniform(seed, 2) >= 0.5
+            is_applied = nth_uniform(seed, 3) < probabilities[slot]
+            # This is the order of `_all_transforms`. The flags are used as numbers, because the processor
+            # cannot predict a branch on a random one.
+            transform_id = 1 + 2 * (op * LEVELS + level) + is_positive
+            ids[slot, image] = transform_id * is_applied
     return ids
 
 
-def _in_stage(op: Op, stage: Stage) -> Op | None:
-    if stage.draws(op.name, op.category):
-        return op.without(stage.exclude_ops)
-    if op.stand_in and op.category in stage.categories:
-        return replace(op, name=op.stand_in.__name__, function=op.stand_in)
-    return None
+def _active_ops(ops: Sequence[Op], stage: Stage) -> list[Op]:
+    """Return the ops that the stage draws. One that it excludes gives way to its stand-in, if it has one."""
+    active = []
+    for op in ops:
+        if stage.draws(op.name, op.category):
+            # An op that is made of other ops, such as AugMix, must not use the excluded ones either.
+            active.append(op.without(stage.exclude_ops))
+        elif op.stand_in is not None and op.category in stage.categories:
+            active.append(replace(op, name=op.stand_in.__name__, function=op.stand_in))
+    return active
 
 
-def _transforms(op: Op, stage: Stage) -> list[Transform]:
-    """For each level, with each sign."""
-    highest, levels = stage.highest_magnitude(op), [level / (LEVELS - 1) for level in range(LEVELS)]
-    if op.limit is None and op.category == BASELINE and highest < 1:  # a crop, which draws its own amount
-        op, levels = replace(op, limit=1), [1] * LEVELS
-    return [Transform(op, level * highest, sign, seed=0) for level in levels for sign in (-1, 1)]
+def _all_transforms(op: Op, stage: Stage) -> list[Transform]:
+    """Return the op's transforms in this stage: for each level, the negative one and then the positive."""
+    highest = stage.highest_magnitude(op)
+    is_weakened_crop = op.limit is None and op.category == BASELINE and highest < 1
+    if is_weakened_crop:
+        # A crop draws its own amount, so every level only tells it the share of its usual reach.
+        op = replace(op, limit=1)
+        magnitudes = [highest] * LEVELS
+    else:
+        magnitudes = [level / (LEVELS - 1) * highest for level in range(LEVELS)]
+    return [Transform(op, magnitude, sign, seed=0) for magnitude in magnitudes for sign in (-1, 1)]

@@ -1,4 +1,4 @@
-"""Schedules: ordered stages as plain data, and which stage an epoch or step falls in."""
+"""Schedules: ordered stages as plain data, and finding the stage in which an epoch or a step falls."""
 
 import json
 import warnings
@@ -6,99 +6,163 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from copy import copy
 from itertools import accumulate, groupby
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from ..base.errors import NoseError
 from ..ops.op import BASELINE, Op
-from ..settings import Settings
+from ..settings import Settings, Table
 
-_STEP_RESTARTS = "with steps=N, `step` counts over the whole run, and does not restart each epoch"
+_STEP_MUST_NOT_RESTART = "with steps=N, `step` counts over the whole run, and does not restart each epoch"
 
 Policy = Literal[
     "random", "trivial", "randaugment", "autoaugment-cifar10", "autoaugment-svhn", "autoaugment-imagenet"
 ]
 
-# A table, kept as pairs so that a stage can be hashed.
-_ByOp = Annotated[
-    tuple[tuple[str, Annotated[float, Field(gt=0, le=1)]], ...],
-    BeforeValidator(lambda table: tuple(table.items()) if isinstance(table, Mapping) else table),
+
+def _magnitudes_to_pairs(given: object) -> object:
+    return tuple(given.items()) if isinstance(given, Mapping) else given
+
+
+def _options_to_pairs(given: object) -> object:
+    """Turn a table of each op's options into pairs of the op's name and its options as JSON."""
+    if not isinstance(given, Mapping):
+        return given
+    pairs = []
+    for op, options in given.items():
+        if not isinstance(options, Mapping):
+            raise ValueError("must hold a table of options for each op")
+        pairs.append((op, json.dumps(dict(options), sort_keys=True, default=str)))
+    return pairs
+
+
+# Users read and write these two as tables. They are held as tuples of pairs, so that a stage can be hashed.
+_Magnitude = Annotated[float, Field(gt=0, le=1)]
+_MagnitudesByOp = Annotated[
+    tuple[tuple[str, _Magnitude], ...],
+    BeforeValidator(_magnitudes_to_pairs),
     PlainSerializer(lambda pairs: dict(pairs)),
 ]
-_Options = Annotated[
-    tuple[tuple[str, str], ...],  # each op's table as JSON, for the same reason
-    BeforeValidator(lambda table: _as_json(table) if isinstance(table, Mapping) else table),
+_OptionsByOp = Annotated[
+    tuple[tuple[str, str], ...],
+    BeforeValidator(_options_to_pairs),
     PlainSerializer(lambda pairs: {op: json.loads(options) for op, options in pairs}),
 ]
 
 
-def _as_json(by_op: Mapping[str, Any]) -> list[tuple[str, str]]:
-    if not all(isinstance(options, Mapping) for options in by_op.values()):
-        raise ValueError("must hold a table of options for each op")
-    return [(op, json.dumps(dict(options), sort_keys=True, default=str)) for op, options in by_op.items()]
-
-
 class Stage(Settings):
-    """A stretch of training. Baseline ops always apply; the other categories form its pool."""
+    """A stretch of training, and the ops that it draws. A schedule is a list of stages.
+
+    Ops of the category "baseline" apply to every image. The stage's other categories form its pool, from
+    which each image draws its own ops, with a magnitude and a sign for each.
+
+    Args:
+        name: The name that logs, previews and reports show.
+        share: Its length, relative to the other stages' shares.
+        categories: The categories of op that it uses, such as "baseline", "transform" and "mix".
+        ops_per_image: How many ops an image draws. The default is 1 for TrivialAugment and AutoAugment.
+        probability: The probability that each drawn op is applied.
+        magnitude: The highest magnitude of the drawn ops, up to 1.
+        mix_probability: The probability that a batch is mixed, if the stage has the category "mix".
+        mix_once: Whether an image gets at most one op of the category "mix", such as AugMix.
+        policy: "random", or a published policy, which then chooses the pool's ops and their magnitudes.
+        exclude_ops: Ops that this stage leaves out.
+        extra_ops: Ops that join the recipe's in this stage.
+        magnitudes: The highest magnitudes of some ops, in place of `magnitude`, such as `{"rotate": 0.2}`.
+            For a crop, it is the share of its usual shift or zoom.
+        options: Options by op that override the recipe's, such as `{"east_crop": {"zoom": [0.5, 2]}}`.
+
+    Raises:
+        pydantic.ValidationError: If a key is unknown or a value is out of range.
+
+    Examples:
+        >>> from nose_core import Augment, Stage
+        >>> schedule = [
+        ...     Stage(name="hard", share=70, categories=["baseline", "transform"], ops_per_image=3),
+        ...     Stage(name="plain", share=30, categories=["baseline"]),
+        ... ]
+        >>> augment = Augment("cifar10", schedule=schedule, epochs=100)
+    """
 
     name: str
-    share: float = Field(default=1, gt=0)  # of the run, relative to the other stages' shares
+    share: float = Field(default=1, gt=0)
     categories: tuple[str, ...]
     ops_per_image: int = Field(default=2, ge=0, le=16)
-    probability: float = Field(default=1, ge=0, le=1)  # that each drawn op is applied
-    magnitude: float = Field(default=1, gt=0, le=1)  # the highest of the drawn ops' levels
-    mix_probability: float = Field(default=2 / 3, ge=0, le=1)  # that a batch is mixed, given the category mix
-    mix_once: bool = True  # an image gets at most one op of the category mix, such as AugMix
-    policy: Policy = "random"  # or a published one, which then chooses the pool's ops and magnitudes
+    probability: float = Field(default=1, ge=0, le=1)
+    magnitude: float = Field(default=1, gt=0, le=1)
+    mix_probability: float = Field(default=2 / 3, ge=0, le=1)
+    mix_once: bool = True
+    policy: Policy = "random"
     exclude_ops: tuple[str, ...] = ()
-    extra_ops: tuple[str, ...] = ()  # that join the recipe's in this stage
-    magnitudes: _ByOp = ()  # in place of `magnitude`, for some ops. A crop's is the share of its usual reach
-    options: _Options = ()  # by op, over those of the recipe
+    extra_ops: tuple[str, ...] = ()
+    magnitudes: _MagnitudesByOp = ()
+    options: _OptionsByOp = ()
 
     @model_validator(mode="before")
     @classmethod
-    def _draw_as_published(cls, table: Any) -> Any:
-        """TrivialAugment draws one op, and AutoAugment one pair of them."""
-        if isinstance(table, Mapping) and table.get("policy", "random") not in ("random", "randaugment"):
-            return {"ops_per_image": 1, **table}
-        return table
+    def _default_ops_per_image(cls, table: object) -> object:
+        """Default to one draw for TrivialAugment, which takes one op, and AutoAugment, one pair of ops."""
+        if not isinstance(table, Mapping):
+            return table
+        if table.get("policy", "random") in ("random", "randaugment"):
+            return table
+        return {"ops_per_image": 1, **table}
 
     def draws(self, op: str, category: str) -> bool:
+        """Return whether the stage has this category, and does not exclude the op of this name."""
         return category in self.categories and op not in self.exclude_ops
 
     def highest_magnitude(self, op: Op) -> float:
-        return dict(self.magnitudes).get(op.name, 1 if op.category == BASELINE else self.magnitude)
+        """Return the op's highest magnitude in this stage. `magnitude` does not apply to baseline ops."""
+        default = 1 if op.category == BASELINE else self.magnitude
+        return dict(self.magnitudes).get(op.name, default)
 
-    def options_of(self, op: str) -> dict[str, Any]:
-        return json.loads(dict(self.options).get(op, "{}"))
+    def options_of(self, op: str) -> Table:
+        """Return the options that this stage sets for the op of this name."""
+        as_json = dict(self.options).get(op, "{}")
+        return json.loads(as_json)
 
     def __str__(self) -> str:
-        """Its categories, and whichever settings are not the usual ones."""
-        added = [name for name in self.extra_ops if name not in self.exclude_ops]
-        words = {
+        """Describe the stage by its name, its categories, and the settings that are not the defaults."""
+        added_ops = [name for name in self.extra_ops if name not in self.exclude_ops]
+        phrases = {
             "policy": f"by the policy {self.policy}",
-            "ops_per_image": f"{self.ops_per_image} op{'s' * (self.ops_per_image != 1)} an image",
+            "ops_per_image": f"{_count_of(self.ops_per_image, 'op')} an image",
             "probability": f"with probability {self.probability:.2g}",
             "magnitude": f"magnitudes up to {self.magnitude:.2g}",
             "mix_probability": f"mixing {self.mix_probability:.0%} of batches",
-            "magnitudes": ", ".join(
-                f"{'/'.join(op for op, _ in alike)} up to {highest:.2g}"
-                for highest, alike in groupby(self.magnitudes, key=lambda pair: pair[1])
-            ),
-            "options": ", ".join(
-                f"{op} {key} {value}" for op, _ in self.options for key, value in self.options_of(op).items()
-            ),
-            "extra_ops": f"with {', '.join(added)}" if added else "",
+            "magnitudes": self._describe_magnitudes(),
+            "options": self._describe_options(),
+            "extra_ops": f"with {', '.join(added_ops)}" if added_ops else "",
             "exclude_ops": f"without {', '.join(self.exclude_ops)}",
         }
-        unusual = self.model_dump(exclude_defaults=True)
-        parts = [" + ".join(self.categories) or "no ops", *(words[key] for key in words if key in unusual)]
-        return f"{self.name} ({', '.join(filter(None, parts))})"
+        non_default = self.model_dump(exclude_defaults=True)
+        parts = [" + ".join(self.categories) or "no ops"]
+        for field, phrase in phrases.items():
+            if field in non_default and phrase:
+                parts.append(phrase)
+        return f"{self.name} ({', '.join(parts)})"
+
+    def _describe_magnitudes(self) -> str:
+        """Return a phrase such as "shear_x/shear_y up to 0.5, rotate up to 0.2"."""
+        phrases = []
+        for highest, pairs in groupby(self.magnitudes, key=lambda pair: pair[1]):
+            names = "/".join(op for op, _ in pairs)
+            phrases.append(f"{names} up to {highest:.2g}")
+        return ", ".join(phrases)
+
+    def _describe_options(self) -> str:
+        """Return a phrase such as "east_crop zoom [0.5, 2]"."""
+        phrases = []
+        for op, _ in self.options:
+            for key, value in self.options_of(op).items():
+                phrases.append(f"{op} {key} {value}")
+        return ", ".join(phrases)
 
 
 class Budget(NamedTuple):
-    """What `auto` suits its strength to."""
+    """The facts about a run from which `auto` chooses how strongly to augment."""
 
     epochs: float
     images: int | None  # in the training set
@@ -106,19 +170,35 @@ class Budget(NamedTuple):
 
 
 def stage_lengths(shares: Sequence[float], total: int) -> list[int]:
-    """Split `total` by the stages' shares. Each gets at least 1; if that cannot be, the last ones do."""
-    whole = sum(shares)
-    lengths, start = [], 0
+    """Split `total` in proportion to the shares, giving each stage at least 1.
+
+    If `total` is too small for that, the last stages get 1 and the first get 0.
+    """
+    total_share = sum(shares)
+    lengths = []
+    start = 0
     for number, share_so_far in enumerate(accumulate(shares), start=1):
-        latest = total - (len(shares) - number)
-        end = max(0, min(max(round(total * share_so_far / whole), start + 1), latest))
+        stages_after = len(shares) - number
+        end = round(total * share_so_far / total_share)
+        end = max(end, start + 1)
+        end = min(end, total - stages_after)
+        end = max(end, 0)
         lengths.append(end - start)
         start = end
     return lengths
 
 
 class Timeline:
-    """A schedule laid over one run, so that the stage is a pure function of epoch and step."""
+    """A schedule laid over one run, so that the stage is a pure function of the epoch and the step.
+
+    Time is counted in ticks. A tick is an epoch, unless the run is given in steps or has fewer epochs than
+    stages. Then it is a step.
+
+    Attributes:
+        stages: The stages, in order.
+        epochs: The length of the run, or None if it is given in steps.
+        lengths: The length of each stage, in ticks.
+    """
 
     def __init__(
         self,
@@ -129,88 +209,122 @@ class Timeline:
         steps_per_epoch: int | None = None,
     ) -> None:
         total = epochs if steps is None else steps
-        if total is None or (epochs is not None and steps is not None):
+        both_given = epochs is not None and steps is not None
+        if total is None or both_given:
             raise NoseError("give the length of training as either epochs=N or steps=N")
         if total < 1:
             raise NoseError(f"training must last at least 1 epoch or step, not {total}")
         self.stages = tuple(stages)
         self.epochs = epochs
+
+        too_few_epochs = epochs is not None and epochs < len(stages)
+        self._ticks_are_steps = epochs is None or too_few_epochs
         self._ticks_per_epoch = 1
-        self.on_steps = epochs is None or epochs < len(stages)
-        if epochs is not None and self.on_steps:
+        if too_few_epochs:
             if not steps_per_epoch:
                 raise NoseError(
                     f"epochs={epochs} is too few to give each of {len(stages)} stages one; "
                     "pass steps_per_epoch=len(loader), and the stages will change on steps"
                 )
             self._ticks_per_epoch = steps_per_epoch
-        self.lengths = stage_lengths([stage.share for stage in stages], total * self._ticks_per_epoch)
+
+        shares = [stage.share for stage in stages]
+        self.lengths = stage_lengths(shares, total * self._ticks_per_epoch)
         self._ends = list(accumulate(self.lengths))
 
-    def laid_on_steps(self, lengths: Sequence[int], steps_per_epoch: int) -> "Timeline":
-        """A copy whose stages last these numbers of steps."""
-        own = copy(self)
-        own.on_steps, own._ticks_per_epoch = True, steps_per_epoch
-        own.lengths, own._ends = list(lengths), list(accumulate(lengths))
-        return own
+    def with_step_lengths(self, lengths: Sequence[int], steps_per_epoch: int) -> "Timeline":
+        """Return a copy whose stages last these numbers of steps."""
+        timeline = copy(self)
+        timeline._ticks_are_steps = True
+        timeline._ticks_per_epoch = steps_per_epoch
+        timeline.lengths = list(lengths)
+        timeline._ends = list(accumulate(lengths))
+        return timeline
 
     def stage(self, epoch: int | None = None, step: int | None = None) -> Stage:
-        """Both count from 0. `step` restarts with each epoch, unless the run is counted in steps."""
-        if self.epochs is None:
-            tick = _required("step", step)
-            if tick < (epoch or 0):
-                raise NoseError(_STEP_RESTARTS)
-        else:
-            tick = _required("epoch", epoch) * self._ticks_per_epoch
-            tick += _required("step", step) if self.on_steps else 0
+        """Return the stage at this point of training. Past the end, warn and return the last stage.
+
+        Both numbers count from 0. `step` restarts with each epoch, unless the run is given in steps.
+        """
+        tick = self._tick(epoch, step)
         if tick >= self._ends[-1]:
             warnings.warn(
                 "training has outlasted Augment's epochs or steps, so its last stage goes on", stacklevel=1
             )
-        return self.stages[min(bisect_right(self._ends, tick), len(self.stages) - 1)]
+            return self.stages[-1]
+        return self.stages[bisect_right(self._ends, tick)]
+
+    def _tick(self, epoch: int | None, step: int | None) -> int:
+        """Return the number of ticks since the start of training."""
+        if self.epochs is None:
+            step = _require_counter("step", step)
+            # Each epoch has at least one step, so a step below the epoch must have been restarted.
+            if epoch is not None and step < epoch:
+                raise NoseError(_STEP_MUST_NOT_RESTART)
+            return step
+        tick = _require_counter("epoch", epoch) * self._ticks_per_epoch
+        if self._ticks_are_steps:
+            tick += _require_counter("step", step)
+        return tick
 
     def spans(self) -> list[tuple[Stage, float, float]]:
-        """Each stage with its start and end, in epochs (in steps for a run counted in steps)."""
-        return [
-            (stage, (end - length) / self._ticks_per_epoch, end / self._ticks_per_epoch)
-            for stage, length, end in zip(self.stages, self.lengths, self._ends, strict=True)
-        ]
+        """Return each stage with its start and end, in epochs, or in steps if the run is given in steps."""
+        spans = []
+        for stage, length, end in zip(self.stages, self.lengths, self._ends, strict=True):
+            start = end - length
+            spans.append((stage, start / self._ticks_per_epoch, end / self._ticks_per_epoch))
+        return spans
 
     def __str__(self) -> str:
-        unit = "step" if self.on_steps else "epoch"
+        unit = "step" if self._ticks_are_steps else "epoch"
         return ", then ".join(
-            f"{stage} for {length} {unit}{'s' * (length != 1)}"
+            f"{stage} for {_count_of(length, unit)}"
             for stage, length in zip(self.stages, self.lengths, strict=True)
         )
 
 
 class RestartCheck:
-    """Notices a `step` that restarts each epoch, which would keep a run counted in steps in its first stage.
+    """A check that, in a run given in steps, the caller's `step` does not restart with each epoch.
 
-    One early restart may follow a trial pass, so it counts only where an epoch must have ended.
+    Such a run would never leave its first stage. One early restart may follow a trial pass, so the first is
+    an error only where an epoch must have ended.
     """
 
     def __init__(self, steps: int, steps_per_epoch: int | None) -> None:
         self.steps = steps
-        self._epoch_lengths = (steps_per_epoch, steps / 2)  # a run of two epochs restarts only once
-        self._last, self._restarted = -1, False
+        # Half of the run counts as an epoch too, because a run of two epochs restarts only once.
+        self._likely_epoch_lengths = (steps_per_epoch, steps / 2)
+        self._last_step = -1
+        self._has_restarted = False
 
     def see(self, step: int) -> None:
-        last, self._last = self._last, step
-        if step > 1 or step >= last:
+        """Record a step, and raise a `NoseError` if it shows that the count restarts with each epoch."""
+        last_step = self._last_step
+        self._last_step = step
+        # Callers may count from 0 or from 1.
+        is_restart = step <= 1 and step < last_step
+        if not is_restart:
             return
-        if last >= self.steps - 1:  # another run begins
-            self._restarted = False
-        elif self._restarted or last + 1 - step in self._epoch_lengths:
+        run_was_complete = last_step >= self.steps - 1
+        if run_was_complete:
+            self._has_restarted = False
+            return
+        steps_before_restart = last_step + 1 - step
+        if self._has_restarted or steps_before_restart in self._likely_epoch_lengths:
             raise NoseError(
-                f"step went back from {last} to {step}, but {_STEP_RESTARTS}; "
+                f"step went back from {last_step} to {step}, but {_STEP_MUST_NOT_RESTART}; "
                 "to start again, make a new Augment"
             )
-        else:
-            self._restarted = True
+        self._has_restarted = True
 
 
-def _required(name: str, count: int | None) -> int:
-    if count is None or count < 0:
+def _require_counter(name: str, value: int | None) -> int:
+    """Return an epoch or a step, or raise a `NoseError` that asks for it if it is missing or negative."""
+    if value is None or value < 0:
         raise NoseError(f"the stage depends on the {name}: pass {name}=N, counting from 0")
-    return count
+    return value
+
+
+def _count_of(count: int, noun: str) -> str:
+    """Return a phrase such as "1 epoch" or "2 epochs"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

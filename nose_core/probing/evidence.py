@@ -1,4 +1,4 @@
-"""What a probe's scores show: whether it tells the classes apart, and what learning from copies spoils."""
+"""Statistical tests on a probe's scores: whether it separates the classes, and what an op does to that."""
 
 from typing import NamedTuple
 
@@ -7,50 +7,73 @@ from torch import Tensor
 
 from .probe import Probe
 
-_SURE = 3  # standard errors
-_TOLERATED_CONFUSION = 0.1  # more mistakes between two classes, as a share of their examples
-_TOLERATED_HARM = 0.03  # more squared error, as a share of what it was
+_SIGNIFICANT_STANDARD_ERRORS = 3
+_TOLERATED_CONFUSION = 0.1  # the rise in mistakes between two classes, as a share of their examples
+_TOLERATED_HARM = 0.03  # the rise in squared error, as a share of what it was
 
 
 class Confusion(NamedTuple):
-    """Copies of one class were taken for another."""
+    """Two classes, such that augmented examples of the `actual` one are taken for the `predicted` one."""
 
-    of: int
-    into: int
+    actual: int
+    predicted: int
 
 
 class Evidence:
+    """Tests that compare N×classes scores with the baseline: the probe's scores without augmentation."""
+
     def __init__(self, probe: Probe) -> None:
-        self.probe, self._plain = probe, probe.scores()[0]
+        self._probe = probe
+        self._baseline_scores = probe.scores()[0]
 
     def tells_classes_apart(self) -> bool:
-        weights, chance = self.probe.weights, 1 / len(self.probe.counts)
-        accuracy = weights @ (self._plain.argmax(dim=1) == self.probe.labels).float()
-        return bool(accuracy > chance + _SURE * (chance * (1 - chance)) ** 0.5 * weights.norm())
+        """Return whether the baseline's balanced accuracy is significantly above chance."""
+        weights = self._probe.example_weights
+        is_correct = self._baseline_scores.argmax(dim=1) == self._probe.labels
+        accuracy = weights @ is_correct.float()
 
-    def confusion(self, scores: Tensor) -> Confusion | None:
-        """The two classes that these scores mix up most, if surely more than the originals' do."""
-        before, after = self._mistakes(self._plain), self._mistakes(scores)
-        rise, variance = after - before, (after + before) / self.probe.counts[:, None]
-        at_least = (rise + rise.T) / 2 - (variance + variance.T).sqrt()  # two standard errors below the mean
-        if at_least.max() <= _TOLERATED_CONFUSION:
+        chance = 1 / len(self._probe.class_counts)
+        deviation = (chance * (1 - chance)) ** 0.5
+        margin = _SIGNIFICANT_STANDARD_ERRORS * deviation * weights.norm()
+        return bool(accuracy > chance + margin)
+
+    def find_confusion(self, scores: Tensor) -> Confusion | None:
+        """Return the two classes whose confusion rises most over the baseline, if that is significant."""
+        before = self._confusion_rates(self._baseline_scores)
+        after = self._confusion_rates(scores)
+        rise = after - before
+        variance = (after + before) / self._probe.class_counts[:, None]
+
+        # Each pair of classes is judged by the mean of its two directions.
+        mean_rise = (rise + rise.T) / 2
+        two_standard_errors = (variance + variance.T).sqrt()
+        lower_bound = mean_rise - two_standard_errors
+        if lower_bound.max() <= _TOLERATED_CONFUSION:
             return None
-        first, second = divmod(int(at_least.argmax()), len(rise))
-        return (
-            Confusion(first, second)
-            if rise[first, second] >= rise[second, first]
-            else Confusion(second, first)
-        )
 
-    def harms(self, scores: Tensor) -> bool:
-        """Whether these scores of the originals are surely worse, over all classes."""
-        before, after = ((each - self.probe.targets).square().sum(dim=1) for each in (self._plain, scores))
-        weights = self.probe.weights
-        rise = weights @ (after - before)
-        error = (weights * (after - before - rise)).norm()
-        return bool(rise > torch.maximum(_TOLERATED_HARM * weights @ before, _SURE * error))
+        first, second = divmod(int(lower_bound.argmax()), len(rise))
+        if rise[first, second] >= rise[second, first]:
+            return Confusion(actual=first, predicted=second)
+        return Confusion(actual=second, predicted=first)
 
-    def _mistakes(self, scores: Tensor) -> Tensor:
-        """The share of each row's class for which each column's class scores higher than its own."""
-        beaten = scores > scores.gather(1, self.probe.labels[:, None])
-        return self.probe.members.T @ beaten.float() / self.probe.counts[:, None]
+    def is_worse(self, scores: Tensor) -> bool:
+        """Return whether these scores of the originals are significantly worse than the baseline overall."""
+        weights = self._probe.example_weights
+        before = self._squared_errors(self._baseline_scores)
+        rises = self._squared_errors(scores) - before
+        mean_rise = weights @ rises
+        standard_error = (weights * (rises - mean_rise)).norm()
+
+        tolerated = _TOLERATED_HARM * weights @ before
+        significant = _SIGNIFICANT_STANDARD_ERRORS * standard_error
+        return bool(mean_rise > torch.maximum(tolerated, significant))
+
+    def _squared_errors(self, scores: Tensor) -> Tensor:
+        return (scores - self._probe.targets).square().sum(dim=1)
+
+    def _confusion_rates(self, scores: Tensor) -> Tensor:
+        """Return a matrix whose entry (i, j) is the share of class i for which class j outscores class i."""
+        own_scores = scores.gather(1, self._probe.labels[:, None])
+        outscores_own = (scores > own_scores).float()
+        counts = self._probe.one_hot.T @ outscores_own
+        return counts / self._probe.class_counts[:, None]

@@ -1,4 +1,4 @@
-"""Examples from boxes and masks: a close-up of each object, and where in its image it lies."""
+"""Examples for the probe from boxes and masks: a close-up of each object, and where in its image it lies."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -8,38 +8,61 @@ import numpy as np
 
 from .examples import Example, thumbnail
 
-_OF_A_CLASS_IN_AN_IMAGE, _MOST_IN_AN_IMAGE = 2, 20
-_CONTEXT = 0.15  # share of an object's sides that is shown around it
-_PLACE_SIDE = 8
+# The most that one image contributes.
+_MAX_CLASSES = 20
+_MAX_BOXES_PER_CLASS = 2
+
+_MARGIN = 0.15  # around an object in its close-up, as a share of its sides
+_POSITION_MAP_SIDE = 8
 
 
 def of_boxes(image: np.ndarray, boxes: np.ndarray, labels: np.ndarray) -> Iterator[Example]:
-    boxes = boxes.clip(0, image.shape[1::-1] * 2).round().astype(int)
-    seen = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-    for label in np.unique(labels[seen])[:_MOST_IN_AN_IMAGE]:
-        for left, top, right, bottom in boxes[seen & (labels == label)][:_OF_A_CLASS_IN_AN_IMAGE]:
-            region = np.zeros(image.shape[:2], np.uint8)
+    """Yield an example for the first few boxes of each class. The boxes are N×4, as xyxy in pixels."""
+    height, width = image.shape[:2]
+    boxes = boxes.clip(0, (width, height, width, height)).round().astype(int)
+    has_area = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    for label in np.unique(labels[has_area])[:_MAX_CLASSES]:
+        class_boxes = boxes[has_area & (labels == label)]
+        for left, top, right, bottom in class_boxes[:_MAX_BOXES_PER_CLASS]:
+            region = np.zeros((height, width), np.uint8)
             region[top:bottom, left:right] = 1
             yield _close_up(image, region, label)
 
 
 def of_regions(image: np.ndarray, mask: np.ndarray, ignore_index: int | None) -> Iterator[Example]:
-    """Each class's largest region. Of several planes of flags, each plane is a class."""
+    """Yield an example for the largest connected region of each class in a segmentation mask."""
+    for label, class_mask in islice(_split_by_class(mask, ignore_index), _MAX_CLASSES):
+        count, components, stats, _ = cv2.connectedComponentsWithStats(class_mask.astype(np.uint8))
+        # Component 0 is the background.
+        if count > 1:
+            largest = 1 + stats[1:, cv2.CC_STAT_AREA].argmax()
+            region = (components == largest).astype(np.uint8)
+            yield _close_up(image, region, label)
+
+
+def _split_by_class(mask: np.ndarray, ignore_index: int | None) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each class with an H×W mask of its pixels.
+
+    One plane of integers holds class numbers. With several planes, or with floats, each plane is a class.
+    """
     planes = mask.reshape(-1, *mask.shape[-2:])
     if len(planes) > 1 or planes.dtype.kind == "f":
-        regions = ((number, plane > 0.5) for number, plane in enumerate(planes))
+        for label, plane in enumerate(planes):
+            yield label, plane > 0.5
     else:
-        regions = ((int(value), planes[0] == value) for value in np.unique(planes) if value != ignore_index)
-    for label, region in islice(regions, _MOST_IN_AN_IMAGE):
-        count, parts, figures, _ = cv2.connectedComponentsWithStats(region.astype(np.uint8))
-        if count > 1:
-            largest = parts == 1 + figures[1:, cv2.CC_STAT_AREA].argmax()
-            yield _close_up(image, largest.astype(np.uint8), label)
+        for value in np.unique(planes):
+            if value != ignore_index:
+                yield int(value), planes[0] == value
 
 
 def _close_up(image: np.ndarray, region: np.ndarray, label: int) -> Example:
+    """Return a thumbnail of the region and its surroundings, with a coarse map of its position."""
     left, top, width, height = cv2.boundingRect(region)
-    across, down = round(_CONTEXT * width), round(_CONTEXT * height)
-    window = image[max(top - down, 0) : top + height + down, max(left - across, 0) : left + width + across]
-    place = thumbnail(region.astype(np.float32), _PLACE_SIDE)
-    return Example(thumbnail(window), np.array(label), place / max(place.max(), 1e-9))
+    margin_x = round(_MARGIN * width)
+    margin_y = round(_MARGIN * height)
+    rows = slice(max(top - margin_y, 0), top + height + margin_y)
+    columns = slice(max(left - margin_x, 0), left + width + margin_x)
+
+    position_map = thumbnail(region.astype(np.float32), _POSITION_MAP_SIDE)
+    position_map = position_map / max(position_map.max(), 1e-9)
+    return Example(thumbnail(image[rows, columns]), np.array(label), position_map)

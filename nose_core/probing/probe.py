@@ -9,92 +9,175 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-SIDE = 32  # of the images that it sees
-_FILTERS, _PATCH, _GRID = 40, 5, 3
-_FOLDS, _RIDGE = 5, 0.15
-_WHITENING_FLOOR = 0.03  # of the patches' mean variance, so that whitening does not blow up their noise
+SIDE = 32  # of the images that the probe takes
+
+_FILTER_COUNT = 40
+_PATCH_SIDE = 5
+_PATCH_STRIDE = 3
+_MAX_IMAGES_FOR_PATCHES = 200
+_WHITENING_FLOOR = 0.03  # times the patches' mean variance, so that whitening does not blow up their noise
+_GRID_SIDE = 3  # in cells, over which responses are pooled
+_CHUNK_SIZE = 16  # images that are filtered at a time, so that their response maps stay in the CPU's cache
+_FOLD_COUNT = 5
+_RIDGE_PENALTY = 0.15
 
 
-class Views(NamedTuple):
-    """N examples as the probe takes them."""
+class ProbeInputs(NamedTuple):
+    """N examples, as the probe takes them."""
 
     images: Tensor  # N×3×SIDE×SIDE uint8
-    places: Tensor  # N×H×W, which may be N×0×0
+    position_maps: Tensor  # N×H×W, of where each object lies in its image; N×0×0 for whole images
 
 
 class Probe:
-    """Every score that it gives is cross-validated: an example and its copy are held out together."""
+    """A linear classifier on fixed convolutional features, whose scores are all cross-validated.
 
-    def __init__(self, originals: Views, labels: Tensor) -> None:
-        self.labels, self.members = labels, F.one_hot(labels).float()
-        self.counts = self.members.sum(dim=0)
-        self.targets = self.members - 1 / len(self.counts)
-        self.weights = 1 / (self.counts[labels] * len(self.counts))  # so that all classes count alike
-        self._folds = labels.argsort(stable=True).argsort() % _FOLDS == torch.arange(_FOLDS)[:, None]
+    An example and its augmented version are always held out together.
+
+    Attributes:
+        labels: The N examples' classes, numbered from 0 without gaps.
+        one_hot: The same, as N×classes floats.
+        class_counts: The number of examples of each class.
+        targets: The N×classes values that the regression fits: `one_hot`, centred.
+        example_weights: N weights that add up to 1, and make all classes count equally.
+    """
+
+    def __init__(self, originals: ProbeInputs, labels: Tensor) -> None:
+        self.labels = labels
+        self.one_hot = F.one_hot(labels).float()
+        self.class_counts = self.one_hot.sum(dim=0)
+        class_count = len(self.class_counts)
+        self.targets = self.one_hot - 1 / class_count
+        self.example_weights = 1 / (self.class_counts[labels] * class_count)
+        self._fold_masks = _stratified_folds(labels)
+
         self._filters, self._biases = _patch_filters(originals.images)
-        self._cells = _cell_means(SIDE - _PATCH + 1)
+        self._pooling = _pooling_matrix(SIDE - _PATCH_SIDE + 1)
         responses = self._responses(originals)
-        self._mean, self._spread = responses.mean(dim=0), responses.std(dim=0) + responses.std() / 100 + 1e-6
-        self._originals = (responses - self._mean) / self._spread
+        self._mean = responses.mean(dim=0)
+        # The added terms keep a nearly constant feature from being scaled up.
+        self._std = responses.std(dim=0) + responses.std() / 100 + 1e-6
+        self._original_features = (responses - self._mean) / self._std
 
-    def features(self, views: Views) -> Tensor:
-        return (self._responses(views) - self._mean) / self._spread
+    def features(self, inputs: ProbeInputs) -> Tensor:
+        """Return N×features, standardised by the statistics of the originals."""
+        return (self._responses(inputs) - self._mean) / self._std
 
-    def scores(self, copies: Tensor | None = None) -> Tensor:
-        """1×N×classes for the originals; or 2×N×classes for them and for their copies, having learnt both."""
-        features = torch.stack([self._originals] if copies is None else [self._originals, copies])
-        centred = features - self.weights @ features.mean(dim=0)
-        return self._held_out(centred, self.targets.expand(len(features), -1, -1))
+    def scores(self, augmented_features: Tensor | None = None) -> Tensor:
+        """Fit the classifier, and return its held-out scores as views×N×classes.
 
-    def tells_from_originals(self, copies: Tensor) -> float:
-        """How often it picks the original out of such a pair, where guessing gives a half."""
-        picks = self._held_out((self._originals - copies)[None], torch.ones(1, len(copies), 1))[0, :, 0]
-        return float(self.weights @ (picks.sign() + 1)) / 2
+        The first view is the originals. Given the features of their augmented versions, it learns from both,
+        and those are the second view.
+        """
+        views = [self._original_features]
+        if augmented_features is not None:
+            views.append(augmented_features)
+        features = torch.stack(views)
+        mean = self.example_weights @ features.mean(dim=0)
+        targets = self.targets.expand(len(views), -1, -1)
+        return self._cross_validate(features - mean, targets)
 
-    def _held_out(self, features: Tensor, targets: Tensor) -> Tensor:
-        """Scores of views×N examples, each from a fit to the other folds."""
-        rows = features.flatten(0, 1)
-        if len(rows) < rows.shape[1]:  # the same fit, sooner, in the space that they span
-            features = torch.linalg.qr(rows.T, mode="r").R.T.unflatten(0, features.shape[:2])
-        scale, grams, moments = (self.weights / len(features)).sqrt()[:, None], [], []
-        for fold in self._folds:
-            x, y = ((part[:, fold] * scale[fold]).flatten(0, 1) for part in (features, targets))
-            grams.append(x.T @ x)
-            moments.append(x.T @ y)
-        gram, moment = sum(grams, _RIDGE * torch.eye(features.shape[2])), torch.stack(moments).sum(dim=0)
+    def detection_rate(self, augmented_features: Tensor) -> float:
+        """Return how often a classifier can pick an original from its augmented version. Chance is 0.5."""
+        differences = self._original_features - augmented_features
+        targets = torch.ones(1, len(differences), 1)
+        scores = self._cross_validate(differences[None], targets)[0, :, 0]
+        # A positive score picks the original, and a tie counts as a half.
+        credit = (scores.sign() + 1) / 2
+        return float(self.example_weights @ credit)
+
+    def _cross_validate(self, features: Tensor, targets: Tensor) -> Tensor:
+        """Predict views×N×outputs targets from views×N×features, each from a ridge fit to the other folds."""
+        features = _reduce_dimensions(features)
+        view_count, _, feature_count = features.shape
+        row_scales = (self.example_weights / view_count).sqrt()[:, None]
+
+        # The normal equations are sums over the examples, so each fold's part can be subtracted again.
+        fold_grams = []
+        fold_moments = []
+        for in_fold in self._fold_masks:
+            x = (features[:, in_fold] * row_scales[in_fold]).flatten(0, 1)
+            y = (targets[:, in_fold] * row_scales[in_fold]).flatten(0, 1)
+            fold_grams.append(x.T @ x)
+            fold_moments.append(x.T @ y)
+        gram = sum(fold_grams, start=_RIDGE_PENALTY * torch.eye(feature_count))
+        moment = torch.stack(fold_moments).sum(dim=0)
+
         scores = torch.empty(targets.shape)
-        for fold, own_gram, own_moment in zip(self._folds, grams, moments, strict=True):
-            solution = torch.cholesky_solve(moment - own_moment, torch.linalg.cholesky(gram - own_gram))
-            scores[:, fold] = features[:, fold] @ solution
+        for in_fold, fold_gram, fold_moment in zip(self._fold_masks, fold_grams, fold_moments, strict=True):
+            factor = torch.linalg.cholesky(gram - fold_gram)
+            coefficients = torch.cholesky_solve(moment - fold_moment, factor)
+            scores[:, in_fold] = features[:, in_fold] @ coefficients
         return scores
 
-    def _responses(self, views: Views) -> Tensor:
-        """Each filter's mean in each cell of a grid, and its peak anywhere, for both of its signs."""
-        pooled = []
-        # A few at a time, so that their maps stay in the cache.
-        for images in views.images.contiguous(memory_format=torch.channels_last).split(16):
-            pixels = F.conv2d(images.float(), self._filters, self._biases).flatten(2).transpose(1, 2)
-            signed = self._cells @ pixels
-            peaks = pixels.amax(dim=1, keepdim=True), -pixels.amin(dim=1, keepdim=True)
-            positive = self._cells @ pixels.relu_()
-            pooled.append(torch.cat([positive, positive - signed, *peaks], dim=1).flatten(1))
-        return torch.cat([torch.cat(pooled), views.places.flatten(1)], dim=1).relu().sqrt()
+    def _responses(self, inputs: ProbeInputs) -> Tensor:
+        """Return N×features before standardising: the pooled filter responses, and the position maps."""
+        images = inputs.images.contiguous(memory_format=torch.channels_last)
+        pooled = torch.cat([self._filter_and_pool(chunk) for chunk in images.split(_CHUNK_SIZE)])
+        responses = torch.cat([pooled, inputs.position_maps.flatten(1)], dim=1)
+        return responses.relu().sqrt()
+
+    def _filter_and_pool(self, images: Tensor) -> Tensor:
+        """Return each filter's mean in each cell of a grid, and its peak anywhere, for both of its signs."""
+        maps = F.conv2d(images.float(), self._filters, self._biases)
+        maps = maps.flatten(2).transpose(1, 2)  # N×pixels×filters
+        signed_means = self._pooling @ maps
+        positive_peaks = maps.amax(dim=1, keepdim=True)
+        negative_peaks = -maps.amin(dim=1, keepdim=True)
+        positive_means = self._pooling @ maps.relu_()
+        negative_means = positive_means - signed_means  # since relu(−x) = relu(x) − x
+        return torch.cat([positive_means, negative_means, positive_peaks, negative_peaks], dim=1).flatten(1)
 
 
-def _cell_means(side: int) -> Tensor:
-    """A matrix whose rows take a square map's mean over each cell of the grid."""
-    return F.adaptive_avg_pool2d(torch.eye(side**2).view(-1, side, side), _GRID).flatten(1).T.contiguous()
+def _stratified_folds(labels: Tensor) -> Tensor:
+    """Return a folds×N mask that deals each class's examples out to the folds in turn."""
+    rank_by_class = labels.argsort(stable=True).argsort()
+    fold_of_example = rank_by_class % _FOLD_COUNT
+    return fold_of_example == torch.arange(_FOLD_COUNT)[:, None]
+
+
+def _reduce_dimensions(features: Tensor) -> Tensor:
+    """Express views×N×features in a basis of the space that they span, if that has fewer dimensions.
+
+    Ridge regression gives the same fit there, sooner.
+    """
+    rows = features.flatten(0, 1)
+    row_count, feature_count = rows.shape
+    if row_count >= feature_count:
+        return features
+    coordinates = torch.linalg.qr(rows.T, mode="r").R.T
+    return coordinates.unflatten(0, features.shape[:2])
+
+
+def _pooling_matrix(side: int) -> Tensor:
+    """Return a cells×pixels matrix that averages a flattened square map over each cell of the grid."""
+    one_map_per_pixel = torch.eye(side**2).view(-1, side, side)
+    pooled = F.adaptive_avg_pool2d(one_map_per_pixel, _GRID_SIDE)
+    return pooled.flatten(1).T.contiguous()
 
 
 def _patch_filters(images: Tensor) -> tuple[Tensor, Tensor]:
-    """Whitened patches of these images, as a convolution's weights and biases."""
-    some = images[:: 1 + len(images) // 200].float()
-    patches = F.unfold(some, _PATCH, stride=3).transpose(1, 2).flatten(0, 1)
+    """Return the weights and biases of a convolution whose filters are whitened patches of these images."""
+    step = 1 + len(images) // _MAX_IMAGES_FOR_PATCHES
+    patches = F.unfold(images[::step].float(), _PATCH_SIDE, stride=_PATCH_STRIDE)
+    patches = patches.transpose(1, 2).flatten(0, 1)  # one patch in each row
     mean = patches.mean(dim=0)
-    variances, axes = torch.linalg.eigh(patches.T.cov().double())
-    floored = variances.clamp(0) + _WHITENING_FLOOR * variances.mean() + 1e-3
-    whitening = (axes * floored.rsqrt() @ axes.T).float()
-    whitened, generator = (patches - mean) @ whitening, torch.Generator().manual_seed(0)
-    chosen = torch.multinomial(whitened.norm(dim=1) + 1e-6, _FILTERS, generator=generator)  # seldom flat ones
+    whitening = _whitening_matrix(patches)
+    whitened = (patches - mean) @ whitening
+
+    # Patches are drawn in proportion to their contrast, so that flat ones are seldom chosen.
+    contrast = whitened.norm(dim=1) + 1e-6
+    generator = torch.Generator().manual_seed(0)
+    chosen = torch.multinomial(contrast, _FILTER_COUNT, generator=generator)
+
+    # Centring and whitening the input are folded into the convolution.
     filters = F.normalize(whitened[chosen], dim=1) @ whitening
-    return filters.view(_FILTERS, 3, _PATCH, _PATCH), -filters @ mean
+    biases = -filters @ mean
+    return filters.view(_FILTER_COUNT, 3, _PATCH_SIDE, _PATCH_SIDE), biases
+
+
+def _whitening_matrix(patches: Tensor) -> Tensor:
+    """Return the ZCA whitening matrix of a matrix that has one patch in each row."""
+    variances, axes = torch.linalg.eigh(patches.T.cov().double())
+    floored = variances.clamp(min=0) + _WHITENING_FLOOR * variances.mean() + 1e-3
+    return ((axes * floored.rsqrt()) @ axes.T).float()

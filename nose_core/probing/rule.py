@@ -1,9 +1,9 @@
-"""The rule that `auto` follows: try each op on the examples, and keep what does not blur their classes."""
+"""The rule that `auto` follows: try each op on the examples, and keep what does not confuse their classes."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,136 +23,221 @@ from ..recipe.pool import build_pool
 from . import probe
 from .evidence import Confusion, Evidence
 from .examples import SIDE, Examples, balanced_sample
-from .probe import Probe, Views
+from .probe import Probe, ProbeInputs
 
-_MAGNITUDES = (1, 0.5, 0.25)  # tried in turn
-_MOST_TOLD = 0.68  # of turned images that may be picked out, in a set that has no way up
-_SIZE, _SHRUNK = Size(SIDE, SIDE), Size(probe.SIDE, probe.SIDE)
-_SYMMETRIES: dict[str, tuple[str, Callable[[Tensor], Tensor]]] = {
-    MIRROR: ("mirroring", lambda images: images.flip(-1)),
-    VERTICAL_FLIP: ("flipping upside down", lambda images: images.flip(-2)),
-    QUARTER_TURN: ("turning sideways", lambda images: images.rot90(1, (-2, -1))),
+_LOWER_MAGNITUDES = (0.5, 0.25)  # tried in turn, if an op is not safe at 1
+# If flipped or turned images are picked out more often than this, the dataset has a usual way up.
+_MAX_DETECTION_RATE = 0.68
+_THUMBNAIL_SIZE = Size(SIDE, SIDE)
+_PROBE_SIZE = Size(probe.SIDE, probe.SIDE)
+
+
+class _Symmetry(NamedTuple):
+    """A flip or a turn: what messages call it, and a function that applies it to a batch."""
+
+    description: str
+    apply: Callable[[Tensor], Tensor]
+
+
+_SYMMETRIES = {
+    MIRROR: _Symmetry("mirroring", lambda images: images.flip(-1)),
+    VERTICAL_FLIP: _Symmetry("flipping upside down", lambda images: images.flip(-2)),
+    QUARTER_TURN: _Symmetry("turning sideways", lambda images: images.rot90(1, (-2, -1))),
 }
 
 
+class _Limit(NamedTuple):
+    """The highest magnitude at which an op is safe, which is 0 if there is none."""
+
+    magnitude: float
+    confusion: str  # that a higher magnitude causes, such as "`6` into `9`"
+
+
 @contextmanager
-def _in_plain_floats() -> Iterator[None]:
-    """Whatever the user's program has made PyTorch's defaults."""
-    usual = torch.get_default_dtype()
+def _float32_on_cpu() -> Iterator[None]:
+    """Compute in float32 on the CPU, without gradients, whatever defaults the user's program has set."""
+    previous_dtype = torch.get_default_dtype()
     torch.set_default_dtype(torch.float32)
     try:
         with torch.no_grad(), torch.autocast("cpu", enabled=False), torch.device("cpu"):
             yield
     finally:
-        torch.set_default_dtype(usual)
+        torch.set_default_dtype(previous_dtype)
 
 
-@_in_plain_floats()
+@_float32_on_cpu()
 def look_at(examples: Examples, settings: AugmentSettings) -> Findings:
-    """Ops that the user has settled are not tried."""
-    chosen, of_objects = balanced_sample(examples.labels), examples.places is not None
-    if of_objects and len(np.unique(examples.labels)) == 1:
-        return Findings(
-            examples.set_size, (MIRROR,), lines=("Safe: mirroring, as the objects have one class.",)
-        )
+    """Find which flips, turns and magnitudes the examples allow. Ops that the user has set are not tried."""
+    are_objects = examples.places is not None
+    if are_objects and len(np.unique(examples.labels)) == 1:
+        line = "Safe: mirroring, as the objects have one class."
+        return Findings(examples.set_size, symmetries=(MIRROR,), lines=(line,))
+    chosen = balanced_sample(examples.labels)
     if len(np.unique(examples.labels[chosen])) < 2:
-        return _unknown("Too few of the labels can be used to judge by", examples, settings)
-    trials = _Trials(examples, chosen)
-    if not trials.evidence.tells_classes_apart():
-        return _unknown("A quick look cannot tell the classes apart", examples, settings)
-    objections, open_ops = dict(trials.symmetries(settings)), {*settings.probed_ops} - settings.users_own()
-    limits = {
-        op.name: limit for op in build_pool(settings) if op.name in open_ops and (limit := trials.limit(op))
-    }
-    looked_at = f"Looked at {len(chosen):,} {'objects' if of_objects else 'images'}."
+        return _default_findings("Too few of the labels can be used to judge by", examples, settings)
+    tester = _OpTester(examples, chosen)
+    if not tester.evidence.tells_classes_apart():
+        return _default_findings("A quick look cannot tell the classes apart", examples, settings)
+
+    objections = tester.test_symmetries(settings)
+    limits = tester.find_limits(settings)
+    noun = "objects" if are_objects else "images"
+    lines = [f"Looked at {len(chosen):,} {noun}."]
+    lines += _describe_symmetries(objections)
+    lines += _describe_limits(limits)
     return Findings(
         examples.set_size,
-        tuple(name for name, objection in objections.items() if not objection),
-        tuple((name, highest) for name, (highest, _) in limits.items()),
-        (looked_at, *_of_symmetries(objections), *_of_limits(limits)),
+        symmetries=tuple(name for name, objection in objections.items() if objection is None),
+        limits=tuple((name, limit.magnitude) for name, limit in limits.items()),
+        lines=tuple(lines),
     )
 
 
-class _Trials:
+class _OpTester:
+    """A probe on the `chosen` examples, with which ops are tried on them one at a time."""
+
     def __init__(self, examples: Examples, chosen: np.ndarray) -> None:
-        numbers, labels = np.unique(examples.labels[chosen], return_inverse=True)
-        self.names = [str(examples.classes[number] if examples.classes else number) for number in numbers]
-        self.square = examples.square
-        self.images = torch.from_numpy(examples.images[chosen]).permute(0, 3, 1, 2)
-        places = np.zeros((len(chosen), 0, 0)) if examples.places is None else examples.places[chosen]
-        unchanged = self._shrunk(Program.blank(len(chosen), 1, _SIZE))
-        self.originals = Views(unchanged, torch.from_numpy(places).float())
-        self.probe = Probe(self.originals, torch.from_numpy(labels))
-        self.evidence = Evidence(self.probe)
+        # The probe needs the classes that are present to be numbered without gaps.
+        classes, labels = np.unique(examples.labels[chosen], return_inverse=True)
+        if examples.classes:
+            self._class_names = [str(examples.classes[number]) for number in classes]
+        else:
+            self._class_names = [str(number) for number in classes]
+        self._inputs_are_square = examples.square
+        self._thumbnails = torch.from_numpy(examples.images[chosen]).permute(0, 3, 1, 2)
 
-    def symmetries(self, settings: AugmentSettings) -> Iterator[tuple[str, str | None]]:
-        """Each with what speaks against it, up to the first that fails: together they make one another."""
+        position_maps = np.zeros((len(chosen), 0, 0))
+        if examples.places is not None:
+            position_maps = examples.places[chosen]
+        do_nothing = Program.blank(len(chosen), 1, _THUMBNAIL_SIZE)
+        images = self._augment_and_shrink(do_nothing)
+        self._originals = ProbeInputs(images, torch.from_numpy(position_maps).float())
+        self._probe = Probe(self._originals, torch.from_numpy(labels))
+        self.evidence = Evidence(self._probe)
+
+    def test_symmetries(self, settings: AugmentSettings) -> dict[str, str | None]:
+        """Return each symmetry that was tried, with the objection to it, or None if it is safe.
+
+        The tests stop at the first that is unsafe or left out, since the later ones would compose into it.
+        """
+        objections = {}
         for name in settings.symmetries:
-            if name in settings.left_out() or (name == QUARTER_TURN and not self.square):
-                return
-            if name not in settings.users_own():
-                yield name, (objection := self._against(name))
-                if objection:
-                    return
+            if name in settings.left_out():
+                break
+            if name == QUARTER_TURN and not self._inputs_are_square:
+                break
+            if name in settings.user_set_ops():
+                continue
+            objections[name] = self._find_objection(name)
+            if objections[name] is not None:
+                break
+        return objections
 
-    def limit(self, op: Op) -> tuple[float, str] | None:
-        """The highest magnitude that is safe, and what a higher one does; or None if all are."""
-        cause, is_graded = None, op.limit is not None or isinstance(op, SeededOp)
-        for magnitude in _MAGNITUDES if is_graded else (1,):
-            copies = self.originals._replace(images=self._shrunk(_program(op, magnitude, len(self.images))))
-            if not (confusion := self.evidence.confusion(self.probe.scores(self.probe.features(copies))[1])):
-                return (magnitude, cause) if cause else None
-            cause = self._turning(confusion)
-        return 0, str(cause)
+    def find_limits(self, settings: AugmentSettings) -> dict[str, _Limit]:
+        """Return, by name, the limits of the probed ops that are not safe at full magnitude."""
+        names_to_try = set(settings.probed_ops) - settings.user_set_ops()
+        limits = {}
+        for op in build_pool(settings):
+            if op.name not in names_to_try:
+                continue
+            limit = self._find_limit(op)
+            if limit is not None:
+                limits[op.name] = limit
+        return limits
 
-    def _against(self, symmetry: str) -> str | None:
-        copies = self.probe.features(Views(*map(_SYMMETRIES[symmetry][1], self.originals)))
-        of_originals, of_copies = self.probe.scores(copies)
-        if confusion := self.evidence.confusion(of_copies):
-            return f"it turns {self._turning(confusion)}"
-        if symmetry != MIRROR and self.probe.tells_from_originals(copies) > _MOST_TOLD:
+    def _find_objection(self, symmetry: str) -> str | None:
+        """Return why the flip or turn is unsafe, or None if it is safe."""
+        apply = _SYMMETRIES[symmetry].apply
+        augmented = ProbeInputs(apply(self._originals.images), apply(self._originals.position_maps))
+        features = self._probe.features(augmented)
+        original_scores, augmented_scores = self._probe.scores(features)
+
+        confusion = self.evidence.find_confusion(augmented_scores)
+        if confusion is not None:
+            return f"it turns {self._describe_confusion(confusion)}"
+        if symmetry != MIRROR and self._probe.detection_rate(features) > _MAX_DETECTION_RATE:
             return "the images have a usual way up"
-        return "it makes the classes harder to tell apart" if self.evidence.harms(of_originals) else None
+        if self.evidence.is_worse(original_scores):
+            return "it makes the classes harder to tell apart"
+        return None
 
-    def _shrunk(self, program: Program) -> Tensor:
-        shrinking = Program.of(Crop(0, 0, SIDE, SIDE, _SHRUNK), _SIZE, "bilinear", len(self.images))
-        return run_program(self.images, program.then(shrinking))
+    def _find_limit(self, op: Op) -> _Limit | None:
+        """Lower the op's magnitude until it confuses no classes. Return None if full magnitude is safe."""
+        confusion = self._find_confusion(op, magnitude=1)
+        if confusion is None:
+            return None
+        has_magnitude = op.limit is not None or isinstance(op, SeededOp)
+        lower_magnitudes = _LOWER_MAGNITUDES if has_magnitude else ()
+        for magnitude in lower_magnitudes:
+            remaining_confusion = self._find_confusion(op, magnitude)
+            if remaining_confusion is None:
+                return _Limit(magnitude, self._describe_confusion(confusion))
+            confusion = remaining_confusion
+        return _Limit(0, self._describe_confusion(confusion))
 
-    def _turning(self, confusion: Confusion) -> str:
-        return f"`{self.names[confusion.of]}` into `{self.names[confusion.into]}`"
+    def _find_confusion(self, op: Op, magnitude: float) -> Confusion | None:
+        """Return the two classes that the op confuses at this magnitude, if any."""
+        program = _trial_program(op, magnitude, count=len(self._thumbnails))
+        augmented = self._originals._replace(images=self._augment_and_shrink(program))
+        _, augmented_scores = self._probe.scores(self._probe.features(augmented))
+        return self.evidence.find_confusion(augmented_scores)
+
+    def _augment_and_shrink(self, program: Program) -> Tensor:
+        """Run the program on the thumbnails, and resize the results for the probe."""
+        resize = Crop(0, 0, SIDE, SIDE, _PROBE_SIZE)
+        shrink = Program.of(resize, _THUMBNAIL_SIZE, "bilinear", len(self._thumbnails))
+        return run_program(self._thumbnails, program.then(shrink))
+
+    def _describe_confusion(self, confusion: Confusion) -> str:
+        return f"`{self._class_names[confusion.actual]}` into `{self._class_names[confusion.predicted]}`"
 
 
-def _program(op: Op, magnitude: float, count: int) -> Program:
-    """The op on each thumbnail, at from half of this magnitude to all of it."""
+def _trial_program(op: Op, magnitude: float, count: int) -> Program:
+    """Return a program that applies the op to `count` thumbnails, at half to all of this magnitude."""
     seeds = random_bits(Stream.PROBE, np.arange(count))
-    if op.limit is None and isinstance(op, SeededOp):  # a crop, whose result here stays a thumbnail
-        crop = op.choose(Params(np.full(count, float(magnitude)), seeds), _SIZE)
-        return Program.of(replace(crop, size=_SIZE), _SIZE, "bilinear", count)  # type: ignore[type-var]
-    amounts = product((magnitude / 2, magnitude * 3 / 4, magnitude), (-1, 1))
-    table = TransformTable(Transform(op, amount, sign, seed=0) for amount, sign in amounts)
-    ids = 1 + (seeds % len(table.transforms)).astype(int)
-    return table.program(ids[:, None], seeds[:, None], _SIZE, "bilinear")
+    if op.limit is None and isinstance(op, SeededOp):
+        # This is a crop, which draws its own amount. Here its result must stay a thumbnail.
+        params = Params(np.full(count, float(magnitude)), seeds)
+        crop = op.choose(params, _THUMBNAIL_SIZE)
+        crop = replace(crop, size=_THUMBNAIL_SIZE)  # type: ignore[type-var]
+        return Program.of(crop, _THUMBNAIL_SIZE, "bilinear", count)
+
+    levels = (magnitude / 2, magnitude * 3 / 4, magnitude)
+    transforms = [Transform(op, level, sign, seed=0) for level in levels for sign in (-1, 1)]
+    ids = 1 + (seeds % len(transforms)).astype(int)
+    return TransformTable(transforms).program(ids[:, None], seeds[:, None], _THUMBNAIL_SIZE, "bilinear")
 
 
-def _unknown(cause: str, examples: Examples, settings: AugmentSettings) -> Findings:
-    mirroring = "" if MIRROR in settings.users_own() else " No mirroring, unless you ask for `flip`."
-    return Findings(
-        examples.set_size, lines=(f"{cause}, so only what is safe on any data is drawn.{mirroring}",)
-    )
+def _default_findings(cause: str, examples: Examples, settings: AugmentSettings) -> Findings:
+    """Return what is safe on any data, with a line that says why the examples gave no evidence."""
+    line = f"{cause}, so only what is safe on any data is drawn."
+    if MIRROR not in settings.user_set_ops():
+        line += " No mirroring, unless you ask for `flip`."
+    return Findings(examples.set_size, lines=(line,))
 
 
-def _of_symmetries(objections: dict[str, str | None]) -> Iterator[str]:
-    if held := [_SYMMETRIES[name][0] for name, objection in objections.items() if not objection]:
-        yield f"Safe: {', '.join(held)}."
+def _describe_symmetries(objections: dict[str, str | None]) -> list[str]:
+    """Return a line for the safe symmetries, and one for each that is unsafe."""
+    lines = []
+    safe = [_SYMMETRIES[name].description for name, objection in objections.items() if objection is None]
+    if safe:
+        lines.append(f"Safe: {', '.join(safe)}.")
     for name, objection in objections.items():
-        if objection:
-            yield f"No {_SYMMETRIES[name][0]}: {objection}."
+        if objection is not None:
+            lines.append(f"No {_SYMMETRIES[name].description}: {objection}.")
+    return lines
 
 
-def _of_limits(limits: dict[str, tuple[float, str]]) -> Iterator[str]:
-    """A line for the ops that are left out and one for those held back, each with its first op's cause."""
-    if left_out := [name for name, (highest, _) in limits.items() if not highest]:
-        yield f"No {', '.join(left_out)}: {left_out[0]} turns {limits[left_out[0]][1]}."
-    if held := [name for name in limits if name not in left_out]:
-        listed = ", ".join(f"{name} {limits[name][0]}" for name in held)
-        yield f"Safe up to a magnitude of: {listed}. More {held[0]} turns {limits[held[0]][1]}."
+def _describe_limits(limits: dict[str, _Limit]) -> list[str]:
+    """Return one line for the excluded ops and one for the weakened ops. Each explains its first op."""
+    lines = []
+    left_out = [name for name, limit in limits.items() if limit.magnitude == 0]
+    if left_out:
+        first = left_out[0]
+        lines.append(f"No {', '.join(left_out)}: {first} turns {limits[first].confusion}.")
+    weakened = [name for name, limit in limits.items() if limit.magnitude > 0]
+    if weakened:
+        first = weakened[0]
+        listed = ", ".join(f"{name} {limits[name].magnitude}" for name in weakened)
+        lines.append(f"Safe up to a magnitude of: {listed}. More {first} turns {limits[first].confusion}.")
+    return lines

@@ -1,39 +1,52 @@
-"""A recipe file's [inferred] table, which says what a run chose for its own data.
+"""A recipe file's [inferred] table, which lists the values that a run chose for its own data.
 
-Each key has a checksum of its value. A value that the user has edited since is theirs, and is kept.
+The file holds a checksum of each such value. One that the user has edited since no longer matches, and is
+then kept as the user's own choice.
 """
 
 import json
 import zlib
 from collections.abc import Mapping
-from typing import Any
 
-_TABLE = "inferred"
+from ..settings import Table
+
+_INFERRED = "inferred"
 
 
-def dotted(table: Mapping[str, Any]) -> dict[str, Any]:
+def dotted(table: Mapping[str, object]) -> Table:
     """Return the values in a recipe's sections, under keys such as "train.epochs"."""
-    sections = {name: keys for name, keys in table.items() if isinstance(keys, dict) and name != _TABLE}
-    return {f"{name}.{key}": value for name, keys in sections.items() for key, value in keys.items()}
+    values = {}
+    for section_name, section in table.items():
+        if section_name == _INFERRED or not isinstance(section, dict):
+            continue
+        for key, value in section.items():
+            values[f"{section_name}.{key}"] = value
+    return values
 
 
-def with_checksums(table: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a recipe's table as its file holds it."""
+def with_checksums(table: Table) -> Table:
+    """Convert a recipe's table for its file: the list of inferred keys becomes a table of checksums."""
     values = dotted(table)
-    checksums = {key: _checksum(values[key]) for key in table[_TABLE] if key in values}
-    others = {name: value for name, value in table.items() if name != _TABLE}
-    return others | {_TABLE: checksums} if checksums else others
+    checksums = {key: _checksum(values[key]) for key in table[_INFERRED] if key in values}
+    for_file = {name: value for name, value in table.items() if name != _INFERRED}
+    if checksums:
+        for_file[_INFERRED] = checksums
+    return for_file
 
 
-def without_checksums(table: dict[str, Any]) -> dict[str, Any]:
-    """Return a file's table as a recipe takes it, listing only the inferred keys that were not edited."""
-    checksums = table.get(_TABLE)
+def without_checksums(table: Table) -> Table:
+    """Convert a file's table for a recipe: the checksums become a list of the keys that were not edited."""
+    checksums = table.get(_INFERRED)
     if not isinstance(checksums, dict):
         return table
     values = dotted(table)
-    unedited = [key for key in checksums if key in values and checksums[key] == _checksum(values[key])]
-    return table | {_TABLE: unedited}
+    unedited = []
+    for key, checksum in checksums.items():
+        if key in values and checksum == _checksum(values[key]):
+            unedited.append(key)
+    return table | {_INFERRED: unedited}
 
 
 def _checksum(value: object) -> str:
-    return f"{zlib.crc32(json.dumps(value, sort_keys=True, default=str).encode()):08x}"
+    as_json = json.dumps(value, sort_keys=True, default=str)
+    return f"{zlib.crc32(as_json.encode()):08x}"

@@ -1,62 +1,87 @@
 """Finding a recipe by name or path, and reading it."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 from ..base.entry_points import find_task, installed_tasks
 from ..base.errors import NoseError, suggest, unknown
+from ..settings import Table
 from .inferred import without_checksums
 from .tables import Recipe
 
-MAX_RECIPE_BYTES = 1 << 20
+_MAX_RECIPE_BYTES = 1 << 20
 
 
-def built_in_recipes(task: Any = None) -> dict[str, Path]:
-    """By name. Of namesakes, the given task's counts, or else the first: no package replaces one of ours."""
+class _TaskWithRecipes(Protocol):
+    """What this module needs of a `Task`, whose class is in a higher layer."""
+
+    name: str
+
+    def recipes(self) -> Sequence[Path]: ...
+
+
+def load_recipe(
+    source: str | Path,
+    overrides: Mapping[str, object] | None = None,
+    task: _TaskWithRecipes | None = None,
+    seed: int = 0,
+) -> Recipe:
+    """Read and validate a recipe.
+
+    Args:
+        source: The name of a built-in recipe, or the path of a TOML file.
+        overrides: Values to change, by dotted key, such as `{"train.epochs": 9}`.
+        task: The `Task` that the recipe must be for, if any. The file then need not name it.
+        seed: The seed, unless the recipe has its own.
+
+    Returns:
+        The recipe, as its task's subclass of `Recipe`.
+
+    Raises:
+        NoseError: If the recipe cannot be found or read, is for another task, or has a wrong key or value.
+    """
+    path = _find_recipe(source, task)
+    table = _resolve_extends(_read_table(path), source)
+    table.setdefault("seed", seed)
+    if task is not None:
+        table.setdefault("task", task.name)
+        if table["task"] != task.name:
+            raise NoseError(f"{source} is a recipe for the task {table['task']!r}, not {task.name!r}")
+    return recipe_from(table, str(source)).changed(overrides or {})
+
+
+def recipe_from(table: Mapping[str, object], source: str) -> Recipe:
+    """Validate a table as a recipe of the task that it names. Error messages start with `source`."""
+    task_name = table.get("task")
+    if not isinstance(task_name, str):
+        raise NoseError(f'{source}: add a first line `task = "NAME"`; {suggest("", installed_tasks())}')
+    recipe_type = find_task(task_name).recipe_type()
+    return recipe_type.checked(table, source)
+
+
+def built_in_recipes(task: _TaskWithRecipes | None = None) -> dict[str, Path]:
+    """Return the recipe files of all installed tasks, by name.
+
+    If several have one name, that of the given task wins, or else ours: no package can replace it.
+    """
+    owners = list(installed_tasks().values())
+    if task is not None:
+        owners.insert(0, task)
     recipes: dict[str, Path] = {}
-    for each in ([task] if task else []) + [*installed_tasks().values()]:
-        for path in each.recipes():
+    for owner in owners:
+        for path in owner.recipes():
             recipes.setdefault(path.stem, path)
     return recipes
 
 
-def load_recipe(
-    source: str | Path, overrides: Mapping[str, Any] = {}, task: Any = None, seed: int = 0
-) -> Recipe:
-    """Read a recipe by name or path. Given a `Task`, it must be one of that task's. Its own seed wins."""
-    table = {"seed": seed} | _with_its_base(_read_table(_locate(source, task)), source)
-    if task and table.setdefault("task", task.name) != task.name:
-        raise NoseError(f"{source} is a recipe for the task {table['task']!r}, not {task.name!r}")
-    return recipe_from(table, str(source)).changed(overrides)
-
-
-def recipe_from(table: Mapping[str, Any], source: str) -> Recipe:
-    if not isinstance(table.get("task"), str):
-        raise NoseError(f'{source}: add a first line `task = "NAME"`; {suggest("", installed_tasks())}')
-    return find_task(table["task"]).recipe_type().checked(table, source)
-
-
-def _with_its_base(table: dict[str, Any], source: str | Path) -> dict[str, Any]:
-    if "extends" not in table:
-        return table
-    base, built_in = str(table.pop("extends")), built_in_recipes()
-    if base not in built_in:
-        raise NoseError(f"{source}: extends: {unknown('built-in recipe', base, built_in)}")
-    return _merged(_with_its_base(_read_table(built_in[base]), base), table)
-
-
-def _merged(base: Any, changes: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(changes, dict)):
-        return changes
-    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
-
-
-def _locate(source: str | Path, task: Any) -> Path:
-    path, built_in = Path(source), built_in_recipes(task)
+def _find_recipe(source: str | Path, task: _TaskWithRecipes | None) -> Path:
+    """Return the file of the built-in recipe of this name, or else the file at this path."""
+    built_in = built_in_recipes(task)
     if str(source) in built_in:
         return built_in[str(source)]
+    path = Path(source)
     if path.is_file():
         return path
     if path.suffix.lower() == ".toml":
@@ -64,12 +89,36 @@ def _locate(source: str | Path, task: Any) -> Path:
     raise unknown("recipe", str(source), built_in)
 
 
-def _read_table(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > MAX_RECIPE_BYTES:
+def _read_table(path: Path) -> Table:
+    if path.stat().st_size > _MAX_RECIPE_BYTES:
         raise NoseError(f"{path}: a recipe may be at most 1 MiB")
     try:
-        return without_checksums(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        text = path.read_text(encoding="utf-8-sig")
+        return without_checksums(tomllib.loads(text))
     except UnicodeDecodeError:
         raise NoseError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise NoseError(f"{path}: not valid TOML: {error}") from None
+
+
+def _resolve_extends(table: Table, source: str | Path) -> Table:
+    """Return the table merged over the built-in recipe that its key `extends` names, if it has that key."""
+    if "extends" not in table:
+        return table
+    base_name = str(table.pop("extends"))
+    built_in = built_in_recipes()
+    if base_name not in built_in:
+        raise NoseError(f"{source}: extends: {unknown('built-in recipe', base_name, built_in)}")
+    base = _resolve_extends(_read_table(built_in[base_name]), base_name)
+    return _merge(base, table)
+
+
+def _merge(base: Table, changes: Table) -> Table:
+    """Return `base` updated with `changes`. Nested tables are merged, and other values are replaced."""
+    merged = dict(base)
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            merged[key] = _merge(base[key], value)
+        else:
+            merged[key] = value
+    return merged

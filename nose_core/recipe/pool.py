@@ -8,125 +8,189 @@ from ..base.errors import NoseError, raise_problems, suggest
 from ..ops.forms import BatchOp, PrimitiveOp
 from ..ops.op import BASELINE, MIX, PAPER_OPS, TRANSFORM, Op
 from ..ops.registry import all_ops, find_op
-from ..plan.extra_ops import undrawn
+from ..plan.extra_ops import find_undrawn
 from ..plan.schedule import Budget, Stage
 from .tables import AugmentSettings, LabelledAugmentSettings, Recipe
 
 
 def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
-    """Exactly the ops that the recipe names, so that installing a package never changes a result."""
+    """Return the recipe's ops with their options, or raise a `NoseError` for any name that is wrong.
+
+    The pool has only the ops that the recipe names, so installing a package never changes a result.
+    """
     ops = {name: find_op(name) for name in settings.ops + settings.extra_ops}
-    # A recipe may leave out one of auto's ops, and still be compared under another schedule.
-    stages = *settings.stages(), *settings.auto_schedule(Budget(math.inf, images=None, pretrained=False))
-    staged = {name for stage in stages for name in stage.extra_ops}
-    for name in settings.exclude_ops:
-        if name not in {*ops, *staged, *settings.symmetries}:
-            raise NoseError(f"augment.exclude_ops: {name!r} is not in the pool; {suggest(name, ops)}")
+    _check_excluded_ops(settings)
     for name in settings.options:
-        find_op(name)
-    _check_stages(settings)
-    pool = [_configured(op, settings) for op in ops.values() if op.name not in settings.left_out()]
-    absent = tuple(name for name in PAPER_OPS if name not in ops)
-    return tuple(op.without(absent) for op in pool)
+        find_op(name)  # which raises if the name is unknown
+    _check_ops_in_stages(settings)
+    _check_categories(settings)
+
+    left_out = settings.left_out()
+    pool = [_apply_recipe_options(op, settings) for op in ops.values() if op.name not in left_out]
+    # An op that is made of other ops, such as AugMix, must not use those that the recipe does not list.
+    unlisted = tuple(name for name in PAPER_OPS if name not in ops)
+    return tuple(op.without(unlisted) for op in pool)
+
+
+def with_ops_of(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -> tuple[Op, ...]:
+    """Return the pool and the stage's extra ops, all with the stage's options.
+
+    An extra op that the recipe leaves out is not added.
+    """
+    ops = list(pool)
+    skipped = {op.name for op in pool} | set(settings.left_out())
+    for name in stage.extra_ops:
+        if name not in skipped:
+            ops.append(_apply_recipe_options(find_op(name), settings))
+            skipped.add(name)
+    return tuple(_apply_stage_options(op, stage) for op in ops)
+
+
+def _apply_recipe_options(op: Op, settings: AugmentSettings) -> Op:
+    """Return the op with its `[augment.options]`, and with the `[augment]` values that it asks for."""
+    if isinstance(op, BatchOp) and settings.seed_bits:
+        op = replace(op, seed_bits=settings.seed_bits)
+    if isinstance(settings, LabelledAugmentSettings):
+        # Ops get the fit that is in effect, even if the recipe leaves it as "auto".
+        settings = settings.model_copy(update={"fit": settings.fitting})
+
+    shared_values = {}
+    if op.options is not None:
+        for key in op.options.from_recipe:
+            value = getattr(settings, key, None)
+            if value:
+                shared_values[key] = value
+    own_values = settings.options.get(op.name, {})
+    return op.with_options(own_values, f"augment.options.{op.name}", shared_values)
+
+
+def _apply_stage_options(op: Op, stage: Stage) -> Op:
+    changes = stage.options_of(op.name)
+    if not changes:
+        return op
+    return op.with_options(changes, f"stage {stage.name!r}: options.{op.name}")
 
 
 def shorter_side_for(side: int, settings: LabelledAugmentSettings) -> int:
-    """What an image must keep, so that neither training nor testing enlarges it on its way to this side.
+    """Return the shorter side to which images may be shrunk in advance, for a network input of this side.
 
-    It is 0, for all of it, if a baseline op may cut patches at full resolution before any crop of ours.
+    It is large enough that neither training nor testing enlarges an image again. It is 0 if images must keep
+    their full resolution, because a baseline op may cut patches from them before any crop of ours.
     """
-    zoom, pool = 1 / settings.test_crop, build_pool(settings)
+    pool = build_pool(settings)
+    zoom = 1 / settings.test_crop
     for stage in settings.stages():
         for op in with_ops_of(stage, pool, settings):
-            if closest := getattr(op.options, "closest_zoom", None):  # as a crop's options say
-                zoom = max(zoom, closest)
+            crop_zoom = getattr(op.options, "closest_zoom", None)  # which the options of our crops have
+            if crop_zoom:
+                zoom = max(zoom, crop_zoom)
                 break
-            if op.category == BASELINE and (not isinstance(op, PrimitiveOp) or getattr(op, "new_size", None)):
+            if _may_cut_patches(op):
                 return 0
     return math.ceil(zoom * side)
 
 
-def with_ops_of(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -> tuple[Op, ...]:
-    """The pool and the stage's own ops, less any that the recipe leaves out."""
-    known = {*(op.name for op in pool), *settings.left_out()}
-    extra = (find_op(name) for name in dict.fromkeys(stage.extra_ops) if name not in known)
-    return tuple(_as_in(stage, op) for op in (*pool, *(_configured(op, settings) for op in extra)))
+def _may_cut_patches(op: Op) -> bool:
+    """Return whether this is a baseline op that resizes, or that runs a user's code and so might."""
+    if op.category != BASELINE:
+        return False
+    return not isinstance(op, PrimitiveOp) or getattr(op, "new_size", None) is not None
 
 
-def _as_in(stage: Stage, op: Op) -> Op:
-    changes = stage.options_of(op.name)
-    return op.with_options(changes, f"stage {stage.name!r}: options.{op.name}") if changes else op
+def _check_excluded_ops(settings: AugmentSettings) -> None:
+    """Refuse a name in `exclude_ops` that the recipe could not have drawn anyway."""
+    listed = settings.ops + settings.extra_ops
+    excludable = {*listed, *settings.symmetries}
+    # A recipe may leave out one of auto's ops, and still be compared under another schedule.
+    auto_stages = settings.auto_schedule(Budget(epochs=math.inf, images=None, pretrained=False))
+    for stage in (*settings.stages(), *auto_stages):
+        excludable.update(stage.extra_ops)
+    for name in settings.exclude_ops:
+        if name not in excludable:
+            hint = suggest(name, set(listed))
+            raise NoseError(f"augment.exclude_ops: {name!r} is not in the pool; {hint}")
 
 
-def _configured(op: Op, settings: AugmentSettings) -> Op:
-    if isinstance(op, BatchOp) and settings.seed_bits:
-        op = replace(op, seed_bits=settings.seed_bits)
-    if isinstance(settings, LabelledAugmentSettings):
-        settings = settings.model_copy(update={"fit": settings.fitting})
-    keys = op.options.from_recipe if op.options else ()
-    from_recipe = {key: value for key in keys if (value := getattr(settings, key, None))}
-    return op.with_options(settings.options.get(op.name, {}), f"augment.options.{op.name}", from_recipe)
-
-
-def _check_stages(settings: AugmentSettings) -> None:
-    """A misspelt name would quietly switch ops off, or leave them on."""
+def _check_ops_in_stages(settings: AugmentSettings) -> None:
+    """Refuse a stage's unknown ops and wrong options. A misspelt name would quietly have no effect."""
     for stage in settings.stages():
         for name in (*stage.exclude_ops, *stage.extra_ops, *dict(stage.magnitudes)):
             find_op(name)
         for name, _ in stage.options:
-            _as_in(stage, find_op(name))
+            _apply_stage_options(find_op(name), stage)
+
+
+def _check_categories(settings: AugmentSettings) -> None:
+    """Refuse a stage's category that no op has, and an extra op whose category no stage has."""
     known = {op.category for op in all_ops().values()} | settings.named_categories()
-    staged = {category for stage in settings.stages() for category in stage.categories}
-    for category in sorted(staged - known):
+    unknown_categories = _categories_in_stages(settings) - known
+    if unknown_categories:
+        category = min(unknown_categories)
         raise NoseError(f"augment.schedule: no op has the category {category!r}; {suggest(category, known)}")
-    for op in in_no_stage(settings):
+
+    unused_ops = in_no_stage(settings)
+    if unused_ops:
+        op = unused_ops[0]
         raise NoseError(
             f"op {op.name!r} would never be drawn: no stage names its category {op.category!r}; "
-            f"add that to a stage, or {suggest(op.category, _usual_categories(settings))}"
+            f"add that to a stage, or {suggest(op.category, _accepted_categories(settings))}"
         )
 
 
+def in_no_stage(settings: AugmentSettings) -> list[Op]:
+    """Return the extra ops that have a custom category which no stage names."""
+    extra_ops = [find_op(name) for name in settings.extra_ops if name not in settings.exclude_ops]
+    return [op for op in extra_ops if op.category not in _accepted_categories(settings)]
+
+
+def _accepted_categories(settings: AugmentSettings) -> set[str]:
+    """Return the categories that an extra op may have: the standard ones, and those of the stages."""
+    return {BASELINE, MIX, TRANSFORM} | _categories_in_stages(settings)
+
+
+def _categories_in_stages(settings: AugmentSettings) -> set[str]:
+    return {category for stage in settings.stages() for category in stage.categories}
+
+
 def require_extra_ops_drawn(stages: Sequence[Stage], settings: AugmentSettings) -> None:
-    """Refuse extra ops that no stage draws, and a stage's own extra ops if that stage does not."""
-    problems = [
-        f"op {op.name!r} would never be drawn: no stage draws it from its category {op.category!r}. "
-        f"The stages are {', then '.join(map(str, stages))}; choose others, or leave the op out"
-        for op in settings.undrawn_extra_ops(stages)
-    ]
+    """Refuse a recipe's extra op that no stage draws, and a stage's extra op that this stage does not."""
+    problems = []
+    for op in settings.undrawn_extra_ops(stages):
+        schedule = ", then ".join(str(stage) for stage in stages)
+        problems.append(
+            f"op {op.name!r} would never be drawn: no stage draws it from its category {op.category!r}. "
+            f"The stages are {schedule}; choose others, or leave the op out"
+        )
     for stage in stages:
-        listed = [find_op(name) for name in stage.extra_ops if name not in stage.exclude_ops]
-        problems += [
-            f"op {op.name!r} would never be drawn in stage {stage}, which does not draw it from its "
-            f"category {op.category!r}; add that category, or leave the op out"
-            for op in undrawn(listed, [stage], batches_mix=isinstance(settings, LabelledAugmentSettings))
-        ]
+        extra_ops = [find_op(name) for name in stage.extra_ops if name not in stage.exclude_ops]
+        for op in find_undrawn(extra_ops, [stage], mixes_batches=settings.mixes_batches):
+            problems.append(
+                f"op {op.name!r} would never be drawn in stage {stage}, which does not draw it from its "
+                f"category {op.category!r}; add that category, or leave the op out"
+            )
     raise_problems(problems)
 
 
-def in_no_stage(settings: AugmentSettings) -> list[Op]:
-    """The extra ops with a category of their own that no stage names."""
-    extra = [find_op(name) for name in settings.extra_ops if name not in settings.exclude_ops]
-    return [op for op in extra if op.category not in _usual_categories(settings)]
-
-
-def _usual_categories(settings: AugmentSettings) -> set[str]:
-    return {BASELINE, MIX, TRANSFORM}.union(*(stage.categories for stage in settings.stages()))
-
-
 def adding_ops(recipe: Recipe, plugin_ops: Sequence[str], asked: Sequence[str] | None = None) -> Recipe:
-    """A recipe may leave out some of a plugin's ops, but not one that is asked for by name."""
-    wanted = recipe.with_ops(plugin_ops).changed({"augment.exclude_ops": recipe.augment.exclude_ops})
-    return wanted.with_ops(asked or ())
+    """Return the recipe with the ops of `--plugin` files, and with those that are `asked` for by name.
+
+    The recipe's `exclude_ops` still applies to a plugin's ops, but not to one that is asked for.
+    """
+    excluded = recipe.augment.exclude_ops
+    recipe = recipe.with_ops(plugin_ops)
+    recipe = recipe.changed({"augment.exclude_ops": excluded})
+    return recipe.with_ops(asked or ())
 
 
 def with_every_option(recipe: Recipe) -> Recipe:
-    """Each op's options written out, so that a stored recipe does not depend on their defaults.
+    """Return the recipe with each op's options written out, so that a stored copy needs no defaults.
 
     This also checks the pool, before any slow work begins.
     """
-    options = {
-        op.name: {key: value for key, value in own.table().items() if key not in own.from_recipe}
-        for op in build_pool(recipe.augment)
-        if (own := op.options)
-    }
-    return recipe.changed({"augment.options": options})
+    options_by_op = {}
+    for op in build_pool(recipe.augment):
+        if op.options is None:
+            continue
+        values = op.options.table()
+        options_by_op[op.name] = {key: values[key] for key in values if key not in op.options.from_recipe}
+    return recipe.changed({"augment.options": options_by_op})

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import tomli_w
 from pydantic import Field, TypeAdapter, field_validator, model_validator
@@ -10,34 +10,52 @@ from pydantic import Field, TypeAdapter, field_validator, model_validator
 from ..base.errors import NoseError, unknown
 from ..ops.op import BASELINE, PAPER_OPS, Op
 from ..ops.registry import registered
-from ..plan.extra_ops import also_drawing, undrawn
-from ..plan.findings import Findings
+from ..plan.extra_ops import enable_op, find_undrawn
+from ..plan.findings import MIRROR, Findings
 from ..plan.schedule import Budget, Stage
 from ..primitives.primitive import Resample
-from ..settings import AUTO, HeightWidth, PerChannel, Settings
+from ..settings import AUTO, HeightWidth, PerChannel, Settings, Table
 from .inferred import dotted, with_checksums
 
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
 Fit = Literal["whole", "crop"]
-_Decay = Annotated[float, Field(gt=0, lt=1)]
+
+_OpenFraction = Annotated[float, Field(gt=0, lt=1)]
 _STAGES: TypeAdapter[tuple[Stage, ...]] = TypeAdapter(Annotated[tuple[Stage, ...], Field(min_length=1)])
+_OVERRIDES_SOURCE = "the options given"  # which error messages name in place of a file
 
 
 class AugmentSettings(Settings):
-    targets: ClassVar[str] = "label"  # what targets are when they come with no key
-    # What `auto` tries on the data: flips and turns, which it draws only if they hold, and ops to hold back.
-    symmetries: ClassVar[tuple[str, ...]] = ()
-    probed_ops: ClassVar[tuple[str, ...]] = ()
+    """A recipe's `[augment]` table.
+
+    Attributes:
+        schedule: The stages, or the name of a schedule, or "auto".
+        ops: The ops of the pool, in the order in which they act.
+        extra_ops: Ops to add to those.
+        exclude_ops: Ops to leave out.
+        resample: The interpolation of geometric ops.
+        seed_bits: The number of bits in a batch op's seeds. It is 31 unless given.
+        options: Each op's options, by its name.
+    """
+
+    # A task's subclass sets these, and a recipe cannot.
+    targets: ClassVar[str] = "label"  # the kind of a target that comes without a key
+    symmetries: ClassVar[tuple[str, ...]] = ()  # flips and turns that `auto` draws if the data allows them
+    probed_ops: ClassVar[tuple[str, ...]] = ()  # ops that `auto` tries on the data, and may weaken
+    mixes_batches: ClassVar[bool] = False  # or else the task mixes one sample at a time
 
     schedule: tuple[Stage, ...] | str = AUTO
     ops: tuple[str, ...] = PAPER_OPS
     extra_ops: tuple[str, ...] = ()
     exclude_ops: tuple[str, ...] = ()
     resample: Resample = "nearest"
-    seed_bits: int | None = Field(default=None, ge=1, le=64)  # of a batch op's seeds; 31 unless given
-    options: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by op name
+    seed_bits: int | None = Field(default=None, ge=1, le=64)
+    options: dict[str, Table] = Field(default_factory=dict)
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
+        """Return the schedules that a user can choose by name, apart from `auto`."""
         return {"baseline": (Stage(name="base", categories=(BASELINE,)),)}
 
     def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
@@ -46,59 +64,85 @@ class AugmentSettings(Settings):
         return named.get("nose", named["baseline"])
 
     def beyond_the_pool(self, *names: str) -> tuple[str, ...]:
-        """Further ops for a stage of `auto`, unless a user has narrowed the list of ops."""
-        return names if set(PAPER_OPS) <= set(self.ops) else ()
+        """Return these names as extra ops for a stage of `auto`, or none if the user has narrowed `ops`."""
+        has_all_paper_ops = set(PAPER_OPS) <= set(self.ops)
+        return names if has_all_paper_ops else ()
 
     def stages(
         self, epochs: float | None = None, pretrained: bool | None = None, findings: Findings | None = None
     ) -> tuple[Stage, ...]:
-        """Without `epochs`, those of a run as long as any. Without `findings`, those that suit any data."""
+        """Return the schedule's stages. The arguments matter only if it is `auto`.
+
+        Without `epochs`, `auto` assumes a run of unlimited length. Without `findings`, it keeps to what is
+        safe on any data.
+        """
+        if not isinstance(self.schedule, str):
+            return self.schedule
         if self.schedule != AUTO:
-            return self.named_schedules()[self.schedule] if isinstance(self.schedule, str) else self.schedule
-        findings = findings or Findings()
-        stages = self.auto_schedule(Budget(epochs or math.inf, findings.images, bool(pretrained)))
+            return self.named_schedules()[self.schedule]
+
+        if findings is None:
+            findings = Findings()
+        budget = Budget(epochs=epochs or math.inf, images=findings.images, pretrained=bool(pretrained))
+        stages = self.auto_schedule(budget)
         if self.symmetries:
-            users_own = self.users_own()
-            stages = tuple(findings.applied_to(stage, self.ops, users_own) for stage in stages)
-        first, *others = stages
+            user_set_ops = self.user_set_ops()
+            stages = tuple(findings.adapt_stage(stage, self.ops, user_set_ops) for stage in stages)
+        return self._enable_extra_ops(stages)
+
+    def _enable_extra_ops(self, stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+        """Make the first stage draw each extra op that no stage would, unless its category is custom."""
+        first = stages[0]
         for op in self.undrawn_extra_ops(stages):
             if op.category in self.named_categories():
-                first = also_drawing(first, op, registered(self.ops))
-        return first, *others
+                first = enable_op(first, op, pool=registered(self.ops))
+        return first, *stages[1:]
 
     @property
     def looks_at_data(self) -> bool:
+        """True if the stages depend on an analysis of the training set."""
         return self.schedule == AUTO and bool(self.symmetries)
 
-    def users_own(self) -> set[str]:
-        """The ops that a user has asked for, left out or given other options, which `auto` leaves alone."""
-        changed = {
-            op.name
-            for op in registered(self.options)
-            if op.options
-            and op.options.checked(op.options.table() | self.options[op.name], f"augment.options.{op.name}")
-            != op.options
-        }
-        return {*self.extra_ops, *self.left_out(), *changed}
+    def user_set_ops(self) -> set[str]:
+        """Return the ops that the user has added, left out or reconfigured. `auto` leaves them alone."""
+        reconfigured = [op.name for op in registered(self.options) if self._changes_options_of(op)]
+        return {*self.extra_ops, *self.left_out(), *reconfigured}
+
+    def _changes_options_of(self, op: Op) -> bool:
+        """Return whether the recipe's options for this op differ from the op's defaults."""
+        defaults = op.options
+        if defaults is None:
+            return False
+        table = defaults.table() | self.options[op.name]
+        return defaults.checked(table, f"augment.options.{op.name}") != defaults
 
     def named_categories(self) -> set[str]:
-        return {name for named in self.named_schedules().values() for s in named for name in s.categories}
+        """Return every category that one of the named schedules uses."""
+        categories: set[str] = set()
+        for schedule in self.named_schedules().values():
+            for stage in schedule:
+                categories.update(stage.categories)
+        return categories
 
     def undrawn_extra_ops(self, stages: Sequence[Stage]) -> list[Op]:
-        extra = registered(name for name in self.extra_ops if name not in self.left_out())
-        return undrawn(extra, stages, batches_mix=isinstance(self, LabelledAugmentSettings))
+        """Return the extra ops that none of these stages can draw."""
+        names = [name for name in self.extra_ops if name not in self.left_out()]
+        return find_undrawn(registered(names), stages, mixes_batches=self.mixes_batches)
 
     def left_out(self) -> tuple[str, ...]:
+        """Return the names of the ops that the recipe turns off, by `exclude_ops` or by another key."""
         return self.exclude_ops
 
     @field_validator("schedule", mode="before")
     @classmethod
-    def _read_stages(cls, schedule: Any) -> Any:
-        """By hand, or a fault in a stage would also be reported as not being a name."""
-        return schedule if isinstance(schedule, str) else _STAGES.validate_python(schedule)
+    def _validate_stages(cls, schedule: object) -> str | tuple[Stage, ...]:
+        """Validate stages apart from the union, which would also report a wrong stage as not being a name."""
+        if isinstance(schedule, str):
+            return schedule
+        return _STAGES.validate_python(schedule)
 
     @model_validator(mode="after")
-    def _know_the_name(self) -> Self:
+    def _check_schedule_name(self) -> Self:
         names = [AUTO, *self.named_schedules()]
         if isinstance(self.schedule, str) and self.schedule not in names:
             raise unknown("schedule", self.schedule, names)
@@ -106,118 +150,220 @@ class AugmentSettings(Settings):
 
 
 class LabelledAugmentSettings(AugmentSettings):
-    """For a task whose batches are images of one size, normalised for the network."""
+    """The `[augment]` table of a task whose batches are images of one size, normalised for the network.
+
+    Attributes:
+        size: The height and width of the network's input.
+        fit: How an image is brought to `size`: "whole" stretches it, and "crop" takes its centre.
+        test_crop: The share of each side that is kept for testing.
+        flip: Whether to mirror images. Unless given, the schedule decides, and `auto` goes by the data.
+        mean: Each channel's mean, for normalising, with white at 1.
+        std: Each channel's standard deviation, likewise.
+        num_classes: The number of classes.
+    """
+
+    mixes_batches = True
 
     size: HeightWidth | None = None
-    fit: Fit | None = None  # to `size`: the whole image is stretched, or its centre is cropped
-    test_crop: float = Field(default=1, gt=0, le=1)  # the share of each side that is kept for testing
-    flip: bool | None = None  # unless given: as the schedule has it, which for `auto` is as the data allows
+    fit: Fit | None = None
+    test_crop: float = Field(default=1, gt=0, le=1)
+    flip: bool | None = None
     mean: PerChannel | None = None
     std: PerChannel | None = None
     num_classes: int | None = Field(default=None, ge=1, le=10**7)
 
     @property
     def fitting(self) -> Fit:
-        return self.fit or ("crop" if self.test_crop < 1 else "whole")
+        """The fit that is in effect: `fit` if it is given, or else the one that `test_crop` implies."""
+        if self.fit is not None:
+            return self.fit
+        return "crop" if self.test_crop < 1 else "whole"
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
         return super().named_schedules() | {"none": (Stage(name="none", categories=()),)}
 
-    def users_own(self) -> set[str]:
-        return super().users_own() | ({"flip"} if self.flip else set())
+    def user_set_ops(self) -> set[str]:
+        names = super().user_set_ops()
+        if self.flip:
+            names.add(MIRROR)
+        return names
 
     def left_out(self) -> tuple[str, ...]:
-        return (*self.exclude_ops, "flip") if self.flip is False else self.exclude_ops
+        if self.flip is False:
+            return (*self.exclude_ops, MIRROR)
+        return self.exclude_ops
 
     @field_validator("std")
     @classmethod
-    def _can_divide_by(cls, std: PerChannel | None) -> PerChannel | None:
-        if std and not all(std):
+    def _refuse_zero_std(cls, std: PerChannel | None) -> PerChannel | None:
+        if std is not None and 0 in std:
             raise ValueError("must be above 0")
         return std
 
 
 class ModelSettings(Settings):
+    """A recipe's `[model]` table. Unless `pretrained` is given, published weights are used if they exist."""
+
     name: str
-    pretrained: bool | None = None  # unless given: if the model has published weights
+    pretrained: bool | None = None
 
 
 class TrainSettings(Settings):
+    """A recipe's `[train]` table.
+
+    Attributes:
+        epochs: The length of the run.
+        min_epoch_size: The fewest images in an epoch. A smaller dataset is repeated.
+        batch_size: The number of images in a step, over all processes.
+        optimizer: "adamw" or "sgd".
+        learning_rate: The peak learning rate.
+        betas: AdamW's betas. SGD takes the first as its momentum.
+        weight_decay: The weight decay.
+        warmup: The share of the run over which the learning rate rises.
+        drops: The shares of the run at which the rate falls tenfold. With none, it follows a cosine.
+        clip_norm: The largest norm of the gradient, or 0 for no clipping.
+        test_every: The number of epochs between tests. The last epoch is always tested.
+        precision: The floating-point type to train in.
+    """
+
     epochs: int = Field(default=200, ge=1)
-    min_epoch_size: int = Field(default=0, ge=0, le=10**8)  # a smaller data set is repeated within an epoch
-    batch_size: int = Field(default=24, ge=2)  # over all processes
+    min_epoch_size: int = Field(default=0, ge=0, le=10**8)
+    batch_size: int = Field(default=24, ge=2)
     optimizer: Literal["adamw", "sgd"] = "adamw"
     learning_rate: float = Field(default=1e-3, gt=0)
-    betas: tuple[_Decay, _Decay] = (0.9, 0.999)  # AdamW's; SGD takes the first as its momentum
+    betas: tuple[_OpenFraction, _OpenFraction] = (0.9, 0.999)
     weight_decay: float = Field(default=0, ge=0)
-    warmup: float = Field(default=0, ge=0, lt=1)  # share of the run
-    drops: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()  # where the rate falls tenfold; else a cosine
-    clip_norm: float = Field(default=0, ge=0)  # 0 is off
-    test_every: int | None = Field(default=None, ge=1)  # epochs; the last is always tested
+    warmup: float = Field(default=0, ge=0, lt=1)
+    drops: tuple[_OpenFraction, ...] = ()
+    clip_norm: float = Field(default=0, ge=0)
+    test_every: int | None = Field(default=None, ge=1)
     precision: Literal["auto", "mixed", "float32", "bfloat16", "float16"] = "auto"
 
 
 class Recipe(Settings):
-    """A task's recipe type adds its own tables and defaults."""
+    """Every setting of a run. A task's subclass adds its own tables and defaults.
+
+    A recipe is frozen, so its methods return changed copies. They name a setting by its dotted key, such as
+    "train.epochs".
+
+    Attributes:
+        task: The name of the task.
+        seed: The seed of every random draw.
+        model: The `[model]` table.
+        train: The `[train]` table.
+        augment: The `[augment]` table.
+        inferred: The dotted keys whose values a run chose for its own data.
+
+    Examples:
+        >>> from nose_core.recipe import load_recipe
+        >>> recipe = load_recipe("cifar10").changed({"train.epochs": 30})
+        >>> recipe.train.epochs
+        30
+    """
 
     task: str
     seed: int = Field(default=0, ge=0, lt=2**63)
     model: ModelSettings
     train: TrainSettings = TrainSettings()
     augment: AugmentSettings
-    inferred: tuple[str, ...] = ()  # the dotted keys whose values a run chose for its own data
+    inferred: tuple[str, ...] = ()
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        return self.augment.stages(self.train.epochs, self.model.pretrained)
+        """The schedule's stages, for this run's length and model."""
+        return self.augment.stages(self.train.epochs, pretrained=self.model.pretrained)
 
-    def changed(self, overrides: Mapping[str, Any]) -> Self:
-        """`overrides` has dotted keys, and its None values change nothing."""
+    def changed(self, overrides: Mapping[str, object]) -> Self:
+        """Return a copy with other values.
+
+        Args:
+            overrides: The new values, by dotted key. A value of None changes nothing.
+
+        Returns:
+            The copy, in which the changed keys no longer count as inferred.
+
+        Raises:
+            NoseError: If a key is unknown, or a value is wrong.
+        """
         table = self.table()
         for key, value in overrides.items():
-            if value is not None:
-                table["inferred"] = [other for other in table["inferred"] if other != key]
-                _assign(table, key, value)
-        return self.checked(table, "the options given")
+            if value is None:
+                continue
+            table["inferred"] = [other for other in table["inferred"] if other != key]
+            _set_dotted_key(table, key, value)
+        return self.checked(table, _OVERRIDES_SOURCE)
 
     def with_ops(self, extra: Sequence[str], excluded: Sequence[str] = ()) -> Self:
-        """Adds to the recipe's own lists. An op that is asked for is no longer excluded by the recipe."""
-        own = self.augment
-        asked = AugmentSettings.checked({"extra_ops": extra, "exclude_ops": excluded}, "the options given")
-        still_excluded = [name for name in own.exclude_ops if name not in asked.extra_ops]
-        return self.changed(
-            {
-                "augment.extra_ops": list(dict.fromkeys([*own.extra_ops, *asked.extra_ops])),
-                "augment.exclude_ops": list(dict.fromkeys([*still_excluded, *asked.exclude_ops])),
-            }
-        )
+        """Return a copy with more ops added or left out.
 
-    def filled(self, choices: Mapping[str, Any]) -> Self:
-        """As `changed`, but only for the keys that this recipe has, and leaves as "auto"."""
-        left_open = self.open_keys()
-        return self.changed({key: value for key, value in choices.items() if key in left_open})
+        Args:
+            extra: Names to add to `augment.extra_ops`. The recipe no longer excludes these.
+            excluded: Names to add to `augment.exclude_ops`.
+
+        Returns:
+            The copy.
+
+        Raises:
+            NoseError: If an argument is not a list of names.
+        """
+        asked = AugmentSettings.checked({"extra_ops": extra, "exclude_ops": excluded}, _OVERRIDES_SOURCE)
+        still_excluded = [name for name in self.augment.exclude_ops if name not in asked.extra_ops]
+        extra_ops = _drop_duplicates([*self.augment.extra_ops, *asked.extra_ops])
+        exclude_ops = _drop_duplicates([*still_excluded, *asked.exclude_ops])
+        return self.changed({"augment.extra_ops": extra_ops, "augment.exclude_ops": exclude_ops})
+
+    def filled(self, choices: Mapping[str, object]) -> Self:
+        """Return a copy with values for the settings that are still "auto".
+
+        Args:
+            choices: Values by dotted key. A key that the recipe lacks, or has a value for, is ignored.
+
+        Returns:
+            The copy.
+
+        Raises:
+            NoseError: If a value is wrong.
+        """
+        open_keys = self.open_keys()
+        return self.changed({key: value for key, value in choices.items() if key in open_keys})
 
     def open_keys(self) -> list[str]:
-        """Return the dotted keys that it leaves as "auto"."""
+        """Return the dotted keys whose values are still "auto"."""
         return [key for key, value in dotted(self.table()).items() if value == AUTO]
 
     def marking_inferred(self, keys: Collection[str]) -> Self:
-        """Record that a run chose the values of these keys. Those that are still "auto" are passed over."""
-        marked = {*self.inferred, *keys} - set(self.open_keys())
-        return self.model_copy(update={"inferred": tuple(sorted(marked))})
+        """Return a copy which records that a run chose these keys' values, except any still "auto"."""
+        inferred = {*self.inferred, *keys} - set(self.open_keys())
+        return self.model_copy(update={"inferred": tuple(sorted(inferred))})
 
     def reopened(self, among: Collection[str] | None = None) -> Self:
-        """Set the inferred keys back to "auto", so that they are inferred again for the data at hand."""
+        """Set the inferred keys back to "auto", so that they are inferred again for the data at hand.
+
+        Args:
+            among: The dotted keys to consider. By default, all of them.
+
+        Returns:
+            A copy, or the recipe itself if there is nothing to set back.
+        """
         keys = [key for key in self.inferred if among is None or key in among]
-        return self.changed(dict.fromkeys(keys, AUTO)) if keys else self
+        if not keys:
+            return self
+        return self.changed(dict.fromkeys(keys, AUTO))
 
     def toml(self) -> str:
+        """Return the text of a TOML file that `load_recipe` reads back as this recipe."""
         return tomli_w.dumps(with_checksums(self.table()))
 
 
-def _assign(table: dict[str, Any], key: str, value: Any) -> None:
+def _set_dotted_key(table: Table, key: str, value: object) -> None:
+    """Set a key such as "train.epochs" in nested tables, creating any that are missing."""
     *sections, name = key.split(".")
     for section in sections:
-        if not isinstance(table := table.setdefault(section, {}), dict):
-            raise NoseError(f"the options given: {key}: {section} is no table, so give its whole value")
+        table = table.setdefault(section, {})
+        if not isinstance(table, dict):
+            raise NoseError(f"{_OVERRIDES_SOURCE}: {key}: {section} is no table, so give its whole value")
     table[name] = value
+
+
+def _drop_duplicates(names: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(names))
