@@ -1,4 +1,4 @@
-"""Fonts that can show users' names, in any script."""
+"""Fonts that can show the names of users' files and classes, in any script."""
 
 from functools import cache, lru_cache
 from pathlib import Path
@@ -9,41 +9,57 @@ from PIL import ImageFont
 
 @cache
 def font(size: int, name: str | Path = "DejaVuSans") -> ImageFont.FreeTypeFont:
-    """A file, or one of the fonts that ship with Matplotlib, and so are on every machine."""
-    file = name if isinstance(name, Path) else _shipped(name)
+    """Load a font from a path, or by name from those that ship with Matplotlib and so are always there."""
+    file = name if isinstance(name, Path) else _matplotlib_font(name)
     return ImageFont.truetype(file, size, layout_engine=ImageFont.Layout.BASIC)
 
 
 def legible(text: str, name: str = "DejaVuSans") -> tuple[str, Path]:
-    """The text, and a font that has all its letters. If this machine has none, they are spelt as escapes."""
-    usual = _shipped(name)
-    if text.isascii() or _covers(usual, text):
-        return text, usual
+    """Return the text to draw, and the file of a font that has all its characters.
+
+    The named Matplotlib font is preferred. If no installed font will do, the characters that the named one
+    lacks are replaced by escape sequences.
+    """
+    preferred = _matplotlib_font(name)
+    if text.isascii() or _has_glyphs(preferred, text):
+        return text, preferred
     for file in _installed_fonts():
-        if _covers(file, text):
+        if _has_glyphs(file, text):
             return text, file
-    return "".join(letter if _covers(usual, letter) else ascii(letter)[1:-1] for letter in text), usual
+    escaped = "".join(_escape_if_missing(character, preferred) for character in text)
+    return escaped, preferred
 
 
-def _shipped(name: str) -> Path:
+def _escape_if_missing(character: str, file: Path) -> str:
+    if _has_glyphs(file, character):
+        return character
+    return ascii(character)[1:-1]  # without the quotes
+
+
+def _matplotlib_font(name: str) -> Path:
     return Path(matplotlib.get_data_path(), "fonts", "ttf", f"{name}.ttf")
 
 
 @cache
 def _installed_fonts() -> list[Path]:
+    """Return this machine's font files, in the order in which to try them."""
     from matplotlib.font_manager import findSystemFonts
 
-    # Regular weights have the shortest names. A "last resort" font claims every letter, and draws boxes.
-    files = (Path(file) for file in findSystemFonts() if "lastresort" not in file.lower())
+    # A "last resort" font claims every character, and draws boxes.
+    files = [Path(file) for file in findSystemFonts() if "lastresort" not in file.lower()]
+    # Regular weights have the shortest names.
     return sorted(files, key=lambda file: (len(file.name), file))
 
 
 @lru_cache(maxsize=4096)
-def _covers(file: Path, text: str) -> bool:
+def _has_glyphs(file: Path, text: str) -> bool:
+    """Return whether the file is a scalable font that has every character of the text."""
     from matplotlib.ft2font import FT2Font
 
     try:
-        letters = FT2Font(str(file))
+        face = FT2Font(str(file))
     except (OSError, RuntimeError):
         return False
-    return bool(letters.scalable) and all(letters.get_char_index(ord(letter)) for letter in text)
+    if not face.scalable:
+        return False
+    return all(face.get_char_index(ord(character)) != 0 for character in text)

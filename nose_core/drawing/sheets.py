@@ -1,4 +1,4 @@
-"""Images with their polygons, masks and keypoints drawn, and captioned sheets of them."""
+"""Drawing polygons, masks and keypoints on images, and laying images out as captioned sheets."""
 
 import colorsys
 import warnings
@@ -17,99 +17,187 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Colour = tuple[int, int, int]
-GREEN, GREY = (0, 230, 70), (190, 190, 190)
+GREEN = (0, 230, 70)
+GREY = (190, 190, 190)
+_BLACK = (0, 0, 0)
 
-_GAP, _TITLE_HEIGHT, _LINE_HEIGHT = 10, 30, 17
+# OpenCV draws at fixed-point coordinates, here in sixteenths of a pixel.
+_SUBPIXEL_BITS = 4
+_SUBPIXELS = 1 << _SUBPIXEL_BITS
+_MAX_COORDINATE = 1e6  # in pixels, so that those fit in an int32
+_POINT_RADIUS = 30  # in subpixels
+_POINT_EDGE_RADIUS = 44
+
+_SIDE_PER_LINE_PIXEL = 700  # lines get one pixel thicker for each such length of the image
+_MAX_SMOOTH_ZOOM = 3
+_RAINBOW_HUES = 0.8  # the share of the colour wheel that keypoints use, so that the last is unlike the first
+_GOLDEN_RATIO_STEP = 0.618  # between the hues of successive classes, which keeps them far apart
+
+# A sheet's layout, in pixels.
+_GAP = 10
+_TITLE_HEIGHT = 30
+_TITLE_FONT_SIZE = 16
+_CAPTION_LINE_HEIGHT = 17
+_CAPTION_FONT_SIZE = 13
 
 
 class Tile(NamedTuple):
+    """One captioned picture of a `sheet`.
+
+    Attributes:
+        sample: The image. Its polygons are drawn in green, and the don't-care ones in grey.
+        caption: The lines of text below it.
+        points: Keypoints to draw, as P×3: x, y, and a position in the rainbow from 0 to 1 that gives the
+            colour. A hidden keypoint has the position −1, and is grey.
+    """
+
     sample: Sample
-    caption: Sequence[str] = ()  # lines
-    points: np.ndarray | None = None  # P×3: x, y, and a place from 0 to 1 in the rainbow, or −1 if hidden
-
-
-def figure_pixels(figure: "Figure") -> np.ndarray:
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-
-    canvas = FigureCanvasAgg(figure)
-    with warnings.catch_warnings(action="ignore"):  # that the font lacks the script of some user's name
-        canvas.draw()
-    return np.asarray(canvas.buffer_rgba())[..., :3].copy()
-
-
-def outline(image: np.ndarray, polygons: np.ndarray, colour: Colour, thinnest: int = 1) -> np.ndarray:
-    """A copy with the polygons drawn on it, edged in black so that they show on any background."""
-    image, thickness = image.copy(), thinnest + max(image.shape) // 700
-    sixteenths = list(np.round((polygons.clip(-1e6, 1e6) - 0.5) * 16).astype(np.int32))
-    cv2.polylines(image, sixteenths, True, (0, 0, 0), thickness + 1, cv2.LINE_AA, shift=4)
-    cv2.polylines(image, sixteenths, True, colour, thickness, cv2.LINE_AA, shift=4)
-    return image
-
-
-def scaled(image: np.ndarray, longest_side: int) -> np.ndarray:
-    scale = longest_side / max(image.shape[:2])
-    size = Size(*(max(1, round(side * scale)) for side in Size.of(image)))
-    # A tiny image shows its pixels, since smoothing would hide what the ops did to them.
-    return cv2.resize(image, size, interpolation=cv2.INTER_NEAREST) if scale > 3 else resize(image, size)
-
-
-def with_boxes(sample: Sample, longest_side: int) -> np.ndarray:
-    """The sample at this size, with its polygons in green and the don't-care ones in grey."""
-    image, scale = scaled(sample.image, longest_side), longest_side / max(sample.size)
-    image = outline(image, sample.polygons[sample.ignore] * scale, GREY)
-    return outline(image, sample.polygons[~sample.ignore] * scale, GREEN)
-
-
-def with_points(image: np.ndarray, points: np.ndarray) -> np.ndarray:
-    image = image.copy()
-    for x, y, place in points[np.isfinite(points).all(axis=1)].clip(-1e6, 1e6):
-        centre = round(16 * (x - 0.5)), round(16 * (y - 0.5))
-        for colour, radius in (((0, 0, 0), 44), (GREY if place < 0 else _bright(0.8 * place), 30)):
-            cv2.circle(image, centre, radius, colour, cv2.FILLED, cv2.LINE_AA, shift=4)
-    return image
-
-
-def tinted(image: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """A copy with each class of an H×W mask in a colour of its own. Negative ones are left as they are."""
-    known, numbers = np.unique(classes, return_inverse=True)
-    colours = np.array([_bright(0.618 * number % 1) for number in known])[numbers.reshape(classes.shape)]
-    return np.where(classes[..., None] < 0, image, 0.6 * image + 0.4 * colours).astype(np.uint8)
-
-
-def _bright(hue: float) -> Colour:
-    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.9, 1))
-    return red, green, blue
-
-
-def _picture(tile: Tile, longest_side: int) -> np.ndarray:
-    image, scale = with_boxes(tile.sample, longest_side), longest_side / max(tile.sample.size)
-    return image if tile.points is None else with_points(image, tile.points * [scale, scale, 1])
-
-
-def _tile_height(image: np.ndarray, tile: Tile) -> int:
-    return len(image) + _LINE_HEIGHT * len(tile.caption)
+    caption: Sequence[str] = ()
+    points: np.ndarray | None = None
 
 
 def sheet(rows: Sequence[tuple[str, Sequence[Tile]]], tile_size: int = 256) -> np.ndarray:
-    """Titled rows of captioned tiles."""
-    pictures = [[_picture(tile, tile_size) for tile in tiles] for _, tiles in rows]
-    heights = [
-        _TITLE_HEIGHT + _GAP + max(map(_tile_height, images, tiles))
-        for images, (_, tiles) in zip(pictures, rows, strict=True)
+    """Lay out titled rows of captioned tiles as one picture.
+
+    Args:
+        rows: The title and the tiles of each row. There must be at least one row, and a tile in each.
+        tile_size: The longest side of each tile's picture, in pixels.
+
+    Returns:
+        An H×W×3 uint8 RGB array.
+
+    Examples:
+        >>> sample = Sample.of(np.zeros((32, 32, 3), np.uint8))
+        >>> picture = sheet([("Mistakes", [Tile(sample, ["cat", "taken for a dog"])])])
+    """
+    pictures_by_row = [[_render_tile(tile, tile_size) for tile in tiles] for _, tiles in rows]
+    row_heights = [
+        _row_height(tiles, pictures) for (_, tiles), pictures in zip(rows, pictures_by_row, strict=True)
     ]
-    width = _GAP + max(map(len, pictures)) * (tile_size + _GAP)
-    page = Image.new("RGB", (width, sum(heights) + _GAP), "white")
-    pen, top = ImageDraw.Draw(page), _GAP
-    for (title, tiles), images, height in zip(rows, pictures, heights, strict=True):
-        title, file = legible(title, "DejaVuSans-Bold")
-        while ", " in title and pen.textlength(title, font(16, file)) > width - 2 * _GAP:
-            title = title.rpartition(", ")[0] + "…"
-        pen.text((_GAP, top + 4), title, "black", font(16, file))
-        for column, (tile, image) in enumerate(zip(tiles, images, strict=True)):
-            left = _GAP + column * (tile_size + _GAP)
-            page.paste(Image.fromarray(image), (left, top + _TITLE_HEIGHT))
-            for number, (line, file) in enumerate(map(legible, tile.caption)):
-                below = top + _TITLE_HEIGHT + len(image) + 2 + number * _LINE_HEIGHT
-                pen.text((left, below), line, "#333", font(13, file))
-        top += height
+    column_count = max(len(tiles) for _, tiles in rows)
+    column_width = tile_size + _GAP
+    page_width = _GAP + column_count * column_width
+    page = Image.new("RGB", (page_width, _GAP + sum(row_heights)), "white")
+    draw = ImageDraw.Draw(page)
+
+    top = _GAP
+    for (title, tiles), pictures, row_height in zip(rows, pictures_by_row, row_heights, strict=True):
+        _draw_title(draw, title, top=top, max_width=page_width - 2 * _GAP)
+        picture_top = top + _TITLE_HEIGHT
+        for column, (tile, picture) in enumerate(zip(tiles, pictures, strict=True)):
+            left = _GAP + column * column_width
+            page.paste(Image.fromarray(picture), (left, picture_top))
+            _draw_caption(draw, tile.caption, left=left, top=picture_top + len(picture))
+        top += row_height
     return np.asarray(page)
+
+
+def _render_tile(tile: Tile, longest_side: int) -> np.ndarray:
+    """Return the tile's image at this size, with its polygons and keypoints drawn on it."""
+    sample = tile.sample
+    scale = longest_side / max(sample.size)
+    image = scaled(sample.image, longest_side)
+    image = outline(image, sample.polygons[sample.ignore] * scale, GREY)
+    image = outline(image, sample.polygons[~sample.ignore] * scale, GREEN)
+    if tile.points is not None:
+        _draw_points(image, tile.points * [scale, scale, 1])
+    return image
+
+
+def _row_height(tiles: Sequence[Tile], pictures: Sequence[np.ndarray]) -> int:
+    tile_heights = [
+        len(picture) + _CAPTION_LINE_HEIGHT * len(tile.caption)
+        for tile, picture in zip(tiles, pictures, strict=True)
+    ]
+    return _TITLE_HEIGHT + max(tile_heights) + _GAP
+
+
+def _draw_title(draw: ImageDraw.ImageDraw, title: str, *, top: int, max_width: int) -> None:
+    """Draw a row's title, dropping comma-separated parts from its end until it fits."""
+    text, font_file = legible(title, "DejaVuSans-Bold")
+    title_font = font(_TITLE_FONT_SIZE, font_file)
+    while ", " in text and draw.textlength(text, title_font) > max_width:
+        text = text.rpartition(", ")[0] + "…"
+    draw.text((_GAP, top + 4), text, fill="black", font=title_font)
+
+
+def _draw_caption(draw: ImageDraw.ImageDraw, lines: Sequence[str], *, left: int, top: int) -> None:
+    for number, line in enumerate(lines):
+        text, font_file = legible(line)
+        line_top = top + 2 + number * _CAPTION_LINE_HEIGHT
+        draw.text((left, line_top), text, fill="#333", font=font(_CAPTION_FONT_SIZE, font_file))
+
+
+def _draw_points(image: np.ndarray, points: np.ndarray) -> None:
+    """Draw a `Tile`'s keypoints on the image in place, as coloured dots with black edges."""
+    is_finite = np.isfinite(points).all(axis=1)
+    for x, y, rainbow_position in points[is_finite]:
+        centre = _to_subpixels(np.array([x, y])).tolist()
+        is_hidden = rainbow_position < 0
+        colour = GREY if is_hidden else _bright_colour(_RAINBOW_HUES * rainbow_position)
+        cv2.circle(image, centre, _POINT_EDGE_RADIUS, _BLACK, cv2.FILLED, cv2.LINE_AA, shift=_SUBPIXEL_BITS)
+        cv2.circle(image, centre, _POINT_RADIUS, colour, cv2.FILLED, cv2.LINE_AA, shift=_SUBPIXEL_BITS)
+
+
+def outline(image: np.ndarray, polygons: np.ndarray, colour: Colour, thinnest: int = 1) -> np.ndarray:
+    """Return a copy with the polygons drawn on it, edged in black so that they show on any background.
+
+    The lines are `thinnest` pixels wide on a small image, and wider on a large one.
+    """
+    image = image.copy()
+    thickness = thinnest + max(image.shape) // _SIDE_PER_LINE_PIXEL
+    corners = list(_to_subpixels(polygons))
+    for line_colour, line_thickness in ((_BLACK, thickness + 1), (colour, thickness)):
+        cv2.polylines(
+            image,
+            corners,
+            isClosed=True,
+            color=line_colour,
+            thickness=line_thickness,
+            lineType=cv2.LINE_AA,
+            shift=_SUBPIXEL_BITS,
+        )
+    return image
+
+
+def _to_subpixels(points: np.ndarray) -> np.ndarray:
+    """Convert our coordinates to OpenCV's fixed-point ones, in which a pixel's centre is a whole number."""
+    centred = points.clip(-_MAX_COORDINATE, _MAX_COORDINATE) - 0.5
+    return np.round(centred * _SUBPIXELS).astype(np.int32)
+
+
+def scaled(image: np.ndarray, longest_side: int) -> np.ndarray:
+    """Resize an image for display, keeping its aspect ratio."""
+    height, width = image.shape[:2]
+    scale = longest_side / max(height, width)
+    size = Size(width=max(1, round(width * scale)), height=max(1, round(height * scale)))
+    if scale > _MAX_SMOOTH_ZOOM:
+        # A tiny image shows its pixels, since smoothing would hide what the ops did to them.
+        return cv2.resize(image, size, interpolation=cv2.INTER_NEAREST)
+    return resize(image, size)
+
+
+def tinted(image: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return a copy tinted with a colour for each class of an H×W mask. Negative classes get no tint."""
+    present, palette_indices = np.unique(classes, return_inverse=True)
+    hues = [(_GOLDEN_RATIO_STEP * number) % 1 for number in present]
+    palette = np.array([_bright_colour(hue) for hue in hues])
+    colours = palette[palette_indices.reshape(classes.shape)]
+    blended = 0.6 * image + 0.4 * colours
+    return np.where(classes[..., None] < 0, image, blended).astype(np.uint8)
+
+
+def _bright_colour(hue: float) -> Colour:
+    red, green, blue = colorsys.hsv_to_rgb(hue, s=0.9, v=1)
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def figure_pixels(figure: "Figure") -> np.ndarray:
+    """Render a Matplotlib figure as an H×W×3 uint8 RGB array."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    canvas = FigureCanvasAgg(figure)
+    # Matplotlib warns if its font lacks the script of a name that the user gave.
+    with warnings.catch_warnings(action="ignore"):
+        canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3].copy()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from nose_core.base.errors import NoseError
 from nose_core.task import Job, Task
@@ -14,16 +14,22 @@ if TYPE_CHECKING:
 
 
 class LibraryTask(Task):
+    """A task that has one recipe, of its own name, and cannot be trained by `nose run`.
+
+    Segmentation, detection and keypoints are three instances of it.
+    """
+
     def recipe_type(self) -> type[Recipe]:
         from .recipe import RECIPES
 
         return RECIPES[self.name]
 
     def recipes(self) -> list[Path]:
+        """Return this task's file from the folder of recipes that the three tasks share."""
         return [path for path in super().recipes() if path.stem == self.name]
 
     def default_recipe(self, has_data: bool) -> str:
         return self.name
 
-    def open(self, recipe: Any, data: Path | None, val: Sequence[Path]) -> Job:
+    def open(self, recipe: Recipe, data: Path | None, val: Sequence[Path]) -> Job:
         raise NoseError(f'nose has no trainer for {self.name}; use Augment("{self.name}") in your own loop')

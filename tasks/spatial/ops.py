@@ -1,4 +1,4 @@
-"""A scale jitter, and the ways of mixing images that objects can follow."""
+"""A scale jitter, and the ways of mixing images that masks, boxes and keypoints can follow."""
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -11,77 +11,121 @@ from nose_core.primitives.mix import Mix
 from nose_core.recipe.tables import Fit
 from nose_core.settings import HeightWidth, Settings
 
+_MOSAIC_CENTRE_RANGE = (0.3, 0.7)  # where the four tiles meet, as a share of each side
+
 
 class JitterOptions(Settings):
+    """The options of `scale_jitter`.
+
+    Attributes:
+        size: The height and width of the result. Unless given, those of the image.
+        fit: How testing brings an image to `size`.
+        scale: The range of the zoom, relative to testing. It is drawn log-uniformly.
+        aspect: The most that one side is stretched relative to the other.
+        shift: How much further the window may move out of the image, as a share of each side.
+    """
+
     from_recipe = ("size", "fit")
-    size: HeightWidth | None = None  # or else the image's own
+
+    size: HeightWidth | None = None
     fit: Fit | None = None
-    scale: tuple[PositiveFloat, PositiveFloat] = (1, 1.4)  # against testing's, drawn log-uniformly
-    aspect: float = Field(default=1.2, ge=1, le=4)  # the most that one side is stretched against the other
-    shift: float = Field(default=0, ge=0, le=0.5)  # share of each side that may leave the image besides
+    scale: tuple[PositiveFloat, PositiveFloat] = (1, 1.4)
+    aspect: float = Field(default=1.2, ge=1, le=4)
+    shift: float = Field(default=0, ge=0, le=0.5)
 
 
 class OccludeOptions(Settings):
-    side: float = Field(default=0.25, gt=0, le=1)  # the largest share of each side
+    """The options of `occlude`. `side` is the largest share of each side that the patch covers."""
+
+    side: float = Field(default=0.25, gt=0, le=1)
+
+
+# The windows and corners of the crops are 2×N arrays, with x above y, or 2×1 if all images have the same.
 
 
 def resize(params: Params, source: Size, options: JitterOptions) -> Crop:
     """Bring the image to size as testing does."""
-    window = _tested_window(source, options).round().astype(int)
-    return _crop((source.column() - window) // 2, window, len(params.seeds), source, options)
+    window = _test_time_window(source, options).round().astype(int)
+    corner = (source.column() - window) // 2
+    return _make_crop(corner, window, _output_size(source, options), count=len(params.seeds))
 
 
 @seeded_op(category=BASELINE, options=JitterOptions(), stand_in=resize)
 def scale_jitter(params: Params, source: Size, options: JitterOptions) -> Crop:
     """Zoom in or out, stretch a little, and take a window anywhere."""
-    zoom, stretch, *place = params.uniform(4)
-    least, most = sorted(options.scale)
-    scales = least * (most / least) ** zoom * options.aspect ** ((stretch - 0.5) * np.c_[[1, -1]])
-    window = (_tested_window(source, options) / scales).round().clip(1)
-    slack = source.column() - window
-    corner = slack / 2 + (np.array(place) - 0.5) * (
-        np.abs(slack) + 2 * options.shift * np.minimum(window, source.column())
-    )
-    return _crop(corner.round().astype(int), window.astype(int), len(zoom), source, options)
+    zoom_draws, stretch_draws, x_draws, y_draws = params.uniform(4)
+
+    min_zoom, max_zoom = sorted(options.scale)
+    zoom = min_zoom * (max_zoom / min_zoom) ** zoom_draws
+    # The height shrinks by the factor by which the width grows.
+    stretch = options.aspect ** np.stack([stretch_draws - 0.5, 0.5 - stretch_draws])
+    window = (_test_time_window(source, options) / (zoom * stretch)).round().clip(min=1)
+
+    image_sides = source.column()
+    slack = image_sides - window  # which is negative when zooming out
+    travel = np.abs(slack) + 2 * options.shift * np.minimum(window, image_sides)
+    offset = (np.stack([x_draws, y_draws]) - 0.5) * travel
+    corner = (slack / 2 + offset).round().astype(int)
+    return _make_crop(corner, window.astype(int), _output_size(source, options), count=len(params.seeds))
 
 
-def _tested_window(source: Size, options: JitterOptions) -> np.ndarray:
-    if options.fit != "crop" or not options.size:
-        return source.column().astype(float)
-    shape = Size(*reversed(options.size)).column()
-    return (shape * (source.column() / shape).min(axis=0)).clip(1)
+def _output_size(source: Size, options: JitterOptions) -> Size:
+    if options.size is None:
+        return source
+    height, width = options.size
+    return Size(width, height)
 
 
-def _crop(corner: np.ndarray, window: np.ndarray, count: int, source: Size, options: JitterOptions) -> Crop:
+def _test_time_window(source: Size, options: JitterOptions) -> np.ndarray:
+    """Return the width and height of the part of the image that testing shows.
+
+    That is all of it, or with the fit "crop", the largest window that has the output's aspect ratio.
+    """
+    image_sides = source.column()
+    if options.fit != "crop" or options.size is None:
+        return image_sides.astype(float)
+    output_sides = _output_size(source, options).column()
+    scale = (image_sides / output_sides).min(axis=0)
+    return (output_sides * scale).clip(min=1)
+
+
+def _make_crop(corner: np.ndarray, window: np.ndarray, output_size: Size, count: int) -> Crop:
+    """Return the crops of `count` images, from their top left corners and their windows' sides."""
     left, top, width, height = np.broadcast_to(np.vstack([corner, window]), (4, count))
-    return Crop(left, top, width, height, Size(*reversed(options.size)) if options.size else source)
+    return Crop(left, top, width, height, output_size)
 
 
 @mix_op(effect="tile")
 def mosaic(transform: Transform, size: Size) -> list[Mix]:
     """Tile parts of four images of the batch, with their objects. An image's own part is the largest."""
     rng = transform.rng()
-    x, y = (rng.uniform(0.3, 0.7, 2) * size).round().astype(int).tolist()
+    centre = rng.uniform(*_MOSAIC_CENTRE_RANGE, size=2) * size
+    x, y = centre.round().astype(int).tolist()
     boxes = [
-        (left, top, right, bottom)
-        for left, right in ((0, x), (x, size.width))
-        for top, bottom in ((0, y), (y, size.height))
+        (0, 0, x, y),
+        (0, y, x, size.height),
+        (x, 0, size.width, y),
+        (x, y, size.width, size.height),
     ]
-    tiles = [_from_anywhere(box, size, rng) for box in boxes]
-    return sorted(tiles, key=lambda tile: -tile.share(size))
+    tiles = [_paste_random_part(box, size, rng) for box in boxes]
+    # The first tile shows the image itself, and the others its partners.
+    return sorted(tiles, key=lambda tile: tile.share(size), reverse=True)
 
 
 @mix_op(options=OccludeOptions(), effect="hide")
 def occlude(transform: Transform, size: Size, options: OccludeOptions) -> Mix:
     """Hide a part of each image behind a patch of another, which brings no targets."""
     rng = transform.rng()
-    sides = (rng.uniform(options.side / 2, options.side, 2) * size).round().astype(int)
-    corner = rng.integers(size - sides + 1)
-    left, top, right, bottom = np.r_[corner, corner + sides].tolist()
-    return _from_anywhere((left, top, right, bottom), size, rng)
+    shares = rng.uniform(options.side / 2, options.side, size=2)
+    width, height = (shares * size).round().astype(int).tolist()
+    left, top = rng.integers([size.width - width + 1, size.height - height + 1]).tolist()
+    return _paste_random_part((left, top, left + width, top + height), size, rng)
 
 
-def _from_anywhere(box: tuple[int, int, int, int], size: Size, rng: np.random.Generator) -> Mix:
+def _paste_random_part(box: tuple[int, int, int, int], size: Size, rng: np.random.Generator) -> Mix:
+    """Return a `Mix` that fills the box with a part of the same size, from anywhere in another image."""
     left, top, right, bottom = box
-    x, y = rng.integers([-left, -top], [size.width - right + 1, size.height - bottom + 1]).tolist()
-    return Mix(1, box, (x, y))
+    lowest_shift = [-left, -top]
+    highest_shift = [size.width - right, size.height - bottom]
+    shift_x, shift_y = rng.integers(lowest_shift, highest_shift, endpoint=True).tolist()
+    return Mix(opacity=1, box=box, shift=(shift_x, shift_y))

@@ -1,6 +1,6 @@
 """The pools and schedules of segmentation, detection and keypoints."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from nose_core.ops.op import BASELINE, MIX, TRANSFORM
 from nose_core.plan.findings import SYMMETRIES
@@ -8,69 +8,107 @@ from nose_core.plan.schedule import Budget, Stage
 from nose_core.primitives.primitive import Resample
 from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe, TrainSettings
 
-_BASELINE, _WARPS = ("scale_jitter", "flip"), ("rotate", "perspective_warp")
-_LOOKS = ("brightness", "contrast", "color", "hue", "gamma", "sharpness")
-_FLAWS = ("blur", "motion_blur", "noise", "jpeg", "low_resolution")
-_SHORT_RUN = 20  # epochs
+_BASELINE_OPS = ("scale_jitter", "flip")
+_WARP_OPS = ("rotate", "perspective_warp")
+_COLOUR_OPS = ("brightness", "contrast", "color", "hue", "gamma", "sharpness")
+_QUALITY_OPS = ("blur", "motion_blur", "noise", "jpeg", "low_resolution")
+
+# The shares of the three stages. A short run has no time to overfit, so most of it is the last stage.
+_SHORT_RUN_EPOCHS = 20
+_SHORT_RUN_SHARES = (20, 10, 70)
+_LONG_RUN_SHARES = (60, 15, 25)
 
 
 class SpatialAugment(LabelledAugmentSettings):
-    strength: ClassVar[dict[str, Any]]  # of the first stage
+    """The `[augment]` table that the three tasks share. Each subclass sets the strength of `auto`."""
+
+    first_stage_magnitude: ClassVar[float]
+    first_stage_ops_per_image: ClassVar[int] = 2
     mix_probability: ClassVar[float]
 
     resample: Resample = "bilinear"
 
     def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
-        """A short run has no time to overfit, so most of it is clean."""
-        first, second, third = (20, 10, 70) if budget.epochs < _SHORT_RUN else (60, 15, 25)
-        mixing: dict[str, Any] = {"mix_probability": self.mix_probability}
+        """Return three stages: all ops, then only the baseline ops and mixing, then only flips."""
+        is_short_run = budget.epochs < _SHORT_RUN_EPOCHS
+        super_share, advanced_share, base_share = _SHORT_RUN_SHARES if is_short_run else _LONG_RUN_SHARES
         return (
             Stage(
-                name="super", share=first, categories=(BASELINE, MIX, TRANSFORM), **self.strength, **mixing
+                name="super",
+                share=super_share,
+                categories=(BASELINE, MIX, TRANSFORM),
+                magnitude=self.first_stage_magnitude,
+                ops_per_image=self.first_stage_ops_per_image,
+                mix_probability=self.mix_probability,
             ),
-            Stage(name="advanced", share=second, categories=(BASELINE, MIX), **mixing),
-            Stage(name="base", share=third, categories=(BASELINE,), exclude_ops=("scale_jitter",)),
+            Stage(
+                name="advanced",
+                share=advanced_share,
+                categories=(BASELINE, MIX),
+                mix_probability=self.mix_probability,
+            ),
+            Stage(name="base", share=base_share, categories=(BASELINE,), exclude_ops=("scale_jitter",)),
         )
 
 
 class SegmentationAugment(SpatialAugment):
-    targets, symmetries, probed_ops = "mask", SYMMETRIES, _LOOKS
-    mix_probability = 1 / 3
-    strength: ClassVar = {"magnitude": 0.5}
+    """The `[augment]` table for semantic masks."""
 
-    ops: tuple[str, ...] = (*_BASELINE, *_WARPS, *_LOOKS, *_FLAWS, "cutmix")
+    targets = "mask"
+    symmetries = SYMMETRIES
+    probed_ops = _COLOUR_OPS
+    first_stage_magnitude = 0.5
+    mix_probability = 1 / 3
+
+    ops: tuple[str, ...] = (*_BASELINE_OPS, *_WARP_OPS, *_COLOUR_OPS, *_QUALITY_OPS, "cutmix")
 
 
 class DetectionAugment(SpatialAugment):
-    targets, symmetries, probed_ops = "boxes", SYMMETRIES, _LOOKS
-    mix_probability = 1
-    strength: ClassVar = {"magnitude": 0.3}
+    """The `[augment]` table for boxes."""
 
-    ops: tuple[str, ...] = (*_BASELINE, *_LOOKS, *_FLAWS, "mosaic")  # a box round a warped box is too large
+    targets = "boxes"
+    symmetries = SYMMETRIES
+    probed_ops = _COLOUR_OPS
+    first_stage_magnitude = 0.3
+    mix_probability = 1
+
+    # There are no warps, because the upright box around a warped box is too large.
+    ops: tuple[str, ...] = (*_BASELINE_OPS, *_COLOUR_OPS, *_QUALITY_OPS, "mosaic")
 
 
 class KeypointAugment(SpatialAugment):
-    targets = "keypoints"
-    mix_probability = 0.15
-    strength: ClassVar = {"magnitude": 0.5, "ops_per_image": 1}
+    """The `[augment]` table for keypoints."""
 
-    ops: tuple[str, ...] = (*_BASELINE, *_WARPS, *_LOOKS, *_FLAWS, "occlude")
+    targets = "keypoints"
+    first_stage_magnitude = 0.5
+    first_stage_ops_per_image = 1
+    mix_probability = 0.15
+
+    ops: tuple[str, ...] = (*_BASELINE_OPS, *_WARP_OPS, *_COLOUR_OPS, *_QUALITY_OPS, "occlude")
 
 
 class LibraryRecipe(Recipe):
+    """A recipe for `Augment` alone: the model and the training loop are the user's."""
+
     model: ModelSettings = ModelSettings(name="your own")
     train: TrainSettings = TrainSettings(epochs=100)
 
 
 class SegmentationRecipe(LibraryRecipe):
+    """The recipe of the task "segmentation"."""
+
     augment: SegmentationAugment = SegmentationAugment()
 
 
 class DetectionRecipe(LibraryRecipe):
+    """The recipe of the task "detection"."""
+
     augment: DetectionAugment = DetectionAugment()
 
 
 class KeypointRecipe(LibraryRecipe):
+    """The recipe of the task "keypoints"."""
+
     augment: KeypointAugment = KeypointAugment()
 
 
