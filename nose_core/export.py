@@ -138,7 +138,8 @@ def _compare_with_pytorch(content: bytes, network: nn.Module, images: Tensor) ->
         _relative_difference(actual, expected.numpy())
         for actual, expected in zip(onnx_outputs, torch_outputs, strict=True)
     ]
-    return max(differences)
+    # Python's own `max` would skip a NaN that does not come first.
+    return float(np.max(differences))
 
 
 def _relative_difference(actual: np.ndarray, expected: np.ndarray) -> float:

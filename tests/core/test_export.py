@@ -24,3 +24,14 @@ class Unfaithful(torch.nn.Module):
 def test_a_file_that_disagrees_with_pytorch_is_refused(when_exported, message):
     with pytest.raises(NoseError, match=message):
         to_onnx(Exportable(Unfaithful(when_exported), ("maps",), (8, 8), {}))
+
+
+class NanInSecondOutput(torch.nn.Module):
+    def forward(self, images):
+        offset = torch.nan if torch.onnx.is_in_onnx_export() else 2
+        return images + 1, images + offset
+
+
+def test_nan_in_a_later_output_is_refused():
+    with pytest.raises(NoseError, match="differs from PyTorch by nan"):
+        to_onnx(Exportable(NanInSecondOutput(), ("scores", "geometry"), (8, 8), {}))
