@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import copy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from ..base.errors import NoseError
 from .job import Job
@@ -20,11 +20,31 @@ if TYPE_CHECKING:
     from ..export import Exportable
     from ..recipe import Recipe
 
+# A command-line option as Typer takes it, such as `Annotated[int | None, typer.Option(help="...")]`.
+OptionType: TypeAlias = object
+
 
 class Task(ABC):
-    """Registered under the entry-point group `nose.tasks`.
+    """A kind of problem that `nose` can train, such as classification or text detection.
 
-    Every command loads every task, so a task imports its heavy modules inside its methods.
+    Register a subclass under the entry-point group `nose.tasks`. It must implement `default_recipe` and
+    `open`, and may override the other methods. Every command loads every task, so import PyTorch and other
+    heavy modules inside the methods.
+
+    Args:
+        name: The name of the task's entry point, which users pass as `--task`.
+
+    Examples:
+        A task whose recipe is `recipes/rotation.toml`, beside this file:
+
+            class Rotation(Task):
+                def default_recipe(self, *, has_data):
+                    return "rotation"
+
+                def open(self, recipe, data, val):
+                    from .job import RotationJob
+
+                    return RotationJob(recipe)
     """
 
     _start_record: TrainingRecord | None = None
@@ -33,66 +53,171 @@ class Task(ABC):
         self.name = name
 
     def recipe_type(self) -> type[Recipe]:
-        """A subclass, if the task has settings of its own."""
+        """Return the class that the task's recipes are loaded as.
+
+        Returns:
+            By default `Recipe`. A task with settings of its own returns a subclass.
+        """
         from ..recipe import Recipe
 
         return Recipe
 
     def recipes(self) -> list[Path]:
-        """TOML files whose first line is a comment that says what each is for. By default, those in the
-        folder `recipes` beside the task's own file."""
-        folder = Path(sys.modules[type(self).__module__].__file__ or "").with_name("recipes")
+        """List the task's built-in recipes.
+
+        A recipe goes by its file's name without `.toml`. Its first line is a comment that says what it is
+        for, which `nose recipes` shows.
+
+        Returns:
+            The TOML files. By default, those in the folder `recipes` beside the file that defines the task.
+        """
+        module = sys.modules[type(self).__module__]
+        folder = Path(module.__file__ or "").with_name("recipes")
         return sorted(folder.glob("*.toml"), key=lambda path: path.stem)
 
     @abstractmethod
-    def default_recipe(self, has_data: bool) -> str: ...
+    def default_recipe(self, *, has_data: bool) -> str:
+        """Choose the recipe to use when the user gives no `--recipe`.
+
+        Args:
+            has_data: True if the user gave `--data`. Without it, a task usually runs a small demo.
+
+        Returns:
+            The name of one of the task's `recipes`.
+        """
 
     @abstractmethod
     def open(self, recipe: Any, data: Path | None, val: Sequence[Path]) -> Job:
-        """Find and check the data, so that every fault in it is reported before training starts."""
+        """Find and check the data, so that every fault in it is reported before training starts.
+
+        Args:
+            recipe: The run's settings. Its class is `recipe_type()`, which an override may annotate it with.
+            data: The value of `--data`, or None if it was not given.
+            val: The values of `--val`. A task that takes only one can pass them to `at_most_one`.
+
+        Returns:
+            The job that trains on this data. Its recipe has the settings that depend on the data filled in.
+
+        Raises:
+            NoseError: If the data cannot be used. The message should name the file and the fix.
+        """
 
     def starting_from(self, record: TrainingRecord) -> Self:
-        """Return a copy for `--from` weights that were trained on these images."""
+        """Return a copy of the task whose `start_record` is set. `nose` calls this for `--from`.
+
+        Args:
+            record: The images that the starting weights were trained on.
+        """
         task = copy(self)
         task._start_record = record
         return task
 
     @property
     def start_record(self) -> TrainingRecord:
-        """The images that the weights of `--from` were trained on. `open` must not test on any of them."""
+        """The images that the weights of `--from` were trained on; empty without it.
+
+        `open` must keep them out of the validation set.
+        """
         from ..data.record import NO_RECORD
 
         return NO_RECORD if self._start_record is None else self._start_record
 
     def fine_tuning_recipe(self) -> str:
-        """The default with `--from`."""
+        """Choose the recipe to use with `--from` when the user gives no `--recipe`.
+
+        Returns:
+            The name of one of the task's `recipes`. By default, its `default_recipe` for a user's own data.
+        """
         return self.default_recipe(has_data=True)
 
-    def network_of(self, weights: Mapping[str, Tensor]) -> dict[str, Any]:
-        """The settings, by dotted key, of the network that a file's weights are for, if that is plain."""
+    def network_of(self, weights: Mapping[str, Tensor]) -> Mapping[str, object]:
+        """Recognise the network that a state dict is for, when `--from` names a file and `--model` is absent.
+
+        Args:
+            weights: The file's tensors, by name.
+
+        Returns:
+            The recipe's settings for that network by dotted key, such as `{"model.name": "resnet-50"}`.
+            It is empty if the network is not recognised, as it is by default.
+        """
         return {}
 
-    def recipe_options(self) -> dict[str, tuple[str, Any]]:
-        """Its own options of `nose run`, `compare` and `preview`: by name, a recipe key and a Typer type."""
+    def recipe_options(self) -> Mapping[str, tuple[str, OptionType]]:
+        """Declare the task's own options of `nose run`, `nose compare` and `nose preview`.
+
+        An option is None unless the user gives it. Tasks may share an identical option; one that takes the
+        name or the flag of a different option is passed over with a warning.
+
+        Returns:
+            By parameter name, the dotted recipe key that the option sets, and the option as Typer takes it.
+
+        Examples:
+            An option `--clip` that sets `train.clip_norm`:
+
+                def recipe_options(self):
+                    clip = Annotated[float | None, typer.Option(help="The largest gradient norm.")]
+                    return {"clip": ("train.clip_norm", clip)}
+        """
         return {}
 
-    def predict_options(self) -> dict[str, Any]:
-        """Its own options of `nose predict`: a Typer type for each name. `predict` gets those given."""
+    def predict_options(self) -> Mapping[str, OptionType]:
+        """Declare the task's own options of `nose predict`, under the same rules as `recipe_options`.
+
+        Returns:
+            By parameter name, the option as Typer takes it. `predict` receives those that the user gives.
+        """
         return {}
 
     def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: Any) -> None:
-        """For `nose predict`."""
+        """Apply a trained run to images and write the predictions, for `nose predict`.
+
+        Args:
+            run: The folder of a finished run of this task.
+            inputs: The images, folders or zip files to predict on.
+            out: The folder to write to.
+            device: The value of `--device`, such as "auto", "cpu" or "cuda:1".
+            **options: The options of `predict_options` that the user gave.
+
+        Raises:
+            NoseError: Unless the task overrides this method.
+        """
         raise NoseError(f"the task {self.name!r} has no way to predict")
 
     def exportable(self, run: Path) -> Exportable:
-        """For `nose export`."""
+        """Load a trained run's network, for `nose export` to write as ONNX.
+
+        Args:
+            run: The folder of a finished run of this task.
+
+        Returns:
+            The network, with a description of its input and outputs.
+
+        Raises:
+            NoseError: Unless the task overrides this method.
+        """
         raise NoseError(f"the task {self.name!r} cannot be exported")
 
     def add_commands(self, nose: Typer, evaluate: Typer) -> None:  # noqa: B027
-        """Add to `nose` and to `nose eval`."""
+        """Add the task's own commands. By default it has none.
+
+        Args:
+            nose: The app of the `nose` command.
+            evaluate: The app of `nose eval`.
+        """
 
 
 def at_most_one(val: Sequence[Path]) -> Path | None:
+    """Return the validation set of a task that takes only one.
+
+    Args:
+        val: The values of `--val`, as `Task.open` receives them.
+
+    Returns:
+        The only path, or None if `--val` was not given.
+
+    Raises:
+        NoseError: If `--val` was given more than once.
+    """
     if len(val) > 1:
         raise NoseError("this task takes one validation set, so give --val only once")
     return val[0] if val else None
