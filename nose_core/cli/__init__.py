@@ -3,19 +3,23 @@
 import io
 import sys
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from ..base.console import complain
 from ..base.entry_points import installed_tasks, ours_first, passing_over_if_broken
 from ..base.errors import NoseError
+from ..task.task import OptionType
 from . import catalogue, check, compare, models, training
-from .options import SETTINGS, joined, with_options
+from .options import RECIPE_OPTIONS
+from .task_options import merge_options, with_options
+
+_COMMANDS_WITH_A_RECIPE = (training.run, compare.compare, catalogue.preview)
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
+def _show_version(*, requested: bool) -> None:
+    if requested:
         print(version("nose-augment"))
         raise typer.Exit
 
@@ -23,31 +27,36 @@ def _show_version(wanted: bool) -> None:
 _Version = Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")]
 
 
-def _nose(version: _Version = False) -> None:
+def _nose(*, version: _Version = False) -> None:
     """Strong data augmentation with no policy search, in stages from hard to easy."""
 
 
 def build_app() -> typer.Typer:
+    """Build the Typer app, with the commands and options of every installed task."""
     app = typer.Typer(
         no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
     )
     app.callback()(_nose)
     evaluate = typer.Typer(no_args_is_help=True, help="Score a run, or any model's results, on a benchmark.")
     app.add_typer(evaluate, name="eval")
-    entries = {entry.name: entry for entry in reversed(ours_first("nose.tasks"))}
-    for_training, for_predict = {name: option for name, (_, option) in SETTINGS.items()}, dict[str, Any]()
+
+    # Reversed, so that the first entry point with a name, which is the one that was loaded, is kept.
+    entry_points = {entry.name: entry for entry in reversed(ours_first("nose.tasks"))}
+    recipe_options = {name: option for name, (_, option) in RECIPE_OPTIONS.items()}
+    predict_options: dict[str, OptionType] = {}
     for task in installed_tasks().values():
-        with passing_over_if_broken(entries[task.name]):
-            own = {name: option for name, (_, option) in task.recipe_options().items()}
-            for_training = joined(for_training, own, training.run, compare.compare, catalogue.preview)
-            for_predict = joined(for_predict, task.predict_options(), models.predict)
+        with passing_over_if_broken(entry_points[task.name]):
+            task_options = {name: option for name, (_, option) in task.recipe_options().items()}
+            recipe_options = merge_options(recipe_options, task_options, _COMMANDS_WITH_A_RECIPE)
+            predict_options = merge_options(predict_options, task.predict_options(), [models.predict])
             task.add_commands(app, evaluate)
-    app.command()(with_options(training.run, for_training))
+
+    app.command()(with_options(training.run, recipe_options))
     app.command()(training.finish)
-    app.command()(with_options(compare.compare, for_training))
-    app.command()(with_options(models.predict, for_predict))
+    app.command()(with_options(compare.compare, recipe_options))
+    app.command()(with_options(models.predict, predict_options))
     app.command()(models.export)
-    app.command()(with_options(catalogue.preview, for_training))
+    app.command()(with_options(catalogue.preview, recipe_options))
     app.command()(catalogue.ops)
     app.command()(catalogue.recipes)
     app.command()(check.check)
@@ -55,10 +64,14 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a recipe sent to a file must be UTF-8, whatever the locale
-        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+    """Run the command line. A user's mistake ends in one message and exit code 1, with no traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A recipe that is redirected to a file must be UTF-8, whatever the locale.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
-        build_app()(arguments, prog_name="nose")
+        app = build_app()
+        app(arguments, prog_name="nose")
     except NoseError as error:
         complain(str(error))
         sys.exit(1)

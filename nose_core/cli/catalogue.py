@@ -1,7 +1,7 @@
-"""Commands that show what there is: ops, recipes, and their effect on images."""
+"""`nose preview`, `nose ops` and `nose recipes`: the ops, the recipes, and their effect on images."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -10,17 +10,23 @@ from ..base.entry_points import find_task, installed_tasks
 from ..base.errors import NoseError, raise_problems
 from . import options
 
+if TYPE_CHECKING:
+    from ..ops.op import Op
+
 
 def preview(
+    *,
     task_name: options.TaskName,
     out: Annotated[Path, Option(metavar="FILE.png", help="The picture to write.")],
     data: options.Data = None,
-    op: Annotated[str | None, Option(metavar="NAME", help="Show this one op at rising magnitudes.")] = None,
+    op_name: Annotated[
+        str | None, Option("--op", metavar="NAME", help="Show this one op at rising magnitudes.")
+    ] = None,
     recipe_name: options.RecipeName = None,
     assignments: options.Assignments = None,
     plugins: options.Plugins = None,
     add_ops: options.AddOps = None,
-    **given: Any,
+    **option_values: object,
 ) -> None:
     """Draw what each stage does to your data."""
     from ..augment import Augment
@@ -29,29 +35,36 @@ def preview(
     from ..ops.plugins import load_plugins
     from ..ops.registry import find_op
     from ..recipe.pool import adding_ops, with_every_option
-    from ..reporting.preview import op_sheet, stage_sheet
-    from .setting_up import Setup
+    from .run_setup import RunSetup
 
     if out.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise NoseError(f"--out {out}: name a .png or .jpg file")
     if data and out.exists() and out.resolve().is_relative_to(data.resolve()):
         raise NoseError(f"--out {out} would overwrite a file of the data; choose another")
     task = find_task(task_name)
-    overrides = options.overrides(task, given, assignments)
+    overrides = options.recipe_overrides(task, option_values, assignments)
     plugin_ops = load_plugins(plugins or [])
-    setup = Setup(task, recipe_name, overrides, data, [], None, plugin_ops)
-    recipe = with_every_option(adding_ops(setup.new_recipe(), plugin_ops, add_ops))
-    shown = op and find_op(op)
-    job = setup.open(recipe)
-    job = job if op else job.keeping_to(job.look())
-    augment = Augment(job.recipe, steps_per_epoch=job.train_size)
-    shown = next((own for own in augment.ops if own.name == op), shown)  # with the recipe's options
-    picture = op_sheet(job, augment, shown) if shown else stage_sheet(job, augment)
+    setup = RunSetup(task, recipe_name=recipe_name, overrides=overrides, data=data, plugin_ops=plugin_ops)
+    recipe = with_every_option(adding_ops(setup.load_recipe(), plugin_ops, add_ops))
+
+    if op_name:
+        registered_op = find_op(op_name)  # An unknown name is refused before the data is read.
+        job = setup.open_job(recipe)
+        augment = Augment(job.recipe, steps_per_epoch=job.train_size)
+        # If the op is in the recipe's pool, show that copy, which has the recipe's options.
+        shown_op = next((op for op in augment.ops if op.name == op_name), registered_op)
+        picture = op_sheet(job, augment, shown_op)
+    else:
+        job = setup.open_job(recipe)
+        job = job.keeping_to(job.look())
+        augment = Augment(job.recipe, steps_per_epoch=job.train_size)
+        picture = stage_sheet(job, augment)
     write_atomically(out, encode_image(picture, out.suffix.lower()))
     logger.info(f"Wrote {out}.")
 
 
 def ops(
+    *,
     task_name: Annotated[str | None, Option("--task", metavar="NAME", help="Only this task's pool.")] = None,
     plugins: options.Plugins = None,
     check: Annotated[bool, Option("--check", help="Run the op contract on each.")] = False,
@@ -64,19 +77,31 @@ def ops(
     from ..recipe.pool import adding_ops, build_pool
 
     plugin_ops = load_plugins(plugins or [])
-    listed = tuple(sorted(all_ops().values(), key=lambda op: (op.category, op.name)))
+    listed_ops = tuple(sorted(all_ops().values(), key=lambda op: (op.category, op.name)))
     if task_name:
         recipe = load_recipe(find_task(task_name).default_recipe(has_data=True))
-        listed = build_pool(adding_ops(recipe, plugin_ops).augment)
-    faults = {op.name: check_op(op) for op in listed if check}
+        listed_ops = build_pool(adding_ops(recipe, plugin_ops).augment)
 
     rows = [["op", "category", "form", "range", "check" if check else "what it does"]]
-    for op in listed:
-        span = "none" if op.limit is None else f"{-op.limit if op.signed else 0:.3g} to {op.limit:.3g}"
-        last = ("FAILED" if faults[op.name] else "ok") if check else op.summary
-        rows.append([op.name, op.category, op.form, span, last])
+    problems: list[str] = []
+    for op in listed_ops:
+        if check:
+            faults = check_op(op)
+            problems.extend(f"op {op.name!r}: {fault}" for fault in faults)
+            last_column = "FAILED" if faults else "ok"
+        else:
+            last_column = op.summary
+        rows.append([op.name, op.category, op.form, _describe_range(op), last_column])
     print_table(rows)
-    raise_problems([f"op {name!r}: {fault}" for name, found in faults.items() for fault in found])
+    raise_problems(problems)
+
+
+def _describe_range(op: "Op") -> str:
+    """Return the range of the op's amount in words, such as "-30 to 30"."""
+    if op.limit is None:
+        return "none"
+    lowest = -op.limit if op.signed else 0
+    return f"{lowest:.3g} to {op.limit:.3g}"
 
 
 def recipes(
@@ -91,8 +116,8 @@ def recipes(
         print(with_every_option(load_recipe(name)).toml(), end="")
         return
     rows = [["recipe", "task", "what it is for"]]
-    owners = {path: task.name for task in installed_tasks().values() for path in task.recipes()}
-    for known, path in built_in_recipes().items():
+    task_names = {path: task.name for task in installed_tasks().values() for path in task.recipes()}
+    for recipe_name, path in built_in_recipes().items():
         first_line = path.read_text(encoding="utf-8").split("\n")[0]
-        rows.append([known, owners[path], first_line.removeprefix("# ")])
+        rows.append([recipe_name, task_names[path], first_line.removeprefix("# ")])
     print_table(rows)

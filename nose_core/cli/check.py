@@ -1,4 +1,4 @@
-"""The command that checks an installation on this machine's device."""
+"""`nose check`, which checks an installation on this machine's device."""
 
 import platform
 from importlib.metadata import PackageNotFoundError, version
@@ -11,58 +11,64 @@ from . import options
 if TYPE_CHECKING:
     import torch
 
-_PACKAGES = "nose-augment", "torch", "triton", "numba", "numpy", "opencv-python-headless"
-_TIMED, _SECONDS_EACH = {32: 256, 224: 32}, 1  # batch sizes, by the images' side
+_PACKAGES = ("nose-augment", "torch", "triton", "numba", "numpy", "opencv-python-headless")
+_BATCH_SIZE_BY_IMAGE_SIDE = {32: 256, 224: 32}  # The batches to time.
+_SECONDS_EACH = 1
 
 
 def check(device: options.Device = "auto") -> None:
     """Show the versions and the back end, compare its pixels with the reference, and time it."""
-    from ..backends.dispatch import back_end_on
     from ..base.devices import pick_device
-    from ..pipeline.self_check import images_a_second
+    from ..pipeline.self_check import measure_images_per_second
 
-    place = pick_device(device)
-    back_end = back_end_on(place)
-    rows = [("python", f"{platform.python_version()} on {platform.platform()}")]
-    rows += [(package, _version(package)) for package in _PACKAGES]
-    rows += [
-        ("device", _described(place)),
-        ("back end", back_end.name if back_end else "PyTorch's references"),
-    ]
-    print_table(rows)
-
-    _compare(place)
-    for side, batch_size in _TIMED.items():
-        rate = images_a_second(place, side, batch_size, _SECONDS_EACH)
+    torch_device = pick_device(device)
+    _print_environment(torch_device)
+    _compare_with_reference(torch_device)
+    for side, batch_size in _BATCH_SIZE_BY_IMAGE_SIDE.items():
+        rate = measure_images_per_second(torch_device, side, batch_size, _SECONDS_EACH)
         print(f"Two ops and normalising, on {batch_size} images of {side} px: {rate:,.0f} images a second.")
 
 
-def _compare(device: "torch.device") -> None:
-    from ..pipeline.self_check import comparisons
+def _print_environment(device: "torch.device") -> None:
+    """Print the versions of Python and the main packages, the device, and its back end."""
+    from ..backends.dispatch import back_end_on
 
-    tried, faults = dict(comparisons(device)), []
-    for name, agrees in track(tried.items(), "comparing"):
+    back_end = back_end_on(device)
+    rows = [("python", f"{platform.python_version()} on {platform.platform()}")]
+    rows.extend((package, _installed_version(package)) for package in _PACKAGES)
+    rows.append(("device", _describe_device(device)))
+    rows.append(("back end", back_end.name if back_end else "PyTorch's references"))
+    print_table(rows)
+
+
+def _compare_with_reference(device: "torch.device") -> None:
+    """Run every comparison with the reference on the device, and raise one error that lists the failures."""
+    from ..pipeline.self_check import reference_comparisons
+
+    comparisons = reference_comparisons(device)
+    failures = []
+    for name, matches_reference in track(comparisons.items(), "comparing"):
         try:
-            if not agrees():
-                faults.append(f"{name}: gives other pixels")
-        except (RuntimeError, TypeError) as error:  # as PyTorch does for what a device lacks
-            faults.append(f"{name}: {error}".splitlines()[0])
-    if faults:
-        raise NoseError(
-            "\n  ".join([f"{len(faults)} of {len(tried)} comparisons with the reference failed:", *faults])
-            + "\nPlease report this, with the lines above. Do not rely on these ops on this device."
-        )
-    print(f"\nAll {len(tried)} comparisons agree with the reference: each op, mixed sizes, and mixing.")
+            if not matches_reference():
+                failures.append(f"{name}: gives other pixels")
+        except (RuntimeError, TypeError) as error:  # PyTorch raises these for what a device lacks.
+            failures.append(f"{name}: {error}".splitlines()[0])
+    if failures:
+        lines = [f"{len(failures)} of {len(comparisons)} comparisons with the reference failed:"]
+        lines.extend(f"  {failure}" for failure in failures)
+        lines.append("Please report this, with the lines above. Do not rely on these ops on this device.")
+        raise NoseError("\n".join(lines))
+    print(f"\nAll {len(comparisons)} comparisons agree with the reference: each op, mixed sizes, and mixing.")
 
 
-def _version(package: str) -> str:
+def _installed_version(package: str) -> str:
     try:
         return version(package)
     except PackageNotFoundError:
         return "not installed"
 
 
-def _described(device: "torch.device") -> str:
+def _describe_device(device: "torch.device") -> str:
     import torch
 
     if device.type == "cuda":

@@ -1,8 +1,9 @@
-"""The command that compares schedules."""
+"""`nose compare`, which trains several schedules and compares their metrics."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -10,17 +11,22 @@ from ..base.console import logger, print_table
 from ..base.errors import NoseError
 from . import options
 
-_USUAL = ("none", "baseline", "trivial-wide", "auto")  # of which a task may lack some
+if TYPE_CHECKING:
+    from ..comparing.comparison import Comparison, Schedule
+    from ..recipe import Recipe
+
+_DEFAULT_SCHEDULES = ("none", "baseline", "trivial-wide", "auto")  # A task may lack some of these.
 
 
 def compare(
+    *,
     task_name: options.OptionalTask = None,
     schedule: Annotated[
         list[str] | None,
         Option(
             "--augment",
             metavar="A,B,...",
-            help=f"Schedules; `recipe` is the recipe's own. By default {','.join(_USUAL)}.",
+            help=f"Schedules; `recipe` is the recipe's own. By default {','.join(_DEFAULT_SCHEDULES)}.",
         ),
     ] = None,
     seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Runs of each, from --seed on.")] = 3,
@@ -38,7 +44,7 @@ def compare(
     checkpoint_every: options.CheckpointEvery = 60,
     tensorboard: options.TensorBoard = False,
     as_json: options.Json = False,
-    **given: Any,
+    **option_values: object,
 ) -> None:
     """Train several schedules over several seeds, with all else equal. Run it again to resume or add more."""
     from ..ops.plugins import load_plugins
@@ -46,54 +52,111 @@ def compare(
     from ..run_folder.folder import RunFolder
     from ..run_folder.start import Start
     from ..training.tensorboard import require_tensorboard
-    from .setting_up import Setup, require_flip_drawn, task_of
+    from .run_setup import RunSetup, choose_task
 
-    names = list(dict.fromkeys(" ".join(schedule or ()).replace(",", " ").split()))
-    if schedule and not names:
-        raise NoseError("--augment: name the schedules to compare, such as baseline,nose")
+    schedule_names = _parse_schedule_names(schedule)
     plugin_ops = load_plugins(plugins or [])
     if tensorboard:
         require_tensorboard()
     start = Start.open(source) if source else None
-    task = task_of(task_name, start)
-    overrides = options.overrides(task, given, assignments)
-    setup = Setup(task, recipe_name, overrides, data, val or [], start, plugin_ops)
+    task = choose_task(task_name, start)
+    overrides = options.recipe_overrides(task, option_values, assignments)
+    setup = RunSetup(
+        task,
+        recipe_name=recipe_name,
+        overrides=overrides,
+        data=data,
+        val=val or [],
+        start=start,
+        plugin_ops=plugin_ops,
+    )
     folder = RunFolder(out or Path("runs", f"compare-{task.name}"))
-    recipe = setup.new_recipe()
-    names = names or [name for name in _USUAL if name in ("auto", *recipe.augment.named_schedules())]
-    schedules = {name: recipe.augment.schedule if name == "recipe" else name for name in names}
+    recipe = setup.load_recipe()
+    schedules = _choose_schedules(schedule_names, recipe)
     recipe = adding_ops(recipe, plugin_ops, add_ops)
-    # The job is opened with the stages of them all, so that it checks whatever any of them will use.
-    each = {name: recipe.changed({"augment.schedule": stages}) for name, stages in schedules.items()}
-    for name in each.keys() - {"none"}:
-        require_flip_drawn(each[name], overrides)
-    recipe = recipe.changed({"augment.schedule": [stage for own in each.values() for stage in own.stages]})
+    recipe = _with_stages_of_all(recipe, schedules, overrides)
 
-    from ..comparing.comparison import Comparison, first_run
-    from ..comparing.metrics import NOISE, table
+    # These imports are slow, so they wait until the options have been checked.
+    from ..comparing.comparison import Comparison, find_started_run
     from ..training.distributed import join_world
     from ..training.interrupts import Interrupted
     from ..training.run import Run
 
-    earlier = first_run(folder.path)
-    recipe = with_every_option(earlier.as_started(recipe) if earlier else recipe)
-    if not earlier:
+    earlier_run = find_started_run(folder.path)
+    if earlier_run:
+        recipe = with_every_option(earlier_run.as_started(recipe))
+    else:
+        recipe = with_every_option(recipe)
         require_extra_ops_drawn(recipe.stages, recipe.augment)
+
     with join_world(device) as world:
         if jobs > 1 and world.size > 1:
             raise NoseError("--jobs: under torchrun the runs take their turns, so leave it out")
-        job = setup.open(recipe)
-        like = Run(job, folder, data, val or [], plugin_ops, workers, checkpoint_every, start, tensorboard)
-        comparison = Comparison(like, schedules, seeds, world)
+        template = Run(
+            job=setup.open_job(recipe),
+            folder=folder,
+            data=setup.data,
+            val=setup.val,
+            plugin_ops=plugin_ops,
+            workers=workers,
+            checkpoint_every=checkpoint_every,
+            start=start,
+            tensorboard=tensorboard,
+        )
+        comparison = Comparison(template, schedules, seeds, world)
         try:
-            comparison.train(world, jobs)
+            comparison.train(world, processes=jobs)
         except Interrupted:
             logger.info("Stopped; the same command goes on from here.")
             raise KeyboardInterrupt from None
     if world.is_first:
-        figures = comparison.write_results()
-        if as_json:
-            print(json.dumps(figures, indent=2))
-        else:
-            print_table(table(figures, next(iter(figures["schedules"][names[0]]["metrics"]))))
-        logger.info(f"{NOISE}\nOpen {comparison.report_file} for the curves and the other metrics.")
+        _write_and_print_results(comparison, as_json=as_json)
+
+
+def _parse_schedule_names(values: list[str] | None) -> list[str]:
+    """Return the distinct names in the values of --augment, which commas or spaces separate."""
+    if not values:
+        return []
+    names = " ".join(values).replace(",", " ").split()
+    if not names:
+        raise NoseError("--augment: name the schedules to compare, such as baseline,nose")
+    return list(dict.fromkeys(names))
+
+
+def _choose_schedules(names: list[str], recipe: "Recipe") -> dict[str, "Schedule"]:
+    """Return the schedules to compare, by name. Without names, they are the defaults that the task has."""
+    if not names:
+        available = {"auto", *recipe.augment.named_schedules()}
+        names = [name for name in _DEFAULT_SCHEDULES if name in available]
+    return {name: recipe.augment.schedule if name == "recipe" else name for name in names}
+
+
+def _with_stages_of_all(
+    recipe: "Recipe", schedules: Mapping[str, "Schedule"], overrides: Mapping[str, object]
+) -> "Recipe":
+    """Return the recipe with the stages of every schedule, one after another.
+
+    The data is opened once with this recipe, so that the job checks whatever any of the runs will use.
+    """
+    from .run_setup import require_flip_drawn
+
+    recipes = {name: recipe.changed({"augment.schedule": schedule}) for name, schedule in schedules.items()}
+    all_stages = []
+    for name, schedule_recipe in recipes.items():
+        if name != "none":
+            require_flip_drawn(schedule_recipe, overrides)
+        all_stages += list(schedule_recipe.stages)
+    return recipe.changed({"augment.schedule": all_stages})
+
+
+def _write_and_print_results(comparison: "Comparison", *, as_json: bool) -> None:
+    """Write the comparison's files, and print all its results as JSON or its main metric as a table."""
+    from ..comparing.metrics import NOISE_NOTE, metric_names, metric_table
+
+    results = comparison.write_results()
+    if as_json:
+        print(json.dumps(results, indent=2))
+    else:
+        main_metric = metric_names(results)[0]
+        print_table(metric_table(results, main_metric))
+    logger.info(f"{NOISE_NOTE}\nOpen {comparison.report_file} for the curves and the other metrics.")

@@ -1,7 +1,7 @@
-"""Commands that use trained models."""
+"""`nose predict` and `nose export`, the commands that use a trained model."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -16,13 +16,14 @@ def predict(
     inputs: Annotated[list[Path], Argument(metavar="IMAGE_OR_DIR...", help="Images, folders or zips.")],
     out: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path("predictions"),
     device: options.Device = "auto",
-    **given: Any,
+    **option_values: object,
 ) -> None:
     """Apply a trained run to images."""
     from ..run_folder.folder import RunFolder
 
     task = find_task(RunFolder(run).recipe().task)
-    task.predict(run, inputs, out, device, **options.own_options(task, task.predict_options(), given))
+    task_options = options.given_options(task, task.predict_options(), option_values)
+    task.predict(run, inputs, out, device, **task_options)
 
 
 def export(
@@ -37,6 +38,7 @@ def export(
     if out.suffix.lower() != ".onnx":
         raise NoseError(f"--out {out}: name an .onnx file")
     refuse_overwriting(out)
-    content, gap = to_onnx(find_task(RunFolder(run).recipe().task).exportable(run))
+    task = find_task(RunFolder(run).recipe().task)
+    content, difference = to_onnx(task.exportable(run))
     write_atomically(out, content)
-    logger.info(f"Wrote {out}. ONNX Runtime agrees with PyTorch to {gap:.1e}.")
+    logger.info(f"Wrote {out}. ONNX Runtime agrees with PyTorch to {difference:.1e}.")

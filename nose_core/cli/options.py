@@ -1,19 +1,17 @@
-"""Options that several commands share, ours and the tasks'."""
+"""Options that several commands share, and the parsing of their values."""
 
-import inspect
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Mapping
-from functools import wraps
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from ..base.errors import NoseError
-from ..task import Task
+from ..task.task import OptionType, Task
 
-_KEEP_COPIES = "Also score duplicates of training images, and people or patients that were trained on."
+_KEEP_COPIES_HELP = "Also score duplicates of training images, and people or patients that were trained on."
 
 TaskName = Annotated[str, Option("--task", metavar="NAME", help="Such as classification or textdet.")]
 OptionalTask = Annotated[
@@ -58,8 +56,8 @@ Plugins = Annotated[
 AddOps = Annotated[list[str] | None, Option("--add-op", metavar="NAME", help="An installed op. Repeatable.")]
 Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda, cuda:N or mps.")]
 Json = Annotated[bool, Option("--json", help="Print the metrics as JSON.")]
-KeepCopies = Annotated[bool, Option("--keep-copies", help=_KEEP_COPIES)]
-KeepCopiesInARun = Annotated[bool | None, Option("--keep-copies", help=_KEEP_COPIES)]
+KeepCopies = Annotated[bool, Option("--keep-copies", help=_KEEP_COPIES_HELP)]
+OptionalKeepCopies = Annotated[bool | None, Option("--keep-copies", help=_KEEP_COPIES_HELP)]
 EvalOut = Annotated[
     Path | None,
     Option("--out", metavar="DIR", help="For the mistakes and results. By default in runs/, unless --json."),
@@ -70,8 +68,8 @@ Upright = Annotated[
 ]
 
 
-# By parameter name: the key of a recipe that each option sets, and the option. Tasks add their own.
-SETTINGS: dict[str, tuple[str, Any]] = {
+# The options that set a recipe key in every task: by parameter name, the key and the option.
+RECIPE_OPTIONS: dict[str, tuple[str, OptionType]] = {
     "schedule": ("augment.schedule", Schedule),
     "model": ("model.name", Model),
     "pretrained": ("model.pretrained", Pretrained),
@@ -81,65 +79,53 @@ SETTINGS: dict[str, tuple[str, Any]] = {
     "image_size": ("augment.size", ImageSize),
     "flip": ("augment.flip", Flip),
     "seed": ("seed", Seed),
-    "keep_copies": ("data.keep_copies", KeepCopiesInARun),
+    "keep_copies": ("data.keep_copies", OptionalKeepCopies),
 }
 
+# The recipe keys that --set refuses, and the option to use for each.
+_KEYS_WITH_OWN_OPTION = {"task": "--task", "extends": "--recipe"}
 
-def with_options(command: Callable[..., None], options: Mapping[str, Any]) -> Callable[..., None]:
-    """The command as Typer should see it: with these options, None by default, in place of its `**given`."""
-    *own, _ = inspect.signature(command).parameters.values()
-    more = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
-        for name, option in options.items()
-        if name not in command.__annotations__  # as `compare` has its own --augment
-    ]
-    extended: Any = wraps(command)(lambda **values: command(**values))
-    extended.__signature__ = inspect.Signature([*own, *more])
-    return extended
+_SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_NUMBER_WITH_UNIT = re.compile(r"(\d{1,9}(?:\.\d+)?)(s|m|h|d)(?:ec|in)?")  # also takes "sec" and "min"
 
 
-def joined(options: dict[str, Any], more: dict[str, Any], *commands: Any) -> dict[str, Any]:
-    """With a task's options too. Tasks may share one, but none may take another's name or flag."""
-    taken = [*options.items(), *(pair for command in commands for pair in command.__annotations__.items())]
-    for name, option in more.items():
-        flag = _flag(name, option)
-        clashes = [each for other, each in taken if other == name or _flag(other, each) == flag]
-        if not name.isidentifier() or any(each != option for each in clashes):
-            raise NoseError(f"its option {name!r} is taken, or is not a Python name")
-    return options | more
+def given_options(task: Task, supported: Collection[str], values: Mapping[str, object]) -> dict[str, object]:
+    """Return the options that the user gave, by parameter name.
 
-
-def _flag(name: str, option: Any) -> str:
-    given = getattr(getattr(option, "__metadata__", [None])[0], "default", None)
-    return given if isinstance(given, str) else f"--{name.replace('_', '-')}"
-
-
-def own_options(task: Task, known: Iterable[str], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that were given. A command has every task's options, so it must refuse the other tasks'."""
-    given = {name: value for name, value in given.items() if value not in (None, [])}
-    for name in given.keys() - known:
-        raise NoseError(f"the task {task.name} has no option for {name!r}; leave that out")
+    A command has the options of every task, so this refuses any that is not among the task's `supported`.
+    """
+    given = {name: value for name, value in values.items() if value not in (None, [])}
+    for name in given:
+        if name not in supported:
+            raise NoseError(f"the task {task.name} has no option for {name!r}; leave that out")
     return given
 
 
-def overrides(task: Task, given: Mapping[str, Any], assignments: Iterable[str] | None) -> dict[str, Any]:
-    """These options, and those of --set, under their keys in a recipe."""
-    settings = task.recipe_options() | SETTINGS
-    values = {settings[name][0]: value for name, value in own_options(task, settings, given).items()}
-    return _once_each([*values.items(), *map(_assigned, assignments or ())])
+def recipe_overrides(
+    task: Task, option_values: Mapping[str, object], assignments: Iterable[str] | None
+) -> dict[str, object]:
+    """Return what the options and --set change in the recipe, by dotted key such as "train.epochs"."""
+    recipe_options = {**task.recipe_options(), **RECIPE_OPTIONS}
+    overrides = {}
+    for name, value in given_options(task, recipe_options, option_values).items():
+        key, _ = recipe_options[name]
+        overrides[key] = value
+    parsed_assignments = [_parse_assignment(assignment) for assignment in assignments or ()]
+    return _dict_without_conflicts([*overrides.items(), *parsed_assignments])
 
 
-def assigned(assignments: Iterable[str] | None, table: str) -> dict[str, Any]:
-    """--set, for a command that takes only one table of a run's recipe."""
-    values = _once_each(map(_assigned, assignments or ()))
-    for key in values:
+def assigned(assignments: Iterable[str] | None, table: str) -> dict[str, object]:
+    """Return the values of --set by dotted key, for a command that uses only one table of a recipe."""
+    overrides = _dict_without_conflicts(_parse_assignment(assignment) for assignment in assignments or ())
+    for key in overrides:
         if not key.startswith(f"{table}."):
             raise NoseError(f"--set {key}: only the settings of [{table}] apply here")
-    return values
+    return overrides
 
 
-def _once_each(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
+def _dict_without_conflicts(pairs: Iterable[tuple[str, object]]) -> dict[str, object]:
+    """Return the pairs as a dict, refusing a key that is given two different values."""
+    values: dict[str, object] = {}
     for key, value in pairs:
         if key in values and values[key] != value:
             raise NoseError(f"{key} is given twice, as {values[key]!r} and as {value!r}; leave one out")
@@ -147,25 +133,27 @@ def _once_each(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return values
 
 
-def _assigned(assignment: str) -> tuple[str, Any]:
-    """The value is TOML, as in a recipe, but text needs no quotes."""
-    key, _, text = (part.strip() for part in assignment.partition("="))
-    if not key or "=" not in assignment:
+def _parse_assignment(assignment: str) -> tuple[str, object]:
+    """Split KEY=VALUE. The value is TOML, as in a recipe, but a string needs no quotes."""
+    key, equals_sign, text = assignment.partition("=")
+    key = key.strip()
+    text = text.strip()
+    if not key or not equals_sign:
         raise NoseError(f"--set {assignment}: write KEY=VALUE, as in train.warmup=0.1")
-    if key in ("task", "extends"):
-        raise NoseError(f"--set {assignment}: use {'--task' if key == 'task' else '--recipe'} for that")
+    if key in _KEYS_WITH_OWN_OPTION:
+        raise NoseError(f"--set {assignment}: use {_KEYS_WITH_OWN_OPTION[key]} for that")
     try:
         [value] = tomllib.loads(f"value = {text}").values()
-    except (ValueError, RecursionError):
-        value = text
+    except (ValueError, RecursionError):  # It is not exactly one TOML value, so it is a bare string.
+        return key, text
     return key, value
 
 
-def seconds_in(duration: str) -> float:
-    """Such as 40s, 1.5h or 1h30m."""
-    text, units = "".join(duration.lower().split()), {"s": 1, "m": 60, "h": 3600, "d": 86400}
-    part = r"(\d{1,9}(?:\.\d+)?)(s|m|h|d)(?:ec|in)?"
-    seconds = sum(float(count) * units[unit] for count, unit in re.findall(part, text))
-    if not seconds or re.sub(part, "", text):
+def parse_duration(duration: str) -> float:
+    """Return the seconds in a duration such as 40s, 1.5h or 1h30m."""
+    text = "".join(duration.lower().split())
+    seconds = sum(float(number) * _SECONDS_PER_UNIT[unit] for number, unit in _NUMBER_WITH_UNIT.findall(text))
+    unparsed = _NUMBER_WITH_UNIT.sub("", text)
+    if not seconds or unparsed:
         raise NoseError(f"--time {duration}: give a length with its unit, such as 40s, 30m, 8h or 1h30m")
     return seconds

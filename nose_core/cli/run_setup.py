@@ -1,8 +1,9 @@
-"""From a training command's options to its recipe and its job: for a new run, an extension or a resume."""
+"""Turning a training command's options into a recipe and a job, for a new run, an extension or a resume."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from ..base.console import logger
 from ..base.entry_points import find_task
@@ -15,109 +16,158 @@ from ..run_folder.formats import under_todays_rules
 from ..run_folder.start import Start
 from ..task import Job, Task
 
-# The inferred settings that an extension keeps even for other data: its budget, and its network's.
-_KEPT_BY_AN_EXTENSION = (
-    *("model.name", "model.pretrained", "train.epochs", "train.batch_size", "train.learning_rate"),
-    *("augment.size", "augment.fit", "augment.mean", "augment.std"),
-)
+# The inferred settings that an extension keeps even for other data: those of its budget and its network.
+_KEPT_BY_AN_EXTENSION = {
+    "model.name",
+    "model.pretrained",
+    "train.epochs",
+    "train.batch_size",
+    "train.learning_rate",
+    "augment.size",
+    "augment.fit",
+    "augment.mean",
+    "augment.std",
+}
+_SEED_LIMIT = 2**63
 
 
-def task_of(name: str | None, start: Start | None, resumed: Path | None = None) -> Task:
+def choose_task(name: str | None, start: Start | None, resumed_path: Path | None = None) -> Task:
+    """Return the task that --task names, or else that of the run being started from or resumed."""
     if name:
         return find_task(name)
     if start and start.recipe:
         return find_task(start.recipe.task)
-    if resumed and RunFolder(resumed).started:
-        return find_task(RunFolder(resumed).recipe().task)
+    if resumed_path and RunFolder(resumed_path).started:
+        return find_task(RunFolder(resumed_path).recipe().task)
     raise NoseError("pass --task, such as classification, face or textdet")
 
 
-def require_flip_drawn(recipe: Recipe, overrides: dict[str, Any]) -> None:
+def require_flip_drawn(recipe: Recipe, overrides: Mapping[str, object]) -> None:
+    """Refuse --flip if no stage of the recipe can draw a flip."""
     if overrides.get("augment.flip") is True and not ever_mirror(recipe.stages):
         raise NoseError("--flip: it would never be drawn, as every stage leaves it out; add --augment auto")
 
 
 @dataclass(frozen=True)
-class Setup:
+class RunSetup:
+    """The options of a command that decide a run's recipe and data.
+
+    Attributes:
+        task: The task to train.
+        recipe_name: The value of --recipe: a built-in recipe's name, or a path.
+        overrides: The recipe's settings that options change, by dotted key.
+        data: The value of --data.
+        plugin_ops: The names of the ops that --plugin files registered.
+        val: The values of --val.
+        start: The weights of --from or --extend.
+        is_extension: True if the run trains `start` for longer, as --extend does.
+    """
+
     task: Task
+    _: KW_ONLY
     recipe_name: str | None
-    overrides: dict[str, Any]
+    overrides: dict[str, object]
     data: Path | None
-    val: list[Path]
-    start: Start | None
     plugin_ops: list[str]
-    extends: bool = False
+    val: list[Path] = field(default_factory=list)
+    start: Start | None = None
+    is_extension: bool = False
 
-    def new_recipe(self, resumed: RunFolder | None = None) -> Recipe:
-        """Load the recipe. What a run inferred is inferred again, unless `resumed` has settled it."""
-        task, name, start = self.task, self.recipe_name, self.start
-        if not start:
-            recipe = self._load(name or task.default_recipe(self.data is not None), self.overrides)
-            return resumed.as_started(recipe) if resumed else recipe.reopened()
-        if not (name or self.data):
-            raise NoseError("--from needs --data. To train a run for longer on its own data, use --extend")
-        network = {} if start.recipe or "model.name" in self.overrides else task.network_of(start.weights)
-        recipe = self._load(name or task.fine_tuning_recipe(), network)
-        return start.suited(resumed.as_started(recipe) if resumed else recipe.reopened(), self.overrides)
+    def load_recipe(self, resumed: RunFolder | None = None) -> Recipe:
+        """Load the recipe that the options name or imply, and apply the overrides.
 
-    def extending(self) -> tuple[Self, Recipe]:
+        Settings that the recipe marks as inferred will be inferred again, unless `resumed` has settled them.
+        """
+        if self.start:
+            recipe = self._read_fine_tuning_recipe(self.start)
+        else:
+            name = self.recipe_name or self.task.default_recipe(has_data=self.data is not None)
+            recipe = self._read_recipe(name).changed(self.overrides)
+        recipe = resumed.as_started(recipe) if resumed else recipe.reopened()
+        if self.start:
+            recipe = self.start.suited(recipe, self.overrides)
+        return recipe
+
+    def for_extension(self) -> tuple[Self, Recipe]:
+        """Return the setup and the recipe that train the finished run of `start` for longer."""
         assert self.start
         earlier = RunFolder(self.start.path)
-        own = replace(self._with_data_of(earlier), extends=True)
+        setup = replace(self._with_data_of(earlier), is_extension=True)
         recipe = under_todays_rules(earlier.recipe(), earlier.manifest().format_version)
-        # With the same seed, it would be shown the very same batches again.
-        recipe = recipe.changed({"seed": (recipe.seed + 1) % 2**63})
+        # With the same seed, the model would see the very same batches again.
+        recipe = recipe.changed({"seed": (recipe.seed + 1) % _SEED_LIMIT})
         recipe = recipe.marking_inferred(earlier.inferred_keys())
-        recipe = recipe.reopened(among=set(recipe.inferred) - set(_KEPT_BY_AN_EXTENSION))
-        return own, self.start.suited(recipe, self.overrides)
+        keys_to_infer_again = set(recipe.inferred) - _KEPT_BY_AN_EXTENSION
+        recipe = recipe.reopened(among=keys_to_infer_again)
+        return setup, self.start.suited(recipe, self.overrides)
 
-    def resuming(self, folder: RunFolder, timed: bool) -> tuple[Self, Recipe]:
-        own, stored = self._with_data_of(folder), folder.recipe()
-        overrides = self.overrides | ({"train.epochs": stored.train.epochs} if timed else {})
-        own = replace(own, overrides=overrides, start=self.start or Start.of_resumed(folder))
-        return own, own.new_recipe(folder) if self.recipe_name else stored.changed(overrides)
+    def for_resume(self, folder: RunFolder, *, is_timed: bool) -> tuple[Self, Recipe]:
+        """Return the setup and the recipe that continue the run in this folder."""
+        setup = self._with_data_of(folder)
+        stored_recipe = folder.recipe()
+        overrides = dict(self.overrides)
+        if is_timed:  # --time chose the epochs when the run began, whatever --recipe says.
+            overrides["train.epochs"] = stored_recipe.train.epochs
+        setup = replace(setup, overrides=overrides, start=self.start or Start.of_resumed(folder))
+        if self.recipe_name:
+            return setup, setup.load_recipe(resumed=folder)
+        return setup, stored_recipe.changed(overrides)
 
-    def open(self, recipe: Recipe) -> Job:
+    def open_job(self, recipe: Recipe) -> Job:
+        """Open the data as a job, which records the files left out and the settings that were inferred."""
         with recording_left_out() as left_out:
-            if self.start:
-                job = self.task.starting_from(self.start.trained_on).open(recipe, self.data, self.val)
-            else:
-                job = self.task.open(recipe, self.data, self.val)
+            task = self.task.starting_from(self.start.trained_on) if self.start else self.task
+            job = task.open(recipe, self.data, self.val)
         logger.info(job.description)
         job.left_out = left_out
-        if self.extends:
+        if self.is_extension:
             job = self._with_earlier_stages(job)
         job.recipe = job.recipe.marking_inferred([*recipe.inferred, *recipe.open_keys()])
         return job
 
-    def _load(self, name: str, overrides: dict[str, Any]) -> Recipe:
-        """Load a recipe, which may lie in a run folder of a format that did not mark what it inferred."""
+    def _read_recipe(self, name: str) -> Recipe:
+        """Read a recipe by name or path, without the overrides."""
         recipe = load_recipe(name, task=self.task)
         folder = RunFolder(Path(name).parent)
-        if Path(name) == folder.recipe_file and folder.started and folder.manifest().format_version <= 2:
+        is_in_run_folder = Path(name) == folder.recipe_file and folder.started
+        if is_in_run_folder and folder.manifest().format_version <= 2:
+            # In these formats, recipe.toml does not mark the settings that the run inferred.
             recipe = recipe.marking_inferred(folder.inferred_keys())
-        return recipe.changed(overrides)
+        return recipe
+
+    def _read_fine_tuning_recipe(self, start: Start) -> Recipe:
+        """Read the recipe for --from. If nothing names the network, the task infers it from the weights."""
+        if not (self.recipe_name or self.data):
+            raise NoseError("--from needs --data. To train a run for longer on its own data, use --extend")
+        network_is_named = start.recipe is not None or "model.name" in self.overrides
+        network_settings = {} if network_is_named else self.task.network_of(start.weights)
+        name = self.recipe_name or self.task.fine_tuning_recipe()
+        return self._read_recipe(name).changed(network_settings)
 
     def _with_earlier_stages(self, job: Job) -> Job:
         """Give an extension the stages that `auto` chose for the earlier run, if the data is the same."""
         assert self.start and self.start.recipe
         manifest = RunFolder(self.start.path).manifest()
-        is_users_choice = any(key.startswith("augment.") for key in self.overrides)
-        if is_users_choice or not manifest.is_of(job.fingerprint):
+        user_changed_augmentation = any(key.startswith("augment.") for key in self.overrides)
+        if user_changed_augmentation or not manifest.is_of(job.fingerprint):
             return job
         job = job.changed({"augment.schedule": self.start.recipe.augment.schedule})
         job.findings = manifest.findings
         return job
 
     def _with_data_of(self, folder: RunFolder) -> Self:
+        """Return a copy whose --data and --val default to those of the run in this folder.
+
+        Refuse a run of another task, and one whose plugins have not been passed again.
+        """
         manifest = folder.manifest()
-        if manifest.recipe.get("task") != self.task.name:
-            raise NoseError(
-                f"{folder.path} is a {manifest.recipe.get('task')} run, not a {self.task.name} one"
-            )
+        stored_task = manifest.recipe.get("task")
+        if stored_task != self.task.name:
+            raise NoseError(f"{folder.path} is a {stored_task} run, not a {self.task.name} one")
         # A run folder may come from anyone, so it never chooses code to run.
-        if missing := [name for name in manifest.plugin_ops if name not in self.plugin_ops]:
+        missing_ops = [name for name in manifest.plugin_ops if name not in self.plugin_ops]
+        if missing_ops:
             raise NoseError(
-                f"{folder.path} uses {', '.join(missing)} from a plugin; pass its --plugin file again"
+                f"{folder.path} uses {', '.join(missing_ops)} from a plugin; pass its --plugin file again"
             )
         return replace(self, data=self.data or manifest.data, val=self.val or manifest.val)

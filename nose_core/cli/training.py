@@ -1,27 +1,33 @@
-"""The commands that train one model, and that ask it to finish."""
+"""`nose run`, which trains one model, and `nose finish`, which asks a run to end early."""
 
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from ..base.console import logger
 from ..base.errors import NoseError
+from ..training.deadline import Deadline, Speed, TimeLimit
 from . import options
 
 if TYPE_CHECKING:
-    from ..training.deadline import Deadline, TimeLimit
+    from ..recipe import Recipe
+    from ..run_folder.folder import RunFolder
     from ..training.distributed import World
     from ..training.run import Run
+    from .run_setup import RunSetup
 
-_REHEARSED, _LONGEST_REHEARSAL = 0.01, 30  # as a share of the time, and in seconds
+# With --time, the speed is first measured for this share of the time, but for no more than these seconds.
+_SPEED_TEST_SHARE = 0.01
+_SPEED_TEST_MAX_SECONDS = 30
 
 
 def run(
     task_name: options.OptionalTask = None,
     data: options.Data = None,
+    *,
     val: options.Val = None,
     recipe_name: options.RecipeName = None,
     assignments: options.Assignments = None,
@@ -40,60 +46,78 @@ def run(
     resume: Annotated[bool, Option("--resume", help="Continue --out, or the newest run in runs/.")] = False,
     checkpoint_every: options.CheckpointEvery = 60,
     tensorboard: options.TensorBoard = False,
-    **given: Any,
+    **option_values: object,
 ) -> None:
     """Train a model with staged augmentation, and write a run folder."""
-    began, seconds = time.monotonic(), options.seconds_in(duration) if duration is not None else None
+    time_limit = None
+    if duration is not None:  # The clock starts before the imports, which take seconds.
+        time_limit = TimeLimit(options.parse_duration(duration), started_at=time.monotonic())
 
     from ..ops.plugins import load_plugins
-    from ..recipe.pool import adding_ops, require_extra_ops_drawn, with_every_option
     from ..run_folder.folder import RunFolder
     from ..run_folder.start import Start
     from ..training.tensorboard import require_tensorboard
-    from .setting_up import Setup, require_flip_drawn, task_of
+    from .run_setup import RunSetup, choose_task
 
     if extend and (source or recipe_name):
         raise NoseError("--extend takes its weights and recipe from that run; leave out --from and --recipe")
     plugin_ops = load_plugins(plugins or [])
-    start = Start.open(path) if (path := extend or source) else None
-    task = task_of(task_name, start, out if resume else None)
-    overrides = options.overrides(task, given, assignments)
-    setup = Setup(task, recipe_name, overrides, data, val or [], start, plugin_ops)
-    if seconds and "train.epochs" in overrides:
+    start_path = extend or source
+    start = Start.open(start_path) if start_path else None
+    task = choose_task(task_name, start, resumed_path=out if resume else None)
+    overrides = options.recipe_overrides(task, option_values, assignments)
+    if time_limit and "train.epochs" in overrides:
         raise NoseError("--time sets the number of epochs, so leave out --epochs")
+    setup = RunSetup(
+        task,
+        recipe_name=recipe_name,
+        overrides=overrides,
+        data=data,
+        val=val or [],
+        start=start,
+        plugin_ops=plugin_ops,
+    )
 
-    folder = RunFolder(out) if out else RunFolder.default(task.name, resume)
-    if resuming := resume and folder.started:
-        setup, recipe = setup.resuming(folder, timed=bool(seconds))
-        recipe = with_every_option(folder.as_started(adding_ops(recipe, plugin_ops, add_ops)))
+    folder = RunFolder(out) if out else RunFolder.default(task.name, resume=resume)
+    is_resuming = resume and folder.started
+    if is_resuming:
+        setup, recipe = _prepare_resumed_run(setup, folder, add_ops, is_timed=time_limit is not None)
         tensorboard = tensorboard or folder.tensorboard_folder.exists()
     else:
         folder.refuse_overwriting()
         if resume:
             logger.info(f"{folder.path} holds no run to resume, so this one starts from the beginning.")
-        setup, recipe = setup.extending() if extend else (setup, setup.new_recipe())
-        recipe = with_every_option(adding_ops(recipe, plugin_ops, add_ops))
-        require_extra_ops_drawn(recipe.stages, recipe.augment)
-        require_flip_drawn(recipe, overrides)
+        setup, recipe = _prepare_new_run(setup, add_ops, is_extension=extend is not None)
     if tensorboard:
         require_tensorboard()
 
-    from ..training.deadline import TimeLimit
+    # These imports are slow, so they wait until the options have been checked.
     from ..training.distributed import join_world
     from ..training.interrupts import Interrupted
     from ..training.run import Run
 
     with join_world(device) as world:
-        folder = world.gather(folder)[0]  # processes that started apart may have chosen different ones
-        job = setup.open(recipe)
-        findings = world.gather(job.look())[0]  # the first's, lest machines round differently
-        data, val, start = setup.data, setup.val, setup.start
-        planned = Run(job, folder, data, val, plugin_ops, workers, checkpoint_every, start, tensorboard)
+        folder = world.from_first(folder)  # Processes that started apart may have chosen different folders.
+        job = setup.open_job(recipe)
+        findings = world.from_first(job.look())  # Machines may round differently.
+        planned_run = Run(
+            job=job,
+            folder=folder,
+            data=setup.data,
+            val=setup.val,
+            plugin_ops=plugin_ops,
+            workers=workers,
+            checkpoint_every=checkpoint_every,
+            start=setup.start,
+            tensorboard=tensorboard,
+        )
         deadline = None
-        if seconds and not folder.finished:
-            planned, deadline = _fitted(planned, world, TimeLimit(seconds, began), resuming)
+        if time_limit and not folder.finished:
+            planned_run, deadline = _fit_to_time(planned_run, world, time_limit, is_resuming=is_resuming)
+        # `auto` chooses its stages only now, because their strength depends on the number of epochs.
+        planned_run = replace(planned_run, job=planned_run.job.keeping_to(findings))
         try:
-            replace(planned, job=planned.job.keeping_to(findings)).train(world, resume, deadline)
+            planned_run.train(world, resume=resume, deadline=deadline)
         except Interrupted:
             logger.info(f"Stopped; {folder.how_to_resume()}.")
             raise KeyboardInterrupt from None
@@ -105,25 +129,64 @@ def finish(run: Annotated[Path, Argument(help="The folder of a run that has not 
     from ..run_folder.folder import RunFolder
 
     folder = RunFolder(run)
-    how = folder.how_to_resume()
+    how_to_resume = folder.how_to_resume()  # This also refuses a folder that holds no run.
     if folder.finished:
         logger.info(f"{run} has already finished.")
         return
     write_atomically(folder.finish_request_file, "")
-    logger.info(f"Asked {run} to finish early. If it is not running, {how}.")
+    logger.info(f"Asked {run} to finish early. If it is not running, {how_to_resume}.")
 
 
-def _fitted(run: "Run", world: "World", limit: "TimeLimit", resuming: bool) -> tuple["Run", "Deadline"]:
-    """With as many epochs as there seems to be time for, since `auto` suits its strength to them."""
-    from ..training.deadline import Deadline
+def _prepare_new_run(
+    setup: "RunSetup", add_ops: list[str] | None, *, is_extension: bool
+) -> tuple["RunSetup", "Recipe"]:
+    """Return the setup and the full recipe of a new run, refusing ops and flips that no stage would draw."""
+    from ..recipe.pool import adding_ops, require_extra_ops_drawn, with_every_option
+    from .run_setup import require_flip_drawn
 
-    speed, steps_each = run.rehearse(world, min(_REHEARSED * limit.seconds, _LONGEST_REHEARSAL))
-    if not resuming:
-        if (steps := world.gather(speed.steps_in(limit.left()))[0]) < 1:
-            needed = limit.seconds + (1 - steps) * speed.step
-            raise NoseError(
-                f"--time is too short: starting, testing and the report alone take {needed:.0f} s"
-            )
-        run = replace(run, job=run.job.changed({"train.epochs": max(1, round(steps / steps_each))}))
-        logger.info(f"There seems to be time for {steps / steps_each:,.1f} epochs.")
+    if is_extension:
+        setup, recipe = setup.for_extension()
+    else:
+        recipe = setup.load_recipe()
+    recipe = with_every_option(adding_ops(recipe, setup.plugin_ops, add_ops))
+    require_extra_ops_drawn(recipe.stages, recipe.augment)
+    require_flip_drawn(recipe, setup.overrides)
+    return setup, recipe
+
+
+def _prepare_resumed_run(
+    setup: "RunSetup", folder: "RunFolder", add_ops: list[str] | None, *, is_timed: bool
+) -> tuple["RunSetup", "Recipe"]:
+    """Return the setup and the full recipe that continue the run in this folder."""
+    from ..recipe.pool import adding_ops, with_every_option
+
+    setup, recipe = setup.for_resume(folder, is_timed=is_timed)
+    recipe = adding_ops(recipe, setup.plugin_ops, add_ops)
+    return setup, with_every_option(folder.as_started(recipe))
+
+
+def _fit_to_time(
+    run: "Run", world: "World", limit: TimeLimit, *, is_resuming: bool
+) -> tuple["Run", Deadline]:
+    """Measure the speed, and return the run with as many epochs as fit into the time, and its deadline.
+
+    A resumed run keeps its planned epochs; only the deadline moves its end.
+    """
+    test_seconds = min(_SPEED_TEST_SHARE * limit.seconds, _SPEED_TEST_MAX_SECONDS)
+    speed, steps_per_epoch = run.measure_speed(world, test_seconds)
+    if not is_resuming:
+        epochs = _steps_that_fit(speed, limit, world) / steps_per_epoch
+        job = run.job.changed({"train.epochs": max(1, round(epochs))})
+        run = replace(run, job=job)
+        logger.info(f"There seems to be time for {epochs:,.1f} epochs.")
     return run, Deadline(limit, speed)
+
+
+def _steps_that_fit(speed: Speed, limit: TimeLimit, world: "World") -> int:
+    """Return the number of training steps that there is time for, refusing a limit that allows none."""
+    steps = world.from_first(speed.steps_in(limit.seconds_left()))
+    if steps < 1:
+        missing_steps = 1 - steps
+        needed = limit.seconds + missing_steps * speed.seconds_per_step
+        raise NoseError(f"--time is too short: starting, testing and the report alone take {needed:.0f} s")
+    return steps

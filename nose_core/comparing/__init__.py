@@ -1,1 +1,1 @@
-"""Several schedules over several seeds, with all else equal."""
+"""Training several schedules over several seeds, with all else equal, and comparing their metrics."""

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ..base.console import logger
 from ..base.errors import NoseError
@@ -16,90 +15,133 @@ from ..run_folder.results import repair_history
 from ..task import Job
 from ..training.distributed import World
 from ..training.run import Run
-from .metrics import figures_of
+from .metrics import ComparisonResults, summarise_schedules
 from .parallel import train_in_parallel
 from .report import render_comparison
 
-FORMAT_VERSION = 1  # of comparison.json
+FORMAT_VERSION = 1  # The format of comparison.json.
 
-Schedule = str | tuple[Stage, ...]
+Schedule = str | tuple[Stage, ...]  # A schedule's name, or its stages.
 
 
 class Comparison:
-    def __init__(self, like: Run, schedules: Mapping[str, Schedule], seeds: int, world: World) -> None:
-        """Runs that differ from this one in schedule and seed alone, in folders under its own."""
-        self.path, first = like.folder.path, like.job.recipe.seed
-        self.seeds = range(first, first + seeds)
-        jobs = {name: _job_with(like, name, schedule, world) for name, schedule in schedules.items()}
-        self.runs = {
-            name: [
-                replace(like, job=job.changed({"seed": seed}), folder=self._folder(name, seed))
-                for seed in self.seeds
-            ]
-            for name, job in jobs.items()
-        }
-        self.report_file, self.figures_file = self.path / "comparison.html", self.path / "comparison.json"
+    """A set of runs that differ only in schedule and seed.
 
-    def _folder(self, schedule: str, seed: int) -> RunFolder:
-        return RunFolder(self.path / schedule / f"seed-{seed}")
+    Args:
+        template: The run that the others copy. They go in SCHEDULE/seed-N under its folder.
+        schedules: The schedules to compare, by name.
+        seed_count: The number of runs of each schedule. Their seeds count up from the template's.
+        world: The processes that train.
+    """
 
-    def train(self, world: World, jobs: int) -> None:
-        """Whatever has not finished, seed by seed."""
-        runs = [run for of_one_seed in zip(*self.runs.values(), strict=True) for run in of_one_seed]
-        self._refuse_other_settings(runs, world)
-        left = [run for run in runs if not world.any(run.folder.finished)]
-        logger.info(f"{len(runs)} runs in {self.path}, of which {len(runs) - len(left)} have finished.")
-        if jobs > 1 and left:
-            train_in_parallel(left, jobs, world)
+    def __init__(
+        self, template: Run, schedules: Mapping[str, Schedule], seed_count: int, world: World
+    ) -> None:
+        self.path = template.folder.path
+        self.report_file = self.path / "comparison.html"
+        self.results_file = self.path / "comparison.json"
+        first_seed = template.job.recipe.seed
+        self.seeds = range(first_seed, first_seed + seed_count)
+        self.runs_by_schedule: dict[str, list[Run]] = {}
+        for name, schedule in schedules.items():
+            job = _job_for_schedule(template, name, schedule, world)
+            runs = []
+            for seed in self.seeds:
+                folder = RunFolder(self.path / name / f"seed-{seed}")
+                runs.append(replace(template, job=job.changed({"seed": seed}), folder=folder))
+            self.runs_by_schedule[name] = runs
+
+    def train(self, world: World, processes: int) -> None:
+        """Train the runs that have not finished, seed by seed, in this many processes at once."""
+        runs: list[Run] = []
+        for runs_of_one_seed in zip(*self.runs_by_schedule.values(), strict=True):
+            runs.extend(runs_of_one_seed)
+        _refuse_changed_settings(runs, world)
+        unfinished = [run for run in runs if not world.any(run.folder.finished)]
+        finished_count = len(runs) - len(unfinished)
+        logger.info(f"{len(runs)} runs in {self.path}, of which {finished_count} have finished.")
+        if processes > 1 and unfinished:
+            train_in_parallel(unfinished, processes, world)
             return
-        for number, run in enumerate(left, start=len(runs) - len(left) + 1):
+        for number, run in enumerate(unfinished, start=finished_count + 1):
             logger.info(f"\nRun {number} of {len(runs)}")
             run.train(world, resume=True)
 
-    def write_results(self) -> dict[str, Any]:
-        for runs in self.runs.values():
+    def write_results(self) -> ComparisonResults:
+        """Write comparison.json and comparison.html from the finished runs, and return the results."""
+        for runs in self.runs_by_schedule.values():
             for run in runs:
-                if run.folder.turns():
-                    raise NoseError(
-                        f"{run.folder.path} did not run its full length, so it cannot be compared; "
-                        "move it away, and the same command trains it again"
-                    )
+                _require_full_length(run.folder)
                 repair_history(run.folder)
-        summaries = {name: [run.folder.summary() for run in runs] for name, runs in self.runs.items()}
-        reference = "baseline" if "baseline" in self.runs else next(iter(self.runs))
-        figures = {
-            "format_version": FORMAT_VERSION,
-            **{key: summaries[reference][0][key] for key in ("task", "model", "data", "epochs")},
-            "seeds": list(self.seeds),
-            "reference": reference,
-            "schedules": figures_of(summaries),
-        }
-        histories = {name: [run.folder.history() for run in runs] for name, runs in self.runs.items()}
-        stages = {name: ", then ".join(map(str, runs[0].recipe.stages)) for name, runs in self.runs.items()}
-        write_atomically(self.report_file, render_comparison(figures, histories, stages))
-        write_atomically(self.figures_file, json.dumps(figures, indent=2) + "\n")
-        return figures
+        results = self._collect_results()
+        histories = {}
+        stage_descriptions = {}
+        for name, runs in self.runs_by_schedule.items():
+            histories[name] = [run.folder.history() for run in runs]
+            stage_descriptions[name] = ", then ".join(str(stage) for stage in runs[0].recipe.stages)
+        write_atomically(self.report_file, render_comparison(results, histories, stage_descriptions))
+        write_atomically(self.results_file, json.dumps(results, indent=2) + "\n")
+        return results
 
-    def _refuse_other_settings(self, runs: Sequence[Run], world: World) -> None:
-        for run in runs:
-            if run.folder.started:
-                try:
-                    run.folder.refuse_changes(run.manifest(world))
-                except NoseError as error:
-                    raise NoseError(f"{error}\nFor other settings, choose another --out.") from None
-
-
-def _job_with(like: Run, name: str, schedule: Schedule, world: World) -> Job:
-    job = like.job.changed({"augment.schedule": schedule})  # the data is opened once, and is the same for all
-    for_others = {op.name for op in in_no_stage(job.recipe.augment)}
-    own_ops = [op for op in job.recipe.augment.extra_ops if op not in for_others]
-    job = job.changed({"augment.extra_ops": own_ops})
-    if earlier := first_run(like.folder.path, name):
-        job.recipe, job.findings = earlier.as_started(job.recipe), earlier.manifest().findings
-    return job.keeping_to(world.gather(job.look())[0])
+    def _collect_results(self) -> ComparisonResults:
+        """Read every run's summary. The reference schedule is `baseline`, or else the first one."""
+        summaries = {}
+        for name, runs in self.runs_by_schedule.items():
+            summaries[name] = [run.folder.summary() for run in runs]
+        reference = "baseline" if "baseline" in summaries else next(iter(summaries))
+        reference_summary = summaries[reference][0]
+        return ComparisonResults(
+            format_version=FORMAT_VERSION,
+            task=reference_summary["task"],
+            model=reference_summary["model"],
+            data=reference_summary["data"],
+            epochs=reference_summary["epochs"],
+            seeds=list(self.seeds),
+            reference=reference,
+            schedules=summarise_schedules(summaries),
+        )
 
 
-def first_run(comparison: Path, schedule: str = "*") -> RunFolder | None:
-    """Of those that have started. Later ones read the data as it did, whichever release it is from."""
-    manifests = sorted(comparison.glob(f"{schedule}/seed-*/run.json"))
+def find_started_run(comparison_path: Path, schedule: str = "*") -> RunFolder | None:
+    """Return the first run that has started in a comparison's folder, of one schedule or of any.
+
+    Later runs take their inferred settings from it, so that they read the data as it did, whichever release
+    it is from.
+    """
+    manifests = sorted(comparison_path.glob(f"{schedule}/seed-*/run.json"))
     return RunFolder(manifests[0].parent) if manifests else None
+
+
+def _job_for_schedule(template: Run, name: str, schedule: Schedule, world: World) -> Job:
+    """Return a copy of the template's job that follows this schedule. The data is not opened again."""
+    job = template.job.changed({"augment.schedule": schedule})
+    # An extra op that this schedule never draws is there for the other schedules.
+    unused_ops = {op.name for op in in_no_stage(job.recipe.augment)}
+    used_ops = [op for op in job.recipe.augment.extra_ops if op not in unused_ops]
+    job = job.changed({"augment.extra_ops": used_ops})
+    earlier_run = find_started_run(template.folder.path, name)
+    if earlier_run:
+        job.recipe = earlier_run.as_started(job.recipe)
+        job.findings = earlier_run.manifest().findings
+    findings = world.from_first(job.look())
+    return job.keeping_to(findings)
+
+
+def _refuse_changed_settings(runs: Sequence[Run], world: World) -> None:
+    """Refuse to go on if any of the runs has already started with other settings."""
+    for run in runs:
+        if not run.folder.started:
+            continue
+        try:
+            run.folder.refuse_changes(run.manifest(world))
+        except NoseError as error:
+            raise NoseError(f"{error}\nFor other settings, choose another --out.") from None
+
+
+def _require_full_length(folder: RunFolder) -> None:
+    """Refuse a run whose end was moved, as `nose finish` does."""
+    if folder.turns():
+        raise NoseError(
+            f"{folder.path} did not run its full length, so it cannot be compared; "
+            "move it away, and the same command trains it again"
+        )

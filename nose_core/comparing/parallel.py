@@ -1,4 +1,4 @@
-"""Runs in processes of their own, since one small network keeps neither a GPU nor many cores busy."""
+"""Training runs in separate processes, since one small network keeps neither a GPU nor many cores busy."""
 
 import pickle
 import signal
@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import replace
 from multiprocessing import get_context
 from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Thread
-from typing import Any
+from threading import Event, Thread
 
 import torch
 
@@ -22,62 +22,121 @@ from ..training.distributed import World, join_world
 from ..training.interrupts import Interrupted, stop_requests
 from ..training.run import Run
 
+_POLL_SECONDS = 0.5
+_EXIT_CODE_INTERRUPTED = 130
 
-def train_in_parallel(runs: Sequence[Run], jobs: int, world: World) -> None:
-    """After a failure no more start, and those under way finish. A request to stop makes them all save."""
-    jobs = min(jobs, len(runs))
-    threads = max(1, torch.get_num_threads() // jobs)
-    waiting, going, failed = list(runs), dict[Any, Run](), list[str]()
-    # Closing this asks them to stop. A signal would not do: on Windows it ends a process before it can save.
-    their_end, keep_going = get_context("spawn").Pipe(duplex=False)
-    with stop_requests() as stop, TemporaryDirectory() as scratch, their_end, keep_going:
-        while going or (waiting and not failed and not stop.is_set()):
-            if waiting and len(going) < jobs and not failed and not stop.is_set():
-                run, file = waiting.pop(0), Path(scratch, str(len(waiting)))
-                # By a file, since a pipe would hold up the next start until this process had read it all.
-                file.write_bytes(pickle.dumps(replace(run, workers=run.workers_among(world, jobs))))
-                work = file, loaded_plugins(), str(world.device), threads, their_end
-                process = get_context("spawn").Process(target=_train, args=work)
-                process.start()
-                going[process] = run
-                logger.info(f"Training {run.folder.path}.")
+
+def train_in_parallel(runs: Sequence[Run], processes: int, world: World) -> None:
+    """Train the runs in up to this many child processes at once.
+
+    After a failure no more runs start, and those under way finish. A request to stop makes them all save.
+    """
+    # Closing the write end asks the children to stop. On Windows, a signal would end them before they save.
+    read_end, write_end = get_context("spawn").Pipe(duplex=False)
+    with stop_requests() as stop, TemporaryDirectory() as scratch, read_end, write_end:
+        pool = _RunPool(runs, processes, world, stop=stop, stop_pipe=read_end, scratch=Path(scratch))
+        while pool.running or pool.can_start_next():
+            if pool.can_start_next():
+                pool.start_next()
                 continue
-            wait([process.sentinel for process in going], timeout=0.5)
+            wait([process.sentinel for process in pool.running], timeout=_POLL_SECONDS)
             if stop.is_set():
-                keep_going.close()
-            for process, run in list(going.items()):
-                if process.is_alive():
-                    continue
-                del going[process]
-                if run.folder.finished:
-                    logger.info(f"Finished {run.folder.path}; {len(waiting) + len(going)} to go.")
-                elif not stop.is_set():
-                    failed.append(str(run.folder.path))
-    if failed:
-        raise NoseError(f"{some_of(failed)} did not finish; the same command tries again")
+                write_end.close()
+            pool.collect_exited()
+    if pool.failed_paths:
+        raise NoseError(f"{some_of(pool.failed_paths)} did not finish; the same command tries again")
     if stop.is_set():
         raise Interrupted
 
 
-def _train(file: Path, plugins: list[Path], device: str, threads: int, keep_going: Connection) -> None:
-    Thread(target=_stop_once_closed, args=[keep_going], daemon=True).start()
+class _RunPool:
+    """The runs that are waiting, running in a child process, or have failed.
+
+    Args:
+        runs: The runs, in the order in which to start them.
+        processes: The most runs to train at once.
+        world: The parent's world, whose device the children share.
+        stop: An event that is set when the user asks to stop.
+        stop_pipe: The read end of a pipe. The children stop when its other end closes.
+        scratch: A folder for the files that pass the runs to the children.
+    """
+
+    def __init__(
+        self,
+        runs: Sequence[Run],
+        processes: int,
+        world: World,
+        *,
+        stop: Event,
+        stop_pipe: Connection,
+        scratch: Path,
+    ) -> None:
+        self.running: dict[BaseProcess, Run] = {}
+        self.failed_paths: list[str] = []
+        self._waiting = list(runs)
+        self._processes = min(processes, len(runs))
+        self._world = world
+        self._stop = stop
+        self._stop_pipe = stop_pipe
+        self._scratch = scratch
+
+    def can_start_next(self) -> bool:
+        """Return whether a run is waiting and there is room for it. None starts after a failure or a stop."""
+        if self.failed_paths or self._stop.is_set():
+            return False
+        return bool(self._waiting) and len(self.running) < self._processes
+
+    def start_next(self) -> None:
+        """Start the first waiting run in a child process, with its share of the workers and threads."""
+        run = self._waiting.pop(0)
+        workers = run.worker_count(self._world, concurrent_runs=self._processes)
+        threads = max(1, torch.get_num_threads() // self._processes)
+        # The run goes in a file, since a pipe would hold up the next start until the child had read it all.
+        run_file = self._scratch / str(len(self._waiting))
+        run_file.write_bytes(pickle.dumps(replace(run, workers=workers)))
+        arguments = (run_file, loaded_plugins(), str(self._world.device), threads, self._stop_pipe)
+        process = get_context("spawn").Process(target=_train_in_child, args=arguments)
+        process.start()
+        self.running[process] = run
+        logger.info(f"Training {run.folder.path}.")
+
+    def collect_exited(self) -> None:
+        """Remove the processes that have exited, and note which of their runs failed."""
+        for process, run in list(self.running.items()):
+            if process.is_alive():
+                continue
+            del self.running[process]
+            if run.folder.finished:
+                logger.info(f"Finished {run.folder.path}; {len(self._waiting) + len(self.running)} to go.")
+            elif not self._stop.is_set():
+                self.failed_paths.append(str(run.folder.path))
+
+
+def _train_in_child(
+    run_file: Path, plugins: list[Path], device: str, threads: int, stop_pipe: Connection
+) -> None:
+    """Train the run that is pickled in the file, printing nothing but errors."""
+    Thread(target=_stop_when_closed, args=[stop_pipe], daemon=True).start()
     load_plugins(plugins)
-    run: Run = pickle.loads(file.read_bytes())
-    file.unlink()
+    run: Run = pickle.loads(run_file.read_bytes())
+    run_file.unlink()
     console().quiet = True
     torch.set_num_threads(threads)
     try:
         with join_world(device) as world:
             run.train(world, resume=True)
     except (Interrupted, KeyboardInterrupt):
-        sys.exit(130)
+        sys.exit(_EXIT_CODE_INTERRUPTED)
     except NoseError as error:
         complain(f"{run.folder.path}: {error}")
         sys.exit(1)
 
 
-def _stop_once_closed(keep_going: Connection) -> None:
-    """It also closes if the comparison is killed, which so leaves no run going and no folder locked."""
+def _stop_when_closed(stop_pipe: Connection) -> None:
+    """Wait for the parent to close the pipe, and then ask this process to stop.
+
+    The pipe also closes if the parent is killed, so no run is left going and no folder stays locked.
+    """
     with suppress(EOFError, OSError):
-        keep_going.recv_bytes()
+        stop_pipe.recv_bytes()
     signal.raise_signal(signal.SIGTERM)

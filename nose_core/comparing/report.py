@@ -1,47 +1,56 @@
-"""A comparison's report: one HTML file that needs nothing else."""
+"""A comparison's report, as one self-contained HTML file."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ..reporting.curves import History, add_legend, point_marker
 from ..reporting.pages import figure_url, render
-from .metrics import NOISE, table
-
-History = Sequence[Mapping[str, Any]]
+from .metrics import NOISE_NOTE, ComparisonResults, metric_names, metric_table
 
 
 def render_comparison(
-    comparison: Mapping[str, Any], histories: Mapping[str, Sequence[History]], stages: Mapping[str, str]
+    results: ComparisonResults,
+    histories: Mapping[str, Sequence[History]],
+    stage_descriptions: Mapping[str, str],
 ) -> str:
-    metrics = list(comparison["schedules"][comparison["reference"]]["metrics"])
+    """Return the report's HTML. The two mappings are by schedule; `histories` has one for each seed."""
+    metrics = metric_names(results)
     return render(
         "comparison.html",
-        comparison=comparison,
-        tables={metric: table(comparison, metric) for metric in metrics},
-        noise=NOISE,
-        curves=figure_url(_curves(histories, metrics[0])),
-        stages=stages,
+        comparison=results,
+        tables={metric: metric_table(results, metric) for metric in metrics},
+        noise=NOISE_NOTE,
+        curves=figure_url(_plot_curves(histories, metrics[0])),
+        stages=stage_descriptions,
     )
 
 
-def _curves(histories: Mapping[str, Sequence[History]], metric: str) -> Figure:
+def _plot_curves(histories: Mapping[str, Sequence[History]], metric: str) -> Figure:
+    """Plot each schedule's training loss and one metric by epoch, side by side."""
     figure = Figure(figsize=(12, 4.6), layout="constrained")
-    for axes, name, title in zip(
-        figure.subplots(1, 2), ("loss", metric), ("Training loss", metric), strict=True
-    ):
-        for schedule, runs in histories.items():
-            known = [records for records in zip(*runs, strict=True) if all(name in each for each in records)]
-            epochs = [records[0]["epoch"] + 1 for records in known]
-            values = np.array([[record[name] for record in records] for records in known]).T
-            [line] = axes.plot(epochs, values.mean(axis=0), marker="." * (len(epochs) <= 40), label=schedule)
-            axes.fill_between(
-                epochs, values.min(axis=0), values.max(axis=0), color=line.get_color(), alpha=0.2, lw=0
-            )
+    loss_axes, metric_axes = figure.subplots(1, 2)
+    for axes, key, title in ((loss_axes, "loss", "Training loss"), (metric_axes, metric, metric)):
+        for schedule, seed_histories in histories.items():
+            _plot_mean_and_range(axes, seed_histories, key, label=schedule)
         axes.set(xlabel="epochs finished", xlim=(0, None))
         axes.set_title(title, parse_math=False)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    add_legend(metric_axes)
     return figure
+
+
+def _plot_mean_and_range(axes: Axes, seed_histories: Sequence[History], key: str, label: str) -> None:
+    """Plot the mean of one value over the seeds, inside a band from its lowest to its highest."""
+    epochs = []
+    values_by_epoch = []
+    for records in zip(*seed_histories, strict=True):
+        if all(key in record for record in records):  # Not every epoch is tested.
+            epochs.append(records[0]["epoch"] + 1)
+            values_by_epoch.append([record[key] for record in records])
+    values = np.array(values_by_epoch).T  # seeds × epochs
+    [line] = axes.plot(epochs, values.mean(axis=0), marker=point_marker(len(epochs)), label=label)
+    axes.fill_between(epochs, values.min(axis=0), values.max(axis=0), color=line.get_color(), alpha=0.2, lw=0)

@@ -1,7 +1,7 @@
 """For `nose check`: whether this machine's device gives the reference's pixels, and how fast."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 
@@ -24,61 +24,94 @@ from ..recipe import LabelledAugmentSettings
 from .apply import sizes_of
 from .finish import NetworkInput
 
-_SIZE = Size(75, 53)  # no multiple of any kernel's stride
-_DRAWN = (0.3, 1), (0.3, -1), (1, 1), (1, -1)  # magnitudes and signs
-_FLOAT_ROUNDING = 1e-5
+_IMAGE_SIZE = Size(75, 53)  # Neither side is a multiple of any kernel's stride.
+_MAGNITUDES_AND_SIGNS = ((0.3, 1), (0.3, -1), (1, 1), (1, -1))
+_FLOAT_TOLERANCE = 1e-5
 
 
-def comparisons(device: torch.device) -> Iterator[tuple[str, Callable[[], bool]]]:
-    """By name, each tells whether the device agrees with the references, as the CPU runs them."""
+def reference_comparisons(device: torch.device) -> dict[str, Callable[[], bool]]:
+    """Return, by name, functions that each tell whether the device matches a reference run on the CPU."""
+    comparisons: dict[str, Callable[[], bool]] = {}
     for op in all_ops().values():
         if isinstance(op, PrimitiveOp):
-            yield op.name, partial(_agrees, op, device)
-    yield "mixed sizes", lambda: _mixed_sizes_agree(device)
-    yield "mixing and normalising", lambda: _finish_agrees(device)
+            comparisons[op.name] = partial(_op_matches, op, device)
+    comparisons["mixed sizes"] = partial(_mixed_sizes_match, device)
+    comparisons["mixing and normalising"] = partial(_mixing_and_normalising_match, device)
+    return comparisons
 
 
-def _agrees(op: Op, device: torch.device) -> bool:
-    transforms = (Transform(op, magnitude, sign, seed) for seed, (magnitude, sign) in enumerate(_DRAWN))
-    plans, images = Plans.of([Plan("", (transform,)) for transform in transforms]), _noise(len(_DRAWN), _SIZE)
-    return all(
-        torch.equal(run_program(images.to(device), program).cpu(), program.run_reference(images))
-        for program in (plans.program(_SIZE, "nearest"), plans.program(_SIZE, "bilinear"))
-    )
+def _op_matches(op: Op, device: torch.device) -> bool:
+    """Return whether the op gives exactly the reference's pixels, with both kinds of resampling."""
+    transforms = [
+        Transform(op, magnitude, sign, seed) for seed, (magnitude, sign) in enumerate(_MAGNITUDES_AND_SIGNS)
+    ]
+    plans = Plans.of([Plan("", (transform,)) for transform in transforms])
+    images = _noise_images(len(transforms), _IMAGE_SIZE)
+    for program in (plans.program(_IMAGE_SIZE, "nearest"), plans.program(_IMAGE_SIZE, "bilinear")):
+        results = run_program(images.to(device), program).cpu()
+        if not torch.equal(results, program.run_reference(images)):
+            return False
+    return True
 
 
-def _mixed_sizes_agree(device: torch.device) -> bool:
-    images = [_noise(1, Size(40 * n, 170 - 30 * n))[0] for n in range(1, 5)]
-    width, height = sizes = sizes_of(images)
-    program = Program.of(Crop(width // 5, height // 7, width // 2, height // 2, _SIZE), sizes, "bilinear", 4)
-    expected = [program.part(slice(n, n + 1)).run_reference(image[None]) for n, image in enumerate(images)]
-    return torch.equal(
-        run_program([image.to(device) for image in images], program).cpu(), torch.cat(expected)
-    )
+def _mixed_sizes_match(device: torch.device) -> bool:
+    """Return whether cropping a batch of images of different sizes gives exactly the reference's pixels."""
+    image_sizes = (Size(40, 140), Size(80, 110), Size(120, 80), Size(160, 50))
+    images = [_noise_images(1, size)[0] for size in image_sizes]
+    sizes = sizes_of(images)
+    widths, heights = sizes
+    crop = Crop(widths // 5, heights // 7, widths // 2, heights // 2, _IMAGE_SIZE)
+    program = Program.of(crop, sizes, "bilinear", len(images))
+    expected = []
+    for row, image in enumerate(images):
+        row_program = program.part(slice(row, row + 1))
+        expected.append(row_program.run_reference(image[None]))
+    results = run_program([image.to(device) for image in images], program).cpu()
+    return torch.equal(results, torch.cat(expected))
 
 
-def _finish_agrees(device: torch.device) -> bool:
-    images, network_input = _noise(4, _SIZE), NetworkInput(LabelledAugmentSettings())
-    mixing = Mixing.of("blend", [Mix(0.3, (5, 7, 60, 40))], _SIZE, len(images), seed=0)
-    results = network_input.finish(images.to(device), mixing).cpu()
-    return torch.allclose(results, mixing.apply(network_input.in_floats(images)), atol=_FLOAT_ROUNDING)
-
-
-def images_a_second(device: torch.device, side: int, batch_size: int, seconds: float) -> float:
-    """With two of the paper's ops each, and normalising."""
-    images, steps = _noise(batch_size, Size(side, side)).to(device), count()
-    sampler = PlanSampler(Stage(name="", categories=(TRANSFORM,)), list(map(find_op, PAPER_OPS)))
+def _mixing_and_normalising_match(device: torch.device) -> bool:
+    """Return whether blending and normalising a batch gives the reference's values, but for rounding."""
+    images = _noise_images(4, _IMAGE_SIZE)
     network_input = NetworkInput(LabelledAugmentSettings())
-    for _ in range(2):  # the first round compiles, and works out each op for this size
-        done, began = 0, time.perf_counter()
-        while not done or time.perf_counter() - began < seconds / 2:
-            plans = sampler.draw(0, next(steps), np.arange(batch_size))
-            inputs = network_input.finish(run_program(images, plans.program(size_of(images), "nearest")))
-            done += batch_size
-        inputs[0, 0, 0, 0].item()  # which waits for the device
-    return done / (time.perf_counter() - began)
+    mix = Mix(opacity=0.3, box=(5, 7, 60, 40))
+    mixing = Mixing.of("blend", [mix], _IMAGE_SIZE, len(images), seed=0)
+    results = network_input.finish(images.to(device), mixing).cpu()
+    expected = mixing.apply(network_input.in_floats(images))
+    return torch.allclose(results, expected, atol=_FLOAT_TOLERANCE)
 
 
-def _noise(count: int, size: Size) -> Tensor:
-    """Short of black and white, so that every op has something to change."""
-    return torch.from_numpy(np.random.default_rng(0).integers(20, 220, (count, 3, *size[::-1]), np.uint8))
+def measure_images_per_second(device: torch.device, side: int, batch_size: int, seconds: float) -> float:
+    """Time square images through two of the paper's ops each and normalising, for about this many seconds."""
+    images = _noise_images(batch_size, Size(side, side)).to(device)
+    paper_ops = [find_op(name) for name in PAPER_OPS]
+    sampler = PlanSampler(Stage(name="", categories=(TRANSFORM,)), paper_ops)
+    network_input = NetworkInput(LabelledAugmentSettings())
+    steps = count()
+
+    def augment_batch() -> Tensor:
+        plans = sampler.draw(0, next(steps), np.arange(batch_size))
+        program = plans.program(size_of(images), "nearest")
+        return network_input.finish(run_program(images, program))
+
+    # The first half is a warm-up, which compiles the kernels and prepares each op for this size.
+    _batches_per_second(augment_batch, seconds / 2)
+    return batch_size * _batches_per_second(augment_batch, seconds / 2)
+
+
+def _batches_per_second(make_batch: Callable[[], Tensor], seconds: float) -> float:
+    """Make batches for about this many seconds, and at least one, and return their rate."""
+    started_at = time.perf_counter()
+    batch = make_batch()
+    batch_count = 1
+    while time.perf_counter() - started_at < seconds:
+        batch = make_batch()
+        batch_count += 1
+    batch[0, 0, 0, 0].item()  # Reading a value waits for the device to finish.
+    return batch_count / (time.perf_counter() - started_at)
+
+
+def _noise_images(image_count: int, size: Size) -> Tensor:
+    """Return N×3×H×W uint8 noise. It stops short of black and white, so that every op can change it."""
+    shape = (image_count, 3, size.height, size.width)
+    return torch.from_numpy(np.random.default_rng(0).integers(20, 220, shape, np.uint8))

@@ -1,1 +1,1 @@
-"""Pages for people, each one HTML file that needs nothing else: a run's report, and an evaluation's."""
+"""The reports of a run and of an evaluation, each one self-contained HTML file."""

@@ -15,7 +15,15 @@ from .pages import render
 def write_evaluation(
     out: Path | None, title: str, metrics: Mapping[str, float], review: Review, left_out: Sequence[LeftOut]
 ) -> None:
-    """Under the names that they have in a run's folder."""
+    """Write an evaluation's report and spreadsheets, under the names that they have in a run folder.
+
+    Args:
+        out: The folder to write to. By default, a new one in runs/.
+        title: The report's title.
+        metrics: The metrics to show at the top of the report.
+        review: The model's results and mistakes.
+        left_out: The files that count in no metric.
+    """
     folder = RunFolder(out or next_free("eval"))
     write_results_table(folder, review)
     write_left_out(folder, left_out)
@@ -27,10 +35,13 @@ def write_evaluation(
 
 
 def write_left_out(folder: RunFolder, left_out: Sequence[LeftOut]) -> None:
+    """Write left-out.csv, if any files were left out."""
     if left_out:
-        write_atomically(folder.left_out_file, as_csv([LeftOut._fields, *left_out]))
+        header = LeftOut._fields
+        write_atomically(folder.left_out_file, as_csv([header, *left_out]))
 
 
 def write_results_table(folder: RunFolder, review: Review) -> None:
+    """Write results.csv, if the review has a table of results."""
     if review.results:
         write_atomically(folder.results_file, as_csv([review.results.header, *review.results.rows]))

@@ -1,8 +1,8 @@
-"""Filling the templates, with their pictures inside them. Users' text is always escaped."""
+"""Rendering the HTML templates, with their pictures embedded. Users' text is always escaped."""
 
 import base64
 import io
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jinja2 import Environment, PackageLoader
@@ -14,22 +14,27 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def render(template: str, **values: Any) -> str:
-    pages = Environment(loader=PackageLoader("nose_core.reporting"), autoescape=True)
-    pages.filters |= {"image_url": _image_url, "kind": lambda value: type(value).__name__}
-    return pages.get_template(template).render(values)
+def render(template: str, **values: object) -> str:
+    """Return the HTML of a file in `templates/`, filled in with these values."""
+    environment = Environment(loader=PackageLoader("nose_core.reporting"), autoescape=True)
+    environment.filters["image_url"] = _image_url
+    environment.filters["type_name"] = lambda value: type(value).__name__
+    return environment.get_template(template).render(values)
 
 
 def figure_url(figure: "Figure") -> str:
+    """Return a Matplotlib figure as a PNG data URL."""
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=130)
     return _data_url("png", png.getvalue())
 
 
 def _image_url(image: np.ndarray, longest_side: int | None = None) -> str:
-    image = scaled(image, longest_side) if longest_side else image
+    """Return an RGB image as a JPEG data URL, resized if `longest_side` is given."""
+    if longest_side:
+        image = scaled(image, longest_side)
     return _data_url("jpeg", encode_image(image, ".jpg"))
 
 
-def _data_url(kind: str, data: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+def _data_url(image_format: str, content: bytes) -> str:
+    return f"data:image/{image_format};base64,{base64.b64encode(content).decode()}"

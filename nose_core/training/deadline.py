@@ -1,51 +1,77 @@
-"""Fitting a run into a length of time: a guess beforehand, and corrections as it goes."""
+"""Fitting a run into a length of time: an estimate beforehand, and corrections as it goes."""
 
 import time
 from collections import deque
 from typing import NamedTuple
 
 _REPORT_SECONDS = 2.5
-# As shares of the time allowed: between looks at the clock, and how far back the speed is measured.
-_BETWEEN_LOOKS, _REMEMBERED = 0.02, 0.25
-_TOLERATED = 0.02  # a smaller gap is not worth restarting the workers for
+
+# These three are shares of the time limit.
+_CHECK_INTERVAL = 0.02  # The time between two checks of the clock.
+_SPEED_WINDOW = 0.25  # How far back the speed is measured.
+_TOLERANCE = 0.02  # Missing the limit by less than this is not worth restarting the workers for.
 
 
 class TimeLimit(NamedTuple):
-    seconds: float
-    began: float  # by `time.monotonic`
+    """The time that a run may take, and when that time began."""
 
-    def left(self) -> float:
-        return self.began + self.seconds - time.monotonic()
+    seconds: float
+    started_at: float  # By `time.monotonic`.
+
+    def seconds_left(self) -> float:
+        return self.started_at + self.seconds - time.monotonic()
 
 
 class Speed(NamedTuple):
-    """In seconds."""
+    """How long a run's training steps and tests take."""
 
-    step: float  # with its share of the tests along the way
-    test: float  # of the whole validation set
+    seconds_per_step: float  # This includes a step's share of the tests during training.
+    seconds_per_test: float  # On the whole validation set.
 
     def steps_in(self, seconds: float) -> int:
-        """Leaving time for the last test, the look at its mistakes, and the report."""
-        return round((seconds - 2 * self.test - _REPORT_SECONDS) / self.step)
+        """Return the number of training steps that fit into this time, which may be 0 or negative.
+
+        Time is left for the last test, for a second pass that reviews the mistakes, and for the report.
+        """
+        training_seconds = seconds - 2 * self.seconds_per_test - _REPORT_SECONDS
+        return round(training_seconds / self.seconds_per_step)
+
+
+class _ClockCheck(NamedTuple):
+    """The time at which a run had reached a step."""
+
+    time: float
+    step: int
 
 
 class Deadline:
+    """A time limit, and an estimate of the run's speed that is corrected as it trains."""
+
     def __init__(self, limit: TimeLimit, speed: Speed) -> None:
-        self.limit, self.speed = limit, speed
-        self._looks: deque[tuple[float, int]] = deque(maxlen=round(_REMEMBERED / _BETWEEN_LOOKS))
+        self._limit = limit
+        self._speed = speed
+        self._checks: deque[_ClockCheck] = deque(maxlen=round(_SPEED_WINDOW / _CHECK_INTERVAL))
 
     def spend(self, seconds: float) -> None:
-        """Count the time before a resume."""
-        self.limit = self.limit._replace(began=self.limit.began - seconds)
+        """Count the seconds that the run trained before it was resumed against the limit."""
+        self._limit = self._limit._replace(started_at=self._limit.started_at - seconds)
 
-    def better_end(self, step: int, end: int) -> int | None:
-        """The step at which the time runs out, if that is far from `end`."""
-        now, looks = time.monotonic(), self._looks
-        if looks and now - looks[-1][0] < _BETWEEN_LOOKS * self.limit.seconds:
+    def corrected_end(self, step: int, planned_end: int) -> int | None:
+        """Return the step at which the time will run out.
+
+        Return None if that is near `planned_end`, or if the clock was checked only a moment ago.
+        """
+        now = time.monotonic()
+        if self._checks and now - self._checks[-1].time < _CHECK_INTERVAL * self._limit.seconds:
             return None
-        if len(looks) > 1:  # not from the first look, after which comes the wait for the workers to start
-            then, step_then = looks[1]
-            self.speed = self.speed._replace(step=(now - then) / (step - step_then))
-        looks.append((now, step))
-        better = step + max(1, self.speed.steps_in(self.limit.left()))
-        return better if abs(better - end) * self.speed.step > _TOLERATED * self.limit.seconds else None
+        if len(self._checks) > 1:
+            # The first check is skipped, because the wait for the workers to start comes after it.
+            earlier = self._checks[1]
+            seconds_per_step = (now - earlier.time) / (step - earlier.step)
+            self._speed = self._speed._replace(seconds_per_step=seconds_per_step)
+        self._checks.append(_ClockCheck(now, step))
+
+        steps_left = max(1, self._speed.steps_in(self._limit.seconds_left()))
+        end = step + steps_left
+        seconds_off = abs(end - planned_end) * self._speed.seconds_per_step
+        return end if seconds_off > _TOLERANCE * self._limit.seconds else None

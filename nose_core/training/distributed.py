@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -16,23 +16,34 @@ from torch.nn.parallel import DistributedDataParallel
 from ..base.devices import pick_device
 from ..base.errors import NoseError
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class World:
-    """Its methods, `wrap` aside, return once every process has called them."""
+    """The processes that train one run, as one of them sees it. Without `torchrun`, there is only one.
+
+    Every method but `wrap` is collective: it returns once all the processes have called it.
+
+    Attributes:
+        device: This process's device.
+        rank: This process's number, from 0.
+        size: The number of processes.
+        wrappers: The latest model's DDP wrapper. Nothing else refers to it, so `join_world` can free it.
+    """
 
     device: torch.device
     rank: int = 0
     size: int = 1
-    # Only this refers to DDP's wrapper, so that `join_world` can free it. It is for the latest model.
     wrappers: dict[nn.Module, nn.Module] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def is_first(self) -> bool:
+        """True in the process of rank 0, which writes the run's files."""
         return self.rank == 0
 
     def wrap(self, model: nn.Module) -> nn.Module:
-        """Return the model as training must call it. Do not keep the result."""
+        """Return the model, wrapped in DDP if there are several processes. Do not keep the result."""
         if self.size == 1:
             return model
         if model not in self.wrappers:
@@ -44,21 +55,28 @@ class World:
         return self.wrappers[model]
 
     def mean(self, values: list[float]) -> list[float]:
+        """Return the mean of each value over the processes."""
         if self.size == 1:
             return values
         total = torch.tensor(values, dtype=torch.float64)
         dist.all_reduce(total)
         return (total / self.size).tolist()
 
-    def any(self, flag: bool) -> bool:
-        return self.mean([float(flag)])[0] > 0
+    def any(self, condition: bool, /) -> bool:  # noqa: FBT001 (it is the value to reduce, not a flag)
+        """Return whether the condition is true in any process."""
+        [share_true] = self.mean([float(condition)])
+        return share_true > 0
 
-    def gather(self, value: Any) -> list[Any]:
-        if self.size == 1:
-            return [value]
-        values = [None] * self.size
-        dist.all_gather_object(values, value)
+    def gather(self, value: T) -> list[T]:
+        """Return every process's value, in the order of their ranks. The values must be picklable."""
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
         return values
+
+    def from_first(self, value: T) -> T:
+        """Return the first process's value, in every process."""
+        return self.gather(value)[0]
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:
@@ -66,11 +84,11 @@ class World:
         try:
             yield
         except NoseError as error:
-            self.any(True)
-            self.gather(str(error))
+            self._exchange_errors(str(error))
             raise
-        if self.any(False):
-            raise NoseError(next(filter(None, self.gather(None))))
+        messages = self._exchange_errors(None)
+        if messages:
+            raise NoseError(messages[0])
 
     def share_buffers(self, model: nn.Module) -> None:
         """Give every process the first one's batch-norm statistics, which are the ones that get saved."""
@@ -78,9 +96,16 @@ class World:
             for buffer in model.buffers():
                 dist.broadcast(buffer, src=0)
 
+    def _exchange_errors(self, own_message: str | None) -> list[str]:
+        """Share this process's error message, if it has one, and return those of all that failed."""
+        if not self.any(own_message is not None):  # This is quicker than gathering at every step.
+            return []
+        return [message for message in self.gather(own_message) if message is not None]
+
 
 @contextmanager
 def join_world(device_name: str) -> Iterator[World]:
+    """Pick this process's device and, under `torchrun`, join the process group until the block ends."""
     device = pick_device(device_name)
     if device.type == "cuda":
         torch.cuda.set_device(device)
@@ -101,8 +126,12 @@ def join_world(device_name: str) -> Iterator[World]:
         dist.destroy_process_group()
 
 
-def _average_in_rank_order(size: int, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
-    """DDP regroups gradients after its first step, which reorders a ring sum: a resumed run would differ."""
-    parts = [torch.empty_like(bucket.buffer()) for _ in range(size)]
-    gathering = dist.all_gather(parts, bucket.buffer(), async_op=True)
-    return gathering.get_future().then(lambda _: sum(parts[1:], parts[0]) / size)
+def _average_in_rank_order(world_size: int, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
+    """Average a bucket of gradients over the processes, always adding them in the order of their ranks.
+
+    DDP regroups its buckets after its first step. That reorders its usual ring sum and changes the rounding,
+    so a resumed run would differ from an unbroken one.
+    """
+    gradients = [torch.empty_like(bucket.buffer()) for _ in range(world_size)]
+    gathering = dist.all_gather(gradients, bucket.buffer(), async_op=True)
+    return gathering.get_future().then(lambda _: sum(gradients[1:], start=gradients[0]) / world_size)

@@ -1,31 +1,39 @@
-"""Ctrl-C as a request to stop, which the loop honours once it has saved."""
+"""Turning Ctrl-C into a request to stop, which the training loop honours once it has saved."""
 
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)  # Ctrl-C, and a cluster about to take the machine away
+# SIGINT is Ctrl-C. A cluster sends SIGTERM before it takes the machine away.
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Interrupted(Exception):
-    """The run stopped on request, and its checkpoint is up to date."""
+    """The error raised when a run has stopped on request, with its checkpoint up to date."""
 
 
 @contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    requested, interrupted = threading.Event(), threading.Event()
+    """Yield an event that the stop signals set instead of ending the process.
 
-    def request(kind: int, frame: object) -> None:
-        if kind == signal.SIGINT:
-            if interrupted.is_set():  # a second Ctrl-C does not wait
+    A second Ctrl-C does not wait: it raises `KeyboardInterrupt` at once.
+    """
+    stop_requested = threading.Event()
+    ctrl_c_pressed = threading.Event()
+
+    def request_stop(signal_number: int, frame: object) -> None:
+        if signal_number == signal.SIGINT:
+            if ctrl_c_pressed.is_set():
                 raise KeyboardInterrupt
-            interrupted.set()
-        requested.set()
+            ctrl_c_pressed.set()
+        stop_requested.set()
 
-    before = {kind: signal.signal(kind, request) for kind in STOP_SIGNALS}
+    previous_handlers = {}
+    for signal_number in STOP_SIGNALS:
+        previous_handlers[signal_number] = signal.signal(signal_number, request_stop)
     try:
-        yield requested
+        yield stop_requested
     finally:
-        for kind, handler in before.items():
-            signal.signal(kind, handler)
+        for signal_number, handler in previous_handlers.items():
+            signal.signal(signal_number, handler)

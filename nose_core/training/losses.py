@@ -1,4 +1,4 @@
-"""Adding up the losses. Reading one off a GPU waits for it, so there several steps' are read at once."""
+"""Adding up the training losses, and noticing when they diverge."""
 
 import math
 from collections.abc import Iterable
@@ -11,38 +11,53 @@ from ..base.errors import NoseError
 from ..run_folder.checkpoint import Progress
 from .distributed import World
 
-_STEPS_UNREAD = 25
+_MAX_UNREAD_STEPS = 25
 
 
 class Losses:
-    """All processes must call its methods together."""
+    """A buffer of recent steps' loss terms, which it adds to the run's `Progress`.
+
+    Reading a value from a GPU waits for the GPU, so there the terms of several steps are read at once.
+    All the processes must call its methods together.
+    """
 
     def __init__(self, world: World) -> None:
-        self.world = world
-        self.latest = math.nan  # the last total that was read
-        self._unread: list[tuple[list[str], Tensor]] = []
+        self.latest = math.nan  # The total loss of the last step that was read.
+        self._world = world
+        self._unread_steps: list[tuple[list[str], Tensor]] = []  # Each step's names and terms.
 
     def add(self, names: list[str], terms: Tensor, progress: Progress) -> None:
-        """Count one step."""
-        self._unread.append((names, terms.detach()))
+        """Record one step's loss terms, and advance `progress.step`."""
+        self._unread_steps.append((names, terms.detach()))
         progress.step += 1
-        if devices.on_host(terms) or len(self._unread) >= _STEPS_UNREAD or math.isnan(self.latest):
+        is_first_step = math.isnan(self.latest)
+        if devices.on_host(terms) or is_first_step or len(self._unread_steps) >= _MAX_UNREAD_STEPS:
             self.read(progress)
 
     def read(self, progress: Progress) -> None:
-        """Bring its sums up to its step."""
-        unread, self._unread = self._unread, []
-        values = iter(self.world.mean(torch.cat([terms for _, terms in unread]).tolist()) if unread else ())
-        for step, (names, _) in enumerate(unread, start=progress.step - len(unread)):
-            terms = {name: next(values) for name in names}
-            require_finite("the loss", terms.values(), step)
-            for name, value in terms.items():
+        """Add the unread terms, averaged over the processes, to `progress.loss_sums`.
+
+        Raises:
+            NoseError: If a term is not finite.
+        """
+        unread_steps = self._unread_steps
+        if not unread_steps:
+            return
+        self._unread_steps = []
+        all_terms = torch.cat([terms for _, terms in unread_steps])
+        values = iter(self._world.mean(all_terms.tolist()))
+        first_step = progress.step - len(unread_steps)
+        for step, (names, _) in enumerate(unread_steps, start=first_step):
+            step_terms = {name: next(values) for name in names}
+            require_finite("the loss", step_terms.values(), step)
+            for name, value in step_terms.items():
                 progress.loss_sums[name] = progress.loss_sums.get(name, 0) + value
-            self.latest = sum(terms.values())
+            self.latest = sum(step_terms.values())
 
 
 def require_finite(what: str, values: Iterable[float], step: int) -> None:
-    if not all(map(math.isfinite, values)):
+    """Raise an error that says training diverged if any value is NaN or infinite. `what` names the values."""
+    if not all(math.isfinite(value) for value in values):
         raise NoseError(
             f"training diverged: {what} is not finite after {step} steps, so nothing more was saved. "
             "Start a new run with a lower --lr"

@@ -1,70 +1,94 @@
-"""One optimiser step: learning rate, mixed precision and clipping."""
+"""One optimiser step: learning rate, mixed precision and gradient clipping."""
 
 import math
 from contextlib import AbstractContextManager
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..recipe import TrainSettings
-from .precision import working_dtype, working_in
+from .precision import mixed_precision, training_dtype
+
+_DROP_FACTOR = 0.1
 
 
 def learning_rate(settings: TrainSettings, step: float, steps: int) -> float:
-    """A linear warm-up, then tenfold drops or one cosine to 0, across all stages."""
-    warmup = round(settings.warmup * steps)
-    if step < warmup:
-        return settings.learning_rate * min(step + 1, warmup) / warmup
+    """Return the learning rate at this step of a run of `steps`, whatever its stages.
+
+    After a linear warm-up, it drops tenfold at each of `settings.drops`, or else follows one cosine to 0.
+    """
+    warmup_steps = round(settings.warmup * steps)
+    if step < warmup_steps:
+        return settings.learning_rate * min(step + 1, warmup_steps) / warmup_steps
     if settings.drops:
-        return settings.learning_rate * 0.1 ** sum(step >= round(drop * steps) for drop in settings.drops)
-    return settings.learning_rate * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2
+        drops_passed = [drop for drop in settings.drops if step >= round(drop * steps)]
+        return settings.learning_rate * _DROP_FACTOR ** len(drops_passed)
+    angle = math.pi * (step - warmup_steps) / (steps - warmup_steps)
+    return settings.learning_rate * (1 + math.cos(angle)) / 2
 
 
 class Optimizer:
-    def __init__(self, model: nn.Module, settings: TrainSettings, device: torch.device) -> None:
-        self.settings, self.device = settings, device
-        self.dtype = working_dtype(settings.precision, device)
-        self.scaler = torch.GradScaler(device.type, enabled=self.dtype == torch.float16)
-        self.parameters = list(model.parameters())
-        groups = [
-            {"params": [p for p in self.parameters if p.ndim > 1], "weight_decay": settings.weight_decay},
-            {"params": [p for p in self.parameters if p.ndim <= 1], "weight_decay": 0.0},  # norms and biases
-        ]
-        self.inner = (
-            torch.optim.SGD(groups, momentum=settings.betas[0], nesterov=True)
-            if settings.optimizer == "sgd"
-            else torch.optim.AdamW(groups, betas=settings.betas, foreach=True)
-        )
+    """SGD or AdamW, as the recipe says, together with mixed precision and gradient clipping."""
 
-    def autocast(self) -> AbstractContextManager[Any]:
-        return working_in(self.dtype, self.device)
+    def __init__(self, model: nn.Module, settings: TrainSettings, device: torch.device) -> None:
+        self.dtype = training_dtype(settings.precision, device)
+        self._device = device
+        self._clip_norm = settings.clip_norm
+        self._scaler = torch.GradScaler(device.type, enabled=self.dtype == torch.float16)
+        self._parameters = list(model.parameters())
+        self._optimizer = _build_torch_optimizer(self._parameters, settings)
+
+    def autocast(self) -> AbstractContextManager[None]:
+        """Return the context in which to run the forward pass."""
+        return mixed_precision(self.dtype, self._device)
 
     def step(self, loss: Tensor, learning_rate: float) -> None:
-        for group in self.inner.param_groups:
+        """Backpropagate the loss, and update the weights at this learning rate."""
+        for group in self._optimizer.param_groups:
             group["lr"] = learning_rate
-        self.inner.zero_grad()
-        self.scaler.scale(loss).backward()
-        if self.settings.clip_norm:
-            self.scaler.unscale_(self.inner)
-            nn.utils.clip_grad_norm_(self.parameters, self.settings.clip_norm)
-        self.scaler.step(self.inner)
-        self.scaler.update()
+        self._optimizer.zero_grad()
+        self._scaler.scale(loss).backward()
+        if self._clip_norm:
+            self._scaler.unscale_(self._optimizer)
+            nn.utils.clip_grad_norm_(self._parameters, self._clip_norm)
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
 
-    def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """What changes in training: the moments as flat tensors, and the loss scale as plain data."""
-        moments = self.inner.state_dict()["state"]
-        tensors = {f"{index}.{name}": value for index in moments for name, value in moments[index].items()}
-        return tensors, self.scaler.state_dict()
+    def state(self) -> tuple[dict[str, Tensor], dict[str, float]]:
+        """Return what a checkpoint needs: the optimiser's tensors, and the state of the loss scaler.
 
-    def restore(self, tensors: dict[str, Tensor], scaler: dict[str, Any]) -> None:
-        parameters = [parameter for group in self.inner.param_groups for parameter in group["params"]]
-        moments: dict[int, dict[str, Tensor]] = {}
-        for key, value in tensors.items():
+        The tensors' keys are a parameter's index and a name, as in "3.exp_avg".
+        """
+        tensors = {}
+        for index, parameter_state in self._optimizer.state_dict()["state"].items():
+            for name, tensor in parameter_state.items():
+                tensors[f"{index}.{name}"] = tensor
+        return tensors, self._scaler.state_dict()
+
+    def restore(self, tensors: dict[str, Tensor], scaler: dict[str, float]) -> None:
+        """Load what `state` returned."""
+        parameters = [parameter for group in self._optimizer.param_groups for parameter in group["params"]]
+        state: dict[int, dict[str, Tensor]] = {}
+        for key, tensor in tensors.items():
             index, name = key.split(".")
-            # In the parameter's own memory layout, as in the unbroken run: the layout can change rounding.
-            laid_out = torch.empty_like(parameters[int(index)]).copy_(value) if value.ndim else value
-            moments.setdefault(int(index), {})[name] = laid_out
-        self.inner.load_state_dict({**self.inner.state_dict(), "state": moments})
+            if tensor.ndim > 0:
+                # Use the parameter's memory layout, as the unbroken run did: the layout can change rounding.
+                tensor = torch.empty_like(parameters[int(index)]).copy_(tensor)
+            parameter_state = state.setdefault(int(index), {})
+            parameter_state[name] = tensor
+        self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": state})
         if scaler:
-            self.scaler.load_state_dict(scaler)
+            self._scaler.load_state_dict(scaler)
+
+
+def _build_torch_optimizer(parameters: list[nn.Parameter], settings: TrainSettings) -> torch.optim.Optimizer:
+    """Build SGD or AdamW, with no weight decay on biases and normalisation layers."""
+    weights = [parameter for parameter in parameters if parameter.ndim > 1]
+    biases_and_norms = [parameter for parameter in parameters if parameter.ndim <= 1]
+    groups = [
+        {"params": weights, "weight_decay": settings.weight_decay},
+        {"params": biases_and_norms, "weight_decay": 0.0},
+    ]
+    if settings.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=settings.betas[0], nesterov=True)
+    return torch.optim.AdamW(groups, betas=settings.betas, foreach=True)

@@ -24,18 +24,38 @@ from ..run_folder.formats import FORMAT_VERSION
 from ..run_folder.results import WEIGHTS_DIGEST, repair, save_weights
 from ..run_folder.start import Start
 from ..task import Job
-from ..task.review import as_review
+from ..task.review import Review, as_review
 from .deadline import Deadline, Speed
 from .distributed import World
 from .interrupts import Interrupted
 from .loop import Trainer
-from .rehearsal import rehearse
+from .speed import measure_speed
 from .tensorboard import Board
-from .transfer import transfer
+from .transfer import transfer_weights
+
+_MAX_DEFAULT_WORKERS = 12
+
+# Parameters of glibc's `mallopt`, from malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Run:
+    """Everything that is needed to train one model into one run folder.
+
+    Attributes:
+        job: The task on its dataset, with its recipe.
+        folder: The run folder to write.
+        data: The value of --data, for the manifest.
+        val: The values of --val, for the manifest.
+        plugin_ops: The names of the ops that --plugin files registered.
+        workers: The number of loader workers, or None for the default of `worker_count`.
+        checkpoint_every: The seconds between checkpoints within an epoch.
+        start: The weights to start from, if any.
+        tensorboard: True to write the curves for TensorBoard too.
+    """
+
     job: Job
     folder: RunFolder
     data: Path | None
@@ -48,15 +68,19 @@ class Run:
 
     @property
     def recipe(self) -> Recipe:
-        """With stages in place of their name, so that a resumed run never depends on what the name means."""
+        """The job's recipe with its stages spelt out, so that no resume depends on a schedule's name."""
         given = self.job.recipe
         recipe = given.changed({"augment.schedule": given.stages})
         return recipe.marking_inferred([*given.inferred, *given.open_keys()])
 
     def manifest(self, world: World) -> Manifest:
+        """Return the content of run.json: everything that decides the run's result."""
+        data = self.data
+        if data and data.exists():  # Otherwise it is the name of a public dataset.
+            data = data.resolve()
         return Manifest(
             recipe=self.recipe.table(),
-            data=self.data.resolve() if self.data and self.data.exists() else self.data,  # or a public set
+            data=data,
             val=[path.resolve() for path in self.val],
             data_fingerprint=self.job.fingerprint,
             plugin_ops=self.plugin_ops,
@@ -68,71 +92,107 @@ class Run:
             has_record=self.job.trained_on is not None,
         )
 
-    def workers_among(self, world: World, runs: int = 1) -> int:
-        """By default none on a CPU, where the network needs every core and takes far longer than loading."""
-        if self.workers is not None or world.device.type == "cpu":
-            return self.workers or 0
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return max(1, min(12, cores // runs // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1))
+    def worker_count(self, world: World, concurrent_runs: int = 1) -> int:
+        """Return the number of loader workers for this process: as given, or else its share of the cores."""
+        if self.workers is not None:
+            return self.workers
+        if world.device.type == "cpu":  # The network needs every core, and takes far longer than loading.
+            return 0
+        local_processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        cores = _available_cores() // concurrent_runs // local_processes
+        spare_cores = cores - 1  # One is for the training process itself.
+        return max(1, min(_MAX_DEFAULT_WORKERS, spare_cores))
 
-    def rehearse(self, world: World, seconds: float) -> tuple[Speed, int]:
-        """Its speed, measured for about this long, and the steps in an epoch."""
+    def measure_speed(self, world: World, seconds: float) -> tuple[Speed, int]:
+        """Train a spare network for about this long, and return its speed and the steps in an epoch."""
         if world.device.type == "cpu":
             keep_freed_memory()
         trainer = Trainer(self.recipe, self.job, self.job.build_model(fresh=False), self.folder, world)
-        return rehearse(trainer, self.workers_among(world), seconds), trainer.epochs.steps_each
+        speed = measure_speed(trainer, self.worker_count(world), seconds)
+        return speed, trainer.epochs.steps_each
 
-    def train(self, world: World, resume: bool, deadline: Deadline | None = None) -> None:
+    def train(self, world: World, *, resume: bool, deadline: Deadline | None = None) -> None:
+        """Train to the end, and write the results. A run that has already finished is only repaired.
+
+        Args:
+            world: The processes that train.
+            resume: True to continue the run that the folder holds, if it holds one.
+            deadline: The time limit that moves the run's end, if it has one.
+
+        Raises:
+            Interrupted: If the user asked the run to stop. It has saved a checkpoint.
+        """
         folder = self.folder
-        trainer = Trainer(self.recipe, self.job, self._first_model(world), folder, world)
-        with ExitStack() as held:
+        trainer = Trainer(self.recipe, self.job, self._initial_model(world), folder, world)
+        with ExitStack() as resources:
             with world.failing_together():
                 if world.is_first:
-                    earlier = self.start.trained_on if self.start else None
-                    manifest = self.manifest(world)
-                    held.enter_context(
-                        folder.claim(manifest, self.job.recipe, self.job.trained_on, earlier, resume=resume)
-                    )
-                    write_left_out(folder, self.job.left_out)
-                    (repair if folder.finished else fall_back_if_damaged)(folder)
+                    self._claim_folder(world, resources, resume=resume)
             if world.any(folder.finished):
                 logger.info(f"{folder.path} has already finished; its metrics are in {folder.summary_file}.")
                 return
-            _announce(trainer)
+            _log_plan(trainer)
             if world.device.type == "cpu":
                 keep_freed_memory()
             if self.tensorboard and world.is_first:
                 board = Board(folder.tensorboard_folder, [stage.name for stage in self.recipe.stages])
-                trainer.board = held.enter_context(closing(board))
+                trainer.board = resources.enter_context(closing(board))
             try:
-                trainer.fit(self.workers_among(world), self.checkpoint_every, deadline)
+                trainer.fit(self.worker_count(world), self.checkpoint_every, deadline)
             except Interrupted:
                 logger.info(f"Saved after step {trainer.progress.step}.")
                 raise
             if world.is_first:
                 _write_results(trainer)
 
-    def _first_model(self, world: World) -> nn.Module:
-        job, is_new = self.job, not (self.folder.has_checkpoint or self.folder.finished)
-        torch.manual_seed(job.recipe.seed)
-        model = job.build_model(fresh=is_new and not self.start)
-        if is_new and self.start:
-            new_classes = transfer(self.start, model, job)
+    def _initial_model(self, world: World) -> nn.Module:
+        """Build the model. A new run takes the weights of `start`; a resumed one loads its own later."""
+        is_new_run = not (self.folder.has_checkpoint or self.folder.finished)
+        torch.manual_seed(self.job.recipe.seed)
+        model = self.job.build_model(fresh=is_new_run and not self.start)
+        if is_new_run and self.start:
+            new_classes = transfer_weights(self.start, model, self.job)
             with torch.no_grad():
-                job.introduce(model.to(world.device).eval(), new_classes)
+                self.job.introduce(model.to(world.device).eval(), new_classes)
         return model
+
+    def _claim_folder(self, world: World, resources: ExitStack, *, resume: bool) -> None:
+        """Lock the run folder until `resources` closes, write its first files, and repair damaged ones."""
+        folder = self.folder
+        job = self.job
+        earlier_record = self.start.trained_on if self.start else None
+        claim = folder.claim(self.manifest(world), job.recipe, job.trained_on, earlier_record, resume=resume)
+        resources.enter_context(claim)
+        write_left_out(folder, job.left_out)
+        if folder.finished:
+            repair(folder)
+        else:
+            fall_back_if_damaged(folder)
 
 
 def keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, and the next step pays to fault it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc, trim_threshold, most_mappings = ctypes.CDLL(None), -1, -4  # from malloc.h
-        libc.mallopt(trim_threshold, -1)
-        libc.mallopt(most_mappings, 0)
+    """Make glibc keep freed memory for reuse.
+
+    By default it hands each large tensor back to the system, and the next step pays to fault it in again.
+    """
+    libc_name, _ = platform.libc_ver()
+    if libc_name == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)  # Never shrink the heap.
+        libc.mallopt(_M_MMAP_MAX, 0)  # Take large blocks from the heap too, and not from `mmap`.
 
 
-def _announce(trainer: Trainer) -> None:
-    world, epochs = trainer.world, trainer.epochs
+def _available_cores() -> int:
+    """Return the number of cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _log_plan(trainer: Trainer) -> None:
+    """Log the model, the stages, the size of an epoch and the run folder, before training starts."""
+    world = trainer.world
+    epochs = trainer.epochs
     where = f"{world.size} × {world.device.type}" if world.size > 1 else str(world.device)
     precision = str(trainer.optimizer.dtype).removeprefix("torch.")
     parameters = trainer.job.parameter_count(trainer.model)
@@ -143,16 +203,43 @@ def _announce(trainer: Trainer) -> None:
 
 
 def _write_results(trainer: Trainer) -> None:
-    folder, progress, recipe, job = trainer.folder, trainer.progress, trainer.recipe, trainer.job
-    manifest, model = folder.manifest(), trainer.model.eval()
+    """Write the final weights, results.csv, the report and, last, summary.json, which marks the run done."""
+    folder = trainer.folder
+    job = trainer.job
+    manifest = folder.manifest()
+    model = trainer.model.eval()
     with torch.no_grad():
+        # A run that resumed after its last epoch has not tested in this process.
         job.test_results = trainer.last_results or job.test_everything(model)
         review = as_review(job.illustrate(model))
-    summary = {
+    summary = _summarise_run(trainer, manifest, review)
+    summary[WEIGHTS_DIGEST] = save_weights(folder.weights_file, model.state_dict())
+    report = render_report(
+        summary=summary,
+        history=trainer.progress.history,
+        recipe=trainer.recipe,
+        job=job,
+        augment=trainer.augment,
+        review=review,
+        findings=manifest.findings,
+    )
+    write_results_table(folder, review)
+    write_atomically(folder.report_file, report)
+    write_atomically(folder.summary_file, json.dumps(summary, indent=2) + "\n")
+    folder.previous_checkpoint_file.unlink(missing_ok=True)
+    metrics = ", ".join(f"{name} {value:.4f}" for name, value in trainer.progress.metrics.items())
+    logger.info(f"Finished: {metrics}. Open {folder.report_file} for the report.")
+
+
+def _summarise_run(trainer: Trainer, manifest: Manifest, review: Review) -> dict[str, object]:
+    """Return the content of summary.json, except for the digest of the weights."""
+    job = trainer.job
+    progress = trainer.progress
+    return {
         "format_version": FORMAT_VERSION,
-        "task": recipe.task,
-        "model": recipe.model.name,
-        "parameters": job.parameter_count(model),
+        "task": trainer.recipe.task,
+        "model": trainer.recipe.model.name,
+        "parameters": job.parameter_count(trainer.model),
         "data": job.description,
         "left_out": summarise(job.left_out),
         "start": str(manifest.start or ""),
@@ -162,12 +249,4 @@ def _write_results(trainer: Trainer) -> None:
         "versions": {"nose": version("nose-augment"), "torch": torch.__version__},
         "metrics": progress.metrics,
         **review.figures,
-        WEIGHTS_DIGEST: save_weights(folder.weights_file, model.state_dict()),
     }
-    report = render_report(summary, progress.history, recipe, job, trainer.augment, review, manifest.findings)
-    write_results_table(folder, review)
-    write_atomically(folder.report_file, report)
-    write_atomically(folder.summary_file, json.dumps(summary, indent=2) + "\n")
-    folder.previous_checkpoint_file.unlink(missing_ok=True)
-    figures = ", ".join(f"{name} {value:.4f}" for name, value in progress.metrics.items())
-    logger.info(f"Finished: {figures}. Open {folder.report_file} for the report.")

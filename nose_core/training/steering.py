@@ -1,4 +1,4 @@
-"""Moving a run's end, for its deadline or for `nose finish`. Each turn is stored before it counts."""
+"""Moving a run's end while it trains, for its deadline or for `nose finish`."""
 
 from ..base.console import logger
 from ..plan.course import Course, Turn
@@ -6,36 +6,58 @@ from ..run_folder.folder import RunFolder
 from .deadline import Deadline
 from .distributed import World
 
-# An early finish lasts this share of the steps so far, and long enough for batch norm to settle.
-_FINISH_SHARE, _SHORTEST_FINISH = 0.2, 60
+# An early finish lasts this share of the steps so far, but at least long enough for batch norm to settle.
+_FINISH_SHARE = 0.2
+_MIN_FINISH_STEPS = 60
 
 
 class Steering:
+    """The controller that decides when to move a run's end.
+
+    Each change is a `Turn`. It is written to the run folder before it takes effect, so a resume repeats it.
+    """
+
     def __init__(self, course: Course, folder: RunFolder, world: World, deadline: Deadline | None) -> None:
-        self.course, self.folder, self.world, self.deadline = course, folder, world, deadline
+        self._course = course
+        self._folder = folder
+        self._world = world
+        self._deadline = deadline
 
     def turned(self, step: int) -> bool:
-        """Between two steps. The first process decides for all."""
-        course, world = self.course, self.world
-        turn = self._decide(step) if world.is_first else None
-        if not world.any(turn is not None):
+        """Move the run's end if that is due before this step, and return whether it moved.
+
+        Every process must call this together. The first one decides for all.
+        """
+        world = self._world
+        proposed_turn = self._propose_turn(step) if world.is_first else None
+        if not world.any(proposed_turn is not None):
             return False
-        course.take(turn := world.gather(turn)[0])
+        turn = world.from_first(proposed_turn)
+        assert turn is not None
+        self._course.take(turn)
         with world.failing_together():
             if world.is_first:
-                self.folder.write_turns(course.turns)
+                self._folder.write_turns(self._course.turns)
         if turn.cause == "request":
-            logger.info(
-                f"Finishing early, as asked: the stages that are left take {turn.end - step} more steps."
-            )
+            steps_left = turn.end - step
+            logger.info(f"Finishing early, as asked: the stages that are left take {steps_left} more steps.")
         return True
 
-    def _decide(self, step: int) -> Turn | None:
-        course = self.course
-        if course.finishing_early or (course.turns and step < course.turns[-1].step):
+    def _propose_turn(self, step: int) -> Turn | None:
+        """Return the new end that `nose finish` or the deadline calls for, if there is one."""
+        course = self._course
+        if course.finishing_early:
             return None
-        early_end = step + max(round(_FINISH_SHARE * step), _SHORTEST_FINISH)
-        if early_end < course.steps and self.folder.finish_request_file.exists():
+        if course.turns and step < course.turns[-1].step:
+            return None  # The run resumed from before its last stored turn, and must first reach that again.
+
+        early_end = step + max(round(_FINISH_SHARE * step), _MIN_FINISH_STEPS)
+        if early_end < course.steps and self._folder.finish_request_file.exists():
             return Turn(step, early_end, "request")
-        better = self.deadline and self.deadline.better_end(step, course.steps)
-        return Turn(step, better, "time") if better else None
+
+        if self._deadline is None:
+            return None
+        corrected_end = self._deadline.corrected_end(step, planned_end=course.steps)
+        if corrected_end is None:
+            return None
+        return Turn(step, corrected_end, "time")

@@ -1,39 +1,58 @@
-"""A run's history, for TensorBoard."""
+"""Writing a run's history for TensorBoard."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..base.errors import needing
 
+if TYPE_CHECKING:
+    from ..reporting.curves import History
+
 
 def require_tensorboard() -> None:
+    """Raise an error that says how to install TensorBoard, unless it is installed."""
     with needing("tensorboard"):
         import tensorboard  # noqa: F401
 
 
 class Board:
-    def __init__(self, folder: Path, stages: Sequence[str]) -> None:
+    """A TensorBoard log of a run's losses, metrics and stages, by epoch."""
+
+    def __init__(self, folder: Path, stage_names: Sequence[str]) -> None:
         from torch.utils.tensorboard import SummaryWriter
 
         # A resumed run may repeat epochs, so it hides what was written and writes its whole history again.
-        self.writer, self.stages, self._shown = SummaryWriter(folder, purge_step=0), list(stages), 0
+        self._writer = SummaryWriter(folder, purge_step=0)
+        self._stage_names = list(stage_names)
+        self._epochs_written = 0
 
-    def show(self, history: Sequence[dict[str, Any]]) -> None:
-        for number, record in enumerate(history[self._shown :], start=self._shown):
-            stage, finished = record["stage"], number + 1
+    def show(self, history: "History") -> None:
+        """Write the epochs of the history that have not been written yet."""
+        for epoch in range(self._epochs_written, len(history)):
+            record = history[epoch]
+            epochs_finished = epoch + 1
             for name in record.keys() - {"epoch", "stage"}:
-                self.writer.add_scalar(f"{_group(name)}/{name}", record[name], finished)
-            self.writer.add_scalar("train/stage", 1 + self.stages.index(stage), finished)
-            if not number or history[number - 1]["stage"] != stage:
-                as_code = f"    {' '.join(stage.split())}"  # or the name would be read as Markdown
-                self.writer.add_text("stage", as_code, finished)
-        self._shown = len(history)
-        self.writer.flush()
+                self._writer.add_scalar(_tag(name), record[name], epochs_finished)
+            stage = record["stage"]
+            stage_number = self._stage_names.index(stage) + 1
+            self._writer.add_scalar("train/stage", stage_number, epochs_finished)
+            if epoch == 0 or history[epoch - 1]["stage"] != stage:
+                self._writer.add_text("stage", _as_code_block(stage), epochs_finished)
+        self._epochs_written = len(history)
+        self._writer.flush()
 
     def close(self) -> None:
-        self.writer.close()
+        self._writer.close()
 
 
-def _group(name: str) -> str:
-    return "train" if name.startswith("loss") or name in ("learning_rate", "seconds") else "validation"
+def _tag(name: str) -> str:
+    """Return the tag for a value of the history, which files it under "train" or "validation"."""
+    if name.startswith("loss") or name in ("learning_rate", "seconds"):
+        return f"train/{name}"
+    return f"validation/{name}"
+
+
+def _as_code_block(text: str) -> str:
+    """Return the text as one indented line, so that TensorBoard does not read it as Markdown."""
+    return "    " + " ".join(text.split())

@@ -1,9 +1,9 @@
-"""Putting a `Start`'s weights into a new network, and saying what fitted."""
+"""Loading the weights of --from into a new network, and logging what fitted."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ..base.console import logger
 from ..base.errors import NoseError, some_of
@@ -12,59 +12,90 @@ from ..run_folder.start import Start
 from ..run_folder.state_dicts import matching
 from ..task import Job
 
-_LEAST_MATCHED = 0.5  # of the network's parameters, by their number of tensors
+_MIN_MATCHED_SHARE = 0.5  # The share of the body's parameter tensors that the weights must supply.
+_MAX_NAMES_LOGGED = 5
 
 
-def transfer(start: Start, model: nn.Module, job: Job) -> list[int]:
-    """Returns the numbers of the classes that are new to these weights."""
-    head, own = job.head(model), model.state_dict()
-    body = {name: tensor for name, tensor in own.items() if name not in head}
-    sources = matching(start.weights, body)
-    learnt = [name for name, _ in model.named_parameters() if name in body]
-    if (matched := sum(name in sources for name in learnt)) < _LEAST_MATCHED * len(learnt):
-        raise NoseError(
-            f"{start.path}: matches only {matched} of the {len(learnt)} tensors of {job.recipe.model.name}, "
-            "by name and shape; pass the network that it is for as --model"
-        )
-    if spoilt := [name for name in sources.values() if not start.weights[name].isfinite().all()]:
-        raise NoseError(f"{start.path}: holds values that are not finite, in {some_of(spoilt)}")
-    rows = _rows_of_known_classes(start, job.classes) if head else {}
-    if not all(name in start.weights and _alike_rows(start, name, own[name]) for name in head):
-        rows = {}
+def transfer_weights(start: Start, model: nn.Module, job: Job) -> list[int]:
+    """Copy the start's weights into the model, and return the indices of the classes that are new to them.
+
+    The body's tensors are matched by name and shape, and the head's rows by the names of their classes.
+    """
+    head_names = job.head(model)
+    state = model.state_dict()
+    body = {name: tensor for name, tensor in state.items() if name not in head_names}
+    head = {name: state[name] for name in head_names}
+
+    source_names = matching(start.weights, body)  # For each tensor of the model, its name in the start.
+    parameter_names = [name for name, _ in model.named_parameters() if name in body]
+    _require_enough_matches(start, parameter_names, source_names, job.recipe.model.name)
+    _require_finite_weights(start, source_names.values())
+    source_rows = _match_head_rows(start, head, job.classes)
+
     with torch.no_grad():
-        for name, source in sources.items():
-            own[name].copy_(start.weights[source])
-        for name in head if rows else ():
-            own[name][list(rows)] = start.weights[name][list(rows.values())].to(own[name].dtype)
+        for name, source_name in source_names.items():
+            body[name].copy_(start.weights[source_name])
+        if source_rows:
+            for name, tensor in head.items():
+                kept_rows = start.weights[name][list(source_rows.values())]
+                tensor[list(source_rows)] = kept_rows.to(tensor.dtype)
 
-    logger.info(f"Starting from {start.path}: loaded {len(sources)} of {len(body)} tensors.")
-    _list("Not in it, and so fresh", [name for name in body if name not in sources])
-    used = {*sources.values(), *head}
-    _list("Not used", [name for name in start.weights if name not in used])
-    new = [number for number in range(len(job.classes)) if number not in rows]
-    if rows:
-        logger.info(f"Kept the head for {len(rows):,} of the {len(job.classes):,} classes, by name.")
-        _list("New classes", [job.classes[number] for number in new])
-        _list("Classes dropped", _but(start.classes, set(rows.values())))
-    elif head:
+    logger.info(f"Starting from {start.path}: loaded {len(source_names)} of {len(body)} tensors.")
+    _log_names("Not in it, and so fresh", [name for name in body if name not in source_names])
+    used_names = {*source_names.values(), *head}
+    _log_names("Not used", [name for name in start.weights if name not in used_names])
+    if head:
+        _log_head(start, job.classes, source_rows)
+    return [index for index in range(len(job.classes)) if index not in source_rows]
+
+
+def _require_enough_matches(
+    start: Start, parameter_names: Sequence[str], matched_names: Collection[str], model_name: str
+) -> None:
+    """Refuse weights that match so few of the model's parameters that they must be for another network."""
+    matched_count = len([name for name in parameter_names if name in matched_names])
+    if matched_count < _MIN_MATCHED_SHARE * len(parameter_names):
+        raise NoseError(
+            f"{start.path}: matches only {matched_count} of the {len(parameter_names)} tensors of "
+            f"{model_name}, by name and shape; pass the network that it is for as --model"
+        )
+
+
+def _require_finite_weights(start: Start, names: Collection[str]) -> None:
+    """Refuse the start if any of these tensors holds a NaN or an infinity."""
+    not_finite = [name for name in names if not start.weights[name].isfinite().all()]
+    if not_finite:
+        raise NoseError(f"{start.path}: holds values that are not finite, in {some_of(not_finite)}")
+
+
+def _match_head_rows(start: Start, head: Mapping[str, Tensor], classes: Sequence[str]) -> dict[int, int]:
+    """Map the index of each class that the start knows to its row in the start's head.
+
+    The result is empty if the model has no head, or if the start's head has other tensors or shapes.
+    """
+    if not head:
+        return {}
+    for name, tensor in head.items():
+        expected_shape = (len(start.classes), *tensor.shape[1:])
+        if name not in start.weights or start.weights[name].shape != expected_shape:
+            return {}
+    row_by_key = {class_key(name): row for row, name in enumerate(start.classes)}
+    keys = [class_key(name) for name in classes]
+    return {index: row_by_key[key] for index, key in enumerate(keys) if key in row_by_key}
+
+
+def _log_head(start: Start, classes: Sequence[str], source_rows: Mapping[int, int]) -> None:
+    """Log how many classes kept their row of the head, and which are new or were dropped."""
+    if not source_rows:
         logger.info("The head is fresh, as these weights have none of the classes by name.")
-    return new
+        return
+    logger.info(f"Kept the head for {len(source_rows):,} of the {len(classes):,} classes, by name.")
+    _log_names("New classes", [name for index, name in enumerate(classes) if index not in source_rows])
+    kept_rows = set(source_rows.values())
+    _log_names("Classes dropped", [name for row, name in enumerate(start.classes) if row not in kept_rows])
 
 
-def _rows_of_known_classes(start: Start, classes: Sequence[str]) -> dict[int, int]:
-    """By class number, its row in the earlier head."""
-    earlier = {class_key(name): row for row, name in enumerate(start.classes)}
-    return {number: earlier[key] for number, key in enumerate(map(class_key, classes)) if key in earlier}
-
-
-def _alike_rows(start: Start, name: str, tensor: torch.Tensor) -> bool:
-    return start.weights[name].shape == (len(start.classes), *tensor.shape[1:])
-
-
-def _but(names: Sequence[str], numbers: Collection[int]) -> list[str]:
-    return [name for number, name in enumerate(names) if number not in numbers]
-
-
-def _list(title: str, names: Sequence[str]) -> None:
+def _log_names(title: str, names: Sequence[str]) -> None:
+    """Log the first few names after the title, if there are any."""
     if names:
-        logger.info(f"{title}: {some_of(names, 5)}.")
+        logger.info(f"{title}: {some_of(names, _MAX_NAMES_LOGGED)}.")

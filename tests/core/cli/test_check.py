@@ -22,7 +22,8 @@ def test_it_names_each_op_that_is_wrong_or_fails(nose, monkeypatch):
         if Sharpness.opcode in program.opcodes:
             raise RuntimeError("not on this device")
         results = right(images, program)
-        results[-1, 2, -1, -1] += Equalize.opcode in program.opcodes[:, -1]
+        if Equalize.opcode in program.opcodes[:, -1]:
+            results[-1, 2, -1, -1] += 1
         return results
 
     right = dispatch.CPU.run

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from nose_core.comparing.metrics import figures_of, paired, table
+from nose_core.comparing.metrics import metric_table, paired, summarise_schedules
 from nose_core.run_folder.folder import RunFolder
 
 from helpers import image_bytes, noise, start_nose, write_files
@@ -21,7 +21,8 @@ def test_the_noise_is_that_of_a_paired_t_test(count, gain, seed):
     rng = np.random.default_rng(seed)
     theirs = rng.normal(0.7, 0.1, count)
     mine = theirs + rng.normal(gain, 0.02, count)
-    ours, test = paired(mine.tolist(), theirs.tolist()), stats.ttest_rel(mine, theirs)
+    ours = paired(mine.tolist(), theirs.tolist())
+    test = stats.ttest_rel(mine, theirs)
     assert ours["difference"] / ours["standard_error"] == pytest.approx(test.statistic)
     assert ours["within_noise"] == (test.pvalue > 0.05)
 
@@ -38,7 +39,8 @@ def test_the_noise_is_that_of_a_paired_t_test(count, gain, seed):
 def test_the_table_worked_out_on_paper(values, row):
     runs = {"baseline": [0.5, 0.6][: len(values)], "mine": values}
     summaries = {name: [{"seconds": 65, "metrics": {"f1": f1}} for f1 in each] for name, each in runs.items()}
-    assert table({"reference": "baseline", "schedules": figures_of(summaries)}, "f1")[2] == ["mine", *row]
+    results = {"reference": "baseline", "schedules": summarise_schedules(summaries)}
+    assert metric_table(results, "f1")[2] == ["mine", *row]
 
 
 @pytest.fixture
@@ -65,22 +67,20 @@ def test_each_run_is_an_ordinary_one_and_more_can_be_added(data, nose, tmp_path)
     assert "did you mean 'trivial'" in nose("compare", *TRAINING, "--augment", "nose,trivail").err
     assert not (out / "trivial").exists()
 
-    figures = json.loads(
+    results = json.loads(
         nose("compare", *TRAINING, "--augment", "nose, baseline", "--seeds", 2, "--json").out
     )
     assert (out / "nose" / "seed-0" / "summary.json").stat().st_mtime_ns == written
-    assert figures == json.loads((out / "comparison.json").read_text())
-    assert (figures["reference"], figures["seeds"]) == ("baseline", [0, 1])
+    assert results == json.loads((out / "comparison.json").read_text())
+    assert (results["reference"], results["seeds"]) == ("baseline", [0, 1])
     assert nose("run", *TRAINING, "--augment", "nose", "--seed", 1, "--out", "alone").code == 0
     assert weights(tmp_path / "alone") == weights(out / "nose" / "seed-1")
     assert len({weights(run) for run in out.glob("*/seed-*")}) == 4
     report = (out / "comparison.html").read_text(encoding="utf-8")
     assert "a&lt;i&gt;" in report and "<i>" not in report
 
-    history, again = (
-        out / "nose" / "seed-1" / "metrics.jsonl",
-        ("compare", *TRAINING, "--augment", "nose", "--seeds", 2),
-    )
+    history = out / "nose" / "seed-1" / "metrics.jsonl"
+    again = ("compare", *TRAINING, "--augment", "nose", "--seeds", 2)
     whole = history.read_text()
     history.write_text(whole.partition("\n")[0])
     assert nose(*again).code == 0 and history.read_text() == whole

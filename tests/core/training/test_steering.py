@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from nose_core.cli.options import seconds_in
+from nose_core.cli.options import parse_duration
 from nose_core.plan.course import Course, Turn
 from nose_core.plan.schedule import Timeline
 from nose_core.recipe import load_recipe
@@ -35,7 +35,8 @@ def stages_seen(log):
 
 @given(st.lists(st.tuples(st.floats(0, 0.99), st.integers(1, 200), st.booleans()), max_size=4))
 def test_a_turn_keeps_the_past_and_still_ends_in_the_last_stage(turns):
-    course, step = Course(Timeline(load_recipe("paint").stages, epochs=12), 5), 0
+    course = Course(Timeline(load_recipe("paint").stages, epochs=12), 5)
+    step = 0
 
     def walk(steps):
         return [(course.timeline.stage(*divmod(n, 5)).name, course.position(n)) for n in range(steps)]
@@ -52,7 +53,7 @@ def test_a_turn_keeps_the_past_and_still_ends_in_the_last_stage(turns):
 
 @pytest.fixture
 def short_finish(monkeypatch):
-    monkeypatch.setattr(steering, "_SHORTEST_FINISH", 9)
+    monkeypatch.setattr(steering, "_MIN_FINISH_STEPS", 9)
 
 
 def ask_to_finish_at(step, folder, monkeypatch):
@@ -140,7 +141,8 @@ def test_a_timed_run_resumes_as_it_had_decided_unless_given_the_time_again(
     for copy in "bc":
         shutil.copytree(tmp_path / "a", tmp_path / copy)
     for run, pace, more in (("a", 1, ()), ("b", 9, ()), ("c", 4, ("--time", "2m", "--recipe", "paint"))):
-        clock.now, clock.pace = 0, lambda now, pace=pace: pace
+        clock.now = 0
+        clock.pace = lambda now, pace=pace: pace
         assert nose(*RUN, "--out", run, "--resume", *more).code == 0
     assert len({(tmp_path / run / "model.safetensors").read_bytes() for run in "ab"}) == 1
     assert (tmp_path / "b" / "turns.json").read_text() == decided
@@ -162,7 +164,8 @@ def test_a_time_that_cannot_be_kept_is_refused(options, message, nose, tmp_path)
 
 
 def test_lengths_of_time():
-    assert list(map(seconds_in, ["40s", "30 min", "8H", "1h30m", "1.5h"])) == [40, 1800, 28800, 5400, 5400]
+    durations = ["40s", "30 min", "8H", "1h30m", "1.5h"]
+    assert [parse_duration(duration) for duration in durations] == [40, 1800, 28800, 5400, 5400]
 
 
 @pytest.mark.slow
