@@ -19,7 +19,7 @@ from .base.errors import NoseError, RowError, unknown
 from .base.rng import Stream, random_bits
 from .base.sample import Sample, describe, is_rgb, size_of
 from .data.data_sets import Data, class_count
-from .data.in_memory import is_one_image
+from .data.in_memory import ImageBatch, ImageLike, is_one_image
 from .data.pixels import Range
 from .integrations.torchvision import StageTransform
 from .ops.forms import MixOp
@@ -40,7 +40,7 @@ from .recipe.pool import build_pool, require_extra_ops_drawn, with_ops_of
 from .recipe.tables import Fit
 from .settings import AUTO
 from .targets import BoxFormat, Role, TargetRules, Value
-from .types import Draw, ImageBatch, ImageLike, ImageT, Labels, TargetDict, When, WorkerOptions
+from .types import Draw, ImageT, Labels, TargetDict, When, WorkerOptions
 
 if TYPE_CHECKING:
     from .integrations.albumentations import AlbumentationsStage

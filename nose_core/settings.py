@@ -4,7 +4,16 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_args
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 from .base.errors import raise_problems, suggest
 
@@ -76,7 +85,8 @@ class Settings(BaseModel):
         given = {}
         for key, value in table.items():
             if key not in fields:
-                raise ValueError(f"unknown key {key!r}; {suggest(str(key), fields)}")
+                public = set(fields) - set(getattr(cls, "migration_only", ()))
+                raise ValueError(f"unknown key {key!r}; {suggest(str(key), public)}")
             field = fields[key]
             # pydantic would take a boolean for the number 0 or 1.
             if isinstance(value, bool) and not _allows_bool(field.annotation):
@@ -86,6 +96,23 @@ class Settings(BaseModel):
                 continue
             given[key] = value
         return given
+
+
+class MigratableSettings(Settings):
+    """A table with fields that only `run_folder/formats.py` sets, to have an earlier run behave as it did.
+
+    While such a field is None, it is left out of the table, and so out of every recipe that users see.
+    """
+
+    migration_only: ClassVar[tuple[str, ...]] = ()
+
+    @model_serializer(mode="wrap")
+    def _hide_unset_migrations(self, serialize: SerializerFunctionWrapHandler) -> Table:
+        table: Table = serialize(self)
+        for key in self.migration_only:
+            if getattr(self, key) is None:
+                table.pop(key, None)
+        return table
 
 
 def _allows_bool(annotation: object) -> bool:

@@ -11,8 +11,6 @@ from torch import Tensor
 
 from .plan import Plans
 
-ImageLike = Tensor | np.ndarray | Image.Image  # a C×H×W tensor, an H×W×C array, or a PIL image
-ImageBatch = Tensor | Sequence[ImageLike]  # an N×C×H×W tensor, or a list of images of any sizes
 ImageT = TypeVar("ImageT", Tensor, np.ndarray, Image.Image)
 Labels = Tensor | np.ndarray | Sequence[int] | Sequence[float]  # class numbers, soft labels, values or masks
 TargetDict = dict[str, Any]  # such as {"boxes": ..., "labels": ...}

@@ -35,6 +35,7 @@ def preview(
     from ..ops.plugins import load_plugins
     from ..ops.registry import find_op
     from ..recipe.pool import adding_ops, with_every_option
+    from ..reporting.preview import op_sheet, stage_sheet
     from .run_setup import RunSetup
 
     if out.suffix.lower() not in (".png", ".jpg", ".jpeg"):

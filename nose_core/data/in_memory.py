@@ -19,8 +19,8 @@ from .settings import DEFAULTS, TOP_BITS, ImageSettings
 
 # One image: a C×H×W tensor, an H×W×C array or a PIL image. A grey one may lack the channel axis.
 ImageLike: TypeAlias = Tensor | np.ndarray | Image.Image
-# Several images: one N×C×H×W block, or single images of any sizes.
-ImageBatch: TypeAlias = Tensor | np.ndarray | Sequence[ImageLike]
+# Several images: one N×C×H×W tensor, or single images of any sizes.
+ImageBatch: TypeAlias = Tensor | Sequence[ImageLike]
 
 _OVERSHOOT = 0.25  # bicubic resizing leaves 0..1 by a little, and normalising by far more
 _LEVEL_TOLERANCE = 1e-4  # how far a float may be from an 8-bit level, and still count as that level

@@ -3,14 +3,14 @@
 import json
 from typing import Literal
 
-from pydantic import PositiveInt, SerializerFunctionWrapHandler, field_validator, model_serializer
+from pydantic import PositiveInt, field_validator
 
-from ..settings import Settings
+from ..settings import MigratableSettings
 
 TOP_BITS = "top-bits"  # a `range` that keeps the top 8 of 16 bits
 
 
-class ImageSettings(Settings):
+class ImageSettings(MigratableSettings):
     """The settings for reading images, and for keeping leaks out of metrics."""
 
     # The values that become black and white in an image of more than 8 bits, or of signed ones.
@@ -20,8 +20,9 @@ class ImageSettings(Settings):
     bands: tuple[PositiveInt, ...] | None = None  # of a multi-band TIFF, from 1: grey, or red, green and blue
     first_page: bool | None = None  # accept a file of several pages or frames, and read only its first
     keep_copies: bool | None = None  # score test images that leak from training
-    # Set only by the migration of an earlier run folder, whose data is read and split as it was then.
-    as_in_format: Literal[2] | None = None
+
+    migration_only = ("as_in_format",)
+    as_in_format: Literal[2] | None = None  # read and split the data as runs of that format did
 
     @property
     def legacy(self) -> bool:
@@ -51,14 +52,6 @@ class ImageSettings(Settings):
         if given is not None and len(given) not in (1, 3):
             raise ValueError("must be one band for grey, or three for red, green and blue")
         return given
-
-    @model_serializer(mode="wrap")
-    def _hide_as_in_format(self, serialize: SerializerFunctionWrapHandler) -> dict[str, object]:
-        """Leave `as_in_format` out of a saved recipe unless it is set, since users never set it."""
-        table: dict[str, object] = serialize(self)
-        if not self.legacy:
-            del table["as_in_format"]
-        return table
 
 
 DEFAULTS = ImageSettings()

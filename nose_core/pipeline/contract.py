@@ -80,7 +80,7 @@ def _apply(op: Op, magnitude: float, seed: int, sample: Sample | None = None) ->
     """Apply the op to the sample, or by default to a fresh test sample."""
     if sample is None:
         sample = _test_sample(op)
-    return op.apply(sample, _make_transform(op, magnitude, seed), "bilinear")
+    return apply_transform(sample, _make_transform(op, magnitude, seed), "bilinear")
 
 
 def _samples_equal(first: Sample, second: Sample) -> bool:
@@ -98,8 +98,13 @@ def _mean_change(op: Op, magnitude: float) -> float:
 
 
 def _check_input_unchanged(op: Op) -> str | None:
+    """Call the op itself, since the executor would hand it a copy."""
     sample = _test_sample(op)
-    _apply(op, magnitude=1, seed=0, sample=sample)
+    transform = _make_transform(op, magnitude=1, seed=0)
+    if isinstance(op, ImageOp):
+        op.edit(sample.image, transform)
+    elif isinstance(op, SampleOp):
+        op.edit(sample, transform)
     if not _samples_equal(sample, _test_sample(op)):
         return "it edits its input in place; work on a copy"
     return None
@@ -169,14 +174,16 @@ def _polygon_strays(op: Op, seed: int) -> bool:
 
 def _find_stray_target(op: Op, seed: int) -> str | None:
     """Put a mask, a box and a keypoint on the patch, and return the key of the first to end up elsewhere."""
+    if isinstance(op, SampleOp):  # Such an op moves only polygons.
+        return None
     plain_image, patched_image = _images_without_and_with_patch()
     mask = _patch_mask()
     visible_keypoint = (*_PATCH_CENTRE, 1)
     targets = {"mask": mask, "boxes": [_PATCH_BOX], "keypoints": [[visible_keypoint]]}
     plans = Plans.of([Plan("", (_make_transform(op, 1, seed),))])
-    rules = TargetRules(mirror_pairs=(), min_visibility=0.95)
-    plain_result, _ = apply_to_one(plain_image, targets, plans, "bilinear", rules)
-    patched_result, moved = apply_to_one(patched_image, targets, plans, "bilinear", rules)
+    pipeline = Pipeline("bilinear", TargetRules(mirror_pairs=(), min_visibility=0.95))
+    plain_result, _ = pipeline.apply_to_one(plain_image, targets, plans)
+    patched_result, moved = pipeline.apply_to_one(patched_image, targets, plans)
 
     patch_centre = _locate_patch(patched_result, plain_result)
     if patch_centre is None or len(moved["boxes"]) == 0:

@@ -11,7 +11,7 @@ from ..base.errors import NoseError, unknown
 from ..base.polygons import rectangle
 from ..base.rng import random_bits, uniform
 from ..base.sample import Sample, is_rgb
-from ..data.in_memory import as_tensor
+from ..data.in_memory import ImageLike, as_tensor
 from ..data.pixels import Range
 from ..ops.forms import GuidedOp, SampleOp
 from ..ops.op import Transform
@@ -19,7 +19,7 @@ from ..ops.registry import find_op
 from ..plan import Plan, Plans
 from ..primitives.primitive import Resample
 from ..targets import BoxFormat, Role, TargetRules
-from ..types import ImageLike, ImageT, TargetDict
+from ..types import ImageT, TargetDict
 from .batch import Pipeline
 from .samples import apply_transform
 

@@ -14,7 +14,7 @@ from ..plan.extra_ops import enable_op, find_undrawn
 from ..plan.findings import MIRROR, Findings
 from ..plan.schedule import Budget, Stage
 from ..primitives.primitive import Resample
-from ..settings import AUTO, HeightWidth, PerChannel, Settings, Table
+from ..settings import AUTO, HeightWidth, MigratableSettings, PerChannel, Settings, Table
 from .inferred import dotted, with_checksums
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -27,7 +27,7 @@ _STAGES: TypeAdapter[tuple[Stage, ...]] = TypeAdapter(Annotated[tuple[Stage, ...
 _OVERRIDES_SOURCE = "the options given"  # which error messages name in place of a file
 
 
-class AugmentSettings(Settings):
+class AugmentSettings(MigratableSettings):
     """A recipe's `[augment]` table.
 
     Attributes:
@@ -36,7 +36,6 @@ class AugmentSettings(Settings):
         extra_ops: Ops to add to those.
         exclude_ops: Ops to leave out.
         resample: The interpolation of geometric ops.
-        seed_bits: The number of bits in a batch op's seeds. It is 31 unless given.
         options: Each op's options, by its name.
     """
 
@@ -51,8 +50,10 @@ class AugmentSettings(Settings):
     extra_ops: tuple[str, ...] = ()
     exclude_ops: tuple[str, ...] = ()
     resample: Resample = "nearest"
-    seed_bits: int | None = Field(default=None, ge=1, le=64)
     options: dict[str, Table] = Field(default_factory=dict)
+
+    migration_only = ("seed_bits",)
+    seed_bits: int | None = Field(default=None, ge=1, le=64)  # of a batch op's seeds, in place of 31
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
         """Return the schedules that a user can choose by name, apart from `auto`."""

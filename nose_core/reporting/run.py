@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from ..pipeline.augment import Augment
-from ..pipeline.preview import stage_sheet
+from ..augment import Augment
 from ..recipe import Recipe
 from ..task import Job
 from ..task.review import Review

@@ -30,20 +30,19 @@ _OPTIONS_TAKEN_FROM_RECIPE = {"size", "mean", "exclude_ops"}
 # Each applies to the tasks that have the key.
 _SETTINGS_OF_FORMAT_1 = {
     "augment.fit": "crop",
-    "augment.seed_bits": 64,
     "train.balance": False,
     "data.range": "top-bits",
     "data.drop_alpha": True,
     "data.keep_copies": True,
     "data.shorter_side": 0,
-    "data.balance_folds": False,
     "data.categories": ["all"],
-    "data.outlines": False,
     "data.threshold_images": 0,
     "detect.upright": False,
     "detect.scales": [1],
     "augment.scales": [1],
 }
+# These are in no recipe of today. Each table lists its own as `migration_only`.
+_BEHAVIOUR_OF_FORMAT_1 = {"augment.seed_bits": 64, "data.balance_folds": False, "data.outlines": False}
 
 
 def as_in_format_1(recipe: R, stored: JsonObject, fingerprint: str) -> R:
@@ -61,6 +60,10 @@ def as_in_format_1(recipe: R, stored: JsonObject, fingerprint: str) -> R:
     recipe = recipe.filled(_SETTINGS_OF_FORMAT_1 | {"data.test_on": test_on})
 
     changes: dict[str, object] = {}
+    for key, value in _BEHAVIOUR_OF_FORMAT_1.items():
+        section, name = key.split(".")
+        if name in getattr(getattr(recipe, section, None), "migration_only", ()):
+            changes[key] = value
     stages = stored_stages(stored, format_version=1)
     if _schedule_once_gave(recipe, stages):
         changes["augment.schedule"] = stages

@@ -76,7 +76,7 @@ class FaceJob(LabelledJob):
         for op in face_ops:
             if any(stage.draws(op.name, FACE_CATEGORY) for stage in self.recipe.stages):
                 transform = Transform(op, magnitude=1, sign=1, seed=0)
-                apply_transforms(self.sample(0), [transform], settings.resample)
+                apply_transform(self.sample(0), transform, settings.resample)
 
     def build_model(self, fresh: bool) -> nn.Module:
         if fresh and self.recipe.model.pretrained:

@@ -105,7 +105,9 @@ class DataSettings(ImageSettings):
     """The `[data]` table of a face recipe."""
 
     hold_out: float = Field(default=0.1, gt=0, lt=1)  # the share of people to test on, without --val
-    balance_folds: bool | None = None  # spread sorted pairs over the folds; None means true
+
+    migration_only = (*ImageSettings.migration_only, "balance_folds")
+    balance_folds: bool | None = None  # if False, sorted pairs are not spread over the folds
     far: float = Field(default=DEFAULT_FAR, gt=0, lt=1)  # the false accept rate at which tar_at_far is given
 
 

@@ -98,12 +98,14 @@ class DataSettings(ImageSettings):
     upright: bool | None = None  # coordinates refer to the picture after its EXIF rotation
     categories: tuple[str, ...] | None = None  # those that are text, where the labels have several
     format: str | None = None  # of the labels, where they fit more than one
-    outlines: bool | None = None  # on unless given; else a line's first four points, and a curve's bbox
     test_on: Literal["split", "held-out"] | None = None  # unless given: a split, if there is one
     hold_out: float = Field(default=0.1, gt=0, lt=1)  # share tested on, where there is no test split
     # Held out of training to find the best thresholds on, where there is a test split. Unless given, a tenth.
     threshold_images: int | None = Field(default=None, ge=0)
     generated: int = Field(default=2000, ge=1)  # training scenes, where there is no data
+
+    migration_only = (*ImageSettings.migration_only, "outlines")
+    outlines: bool | None = None  # if False, a line gives its first four points, and a curve its bbox
 
     @field_validator("format")
     @classmethod

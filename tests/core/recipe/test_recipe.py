@@ -79,3 +79,18 @@ def test_a_wrong_option_ends_in_a_message_and_leaves_nothing_behind(arguments, m
     outcome = nose("run", *arguments)
     assert outcome.code == 1 and message in outcome.err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("recipe", "key", "value"),
+    [
+        ("face", "augment.seed_bits", 64),
+        ("face", "data.balance_folds", False),
+        ("textdet", "data.outlines", False),
+    ],
+)
+def test_a_setting_of_earlier_runs_shows_only_in_a_recipe_that_has_it(recipe, key, value, tmp_path):
+    section, name = key.split(".")
+    assert name not in load_recipe(recipe).toml()
+    (tmp_path / "stored.toml").write_text(load_recipe(recipe, {key: value}).toml())
+    assert load_recipe(tmp_path / "stored.toml").table()[section][name] == value
