@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import closing
 from typing import Any, NamedTuple, Unpack, cast
 
 from torch import Tensor
@@ -221,15 +222,16 @@ class Loader(DataLoader[BatchT]):
         epoch = clock.epoch
         first_step = self._start_pass()
         begun = (batch for batch in self._inner_loader(first_step) if batch is not None)
-        for step, batch in enumerate(begun, start=first_step):
-            self._progress = _Progress(epoch, clock.repeat, step + 1)
-            clock.used = step > 0  # peeking at the first batch does not consume the epoch
-            yield finish(batch)
-            if step == first_step and clock.may_repeat and clock.epoch != epoch:
-                # Of a stream with no length, Lightning reads a batch before it sets the epoch. Redo the rest.
-                self._resume_at = _Progress(clock.epoch, step=1)
-                yield from self
-                return
+        with closing(begun):  # which stops the workers, even while a traceback holds this frame
+            for step, batch in enumerate(begun, start=first_step):
+                self._progress = _Progress(epoch, clock.repeat, step + 1)
+                clock.used = step > 0  # peeking at the first batch does not consume the epoch
+                yield finish(batch)
+                if step == first_step and clock.may_repeat and clock.epoch != epoch:
+                    # Of a stream with no length, Lightning reads a batch before it sets the epoch. Redo the rest.
+                    self._resume_at = _Progress(clock.epoch, step=1)
+                    yield from self
+                    return
         clock.used = True
         if self._order.steps_per_epoch() is None:  # so that a resume does not read it all, only to skip it
             self._progress = _Progress(epoch + 1)

@@ -1,7 +1,7 @@
 """The settings that every task's [data] table shares."""
 
 import json
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import PositiveInt, field_validator
 
@@ -21,7 +21,7 @@ class ImageSettings(MigratableSettings):
     first_page: bool | None = None  # accept a file of several pages or frames, and read only its first
     keep_copies: bool | None = None  # score test images that leak from training
 
-    migration_only = ("as_in_format",)
+    migration_only: ClassVar[tuple[str, ...]] = ("as_in_format",)
     as_in_format: Literal[2] | None = None  # read and split the data as runs of that format did
 
     @property

@@ -17,6 +17,7 @@ from nose_core.ops.forms import ImageOp
 from nose_core.ops.op import PAPER_OPS, Transform
 from nose_core.ops.registry import find_op
 from nose_core.recipe import load_recipe
+from nose_core.pipeline.samples import apply_transform
 from nose_core.reporting import preview
 from nose_core.training.batches import Epochs
 from nose_tasks.face.align import TEMPLATE
@@ -265,7 +266,7 @@ def test_a_mirrored_face_gets_the_mirrored_edit(op, choice):
 def test_contempt_is_one_sided(lfw):
     [op] = augment_with_expressions("contemptuous").ops
     edits = np.array(
-        [op.apply(Sample.of(face), Transform(op, 1, 1, 0), "bilinear").image for face in lfw[0]], int
+        [apply_transform(Sample.of(face), Transform(op, 1, 1, 0), "bilinear").image for face in lfw[0]], int
     )
     change = np.abs(edits - lfw[0])
     assert change[:, :, 64:].mean() > 4 * change[:, :, :48].mean()

@@ -69,8 +69,8 @@ def threads(image, magnitude, rng):
 
 def test_an_op_that_cannot_be_pickled_fails_by_name_before_any_batch(scratch_registry):
     register_op("anonymous", category="blue")(lambda image, magnitude, rng: image)
-    with pytest.raises(NoseError, match="op 'anonymous' cannot be pickled"):
-        stream(Augment("paint", extra_ops=["anonymous"]), 1, "spawn")
+    [error] = stream(Augment("paint", extra_ops=["anonymous"]), 1, "spawn")
+    assert isinstance(error, NoseError) and "op 'anonymous' cannot be pickled" in str(error)
 
 
 def test_such_an_op_works_in_forked_workers(scratch_registry):
