@@ -1,3 +1,5 @@
+"""`python -m nose_core`, which is the command `nose`."""
+
 from .cli import main
 
 if __name__ == "__main__":

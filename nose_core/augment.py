@@ -372,7 +372,7 @@ class Augment:
     def stages(self) -> tuple[Stage, ...]:
         """The schedule's stages, in order."""
         return self.recipe.augment.stages(
-            self._length_in_epochs(), self.recipe.model.pretrained, self.findings
+            self._length_in_epochs(), pretrained=self.recipe.model.pretrained, findings=self.findings
         )
 
     @property

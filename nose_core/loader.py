@@ -228,7 +228,7 @@ class Loader(DataLoader[BatchT]):
                 clock.used = step > 0  # peeking at the first batch does not consume the epoch
                 yield finish(batch)
                 if step == first_step and clock.may_repeat and clock.epoch != epoch:
-                    # Of a stream with no length, Lightning reads a batch before it sets the epoch. Redo the rest.
+                    # Lightning has read a batch of a stream before setting the epoch. The rest can be right.
                     self._resume_at = _Progress(clock.epoch, step=1)
                     yield from self
                     return
@@ -256,7 +256,7 @@ class Loader(DataLoader[BatchT]):
         return first_step
 
     def _inner_loader(self, first_step: int) -> DataLoader[object]:
-        """Return the loader of this process's unfinished batches. It is kept, so that its workers can persist."""
+        """Return the loader of this process's unfinished batches. It is kept, so workers can persist."""
         options = {name: getattr(self, name) for name in LoaderOptions.__annotations__ if hasattr(self, name)}
         options["collate_fn"] = self._batcher.begin
         if isinstance(self._order, StreamReader):
@@ -273,7 +273,7 @@ class Loader(DataLoader[BatchT]):
 
 
 def _analyse(augment: Augment, dataset: AnyData, sampler: object, workers: WorkerOptions) -> Augment:
-    """Let `auto` look at the data: only at the items that a sampler lists, as the others may be for validation."""
+    """Let `auto` look at the data: only at what a sampler lists, as the rest may be for validation."""
     indices = sampler if isinstance(sampler, Sequence) else getattr(sampler, "indices", None)
     data = dataset if indices is None else Subset(dataset, indices)
     try:

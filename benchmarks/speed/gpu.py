@@ -51,7 +51,9 @@ def against_peers(images: Tensor) -> None:
 
 
 def against_a_training_step(images: Tensor) -> None:
-    model = build_model("wrn-28-10", 10, (32, 32), False).to(images.device, memory_format=torch.channels_last)
+    model = build_model("wrn-28-10", 10, (32, 32), pretrained=False).to(
+        images.device, memory_format=torch.channels_last
+    )
     optimizer, augment = Optimizer(model, load_recipe("cifar10").train, images.device), first_stage(images)
 
     def step(inputs: Tensor, targets: Tensor) -> None:

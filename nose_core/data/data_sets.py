@@ -64,7 +64,7 @@ def listed_labels(data: AnyData) -> np.ndarray | None:
 
 
 def item_at(data: AnyData, index: int, shorter_side: int) -> object:
-    """Return `data[index]`. A plain `ImageFolder` decodes its JPEG at a smaller scale that keeps this side."""
+    """Return `data[index]`. A plain `ImageFolder` decodes its JPEG smaller, if that keeps this side."""
     if type(data) is Subset:
         return item_at(data.dataset, data.indices[index], shorter_side)
     if shorter_side and _is_plain_image_folder(data):

@@ -70,7 +70,7 @@ class Reader:
         return halve(whole, times)
 
 
-def read_image(file: Source, upright: bool, settings: ImageSettings = DEFAULTS) -> np.ndarray:
+def read_image(file: Source, *, upright: bool, settings: ImageSettings = DEFAULTS) -> np.ndarray:
     """Read H×W×3 uint8 RGB: the pixels as stored or, if `upright`, turned as the file's EXIF data asks."""
     image, orientation = read_stored(file, settings)
     return turn_upright(image, orientation) if upright else image
@@ -121,7 +121,7 @@ def scale_by_settings(values: np.ndarray, settings: ImageSettings, *, fix: str =
     return to_8_bits(values, settings.range)
 
 
-def read_halved(file: Encoded, upright: bool, settings: ImageSettings, times: int) -> np.ndarray:
+def read_halved(file: Encoded, *, upright: bool, settings: ImageSettings, times: int) -> np.ndarray:
     """Read an image, halved this many times.
 
     The file's header must have been checked before, since a JPEG's is read here only to turn it upright.
@@ -152,7 +152,7 @@ def halve(image: np.ndarray, times: int) -> np.ndarray:
     return resize(image, Size(math.ceil(width / factor), math.ceil(height / factor)))
 
 
-def read_size(file: Source, upright: bool) -> Size:
+def read_size(file: Source, *, upright: bool) -> Size:
     """Return an image's size from its header: as stored or, if `upright`, after any EXIF rotation."""
     header = read_header(file, file.read())
     return upright_size(header.size, header.orientation) if upright else header.size

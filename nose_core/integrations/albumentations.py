@@ -114,7 +114,7 @@ class _OpFunction:
 
 
 class _AlbumentationsOp(ImageOp):
-    """An op whose transform does not say how it moves pixels, so that is read off its keypoints or its mask."""
+    """An op whose transform does not say how it moves pixels. That is read off keypoints, or a mask."""
 
     form = "albumentations"
 
@@ -166,7 +166,7 @@ class _AlbumentationsOp(ImageOp):
             return sources[y, x]
 
         def forward(points: np.ndarray) -> np.ndarray:
-            """Move each point with the nearest pixel that was kept, so that one which was cut off stays outside."""
+            """Move each point with the nearest kept pixel, so that one which was cut off stays outside."""
             _, nearest = tree.query(np.nan_to_num(points))
             return places[nearest] + points - tree.data[nearest]
 
@@ -195,7 +195,7 @@ class AlbumentationsStage(A.DualTransform):
 
     def get_params(self) -> dict[str, int]:
         """Draw the seed of one image's plan."""
-        # Albumentations' generator is copied into each worker, afresh in each epoch, so alone it would repeat.
+        # Its own generator is copied into each worker, afresh in each epoch, so alone it would repeat.
         worker = get_worker_info()
         bits = random_bits(self.py_random.getrandbits(63), worker.seed if worker else 0)
         return {"seed": int(bits[0])}

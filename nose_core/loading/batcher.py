@@ -81,7 +81,7 @@ class Batcher:
         return finish(self.begin(entries))
 
     def begin(self, entries: Sequence[Entry]) -> Value:
-        """Do a worker's share of a batch, for `finish`. An error is returned, so that it gains no traceback."""
+        """Do a worker's share of a batch, for `finish`. Return any error, to spare it a traceback."""
         if not entries:
             return None
         try:
@@ -143,7 +143,7 @@ class Batcher:
     def _gather_targets(
         self, items: Sequence[Item], images: Images, *, as_dict: bool, soft: bool
     ) -> tuple[Layout, Value]:
-        """Return the batch's layout and targets: a dict for each image if they list objects, or else columns."""
+        """Return the layout and the targets: a dict for each image if they list objects, or else columns."""
         pipeline = self.clock.augment._pipeline
         usual = pipeline.usual_target
         forms = {
@@ -188,7 +188,7 @@ def finish(batch: Value) -> Value:
 
 
 def _lists_objects(targets: Targets) -> bool:
-    """Return whether images may differ in their number of objects, so that their targets cannot be stacked."""
+    """Return whether images may differ in their number of objects, so that targets cannot be stacked."""
     if targets.keys(*OBJECTS):
         return True
     columns = [targets.columns[key] for key in targets.keys(Kind.POINTS)]

@@ -22,7 +22,7 @@ class Position(NamedTuple):
 
 @dataclass
 class Clock:
-    """The epoch, in the main process. A loader, its sampler and its dataset share one, as frameworks set any."""
+    """The epoch, which a loader shares with its sampler and its dataset, as a framework may set any."""
 
     augment: Augment
     distributed: bool
@@ -32,7 +32,7 @@ class Clock:
     may_repeat: bool = False
 
     def set_epoch(self, epoch: int, *, may_repeat: bool = True) -> None:
-        """Start an epoch. A framework sets every epoch, so when it reads the data twice in one, it means to."""
+        """Start an epoch. A framework sets every one, so if it reads the data twice in one, it means to."""
         self.epoch = epoch
         self.repeat = 0
         self.used = False
@@ -74,5 +74,5 @@ def batch_bounds(count: int, batch_size: int, processes: int, *, drop_last: bool
 
 
 def fewest_in_a_step(batch_size: int, processes: int) -> int:
-    """Return the samples that a step needs. A process with none would hang, and one alone breaks batch norm."""
+    """Count the samples that a step needs. A process with none would hang, and one breaks batch norm."""
     return min(2, batch_size) * processes

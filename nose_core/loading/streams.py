@@ -167,7 +167,7 @@ class StreamReader:
 
 
 class Streamed(Wrapper, IterableDataset[object]):
-    """The loader's stream: of this process's batches or, for Accelerate to deal out, of everyone's entries."""
+    """The loader's stream: this process's batches or, for Accelerate to deal out, everyone's entries."""
 
     _stream: StreamReader
     _in_batches: bool

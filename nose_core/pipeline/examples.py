@@ -68,7 +68,7 @@ class ExampleReader(Dataset[_ReadItem | NoseError]):
     def examples(
         self, epochs: float, size: Sequence[int] | None, **workers: Unpack[WorkerOptions]
     ) -> Examples:
-        """Read as many examples as a run of this length can afford. `size` is that of the network's inputs."""
+        """Read as many examples as a run of this length can afford. `size` is the network's input size."""
         data = self._data
         if isinstance(data, IterableDataset) or not self._takes_indices:
             items = self._read_start_of_stream()

@@ -119,7 +119,7 @@ class Partners(NamedTuple):
     """Whom each image was mixed with, for a loss of your own.
 
     Attributes:
-        partner: For each image, a row of the batch: its own, if it was not mixed. N×3 if the pool has a mosaic.
+        partner: For each image, a row of the batch: its own, if it was not mixed. N×3 with mosaics.
         weight: That partner's share of the image, in the same shape.
     """
 

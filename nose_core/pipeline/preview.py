@@ -168,7 +168,7 @@ def _classes(mask: Tensor, ignore_index: int | None) -> np.ndarray:
 
 
 def _dots(keypoints: np.ndarray) -> np.ndarray:
-    """Return a `Tile`'s points. Each one's colour goes by its number, so that a swap of left and right shows."""
+    """Return a `Tile`'s points. Their colours go by number, so that a swap of left and right shows."""
     visible = (keypoints[..., 2:] > 0).all(axis=-1)
     colours = np.where(visible, np.linspace(0, 1, keypoints.shape[-2]), -1)
     return np.c_[keypoints[..., :2].reshape(-1, 2), colours.ravel()]

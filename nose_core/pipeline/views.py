@@ -8,12 +8,12 @@ from ..targets import Value
 
 
 def join_views(results: Sequence[tuple[Value, ...]]) -> tuple[Value, ...]:
-    """Turn each view's `(inputs, targets, ...)` into a list of inputs, a list of targets or None, and so on."""
+    """Turn each view's `(inputs, targets, ...)` into a list of inputs, a list of targets, and so on."""
     return tuple(None if parts[0] is None else list(parts) for parts in zip(*results, strict=True))
 
 
 class RepeatedCalls:
-    """Notices the same images coming again at the same point in training, from someone who wants two views."""
+    """Notices the same images coming again at the same step, from someone who wants two views."""
 
     def __init__(self) -> None:
         self._images: weakref.ref[object] | None = None

@@ -10,19 +10,22 @@ from ..base.rng import Stream, permutation
 
 SIDE = 64  # of a thumbnail
 MOST_EXAMPLES = 1200
-_MOST_CLASSES, _FEWEST_OF_A_CLASS = 100, 5
+_MOST_CLASSES = 100
+_FEWEST_OF_A_CLASS = 5
 _PIXELS_SOON_READ = 3 * 10**8  # in about three seconds, from JPEGs
 _SHARE_OF_THE_RUN = 0.04
 
 
 class Example(NamedTuple):
+    """A thumbnail of an image or an object, with its class and, for an object, where it lay."""
+
     image: np.ndarray
     label: np.ndarray
     place: np.ndarray | None = None
 
 
 class Examples(NamedTuple):
-    """Of whole images, or of the objects in them."""
+    """A batch of examples: of whole images, or of the objects in them."""
 
     images: np.ndarray  # N×SIDE×SIDE×3 uint8
     labels: np.ndarray
@@ -33,18 +36,19 @@ class Examples(NamedTuple):
 
 
 def thumbnail(image: np.ndarray, side: int = SIDE) -> np.ndarray:
+    """Resize an image to a square of this side."""
     shrinks = image.shape[0] * image.shape[1] > side**2
     return cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
 
 
 def reading_budget(pixels_each: float, set_size: int, epochs: float) -> int:
-    """How many images to read: few seconds' worth, or a small share of what training will read."""
+    """Return how many images to read: a few seconds' worth, or a small share of what training will read."""
     affordable = max(_PIXELS_SOON_READ / pixels_each, _SHARE_OF_THE_RUN * set_size * epochs)
     return int(min(MOST_EXAMPLES, affordable))
 
 
 def balanced_sample(labels: np.ndarray, most: int = MOST_EXAMPLES) -> np.ndarray:
-    """Indices of alike numbers of each class, leaving out classes that are too small to judge."""
+    """Return the indices of equally many images of each class, but for classes too small to judge."""
     classes, counts = np.unique(labels, return_counts=True)
     classes = classes[counts >= _FEWEST_OF_A_CLASS]
     count = min(_MOST_CLASSES, max(2, most // (2 * _FEWEST_OF_A_CLASS)))

@@ -70,7 +70,7 @@ class AugmentSettings(MigratableSettings):
         return names if has_all_paper_ops else ()
 
     def stages(
-        self, epochs: float | None = None, pretrained: bool | None = None, findings: Findings | None = None
+        self, epochs: float | None = None, *, pretrained: bool | None = None, findings: Findings | None = None
     ) -> tuple[Stage, ...]:
         """Return the schedule's stages. The arguments matter only if it is `auto`.
 

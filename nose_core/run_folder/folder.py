@@ -97,7 +97,7 @@ class RunFolder:
         return file
 
     @classmethod
-    def default(cls, task: str, resume: bool) -> "RunFolder":
+    def default(cls, task: str, *, resume: bool) -> "RunFolder":
         """Return a new folder in runs/ or, to resume, the newest one there that holds a run of this task."""
         if resume:
             runs = Path("runs")

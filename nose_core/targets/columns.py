@@ -16,7 +16,7 @@ Sliceable = TypeVar("Sliceable", np.ndarray, list[np.ndarray])
 
 
 def columns_of(given: Value, count: int, path: Path = ()) -> Columns:
-    """Return the columns of a dict with a value for each image under each key, or of a dict for each image."""
+    """Return the columns of a dict of batched values, or of a list with a dict for each image."""
     if isinstance(given, Mapping):
         branches = dict(given)
     elif are_dicts(given) and len(given) == count:

@@ -14,7 +14,7 @@ _ROUNDING = 1e-3
 
 
 def soft_labels(labels: Column, count: int, classes: int | None, device: torch.device) -> Tensor:
-    """Return labels as floats. Class numbers become N×classes; soft ones, flags and values keep their shape."""
+    """Return labels as floats. Class numbers become N×classes; any others keep their shape."""
     labels = as_one_tensor(labels)
     width = labels.shape[1] if labels.ndim == 2 else 1
     are_integers = not labels.is_floating_point() and labels.dtype != torch.bool

@@ -41,7 +41,7 @@ def timm_config(name: str, ours: Iterable[str]) -> "PretrainedCfg":
         raise unknown("model", name, timm.list_pretrained(f"{architecture}.*")) from error
 
 
-def create_timm_model(name: str, pretrained: bool, **options: Any) -> Any:
+def create_timm_model(name: str, *, pretrained: bool, **options: Any) -> Any:
     """Build one of timm's models.
 
     Args:
@@ -71,7 +71,7 @@ def create_timm_model(name: str, pretrained: bool, **options: Any) -> Any:
         ) from error
 
 
-def refuse_pretrained(name: str, pretrained: bool | None) -> None:
+def refuse_pretrained(name: str, *, pretrained: bool | None) -> None:
     """Refuse --pretrained for one of a task's own models, which have no published weights."""
     if pretrained:
         raise NoseError(

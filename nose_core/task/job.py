@@ -90,7 +90,9 @@ class Job(ABC):
         if not findings:
             return self
         recipe = self.recipe
-        stages = recipe.augment.stages(recipe.train.epochs, recipe.model.pretrained, findings)
+        stages = recipe.augment.stages(
+            recipe.train.epochs, pretrained=recipe.model.pretrained, findings=findings
+        )
         job = self.changed({"augment.schedule": stages})
         job.recipe = job.recipe.marking_inferred(["augment.schedule"])
         job.findings = findings.lines
@@ -122,8 +124,8 @@ class Job(ABC):
         return batch
 
     @abstractmethod
-    def build_model(self, fresh: bool) -> nn.Module:  # noqa: FBT001 (tasks in other packages define it so)
-        """Make the network. Unless `fresh`, stored weights will replace its own, so none need be downloaded."""
+    def build_model(self, *, fresh: bool) -> nn.Module:
+        """Make the network. Unless `fresh`, stored weights will replace its own, so download none."""
 
     def head(self, model: nn.Module) -> list[str]:
         """Name the tensors that have a row for each class, so that `--from` can match those rows by name."""

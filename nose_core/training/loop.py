@@ -96,7 +96,7 @@ class Trainer:
                 self._finish_epoch(epoch, self._test(stop) if is_due else {})
 
     def batches(self, workers: int) -> Batches:
-        """Yield the batches from the current step on. If the run's end moves, those made ahead are dropped."""
+        """Yield the batches from the current step on. If the end moves, those made ahead are dropped."""
         world = self.world
         if self.job.keep_on(world.device):
             logger.info(f"The training images stay on {world.device}, and are augmented there.")
@@ -160,7 +160,7 @@ class Trainer:
         torch.set_num_threads(self.progress.threads)
 
     def _test(self, stop: Event) -> dict[str, float]:
-        """Return the validation metrics. Each process tests its share, so every sample counts exactly once."""
+        """Return the validation metrics. Each process tests its share, so every sample counts once."""
         job = self.job
         world = self.world
         world.share_buffers(self.model)

@@ -24,7 +24,7 @@ class Classification(Task):
 
         return ClassRecipe
 
-    def default_recipe(self, has_data: bool) -> str:
+    def default_recipe(self, *, has_data: bool) -> str:
         return "classification" if has_data else "classification-demo"
 
     def open(self, recipe: ClassRecipe, data: Path | None, val: Sequence[Path]) -> Job:

@@ -43,7 +43,7 @@ class ClassJob(LabelledJob):
                 "for balanced accuracy, as if they were equally common (train.balance)."
             )
 
-    def build_model(self, fresh: bool) -> nn.Module:
+    def build_model(self, *, fresh: bool) -> nn.Module:
         """Build the network. Pretrained weights are fetched only for a fresh one."""
         return build_network(self.recipe, pretrained=fresh and bool(self.recipe.model.pretrained))
 

@@ -26,7 +26,7 @@ class FaceRecognition(Task):
 
         return FaceRecipe
 
-    def default_recipe(self, has_data: bool) -> str:
+    def default_recipe(self, *, has_data: bool) -> str:
         return "face"
 
     def open(self, recipe: FaceRecipe, data: Path | None, val: Sequence[Path]) -> Job:

@@ -78,7 +78,7 @@ class FaceJob(LabelledJob):
                 transform = Transform(op, magnitude=1, sign=1, seed=0)
                 apply_transform(self.sample(0), transform, settings.resample)
 
-    def build_model(self, fresh: bool) -> nn.Module:
+    def build_model(self, *, fresh: bool) -> nn.Module:
         if fresh and self.recipe.model.pretrained:
             raise NoseError(f"{self.recipe.model.name} has no weights to download; pass a file as --from")
         return FaceNetwork(self.recipe)

@@ -28,7 +28,7 @@ class LibraryTask(Task):
         """Return this task's file from the folder of recipes that the three tasks share."""
         return [path for path in super().recipes() if path.stem == self.name]
 
-    def default_recipe(self, has_data: bool) -> str:
+    def default_recipe(self, *, has_data: bool) -> str:
         return self.name
 
     def open(self, recipe: Recipe, data: Path | None, val: Sequence[Path]) -> Job:

@@ -25,7 +25,7 @@ class TextDetection(Task):
 
         return TextRecipe
 
-    def default_recipe(self, has_data: bool) -> str:
+    def default_recipe(self, *, has_data: bool) -> str:
         return "textdet" if has_data else "textdet-demo"
 
     def open(self, recipe: TextRecipe, data: Path | None, val: Sequence[Path]) -> Job:

@@ -30,7 +30,7 @@ from .scales import pyramid_sides, resize_longest_side, word_heights
 _MIN_RELIABLE_HEIGHT = 12  # pixels; a lower box is left to a larger scale, if there is one
 
 
-def network_for(recipe: TextRecipe, pretrained: bool | None = False) -> nn.Module:
+def network_for(recipe: TextRecipe, *, pretrained: bool | None = False) -> nn.Module:
     """Build EAST on the recipe's backbone. With `pretrained` None, use published weights if there are any."""
     return East(build_backbone(recipe.model.name, pretrained=pretrained))
 

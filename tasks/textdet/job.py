@@ -15,6 +15,7 @@ from nose_core.plan import Plans
 from nose_core.task import Job
 from nose_core.task.review import Review, Section
 
+from .boxes import Outcome
 from .data.scenes import Scene
 from .data.splits import Splits
 from .detector import Detector, network_for
@@ -23,7 +24,7 @@ from .east.losses import east_losses
 from .east.targets import Targets, encode_batch
 from .icdar import Detections, Labels, score_icdar
 from .recipe import TextRecipe
-from .review import Outcome, review
+from .review import review
 from .scales import at_working_size
 from .thresholds import best_thresholds, in_words
 
@@ -72,7 +73,7 @@ class TextJob(Job):
             batch[name] = torch.from_numpy(maps)
         return batch
 
-    def build_model(self, fresh: bool) -> nn.Module:  # noqa: FBT001
+    def build_model(self, *, fresh: bool) -> nn.Module:
         return network_for(self.recipe, pretrained=fresh and self.recipe.model.pretrained)
 
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:

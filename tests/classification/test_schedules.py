@@ -105,7 +105,9 @@ def test_autos_strength_never_jumps():
 
 def test_images_move_more_in_a_larger_set_and_under_a_pretrained_network():
     def farthest_turn(images, pretrained=False):
-        stages = load_recipe("classification").augment.stages(30, pretrained, Findings(images))
+        stages = load_recipe("classification").augment.stages(
+            30, pretrained=pretrained, findings=Findings(images)
+        )
         plans = Augment("classification", epochs=30, schedule=stages).draw(range(3000), epoch=0)
         return max(each.amount for plan in plans for each in plan.transforms if each.op.name == "rotate")
 

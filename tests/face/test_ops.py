@@ -16,8 +16,8 @@ from nose_core.base.entry_points import find_task
 from nose_core.ops.forms import ImageOp
 from nose_core.ops.op import PAPER_OPS, Transform
 from nose_core.ops.registry import find_op
-from nose_core.recipe import load_recipe
 from nose_core.pipeline.samples import apply_transform
+from nose_core.recipe import load_recipe
 from nose_core.reporting import preview
 from nose_core.training.batches import Epochs
 from nose_tasks.face.align import TEMPLATE

@@ -65,7 +65,7 @@ class PaintJob(Job):
         clean = torch.tensor(np.stack([self.sample(index).image for index in indices])).permute(0, 3, 1, 2)
         return {"images": augment.apply_batch(clean, plans), "indices": torch.tensor(indices)}
 
-    def build_model(self, fresh):
+    def build_model(self, *, fresh):
         # Batch norm and dropout are the usual reasons why a resumed run drifts.
         layers = (
             nn.Conv2d(3, 8, 3),
@@ -101,7 +101,7 @@ class Painting(Task):
     def recipes(self):
         return [Path(__file__).with_suffix(".toml")]
 
-    def default_recipe(self, has_data):
+    def default_recipe(self, *, has_data):
         return "paint"
 
     def open(self, recipe, data, val):

@@ -10,7 +10,7 @@ class Rotation(Task):
     def recipes(self) -> list[Path]:
         return [Path(__file__).with_name("rotation.toml")]
 
-    def default_recipe(self, has_data: bool) -> str:
+    def default_recipe(self, *, has_data: bool) -> str:
         return "rotation"
 
     def open(self, recipe: object, data: Path | None, val: Sequence[Path]) -> Job:

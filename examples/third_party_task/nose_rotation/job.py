@@ -31,7 +31,7 @@ class RotationJob(Job):
     def batch(self, indices: Sequence[int], plans: Sequence[Plan], augment: Augment) -> dict[str, Tensor]:
         return _tensors([augment.apply(self.sample(i), plan) for i, plan in zip(indices, plans, strict=True)])
 
-    def build_model(self, fresh: bool) -> nn.Module:
+    def build_model(self, *, fresh: bool) -> nn.Module:
         return nn.Sequential(
             *(nn.Conv2d(3, 16, 5, stride=2), nn.BatchNorm2d(16), nn.ReLU()),
             *(nn.Conv2d(16, 32, 5, stride=2), nn.BatchNorm2d(32), nn.ReLU()),

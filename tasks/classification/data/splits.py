@@ -14,8 +14,9 @@ from nose_core.base.rng import Stream
 from nose_core.base.spreadsheets import without_zero_decimals
 from nose_core.data.class_folders import Folder, class_key, read_tree
 from nose_core.data.class_splits import find_splits, only_test_split, train_and_test
+from nose_core.data.hold_out import places_in_class
 from nose_core.data.labelled import Labelled
-from nose_core.data.planner import SplitPlanner, places_in_class
+from nose_core.data.planner import SplitPlanner
 from nose_core.data.ranges import with_range
 from nose_core.data.record import NO_RECORD, TrainingRecord
 from nose_core.data.splits import TRAIN, split_meant_by_val

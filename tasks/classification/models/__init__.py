@@ -42,7 +42,7 @@ BUILT_IN_MODELS: dict[str, Callable[[int], nn.Module]] = {
 }
 
 
-def build_model(name: str, num_classes: int, size: tuple[int, int], pretrained: bool) -> nn.Module:
+def build_model(name: str, num_classes: int, size: tuple[int, int], *, pretrained: bool) -> nn.Module:
     """Build a network from normalised N×3×H×W images to logits, and check that it takes this (H, W) size."""
     if name in BUILT_IN_MODELS:
         refuse_pretrained(name, pretrained=pretrained)

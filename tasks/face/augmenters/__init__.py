@@ -21,7 +21,7 @@ class FaceAugmenter(Task):
 
         return AugmenterRecipe
 
-    def default_recipe(self, has_data: bool) -> str:
+    def default_recipe(self, *, has_data: bool) -> str:
         raise NoseError("use `nose face train-augmenter age` or `expression`, or pass --recipe")
 
     def open(self, recipe: AugmenterRecipe, data: Path | None, val: Sequence[Path]) -> Job:

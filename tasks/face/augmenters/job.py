@@ -76,7 +76,7 @@ class AugmenterJob(Job):
         faces = augmented(self.faces.load(rows), plans, augment, self.faces, rows)
         return {"faces": faces, "labels": torch.from_numpy(self.faces.labels[rows])}
 
-    def build_model(self, fresh: bool) -> nn.Module:
+    def build_model(self, *, fresh: bool) -> nn.Module:
         settings = self.recipe.model
         vectors = [CONDITIONS[settings.edits][name] for name in self.faces.classes]
         conditions = torch.from_numpy(np.stack(vectors))

@@ -13,10 +13,11 @@ from nose_core.base.rng import Stream, permutation
 from nose_core.data.class_folders import Folder, class_key, read_tree
 from nose_core.data.class_splits import find_splits, train_and_test
 from nose_core.data.groups import PERSON, GroupColumn, person_key
+from nose_core.data.hold_out import classes_in_order
 from nose_core.data.images import encode_image
 from nose_core.data.labelled import Labelled
 from nose_core.data.left_out import leave_out
-from nose_core.data.planner import SplitPlanner, classes_in_order, too_many_leaks, without_leaks
+from nose_core.data.planner import SplitPlanner, too_many_leaks, without_leaks
 from nose_core.data.ranges import with_range
 from nose_core.data.record import NO_RECORD, TrainingRecord
 from nose_core.data.splits import TRAIN, names_only_a_split, split_named

@@ -119,7 +119,7 @@ def test_a_half_written_checkpoint_gives_way_to_the_one_before(damage, unbroken,
 def test_spoilt_weights_are_never_used_and_the_checkpoint_restores_them(
     format_version, damage, unbroken, nose, tmp_path
 ):
-    folder, model = RunFolder(shutil.copytree(unbroken, tmp_path / "run")), PaintJob().build_model(True)
+    folder, model = RunFolder(shutil.copytree(unbroken, tmp_path / "run")), PaintJob().build_model(fresh=True)
     if format_version == 1:
         summary = {key: value for key, value in folder.summary().items() if key != "weights_sha256"}
         folder.summary_file.write_text(json.dumps(summary))
