@@ -1,4 +1,7 @@
-"""Choosing how a program runs: by the kernels for its device, or else by its PyTorch reference."""
+"""Choosing how to run a program or normalise a batch: by the kernels for its device, or else in PyTorch.
+
+Kernels that cannot be used on this machine are replaced by the PyTorch references, with one warning.
+"""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -16,89 +19,191 @@ from ..base.devices import Batch
 from ..base.sample import Size
 from ..primitives.colour import Contrast, Equalize, Sharpness
 from ..primitives.geometry import Affine, Crop, matrix
+from ..primitives.mix import Mixing
 from ..primitives.program import Program
-from .cpu import interpreter, launch
+from .cpu.opcodes import OPCODES as CPU_OPCODES
 
 
 class BackEnd(NamedTuple):
+    """A set of kernels that runs programs on one kind of device."""
+
     name: str
     run: Callable[[Batch, Program], Tensor]
     opcodes: Sequence[int]  # of the primitives that it has kernels for
 
 
-def _run_on_cpu(images: Batch, program: Program) -> Tensor:
-    arrays = [image.numpy() for image in images] if isinstance(images, list) else images.numpy()
-    return torch.from_numpy(launch.run(arrays, program, torch.get_num_threads()))
-
-
-CPU = BackEnd("Numba", _run_on_cpu, interpreter.OPCODES)
-
-
 def run_program(images: Batch, program: Program) -> Tensor:
-    """From N×3×H×W uint8 images, or floats with any channels, to new ones.
+    """Run a program on the images' device, and return new images.
 
-    For a list, the program must start by bringing them to one size.
+    Args:
+        images: N×3×H×W uint8, or floats with any number of channels. For a list of images, the program must
+            start by bringing them to one size.
+        program: A row of instructions for each image.
     """
     example = images[0] if isinstance(images, list) else images
     if example.is_floating_point():
-        return run_with(None, images, program)
-    return run_with(CPU if devices.on_host(example) else _triton_for(example.device), images, program)
+        back_end = None
+    elif devices.on_host(example):
+        back_end = CPU
+    else:
+        back_end = _triton_for(example.device)
+    return run_with(back_end, images, program)
+
+
+def normalise(images: Tensor, colours: np.ndarray, mixing: Mixing | None) -> Tensor:
+    """Mix and normalise a batch on its device, and return it as contiguous float32.
+
+    Args:
+        images: N×C×H×W, uint8 or floats.
+        colours: 2×C float32: the scale of each channel, and the shift that is then added.
+        mixing: How to mix the images with each other, if at all.
+    """
+    if not images.is_floating_point() and devices.on_host(images):
+        results = _try_numba(
+            lambda: launch.normalise(images.numpy(), colours, mixing, torch.get_num_threads())
+        )
+        if results is not None:
+            return results
+    scale, shift = devices.upload(colours[..., None, None], images.device)
+    normalised = torch.addcmul(shift, images, scale).float().contiguous()
+    return mixing.apply(normalised) if mixing else normalised
 
 
 def back_end_on(device: torch.device) -> BackEnd | None:
-    return CPU if device.type == "cpu" else _triton_for(device)
+    """Return the back end for uint8 images on this device, or None if the references run there."""
+    if device.type != "cpu":
+        return _triton_for(device)
+    return CPU if _numba_is_usable else None
 
 
 def run_with(back_end: BackEnd | None, images: Batch, program: Program) -> Tensor:
-    """Instructions that it has no kernel for go to the reference."""
-    missing = program.unsupported(back_end.opcodes) if back_end else set()
-    in_one_call = not isinstance(images, list) or (program.opcodes[:, 0] == Crop.opcode).all()
-    if back_end and in_one_call and not missing:
-        return back_end.run(images, program)
+    """Run a program with this back end. Instructions that it has no kernel for go to their references."""
     if isinstance(images, list):
-        first, rest = program.part(slots=slice(1)), program.part(slots=slice(1, None))
-        if back_end and in_one_call:
-            alike = back_end.run(images, first)
-        else:
-            each = (
-                run_with(back_end, image[None], first.part(slice(n, n + 1))) for n, image in enumerate(images)
-            )
-            alike = torch.cat([*each])
-        return run_with(back_end, alike, rest) if rest.sizes else alike
-    if not back_end:
+        return _run_on_list(back_end, images, program)
+    if back_end is None:
         return program.run_reference(images)
-    slow = np.isin(program.opcodes, list(missing))
-    ends = {*(np.flatnonzero(slow.any(axis=0)) + 1).tolist(), len(program.sizes)}
-    for start, end in pairwise([0, *sorted(ends)]):
-        part, its_slow = program.part(slots=slice(start, end)), slow[:, start:end]
-        if its_slow[:, -1].all():  # it may resize, so the kernels must stop short of it
-            images = back_end.run(images, part.part(slots=slice(-1))) if end - start > 1 else images
-        else:
-            images = back_end.run(images, part.only(~its_slow))
-        images = part.only(its_slow).run_reference(images)
+    unsupported = program.unsupported(back_end.opcodes)
+    if unsupported:
+        return _run_with_references(back_end, images, program, unsupported)
+    return back_end.run(images, program)
+
+
+def _run_on_list(back_end: BackEnd | None, images: list[Tensor], program: Program) -> Tensor:
+    """Run a program on images of different sizes, which its first slot brings to one size."""
+    first_slot = program.part(slots=slice(1))
+    # Kernels take a list in one call, but only if every image starts with a crop.
+    if back_end is not None and (first_slot.opcodes == Crop.opcode).all():
+        if not program.unsupported(back_end.opcodes):
+            return back_end.run(images, program)
+        batch = back_end.run(images, first_slot)
+    else:
+        resized = []
+        for row, image in enumerate(images):
+            resized.append(run_with(back_end, image[None], first_slot.part(rows=slice(row, row + 1))))
+        batch = torch.cat(resized)
+    other_slots = program.part(slots=slice(1, None))
+    return run_with(back_end, batch, other_slots) if other_slots.sizes else batch
+
+
+def _run_with_references(
+    back_end: BackEnd, images: Tensor, program: Program, unsupported: set[int]
+) -> Tensor:
+    """Take turns between the kernels and the references of the opcodes that have none.
+
+    The program is cut after each slot that needs a reference. So in each part, only the last slot does.
+    """
+    needs_reference = np.isin(program.opcodes, list(unsupported))  # N×slots
+    cuts = np.flatnonzero(needs_reference.any(axis=0)) + 1
+    boundaries = sorted({0, *cuts.tolist(), len(program.sizes)})
+    for start, end in pairwise(boundaries):
+        part = program.part(slots=slice(start, end))
+        for_reference = needs_reference[:, start:end]
+        if not for_reference[:, -1].all():
+            images = back_end.run(images, part.keep_only(~for_reference))
+        elif end - start > 1:
+            # A primitive that fills its whole slot may resize, so the kernels must stop short of that slot.
+            images = back_end.run(images, part.part(slots=slice(-1)))
+        images = part.keep_only(for_reference).run_reference(images)
     return images
+
+
+def _warn_of_fallback(kernels: str, reason: str) -> None:
+    warnings.warn(f"{kernels} cannot be used, so augmenting takes longer: {reason}", stacklevel=1)
+
+
+# The CPU kernels are built on Numba's internals, which a new version may change in any way. So an error of
+# any class, in importing or compiling them, turns them off for the rest of the process.
+
+_numba_is_usable = True
+
+
+def _disable_numba(error: Exception) -> None:
+    """Leave all further work on the CPU to PyTorch, and warn of that once."""
+    global _numba_is_usable
+    if _numba_is_usable:
+        _numba_is_usable = False
+        _warn_of_fallback("the Numba kernels", f"{type(error).__name__}: {error}")
+
+
+try:
+    from .cpu import launch
+except Exception as error:
+    _disable_numba(error)
+
+
+def _try_numba(call_kernels: Callable[[], np.ndarray]) -> Tensor | None:
+    """Return the result of a call to the Numba kernels, or None if they cannot be imported or compiled."""
+    if not _numba_is_usable:
+        return None
+    try:
+        return torch.from_numpy(call_kernels())
+    except Exception:
+        try:
+            launch.compile_kernels()
+        except Exception as error:
+            _disable_numba(error)
+            return None
+        raise  # The kernels compile, so the fault lies with this call alone.
+
+
+def _run_on_cpu(images: Batch, program: Program) -> Tensor:
+    """Run a program with the Numba kernels, or with the references if those kernels cannot be used."""
+    arrays = [image.numpy() for image in images] if isinstance(images, list) else images.numpy()
+    results = _try_numba(lambda: launch.run(arrays, program, torch.get_num_threads()))
+    return run_with(None, images, program) if results is None else results
+
+
+CPU = BackEnd("Numba", _run_on_cpu, CPU_OPCODES)
 
 
 @cache
 def _triton_for(device: torch.device) -> BackEnd | None:
-    if device.type != "cuda" or not find_spec("triton") or torch.__version__ < "2.6":  # its Triton is too old
+    """Return the Triton back end, if it works on this device."""
+    if device.type != "cuda" or not find_spec("triton"):
         return None
-    return _tried_triton(device)
+    if torch.__version__ < "2.6":  # The Triton that comes with it is too old.
+        return None
+    return _load_and_check_triton(device)
 
 
-def _tried_triton(device: torch.device) -> BackEnd | None:
-    """The kernel is built on the user's machine, so it must first give the CPU's pixels there."""
-    size, turn = Size(50, 40), Affine(matrix(0.9, 0.2, -1, -0.2, 0.9, 7))
-    primitives = turn, Equalize(), Sharpness(1.5), Contrast(0.7), Crop(3, -2, 44, 37, size)
-    program = reduce(Program.then, (Program.of(primitive, size, "bilinear") for primitive in primitives))
-    image = torch.from_numpy(np.random.default_rng(0).integers(0, 200, (1, 3, 40, 50), np.uint8))
+def _load_and_check_triton(device: torch.device) -> BackEnd | None:
+    """Return the Triton back end if it gives the CPU's pixels on this device, or else warn and return None.
+
+    The check is needed because the kernel is built on the user's machine.
+    """
+    size = Size(50, 40)
+    rotation = Affine(matrix(0.9, 0.2, -1, -0.2, 0.9, 7))
+    primitives = [rotation, Equalize(), Sharpness(1.5), Contrast(0.7), Crop(3, -2, 44, 37, size)]
+    program = reduce(Program.then, [Program.of(primitive, size, "bilinear") for primitive in primitives])
+    pixels = np.random.default_rng(0).integers(0, 200, (1, 3, size.height, size.width), np.uint8)
+    image = torch.from_numpy(pixels)
     try:
         from . import gpu
 
         if torch.equal(gpu.run(image.to(device), program).cpu(), CPU.run(image, program)):
             return BackEnd("Triton", gpu.run, gpu.OPCODES)
-        fault = "it gives other pixels"
-    except Exception as error:  # Triton has no one class for what the machine lacks, such as a C compiler
-        fault = f"{type(error).__name__}: {error}"
-    warnings.warn(f"the Triton kernel cannot be used, so augmenting takes longer: {fault}", stacklevel=1)
+        reason = "it gives other pixels"
+    except Exception as error:  # Triton has no one class for what the machine lacks, such as a C compiler.
+        reason = f"{type(error).__name__}: {error}"
+    _warn_of_fallback("the Triton kernel", reason)
     return None

@@ -16,54 +16,68 @@ from .primitive import (
     Resample,
     Tensor,
     as_channels,
-    clipped,
-    shifted,
+    clamp_to_range,
+    shift_right,
 )
+
+# The weights of grey: 0.299, 0.587 and 0.114, in 65,536ths.
+LUMA_RED = 19595
+LUMA_GREEN = 38470
+LUMA_BLUE = 7471
 
 
 @dataclass(frozen=True)
 class Tone(Primitive):
-    """Invert the values from a threshold up, drop their lowest bits, and add a tint to each channel."""
+    """An inversion of the values from a threshold up, then a loss of their lowest bits, and then a tint."""
 
     invert_from: int = 256
     dropped_bits: int = 0
-    tint: tuple[Integers, Integers, Integers] = (0, 0, 0)
+    tint: tuple[Integers, Integers, Integers] = (0, 0, 0)  # added to red, green and blue
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
-        return self.invert_from, 255 >> self.dropped_bits << self.dropped_bits, *self.tint
+        """Return the threshold, a mask of the bits to keep, and the tint."""
+        bit_mask = (255 >> self.dropped_bits) << self.dropped_bits
+        return self.invert_from, bit_mask, *self.tint
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
-        threshold, mask = arguments.values[:2].int()
+        threshold, bit_mask = arguments.values[:2].int()
+        tint = as_channels(arguments.values[2:5])
         inverted = images.where(images < threshold, 255 - images)
-        return ((inverted & mask) + as_channels(arguments.values[2:5])).clamp(0, 255)
+        return ((inverted & bit_mask) + tint).clamp(0, 255)
 
 
 class AutoContrast(Primitive):
-    """Stretch each channel's values to span black to white."""
+    """A stretch of each channel's values to span black to white. A flat channel stays as it is."""
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
         darkest = images.amin((2, 3), keepdim=True)
         span = images.amax((2, 3), keepdim=True) - darkest
-        return images.where(span == 0, (images - darkest) * 255 // span.clamp(min=1))
+        stretched = (images - darkest) * 255 // span.clamp(min=1)
+        return images.where(span == 0, stretched)
 
 
 class Equalize(Primitive):
-    """Flatten each channel's histogram."""
+    """Histogram equalisation of each channel."""
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
         values = images.flatten(2).long()
-        counts = values.new_zeros(len(images), 3, 256).scatter_add_(2, values, values.new_ones(values.shape))
-        per_level = (values.shape[2] - counts.gather(2, values.amax(2, keepdim=True))) // 255
-        tables = ((counts.cumsum(2) - counts + per_level // 2) // per_level.clamp(min=1)).clamp(max=255)
-        return values.where(per_level == 0, tables.gather(2, values)).view_as(images)
+        histograms = values.new_zeros(len(images), 3, 256)
+        histograms.scatter_add_(2, values, values.new_ones(values.shape))
+        # As in Pillow, the pixels with the lightest value are not shared out among the levels.
+        lightest_count = histograms.gather(2, values.amax(2, keepdim=True))
+        pixels_per_level = (values.shape[2] - lightest_count) // 255
+        darker_counts = histograms.cumsum(2) - histograms
+        curves = (darker_counts + pixels_per_level // 2) // pixels_per_level.clamp(min=1)
+        equalised = curves.clamp(max=255).gather(2, values)
+        return values.where(pixels_per_level == 0, equalised).view_as(images)
 
 
 @dataclass(frozen=True)
 class Blend(Primitive):
-    """Move away from a degenerate image: factor 0 gives that image, and 1 the original."""
+    """A blend with a degenerate image: factor 0 gives that image, 1 the original, and more extrapolates."""
 
     factor: float
 
@@ -74,64 +88,82 @@ class Blend(Primitive):
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        factor = arguments.values[0].int()
         degenerate = cls.degenerate(images)
-        change = shifted((images - degenerate) * arguments.values[0].int(), 16, rounded=False)
-        return clipped(degenerate + change, images)
+        change = shift_right((images - degenerate) * factor, 16, to_nearest=False)
+        return clamp_to_range(degenerate + change, images)
 
     @staticmethod
     @abstractmethod
-    def degenerate(images: Tensor) -> Tensor: ...
+    def degenerate(images: Tensor) -> Tensor:
+        """Return what factor 0 gives, in a shape that broadcasts over the images."""
 
 
 class Brightness(Blend):
+    """A blend with black."""
+
     @staticmethod
     def degenerate(images: Tensor) -> Tensor:
         return images.new_zeros(())
 
 
 class Saturation(Blend):
+    """A blend with the image in greyscale."""
+
     floats = "rgb"
 
     @staticmethod
     def degenerate(images: Tensor) -> Tensor:
+        """Return the grey value of each pixel, as K×1×H×W."""
         red, green, blue = images.split(1, dim=1)
-        return shifted(19595 * red + 38470 * green + 7471 * blue, 16)
+        return shift_right(LUMA_RED * red + LUMA_GREEN * green + LUMA_BLUE * blue, 16)
 
 
 class Contrast(Blend):
+    """A blend with the image's mean grey."""
+
     @staticmethod
     def degenerate(images: Tensor) -> Tensor:
-        """The mean grey."""
+        """Return each image's mean grey, as K×1×1×1. For integers, it is rounded to the nearest."""
         grey = Saturation.degenerate(images) if images.shape[1] == 3 else images
         if images.is_floating_point():
             return grey.mean((1, 2, 3), keepdim=True)
-        total, pixels = grey.sum((2, 3), keepdim=True), images[0, 0].numel()
-        return ((2 * total + pixels) // (2 * pixels)).int()
+        total = grey.sum((2, 3), keepdim=True)
+        pixel_count = images[0, 0].numel()
+        return ((2 * total + pixel_count) // (2 * pixel_count)).int()
 
 
 class Sharpness(Blend):
+    """A blend with a smoothed image."""
+
     @staticmethod
     def degenerate(images: Tensor) -> Tensor:
-        """A 3×3 mean whose centre counts five times. The border stays as it is."""
-        rows, smooth = images[:, :, :-2] + images[:, :, 1:-1] + images[:, :, 2:], images.clone()
-        centre = smooth[:, :, 1:-1, 1:-1]
-        total = rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:] + 4 * centre
-        centre.copy_(total / 13 if images.is_floating_point() else (total + 6) // 13)
-        return smooth
+        """Return the 3×3 mean whose centre counts five times. The border stays as it is."""
+        column_sums = images[:, :, :-2] + images[:, :, 1:-1] + images[:, :, 2:]
+        box_sums = column_sums[..., :-2] + column_sums[..., 1:-1] + column_sums[..., 2:]
+        totals = box_sums + 4 * images[:, :, 1:-1, 1:-1]
+        smoothed = images.clone()
+        smoothed[:, :, 1:-1, 1:-1] = totals / 13 if images.is_floating_point() else (totals + 6) // 13
+        return smoothed
 
 
 @dataclass(frozen=True)
 class ColourMatrix(Primitive):
-    """Multiply each pixel's red, green and blue by a 3×3 matrix."""
+    """The product of a 3×3 matrix with each pixel's red, green and blue."""
 
     matrix: np.ndarray
 
     floats = "rgb"
 
     def arguments(self, size: Size, resample: Resample) -> np.ndarray:
+        """Return the nine entries, row by row, in 65,536ths."""
         return (self.matrix * ONE).round().astype(np.int64).ravel()
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
-        red, green, blue = (images[:, n, None] * as_channels(arguments.values[n:9:3]) for n in range(3))
-        return clipped(shifted(red + green + blue, 16), images)
+        red, green, blue = images.split(1, dim=1)
+        # Each input channel is multiplied by its column of the matrix.
+        from_red = red * as_channels(arguments.values[0:9:3])
+        from_green = green * as_channels(arguments.values[1:9:3])
+        from_blue = blue * as_channels(arguments.values[2:9:3])
+        return clamp_to_range(shift_right(from_red + from_green + from_blue, 16), images)

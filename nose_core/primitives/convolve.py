@@ -1,55 +1,84 @@
 """The primitive that filters an image with a small kernel, as blurs do."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..base.sample import Size, size_of
-from .primitive import ONE, Arguments, Integers, Primitive, Resample, Tensor, clipped, pixel_grid, shifted
+from .primitive import (
+    ONE,
+    Arguments,
+    Integers,
+    Primitive,
+    Resample,
+    Tensor,
+    clamp_to_range,
+    pixel_grid,
+    shift_right,
+)
 
-LARGEST_SIDE, _LARGEST_GAIN = 31, 100  # the second keeps sums within 32 bits
+LARGEST_SIDE = 31
+_LARGEST_GAIN = 100  # which keeps sums within 32 bits
 
 
 @dataclass(frozen=True)
 class Convolve(Primitive):
-    """Filter each channel as `conv2d` does, with the border repeated. `kernels` is h×w or N×h×w."""
+    """A filter on each channel, as `conv2d` applies it, with the border repeated."""
 
-    kernels: np.ndarray
+    kernels: np.ndarray  # h×w for all images, or N×h×w
 
     floats = "any"
 
     def __post_init__(self) -> None:
         if any(side % 2 == 0 or side > LARGEST_SIDE for side in self.kernels.shape[-2:]):
             raise ValueError(f"a kernel's sides must be odd, and at most {LARGEST_SIDE}")
-        if not np.abs(self.kernels).sum(axis=(-2, -1)).max() <= _LARGEST_GAIN:
+        gain = np.abs(self.kernels).sum(axis=(-2, -1)).max()
+        if not gain <= _LARGEST_GAIN:  # Written so, it also refuses NaN.
             raise ValueError(f"a kernel's absolute weights must add up to at most {_LARGEST_GAIN}")
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, int, int]:
-        """Where the image's kernel starts in the table, and its width and height."""
+        """Return where the image's kernel starts in the table, and its width and height."""
         width, height = size_of(self.kernels)
-        return np.arange(0, self.kernels.size, width * height), width, height
+        starts = np.arange(0, self.kernels.size, width * height)
+        return starts, width, height
 
     def table(self) -> np.ndarray:
-        """Running totals are rounded, so that a kernel which adds up to 1 keeps a flat image as it is."""
-        totals = self.kernels.reshape(-1, math.prod(size_of(self.kernels))).cumsum(axis=1, dtype=np.float64)
+        """Return the weights in 65,536ths.
+
+        Running totals are rounded, so that a kernel which adds up to 1 keeps a flat image as it is.
+        """
+        width, height = size_of(self.kernels)
+        totals = self.kernels.reshape(-1, width * height).cumsum(axis=1, dtype=np.float64)
         return np.diff((totals * ONE).round(), prepend=0).ravel()
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
         from ..base.devices import upload
 
-        (starts, widths, heights), (height, width) = arguments.as_numpy[:3], images.shape[2:]
-        kernels = np.zeros((heights.max(), widths.max(), len(images)), np.int32)  # each in the middle
-        for n, (start, w, h) in enumerate(zip(arguments.table_starts + starts, widths, heights, strict=True)):
-            top, left = (heights.max() - h) // 2, (widths.max() - w) // 2
-            kernels[top : top + h, left : left + w, n] = arguments.tables[start : start + w * h].reshape(h, w)
+        kernels = _stack_kernels(arguments)
+        kernel_height, kernel_width, _ = kernels.shape
         weights = upload(kernels, images.device)[..., None, None, None]
-        (x, y), total = pixel_grid(images), images.new_zeros(images.shape)
-        for down in range(heights.max()):
-            rows = images[:, :, (y[:, 0] + down - heights.max() // 2).clamp(0, height - 1)]
-            for across in np.flatnonzero(kernels[down].any(axis=1)).tolist():
-                total += (
-                    rows[..., (x + across - widths.max() // 2).clamp(0, width - 1)] * weights[down, across]
-                )
-        return clipped(shifted(total, 16), images)
+        height, width = images.shape[2:]
+        x, y = pixel_grid(images)
+        total = images.new_zeros(images.shape)
+        for kernel_row in range(kernel_height):
+            rows = (y[:, 0] + kernel_row - kernel_height // 2).clamp(0, height - 1)
+            shifted_images = images[:, :, rows]
+            nonzero_columns = np.flatnonzero(kernels[kernel_row].any(axis=1))
+            for kernel_column in nonzero_columns.tolist():
+                columns = (x + kernel_column - kernel_width // 2).clamp(0, width - 1)
+                total += shifted_images[..., columns] * weights[kernel_row, kernel_column]
+        return clamp_to_range(shift_right(total, 16), images)
+
+
+def _stack_kernels(arguments: Arguments) -> np.ndarray:
+    """Return the K images' kernels as h×w×K, each centred in the largest size and padded with zeros."""
+    offsets, widths, heights = arguments.as_numpy[:3]
+    starts = arguments.table_starts + offsets
+    kernels = np.zeros((heights.max(), widths.max(), len(starts)), np.int32)
+    for index, (start, width, height) in enumerate(zip(starts, widths, heights, strict=True)):
+        top = (heights.max() - height) // 2
+        left = (widths.max() - width) // 2
+        kernel = arguments.tables[start : start + width * height].reshape(height, width)
+        kernels[top : top + height, left : left + width, index] = kernel
+    return kernels

@@ -10,7 +10,7 @@ from .primitive import Arguments, Integers, Primitive, Resample, Tensor, as_chan
 
 @dataclass(frozen=True)
 class Erase(Primitive):
-    """Fill a box of whole pixels, which lies within the image; `right` and `bottom` are exclusive."""
+    """A box of whole pixels, filled with one colour. It lies within the image, and its ends are exclusive."""
 
     left: Integers
     top: Integers
@@ -29,8 +29,11 @@ class Erase(Primitive):
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
-        (x, y), (left, top, right, bottom) = pixel_grid(images), arguments.values[:4]
+        left, top, right, bottom = arguments.values[:4]
         colour = as_channels(arguments.values[4:7])
         if images.is_floating_point():
+            # Floats have white at 1. Images that are not RGB get the colour's mean in every channel.
             colour = colour / 255 if images.shape[1] == 3 else colour.sum(1, keepdim=True) / (3 * 255)
-        return images.where((x < left) | (x >= right) | (y < top) | (y >= bottom), colour)
+        x, y = pixel_grid(images)
+        outside = (x < left) | (x >= right) | (y < top) | (y >= bottom)
+        return images.where(outside, colour)

@@ -8,63 +8,77 @@ import numpy as np
 from ..base.compiled import compiled
 from ..base.polygons import project
 from ..base.sample import Size
-from .primitive import ONE, Arguments, Integers, Primitive, Resample, Tensor, pixel_grid, shifted
+from .primitive import HALF, ONE, Arguments, Integers, Primitive, Resample, Tensor, pixel_grid, shift_right
 
-Matrix = np.ndarray
+Matrix = np.ndarray  # 3×3, or N×3×3, from output points to source points
 ALIASES_BELOW = 0.6  # the scale at which bilinear sampling starts to skip pixels
-BILINEAR_SHIFT = 128 - ONE // 2  # from pixel corners to centres, and rounding the weights to 256ths
-FINE = 1 << 30  # the fixed point of a perspective's entries
-NEAREST_DEPTH = FINE // 16
-_FARTHEST = np.array([2e3, 2e3, 1e8])  # that a warp may step or start, so that it cannot overflow
+BILINEAR_SHIFT = 128 - HALF  # from pixel corners to centres, and rounding the weights to 256ths
+_PERSPECTIVE_ONE = 1 << 30  # the finer fixed point of a perspective's entries
+NEAREST_DEPTH = _PERSPECTIVE_ONE // 16  # the least that a perspective divides by
+STRETCH = 8  # pixels from one that a perspective places exactly to the next
+_AFFINE_LIMITS = np.array([2e3, 2e3, 1e8])  # on a warp's steps and its start, so that it cannot overflow
 
 
-def matrix(a: float, b: float, c: float, d: float, e: float, f: float) -> Matrix:
-    """The output point (x, y) reads the source at (ax + by + c, dx + ey + f)."""
+def matrix(a: float, b: float, c: float, d: float, e: float, f: float) -> Matrix:  # noqa: PLR0917
+    """Return the matrix by which the output point (x, y) reads the source at (ax + by + c, dx + ey + f)."""
     return np.array([[a, b, c], [d, e, f], [0, 0, 1]], np.float64)
 
 
-_TO_CENTRES, _FROM_CENTRES = matrix(1, 0, 0.5, 0, 1, 0.5), matrix(1, 0, -0.5, 0, 1, -0.5)
+# Between a pixel's index and the continuous coordinates of its centre.
+_TO_CENTRES = matrix(1, 0, 0.5, 0, 1, 0.5)
+_FROM_CENTRES = matrix(1, 0, -0.5, 0, 1, -0.5)
 
 
 @dataclass(frozen=True)
 class Affine(Primitive):
-    """Warp by a `matrix`, or by N of them, which maps each output point to the source point that it shows."""
+    """A warp by a `matrix`, or N of them, which maps each output point to the source point that it shows."""
 
     source: Matrix
 
     floats = "any"
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
-        """a to f, and whether to interpolate. Fixed point, as in Pillow, settles reads between two pixels."""
-        fixed = self.source[..., :2, :].copy()
-        fixed[..., 2] += 0.5 * fixed[..., 0] + 0.5 * fixed[..., 1]  # sample at pixel centres
-        fixed = np.floor(fixed.clip(-_FARTHEST, _FARTHEST) * ONE + 0.5).astype(np.int64)
-        between_pixels = ((fixed - (0, 0, ONE // 2)) % ONE).any(axis=(-2, -1))
-        bilinear = between_pixels & (resample == "bilinear")
-        fixed[..., 2] += BILINEAR_SHIFT * bilinear[..., None]
-        return *fixed.reshape(*bilinear.shape, 6).T, bilinear
+        """Return the entries a to f in 65,536ths, and whether to interpolate.
+
+        Fixed point, as in Pillow, settles which pixel is read at a point between two.
+        """
+        entries = self.source[..., :2, :].copy()
+        entries[..., 2] += 0.5 * entries[..., 0] + 0.5 * entries[..., 1]  # Sample at pixel centres.
+        entries = entries.clip(-_AFFINE_LIMITS, _AFFINE_LIMITS)
+        fixed_point = np.floor(entries * ONE + 0.5).astype(np.int64)
+        # A warp that reads only the centres of pixels, as a flip does, has nothing to interpolate.
+        fractions = (fixed_point - (0, 0, HALF)) % ONE
+        bilinear = fractions.any(axis=(-2, -1)) & (resample == "bilinear")
+        fixed_point[..., 2] += np.where(bilinear, BILINEAR_SHIFT, 0)[..., None]
+        a, b, c, d, e, f = fixed_point.reshape(*bilinear.shape, 6).T
+        return a, b, c, d, e, f, bilinear
 
     @classmethod
     def sources(cls, arguments: np.ndarray) -> np.ndarray:
-        fixed = np.zeros((arguments.shape[1], 3, 3))
-        fixed[:, :2], fixed[:, 2, 2] = arguments[:6].T.reshape(-1, 2, 3), ONE
-        fixed[:, :2, 2] -= BILINEAR_SHIFT * arguments[6, :, None]
-        return fixed / ONE @ _FROM_CENTRES
+        bilinear = arguments[6]  # 0 or 1
+        fixed_point = np.zeros((arguments.shape[1], 3, 3))
+        fixed_point[:, :2] = arguments[:6].T.reshape(-1, 2, 3)
+        fixed_point[:, :2, 2] -= BILINEAR_SHIFT * bilinear[:, None]
+        fixed_point[:, 2, 2] = ONE
+        return (fixed_point / ONE) @ _FROM_CENTRES
 
     def map_points(self, points: np.ndarray, size: Size) -> np.ndarray:
-        """By the matrix itself, of which the arguments are a rounding."""
+        """Map points by the matrix itself, and not by the arguments, which are rounded."""
         return project(np.linalg.inv(self.source.reshape(3, 3)), points)
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
-        (columns, rows), (a, b, c, d, e, f, bilinear) = pixel_grid(images), arguments.values[:7]
-        x, y = a * columns + (b * rows + c), d * columns + (e * rows + f)
-        return _sample(images, x, y, bilinear if arguments.as_numpy[6].any() else None)
+        a, b, c, d, e, f, bilinear = arguments.values[:7]
+        columns, rows = pixel_grid(images)
+        x = a * columns + (b * rows + c)
+        y = d * columns + (e * rows + f)
+        any_bilinear = arguments.as_numpy[6].any()
+        return _sample(images, x, y, bilinear if any_bilinear else None)
 
 
 @dataclass(frozen=True)
 class Perspective(Primitive):
-    """Warp by 3×3 or N×3×3 matrices from output points to source points, whose horizon is far from the image.
+    """A warp by 3×3 or N×3×3 matrices from output points to source points, with a horizon far from the image.
 
     Dividing is slow, so only every eighth pixel of a row is placed exactly, and the others evenly between.
     """
@@ -74,52 +88,75 @@ class Perspective(Primitive):
     floats = "any"
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
-        """The nine entries, and whether to interpolate."""
-        fixed = (self.source @ _TO_CENTRES * FINE).round().astype(np.int64)
-        return *fixed.reshape(-1, 9).T, resample == "bilinear"
+        """Return the nine entries, row by row, and whether to interpolate."""
+        fixed_point = ((self.source @ _TO_CENTRES) * _PERSPECTIVE_ONE).round().astype(np.int64)
+        return *fixed_point.reshape(-1, 9).T, resample == "bilinear"
 
     @classmethod
     def sources(cls, arguments: np.ndarray) -> np.ndarray:
-        return arguments[:9].T.reshape(-1, 3, 3) / FINE @ _FROM_CENTRES
+        fixed_point = arguments[:9].T.reshape(-1, 3, 3)
+        return (fixed_point / _PERSPECTIVE_ONE) @ _FROM_CENTRES
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
-        (columns, rows), bilinear = pixel_grid(images), arguments.values[9]
-        across, down, start = arguments.values[:9].unflatten(0, (3, 3)).unbind(1)
+        per_column, per_row, offset = arguments.values[:9].unflatten(0, (3, 3)).unbind(1)
+        bilinear = arguments.values[9]  # 0 or 1
+        columns, rows = pixel_grid(images)
 
-        def exactly(columns: Tensor) -> Tensor:
-            point = across * columns + (down * rows + start)
-            return (point[:2] * ONE).div(point[2].clamp(min=NEAREST_DEPTH), rounding_mode="trunc")
+        def exact_points(at_columns: Tensor) -> Tensor:
+            homogeneous = per_column * at_columns + (per_row * rows + offset)
+            depth = homogeneous[2].clamp(min=NEAREST_DEPTH)
+            return (homogeneous[:2] * ONE).div(depth, rounding_mode="trunc")
 
-        first, last = exactly(columns & ~7), exactly((columns & ~7) + 8)
-        x, y = first + (last - first >> 3) * (columns & 7) + BILINEAR_SHIFT * bilinear
+        steps = columns & (STRETCH - 1)
+        stretch_starts = columns - steps
+        first = exact_points(stretch_starts)
+        last = exact_points(stretch_starts + STRETCH)
+        step = (last - first) >> 3  # divided by `STRETCH`
+        x, y = first + step * steps + BILINEAR_SHIFT * bilinear
         return _sample(images, x, y, bilinear)
 
 
 def _sample(images: Tensor, x: Tensor, y: Tensor, bilinear: Tensor | None) -> Tensor:
-    """Each image at its own K×1×H×W points, in 65,536ths."""
+    """Read each image at its own K×1×H×W points, which are in 65,536ths, with black outside it.
+
+    `bilinear` is 1 for each image to interpolate and 0 for the others, or None if no image is interpolated.
+    """
     from torch.nn.functional import pad
 
     _, channels, height, width = images.shape
-    framed = pad(images, (1, 1, 1, 1)).flatten(2)  # in black, which all outside reads
+    padded = pad(images, (1, 1, 1, 1)).flatten(2)  # Every point outside the image reads this black frame.
 
-    def read(right: int, down: int) -> Tensor:
-        places = ((y >> 16) + (down + 1)).clamp(0, height + 1) * (width + 2)
-        places += ((x >> 16) + (right + 1)).clamp(0, width + 1)
-        return framed.gather(2, places.flatten(2).expand(-1, channels, -1)).view(images.shape)
+    def read(dx: int, dy: int) -> Tensor:
+        rows = ((y >> 16) + (dy + 1)).clamp(0, height + 1)
+        columns = ((x >> 16) + (dx + 1)).clamp(0, width + 1)
+        indices = rows * (width + 2) + columns
+        return padded.gather(2, indices.flatten(2).expand(-1, channels, -1)).view(images.shape)
 
     if bilinear is None:
         return read(0, 0)
 
-    def between(first: Tensor, second: Tensor, position: Tensor) -> Tensor:
-        return first + shifted((second - first) * (position >> 8 & 255 * bilinear).int(), 8)
+    def lerp(first: Tensor, second: Tensor, coordinate: Tensor) -> Tensor:
+        weight = (coordinate >> 8) & (255 * bilinear)  # the fraction in 256ths, or 0 for the nearest pixel
+        return first + shift_right((second - first) * weight.int(), 8)
 
-    return between(between(read(0, 0), read(1, 0), x), between(read(0, 1), read(1, 1), x), y)
+    upper = lerp(read(0, 0), read(1, 0), x)
+    lower = lerp(read(0, 1), read(1, 1), x)
+    return lerp(upper, lower, y)
+
+
+# Where each part of a crop's arguments starts. Each part but the last is an x and then a y.
+_WINDOW_CORNER = 0  # of the part of the window that lies within the image
+_WINDOW_SIZE = 2
+_BOX_CORNER = 4  # of the box that this part fills in the result
+_BOX_SIZE = 6
+_OUTPUT_SIZE = 8
+_ANTIALIAS = 10
 
 
 @dataclass(frozen=True)
 class Crop(Primitive):
-    """Resize a window of whole pixels, which may leave the image, to `size`."""
+    """A window of whole pixels, which may reach outside the image, resized to `size`."""
 
     left: Integers
     top: Integers
@@ -131,70 +168,126 @@ class Crop(Primitive):
 
     @classmethod
     def central(cls, source: Size, size: Size, share: float = 1) -> Self:
-        """The largest central window with the shape of `size`, less all but `share` of each side."""
+        """Return the largest central window with the aspect ratio of `size`, with its sides times `share`."""
         scale = share * min(source.width / size.width, source.height / size.height)
-        width, height = (max(1, round(scale * side)) for side in size)
-        return cls((source.width - width) // 2, (source.height - height) // 2, width, height, size)
+        width = max(1, round(scale * size.width))
+        height = max(1, round(scale * size.height))
+        left = (source.width - width) // 2
+        top = (source.height - height) // 2
+        return cls(left, top, width, height, size)
 
     def arguments(self, size: Size, resample: Resample) -> np.ndarray:
-        """The box of the image that the window covers, and that box's place in the result (each as left, top,
-        width and height); the result's width and height; and whether to antialias."""
+        """Return 11×N arguments.
+
+        They are the left, top, width and height of the part of the window that lies within the image; the
+        same for the box that this part fills in the result; the result's width and height; and whether to
+        antialias.
+        """
         windows = np.array([self.left, self.top, self.width, self.height], np.int64).reshape(4, -1)
         return _place_windows(windows, size.column(), self.size.column())
+
+    def filled_size(self, size: Size) -> Size:
+        """Return the size of the box that one image of this size fills in the result."""
+        width, height = self.arguments(size, "bilinear")[_BOX_SIZE : _BOX_SIZE + 2, 0].tolist()
+        return Size(width, height)
 
     def output_size(self, size: Size) -> Size:
         return self.size
 
     @classmethod
     def sources(cls, arguments: np.ndarray) -> np.ndarray:
-        corner, extent, new_corner, new_extent = arguments[:8].reshape(4, 2, arguments.shape[1])
-        scale, sources = extent / new_extent, np.zeros((arguments.shape[1], 3, 3))
-        sources[:, 0, 0], sources[:, 1, 1], sources[:, 2, 2] = scale[0], scale[1], 1
-        sources[:, :2, 2] = (corner - new_corner * scale).T
+        count = arguments.shape[1]
+        window_corner, window_size, box_corner, box_size = arguments[:_OUTPUT_SIZE].reshape(4, 2, count)
+        scale = window_size / box_size
+        sources = np.zeros((count, 3, 3))
+        sources[:, 0, 0] = scale[0]
+        sources[:, 1, 1] = scale[1]
+        sources[:, :2, 2] = (window_corner - box_corner * scale).T
+        sources[:, 2, 2] = 1
         return sources
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
-        return _resize_along(_resize_along(images, arguments, axis=1), arguments, axis=0)
+        resized_vertically = _resize_along(images, arguments, axis=1)
+        return _resize_along(resized_vertically, arguments, axis=0)
 
 
 @compiled
-def _place_windows(windows: np.ndarray, sides: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    placed = np.empty((11, windows.shape[1]), np.int64)
-    for row in range(windows.shape[1]):
+def _place_windows(windows: np.ndarray, image_sizes: np.ndarray, output_size: np.ndarray) -> np.ndarray:
+    """Return a crop's 11×N arguments, by clipping each window to its image and placing it in the result.
+
+    Args:
+        windows: 4×N lefts, tops, widths and heights.
+        image_sizes: 2×1 for all images, or 2×N.
+        output_size: 2×1.
+    """
+    count = windows.shape[1]
+    arguments = np.empty((_ANTIALIAS + 1, count), np.int64)
+    for row in range(count):
         for axis in range(2):
-            corner, window, output = windows[axis, row], windows[2 + axis, row], outputs[axis, 0]
-            side = sides[axis, row % sides.shape[1]]
-            start = min(max(corner, 0), side - 1)
-            extent = min(max(corner + window, start + 1), side) - start
-            offset = min(max((start - corner) * output // window, 0), output - 1)
-            placed[axis, row], placed[2 + axis, row], placed[4 + axis, row] = start, extent, offset
-            placed[6 + axis, row] = min(max(round(extent * output / window), 1), output - offset)
-            placed[8 + axis, row] = output
-        placed[10, row] = placed[6, row] < ALIASES_BELOW * placed[2, row]
-    return placed
+            corner = windows[axis, row]
+            window_side = windows[2 + axis, row]
+            image_side = image_sizes[axis, row % image_sizes.shape[1]]
+            output_side = output_size[axis, 0]
+            # At least one pixel is kept, in the image and in the result.
+            start = min(max(corner, 0), image_side - 1)
+            end = min(max(corner + window_side, start + 1), image_side)
+            box_start = min(max((start - corner) * output_side // window_side, 0), output_side - 1)
+            box_side = min(max(round((end - start) * output_side / window_side), 1), output_side - box_start)
+            arguments[_WINDOW_CORNER + axis, row] = start
+            arguments[_WINDOW_SIZE + axis, row] = end - start
+            arguments[_BOX_CORNER + axis, row] = box_start
+            arguments[_BOX_SIZE + axis, row] = box_side
+            arguments[_OUTPUT_SIZE + axis, row] = output_side
+        arguments[_ANTIALIAS, row] = arguments[_BOX_SIZE, row] < ALIASES_BELOW * arguments[_WINDOW_SIZE, row]
+    return arguments
 
 
 def _resize_along(images: Tensor, arguments: Arguments, axis: int) -> Tensor:
-    """Along x (axis 0) or y. Each new pixel is the mean of a box about it, with weights in 256ths.
+    """Crop and resize along x (axis 0) or y (axis 1).
 
-    A box one old pixel wide gives bilinear sampling. Lengths count 2 × `new_side` to an old pixel.
+    Each new pixel is the mean of a box about its centre. The box is one old pixel long, which gives bilinear
+    sampling, or one new pixel long when antialiasing. Each old pixel in it, or tap, is weighted by the 256ths
+    of the box that it covers. To keep lengths whole, an old pixel is 2 × `new_side` units long, and so a new
+    pixel is 2 × `side`.
     """
     import torch
 
-    corner, side, offset, new_side = arguments.values[axis:8:2]
-    _, sides, _, new_sides, outputs = arguments.as_numpy[axis:10:2]
-    places = torch.arange(outputs[0], device=images.device).view(-1, *[1] * axis) - offset
-    inside, reach = (places >= 0) & (places < new_side), torch.maximum(side * arguments.values[10], new_side)
-    start = (2 * places + 1) * side - reach
-    first, shape = start // (2 * new_side), [*images.shape]
-    shape[3 - axis] = outputs[0]
-    taps = (sides != new_sides) + np.ceil(np.maximum(sides * arguments.as_numpy[10] / new_sides, 1))
-    total, before = images.new_zeros(shape), torch.zeros_like(start)
-    for tap in range(int(taps.max())):
-        covered = torch.minimum((first + (tap + 1)) * 2 * new_side - start, 2 * reach)
-        share = (256 * covered + reach) // (2 * reach)
-        old = corner + torch.minimum((first + tap).clamp(min=0), side - 1)
-        total += images.gather(3 - axis, old.expand(shape)) * ((share - before) * inside).int()
-        before = share
-    return shifted(total, 8)
+    corner = arguments.values[_WINDOW_CORNER + axis]
+    side = arguments.values[_WINDOW_SIZE + axis]
+    offset = arguments.values[_BOX_CORNER + axis]
+    new_side = arguments.values[_BOX_SIZE + axis]
+    antialias = arguments.values[_ANTIALIAS]  # 0 or 1
+
+    dim = 3 - axis
+    shape = list(images.shape)
+    shape[dim] = arguments.as_numpy[_OUTPUT_SIZE + axis, 0]
+    positions = torch.arange(shape[dim], device=images.device)
+    if axis == 1:
+        positions = positions[:, None]
+    new_pixels = positions - offset
+    inside = (new_pixels >= 0) & (new_pixels < new_side)
+
+    radius = torch.maximum(side * antialias, new_side)
+    box_start = (2 * new_pixels + 1) * side - radius
+    first_tap = box_start // (2 * new_side)
+    total = images.new_zeros(shape)
+    weight_so_far = torch.zeros_like(box_start)
+    for tap in range(_count_taps(arguments, axis)):
+        covered = torch.minimum((first_tap + (tap + 1)) * 2 * new_side - box_start, 2 * radius)
+        cumulative_weight = (256 * covered + radius) // (2 * radius)
+        weight = ((cumulative_weight - weight_so_far) * inside).int()
+        old_pixels = corner + torch.minimum((first_tap + tap).clamp(min=0), side - 1)
+        total += images.gather(dim, old_pixels.expand(shape)) * weight
+        weight_so_far = cumulative_weight
+    return shift_right(total, 8)
+
+
+def _count_taps(arguments: Arguments, axis: int) -> int:
+    """Return the most old pixels that any new pixel of a crop averages along this axis."""
+    sides = arguments.as_numpy[_WINDOW_SIZE + axis]
+    new_sides = arguments.as_numpy[_BOX_SIZE + axis]
+    box_lengths = np.where(arguments.as_numpy[_ANTIALIAS], sides / new_sides, 1).clip(min=1)  # in old pixels
+    # A box may straddle one more pixel than it is long, unless nothing is resized.
+    taps = np.where(sides == new_sides, 1, np.ceil(box_lengths) + 1)
+    return int(taps.max())

@@ -1,16 +1,14 @@
 """The primitive that loses what JPEG loses: it rounds the cosine transform of each block of 8×8 pixels."""
 
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 
 import numpy as np
 
-from .primitive import ONE, Arguments, Primitive, Tensor, shifted
+from .colour import LUMA_BLUE, LUMA_GREEN, LUMA_RED
+from .primitive import HALF, ONE, Arguments, Primitive, Tensor, shift_right
 
-# The steps that the JPEG standard suggests (ITU-T T.81, annex K), for luma and for chroma.
-_STEPS = np.full((2, 8, 8), 99)
-_STEPS[0] = [
+# The quantisation steps that the JPEG standard suggests (ITU-T T.81, annex K).
+_LUMA_STEPS = [
     [16, 11, 10, 16, 24, 40, 51, 61],
     [12, 12, 14, 19, 26, 58, 60, 55],
     [14, 13, 16, 24, 40, 57, 69, 56],
@@ -20,52 +18,104 @@ _STEPS[0] = [
     [49, 64, 78, 87, 103, 121, 120, 101],
     [72, 92, 95, 98, 112, 100, 103, 99],
 ]
-_STEPS[1, :4, :4] = [[17, 18, 24, 47], [18, 21, 26, 66], [24, 26, 56, 99], [47, 66, 99, 99]]
-_COSINES = np.cos(np.outer(range(8), np.arange(0.5, 8)) * np.pi / 8) / np.c_[[8**0.5, *[2] * 7]]
+_CHROMA_STEPS = np.full((8, 8), 99)
+_CHROMA_STEPS[:4, :4] = [[17, 18, 24, 47], [18, 21, 26, 66], [24, 26, 56, 99], [47, 66, 99, 99]]
+_STANDARD_STEPS = np.array([_LUMA_STEPS, _CHROMA_STEPS, _CHROMA_STEPS])
+
+# The orthonormal basis of the cosine transform, with a row for each frequency, in 4,096ths.
+_COSINES = np.cos(np.outer(np.arange(8), np.arange(8) + 0.5) * np.pi / 8)
+_NORMS = np.array([8**0.5, 2, 2, 2, 2, 2, 2, 2])
+_DCT_BASIS = 4096 * (_COSINES / _NORMS[:, None])
+
 # Where each part of the table starts. Steps and their reciprocals have a block for each of three channels.
-BASIS, TRANSPOSED, STEPS, RECIPROCALS, LENGTH = 0, 64, 128, 320, 512
+BASIS = 0
+TRANSPOSED = BASIS + 64
+STEPS = TRANSPOSED + 64
+RECIPROCALS = STEPS + 3 * 64
+TABLE_LENGTH = RECIPROCALS + 3 * 64
+
+# The sizes of the coefficients between RGB and YCbCr, in 65,536ths. Cb from blue and Cr from red are `HALF`.
+CB_FROM_RED = 11059
+CB_FROM_GREEN = 21709
+CR_FROM_GREEN = 27439
+CR_FROM_BLUE = 5329
+RED_FROM_CR = 91881
+GREEN_FROM_CB = 22554
+GREEN_FROM_CR = 46802
+BLUE_FROM_CB = 116130
 
 
 @dataclass(frozen=True)
 class Jpeg(Primitive):
-    """As saving at this quality, from 1 to 100, with the colours at full resolution."""
+    """The loss from saving as a JPEG of this quality, from 1 to 100, with the colours at full resolution."""
 
     quality: int
 
     def table(self) -> np.ndarray:
+        """Return the transform's basis and its transpose, the steps, and their reciprocals in 65,536ths."""
+        # The quality scales the standard's steps as it does in libjpeg.
         percent = 5000 // self.quality if self.quality < 50 else 200 - 2 * self.quality
-        steps = ((_STEPS[[0, 1, 1]] * percent + 50) // 100).clip(1, 255)
-        return np.concatenate([4096 * _COSINES, 4096 * _COSINES.T, steps, ONE / steps], axis=None).round()
+        steps = ((_STANDARD_STEPS * percent + 50) // 100).clip(1, 255)
+        return np.concatenate([_DCT_BASIS, _DCT_BASIS.T, steps, ONE / steps], axis=None).round()
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
-        import torch
-
         from ..base.devices import upload
 
-        table = upload(arguments.from_tables(0, LENGTH).astype(np.int32), images.device)
-        basis, transposed, steps, reciprocals = table.view(-1, 8, 1, 1, 8, 8).split([1, 1, 3, 3], dim=1)
+        table = upload(arguments.from_tables(0, TABLE_LENGTH).astype(np.int32), images.device)
+        matrices = table.view(-1, 8, 1, 1, 8, 8)  # eight for each image, to broadcast over its blocks
+        basis, transposed, steps, reciprocals = matrices.split([1, 1, 3, 3], dim=1)
+
+        planes = _to_ycbcr(_pad_to_whole_blocks(images))
+        blocks = planes.unflatten(3, (-1, 8)).unflatten(2, (-1, 8)).transpose(3, 4)  # K×3×rows×columns×8×8
+        coefficients = _matmul(_matmul(basis, blocks, 8), transposed, 12)  # in 16ths
+        quantised = shift_right(coefficients * reciprocals, 20) * steps
+        blocks = _matmul(_matmul(transposed, quantised, 8), basis, 16)
+        planes = blocks.transpose(3, 4).reshape(planes.shape)
+
         height, width = images.shape[2:]
-        rows, columns = (
-            torch.arange(side + -side % 8, device=images.device).clamp(max=side - 1)
-            for side in (height, width)
-        )
-        red, green, blue = images[:, :, rows][..., columns].unbind(1)
-        luma = 19595 * red + 38470 * green + 7471 * blue - 128 * ONE
-        blueness = 32768 * blue - 11059 * red - 21709 * green
-        redness = 32768 * red - 27439 * green - 5329 * blue
-        planes = shifted(torch.stack([luma, blueness, redness], dim=1), 16)
-
-        blocks = planes.unflatten(3, (-1, 8)).unflatten(2, (-1, 8)).transpose(3, 4)
-        sixteenths = _product(_product(basis, blocks, 8), transposed, 12)
-        kept = shifted(sixteenths * reciprocals, 20) * steps
-        blocks = _product(_product(transposed, kept, 8), basis, 16)
-
-        luma, blueness, redness = blocks.transpose(3, 4).reshape(planes.shape)[..., :height, :width].unbind(1)
-        tints = torch.stack([91881 * redness, -22554 * blueness - 46802 * redness, 116130 * blueness], dim=1)
-        return (luma[:, None] + 128 + shifted(tints, 16)).clamp(0, 255)
+        return _to_rgb(planes[..., :height, :width])
 
 
-def _product(left: Tensor, right: Tensor, bits: int) -> Tensor:
-    """Of 8×8 matrices, spelt out since no GPU multiplies matrices of integers."""
-    return shifted(reduce(add, (left[..., n, None] * right[..., None, n, :] for n in range(8))), bits)
+def _pad_to_whole_blocks(images: Tensor) -> Tensor:
+    """Repeat the last row and column until each side is a multiple of 8."""
+    import torch
+
+    height, width = images.shape[2:]
+    rows = torch.arange(height + -height % 8, device=images.device).clamp(max=height - 1)
+    columns = torch.arange(width + -width % 8, device=images.device).clamp(max=width - 1)
+    return images[:, :, rows][..., columns]
+
+
+def _to_ycbcr(images: Tensor) -> Tensor:
+    """Convert RGB to YCbCr, with all three channels centred on 0."""
+    import torch
+
+    red, green, blue = images.unbind(1)
+    luma = LUMA_RED * red + LUMA_GREEN * green + LUMA_BLUE * blue - 128 * ONE
+    cb = HALF * blue - CB_FROM_RED * red - CB_FROM_GREEN * green
+    cr = HALF * red - CR_FROM_GREEN * green - CR_FROM_BLUE * blue
+    return shift_right(torch.stack([luma, cb, cr], dim=1), 16)
+
+
+def _to_rgb(planes: Tensor) -> Tensor:
+    """Convert YCbCr that is centred on 0 to RGB from 0 to 255."""
+    import torch
+
+    luma, cb, cr = planes.unbind(1)
+    red = RED_FROM_CR * cr
+    green = -GREEN_FROM_CB * cb - GREEN_FROM_CR * cr
+    blue = BLUE_FROM_CB * cb
+    differences_from_luma = shift_right(torch.stack([red, green, blue], dim=1), 16)
+    return (luma[:, None] + 128 + differences_from_luma).clamp(0, 255)
+
+
+def _matmul(left: Tensor, right: Tensor, bits: int) -> Tensor:
+    """Multiply 8×8 matrices, and round off `bits` bits.
+
+    The product is spelt out, since no GPU multiplies matrices of integers.
+    """
+    total = left[..., 0, None] * right[..., None, 0, :]
+    for k in range(1, 8):
+        total = total + left[..., k, None] * right[..., None, k, :]
+    return shift_right(total, bits)

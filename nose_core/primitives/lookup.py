@@ -7,18 +7,27 @@ import numpy as np
 from ..base.sample import Size
 from .primitive import ONE, Arguments, Integers, Primitive, Resample, Tensor
 
+_CURVES_LENGTH = 3 * 256  # of one image's curves, in the table
+
 
 @dataclass(frozen=True)
 class LookUp(Primitive):
-    """`curves` gives each value its new one, from 0 to 255. Its shape is 256, 3×256 or N×3×256."""
+    """A lookup table that gives each value its new one.
+
+    Args:
+        curves: The new values, which are rounded and clipped to 0..255. The shape is 256 for one curve, 3×256
+            for a curve for each channel, or N×3×256 for curves for each image.
+    """
 
     curves: np.ndarray
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
-        """Where the image's curves start in the table."""
-        return (3 * 256 * np.arange(len(self.curves) if self.curves.ndim == 3 else 1),)
+        """Return where the image's curves start in the table."""
+        count = len(self.curves) if self.curves.ndim == 3 else 1
+        return (_CURVES_LENGTH * np.arange(count),)
 
     def table(self) -> np.ndarray:
+        """Return a curve for each channel, even if they share one."""
         curves = np.broadcast_to(self.curves, (*self.curves.shape[:-2], 3, 256))
         return curves.round().clip(0, 255).ravel()
 
@@ -26,8 +35,10 @@ class LookUp(Primitive):
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
         from ..base.devices import upload
 
-        curves = upload(arguments.from_tables(arguments.as_numpy[0], 3 * 256), images.device)
-        return curves.view(-1, 3, 256).gather(2, images.flatten(2).long()).view_as(images)
+        starts = arguments.as_numpy[0]
+        curves = upload(arguments.from_tables(starts, _CURVES_LENGTH), images.device)
+        values = images.flatten(2).long()
+        return curves.view(-1, 3, 256).gather(2, values).view_as(images)
 
 
 @dataclass(frozen=True)
@@ -40,15 +51,18 @@ class Gamma(LookUp):
 
     @classmethod
     def of(cls, power: float) -> "Gamma":
+        """Return the curve that raises each value, as a fraction of white, to this power."""
         return cls(255 * np.linspace(0, 1, 256) ** power, power)
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
+        """Return where the curves start in the table, and the power in 65,536ths."""
         return 0, round(self.power * ONE)
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
         if not images.is_floating_point():
             return super().reference(images, arguments)
-        # A deep image may use little of its range, so its own lightest value stands for white.
+        power = arguments.values[1] / ONE
+        # A high-bit-depth image may use little of its range, so its own lightest value stands for white.
         white = images.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-30)
-        return images.sign() * white * (images.abs() / white) ** (arguments.values[1] / ONE)
+        return images.sign() * white * (images.abs() / white) ** power

@@ -15,20 +15,27 @@ Effect = Literal["blend", "paste", "tile", "hide"]
 
 
 class Mix(NamedTuple):
-    """An image shows with this `opacity` inside a box of whole pixels, which lies within the result."""
+    """One layer of a mixed image: a box of whole pixels, within the result, in which some image shows."""
 
     opacity: float
     box: tuple[int, int, int, int]  # left, top, right and bottom
     shift: tuple[int, int] = (0, 0)  # from the box to the part of that image which it shows
 
     def share(self, size: Size) -> float:
-        """That image's label weight, which follows the pixels that really change."""
+        """Return the weight of that image's label: the opacity times the box's share of the area."""
         left, top, right, bottom = self.box
         return self.opacity * (right - left) * (bottom - top) / (size.width * size.height)
 
-    def window(self, images: Tensor, shifted: bool = False) -> Tensor:
-        (left, top, right, bottom), (x, y) = self.box, self.shift if shifted else (0, 0)
-        return images[..., top + y : bottom + y, left + x : right + x]
+    def destination(self, results: Tensor) -> Tensor:
+        """Return a view of the box in the results."""
+        left, top, right, bottom = self.box
+        return results[..., top:bottom, left:right]
+
+    def source(self, images: Tensor) -> Tensor:
+        """Return a view of the part of the images that the box shows."""
+        left, top, right, bottom = self.box
+        dx, dy = self.shift
+        return images[..., top + dy : bottom + dy, left + dx : right + dx]
 
 
 NO_MIX = Mix(0, (0, 0, 0, 0))
@@ -39,48 +46,81 @@ class Mixing(NamedTuple):
 
     effect: Effect
     layers: tuple[Mix, ...]
-    rows: np.ndarray  # layers×N: the image that each shows
+    rows: np.ndarray  # layers×N: the image that each layer of each result shows
     size: Size
 
     @classmethod
     def of(cls, effect: Effect, chosen: Sequence[Mix], size: Size, count: int, seed: int) -> Self:
-        """Partners come from a random ring, so that no image is its own first one, even in a batch of two."""
-        layers = tuple(chosen) if effect == "tile" else (Mix(1, (0, 0, *size)), *chosen)
-        ring, rows = permutation(count, seed, Stream.MIXING), np.empty((len(layers), count), int)
-        rows[:, ring] = ring[(np.arange(count) - np.arange(len(layers))[:, None]) % count]
+        """Choose the partners of a batch's images.
+
+        Args:
+            effect: What the partners do.
+            chosen: The partners' layers. For a mosaic, all of its tiles, with the image's own first.
+            size: The size of the images.
+            count: The number of images.
+            seed: The seed of the choice.
+        """
+        whole_image = Mix(1, (0, 0, size.width, size.height))
+        layers = tuple(chosen) if effect == "tile" else (whole_image, *chosen)
+        # The images stand in a random ring, and layer k shows the one that is k places back. So no image is
+        # its own first partner, even in a batch of two.
+        ring = permutation(count, seed, Stream.MIXING)
+        places = np.arange(count) - np.arange(len(layers))[:, None]
+        rows = np.empty((len(layers), count), int)
+        rows[:, ring] = ring[places % count]
         return cls(effect, layers, rows, size)
 
     @property
     def weights(self) -> list[float]:
-        """Of each partner's label."""
-        return [layer.share(self.size) * (self.effect != "hide") for layer in self.layers[1:]]
+        """The weight of each partner's label. A partner that only hides has none."""
+        partners = self.layers[1:]
+        if self.effect == "hide":
+            return [0.0] * len(partners)
+        return [layer.share(self.size) for layer in partners]
 
     def apply(self, images: Tensor) -> Tensor:
-        """To N×C×H×W images, which must be floats to be blended."""
+        """Return the mixed N×C×H×W images. They must be floats if any layer is not opaque."""
         from ..base.devices import upload
 
         results = images.new_empty(images.shape)
         for layer, rows in zip(self.layers, upload(self.rows, images.device), strict=True):
-            shown, place = layer.window(images, shifted=True).index_select(0, rows), layer.window(results)
-            place.copy_(shown) if layer.opacity == 1 else place.lerp_(shown, layer.opacity)
+            source = layer.source(images).index_select(0, rows)
+            destination = layer.destination(results)
+            if layer.opacity == 1:
+                destination.copy_(source)
+            else:
+                destination.lerp_(source, layer.opacity)
         return results
 
     def labels(self, labels: Tensor) -> Tensor:
+        """Return the weighted mean of each image's soft label and those of its partners."""
         from ..base.devices import upload
 
-        mixed, total = labels, 1 - sum(self.weights)
-        for weight, rows in zip(self.weights, upload(self.rows[1:], labels.device), strict=True):
-            total += weight
-            mixed = mixed.lerp(labels.index_select(0, rows), weight / total if weight else 0)
+        weights = self.weights
+        mixed = labels
+        weight_so_far = 1 - sum(weights)  # the image's own
+        for weight, rows in zip(weights, upload(self.rows[1:], labels.device), strict=True):
+            weight_so_far += weight
+            fraction = weight / weight_so_far if weight else 0
+            mixed = mixed.lerp(labels.index_select(0, rows), fraction)
         return mixed
 
     def pieces(self, trace: Trace) -> tuple[Trace, np.ndarray]:
-        """The trace of each layer that brings targets, image after image; and whose targets those are."""
-        layers, hidden = (
-            (self.layers[:1], self.layers[1].box) if self.effect == "hide" else (self.layers, NO_MIX.box)
-        )
-        rows, count = self.rows[: len(layers)].T.ravel(), self.rows.shape[1]
-        shifts, frames = (
-            np.tile([getattr(layer, part) for layer in layers], (count, 1)) for part in ("shift", "box")
-        )
-        return trace.rearranged(rows, shifts, frames, hidden), rows
+        """Extend the unmixed images' trace to the pieces that the results are made of.
+
+        A piece is a layer that brings its image's targets. A partner that only hides brings none.
+
+        Returns:
+            A trace with a row for each piece, result after result, and the image that each piece comes from.
+        """
+        if self.effect == "hide":
+            layers = self.layers[:1]
+            hidden_box = self.layers[1].box
+        else:
+            layers = self.layers
+            hidden_box = NO_MIX.box
+        count = self.rows.shape[1]
+        rows = self.rows[: len(layers)].T.ravel()
+        shifts = np.tile([layer.shift for layer in layers], (count, 1))
+        frames = np.tile([layer.box for layer in layers], (count, 1))
+        return trace.rearranged(rows, shifts, frames, hidden_box), rows

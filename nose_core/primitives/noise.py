@@ -1,39 +1,52 @@
-"""The primitive that adds noise. It hashes each value's place, so that every back end adds the same."""
+"""The primitive that adds noise. It hashes each value's index, so that every back end adds the same."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..base.sample import Size
-from .primitive import ONE, Arguments, Integers, Primitive, Resample, Tensor, clipped, shifted
+from .primitive import ONE, Arguments, Integers, Primitive, Resample, Tensor, clamp_to_range, shift_right
 
-FIRST_FACTOR, SECOND_FACTOR = 0x21F0AAAD, 0x735A2D97  # of a 32-bit hash that Chris Wellons's search found
-MEAN, _DEVIATION = 510, 147.8  # of the sum of a hash's four bytes, which is close to normal
+# The factors of a 32-bit hash that Chris Wellons's search found.
+FIRST_FACTOR = 0x21F0AAAD
+SECOND_FACTOR = 0x735A2D97
+# The sum of a hash's four bytes is close to normally distributed.
+BYTE_SUM_MEAN = 510
+_BYTE_SUM_DEVIATION = 147.8
 
 
 @dataclass(frozen=True)
 class Noise(Primitive):
-    """Add noise with this standard deviation, in levels from 0 to 255, to each value of each channel."""
+    """Nearly Gaussian noise, added to each value of each channel."""
 
-    deviation: np.ndarray
+    deviation: np.ndarray  # each image's standard deviation, in levels from 0 to 255
     seed: np.ndarray
 
     floats = "any"
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, Integers]:
-        return np.round(self.deviation * (ONE / _DEVIATION)), self.seed % 2**31
+        """Return the gain that gives the sum of bytes this deviation, in 65,536ths, and a 31-bit seed."""
+        gain = np.round(self.deviation * (ONE / _BYTE_SUM_DEVIATION))
+        return gain, self.seed % 2**31
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
         import torch
 
         gain, seed = arguments.values[:2]
-        bits = seed + torch.arange(images[0].numel(), device=images.device).view(images.shape[1:])
-        bits = (bits ^ bits >> 16) * FIRST_FACTOR & 0xFFFFFFFF
-        bits = (bits ^ bits >> 15) * SECOND_FACTOR & 0xFFFFFFFF
-        bits = bits ^ bits >> 15
-        noise = (sum(bits >> shift & 255 for shift in (0, 8, 16, 24)) - MEAN) * gain
-        if images.is_floating_point():  # it may use little of its range, so its own span stands for that
+        indices = torch.arange(images[0].numel(), device=images.device).view(images.shape[1:])
+        bits = _hash(seed + indices)
+        byte_sum = (bits & 255) + ((bits >> 8) & 255) + ((bits >> 16) & 255) + ((bits >> 24) & 255)
+        noise = (byte_sum - BYTE_SUM_MEAN) * gain
+        if images.is_floating_point():
+            # A high-bit-depth image may use little of its range, so its own span stands for 255 levels.
             span = images.amax((1, 2, 3), keepdim=True) - images.amin((1, 2, 3), keepdim=True)
             noise = noise * (span / 255)
-        return clipped(images + shifted(noise, 16), images)
+        return clamp_to_range(images + shift_right(noise, 16), images)
+
+
+def _hash(bits: Tensor) -> Tensor:
+    """Scramble 32-bit numbers, which are held as int64."""
+    bits = ((bits ^ (bits >> 16)) * FIRST_FACTOR) & 0xFFFFFFFF
+    bits = ((bits ^ (bits >> 15)) * SECOND_FACTOR) & 0xFFFFFFFF
+    return bits ^ (bits >> 15)

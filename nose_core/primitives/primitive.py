@@ -20,81 +20,132 @@ if TYPE_CHECKING:
 else:
     Tensor = Any
 
-Integers = Any  # an integer, or an array with one for each image
+Integers = int | np.ndarray  # one integer for all images, or an array with one for each
 Resample = Literal["nearest", "bilinear"]
 Floats = Literal["none", "rgb", "any"]
-ONE = 1 << 16  # fractions are fixed-point numbers, so that every back end rounds alike
+
+# Fractions are fixed-point numbers, in 65,536ths, so that every back end rounds alike.
+ONE = 1 << 16
+HALF = ONE // 2
 
 # An instruction is a primitive for one image, as a row of integers: its opcode, up to 11 arguments, and
 # where its table starts among the program's tables.
-WIDTH, TABLE = 13, 12
+MAX_ARGUMENTS = 11
+TABLE = 1 + MAX_ARGUMENTS  # the index of that last field
+WIDTH = TABLE + 1  # the length of an instruction
 NOTHING = 0  # the opcode that leaves an image as it is
 PRIMITIVES: dict[int, type[Primitive]] = {}  # by opcode
 
 
 class Primitive(ABC):
-    """Subclass it as a frozen dataclass of its parameters. That is all the registering it needs."""
+    """The base class of pixel operations.
+
+    Subclass it as a frozen dataclass of its parameters, which also registers it. A parameter is one value for
+    all images, or an array with one for each. Only `reference` must be implemented.
+
+    Attributes:
+        opcode: The number that names the primitive in a program. It is set automatically.
+        moves_pixels: Whether it implements `sources`. It is set automatically.
+        hides_pixels: Whether it implements `erased`. It is set automatically.
+        floats: Which float images, with white at 1, its reference also takes: "none", only "rgb", or those
+            with "any" number of channels.
+    """
 
     opcode: ClassVar[int]
     moves_pixels: ClassVar[bool]
     hides_pixels: ClassVar[bool]
-    # Whether its reference also takes floats, with white at 1: only as RGB, or with any number of channels.
     floats: ClassVar[Floats] = "none"
 
     def __init_subclass__(cls) -> None:
-        cls.opcode = zlib.crc32(f"{cls.__module__}.{cls.__qualname__}".encode()) >> 1  # alike in any process
-        no_images = np.ones((TABLE - 1, 0), np.int64)
-        cls.moves_pixels, cls.hides_pixels = (
-            cls.sources(no_images) is not None,
-            cls.erased(no_images) is not None,
-        )
+        # A hash of the name is the same in every process. It is cut to 31 bits, to fit an int32.
+        full_name = f"{cls.__module__}.{cls.__qualname__}"
+        cls.opcode = zlib.crc32(full_name.encode()) >> 1
+        arguments_of_no_images = np.ones((MAX_ARGUMENTS, 0), np.int64)
+        cls.moves_pixels = cls.sources(arguments_of_no_images) is not None
+        cls.hides_pixels = cls.erased(arguments_of_no_images) is not None
         PRIMITIVES[cls.opcode] = cls
 
     def arguments(self, size: Size, resample: Resample) -> Iterable[Integers]:
-        """Its parameters as integers, for images of this size."""
+        """Return the parameters as integers, which are all that a back end or the reference is told.
+
+        Args:
+            size: The size of the images that the primitive is given.
+            resample: How a warp is to read between pixels.
+
+        Returns:
+            Up to 11 values, each an integer or an array with one for each image.
+        """
         return ()
 
     def table(self) -> np.ndarray | None:
-        """Any further integers that it needs, flat."""
+        """Return any further integers that the primitive needs, as a flat array."""
         return None
 
     @classmethod
     @abstractmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
-        """From K×3×H×W int32 to integers from 0 to 255, on any device, without reading from the device."""
+        """Apply the primitive in PyTorch, on any device, without reading anything back from that device.
+
+        Args:
+            images: K×3×H×W int32, or floats if `floats` allows them.
+            arguments: The arguments and tables of those K images.
+
+        Returns:
+            The new images: integers from 0 to 255, or floats if floats were given.
+        """
 
     @classmethod
     def takes_floats(cls, channels: int) -> bool:
+        """Return whether the reference takes float images with this many channels."""
         return cls.floats == "any" or (cls.floats == "rgb" and channels == 3)
 
     def output_size(self, size: Size) -> Size:
+        """Return the size of the results, for images of this size."""
         return size
 
     @classmethod
     def sources(cls, arguments: np.ndarray) -> np.ndarray | None:
-        """If it moves pixels: from 11×K arguments, K×3×3 matrices from output points to source points."""
+        """Return where the pixels come from, if the primitive moves them.
+
+        Args:
+            arguments: The arguments of K images, as 11×K.
+
+        Returns:
+            K×3×3 matrices from output points to source points, or None if no pixel moves.
+        """
         return None
 
     @classmethod
     def erased(cls, arguments: np.ndarray) -> np.ndarray | None:
-        """If it hides pixels: from 11×K arguments, K×4 lefts, tops, rights and bottoms."""
+        """Return the boxes that the primitive hides, if it hides any.
+
+        Args:
+            arguments: The arguments of K images, as 11×K.
+
+        Returns:
+            K×4 boxes as left, top, right and bottom, or None if no pixel is hidden.
+        """
         return None
 
     def as_column(self, size: Size) -> np.ndarray:
-        """Its arguments for one image, as `sources` and `erased` take them."""
-        return np.hstack([*self.arguments(size, "nearest"), [0]]).astype(np.int64)[:, None]
+        """Return the arguments for one image as a column, the form that `sources` and `erased` take."""
+        # The extra 0 gives `hstack` something to stack when there are no arguments.
+        values = np.hstack([*self.arguments(size, "nearest"), 0])
+        return values.astype(np.int64)[:, None]
 
     def map_points(self, points: np.ndarray, size: Size) -> np.ndarray:
-        """Where these …×2 points of one image end up."""
+        """Return where these …×2 points of one image end up."""
         sources = self.sources(self.as_column(size))
-        return points if sources is None else project(np.linalg.inv(sources[0]), points)
+        if sources is None:
+            return points
+        return project(np.linalg.inv(sources[0]), points)
 
     def for_targets(self) -> Self:
-        """The primitive to apply instead to an image whose targets must follow."""
+        """Return the primitive to apply instead to an image whose targets must follow its pixels."""
         return self
 
     def nested_opcodes(self) -> set[int]:
-        """Of the primitives that it runs in turn."""
+        """Return the opcodes of the primitives that this one runs."""
         return set()
 
 
@@ -103,37 +154,50 @@ class Arguments(NamedTuple):
 
     values: Tensor  # 11×K×1×1×1 int64, on their device
     as_numpy: np.ndarray  # the same, as 11×K
-    tables: np.ndarray  # all of the program's
-    table_starts: np.ndarray  # K
+    tables: np.ndarray  # all of the program's tables, end to end
+    table_starts: np.ndarray  # K: where each image's table starts in those
 
     def from_tables(self, start: Integers, length: int) -> np.ndarray:
-        """K×length: a stretch of each image's own table."""
-        return self.tables[(self.table_starts + start)[:, None] + np.arange(length)]
+        """Return `table[start : start + length]` of each image's own table, as K×length."""
+        starts = self.table_starts + start
+        return self.tables[starts[:, None] + np.arange(length)]
 
 
 def pixel_grid(images: Tensor) -> tuple[Tensor, Tensor]:
-    """The columns and the rows, shaped to broadcast over the images."""
+    """Return the coordinates of the pixels, shaped to broadcast over the images.
+
+    Args:
+        images: K×C×H×W.
+
+    Returns:
+        The column numbers, of shape W, and the row numbers, of shape H×1, on the images' device.
+    """
     import torch
 
     height, width = images.shape[2:]
-    return torch.arange(width, device=images.device), torch.arange(height, device=images.device)[:, None]
+    columns = torch.arange(width, device=images.device)
+    rows = torch.arange(height, device=images.device)
+    return columns, rows[:, None]
 
 
 def as_channels(values: Tensor) -> Tensor:
-    """K×3×1×1, from three arguments."""
+    """Turn three arguments, 3×K×1×1×1, into one value for each channel: K×3×1×1 int32."""
     return values.squeeze(2).transpose(0, 1).int()
 
 
-def shifted(values: Tensor, bits: int, rounded: bool = True) -> Tensor:
-    """Divided by 2 to this power. Integers are rounded to the nearest, or else down."""
+def shift_right(values: Tensor, bits: int, *, to_nearest: bool = True) -> Tensor:
+    """Divide by 2 ** `bits`. Integers are rounded to the nearest, or else down; floats are not rounded."""
     if values.is_floating_point():
         return values / (1 << bits)
-    return (values + (1 << bits - 1) if rounded else values) >> bits
+    if to_nearest:
+        values = values + (1 << (bits - 1))
+    return values >> bits
 
 
-def clipped(results: Tensor, images: Tensor) -> Tensor:
-    """To black and white. Floats may stay as far beyond those as their images were."""
+def clamp_to_range(results: Tensor, images: Tensor) -> Tensor:
+    """Clamp results to black and white. Floats may stay as far beyond those as the original images were."""
     if not images.is_floating_point():
         return results.clamp(0, 255)
-    darkest, lightest = images.amin((1, 2, 3), keepdim=True), images.amax((1, 2, 3), keepdim=True)
+    darkest = images.amin((1, 2, 3), keepdim=True)
+    lightest = images.amax((1, 2, 3), keepdim=True)
     return results.clamp(darkest.clamp(max=0), lightest.clamp(min=1))

@@ -1,156 +1,228 @@
-"""Kernels for the primitives that change colours."""
+"""Kernels for the primitives that change colours.
 
-from typing import Any
+`image` holds packed pixels (see `pixels.py`), and is edited in place unless there is an `out`. `count` is the
+number of pixels. Factors are in 65,536ths.
+"""
 
 import numpy as np
 from numba import int32, uint64
 
-from ...primitives.primitive import ONE
-from .lanes import LANES, Lanes, counting, load, store
-from .pixels import GREEN, RED_BLUE, Array, allocating, clamped, inlined, inner, pick, split_channels
+from ...primitives.colour import LUMA_BLUE, LUMA_GREEN, LUMA_RED
+from ...primitives.primitive import HALF, ONE
+from .lanes import LANES, Lanes, broadcast, load, store
+from .pixels import (
+    BLUE,
+    EACH_CHANNEL,
+    GREEN,
+    RED_BLUE,
+    Array,
+    allocating_kernel,
+    clamp_and_pack,
+    gather_nearby,
+    inline_kernel,
+    inner_kernel,
+    split_channels,
+)
+
+_THIRTEENTH = 5042  # in 65,536ths; multiplying by it divides exactly up to 13 × 256
+_WORDS_PER_CURVE = 64  # 256 bytes, as int32
 
 
-@inlined
-def _blend(pixels: Lanes, to_red: Lanes, to_green: Lanes, to_blue: Lanes, factor: int) -> Lanes:
+@inline_kernel
+def _blend(pixels: Lanes, base_red: Lanes, base_green: Lanes, base_blue: Lanes, factor: int) -> Lanes:
+    """Return `base + (pixels - base) * factor`, clamped and packed."""
     red, green, blue = split_channels(pixels)
-    return clamped(
-        to_red + ((red - to_red) * factor >> 16),
-        to_green + ((green - to_green) * factor >> 16),
-        to_blue + ((blue - to_blue) * factor >> 16),
+    return clamp_and_pack(
+        base_red + (((red - base_red) * factor) >> 16),
+        base_green + (((green - base_green) * factor) >> 16),
+        base_blue + (((blue - base_blue) * factor) >> 16),
     )
 
 
-@inlined
+@inline_kernel
 def _luma(pixels: Lanes) -> Lanes:
+    """Return the grey value of packed pixels."""
     red, green, blue = split_channels(pixels)
-    return 19595 * red + 38470 * green + 7471 * blue + 0x8000 >> 16
+    return (LUMA_RED * red + LUMA_GREEN * green + LUMA_BLUE * blue + HALF) >> 16
 
 
-@inner
+@inner_kernel
 def mean_luma(image: Array) -> int:
+    """Return the mean grey value of all the pixels, rounded to the nearest."""
     total = 0
     for i in range(len(image)):
         total += int32(_luma(image[i]))
     return (2 * total + len(image)) // (2 * len(image))
 
 
-@inner
-def blend_with_flat(image: Array, count: int, value: int, factor: int) -> None:
-    grey = counting() * 0 + value
+@inner_kernel
+def blend_with_constant(image: Array, count: int, value: int, factor: int) -> None:
+    """Scale each pixel's distance from one grey value, for `Brightness` and `Contrast`."""
+    grey = broadcast(value)
     for i in range(0, count, LANES):
         store(image, i, _blend(load(image, i), grey, grey, grey, factor))
 
 
-@inner
-def blend_with_grey(image: Array, count: int, factor: int) -> None:
-    for i in range(0, count, LANES):
-        grey = _luma(load(image, i))
-        store(image, i, _blend(load(image, i), grey, grey, grey, factor))
-
-
-@inner
-def blend_with_smooth(image: Array, width: int, height: int, factor: int, out: Array) -> None:
-    count, thirteenth = width * height, 5042  # in 65,536ths, which is exact up to 13 × 256
-    for i in range(width + 1, count - width - 1, LANES):
-        centre = load(image, i)
-        whole, green = 4 * centre + 0x60606, 4 * (centre & GREEN) + 0x600
-        for row in (i - width, i, i + width):
-            for near in (load(image, row - 1), load(image, row), load(image, row + 1)):
-                whole, green = whole + near, green + (near & GREEN)
-        red, blue = (whole - green) & 0xFFFF, (whole - green) >> 16
-        smooth = red * thirteenth >> 16, (green >> 8) * thirteenth >> 16, blue * thirteenth >> 16
-        store(out, i, _blend(centre, *smooth, factor))
-    for x in range(width):
-        out[x], out[count - 1 - x] = image[x], image[count - 1 - x]
-    for start in range(0, count, width):
-        out[start], out[start + width - 1] = image[start], image[start + width - 1]
-
-
-@inner
-def tone(image: Array, count: int, instruction: Array) -> None:
-    _, threshold, mask, add_red, add_green, add_blue = instruction[:6]
-    lift = 256 - threshold  # which makes a value that is to be inverted carry into the next byte
+@inner_kernel
+def blend_with_luma(image: Array, count: int, factor: int) -> None:
+    """Scale each pixel's distance from its own grey value, for `Saturation`."""
     for i in range(0, count, LANES):
         pixels = load(image, i)
-        carries = (pixels & RED_BLUE) + lift * 0x10001 & 0x1000100 | (pixels & GREEN) + (lift << 8) & 0x10000
-        pixels = (pixels ^ carries - (carries >> 8)) & mask * 0x10101
+        grey = _luma(pixels)
+        store(image, i, _blend(pixels, grey, grey, grey, factor))
+
+
+@inner_kernel
+def blend_with_smoothed(image: Array, width: int, height: int, factor: int, out: Array) -> None:
+    """Scale each pixel's distance from a 3×3 mean whose centre counts five times, for `Sharpness`."""
+    count = width * height
+    for i in range(width + 1, count - width - 1, LANES):
+        centre = load(image, i)
+        # Sum whole packed pixels, and green alone: their difference leaves red and blue 16 bits each.
+        # Adding 6 to each channel makes the division by 13 round to the nearest.
+        packed_sum = 4 * centre + 6 * EACH_CHANNEL
+        green_sum = 4 * (centre & GREEN) + (6 << 8)
+        for middle in (i - width, i, i + width):
+            for neighbour in (load(image, middle - 1), load(image, middle), load(image, middle + 1)):
+                packed_sum = packed_sum + neighbour
+                green_sum = green_sum + (neighbour & GREEN)
+        red_blue_sum = packed_sum - green_sum
+        red = ((red_blue_sum & 0xFFFF) * _THIRTEENTH) >> 16
+        green = ((green_sum >> 8) * _THIRTEENTH) >> 16
+        blue = ((red_blue_sum >> 16) * _THIRTEENTH) >> 16
+        store(out, i, _blend(centre, red, green, blue, factor))
+
+    # The border stays as it was: the top and bottom rows, and then the left and right columns.
+    for x in range(width):
+        out[x] = image[x]
+        out[count - 1 - x] = image[count - 1 - x]
+    for row_start in range(0, count, width):
+        out[row_start] = image[row_start]
+        out[row_start + width - 1] = image[row_start + width - 1]
+
+
+@inner_kernel
+def tone(image: Array, count: int, instruction: Array) -> None:
+    """Invert the values from a threshold up, mask their bits and add a tint, for `Tone`."""
+    _, threshold, bit_mask, add_red, add_green, add_blue = instruction[:6]
+    # Adding this makes a value that has reached the threshold carry into the next byte.
+    lift = 256 - threshold
+    lift_red_blue = lift * 0x10001
+    lift_green = lift << 8
+    for i in range(0, count, LANES):
+        pixels = load(image, i)
+        red_blue_carries = ((pixels & RED_BLUE) + lift_red_blue) & 0x1000100
+        green_carries = ((pixels & GREEN) + lift_green) & 0x10000
+        carries = red_blue_carries | green_carries
+        to_invert = carries - (carries >> 8)  # 0xFF in each channel that carried
+        pixels = (pixels ^ to_invert) & (bit_mask * EACH_CHANNEL)
         if add_red or add_green or add_blue:
             red, green, blue = split_channels(pixels)
-            pixels = clamped(red + add_red, green + add_green, blue + add_blue)
+            pixels = clamp_and_pack(red + add_red, green + add_green, blue + add_blue)
         store(image, i, pixels)
 
 
-@inner
-def _range_of(image: Array, shift: int) -> tuple[Any, Any]:
-    """A channel's darkest value, and the factor that takes its lightest to 255, in 65,536ths."""
-    darkest, lightest, mask = int32(1 << 24), int32(0), int32(255 << shift)
+@inner_kernel
+def _darkest_and_gain(image: Array, shift: int) -> tuple[int | np.int32, int | np.int32]:
+    """Return the darkest value of the channel at this bit, and the factor that stretches its span to 255."""
+    darkest = int32(1 << 24)
+    lightest = int32(0)
+    mask = int32(255 << shift)
     for i in range(len(image)):
-        darkest, lightest = min(darkest, int32(image[i] & mask)), max(lightest, int32(image[i] & mask))
+        value = int32(image[i] & mask)
+        darkest = min(darkest, value)
+        lightest = max(lightest, value)
     if darkest == lightest:
         return 0, ONE
-    return darkest >> shift, -(-255 * ONE // (lightest - darkest >> shift))  # exact, as it is rounded up
+    span = (lightest - darkest) >> shift
+    gain = -(-255 * ONE // span)  # Rounding up makes multiplying by it the same as dividing exactly.
+    return darkest >> shift, gain
 
 
-@inner
+@inner_kernel
 def auto_contrast(image: Array, count: int) -> None:
+    """Stretch each channel's values to span black to white."""
     pixels = image[:count]
-    reds, greens, blues = _range_of(pixels, 0), _range_of(pixels, 8), _range_of(pixels, 16)
+    darkest_red, red_gain = _darkest_and_gain(pixels, 0)
+    darkest_green, green_gain = _darkest_and_gain(pixels, 8)
+    darkest_blue, blue_gain = _darkest_and_gain(pixels, 16)
     for i in range(0, count, LANES):
         red, green, blue = split_channels(load(image, i))
-        red = (red - reds[0]) * reds[1]
-        green = (green - greens[0]) * greens[1]
-        blue = (blue - blues[0]) * blues[1]
-        store(image, i, red >> 16 | green >> 8 & GREEN | blue & 0xFF0000)
+        red = (red - darkest_red) * red_gain
+        green = (green - darkest_green) * green_gain
+        blue = (blue - darkest_blue) * blue_gain
+        # Each new value is in bits 16 to 23, from where one shift takes it to its place.
+        store(image, i, (red >> 16) | ((green >> 8) & GREEN) | (blue & BLUE))
 
 
-@allocating
+@allocating_kernel
 def equalize(image: Array) -> None:
-    curves, values = np.zeros(3 * 256, np.int32), image.view(np.uint8)  # first they count the values
+    """Flatten each channel's histogram."""
+    curves = np.zeros(3 * 256, np.int32)  # Each holds its channel's histogram at first.
+    values = image.view(np.uint8)
     for i in range(len(image)):
         for channel in range(3):
-            curves[uint64(256 * channel + values[uint64(4 * i + channel)])] += 1
+            value = values[uint64(4 * i + channel)]
+            curves[uint64(256 * channel + value)] += 1
+
     for channel in range(3):
-        curve, lightest = curves[256 * channel :], 255
+        curve = curves[256 * channel :]
+        lightest = 255
         while curve[lightest] == 0:
             lightest -= 1
-        per_level = (len(image) - curve[lightest]) // 255
-        darker, scale = per_level // 2, 1 / max(per_level, 1)
-        for value in range(256):
-            curve[value], darker = darker if per_level else value, darker + curve[value]
-        for value in range(256):
-            curve[value] = min(int32((curve[value] + 0.5) * scale), int32(255))
+        pixels_per_level = (len(image) - curve[lightest]) // 255
+        # Replace each count by the number of darker pixels. With too few pixels, keep each level as it is.
+        darker = pixels_per_level // 2
+        for level in range(256):
+            count = curve[level]
+            curve[level] = darker if pixels_per_level else level
+            darker += count
+        scale = 1 / max(pixels_per_level, 1)
+        for level in range(256):
+            curve[level] = min(int32((curve[level] + 0.5) * scale), int32(255))
     look_up(image, curves)
 
 
-@allocating
+@allocating_kernel
 def look_up(image: Array, curves: Array) -> None:
-    """With a curve of 256 values for each channel."""
-    values = np.empty(3 * 256, np.uint8)
-    for i in range(len(values)):
-        values[i] = curves[i]
-    if LANES < 16:  # a curve would fill too many vectors
+    """Map each channel through its own curve. `curves` starts with 256 values for each of the three."""
+    table = np.empty(3 * 256, np.uint8)
+    for i in range(len(table)):
+        table[i] = curves[i]
+
+    if LANES < 16:  # A curve would fill too many vectors, so take the pixels one by one.
         for i in range(len(image)):
-            red, green, blue = split_channels(image[i])
-            image[i] = (
-                values[uint64(red)] | values[uint64(256 + green)] << 8 | values[uint64(512 + blue)] << 16
-            )
+            old_red, old_green, old_blue = split_channels(image[i])
+            new_red = table[uint64(old_red)]
+            new_green = table[uint64(256 + old_green)]
+            new_blue = table[uint64(512 + old_blue)]
+            image[i] = new_red | (new_green << 8) | (new_blue << 16)
         return
-    words = values.view(np.int32)
+
+    words = table.view(np.int32)
     for i in range(0, len(image), LANES):
         red, green, blue = split_channels(load(image, i))
-        store(image, i, _byte(words, 0, red) | _byte(words, 64, green) << 8 | _byte(words, 128, blue) << 16)
+        red = _read_curve(words, 0, red)
+        green = _read_curve(words, _WORDS_PER_CURVE, green)
+        blue = _read_curve(words, 2 * _WORDS_PER_CURVE, blue)
+        store(image, i, red | (green << 8) | (blue << 16))
 
 
-@inlined
-def _byte(words: Array, start: int, places: Lanes) -> Lanes:
-    return pick(words, start, places >> 2, 64 // LANES) >> (places << 3 & 24) & 255
+@inline_kernel
+def _read_curve(words: Array, start: int, values: Lanes) -> Lanes:
+    """Look values up in a curve of 256 bytes, which is stored four to a word from `words[start]` on."""
+    word = gather_nearby(words, start, values >> 2, _WORDS_PER_CURVE // LANES)
+    first_bit = (values << 3) & 24  # 8 × (values % 4)
+    return (word >> first_bit) & 255
 
 
-@inner
+@inner_kernel
 def multiply_colours(image: Array, count: int, matrix: Array) -> None:
-    a, b, c, d, e, f, g, h, k = matrix[:9]
+    """Multiply each pixel by a 3×3 matrix, whose rows are the first nine values of `matrix`."""
+    m00, m01, m02, m10, m11, m12, m20, m21, m22 = matrix[:9]
     for i in range(0, count, LANES):
         red, green, blue = split_channels(load(image, i))
-        reds, greens = a * red + b * green + c * blue, d * red + e * green + f * blue
-        blues = g * red + h * green + k * blue
-        store(image, i, clamped(reds + 0x8000 >> 16, greens + 0x8000 >> 16, blues + 0x8000 >> 16))
+        new_red = (m00 * red + m01 * green + m02 * blue + HALF) >> 16
+        new_green = (m10 * red + m11 * green + m12 * blue + HALF) >> 16
+        new_blue = (m20 * red + m21 * green + m22 * blue + HALF) >> 16
+        store(image, i, clamp_and_pack(new_red, new_green, new_blue))

@@ -1,260 +1,217 @@
-"""Kernels for the primitives that move pixels."""
+"""Kernels for `Affine` and `Perspective`, which warp packed pixels from `image` into `out`.
+
+The output pixel (column, row) of an affine warp reads the source at x = a × column + b × row + c and
+y = d × column + e × row + f. Those coordinates are in 65,536ths, so `>> 16` gives the whole pixel.
+"""
 
 import numpy as np
-from numba import uint32, uint64
+from numba import uint32
 
-from ...primitives.geometry import BILINEAR_SHIFT, NEAREST_DEPTH
+from ...primitives.geometry import BILINEAR_SHIFT, NEAREST_DEPTH, STRETCH
 from ...primitives.primitive import ONE
-from .lanes import LANES, Lanes, counting, gather, load, permute, store
-from .pixels import (
-    GREEN,
-    RED_BLUE,
-    Array,
-    allocating,
-    between,
-    choose,
-    fill_pixels,
-    inlined,
-    inner,
-    pick,
-    rounded,
-)
+from .lanes import LANES, Lanes, broadcast, gather, lane_numbers, load, permute, store
+from .pixels import Array, gather_nearby, inline_kernel, inner_kernel, lerp, where
 
 Span = tuple[int, int]  # the least and the greatest of some whole coordinates
 Pair = tuple[Lanes, Lanes]
-_MOST_PERMUTES = 4  # beyond which a gather is quicker
+_EMPTY_SPAN = (1 << 62, -(1 << 62))
 
 
-@inlined
-def _along(start: int, step: int, lanes: Lanes) -> tuple[Lanes, Lanes]:
-    """The whole parts of these lanes' coordinates, and their fractions in 256ths."""
-    places = (start & 0xFFFF) + lanes * step
-    return (start >> 16) + (places >> 16), places >> 8 & 255
-
-
-@inlined
-def _below(values: Lanes, end: int) -> Lanes:
-    return (values >= 0) & (values < end)
-
-
-@inlined
-def _read(image: Array, width: int, height: int, columns: Lanes, rows: Lanes) -> Lanes:
-    """Black outside the image."""
-    inside = _below(columns, width) & _below(rows, height)
-    return gather(image, (rows * width + columns) & inside) & inside
-
-
-@inner
-def warp_nearest(image: Array, width: int, height: int, warp: Array, out: Array) -> None:
-    _, a, b, c, d, e, f = warp[:7]
-    if d or not (a == ONE or (a == -ONE and b == 0 and c >> 16 == width - 1)):
-        _read_each(image, width, height, warp, out[: width * height])
+@inner_kernel
+def warp_nearest(image: Array, width: int, height: int, instruction: Array, out: Array) -> None:
+    """Apply an affine warp by the nearest pixel. Rows that only slide or are mirrored are copied whole."""
+    _, a, b, c, d, e, f = instruction[:7]
+    rows_slide = a == ONE
+    rows_are_mirrored = a == -ONE and b == 0 and (c >> 16) == width - 1
+    if d != 0 or not (rows_slide or rows_are_mirrored):
+        _warp_pixel_by_pixel(image, width, height, instruction, out[: width * height])
         return
+
     for row in range(height):
-        x, y, start = b * row + c >> 16, e * row + f >> 16, row * width
+        x = (b * row + c) >> 16
+        y = (e * row + f) >> 16
+        row_start = row * width
         if not 0 <= y < height:
-            _blacken(out, start, start + width)
-        elif a == ONE:  # the row slides
-            first, end = min(max(-x, 0), width), min(max(width - x, 0), width)
-            _blacken(out, start, start + first)
-            for i in range(first, end, LANES):
-                store(out, start + i, load(image, y * width + x + i))
-            _blacken(out, start + end, start + width)
-        else:  # it is mirrored
-            source = y * width + width - LANES
-            for i in range(0, width, LANES):
-                store(out, start + i, permute(load(image, source - i), LANES - 1 - counting()))
+            _fill_black(out, row_start, row_start + width)
+        elif rows_slide:
+            # The columns from `first` to `end` read from inside the image.
+            first = min(max(-x, 0), width)
+            end = min(max(width - x, 0), width)
+            _fill_black(out, row_start, row_start + first)
+            for column in range(first, end, LANES):
+                store(out, row_start + column, load(image, y * width + x + column))
+            _fill_black(out, row_start + end, row_start + width)
+        else:
+            last_vector = y * width + width - LANES
+            backwards = LANES - 1 - lane_numbers()
+            for column in range(0, width, LANES):
+                store(out, row_start + column, permute(load(image, last_vector - column), backwards))
 
 
-@inlined
-def _blacken(image: Array, start: int, end: int) -> None:
+@inline_kernel
+def _fill_black(image: Array, start: int, end: int) -> None:
+    """Set `image[start:end]` to black, overrunning the end by up to a vector."""
     for i in range(start, end, LANES):
-        store(image, i, counting() * 0)
+        store(image, i, broadcast(0))
 
 
-@inlined
-def _read_each(image: Array, width: int, height: int, warp: Array, out: Array) -> None:
-    """First each pixel's place, and then the pixels one by one, which is quicker than gathering them."""
-    (a, b, c, d, e, f), black = warp[1:7], len(out)
-    image[black] = 0
+@inline_kernel
+def _warp_pixel_by_pixel(image: Array, width: int, height: int, instruction: Array, out: Array) -> None:
+    """Apply any affine warp by the nearest pixel.
+
+    It first writes each pixel's source index to `out`, and then reads the pixels one by one, which is quicker
+    than gathering them.
+    """
+    a, b, c, d, e, f = instruction[1:7]
+    black_index = len(out)  # in the image's margin
+    image[black_index] = 0
     for row in range(height):
         for column in range(0, width, LANES):
-            columns, _ = _along(a * column + b * row + c, a, counting())
-            rows, _ = _along(d * column + e * row + f, d, counting())
-            inside = _below(columns, width) & _below(rows, height)
-            store(out, row * width + column, choose(inside, rows * width + columns, black))
+            columns, _ = _coordinates(a * column + b * row + c, a, lane_numbers())
+            rows, _ = _coordinates(d * column + e * row + f, d, lane_numbers())
+            inside = _in_range(columns, width) & _in_range(rows, height)
+            store(out, row * width + column, where(inside, rows * width + columns, black_index))
     for i in range(len(out)):
         out[i] = image[uint32(out[i])]
 
 
-@inner
-def warp_bilinear(image: Array, width: int, height: int, warp: Array, out: Array) -> None:
-    _, a, b, c, d, e, f = warp[:7]
+@inner_kernel
+def warp_bilinear(image: Array, width: int, height: int, instruction: Array, out: Array) -> None:
+    """Apply an affine warp with bilinear interpolation."""
+    _, a, b, c, d, e, f = instruction[:7]
     for row in range(height):
         for column in range(0, width, LANES):
-            x, y = a * column + b * row + c, d * column + e * row + f
-            across, down = _along(x, a, counting()), _along(y, d, counting())
-            reach = _reach(x, a, LANES), _reach(y, d, LANES)
-            store(out, row * width + column, _bilinear(image, width, height, across, down, *reach))
+            x = a * column + b * row + c
+            y = d * column + e * row + f
+            xs = _coordinates(x, a, lane_numbers())
+            ys = _coordinates(y, d, lane_numbers())
+            x_span = _span(x, a, LANES)
+            y_span = _span(y, d, LANES)
+            store(out, row * width + column, _sample_bilinear(image, width, height, xs, ys, x_span, y_span))
 
 
-@inner
-def warp_perspective(image: Array, width: int, height: int, warp: Array, out: Array) -> None:
-    """Each stretch of eight pixels lies along a line of its own."""
-    shift, zero = BILINEAR_SHIFT * warp[10], counting() * 0
+@inner_kernel
+def warp_perspective(image: Array, width: int, height: int, instruction: Array, out: Array) -> None:
+    """Apply a perspective warp. Each stretch of eight pixels is spaced evenly between its exact ends."""
+    bilinear = instruction[10]
+    shift = BILINEAR_SHIFT if bilinear else 0
+    zero = broadcast(0)
+    steps = lane_numbers() & (STRETCH - 1)  # of each lane, from the start of its stretch
     for row in range(height):
-        next_x, next_y = _projected(warp, 0, row)
+        next_x, next_y = _project(instruction, 0, row)
         for column in range(0, width, LANES):
-            across = down = zero, zero
-            sideways = upright = 1 << 62, -1 << 62
-            for lane in range(0, LANES, 8):
-                x, y = next_x, next_y
-                next_x, next_y = _projected(warp, column + lane + 8, row)
-                a, d, own = next_x - x >> 3, next_y - y >> 3, counting() >= lane
-                across = _choose_both(own, _along(x + shift, a, counting() & 7), across)
-                down = _choose_both(own, _along(y + shift, d, counting() & 7), down)
-                sideways = _joined(sideways, _reach(x + shift, a, 8))
-                upright = _joined(upright, _reach(y + shift, d, 8))
-            if shift:
-                pixels = _bilinear(image, width, height, across, down, sideways, upright)
+            xs = ys = (zero, zero)
+            x_span = y_span = _EMPTY_SPAN
+            for first_lane in range(0, LANES, STRETCH):
+                x = next_x
+                y = next_y
+                next_x, next_y = _project(instruction, column + first_lane + STRETCH, row)
+                x_step = (next_x - x) >> 3  # divided by `STRETCH`
+                y_step = (next_y - y) >> 3
+                from_here_on = lane_numbers() >= first_lane
+                xs = _where_pair(from_here_on, _coordinates(x + shift, x_step, steps), xs)
+                ys = _where_pair(from_here_on, _coordinates(y + shift, y_step, steps), ys)
+                x_span = _union(x_span, _span(x + shift, x_step, STRETCH))
+                y_span = _union(y_span, _span(y + shift, y_step, STRETCH))
+            if bilinear:
+                pixels = _sample_bilinear(image, width, height, xs, ys, x_span, y_span)
             else:
-                pixels = _read(image, width, height, across[0], down[0])
+                pixels = _read_or_black(image, width, height, xs[0], ys[0])
             store(out, row * width + column, pixels)
 
 
-@inlined
-def _projected(warp: Array, column: int, row: int) -> tuple[int, int]:
-    """Rounded towards 0, as Triton divides."""
-    x, y = warp[1] * column + warp[2] * row + warp[3], warp[4] * column + warp[5] * row + warp[6]
-    depth = max(warp[7] * column + warp[8] * row + warp[9], NEAREST_DEPTH)
+@inline_kernel
+def _project(instruction: Array, column: int, row: int) -> tuple[int, int]:
+    """Return the source point of one pixel of a perspective warp, rounded towards 0 as Triton divides."""
+    x = instruction[1] * column + instruction[2] * row + instruction[3]
+    y = instruction[4] * column + instruction[5] * row + instruction[6]
+    depth = instruction[7] * column + instruction[8] * row + instruction[9]
+    depth = max(depth, NEAREST_DEPTH)
     return np.sign(x) * (abs(x) * ONE // depth), np.sign(y) * (abs(y) * ONE // depth)
 
 
-@inlined
-def _reach(start: int, step: int, lanes: int) -> Span:
-    last = start + (lanes - 1) * step
+@inline_kernel
+def _coordinates(start: int, step: int, steps: Lanes) -> Pair:
+    """Return the whole parts of `start + steps * step`, and their fractions in 256ths."""
+    # The whole part of the start is added separately, since it may not fit 32 bits with its fraction.
+    offsets = (start & 0xFFFF) + steps * step
+    return (start >> 16) + (offsets >> 16), (offsets >> 8) & 255
+
+
+@inline_kernel
+def _span(start: int, step: int, count: int) -> Span:
+    """Return the least and the greatest whole part of `count` evenly spaced coordinates."""
+    last = start + (count - 1) * step
     return min(start, last) >> 16, max(start, last) >> 16
 
 
-@inlined
-def _joined(one: Span, other: Span) -> Span:
-    return min(one[0], other[0]), max(one[1], other[1])
+@inline_kernel
+def _union(first: Span, second: Span) -> Span:
+    return min(first[0], second[0]), max(first[1], second[1])
 
 
-@inlined
-def _bilinear(
-    image: Array, width: int, height: int, across: Pair, down: Pair, sideways: Span, upright: Span
+@inline_kernel
+def _in_range(values: Lanes, end: int) -> Lanes:
+    """Return a mask of the lanes where `0 <= value < end`."""
+    return (values >= 0) & (values < end)
+
+
+@inline_kernel
+def _read_or_black(image: Array, width: int, height: int, columns: Lanes, rows: Lanes) -> Lanes:
+    """Return the pixels at these whole coordinates, or black for those outside the image."""
+    inside = _in_range(columns, width) & _in_range(rows, height)
+    indices = (rows * width + columns) & inside  # 0 outside, which is safe to read
+    return gather(image, indices) & inside
+
+
+@inline_kernel
+def _sample_bilinear(  # noqa: PLR0917
+    image: Array, width: int, height: int, xs: Pair, ys: Pair, x_span: Span, y_span: Span
 ) -> Lanes:
-    """The pixels at these points, whose whole parts lie within these spans."""
-    columns, rows, (left, right), (top, bottom) = across[0], down[0], sideways, upright
-    gentle = right - left < 2 * LANES and bottom - top <= LANES // 2  # a short stretch of a few rows
-    if gentle and left >= 0 and right + 1 < width and top >= 0 and bottom + 1 < height:
-        offsets, wide = columns - left, right - left >= LANES
-        upper = lower = above = _pairs(image, top * width + left, offsets, wide)
-        for near in range(top, bottom + 1):
-            below = _pairs(image, (near + 1) * width + left, offsets, wide)
-            upper, lower = _choose_both(rows >= near, above, upper), _choose_both(rows >= near, below, lower)
-            above = below
+    """Interpolate the image at a vector of points, with black outside it.
+
+    `xs` and `ys` hold the points' whole parts and fractions. The spans bound the whole parts.
+    """
+    columns, x_fractions = xs
+    rows, y_fractions = ys
+    left, right = x_span
+    top, bottom = y_span
+    close_together = right - left < 2 * LANES and bottom - top <= LANES // 2
+    # `upper` and `lower` each hold a left and a right neighbour of every point.
+    if close_together and left >= 0 and right + 1 < width and top >= 0 and bottom + 1 < height:
+        # The points lie in a short stretch of a few rows, so load those rows and do not gather.
+        offsets = columns - left
+        vectors = 2 if right - left >= LANES else 1
+        this_row = _read_adjacent(image, top * width + left, offsets, vectors)
+        upper = lower = this_row
+        for row in range(top, bottom + 1):
+            next_row = _read_adjacent(image, (row + 1) * width + left, offsets, vectors)
+            upper = _where_pair(rows >= row, this_row, upper)
+            lower = _where_pair(rows >= row, next_row, lower)
+            this_row = next_row
     elif right < -1 or left >= width or bottom < -1 or top >= height:
-        return columns * 0
+        return broadcast(0)
     else:
-        upper = _read(image, width, height, columns, rows), _read(image, width, height, columns + 1, rows)
-        lower = (
-            _read(image, width, height, columns, rows + 1),
-            _read(image, width, height, columns + 1, rows + 1),
+        upper = (
+            _read_or_black(image, width, height, columns, rows),
+            _read_or_black(image, width, height, columns + 1, rows),
         )
-    return between(between(upper[0], upper[1], across[1]), between(lower[0], lower[1], across[1]), down[1])
+        lower = (
+            _read_or_black(image, width, height, columns, rows + 1),
+            _read_or_black(image, width, height, columns + 1, rows + 1),
+        )
+    above = lerp(upper[0], upper[1], x_fractions)
+    below = lerp(lower[0], lower[1], x_fractions)
+    return lerp(above, below, y_fractions)
 
 
-@inlined
-def _pairs(image: Array, start: int, offsets: Lanes, wide: bool) -> Pair:
-    """The pixels at these offsets, and those to their right."""
-    return pick(image, start, offsets, 1 + wide), pick(image, start + 1, offsets, 1 + wide)
+@inline_kernel
+def _read_adjacent(image: Array, start: int, offsets: Lanes, vectors: int) -> Pair:
+    """Return the pixels at `start + offsets`, and those to their right."""
+    return gather_nearby(image, start, offsets, vectors), gather_nearby(image, start + 1, offsets, vectors)
 
 
-@inlined
-def _choose_both(condition: Lanes, if_so: Pair, if_not: Pair) -> Pair:
-    return choose(condition, if_so[0], if_not[0]), choose(condition, if_so[1], if_not[1])
-
-
-@inner
-def resize_window(window: Array, stride: int, crop: Array, out: Array) -> None:
-    width, height, left, top, new_width, new_height, out_width, out_height = crop[3:11]
-    place = out[top * out_width + left :]
-    if width == new_width and height == new_height:
-        for y in range(height):
-            for x in range(0, width, LANES):
-                store(place, y * out_width + x, load(window, y * stride + x))
-    else:
-        _scale(window, stride, crop, place)
-    black = 0
-    for start in range(top * out_width + left, (top + new_height) * out_width, out_width):
-        fill_pixels(out, black, start, 0)
-        black = start + new_width
-    fill_pixels(out, black, out_width * out_height, 0)
-
-
-@allocating
-def _taps(side: int, new_side: int, average: int) -> Array:
-    """For each tap and new pixel: an old pixel and its weight, as the reference of `Crop` explains."""
-    reach = max(side, new_side) if average else new_side
-    taps = np.empty((2, (reach + new_side - 1) // new_side + 1, new_side + LANES), np.int32)
-    for tap in range(taps.shape[1]):
-        columns, weights = taps[0, tap], taps[1, tap]
-        for i in range(len(columns)):
-            # Floats hold these whole numbers exactly, and can be divided many at once.
-            start = (2.0 * min(i, new_side - 1) + 1) * side - reach
-            old = np.floor(start / (2 * new_side)) + tap
-            columns[i] = min(max(old, 0), side - 1)
-            weights[i] = _share(old + 1, start, new_side, reach) - _share(old, start, new_side, reach)
-    return taps
-
-
-@inlined
-def _share(edge: float, start: float, new_side: int, reach: int) -> float:
-    """Of a new pixel's box, the 256ths that lie before this edge of an old pixel."""
-    covered = min(max(edge * 2 * new_side - start, 0), 2 * reach)
-    return np.floor((256 * covered + reach) / (2 * reach))
-
-
-@allocating
-def _scale(window: Array, stride: int, crop: Array, out: Array) -> None:
-    """Each new row is a mean of old rows, and then each new pixel a mean of its pixels."""
-    width, height, _, _, new_width, new_height, out_stride, _, average = crop[3:12]
-    across, down = _taps(width, new_width, average), _taps(height, new_height, average)
-    line, zero = np.empty(width + (1 + _MOST_PERMUTES) * LANES, np.int32), counting() * 0
-    columns, weights, taps = across[0].ravel(), across[1].ravel(), across.shape[1]
-    vectors = -(-width // new_width)  # of old pixels, that one of new pixels reads from
-    for y in range(down.shape[2] - LANES):
-        if down.shape[1] == 2:
-            upper, lower, share = down[0, 0, y] * stride, down[0, 1, y] * stride, zero + down[1, 1, y]
-            for x in range(0, width, LANES):
-                store(line, x, between(load(window, upper + x), load(window, lower + x), share))
-        else:
-            for x in range(0, width, LANES):
-                red_blue, green = zero, zero
-                for tap in range(down.shape[1]):
-                    pixels, weight = load(window, down[0, tap, y] * stride + x), down[1, tap, y]
-                    red_blue = red_blue + (pixels & RED_BLUE) * weight
-                    green = green + (pixels & GREEN) * weight
-                store(line, x, rounded(red_blue, green))
-        for x in range(0, new_width, LANES):
-            if vectors == 1 and taps == 2:
-                second = new_width + LANES + x
-                left, right = _tapped(line, columns, x, 1), _tapped(line, columns, second, 1)
-                store(out, y * out_stride + x, between(left, right, load(weights, second)))
-                continue
-            red_blue, green = zero, zero
-            for tap in range(taps):
-                at = tap * (new_width + LANES) + x
-                pixels, shares = _tapped(line, columns, at, vectors), load(weights, at)
-                red_blue = red_blue + (pixels & RED_BLUE) * shares
-                green = green + (pixels & GREEN) * shares
-            store(out, y * out_stride + x, rounded(red_blue, green))
-
-
-@inlined
-def _tapped(line: Array, columns: Array, at: int, vectors: int) -> Lanes:
-    if vectors > _MOST_PERMUTES:
-        return gather(line, load(columns, at))
-    return pick(line, columns[uint64(at)], load(columns, at) - columns[uint64(at)], vectors)
+@inline_kernel
+def _where_pair(mask: Lanes, if_true: Pair, if_false: Pair) -> Pair:
+    """Apply `where` to both halves of a pair."""
+    return where(mask, if_true[0], if_false[0]), where(mask, if_true[1], if_false[1])

@@ -1,128 +1,214 @@
-"""The kernel that runs a program: it takes each image through all of its instructions."""
+"""The kernel that runs a program: it takes each image through all of its instructions.
+
+`instruction[0]` is the opcode. The fields after it are those that the primitive's `arguments` returns.
+"""
 
 import numpy as np
 
 from ...base.compiled import in_parallel
-from ...primitives.chains import Chains
-from ...primitives.colour import (
-    AutoContrast,
-    Brightness,
-    ColourMatrix,
-    Contrast,
-    Equalize,
-    Saturation,
-    Sharpness,
-    Tone,
-)
-from ...primitives.convolve import Convolve
-from ...primitives.erase import Erase
-from ...primitives.geometry import Affine, Crop, Perspective
-from ...primitives.jpeg import Jpeg
-from ...primitives.lookup import Gamma, LookUp
-from ...primitives.noise import Noise
+from ...primitives.chains import CHAIN_LENGTH
 from ...primitives.primitive import NOTHING, TABLE, WIDTH
 from .colour import (
     auto_contrast,
-    blend_with_flat,
-    blend_with_grey,
-    blend_with_smooth,
+    blend_with_constant,
+    blend_with_luma,
+    blend_with_smoothed,
     equalize,
     look_up,
     mean_luma,
     multiply_colours,
     tone,
 )
-from .geometry import resize_window, warp_bilinear, warp_nearest, warp_perspective
-from .lanes import LANES, load, store, take
-from .pixels import GREEN, MARGIN, RED_BLUE, Array, fill_pixels, inlined, inner, pack, rounded, unpack
+from .crop import resize_window
+from .geometry import warp_bilinear, warp_nearest, warp_perspective
+from .lanes import LANES, fetch_and_increment, load, store
+from .opcodes import (
+    AFFINE,
+    AUTO_CONTRAST,
+    BRIGHTNESS,
+    CHAINS,
+    COLOUR_MATRIX,
+    CONTRAST,
+    CONVOLVE,
+    CROP,
+    EQUALIZE,
+    ERASE,
+    GAMMA,
+    JPEG,
+    LOOK_UP,
+    NOISE,
+    OPCODES,
+    PERSPECTIVE,
+    SATURATION,
+    SHARPNESS,
+    TONE,
+)
+from .pixels import (
+    GREEN,
+    MARGIN,
+    RED_BLUE,
+    Array,
+    fill_pixels,
+    inline_kernel,
+    inner_kernel,
+    pack_image,
+    pack_weighted_sums,
+    unpack_image,
+)
 from .quality import add_noise, convolve, jpeg
 
-# The primitives that have kernels. Numba takes their opcodes only as module-level constants.
-AFFINE, CROP, ERASE, CHAINS = Affine.opcode, Crop.opcode, Erase.opcode, Chains.opcode
-TONE, AUTO_CONTRAST, EQUALIZE = Tone.opcode, AutoContrast.opcode, Equalize.opcode
-BRIGHTNESS, CONTRAST = Brightness.opcode, Contrast.opcode
-SATURATION, SHARPNESS = Saturation.opcode, Sharpness.opcode
-LOOK_UP, GAMMA, COLOUR_MATRIX = LookUp.opcode, Gamma.opcode, ColourMatrix.opcode
-PERSPECTIVE, CONVOLVE, NOISE, JPEG = Perspective.opcode, Convolve.opcode, Noise.opcode, Jpeg.opcode
-OPCODES = [AFFINE, PERSPECTIVE, CROP, ERASE, CHAINS, TONE, AUTO_CONTRAST, EQUALIZE, CONVOLVE, NOISE, JPEG]
-OPCODES += [BRIGHTNESS, CONTRAST, SATURATION, SHARPNESS, LOOK_UP, GAMMA, COLOUR_MATRIX]
+__all__ = ["OPCODES", "interpret"]
+
+_BUFFERS = 5  # the image, a spare, and a copy for each of three chains
 
 
 @in_parallel
-def interpret(
+def interpret(  # noqa: PLR0917
     sources: Array,
-    planar: bool,
+    planar_sources: bool,  # noqa: FBT001
     width: int,
     height: int,
     instructions: Array,
     tables: Array,
-    most_pixels: int,
-    taken: Array,
+    max_pixels: int,
+    next_row: Array,
     results: Array,
-    planar_results: bool,
+    planar_results: bool,  # noqa: FBT001
 ) -> None:
-    """`sources` and `results` have a row of bytes for each image: 3×H×W if planar, and otherwise H×W×3.
+    """Run a program on a batch of images.
 
-    Threads that share `taken` share out the images.
+    Args:
+        sources: A row of bytes for each image.
+        planar_sources: Whether those bytes are 3×H×W, and not H×W×3.
+        width: The width of each source.
+        height: The height of each source.
+        instructions: The program's instructions, N×slots×WIDTH.
+        tables: The program's tables.
+        max_pixels: The most pixels that an image has at any step.
+        next_row: A counter of one int64, at 0. Threads that share it share out the images.
+        results: A row of bytes for each image, which is filled in.
+        planar_results: Whether to write those bytes as 3×H×W, and not H×W×3.
     """
-    length = -(-most_pixels // LANES) * LANES + 2 * MARGIN
-    memory = np.empty(5 * length + LANES, np.int32)
-    start = (
-        -np.int64(memory.ctypes.data // 4) % LANES
-    )  # a vector that spans two cache lines takes twice as long
-    room = memory[start : start + 5 * length].reshape(5, length)
-    _each_image(sources, planar, width, height, instructions, tables, room, taken, results, planar_results)
+    vectors = -(-max_pixels // LANES)
+    buffer_length = vectors * LANES + 2 * MARGIN
+    memory = np.empty(_BUFFERS * buffer_length + LANES, np.int32)
+    # Align the buffers, since a vector that spans two cache lines takes twice as long.
+    start = -np.int64(memory.ctypes.data // 4) % LANES
+    buffers = memory[start : start + _BUFFERS * buffer_length].reshape(_BUFFERS, buffer_length)
+    _run_images(
+        sources,
+        planar_sources,
+        width,
+        height,
+        instructions,
+        tables,
+        buffers,
+        next_row,
+        results,
+        planar_results,
+    )
 
 
-@inner
-def _each_image(
+@inner_kernel
+def _run_images(  # noqa: PLR0917
     sources: Array,
-    planar: bool,
-    width: int,
-    height: int,
+    planar_sources: bool,  # noqa: FBT001
+    source_width: int,
+    source_height: int,
     instructions: Array,
     tables: Array,
-    room: Array,
-    taken: Array,
+    buffers: Array,
+    next_row: Array,
     results: Array,
-    planar_results: bool,
+    planar_results: bool,  # noqa: FBT001
 ) -> None:
-    row = take(taken)
+    """Pack, augment and unpack one image after another, until no thread has left any."""
+    row = fetch_and_increment(next_row)
     while row < len(sources):
-        image, spare, w, h = room[0][MARGIN:], room[1][MARGIN:], width, height
-        # Rows that a first crop leaves out need never be read.
-        first = instructions[row, 0]
-        top, rows = (first[2], first[4]) if first[0] == CROP else (0, height)
-        pack(sources[row], planar, top * width, image[top * width : (top + rows) * width])
+        image = buffers[0][MARGIN:]
+        spare = buffers[1][MARGIN:]
+        width = source_width
+        height = source_height
+
+        start, end = _pixels_needed(instructions[row, 0], width, height)
+        pack_image(sources[row], planar_sources, start, image[start:end])
+
         for slot in range(instructions.shape[1]):
             instruction = instructions[row, slot]
-            if instruction[0] == CROP:
-                resize_window(image[instruction[2] * w + instruction[1] :], w, instruction, spare)
-                image, spare, w, h = spare, image, instruction[9], instruction[10]
-            elif instruction[0] == CHAINS:
-                _chains(image, w, h, instruction, tables[instruction[TABLE] :], spare, room[2:])
-            elif instruction[0] != NOTHING and _apply(image, w, h, instruction, tables, spare):
+            opcode = instruction[0]
+            if opcode == CROP:
+                left = instruction[1]
+                top = instruction[2]
+                resize_window(image[top * width + left :], width, instruction, spare)
                 image, spare = spare, image
-        unpack(image[: w * h], results[row], planar_results)
-        row = take(taken)
+                width = instruction[9]
+                height = instruction[10]
+            elif opcode == CHAINS:
+                table = tables[instruction[TABLE] :]
+                _mix_chains(image, width, height, instruction, table, spare, buffers[2:])
+            elif _is_out_of_place(opcode):
+                _apply_out_of_place(image, width, height, instruction, tables, spare)
+                image, spare = spare, image
+            elif opcode != NOTHING:
+                _apply_in_place(image, width, height, instruction, tables)
+
+        unpack_image(image[: width * height], results[row], planar_results)
+        row = fetch_and_increment(next_row)
 
 
-@inner
-def _apply(image: Array, width: int, height: int, instruction: Array, tables: Array, out: Array) -> bool:
-    """One instruction that keeps the size. Returns whether the result is in `out`, and not in place."""
-    opcode, count = instruction[0], width * height
-    if opcode == AFFINE and instruction[7]:
-        warp_bilinear(image, width, height, instruction, out)
-    elif opcode == AFFINE:
-        warp_nearest(image, width, height, instruction, out)
+@inline_kernel
+def _pixels_needed(first_instruction: Array, width: int, height: int) -> tuple[int, int]:
+    """Return the start and end of the pixels to pack. Rows that a first crop leaves out are never read."""
+    if first_instruction[0] != CROP:
+        return 0, height * width
+    top = first_instruction[2]
+    window_height = first_instruction[4]
+    return top * width, (top + window_height) * width
+
+
+@inline_kernel
+def _is_out_of_place(opcode: int) -> bool:
+    """Return whether the kernel reads other pixels than it writes, and so needs a second buffer."""
+    return opcode in (AFFINE, PERSPECTIVE, SHARPNESS, CONVOLVE, JPEG)
+
+
+@inner_kernel
+def _apply_out_of_place(  # noqa: PLR0917
+    image: Array, width: int, height: int, instruction: Array, tables: Array, out: Array
+) -> None:
+    """Apply one instruction that keeps the size, and write the result to `out`."""
+    opcode = instruction[0]
+    if opcode == AFFINE:
+        bilinear = instruction[7]
+        if bilinear:
+            warp_bilinear(image, width, height, instruction, out)
+        else:
+            warp_nearest(image, width, height, instruction, out)
     elif opcode == PERSPECTIVE:
         warp_perspective(image, width, height, instruction, out)
     elif opcode == SHARPNESS:
-        blend_with_smooth(image, width, height, instruction[1], out)
-    elif opcode == SATURATION:
-        blend_with_grey(image, count, instruction[1])
+        factor = instruction[1]
+        blend_with_smoothed(image, width, height, factor, out)
+    elif opcode == CONVOLVE:
+        kernel_start, kernel_width, kernel_height = instruction[1:4]
+        kernel = tables[instruction[TABLE] + kernel_start :]
+        convolve(image, width, height, kernel, kernel_width, kernel_height, out)
+    elif opcode == JPEG:
+        jpeg(image, width, height, tables[instruction[TABLE] :], out)
+
+
+@inner_kernel
+def _apply_in_place(image: Array, width: int, height: int, instruction: Array, tables: Array) -> None:
+    """Apply one instruction that changes each pixel where it is."""
+    opcode = instruction[0]
+    count = width * height
+    if opcode == SATURATION:
+        factor = instruction[1]
+        blend_with_luma(image, count, factor)
     elif opcode in (BRIGHTNESS, CONTRAST):
-        blend_with_flat(image, count, mean_luma(image[:count]) if opcode == CONTRAST else 0, instruction[1])
+        factor = instruction[1]
+        grey = mean_luma(image[:count]) if opcode == CONTRAST else 0
+        blend_with_constant(image, count, grey, factor)
     elif opcode == TONE:
         tone(image, count, instruction)
     elif opcode == AUTO_CONTRAST:
@@ -130,68 +216,79 @@ def _apply(image: Array, width: int, height: int, instruction: Array, tables: Ar
     elif opcode == EQUALIZE:
         equalize(image[:count])
     elif opcode in (LOOK_UP, GAMMA):
-        look_up(image[:count], tables[instruction[TABLE] + instruction[1] :])
+        curves_start = instruction[TABLE] + instruction[1]
+        look_up(image[:count], tables[curves_start:])
     elif opcode == COLOUR_MATRIX:
         multiply_colours(image, count, instruction[1:])
-    elif opcode == CONVOLVE:
-        kernel = tables[instruction[TABLE] + instruction[1] :]
-        convolve(image, width, height, kernel, instruction[2], instruction[3], out)
     elif opcode == NOISE:
-        add_noise(image, count, instruction[1], instruction[2])
-    elif opcode == JPEG:
-        jpeg(image, width, height, tables[instruction[TABLE] :], out)
+        gain, seed = instruction[1:3]
+        add_noise(image, count, gain, seed)
     elif opcode == ERASE:
-        _, left, top, right, bottom, red, green, blue = instruction[:8]
-        for y in range(top, bottom):
-            fill_pixels(image, y * width + left, y * width + right, red | green << 8 | blue << 16)
-    return _makes_a_copy(opcode)
+        _erase(image, width, instruction)
 
 
-@inner
-def _chains(
-    image: Array, width: int, height: int, instruction: Array, table: Array, spare: Array, room: Array
+@inline_kernel
+def _erase(image: Array, width: int, instruction: Array) -> None:
+    """Fill a box with one colour."""
+    _, left, top, right, bottom, red, green, blue = instruction[:8]
+    colour = red | (green << 8) | (blue << 16)
+    for y in range(top, bottom):
+        fill_pixels(image, y * width + left, y * width + right, colour)
+
+
+@inner_kernel
+def _mix_chains(  # noqa: PLR0917
+    image: Array, width: int, height: int, instruction: Array, table: Array, spare: Array, copies: Array
 ) -> None:
-    count, own, weights = width * height, instruction[2], instruction[3:6]
-    first = _chain(image, width, height, table, instruction[1], weights[0], room[0][MARGIN:], spare)
-    second = _chain(
-        image, width, height, table, instruction[1] + 3 * WIDTH, weights[1], room[1][MARGIN:], spare
-    )
-    third = _chain(
-        image, width, height, table, instruction[1] + 6 * WIDTH, weights[2], room[2][MARGIN:], spare
-    )
-    for i in range(0, count, LANES):
-        red_blue, green = (load(image, i) & RED_BLUE) * own, (load(image, i) & GREEN) * own
-        for copy, weight in ((first, weights[0]), (second, weights[1]), (third, weights[2])):
-            red_blue, green = (
-                red_blue + (load(copy, i) & RED_BLUE) * weight,
-                green + (load(copy, i) & GREEN) * weight,
-            )
-        store(image, i, rounded(red_blue, green))
+    """Replace the image by the weighted mean of itself and the results of three chains of instructions."""
+    first_start = instruction[1]
+    second_start = first_start + CHAIN_LENGTH
+    third_start = second_start + CHAIN_LENGTH
+    image_weight = instruction[2]
+    weights = instruction[3:6]
+    first = _run_chain(image, width, height, table, first_start, weights[0], copies[0][MARGIN:], spare)
+    second = _run_chain(image, width, height, table, second_start, weights[1], copies[1][MARGIN:], spare)
+    third = _run_chain(image, width, height, table, third_start, weights[2], copies[2][MARGIN:], spare)
+    for i in range(0, width * height, LANES):
+        pixels = load(image, i)
+        red_blue = (pixels & RED_BLUE) * image_weight
+        green = (pixels & GREEN) * image_weight
+        for result, weight in ((first, weights[0]), (second, weights[1]), (third, weights[2])):
+            pixels = load(result, i)
+            red_blue = red_blue + (pixels & RED_BLUE) * weight
+            green = green + (pixels & GREEN) * weight
+        store(image, i, pack_weighted_sums(red_blue, green))
 
 
-@inner
-def _chain(
+@inner_kernel
+def _run_chain(  # noqa: PLR0917
     image: Array, width: int, height: int, table: Array, start: int, weight: int, out: Array, spare: Array
 ) -> Array:
-    """A copy after its three links: in `out`, unless it has no weight."""
+    """Apply the three instructions at `table[start:]` to a copy of the image, and return that copy, `out`.
+
+    A chain without weight is skipped, and the image itself is returned.
+    """
     if not weight:
         return image
-    links = range(start, start + 3 * WIDTH, WIDTH)
-    moves = 0
+    links = range(start, start + CHAIN_LENGTH, WIDTH)
+
+    # Each out-of-place link swaps the two buffers, so start in the one that makes the chain end in `out`.
+    current = out
     for link in links:
-        moves += _makes_a_copy(table[link])
-    # It starts wherever that makes it end in `out`. A first link that copies reads the image itself.
-    copy, spare = (spare, out) if moves % 2 else (out, spare)
-    if not _makes_a_copy(table[start]):
+        if _is_out_of_place(table[link]):
+            current, spare = spare, current
+
+    # A first link that is out of place reads the image itself, and needs no copy.
+    if not _is_out_of_place(table[start]):
         for i in range(0, width * height, LANES):
-            store(copy, i, load(image, i))
+            store(current, i, load(image, i))
+
     for link in links:
-        source = image if link == start and _makes_a_copy(table[link]) else copy
-        if _apply(source, width, height, table[link:], table, spare):
-            copy, spare = spare, copy
+        instruction = table[link:]
+        if _is_out_of_place(instruction[0]):
+            source = image if link == start else current
+            _apply_out_of_place(source, width, height, instruction, table, spare)
+            current, spare = spare, current
+        else:
+            _apply_in_place(current, width, height, instruction, table)
     return out
-
-
-@inlined
-def _makes_a_copy(opcode: int) -> bool:
-    return opcode in (AFFINE, PERSPECTIVE, SHARPNESS, CONVOLVE, JPEG)

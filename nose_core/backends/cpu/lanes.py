@@ -1,144 +1,199 @@
-"""A Numba type for a vector of 32-bit integers: sixteen with AVX-512, and otherwise eight.
+"""`Lanes`: a Numba type for a SIMD vector of 32-bit integers, sixteen with AVX-512 and otherwise eight.
 
 Numba widens all arithmetic to 64 bits, which leaves its own vectorised pixel loops several times slower.
-Lanes take `+ - * & | ^ << >>`, `min`, `max`, and `<` and `>=`, which give −1 for true; a plain integer on
-either side stands for a copy in each lane. Nothing here checks bounds.
+
+Lanes support `+ - * & | ^ << >>`, `min`, `max`, `<` and `>=`. A comparison gives a mask: −1 (all bits set) in
+each lane where it holds, and 0 elsewhere. A plain integer on either side of an operator is broadcast to every
+lane. Nothing here checks bounds.
+
+This module relies on Numba's internals. If they change, `backends/dispatch.py` falls back to PyTorch.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
 from numba.core.cgutils import get_or_insert_function
 from numba.core.registry import cpu_target
+from numba.core.typing.templates import Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-LANES = 16 if "+avx512f" in _FEATURES else 8
-_PERMUTE = {8: "llvm.x86.avx2.permd", 16: "llvm.x86.avx512.permvar.si.512"}[LANES]
-Lanes = Any  # for annotations
+from ...base.compiled import Function
 
-_intrinsic: Any = intrinsic  # whose first parameter, `typing`, callers leave out
-_INT = ir.IntType(32)
-_VECTOR = ir.VectorType(_INT, LANES)
+_CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+LANES = 16 if "+avx512f" in _CPU_FEATURES else 8
+Lanes = Any  # for annotations: such a value exists only in compiled code
+
+_PERMUTE_INSTRUCTIONS = {8: "llvm.x86.avx2.permd", 16: "llvm.x86.avx512.permvar.si.512"}
+_INT32 = ir.IntType(32)
+_INT64 = ir.IntType(64)
+_VECTOR = ir.VectorType(_INT32, LANES)
+
+Values = Sequence[ir.Value]  # the arguments of a call, in LLVM's IR
+# An intrinsic is given the types of its arguments. It returns its signature, and a function to emit its IR.
+Intrinsic = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, Values], ir.Value | None]]
+_intrinsic: Function = intrinsic  # retyped, since callers leave out the first parameter, `typing_context`
 
 
 class _LanesType(types.Type):
+    """The type that Numba infers for a vector."""
+
     def __init__(self) -> None:
         super().__init__("lanes")
 
 
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    """The representation of a vector in LLVM."""
+
+    def __init__(self, manager: object, numba_type: types.Type) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
 _lanes = _LanesType()
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _lanes:
+def _as_vector(
+    context: BaseContext, builder: ir.IRBuilder, value: ir.Value, numba_type: types.Type
+) -> ir.Value:
+    """Emit the broadcast of an integer to every lane. Return a vector unchanged."""
+    if numba_type == _lanes:
         return value
-    first = builder.insert_element(_VECTOR(None), context.cast(builder, value, kind, types.int32), _INT(0))
-    return builder.shuffle_vector(first, first, _VECTOR(None))
+    scalar = context.cast(builder, value, numba_type, types.int32)
+    in_first_lane = builder.insert_element(_VECTOR(None), scalar, _INT32(0))
+    return builder.shuffle_vector(in_first_lane, in_first_lane, _VECTOR(None))
 
 
-def _define(function: Callable[..., Any], build: Callable[[Any, Any, Any], Any]) -> None:
-    def result_type(a: Any, b: Any) -> Any:
-        return _lanes if _lanes in (a, b) else None
+def _define_operator(
+    function: Function, emit: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]
+) -> None:
+    """Teach Numba a binary operator on two vectors, or on a vector and an integer in either order."""
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return build(
-            builder,
-            *(_as_vector(context, builder, *pair) for pair in zip(values, signature.args, strict=True)),
-        )
+    def result_type(left: types.Type, right: types.Type) -> types.Type | None:
+        return _lanes if _lanes in (left, right) else None
 
-    type_callable(function)(lambda context: result_type)
-    for kinds in ((_LanesType, _LanesType), (_LanesType, types.Integer), (types.Integer, _LanesType)):
-        lower_builtin(function, *kinds)(lower)
+    def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        left = _as_vector(context, builder, args[0], signature.args[0])
+        right = _as_vector(context, builder, args[1], signature.args[1])
+        return emit(builder, left, right)
 
-
-_define(operator.add, ir.IRBuilder.add)
-_define(operator.sub, ir.IRBuilder.sub)
-_define(operator.mul, ir.IRBuilder.mul)
-_define(operator.and_, ir.IRBuilder.and_)
-_define(operator.or_, ir.IRBuilder.or_)
-_define(operator.xor, ir.IRBuilder.xor)
-_define(operator.lshift, ir.IRBuilder.shl)
-_define(operator.rshift, ir.IRBuilder.ashr)
-_define(operator.lt, lambda builder, a, b: builder.sext(builder.icmp_signed("<", a, b), _VECTOR))
-_define(operator.ge, lambda builder, a, b: builder.sext(builder.icmp_signed(">=", a, b), _VECTOR))
-_define(min, lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), a, b))
-_define(max, lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), b, a))
+    type_callable(function)(lambda typing_context: result_type)
+    lower_builtin(function, _LanesType, _LanesType)(codegen)
+    lower_builtin(function, _LanesType, types.Integer)(codegen)
+    lower_builtin(function, types.Integer, _LanesType)(codegen)
 
 
-def _address(context: Any, builder: Any, signature: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(signature.args[0])(context, builder, array).data, [index])
+_define_operator(operator.add, ir.IRBuilder.add)
+_define_operator(operator.sub, ir.IRBuilder.sub)
+_define_operator(operator.mul, ir.IRBuilder.mul)
+_define_operator(operator.and_, ir.IRBuilder.and_)
+_define_operator(operator.or_, ir.IRBuilder.or_)
+_define_operator(operator.xor, ir.IRBuilder.xor)
+_define_operator(operator.lshift, ir.IRBuilder.shl)
+_define_operator(operator.rshift, ir.IRBuilder.ashr)
+_define_operator(operator.lt, lambda builder, a, b: builder.sext(builder.icmp_signed("<", a, b), _VECTOR))
+_define_operator(operator.ge, lambda builder, a, b: builder.sext(builder.icmp_signed(">=", a, b), _VECTOR))
+_define_operator(min, lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), a, b))
+_define_operator(max, lambda builder, a, b: builder.select(builder.icmp_signed("<", a, b), b, a))
 
 
-def _each_lane(builder: Any, indices: Any, read: Callable[[Any], Any]) -> Any:
+def _element_address(
+    context: BaseContext, builder: ir.IRBuilder, array_type: types.Type, array: ir.Value, index: ir.Value
+) -> ir.Value:
+    """Emit the address of `array[index]`."""
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.gep(data, [index])
+
+
+def _map_lanes(builder: ir.IRBuilder, indices: ir.Value, read: Callable[[ir.Value], ir.Value]) -> ir.Value:
+    """Emit a vector that holds `read(index)` for each lane's index."""
     result = _VECTOR(None)
-    for lane in map(_INT, range(LANES)):
-        result = builder.insert_element(result, read(builder.extract_element(indices, lane)), lane)
+    for lane in range(LANES):
+        index = builder.extract_element(indices, _INT32(lane))
+        result = builder.insert_element(result, read(index), _INT32(lane))
     return result
 
 
 @_intrinsic
-def counting(typing: Any) -> Any:
-    """0, 1, 2 and so on."""
-    return _lanes(), lambda *_: _VECTOR(list(range(LANES)))
+def lane_numbers(typing_context: object) -> Intrinsic:
+    """Return the vector 0, 1, 2 and so on."""
+
+    def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        return _VECTOR(list(range(LANES)))
+
+    return _lanes(), codegen
 
 
 @_intrinsic
-def load(typing: Any, array: Any, start: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature, *values)
+def broadcast(typing_context: object, value: types.Type) -> Intrinsic:
+    """Return a vector with this integer in every lane."""
+
+    def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        return _as_vector(context, builder, args[0], signature.args[0])
+
+    return _lanes(value), codegen
+
+
+@_intrinsic
+def load(typing_context: object, array: types.Type, start: types.Type) -> Intrinsic:
+    """Return `array[start : start + LANES]` as a vector."""
+
+    def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        address = _element_address(context, builder, signature.args[0], args[0], args[1])
         return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
 
-    return _lanes(array, types.intp), build
+    return _lanes(array, types.intp), codegen
 
 
 @_intrinsic
-def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature, *values[:2])
-        builder.store(values[2], builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+def store(typing_context: object, array: types.Type, start: types.Type, lanes: types.Type) -> Intrinsic:
+    """Write a vector to `array[start : start + LANES]`."""
 
-    return types.none(array, types.intp, _lanes), build
+    def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> None:
+        address = _element_address(context, builder, signature.args[0], args[0], args[1])
+        builder.store(args[2], builder.bitcast(address, _VECTOR.as_pointer()), align=4)
 
-
-@_intrinsic
-def gather(typing: Any, array: Any, indices: Any) -> Any:
-    """`array[indices]`, none of which is negative."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def read(index: Any) -> Any:
-            return builder.load(
-                _address(context, builder, signature, values[0], builder.zext(index, ir.IntType(64)))
-            )
-
-        return _each_lane(builder, values[1], read)
-
-    return _lanes(array, _lanes), build
+    return types.none(array, types.intp, _lanes), codegen
 
 
 @_intrinsic
-def permute(typing: Any, lanes: Any, indices: Any) -> Any:
-    """`lanes[indices]`, all in range, which is one instruction where a gather is a read for each lane."""
+def gather(typing_context: object, array: types.Type, indices: types.Type) -> Intrinsic:
+    """Return `array[indices]`, with one read for each lane. No index may be negative."""
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if "+avx2" in _FEATURES:  # LLVM does not always find it unaided
-            kind = ir.FunctionType(_VECTOR, [_VECTOR, _VECTOR])
-            return builder.call(get_or_insert_function(builder.module, kind, _PERMUTE), values)
-        return _each_lane(builder, values[1], lambda index: builder.extract_element(values[0], index))
+    def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        def read(index: ir.Value) -> ir.Value:
+            wide_index = builder.zext(index, _INT64)
+            return builder.load(_element_address(context, builder, signature.args[0], args[0], wide_index))
 
-    return _lanes(_lanes, _lanes), build
+        return _map_lanes(builder, args[1], read)
+
+    return _lanes(array, _lanes), codegen
 
 
 @_intrinsic
-def take(typing: Any, counter: Any) -> Any:
-    """The number in an int64 array, which then grows by one. No two threads get the same."""
+def permute(typing_context: object, lanes: types.Type, indices: types.Type) -> Intrinsic:
+    """Return `lanes[indices]`, in one instruction. Every index must be from 0 to `LANES` − 1."""
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature, values[0], _INT(0))
-        return builder.atomic_rmw("add", address, ir.IntType(64)(1), "monotonic")
+    def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        if "+avx2" not in _CPU_FEATURES:
+            return _map_lanes(builder, args[1], lambda index: builder.extract_element(args[0], index))
+        # LLVM does not always find the instruction unaided.
+        function_type = ir.FunctionType(_VECTOR, [_VECTOR, _VECTOR])
+        instruction = get_or_insert_function(builder.module, function_type, _PERMUTE_INSTRUCTIONS[LANES])
+        return builder.call(instruction, args)
 
-    return types.int64(counter), build
+    return _lanes(_lanes, _lanes), codegen
+
+
+@_intrinsic
+def fetch_and_increment(typing_context: object, counter: types.Type) -> Intrinsic:
+    """Return `counter[0]` of an int64 array and add 1 to it, atomically: no two threads get the same."""
+
+    def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        address = _element_address(context, builder, signature.args[0], args[0], _INT32(0))
+        return builder.atomic_rmw("add", address, _INT64(1), "monotonic")
+
+    return types.int64(counter), codegen

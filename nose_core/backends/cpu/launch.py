@@ -1,4 +1,4 @@
-"""Calling the kernels on NumPy images: once for a batch, on each thread."""
+"""Calling the CPU kernels on NumPy images: once for a batch, on each thread."""
 
 import os
 from collections.abc import Callable
@@ -8,83 +8,125 @@ from functools import cache, partial
 
 import numpy as np
 
-from ...base.sample import size_of
-from ...primitives.mix import NO_MIX, Mixing
+from ...base.sample import Size, size_of
+from ...primitives.mix import NO_MIX, Mix, Mixing
 from ...primitives.program import Program
 from .interpreter import interpret
-from .normalise import blend_and_scale, lay_and_scale
+from .normalise import blend_and_normalise, paste_and_normalise
 
-_PIXELS_FOR_A_THREAD = 1 << 18  # any fewer would not repay waking it
+_MIN_PIXELS_PER_THREAD = 1 << 18  # Any fewer would not repay waking the thread.
 
 
 def run(
-    images: np.ndarray | list[np.ndarray], program: Program, threads: int, to_planar: bool = True
+    images: np.ndarray | list[np.ndarray], program: Program, threads: int, *, to_planar: bool = True
 ) -> np.ndarray:
-    """From N×3×H×W, in either memory layout, to N×3×H×W if `to_planar`, and otherwise N×H×W×3."""
-    shape = program.sizes[-1][::-1]
-    results = np.empty((len(images), 3 * shape[0] * shape[1]), np.uint8)
-    instructions, tables = np.ascontiguousarray(program.instructions), program.tables
-    largest = max(width * height for width, height in program.sizes)
+    """Run a program with the Numba kernels.
 
-    def kernel_for(batch: np.ndarray, rows: slice) -> Callable[[], None]:
-        size, planar = size_of(batch), batch.strides[1] != 1
-        laid_out = batch if planar else batch.transpose(0, 2, 3, 1)
-        sources = np.ascontiguousarray(laid_out).reshape(len(batch), -1)
-        sources.flags.writeable = False  # as some are, and Numba would compile for each kind
-        room, taken = max(largest, size.width * size.height), np.zeros(1, np.int64)
+    Args:
+        images: N×3×H×W uint8, in either memory layout, or a list of 3×H×W images whose sizes may differ.
+        program: A program of which every primitive has a kernel.
+        threads: The most threads to use.
+        to_planar: Whether to return N×3×H×W, and not N×H×W×3.
+    """
+    count = len(images)
+    out_width, out_height = program.sizes[-1]
+    results = np.empty((count, 3 * out_height * out_width), np.uint8)
+    instructions = np.ascontiguousarray(program.instructions)
+    max_pixels = program.max_pixels()
+
+    def prepare_call(batch: np.ndarray, rows: slice) -> Callable[[], None]:
+        """Return a call of the kernel for these rows, which several threads may make at once."""
+        width, height = size_of(batch)
+        sources, is_planar = _flatten_images(batch)
         return partial(
             interpret,
             sources,
-            planar,
-            *size,
+            is_planar,
+            width,
+            height,
             instructions[rows],
-            tables,
-            room,
-            taken,
+            program.tables,
+            max(max_pixels, width * height),
+            _new_counter(),
             results[rows],
             to_planar,
         )
 
-    waiting = iter(range(len(images)))
+    remaining_rows = iter(range(count))  # shared by all threads
 
-    def one_by_one() -> None:
-        for row in waiting:
-            kernel_for(images[row][None], slice(row, row + 1))()
+    def run_one_by_one() -> None:
+        for row in remaining_rows:
+            call = prepare_call(images[row][None], slice(row, row + 1))
+            call()
 
-    work = one_by_one if isinstance(images, list) else kernel_for(images, slice(None))
-    _on_threads(work, min(threads, len(images), len(images) * largest // _PIXELS_FOR_A_THREAD))
-    return results.reshape(-1, 3, *shape) if to_planar else results.reshape(-1, *shape, 3)
+    work = run_one_by_one if isinstance(images, list) else prepare_call(images, slice(None))
+    _run_on_threads(work, min(threads, count, count * max_pixels // _MIN_PIXELS_PER_THREAD))
+    if to_planar:
+        return results.reshape(-1, 3, out_height, out_width)
+    return results.reshape(-1, out_height, out_width, 3)
+
+
+def _flatten_images(batch: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Return a row of bytes for each N×3×H×W image, and whether they are planar and not channels-last."""
+    is_planar = batch.strides[1] != 1
+    in_memory_order = batch if is_planar else batch.transpose(0, 2, 3, 1)
+    rows = np.ascontiguousarray(in_memory_order).reshape(len(batch), -1)
+    rows.flags.writeable = False  # Some inputs are read-only, and Numba would compile again for each kind.
+    return rows, is_planar
 
 
 def normalise(images: np.ndarray, colours: np.ndarray, mixing: Mixing | None, threads: int) -> np.ndarray:
-    """N×C×H×W floats. `colours` holds a scale and a shift for each channel."""
+    """Mix and normalise N×C×H×W uint8 images into float32. `colours` is 2×C: the scales, and the shifts."""
     # NumPy asks for huge pages. PyTorch does not, and its page faults take longer than all our work.
-    inputs = np.empty(images.shape, np.float32)
-    images, taken = np.ascontiguousarray(images), np.zeros(1, np.int64)
+    results = np.empty(images.shape, np.float32)
+    images = np.ascontiguousarray(images)
+    next_row = _new_counter()
     if mixing and mixing.effect in ("tile", "hide"):
         layers = np.array([(*layer.box, *layer.shift) for layer in mixing.layers])
-        work = partial(lay_and_scale, images, mixing.rows, colours, layers, taken, inputs)
+        work = partial(paste_and_normalise, images, mixing.rows, colours, layers, next_row, results)
     else:
-        mix, partners = (mixing.layers[1], mixing.rows[1]) if mixing else (NO_MIX, np.arange(len(images)))
-        box, opacity = np.array(mix.box), float(mix.opacity)
-        work = partial(blend_and_scale, images, partners, colours, box, opacity, taken, inputs)
-    _on_threads(work, min(threads, len(images), images.size // (3 * _PIXELS_FOR_A_THREAD)))
-    return inputs
+        mix = mixing.layers[1] if mixing else NO_MIX
+        partners = mixing.rows[1] if mixing else np.arange(len(images))
+        box = np.array(mix.box)
+        opacity = float(mix.opacity)
+        work = partial(blend_and_normalise, images, partners, colours, box, opacity, next_row, results)
+    _run_on_threads(work, min(threads, len(images), images.size // (3 * _MIN_PIXELS_PER_THREAD)))
+    return results
 
 
-def _on_threads(work: Callable[[], None], threads: int) -> None:
-    """Each takes the next image as it comes free, since some need far longer than others."""
-    helpers = []
-    with suppress(RuntimeError):  # once the main thread has ended, no pool takes work
+def compile_kernels() -> None:
+    """Compile every kernel, by calling it on one pixel. Any error in compiling is raised."""
+    size = Size(1, 1)
+    images = np.zeros((1, 3, 1, 1), np.uint8)
+    colours = np.ones((2, 3), np.float32)
+    mosaic = Mixing.of("tile", [Mix(1, (0, 0, 1, 1))], size, count=1, seed=0)
+    run(images, Program.blank(1, 1, size), threads=1)
+    normalise(images, colours, None, threads=1)
+    normalise(images, colours, mosaic, threads=1)
+
+
+def _new_counter() -> np.ndarray:
+    """Return the counter from which a kernel's threads take the number of their next image."""
+    return np.zeros(1, np.int64)
+
+
+def _run_on_threads(work: Callable[[], None], threads: int) -> None:
+    """Call `work` on this many threads, this one included, and wait for them.
+
+    `work` takes the next image whenever it comes free, since some images need far longer than others.
+    """
+    futures = []
+    with suppress(RuntimeError):  # Once the main thread has ended, no pool takes work.
         for _ in range(threads - 1):
-            helpers.append(_pool(os.getpid()).submit(work))
+            futures.append(_thread_pool(os.getpid()).submit(work))
     work()
-    for helper in helpers:
-        if not helper.cancel():  # as one can be that has not woken yet
-            helper.result()
+    for future in futures:
+        # A thread that has not woken yet has nothing left to do, and need not be waited for.
+        if not future.cancel():
+            future.result()
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since a forked child inherits no threads."""
+def _thread_pool(process_id: int) -> ThreadPoolExecutor:
+    """Return this process's pool. Each has its own, since a forked child inherits no threads."""
     return ThreadPoolExecutor(thread_name_prefix="nose")

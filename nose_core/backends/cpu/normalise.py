@@ -1,99 +1,111 @@
-"""The kernels that finish a batch: from augmented bytes to the floats that a network takes."""
+"""The kernels that finish a batch: they mix N×C×H×W bytes, and normalise them into floats.
+
+`colours` is 2×C: a scale and a shift for each channel. `next_row` is a counter of one int64, at 0. Threads
+that share it share out the images.
+"""
 
 import numpy as np
 
 from ...base.compiled import in_parallel
-from .lanes import take
-from .pixels import Array, inner
+from .lanes import fetch_and_increment
+from .pixels import Array, inner_kernel
 
 
 @in_parallel
-def blend_and_scale(
-    images: Array, partners: Array, colours: Array, box: Array, opacity: float, taken: Array, out: Array
+def blend_and_normalise(  # noqa: PLR0917
+    images: Array, partners: Array, colours: Array, box: Array, opacity: float, next_row: Array, out: Array
 ) -> None:
-    """Mix N×C×H×W images with their partners inside a box, and scale and shift them.
-
-    Threads that share `taken` share out the images.
-    """
-    (count, channels, _, width), (left, top, right, bottom) = images.shape, box
-    inside = np.zeros((bottom - top, width), np.bool_)
-    inside[:, left:right] = True
-    planes, floats = images.reshape(count, channels, -1), out.reshape(count, channels, -1)
-    _blend_each(planes, partners, colours, top * width, inside.ravel(), opacity, taken, floats)
-
-
-@in_parallel
-def lay_and_scale(
-    images: Array, rows: Array, colours: Array, layers: Array, taken: Array, out: Array
-) -> None:
-    """The same for opaque layers. Each is a box and its shift, and shows the images in its `rows`."""
+    """Blend each image with `images[partners[row]]` inside a box, and normalise it into `out`."""
     count, channels, _, width = images.shape
-    planes, floats = images.reshape(count, channels, -1), out.reshape(count, channels, -1)
-    _lay_each(planes, rows, colours, width, layers, taken, floats)
+    left, top, right, bottom = box
+    in_box = np.zeros((bottom - top, width), np.bool_)
+    in_box[:, left:right] = True
+    planes = images.reshape(count, channels, -1)
+    out_planes = out.reshape(count, channels, -1)
+    _blend_planes(planes, partners, colours, top * width, in_box.ravel(), opacity, next_row, out_planes)
 
 
-@inner
-def _lay_each(
-    planes: Array, rows: Array, colours: Array, width: int, layers: Array, taken: Array, out: Array
-) -> None:
-    row = take(taken)
-    while row < len(planes):
-        for channel in range(planes.shape[1]):
-            for layer in range(len(layers)):
-                left, top, right, bottom, across, down = layers[layer]
-                values, floats = planes[rows[layer, row], channel], out[row, channel]
-                lines, length = (
-                    (1, (bottom - top) * width) if right - left == width else (bottom - top, right - left)
-                )
-                for line in range(lines):
-                    start = (top + line) * width + left
-                    shown = values[start + down * width + across :][:length]
-                    _scale(shown, colours[0, channel], colours[1, channel], floats[start:])
-        row = take(taken)
-
-
-@inner
-def _blend_each(
+@inner_kernel
+def _blend_planes(  # noqa: PLR0917
     planes: Array,
     partners: Array,
     colours: Array,
     start: int,
-    inside: Array,
+    in_box: Array,
     opacity: float,
-    taken: Array,
+    next_row: Array,
     out: Array,
 ) -> None:
-    """`inside` flags the box's pixels, in its rows."""
-    end = start + len(inside)
-    row = take(taken)
+    """Blend and normalise flat planes. `in_box` flags the box's pixels in its rows, from pixel `start` on."""
+    end = start + len(in_box)
+    row = fetch_and_increment(next_row)
     while row < len(planes):
         for channel in range(planes.shape[1]):
-            mine, theirs, floats = planes[row, channel], planes[partners[row], channel], out[row, channel]
-            scale, shift = colours[0, channel], colours[1, channel]
-            _scale(mine[:start], scale, shift, floats)
-            _mix(
-                mine[start:],
-                theirs[start:],
-                inside,
-                scale,
-                np.float32(opacity * scale),
-                shift,
-                floats[start:],
-            )
-            _scale(mine[end:], scale, shift, floats[end:])
-        row = take(taken)
+            own = planes[row, channel]
+            partner = planes[partners[row], channel]
+            result = out[row, channel]
+            scale = colours[0, channel]
+            shift = colours[1, channel]
+            partner_scale = np.float32(opacity * scale)
+            # The rows above the box, those that it crosses, and those below it.
+            _normalise(own[:start], scale, shift, result)
+            _blend(own[start:], partner[start:], in_box, scale, partner_scale, shift, result[start:])
+            _normalise(own[end:], scale, shift, result[end:])
+        row = fetch_and_increment(next_row)
 
 
-@inner
-def _scale(values: Array, scale: float, shift: float, out: Array) -> None:
+@in_parallel
+def paste_and_normalise(  # noqa: PLR0917
+    images: Array, rows: Array, colours: Array, layers: Array, next_row: Array, out: Array
+) -> None:
+    """Paste opaque layers in order, and normalise them into `out`.
+
+    Each row of `layers` is a box and the shift to the part of an image that it shows. `rows[layer, row]` says
+    which image that is.
+    """
+    count, channels, _, width = images.shape
+    planes = images.reshape(count, channels, -1)
+    out_planes = out.reshape(count, channels, -1)
+    _paste_planes(planes, rows, colours, width, layers, next_row, out_planes)
+
+
+@inner_kernel
+def _paste_planes(  # noqa: PLR0917
+    planes: Array, rows: Array, colours: Array, width: int, layers: Array, next_row: Array, out: Array
+) -> None:
+    """Paste and normalise flat planes, one run of adjacent pixels at a time."""
+    row = fetch_and_increment(next_row)
+    while row < len(planes):
+        for channel in range(planes.shape[1]):
+            for layer in range(len(layers)):
+                left, top, right, bottom, x_shift, y_shift = layers[layer]
+                source = planes[rows[layer, row], channel]
+                result = out[row, channel]
+                if right - left == width:  # The rows of a full-width box make one run.
+                    runs = 1
+                    run_length = (bottom - top) * width
+                else:
+                    runs = bottom - top
+                    run_length = right - left
+                for run in range(runs):
+                    start = (top + run) * width + left
+                    source_start = start + y_shift * width + x_shift
+                    values = source[source_start:][:run_length]
+                    _normalise(values, colours[0, channel], colours[1, channel], result[start:])
+        row = fetch_and_increment(next_row)
+
+
+@inner_kernel
+def _normalise(values: Array, scale: float, shift: float, out: Array) -> None:
     for i in range(len(values)):
         out[i] = np.float32(values[i]) * scale + shift
 
 
-@inner
-def _mix(
-    mine: Array, theirs: Array, inside: Array, scale: float, their_scale: float, shift: float, out: Array
+@inner_kernel
+def _blend(  # noqa: PLR0917
+    own: Array, partner: Array, in_box: Array, scale: float, partner_scale: float, shift: float, out: Array
 ) -> None:
-    for i in range(len(inside)):
-        share = their_scale if inside[i] else np.float32(0)
-        out[i] = np.float32(mine[i]) * (scale - share) + np.float32(theirs[i]) * share + shift
+    """Normalise a run of values. Inside the box, the partner's values take `partner_scale` of the scale."""
+    for i in range(len(in_box)):
+        share = partner_scale if in_box[i] else np.float32(0)
+        out[i] = np.float32(own[i]) * (scale - share) + np.float32(partner[i]) * share + shift

@@ -1,94 +1,137 @@
-"""How kernels hold an image: as a flat array with one int32 for each pixel, red in its lowest byte.
+"""Packed pixels, and the decorators and helpers that all CPU kernels share.
 
-So a pixel moves in one read, and one multiplication scales two channels. Loops take `LANES` pixels at once
-and overrun their ends, so every array has a margin. Those that Numba is to vectorise count from 0.
+Kernels hold an image as a flat array with one int32 for each pixel: 0x00BBGGRR. So a pixel moves in one read.
+Masked with `RED_BLUE`, it has a spare byte above each of those channels, so one multiplication scales both.
+
+Loops take `LANES` pixels at once and overrun their ends, so every buffer has a `MARGIN` on each side.
+Loops that Numba is to vectorise count from 0. An index that is cast to an unsigned type spares Numba its
+check for negative indices.
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numba import int32, njit, uint64
 
+from ...base.compiled import Function
 from .lanes import LANES, Lanes, load, permute
 
 Array = np.ndarray
-RED_BLUE, GREEN = 0xFF00FF, 0xFF00
+RED_BLUE = 0xFF00FF
+GREEN = 0x00FF00
+BLUE = 0xFF0000
+EACH_CHANNEL = 0x010101  # multiplying a byte by this copies it into all three channels
 MARGIN = 2 * LANES
-# For kernels that only other kernels call, and which are cached inside those.
-_njit: Any = partial(njit, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-inner = _njit(error_model="numpy", _nrt=False)  # it makes no array, and so need count no references
-allocating, inlined = _njit(error_model="numpy", _nrt=True), _njit(forceinline=True, error_model="numpy")
+
+# These decorators are for kernels that only other kernels call, and which are cached inside their callers.
+_njit: Function = partial(njit, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+inner_kernel = _njit(_nrt=False)  # It creates no array, and so need count no references.
+allocating_kernel = _njit(_nrt=True)
+inline_kernel = _njit(forceinline=True)
 
 
-@inlined
+@inline_kernel
 def split_channels(pixels: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    return pixels & 255, pixels >> 8 & 255, pixels >> 16 & 255
+    """Return the red, green and blue values of packed pixels."""
+    return pixels & 255, (pixels >> 8) & 255, (pixels >> 16) & 255
 
 
-@inlined
-def clamped(red: Lanes, green: Lanes, blue: Lanes) -> Lanes:
-    return min(max(red, 0), 255) | min(max(green, 0), 255) << 8 | min(max(blue, 0), 255) << 16
+@inline_kernel
+def clamp_and_pack(red: Lanes, green: Lanes, blue: Lanes) -> Lanes:
+    """Clamp each channel to 0..255, and pack the three into pixels."""
+    red = min(max(red, 0), 255)
+    green = min(max(green, 0), 255)
+    blue = min(max(blue, 0), 255)
+    return red | (green << 8) | (blue << 16)
 
 
-@inlined
-def rounded(red_blue: Lanes, green: Lanes) -> Lanes:
-    """Pixels from sums of their masked channels, whose weights add up to 256."""
-    return (red_blue + 0x800080) >> 8 & RED_BLUE | (green + 0x8000) >> 8 & GREEN
+@inline_kernel
+def pack_weighted_sums(red_blue: Lanes, green: Lanes) -> Lanes:
+    """Return pixels from weighted sums of their masked channels, whose weights add up to 256."""
+    # Adding 128 to each channel makes the division by 256 round to the nearest.
+    red_blue = (red_blue + 0x800080) >> 8
+    green = (green + 0x008000) >> 8
+    return (red_blue & RED_BLUE) | (green & GREEN)
 
 
-@inlined
-def between(first: Lanes, second: Lanes, share: Lanes) -> Lanes:
-    red_blue, green = first & RED_BLUE, first & GREEN
-    return rounded(
-        (red_blue << 8) + ((second & RED_BLUE) - red_blue) * share,
-        (green << 8) + ((second & GREEN) - green) * share,
+@inline_kernel
+def lerp(first: Lanes, second: Lanes, weight: Lanes) -> Lanes:
+    """Interpolate between packed pixels. `weight` is that of the second, in 256ths."""
+    red_blue = first & RED_BLUE
+    green = first & GREEN
+    return pack_weighted_sums(
+        (red_blue << 8) + ((second & RED_BLUE) - red_blue) * weight,
+        (green << 8) + ((second & GREEN) - green) * weight,
     )
 
 
-@inlined
-def choose(condition: Lanes, if_so: Lanes, if_not: Lanes) -> Lanes:
-    return if_not ^ (if_so ^ if_not) & condition
+@inline_kernel
+def where(mask: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:
+    """Choose lane by lane, as `np.where` does. The mask comes from a comparison of lanes."""
+    return if_false ^ ((if_true ^ if_false) & mask)
 
 
-@inlined
-def pick(array: Array, start: int, offsets: Lanes, vectors: int) -> Lanes:
-    """The values at these offsets, which lie within this many vectors of the start."""
-    within = offsets & LANES - 1
-    values = permute(load(array, start), within)
+@inline_kernel
+def gather_nearby(array: Array, start: int, offsets: Lanes, vectors: int) -> Lanes:
+    """Return `array[start + offsets]`, for offsets below `vectors * LANES`.
+
+    It loads and permutes that many whole vectors, which is quicker than a gather if they are few.
+    """
+    lanes = offsets & (LANES - 1)
+    values = permute(load(array, start), lanes)
     for skipped in range(LANES, vectors * LANES, LANES):
-        values = choose(offsets >= skipped, permute(load(array, start + skipped), within), values)
+        further_values = permute(load(array, start + skipped), lanes)
+        values = where(offsets >= skipped, further_values, values)
     return values
 
 
-@inlined
+@inline_kernel
 def fill_pixels(image: Array, start: int, end: int, pixel: int) -> None:
+    """Set `image[start:end]` to one packed pixel, without overrunning the end."""
     for i in range(start, end):
         image[uint64(i)] = pixel
 
 
-@inner
-def pack(source: Array, planar: bool, start: int, out: Array) -> None:
-    """As many pixels as `out` holds, from this one on."""
+@inner_kernel
+def pack_image(source: Array, planar: bool, start: int, out: Array) -> None:  # noqa: FBT001
+    """Fill `out` with packed pixels, from pixel number `start` on.
+
+    `source` is an image's flat bytes: 3×H×W if `planar`, and otherwise H×W×3.
+    """
     if planar:
-        plane = len(source) // 3
-        red, green, blue = source[start:], source[plane + start :], source[2 * plane + start :]
+        plane_length = len(source) // 3
+        reds = source[start:]
+        greens = source[plane_length + start :]
+        blues = source[2 * plane_length + start :]
         for i in range(len(out)):
-            out[i] = red[i] | int32(green[i] << 8) | int32(blue[i] << 16)
+            out[i] = reds[i] | int32(greens[i] << 8) | int32(blues[i] << 16)
     else:
         values = source[3 * start :]
         for i in range(len(out)):
-            at = uint64(3 * i)
-            out[i] = values[at] | int32(values[at + uint64(1)] << 8) | int32(values[at + uint64(2)] << 16)
+            offset = uint64(3 * i)
+            red = values[offset]
+            green = values[offset + uint64(1)]
+            blue = values[offset + uint64(2)]
+            out[i] = red | int32(green << 8) | int32(blue << 16)
 
 
-@inner
-def unpack(image: Array, out: Array, planar: bool) -> None:
+@inner_kernel
+def unpack_image(image: Array, out: Array, planar: bool) -> None:  # noqa: FBT001
+    """Write packed pixels to flat bytes: 3×H×W if `planar`, and otherwise H×W×3."""
+    # Storing into a uint8 array keeps only the lowest byte.
     if planar:
-        red, green, blue = out, out[len(image) :], out[2 * len(image) :]
+        reds = out
+        greens = out[len(image) :]
+        blues = out[2 * len(image) :]
         for i in range(len(image)):
-            red[i], green[i], blue[i] = image[i], image[i] >> 8, image[i] >> 16
+            pixel = image[i]
+            reds[i] = pixel
+            greens[i] = pixel >> 8
+            blues[i] = pixel >> 16
     else:
         for i in range(len(image)):
-            at = uint64(3 * i)
-            out[at], out[at + uint64(1)], out[at + uint64(2)] = image[i], image[i] >> 8, image[i] >> 16
+            pixel = image[i]
+            offset = uint64(3 * i)
+            out[offset] = pixel
+            out[offset + uint64(1)] = pixel >> 8
+            out[offset + uint64(2)] = pixel >> 16

@@ -1,113 +1,176 @@
-"""Kernels for the primitives that spoil an image: blurs, noise and JPEG."""
+"""Kernels for the primitives that degrade an image: blurs, noise and JPEG."""
 
 import numpy as np
 
-from ...primitives.jpeg import BASIS, LENGTH, RECIPROCALS, STEPS, TRANSPOSED
-from ...primitives.noise import FIRST_FACTOR, MEAN, SECOND_FACTOR
-from ...primitives.primitive import ONE
-from .lanes import LANES, Lanes, counting, load, permute, store
-from .pixels import RED_BLUE, Array, allocating, clamped, inlined, inner, split_channels
+from ...primitives.colour import LUMA_BLUE, LUMA_GREEN, LUMA_RED
+from ...primitives.jpeg import (
+    BASIS,
+    BLUE_FROM_CB,
+    CB_FROM_GREEN,
+    CB_FROM_RED,
+    CR_FROM_BLUE,
+    CR_FROM_GREEN,
+    GREEN_FROM_CB,
+    GREEN_FROM_CR,
+    RECIPROCALS,
+    RED_FROM_CR,
+    STEPS,
+    TABLE_LENGTH,
+    TRANSPOSED,
+)
+from ...primitives.noise import BYTE_SUM_MEAN, FIRST_FACTOR, SECOND_FACTOR
+from ...primitives.primitive import HALF
+from .lanes import LANES, Lanes, broadcast, lane_numbers, load, permute, store
+from .pixels import (
+    RED_BLUE,
+    Array,
+    allocating_kernel,
+    clamp_and_pack,
+    inline_kernel,
+    inner_kernel,
+    split_channels,
+)
 
-_SPARE = LENGTH + 3 * 64  # after a copy of the table, and a block for each channel
-_BLOCKS = LANES // 8  # that JPEG takes side by side
+_DX, _DY, _WEIGHT, _ROW_START = range(4)  # the columns of a convolution's table of taps
+
+# JPEG works on as many 8×8 blocks, side by side, as a vector has rows for. Its scratch array holds a copy of
+# the primitive's table, a block for each channel, and a temporary block. Offsets count as if a vector held
+# only one row.
+_BLOCKS_AT_ONCE = LANES // 8
+_LUMA = TABLE_LENGTH
+_CB = _LUMA + 64
+_CR = _CB + 64
+_TEMPORARY = _CR + 64
+_SCRATCH_LENGTH = _TEMPORARY + 64
 
 
-@inlined
-def _with_border(image: Array, width: int, line: int, left: int) -> Lanes:
-    """Pixels of the row that starts at `line`, whose ends are repeated."""
+@inline_kernel
+def _load_replicated(image: Array, width: int, row_start: int, left: int) -> Lanes:
+    """Load a vector of a row's pixels from column `left` on, repeating the row's ends beyond the image."""
     if 0 <= left <= width - LANES:
-        return load(image, line + left)
-    start = min(max(left, 0), width - 1)
-    return permute(load(image, line + start), min(max(counting() + left, 0), width - 1) - start)
+        return load(image, row_start + left)
+    first_column = min(max(left, 0), width - 1)
+    columns = min(max(lane_numbers() + left, 0), width - 1)
+    return permute(load(image, row_start + first_column), columns - first_column)
 
 
-@allocating
-def convolve(
-    image: Array, width: int, height: int, kernel: Array, across: int, down: int, out: Array
+@allocating_kernel
+def convolve(  # noqa: PLR0917
+    image: Array, width: int, height: int, kernel: Array, kernel_width: int, kernel_height: int, out: Array
 ) -> None:
-    taps, count = np.empty((across * down, 4), np.int64), 0  # x, y, weight, and the start of the row to read
-    for place in range(across * down):
-        taps[count, 0], taps[count, 1] = place % across - across // 2, place // across - down // 2
-        taps[count, 2] = kernel[place]
-        count += kernel[place] != 0
+    """Filter the image into `out`, with its border repeated. The kernel's weights are in 65,536ths."""
+    # List the weights that are not zero, each with its offset from the centre.
+    taps = np.empty((kernel_width * kernel_height, 4), np.int64)
+    tap_count = 0
+    for i in range(kernel_width * kernel_height):
+        taps[tap_count, _DX] = i % kernel_width - kernel_width // 2
+        taps[tap_count, _DY] = i // kernel_width - kernel_height // 2
+        taps[tap_count, _WEIGHT] = kernel[i]
+        if kernel[i] != 0:
+            tap_count += 1
+
     for y in range(height):
-        for tap in range(count):
-            taps[tap, 3] = min(max(y + taps[tap, 1], 0), height - 1) * width
+        for tap in range(tap_count):
+            taps[tap, _ROW_START] = min(max(y + taps[tap, _DY], 0), height - 1) * width
         for x in range(0, width, LANES):
-            reds = greens = blues = counting() * 0 + ONE // 2
-            for tap in range(count):
-                red, green, blue = split_channels(_with_border(image, width, taps[tap, 3], x + taps[tap, 0]))
-                weight = taps[tap, 2]
-                reds, greens, blues = reds + red * weight, greens + green * weight, blues + blue * weight
-            store(out, y * width + x, clamped(reds >> 16, greens >> 16, blues >> 16))
+            red_sum = green_sum = blue_sum = broadcast(HALF)
+            for tap in range(tap_count):
+                pixels = _load_replicated(image, width, taps[tap, _ROW_START], x + taps[tap, _DX])
+                red, green, blue = split_channels(pixels)
+                weight = taps[tap, _WEIGHT]
+                red_sum = red_sum + red * weight
+                green_sum = green_sum + green * weight
+                blue_sum = blue_sum + blue * weight
+            store(out, y * width + x, clamp_and_pack(red_sum >> 16, green_sum >> 16, blue_sum >> 16))
 
 
-@inlined
+@inline_kernel
 def _noise(start: int, gain: int) -> Lanes:
-    bits = counting() + start
-    bits = (bits ^ bits >> 16 & 0xFFFF) * FIRST_FACTOR
-    bits = (bits ^ bits >> 15 & 0x1FFFF) * SECOND_FACTOR
-    bits = bits ^ bits >> 15 & 0x1FFFF
-    pairs = (bits & RED_BLUE) + (bits >> 8 & RED_BLUE)
-    return ((pairs & 0xFFFF) + (pairs >> 16) - MEAN) * gain + 0x8000 >> 16
+    """Return noise for the counters from `start` on: the sum of each hash's bytes, centred and scaled."""
+    # Lanes are signed, so a mask clears the bits that each shift brings in.
+    bits = lane_numbers() + start
+    bits = (bits ^ ((bits >> 16) & 0xFFFF)) * FIRST_FACTOR
+    bits = (bits ^ ((bits >> 15) & 0x1FFFF)) * SECOND_FACTOR
+    bits = bits ^ ((bits >> 15) & 0x1FFFF)
+    pair_sums = (bits & RED_BLUE) + ((bits >> 8) & RED_BLUE)
+    byte_sum = (pair_sums & 0xFFFF) + (pair_sums >> 16)
+    return ((byte_sum - BYTE_SUM_MEAN) * gain + HALF) >> 16
 
 
-@inner
+@inner_kernel
 def add_noise(image: Array, count: int, gain: int, seed: int) -> None:
+    """Add noise in place. Each value's counter is the seed plus its index in the 3×H×W image."""
     for i in range(0, count, LANES):
         red, green, blue = split_channels(load(image, i))
-        red, green = red + _noise(seed + i, gain), green + _noise(seed + count + i, gain)
-        store(image, i, clamped(red, green, blue + _noise(seed + 2 * count + i, gain)))
+        red = red + _noise(seed + i, gain)
+        green = green + _noise(seed + count + i, gain)
+        blue = blue + _noise(seed + 2 * count + i, gain)
+        store(image, i, clamp_and_pack(red, green, blue))
 
 
-@inlined
-def _row(room: Array, place: int) -> Lanes:
-    """Of each block. The place counts as if there were only one."""
-    return load(room, place * _BLOCKS)
+@inline_kernel
+def _load_row(scratch: Array, offset: int) -> Lanes:
+    """Load one row of eight values for each of the blocks that lie side by side."""
+    return load(scratch, offset * _BLOCKS_AT_ONCE)
 
 
-@inlined
-def _set_row(room: Array, place: int, values: Lanes) -> None:
-    store(room, place * _BLOCKS, values)
+@inline_kernel
+def _store_row(scratch: Array, offset: int, values: Lanes) -> None:
+    store(scratch, offset * _BLOCKS_AT_ONCE, values)
 
 
-@inlined
-def _product(room: Array, left: int, right: int, out: int, bits: int) -> None:
-    """Of the 8×8 matrices that start at these places."""
+@inline_kernel
+def _matmul(scratch: Array, left: int, right: int, out: int, bits: int) -> None:
+    """Multiply the 8×8 matrices at the offsets `left` and `right` into `out`, and round off `bits` bits."""
+    block_starts = lane_numbers() & ~7
     for row in range(0, 64, 8):
-        total, factors = counting() * 0 + (1 << bits - 1), _row(room, left + row)
-        for n in range(8):
-            total = total + _row(room, right + 8 * n) * permute(factors, (counting() & ~7) + n)
-        _set_row(room, out + row, total >> bits)
+        total = broadcast(1 << (bits - 1))
+        left_row = _load_row(scratch, left + row)
+        for k in range(8):
+            total = total + _load_row(scratch, right + 8 * k) * permute(left_row, block_starts + k)
+        _store_row(scratch, out + row, total >> bits)
 
 
-@allocating
+@allocating_kernel
 def jpeg(image: Array, width: int, height: int, table: Array, out: Array) -> None:
-    room = np.empty((_SPARE + 64) * _BLOCKS, np.int32)
-    for i in range(LENGTH * _BLOCKS):
-        room[i] = table[i // LANES * 8 + i % 8]
+    """Quantise the cosine transform of each 8×8 block, as `Jpeg.reference` does, and write it to `out`."""
+    scratch = np.empty(_SCRATCH_LENGTH * _BLOCKS_AT_ONCE, np.int32)
+    for i in range(TABLE_LENGTH * _BLOCKS_AT_ONCE):  # Repeat each row of the table for each block.
+        scratch[i] = table[i // LANES * 8 + i % 8]
+
+    last_left = (width - 1) // LANES * LANES
     for top in range(0, height, 8):
-        for left in range(
-            (width - 1) // LANES * LANES, -1, -LANES
-        ):  # leftwards, as the last overruns its row
+        # Go leftwards, because the last vector of a row overruns into the start of the next.
+        for left in range(last_left, -1, -LANES):
+            # From RGB to YCbCr.
             for y in range(8):
-                line, at = min(top + y, height - 1) * width, LENGTH + 8 * y
-                red, green, blue = split_channels(_with_border(image, width, line, left))
-                _set_row(room, at, (19595 * red + 38470 * green + 7471 * blue + 0x8000 >> 16) - 128)
-                _set_row(room, at + 64, 32768 * blue - 11059 * red - 21709 * green + 0x8000 >> 16)
-                _set_row(room, at + 128, 32768 * red - 27439 * green - 5329 * blue + 0x8000 >> 16)
-            for block in range(0, 3 * 64, 64):
-                _product(room, BASIS, LENGTH + block, _SPARE, 8)
-                _product(room, _SPARE, TRANSPOSED, LENGTH + block, 12)
-                for at in range(block, block + 64, 8):
-                    steps = _row(room, LENGTH + at) * _row(room, RECIPROCALS + at) + (1 << 19) >> 20
-                    _set_row(room, LENGTH + at, steps * _row(room, STEPS + at))
-                _product(room, TRANSPOSED, LENGTH + block, _SPARE, 8)
-                _product(room, _SPARE, BASIS, LENGTH + block, 16)
+                row_start = min(top + y, height - 1) * width
+                red, green, blue = split_channels(_load_replicated(image, width, row_start, left))
+                luma = (LUMA_RED * red + LUMA_GREEN * green + LUMA_BLUE * blue + HALF) >> 16
+                cb = (HALF * blue - CB_FROM_RED * red - CB_FROM_GREEN * green + HALF) >> 16
+                cr = (HALF * red - CR_FROM_GREEN * green - CR_FROM_BLUE * blue + HALF) >> 16
+                _store_row(scratch, _LUMA + 8 * y, luma - 128)
+                _store_row(scratch, _CB + 8 * y, cb)
+                _store_row(scratch, _CR + 8 * y, cr)
+
+            # Transform each channel's block, round it to whole steps, and transform it back.
+            for channel_offset in range(0, 3 * 64, 64):
+                block = _LUMA + channel_offset
+                _matmul(scratch, BASIS, block, _TEMPORARY, 8)
+                _matmul(scratch, _TEMPORARY, TRANSPOSED, block, 12)
+                for row in range(channel_offset, channel_offset + 64, 8):
+                    scaled = _load_row(scratch, _LUMA + row) * _load_row(scratch, RECIPROCALS + row)
+                    whole_steps = (scaled + (1 << 19)) >> 20
+                    _store_row(scratch, _LUMA + row, whole_steps * _load_row(scratch, STEPS + row))
+                _matmul(scratch, TRANSPOSED, block, _TEMPORARY, 8)
+                _matmul(scratch, _TEMPORARY, BASIS, block, 16)
+
+            # From YCbCr to RGB.
             for y in range(min(8, height - top)):
-                at = LENGTH + 8 * y
-                luma, blueness, redness = _row(room, at) + 128, _row(room, at + 64), _row(room, at + 128)
-                red = luma + (91881 * redness + 0x8000 >> 16)
-                green = luma + (0x8000 - 22554 * blueness - 46802 * redness >> 16)
-                blue = luma + (116130 * blueness + 0x8000 >> 16)
-                store(out, (top + y) * width + left, clamped(red, green, blue))
+                luma = _load_row(scratch, _LUMA + 8 * y) + 128
+                cb = _load_row(scratch, _CB + 8 * y)
+                cr = _load_row(scratch, _CR + 8 * y)
+                red = luma + ((RED_FROM_CR * cr + HALF) >> 16)
+                green = luma + ((HALF - GREEN_FROM_CB * cb - GREEN_FROM_CR * cr) >> 16)
+                blue = luma + ((BLUE_FROM_CB * cb + HALF) >> 16)
+                store(out, (top + y) * width + left, clamp_and_pack(red, green, blue))

@@ -1,4 +1,7 @@
-"""The CUDA back end: one Triton kernel for a whole batch, as there the reference is all launch overhead."""
+"""The CUDA back end: one Triton kernel for a whole batch.
+
+On a GPU, the PyTorch references spend nearly all of their time in launching small kernels.
+"""
 
 from .interpreter import run
 from .opcodes import OPCODES

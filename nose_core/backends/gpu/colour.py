@@ -3,77 +3,99 @@
 import triton
 import triton.language as tl
 
-from .opcodes import (
-    AUTO_CONTRAST,
-    COLOUR_MATRIX,
-    EQUALIZE,
-    TONE,
-)
-from .pixels import BLOCK, GREEN, RED_BLUE, clamped, field, luma_of, read
+from .opcodes import AUTO_CONTRAST, COLOUR_MATRIX, EQUALIZE, TONE
+from .pixels import BLOCK, GREEN, HALF, RED_BLUE, channel_of, clamp_to_byte, field, luma_of, read_or_black
 
 
 @triton.jit
 def mean_luma(image, count):
+    """Return the mean grey value of `count` pixels, rounded to the nearest."""
     totals = tl.zeros((BLOCK,), tl.int64)
     for start in range(0, count, BLOCK):
         i = start + tl.arange(0, BLOCK)
-        totals += luma_of(tl.load(image + i, i < count, 0))
+        totals += luma_of(tl.load(image + i, mask=i < count, other=0))
     return ((2 * tl.sum(totals) + count) // (2 * count)).to(tl.int32)
 
 
 @triton.jit
-def smoothed(image, width, height, x, y, pixels):
-    red_blue, green = 4 * (pixels & RED_BLUE) + 0x60006, 4 * (pixels & GREEN) + 0x600
-    for near in tl.static_range(9):
-        neighbours = read(image, width, height, x + (near % 3 - 1), y + (near // 3 - 1))
-        red_blue, green = red_blue + (neighbours & RED_BLUE), green + (neighbours & GREEN)
-    smooth = (red_blue & 0xFFFF) // 13 | (green >> 8) // 13 << 8 | (red_blue >> 16) // 13 << 16
-    return tl.where((x > 0) & (x < width - 1) & (y > 0) & (y < height - 1), smooth, pixels)
+def smooth(image, width, height, x, y, pixels):  # noqa: PLR0917
+    """Return the 3×3 means about the `pixels` at (x, y), with the centre counted five times.
+
+    Pixels on the border stay as they are.
+    """
+    # Adding 6 to each channel makes the division by 13 round to the nearest.
+    red_blue_sum = 4 * (pixels & RED_BLUE) + 0x060006
+    green_sum = 4 * (pixels & GREEN) + 0x000600
+    for tap in tl.static_range(9):
+        neighbours = read_or_black(image, width, height, x + (tap % 3 - 1), y + (tap // 3 - 1))
+        red_blue_sum += neighbours & RED_BLUE
+        green_sum += neighbours & GREEN
+    red = (red_blue_sum & 0xFFFF) // 13
+    green = (green_sum >> 8) // 13
+    blue = (red_blue_sum >> 16) // 13
+    is_interior = (x > 0) & (x < width - 1) & (y > 0) & (y < height - 1)
+    return tl.where(is_interior, red | (green << 8) | (blue << 16), pixels)
 
 
 @triton.jit
 def make_curves(image, count, opcode, curves):
-    values = tl.arange(0, 256)
+    """Write 256 new values for each channel to `curves`, for `AutoContrast` or `Equalize`."""
+    levels = tl.arange(0, 256)
     for channel in range(3):
-        counts = tl.zeros_like(values)
+        histogram = tl.zeros_like(levels)
         for start in range(0, count, BLOCK):
             i = start + tl.arange(0, BLOCK)
-            counts += tl.histogram(tl.load(image + i, i < count, 0) >> 8 * channel & 255, 256)
-        counts -= tl.where(values == 0, tl.cdiv(count, BLOCK) * BLOCK - count, 0)  # what lay past the end
-        darkest, lightest = tl.min(tl.where(counts > 0, values, 255)), tl.max(tl.where(counts > 0, values, 0))
-        above, divisor = (values - darkest) * 255, lightest - darkest
+            pixels = tl.load(image + i, mask=i < count, other=0)
+            histogram += tl.histogram(channel_of(pixels, channel), 256)
+        # What lay past the end of the image was counted as black.
+        padding = tl.cdiv(count, BLOCK) * BLOCK - count
+        histogram -= tl.where(levels == 0, padding, 0)
+
+        darkest = tl.min(tl.where(histogram > 0, levels, 255))
+        lightest = tl.max(tl.where(histogram > 0, levels, 0))
+        numerator = (levels - darkest) * 255
+        divisor = lightest - darkest
         if opcode == EQUALIZE:
-            divisor = tl.sum(tl.where(values < lightest, counts, 0)) // 255
-            above = tl.cumsum(counts) - counts + divisor // 2
-        table = tl.where(divisor > 0, above // tl.maximum(divisor, 1), values)
-        tl.store(curves + 256 * channel + values, table)
+            divisor = tl.sum(tl.where(levels < lightest, histogram, 0)) // 255
+            numerator = tl.cumsum(histogram) - histogram + divisor // 2
+        curve = tl.where(divisor > 0, numerator // tl.maximum(divisor, 1), levels)
+        tl.store(curves + 256 * channel + levels, curve)
     tl.debug_barrier()
 
 
 @triton.jit
-def recolour(pixels, others, curves, instruction):
-    opcode, result = field(instruction, 0), tl.zeros_like(pixels)
+def recolour(pixels, base_pixels, curves, instruction):
+    """Apply `Tone`, the `curves` of `make_curves`, `ColourMatrix`, or else a blend with `base_pixels`."""
+    opcode = field(instruction, 0)
+    result = tl.zeros_like(pixels)
     for channel in tl.static_range(3):
-        value, other = pixels >> 8 * channel & 255, others >> 8 * channel & 255
+        value = channel_of(pixels, channel)
+        base = channel_of(base_pixels, channel)
         if opcode == TONE:
-            value = tl.where(value >= field(instruction, 1), 255 - value, value) & field(instruction, 2)
-            value += field(instruction, 3 + channel)
+            threshold = field(instruction, 1)
+            bit_mask = field(instruction, 2)
+            tint = field(instruction, 3 + channel)
+            value = (tl.where(value >= threshold, 255 - value, value) & bit_mask) + tint
         elif (opcode == AUTO_CONTRAST) | (opcode == EQUALIZE):
             value = tl.load(curves + 256 * channel + value)
         elif opcode == COLOUR_MATRIX:
-            value = tl.zeros_like(pixels) + 0x8000
-            for old in tl.static_range(3):
-                value += (pixels >> 8 * old & 255) * field(instruction, 1 + 3 * channel + old)
+            value = tl.zeros_like(pixels) + HALF
+            for source_channel in tl.static_range(3):
+                entry = field(instruction, 1 + 3 * channel + source_channel)
+                value += channel_of(pixels, source_channel) * entry
             value >>= 16
         else:
-            value = other + ((value - other) * field(instruction, 1) >> 16)
-        result |= clamped(value) << 8 * channel
+            factor = field(instruction, 1)
+            value = base + (((value - base) * factor) >> 16)
+        result |= clamp_to_byte(value) << (8 * channel)
     return result
 
 
 @triton.jit
 def look_up(pixels, curves):
+    """Map each channel through its own curve. `curves` points to 256 values for each of the three."""
     result = tl.zeros_like(pixels)
     for channel in tl.static_range(3):
-        result |= tl.load(curves + 256 * channel + (pixels >> 8 * channel & 255)).to(tl.int32) << 8 * channel
+        value = tl.load(curves + 256 * channel + channel_of(pixels, channel)).to(tl.int32)
+        result |= value << (8 * channel)
     return result

@@ -1,6 +1,6 @@
 """The kernel that runs a program: one block of threads takes each image through its instructions.
 
-Each instruction reads one buffer and writes another, and a barrier parts it from the next.
+Each instruction reads one buffer and writes another, and a barrier separates it from the next.
 """
 
 import numpy as np
@@ -10,11 +10,11 @@ import triton.language as tl
 from torch import Tensor
 
 from ...base.devices import Batch, upload
+from ...primitives import primitive
 from ...primitives.chains import Chains
-from ...primitives.primitive import TABLE, WIDTH
 from ...primitives.program import Program
-from .colour import look_up, make_curves, mean_luma, recolour, smoothed
-from .geometry import crop, warp, warp_perspective
+from .colour import look_up, make_curves, mean_luma, recolour, smooth
+from .geometry import crop, warp_affine, warp_perspective
 from .opcodes import (
     AFFINE,
     AUTO_CONTRAST,
@@ -32,141 +32,232 @@ from .opcodes import (
     SATURATION,
     SHARPNESS,
 )
-from .pixels import BLOCK, GREEN, RED_BLUE, field, luma_of, own_table, rounded
-from .quality import add_noise, compress, convolve
+from .pixels import (
+    BLOCK,
+    EACH_CHANNEL,
+    GREEN,
+    RED_BLUE,
+    field,
+    image_table_of,
+    luma_of,
+    pack_weighted_sums,
+    table_of,
+)
+from .quality import add_noise, compress_as_jpeg, convolve
 
 WARPS = 16
-_WIDTH, _TABLE, _CURVES, _ROW = map(tl.constexpr, (WIDTH, TABLE, 3 * 256, 8))
+_WIDTH = tl.constexpr(primitive.WIDTH)
+_NOTHING = tl.constexpr(primitive.NOTHING)
+_CURVES_LENGTH = tl.constexpr(3 * 256)
+
+# The fields of the header that tells the kernel about each image.
+_ADDRESS = tl.constexpr(0)
+_CHANNEL_STRIDE = tl.constexpr(1)
+_ROW_STRIDE = tl.constexpr(2)
+_COLUMN_STRIDE = tl.constexpr(3)
+_SOURCE_HEIGHT = tl.constexpr(4)
+_SOURCE_WIDTH = tl.constexpr(5)
+_BUFFER_LENGTH = tl.constexpr(6)
+_SCRATCH_START = tl.constexpr(7)
+_HEADER_LENGTH = tl.constexpr(8)
 
 
 def run(images: Batch, program: Program) -> Tensor:
-    (count, slots), example, sources = program.opcodes.shape, images[0], _sources(images)
-    largest = max(width * height for width, height in program.sizes)
-    in_a_copy = largest if Chains.opcode in program.opcodes else 0
-    pixels = np.maximum(sources[:, 4] * sources[:, 5], largest)
-    needs = _CURVES.value + 2 * pixels + 3 * in_a_copy
-    rows = np.column_stack([sources, pixels, needs.cumsum() - needs])
-    numbers = upload(
-        np.concatenate([rows.ravel(), program.instructions.ravel(), program.tables]), example.device
-    )
-    room = example.new_empty(int(needs.sum()), dtype=torch.int32)
-    results = example.new_empty((count, 3, *reversed(program.sizes[-1])))
+    """Run a program on uint8 images, in one upload and one launch, and return N×3×H×W."""
+    count, slots = program.opcodes.shape
+    example = images[0]
+    sources = _describe_sources(images)
+
+    # Each image's scratch memory holds its curves, two buffers, and a copy for each of three chains if any.
+    max_pixels = program.max_pixels()
+    copy_length = max_pixels if Chains.opcode in program.opcodes else 0
+    source_pixels = sources[:, _SOURCE_HEIGHT.value] * sources[:, _SOURCE_WIDTH.value]
+    buffer_lengths = np.maximum(source_pixels, max_pixels)
+    scratch_lengths = _CURVES_LENGTH.value + 2 * buffer_lengths + 3 * copy_length
+    scratch_starts = scratch_lengths.cumsum() - scratch_lengths
+
+    headers = np.column_stack([sources, buffer_lengths, scratch_starts])
+    payload = np.concatenate([headers.ravel(), program.instructions.ravel(), program.tables])
+    uploaded = upload(payload, example.device)
+    scratch = example.new_empty(int(scratch_lengths.sum()), dtype=torch.int32)
+    out_width, out_height = program.sizes[-1]
+    results = example.new_empty((count, 3, out_height, out_width))
     with torch.cuda.device_of(example):
-        interpret[count,](numbers, room, results, slots, in_a_copy, num_warps=WARPS)
+        interpret[(count,)](uploaded, scratch, results, slots, copy_length, num_warps=WARPS)
     return results
 
 
-def _sources(images: Batch) -> np.ndarray:
-    """For each image: its address, its three strides, its height and its width."""
+def _describe_sources(images: Batch) -> np.ndarray:
+    """Return N×6: each image's address, its three strides, its height and its width."""
     if isinstance(images, list):
         return np.array([(image.data_ptr(), *image.stride(), *image.shape[1:]) for image in images], np.int64)
     addresses = images.data_ptr() + images.stride(0) * np.arange(len(images))
-    return np.column_stack([addresses, np.tile([*images.stride()[1:], *images.shape[2:]], (len(images), 1))])
+    layout = [*images.stride()[1:], *images.shape[2:]]
+    return np.column_stack([addresses, np.tile(layout, (len(images), 1))])
 
 
-@triton.jit(do_not_specialize=[3, 4])  # one build serves every shape
-def interpret(numbers, room, results, slots, in_a_copy):
-    """`numbers` holds a row for each image (its source, its buffers' length and where its room starts), and
-    then the instructions and the tables."""
+@triton.jit(do_not_specialize=[3, 4])  # so that one build serves every shape
+def interpret(payload, scratch, results, slots, copy_length):
+    """Run one image's instructions. `payload` holds every image's header, the instructions and the tables."""
     row = tl.program_id(0).to(tl.int64)
-    own, instructions = numbers + row * _ROW, numbers + tl.num_programs(0) * _ROW
+    header = payload + row * _HEADER_LENGTH
+    instructions = payload + tl.num_programs(0) * _HEADER_LENGTH
     tables = instructions + tl.num_programs(0) * slots * _WIDTH
-    length, curves = field(own, 6), room + tl.load(own + 7)
-    image, spare, copies = curves + _CURVES, curves + _CURVES + length, curves + _CURVES + 2 * length
-    corner, height, width = tl.load(own).to(tl.pointer_type(tl.uint8)), field(own, 4), field(own, 5)
-    to_channel, to_y, to_x = tl.load(own + 1), tl.load(own + 2), tl.load(own + 3)
-    for start in range(0, width * height, BLOCK):
-        i = start + tl.arange(0, BLOCK)
-        live, packed = i < width * height, tl.zeros_like(i)
-        source = corner + i // width * to_y + i % width * to_x
-        for channel in tl.static_range(3):
-            packed |= tl.load(source + channel * to_channel, live).to(tl.int32) << 8 * channel
-        tl.store(image + i, packed, live)
-    tl.debug_barrier()
+
+    buffer_length = field(header, _BUFFER_LENGTH)
+    curves = scratch + tl.load(header + _SCRATCH_START)
+    image = curves + _CURVES_LENGTH
+    spare = image + buffer_length
+    copies = image + 2 * buffer_length
+
+    height = field(header, _SOURCE_HEIGHT)
+    width = field(header, _SOURCE_WIDTH)
+    _pack_image(header, width, height, image)
 
     for slot in range(slots):
         instruction = instructions + (row * slots + slot) * _WIDTH
         opcode = field(instruction, 0)
         if opcode == CROP:
             crop(image, spare, width, instruction)
-            width, height = field(instruction, 9), field(instruction, 10)
+            width = field(instruction, 9)
+            height = field(instruction, 10)
         elif opcode == CHAINS:
-            table = tables + tl.load(instruction + _TABLE)
+            table = table_of(instruction, tables)
             links = table + tl.load(instruction + 1)
-            for link in range(9):  # a chain goes from the image to its copy, to the spare, and back
-                copy = copies + link // 3 * in_a_copy
-                source, out = image, copy
-                if link % 3 == 1:
-                    source, out = copy, spare
-                elif link % 3 == 2:
-                    source = spare
-                _apply(source, out, curves, width, height, links + link * _WIDTH, table)
-            _weigh(image, copies, in_a_copy, spare, width * height, instruction)
-        elif opcode != 0:
+            _run_chains(image, copies, copy_length, spare, curves, width, height, links, table)
+            _mix_chains(image, copies, copy_length, spare, width * height, instruction)
+        elif opcode != _NOTHING:
             _apply(image, spare, curves, width, height, instruction, tables)
-        if opcode != 0:
+        if opcode != _NOTHING:
             image, spare = spare, image
 
-    for start in range(0, width * height, BLOCK):
-        i = start + tl.arange(0, BLOCK)
-        live = i < width * height
-        packed = tl.load(image + i, live)
-        for channel in tl.static_range(3):
-            plane = results + (3 * row + channel) * width * height
-            tl.store(plane + i, (packed >> 8 * channel).to(tl.uint8), live)
+    _unpack_image(image, width, height, results, row)
 
 
 @triton.jit
-def _apply(image, out, curves, width, height, instruction, tables):
-    """One instruction that keeps the size."""
-    opcode, count, mean = field(instruction, 0), width * height, tl.zeros((), tl.int32)
-    if opcode == CONTRAST:
-        mean = mean_luma(image, count)
-    elif (opcode == AUTO_CONTRAST) | (opcode == EQUALIZE):
-        make_curves(image, count, opcode, curves)
-    elif opcode == JPEG:  # it works by blocks, and leaves nothing for the loop over pixels
-        compress(image, out, width, height, tables + tl.load(instruction + _TABLE))
-        count *= 0
-    for start in range(0, count, BLOCK):
+def _pack_image(header, width, height, out):
+    """Read the uint8 image that a header describes, and write it to `out` as packed pixels."""
+    source = tl.load(header + _ADDRESS).to(tl.pointer_type(tl.uint8))
+    channel_stride = tl.load(header + _CHANNEL_STRIDE)
+    row_stride = tl.load(header + _ROW_STRIDE)
+    column_stride = tl.load(header + _COLUMN_STRIDE)
+    for start in range(0, width * height, BLOCK):
         i = start + tl.arange(0, BLOCK)
-        live, x, y = i < count, i % width, i // width
-        pixels = tl.load(image + i, live, 0)
-        if opcode == AFFINE:
-            pixels = warp(image, width, height, x, y, instruction)
-        elif opcode == PERSPECTIVE:
-            pixels = warp_perspective(image, width, height, x, y, instruction)
-        elif opcode == ERASE:
-            inside = (x >= field(instruction, 1)) & (y >= field(instruction, 2))
-            inside &= (x < field(instruction, 3)) & (y < field(instruction, 4))
-            colour = field(instruction, 5) | field(instruction, 6) << 8 | field(instruction, 7) << 16
-            pixels = tl.where(inside, colour, pixels)
-        elif (opcode == LOOK_UP) | (opcode == GAMMA):
-            pixels = look_up(pixels, own_table(instruction, tables))
-        elif opcode == CONVOLVE:
-            pixels = convolve(image, width, height, x, y, instruction, own_table(instruction, tables))
-        elif opcode == NOISE:
-            pixels = add_noise(pixels, i, count, instruction)
-        elif opcode != 0:
-            others = tl.zeros_like(i) + mean * 0x10101  # what a blend moves away from
-            if opcode == SATURATION:
-                others = luma_of(pixels) * 0x10101
-            elif opcode == SHARPNESS:
-                others = smoothed(image, width, height, x, y, pixels)
-            pixels = recolour(pixels, others, curves, instruction)
-        tl.store(out + i, pixels, live)
+        in_image = i < width * height
+        pixels = tl.zeros_like(i)
+        reds = source + i // width * row_stride + i % width * column_stride
+        for channel in tl.static_range(3):
+            values = tl.load(reds + channel * channel_stride, mask=in_image)
+            pixels |= values.to(tl.int32) << (8 * channel)
+        tl.store(out + i, pixels, mask=in_image)
     tl.debug_barrier()
 
 
 @triton.jit
-def _weigh(image, copies, stride, out, count, instruction):
+def _unpack_image(image, width, height, results, row):
+    """Write packed pixels to `results[row]`, as 3×H×W uint8."""
+    for start in range(0, width * height, BLOCK):
+        i = start + tl.arange(0, BLOCK)
+        in_image = i < width * height
+        pixels = tl.load(image + i, mask=in_image)
+        for channel in tl.static_range(3):
+            plane = results + (3 * row + channel) * width * height
+            tl.store(plane + i, (pixels >> (8 * channel)).to(tl.uint8), mask=in_image)
+
+
+@triton.jit
+def _apply(image, out, curves, width, height, instruction, tables):  # noqa: PLR0917
+    """Apply one instruction that keeps the size, and write the result to `out`."""
+    opcode = field(instruction, 0)
+    count = width * height
+    mean = tl.zeros((), tl.int32)
+    # Some primitives first need a pass over the whole image.
+    if opcode == CONTRAST:
+        mean = mean_luma(image, count)
+    elif (opcode == AUTO_CONTRAST) | (opcode == EQUALIZE):
+        make_curves(image, count, opcode, curves)
+    elif opcode == JPEG:
+        compress_as_jpeg(image, out, width, height, table_of(instruction, tables))
+        count *= 0  # It works by blocks, and leaves nothing for the loop over pixels.
     for start in range(0, count, BLOCK):
         i = start + tl.arange(0, BLOCK)
-        pixels = tl.load(image + i, i < count, 0)
-        red_blue = (pixels & RED_BLUE) * field(instruction, 2)
-        green = (pixels & GREEN) * field(instruction, 2)
+        pixels = _new_pixels(opcode, image, width, height, i, count, mean, curves, instruction, tables)
+        tl.store(out + i, pixels, mask=i < count)
+    tl.debug_barrier()
+
+
+@triton.jit
+def _new_pixels(opcode, image, width, height, i, count, mean, curves, instruction, tables):  # noqa: PLR0917
+    """Return the pixels that an instruction gives at the indices `i`.
+
+    `mean` is the image's mean grey for `Contrast`, and 0 for any other primitive.
+    """
+    x = i % width
+    y = i // width
+    pixels = tl.load(image + i, mask=i < count, other=0)
+    if opcode == AFFINE:
+        pixels = warp_affine(image, width, height, x, y, instruction)
+    elif opcode == PERSPECTIVE:
+        pixels = warp_perspective(image, width, height, x, y, instruction)
+    elif opcode == ERASE:
+        pixels = _erase(pixels, x, y, instruction)
+    elif (opcode == LOOK_UP) | (opcode == GAMMA):
+        pixels = look_up(pixels, image_table_of(instruction, tables))
+    elif opcode == CONVOLVE:
+        pixels = convolve(image, width, height, x, y, instruction, image_table_of(instruction, tables))
+    elif opcode == NOISE:
+        pixels = add_noise(pixels, i, count, instruction)
+    elif opcode != _NOTHING:
+        base_pixels = tl.zeros_like(i) + mean * EACH_CHANNEL  # what a blend moves away from
+        if opcode == SATURATION:
+            base_pixels = luma_of(pixels) * EACH_CHANNEL
+        elif opcode == SHARPNESS:
+            base_pixels = smooth(image, width, height, x, y, pixels)
+        pixels = recolour(pixels, base_pixels, curves, instruction)
+    return pixels
+
+
+@triton.jit
+def _erase(pixels, x, y, instruction):
+    """Give one colour to those of the pixels at (x, y) that lie in the instruction's box."""
+    left = field(instruction, 1)
+    top = field(instruction, 2)
+    right = field(instruction, 3)
+    bottom = field(instruction, 4)
+    in_box = (x >= left) & (y >= top) & ((x < right) & (y < bottom))
+    colour = field(instruction, 5) | (field(instruction, 6) << 8) | (field(instruction, 7) << 16)
+    return tl.where(in_box, colour, pixels)
+
+
+@triton.jit
+def _run_chains(image, copies, copy_length, spare, curves, width, height, links, table):  # noqa: PLR0917
+    """Put the image through three chains of three instructions, and leave each result in its own copy."""
+    for link in range(9):
+        # A chain goes from the image to its copy, to the spare buffer, and back to its copy.
+        copy = copies + link // 3 * copy_length
+        source = image
+        out = copy
+        if link % 3 == 1:
+            source = copy
+            out = spare
+        elif link % 3 == 2:
+            source = spare
+        _apply(source, out, curves, width, height, links + link * _WIDTH, table)
+
+
+@triton.jit
+def _mix_chains(image, copies, copy_length, out, count, instruction):  # noqa: PLR0917
+    """Write the weighted mean of the image and the three chains' copies to `out`."""
+    for start in range(0, count, BLOCK):
+        i = start + tl.arange(0, BLOCK)
+        pixels = tl.load(image + i, mask=i < count, other=0)
+        weight = field(instruction, 2)
+        red_blue = (pixels & RED_BLUE) * weight
+        green = (pixels & GREEN) * weight
         for chain in tl.static_range(3):
-            pixels = tl.load(copies + chain * stride + i, i < count, 0)
-            red_blue += (pixels & RED_BLUE) * field(instruction, 3 + chain)
-            green += (pixels & GREEN) * field(instruction, 3 + chain)
-        tl.store(out + i, rounded(red_blue, green), i < count)
+            pixels = tl.load(copies + chain * copy_length + i, mask=i < count, other=0)
+            weight = field(instruction, 3 + chain)
+            red_blue += (pixels & RED_BLUE) * weight
+            green += (pixels & GREEN) * weight
+        tl.store(out + i, pack_weighted_sums(red_blue, green), mask=i < count)
     tl.debug_barrier()

@@ -1,8 +1,7 @@
-"""The primitives that have kernels, and their opcodes as Triton's constants."""
+"""The primitives that have GPU kernels. Triton takes their opcodes only as `constexpr` constants."""
 
 import triton.language as tl
 
-from ...primitives import jpeg, noise
 from ...primitives.chains import Chains
 from ...primitives.colour import (
     AutoContrast,
@@ -17,11 +16,46 @@ from ...primitives.colour import (
 from ...primitives.convolve import Convolve
 from ...primitives.erase import Erase
 from ...primitives.geometry import Affine, Crop, Perspective
+from ...primitives.jpeg import Jpeg
 from ...primitives.lookup import Gamma, LookUp
+from ...primitives.noise import Noise
 
-OPCODES = [kind.opcode for kind in (Affine, Crop, Erase, Chains, Tone, AutoContrast, Equalize)]
-OPCODES += [kind.opcode for kind in (Brightness, Contrast, Saturation, Sharpness, LookUp, Convolve)]
-OPCODES += [kind.opcode for kind in (Perspective, Gamma, ColourMatrix, noise.Noise, jpeg.Jpeg)]
-AFFINE, CROP, ERASE, CHAINS, TONE, AUTO_CONTRAST, EQUALIZE = map(tl.constexpr, OPCODES[:7])
-BRIGHTNESS, CONTRAST, SATURATION, SHARPNESS, LOOK_UP, CONVOLVE = map(tl.constexpr, OPCODES[7:13])
-PERSPECTIVE, GAMMA, COLOUR_MATRIX, NOISE, JPEG = map(tl.constexpr, OPCODES[13:])
+AFFINE = tl.constexpr(Affine.opcode)
+AUTO_CONTRAST = tl.constexpr(AutoContrast.opcode)
+BRIGHTNESS = tl.constexpr(Brightness.opcode)
+CHAINS = tl.constexpr(Chains.opcode)
+COLOUR_MATRIX = tl.constexpr(ColourMatrix.opcode)
+CONTRAST = tl.constexpr(Contrast.opcode)
+CONVOLVE = tl.constexpr(Convolve.opcode)
+CROP = tl.constexpr(Crop.opcode)
+EQUALIZE = tl.constexpr(Equalize.opcode)
+ERASE = tl.constexpr(Erase.opcode)
+GAMMA = tl.constexpr(Gamma.opcode)
+JPEG = tl.constexpr(Jpeg.opcode)
+LOOK_UP = tl.constexpr(LookUp.opcode)
+NOISE = tl.constexpr(Noise.opcode)
+PERSPECTIVE = tl.constexpr(Perspective.opcode)
+SATURATION = tl.constexpr(Saturation.opcode)
+SHARPNESS = tl.constexpr(Sharpness.opcode)
+TONE = tl.constexpr(Tone.opcode)
+
+OPCODES = [
+    AFFINE.value,
+    AUTO_CONTRAST.value,
+    BRIGHTNESS.value,
+    CHAINS.value,
+    COLOUR_MATRIX.value,
+    CONTRAST.value,
+    CONVOLVE.value,
+    CROP.value,
+    EQUALIZE.value,
+    ERASE.value,
+    GAMMA.value,
+    JPEG.value,
+    LOOK_UP.value,
+    NOISE.value,
+    PERSPECTIVE.value,
+    SATURATION.value,
+    SHARPNESS.value,
+    TONE.value,
+]

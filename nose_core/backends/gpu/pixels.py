@@ -1,49 +1,79 @@
-"""Reading instructions, and pixels that are packed as in `cpu/pixels.py`."""
+"""Helpers that all GPU kernels share. Pixels are packed into int32s, as `cpu/pixels.py` describes."""
 
 import triton
 import triton.language as tl
 
-from ...primitives.primitive import TABLE
+from ...primitives import colour, primitive
 
-RED_BLUE, GREEN = tl.constexpr(0xFF00FF), tl.constexpr(0xFF00)
 BLOCK = tl.constexpr(1024)  # pixels at a time
-_TABLE = tl.constexpr(TABLE)
+RED_BLUE = tl.constexpr(0xFF00FF)
+GREEN = tl.constexpr(0x00FF00)
+EACH_CHANNEL = tl.constexpr(0x010101)  # multiplying a byte by this copies it into all three channels
+ONE = tl.constexpr(primitive.ONE)
+HALF = tl.constexpr(primitive.HALF)
+_TABLE = tl.constexpr(primitive.TABLE)
+_LUMA_RED = tl.constexpr(colour.LUMA_RED)
+_LUMA_GREEN = tl.constexpr(colour.LUMA_GREEN)
+_LUMA_BLUE = tl.constexpr(colour.LUMA_BLUE)
 
 
 @triton.jit
-def field(instruction, place):
-    return tl.load(instruction + place).to(tl.int32)
+def field(instruction, index):
+    """Load `instruction[index]` as an int32. Field 0 is the opcode, and the primitive's arguments follow."""
+    return tl.load(instruction + index).to(tl.int32)
 
 
 @triton.jit
-def own_table(instruction, tables):
-    """The image's own part of it."""
-    return tables + tl.load(instruction + _TABLE) + tl.load(instruction + 1)
+def table_of(instruction, tables):
+    """Return a pointer to the table of the instruction's primitive."""
+    return tables + tl.load(instruction + _TABLE)
 
 
 @triton.jit
-def clamped(values):
+def image_table_of(instruction, tables):
+    """Return a pointer to this image's part of the table, whose offset is the first argument."""
+    return table_of(instruction, tables) + tl.load(instruction + 1)
+
+
+@triton.jit
+def channel_of(pixels, channel):
+    """Return the values of one channel of packed pixels: 0 for red, 1 for green, 2 for blue."""
+    return (pixels >> (8 * channel)) & 255
+
+
+@triton.jit
+def clamp_to_byte(values):
     return tl.minimum(tl.maximum(values, 0), 255)
 
 
 @triton.jit
 def luma_of(pixels):
-    return 19595 * (pixels & 255) + 38470 * (pixels >> 8 & 255) + 7471 * (pixels >> 16 & 255) + 0x8000 >> 16
+    """Return the grey value of packed pixels."""
+    red = _LUMA_RED * channel_of(pixels, 0)
+    green = _LUMA_GREEN * channel_of(pixels, 1)
+    blue = _LUMA_BLUE * channel_of(pixels, 2)
+    return (red + green + blue + HALF) >> 16
 
 
 @triton.jit
-def rounded(red_blue, green):
-    return (red_blue + 0x800080) >> 8 & RED_BLUE | (green + 0x8000) >> 8 & GREEN
+def pack_weighted_sums(red_blue, green):
+    """Return pixels from weighted sums of their masked channels, whose weights add up to 256."""
+    # Adding 128 to each channel makes the division by 256 round to the nearest.
+    red_blue = ((red_blue + 0x800080) >> 8) & RED_BLUE
+    green = ((green + 0x008000) >> 8) & GREEN
+    return red_blue | green
 
 
 @triton.jit
-def between(first, second, share):
-    return rounded(
-        (first & RED_BLUE) * (256 - share) + (second & RED_BLUE) * share,
-        (first & GREEN) * (256 - share) + (second & GREEN) * share,
-    )
+def lerp(first, second, weight):
+    """Interpolate between packed pixels. `weight` is that of the second, in 256ths."""
+    red_blue = (first & RED_BLUE) * (256 - weight) + (second & RED_BLUE) * weight
+    green = (first & GREEN) * (256 - weight) + (second & GREEN) * weight
+    return pack_weighted_sums(red_blue, green)
 
 
 @triton.jit
-def read(image, width, height, x, y):
-    return tl.load(image + y * width + x, (x >= 0) & (x < width) & (y >= 0) & (y < height), 0)
+def read_or_black(image, width, height, x, y):
+    """Return the pixels at these whole coordinates, or black for those outside the image."""
+    inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+    return tl.load(image + y * width + x, mask=inside, other=0)

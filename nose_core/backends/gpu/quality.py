@@ -1,72 +1,106 @@
-"""Kernels for the primitives that spoil an image: blurs, noise and JPEG."""
+"""Kernels for the primitives that degrade an image: blurs, noise and JPEG."""
 
 import triton
 import triton.language as tl
 
 from ...primitives import jpeg, noise
-from .pixels import clamped, field, luma_of
+from .pixels import HALF, channel_of, clamp_to_byte, field, luma_of
 
-_FIRST_FACTOR, _SECOND_FACTOR = tl.constexpr(noise.FIRST_FACTOR), tl.constexpr(noise.SECOND_FACTOR)
-_MEAN = tl.constexpr(noise.MEAN)
-_TRANSPOSED, _STEPS, _RECIPROCALS = map(tl.constexpr, (jpeg.TRANSPOSED, jpeg.STEPS, jpeg.RECIPROCALS))
+_FIRST_FACTOR = tl.constexpr(noise.FIRST_FACTOR)
+_SECOND_FACTOR = tl.constexpr(noise.SECOND_FACTOR)
+_BYTE_SUM_MEAN = tl.constexpr(noise.BYTE_SUM_MEAN)
+
+_BASIS = tl.constexpr(jpeg.BASIS)
+_TRANSPOSED = tl.constexpr(jpeg.TRANSPOSED)
+_STEPS = tl.constexpr(jpeg.STEPS)
+_RECIPROCALS = tl.constexpr(jpeg.RECIPROCALS)
+_CB_FROM_RED = tl.constexpr(jpeg.CB_FROM_RED)
+_CB_FROM_GREEN = tl.constexpr(jpeg.CB_FROM_GREEN)
+_CR_FROM_GREEN = tl.constexpr(jpeg.CR_FROM_GREEN)
+_CR_FROM_BLUE = tl.constexpr(jpeg.CR_FROM_BLUE)
+_RED_FROM_CR = tl.constexpr(jpeg.RED_FROM_CR)
+_GREEN_FROM_CB = tl.constexpr(jpeg.GREEN_FROM_CB)
+_GREEN_FROM_CR = tl.constexpr(jpeg.GREEN_FROM_CR)
+_BLUE_FROM_CB = tl.constexpr(jpeg.BLUE_FROM_CB)
+_BLOCKS_AT_ONCE = tl.constexpr(16)  # of JPEG's 8×8 pixels
 
 
 @triton.jit
-def convolve(image, width, height, x, y, instruction, kernel):
-    across, down, result = field(instruction, 2), field(instruction, 3), tl.zeros_like(x)
+def convolve(image, width, height, x, y, instruction, kernel):  # noqa: PLR0917
+    """Return the filtered pixels at (x, y), with the border repeated. The weights are in 65,536ths."""
+    kernel_width = field(instruction, 2)
+    kernel_height = field(instruction, 3)
+    result = tl.zeros_like(x)
     for channel in tl.static_range(3):
-        total = tl.zeros_like(x) + 0x8000
-        for tap in range(across * down):
+        total = tl.zeros_like(x) + HALF
+        for tap in range(kernel_width * kernel_height):
             if field(kernel, tap) != 0:
-                column = tl.minimum(tl.maximum(x + tap % across - across // 2, 0), width - 1)
-                row = tl.minimum(tl.maximum(y + tap // across - down // 2, 0), height - 1)
-                total += (tl.load(image + row * width + column) >> 8 * channel & 255) * field(kernel, tap)
-        result |= clamped(total >> 16) << 8 * channel
+                column = tl.minimum(tl.maximum(x + tap % kernel_width - kernel_width // 2, 0), width - 1)
+                row = tl.minimum(tl.maximum(y + tap // kernel_width - kernel_height // 2, 0), height - 1)
+                pixels = tl.load(image + row * width + column)
+                total += channel_of(pixels, channel) * field(kernel, tap)
+        result |= clamp_to_byte(total >> 16) << (8 * channel)
     return result
 
 
 @triton.jit
-def add_noise(pixels, places, count, instruction):
+def add_noise(pixels, indices, count, instruction):
+    """Add noise to the pixels at these indices, of `count`: the sum of a hash's bytes, centred and scaled."""
     result = tl.zeros_like(pixels)
     for channel in tl.static_range(3):
-        bits = tl.load(instruction + 2) + channel * count + places
-        bits = (bits ^ bits >> 16) * _FIRST_FACTOR & 0xFFFFFFFF
-        bits = (bits ^ bits >> 15) * _SECOND_FACTOR & 0xFFFFFFFF
+        seed = tl.load(instruction + 2)  # left as int64, so that the hash is not negative
+        bits = seed + channel * count + indices
+        bits = ((bits ^ (bits >> 16)) * _FIRST_FACTOR) & 0xFFFFFFFF
+        bits = ((bits ^ (bits >> 15)) * _SECOND_FACTOR) & 0xFFFFFFFF
         bits ^= bits >> 15
-        total = ((bits & 255) + (bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24)).to(tl.int32)
-        change = (total - _MEAN) * field(instruction, 1) + 0x8000 >> 16
-        result |= clamped((pixels >> 8 * channel & 255) + change) << 8 * channel
+        byte_sum = ((bits & 255) + ((bits >> 8) & 255) + ((bits >> 16) & 255) + (bits >> 24)).to(tl.int32)
+        gain = field(instruction, 1)
+        change = ((byte_sum - _BYTE_SUM_MEAN) * gain + HALF) >> 16
+        result |= clamp_to_byte(channel_of(pixels, channel) + change) << (8 * channel)
     return result
 
 
 @triton.jit
-def compress(image, out, width, height, table):
-    """Sixteen blocks at a time."""
-    across = tl.cdiv(width, 8)
-    for start in range(0, across * tl.cdiv(height, 8), 16):
-        block = start + tl.arange(0, 16)[:, None, None]
-        x = block % across * 8 + tl.arange(0, 8)[None, None, :]
-        y = block // across * 8 + tl.arange(0, 8)[None, :, None]
+def compress_as_jpeg(image, out, width, height, table):
+    """Quantise the cosine transform of each 8×8 block, as `Jpeg.reference` does, and write it to `out`."""
+    blocks_per_row = tl.cdiv(width, 8)
+    for start in range(0, blocks_per_row * tl.cdiv(height, 8), _BLOCKS_AT_ONCE):
+        # Tensors are blocks × 8 × 8.
+        block = start + tl.arange(0, _BLOCKS_AT_ONCE)[:, None, None]
+        x = block % blocks_per_row * 8 + tl.arange(0, 8)[None, None, :]
+        y = block // blocks_per_row * 8 + tl.arange(0, 8)[None, :, None]
         pixels = tl.load(image + tl.minimum(y, height - 1) * width + tl.minimum(x, width - 1))
-        red, green, blue = pixels & 255, pixels >> 8 & 255, pixels >> 16 & 255
-        luma = _quantised(luma_of(pixels) - 128, table, 0) + 128
-        blueness = _quantised(32768 * blue - 11059 * red - 21709 * green + 0x8000 >> 16, table, 64)
-        redness = _quantised(32768 * red - 27439 * green - 5329 * blue + 0x8000 >> 16, table, 128)
-        pixels = clamped(luma + (91881 * redness + 0x8000 >> 16))
-        pixels |= clamped(luma + (0x8000 - 22554 * blueness - 46802 * redness >> 16)) << 8
-        pixels |= clamped(luma + (116130 * blueness + 0x8000 >> 16)) << 16
-        tl.store(out + y * width + x, pixels, (x < width) & (y < height))
+        red = channel_of(pixels, 0)
+        green = channel_of(pixels, 1)
+        blue = channel_of(pixels, 2)
+
+        luma = _quantise(luma_of(pixels) - 128, table, 0) + 128
+        cb = (HALF * blue - _CB_FROM_RED * red - _CB_FROM_GREEN * green + HALF) >> 16
+        cb = _quantise(cb, table, 64)
+        cr = (HALF * red - _CR_FROM_GREEN * green - _CR_FROM_BLUE * blue + HALF) >> 16
+        cr = _quantise(cr, table, 128)
+
+        red = clamp_to_byte(luma + ((_RED_FROM_CR * cr + HALF) >> 16))
+        green = clamp_to_byte(luma + ((HALF - _GREEN_FROM_CB * cb - _GREEN_FROM_CR * cr) >> 16))
+        blue = clamp_to_byte(luma + ((_BLUE_FROM_CB * cb + HALF) >> 16))
+        tl.store(out + y * width + x, red | (green << 8) | (blue << 16), mask=(x < width) & (y < height))
 
 
 @triton.jit
-def _quantised(blocks, table, channel):
-    places = 8 * tl.arange(0, 8)[None, :, None] + tl.arange(0, 8)[None, None, :]
-    basis, transposed = field(table, places), field(table, _TRANSPOSED + places)
-    sixteenths = _product(_product(basis, blocks, 8), transposed, 12)
-    steps = sixteenths * field(table, _RECIPROCALS + channel + places) + (1 << 19) >> 20
-    return _product(_product(transposed, steps * field(table, _STEPS + channel + places), 8), basis, 16)
+def _quantise(blocks, table, channel_offset):
+    """Transform one channel's blocks, round them to whole steps, and transform them back."""
+    entries = 8 * tl.arange(0, 8)[None, :, None] + tl.arange(0, 8)[None, None, :]
+    basis = field(table, _BASIS + entries)
+    transposed = field(table, _TRANSPOSED + entries)
+    coefficients = _matmul(_matmul(basis, blocks, 8), transposed, 12)  # in 16ths
+    reciprocals = field(table, _RECIPROCALS + channel_offset + entries)
+    whole_steps = (coefficients * reciprocals + (1 << 19)) >> 20
+    quantised = whole_steps * field(table, _STEPS + channel_offset + entries)
+    return _matmul(_matmul(transposed, quantised, 8), basis, 16)
 
 
 @triton.jit
-def _product(left, right, bits: tl.constexpr):
-    return tl.sum(left[:, :, :, None] * right[:, None, :, :], 2) + (1 << bits - 1) >> bits
+def _matmul(left, right, bits: tl.constexpr):
+    """Multiply batches of 8×8 integer matrices, and round off `bits` bits."""
+    product = tl.sum(left[:, :, :, None] * right[:, None, :, :], 2)
+    return (product + (1 << (bits - 1))) >> bits

@@ -77,9 +77,11 @@ def sharpness(amount: float, size: Size) -> Blend:
 @fixed_op(limit=45, signed=True)
 def hue(degrees: float, size: Size) -> ColourMatrix:
     """Turn colours about the grey axis, by degrees from red towards green."""
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    across_grey = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
-    return ColourMatrix(cos * np.eye(3) + (1 - cos) / 3 + sin * across_grey)
+    cos = math.cos(math.radians(degrees))
+    sin = math.sin(math.radians(degrees))
+    # This is Rodrigues' formula for a rotation about the unit vector (1, 1, 1) / √3.
+    cross_product = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
+    return ColourMatrix(cos * np.eye(3) + (1 - cos) / 3 + sin * cross_product)
 
 
 @fixed_op(limit=1, signed=True)

@@ -14,6 +14,8 @@ _IMAGENET_GREY = (125, 123, 114)
 def cutout(params: Params, size: Size) -> Erase:
     """Grey out a square at a random place; its side is this share of the width."""
     side = (params.amounts * size.width).round().astype(int)
-    corner = np.maximum(params.points(size) - side // 2, 0)
-    (left, top), (right, bottom) = corner, np.minimum(corner + side, size.column())
+    centre = params.points(size)
+    top_left = np.maximum(centre - side // 2, 0)
+    left, top = top_left
+    right, bottom = np.minimum(top_left + side, size.column())
     return Erase(left, top, right, bottom, _IMAGENET_GREY)

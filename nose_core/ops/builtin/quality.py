@@ -1,4 +1,4 @@
-"""Ops that spoil an image as a poor camera or a small file does."""
+"""Ops that degrade an image as a poor camera or a small file does."""
 
 import math
 
@@ -13,31 +13,41 @@ from ...primitives.noise import Noise
 from ..define import fixed_op, seeded_op
 from ..op import Params
 
-_REACH = LARGEST_SIDE // 2
+_MAX_RADIUS = LARGEST_SIDE // 2  # of a blur's kernel
+_POINTS_PER_LINE = 4 * _MAX_RADIUS  # that a motion blur's line is drawn with
 
 
 @fixed_op(limit=1)
 def blur(amount: float, size: Size) -> tuple[Convolve, Convolve]:
     """Blur by a Gaussian. At 1 its deviation is a hundredth of the shorter side, from 1 to 5 pixels."""
-    deviation = amount * np.clip(min(size) / 100, 1, _REACH / 3)
-    reach = min(math.ceil(3 * deviation), _REACH)
-    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / (deviation or 1)) ** 2)
+    deviation = amount * np.clip(min(size) / 100, 1, _MAX_RADIUS / 3)
+    radius = min(math.ceil(3 * deviation), _MAX_RADIUS)
+    offsets = np.arange(-radius, radius + 1)
+    if deviation > 0:
+        offsets = offsets / deviation
+    weights = np.exp(-0.5 * offsets**2)
     weights /= weights.sum()
+    # A Gaussian is separable: blur along the rows, and then along the columns.
     return Convolve(weights[None]), Convolve(weights[:, None])
 
 
 @seeded_op(limit=1)
 def motion_blur(params: Params, size: Size) -> Convolve:
     """Smear along a line at a random angle. At 1 it is a 20th of the shorter side, from 4 to 30 pixels."""
-    reaches, angles = params.amounts * np.clip(min(size) / 40, 2, _REACH), np.pi * params.uniform(1)[0]
-    places = np.arange(-math.ceil(reaches.max()), math.ceil(reaches.max()) + 1)
-    along = reaches[:, None, None] * np.linspace(-1, 1, 4 * _REACH)[:, None]  # N×points×1
+    half_lengths = params.amounts * np.clip(min(size) / 40, 2, _MAX_RADIUS)
+    angles = np.pi * params.uniform(1)[0]
+    radius = math.ceil(half_lengths.max())
+    distances = half_lengths[:, None] * np.linspace(-1, 1, _POINTS_PER_LINE)  # N×points, from the centre
     # Each point of the line is shared among the four pixels around it.
-    across, down = (
-        (1 - np.abs(along * part[:, None, None] - places)).clip(0)
-        for part in (np.cos(angles), np.sin(angles))
-    )
-    return Convolve(down.transpose(0, 2, 1) @ across / along.shape[1])
+    x_weights = _linear_weights(distances * np.cos(angles)[:, None], radius)
+    y_weights = _linear_weights(distances * np.sin(angles)[:, None], radius)
+    return Convolve((y_weights.transpose(0, 2, 1) @ x_weights) / _POINTS_PER_LINE)
+
+
+def _linear_weights(coordinates: np.ndarray, radius: int) -> np.ndarray:
+    """Share each coordinate between its two nearest pixels from −radius to radius, along a new last axis."""
+    pixels = np.arange(-radius, radius + 1)
+    return (1 - np.abs(coordinates[..., None] - pixels)).clip(min=0)
 
 
 @seeded_op(limit=25)
@@ -49,12 +59,17 @@ def noise(params: Params, size: Size) -> Noise:
 @fixed_op(limit=1)
 def jpeg(amount: float, size: Size) -> Jpeg | Tone:
     """Add JPEG's blocks and ringing. The quality falls from 100 to 10."""
-    return Jpeg(round(100 * 0.1**amount)) if amount else Tone()
+    if amount == 0:
+        return Tone()  # which changes nothing, whereas even quality 100 rounds
+    return Jpeg(quality=round(100 * 0.1**amount))
 
 
 @fixed_op(limit=3)
 def low_resolution(amount: float, size: Size) -> tuple[Crop, Crop]:
     """Shrink by 1 plus this factor, and enlarge again."""
-    into_corner = Crop(0, 0, round(size.width * (1 + amount)), round(size.height * (1 + amount)), size)
-    width, height = into_corner.arguments(size, "bilinear")[6:8, 0]
-    return into_corner, Crop(0, 0, width, height, size)
+    # A fixed op may not resize. So a window larger than the image shrinks it into the top left corner.
+    factor = 1 + amount
+    shrink = Crop(0, 0, round(size.width * factor), round(size.height * factor), size)
+    small = shrink.filled_size(size)
+    enlarge = Crop(0, 0, small.width, small.height, size)
+    return shrink, enlarge

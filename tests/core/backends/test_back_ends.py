@@ -155,7 +155,7 @@ def test_a_call_works_once_no_thread_can_be_started(monkeypatch):
     augment, images, closed = Augment("cifar10"), uneven(301, 32, 32), ThreadPoolExecutor()
     expected, _ = augment(images, [0] * 301, epoch=0, step=0)
     closed.shutdown()  # as every pool is when the main thread ends
-    monkeypatch.setattr(launch, "_pool", lambda process: closed)
+    monkeypatch.setattr(launch, "_thread_pool", lambda process: closed)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     assert torch.equal(augment(images, [0] * 301, epoch=0, step=0)[0], expected)
 

@@ -132,7 +132,7 @@ def program_of(kinds, rng, size, count):
     slots = []
     for kind in kinds:
         slot = Program.of(RANDOM[kind](rng, size, count), size, rng.choice(["nearest", "bilinear"]), count)
-        slots.append(slot if kind in (Crop, Halve) else slot.only(rng.random((count, 1)) < 0.8))
+        slots.append(slot if kind in (Crop, Halve) else slot.keep_only(rng.random((count, 1)) < 0.8))
         size = slot.sizes[-1]
     return reduce(Program.then, slots)
 
@@ -229,8 +229,10 @@ def test_an_unknown_opcode_is_refused(nested):
 def test_a_triton_kernel_that_is_wrong_or_cannot_be_built_is_not_used(monkeypatch):
     triton()
     if "TRITON_INTERPRET" in os.environ or torch.cuda.is_available():
-        assert dispatch._tried_triton(torch.device("cpu" if "TRITON_INTERPRET" in os.environ else "cuda"))
+        assert dispatch._load_and_check_triton(
+            torch.device("cpu" if "TRITON_INTERPRET" in os.environ else "cuda")
+        )
     for broken, fault in ((lambda images, _: images, "other pixels"), (lambda *_: 1 / 0, "ZeroDivision")):
         monkeypatch.setattr("nose_core.backends.gpu.run", broken)
         with pytest.warns(UserWarning, match=fault):
-            assert not dispatch._tried_triton(torch.device("cpu"))
+            assert not dispatch._load_and_check_triton(torch.device("cpu"))
