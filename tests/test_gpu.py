@@ -19,10 +19,11 @@ def losses(run):
 
 @pytest.mark.parametrize(("task", "other_size"), [("classification", 0), ("classification", 9), ("face", 0)])
 def test_the_first_losses_are_those_of_the_cpu(task, other_size, nose, tmp_path):
-    """With images of one size the set stays on the GPU, and otherwise workers load it."""
-    images = [
-        (drawn_face() // (1 + n % 4) + noise(112, 112, n) // 16)[n % 2 * other_size :] for n in range(48)
-    ]
+    """With images of one size the dataset stays on the GPU, and otherwise workers load it."""
+    images = []
+    for n in range(48):
+        face = drawn_face() // (1 + n % 4) + noise(112, 112, n) // 16
+        images.append(face[other_size:] if n % 2 else face)
     write_files(tmp_path / "data", {f"p{n % 4}/{n}.png": image_bytes(images[n], "PNG") for n in range(48)})
     (tmp_path / "exact.toml").write_text(
         f'extends = "{task}"\n[train]\nprecision = "float32"\nlearning_rate = 1e-6'
@@ -53,5 +54,6 @@ def test_the_face_ops_edit_as_on_the_cpu():
         "expression",
         "pose",
     }
-    on_cpu, on_gpu = augment.apply_batch(faces, plans).float(), augment.apply_batch(faces.cuda(), plans).cpu()
+    on_cpu = augment.apply_batch(faces, plans).float()
+    on_gpu = augment.apply_batch(faces.cuda(), plans).cpu()
     assert (on_cpu - on_gpu).abs().mean() < 0.02 * (on_cpu - faces).abs().mean()

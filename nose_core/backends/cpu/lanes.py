@@ -9,19 +9,27 @@ lane. Nothing here checks bounds.
 This module relies on Numba's internals. If they change, `backends/dispatch.py` falls back to PyTorch.
 """
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba import types
-from numba.core.base import BaseContext
 from numba.core.cgutils import get_or_insert_function
 from numba.core.registry import cpu_target
-from numba.core.typing.templates import Signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from ...base.compiled import Function
+
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
+    from numba.core.typing.templates import Signature
+
+    Values = Sequence[ir.Value]  # the arguments of a call, in LLVM's IR
+    # An intrinsic is given its arguments' types. It returns its signature, and a function to emit its IR.
+    Intrinsic = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, Values], ir.Value | None]]
 
 _CPU_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 LANES = 16 if "+avx512f" in _CPU_FEATURES else 8
@@ -32,9 +40,6 @@ _INT32 = ir.IntType(32)
 _INT64 = ir.IntType(64)
 _VECTOR = ir.VectorType(_INT32, LANES)
 
-Values = Sequence[ir.Value]  # the arguments of a call, in LLVM's IR
-# An intrinsic is given the types of its arguments. It returns its signature, and a function to emit its IR.
-Intrinsic = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, Values], ir.Value | None]]
 _intrinsic: Function = intrinsic  # retyped, since callers leave out the first parameter, `typing_context`
 
 

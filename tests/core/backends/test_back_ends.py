@@ -26,7 +26,7 @@ EVERY_OP = {"augment.extra_ops": ["color_jitter", "lighting"]}
 
 @st.composite
 def cases(draw, count):
-    """Images, and an Augment whose first stage holds every primitive."""
+    """Draw images, and an Augment whose first stage holds every primitive."""
     sides = st.one_of(st.integers(1, 40), st.sampled_from([32, 70, 97]))
     images = uneven(count, draw(sides), draw(sides))
     recipe = load_recipe(
@@ -45,11 +45,11 @@ def cases(draw, count):
 
 
 def one_by_one(augment, images, plans):
-    singles = [Sample.of(image.permute(1, 2, 0).numpy()) for image in images]
-    return [
-        torch.from_numpy(augment.apply(*pair).image).permute(2, 0, 1)
-        for pair in zip(singles, plans, strict=True)
-    ]
+    results = []
+    for image, plan in zip(images, plans, strict=True):
+        sample = augment.apply(Sample.of(image.permute(1, 2, 0).numpy()), plan)
+        results.append(torch.from_numpy(sample.image).permute(2, 0, 1))
+    return results
 
 
 @contextmanager
@@ -72,7 +72,8 @@ def test_a_batch_equals_its_images_one_by_one(case):
 @settings(max_examples=25)
 @given(cases(8), st.sampled_from([1, 3]))
 def test_the_whole_call_gives_the_same_on_a_device(device, case, channels):
-    (images, augment), labels = case, torch.arange(8)
+    images, augment = case
+    labels = torch.arange(8)
     images = images[:, :channels]
     expected = *augment(images, labels, epoch=0, step=0), augment.prepare(images)
     with as_if_on_a_device():
@@ -80,13 +81,14 @@ def test_the_whole_call_gives_the_same_on_a_device(device, case, channels):
             *augment(images.to(device), labels.to(device), epoch=0, step=0),
             augment.prepare(images.to(device)),
         )
-    assert {result.device.type for result in results} == {device} and results[0].is_contiguous()
+    assert {result.device.type for result in results} == {device}
+    assert results[0].is_contiguous()
     torch.testing.assert_close([result.cpu() for result in results], expected)
 
 
 @contextmanager
 def never_waiting(device):
-    """A meta tensor has no values, so any attempt to read one fails."""
+    """Make any read from the device an error. On "meta" it always is, as such a tensor has no values."""
     if device == "cuda":
         torch.cuda.set_sync_debug_mode("error")
     try:
@@ -99,7 +101,8 @@ def never_waiting(device):
 @pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=needs_gpu)])
 def test_nothing_is_read_back_from_a_device(device):
     augment = Augment(load_recipe("cifar10", EVERY_OP), size=70)
-    images, labels = uneven(40, 90, 80).to(device), torch.arange(40).to(device) % 10
+    images = uneven(40, 90, 80).to(device)
+    labels = torch.arange(40).to(device) % 10
     augment(images, labels, epoch=0, step=9)  # the first call tries the Triton kernel out
     for step, given_labels in enumerate((labels, torch.arange(40) % 10)):
         with never_waiting(device):
@@ -110,10 +113,18 @@ def test_nothing_is_read_back_from_a_device(device):
 @pytest.mark.parametrize("device", DEVICES)
 def test_only_the_images_that_drew_a_numpy_op_visit_the_host(device, scratch_registry, monkeypatch):
     register_op("upside_down")(lambda image, magnitude, rng: image[::-1])
-    augment, images = Augment("cifar10", extra_ops=["upside_down"]), uneven(100, 20, 24)
+    augment = Augment("cifar10", extra_ops=["upside_down"])
+    images = uneven(100, 20, 24)
     plans = augment.draw(range(100), epoch=0)
-    expected, fetched, fetch = torch.stack(one_by_one(augment, images, plans)), [], torch.Tensor.cpu
-    monkeypatch.setattr(torch.Tensor, "cpu", lambda tensor: fetched.append(len(tensor)) or fetch(tensor))
+    expected = torch.stack(one_by_one(augment, images, plans))
+    fetched = []
+    real_cpu = torch.Tensor.cpu
+
+    def counting_cpu(tensor):
+        fetched.append(len(tensor))
+        return real_cpu(tensor)
+
+    monkeypatch.setattr(torch.Tensor, "cpu", counting_cpu)
     with as_if_on_a_device():
         result = augment.apply_batch(images.to(device), plans)
     assert 5 < sum(fetched) == sum(str(plan).count("upside_down") for plan in plans) < 25
@@ -144,7 +155,9 @@ def test_an_op_may_leave_sizes_for_the_crop_to_settle(scratch_registry):
 
 
 def test_any_number_of_threads_gives_the_same(monkeypatch):
-    augment, images, results = Augment("cifar10"), uneven(301, 32, 32), []
+    augment = Augment("cifar10")
+    images = uneven(301, 32, 32)
+    results = []
     for threads in (1, 3):
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
         results.append([augment(images, torch.arange(301) % 10, epoch=0, step=step)[0] for step in range(5)])
@@ -152,7 +165,9 @@ def test_any_number_of_threads_gives_the_same(monkeypatch):
 
 
 def test_a_call_works_once_no_thread_can_be_started(monkeypatch):
-    augment, images, closed = Augment("cifar10"), uneven(301, 32, 32), ThreadPoolExecutor()
+    augment = Augment("cifar10")
+    images = uneven(301, 32, 32)
+    closed = ThreadPoolExecutor()
     expected, _ = augment(images, [0] * 301, epoch=0, step=0)
     closed.shutdown()  # as every pool is when the main thread ends
     monkeypatch.setattr(launch, "_thread_pool", lambda process: closed)
@@ -168,7 +183,8 @@ def test_arrays_that_pytorch_cannot_share_are_taken(image):
 
 @given(*[st.integers(1, 120)] * 2, st.floats(0.05, 3))
 def test_scaling_agrees_with_opencv(height, width, scale):
-    image, size = noise(height, width), Size(max(1, round(scale * width)), max(1, round(scale * height)))
+    image = noise(height, width)
+    size = Size(max(1, round(scale * width)), max(1, round(scale * height)))
     ours = apply_primitive(Sample.of(image), Crop(0, 0, width, height, size), "bilinear").image
     method = cv2.INTER_AREA if size.width < 0.6 * width else cv2.INTER_LINEAR
     assert np.abs(ours.astype(int) - cv2.resize(image, size, interpolation=method)).max() <= 2

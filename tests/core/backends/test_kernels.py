@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from functools import reduce
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -43,7 +44,7 @@ interpreted = pytest.mark.skipif("TRITON_INTERPRET" not in os.environ, reason="i
 
 @dataclass(frozen=True)
 class Shift(Primitive):
-    """It has no kernel anywhere, and a table."""
+    """A primitive with a table, and with no kernel in any back end."""
 
     amounts: np.ndarray
 
@@ -57,7 +58,7 @@ class Shift(Primitive):
 
 
 class Halve(Primitive):
-    """Nor has this one, which resizes."""
+    """A primitive that resizes, with no kernel in any back end."""
 
     def output_size(self, size):
         return Size(-(-size.width // 2), size.height)
@@ -78,9 +79,12 @@ def crop(rng, size, count):
 
 
 def affine(rng, size, count):
-    kinds = np.eye(3), matrix(-1, 0, size.width, 0, 1, 0), matrix(1, 0, 3, 0, 1, -2)
-    wobble = rng.normal(0, [[0.3, 0.3, 4], [0.3, 0.3, 4], [0, 0, 0]]) * rng.integers(2)
-    return Affine(kinds[rng.integers(3)] + wobble)
+    """Return an identity, a flip or a translation. Half are exact, to try the kernels' shortcuts."""
+    exact = [np.eye(3), matrix(-1, 0, size.width, 0, 1, 0), matrix(1, 0, 3, 0, 1, -2)]
+    perturbation = rng.normal(0, [[0.3, 0.3, 4], [0.3, 0.3, 4], [0, 0, 0]])
+    is_perturbed = rng.integers(2)
+    source = exact[rng.integers(3)]
+    return Affine(source + perturbation if is_perturbed else source)
 
 
 def chains(rng, size, count):
@@ -90,13 +94,19 @@ def chains(rng, size, count):
 
 def convolve(rng, size, count):
     sides = rng.choice([1, 3, 5], 2)
-    weights = rng.normal(1 / sides.prod(), 0.2, (count, *sides)[rng.integers(2) :])
+    shape = tuple(sides) if rng.integers(2) else (count, *sides)
+    weights = rng.normal(1 / sides.prod(), 0.2, shape)
     return Convolve(weights * (rng.random(weights.shape) < 0.8))
 
 
 def perspective(rng, size, count):
     spread = [[0.2, 0.2, 4], [0.2, 0.2, 4], [0.01, 0.01, 0]]
     return Perspective(np.eye(3) + rng.normal(0, spread, (count, 3, 3)))
+
+
+def look_up(rng, size, count):
+    shapes = [(count, 3, 256), (3, 256), (256,)]
+    return LookUp(rng.integers(0, 256, shapes[rng.integers(3)]))
 
 
 def blend(kind):
@@ -113,7 +123,7 @@ RANDOM = {
     AutoContrast: lambda *_: AutoContrast(),
     Equalize: lambda *_: Equalize(),
     **{kind: blend(kind) for kind in (Brightness, Contrast, Saturation, Sharpness)},
-    LookUp: lambda rng, _, count: LookUp(rng.integers(0, 256, (count, 3, 256)[rng.integers(3) :])),
+    LookUp: look_up,
     Convolve: convolve,
     Perspective: perspective,
     Gamma: lambda rng, *_: Gamma.of(rng.uniform(0.5, 2)),
@@ -128,7 +138,7 @@ RANDOM = {
 
 
 def program_of(kinds, rng, size, count):
-    """A slot for each kind. Some rows sit a slot out, unless it resizes."""
+    """Return a random program with a slot for each kind. Some rows skip each slot that does not resize."""
     slots = []
     for kind in kinds:
         slot = Program.of(RANDOM[kind](rng, size, count), size, rng.choice(["nearest", "bilinear"]), count)
@@ -145,7 +155,8 @@ def triton():
 
 
 def assert_matches_the_reference(back_end, device, kinds, size, seed, count=ROWS):
-    program, images = program_of(kinds, np.random.default_rng(seed), size, count), uneven(count, *size[::-1])
+    program = program_of(kinds, np.random.default_rng(seed), size, count)
+    images = uneven(count, size.height, size.width)
     expected = program.run_reference(images)
     assert torch.equal(dispatch.run_with(back_end, images.to(device), program).cpu(), expected)
     assert torch.equal(program.run_reference(images.to(device)).cpu(), expected)
@@ -165,11 +176,13 @@ def test_every_kernel_is_tried_here(back_end):
 )
 def test_the_kernels_give_the_references_pixels(device, kinds, size, seed):
     assert_matches_the_reference(dispatch.CPU if device == "cpu" else triton(), device, kinds, size, seed)
+    # Kernels that failed to compile would have been replaced by the references, and so pass.
+    assert dispatch.back_end_on(torch.device("cpu")) is dispatch.CPU
 
 
 @interpreted
 @pytest.mark.parametrize("kind", RANDOM, ids=lambda kind: kind.__name__)
-def test_so_does_the_triton_kernel_in_its_interpreter(kind):
+def test_the_triton_kernel_matches_the_references_in_its_interpreter(kind):
     for seed in range(3):
         assert_matches_the_reference(triton(), "cpu", [Shift, kind, Erase], Size(37, 30), seed, count=2)
 
@@ -184,26 +197,25 @@ def test_so_does_the_triton_kernel_in_its_interpreter(kind):
 )
 def test_mixed_sizes_and_layouts_take_one_call(back_end, device):
     images = [uneven(1, 30, 9)[0], uneven(2, 12, 45)[1].contiguous(), uneven(1, 40, 50)[0, :, ::2, 3:]]
-    sizes, size, rng = (
-        Size(np.array([9, 45, 47]), np.array([30, 12, 20])),
-        Size(19, 11),
-        np.random.default_rng(0),
-    )
-    crops = Program.of(
-        Crop(*rng.integers(1, 9, (2, 3)), *rng.integers(5, 40, (2, 3)), size), sizes, "bilinear", 3
-    )
-    program, calls = crops.then(program_of([Affine, Chains], rng, size, 3)), []
+    sizes = Size(np.array([9, 45, 47]), np.array([30, 12, 20]))
+    size = Size(19, 11)
+    rng = np.random.default_rng(0)
+    left, top = rng.integers(1, 9, (2, 3))
+    width, height = rng.integers(5, 40, (2, 3))
+    crops = Program.of(Crop(left, top, width, height, size), sizes, "bilinear", 3)
+    program = crops.then(program_of([Affine, Chains], rng, size, 3))
     while program.unsupported(back_end().opcodes):
         program = crops.then(program_of([Affine, Chains], rng, size, 3))
-    counted = back_end()._replace(run=lambda *given: calls.append(1) or back_end().run(*given))
+    run = Mock(wraps=back_end().run)
     expected = [program.part(slice(n, n + 1)).run_reference(image[None]) for n, image in enumerate(images)]
-    results = dispatch.run_with(counted, [image.to(device) for image in images], program)
-    assert torch.equal(results.cpu(), torch.cat(expected)) and len(calls) == 1
+    results = dispatch.run_with(back_end()._replace(run=run), [image.to(device) for image in images], program)
+    assert torch.equal(results.cpu(), torch.cat(expected))
+    assert run.call_count == 1
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(LANES == 8, reason="these are this processor's own")
-def test_so_do_the_kernels_for_narrower_vectors(tmp_path):
+def test_the_kernels_for_narrower_vectors_match_the_references(tmp_path):
     avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2", "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-m", "pytest", __file__, "-k", "give_the_references_pixels"]
     subprocess.run(command, env=os.environ | avx2, check=True)

@@ -51,7 +51,8 @@ def assert_agrees_with_pillow(name, image, level, sign):
 
 
 def test_pillow_covers_the_papers_ops_but_cutout():
-    assert {*COLOUR, *GEOMETRIC, "cutout"} == set(PAPER_OPS) and len(PAPER_OPS) == 15
+    assert {*COLOUR, *GEOMETRIC, "cutout"} == set(PAPER_OPS)
+    assert len(PAPER_OPS) == 15
 
 
 @pytest.mark.parametrize("name", [*COLOUR, *GEOMETRIC])
@@ -93,7 +94,8 @@ def test_cutout_greys_a_square_of_a_fifth_of_the_width():
             result[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1] == (125, 123, 114)
         ).all()
         sides |= {np.ptp(rows) + 1, np.ptp(columns) + 1}
-    assert max(sides) == 20 and min(sides) >= 10
+    assert max(sides) == 20
+    assert min(sides) >= 10
 
 
 def test_a_mostly_erased_box_becomes_dont_care():
@@ -108,7 +110,7 @@ def test_a_mostly_erased_box_becomes_dont_care():
 
 
 def coverage(polygon, height, width):
-    """The share of each pixel that a polygon covers, from 4×4 samples."""
+    """Return the share of each pixel that a polygon covers, from 4×4 samples."""
     y, x = (np.mgrid[: 4 * height, : 4 * width] + 0.5) / 4
     return shapely.contains_xy(shapely.Polygon(polygon), x, y).reshape(height, 4, width, 4).mean(axis=(1, 3))
 
@@ -117,7 +119,8 @@ def assert_polygon_follows(name, magnitude, seed, resample, drift, overlap):
     quad = box(61, 47, 30, 14, 12)
     image = np.repeat(np.round(255 * coverage(quad, 96, 128)).astype(np.uint8)[..., None], 3, axis=2)
     result = apply_op(name, image, magnitude, seed, polygons=[quad], resample=resample)
-    warped, drawn = result.image[..., 0] / 255, coverage(result.polygons[0], 96, 128)
+    warped = result.image[..., 0] / 255
+    drawn = coverage(result.polygons[0], 96, 128)
     assert np.minimum(warped, drawn).sum() / np.maximum(warped, drawn).sum() > overlap
     centres = [(np.mgrid[:96, :128] * mask).sum(axis=(1, 2)) / mask.sum() for mask in (warped, drawn)]
     assert np.abs(centres[0] - centres[1]).max() < drift
@@ -143,7 +146,8 @@ def test_polygons_follow_the_pixels(name, level, seed):
 def test_polygons_follow_a_users_geometric_op(source, scratch_registry):
     register_op("mine", form="geometric")(lambda size, magnitude, rng: source)
     result = assert_polygon_follows("mine", 1, 0, "bilinear", drift=0.15, overlap=0.9)
-    assert np.abs(result.polygons[0] - box(61, 47, 30, 14, 12)).max() > 3 and not result.ignore.any()
+    assert np.abs(result.polygons[0] - box(61, 47, 30, 14, 12)).max() > 3
+    assert not result.ignore.any()
 
 
 def test_a_cut_polygon_keeps_its_shape_and_its_place_in_line():

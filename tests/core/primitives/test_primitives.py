@@ -27,25 +27,20 @@ from helpers import box, noise, uneven
 sides = st.integers(1, 40)
 
 
-def by_the_reference(primitive, images):
+def run_reference(primitive, images):
     program = Program.of(primitive, Size.of(images[0]), "nearest", len(images))
-    return (
-        program.run_reference(torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2))
-        .permute(0, 2, 3, 1)
-        .numpy()
-    )
+    batch = torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
+    return program.run_reference(batch).permute(0, 2, 3, 1).numpy()
 
 
 @given(sides, sides, st.integers(0, 99))
 def test_each_image_and_channel_goes_through_its_own_curve(height, width, seed):
-    images, curves = (
-        [noise(height, width, n) for n in range(3)],
-        np.random.default_rng(seed).integers(0, 256, (3, 3, 256)),
-    )
+    images = [noise(height, width, n) for n in range(3)]
+    curves = np.random.default_rng(seed).integers(0, 256, (3, 3, 256))
     expected = [
         cv2.LUT(image, own.T[None].astype(np.uint8)) for image, own in zip(images, curves, strict=True)
     ]
-    assert np.array_equal(by_the_reference(LookUp(curves), images), expected)
+    assert np.array_equal(run_reference(LookUp(curves), images), expected)
 
 
 @given(sides, sides, st.sampled_from([1, 3, 7]), st.integers(0, 99))
@@ -56,12 +51,12 @@ def test_each_image_is_filtered_as_opencv_does(height, width, side, seed):
         cv2.filter2D(image.astype(float), -1, kernel, borderType=cv2.BORDER_REPLICATE).clip(0, 255)
         for image, kernel in zip(images, kernels, strict=True)
     ]
-    assert np.abs(by_the_reference(Convolve(kernels), images) - np.array(expected)).max() < 0.6
+    assert np.abs(run_reference(Convolve(kernels), images) - np.array(expected)).max() < 0.6
 
 
 def test_a_mean_of_the_largest_size_keeps_white_white():
     white = np.full((5, 6, 3), 255, np.uint8)
-    assert (by_the_reference(Convolve(np.full((31, 31), 1 / 961)), [white]) == 255).all()
+    assert (run_reference(Convolve(np.full((31, 31), 1 / 961)), [white]) == 255).all()
 
 
 @pytest.mark.parametrize(
@@ -75,7 +70,7 @@ def test_a_kernel_that_cannot_be_applied_is_refused(kernel):
 
 @dataclass(frozen=True)
 class UpsideDown(Primitive):
-    """It has no kernel, and moves pixels."""
+    """A primitive that moves pixels, and has no kernel."""
 
     def arguments(self, size, resample):
         return (size.height,)
@@ -113,8 +108,9 @@ def augment(scratch_registry):
     return Augment("cifar10", schedule=[stage], extra_ops=ops, size=(20, 24))
 
 
-def test_ops_made_of_them_give_the_same_in_a_batch_alone_and_by_the_reference(augment):
-    images, plans = uneven(60, 30, 37), augment.draw(range(60), epoch=0)
+def test_ops_made_of_primitives_give_the_same_in_a_batch_alone_and_run_reference(augment):
+    images = uneven(60, 30, 37)
+    plans = augment.draw(range(60), epoch=0)
     alone = [
         augment.apply(Sample.of(image.permute(1, 2, 0).numpy()), plan).image
         for image, plan in zip(images, plans, strict=True)
@@ -128,13 +124,12 @@ def test_ops_made_of_them_give_the_same_in_a_batch_alone_and_by_the_reference(au
     assert augment.apply_batch(images.to("meta"), plans).shape == (60, 3, 20, 24)  # so nothing is read back
 
 
-def test_they_keep_the_op_contract_and_polygons_follow(augment):
+def test_ops_made_of_primitives_keep_the_op_contract_and_polygons_follow(augment):
     ops = [op for op in augment.ops if op.name in augment.recipe.augment.extra_ops]
     assert [fault for op in ops for fault in check_op(op) if "pickled" not in fault] == []
     flipped = apply_op("upside_down", noise(), polygons=[box(20, 10, 8, 4)])
-    assert np.array_equal(flipped.image, noise()[::-1]) and flipped.polygons.mean(axis=1).tolist() == [
-        [20, 38]
-    ]
+    assert np.array_equal(flipped.image, noise()[::-1])
+    assert flipped.polygons.mean(axis=1).tolist() == [[20, 38]]
 
 
 @pytest.mark.parametrize("define", [fixed_op, seeded_op])
