@@ -34,23 +34,6 @@ def project(matrices: np.ndarray, points: np.ndarray) -> np.ndarray:
     return homogeneous[..., :2] / np.where(depth > _EPSILON, depth, np.nan)
 
 
-def homographies(points: np.ndarray, moved: np.ndarray) -> np.ndarray:
-    """Return the …×3×3 matrices that map P×2 `points` to …×P×2 `moved`, by least squares if P is above 4."""
-    u, v = np.moveaxis(moved, -1, 0)
-    x, y, one, zero, _ = np.broadcast_arrays(*points.T, 1, 0, u)
-
-    # With the matrix's last entry fixed at 1, each pair (x, y) → (u, v) gives two equations in the other 8.
-    u_equations = np.stack([x, y, one, zero, zero, zero, -u * x, -u * y], axis=-1)
-    v_equations = np.stack([zero, zero, zero, x, y, one, -v * x, -v * y], axis=-1)
-    system = np.concatenate([u_equations, v_equations], axis=-2)
-    targets = np.concatenate([u, v], axis=-1)[..., None]
-
-    transposed = system.swapaxes(-1, -2)
-    first_eight = np.linalg.solve(transposed @ system, transposed @ targets)[..., 0]
-    entries = np.concatenate([first_eight, one[..., :1]], axis=-1)
-    return entries.reshape(*u.shape[:-1], 3, 3)
-
-
 @compiled
 def signed_area(polygon: np.ndarray) -> float:
     """Return the area by the shoelace formula. It is positive if the corners run clockwise."""

@@ -70,7 +70,7 @@ class TransformTable:
         return _flags_by_id(transform.op.name in names for transform in self.transforms)
 
     def program(
-        self, ids: np.ndarray, seeds: np.ndarray, size: Size, resample: Resample, for_targets: bool = False
+        self, ids: np.ndarray, seeds: np.ndarray, size: Size, resample: Resample, *, for_targets: bool = False
     ) -> Program:
         """Return the program for a batch's plans.
 

@@ -6,9 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..backends.cpu import launch
-from ..backends.dispatch import run_program
-from ..base import devices
+from ..backends import dispatch
 from ..base.devices import Batch, upload
 from ..base.errors import NoseError
 from ..base.sample import Size, size_of
@@ -77,14 +75,9 @@ class NetworkInput:
         return self.normalise(images, white).float().contiguous()
 
     def finish(self, images: Tensor, mixing: Mixing | None = None) -> Tensor:
-        """Mix and normalise a batch: in one pass, if it is uint8 and on the host."""
-        if images.is_floating_point() or not devices.on_host(images):
-            inputs = self.in_floats(images)
-            return mixing.apply(inputs) if mixing else inputs
-        coefficients = self._scale_and_shift(images.shape[1], 255)
-        return torch.from_numpy(
-            launch.normalise(images.numpy(), coefficients, mixing, torch.get_num_threads())
-        )
+        """Mix and normalise uint8 images, or floats with white at 1: in one pass, if a kernel can."""
+        white = 1 if images.is_floating_point() else 255
+        return dispatch.normalise(images, self._scale_and_shift(images.shape[1], white), mixing)
 
     def _scale_and_shift(self, channels: int, white: int) -> np.ndarray:
         """Return the 2×C numbers that normalise each channel."""
@@ -112,7 +105,7 @@ def _for_channels(
 def to_grey(images: Tensor) -> Tensor:
     """Convert N×3×H×W images to N×1×H×W."""
     program = Program.of(Saturation(0), size_of(images), "bilinear", len(images))
-    return run_program(images, program)[:, :1]
+    return dispatch.run_program(images, program)[:, :1]
 
 
 class Partners(NamedTuple):

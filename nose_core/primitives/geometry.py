@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from ..base.compiled import compiled
-from ..base.polygons import project
 from ..base.sample import Size
 from .primitive import HALF, ONE, Arguments, Integers, Primitive, Resample, Tensor, pixel_grid, shift_right
 
@@ -61,10 +60,6 @@ class Affine(Primitive):
         fixed_point[:, :2, 2] -= BILINEAR_SHIFT * bilinear[:, None]
         fixed_point[:, 2, 2] = ONE
         return (fixed_point / ONE) @ _FROM_CENTRES
-
-    def map_points(self, points: np.ndarray, size: Size) -> np.ndarray:
-        """Map points by the matrix itself, and not by the arguments, which are rounded."""
-        return project(np.linalg.inv(self.source.reshape(3, 3)), points)
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:

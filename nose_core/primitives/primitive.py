@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from ..base.polygons import project
 from ..base.sample import Size
 
 if TYPE_CHECKING:
@@ -126,19 +125,6 @@ class Primitive(ABC):
             K×4 boxes as left, top, right and bottom, or None if no pixel is hidden.
         """
         return None
-
-    def as_column(self, size: Size) -> np.ndarray:
-        """Return the arguments for one image as a column, the form that `sources` and `erased` take."""
-        # The extra 0 gives `hstack` something to stack when there are no arguments.
-        values = np.hstack([*self.arguments(size, "nearest"), 0])
-        return values.astype(np.int64)[:, None]
-
-    def map_points(self, points: np.ndarray, size: Size) -> np.ndarray:
-        """Return where these …×2 points of one image end up."""
-        sources = self.sources(self.as_column(size))
-        if sources is None:
-            return points
-        return project(np.linalg.inv(sources[0]), points)
 
     def for_targets(self) -> Self:
         """Return the primitive to apply instead to an image whose targets must follow its pixels."""

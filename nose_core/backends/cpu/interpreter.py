@@ -37,7 +37,6 @@ from .opcodes import (
     JPEG,
     LOOK_UP,
     NOISE,
-    OPCODES,
     PERSPECTIVE,
     SATURATION,
     SHARPNESS,
@@ -57,8 +56,6 @@ from .pixels import (
 )
 from .quality import add_noise, convolve, jpeg
 
-__all__ = ["OPCODES", "interpret"]
-
 _BUFFERS = 5  # the image, a spare, and a copy for each of three chains
 
 
@@ -73,7 +70,6 @@ def interpret(  # noqa: PLR0917
     max_pixels: int,
     next_row: Array,
     results: Array,
-    planar_results: bool,  # noqa: FBT001
 ) -> None:
     """Run a program on a batch of images.
 
@@ -86,8 +82,7 @@ def interpret(  # noqa: PLR0917
         tables: The program's tables.
         max_pixels: The most pixels that an image has at any step.
         next_row: A counter of one int64, at 0. Threads that share it share out the images.
-        results: A row of bytes for each image, which is filled in.
-        planar_results: Whether to write those bytes as 3×H×W, and not H×W×3.
+        results: A row of bytes for each image, which is filled in as 3×H×W.
     """
     vectors = -(-max_pixels // LANES)
     buffer_length = vectors * LANES + 2 * MARGIN
@@ -105,7 +100,6 @@ def interpret(  # noqa: PLR0917
         buffers,
         next_row,
         results,
-        planar_results,
     )
 
 
@@ -120,7 +114,6 @@ def _run_images(  # noqa: PLR0917
     buffers: Array,
     next_row: Array,
     results: Array,
-    planar_results: bool,  # noqa: FBT001
 ) -> None:
     """Pack, augment and unpack one image after another, until no thread has left any."""
     row = fetch_and_increment(next_row)
@@ -152,7 +145,7 @@ def _run_images(  # noqa: PLR0917
             elif opcode != NOTHING:
                 _apply_in_place(image, width, height, instruction, tables)
 
-        unpack_image(image[: width * height], results[row], planar_results)
+        unpack_image(image[: width * height], results[row])
         row = fetch_and_increment(next_row)
 
 

@@ -17,16 +17,13 @@ from .normalise import blend_and_normalise, paste_and_normalise
 _MIN_PIXELS_PER_THREAD = 1 << 18  # Any fewer would not repay waking the thread.
 
 
-def run(
-    images: np.ndarray | list[np.ndarray], program: Program, threads: int, *, to_planar: bool = True
-) -> np.ndarray:
-    """Run a program with the Numba kernels.
+def run(images: np.ndarray | list[np.ndarray], program: Program, threads: int) -> np.ndarray:
+    """Run a program with the Numba kernels, and return N×3×H×W uint8.
 
     Args:
         images: N×3×H×W uint8, in either memory layout, or a list of 3×H×W images whose sizes may differ.
         program: A program of which every primitive has a kernel.
         threads: The most threads to use.
-        to_planar: Whether to return N×3×H×W, and not N×H×W×3.
     """
     count = len(images)
     out_width, out_height = program.sizes[-1]
@@ -49,7 +46,6 @@ def run(
             max(max_pixels, width * height),
             _new_counter(),
             results[rows],
-            to_planar,
         )
 
     remaining_rows = iter(range(count))  # shared by all threads
@@ -61,9 +57,7 @@ def run(
 
     work = run_one_by_one if isinstance(images, list) else prepare_call(images, slice(None))
     _run_on_threads(work, min(threads, count, count * max_pixels // _MIN_PIXELS_PER_THREAD))
-    if to_planar:
-        return results.reshape(-1, 3, out_height, out_width)
-    return results.reshape(-1, out_height, out_width, 3)
+    return results.reshape(-1, 3, out_height, out_width)
 
 
 def _flatten_images(batch: np.ndarray) -> tuple[np.ndarray, bool]:

@@ -116,22 +116,13 @@ def pack_image(source: Array, planar: bool, start: int, out: Array) -> None:  # 
 
 
 @inner_kernel
-def unpack_image(image: Array, out: Array, planar: bool) -> None:  # noqa: FBT001
-    """Write packed pixels to flat bytes: 3×H×W if `planar`, and otherwise H×W×3."""
-    # Storing into a uint8 array keeps only the lowest byte.
-    if planar:
-        reds = out
-        greens = out[len(image) :]
-        blues = out[2 * len(image) :]
-        for i in range(len(image)):
-            pixel = image[i]
-            reds[i] = pixel
-            greens[i] = pixel >> 8
-            blues[i] = pixel >> 16
-    else:
-        for i in range(len(image)):
-            pixel = image[i]
-            offset = uint64(3 * i)
-            out[offset] = pixel
-            out[offset + uint64(1)] = pixel >> 8
-            out[offset + uint64(2)] = pixel >> 16
+def unpack_image(image: Array, out: Array) -> None:
+    """Write packed pixels to flat bytes, as 3×H×W."""
+    reds = out
+    greens = out[len(image) :]
+    blues = out[2 * len(image) :]
+    for i in range(len(image)):
+        pixel = image[i]
+        reds[i] = pixel  # Storing into a uint8 array keeps only the lowest byte.
+        greens[i] = pixel >> 8
+        blues[i] = pixel >> 16

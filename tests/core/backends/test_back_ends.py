@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 
 from nose_core import Augment, NoseError, Sample, apply_op, register_op
 from nose_core.backends.cpu import launch
-from nose_core.backends.one_image import apply_primitive
+from nose_core.backends.dispatch import run_program
 from nose_core.base import devices
 from nose_core.base.sample import Size
 from nose_core.primitives.geometry import Crop
+from nose_core.primitives.program import Program
 from nose_core.recipe import load_recipe
 
 from helpers import needs_gpu, noise, uneven
@@ -185,7 +186,8 @@ def test_arrays_that_pytorch_cannot_share_are_taken(image):
 def test_scaling_agrees_with_opencv(height, width, scale):
     image = noise(height, width)
     size = Size(max(1, round(scale * width)), max(1, round(scale * height)))
-    ours = apply_primitive(Sample.of(image), Crop(0, 0, width, height, size), "bilinear").image
+    program = Program.of(Crop(0, 0, width, height, size), Size(width, height), "bilinear")
+    ours = run_program(torch.from_numpy(image).permute(2, 0, 1)[None], program)[0].permute(1, 2, 0).numpy()
     method = cv2.INTER_AREA if size.width < 0.6 * width else cv2.INTER_LINEAR
     assert np.abs(ours.astype(int) - cv2.resize(image, size, interpolation=method)).max() <= 2
 

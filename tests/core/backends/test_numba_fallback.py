@@ -38,6 +38,10 @@ results["unmixed"] = dispatch.normalise(batch, colours, None)
 for effect, layer in (("blend", Mix(0.3, (2, 3, 15, 11))), ("hide", Mix(1, (2, 3, 15, 11), (4, 1)))):
     results[effect] = dispatch.normalise(batch, colours, Mixing.of(effect, [layer], size, 4, seed=0))
 
+from nose_core import Augment, apply_op
+results["augment"] = Augment("cifar10", seed=0)(images, [0, 1, 2, 3], epoch=0, step=0)
+results["apply_op"] = torch.from_numpy(apply_op("rotate", images[0].permute(1, 2, 0).numpy(), 0.5))
+
 torch.save(results, sys.argv[1])
 back_end = dispatch.back_end_on(torch.device("cpu"))
 print(back_end.name if back_end else "references")
