@@ -14,7 +14,7 @@ import psutil
 from torch.utils.data import DataLoader
 
 from nose_core.data.images import encode_image
-from nose_core.data.labelled import Labelled
+from nose_core.data.labelled import LabelledImages
 from nose_tasks.face.data.records import open_records
 from nose_tasks.face.data.splits import open_splits
 from nose_tasks.face.recipe import DataSettings
@@ -35,7 +35,7 @@ def generate(folder: Path, count: int) -> Path:
 class Tenths:
     """Each item decodes a shuffled tenth of the faces, and is the worker's memory afterwards."""
 
-    def __init__(self, faces: Labelled) -> None:
+    def __init__(self, faces: LabelledImages) -> None:
         self.faces, self.order = faces, np.random.default_rng(0).permutation(len(faces))
 
     def __len__(self) -> int:

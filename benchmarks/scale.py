@@ -18,7 +18,7 @@ from typing import NamedTuple
 from nose_core import Augment, NoseError
 from nose_core.base.console import console, print_table
 from nose_core.base.entry_points import find_task
-from nose_core.data.labelled import Labelled
+from nose_core.data.labelled import LabelledImages
 from nose_core.recipe import load_recipe
 from nose_core.task import Job
 from nose_core.training.batches import Epochs, load_batches
@@ -72,7 +72,7 @@ def forget_peak_memory() -> None:
 
 
 def held_memory(job: Job) -> float:
-    images = {id(part.images): part.images for part in vars(job).values() if isinstance(part, Labelled)}
+    images = {id(part.images): part.images for part in vars(job).values() if isinstance(part, LabelledImages)}
     return sum(getattr(each, "nbytes", 0) for each in images.values()) / (1 << 20)
 
 

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from .base.console import logger
 from .base.devices import process_rank
-from .base.errors import NoseError, RowError, unknown
+from .base.errors import NoseError, RowError, unknown_name_error
 from .base.rng import Stream, random_bits
 from .base.sample import Sample, describe, is_rgb, size_of
 from .data.data_sets import Data, class_count
@@ -31,12 +31,12 @@ from .pipeline.finish import NetworkInput, Partners
 from .pipeline.samples import apply_and_mix, apply_to_samples
 from .pipeline.views import RepeatedCalls, join_views
 from .plan import Plan, Plans
-from .plan.findings import Findings, ever_mirror
+from .plan.findings import Findings, any_stage_flips
 from .plan.sampler import Indices, PlanSampler
 from .plan.schedule import RestartCheck, Stage, Timeline
-from .probing import look_at
+from .probing import analyse_examples
 from .recipe import LabelledAugmentSettings, Recipe, load_recipe
-from .recipe.pool import build_pool, require_extra_ops_drawn, with_ops_of
+from .recipe.pool import build_pool, ops_for_stage, require_extra_ops_drawn
 from .recipe.tables import Fit
 from .settings import AUTO
 from .targets import BoxFormat, Role, TargetRules, Value
@@ -180,7 +180,7 @@ class Augment:
         if data is not None:
             self._analyse(data)
             self._count_classes(data)
-        if flip and not ever_mirror(self.stages):
+        if flip and not any_stage_flips(self.stages):
             _warn("flip=True mirrors nothing, as every stage leaves it out; try schedule='auto'")
         if extra_ops or schedule or is_named:  # a run checks its own recipe, once, as it starts
             require_extra_ops_drawn(self.stages, self.recipe.augment)
@@ -291,7 +291,7 @@ class Augment:
             NoseError: If the images, the targets or the arguments cannot be used as they are.
         """
         if self._restarts and step is not None:
-            self._restarts.see(step)
+            self._restarts.record_step(step)
         has_polygons = polygons is not None or ignore is not None
         if index is not None and return_mix:
             raise NoseError("return_mix needs a batch: one image, given with index=, is never mixed")
@@ -481,7 +481,7 @@ class Augment:
         results = self._pipeline.apply(batch, no_targets, Plans.of(plans), resize=resize).images
         if results is batch.batch:
             results = results.clone()
-        return batch.as_given(results)
+        return batch.to_original_dtype(results)
 
     @overload
     def finish(self, images: Tensor, labels: None, plans: Plans) -> tuple[Tensor, None]: ...
@@ -520,7 +520,7 @@ class Augment:
         """
         stages = {each.name: each for each in self.stages}
         if stage not in stages:
-            message = str(unknown("stage", str(stage), stages))
+            message = str(unknown_name_error("stage", str(stage), stages))
             settings = self.recipe.augment
             if settings.schedule == AUTO and "nose" in settings.named_schedules():
                 message += "; schedule='nose' has the paper's stages at any length"
@@ -613,21 +613,23 @@ class Augment:
 
     def _analyse(self, data: Data, **workers: Unpack[WorkerOptions]) -> None:
         """Find which ops the data allows, if the schedule depends on that."""
-        self.recipe = self.recipe.reopened(among=["augment.schedule"])  # a run chose it for its own data
+        self.recipe = self.recipe.with_inferred_reset(
+            among=["augment.schedule"]
+        )  # a run chose it for its own data
         settings = self.recipe.augment
         if not isinstance(settings, LabelledAugmentSettings) or not settings.looks_at_data:
             return
         reader = ExampleReader(data, self._pipeline.rules, settings.targets, self._pipeline.value_range)
         examples = reader.examples(self._length_in_epochs() or 1, settings.size, **workers)
-        self.findings = look_at(examples, settings)
+        self.findings = analyse_examples(examples, settings)
         logger.info("\n".join(self.findings.lines))
 
     def _count_classes(self, data: Data) -> None:
         """Take the number of classes from the dataset, if it lists them and the user gave none."""
         classes = class_count(data) if self.recipe.augment.targets == "label" else None
         if classes:
-            self.recipe = self.recipe.reopened(among=["augment.num_classes"])
-            self.recipe = self.recipe.filled({"augment.num_classes": classes})
+            self.recipe = self.recipe.with_inferred_reset(among=["augment.num_classes"])
+            self.recipe = self.recipe.with_auto_values({"augment.num_classes": classes})
             self._pipeline = replace(self._pipeline, network_input=NetworkInput(self.recipe.augment))
 
     def _length_in_epochs(self) -> float | None:
@@ -638,7 +640,7 @@ class Augment:
     def _sampler(self, stage: Stage) -> PlanSampler:
         sampler = self._samplers.get(stage)
         if sampler is None:
-            sampler = PlanSampler(stage, with_ops_of(stage, self.ops, self.recipe.augment))
+            sampler = PlanSampler(stage, ops_for_stage(stage, self.ops, self.recipe.augment))
             self._samplers[stage] = sampler
         return sampler
 

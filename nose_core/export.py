@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .base.errors import NoseError, needing
+from .base.errors import NoseError, require_extra
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -43,7 +43,7 @@ class Exportable:
 def import_onnxruntime() -> ModuleType:
     """Import ONNX Runtime with its telemetry off, or raise a `NoseError` that says how to install it."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # which is read once, on import
-    with needing("onnx"):
+    with require_extra("onnx"):
         import onnxruntime
     return onnxruntime
 
@@ -55,7 +55,7 @@ def to_onnx(exportable: Exportable) -> tuple[bytes, float]:
     network cannot be exported, this raises a `NoseError`.
     """
     import_onnxruntime()  # to fail before the slow export if it is missing
-    with needing("onnx"):
+    with require_extra("onnx"):
         import onnx
         import onnxscript  # noqa: F401
 

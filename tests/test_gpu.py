@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from nose_core import Augment
-from nose_tasks.face.augmenters.drawn_face import drawn_face
+from nose_tasks.face.augmenters.drawn_face import draw_face
 
 from helpers import image_bytes, needs_gpu, noise, write_files
 
@@ -22,7 +22,7 @@ def test_the_first_losses_are_those_of_the_cpu(task, other_size, nose, tmp_path)
     """With images of one size the dataset stays on the GPU, and otherwise workers load it."""
     images = []
     for n in range(48):
-        face = drawn_face() // (1 + n % 4) + noise(112, 112, n) // 16
+        face = draw_face() // (1 + n % 4) + noise(112, 112, n) // 16
         images.append(face[other_size:] if n % 2 else face)
     write_files(tmp_path / "data", {f"p{n % 4}/{n}.png": image_bytes(images[n], "PNG") for n in range(48)})
     (tmp_path / "exact.toml").write_text(
@@ -46,9 +46,9 @@ def test_text_detection_learns_in_mixed_precision(nose, tmp_path):
 
 def test_the_face_ops_edit_as_on_the_cpu():
     augment = Augment("face", schedule="nose")
-    faces = torch.from_numpy(drawn_face()).permute(2, 0, 1).expand(200, -1, -1, -1)
+    faces = torch.from_numpy(draw_face()).permute(2, 0, 1).expand(200, -1, -1, -1)
     plans = augment.draw(range(200), epoch=0)
-    plans = plans.without(~plans.batch_ops)
+    plans = plans.without(~plans.batch_op_mask)
     assert {transform.op.name for plan in plans for transform in plan.transforms} == {
         "age",
         "expression",

@@ -100,7 +100,7 @@ def test_each_limit_refuses_within_the_caps(tmp_path):
 def test_no_member_of_a_zip_lies_outside_it(tmp_path):
     names = ["../a.jpg", "b/../../a.jpg", "..\\a.jpg", "/c.jpg", "C:\\d.jpg", "e/D:f.jpg", "\\\\host\\g.jpg"]
     archive = write_files(tmp_path / "a.zip", dict.fromkeys(names, ""))
-    inside = [PureWindowsPath(file.place.relative_to(archive)).as_posix() for file in list_files(archive)]
+    inside = [PureWindowsPath(file.full_path.relative_to(archive)).as_posix() for file in list_files(archive)]
     assert sorted(inside) == ["c.jpg", "d.jpg", "e/f.jpg", "host/g.jpg"]
 
 
@@ -108,7 +108,7 @@ def test_a_refused_zip_is_passed_over_once_it_is_unpacked(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_BZIP2) as archive:
         archive.writestr("b.txt", "")
         archive.extractall(tmp_path / "a")
-    assert [file.place for file in list_files(tmp_path)] == [tmp_path / "a" / "b.txt"]
+    assert [file.full_path for file in list_files(tmp_path)] == [tmp_path / "a" / "b.txt"]
 
 
 def test_a_zips_names_are_utf_8_whether_or_not_it_says_so(tmp_path):
@@ -117,7 +117,7 @@ def test_a_zips_names_are_utf_8_whether_or_not_it_says_so(tmp_path):
         tmp_path,
         {"mac.zip": content.replace(b"XX", "é".encode()), "dos.zip": content.replace(b"XX", b"\x82s")},
     )
-    assert [file.place.name for file in list_files(tmp_path / "mac.zip")] == ["é.txt"]
+    assert [file.full_path.name for file in list_files(tmp_path / "mac.zip")] == ["é.txt"]
     with pytest.raises(NoseError, match="not UTF-8"):
         list_files(tmp_path / "dos.zip")
 

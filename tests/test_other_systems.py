@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from nose_core.base.errors import NoseError, needing
+from nose_core.base.errors import NoseError, require_extra
 from nose_core.recipe import load_recipe
 
 from helpers import NOSE, face_bytes, image_bytes, noise, run_nose, write_files
@@ -69,5 +69,5 @@ def test_a_path_that_is_not_utf_8(nose, tmp_path):
 
 
 def test_a_missing_extra_is_named_with_its_command():
-    with pytest.raises(NoseError, match=r"absent.*pip install 'nose-augment\[onnx\]'"), needing("onnx"):
+    with pytest.raises(NoseError, match=r"absent.*pip install 'nose-augment\[onnx\]'"), require_extra("onnx"):
         import absent  # noqa: F401

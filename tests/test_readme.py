@@ -39,7 +39,7 @@ def write_recogniser(path):
 
 
 def test_every_nose_command_runs(nose, tmp_path, monkeypatch):
-    monkeypatch.setattr("nose_core.cli.check._SECONDS_EACH", 0.01)
+    monkeypatch.setattr("nose_core.cli.check._SECONDS_PER_TIMING", 0.01)
     for number, name in enumerate(("pets", "more_pets", "new_pets", "photos")):
         write_files(tmp_path / name, pets(100 * number))
     write_files(tmp_path / "gt.zip", {"gt_img_1.txt": "0,0,40,0,40,10,0,10,word"})

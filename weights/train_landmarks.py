@@ -20,7 +20,7 @@ from nose_core.data.image_files import images_in
 from nose_tasks.face.augmenters.landmarks import Landmarks
 from nose_tasks.face.data.aligned import read_aligned
 from nose_tasks.face.detectors import open_detector
-from nose_tasks.face.recipe import SIDE
+from nose_tasks.face.recipe import FACE_SIZE
 
 STEPS = 4000
 BATCH_SIZE = 64
@@ -41,7 +41,7 @@ class LabelledFaces(NamedTuple):
 def label_faces(folder: Path, detector_name: str) -> LabelledFaces:
     """Label the folder's faces with a detector's landmarks, keeping those in which it finds just one face."""
     detect = open_detector(detector_name, DETECTION_THRESHOLD)
-    border = SIDE // 2  # Detectors expect some surroundings.
+    border = FACE_SIZE // 2  # Detectors expect some surroundings.
     faces = []
     points = []
     is_profile = []
@@ -52,7 +52,7 @@ def label_faces(folder: Path, detector_name: str) -> LabelledFaces:
         if len(landmarks) == 1:
             faces.append(face)
             points.append(landmarks[0] - border)
-            is_profile.append(file.place.parent.name == "profile")
+            is_profile.append(file.full_path.parent.name == "profile")
     return LabelledFaces(
         faces=torch.from_numpy(np.stack(faces)).permute(0, 3, 1, 2),
         points=torch.from_numpy(np.stack(points)).float(),
@@ -64,7 +64,7 @@ def augment(faces: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
     """Mirror half of the batches, and jitter each face's alignment and lighting. The faces come back grey."""
     if torch.rand(()) < 0.5:
         faces = faces.flip(3)
-        points = points[:, MIRRORED_ORDER] * torch.tensor([-1, 1]) + torch.tensor([SIDE, 0])
+        points = points[:, MIRRORED_ORDER] * torch.tensor([-1, 1]) + torch.tensor([FACE_SIZE, 0])
     zoom, rotation, shift_x, shift_y, lighting = MAX_JITTER * (2 * torch.rand(5, len(faces)) - 1)
 
     # These N×2×3 matrices map the result to the source, in coordinates from -1 to 1.
@@ -76,11 +76,11 @@ def augment(faces: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
     # The points move the other way, from the source to the result.
     linear = to_source[..., :2]
     translation = to_source[:, None, :, 2]
-    source_points = 2 * points / SIDE - 1
+    source_points = 2 * points / FACE_SIZE - 1
     warped_points = (source_points - translation) @ linear.inverse().mT
 
     gamma = (5 * lighting).exp()[:, None, None, None]
-    return 255 * (warped / 255) ** gamma, (warped_points + 1) * SIDE / 2
+    return 255 * (warped / 255) ** gamma, (warped_points + 1) * FACE_SIZE / 2
 
 
 def train(data: LabelledFaces) -> Landmarks:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from cues import CUES, write_folders
 
-from nose_core.comparing.metrics import paired
+from nose_core.comparing.metrics import paired_t_test
 
 SETS = ("signs", "flowers", "steel", "scenes", "cifar", "leaves", "mri")
 RECIPES = ("from-scratch", "fine-tuned")
@@ -31,7 +31,7 @@ def compare(data: Path, recipe: str, schedules: list[str], out: Path, *more: str
 
 def row(title: str, accuracies: Accuracies) -> str:
     best = max(RIVALS, key=lambda name: accuracies[name].mean())
-    gap = paired(accuracies["auto"].tolist(), accuracies[best].tolist())
+    gap = paired_t_test(accuracies["auto"].tolist(), accuracies[best].tolist())
     means = " | ".join(f"{accuracies[name].mean():.1f}" for name in (*RIVALS, "auto"))
     return f"| {title} | {means} | {gap['difference']:+.1f} ± {gap['standard_error'] or np.nan:.1f} |"
 

@@ -38,10 +38,10 @@ class People:
     def __init__(self, pairs_place: Path, recogniser: Path, count: int) -> None:
         pairs = open_pairs(pairs_place)
         genuine = pairs.rows[pairs.same].tolist()
-        one_each = list({pairs.images[pair[0]].place.parent: pair for pair in genuine}.values())
+        one_each = list({pairs.images[pair[0]].full_path.parent: pair for pair in genuine}.values())
         chosen = np.random.default_rng(0).permutation(one_each)[:count]
         self.faces, others = (np.stack([read_aligned(pairs.images[i]) for i in side]) for side in chosen.T)
-        self.embed = OnnxRecogniser(recogniser).with_mirror
+        self.embed = OnnxRecogniser(recogniser).embed_with_mirror
         self.others = self._embedded(others)
 
     def edited(self, op: str, magnitude: float = 1, **how: object) -> np.ndarray:

@@ -51,7 +51,7 @@ def age_judge(data: Path, cache: Path) -> Callable[[np.ndarray], np.ndarray]:
     """In years."""
     files = images_in(data)
     faces = np.stack([read_image(file, upright=True) for file in files])
-    ages = torch.tensor([[float(re.split("_", file.place.name)[0])] for file in files])
+    ages = torch.tensor([[float(re.split("_", file.full_path.name)[0])] for file in files])
     judge = Judge(1, grey=False)
     held = _fit(judge, faces, (ages - 35) / 15, F.l1_loss, cache / "age-judge.safetensors")
     error = (35 + 15 * judge.of(faces[held]) - ages[held]).abs().mean()
@@ -64,7 +64,9 @@ def expression_judge(data: Path, cache: Path, detector: Detector) -> Callable[[n
     if not (aligned := cache / "expressions.npz").exists():
         files = images_in(data)
         found = [_aligned(read_image(file, upright=True), detector) for file in track(files, "aligning")]
-        names = [file.place.parent.name for file, face in zip(files, found, strict=True) if face is not None]
+        names = [
+            file.full_path.parent.name for file, face in zip(files, found, strict=True) if face is not None
+        ]
         np.savez(aligned, faces=[face for face in found if face is not None], names=names)
     stored = np.load(aligned)
     faces, labels = stored["faces"], torch.from_numpy(np.unique(stored["names"], return_inverse=True)[1])

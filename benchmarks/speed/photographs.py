@@ -58,7 +58,7 @@ def peak_of_a_run(folder: Path) -> float:
 def main(data: Path) -> None:
     with tempfile.TemporaryDirectory() as temporary, patch.dict(os.environ, NOSE_CACHE="off"):
         files = write_photographs(data, folder := Path(temporary, "photographs"))
-        with patch("nose_core.data.checker._MOST_BYTES_IN_MEMORY", 0):
+        with patch("nose_core.data.checker._MAX_BYTES_IN_MEMORY", 0):
             from_files = epoch_of_a_run(folder)
         augment = Augment("classification", epochs=200, num_classes=2, size=SIDE, schedule="nose")
         rivals = {

@@ -79,14 +79,16 @@ def finding_boxes(job: TextJob, detector: Detector, trained: bool) -> str:
     detector(job.splits.test[0].image)
 
     def decoded(scene: Scene, maps: tuple[Tensor, Tensor]) -> int:
-        return len(detector.boxes([Level(Sample.of(scene.image), *maps)], Size.of(scene.image)).quads)
+        return len(
+            detector.decode_pyramid([Level(Sample.of(scene.image), *maps)], Size.of(scene.image)).quads
+        )
 
     decoded(job.splits.test[0], noisy_truth(job.splits.test[0], rng))  # which loads the kernels
     for index in range(TEST_IMAGES):
         scene = job.splits.test[index]
         stand_in = noisy_truth(scene, rng)
         with seconds.timing("network"):
-            maps = detector.maps(scene.image)
+            maps = detector.predict_maps(scene.image)
         with seconds.timing("ours"):
             boxes += decoded(scene, maps if trained else stand_in)
     ours, network = (1000 * seconds[name] / TEST_IMAGES for name in ("ours", "network"))

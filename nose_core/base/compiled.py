@@ -43,7 +43,7 @@ def compiled(function: Function, compiler: Function = njit) -> Function:
     return kernel
 
 
-def in_parallel(function: Function) -> Function:
+def compiled_without_gil(function: Function) -> Function:
     """Compile a kernel as `compiled` does, but release the GIL while it runs.
 
     Use it only for long kernels: a short one would lose more time in getting the GIL back.

@@ -59,7 +59,7 @@ def silence() -> Iterator[None]:
         console().quiet = was_quiet
 
 
-def complain(message: str) -> None:
+def print_error(message: str) -> None:
     """Print an error. Unlike the log, it is shown from every process of a distributed run."""
     print(f"error: {printable(message)}", file=sys.stderr)
 

@@ -52,7 +52,7 @@ def memory_format(device: torch.device) -> torch.memory_format:
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 
-def laid_out(images: Tensor) -> Tensor:
+def to_memory_format(images: Tensor) -> Tensor:
     """Return N×C×H×W images in the memory format that a network on their device expects."""
     return images.contiguous(memory_format=memory_format(images.device))
 

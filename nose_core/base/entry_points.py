@@ -10,19 +10,19 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from .console import logger
-from .errors import NoseError, explain, unknown
+from .errors import NoseError, summarise_exception, unknown_name_error
 
 _OUR_DISTRIBUTION = "nose-augment"
 
 
 @cache
-def ours_first(group: str) -> tuple[EntryPoint, ...]:
+def sorted_entry_points(group: str) -> tuple[EntryPoint, ...]:
     """Return a group's entry points with ours first, so that ours win when two claim one name."""
     return tuple(sorted(entry_points(group=group), key=lambda entry: not _is_ours(entry)))
 
 
 @contextmanager
-def passing_over_if_broken(entry: EntryPoint) -> Iterator[None]:
+def skip_if_broken(entry: EntryPoint) -> Iterator[None]:
     """Log an exception from another package's entry point as a warning. One from ours is raised."""
     try:
         yield
@@ -30,7 +30,7 @@ def passing_over_if_broken(entry: EntryPoint) -> Iterator[None]:
         if _is_ours(entry):
             raise
         package = entry.dist.name if entry.dist else entry.module
-        cause = explain(error, file=None)
+        cause = summarise_exception(error, file=None)
         logger.info(
             f"warning: passing over {entry.name!r} in {entry.group}, from the package {package}: {cause}"
         )
@@ -47,8 +47,8 @@ def installed_tasks() -> dict[str, Any]:
     Recipes need the tasks, and are in a layer below the class `Task`, so its type cannot be named here.
     """
     tasks: dict[str, object] = {}
-    for entry in ours_first("nose.tasks"):
-        with passing_over_if_broken(entry):
+    for entry in sorted_entry_points("nose.tasks"):
+        with skip_if_broken(entry):
             if entry.name in tasks:
                 raise NoseError("another task has that name")
             task_class = entry.load()
@@ -63,5 +63,5 @@ def find_task(name: str) -> Any:
     """Return the installed `Task` of this name, or raise a `NoseError` that suggests one."""
     tasks = installed_tasks()
     if name not in tasks:
-        raise unknown("task", name, tasks)
+        raise unknown_name_error("task", name, tasks)
     return tasks[name]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from traceback import extract_tb
 
-MOST_LISTED = 20  # problems in one message
+MAX_LISTED_PROBLEMS = 20  # problems in one message
 _MAX_CHOICES_LISTED = 30
 
 
@@ -46,7 +46,7 @@ class RowError(NoseError):
 
 
 @contextmanager
-def in_row(row: int) -> Iterator[None]:
+def blame_row(row: int) -> Iterator[None]:
     """Turn a `NoseError` inside the block into a `RowError` for this row of the batch."""
     try:
         yield
@@ -55,7 +55,7 @@ def in_row(row: int) -> Iterator[None]:
 
 
 @contextmanager
-def needing(extra: str) -> Iterator[None]:
+def require_extra(extra: str) -> Iterator[None]:
     """Turn a failed import inside the block into a `NoseError` that says to install this optional extra."""
     try:
         yield
@@ -71,15 +71,15 @@ def suggest(name: str, known: Iterable[str]) -> str:
     closest = get_close_matches(name.lower(), choices, n=1)
     if closest:
         return f"did you mean {closest[0]!r}?"
-    return f"choose from {some_of(choices, most=_MAX_CHOICES_LISTED)}"
+    return f"choose from {join_first_few(choices, most=_MAX_CHOICES_LISTED)}"
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> NoseError:
+def unknown_name_error(kind: str, name: str, known: Iterable[str]) -> NoseError:
     """Return the error for an unknown name, such as "unknown op 'rotat'; did you mean 'rotate'?"."""
     return NoseError(f"unknown {kind} {name!r}; {suggest(name, known)}")
 
 
-def some_of(names: Sequence[str], most: int = 3) -> str:
+def join_first_few(names: Sequence[str], most: int = 3) -> str:
     """Join the first few names and count the rest, as in "a, b, c and 4 more"."""
     listed = ", ".join(names[:most])
     if len(names) > most:
@@ -88,7 +88,7 @@ def some_of(names: Sequence[str], most: int = 3) -> str:
 
 
 @contextmanager
-def noting(problems: list[str]) -> Iterator[None]:
+def collect_problems(problems: list[str]) -> Iterator[None]:
     """Catch a `NoseError` inside the block, and append its message to `problems` for `raise_problems`."""
     try:
         yield
@@ -102,13 +102,13 @@ def raise_problems(problems: Sequence[str]) -> None:
         return
     if len(problems) == 1:
         raise NoseError(problems[0])
-    lines = [f"{len(problems)} problems:", *problems[:MOST_LISTED]]
-    if len(problems) > MOST_LISTED:
-        lines.append(f"and {len(problems) - MOST_LISTED} more")
+    lines = [f"{len(problems)} problems:", *problems[:MAX_LISTED_PROBLEMS]]
+    if len(problems) > MAX_LISTED_PROBLEMS:
+        lines.append(f"and {len(problems) - MAX_LISTED_PROBLEMS} more")
     raise NoseError("\n  ".join(lines))
 
 
-def explain(error: BaseException, file: str | None) -> str:
+def summarise_exception(error: BaseException, file: str | None) -> str:
     """Summarise an exception from a user's code, naming the last line of `file` in its traceback."""
     cause = str(error) if isinstance(error, NoseError) else f"{type(error).__name__}: {error}"
     line_numbers = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == file]

@@ -19,7 +19,7 @@ from typing import IO, NamedTuple, TypeVar
 from .errors import NoseError
 
 MAX_FILE_BYTES = 512 << 20
-READERS = 8  # threads that read files
+READER_THREADS = 8  # threads that read files
 
 _MAX_PENDING_CHUNKS = 32
 _MAX_ZIP_EXPANSION = 100  # photographs expand by 1, and text by about 5
@@ -39,7 +39,7 @@ class File:
     member: str = ""
 
     @property
-    def place(self) -> Path:
+    def full_path(self) -> Path:
         """The file's path, with a zip treated as a folder."""
         if not self.member:
             return self.path
@@ -86,7 +86,7 @@ class File:
             raise NoseError(f"{self}: {size:,} bytes is over the limit of {limit >> 20} MiB")
 
     def __str__(self) -> str:
-        return str(self.place)
+        return str(self.full_path)
 
 
 class Encoded(NamedTuple):
@@ -174,7 +174,7 @@ def _is_unpacked_zip(path: Path) -> bool:
     if path.suffix.lower() != ".zip" or not folder.is_dir():
         return False
     unpacked_names = {file.name for file in folder.rglob("*")}
-    return all(file.place.name in unpacked_names for file in _list_zip(path))
+    return all(file.full_path.name in unpacked_names for file in _list_zip(path))
 
 
 def _open_zip(path: Path) -> zipfile.ZipFile:
@@ -209,7 +209,7 @@ def _refuse_zip_bomb(path: Path) -> None:
 
 
 def read_ahead(
-    read: Callable[[T], R], files: Iterable[T], at_once: int = 1, threads: int = READERS
+    read: Callable[[T], R], files: Iterable[T], at_once: int = 1, threads: int = READER_THREADS
 ) -> Iterator[R]:
     """Yield `read(file)` for each file in order, from threads that each take `at_once` files at a time.
 
@@ -264,11 +264,11 @@ def refuse_overwriting(out: Path) -> None:
         raise NoseError(f"{out} is not empty; choose another --out, or remove it")
 
 
-def real_places(files: Iterable[File]) -> set[Path]:
+def resolved_paths(files: Iterable[File]) -> set[Path]:
     """Return the files' absolute paths, with links resolved."""
-    return {file.place.resolve() for file in files}
+    return {file.full_path.resolve() for file in files}
 
 
-def fold(name: str) -> str:
+def normalise_name(name: str) -> str:
     """Normalise a file name for comparison. Systems differ in letter case, and in how they store accents."""
     return unicodedata.normalize("NFC", name).casefold()

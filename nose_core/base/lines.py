@@ -20,7 +20,7 @@ class Line(NamedTuple):
     text: str
 
     @property
-    def place(self) -> str:
+    def location(self) -> str:
         """The file and line number, as a message gives them."""
         return f"{self.file}, line {self.number}"
 
@@ -29,7 +29,7 @@ class Line(NamedTuple):
         quoted = self.text
         if len(quoted) > _MAX_QUOTED_LENGTH:
             quoted = quoted[: _MAX_QUOTED_LENGTH - len("...")] + "..."
-        return NoseError(f"{self.place}: {cause}: {quoted!r}")
+        return NoseError(f"{self.location}: {cause}: {quoted!r}")
 
 
 def read_text(file: File, limit: int) -> str:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 # What `load_plain_pickle` may raise for a damaged or hostile file.
-PICKLE_FAULTS: tuple[type[Exception], ...] = (
+PICKLE_ERRORS: tuple[type[Exception], ...] = (
     pickle.UnpicklingError,
     ValueError,
     TypeError,
@@ -39,7 +39,7 @@ _Order = Literal["C", "F"]
 def load_plain_pickle(content: bytes) -> Any:
     """Unpickle numbers, text, bytes and containers of them, with NumPy arrays in the top two levels.
 
-    Anything else raises one of `PICKLE_FAULTS`.
+    Anything else raises one of `PICKLE_ERRORS`.
     """
     _StructureChecker().check(content)
     loaded = _RestrictedUnpickler(content).load()

@@ -17,7 +17,7 @@ def rectangle(left: float, top: float, right: float, bottom: float) -> np.ndarra
     return np.array([[left, top], [right, top], [right, bottom], [left, bottom]], np.float64)
 
 
-def padded(polygons: Sequence[np.ndarray]) -> np.ndarray:
+def stack_polygons(polygons: Sequence[np.ndarray]) -> np.ndarray:
     """Stack polygons into one N×P×2 array, in which the shorter ones repeat their last corner."""
     corner_count = max(map(len, polygons), default=4)
     indices = np.arange(corner_count)

@@ -11,11 +11,11 @@ from .console import format_cell
 from .errors import NoseError
 from .files import File
 
-MOST_TITLE_ROWS = 20  # above a header
+MAX_TITLE_ROWS = 20  # above a header
 
 _MAX_BYTES = 256 << 20
 _MAX_ROWS = 5_000_000
-_SAMPLED_LINES = 5 * MOST_TITLE_ROWS  # to detect the separator: enough to outnumber any title
+_SAMPLED_LINES = 5 * MAX_TITLE_ROWS  # to detect the separator: enough to outnumber any title
 
 # In order of preference. Excel uses a semicolon where a comma is the decimal mark, so a comma comes last.
 _SEPARATORS = "\t;,"

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from ..base.console import complain
-from ..base.entry_points import installed_tasks, ours_first, passing_over_if_broken
+from ..base.console import print_error
+from ..base.entry_points import installed_tasks, skip_if_broken, sorted_entry_points
 from ..base.errors import NoseError
 from ..task.task import OptionType
 from . import catalogue, check, compare, models, training
@@ -41,11 +41,11 @@ def build_app() -> typer.Typer:
     app.add_typer(evaluate, name="eval")
 
     # Reversed, so that the first entry point with a name, which is the one that was loaded, is kept.
-    entry_points = {entry.name: entry for entry in reversed(ours_first("nose.tasks"))}
+    entry_points = {entry.name: entry for entry in reversed(sorted_entry_points("nose.tasks"))}
     recipe_options = {name: option for name, (_, option) in RECIPE_OPTIONS.items()}
     predict_options: dict[str, OptionType] = {}
     for task in installed_tasks().values():
-        with passing_over_if_broken(entry_points[task.name]):
+        with skip_if_broken(entry_points[task.name]):
             task_options = {name: option for name, (_, option) in task.recipe_options().items()}
             recipe_options = merge_options(recipe_options, task_options, _COMMANDS_WITH_A_RECIPE)
             predict_options = merge_options(predict_options, task.predict_options(), [models.predict])
@@ -73,10 +73,10 @@ def main(arguments: list[str] | None = None) -> None:
         app = build_app()
         app(arguments, prog_name="nose")
     except NoseError as error:
-        complain(str(error))
+        print_error(str(error))
         sys.exit(1)
     except OSError as error:
         if error.filename is None:
             raise
-        complain(f"{error.filename}: {error.strerror}")
+        print_error(f"{error.filename}: {error.strerror}")
         sys.exit(1)

@@ -34,7 +34,7 @@ def preview(
     from ..data.images import encode_image
     from ..ops.plugins import load_plugins
     from ..ops.registry import find_op
-    from ..recipe.pool import adding_ops, with_every_option
+    from ..recipe.pool import with_every_option, with_plugin_ops
     from ..reporting.preview import op_sheet, stage_sheet
     from .run_setup import RunSetup
 
@@ -46,7 +46,7 @@ def preview(
     overrides = options.recipe_overrides(task, option_values, assignments)
     plugin_ops = load_plugins(plugins or [])
     setup = RunSetup(task, recipe_name=recipe_name, overrides=overrides, data=data, plugin_ops=plugin_ops)
-    recipe = with_every_option(adding_ops(setup.load_recipe(), plugin_ops, add_ops))
+    recipe = with_every_option(with_plugin_ops(setup.load_recipe(), plugin_ops, add_ops))
 
     if op_name:
         registered_op = find_op(op_name)  # An unknown name is refused before the data is read.
@@ -75,13 +75,13 @@ def ops(
     from ..ops.registry import all_ops
     from ..pipeline.contract import check_op
     from ..recipe import load_recipe
-    from ..recipe.pool import adding_ops, build_pool
+    from ..recipe.pool import build_pool, with_plugin_ops
 
     plugin_ops = load_plugins(plugins or [])
     listed_ops = tuple(sorted(all_ops().values(), key=lambda op: (op.category, op.name)))
     if task_name:
         recipe = load_recipe(find_task(task_name).default_recipe(has_data=True))
-        listed_ops = build_pool(adding_ops(recipe, plugin_ops).augment)
+        listed_ops = build_pool(with_plugin_ops(recipe, plugin_ops).augment)
 
     rows = [["op", "category", "form", "range", "check" if check else "what it does"]]
     problems: list[str] = []

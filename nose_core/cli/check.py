@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _PACKAGES = ("nose-augment", "torch", "triton", "numba", "numpy", "opencv-python-headless")
 _BATCH_SIZE_BY_IMAGE_SIDE = {32: 256, 224: 32}  # The batches to time.
-_SECONDS_EACH = 1
+_SECONDS_PER_TIMING = 1
 
 
 def check(device: options.Device = "auto") -> None:
@@ -25,7 +25,7 @@ def check(device: options.Device = "auto") -> None:
     _print_environment(torch_device)
     _compare_with_reference(torch_device)
     for side, batch_size in _BATCH_SIZE_BY_IMAGE_SIDE.items():
-        rate = measure_images_per_second(torch_device, side, batch_size, _SECONDS_EACH)
+        rate = measure_images_per_second(torch_device, side, batch_size, _SECONDS_PER_TIMING)
         print(f"Two ops and normalising, on {batch_size} images of {side} px: {rate:,.0f} images a second.")
 
 

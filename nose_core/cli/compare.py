@@ -48,9 +48,9 @@ def compare(
 ) -> None:
     """Train several schedules over several seeds, with all else equal. Run it again to resume or add more."""
     from ..ops.plugins import load_plugins
-    from ..recipe.pool import adding_ops, require_extra_ops_drawn, with_every_option
+    from ..recipe.pool import require_extra_ops_drawn, with_every_option, with_plugin_ops
     from ..run_folder.folder import RunFolder
-    from ..run_folder.start import Start
+    from ..run_folder.start import InitialWeights
     from ..training.tensorboard import require_tensorboard
     from .run_setup import RunSetup, choose_task
 
@@ -58,7 +58,7 @@ def compare(
     plugin_ops = load_plugins(plugins or [])
     if tensorboard:
         require_tensorboard()
-    start = Start.open(source) if source else None
+    start = InitialWeights.open(source) if source else None
     task = choose_task(task_name, start)
     overrides = options.recipe_overrides(task, option_values, assignments)
     setup = RunSetup(
@@ -73,7 +73,7 @@ def compare(
     folder = RunFolder(out or Path("runs", f"compare-{task.name}"))
     recipe = setup.load_recipe()
     schedules = _choose_schedules(schedule_names, recipe)
-    recipe = adding_ops(recipe, plugin_ops, add_ops)
+    recipe = with_plugin_ops(recipe, plugin_ops, add_ops)
     recipe = _with_stages_of_all(recipe, schedules, overrides)
 
     # These imports are slow, so they wait until the options have been checked.

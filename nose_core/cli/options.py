@@ -56,8 +56,8 @@ Plugins = Annotated[
 AddOps = Annotated[list[str] | None, Option("--add-op", metavar="NAME", help="An installed op. Repeatable.")]
 Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda, cuda:N or mps.")]
 Json = Annotated[bool, Option("--json", help="Print the metrics as JSON.")]
-KeepCopies = Annotated[bool, Option("--keep-copies", help=_KEEP_COPIES_HELP)]
-OptionalKeepCopies = Annotated[bool | None, Option("--keep-copies", help=_KEEP_COPIES_HELP)]
+KeepDuplicates = Annotated[bool, Option("--keep-copies", help=_KEEP_COPIES_HELP)]
+OptionalKeepDuplicates = Annotated[bool | None, Option("--keep-copies", help=_KEEP_COPIES_HELP)]
 EvalOut = Annotated[
     Path | None,
     Option("--out", metavar="DIR", help="For the mistakes and results. By default in runs/, unless --json."),
@@ -79,7 +79,7 @@ RECIPE_OPTIONS: dict[str, tuple[str, OptionType]] = {
     "image_size": ("augment.size", ImageSize),
     "flip": ("augment.flip", Flip),
     "seed": ("seed", Seed),
-    "keep_copies": ("data.keep_copies", OptionalKeepCopies),
+    "keep_copies": ("data.keep_copies", OptionalKeepDuplicates),
 }
 
 # The recipe keys that --set refuses, and the option to use for each.
@@ -114,7 +114,7 @@ def recipe_overrides(
     return _dict_without_conflicts([*overrides.items(), *parsed_assignments])
 
 
-def assigned(assignments: Iterable[str] | None, table: str) -> dict[str, object]:
+def table_overrides(assignments: Iterable[str] | None, table: str) -> dict[str, object]:
     """Return the values of --set by dotted key, for a command that uses only one table of a recipe."""
     overrides = _dict_without_conflicts(_parse_assignment(assignment) for assignment in assignments or ())
     for key in overrides:

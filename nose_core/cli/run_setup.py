@@ -9,11 +9,11 @@ from ..base.console import logger
 from ..base.entry_points import find_task
 from ..base.errors import NoseError
 from ..data.left_out import recording_left_out
-from ..plan.findings import ever_mirror
+from ..plan.findings import any_stage_flips
 from ..recipe import Recipe, load_recipe
 from ..run_folder.folder import RunFolder
 from ..run_folder.formats import under_todays_rules
-from ..run_folder.start import Start
+from ..run_folder.start import InitialWeights
 from ..task import Job, Task
 
 # The inferred settings that an extension keeps even for other data: those of its budget and its network.
@@ -31,7 +31,7 @@ _KEPT_BY_AN_EXTENSION = {
 _SEED_LIMIT = 2**63
 
 
-def choose_task(name: str | None, start: Start | None, resumed_path: Path | None = None) -> Task:
+def choose_task(name: str | None, start: InitialWeights | None, resumed_path: Path | None = None) -> Task:
     """Return the task that --task names, or else that of the run being started from or resumed."""
     if name:
         return find_task(name)
@@ -44,7 +44,7 @@ def choose_task(name: str | None, start: Start | None, resumed_path: Path | None
 
 def require_flip_drawn(recipe: Recipe, overrides: Mapping[str, object]) -> None:
     """Refuse --flip if no stage of the recipe can draw a flip."""
-    if overrides.get("augment.flip") is True and not ever_mirror(recipe.stages):
+    if overrides.get("augment.flip") is True and not any_stage_flips(recipe.stages):
         raise NoseError("--flip: it would never be drawn, as every stage leaves it out; add --augment auto")
 
 
@@ -70,7 +70,7 @@ class RunSetup:
     data: Path | None
     plugin_ops: list[str]
     val: list[Path] = field(default_factory=list)
-    start: Start | None = None
+    start: InitialWeights | None = None
     is_extension: bool = False
 
     def load_recipe(self, resumed: RunFolder | None = None) -> Recipe:
@@ -83,9 +83,9 @@ class RunSetup:
         else:
             name = self.recipe_name or self.task.default_recipe(has_data=self.data is not None)
             recipe = self._read_recipe(name).changed(self.overrides)
-        recipe = resumed.as_started(recipe) if resumed else recipe.reopened()
+        recipe = resumed.as_started(recipe) if resumed else recipe.with_inferred_reset()
         if self.start:
-            recipe = self.start.suited(recipe, self.overrides)
+            recipe = self.start.adapt_recipe(recipe, self.overrides)
         return recipe
 
     def for_extension(self) -> tuple[Self, Recipe]:
@@ -96,10 +96,10 @@ class RunSetup:
         recipe = under_todays_rules(earlier.recipe(), earlier.manifest().format_version)
         # With the same seed, the model would see the very same batches again.
         recipe = recipe.changed({"seed": (recipe.seed + 1) % _SEED_LIMIT})
-        recipe = recipe.marking_inferred(earlier.inferred_keys())
+        recipe = recipe.with_inferred_keys(earlier.inferred_keys())
         keys_to_infer_again = set(recipe.inferred) - _KEPT_BY_AN_EXTENSION
-        recipe = recipe.reopened(among=keys_to_infer_again)
-        return setup, self.start.suited(recipe, self.overrides)
+        recipe = recipe.with_inferred_reset(among=keys_to_infer_again)
+        return setup, self.start.adapt_recipe(recipe, self.overrides)
 
     def for_resume(self, folder: RunFolder, *, is_timed: bool) -> tuple[Self, Recipe]:
         """Return the setup and the recipe that continue the run in this folder."""
@@ -108,7 +108,7 @@ class RunSetup:
         overrides = dict(self.overrides)
         if is_timed:  # --time chose the epochs when the run began, whatever --recipe says.
             overrides["train.epochs"] = stored_recipe.train.epochs
-        setup = replace(setup, overrides=overrides, start=self.start or Start.of_resumed(folder))
+        setup = replace(setup, overrides=overrides, start=self.start or InitialWeights.of_resumed(folder))
         if self.recipe_name:
             return setup, setup.load_recipe(resumed=folder)
         return setup, stored_recipe.changed(overrides)
@@ -122,7 +122,7 @@ class RunSetup:
         job.left_out = left_out
         if self.is_extension:
             job = self._with_earlier_stages(job)
-        job.recipe = job.recipe.marking_inferred([*recipe.inferred, *recipe.open_keys()])
+        job.recipe = job.recipe.with_inferred_keys([*recipe.inferred, *recipe.auto_keys()])
         return job
 
     def _read_recipe(self, name: str) -> Recipe:
@@ -132,10 +132,10 @@ class RunSetup:
         is_in_run_folder = Path(name) == folder.recipe_file and folder.started
         if is_in_run_folder and folder.manifest().format_version <= 2:
             # In these formats, recipe.toml does not mark the settings that the run inferred.
-            recipe = recipe.marking_inferred(folder.inferred_keys())
+            recipe = recipe.with_inferred_keys(folder.inferred_keys())
         return recipe
 
-    def _read_fine_tuning_recipe(self, start: Start) -> Recipe:
+    def _read_fine_tuning_recipe(self, start: InitialWeights) -> Recipe:
         """Read the recipe for --from. If nothing names the network, the task infers it from the weights."""
         if not (self.recipe_name or self.data):
             raise NoseError("--from needs --data. To train a run for longer on its own data, use --extend")
@@ -149,7 +149,7 @@ class RunSetup:
         assert self.start and self.start.recipe
         manifest = RunFolder(self.start.path).manifest()
         user_changed_augmentation = any(key.startswith("augment.") for key in self.overrides)
-        if user_changed_augmentation or not manifest.is_of(job.fingerprint):
+        if user_changed_augmentation or not manifest.has_fingerprint(job.fingerprint):
             return job
         job = job.changed({"augment.schedule": self.start.recipe.augment.schedule})
         job.findings = manifest.findings

@@ -55,7 +55,7 @@ def run(
 
     from ..ops.plugins import load_plugins
     from ..run_folder.folder import RunFolder
-    from ..run_folder.start import Start
+    from ..run_folder.start import InitialWeights
     from ..training.tensorboard import require_tensorboard
     from .run_setup import RunSetup, choose_task
 
@@ -63,7 +63,7 @@ def run(
         raise NoseError("--extend takes its weights and recipe from that run; leave out --from and --recipe")
     plugin_ops = load_plugins(plugins or [])
     start_path = extend or source
-    start = Start.open(start_path) if start_path else None
+    start = InitialWeights.open(start_path) if start_path else None
     task = choose_task(task_name, start, resumed_path=out if resume else None)
     overrides = options.recipe_overrides(task, option_values, assignments)
     if time_limit and "train.epochs" in overrides:
@@ -141,14 +141,14 @@ def _prepare_new_run(
     setup: "RunSetup", add_ops: list[str] | None, *, is_extension: bool
 ) -> tuple["RunSetup", "Recipe"]:
     """Return the setup and the full recipe of a new run, refusing ops and flips that no stage would draw."""
-    from ..recipe.pool import adding_ops, require_extra_ops_drawn, with_every_option
+    from ..recipe.pool import require_extra_ops_drawn, with_every_option, with_plugin_ops
     from .run_setup import require_flip_drawn
 
     if is_extension:
         setup, recipe = setup.for_extension()
     else:
         recipe = setup.load_recipe()
-    recipe = with_every_option(adding_ops(recipe, setup.plugin_ops, add_ops))
+    recipe = with_every_option(with_plugin_ops(recipe, setup.plugin_ops, add_ops))
     require_extra_ops_drawn(recipe.stages, recipe.augment)
     require_flip_drawn(recipe, setup.overrides)
     return setup, recipe
@@ -158,10 +158,10 @@ def _prepare_resumed_run(
     setup: "RunSetup", folder: "RunFolder", add_ops: list[str] | None, *, is_timed: bool
 ) -> tuple["RunSetup", "Recipe"]:
     """Return the setup and the full recipe that continue the run in this folder."""
-    from ..recipe.pool import adding_ops, with_every_option
+    from ..recipe.pool import with_every_option, with_plugin_ops
 
     setup, recipe = setup.for_resume(folder, is_timed=is_timed)
-    recipe = adding_ops(recipe, setup.plugin_ops, add_ops)
+    recipe = with_plugin_ops(recipe, setup.plugin_ops, add_ops)
     return setup, with_every_option(folder.as_started(recipe))
 
 

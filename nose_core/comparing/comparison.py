@@ -9,7 +9,7 @@ from ..base.console import logger
 from ..base.errors import NoseError
 from ..base.files import write_atomically
 from ..plan.schedule import Stage
-from ..recipe.pool import in_no_stage
+from ..recipe.pool import ops_with_unused_category
 from ..run_folder.folder import RunFolder
 from ..run_folder.results import repair_history
 from ..task import Job
@@ -116,7 +116,7 @@ def _job_for_schedule(template: Run, name: str, schedule: Schedule, world: World
     """Return a copy of the template's job that follows this schedule. The data is not opened again."""
     job = template.job.changed({"augment.schedule": schedule})
     # An extra op that this schedule never draws is there for the other schedules.
-    unused_ops = {op.name for op in in_no_stage(job.recipe.augment)}
+    unused_ops = {op.name for op in ops_with_unused_category(job.recipe.augment)}
     used_ops = [op for op in job.recipe.augment.extra_ops if op not in unused_ops]
     job = job.changed({"augment.extra_ops": used_ops})
     earlier_run = find_started_run(template.folder.path, name)

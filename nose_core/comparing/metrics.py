@@ -81,12 +81,12 @@ def _summarise_metric(
     for other_schedule, other_runs in summaries.items():
         if other_schedule != schedule:
             other_values = [run["metrics"][metric] for run in other_runs]
-            differences[other_schedule] = paired(values, other_values)
+            differences[other_schedule] = paired_t_test(values, other_values)
     std = stdev(values) if len(values) > 1 else None
     return MetricResults(values=values, mean=fmean(values), std=std, against=differences)
 
 
-def paired(values: Sequence[float], other_values: Sequence[float]) -> PairedDifference:
+def paired_t_test(values: Sequence[float], other_values: Sequence[float]) -> PairedDifference:
     """Run a paired t-test on two schedules' values of a metric, each given in the order of the seeds.
 
     Runs with the same seed share their initial weights and their order of samples, and so make a pair.

@@ -15,8 +15,8 @@ from threading import Event, Thread
 
 import torch
 
-from ..base.console import complain, console, logger
-from ..base.errors import NoseError, some_of
+from ..base.console import console, logger, print_error
+from ..base.errors import NoseError, join_first_few
 from ..ops.plugins import load_plugins, loaded_plugins
 from ..training.distributed import World, join_world
 from ..training.interrupts import Interrupted, stop_requests
@@ -44,7 +44,7 @@ def train_in_parallel(runs: Sequence[Run], processes: int, world: World) -> None
                 write_end.close()
             pool.collect_exited()
     if pool.failed_paths:
-        raise NoseError(f"{some_of(pool.failed_paths)} did not finish; the same command tries again")
+        raise NoseError(f"{join_first_few(pool.failed_paths)} did not finish; the same command tries again")
     if stop.is_set():
         raise Interrupted
 
@@ -128,7 +128,7 @@ def _train_in_child(
     except (Interrupted, KeyboardInterrupt):
         sys.exit(_EXIT_CODE_INTERRUPTED)
     except NoseError as error:
-        complain(f"{run.folder.path}: {error}")
+        print_error(f"{run.folder.path}: {error}")
         sys.exit(1)
 
 

@@ -14,15 +14,15 @@ import numpy as np
 
 from ..base.console import track
 from ..base.errors import NoseError
-from ..base.files import READERS, Encoded, File, Source, read_ahead
+from ..base.files import READER_THREADS, Encoded, File, Source, read_ahead
 from ..base.sample import Size
 from .cache import disk_cached
 from .duplicates import HASHED_AT_ONCE, SIGNATURE, digest_key, pixel_key
-from .images import Reader, readers_for
+from .images import Reader, reader_thread_count
 from .perceptual import hash_thumbnails, make_thumbnail
 from .pixels import turn_upright
 
-_MOST_BYTES_IN_MEMORY = 1 << 30
+_MAX_BYTES_IN_MEMORY = 1 << 30
 _MEMORY_HEAD_START = 0.1  # the share of that limit by which the images so far may exceed their fair share
 _MIN_SECONDS_FOR_THREADS = 150e-6  # for a file; below this, threads spend longer on passing the GIL round
 _SHA256_BYTES = 32
@@ -98,7 +98,7 @@ def check_images(
     return disk_cached(
         Checked,
         check,
-        key=(stored_in[0].place.resolve(), read, keep_pixels),
+        key=(stored_in[0].full_path.resolve(), read, keep_pixels),
         files=stored_in,
         problems=problems,
         has_pixels=lambda checked: checked.pixels.size > 0,
@@ -107,8 +107,8 @@ def check_images(
 
 def map_over_images(function: Callable[[Source], T], files: Sequence[Source]) -> Iterator[T]:
     """Map on as many threads as suit the images. Tiny ones on a local disk are quickest with none."""
-    threads = readers_for(files)
-    images_are_small = threads == READERS
+    threads = reader_thread_count(files)
+    images_are_small = threads == READER_THREADS
     if files and images_are_small:
         rows = (0, len(files) // 2, len(files) - 1)
         seconds = [timeit(partial(function, files[row]), number=1) for row in rows]
@@ -150,11 +150,11 @@ def _check_all(files: Sequence[Source], read: Reader, problems: list[str], *, ke
 def _decode(file: Source, read: Reader, *, keep_pixels: bool) -> _Decoded:
     """Decode one file. Its hashes are of the upright picture, whether or not the reader turns it."""
     encoded = Encoded(str(file), file.read())
-    stored, orientation = read.stored(encoded)
+    stored, orientation = read.read_stored(encoded)
     upright = turn_upright(stored, orientation)
     image = None
     if keep_pixels:
-        image = read.shrunk(encoded, upright if read.upright else stored)
+        image = read.shrink(encoded, upright if read.upright else stored)
     return _Decoded(
         file_digest=hashlib.sha256(encoded.content).digest(),
         pixel_key=pixel_key(upright),
@@ -208,7 +208,7 @@ class _PixelBuffer:
     def add(self, image: np.ndarray | None) -> None:
         """Append an image, or give up if it is missing or does not fit."""
         share_done = len(self.shapes) / self.count
-        allowed_bytes = _MOST_BYTES_IN_MEMORY * min(1, _MEMORY_HEAD_START + share_done)
+        allowed_bytes = _MAX_BYTES_IN_MEMORY * min(1, _MEMORY_HEAD_START + share_done)
         if not self.is_keeping or image is None or len(self.pixels) + image.nbytes > allowed_bytes:
             self.give_up()
             return

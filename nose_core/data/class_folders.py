@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..base.console import printable
 from ..base.errors import NoseError
-from ..base.files import File, fold, is_hidden, list_files
+from ..base.files import File, is_hidden, list_files, normalise_name
 from .image_files import image_files
 from .left_out import leave_out
 
@@ -90,7 +90,7 @@ class Folder:
 
 def class_key(name: str) -> str:
     """Normalise a class's name for comparing."""
-    return fold(name).strip()
+    return normalise_name(name).strip()
 
 
 def read_tree(data: Path, excluded: Path | None = None, *, legacy: bool = False) -> Folder:
@@ -104,14 +104,14 @@ def read_tree(data: Path, excluded: Path | None = None, *, legacy: bool = False)
         excluded = excluded.resolve()
         if data.resolve() in excluded.parents:
             excluded_as_listed = data / excluded.relative_to(data.resolve())
-            files = [file for file in files if not file.place.is_relative_to(excluded_as_listed)]
+            files = [file for file in files if not file.full_path.is_relative_to(excluded_as_listed)]
     if not files:
         raise NoseError(f"{data}: holds no images; put them in a folder for each class")
 
     root = Folder(data, excluded)
     for file in files:
         folder = root
-        for name in file.place.parts[len(data.parts) : -1]:
+        for name in file.full_path.parts[len(data.parts) : -1]:
             key = _without_zip_suffix(name)
             if key not in folder.children:
                 folder.children[key] = Folder(folder.place / name, excluded)
@@ -158,4 +158,4 @@ def _is_unpacked(members: list[File], loose_files: dict[tuple[str, ...], list[Fi
 
 
 def _folder_and_name(file: File) -> tuple[str, ...]:
-    return file.place.parts[-2:]
+    return file.full_path.parts[-2:]

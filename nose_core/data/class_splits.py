@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from ..base.errors import NoseError, some_of
+from ..base.errors import NoseError, join_first_few
 from .class_folders import NO_CLASS, Folder, class_key
 from .left_out import leave_out
 from .splits import TRAIN, names_only_a_split, split_meant_by_val, split_named, split_to_test
@@ -56,7 +56,7 @@ def find_splits(root: Folder, classes: Sequence[str]) -> dict[str, Folder]:
     if len(splits) == 1 and possible_classes:
         [only_name] = split_folders
         raise NoseError(
-            f"{root.place}: is {only_name} a split or a class, beside {some_of(possible_classes)}? "
+            f"{root.place}: is {only_name} a split or a class, beside {join_first_few(possible_classes)}? "
             f"If a split, pass it as --data or --val. {_LIST_CLASSES_HINT}"
         )
     if TRAIN in splits and not _holds_only_known_classes(splits[TRAIN], classes):
@@ -119,6 +119,7 @@ def _require_class_folders(root: Folder) -> None:
     in_every_folder = sorted(set.intersection(*subfolder_names))
     if len(in_every_folder) > 1:
         raise NoseError(
-            f"{root.place}: {some_of(names)} each hold {some_of(in_every_folder)}, so which are the classes? "
+            f"{root.place}: {join_first_few(names)} each hold {join_first_few(in_every_folder)}, "
+            "so which are the classes? "
             f"Pass the folder that holds them as --data, or arrange them as train/CLASS. {_LIST_CLASSES_HINT}"
         )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..base.files import fold
+from ..base.files import normalise_name
 from .duplicates import digest_key
 
 PERSON = "person"  # the kind of group that patients, subjects and the people in a face dataset all are
@@ -37,7 +37,7 @@ class GroupColumn(NamedTuple):
 
 def person_key(name: str) -> str:
     """Normalise a person's name for comparing, so that "Ann Lee" is LFW's "Ann_Lee"."""
-    return re.sub(r"[\s_-]+", " ", fold(name)).strip()
+    return re.sub(r"[\s_-]+", " ", normalise_name(name)).strip()
 
 
 def group_keys(columns: Sequence[GroupColumn]) -> np.ndarray:
@@ -74,7 +74,7 @@ def find_known_groups(columns: Sequence[GroupColumn], known: np.ndarray) -> dict
     return descriptions
 
 
-def linked_numbers(count: int, links: np.ndarray) -> np.ndarray:
+def connected_components(count: int, links: np.ndarray) -> np.ndarray:
     """Return a number for each of `count` things, shared by those that any chain of N×2 links joins."""
     # SciPy is slow to import, and seldom needed.
     from scipy.sparse import coo_array

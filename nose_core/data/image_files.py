@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..base.errors import NoseError
-from ..base.files import File, fold, list_files
+from ..base.files import File, list_files, normalise_name
 
 _COMMON_SUFFIXES = {
     *(".avif", ".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg"),
@@ -89,4 +89,4 @@ def _suffix(name: str) -> str:
 
 
 def _without_suffix(file: File) -> str:
-    return fold(str(file.place.with_suffix("")))
+    return normalise_name(str(file.full_path.with_suffix("")))

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from ..base.errors import NoseError
-from ..base.files import READERS, Encoded, Source
+from ..base.files import READER_THREADS, Encoded, Source
 from ..base.sample import Size
 from ..primitives.geometry import ALIASES_BELOW
 from .decoding import (
@@ -47,22 +47,22 @@ class Reader:
     def __call__(self, file: Source) -> np.ndarray:
         """Read a file, and halve the image as often as `shorter_side` allows."""
         if not self.shorter_side:
-            return self.whole(file)
+            return self.read_full_size(file)
         encoded = Encoded(str(file), file.read())
         size = read_header(file, encoded.content).size
         times = halvings(min(size), self.shorter_side)
         return read_halved(encoded, upright=self.upright, settings=self.settings, times=times)
 
-    def stored(self, file: Source) -> tuple[np.ndarray, int]:
+    def read_stored(self, file: Source) -> tuple[np.ndarray, int]:
         """Return the pixels as stored, and their EXIF orientation."""
         return read_stored(file, self.settings)
 
-    def whole(self, file: Source) -> np.ndarray:
+    def read_full_size(self, file: Source) -> np.ndarray:
         """Read a file at its full size."""
-        image, orientation = self.stored(file)
+        image, orientation = self.read_stored(file)
         return turn_upright(image, orientation) if self.upright else image
 
-    def shrunk(self, file: Encoded, whole: np.ndarray) -> np.ndarray:
+    def shrink(self, file: Encoded, whole: np.ndarray) -> np.ndarray:
         """Return what calling the reader would, for a file that is already decoded at its full size."""
         times = halvings(min(Size.of(whole)), self.shorter_side)
         if times and file.content.startswith(JPEG_SIGNATURE):
@@ -165,7 +165,7 @@ def upright_size(stored: Size, orientation: int) -> Size:
     return stored
 
 
-def readers_for(files: Sequence[Source]) -> int:
+def reader_thread_count(files: Sequence[Source]) -> int:
     """Return how many threads may decode these files in full at once, going by the sizes of a few."""
     step = 1 + len(files) // _MAX_SIZES_SAMPLED
     most_pixels = 1
@@ -174,7 +174,7 @@ def readers_for(files: Sequence[Source]) -> int:
             width, height = read_size(files[row], upright=False)
             most_pixels = max(most_pixels, width * height)
     threads = max(1, _MAX_PIXELS_AT_ONCE // most_pixels)
-    return min(threads, READERS)
+    return min(threads, READER_THREADS)
 
 
 def points_as_stored(points: np.ndarray, upright: Size, orientation: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from ..base.devices import Batch, from_numpy
-from ..base.errors import NoseError, in_row
+from ..base.errors import NoseError, blame_row
 from ..base.sample import Size, describe, size_of
 from .decoding import exif_orientation
 from .images import halve, halvings, scale_by_settings
@@ -38,7 +38,7 @@ class Images(NamedTuple):
     grey: bool = False  # the images came with one channel, though `batch` is RGB
     dtype: torch.dtype = torch.uint8  # that the images came in
     value_range: Range = (0, 255)  # that the images came in
-    turned: bool = False  # some were turned upright, as their EXIF data asks
+    exif_rotated: bool = False  # some were turned upright, as their EXIF data asks
 
     @classmethod
     def of(cls, images: ImageBatch | Self, value_range: Range | None = None) -> Self:
@@ -48,7 +48,7 @@ class Images(NamedTuple):
         if not isinstance(images, list | tuple) or not images:
             return cls._of_tensors([_require_batch_tensor(images)], value_range)
         tensors = [as_tensor(image) for image in images]
-        return cls._of_tensors(tensors, value_range, turned=any(map(is_turned, images)))
+        return cls._of_tensors(tensors, value_range, exif_rotated=any(map(has_exif_rotation, images)))
 
     @classmethod
     def in_8_bits(cls, images: Sequence[ImageLike], settings: ImageSettings, *, upright: bool = True) -> Self:
@@ -62,7 +62,9 @@ class Images(NamedTuple):
         return cls.of(converted)
 
     @classmethod
-    def _of_tensors(cls, tensors: list[Tensor], value_range: Range | None, *, turned: bool = False) -> Self:
+    def _of_tensors(
+        cls, tensors: list[Tensor], value_range: Range | None, *, exif_rotated: bool = False
+    ) -> Self:
         """Convert either several C×H×W tensors or a single N×C×H×W one."""
         channel_counts = {tensor.shape[-3] for tensor in tensors}
         mixes_grey_and_rgb = channel_counts == {1, 3}
@@ -87,7 +89,7 @@ class Images(NamedTuple):
 
         is_stacked = tensors[0].ndim == 4
         batch = tensors[0] if is_stacked else stack_if_alike(tensors)
-        return cls(batch, grey=grey, dtype=dtype, value_range=ranges[0], turned=turned)
+        return cls(batch, grey=grey, dtype=dtype, value_range=ranges[0], exif_rotated=exif_rotated)
 
     @property
     def sizes(self) -> list[Size]:
@@ -97,12 +99,12 @@ class Images(NamedTuple):
         return [size_of(self.batch)] * len(self.batch)
 
     @property
-    def deep_channels(self) -> int:
+    def float_channels(self) -> int:
         """The number of channels if the batch is held as floats, or 0 if it is uint8 RGB."""
         first = self.batch[0] if isinstance(self.batch, list) else self.batch
         return first.shape[-3] if first.is_floating_point() else 0
 
-    def as_given(self, results: Tensor) -> Tensor:
+    def to_original_dtype(self, results: Tensor) -> Tensor:
         """Convert augmented images back to the dtype and value range that these images came in."""
         if results.dtype == self.dtype == torch.uint8:
             return results
@@ -131,7 +133,7 @@ def is_one_image(value: object) -> bool:
     return isinstance(value, Image.Image) or getattr(value, "ndim", 0) in (2, 3)
 
 
-def is_turned(image: object) -> bool:
+def has_exif_rotation(image: object) -> bool:
     """Return whether this is a PIL image that its EXIF data asks to turn."""
     return isinstance(image, Image.Image) and exif_orientation(image) != 1
 
@@ -152,7 +154,7 @@ def as_tensor(image: ImageLike) -> Tensor:
     raise NoseError(f"an image must be a PIL image, an H×W×C array or a C×H×W tensor, not {describe(image)}")
 
 
-def like(original: ImageLike, result: Tensor) -> ImageLike:
+def to_type_of(original: ImageLike, result: Tensor) -> ImageLike:
     """Convert a C×H×W result to the kind of image that `original` is. This reverses `as_tensor`."""
     if isinstance(original, Tensor):
         if original.ndim == 2:
@@ -192,7 +194,7 @@ def as_grey(image: Tensor) -> Tensor:
     return as_tensor(cv2.cvtColor(array, cv2.COLOR_RGB2GRAY))
 
 
-def shrunk(image: Tensor, shorter_side: int) -> Tensor:
+def shrink(image: Tensor, shorter_side: int) -> Tensor:
     """Halve a C×H×W image for as long as its shorter side stays at least this long.
 
     Only a uint8 image on the CPU, of up to three channels, is halved. Others are returned as they are.
@@ -237,7 +239,7 @@ def _value_ranges(tensors: list[Tensor], given: Range | None) -> list[Range]:
         return [_value_range(tensors[0], given)]
     ranges = []
     for row, tensor in enumerate(tensors):
-        with in_row(row):
+        with blame_row(row):
             ranges.append(_value_range(tensor, given))
     return ranges
 

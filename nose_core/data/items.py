@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..base.errors import NoseError
 from ..base.sample import Sample, describe
-from .in_memory import as_tensor, is_one_image, is_turned
+from .in_memory import as_tensor, has_exif_rotation, is_one_image
 
 MODEL_KEY = "pixel_values"  # as Hugging Face's models name their images
 _IMAGE_KEYS = ("image", "img", MODEL_KEY, "jpg", "jpeg", "png", "webp")  # the last four are WebDataset's
@@ -20,7 +20,7 @@ class Item(NamedTuple):
     targets: Any  # one bare target, a dict of them, or None
     others: tuple[object, ...] = ()  # the rest of a longer tuple
     for_a_model: bool = False  # whether its keys are the arguments of a Hugging Face model
-    turned: bool = False  # upright, as its EXIF data asks
+    exif_rotated: bool = False  # upright, as its EXIF data asks
 
     @classmethod
     def of(cls, item: object, number: int) -> "Item":
@@ -46,7 +46,7 @@ def _take_apart(item: Any) -> Item | None:
     if isinstance(item, tuple | list) and item:
         image, *rest = item
         targets = rest[0] if rest else None
-        return Item(as_tensor(image), targets, tuple(rest[1:]), turned=is_turned(image))
+        return Item(as_tensor(image), targets, tuple(rest[1:]), exif_rotated=has_exif_rotation(image))
     if is_one_image(item):
         return Item(as_tensor(item), None)
     return None
@@ -61,4 +61,4 @@ def _take_dict_apart(item: Mapping[str, Any]) -> Item | None:
     has_only_a_label = list(rest) == ["label"] and not for_a_model
     targets = rest["label"] if has_only_a_label else rest or None
     image = item[image_key]
-    return Item(as_tensor(image), targets, for_a_model=for_a_model, turned=is_turned(image))
+    return Item(as_tensor(image), targets, for_a_model=for_a_model, exif_rotated=has_exif_rotation(image))

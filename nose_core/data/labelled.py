@@ -31,7 +31,7 @@ class ImageSource(Protocol):
         """Return what to call an image in messages."""
 
 
-class StoredImages:
+class ImagesOnDisk:
     """Images that are read from their files each time."""
 
     def __init__(self, files: Sequence[File], read: Reader) -> None:
@@ -45,7 +45,7 @@ class StoredImages:
         return str(self.files[row])
 
 
-class KeptImages:
+class ImagesInMemory:
     """Decoded images of mixed sizes, in one buffer that forked workers share."""
 
     def __init__(self, files: Sequence[File], checked: Checked) -> None:
@@ -64,7 +64,7 @@ class KeptImages:
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledImages:
     """A split of images with a class each.
 
     Several splits may share one `images`. A row is a position in that, and an index is one in this split.
@@ -151,7 +151,7 @@ class Labelled:
         if isinstance(self.images, np.ndarray):
             return torch.from_numpy(self.images[rows]).permute(0, 3, 1, 2)
         images: Iterable[np.ndarray]
-        if isinstance(self.images, KeptImages):
+        if isinstance(self.images, ImagesInMemory):
             images = [self.images[row] for row in rows.tolist()]
         else:
             # The network is waiting for the images, so they are read on as many threads as it has.
@@ -167,14 +167,14 @@ class Labelled:
 def _choose_storage(files: Sequence[File], read: Reader, checked: Checked) -> np.ndarray | ImageSource:
     """Use the checker's pixels if it kept them, as one array if all have one size. Else use the files."""
     if not checked.shapes.size:
-        return StoredImages(files, read)
+        return ImagesOnDisk(files, read)
     if (checked.shapes == checked.shapes[0]).all():
         height, width = checked.shapes[0]
         return checked.pixels.reshape(-1, height, width, 3)
-    return KeptImages(files, checked)
+    return ImagesInMemory(files, checked)
 
 
-def fingerprint(digest: str, *splits: Labelled) -> str:
+def fingerprint(digest: str, *splits: LabelledImages) -> str:
     """Join this digest with one of every file, and one of the images that each split uses.
 
     Runs of format 1 stored only the first part, and those of format 2 the first two.

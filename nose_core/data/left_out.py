@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 from ..base.console import logger
-from ..base.errors import some_of
+from ..base.errors import join_first_few
 
 _MAX_EXAMPLES = 20
 
@@ -45,7 +45,7 @@ def leave_out(files: Iterable[object], reason: str, matches: Iterable[str] | Non
         entries = [LeftOut(str(file), reason) for file in files]
     if not entries:
         return
-    logger.info(f"Left out {len(entries):,} {reason}: {some_of([entry.file for entry in entries])}.")
+    logger.info(f"Left out {len(entries):,} {reason}: {join_first_few([entry.file for entry in entries])}.")
     recorded = _recorded.get()
     if recorded is not None:
         recorded.extend(entries)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Generic, TypeVar
 from urllib.parse import unquote
 
-from ..base.files import File, fold, list_files
-from .splits import shared_depth, split_of
+from ..base.files import File, list_files, normalise_name
+from .splits import first_split_named, shared_depth
 
 T = TypeVar("T")
 Parts = tuple[str, ...]
@@ -21,7 +21,7 @@ _MAX_QUOTED_LENGTH = 200  # of a path in a message
 
 def parts_of(path: object) -> Parts:
     """Split a path into names for comparing, whatever its case or slashes. A zip counts as a folder."""
-    text = fold(str(path)).strip().replace("\\", "/")
+    text = normalise_name(str(path)).strip().replace("\\", "/")
     names = posixpath.normpath(text).split("/")
     parts = tuple(name.removesuffix(".zip") for name in names if name not in ("", ".", ".."))
     return parts[-_MAX_PARTS_COMPARED:]
@@ -132,17 +132,17 @@ class FileFinder:
 
     def with_stem(self, stem: str) -> list[File]:
         """Return the files with this stem, for a list that gives neither folders nor suffixes."""
-        return self._by_stem.get(fold(stem), [])
+        return self._by_stem.get(normalise_name(stem), [])
 
     @cached_property
     def _index(self) -> PathIndex[File]:
-        return PathIndex((self._relative_to_root(file.place), file) for file in self.files)
+        return PathIndex((self._relative_to_root(file.full_path), file) for file in self.files)
 
     @cached_property
     def _by_stem(self) -> dict[str, list[File]]:
         by_stem = defaultdict(list)
         for file in self.files:
-            by_stem[fold(file.place.stem)].append(file)
+            by_stem[normalise_name(file.full_path.stem)].append(file)
         return by_stem
 
     def _find_candidates(self, paths: list[str], source: File, split: str) -> dict[str, list[File]]:
@@ -159,7 +159,7 @@ class FileFinder:
         return candidates
 
     def _find_by_path(self, path: str, source: File) -> list[File]:
-        folder = source.place.parent
+        folder = source.full_path.parent
         with_slashes = path.replace("\\", "/")
         is_on_a_network = with_slashes.startswith("//")  # even a look would make Windows connect
         if self._exact and not is_on_a_network:
@@ -176,10 +176,10 @@ class FileFinder:
         """Keep the files nearest the list, and of those the ones in its split, as with train2017/."""
         if len(files) < 2:
             return files
-        list_folder = self._relative_to_root(source.place.parent).parts
+        list_folder = self._relative_to_root(source.full_path.parent).parts
         ranks = []
         for file in files:
-            shared_folders = shared_depth([self._relative_to_root(file.place).parts, list_folder])
+            shared_folders = shared_depth([self._relative_to_root(file.full_path).parts, list_folder])
             is_in_split = self._split_of(file) == split
             ranks.append((shared_folders, is_in_split))
         best_rank = max(ranks)
@@ -188,13 +188,13 @@ class FileFinder:
     def _drop_other_splits(self, files: list[File], path: str, split: str) -> list[File]:
         """Drop the files in another split's folder, unless the listed path itself names that split."""
         listed_folders = parts_of(path)[:-1]
-        allowed_splits = (split, "", split_of(listed_folders))
+        allowed_splits = (split, "", first_split_named(listed_folders))
         return [file for file in files if self._split_of(file) in allowed_splits]
 
     def _split_of(self, file: File) -> str:
         """Return the split that the innermost such folder around a file names, or ""."""
-        folders = self._relative_to_root(file.place).parts[:-1]
-        return split_of(folders[::-1])
+        folders = self._relative_to_root(file.full_path).parts[:-1]
+        return first_split_named(folders[::-1])
 
     def _relative_to_root(self, place: Path) -> Path:
         """Return a path relative to the root, or an empty one if it lies outside."""

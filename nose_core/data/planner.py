@@ -98,7 +98,7 @@ class SplitPlanner:
         """Return the planner for a run with these settings, whose first weights were trained on `earlier`."""
         return cls(keep_copies=bool(settings.keep_copies), earlier=earlier, identical_only=settings.legacy)
 
-    def scorable(self, test: Samples, train: Samples | None = None) -> np.ndarray:
+    def scorable_rows(self, test: Samples, train: Samples | None = None) -> np.ndarray:
         """Return the rows of the test images that do not leak, and list the others as left out.
 
         Args:
@@ -110,7 +110,7 @@ class SplitPlanner:
         """
         leaks = self.find_leaks(test, train)
         if leaks and len(leaks) == len(test):
-            raise too_many_leaks(test, leaks)
+            raise too_many_leaks_error(test, leaks)
         return without_leaks(test, leaks)
 
     def find_leaks(self, test: Samples, train: Samples | None = None) -> dict[int, Leak]:
@@ -308,7 +308,7 @@ def without_leaks(test: Samples, leaks: Mapping[int, Leak]) -> np.ndarray:
     return np.setdiff1d(np.arange(len(test)), list(leaks))
 
 
-def too_many_leaks(test: Samples, leaks: Mapping[int, Leak]) -> NoseError:
+def too_many_leaks_error(test: Samples, leaks: Mapping[int, Leak]) -> NoseError:
     """Return the error for a test set that is too small without its leaks."""
     duplicate_rows = [row for row, leak in leaks.items() if leak.reason == _DUPLICATE]
     if duplicate_rows:

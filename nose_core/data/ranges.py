@@ -62,7 +62,7 @@ def with_range(settings: S, files: Sequence[Source]) -> S:
     measure = partial(_measure_all, sample, settings)
     on_disk = [file for file in sample if isinstance(file, File)]
     if len(on_disk) == len(sample):
-        key = (on_disk[0].place.resolve(), settings.for_pixels())
+        key = (on_disk[0].full_path.resolve(), settings.for_pixels())
         extents = disk_cached(_Extents, measure, key=key, files=on_disk)
     else:
         extents = measure()

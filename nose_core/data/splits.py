@@ -49,7 +49,7 @@ def names_only_a_split(name: str) -> bool:
     return len(_meaningful_words(name)) == 1 and bool(split_named(name))
 
 
-def split_of(names: Sequence[str]) -> str:
+def first_split_named(names: Sequence[str]) -> str:
     """Return the first split that one of these names stands for, or "". So test/train_station/ is a test."""
     for name in names:
         if split := split_named(name):

@@ -1,5 +1,5 @@
 """Pictures for people: targets on images, and captioned sheets."""
 
-from .sheets import Tile, sheet, tinted
+from .sheets import Tile, overlay_mask, sheet
 
-__all__ = ["Tile", "sheet", "tinted"]
+__all__ = ["Tile", "overlay_mask", "sheet"]

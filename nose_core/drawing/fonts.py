@@ -14,7 +14,7 @@ def font(size: int, name: str | Path = "DejaVuSans") -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(file, size, layout_engine=ImageFont.Layout.BASIC)
 
 
-def legible(text: str, name: str = "DejaVuSans") -> tuple[str, Path]:
+def choose_font(text: str, name: str = "DejaVuSans") -> tuple[str, Path]:
     """Return the text to draw, and the file of a font that has all its characters.
 
     The named Matplotlib font is preferred. If no installed font will do, the characters that the named one

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 
 from ..base.sample import Sample, Size
 from ..data.images import resize
-from .fonts import font, legible
+from .fonts import choose_font, font
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -96,7 +96,7 @@ def _render_tile(tile: Tile, longest_side: int) -> np.ndarray:
     """Return the tile's image at this size, with its polygons and keypoints drawn on it."""
     sample = tile.sample
     scale = longest_side / max(sample.size)
-    image = scaled(sample.image, longest_side)
+    image = resize_for_display(sample.image, longest_side)
     image = outline(image, sample.polygons[sample.ignore] * scale, GREY)
     image = outline(image, sample.polygons[~sample.ignore] * scale, GREEN)
     if tile.points is not None:
@@ -114,7 +114,7 @@ def _row_height(tiles: Sequence[Tile], pictures: Sequence[np.ndarray]) -> int:
 
 def _draw_title(draw: ImageDraw.ImageDraw, title: str, *, top: int, max_width: int) -> None:
     """Draw a row's title, dropping comma-separated parts from its end until it fits."""
-    text, font_file = legible(title, "DejaVuSans-Bold")
+    text, font_file = choose_font(title, "DejaVuSans-Bold")
     title_font = font(_TITLE_FONT_SIZE, font_file)
     while ", " in text and draw.textlength(text, title_font) > max_width:
         text = text.rpartition(", ")[0] + "…"
@@ -123,7 +123,7 @@ def _draw_title(draw: ImageDraw.ImageDraw, title: str, *, top: int, max_width: i
 
 def _draw_caption(draw: ImageDraw.ImageDraw, lines: Sequence[str], *, left: int, top: int) -> None:
     for number, line in enumerate(lines):
-        text, font_file = legible(line)
+        text, font_file = choose_font(line)
         line_top = top + 2 + number * _CAPTION_LINE_HEIGHT
         draw.text((left, line_top), text, fill="#333", font=font(_CAPTION_FONT_SIZE, font_file))
 
@@ -166,7 +166,7 @@ def _to_subpixels(points: np.ndarray) -> np.ndarray:
     return np.round(centred * _SUBPIXELS).astype(np.int32)
 
 
-def scaled(image: np.ndarray, longest_side: int) -> np.ndarray:
+def resize_for_display(image: np.ndarray, longest_side: int) -> np.ndarray:
     """Resize an image for display, keeping its aspect ratio."""
     height, width = image.shape[:2]
     scale = longest_side / max(height, width)
@@ -177,7 +177,7 @@ def scaled(image: np.ndarray, longest_side: int) -> np.ndarray:
     return resize(image, size)
 
 
-def tinted(image: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def overlay_mask(image: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Return a copy tinted with a colour for each class of an H×W mask. Negative classes get no tint."""
     present, palette_indices = np.unique(classes, return_inverse=True)
     hues = [(_GOLDEN_RATIO_STEP * number) % 1 for number in present]

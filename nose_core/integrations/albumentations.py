@@ -12,7 +12,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from torch.utils.data import get_worker_info
 
-from ..base.errors import NoseError, needing
+from ..base.errors import NoseError, require_extra
 from ..base.polygons import project
 from ..base.rng import random_bits
 from ..base.sample import Size, describe
@@ -32,7 +32,7 @@ if any(distributions(name="albumentationsx")):  # looked for before importing it
         "run: pip uninstall albumentationsx albumentations && pip install albumentations==2.0.8"
     )
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # or importing it goes online
-with needing("albumentations"):
+with require_extra("albumentations"):
     import albumentations as A
 
 _CENTRE = 0.5  # its keypoints put whole numbers at pixel centres, and we put them at pixel corners

@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from ..augment import Augment
-from ..base.errors import NoseError, needing
+from ..base.errors import NoseError, require_extra
 from ..data.data_sets import AnyData
 from ..loader import Loader
 from ..targets.kinds import SPATIAL_NAMES
 from ..types import LoaderOptions, TargetDict
 
-with needing("huggingface"):
+with require_extra("huggingface"):
     from transformers import Trainer
 
 

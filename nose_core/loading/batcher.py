@@ -105,7 +105,7 @@ class Batcher:
         pipeline = self.clock.augment._pipeline
         items = [cast(Item, entry.item) for entry in entries]
         images = pipeline.read_images([item.image for item in items])
-        images = images._replace(turned=any(item.turned for item in items))
+        images = images._replace(exif_rotated=any(item.exif_rotated for item in items))
         as_dict = items[0].for_a_model if self.as_dict is None else self.as_dict
         wants_soft = not as_dict if self.soft_labels is None else self.soft_labels
         soft = self.train and wants_soft

@@ -10,7 +10,7 @@ from torch.utils.data import get_worker_info
 
 from ..base.errors import NoseError
 from ..data.data_sets import AnyData
-from ..data.in_memory import as_grey, shrunk
+from ..data.in_memory import as_grey, shrink
 from ..data.items import Item
 from ..targets.columns import Value, shape_of
 from ..targets.kinds import LABEL_NAMES
@@ -55,7 +55,7 @@ class ItemReader:
             item = Item.of(given, number)
             image = item.image
             if self.shorter_side and _has_only_labels(item):  # at once, so that no batch holds it whole
-                image = shrunk(image, self.shorter_side)
+                image = shrink(image, self.shorter_side)
             return Entry(position, number, item._replace(image=self._with_channels(image, number)))
         except NoseError as error:
             return Entry(position, number, error)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ..base.errors import NoseError, explain, unknown
+from ..base.errors import NoseError, summarise_exception, unknown_name_error
 from ..base.rng import uniform_table
 from ..base.sample import Size, describe, is_rgb
 from ..settings import Settings
@@ -59,7 +59,7 @@ class Transform:
     def choosing(self, choice: str) -> "Transform":
         """Return a copy whose seed selects this variant."""
         if choice not in self.op.choices:
-            raise unknown(f"choice of {self.op.name}", choice, self.op.choices)
+            raise unknown_name_error(f"choice of {self.op.name}", choice, self.op.choices)
         return replace(self, seed=self.op.choices.index(choice))
 
     def __str__(self) -> str:
@@ -158,7 +158,7 @@ class Op:
         try:
             yield
         except Exception as error:
-            raise NoseError(f"op {self.name!r} failed: {explain(error, self.file)}") from error
+            raise NoseError(f"op {self.name!r} failed: {summarise_exception(error, self.file)}") from error
 
     def _call(self, *arguments: object) -> Any:
         if self.options is None:

@@ -7,7 +7,7 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 
-from ..base.errors import NoseError, explain
+from ..base.errors import NoseError, summarise_exception
 from .registry import all_ops
 
 _ops_by_file: dict[Path, list[str]] = {}
@@ -38,7 +38,7 @@ def _load_plugin(path: Path) -> list[str]:
     try:
         _import_file(file)
     except Exception as error:
-        raise NoseError(f"--plugin {path}: {explain(error, str(file))}") from error
+        raise NoseError(f"--plugin {path}: {summarise_exception(error, str(file))}") from error
     names = [name for name, op in all_ops().items() if op is not before.get(name)]
     if not names:
         raise NoseError(f'--plugin {path} registers no op; decorate a function with @register_op("name")')

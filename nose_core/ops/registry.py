@@ -5,8 +5,8 @@ from functools import cache
 from typing import Literal, TypeVar
 
 from ..base.console import logger
-from ..base.entry_points import ours_first, passing_over_if_broken
-from ..base.errors import NoseError, unknown
+from ..base.entry_points import skip_if_broken, sorted_entry_points
+from ..base.errors import NoseError, unknown_name_error
 from ..settings import Settings
 from .forms import BatchOp, GeometricOp, ImageOp, SampleOp
 from .op import PAPER_OPS, TRANSFORM, Op
@@ -69,7 +69,7 @@ def register_op(
     if not isinstance(name, str):
         raise NoseError('register_op needs a name: write @register_op("my_op")')
     if form not in _CLASS_BY_FORM:
-        raise unknown("form", form, _CLASS_BY_FORM)
+        raise unknown_name_error("form", form, _CLASS_BY_FORM)
     op_class = _CLASS_BY_FORM[form]
 
     def decorate(function: F) -> F:
@@ -117,11 +117,11 @@ def find_op(name: str) -> Op:
     """Return the op of this name, or raise a `NoseError` that suggests one."""
     _load_installed_ops()
     if name not in _ops:
-        raise unknown("op", name, _ops)
+        raise unknown_name_error("op", name, _ops)
     return _ops[name]
 
 
-def registered(names: Iterable[str]) -> list[Op]:
+def find_known_ops(names: Iterable[str]) -> list[Op]:
     """Return the ops of these names, skipping any name that is not registered."""
     names = list(names)
     if not names:
@@ -146,9 +146,9 @@ def _origin(op: Op) -> str:
 @cache
 def _load_installed_ops() -> None:
     """Import, once, the modules in the entry-point group `nose.ops`, which register their ops."""
-    for entry in ours_first("nose.ops"):
+    for entry in sorted_entry_points("nose.ops"):
         before = dict(_ops)
-        with passing_over_if_broken(entry):
+        with skip_if_broken(entry):
             entry.load()
             replaced = [name for name, op in before.items() if _ops[name] is not op]
             if replaced:

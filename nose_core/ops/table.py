@@ -8,7 +8,7 @@ import numpy as np
 
 from ..base.errors import NoseError
 from ..base.sample import Size
-from ..primitives.primitive import WIDTH, Primitive, Resample
+from ..primitives.primitive import INSTRUCTION_LENGTH, Primitive, Resample
 from ..primitives.program import Program
 from .forms import BatchOp, FixedOp, SeededOp
 from .op import Op, Params, Transform
@@ -64,7 +64,7 @@ class TransformTable:
         transform = self.transforms[transform_id - 1]
         return Transform(transform.op, transform.magnitude, transform.sign, seed)
 
-    def ids_of(self, ops: Iterable[Op]) -> np.ndarray:
+    def mask_of_ops(self, ops: Iterable[Op]) -> np.ndarray:
         """Return, for each id, whether its op has the name of one of these."""
         names = {op.name for op in ops}
         return _flags_by_id(transform.op.name in names for transform in self.transforms)
@@ -132,7 +132,9 @@ class TransformTable:
             return Program.blank(count, slots, size)
         by_id = _fixed_instructions(self, size, resample).covering(ids)
         slots_per_id = 2 if by_id.opcodes[:, 1].any() else 1
-        instructions = by_id.instructions[:, :slots_per_id].take(ids, axis=0).reshape(count, -1, WIDTH)
+        instructions = (
+            by_id.instructions[:, :slots_per_id].take(ids, axis=0).reshape(count, -1, INSTRUCTION_LENGTH)
+        )
         return Program(instructions, (size,) * (slots * slots_per_id), by_id.tables, by_id.nested)
 
 

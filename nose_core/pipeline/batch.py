@@ -9,7 +9,7 @@ from torch import Tensor
 from ..base.devices import Batch
 from ..base.errors import NoseError
 from ..base.sample import size_of
-from ..data.in_memory import Images, like
+from ..data.in_memory import Images, to_type_of
 from ..data.pixels import Range
 from ..ops.forms import MixOp, SampleMixOp
 from ..ops.op import Op
@@ -31,7 +31,7 @@ from ..targets import (
     plan_borders,
     soft_labels,
 )
-from ..targets.columns import Path, label
+from ..targets.columns import Path, describe_key
 from ..targets.polygons import Polygons, with_ignore_flags
 from .executor import Executor, without_row
 from .finish import NetworkInput, Partners, Unfinished, to_grey
@@ -149,7 +149,7 @@ class Pipeline:
     def mix_labels(self, labels: Value, images: Tensor, mixing: Mixing | None) -> Tensor:
         """Return a batch's labels as soft targets on its device, mixed as its images are."""
         soft = soft_labels(labels, len(images), self.network_input.settings.num_classes, images.device)
-        return mixing.labels(soft) if mixing else soft
+        return mixing.mix_labels(soft) if mixing else soft
 
     def prepare(self, images: Images, given: Value) -> tuple[Tensor, Value]:
         """Resize and normalise a batch for validation, and resize its targets alike."""
@@ -176,15 +176,15 @@ class Pipeline:
         columns = applied.move_targets(as_tensors=False)
         for key, aligned in applied.aligned.items():
             [original] = targets.columns[key]
-            columns[key] = [like(original, images.as_given(aligned[0].clone()))]
-        result = like(image, images.as_given(applied.images[0].clone()))
+            columns[key] = [to_type_of(original, images.to_original_dtype(aligned[0].clone()))]
+        result = to_type_of(image, images.to_original_dtype(applied.images[0].clone()))
         return result, None if given is None else targets.with_columns(columns)[0]
 
     def _only_suitable(self, plans: Plans, images: Images, targets: Targets) -> Plans:
         """Drop from the plans the ops that do not suit this batch, but refuse any that are required."""
         if len(images.batch) != len(plans):
             raise NoseError(f"pass a plan for each of the {len(images.batch)} images, not {len(plans)}")
-        if not targets.spatial and not images.deep_channels:
+        if not targets.spatial and not images.float_channels:
             return plans
         suitability = Suitability(images, targets)
         suitability.require(self.required_ops)
@@ -222,9 +222,11 @@ def _read_aligned(targets: Targets, key: Path, images: Images) -> Images:
     try:
         others = Images.of(targets.columns[key], images.value_range)
     except NoseError as error:
-        raise NoseError(f"{label(key)}: {error}") from None
+        raise NoseError(f"{describe_key(key)}: {error}") from None
     if others.sizes != images.sizes or others.dtype != images.dtype:
-        raise NoseError(f"{label(key)} must have the size and the type of the image that it is aligned with")
+        raise NoseError(
+            f"{describe_key(key)} must have the size and the type of the image that it is aligned with"
+        )
     return others
 
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..base.errors import explain
+from ..base.errors import summarise_exception
 from ..base.polygons import rectangle
 from ..base.sample import Sample
 from ..ops.forms import BatchOp, ImageOp, MixOp, SampleOp
@@ -49,7 +49,7 @@ def check_op(op: Op) -> list[str]:
         try:
             fault = check(op)
         except Exception as error:
-            faults.append(explain(error, op.file))
+            faults.append(summarise_exception(error, op.file))
             break
         if fault:
             faults.append(fault)

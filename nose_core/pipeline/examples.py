@@ -18,7 +18,7 @@ from ..data.items import Item
 from ..data.pixels import Range
 from ..probing import Examples, balanced_sample, reading_budget, thumbnail
 from ..probing.examples import MOST_EXAMPLES, SIDE, Example
-from ..probing.objects import of_boxes, of_regions
+from ..probing.objects import examples_from_boxes, examples_from_mask
 from ..targets import Kind, TargetRules, Targets, Value
 from ..targets.boxes import read_all_boxes
 from ..targets.columns import name_of
@@ -125,7 +125,7 @@ class ExampleReader(Dataset[_ReadItem | NoseError]):
     def _read(self, given: object, number: int) -> _ReadItem:
         item = Item.of(given, number)
         try:
-            images = Images.of([item.image], self._value_range)._replace(turned=item.turned)
+            images = Images.of([item.image], self._value_range)._replace(exif_rotated=item.exif_rotated)
             column = None if item.targets is None else [item.targets]
             targets = Targets.of_images(column, images, self._rules, self._usual_target)
             return _ReadItem(images.sizes[0], list(self._examples_in(_as_rgb(images), targets)))
@@ -138,7 +138,7 @@ class ExampleReader(Dataset[_ReadItem | NoseError]):
             return _examples_of_boxes(image, targets)
         if self._usual_target == "mask" and targets.keys(Kind.MASK):
             [mask] = read_masks(targets, targets.keys(Kind.MASK)[0])
-            return of_regions(image, mask.numpy(force=True), self._rules.ignore_index)
+            return examples_from_mask(image, mask.numpy(force=True), self._rules.ignore_index)
         if self._has_labels and targets.keys(Kind.LABEL):
             label = _as_numbers(targets.columns[targets.keys(Kind.LABEL)[0]])
             if label is not None:
@@ -151,10 +151,10 @@ def _examples_of_boxes(image: np.ndarray, targets: Targets) -> Iterable[Example]
     boxes = read_all_boxes(targets, targets.keys(Kind.BOXES)[0])
     fields = [key for key in targets.keys(Kind.FIELD) if name_of(key) not in _NOT_CLASSES]
     if not fields:
-        return of_boxes(image, boxes, np.zeros(len(boxes), int))
+        return examples_from_boxes(image, boxes, np.zeros(len(boxes), int))
     classes = [key for key in fields if _CLASSES.fullmatch(name_of(key))]
     labels = _as_numbers(targets.columns[classes[0]][0]) if classes else None
-    return () if labels is None else of_boxes(image, boxes, labels)
+    return () if labels is None else examples_from_boxes(image, boxes, labels)
 
 
 def _as_numbers(labels: Value) -> np.ndarray | None:

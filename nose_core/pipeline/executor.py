@@ -15,7 +15,7 @@ from torch import Tensor
 from ..backends.dispatch import run_program
 from ..backends.remap import remap
 from ..base.devices import Batch, from_numpy, upload
-from ..base.errors import NoseError, RowError, in_row
+from ..base.errors import NoseError, RowError, blame_row
 from ..base.sample import Sample, Size, size_of
 from ..data.in_memory import stack_if_alike
 from ..ops.forms import BatchOp, GeometricOp, GuidedOp, ImageOp, PrimitiveOp, SampleMixOp, SampleOp
@@ -59,9 +59,9 @@ class Executor:
     def _apply(self, images: Batch, plans: Plans) -> Batch:
         if plans.table.is_batch_op.any():
             images = _apply_batch_ops(images, plans)
-            plans = plans.without(plans.batch_ops)
+            plans = plans.without(plans.batch_op_mask)
         while plans.ids.size:
-            if isinstance(images, list) and not plans.start_by_resizing():
+            if isinstance(images, list) and not plans.starts_with_shared_resize():
                 slots = 1  # after which a crop may have made the sizes alike
                 images = _with_rows(images, self._apply_singly(images, plans, plans.ids[:, 0] > 0))
             else:
@@ -71,7 +71,7 @@ class Executor:
 
     def _apply_together(self, images: Batch, plans: Plans) -> tuple[Batch, int]:
         """Apply the slots up to the first in which some image must go alone, and return their number too."""
-        alone = plans.per_image()
+        alone = plans.per_image_mask()
         if not alone.any():
             return self._run_plans(images, plans), plans.ids.shape[1]
         slot = int(alone.any(axis=0).argmax())
@@ -91,7 +91,7 @@ class Executor:
             originals = list(images[upload(rows, images.device)].cpu())  # in one wait for the device
         results = {}
         for row, image in zip(rows.tolist(), originals, strict=True):
-            with in_row(row):
+            with blame_row(row):
                 results[row] = self._apply_one(image[None], plans[row : row + 1, :1], row)[0]
         return results
 
@@ -229,11 +229,11 @@ def _in_type_of(originals: Tensor, results: Tensor) -> Tensor:
 
 def _apply_batch_ops(images: Batch, plans: Plans) -> Batch:
     """Apply the plans' batch ops, in their order. Each op takes all its images of one size together."""
-    rows = np.flatnonzero(plans.batch_ops.any(axis=1)).tolist()
+    rows = np.flatnonzero(plans.batch_op_mask.any(axis=1)).tolist()
     if not rows:
         return images
     results = list(images)
-    batch_plans = plans.without(~plans.batch_ops)
+    batch_plans = plans.without(~plans.batch_op_mask)
     # Each round has the next batch op of every image, or None.
     for round_ in zip_longest(*(batch_plans[row].transforms for row in rows)):
         groups: dict[tuple[str, torch.Size], dict[int, Transform]] = defaultdict(dict)
@@ -260,7 +260,7 @@ def _apply_batch_op(images: list[Tensor], transforms: dict[int, Transform]) -> T
         return apply_to(list(transforms))
     except NoseError as error:
         for row in transforms:
-            with in_row(row):
+            with blame_row(row):
                 apply_to([row])
         together = f"on {len(transforms)} images together but on none alone"
         raise NoseError(f"{error}, {together}") from error.__cause__

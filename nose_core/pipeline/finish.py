@@ -55,7 +55,7 @@ class NetworkInput:
 
         windows = []
         for size in sizes:
-            shape = self.size if self.settings.fitting == "crop" else size
+            shape = self.size if self.settings.effective_fit == "crop" else size
             window = Crop.central(size, shape, share)
             windows.append((window.left, window.top, window.width, window.height))
         left, top, width, height = np.array(windows).T

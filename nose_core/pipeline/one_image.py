@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from ..base.errors import NoseError, unknown
+from ..base.errors import NoseError, unknown_name_error
 from ..base.polygons import rectangle
 from ..base.rng import random_bits, uniform
 from ..base.sample import Sample, is_rgb
@@ -117,7 +117,7 @@ def apply_op(
         [[50.0, 0.0, 80.0, 20.0]]
     """
     if resample not in get_args(Resample):
-        raise unknown("resample", resample, get_args(Resample))
+        raise unknown_name_error("resample", resample, get_args(Resample))
     if targets is not None and (polygons is not None or ignore is not None):
         raise NoseError(
             'beside other targets, polygons go in that dict: targets={"polygons": ..., "ignore": ...}'

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..base.polygons import padded, rectangle
+from ..base.polygons import rectangle, stack_polygons
 from ..base.sample import Sample, size_of
 from ..data.in_memory import Images
-from ..drawing import Tile, sheet, tinted
+from ..drawing import Tile, overlay_mask, sheet
 from ..ops.forms import SampleMixOp
 from ..plan import Plans
 from ..plan.sampler import PlanSampler
@@ -18,7 +18,7 @@ from ..targets import Kind, Targets, Value
 from ..targets.boxes import read_boxes
 from ..targets.masks import read_mask
 from ..targets.objects import read_ignore_flags
-from ..targets.values import numbers
+from ..targets.values import to_floats
 from .batch import Pipeline
 from .suiting import Suitability
 
@@ -118,30 +118,32 @@ class Preview:
         pixels = _as_rgb(image, *self.value_span)
         for mask in values(Kind.MASK, Kind.MASKS):
             classes = _classes(read_mask(mask, size, "a mask").cpu(), targets.rules.ignore_index)
-            pixels = tinted(pixels, classes)
+            pixels = overlay_mask(pixels, classes)
 
         outlines = []
         for boxes in values(Kind.BOXES):
             outlines += [rectangle(*box) for box in read_boxes(boxes, size, targets.rules, "boxes")]
         for polygons in values(Kind.POLYGONS):
-            outlines += [numbers(polygon, "polygons") for polygon in polygons]
+            outlines += [to_floats(polygon, "polygons") for polygon in polygons]
         flags = read_ignore_flags(targets)
         ignore = np.resize(flags[row], len(outlines)) if flags else None  # boxes and polygons share them
 
         dots = [
-            _dots(numbers(points, "keypoints"))
+            _dots(to_floats(points, "keypoints"))
             for points in values(Kind.KEYPOINTS, Kind.POINTS)
             if len(points)
         ]
         labels = [_describe_label(label) for label in values(Kind.LABEL)]
         return Tile(
-            Sample.of(pixels, padded(outlines), ignore), labels, np.concatenate(dots) if dots else None
+            Sample.of(pixels, stack_polygons(outlines), ignore),
+            labels,
+            np.concatenate(dots) if dots else None,
         )
 
 
 def _value_span(images: Images) -> tuple[float, float]:
     """Return the values to show as black and white. High-bit-depth images may use little of their range."""
-    if not images.deep_channels:
+    if not images.float_channels:
         return 0, 255
     darkest = min(image[:3].min().item() for image in images.batch)
     lightest = max(image[:3].max().item() for image in images.batch)

@@ -10,7 +10,7 @@ from ..ops.forms import GeometricOp, MixOp, PrimitiveOp, SampleMixOp
 from ..ops.op import Op, Transform
 from ..plan import Plans
 from ..targets import Kind, Targets
-from ..targets.columns import Path, label
+from ..targets.columns import Path, describe_key
 from ..targets.kinds import OBJECTS, SPATIAL
 
 # For each effect of mixing, the kinds of target that cannot follow it.
@@ -39,10 +39,10 @@ class Suitability:
         """Return the plans without the transforms that do not suit the batch. Their mixing stays."""
         if self._unpaired_keypoints():
             plans = plans.without(plans.table.mirrors[plans.ids])
-        if self.images.deep_channels:  # a primitive that cannot take them skips itself
+        if self.images.float_channels:  # a primitive that cannot take them skips itself
             others = [op for op in plans.table.ops if not isinstance(op, PrimitiveOp)]
             unsuitable = [op for op in others if self._conflict_with_pixels(op)]
-            plans = plans.without(plans.table.ids_of(unsuitable)[plans.ids])
+            plans = plans.without(plans.table.mask_of_ops(unsuitable)[plans.ids])
         return plans
 
     def _unpaired_keypoints(self) -> list[Path]:
@@ -54,15 +54,16 @@ class Suitability:
     def _conflict_with_targets(self, op: Op) -> str | None:
         """Say why some target cannot follow this op, as the end of a sentence, or return None."""
         if op.mirrors and (keys := self._unpaired_keypoints()):
-            return f"mirrors, so {label(keys[0])} must swap; pass mirror_pairs=[(left, right), ...], or []"
+            name = describe_key(keys[0])
+            return f"mirrors, so {name} must swap; pass mirror_pairs=[(left, right), ...], or []"
         if isinstance(op, SampleMixOp):
-            if self._has_only_flagged_polygons() and not self.images.deep_channels:
+            if self._has_only_flagged_polygons() and not self.images.float_channels:
                 return None
             return "mixes 8-bit images that have polygons, `ignore` flags and no other targets; leave it out"
         if isinstance(op, MixOp) and self.targets.spatial:
             keys = self.targets.keys(*_CANNOT_FOLLOW[op.effect])
             if keys:
-                return f"mixes images in a way that {label(keys[0])} cannot follow; leave it out"
+                return f"mixes images in a way that {describe_key(keys[0])} cannot follow; leave it out"
         return None
 
     def _has_only_flagged_polygons(self) -> bool:
@@ -73,7 +74,7 @@ class Suitability:
 
     def _conflict_with_pixels(self, op: Op) -> str | None:
         """Say why this op would spoil high-bit-depth images, as the end of a sentence, or return None."""
-        channels = self.images.deep_channels
+        channels = self.images.float_channels
         if not channels or op.takes_floats or isinstance(op, GeometricOp | MixOp):
             return None
         dtype = str(self.images.dtype).removeprefix("torch.")

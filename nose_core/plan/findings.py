@@ -73,6 +73,6 @@ class Findings(NamedTuple):
         return Stage.model_validate(dict(stage) | changes)
 
 
-def ever_mirror(stages: Iterable[Stage]) -> bool:
+def any_stage_flips(stages: Iterable[Stage]) -> bool:
     """Return whether any of the stages allows the horizontal flip."""
     return any(stage.draws(MIRROR, BASELINE) for stage in stages)

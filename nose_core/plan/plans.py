@@ -139,11 +139,11 @@ class Plans(Sequence[Plan]):
         return self.table.transform(self.mix_id, self.mix_seed)
 
     @property
-    def batch_ops(self) -> np.ndarray:
+    def batch_op_mask(self) -> np.ndarray:
         """An N×slots mask of the transforms that are batch ops."""
         return self.table.is_batch_op[self.ids]
 
-    def per_image(self) -> np.ndarray:
+    def per_image_mask(self) -> np.ndarray:
         """Return an N×slots mask of the transforms that no program can hold, and that so run one by one.
 
         These are NumPy ops, and any resize in a slot in which the images do not all have the same op.
@@ -155,10 +155,10 @@ class Plans(Sequence[Plan]):
             mask |= self.table.resizes[self.ids] & slot_has_different_ops
         return mask
 
-    def start_by_resizing(self) -> bool:
+    def starts_with_shared_resize(self) -> bool:
         """Return whether the first slot resizes every image, and with the same op."""
         first_image_is_resized = self.table.resizes[self.ids[0, 0]]
-        return bool(first_image_is_resized and not self.per_image()[0, 0])
+        return bool(first_image_is_resized and not self.per_image_mask()[0, 0])
 
     def without(self, places: np.ndarray) -> "Plans":
         """Return a copy whose slots are empty wherever the N×slots mask `places` is true."""

@@ -297,7 +297,7 @@ class RestartCheck:
         self._last_step = -1
         self._has_restarted = False
 
-    def see(self, step: int) -> None:
+    def record_step(self, step: int) -> None:
         """Record a step, and raise a `NoseError` if it shows that the count restarts with each epoch."""
         last_step = self._last_step
         self._last_step = step

@@ -8,12 +8,22 @@ import numpy as np
 from ..base.compiled import compiled
 from ..base.sample import Size, size_of
 from .geometry import Crop
-from .primitive import PRIMITIVES, TABLE, WIDTH, Arguments, Integers, Primitive, Resample, Tensor, shift_right
+from .primitive import (
+    INSTRUCTION_LENGTH,
+    PRIMITIVES,
+    TABLE_FIELD,
+    Arguments,
+    Integers,
+    Primitive,
+    Resample,
+    Tensor,
+    shift_right,
+)
 from .program import Program
 
 _CHAINS = 3  # for each image
 _LINKS = 3  # in each chain
-CHAIN_LENGTH = _LINKS * WIDTH  # of one chain's instructions, in the table
+CHAIN_LENGTH = _LINKS * INSTRUCTION_LENGTH  # of one chain's instructions, in the table
 _LENGTH_PER_IMAGE = _CHAINS * CHAIN_LENGTH
 
 
@@ -52,9 +62,9 @@ class Chains(Primitive):
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
         starts = arguments.as_numpy[0]
-        links = arguments.from_tables(starts, _LENGTH_PER_IMAGE).reshape(-1, _LINKS, WIDTH)
+        links = arguments.from_tables(starts, _LENGTH_PER_IMAGE).reshape(-1, _LINKS, INSTRUCTION_LENGTH)
         # The links count their tables from the start of ours, and not from the start of the program's.
-        links[..., TABLE] += arguments.table_starts.repeat(_CHAINS)[:, None]
+        links[..., TABLE_FIELD] += arguments.table_starts.repeat(_CHAINS)[:, None]
         program = Program(links, (size_of(images),) * _LINKS, arguments.tables)
 
         originals = images if images.is_floating_point() else images.byte()

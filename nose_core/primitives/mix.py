@@ -92,7 +92,7 @@ class Mixing(NamedTuple):
                 destination.lerp_(source, layer.opacity)
         return results
 
-    def labels(self, labels: Tensor) -> Tensor:
+    def mix_labels(self, labels: Tensor) -> Tensor:
         """Return the weighted mean of each image's soft label and those of its partners."""
         from ..base.devices import upload
 

@@ -30,8 +30,8 @@ HALF = ONE // 2
 # An instruction is a primitive for one image, as a row of integers: its opcode, up to 11 arguments, and
 # where its table starts among the program's tables.
 MAX_ARGUMENTS = 11
-TABLE = 1 + MAX_ARGUMENTS  # the index of that last field
-WIDTH = TABLE + 1  # the length of an instruction
+TABLE_FIELD = 1 + MAX_ARGUMENTS  # the index of that last field
+INSTRUCTION_LENGTH = TABLE_FIELD + 1  # the length of an instruction
 NOTHING = 0  # the opcode that leaves an image as it is
 PRIMITIVES: dict[int, type[Primitive]] = {}  # by opcode
 

@@ -8,7 +8,17 @@ import numpy as np
 
 from ..base.compiled import compiled
 from ..base.sample import Size
-from .primitive import NOTHING, PRIMITIVES, TABLE, WIDTH, Arguments, Integers, Primitive, Resample, Tensor
+from .primitive import (
+    INSTRUCTION_LENGTH,
+    NOTHING,
+    PRIMITIVES,
+    TABLE_FIELD,
+    Arguments,
+    Integers,
+    Primitive,
+    Resample,
+    Tensor,
+)
 
 _NO_TABLES = np.zeros(0, np.int64)
 
@@ -16,7 +26,7 @@ _NO_TABLES = np.zeros(0, np.int64)
 class Program(NamedTuple):
     """A row of instructions for each of N images. A primitive that resizes fills a whole column, or slot."""
 
-    instructions: np.ndarray  # N×slots×WIDTH, carried out from left to right
+    instructions: np.ndarray  # N×slots×INSTRUCTION_LENGTH, carried out from left to right
     sizes: tuple[Size, ...]  # of the images after each slot
     tables: np.ndarray = _NO_TABLES  # the primitives' tables, end to end
     nested: tuple[tuple[int, set[int]], ...] = ()  # each opcode that runs others, with their opcodes
@@ -24,12 +34,12 @@ class Program(NamedTuple):
     @classmethod
     def blank(cls, count: int, slots: int, size: Size) -> Self:
         """Return a program that does nothing to `count` images of this size."""
-        return cls(np.zeros((count, slots, WIDTH), np.int64), (size,) * slots)
+        return cls(np.zeros((count, slots, INSTRUCTION_LENGTH), np.int64), (size,) * slots)
 
     @classmethod
     def of(cls, primitive: Primitive, size: Size, resample: Resample, count: int = 1) -> Self:
         """Return a program of one slot, which applies a primitive to `count` images of this size."""
-        instructions = np.zeros((count, 1, WIDTH), np.int64)
+        instructions = np.zeros((count, 1, INSTRUCTION_LENGTH), np.int64)
         instructions[:, 0, 0] = primitive.opcode
         for field, value in enumerate(primitive.arguments(size, resample), start=1):
             instructions[:, 0, field] = value
@@ -78,7 +88,7 @@ class Program(NamedTuple):
         Returns:
             The program to use from now on, which also has the other's tables.
         """
-        self.instructions.reshape(-1, WIDTH)[indices] = self._relocate(other)[:, 0]
+        self.instructions.reshape(-1, INSTRUCTION_LENGTH)[indices] = self._relocate(other)[:, 0]
         if len(other.tables) == 0:
             return self
         return self._join(other, self.instructions, self.sizes)
@@ -93,7 +103,7 @@ class Program(NamedTuple):
         if len(self.tables) == 0 or len(other.tables) == 0:
             return other.instructions
         instructions = other.instructions.copy()
-        instructions[..., TABLE] += len(self.tables)
+        instructions[..., TABLE_FIELD] += len(self.tables)
         return instructions
 
     def _join(self, other: "Program", instructions: np.ndarray, sizes: tuple[Size, ...]) -> "Program":
@@ -139,14 +149,14 @@ class Program(NamedTuple):
         instructions = self.instructions[rows, slots][order]
 
         # One upload takes the rows and arguments of every call to the device.
-        uploaded = upload(np.column_stack([rows[order], instructions[:, 1:TABLE]]), images.device)
+        uploaded = upload(np.column_stack([rows[order], instructions[:, 1:TABLE_FIELD]]), images.device)
         for start, end in pairwise([0, *group_sizes.cumsum().tolist()]):
             group = instructions[start:end]
             arguments = Arguments(
                 values=uploaded[start:end, 1:].T[..., None, None, None],
-                as_numpy=group[:, 1:TABLE].T,
+                as_numpy=group[:, 1:TABLE_FIELD].T,
                 tables=self.tables,
-                table_starts=group[:, TABLE],
+                table_starts=group[:, TABLE_FIELD],
             )
             yield PRIMITIVES[group[0, 0]], uploaded[start:end, 0], arguments
 
@@ -154,9 +164,9 @@ class Program(NamedTuple):
 @compiled
 def _distinct_opcodes(instructions: np.ndarray) -> np.ndarray:
     """Return each opcode other than `NOTHING` once. They are few, so a linear search is quickest."""
-    found = np.full(1 + instructions.size // WIDTH, NOTHING)
+    found = np.full(1 + instructions.size // INSTRUCTION_LENGTH, NOTHING)
     count = 1  # `found[0]` stays `NOTHING`, so that it is never new.
-    for opcode in instructions.ravel()[::WIDTH]:
+    for opcode in instructions.ravel()[::INSTRUCTION_LENGTH]:
         found[count] = opcode  # a sentinel, at which the search stops if the opcode is new
         index = 0
         while found[index] != opcode:

@@ -13,7 +13,7 @@ import numpy as np
 from ..base.polygons import project, signed_area
 from ..base.sample import Size
 from .geometry import Matrix
-from .primitive import PRIMITIVES, TABLE
+from .primitive import PRIMITIVES, TABLE_FIELD
 from .program import Program
 from .trace_kernels import FRAME, HIDDEN, SOURCE, measure, move_pixels, move_points, move_polygons
 
@@ -112,7 +112,7 @@ class Trace:
         for kind in kinds:
             images, slots = np.nonzero(program.opcodes == kind.opcode)
             used[slots] = True
-            arguments = program.instructions[images, slots, 1:TABLE].T
+            arguments = program.instructions[images, slots, 1:TABLE_FIELD].T
             sources = kind.sources(arguments)
             if sources is not None:
                 steps[images, slots, SOURCE] = sources.reshape(-1, 9)

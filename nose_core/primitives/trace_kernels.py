@@ -7,7 +7,7 @@ is left, and a box that is then hidden. Boxes are left, top, right and bottom.
 import numpy as np
 from numba import uint64
 
-from ..base.compiled import compiled, in_parallel
+from ..base.compiled import compiled, compiled_without_gil
 from ..base.polygons import bounds, clip, overlap_area, signed_area
 
 SOURCE = slice(0, 9)
@@ -88,7 +88,7 @@ def move_polygons(
     results = np.zeros((len(polygons), most_corners, 2))
     for i in range(len(polygons)):
         if shares[0, i]:
-            _copy_padded(clipped[i] if i in clipped else polygons[i], results[i])  # noqa: SIM401 (for Numba)
+            _copy_padded(clipped[i] if i in clipped else polygons[i], results[i])
     return results
 
 
@@ -154,8 +154,8 @@ def _nearest_pixel(place: float, side: float) -> float:
     return np.floor(min(max(place + _NUDGE, 0.0), side - 1))
 
 
-@in_parallel
-def move_pixels(  # noqa: C901, PLR0917 (one kernel, whose inner loops must stay together)
+@compiled_without_gil
+def move_pixels(  # noqa: PLR0917 (one kernel, whose inner loops must stay together)
     planes: np.ndarray, matrices: np.ndarray, steps: np.ndarray, frame: np.ndarray, fill: int, out: np.ndarray
 ) -> None:
     """Warp P×H×W planes into one frame of `out`. `matrices` lead from the result to each of the `steps`."""

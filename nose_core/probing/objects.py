@@ -16,7 +16,7 @@ _MARGIN = 0.15  # around an object in its close-up, as a share of its sides
 _POSITION_MAP_SIDE = 8
 
 
-def of_boxes(image: np.ndarray, boxes: np.ndarray, labels: np.ndarray) -> Iterator[Example]:
+def examples_from_boxes(image: np.ndarray, boxes: np.ndarray, labels: np.ndarray) -> Iterator[Example]:
     """Yield an example for the first few boxes of each class. The boxes are N×4, as xyxy in pixels."""
     height, width = image.shape[:2]
     boxes = boxes.clip(0, (width, height, width, height)).round().astype(int)
@@ -29,7 +29,7 @@ def of_boxes(image: np.ndarray, boxes: np.ndarray, labels: np.ndarray) -> Iterat
             yield _close_up(image, region, label)
 
 
-def of_regions(image: np.ndarray, mask: np.ndarray, ignore_index: int | None) -> Iterator[Example]:
+def examples_from_mask(image: np.ndarray, mask: np.ndarray, ignore_index: int | None) -> Iterator[Example]:
     """Yield an example for the largest connected region of each class in a segmentation mask."""
     for label, class_mask in islice(_split_by_class(mask, ignore_index), _MAX_CLASSES):
         count, components, stats, _ = cv2.connectedComponentsWithStats(class_mask.astype(np.uint8))

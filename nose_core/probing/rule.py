@@ -66,7 +66,7 @@ def _float32_on_cpu() -> Iterator[None]:
 
 
 @_float32_on_cpu()
-def look_at(examples: Examples, settings: AugmentSettings) -> Findings:
+def analyse_examples(examples: Examples, settings: AugmentSettings) -> Findings:
     """Find which flips, turns and magnitudes the examples allow. Ops that the user has set are not tried."""
     are_objects = examples.places is not None
     if are_objects and len(np.unique(examples.labels)) == 1:

@@ -13,7 +13,7 @@ from ..settings import Table
 _INFERRED = "inferred"
 
 
-def dotted(table: Mapping[str, object]) -> Table:
+def flatten_sections(table: Mapping[str, object]) -> Table:
     """Return the values in a recipe's sections, under keys such as "train.epochs"."""
     values = {}
     for section_name, section in table.items():
@@ -26,7 +26,7 @@ def dotted(table: Mapping[str, object]) -> Table:
 
 def with_checksums(table: Table) -> Table:
     """Convert a recipe's table for its file: the list of inferred keys becomes a table of checksums."""
-    values = dotted(table)
+    values = flatten_sections(table)
     checksums = {key: _checksum(values[key]) for key in table[_INFERRED] if key in values}
     for_file = {name: value for name, value in table.items() if name != _INFERRED}
     if checksums:
@@ -39,7 +39,7 @@ def without_checksums(table: Table) -> Table:
     checksums = table.get(_INFERRED)
     if not isinstance(checksums, dict):
         return table
-    values = dotted(table)
+    values = flatten_sections(table)
     unedited = []
     for key, checksum in checksums.items():
         if key in values and checksum == _checksum(values[key]):

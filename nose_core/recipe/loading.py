@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ..base.entry_points import find_task, installed_tasks
-from ..base.errors import NoseError, suggest, unknown
+from ..base.errors import NoseError, suggest, unknown_name_error
 from ..settings import Table
 from .inferred import without_checksums
 from .tables import Recipe
@@ -86,7 +86,7 @@ def _find_recipe(source: str | Path, task: _TaskWithRecipes | None) -> Path:
         return path
     if path.suffix.lower() == ".toml":
         raise NoseError(f"{path}: no such recipe file")
-    raise unknown("recipe", str(source), built_in)
+    raise unknown_name_error("recipe", str(source), built_in)
 
 
 def _read_table(path: Path) -> Table:
@@ -108,7 +108,7 @@ def _resolve_extends(table: Table, source: str | Path) -> Table:
     base_name = str(table.pop("extends"))
     built_in = built_in_recipes()
     if base_name not in built_in:
-        raise NoseError(f"{source}: extends: {unknown('built-in recipe', base_name, built_in)}")
+        raise NoseError(f"{source}: extends: {unknown_name_error('built-in recipe', base_name, built_in)}")
     base = _resolve_extends(_read_table(built_in[base_name]), base_name)
     return _merge(base, table)
 

@@ -32,7 +32,7 @@ def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
     return tuple(op.without(unlisted) for op in pool)
 
 
-def with_ops_of(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -> tuple[Op, ...]:
+def ops_for_stage(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -> tuple[Op, ...]:
     """Return the pool and the stage's extra ops, all with the stage's options.
 
     An extra op that the recipe leaves out is not added.
@@ -52,7 +52,7 @@ def _apply_recipe_options(op: Op, settings: AugmentSettings) -> Op:
         op = replace(op, seed_bits=settings.seed_bits)
     if isinstance(settings, LabelledAugmentSettings):
         # Ops get the fit that is in effect, even if the recipe leaves it as "auto".
-        settings = settings.model_copy(update={"fit": settings.fitting})
+        settings = settings.model_copy(update={"fit": settings.effective_fit})
 
     shared_values = {}
     if op.options is not None:
@@ -80,7 +80,7 @@ def shorter_side_for(side: int, settings: LabelledAugmentSettings) -> int:
     pool = build_pool(settings)
     zoom = 1 / settings.test_crop
     for stage in settings.stages():
-        for op in with_ops_of(stage, pool, settings):
+        for op in ops_for_stage(stage, pool, settings):
             crop_zoom = getattr(op.options, "closest_zoom", None)  # which the options of our crops have
             if crop_zoom:
                 zoom = max(zoom, crop_zoom)
@@ -128,7 +128,7 @@ def _check_categories(settings: AugmentSettings) -> None:
         category = min(unknown_categories)
         raise NoseError(f"augment.schedule: no op has the category {category!r}; {suggest(category, known)}")
 
-    unused_ops = in_no_stage(settings)
+    unused_ops = ops_with_unused_category(settings)
     if unused_ops:
         op = unused_ops[0]
         raise NoseError(
@@ -137,7 +137,7 @@ def _check_categories(settings: AugmentSettings) -> None:
         )
 
 
-def in_no_stage(settings: AugmentSettings) -> list[Op]:
+def ops_with_unused_category(settings: AugmentSettings) -> list[Op]:
     """Return the extra ops that have a custom category which no stage names."""
     extra_ops = [find_op(name) for name in settings.extra_ops if name not in settings.exclude_ops]
     return [op for op in extra_ops if op.category not in _accepted_categories(settings)]
@@ -171,7 +171,7 @@ def require_extra_ops_drawn(stages: Sequence[Stage], settings: AugmentSettings) 
     raise_problems(problems)
 
 
-def adding_ops(recipe: Recipe, plugin_ops: Sequence[str], asked: Sequence[str] | None = None) -> Recipe:
+def with_plugin_ops(recipe: Recipe, plugin_ops: Sequence[str], asked: Sequence[str] | None = None) -> Recipe:
     """Return the recipe with the ops of `--plugin` files, and with those that are `asked` for by name.
 
     The recipe's `exclude_ops` still applies to a plugin's ops, but not to one that is asked for.

@@ -7,15 +7,15 @@ from typing import Annotated, ClassVar, Literal, Self
 import tomli_w
 from pydantic import Field, TypeAdapter, field_validator, model_validator
 
-from ..base.errors import NoseError, unknown
+from ..base.errors import NoseError, unknown_name_error
 from ..ops.op import BASELINE, PAPER_OPS, Op
-from ..ops.registry import registered
+from ..ops.registry import find_known_ops
 from ..plan.extra_ops import enable_op, find_undrawn
 from ..plan.findings import MIRROR, Findings
 from ..plan.schedule import Budget, Stage
 from ..primitives.primitive import Resample
 from ..settings import AUTO, HeightWidth, MigratableSettings, PerChannel, Settings, Table
-from .inferred import dotted, with_checksums
+from .inferred import flatten_sections, with_checksums
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -64,7 +64,7 @@ class AugmentSettings(MigratableSettings):
         named = self.named_schedules()
         return named.get("nose", named["baseline"])
 
-    def beyond_the_pool(self, *names: str) -> tuple[str, ...]:
+    def extra_ops_for_auto(self, *names: str) -> tuple[str, ...]:
         """Return these names as extra ops for a stage of `auto`, or none if the user has narrowed `ops`."""
         has_all_paper_ops = set(PAPER_OPS) <= set(self.ops)
         return names if has_all_paper_ops else ()
@@ -96,7 +96,7 @@ class AugmentSettings(MigratableSettings):
         first = stages[0]
         for op in self.undrawn_extra_ops(stages):
             if op.category in self.named_categories():
-                first = enable_op(first, op, pool=registered(self.ops))
+                first = enable_op(first, op, pool=find_known_ops(self.ops))
         return first, *stages[1:]
 
     @property
@@ -106,7 +106,7 @@ class AugmentSettings(MigratableSettings):
 
     def user_set_ops(self) -> set[str]:
         """Return the ops that the user has added, left out or reconfigured. `auto` leaves them alone."""
-        reconfigured = [op.name for op in registered(self.options) if self._changes_options_of(op)]
+        reconfigured = [op.name for op in find_known_ops(self.options) if self._changes_options_of(op)]
         return {*self.extra_ops, *self.left_out(), *reconfigured}
 
     def _changes_options_of(self, op: Op) -> bool:
@@ -128,7 +128,7 @@ class AugmentSettings(MigratableSettings):
     def undrawn_extra_ops(self, stages: Sequence[Stage]) -> list[Op]:
         """Return the extra ops that none of these stages can draw."""
         names = [name for name in self.extra_ops if name not in self.left_out()]
-        return find_undrawn(registered(names), stages, mixes_batches=self.mixes_batches)
+        return find_undrawn(find_known_ops(names), stages, mixes_batches=self.mixes_batches)
 
     def left_out(self) -> tuple[str, ...]:
         """Return the names of the ops that the recipe turns off, by `exclude_ops` or by another key."""
@@ -146,7 +146,7 @@ class AugmentSettings(MigratableSettings):
     def _check_schedule_name(self) -> Self:
         names = [AUTO, *self.named_schedules()]
         if isinstance(self.schedule, str) and self.schedule not in names:
-            raise unknown("schedule", self.schedule, names)
+            raise unknown_name_error("schedule", self.schedule, names)
         return self
 
 
@@ -174,7 +174,7 @@ class LabelledAugmentSettings(AugmentSettings):
     num_classes: int | None = Field(default=None, ge=1, le=10**7)
 
     @property
-    def fitting(self) -> Fit:
+    def effective_fit(self) -> Fit:
         """The fit that is in effect: `fit` if it is given, or else the one that `test_crop` implies."""
         if self.fit is not None:
             return self.fit
@@ -313,7 +313,7 @@ class Recipe(Settings):
         exclude_ops = _drop_duplicates([*still_excluded, *asked.exclude_ops])
         return self.changed({"augment.extra_ops": extra_ops, "augment.exclude_ops": exclude_ops})
 
-    def filled(self, choices: Mapping[str, object]) -> Self:
+    def with_auto_values(self, choices: Mapping[str, object]) -> Self:
         """Return a copy with values for the settings that are still "auto".
 
         Args:
@@ -325,19 +325,19 @@ class Recipe(Settings):
         Raises:
             NoseError: If a value is wrong.
         """
-        open_keys = self.open_keys()
-        return self.changed({key: value for key, value in choices.items() if key in open_keys})
+        auto_keys = self.auto_keys()
+        return self.changed({key: value for key, value in choices.items() if key in auto_keys})
 
-    def open_keys(self) -> list[str]:
+    def auto_keys(self) -> list[str]:
         """Return the dotted keys whose values are still "auto"."""
-        return [key for key, value in dotted(self.table()).items() if value == AUTO]
+        return [key for key, value in flatten_sections(self.table()).items() if value == AUTO]
 
-    def marking_inferred(self, keys: Collection[str]) -> Self:
+    def with_inferred_keys(self, keys: Collection[str]) -> Self:
         """Return a copy which records that a run chose these keys' values, except any still "auto"."""
-        inferred = {*self.inferred, *keys} - set(self.open_keys())
+        inferred = {*self.inferred, *keys} - set(self.auto_keys())
         return self.model_copy(update={"inferred": tuple(sorted(inferred))})
 
-    def reopened(self, among: Collection[str] | None = None) -> Self:
+    def with_inferred_reset(self, among: Collection[str] | None = None) -> Self:
         """Set the inferred keys back to "auto", so that they are inferred again for the data at hand.
 
         Args:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..drawing.fonts import legible
+from ..drawing.fonts import choose_font
 from ..plan.schedule import Timeline
 
 History = Sequence[Mapping[str, Any]]  # A run's metrics.jsonl, which has a record for each epoch.
@@ -57,7 +57,7 @@ def _mark_stages(axes: Axes, timeline: Timeline) -> None:
     for stage, start, end in timeline.spans():
         if start > 0:
             axes.axvline(start, color="grey", linestyle="--", linewidth=1)
-        name, font = legible(stage.name)
+        name, font = choose_font(stage.name)
         axes.text(
             x=(start + end) / 2,
             y=1.01,

@@ -7,7 +7,7 @@ from ..base.console import logger
 from ..base.files import write_atomically
 from ..base.spreadsheets import as_csv
 from ..data.left_out import LeftOut, summarise
-from ..run_folder.folder import RunFolder, next_free
+from ..run_folder.folder import RunFolder, next_free_run_path
 from ..task.review import Review
 from .pages import render
 
@@ -24,7 +24,7 @@ def write_evaluation(
         review: The model's results and mistakes.
         left_out: The files that count in no metric.
     """
-    folder = RunFolder(out or next_free("eval"))
+    folder = RunFolder(out or next_free_run_path("eval"))
     write_results_table(folder, review)
     write_left_out(folder, left_out)
     page = render(

@@ -8,7 +8,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from ..data.images import encode_image
-from ..drawing.sheets import scaled
+from ..drawing.sheets import resize_for_display
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,7 +32,7 @@ def figure_url(figure: "Figure") -> str:
 def _image_url(image: np.ndarray, longest_side: int | None = None) -> str:
     """Return an RGB image as a JPEG data URL, resized if `longest_side` is given."""
     if longest_side:
-        image = scaled(image, longest_side)
+        image = resize_for_display(image, longest_side)
     return _data_url("jpeg", encode_image(image, ".jpg"))
 
 

@@ -119,7 +119,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         raise NoseError(f"{path}: damaged: {error}") from None
 
 
-def fill(path: Path, model: nn.Module, weights: dict[str, Tensor]) -> None:
+def load_into_model(path: Path, model: nn.Module, weights: dict[str, Tensor]) -> None:
     """Load weights into a model. `path` is the file that they came from, for the error."""
     try:
         model.load_state_dict(weights)

@@ -16,9 +16,9 @@ from pydantic import Field, TypeAdapter
 from ..base.errors import NoseError, raise_problems
 from ..base.files import write_atomically
 from ..data.record import TrainingRecord
-from ..plan.course import Turn
+from ..plan.adjustable import EndChange
 from ..recipe import Recipe, load_recipe
-from ..recipe.inferred import dotted
+from ..recipe.inferred import flatten_sections
 from ..recipe.loading import recipe_from
 from ..settings import AUTO, Settings
 from .formats import FORMAT_VERSION, JsonObject, as_in_format_1, as_in_format_2, stored_stages
@@ -53,12 +53,12 @@ class Manifest(Settings):
     start_digest: str = ""
     has_record: bool = False  # of what it was trained on, so that a lost one is noticed
 
-    def is_of(self, fingerprint: str) -> bool:
+    def has_fingerprint(self, fingerprint: str) -> bool:
         """Return whether the run's data has this fingerprint. Earlier formats kept only its first parts."""
         return fingerprint == self.data_fingerprint or fingerprint.startswith(f"{self.data_fingerprint}+")
 
 
-def next_free(name: str) -> Path:
+def next_free_run_path(name: str) -> Path:
     """Return the first of runs/NAME, runs/NAME-2 and so on that does not exist."""
     path = Path("runs", name)
     number = 1
@@ -105,7 +105,7 @@ class RunFolder:
             if manifests:
                 newest = max(manifests, key=lambda manifest: manifest.stat().st_mtime)
                 return cls(newest.parent)
-        return cls(next_free(task))
+        return cls(next_free_run_path(task))
 
     @property
     def started(self) -> bool:
@@ -140,12 +140,12 @@ class RunFolder:
         """Return a recipe with whatever it leaves open set as it was when this run began."""
         manifest = self.manifest()
         try:
-            stored_values = dotted(manifest.recipe)
+            stored_values = flatten_sections(manifest.recipe)
             recipe = recipe.changed({key: stored_values.get(key) for key in recipe.inferred})
             if recipe.augment.schedule == AUTO and self._began_with_auto(manifest):
                 stages = stored_stages(manifest.recipe, manifest.format_version)
                 recipe = recipe.changed({"augment.schedule": stages})
-            recipe = recipe.filled({"augment.flip": stored_values.get("augment.flip")})
+            recipe = recipe.with_auto_values({"augment.flip": stored_values.get("augment.flip")})
             if manifest.format_version == 1:
                 recipe = as_in_format_1(recipe, manifest.recipe, manifest.data_fingerprint)
             if manifest.format_version <= 2:
@@ -162,7 +162,7 @@ class RunFolder:
         keys = list(_INFERRED_BEFORE_FORMAT_3)
         if self._began_with_auto(manifest):
             keys.append("augment.schedule")
-        stored_values = dotted(manifest.recipe)
+        stored_values = flatten_sections(manifest.recipe)
         return [key for key in keys if key in stored_values]
 
     def _began_with_auto(self, manifest: Manifest) -> bool:
@@ -209,11 +209,11 @@ class RunFolder:
     def write_history(self, records: list[JsonObject]) -> None:
         write_atomically(self.metrics_file, "".join(json.dumps(record) + "\n" for record in records))
 
-    def turns(self, planned_steps: float = math.inf) -> list[Turn]:
-        """Return a `Turn` for each time that the run's end was moved, and refuse an impossible sequence."""
+    def turns(self, planned_steps: float = math.inf) -> list[EndChange]:
+        """Return the changes that were made to the run's end, and refuse an impossible sequence."""
         if not self.turns_file.exists():
             return []
-        turns = _parse_file(self.turns_file, TypeAdapter(list[Turn]).validate_json)
+        turns = _parse_file(self.turns_file, TypeAdapter(list[EndChange]).validate_json)
         previous_step = 0
         previous_end = planned_steps
         for turn in turns:
@@ -223,7 +223,7 @@ class RunFolder:
             previous_end = turn.end
         return turns
 
-    def write_turns(self, turns: list[Turn]) -> None:
+    def write_turns(self, turns: list[EndChange]) -> None:
         write_atomically(self.turns_file, json.dumps([turn._asdict() for turn in turns], indent=2) + "\n")
 
     def how_to_resume(self) -> str:
@@ -288,7 +288,7 @@ class RunFolder:
         """Refuse to resume with another recipe, other data, other first weights or other processes."""
         original = self.manifest()
         changes = self._recipe_changes(now)
-        if not original.is_of(now.data_fingerprint):
+        if not original.has_fingerprint(now.data_fingerprint):
             changes.append(
                 f"the images or labels differ from those it started on ({original.data or 'built in'}), "
                 "or a file that its recipe names does"

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from ..data.settings import ImageSettings
 from ..ops.op import MIX
-from ..ops.registry import registered
+from ..ops.registry import find_known_ops
 from ..plan.schedule import Stage
 from ..recipe import Recipe
 from ..settings import AUTO
@@ -57,7 +57,7 @@ def as_in_format_1(recipe: R, stored: JsonObject, fingerprint: str) -> R:
     train_digest = fingerprint[:_SHA256_HEX_LENGTH]
     test_digest = fingerprint[_SHA256_HEX_LENGTH:]
     test_on = "held-out" if train_digest == test_digest else "split"
-    recipe = recipe.filled(_SETTINGS_OF_FORMAT_1 | {"data.test_on": test_on})
+    recipe = recipe.with_auto_values(_SETTINGS_OF_FORMAT_1 | {"data.test_on": test_on})
 
     changes: dict[str, object] = {}
     for key, value in _BEHAVIOUR_OF_FORMAT_1.items():
@@ -124,7 +124,7 @@ def _fields_unchanged_since_format_1(stage: Stage) -> JsonObject:
 def _op_options_of_format_1(recipe: Recipe, stored_augment: JsonObject) -> dict[str, JsonObject]:
     """Return each op's options as format 1 set them. Options that were added since have their defaults."""
     options_by_op = dict(recipe.augment.options)
-    for op in registered((*recipe.augment.ops, *recipe.augment.extra_ops)):
+    for op in find_known_ops((*recipe.augment.ops, *recipe.augment.extra_ops)):
         if not op.options:
             continue
         own_keys = type(op.options).model_fields.keys() - set(op.options.from_recipe)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..base.console import logger
 from ..base.errors import NoseError
 from ..base.files import write_atomically
-from .checkpoint import Progress, fill, move_to_cpu, read_checkpoint, read_tensors
+from .checkpoint import Progress, load_into_model, move_to_cpu, read_checkpoint, read_tensors
 from .folder import RunFolder
 
 WEIGHTS_DIGEST = "weights_sha256"  # a key of summary.json
@@ -25,7 +25,7 @@ def save_weights(path: Path, weights: dict[str, Tensor]) -> str:
 
 def load_weights(folder: RunFolder, model: nn.Module) -> None:
     """Load a finished run's weights into a model."""
-    fill(folder.weights_file, model, finished_weights(folder))
+    load_into_model(folder.weights_file, model, finished_weights(folder))
 
 
 def finished_weights(folder: RunFolder) -> dict[str, Tensor]:

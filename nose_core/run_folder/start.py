@@ -1,4 +1,4 @@
-"""`Start`: the weights that a run begins with, from an earlier run or from a file."""
+"""`InitialWeights`: the weights that a run begins with, from an earlier run or from a file."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ _INPUT_KEYS = ("size", "fit", "mean", "std")  # the keys in [augment] that descr
 
 
 @dataclass(frozen=True)
-class Start:
+class InitialWeights:
     """The weights that --from names, and what is known of them."""
 
     path: Path
@@ -75,7 +75,7 @@ class Start:
             raise NoseError(f"{folder.earlier_record_file}: missing; pass --from again")
         return cls(manifest.start, manifest.start_digest, trained_on=earlier, recipe=folder.recipe())
 
-    def suited(self, recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
+    def adapt_recipe(self, recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
         """Adapt a recipe to these weights, and then apply the user's overrides.
 
         If the weights are a run's, the recipe takes that run's model. It takes the model's other settings
@@ -89,7 +89,7 @@ class Start:
             table = self.recipe.table()
             model_settings = {f"model.{key}": value for key, value in table["model"].items()}
             input_settings = {f"augment.{key}": table["augment"].get(key) for key in _INPUT_KEYS}
-            recipe = recipe.filled(model_settings | input_settings)
+            recipe = recipe.with_auto_values(model_settings | input_settings)
             recipe = recipe.changed({"model.name": self.recipe.model.name})
         return recipe.changed({**overrides, "model.pretrained": True})
 

@@ -63,7 +63,7 @@ def _walk_entries(content: object, prefix: str, depth: int) -> Iterator[tuple[st
         yield from _walk_entries(value, prefix=f"{name}.", depth=depth - 1)
 
 
-def matching(given: Weights, own: Weights) -> dict[str, str]:
+def match_tensor_names(given: Weights, own: Weights) -> dict[str, str]:
     """Map each name in `own` to that of the tensor in `given` with the same name and shape, if there is one.
 
     Either side may wrap the network in more names, such as `module.`. So names are compared without the

@@ -8,7 +8,7 @@ from torch import nn
 
 from ..base.console import track
 from ..base.devices import memory_format, pick_device
-from ..base.errors import NoseError, noting
+from ..base.errors import NoseError, collect_problems
 from ..base.files import File
 from ..data.image_files import images_in
 from ..recipe import Recipe
@@ -56,7 +56,7 @@ def read_in_batches(
     for start in track(range(0, len(files), size), "predicting"):
         batch = {}
         for file in files[start : start + size]:
-            with noting(problems):
+            with collect_problems(problems):
                 batch[file] = read(file)
         if batch:
             yield batch

@@ -51,7 +51,7 @@ def _rebuild_record(folder: RunFolder, earlier: TrainingRecord) -> TrainingRecor
             job = task.open(recipe, manifest.data, manifest.val)
     except NoseError:
         return None
-    if not manifest.is_of(job.fingerprint):
+    if not manifest.has_fingerprint(job.fingerprint):
         return None
     return job.trained_on or NO_RECORD
 

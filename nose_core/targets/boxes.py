@@ -4,10 +4,10 @@ import numpy as np
 
 from ..base.errors import NoseError
 from ..base.sample import Size, describe
-from .columns import Path, Value, label
+from .columns import Path, Value, describe_key
 from .reading import Targets
 from .rules import TargetRules
-from .values import MOST_NORMALIZED, TINY_IMAGE, numbers
+from .values import MOST_NORMALIZED, TINY_IMAGE, to_floats
 
 _TO_CORNERS = {
     "xyxy": np.eye(4),
@@ -19,7 +19,7 @@ _FROM_CORNERS = {name: np.linalg.inv(matrix) for name, matrix in _TO_CORNERS.ite
 
 def read_boxes(boxes: Value, size: Size, rules: TargetRules, name: str) -> np.ndarray:
     """Return one image's boxes as M×4 left, top, right and bottom, in pixels."""
-    values = numbers(boxes, name)
+    values = to_floats(boxes, name)
     if not values.size:
         return np.zeros((0, 4))
     box_format = _format_of(boxes, rules)
@@ -47,7 +47,7 @@ def read_all_boxes(targets: Targets, key: Path) -> np.ndarray:
     """Return the corners of all the images' boxes. Refuse boxes that cannot be in the stated format."""
     column = targets.columns[key]
     each = [
-        read_boxes(own, size, targets.rules, label(key, row))
+        read_boxes(own, size, targets.rules, describe_key(key, row))
         for row, (own, size) in enumerate(zip(column, targets.sizes, strict=True))
     ]
     boxes = np.concatenate(each)
@@ -60,14 +60,15 @@ def read_all_boxes(targets: Targets, key: Path) -> np.ndarray:
     if not upright.all():
         wrong = int(upright.argmin())
         raise NoseError(
-            f"{label(key, rows[wrong])} has the corners {boxes[wrong].tolist()}, which are not left, top, "
+            f"{describe_key(key, rows[wrong])} has the corners {boxes[wrong].tolist()}, "
+            "which are not left, top, "
             'right and bottom; pass box_format="xywh" or "cxcywh" if that is their format'
         )
 
     has_area = (ends > starts).all(axis=1)
     if has_area.any() and boxes.max() <= MOST_NORMALIZED and sizes.min() > TINY_IMAGE:
         raise NoseError(
-            f"{label(key)} must be in pixels, but all lie from 0 to 1; pass normalized_boxes=True"
+            f"{describe_key(key)} must be in pixels, but all lie from 0 to 1; pass normalized_boxes=True"
         )
 
     outside = has_area & ((starts >= sizes) | (ends <= 0)).any(axis=1)
@@ -75,7 +76,8 @@ def read_all_boxes(targets: Targets, key: Path) -> np.ndarray:
         wrong = int(outside.argmax())
         width, height = sizes[wrong]
         raise NoseError(
-            f"{label(key, rows[wrong])} has a box at {boxes[wrong].tolist()}, wholly outside the image, "
+            f"{describe_key(key, rows[wrong])} has a box at {boxes[wrong].tolist()}, "
+            "wholly outside the image, "
             f"which is {width} wide and {height} high. If the image was resized, scale its boxes too; "
             "otherwise clip them to it"
         )

@@ -70,7 +70,7 @@ def name_of(key: Hashable) -> str:
     return name_of(key[-1]) if key else "targets"
 
 
-def label(key: Hashable, row: int | None = None) -> str:
+def describe_key(key: Hashable, row: int | None = None) -> str:
     """Return how a message refers to a target, or to one image's value of it."""
     name = name_of(key)
     quoted = f"the target at position {name}" if name.isdigit() else repr(name)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ..base.errors import NoseError
-from .columns import Column, Columns, Path, Value, label, name_of, shape_of
+from .columns import Column, Columns, Path, Value, describe_key, name_of, shape_of
 from .keypoints import visible_counts
 from .kinds import Kind
 from .pieces import Pieces
@@ -33,7 +33,7 @@ def _recounted(key: Path, column: Column, keypoints: Column) -> Column:
     """Count each object's visible keypoints, in the types that `column` holds its counts in."""
     counts = [visible_counts(points) for points in keypoints]
     if [np.size(own) for own in counts] != [math.prod(shape_of(own)) for own in column]:
-        raise NoseError(f"{label(key)} must have a number for each object that has keypoints")
+        raise NoseError(f"{describe_key(key)} must have a number for each object that has keypoints")
     return _column_like(column, counts)
 
 

@@ -31,7 +31,7 @@ class Extents(NamedTuple):
         return cls(np.array(boxes, float).reshape(-1, 4), np.array(areas, float))
 
 
-def by_their_masks(outlines: Outlines, first_areas: np.ndarray, moved: Extents) -> Outlines:
+def measure_by_masks(outlines: Outlines, first_areas: np.ndarray, moved: Extents) -> Outlines:
     """Replace what the moved boxes say of each object by what its moved mask says.
 
     An object that came with an empty mask is still judged by its box.

@@ -5,24 +5,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..base.errors import NoseError
-from .columns import Column, Path, Value, label, split
+from .columns import Column, Path, Value, describe_key, split
 from .pieces import Pieces
 from .reading import Targets
-from .values import coordinates_like, numbers, require_pixels
+from .values import coordinates_like, require_pixels, to_floats
 
 
 def read_keypoints(targets: Targets, key: Path) -> list[np.ndarray]:
     """Return each image's keypoints: K×2, or K×3 with their visibility, or those for each of its objects."""
-    each = [numbers(points, label(key, row)) for row, points in enumerate(targets.columns[key])]
+    each = [to_floats(points, describe_key(key, row)) for row, points in enumerate(targets.columns[key])]
     shape = _usual_shape(each)
     for row, points in enumerate(each):
         if not points.size:
             each[row] = np.zeros((0, *shape[1:]))
         elif points.ndim not in (2, 3) or points.shape[-1] not in (2, 3):
             forms = "points×3 or objects×points×3: x, y and perhaps visible"
-            raise NoseError(f"{label(key, row)} must be {forms}; not {points.shape}")
+            raise NoseError(f"{describe_key(key, row)} must be {forms}; not {points.shape}")
     coordinates = np.concatenate([points[..., :2].ravel() for points in each])
-    require_pixels(coordinates, label(key), targets.sizes[0])
+    require_pixels(coordinates, describe_key(key), targets.sizes[0])
     return each
 
 
@@ -38,7 +38,7 @@ def join_keypoints(each: Sequence[np.ndarray], key: Path) -> np.ndarray:
     filled = [points for points in each if points.size] or each[:1]
     if len({points.shape[1:] for points in filled}) > 1:
         raise NoseError(
-            f"every object must have as many {label(key)}; give each loose point as an object: P×1×2"
+            f"every object must have as many {describe_key(key)}; give each loose point as an object: P×1×2"
         )
     return np.concatenate(filled)
 
@@ -59,7 +59,7 @@ def lone_keypoints(pieces: Pieces, key: Path) -> Column:
 
 def visible_counts(points: Value) -> np.ndarray:
     """Count the visible keypoints of each of one image's objects, given as …×K×3."""
-    return (numbers(points, "keypoints")[..., 2] > 0).sum(axis=-1)
+    return (to_floats(points, "keypoints")[..., 2] > 0).sum(axis=-1)
 
 
 def are_missing(points: np.ndarray) -> np.ndarray:
@@ -83,7 +83,7 @@ def move_keypoints(pieces: Pieces, key: Path, points: np.ndarray, owners: np.nda
     pairs = pieces.targets.rules.mirror_pairs
     if pairs is None and mirrored.any():
         raise NoseError(
-            f"an op mirrors the image, so {label(key)} must swap left for right; "
+            f"an op mirrors the image, so {describe_key(key)} must swap left for right; "
             "pass mirror_pairs=[(left, right), ...], or [] if no point has a partner"
         )
     if pairs:
@@ -91,7 +91,7 @@ def move_keypoints(pieces: Pieces, key: Path, points: np.ndarray, owners: np.nda
         sides = np.array(pairs)
         if sides.max() >= len(order):
             raise NoseError(
-                f"mirror_pairs names point {sides.max()}, but the last of {label(key)} is {order[-1]}"
+                f"mirror_pairs names point {sides.max()}, but the last of {describe_key(key)} is {order[-1]}"
             )
         order[sides] = sides[:, ::-1]
         points[mirrored] = points[mirrored][:, order]

@@ -13,7 +13,7 @@ from ..base.errors import NoseError
 from ..base.sample import Size, describe, size_of
 from ..primitives.trace import Trace
 from .borders import as_bits
-from .columns import Column, Path, Value, label
+from .columns import Column, Path, Value, describe_key
 from .kinds import Kind
 from .pieces import Pieces
 from .reading import Targets
@@ -26,13 +26,15 @@ def dense_target(pieces: Pieces, key: Path) -> Column:
     given = targets.columns[key]
     sizes = targets.sizes
     stacked = torch.is_tensor(given) and len(set(sizes)) == 1  # so that the first speaks for them all
-    masks = [read_mask(given[0], sizes[0], label(key, 0))] if stacked else read_masks(targets, key)
+    masks = [read_mask(given[0], sizes[0], describe_key(key, 0))] if stacked else read_masks(targets, key)
     if len({mask.shape[:-2] for mask in masks}) > 1:
-        raise NoseError(f'the images differ in the planes of {label(key)}; those of objects are "masks"')
+        raise NoseError(
+            f'the images differ in the planes of {describe_key(key)}; those of objects are "masks"'
+        )
     channels_last = _has_channels_last(given[0], sizes[0])
     is_for_a_loss = pieces.as_tensors and targets.kinds[key] is Kind.MASK
     if is_for_a_loss and channels_last and _is_coloured(given[0]):
-        raise NoseError(f"{label(key)} is an RGB picture; turn its colours into class numbers first")
+        raise NoseError(f"{describe_key(key)} is an RGB picture; turn its colours into class numbers first")
 
     fill = None if needs_borders(targets, key) else targets.rules.ignore_index
     dtype = _result_type(masks, fill, widened=is_for_a_loss and not torch.is_tensor(given[0]))
@@ -54,14 +56,14 @@ def needs_borders(targets: Targets, key: Path) -> bool:
     """Return whether no ignore index can mark what a warp uncovers. Flags and floats have no room for one."""
     if targets.rules.ignore_index is None or targets.kinds[key] is Kind.MAP:
         return True
-    dtype = read_mask(targets.columns[key][0], targets.sizes[0], label(key, 0)).dtype
+    dtype = read_mask(targets.columns[key][0], targets.sizes[0], describe_key(key, 0)).dtype
     return dtype.is_floating_point or dtype == torch.bool
 
 
 def read_masks(targets: Targets, key: Path) -> list[Tensor]:
     """Return each image's mask as a …×H×W tensor."""
     pairs = zip(targets.columns[key], targets.sizes, strict=True)
-    return [read_mask(mask, size, label(key, row)) for row, (mask, size) in enumerate(pairs)]
+    return [read_mask(mask, size, describe_key(key, row)) for row, (mask, size) in enumerate(pairs)]
 
 
 def read_mask(mask: Value, size: Size, name: str) -> Tensor:

@@ -6,18 +6,18 @@ from torch import Tensor
 
 from ..base.devices import upload
 from ..base.errors import NoseError
-from ..base.polygons import padded
+from ..base.polygons import stack_polygons
 from ..primitives.trace import Outlines, Trace
 from .boxes import read_all_boxes, write_boxes
-from .columns import Columns, Path, Value, label, split
-from .instances import Extents, by_their_masks
+from .columns import Columns, Path, Value, describe_key, split
+from .instances import Extents, measure_by_masks
 from .keypoints import join_keypoints, move_keypoints, read_keypoints
 from .kinds import OBJECTS, Kind
 from .masks import paint_piece, read_masks
 from .pieces import Pieces
 from .polygons import Polygons, join_polygons, move_corners, read_polygons
 from .reading import Targets
-from .values import coordinates_like, mask_like, numbers, take
+from .values import coordinates_like, mask_like, take, to_floats
 
 _CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]  # of a box, by its left, top, right and bottom
 _ROUNDING = 1e-6
@@ -51,7 +51,7 @@ class Objects:
             self.masks = {key: self._paint_masks(key) for key in mask_keys}
         if extents is not None:
             moved = Extents.of([self.masks[mask_keys[0]]])
-            self.outlines = by_their_masks(self.outlines, extents.areas[self.numbers], moved)
+            self.outlines = measure_by_masks(self.outlines, extents.areas[self.numbers], moved)
             self.mask_areas = moved.areas
         self._drop_unless(self._show_enough())
 
@@ -128,7 +128,7 @@ class Objects:
             given = read_polygons(self.targets, key)
         else:
             given = list(join_polygons(pieces.polygons.corners))
-        moved = move_corners(pieces.trace, padded(given)[self.numbers], self.owners)
+        moved = move_corners(pieces.trace, stack_polygons(given)[self.numbers], self.owners)
         if len({len(polygon) for polygon in given}) <= 1:
             return pieces.like(key, split(moved, counts))
 
@@ -152,7 +152,7 @@ class Objects:
             ]
             columns[key] = self.pieces.like(key, written)
         for key in targets.fields("area"):
-            given = np.concatenate([numbers(areas, label(key)) for areas in fields[key]])
+            given = np.concatenate([to_floats(areas, describe_key(key)) for areas in fields[key]])
             areas = np.where(self.mask_areas > 0, self.mask_areas, given * self.outlines.growth)
             columns[key] = self.pieces.like(key, split(areas, counts))
         if targets.keys(Kind.POLYGONS):
@@ -171,7 +171,7 @@ def objects_as_polygons(targets: Targets, trace: Trace) -> Polygons | None:
     if targets.kinds[keys[0]] is Kind.BOXES:
         quads = read_all_boxes(targets, keys[0])[:, _CORNERS]
         return Polygons(split(quads, targets.counts), None, trace, are_the_only_targets=is_alone)
-    corners = split(padded(read_polygons(targets, keys[0])), targets.counts)
+    corners = split(stack_polygons(read_polygons(targets, keys[0])), targets.counts)
     return Polygons(corners, read_ignore_flags(targets), trace, are_the_only_targets=is_alone)
 
 
@@ -180,7 +180,7 @@ def read_ignore_flags(targets: Targets) -> list[np.ndarray] | None:
     keys = targets.fields("ignore")
     if not keys:
         return None
-    return [numbers(flags, label(keys[0])) != 0 for flags in targets.columns[keys[0]]]
+    return [to_floats(flags, describe_key(keys[0])) != 0 for flags in targets.columns[keys[0]]]
 
 
 def with_flags(flags: Value, more: np.ndarray) -> Value:
@@ -206,7 +206,7 @@ def _outlines_of(targets: Targets, extents: Extents | None = None) -> np.ndarray
     if keys := targets.keys(Kind.BOXES):
         polygons = read_all_boxes(targets, keys[0])[:, _CORNERS]
     elif keys := targets.keys(Kind.POLYGONS):
-        polygons = padded(read_polygons(targets, keys[0]))
+        polygons = stack_polygons(read_polygons(targets, keys[0]))
     else:
         return (extents or _extents_of(targets)).boxes[:, _CORNERS]
     if extents is None:
@@ -224,5 +224,7 @@ def _read_instances(targets: Targets, key: Path) -> list[Tensor]:
     stacks = read_masks(targets, key)
     for row, masks in enumerate(stacks):
         if masks.ndim != 3:
-            raise NoseError(f"{label(key, row)} must be M×H×W, one for each object, not {tuple(masks.shape)}")
+            raise NoseError(
+                f"{describe_key(key, row)} must be M×H×W, one for each object, not {tuple(masks.shape)}"
+            )
     return stacks

@@ -9,9 +9,9 @@ from ..base.polygons import rectangle, share_inside
 from ..base.sample import Sample, Size
 from ..primitives.trace import MOST_CUT, Outlines, Trace
 from ..primitives.trace_kernels import measure
-from .columns import Path, Value, are_dicts, label, length_of, split
+from .columns import Path, Value, are_dicts, describe_key, length_of, split
 from .reading import Targets
-from .values import numbers, require_pixels
+from .values import require_pixels, to_floats
 
 
 class Polygons:
@@ -128,13 +128,13 @@ def read_polygons(targets: Targets, key: Path) -> list[np.ndarray]:
     """Return the P×2 corners of every polygon of every image."""
     polygons: list[np.ndarray] = []
     for row, own in enumerate(targets.columns[key]):
-        name = label(key, row)
-        polygons += [numbers(points, name) for points in own]
+        name = describe_key(key, row)
+        polygons += [to_floats(points, name) for points in own]
     are_shaped = all(points.shape[1:] == (2,) and len(points) >= 3 for points in polygons)
     corners = np.concatenate([np.zeros((0, 2)), *polygons]) if are_shaped else None
     if corners is None or not np.isfinite(corners).all():
-        raise NoseError(f"each of {label(key)} must be P×2: at least 3 finite (x, y) points")
-    require_pixels(corners, label(key), targets.sizes[0])
+        raise NoseError(f"each of {describe_key(key)} must be P×2: at least 3 finite (x, y) points")
+    require_pixels(corners, describe_key(key), targets.sizes[0])
     return polygons
 
 

@@ -16,7 +16,7 @@ from .columns import (
     Value,
     are_dicts,
     columns_of,
-    label,
+    describe_key,
     length_of,
     name_of,
     shape_of,
@@ -74,7 +74,7 @@ class Targets:
     def of_images(cls, given: Value, images: Images, rules: TargetRules, usual: str = "label") -> Self:
         """Read the targets as `of` does, but refuse any whose frame an EXIF rotation leaves in doubt."""
         targets = cls.of(given, images.sizes, rules, usual)
-        if images.turned and targets.spatial:
+        if images.exif_rotated and targets.spatial:
             raise NoseError(
                 "a PIL image has an EXIF rotation, so its masks, boxes or keypoints could refer to the "
                 "upright picture or to the stored pixels. Pass ImageOps.exif_transpose(image) for the first, "
@@ -126,13 +126,15 @@ class Targets:
         column = self.columns[key]
         is_missing = self.kinds[key] in (*DENSE, Kind.IMAGE) and _has_gaps(column)
         if length_of(column) != len(self.sizes) or is_missing:
-            raise NoseError(f"{label(key)} must have a value for each of the {len(self.sizes)} images")
+            raise NoseError(f"{describe_key(key)} must have a value for each of the {len(self.sizes)} images")
         if torch.is_tensor(column):
             return
         for value, size in zip(column, self.sizes, strict=True):
             canvas = getattr(value, "canvas_size", None)
             if canvas is not None and tuple(canvas) != size[::-1]:
-                raise NoseError(f"{label(key)} has the canvas_size {canvas}, but its image is {size[::-1]}")
+                raise NoseError(
+                    f"{describe_key(key)} has the canvas_size {canvas}, but its image is {size[::-1]}"
+                )
 
     def _fill_gaps(self, key: Path) -> None:
         """Give no objects to an image that lacks the key, as torchvision's COCO dataset means it."""
@@ -145,14 +147,15 @@ class Targets:
         boxes = self.keys(Kind.BOXES)
         if len(boxes) > 1:
             raise NoseError(
-                f"{label(boxes[1])} is a second set of boxes; join them, and add a field to part them"
+                f"{describe_key(boxes[1])} is a second set of boxes; join them, and add a field to part them"
             )
         counts = self.counts
         for key in self.keys(*OBJECTS, Kind.KEYPOINTS, Kind.FIELD):
             for row, value in enumerate(self.columns[key]):
                 if length_of(value) != counts[row]:
                     raise NoseError(
-                        f"image {row} has {counts[row]} objects, but {length_of(value)} of {label(key)}. "
+                        f"image {row} has {counts[row]} objects, "
+                        f"but {length_of(value)} of {describe_key(key)}. "
                         "If it does not belong to the objects, give it another role in Augment's targets="
                     )
 

@@ -7,7 +7,7 @@ import torch
 
 from ..base.errors import NoseError
 from ..base.sample import Size, describe
-from .columns import Column, Columns, Path, Value, label, length_of, name_of, shape_of
+from .columns import Column, Columns, Path, Value, describe_key, length_of, name_of, shape_of
 from .kinds import (
     IMAGE_FACTS,
     LABEL_NAMES,
@@ -137,7 +137,7 @@ def _require_harmless(key: Path, example: Value, spatial: Sequence[Path], *, onl
     if only_labels and is_flat and not names_coordinates(name):
         return  # such as a caption's tokens
     if VISIBILITY.fullmatch(name) and any(name_of(other) == "keypoints" for other in spatial):
-        raise NoseError(f"{label(key)} would not follow the keypoints; make it their third column")
+        raise NoseError(f"{describe_key(key)} would not follow the keypoints; make it their third column")
     _refuse(key, f"a {describe(example)}")
 
 
@@ -150,7 +150,7 @@ def _refuse(key: Path, what: str) -> NoReturn:
     written = name if name.isdigit() else f'"{name}"'
     others = ", ".join(f'"{role}"' for role in ROLES if role not in ("keep", "per_object"))
     raise NoseError(
-        f"{label(key)}, {what}, has no known role, and would not follow the image. "
+        f"{describe_key(key)}, {what}, has no known role, and would not follow the image. "
         f'If it does not depend on where pixels are, pass targets={{{written}: "keep"}} to Augment '
         '(roles= to apply_op). Otherwise give it the role "per_object", for a value of each box, '
         f"or one of {others}"

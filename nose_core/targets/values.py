@@ -15,7 +15,7 @@ MOST_NORMALIZED = 2  # coordinates from 0 to 1 may overhang their image
 TINY_IMAGE = 8  # pixels on a side, at which small coordinates are no sign of normalised ones
 
 
-def numbers(value: Value, name: str) -> np.ndarray:
+def to_floats(value: Value, name: str) -> np.ndarray:
     """Copy a value into a float64 array. An error calls it by this name."""
     plain = value.as_subclass(Tensor).numpy(force=True) if torch.is_tensor(value) else value
     try:

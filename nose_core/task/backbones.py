@@ -7,7 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ..base.console import logger
-from ..base.errors import NoseError, unknown
+from ..base.errors import NoseError, unknown_name_error
 
 if TYPE_CHECKING:
     from timm.models import PretrainedCfg
@@ -33,12 +33,12 @@ def timm_config(name: str, ours: Iterable[str]) -> "PretrainedCfg":
     if name.startswith(_HUB_PREFIX):
         return _config_from_hub(name.removeprefix(_HUB_PREFIX))
     if not _is_built_into_timm(name):
-        raise unknown("model", name, [*ours, *timm.list_models()])
+        raise unknown_name_error("model", name, [*ours, *timm.list_models()])
     try:
         return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
     except RuntimeError as error:  # The architecture is known, but the tag after the dot is not.
         architecture = name.split(".")[0]
-        raise unknown("model", name, timm.list_pretrained(f"{architecture}.*")) from error
+        raise unknown_name_error("model", name, timm.list_pretrained(f"{architecture}.*")) from error
 
 
 def create_timm_model(name: str, *, pretrained: bool, **options: Any) -> Any:

@@ -94,7 +94,7 @@ class Job(ABC):
             recipe.train.epochs, pretrained=recipe.model.pretrained, findings=findings
         )
         job = self.changed({"augment.schedule": stages})
-        job.recipe = job.recipe.marking_inferred(["augment.schedule"])
+        job.recipe = job.recipe.with_inferred_keys(["augment.schedule"])
         job.findings = findings.lines
         logger.info("\n".join(findings.lines))
         return job

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from ..augment import Augment
-from ..base.devices import Batch, laid_out
+from ..base.devices import Batch, to_memory_format
 from ..base.errors import NoseError, RowError
 from ..base.sample import Sample
-from ..data.labelled import Labelled
+from ..data.labelled import LabelledImages
 from ..pipeline.examples import ExampleReader
 from ..plan import Plans
 from ..plan.findings import Findings
-from ..probing import look_at
+from ..probing import analyse_examples
 from ..recipe import LabelledAugmentSettings
 from ..targets import TargetRules
 from .job import Job, Order
@@ -31,7 +31,7 @@ class LabelledJob(Job):
 
     soft_targets = True
 
-    def __init__(self, train: Labelled) -> None:
+    def __init__(self, train: LabelledImages) -> None:
         self.train = train
         self.train_size = len(train)
         self.trained_on = train.samples().record()
@@ -49,7 +49,7 @@ class LabelledJob(Job):
         if not isinstance(settings, LabelledAugmentSettings) or not settings.looks_at_data:
             return None
         reader = ExampleReader(_AsDataset(self.train), TargetRules(), "label", value_range=None)
-        return look_at(reader.examples(self.recipe.train.epochs, settings.size), settings)
+        return analyse_examples(reader.examples(self.recipe.train.epochs, settings.size), settings)
 
     def keep_on(self, device: torch.device) -> bool:
         images = self.train.images
@@ -64,9 +64,11 @@ class LabelledJob(Job):
         if self._resident is not None:
             return {"labels": labels, "rows": torch.from_numpy(self.train.rows[list(indices)])}
         images = self.train.load(indices)
-        if plans.batch_ops.any() and torch.is_tensor(images):  # so that the op's network runs on the device
+        if plans.batch_op_mask.any() and torch.is_tensor(
+            images
+        ):  # so that the op's network runs on the device
             return {"labels": labels, "clean": images}
-        return {"labels": labels, "images": augmented(images, plans, augment, self.train, indices)}
+        return {"labels": labels, "images": augment_images(images, plans, augment, self.train, indices)}
 
     def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
         """Mix and normalise the images. Only now do they become floats, which are four times as large."""
@@ -79,19 +81,19 @@ class LabelledJob(Job):
                 else self._resident[batch["rows"]].permute(0, 3, 1, 2)
             )
             indices = [sample % self.train_size for sample in order.samples]
-            images = augmented(clean, order.plans, augment, self.train, indices)
+            images = augment_images(clean, order.plans, augment, self.train, indices)
         if self.soft_targets:
             inputs, targets = augment.finish(images, batch["labels"], order.plans)
         else:
             inputs, _ = augment.finish(images, None, order.plans)
             targets = batch["labels"]
-        return {"inputs": laid_out(inputs), "targets": targets}
+        return {"inputs": to_memory_format(inputs), "targets": targets}
 
 
 class _AsDataset:
     """A training set in the form of torchvision's, which is how users bring theirs to `auto`."""
 
-    def __init__(self, train: Labelled) -> None:
+    def __init__(self, train: LabelledImages) -> None:
         self._train = train
         self.classes = train.classes
         self.targets = train.labels
@@ -103,8 +105,8 @@ class _AsDataset:
         return self._train.image(index), int(self.targets[index])
 
 
-def augmented(
-    images: Batch, plans: Plans, augment: Augment, source: Labelled, indices: Sequence[int]
+def augment_images(
+    images: Batch, plans: Plans, augment: Augment, source: LabelledImages, indices: Sequence[int]
 ) -> Tensor:
     """Apply the plans to these images of `source`, and name the file if an op fails on one."""
     try:

@@ -52,7 +52,7 @@ class Deadline:
         self._speed = speed
         self._checks: deque[_ClockCheck] = deque(maxlen=round(_SPEED_WINDOW / _CHECK_INTERVAL))
 
-    def spend(self, seconds: float) -> None:
+    def count_earlier_seconds(self, seconds: float) -> None:
         """Count the seconds that the run trained before it was resumed against the limit."""
         self._limit = self._limit._replace(started_at=self._limit.started_at - seconds)
 

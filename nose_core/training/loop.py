@@ -14,20 +14,20 @@ from ..base.console import logger, progress_bars
 from ..base.devices import memory_format, move
 from ..base.errors import NoseError
 from ..base.rng import Stream, random_bits
-from ..plan.course import Course
+from ..plan.adjustable import AdjustableSchedule
 from ..recipe import Recipe
-from ..run_folder.checkpoint import Progress, fill, read_checkpoint, save_checkpoint
+from ..run_folder.checkpoint import Progress, load_into_model, read_checkpoint, save_checkpoint
 from ..run_folder.folder import RunFolder
 from ..task import Job, Order
 from ..task.job import TestResult
 from .batches import Batches, Epochs, JobBatch, load_batches
 from .deadline import Deadline
 from .distributed import World
+from .end_controller import EndController
 from .interrupts import Interrupted, stop_requests
-from .losses import Losses, require_finite
+from .losses import LossBuffer, require_finite
 from .optimizer import Optimizer, learning_rate
-from .steering import Steering
-from .tensorboard import Board
+from .tensorboard import TensorBoardLog
 
 # Testing an image costs about a third of training on it, so this holds testing to a tenth of the run.
 _IMAGES_TRAINED_FOR_EACH_TESTED = 3
@@ -48,23 +48,23 @@ class Trainer:
         testing_cost = _IMAGES_TRAINED_FOR_EACH_TESTED * job.test_size * job.test_passes
         self.test_every = recipe.train.test_every or max(1, round(testing_cost / self.epochs.samples))
         self.augment = Augment(recipe, steps_per_epoch=self.epochs.steps_each)
-        self.course = Course(self.augment.timeline, self.epochs.steps_each)
+        self.schedule = AdjustableSchedule(self.augment.timeline, self.epochs.steps_each)
 
         self.model = model.to(world.device, memory_format=memory_format(world.device))  # type: ignore[call-overload]
         self.optimizer = Optimizer(self.model, recipe.train, world.device)
         self.progress = Progress(threads=torch.get_num_threads())
         self.last_results: list[TestResult] | None = None  # of the latest test
-        self.board: Board | None = None
+        self.board: TensorBoardLog | None = None
         self._bars = progress_bars()
-        self._losses = Losses(world)
+        self._losses = LossBuffer(world)
 
     def fit(self, workers: int, checkpoint_every: float, deadline: Deadline | None) -> None:
         """Train from the checkpoint, if there is one, to the end. Save at least every so many seconds."""
         self._resume()
         progress = self.progress
-        steering = Steering(self.course, self.folder, self.world, deadline)
+        controller = EndController(self.schedule, self.folder, self.world, deadline)
         if deadline:
-            deadline.spend(progress.seconds)
+            deadline.count_earlier_seconds(progress.seconds)
         self._timed_until = self._saved_at = time.monotonic()
         batches = self.batches(workers)
         with self._bars as bars, stop_requests() as stop, closing(batches):
@@ -77,8 +77,8 @@ class Trainer:
                 self.model.train()
                 while progress.step < first_step + self.epochs.steps_in(epoch):
                     step = progress.step - first_step
-                    if steering.turned(progress.step):
-                        self._follow_course()
+                    if controller.move_end_if_due(progress.step):
+                        self._follow_schedule()
                     self.train_step(*next(batches))
                     stage = self.augment.stage(epoch, step).name
                     title = f"epoch {epoch + 1} ({stage}), loss {self._losses.latest:.3f}"
@@ -133,27 +133,27 @@ class Trainer:
         self._losses.read(self.progress)
 
     def _learning_rate(self, step: int) -> float:
-        return learning_rate(self.recipe.train, self.course.position(step), self.course.planned_steps)
+        return learning_rate(self.recipe.train, self.schedule.planned_step(step), self.schedule.planned_steps)
 
-    def _follow_course(self) -> None:
+    def _follow_schedule(self) -> None:
         """Lay the epochs and the stages out again, after the run's end has moved."""
-        self.epochs = self.epochs.ending_after(self.course.steps)
-        self.augment.timeline = self.course.timeline
+        self.epochs = self.epochs.ending_after(self.schedule.steps)
+        self.augment.timeline = self.schedule.timeline
 
     def _resume(self) -> None:
         """Restore any changes to the run's end, and then the checkpoint, if there is one."""
-        for turn in self.folder.turns(self.course.steps):
-            self.course.take(turn)
-            self._follow_course()
+        for change in self.folder.turns(self.schedule.steps):
+            self.schedule.move_end(change)
+            self._follow_schedule()
         file = self.folder.checkpoint_file
         if file.exists():
             weights, moments, self.progress = read_checkpoint(file)
-            fill(file, self.model, weights)
+            load_into_model(file, self.model, weights)
             try:
                 self.optimizer.restore(moments, self.progress.scaler)
             except (ValueError, LookupError, TypeError, RuntimeError):
                 raise NoseError(f"{file}: not a checkpoint of this run") from None
-            if self.progress.turns > len(self.course.turns):
+            if self.progress.turns > len(self.schedule.end_changes):
                 raise NoseError(f"{self.folder.turns_file}: missing or damaged; copy the run again")
             logger.info(f"Resuming after step {self.progress.step} of {self.epochs.steps}.")
             self._write_metrics()
@@ -234,7 +234,7 @@ class Trainer:
         self._update_training_time()
         if self.world.is_first:
             moments, self.progress.scaler = self.optimizer.state()
-            self.progress.turns = len(self.course.turns)
+            self.progress.turns = len(self.schedule.end_changes)
             try:
                 save_checkpoint(self.folder, self.model, moments, self.progress)
             except NoseError as error:
@@ -245,7 +245,7 @@ class Trainer:
         if self.world.is_first:
             self.folder.write_history(self.progress.history)
             if self.board:
-                self.board.show(self.progress.history)
+                self.board.write_new_epochs(self.progress.history)
 
 
 def _plan_epochs(recipe: Recipe, train_size: int, processes: int) -> Epochs:

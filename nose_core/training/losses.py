@@ -14,7 +14,7 @@ from .distributed import World
 _MAX_UNREAD_STEPS = 25
 
 
-class Losses:
+class LossBuffer:
     """A buffer of recent steps' loss terms, which it adds to the run's `Progress`.
 
     Reading a value from a GPU waits for the GPU, so there the terms of several steps are read at once.

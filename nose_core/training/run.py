@@ -22,7 +22,7 @@ from ..run_folder.checkpoint import fall_back_if_damaged
 from ..run_folder.folder import Manifest, RunFolder
 from ..run_folder.formats import FORMAT_VERSION
 from ..run_folder.results import WEIGHTS_DIGEST, repair, save_weights
-from ..run_folder.start import Start
+from ..run_folder.start import InitialWeights
 from ..task import Job
 from ..task.review import Review, as_review
 from .deadline import Deadline, Speed
@@ -30,7 +30,7 @@ from .distributed import World
 from .interrupts import Interrupted
 from .loop import Trainer
 from .speed import measure_speed
-from .tensorboard import Board
+from .tensorboard import TensorBoardLog
 from .transfer import transfer_weights
 
 _MAX_DEFAULT_WORKERS = 12
@@ -63,7 +63,7 @@ class Run:
     plugin_ops: list[str]
     workers: int | None
     checkpoint_every: float
-    start: Start | None = None
+    start: InitialWeights | None = None
     tensorboard: bool = False
 
     @property
@@ -71,7 +71,7 @@ class Run:
         """The job's recipe with its stages spelt out, so that no resume depends on a schedule's name."""
         given = self.job.recipe
         recipe = given.changed({"augment.schedule": given.stages})
-        return recipe.marking_inferred([*given.inferred, *given.open_keys()])
+        return recipe.with_inferred_keys([*given.inferred, *given.auto_keys()])
 
     def manifest(self, world: World) -> Manifest:
         """Return the content of run.json: everything that decides the run's result."""
@@ -135,7 +135,9 @@ class Run:
             if world.device.type == "cpu":
                 keep_freed_memory()
             if self.tensorboard and world.is_first:
-                board = Board(folder.tensorboard_folder, [stage.name for stage in self.recipe.stages])
+                board = TensorBoardLog(
+                    folder.tensorboard_folder, [stage.name for stage in self.recipe.stages]
+                )
                 trainer.board = resources.enter_context(closing(board))
             try:
                 trainer.fit(self.worker_count(world), self.checkpoint_every, deadline)

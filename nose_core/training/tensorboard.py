@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..base.errors import needing
+from ..base.errors import require_extra
 
 if TYPE_CHECKING:
     from ..reporting.curves import History
@@ -12,11 +12,11 @@ if TYPE_CHECKING:
 
 def require_tensorboard() -> None:
     """Raise an error that says how to install TensorBoard, unless it is installed."""
-    with needing("tensorboard"):
+    with require_extra("tensorboard"):
         import tensorboard  # noqa: F401
 
 
-class Board:
+class TensorBoardLog:
     """A TensorBoard log of a run's losses, metrics and stages, by epoch."""
 
     def __init__(self, folder: Path, stage_names: Sequence[str]) -> None:
@@ -27,7 +27,7 @@ class Board:
         self._stage_names = list(stage_names)
         self._epochs_written = 0
 
-    def show(self, history: "History") -> None:
+    def write_new_epochs(self, history: "History") -> None:
         """Write the epochs of the history that have not been written yet."""
         for epoch in range(self._epochs_written, len(history)):
             record = history[epoch]

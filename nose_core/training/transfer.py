@@ -6,17 +6,17 @@ import torch
 from torch import Tensor, nn
 
 from ..base.console import logger
-from ..base.errors import NoseError, some_of
+from ..base.errors import NoseError, join_first_few
 from ..data.class_folders import class_key
-from ..run_folder.start import Start
-from ..run_folder.state_dicts import matching
+from ..run_folder.start import InitialWeights
+from ..run_folder.state_dicts import match_tensor_names
 from ..task import Job
 
 _MIN_MATCHED_SHARE = 0.5  # The share of the body's parameter tensors that the weights must supply.
 _MAX_NAMES_LOGGED = 5
 
 
-def transfer_weights(start: Start, model: nn.Module, job: Job) -> list[int]:
+def transfer_weights(start: InitialWeights, model: nn.Module, job: Job) -> list[int]:
     """Copy the start's weights into the model, and return the indices of the classes that are new to them.
 
     The body's tensors are matched by name and shape, and the head's rows by the names of their classes.
@@ -26,7 +26,9 @@ def transfer_weights(start: Start, model: nn.Module, job: Job) -> list[int]:
     body = {name: tensor for name, tensor in state.items() if name not in head_names}
     head = {name: state[name] for name in head_names}
 
-    source_names = matching(start.weights, body)  # For each tensor of the model, its name in the start.
+    source_names = match_tensor_names(
+        start.weights, body
+    )  # For each tensor of the model, its name in the start.
     parameter_names = [name for name, _ in model.named_parameters() if name in body]
     _require_enough_matches(start, parameter_names, source_names, job.recipe.model.name)
     _require_finite_weights(start, source_names.values())
@@ -50,7 +52,7 @@ def transfer_weights(start: Start, model: nn.Module, job: Job) -> list[int]:
 
 
 def _require_enough_matches(
-    start: Start, parameter_names: Sequence[str], matched_names: Collection[str], model_name: str
+    start: InitialWeights, parameter_names: Sequence[str], matched_names: Collection[str], model_name: str
 ) -> None:
     """Refuse weights that match so few of the model's parameters that they must be for another network."""
     matched_count = len([name for name in parameter_names if name in matched_names])
@@ -61,14 +63,16 @@ def _require_enough_matches(
         )
 
 
-def _require_finite_weights(start: Start, names: Collection[str]) -> None:
+def _require_finite_weights(start: InitialWeights, names: Collection[str]) -> None:
     """Refuse the start if any of these tensors holds a NaN or an infinity."""
     not_finite = [name for name in names if not start.weights[name].isfinite().all()]
     if not_finite:
-        raise NoseError(f"{start.path}: holds values that are not finite, in {some_of(not_finite)}")
+        raise NoseError(f"{start.path}: holds values that are not finite, in {join_first_few(not_finite)}")
 
 
-def _match_head_rows(start: Start, head: Mapping[str, Tensor], classes: Sequence[str]) -> dict[int, int]:
+def _match_head_rows(
+    start: InitialWeights, head: Mapping[str, Tensor], classes: Sequence[str]
+) -> dict[int, int]:
     """Map the index of each class that the start knows to its row in the start's head.
 
     The result is empty if the model has no head, or if the start's head has other tensors or shapes.
@@ -84,7 +88,7 @@ def _match_head_rows(start: Start, head: Mapping[str, Tensor], classes: Sequence
     return {index: row_by_key[key] for index, key in enumerate(keys) if key in row_by_key}
 
 
-def _log_head(start: Start, classes: Sequence[str], source_rows: Mapping[int, int]) -> None:
+def _log_head(start: InitialWeights, classes: Sequence[str], source_rows: Mapping[int, int]) -> None:
     """Log how many classes kept their row of the head, and which are new or were dropped."""
     if not source_rows:
         logger.info("The head is fresh, as these weights have none of the classes by name.")
@@ -98,4 +102,4 @@ def _log_head(start: Start, classes: Sequence[str], source_rows: Mapping[int, in
 def _log_names(title: str, names: Sequence[str]) -> None:
     """Log the first few names after the title, if there are any."""
     if names:
-        logger.info(f"{title}: {some_of(names, _MAX_NAMES_LOGGED)}.")
+        logger.info(f"{title}: {join_first_few(names, _MAX_NAMES_LOGGED)}.")

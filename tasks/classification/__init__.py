@@ -13,30 +13,30 @@ if TYPE_CHECKING:
 
     from nose_core.export import Exportable
 
-    from .recipe import ClassRecipe
+    from .recipe import ClassificationRecipe
 
 
 class Classification(Task):
     """The classification task. Its methods import what they need, so that the command line starts quickly."""
 
-    def recipe_type(self) -> type[ClassRecipe]:
-        from .recipe import ClassRecipe
+    def recipe_type(self) -> type[ClassificationRecipe]:
+        from .recipe import ClassificationRecipe
 
-        return ClassRecipe
+        return ClassificationRecipe
 
     def default_recipe(self, *, has_data: bool) -> str:
         return "classification" if has_data else "classification-demo"
 
-    def open(self, recipe: ClassRecipe, data: Path | None, val: Sequence[Path]) -> Job:
+    def open(self, recipe: ClassificationRecipe, data: Path | None, val: Sequence[Path]) -> Job:
         """Read and check the dataset, and fill in the settings that the recipe leaves to it."""
         from .data.splits import open_splits
         from .defaults import with_defaults_from, with_shorter_side
-        from .job import ClassJob
+        from .job import ClassificationJob
 
         recipe = with_shorter_side(recipe)
         splits = open_splits(recipe.data, data, at_most_one(val), self.start_record)
         recipe = with_defaults_from(splits, recipe)
-        return ClassJob(recipe, splits)
+        return ClassificationJob(recipe, splits)
 
     def recipe_options(self) -> dict[str, tuple[str, object]]:
         from nose_core.cli.options import Upright

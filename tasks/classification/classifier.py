@@ -12,17 +12,17 @@ from PIL import Image
 from torch import Tensor, nn
 
 from nose_core.base.console import track
-from nose_core.base.devices import laid_out
+from nose_core.base.devices import to_memory_format
 from nose_core.base.errors import NoseError
 from nose_core.base.files import read_ahead
-from nose_core.data.in_memory import Images, is_one_image, shrunk
-from nose_core.data.labelled import Labelled
+from nose_core.data.in_memory import Images, is_one_image, shrink
+from nose_core.data.labelled import LabelledImages
 from nose_core.export import Exportable
 from nose_core.pipeline.finish import NetworkInput
 from nose_core.run_folder.trained import open_trained
 
 from .models import build_model
-from .recipe import ClassRecipe
+from .recipe import ClassificationRecipe
 from .scoring import Prediction, predictions_from
 
 ImageLike = Image.Image | np.ndarray | Tensor
@@ -31,7 +31,7 @@ _PIXELS_PER_TEST_BATCH = 32 * 224 * 224
 _MAX_TEST_BATCH_SIZE = 128
 
 
-def build_network(recipe: ClassRecipe, *, pretrained: bool = False) -> nn.Module:
+def build_network(recipe: ClassificationRecipe, *, pretrained: bool = False) -> nn.Module:
     """Build the recipe's network, for its classes and image size."""
     classes = recipe.data.classes
     size = recipe.augment.size
@@ -39,7 +39,7 @@ def build_network(recipe: ClassRecipe, *, pretrained: bool = False) -> nn.Module
     return build_model(recipe.model.name, len(classes), size, pretrained=pretrained)
 
 
-def test_batch_size(recipe: ClassRecipe) -> int:
+def test_batch_size(recipe: ClassificationRecipe) -> int:
     """Return how many test images to classify at once, which is fewer for larger images."""
     pixels_per_image = math.prod(recipe.augment.size or (1, 1))
     images = _PIXELS_PER_TEST_BATCH // pixels_per_image
@@ -67,7 +67,7 @@ class Classifier(nn.Module):
         'dog'
     """
 
-    def __init__(self, network: nn.Module, recipe: ClassRecipe) -> None:
+    def __init__(self, network: nn.Module, recipe: ClassificationRecipe) -> None:
         super().__init__()
         self.network = network
         self.recipe = recipe
@@ -88,7 +88,7 @@ class Classifier(nn.Module):
         Raises:
             NoseError: If the folder holds no finished classification run, or the device is not available.
         """
-        network, recipe = open_trained(run, device, ClassRecipe, build_network, "a classifier")
+        network, recipe = open_trained(run, device, ClassificationRecipe, build_network, "a classifier")
         return cls(network, recipe).eval()
 
     def forward(self, images: Tensor) -> Tensor:
@@ -132,7 +132,7 @@ class Classifier(nn.Module):
         for image in images:
             [tensor] = Images.in_8_bits([image], settings, upright=settings.upright).batch
             # The run shrank large photographs as it read them, so the same is done here.
-            tensors.append(shrunk(tensor, settings.shorter_side or 0))
+            tensors.append(shrink(tensor, settings.shorter_side or 0))
         return self._input.central(Images.of(tensors).batch)
 
     def batch_probabilities(self, batch: Tensor) -> np.ndarray:
@@ -146,10 +146,10 @@ class Classifier(nn.Module):
         """
         device = next(self.parameters()).device
         with torch.no_grad():
-            logits = self(laid_out(batch.to(device)))
+            logits = self(to_memory_format(batch.to(device)))
         return logits.softmax(dim=1).cpu().numpy()
 
-    def evaluate_batch(self, dataset: Labelled, indices: Sequence[int]) -> list[Prediction]:
+    def evaluate_batch(self, dataset: LabelledImages, indices: Sequence[int]) -> list[Prediction]:
         """Classify some of a dataset's images in one batch.
 
         Args:
@@ -170,7 +170,7 @@ class Classifier(nn.Module):
         labels = dataset.labels[list(indices)]
         return predictions_from(self.batch_probabilities(batch), labels)
 
-    def evaluate(self, dataset: Labelled) -> list[Prediction]:
+    def evaluate(self, dataset: LabelledImages) -> list[Prediction]:
         """Classify a whole dataset, showing a progress bar.
 
         Args:
@@ -195,7 +195,7 @@ class Classifier(nn.Module):
         settings = self.recipe.augment
         metadata = {
             "classes": json.dumps(self.classes),
-            "fit": settings.fitting,
+            "fit": settings.effective_fit,
             "test_crop": str(settings.test_crop),
             **self.recipe.data.metadata(),
         }

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from nose_core.base.console import logger, print_table
-from nose_core.cli.options import Assignments, Device, EvalOut, Json, KeepCopies, Upright, assigned
+from nose_core.cli.options import Assignments, Device, EvalOut, Json, KeepDuplicates, Upright, table_overrides
 
 
 def classification(
@@ -17,7 +17,7 @@ def classification(
     out: EvalOut = None,
     assignments: Assignments = None,
     upright: Upright = None,
-    keep_copies: KeepCopies = False,
+    keep_copies: KeepDuplicates = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
@@ -35,7 +35,7 @@ def classification(
     if out:
         refuse_overwriting(out)
     classifier = Classifier.open(model, device)
-    overrides = assigned(assignments, "data") | {"data.upright": upright}
+    overrides = table_overrides(assignments, "data") | {"data.upright": upright}
     settings = classifier.recipe.changed(overrides).data
     planner = planner_for_scoring(model, keep_copies=keep_copies)
     with recording_left_out() as left_out:

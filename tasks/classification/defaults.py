@@ -12,14 +12,14 @@ from nose_core.base.files import read_ahead
 from nose_core.base.rng import Stream, permutation
 from nose_core.base.sample import Size
 from nose_core.data.images import resize
-from nose_core.data.labelled import Labelled
+from nose_core.data.labelled import LabelledImages
 from nose_core.recipe.pool import shorter_side_for
 from nose_core.recipe.tables import Fit
 from nose_core.settings import AUTO
 
 from .data.splits import Splits
 from .models import published_config
-from .recipe import SMALL_IMAGE_SIDE, ClassRecipe, nominal_side
+from .recipe import SMALL_IMAGE_SIDE, ClassificationRecipe, nominal_side
 
 if TYPE_CHECKING:
     from timm.models import PretrainedCfg
@@ -43,23 +43,23 @@ class _ImageStatistics(NamedTuple):
     std: list[float]
 
 
-def with_shorter_side(recipe: ClassRecipe) -> ClassRecipe:
+def with_shorter_side(recipe: ClassificationRecipe) -> ClassificationRecipe:
     """Fill in `data.shorter_side`, which limits how far photographs are shrunk as they are read.
 
     The image size may still depend on the photographs, so this allows for the largest that could be chosen.
     """
     config = None if recipe.model.name == AUTO else published_config(recipe.model.name)
     side = max(recipe.augment.size) if recipe.augment.size else _native_side(config)
-    return recipe.filled({"data.shorter_side": shorter_side_for(side, recipe.augment)})
+    return recipe.with_auto_values({"data.shorter_side": shorter_side_for(side, recipe.augment)})
 
 
-def with_defaults_from(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
+def with_defaults_from(splits: Splits, recipe: ClassificationRecipe) -> ClassificationRecipe:
     """Fill in the model, image size, normalisation and training settings that the recipe leaves open."""
     train = splits.train
     statistics = _measure_images(train)
     model_name = _choose_model(recipe, statistics.sizes)
     config = published_config(model_name)
-    size = _choose_size(statistics.sizes, config, recipe.augment.fitting)
+    size = _choose_size(statistics.sizes, config, recipe.augment.effective_fit)
     _warn_if_blurred(recipe, recipe.augment.size or size)
 
     pretrained = recipe.model.pretrained
@@ -71,7 +71,7 @@ def with_defaults_from(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
     defaults: dict[str, object] = {
         "model.pretrained": pretrained,
         "augment.size": size,
-        "augment.fit": recipe.augment.fitting,
+        "augment.fit": recipe.augment.effective_fit,
         "data.range": splits.settings.range,
     }
     if splits.official_name == "svhn":
@@ -90,10 +90,10 @@ def with_defaults_from(splits: Splits, recipe: ClassRecipe) -> ClassRecipe:
         "data.classes": train.classes,
         "augment.num_classes": len(train.classes),
     }
-    return recipe.filled(defaults).changed(fixed)
+    return recipe.with_auto_values(defaults).changed(fixed)
 
 
-def _measure_images(train: Labelled) -> _ImageStatistics:
+def _measure_images(train: LabelledImages) -> _ImageStatistics:
     """Measure the sizes and colours of a fixed random sample of the images."""
     indices = permutation(len(train), Stream.SUBSET)[:_SAMPLED_IMAGES].tolist()
     sizes = []
@@ -107,11 +107,11 @@ def _measure_images(train: Labelled) -> _ImageStatistics:
     return _ImageStatistics(np.array(sizes), mean.round(3).tolist(), std.round(3).tolist())
 
 
-def _choose_model(recipe: ClassRecipe, sizes: np.ndarray) -> str:
+def _choose_model(recipe: ClassificationRecipe, sizes: np.ndarray) -> str:
     """Return the model that the recipe names, or else one that suits the size of the images."""
     if recipe.model.name != AUTO:
         return recipe.model.name
-    fit = recipe.augment.fitting
+    fit = recipe.augment.effective_fit
     size = recipe.augment.size or _typical_size(sizes, _DEFAULT_SIDE, fit)
     if nominal_side(size, fit) <= SMALL_IMAGE_SIDE and not recipe.model.pretrained:
         return "small"
@@ -171,7 +171,7 @@ def _is_imbalanced(labels: np.ndarray) -> bool:
     return bool(counts.max() >= _IMBALANCE_RATIO * counts.min())
 
 
-def _warn_if_blurred(recipe: ClassRecipe, size: tuple[int, int]) -> None:
+def _warn_if_blurred(recipe: ClassificationRecipe, size: tuple[int, int]) -> None:
     """Warn if photographs are shrunk so far that crops of this size would have to enlarge them."""
     side = recipe.data.shorter_side
     needed = shorter_side_for(min(size), recipe.augment)

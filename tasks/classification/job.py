@@ -15,17 +15,17 @@ from nose_core.task.review import Review
 from .classifier import Classifier, build_network, test_batch_size
 from .data.splits import Splits
 from .models import head_layers
-from .recipe import ClassRecipe
+from .recipe import ClassificationRecipe
 from .review import build_review
 from .scoring import Prediction, overall_metrics
 
 
-class ClassJob(LabelledJob):
+class ClassificationJob(LabelledJob):
     """The model, loss and metrics for training a classifier on one dataset."""
 
-    recipe: ClassRecipe
+    recipe: ClassificationRecipe
 
-    def __init__(self, recipe: ClassRecipe, splits: Splits) -> None:
+    def __init__(self, recipe: ClassificationRecipe, splits: Splits) -> None:
         super().__init__(splits.train)
         self.recipe = recipe
         self.description = splits.description

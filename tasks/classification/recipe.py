@@ -37,7 +37,7 @@ def nominal_side(size: Sequence[int], fit: Fit | None) -> float:
     return math.sqrt(math.prod(size))
 
 
-class ClassAugment(LabelledAugmentSettings):
+class ClassificationAugment(LabelledAugmentSettings):
     """The recipe's [augment] table."""
 
     symmetries = SYMMETRIES
@@ -71,13 +71,13 @@ class ClassAugment(LabelledAugmentSettings):
         return "cifar10"
 
 
-class ClassModel(ModelSettings):
+class ClassificationModel(ModelSettings):
     """The recipe's [model] table."""
 
     name: str = AUTO
 
 
-class ClassTrain(TrainSettings):
+class ClassificationTrain(TrainSettings):
     """The recipe's [train] table, in which classification can leave more settings to the data."""
 
     epochs: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
@@ -113,12 +113,12 @@ class DataSettings(ImageSettings):
         return Reader(upright=self.upright, settings=self.for_pixels(), shorter_side=self.shorter_side or 0)
 
 
-class ClassRecipe(Recipe):
+class ClassificationRecipe(Recipe):
     """Every setting of a classification run."""
 
-    model: ClassModel = ClassModel()
-    train: ClassTrain = ClassTrain()
-    augment: ClassAugment = ClassAugment()
+    model: ClassificationModel = ClassificationModel()
+    train: ClassificationTrain = ClassificationTrain()
+    augment: ClassificationAugment = ClassificationAugment()
     data: DataSettings = DataSettings()
 
     def changed(self, overrides: Mapping[str, object]) -> Self:

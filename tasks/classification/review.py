@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nose_core.data.labelled import Labelled
+from nose_core.data.labelled import LabelledImages
 from nose_core.task.review import Gallery, Heatmap, Picture, Review, Section, Table
 
 from .scoring import ClassMetrics, Prediction, per_class_metrics
@@ -15,7 +15,7 @@ _MAX_CLASSES_IN_MATRIX = 20
 _PICTURE_WIDTH = 180
 
 
-def build_review(test: Labelled, predictions: Sequence[Prediction]) -> Review:
+def build_review(test: LabelledImages, predictions: Sequence[Prediction]) -> Review:
     """Return the report's sections, and the table for results.csv."""
     sections = (
         _mistakes_section(test, predictions),
@@ -34,7 +34,7 @@ def class_table(by_class: Mapping[str, ClassMetrics]) -> Table:
     return Table(("class", "images", "precision", "recall", "f1"), rows)
 
 
-def _results_table(test: Labelled, predictions: Sequence[Prediction]) -> Table:
+def _results_table(test: LabelledImages, predictions: Sequence[Prediction]) -> Table:
     """Return a table with a row for each test image."""
     header = ("file", "label", "predicted", "correct", "confidence", "label_probability")
     rows = []
@@ -52,7 +52,7 @@ def _results_table(test: Labelled, predictions: Sequence[Prediction]) -> Table:
     return Table(header, rows)
 
 
-def _mistakes_section(test: Labelled, predictions: Sequence[Prediction]) -> Section:
+def _mistakes_section(test: LabelledImages, predictions: Sequence[Prediction]) -> Section:
     """Return a gallery of the misclassified images about which the classifier was most confident."""
     wrong = [index for index, prediction in enumerate(predictions) if prediction.label_rank > 0]
     if not wrong:
@@ -66,7 +66,7 @@ def _mistakes_section(test: Labelled, predictions: Sequence[Prediction]) -> Sect
     return Section("Mistakes", note, Gallery(pictures, width=_PICTURE_WIDTH))
 
 
-def _mistake_picture(test: Labelled, index: int, prediction: Prediction) -> Picture:
+def _mistake_picture(test: LabelledImages, index: int, prediction: Prediction) -> Picture:
     relative_path = test.name(index).removeprefix(test.place).lstrip("/\\")
     caption = [
         f"labelled {test.classes[test.labels[index]]}",
@@ -76,7 +76,7 @@ def _mistake_picture(test: Labelled, index: int, prediction: Prediction) -> Pict
     return Picture(test.image(index), caption)
 
 
-def _per_class_section(test: Labelled, predictions: Sequence[Prediction]) -> Section:
+def _per_class_section(test: LabelledImages, predictions: Sequence[Prediction]) -> Section:
     """Return a table of the classes with the lowest F1."""
     by_class = per_class_metrics(test, predictions)
     worst_first = sorted(by_class, key=lambda name: by_class[name]["f1"])
@@ -87,7 +87,7 @@ def _per_class_section(test: Labelled, predictions: Sequence[Prediction]) -> Sec
     return Section("By class", note, class_table(shown))
 
 
-def _confusion_section(test: Labelled, predictions: Sequence[Prediction]) -> Section:
+def _confusion_section(test: LabelledImages, predictions: Sequence[Prediction]) -> Section:
     """Return the confusion matrix of the classes that are involved in the most mistakes."""
     num_classes = len(test.classes)
     predicted = np.array([prediction.predicted for prediction in predictions])

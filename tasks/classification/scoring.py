@@ -5,7 +5,7 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from nose_core.data.labelled import Labelled
+from nose_core.data.labelled import LabelledImages
 
 
 class Prediction(NamedTuple):
@@ -37,7 +37,7 @@ def predictions_from(probabilities: np.ndarray, labels: np.ndarray) -> list[Pred
     return [Prediction(*row) for row in rows]
 
 
-def overall_metrics(test: Labelled, predictions: Sequence[Prediction]) -> dict[str, float]:
+def overall_metrics(test: LabelledImages, predictions: Sequence[Prediction]) -> dict[str, float]:
     """Return the accuracy, the top-5 accuracy if there are over five classes, and the balanced accuracy.
 
     Balanced accuracy is the mean recall of the classes that have test images.
@@ -56,7 +56,7 @@ def overall_metrics(test: Labelled, predictions: Sequence[Prediction]) -> dict[s
     return metrics
 
 
-def per_class_metrics(test: Labelled, predictions: Sequence[Prediction]) -> dict[str, ClassMetrics]:
+def per_class_metrics(test: LabelledImages, predictions: Sequence[Prediction]) -> dict[str, ClassMetrics]:
     """Return the metrics of each class that has test images or was predicted. A ratio of 0 to 0 is 0."""
     num_classes = len(test.classes)
     predicted = np.array([prediction.predicted for prediction in predictions])

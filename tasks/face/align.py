@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from nose_core.base.console import logger, track
-from nose_core.base.errors import NoseError, noting, raise_problems, some_of
+from nose_core.base.errors import NoseError, collect_problems, join_first_few, raise_problems
 from nose_core.base.files import File, list_files, refuse_overwriting, write_atomically
 from nose_core.data.image_files import image_files
 from nose_core.data.images import encode_image, read_image
@@ -14,7 +14,7 @@ from nose_core.data.ranges import with_range
 from nose_core.data.settings import DEFAULTS
 
 from .detectors import Detections, Detector, open_detector
-from .recipe import SIDE
+from .recipe import FACE_SIZE
 
 # Where InsightFace puts the eyes, the nose and the corners of the mouth.
 TEMPLATE = np.array(
@@ -34,7 +34,7 @@ def align(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     design_matrix = np.column_stack([source, np.ones(len(TEMPLATE))])
     factor, shift = np.linalg.lstsq(design_matrix, target)[0]
     matrix = np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]])
-    return cv2.warpAffine(image, matrix, (SIDE, SIDE))
+    return cv2.warpAffine(image, matrix, (FACE_SIZE, FACE_SIZE))
 
 
 def align_main_face(image: np.ndarray, detector: Detector) -> tuple[np.ndarray | None, int]:
@@ -93,7 +93,7 @@ def align_folder(photos: Path, out: Path, detector_name: str, threshold: float) 
     face_counts: list[tuple[File, int]] = []
     problems: list[str] = []
     for file in track([*images, *text_files], "aligning"):
-        with noting(problems):
+        with collect_problems(problems):
             if _is_text_file(file):
                 writer.write(file, file.read())
                 continue
@@ -108,7 +108,7 @@ def align_folder(photos: Path, out: Path, detector_name: str, threshold: float) 
 
 
 def _is_text_file(file: File) -> bool:
-    return file.place.suffix.lower() in _TEXT_SUFFIXES
+    return file.full_path.suffix.lower() in _TEXT_SUFFIXES
 
 
 class _MirrorWriter:
@@ -119,8 +119,8 @@ class _MirrorWriter:
         self.out = out
 
     def write(self, source: File, content: bytes, extra_suffix: str = "") -> None:
-        root_is_the_file = source.place == self.root
-        relative = Path(self.root.name) if root_is_the_file else source.place.relative_to(self.root)
+        root_is_the_file = source.full_path == self.root
+        relative = Path(self.root.name) if root_is_the_file else source.full_path.relative_to(self.root)
         target = self.out / f"{relative}{extra_suffix}"
         if ".." in relative.parts or target.exists():
             raise NoseError(f"{source}: its name leads out of {self.out}, or to a file that is there already")
@@ -128,7 +128,7 @@ class _MirrorWriter:
 
     def write_image(self, source: File, image: np.ndarray) -> None:
         """Write the image in its source's format, or as a PNG if that format cannot be written."""
-        suffix = source.place.suffix.lower()
+        suffix = source.full_path.suffix.lower()
         if suffix in _WRITABLE_SUFFIXES:
             self.write(source, encode_image(image, suffix))
         else:
@@ -142,8 +142,10 @@ def _report(face_counts: list[tuple[File, int]], num_images: int, out: Path) -> 
     num_aligned = len(face_counts) - len(missed)
     logger.info(f"Aligned {num_aligned:,} of {num_images:,} image(s) into {out}.")
     if crowded:
-        logger.info(f"Took the largest and most central of several faces in {some_of(crowded)}.")
+        logger.info(f"Took the largest and most central of several faces in {join_first_few(crowded)}.")
     if missed:
         listing = out / _NO_FACE_FILE
         write_atomically(listing, "".join(f"{name}\n" for name in missed))
-        logger.info(f"warning: no face in {some_of(missed)}; {listing} lists all. Try a lower --threshold")
+        logger.info(
+            f"warning: no face in {join_first_few(missed)}; {listing} lists all. Try a lower --threshold"
+        )

@@ -11,7 +11,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from nose_core.run_folder.state_dicts import matching
+from nose_core.run_folder.state_dicts import match_tensor_names
 
 from .mobilefacenet import conv2d, mobilefacenet, tiny
 from .recipe import default_embedding_size
@@ -155,6 +155,6 @@ def _fit_score(backbone: str, weights: Mapping[str, Tensor]) -> int:
     """
     with torch.device("meta"):
         state = BACKBONES[backbone](default_embedding_size(backbone)).state_dict()
-    num_matched = len(matching(dict(weights), state))
+    num_matched = len(match_tensor_names(dict(weights), state))
     num_missing = len(state) - num_matched
     return num_matched - num_missing

@@ -11,7 +11,7 @@ from typer import Argument, Context, Option, Typer
 
 from nose_core.base.console import logger, print_table
 from nose_core.base.errors import NoseError
-from nose_core.cli.options import Device, Epochs, EvalOut, Json, KeepCopies, RecipeName, Seed
+from nose_core.cli.options import Device, Epochs, EvalOut, Json, KeepDuplicates, RecipeName, Seed
 from nose_core.cli.training import run
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def verify(
     roc: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the ROC curve here.")] = None,
     far: Far = None,
     out: EvalOut = None,
-    keep_copies: KeepCopies = False,
+    keep_copies: KeepDuplicates = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:

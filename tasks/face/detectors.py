@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from nose_core.base.console import logger
-from nose_core.base.errors import NoseError, needing, suggest
+from nose_core.base.errors import NoseError, require_extra, suggest
 from nose_core.base.files import File
 from nose_core.base.sample import Size
 from nose_core.data.images import resize
@@ -93,7 +93,7 @@ class _InsightFaceDetector:
     _INPUT_SIDES = (640, 160)
 
     def __init__(self, name: str, threshold: float) -> None:
-        with needing("insightface"):
+        with require_extra("insightface"):
             from insightface import app, model_zoo
         path = Path(name)
         if not path.exists():

@@ -118,7 +118,7 @@ class FaceJob(LabelledJob):
         """Return the embedding of each of these test images."""
         assert isinstance(model, FaceNetwork)
         faces = [self._read_test_image(index) for index in indices]
-        return list(Recogniser(model.embedder).with_mirror(faces))
+        return list(Recogniser(model.embedder).embed_with_mirror(faces))
 
     def _read_test_image(self, index: int) -> np.ndarray:
         dataset_index = np.searchsorted(self._test_starts, index, side="right") - 1

@@ -15,13 +15,13 @@ from nose_core.ops.define import batch_op
 from nose_core.settings import Settings
 
 from .augmenters.conditions import AGE_GROUPS, EXPRESSIONS
-from .augmenters.drawn_face import drawn_face
-from .recipe import FACE_CATEGORY, SIDE
+from .augmenters.drawn_face import draw_face
+from .recipe import FACE_CATEGORY, FACE_SIZE
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-face_op = partial(batch_op, category=FACE_CATEGORY, image_size=Size(SIDE, SIDE), probe=drawn_face)
+face_op = partial(batch_op, category=FACE_CATEGORY, image_size=Size(FACE_SIZE, FACE_SIZE), probe=draw_face)
 
 _ADULT_AGE_GROUPS = tuple(AGE_GROUPS)[1:]
 # The shipped generator draws only these expressions convincingly.

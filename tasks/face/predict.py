@@ -67,5 +67,5 @@ def pair_distances(embedder: Embedder, pairs: Pairs) -> np.ndarray:
     for start in track(range(0, num_images, _BATCH_SIZE), "embedding"):
         stop = min(start + _BATCH_SIZE, num_images)
         faces = [read_aligned(pairs.images[index], embedder.settings) for index in range(start, stop)]
-        batches.append(embedder.with_mirror(faces))
+        batches.append(embedder.embed_with_mirror(faces))
     return pairs.distances(np.concatenate(batches))

@@ -17,7 +17,7 @@ from nose_core.settings import AUTO, Colour, HeightWidth
 from .verification import DEFAULT_FAR
 
 FACE_CATEGORY = "face"  # the category of the ops that edit a face itself
-SIDE = 112  # the width and height of an aligned face
+FACE_SIZE = 112  # the width and height of an aligned face
 _GENERATOR_OPS = ("age", "expression")
 
 
@@ -41,7 +41,7 @@ class FaceAugment(LabelledAugmentSettings):
 
     ops: tuple[str, ...] = ("flip", *PAPER_OPS, "age", "expression", "pose")
     resample: Resample = "bilinear"
-    size: HeightWidth = (SIDE, SIDE)
+    size: HeightWidth = (FACE_SIZE, FACE_SIZE)
     mean: Colour = (0.5, 0.5, 0.5)
     std: Colour = (0.5, 0.5, 0.5)
 
@@ -66,7 +66,7 @@ class FaceAugment(LabelledAugmentSettings):
             categories=(BASELINE, TRANSFORM, FACE_CATEGORY),
             probability=0.7,
             magnitudes=(("shear_x", 0.4), ("translate_x", 0.15), ("zoom", 0.4)),
-            extra_ops=self.beyond_the_pool("zoom"),
+            extra_ops=self.extra_ops_for_auto("zoom"),
             exclude_ops=excluded,
         )
         flips_only = Stage(name="base", share=20, categories=(BASELINE,))

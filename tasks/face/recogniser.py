@@ -15,8 +15,8 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from nose_core.base.devices import laid_out, pick_device
-from nose_core.base.errors import NoseError, needing
+from nose_core.base.devices import pick_device, to_memory_format
+from nose_core.base.errors import NoseError, require_extra
 from nose_core.base.sample import describe
 from nose_core.data.in_memory import as_rgb
 from nose_core.data.settings import DEFAULTS, ImageSettings
@@ -25,7 +25,7 @@ from nose_core.run_folder.trained import open_trained
 
 from .arcface import ArcFace
 from .backbones import BACKBONES
-from .recipe import SIDE, FaceRecipe, default_embedding_size
+from .recipe import FACE_SIZE, FaceRecipe, default_embedding_size
 
 if TYPE_CHECKING:
     from onnx import GraphProto
@@ -72,13 +72,14 @@ class Embedder(ABC):
         """
         arrays = [self._as_array(face) for face in faces]
         for face in arrays:
-            if face.shape != (SIDE, SIDE, 3) or face.dtype != np.uint8:
+            if face.shape != (FACE_SIZE, FACE_SIZE, 3) or face.dtype != np.uint8:
                 raise NoseError(
-                    f"pass a list of aligned {SIDE}×{SIDE}×3 uint8 faces, but one is a {describe(face)}"
+                    f"pass a list of aligned {FACE_SIZE}×{FACE_SIZE}×3 uint8 faces, "
+                    f"but one is a {describe(face)}"
                 )
         return self._embed(np.stack(arrays))
 
-    def with_mirror(self, faces: Sequence[np.ndarray]) -> np.ndarray:
+    def embed_with_mirror(self, faces: Sequence[np.ndarray]) -> np.ndarray:
         """Embed each face together with its mirror image, as InsightFace's verification protocol does.
 
         Args:
@@ -143,7 +144,7 @@ class Recogniser(Embedder):
         return Exportable(
             self.network,
             outputs=("embedding",),
-            size=(SIDE, SIDE),
+            size=(FACE_SIZE, FACE_SIZE),
             metadata=self.settings.metadata(),
             black_and_white=(-1, 1),
         )
@@ -151,7 +152,7 @@ class Recogniser(Embedder):
     def _embed(self, faces: np.ndarray) -> np.ndarray:
         device = next(self.network.parameters()).device
         pixels = torch.from_numpy(faces).to(device).permute(0, 3, 1, 2)
-        inputs = laid_out((pixels - 127.5) / 127.5)
+        inputs = to_memory_format((pixels - 127.5) / 127.5)
         with torch.no_grad():
             return self.network(inputs).cpu().numpy()
 
@@ -165,7 +166,7 @@ class OnnxRecogniser(Embedder):
         self.takes_raw_pixels = _normalises_its_own_input(graph)
         self.input = self.session.get_inputs()[0]
         self.fixed_batch_size, fixed_side = self._fixed_input_sizes()
-        self.side = fixed_side or SIDE
+        self.side = fixed_side or FACE_SIZE
         self.output_name = self._find_embedding_output()
 
         stored_range = self.session.get_modelmeta().custom_metadata_map.get("range")
@@ -231,7 +232,7 @@ class OnnxRecogniser(Embedder):
 def _load_onnx(path: str | Path, device: str) -> tuple[InferenceSession, GraphProto]:
     """Return a session that runs the file, on a GPU if the device and the runtime allow, and its graph."""
     runtime = import_onnxruntime()
-    with needing("onnx"):
+    with require_extra("onnx"):
         import onnx
     if not Path(path).is_file():
         raise NoseError(f"{path}: no such file")

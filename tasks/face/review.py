@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from nose_core.base.files import Source
 from nose_core.data.settings import ImageSettings
-from nose_core.drawing.fonts import legible
+from nose_core.drawing.fonts import choose_font
 from nose_core.drawing.sheets import figure_pixels
 from nose_core.task.review import Cell, Gallery, Picture, Review, Section, Table
 
@@ -77,7 +77,7 @@ def draw_roc(results: Sequence[PairResults], far: float) -> np.ndarray:
     # A dataset's name may be in any script, and may hold dollar signs.
     legend = axes.legend(lines, labels, loc="lower right")
     for text in legend.get_texts():
-        label, font = legible(text.get_text())
+        label, font = choose_font(text.get_text())
         text.set(text=label, fontproperties=font, parse_math=False)
     return figure_pixels(figure)
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from nose_core.base.errors import NoseError
 
-Protocol = Literal["ic15", "mlt"]  # the competition whose scoring rules and result format apply
+IcdarProtocol = Literal["ic15", "mlt"]  # the competition whose scoring rules and result format apply
 DONT_CARE = "###"
 
 # How far, in pixels, a polygon's points may lie from a quad for it to count as exactly, or nearly, that quad.
@@ -41,9 +41,9 @@ class Boxes:
 
     def polygons(self) -> np.ndarray:
         """Return the true shapes as one N×P×2 array, to draw. The shorter ones repeat their last point."""
-        from nose_core.base.polygons import padded  # this loads Numba, which scoring does without
+        from nose_core.base.polygons import stack_polygons  # this loads Numba, which scoring does without
 
-        return padded([self.outlines.get(index, quad) for index, quad in enumerate(self.quads)])
+        return stack_polygons([self.outlines.get(index, quad) for index, quad in enumerate(self.quads)])
 
 
 class Labels(Boxes):
@@ -78,7 +78,7 @@ class Labels(Boxes):
         if self.ignore.shape != (count,) or len(self.scripts) not in (0, count):
             raise NoseError(f"give one ignore flag, and one script if any, for each of {count} quads")
 
-    def content(self) -> bytes:
+    def to_bytes(self) -> bytes:
         """Return the boxes and their flags as bytes, to compare or to hash."""
         arrays = (self.quads, self.ignore, *self.outlines.values())
         return b"".join(array.tobytes() for array in arrays)
@@ -120,7 +120,7 @@ class Outcome(NamedTuple):
     name: str
     labels: Labels
     detections: Detections
-    image: Callable[[], np.ndarray] | None = None  # reads it, which is done only if a report shows it
+    read_image: Callable[[], np.ndarray] | None = None  # reads it, which is done only if a report shows it
 
 
 def _checked_polygons(polygons: Iterable[ArrayLike]) -> list[np.ndarray]:

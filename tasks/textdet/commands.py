@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from nose_core.base.console import logger, print_table
-from nose_core.base.errors import NoseError, unknown
+from nose_core.base.errors import NoseError, unknown_name_error
 from nose_core.base.files import refuse_overwriting
-from nose_core.cli.options import Device, EvalOut, Json, KeepCopies, Upright
+from nose_core.cli.options import Device, EvalOut, Json, KeepDuplicates, Upright
 
 if TYPE_CHECKING:
     from nose_core.data.left_out import LeftOut
 
-    from .boxes import Outcome, Protocol
+    from .boxes import IcdarProtocol, Outcome
     from .detector import DetectOverrides
     from .icdar.labels import GroundTruth
     from .icdar.scoring import Metrics
@@ -65,7 +65,7 @@ def icdar(
     categories: Categories = None,
     format: LabelFormat = None,
     upright: Upright = None,
-    keep_copies: KeepCopies = False,
+    keep_copies: KeepDuplicates = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
@@ -135,7 +135,7 @@ def _check_options(
     if not has_one_source or (model and not images):
         raise NoseError("give either --pred PATH, or --model RUN with --images DIR")
     if protocol not in (None, "ic15", "mlt"):
-        raise unknown("--protocol", str(protocol), ("ic15", "mlt"))
+        raise unknown_name_error("--protocol", str(protocol), ("ic15", "mlt"))
     if pred and any(value is not None for value in overrides.values()):
         raise NoseError("thresholds, --scale and --test-size are for --model, as --pred is scored as it is")
 
@@ -161,7 +161,7 @@ def _read_labels_with_run_categories(
     return read_labels(gt, run_categories, images, format)
 
 
-def _choose_protocol(requested: str | None, truth: "GroundTruth", gt: Path) -> "Protocol":
+def _choose_protocol(requested: str | None, truth: "GroundTruth", gt: Path) -> "IcdarProtocol":
     """Return the labels' protocol or, if they do not tell, the requested one. Refuse a contradiction."""
     if truth.protocol is None:
         return "mlt" if requested == "mlt" else "ic15"
@@ -177,7 +177,7 @@ def _pair_with_results(truth: "GroundTruth", pred: Path, format: str | None) -> 
     """Pair each image's labels with its results in `pred`, leaving out the splits that have no results."""
     from nose_core.data.left_out import leave_out
 
-    from .boxes import Outcome
+    from .boxes import IcdarProtocol, Outcome
     from .icdar import read_results
 
     results = read_results(pred, truth, format)
@@ -192,7 +192,7 @@ def _pair_with_results(truth: "GroundTruth", pred: Path, format: str | None) -> 
     return outcomes
 
 
-def _score(outcomes: list["Outcome"], protocol: "Protocol") -> "Metrics":
+def _score(outcomes: list["Outcome"], protocol: "IcdarProtocol") -> "Metrics":
     """Return the metrics as `--json` prints them, and warn of any quads that cross themselves."""
     from .icdar import score_icdar
 

@@ -30,7 +30,7 @@ from .scales import pyramid_sides, resize_longest_side, word_heights
 _MIN_RELIABLE_HEIGHT = 12  # pixels; a lower box is left to a larger scale, if there is one
 
 
-def network_for(recipe: TextRecipe, *, pretrained: bool | None = False) -> nn.Module:
+def build_network(recipe: TextRecipe, *, pretrained: bool | None = False) -> nn.Module:
     """Build EAST on the recipe's backbone. With `pretrained` None, use published weights if there are any."""
     return East(build_backbone(recipe.model.name, pretrained=pretrained))
 
@@ -100,7 +100,7 @@ class Detector:
         Raises:
             NoseError: If the folder holds no finished text detection run, or a setting is unknown or invalid.
         """
-        model, recipe = open_trained(run, device, TextRecipe, network_for, "a text detector")
+        model, recipe = open_trained(run, device, TextRecipe, build_network, "a text detector")
         changes = {f"detect.{key}": value for key, value in detect.items()}
         return cls(model, recipe.changed(changes))
 
@@ -117,7 +117,7 @@ class Detector:
         if isinstance(image, Image.Image):
             stored = as_rgb(image, self.recipe.data, upright=False)
             return self.detect_stored(stored, exif_orientation(image)).results
-        return self.boxes(self.pyramid(Sample.of(image)), Size.of(image))
+        return self.decode_pyramid(self.predict_pyramid(Sample.of(image)), Size.of(image))
 
     def detect_stored(
         self, stored: np.ndarray, orientation: int, *, upright: bool | None = None
@@ -159,7 +159,7 @@ class Detector:
         metadata.update(self.recipe.data.metadata())
         return Exportable(self.model, outputs=("score_logits", "geometry"), size=None, metadata=metadata)
 
-    def maps(self, image: np.ndarray) -> tuple[Tensor, Tensor]:
+    def predict_maps(self, image: np.ndarray) -> tuple[Tensor, Tensor]:
         """Return the score logits and geometry of one H×W×3 image as it is, as a batch of one on the CPU."""
         device = next(self.model.parameters()).device
         batch = torch.tensor(image, device=device).permute(2, 0, 1)[None]
@@ -167,18 +167,18 @@ class Detector:
             logits, geometry = self.model(batch)
         return logits.cpu(), geometry.cpu()
 
-    def pyramid(self, sample: Sample) -> list[Level]:
+    def predict_pyramid(self, sample: Sample) -> list[Level]:
         """Run the network on a sample at each of the recipe's scales, from the smallest to the largest."""
         settings = self.recipe.detect
         base_side = settings.test_size or min(max(sample.size), self.recipe.data.longest_side)
         levels = []
         for side in pyramid_sides(base_side, settings.scales or [1]):
             scaled = resize_longest_side(sample, side)
-            logits, geometry = self.maps(scaled.image)
+            logits, geometry = self.predict_maps(scaled.image)
             levels.append(Level(scaled, logits, geometry))
         return levels
 
-    def boxes(self, pyramid: Sequence[Level], size: Size) -> Detections:
+    def decode_pyramid(self, pyramid: Sequence[Level], size: Size) -> Detections:
         """Decode and merge the levels of a pyramid into words, in the pixels of an image of this size."""
         settings = self.recipe.detect
         scales = []

@@ -12,14 +12,14 @@ from nose_core.data.images import read_image
 from nose_core.data.left_out import leave_out
 from nose_core.data.paths import FileFinder, PathIndex, name_of
 from nose_core.data.planner import SplitPlanner
-from nose_core.data.splits import split_of
+from nose_core.data.splits import first_split_named
 
 from .boxes import Outcome
-from .data.catalogued import with_their_images
+from .data.catalogued import find_listed_images
 from .data.checking import check_scenes
 from .data.scenes import Entry
 from .detector import Detector
-from .formats.names import name_among
+from .formats.names import match_spelling
 from .icdar.labels import GroundTruth
 from .predict import files_by_name
 
@@ -47,7 +47,7 @@ def detect_labelled_images(
     scenes = check_scenes(str(images), entries, settings, problems, upright=upright)
     raise_problems(problems)
     scenes = scenes.without_misfits()
-    scenes = scenes.only(planner.scorable(scenes.samples))
+    scenes = scenes.subset(planner.scorable_rows(scenes.samples))
 
     outcomes = []
     for entry in track(scenes.entries, "detecting"):
@@ -64,7 +64,7 @@ def attach_images(outcomes: Sequence[Outcome], images: Path, *, upright: bool) -
     for outcome in outcomes:
         files = index.find(outcome.name) or index.find(f"gt_{outcome.name}")
         read = partial(read_image, files[0], upright=upright) if len(files) == 1 else None
-        attached.append(outcome._replace(image=read))
+        attached.append(outcome._replace(read_image=read))
     return attached
 
 
@@ -73,18 +73,18 @@ def _match_by_listed_path(
 ) -> list[Entry]:
     """Find a catalogue's images among the `files` of `images`, and refuse any that is missing."""
     listed = list(truth.listed.values())
-    split = listed[0].split or split_of([catalogue.place.stem])
+    split = listed[0].split or first_split_named([catalogue.full_path.stem])
     finder = FileFinder(images, files, exact=False)
     problems: list[str] = []
-    pairs = with_their_images(listed, catalogue, split, finder, problems)
-    entries = [Entry(file, image.labels(), image.size) for file, image in pairs]
+    pairs = find_listed_images(listed, catalogue, split, finder, problems)
+    entries = [Entry(file, image.to_labels(), image.size) for file, image in pairs]
     raise_problems(problems)
     return entries
 
 
 def _match_by_file_name(truth: GroundTruth, images: Path, files: list[File]) -> list[Entry]:
     """Find each label file's image among the `files` of `images`, and refuse any that is missing."""
-    file_by_name = {name_among(name, truth.listed): file for name, file in files_by_name(files).items()}
+    file_by_name = {match_spelling(name, truth.listed): file for name, file in files_by_name(files).items()}
     entries = []
     problems = []
     for name, labels in truth.images.items():

@@ -18,15 +18,15 @@ from nose_core.task.review import Review, Section
 from .boxes import Outcome
 from .data.scenes import Scene
 from .data.splits import Splits
-from .detector import Detector, network_for
+from .detector import Detector, build_network
 from .east.escore import EScoreSums, e_score_sums
 from .east.losses import east_losses
 from .east.targets import Targets, encode_batch
 from .icdar import Detections, Labels, score_icdar
 from .recipe import TextRecipe
 from .review import review
-from .scales import at_working_size
-from .thresholds import best_thresholds, in_words
+from .scales import limit_longest_side
+from .thresholds import describe_thresholds, find_best_thresholds
 
 
 class _TestResult(NamedTuple):
@@ -48,7 +48,7 @@ class TextJob(Job):
             raise NoseError(
                 "augment.mean and augment.std are for your own loop; EAST normalises its own input"
             )
-        recipe = recipe.filled(splits.chosen)
+        recipe = recipe.with_auto_values(splits.inferred_settings)
         self.recipe = recipe.changed({"augment.scales": recipe.detect.scales})
         self.splits = splits
         self.description = splits.description
@@ -62,7 +62,7 @@ class TextJob(Job):
 
     def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
         """Return uint8 crops, with EAST's target maps for their words."""
-        scenes = list(self.splits.train.each(indices))
+        scenes = list(self.splits.train.read_many(indices))
         originals = [self._training_sample(scene) for scene in scenes]
         samples = augment.each(originals, plans, names=[scene.name for scene in scenes])
         if len({sample.size for sample in samples}) > 1:
@@ -74,7 +74,7 @@ class TextJob(Job):
         return batch
 
     def build_model(self, *, fresh: bool) -> nn.Module:
-        return network_for(self.recipe, pretrained=fresh and self.recipe.model.pretrained)
+        return build_network(self.recipe, pretrained=fresh and self.recipe.model.pretrained)
 
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         targets = batch["score"], batch["geometry"], batch["mask"]
@@ -87,8 +87,8 @@ class TextJob(Job):
         results = []
         for index in indices:
             scene = self.splits.test[index]
-            pyramid = detector.pyramid(Sample(scene.image, scene.labels.quads, scene.labels.ignore))
-            detections = detector.boxes(pyramid, Size.of(scene.image))
+            pyramid = detector.predict_pyramid(Sample(scene.image, scene.labels.quads, scene.labels.ignore))
+            detections = detector.decode_pyramid(pyramid, Size.of(scene.image))
             sample, logits, predicted = pyramid[len(pyramid) // 2]
             sums = e_score_sums(logits, predicted, *self._encode_targets([sample]))
             results.append(_TestResult(scene.name, scene.labels, detections, sums))
@@ -111,9 +111,9 @@ class TextJob(Job):
         mistakes = review(outcomes, splits.protocol)
         if not splits.held_out:
             return mistakes
-        best = best_thresholds(Detector(model, self.recipe), splits.held_out, splits.protocol)
-        logger.info(in_words(best))
-        sections = [*mistakes.sections, Section("Thresholds", in_words(best))]
+        best = find_best_thresholds(Detector(model, self.recipe), splits.held_out, splits.protocol)
+        logger.info(describe_thresholds(best))
+        sections = [*mistakes.sections, Section("Thresholds", describe_thresholds(best))]
         return Review(sections, mistakes.results, {"best_thresholds": best})
 
     def _test_image(self, index: int) -> np.ndarray:
@@ -121,7 +121,7 @@ class TextJob(Job):
 
     def _training_sample(self, scene: Scene) -> Sample:
         sample = Sample(scene.image, scene.labels.quads, scene.labels.ignore)
-        return at_working_size(sample, self.recipe.data.longest_side)
+        return limit_longest_side(sample, self.recipe.data.longest_side)
 
     def _encode_targets(self, samples: Sequence[Sample]) -> Targets:
         quads = [sample.polygons for sample in samples]

@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 
 from nose_core.base.console import logger, printable
-from nose_core.base.errors import NoseError, raise_problems, unknown
-from nose_core.base.files import File, fold, refuse_overwriting, write_atomically
+from nose_core.base.errors import NoseError, raise_problems, unknown_name_error
+from nose_core.base.files import File, normalise_name, refuse_overwriting, write_atomically
 from nose_core.data.images import encode_image, read_stored
 from nose_core.drawing.sheets import GREEN, outline
 from nose_core.run_folder.trained import distinct_images, read_in_batches
 
-from .boxes import Protocol
+from .boxes import IcdarProtocol
 from .detector import Detector
 from .icdar.results import format_results
 
@@ -36,8 +36,8 @@ def predict(
     The keywords are the options of `nose predict`. One that is None takes the run's setting, or its default.
     """
     if protocol not in (None, "ic15", "mlt"):
-        raise unknown("--protocol", str(protocol), ("ic15", "mlt"))
-    result_format: Protocol = "mlt" if protocol == "mlt" else "ic15"
+        raise unknown_name_error("--protocol", str(protocol), ("ic15", "mlt"))
+    result_format: IcdarProtocol = "mlt" if protocol == "mlt" else "ic15"
     files = list(files_by_name(distinct_images(inputs)).values())
     refuse_overwriting(out)  # old results among the new would be scored with them
     detector = Detector.open(
@@ -57,10 +57,10 @@ def predict(
         for file, (stored, orientation) in batch.items():
             found = detector.detect_stored(stored, orientation, upright=upright)
             picture = encode_image(outline(found.image, found.in_image.quads, GREEN), ".jpg")
-            name = f"res_{file.place.stem}.txt"
+            name = f"res_{file.full_path.stem}.txt"
             result_texts[name] = format_results(found.results, result_format)
             write_atomically(out / name, result_texts[name])
-            write_atomically(out / "pictures" / f"{file.place.stem}.jpg", picture)
+            write_atomically(out / "pictures" / f"{file.full_path.stem}.jpg", picture)
     write_atomically(out / "submission.zip", _zip_texts(result_texts))
 
     box_count = sum(text.count("\n") for text in result_texts.values())
@@ -75,7 +75,7 @@ def files_by_name(files: Sequence[File]) -> dict[str, File]:
     """Index files by their case-folded stem, and refuse two that share one."""
     by_name: dict[str, File] = {}
     for file in files:
-        first = by_name.setdefault(fold(file.place.stem), file)
+        first = by_name.setdefault(normalise_name(file.full_path.stem), file)
         if first != file:
             raise NoseError(f"{first} and {file} have the same name, and so would their results; rename one")
     return by_name

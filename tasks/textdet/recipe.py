@@ -68,7 +68,7 @@ class TextAugment(AugmentSettings):
             probability=0.5,
             mix_probability=0.5,
             magnitudes=(("rotate", 0.5), ("shear_y", 0.5)),
-            extra_ops=self.beyond_the_pool(
+            extra_ops=self.extra_ops_for_auto(
                 *_COLOURS_AND_FAULTS, "perspective_warp", "word_mosaic", "word_paste"
             ),
             exclude_ops=_NOT_IN_AUTO,

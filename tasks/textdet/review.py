@@ -9,9 +9,9 @@ from nose_core.base.sample import Sample
 from nose_core.drawing.sheets import GREEN, GREY, outline
 from nose_core.task.review import Gallery, Picture, Review, Section, Table
 
-from .boxes import Outcome, Protocol
+from .boxes import IcdarProtocol, Outcome
 from .icdar.scoring import Matches, match_boxes
-from .scales import at_working_size, word_heights
+from .scales import limit_longest_side, word_heights
 
 _MAX_PICTURES = 8
 _PICTURE_SIDE = 580  # pixels
@@ -20,7 +20,7 @@ _YELLOW = (255, 220, 0)
 _MAGENTA = (255, 40, 220)
 
 
-def review(outcomes: Sequence[Outcome], protocol: Protocol) -> Review:
+def review(outcomes: Sequence[Outcome], protocol: IcdarProtocol) -> Review:
     """Match each image's detections to its labels, and return the report's sections and results table."""
     matches = [match_boxes(outcome.labels, outcome.detections, protocol) for outcome in outcomes]
     sections = [_mistakes_section(outcomes, matches), _recall_by_height_section(outcomes, matches)]
@@ -49,9 +49,9 @@ def _mistakes_section(outcomes: Sequence[Outcome], matches: Sequence[Matches]) -
         if mistakes[index] == 0 or len(pictures) == _MAX_PICTURES:
             break
         outcome = outcomes[index]
-        if outcome.image is None:
+        if outcome.read_image is None:
             continue
-        image = _draw_matches(outcome.image(), outcome, matches[index])
+        image = _draw_matches(outcome.read_image(), outcome, matches[index])
         caption = [f"{missed[index]} missed, {false_boxes[index]} false", outcome.name]
         pictures.append(Picture(image, caption))
 
@@ -66,7 +66,7 @@ def _mistakes_section(outcomes: Sequence[Outcome], matches: Sequence[Matches]) -
 
 def _draw_matches(image: np.ndarray, outcome: Outcome, matches: Matches) -> np.ndarray:
     """Return the image at the gallery's size, with its boxes outlined in the colour of their result."""
-    picture = at_working_size(Sample.of(image), _PICTURE_SIDE).image
+    picture = limit_longest_side(Sample.of(image), _PICTURE_SIDE).image
     scale = picture.shape[0] / image.shape[0]
     labels = outcome.labels.polygons()
     detections = outcome.detections.polygons()

@@ -27,7 +27,7 @@ def word_heights(polygons: np.ndarray) -> np.ndarray:
     return fit_rectangles(polygons).sizes.min(axis=1)
 
 
-def scales_for(heights: Sequence[float] | np.ndarray) -> list[float]:
+def choose_scales(heights: Sequence[float] | np.ndarray) -> list[float]:
     """Return the scales that make all of these words easy, but for the smallest 10% and the largest 5%."""
     small_word, large_word = np.percentile(heights, (10, 95)).clip(min=1)
     easy_low, easy_high = EASY_HEIGHTS
@@ -55,7 +55,7 @@ def pyramid_sides(side: int, scales: Sequence[float]) -> list[int]:
     return sorted(sides)
 
 
-def at_working_size(sample: Sample, longest_side: int) -> Sample:
+def limit_longest_side(sample: Sample, longest_side: int) -> Sample:
     """Shrink a sample that exceeds `longest_side`, as training does. Scales are relative to the result."""
     return resize_longest_side(sample, min(longest_side, max(sample.size)))
 

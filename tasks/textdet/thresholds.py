@@ -6,7 +6,7 @@ from typing import NamedTuple, TypedDict
 from nose_core.base.console import track
 from nose_core.base.sample import Sample, Size
 
-from .boxes import Detections, Protocol
+from .boxes import Detections, IcdarProtocol
 from .data.scenes import Scenes
 from .detector import Detector
 from .icdar import score_icdar
@@ -33,7 +33,7 @@ class _Thresholds(NamedTuple):
     min_confidence: float
 
 
-def best_thresholds(detector: Detector, scenes: Scenes, protocol: Protocol) -> BestThresholds:
+def find_best_thresholds(detector: Detector, scenes: Scenes, protocol: IcdarProtocol) -> BestThresholds:
     """Search a grid of thresholds for the best F1 on these scenes. The recipe's own pair wins a tie."""
     settings = detector.recipe.detect
     configured = _Thresholds(settings.score_threshold, settings.min_confidence)
@@ -48,9 +48,9 @@ def best_thresholds(detector: Detector, scenes: Scenes, protocol: Protocol) -> B
         scene = scenes[index]
         labels.append(scene.labels)
         # The network runs once for each image, and decoding once for each score threshold.
-        pyramid = detector.pyramid(Sample.of(scene.image))
+        pyramid = detector.predict_pyramid(Sample.of(scene.image))
         for score_threshold, decoder in decoders.items():
-            boxes = decoder.boxes(pyramid, Size.of(scene.image))
+            boxes = decoder.decode_pyramid(pyramid, Size.of(scene.image))
             for min_confidence in min_confidences:
                 pair = _Thresholds(score_threshold, min_confidence)
                 detections[pair].append(_keep_confident(boxes, min_confidence))
@@ -66,7 +66,7 @@ def best_thresholds(detector: Detector, scenes: Scenes, protocol: Protocol) -> B
     )
 
 
-def in_words(best: BestThresholds) -> str:
+def describe_thresholds(best: BestThresholds) -> str:
     """Describe the result of the search, for the log and the report."""
     return (
         f"On {best['images']} images held out from training, --score-threshold {best['score_threshold']} "

@@ -216,7 +216,7 @@ class Walk:
 @pytest.mark.slow
 def test_a_workers_memory_stays_flat_over_half_a_million_files():
     folder = Path("some/class")
-    stored = labelled.StoredImages([File(folder, f"{number}.jpg") for number in range(500_000)], read=None)
+    stored = labelled.ImagesOnDisk([File(folder, f"{number}.jpg") for number in range(500_000)], read=None)
     first, *_, last = DataLoader(
         Walk(stored.files), batch_size=None, num_workers=1, multiprocessing_context="fork"
     )

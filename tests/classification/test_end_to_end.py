@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from nose_core import Augment
-from nose_core.data.labelled import Labelled
+from nose_core.data.labelled import LabelledImages
 from nose_core.recipe import load_recipe
 from nose_tasks.classification.classifier import Classifier
 from nose_tasks.classification.review import build_review
@@ -184,7 +184,7 @@ def test_preview(options, data, nose, tmp_path):
 
 def test_of_many_classes_the_most_confused_are_drawn():
     truth = np.arange(1000)
-    test = Labelled.of_arrays("set", np.zeros((1000, 1, 1, 3), np.uint8), truth, list(map(str, truth)))
+    test = LabelledImages.of_arrays("set", np.zeros((1000, 1, 1, 3), np.uint8), truth, list(map(str, truth)))
     mistakes, by_class, confusion = build_review(
         test, predictions_from(np.eye(1000)[truth // 2], truth)
     ).sections

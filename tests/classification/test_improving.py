@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from nose_core import NoseError
 from nose_core.base.entry_points import find_task
 from nose_core.data.duplicates import signatures_of
-from nose_core.data.labelled import Labelled
+from nose_core.data.labelled import LabelledImages
 from nose_core.data.planner import Samples, SplitPlanner
 from nose_core.data.record import TrainingRecord
 from nose_core.recipe import load_recipe
@@ -118,7 +118,7 @@ def test_only_images_that_no_earlier_run_saw_are_held_out_and_too_few_are_refuse
 
 def test_the_metrics_are_those_worked_out_on_paper():
     labels, predicted = np.array([0, 0, 0, 0, 1, 1]), [0, 0, 0, 1, 1, 2]
-    test = Labelled.of_arrays("set", np.zeros((6, 1, 1, 3), np.uint8), labels, "abcd")
+    test = LabelledImages.of_arrays("set", np.zeros((6, 1, 1, 3), np.uint8), labels, "abcd")
     predictions = predictions_from(np.eye(4)[predicted], labels)
     assert overall_metrics(test, predictions) == {"accuracy": 4 / 6, "balanced_accuracy": 0.625}
     by_class = per_class_metrics(test, predictions)

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from nose_core import Augment
-from nose_core.plan.findings import ever_mirror
+from nose_core.plan.findings import any_stage_flips
 from nose_core.recipe import load_recipe
 
 from helpers import ROOT, image_bytes, scenery, write_files
@@ -132,7 +132,7 @@ def marked(folder, mirror_matters, classes=("a", "b")):
 
 
 def mirrors(run):
-    return ever_mirror(load_recipe(run / "recipe.toml").stages)
+    return any_stage_flips(load_recipe(run / "recipe.toml").stages)
 
 
 @pytest.fixture
@@ -157,7 +157,7 @@ def test_a_value_that_the_user_edited_is_kept(first_run, nose, tmp_path):
     text = (first_run / "recipe.toml").read_text()
     assert {"train.learning_rate", "augment.mean"} <= tomllib.loads(text)["inferred"].keys()
     (tmp_path / "mine.toml").write_text(text.replace("learning_rate = 0.004", "learning_rate = 0.002"))
-    recipe = load_recipe(tmp_path / "mine.toml").reopened()
+    recipe = load_recipe(tmp_path / "mine.toml").with_inferred_reset()
     assert (recipe.train.learning_rate, recipe.augment.mean, recipe.train.batch_size) == (0.002, None, 8)
 
 
@@ -182,8 +182,8 @@ def test_the_same_data_gives_the_same_run_and_a_resume_keeps_to_it(first_run, no
 def test_in_your_own_loop_a_runs_recipe_looks_at_the_data_too(first_run, tmp_path):
     files = sorted(marked(tmp_path / "second", True).glob("*/*.png"))
     items = [(np.asarray(Image.open(file)), int(file.parent.name == "b")) for file in files]
-    assert ever_mirror(Augment(first_run / "recipe.toml").stages)
-    assert not ever_mirror(Augment(first_run / "recipe.toml", data=items).stages)
+    assert any_stage_flips(Augment(first_run / "recipe.toml").stages)
+    assert not any_stage_flips(Augment(first_run / "recipe.toml", data=items).stages)
 
 
 def test_compare_refuses_a_flip_that_the_stages_would_ignore(nose, tmp_path):

@@ -13,8 +13,8 @@ from torchvision.datasets import ImageFolder
 from nose_core import Augment, Loader, register_op
 from nose_core.base.files import Encoded
 from nose_core.data import checker
-from nose_core.data.images import Reader, readers_for
-from nose_core.data.labelled import KeptImages, StoredImages
+from nose_core.data.images import Reader, reader_thread_count
+from nose_core.data.labelled import ImagesInMemory, ImagesOnDisk
 from nose_core.data.settings import DEFAULTS
 from nose_core.recipe import load_recipe
 from nose_tasks.classification import Classification
@@ -48,7 +48,7 @@ def test_it_is_what_pillow_makes_of_the_upright_picture(form, mode, side, times)
     expected = np.array(ImageOps.exif_transpose(Image.open(stream)).convert("RGB").reduce(2**times))
     read, file = Reader(True, DEFAULTS, side), Encoded("photograph", stream.getvalue())
     assert read(file).shape == expected.shape and np.abs(read(file) - expected.astype(int)).mean() < 1.5
-    assert np.array_equal(read.shrunk(file, read.whole(file)), read(file))
+    assert np.array_equal(read.shrink(file, read.read_full_size(file)), read(file))
 
 
 @pytest.mark.parametrize(
@@ -90,9 +90,9 @@ def test_a_run_keeps_its_side_and_one_at_a_larger_size_raises_it(nose, photograp
 def test_they_are_the_same_whether_or_not_they_fit_in_memory(photographs, monkeypatch):
     recipe = load_recipe("classification", {"augment.size": 32})
     kept = Classification("classification").open(recipe, photographs, []).train
-    monkeypatch.setattr(checker, "_MOST_BYTES_IN_MEMORY", 150_000)
+    monkeypatch.setattr(checker, "_MAX_BYTES_IN_MEMORY", 150_000)
     stored = Classification("classification").open(recipe, photographs, []).train
-    assert isinstance(kept.images, KeptImages) and isinstance(stored.images, StoredImages)
+    assert isinstance(kept.images, ImagesInMemory) and isinstance(stored.images, ImagesOnDisk)
     images = kept.load(range(10))
     assert {image.shape[1:] for image in images} == {(75, 100), (100, 75), (50, 60)}
     assert all(map(torch.equal, images, stored.load(range(10))))
@@ -103,7 +103,7 @@ def test_they_are_the_same_whether_or_not_they_fit_in_memory(photographs, monkey
 )
 def test_few_large_ones_are_decoded_at_once(size, threads):
     Image.new("1", size).save(stream := io.BytesIO(), "PNG")
-    assert readers_for([Encoded("damaged", b""), Encoded("large", stream.getvalue())]) == threads
+    assert reader_thread_count([Encoded("damaged", b""), Encoded("large", stream.getvalue())]) == threads
 
 
 def test_a_copy_is_told_by_all_of_its_pixels(photographs, tmp_path):

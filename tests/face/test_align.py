@@ -43,7 +43,7 @@ def test_aligned_photographs_verify_on_their_frontal_pairs(real_data, yunet, nos
 
     files = sorted((tmp_path / "out").glob("*/frontal?.jpg"))
     recogniser = OnnxRecogniser(real_data("face-models") / "reference-recogniser.onnx")
-    embeddings = recogniser.with_mirror([np.asarray(Image.open(file)) for file in files])
+    embeddings = recogniser.embed_with_mirror([np.asarray(Image.open(file)) for file in files])
     first, second = np.array(list(combinations(range(8), 2))).T
     same = [files[a].parent == files[b].parent for a, b in zip(first, second, strict=True)]
     accepted = squared_distances(embeddings[first], embeddings[second]) < 1.39

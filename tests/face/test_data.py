@@ -208,7 +208,7 @@ def test_a_name_is_the_same_with_spaces_or_underscores(list_name, tmp_path):
     lines = "".join(f"{a}/0.png,{b}/1.png,{int(a == b)}\n" for a in names for b in names) * 3
     val = write_files(tmp_path / "val", files | {list_name: lines}) / list_name
     splits = open_splits(DataSettings(), data, [val])
-    tested = {image.place.parent.name for pairs in splits.tests.values() for image in pairs.images}
+    tested = {image.full_path.parent.name for pairs in splits.tests.values() for image in pairs.images}
     assert ("Ann Lee" in splits.train.classes) != ("ann_lee" in tested)
 
 
@@ -242,7 +242,7 @@ def test_other_photographs_of_people_who_are_trained_on_are_not_scored(tmp_path)
     lines = [f"P{a}/day/0.png P{b}/day/1.png {int(a == b)}\n" for a in (2, 3, 4) for b in (2, 3, 4)]
     val = write_files(tmp_path / "val", others | {"mine.txt": "".join(lines * 3)}) / "mine.txt"
     pairs = open_splits(DataSettings(), data, [val]).tests["mine"]
-    assert {image.place.parts[-3] for image in pairs.images} == {"P3", "P4"} and len(pairs.same) == 12
+    assert {image.full_path.parts[-3] for image in pairs.images} == {"P3", "P4"} and len(pairs.same) == 12
     assert len(open_splits(DataSettings(keep_copies=True), data, [val]).tests["mine"].same) == 27
 
 

@@ -22,7 +22,7 @@ from nose_core.reporting import preview
 from nose_core.training.batches import Epochs
 from nose_tasks.face.align import TEMPLATE
 from nose_tasks.face.augmenters import stored
-from nose_tasks.face.augmenters.drawn_face import drawn_face
+from nose_tasks.face.augmenters.drawn_face import draw_face
 from nose_tasks.face.augmenters.generator import Edit
 from nose_tasks.face.augmenters.head import Head, _source_columns, render
 from nose_tasks.face.augmenters.narrow import Narrow
@@ -37,7 +37,7 @@ from helpers import image_bytes, noise, scenery, write_files
 
 @pytest.fixture
 def people(tmp_path):
-    faces = [drawn_face() // 2 + scenery(112, 112, seed) // 2 for seed in range(32)]
+    faces = [draw_face() // 2 + scenery(112, 112, seed) // 2 for seed in range(32)]
     files = {f"p{n % 4}/{n}.png": image_bytes(face, "PNG") for n, face in enumerate(faces)}
     return write_files(tmp_path / "people", files)
 
@@ -200,7 +200,7 @@ def test_pose_moves_the_nose_between_the_eyes_as_a_detector_sees_it(sign, lfw, r
 
 @pytest.mark.parametrize("op", ["age", "expression", "pose"])
 def test_an_edit_shows_and_keeps_the_identity(op, lfw, real_data):
-    embed = OnnxRecogniser(real_data("face-models") / "reference-recogniser.onnx").with_mirror
+    embed = OnnxRecogniser(real_data("face-models") / "reference-recogniser.onnx").embed_with_mirror
     edited = [apply_op(op, face, (0.4, 0.7, 1)[seed % 3], seed) for seed, face in enumerate(lfw[0])]
     assert np.median(np.abs(np.array(edited, int) - lfw[0]).max((1, 2, 3))) > 15
     assert (squared_distances(embed(edited), embed(lfw[1])) < 1.39).mean() >= 0.9
@@ -210,7 +210,7 @@ def test_an_edit_shows_and_keeps_the_identity(op, lfw, real_data):
 def test_profiles_are_mostly_left_alone(op, real_data):
     pairs = open_pairs(real_data("cfp"))
     files = (pairs.images[row] for row in range(0, len(pairs.images), 60))
-    profiles = [read_aligned(file) for file in files if "profile" in file.place.parts]
+    profiles = [read_aligned(file) for file in files if "profile" in file.full_path.parts]
     changes = [
         np.abs(apply_op(op, face, 1, seed).astype(int) - face).mean() for seed, face in enumerate(profiles)
     ]
@@ -257,7 +257,7 @@ def test_shade_keeps_a_colours_hue_and_leaves_black_alone():
 
 @pytest.mark.parametrize(("op", "choice"), [("age", "50+"), ("expression", "happy")])
 def test_a_mirrored_face_gets_the_mirrored_edit(op, choice):
-    face = drawn_face() + noise(112, 112) // 16
+    face = draw_face() + noise(112, 112) // 16
     edit, of_mirrored = (apply_op(op, each, 1, choice=choice) for each in (face, face[:, ::-1].copy()))
     assert np.abs(edit - face.astype(int)).max() > 15
     assert np.abs(edit - of_mirrored[:, ::-1].astype(int)).max() <= 2

@@ -166,7 +166,7 @@ def test_a_stage_as_a_transform(pinned):
 @pytest.mark.parametrize(
     ("task", "job", "settings"),
     [
-        ("classification", "ClassJob", '[model]\nname = "small"\n[train]\nmin_epoch_size = 40'),
+        ("classification", "ClassificationJob", '[model]\nname = "small"\n[train]\nmin_epoch_size = 40'),
         ("face", "FaceJob", f'[augment]\nexclude_ops = {FACE_OPS}\nextra_ops = ["darken"]'),
         pytest.param("textdet", "TextJob", "", marks=needs_opencv_5),
     ],

@@ -190,7 +190,7 @@ def test_these_labels_refer_to_the_upright_picture(tmp_path):
     exif[0x0112], stored[:32] = 3, 255  # upside down, so that the labels fit either way
     files = {f"{n}.jpg": image_bytes(stored | 32 * n, exif=exif) for n in range(2)}
     found = splits(write_files(tmp_path, files | {"Label.txt": paddle(dict.fromkeys(files, WORDS))}))
-    assert found.chosen["data.upright"] and found.train[0].image[0].max() < 40
+    assert found.inferred_settings["data.upright"] and found.train[0].image[0].max() < 40
 
 
 def in_folders(*folders, listed_as=""):

@@ -172,7 +172,7 @@ def test_the_exported_file_gives_pytorchs_maps_at_any_size(trained, nose, tmp_pa
     session, scene = onnxruntime.InferenceSession(tmp_path / "east.onnx"), GeneratedScenes("test", 1)[0].image
     for image in (scene, scene[:75, :201]):
         maps = session.run(None, {"images": np.float32([image]).transpose(0, 3, 1, 2)})
-        for got, expected in zip(maps, Detector.open(trained[0]).maps(image), strict=True):
+        for got, expected in zip(maps, Detector.open(trained[0]).predict_maps(image), strict=True):
             np.testing.assert_allclose(got, expected, rtol=1e-3, atol=1e-3)
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from nose_core import NoseError
 from nose_core.base.files import File
-from nose_tasks.textdet.formats.reader import Options
+from nose_tasks.textdet.formats.reader import ReadOptions
 from nose_tasks.textdet.formats.recognise import read_files
 from nose_tasks.textdet.icdar import read_labels, read_results
 from nose_tasks.textdet.icdar.results import as_submitted, format_results
@@ -115,8 +115,8 @@ def test_written_results_keep_the_official_rules(boxes):
 def test_nearly_dont_care_is_reported_and_scored_but_not_trained_on(text, tmp_path):
     write_files(tmp_path, {"gt_a.txt": f"{CLEAN}{CORNERS},{text}"})
     for for_training in (False, True):
-        truth = read_files([File(tmp_path / "gt_a.txt")], Options(for_training=for_training), [])
-        assert truth.images[0].labels().ignore.tolist() == [False, True, for_training]
+        truth = read_files([File(tmp_path / "gt_a.txt")], ReadOptions(for_training=for_training), [])
+        assert truth.images[0].to_labels().ignore.tolist() == [False, True, for_training]
         assert "gt_a.txt, line 3" in truth.warnings[0]
 
 

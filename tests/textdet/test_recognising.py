@@ -17,9 +17,9 @@ from nose_core.recipe import load_recipe
 from nose_tasks.textdet.data import declared
 from nose_tasks.textdet.data.splits import open_splits
 from nose_tasks.textdet.formats import recognise, table
-from nose_tasks.textdet.formats.reader import Options, Parsed
+from nose_tasks.textdet.formats.reader import Parsed, ReadOptions
 from nose_tasks.textdet.formats.run_lengths import rle_to_outline
-from nose_tasks.textdet.formats.words import Listed, Word
+from nose_tasks.textdet.formats.words import ImageLabels, Word
 from nose_tasks.textdet.icdar import read_labels, read_results, score_icdar
 
 from helpers import box, image_bytes, scenery, write_files
@@ -260,7 +260,7 @@ def test_data_yamls_path_is_followed(file, text, tmp_path):
 def test_a_network_path_in_data_yaml_is_never_looked_for(indent, monkeypatch, tmp_path):
     write_files(tmp_path, {"data.yaml": f"path: '{indent}//server/plates'"})
     monkeypatch.setattr(declared, "_find_folder", lambda path, _: pytest.fail(f"looked for {path}"))
-    assert declared.find_yaml_root(File(tmp_path / "data.yaml"), Options()) == tmp_path
+    assert declared.find_yaml_root(File(tmp_path / "data.yaml"), ReadOptions()) == tmp_path
 
 
 def test_a_named_data_yaml_decides_whatever_else_is_there(tmp_path):
@@ -278,7 +278,7 @@ def test_a_named_data_yaml_decides_whatever_else_is_there(tmp_path):
 def test_a_format_is_one_reader_and_one_row(monkeypatch, tmp_path):
     def read(files, options, problems):
         words = [Word(list(map(float, line.text.split("|")))) for line in files[0].lines]
-        return Parsed([Listed("a", None, words)])
+        return Parsed([ImageLabels("a", None, words)])
 
     monkeypatch.setitem(sys.modules, "nose_tasks.textdet.formats.bars", types.SimpleNamespace(read=read))
     row = table.Format("bars", "Bars", ("txt",), r"^\d+\|", "bars.read")

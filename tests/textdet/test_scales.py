@@ -11,7 +11,7 @@ from nose_core.recipe import load_recipe
 from nose_tasks.textdet.detector import Detector, Level
 from nose_tasks.textdet.east.merge import ScaleBoxes, merge_scales
 from nose_tasks.textdet.east.targets import encode
-from nose_tasks.textdet.scales import pyramid_sides, resize_longest_side, scales_for, word_heights
+from nose_tasks.textdet.scales import choose_scales, pyramid_sides, resize_longest_side, word_heights
 
 
 @pytest.mark.parametrize(
@@ -26,12 +26,12 @@ from nose_tasks.textdet.scales import pyramid_sides, resize_longest_side, scales
     ],
 )
 def test_scales_worked_out_on_paper(small, large, scales):
-    assert scales_for([small] * 50 + [large] * 50) == scales
+    assert choose_scales([small] * 50 + [large] * 50) == scales
 
 
 @given(st.lists(st.floats(0, 5000), min_size=1))
 def test_any_words_give_a_few_scales_that_a_recipe_takes(heights):
-    scales = scales_for(heights)
+    scales = choose_scales(heights)
     assert len(scales) <= 5 and scales == sorted(set(scales))
     assert load_recipe("textdet").changed({"detect.scales": scales}).detect.scales == tuple(scales)
 
@@ -87,5 +87,5 @@ def test_each_word_is_found_once_and_in_the_images_own_pixels():
         scaled = resize_longest_side(sample, side)
         score, geometry, _ = encode(scaled.polygons, scaled.ignore, scaled.size, smallest_text=0)
         pyramid.append(Level(scaled, torch.tensor(20.0 * score - 10)[None], torch.tensor(geometry)[None]))
-    found = Detector(None, load_recipe("textdet")).boxes(pyramid, Size(400, 200))
+    found = Detector(None, load_recipe("textdet")).decode_pyramid(pyramid, Size(400, 200))
     assert sorted(found.quads.tolist()) == words.tolist()

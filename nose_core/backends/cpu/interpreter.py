@@ -5,9 +5,9 @@
 
 import numpy as np
 
-from ...base.compiled import in_parallel
+from ...base.compiled import compiled_without_gil
 from ...primitives.chains import CHAIN_LENGTH
-from ...primitives.primitive import NOTHING, TABLE, WIDTH
+from ...primitives.primitive import INSTRUCTION_LENGTH, NOTHING, TABLE_FIELD
 from .colour import (
     auto_contrast,
     blend_with_constant,
@@ -59,7 +59,7 @@ from .quality import add_noise, convolve, jpeg
 _BUFFERS = 5  # the image, a spare, and a copy for each of three chains
 
 
-@in_parallel
+@compiled_without_gil
 def interpret(  # noqa: PLR0917
     sources: Array,
     planar_sources: bool,  # noqa: FBT001
@@ -78,7 +78,7 @@ def interpret(  # noqa: PLR0917
         planar_sources: Whether those bytes are 3×H×W, and not H×W×3.
         width: The width of each source.
         height: The height of each source.
-        instructions: The program's instructions, N×slots×WIDTH.
+        instructions: The program's instructions, N×slots×INSTRUCTION_LENGTH.
         tables: The program's tables.
         max_pixels: The most pixels that an image has at any step.
         next_row: A counter of one int64, at 0. Threads that share it share out the images.
@@ -137,7 +137,7 @@ def _run_images(  # noqa: PLR0917
                 width = instruction[9]
                 height = instruction[10]
             elif opcode == CHAINS:
-                table = tables[instruction[TABLE] :]
+                table = tables[instruction[TABLE_FIELD] :]
                 _mix_chains(image, width, height, instruction, table, spare, buffers[2:])
             elif _is_out_of_place(opcode):
                 _apply_out_of_place(image, width, height, instruction, tables, spare)
@@ -184,10 +184,10 @@ def _apply_out_of_place(  # noqa: PLR0917
         blend_with_smoothed(image, width, height, factor, out)
     elif opcode == CONVOLVE:
         kernel_start, kernel_width, kernel_height = instruction[1:4]
-        kernel = tables[instruction[TABLE] + kernel_start :]
+        kernel = tables[instruction[TABLE_FIELD] + kernel_start :]
         convolve(image, width, height, kernel, kernel_width, kernel_height, out)
     elif opcode == JPEG:
-        jpeg(image, width, height, tables[instruction[TABLE] :], out)
+        jpeg(image, width, height, tables[instruction[TABLE_FIELD] :], out)
 
 
 @inner_kernel
@@ -209,7 +209,7 @@ def _apply_in_place(image: Array, width: int, height: int, instruction: Array, t
     elif opcode == EQUALIZE:
         equalize(image[:count])
     elif opcode in (LOOK_UP, GAMMA):
-        curves_start = instruction[TABLE] + instruction[1]
+        curves_start = instruction[TABLE_FIELD] + instruction[1]
         look_up(image[:count], tables[curves_start:])
     elif opcode == COLOUR_MATRIX:
         multiply_colours(image, count, instruction[1:])
@@ -263,7 +263,7 @@ def _run_chain(  # noqa: PLR0917
     """
     if not weight:
         return image
-    links = range(start, start + CHAIN_LENGTH, WIDTH)
+    links = range(start, start + CHAIN_LENGTH, INSTRUCTION_LENGTH)
 
     # Each out-of-place link swaps the two buffers, so start in the one that makes the chain end in `out`.
     current = out

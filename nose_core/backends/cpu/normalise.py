@@ -6,12 +6,12 @@ that share it share out the images.
 
 import numpy as np
 
-from ...base.compiled import in_parallel
+from ...base.compiled import compiled_without_gil
 from .lanes import fetch_and_increment
 from .pixels import Array, inner_kernel
 
 
-@in_parallel
+@compiled_without_gil
 def blend_and_normalise(  # noqa: PLR0917
     images: Array, partners: Array, colours: Array, box: Array, opacity: float, next_row: Array, out: Array
 ) -> None:
@@ -54,7 +54,7 @@ def _blend_planes(  # noqa: PLR0917
         row = fetch_and_increment(next_row)
 
 
-@in_parallel
+@compiled_without_gil
 def paste_and_normalise(  # noqa: PLR0917
     images: Array, rows: Array, colours: Array, layers: Array, next_row: Array, out: Array
 ) -> None:

@@ -46,7 +46,7 @@ from .pixels import (
 from .quality import add_noise, compress_as_jpeg, convolve
 
 WARPS = 16
-_WIDTH = tl.constexpr(primitive.WIDTH)
+_WIDTH = tl.constexpr(primitive.INSTRUCTION_LENGTH)
 _NOTHING = tl.constexpr(primitive.NOTHING)
 _CURVES_LENGTH = tl.constexpr(3 * 256)
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nose_core.base.errors import NoseError, some_of
-from nose_core.base.files import fold
-from nose_core.base.spreadsheets import MOST_TITLE_ROWS, Row, as_flag
+from nose_core.base.errors import NoseError, join_first_few
+from nose_core.base.files import normalise_name
+from nose_core.base.spreadsheets import MAX_TITLE_ROWS, Row, as_flag
 from nose_core.data.groups import PARTS_OF_A_PERSON, PERSON
 from nose_core.data.image_files import has_image_suffix
 from nose_core.data.splits import TRAIN, VALIDATION, names_only_a_split, split_named
@@ -32,7 +32,7 @@ _MAX_TITLES_IN_AN_ERROR = 12
 
 def split_off_header(rows: Sequence[Row], settings: DataSettings) -> tuple[list[str], Sequence[Row]]:
     """Return the columns' titles, and the rows below them. Without a header, the titles are 1, 2, 3..."""
-    top_rows = rows[: MOST_TITLE_ROWS + 1]
+    top_rows = rows[: MAX_TITLE_ROWS + 1]
     first_image_row = _first_row_with_an_image(top_rows)
     # A header lies above the first image, and has several cells. So may a title or a note above it.
     candidates = [index for index, row in enumerate(top_rows[:first_image_row]) if _filled_cells(row) > 1]
@@ -97,7 +97,7 @@ class Columns:
         """Return whether the only one-hot column that the row sets is the one for images of no class."""
         if not self.one_hot:
             return False
-        return [fold(label) for label in self.labels_of(row)] == [_UNLABELLED_TITLE]
+        return [normalise_name(label) for label in self.labels_of(row)] == [_UNLABELLED_TITLE]
 
     def split_of(self, row: Sequence[str]) -> str:
         """Return the row's split, or "" if it names none."""
@@ -126,13 +126,13 @@ class Columns:
         uses = [f"{self.header[column]!r} as the {roles[column]}" for column in sorted(roles)]
         if self.one_hot:
             class_titles = [repr(self.header[column]) for column in self.one_hot]
-            uses.append(f"{some_of(class_titles, _MAX_TITLES_LOGGED)} as the classes")
+            uses.append(f"{join_first_few(class_titles, _MAX_TITLES_LOGGED)} as the classes")
         description = f"taking {', '.join(uses)}"
 
         used = {*roles, *self.one_hot}
         unused = [repr(title) for column, title in enumerate(self.header) if title and column not in used]
         if unused:
-            description += f", and passing over {some_of(unused, _MAX_TITLES_LOGGED)}"
+            description += f", and passing over {join_first_few(unused, _MAX_TITLES_LOGGED)}"
         return description
 
 
@@ -261,7 +261,7 @@ class ColumnFinder:
         return candidates[0]
 
     def _error(self, role: str, cause: str) -> NoseError:
-        titles = some_of([repr(title) for title in self._header], _MAX_TITLES_IN_AN_ERROR)
+        titles = join_first_few([repr(title) for title in self._header], _MAX_TITLES_IN_AN_ERROR)
         return NoseError(
             f"{self._path}: {cause}. If {titles} are no titles, add a header; "
             f"or else name one with --set data.{role}_column=NAME"
@@ -298,7 +298,7 @@ def _group_kind(title: str) -> str:
 
 
 def _is_same_title(title: str, setting: str) -> bool:
-    return fold(title) == fold(setting).strip()
+    return normalise_name(title) == normalise_name(setting).strip()
 
 
 def _title_matches(title: str, pattern: str) -> bool:
@@ -307,4 +307,4 @@ def _title_matches(title: str, pattern: str) -> bool:
 
 def _normalise_title(title: str) -> str:
     """Fold the title's case, and keep only its letters and digits."""
-    return re.sub(r"[\W_]", "", fold(title))
+    return re.sub(r"[\W_]", "", normalise_name(title))

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nose_core.base.console import logger, printable
-from nose_core.base.errors import NoseError, some_of
-from nose_core.base.files import File, fold
+from nose_core.base.errors import NoseError, join_first_few
+from nose_core.base.files import File, normalise_name
 from nose_core.base.spreadsheets import Row, is_missing, read_rows, without_zero_decimals
 from nose_core.data.left_out import leave_out
 from nose_core.data.splits import TEST
@@ -80,7 +80,7 @@ def _format_problem(cells: Sequence[str], columns: Columns, labels: Sequence[str
     if "\n" in text or "\r" in text:
         return "a cell runs over several lines; is a quotation mark left open?"
     if len(labels) > 1:
-        quoted = some_of([repr(label) for label in labels])
+        quoted = join_first_few([repr(label) for label in labels])
         return f"has several labels, {quoted}, but an image can have only one class"
     if labels and printable(labels[0]) != labels[0]:
         return f"the label {labels[0]!r} is not plain text"
@@ -111,8 +111,8 @@ def _missing_value_problem(cells: Sequence[str], columns: Columns, labels: Seque
 def _group_name(cell: str, settings: DataSettings) -> str:
     """Normalise a group's name, since a spreadsheet turns patient 007 into 7, and pandas into 7.0."""
     if settings.legacy:
-        return fold(cell)
-    name = without_zero_decimals(fold(cell))
+        return normalise_name(cell)
+    name = without_zero_decimals(normalise_name(cell))
     if is_missing(name) or name in ("none", "unknown"):
         return ""
     if name.isdecimal():

@@ -13,12 +13,14 @@ import numpy as np
 
 from nose_core.base.errors import NoseError
 from nose_core.base.files import MAX_FILE_BYTES, File
-from nose_core.base.pickles import PICKLE_FAULTS, as_text, load_plain_pickle
-from nose_core.data.labelled import Labelled
+from nose_core.base.pickles import PICKLE_ERRORS, as_text, load_plain_pickle
+from nose_core.data.labelled import LabelledImages
 
-OfficialReader = Callable[[], tuple[Labelled, Labelled]]  # It returns the training split and the test split.
+OfficialReader = Callable[
+    [], tuple[LabelledImages, LabelledImages]
+]  # It returns the training split and the test split.
 
-_READ_ERRORS: tuple[type[Exception], ...] = (*PICKLE_FAULTS, OSError, zlib.error)
+_READ_ERRORS: tuple[type[Exception], ...] = (*PICKLE_ERRORS, OSError, zlib.error)
 _BYTES_PER_IMAGE = 3 * 32 * 32
 _SVHN_TRAIN_FILE = "train_32x32.mat"
 _SVHN_TEST_FILE = "test_32x32.mat"
@@ -104,7 +106,7 @@ def _find_cifar(data: Path, cifar_format: _CifarFormat) -> Path | None:
     return None
 
 
-def _read_cifar(source: Path, cifar_format: _CifarFormat) -> tuple[Labelled, Labelled]:
+def _read_cifar(source: Path, cifar_format: _CifarFormat) -> tuple[LabelledImages, LabelledImages]:
     """Read the training and test splits from an archive or a folder."""
     names = (*cifar_format.train_files, cifar_format.test_file, cifar_format.class_names_file)
     if source.is_dir():
@@ -125,7 +127,7 @@ def _read_cifar_split(
     contents: Mapping[str, bytes],
     cifar_format: _CifarFormat,
     classes: Sequence[str],
-) -> Labelled:
+) -> LabelledImages:
     """Parse the batch files with these names, and join them into one split."""
     all_images = []
     all_labels = []
@@ -135,7 +137,9 @@ def _read_cifar_split(
             _check_arrays(images, labels, len(classes))
         all_images.append(images)
         all_labels.append(labels)
-    return Labelled.of_arrays(str(source), np.concatenate(all_images), np.concatenate(all_labels), classes)
+    return LabelledImages.of_arrays(
+        str(source), np.concatenate(all_images), np.concatenate(all_labels), classes
+    )
 
 
 def _parse_class_names(content: bytes, cifar_format: _CifarFormat) -> list[str]:
@@ -161,11 +165,11 @@ def _parse_batch(content: bytes, cifar_format: _CifarFormat) -> tuple[np.ndarray
     return images, labels
 
 
-def _read_svhn(folder: Path) -> tuple[Labelled, Labelled]:
+def _read_svhn(folder: Path) -> tuple[LabelledImages, LabelledImages]:
     return _read_svhn_split(folder / _SVHN_TRAIN_FILE), _read_svhn_split(folder / _SVHN_TEST_FILE)
 
 
-def _read_svhn_split(file: Path) -> Labelled:
+def _read_svhn_split(file: Path) -> LabelledImages:
     from scipy.io import loadmat
     from scipy.io.matlab import MatReadError
 
@@ -176,7 +180,7 @@ def _read_svhn_split(file: Path) -> Labelled:
         labels = table["y"].ravel()
         _check_arrays(images, labels, num_labels=11)
     digits = labels % 10  # The digit 0 has the label 10.
-    return Labelled.of_arrays(str(file), images, digits, classes=list("0123456789"))
+    return LabelledImages.of_arrays(str(file), images, digits, classes=list("0123456789"))
 
 
 def _check_arrays(images: np.ndarray, labels: np.ndarray, num_labels: int) -> None:

@@ -9,13 +9,13 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from nose_core.base.console import logger
-from nose_core.base.errors import NoseError, raise_problems, some_of, suggest
+from nose_core.base.errors import NoseError, join_first_few, raise_problems, suggest
 from nose_core.base.rng import Stream
 from nose_core.base.spreadsheets import without_zero_decimals
 from nose_core.data.class_folders import Folder, class_key, read_tree
 from nose_core.data.class_splits import find_splits, only_test_split, train_and_test
 from nose_core.data.hold_out import places_in_class
-from nose_core.data.labelled import Labelled
+from nose_core.data.labelled import LabelledImages
 from nose_core.data.planner import SplitPlanner
 from nose_core.data.ranges import with_range
 from nose_core.data.record import NO_RECORD, TrainingRecord
@@ -34,8 +34,8 @@ _MAX_CLASSES_NAMED = 10  # in one message
 class Splits:
     """The images that a run trains and tests on."""
 
-    train: Labelled
-    test: Labelled
+    train: LabelledImages
+    test: LabelledImages
     description: str
     official_name: str  # such as "svhn", if the dataset came in its official format; otherwise ""
     settings: DataSettings  # with the value range that suits the images
@@ -44,8 +44,8 @@ class Splits:
 class _Dataset(NamedTuple):
     """A dataset as it was read, before any image is held out or left out."""
 
-    train: Labelled
-    test: Labelled | None
+    train: LabelledImages
+    test: LabelledImages | None
     settings: DataSettings  # with the value range that suits the images
     official_name: str = ""
 
@@ -56,10 +56,10 @@ class _Listing(NamedTuple):
     folder: Folder
     groups: Groups | None = None
 
-    def read(self, settings: DataSettings, problems: list[str]) -> Labelled:
+    def read(self, settings: DataSettings, problems: list[str]) -> LabelledImages:
         """Decode the images, and add what is wrong with them to `problems`."""
         files_by_class = self.folder.by_class()
-        split = Labelled.of_files(str(self.folder.place), files_by_class, settings.reader(), problems)
+        split = LabelledImages.of_files(str(self.folder.place), files_by_class, settings.reader(), problems)
         if self.groups is None:
             return split
         files = [file for class_files in files_by_class.values() for file in class_files]
@@ -106,12 +106,12 @@ def open_splits(
     else:
         test = _renumber(test, train.classes, train.place, fix="rename or remove what does not belong")
         train = _limit_per_class(train, per_class)
-        test = test.only(planner.scorable(test.samples(), train.samples()))
+        test = test.only(planner.scorable_rows(test.samples(), train.samples()))
         test_description = f"{len(test):,} test images from {test.place}"
     return Splits(train, test, _describe(train, test, test_description), official_name, settings)
 
 
-def open_for_scoring(settings: DataSettings, data: Path, planner: SplitPlanner) -> Labelled:
+def open_for_scoring(settings: DataSettings, data: Path, planner: SplitPlanner) -> LabelledImages:
     """Return the test split, or all the images if there are no splits, less those that leak from training."""
     assert settings.classes, "a finished run has them"
     readers = {} if is_spreadsheet(data) else find_official(data)
@@ -130,7 +130,7 @@ def open_for_scoring(settings: DataSettings, data: Path, planner: SplitPlanner) 
 
     fix = "remove them, or train on them with --from"
     test = _renumber(test, settings.classes, planner.earlier_name, fix)
-    return test.only(planner.scorable(test.samples()))
+    return test.only(planner.scorable_rows(test.samples()))
 
 
 def _locate(data: Path | None, recipe_dataset: str) -> tuple[Path, str]:
@@ -214,14 +214,16 @@ def _list_test_split(path: Path, settings: DataSettings, classes: Sequence[str])
     return _Listing(only_test_split(root, classes))
 
 
-def _read_test_split(path: Path, settings: DataSettings, classes: Sequence[str]) -> Labelled:
+def _read_test_split(path: Path, settings: DataSettings, classes: Sequence[str]) -> LabelledImages:
     problems: list[str] = []
     test = _list_test_split(path, settings, classes).read(settings, problems)
     raise_problems(problems)
     return test
 
 
-def _hold_out(dataset: Labelled, share: float, planner: SplitPlanner) -> tuple[Labelled, Labelled]:
+def _hold_out(
+    dataset: LabelledImages, share: float, planner: SplitPlanner
+) -> tuple[LabelledImages, LabelledImages]:
     """Divide a dataset into a training split, and a test split with this share of each class."""
     division = planner.hold_out_by_class(dataset.samples(), dataset.labels, share)
     train = dataset.only(division.train)
@@ -233,14 +235,14 @@ def _hold_out(dataset: Labelled, share: float, planner: SplitPlanner) -> tuple[L
     return train, test
 
 
-def _limit_per_class(train: Labelled, per_class: int) -> Labelled:
+def _limit_per_class(train: LabelledImages, per_class: int) -> LabelledImages:
     """Keep a fixed random choice of at most `per_class` images of each class, or all of them for 0."""
     if not per_class:
         return train
     return train.only(places_in_class(train.labels, Stream.SUBSET) < per_class)
 
 
-def _renumber(split: Labelled, classes: tuple[str, ...], source: str, fix: str) -> Labelled:
+def _renumber(split: LabelledImages, classes: tuple[str, ...], source: str, fix: str) -> LabelledImages:
     """Give the split the numbering of `classes`, matched by name, so that a missing folder shifts nothing.
 
     For the error about an unknown class, `source` says where `classes` came from, and `fix` what to do.
@@ -263,17 +265,17 @@ def _renumber(split: Labelled, classes: tuple[str, ...], source: str, fix: str) 
         else:
             unknown.append(repr(name))
     if unknown:
-        names = some_of(unknown, _MAX_CLASSES_NAMED)
+        names = join_first_few(unknown, _MAX_CLASSES_NAMED)
         raise NoseError(f"{split.place} has classes that are not in {source}: {names}; {fix}")
 
     absent = [repr(classes[number]) for number in np.setdiff1d(range(len(classes)), new_numbers)]
     if absent:
-        names = some_of(absent, _MAX_CLASSES_NAMED)
+        names = join_first_few(absent, _MAX_CLASSES_NAMED)
         logger.info(f"{split.place} has no images of {names}; every class keeps its number.")
     return replace(split, labels=np.array(new_numbers)[split.labels], classes=classes)
 
 
-def _describe_held_out(test: Labelled) -> str:
+def _describe_held_out(test: LabelledImages) -> str:
     description = f"there is no validation set, so {len(test):,} others are held out as one"
     if test.units is not None:
         num_groups = len(np.unique(test.units[test.rows]))
@@ -281,11 +283,11 @@ def _describe_held_out(test: Labelled) -> str:
     return description
 
 
-def _describe(train: Labelled, test: Labelled, test_description: str) -> str:
+def _describe(train: LabelledImages, test: LabelledImages, test_description: str) -> str:
     """Describe the splits for the terminal and the report, naming any class that has no test image."""
-    classes = f"{len(train.classes):,} classes ({some_of(train.classes)})"
+    classes = f"{len(train.classes):,} classes ({join_first_few(train.classes)})"
     description = f"{len(train):,} training images of {classes} from {train.place}; {test_description}."
     untested = [repr(train.classes[label]) for label in np.setdiff1d(train.labels, test.labels)]
     if untested:
-        description += f" None of them is of {some_of(untested)}."
+        description += f" None of them is of {join_first_few(untested)}."
     return description

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nose_core.base.errors import NoseError, raise_problems
-from nose_core.base.files import File, fold
+from nose_core.base.files import File, normalise_name
 from nose_core.data.class_folders import Folder
-from nose_core.data.groups import GroupColumn, linked_numbers
+from nose_core.data.groups import GroupColumn, connected_components
 from nose_core.data.image_files import has_image_suffix, image_files
 from nose_core.data.paths import FileFinder
-from nose_core.data.splits import TRAIN, split_of
+from nose_core.data.splits import TRAIN, first_split_named
 
 from ..recipe import DataSettings
 from .entries import Entry, read_entries
@@ -73,7 +73,7 @@ def read_sheet(path: Path, settings: DataSettings) -> Sheet:
     all_images: list[_ListedImage] = []
     for split, split_entries in entries_by_split.items():
         # Without a split column, a name such as train.csv still tells which folder's images are meant.
-        split_to_search = split or split_of([path.stem])
+        split_to_search = split or first_split_named([path.stem])
         images = _find_images(split_entries, path, finder, split_to_search, problems)
         if split:
             splits[split] = _as_class_folders(path.with_name(f"{path.name} ({split})"), images)
@@ -119,13 +119,13 @@ def _with_image_suffix(entry: Entry, path: Path, finder: FileFinder, problems: l
     candidates = image_files(finder.with_stem(stem))
     if not candidates:
         return entry.path
-    suffixes = {fold(file.place.suffix) for file in candidates}
+    suffixes = {normalise_name(file.full_path.suffix) for file in candidates}
     if len(suffixes) > 1:
         problems.append(
             f"{path}, line {entry.line}: {entry.path!r} could be {candidates[0]} or {candidates[-1]}"
         )
         return None
-    return entry.path + candidates[0].place.suffix
+    return entry.path + candidates[0].full_path.suffix
 
 
 def _as_class_folders(place: Path, images: Sequence[_ListedImage]) -> Folder:
@@ -154,7 +154,7 @@ def _link_groups(images: Sequence[_ListedImage], kinds: list[str]) -> Groups:
                 group_nodes[group] = len(file_nodes) + len(group_nodes)
             links.append((file_nodes[file], group_nodes[group]))
 
-    unit_by_node = linked_numbers(len(file_nodes) + len(group_nodes), np.array(links)).tolist()
+    unit_by_node = connected_components(len(file_nodes) + len(group_nodes), np.array(links)).tolist()
     units = {file: unit_by_node[node] for file, node in file_nodes.items()}
     return Groups(kinds, names, units)
 
@@ -174,4 +174,4 @@ def _conflicting_labels(images: Sequence[_ListedImage], path: Path) -> list[str]
 
 
 def _sorted_by_path(files: Iterable[File]) -> list[File]:
-    return sorted(files, key=lambda file: file.place.parts)
+    return sorted(files, key=lambda file: file.full_path.parts)

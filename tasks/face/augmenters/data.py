@@ -7,7 +7,7 @@ from nose_core.base.errors import NoseError, raise_problems, suggest
 from nose_core.base.files import File
 from nose_core.data.class_folders import class_key, read_tree
 from nose_core.data.image_files import images_in
-from nose_core.data.labelled import Labelled
+from nose_core.data.labelled import LabelledImages
 from nose_core.data.left_out import leave_out
 from nose_core.data.ranges import with_range
 from nose_core.data.settings import ImageSettings
@@ -27,7 +27,9 @@ _EXPRESSIONS_BY_NOUN = {
 }
 
 
-def open_faces(data: Path, attribute: Attribute, settings: ImageSettings) -> tuple[Labelled, ImageSettings]:
+def open_faces(
+    data: Path, attribute: Attribute, settings: ImageSettings
+) -> tuple[LabelledImages, ImageSettings]:
     """Return the faces labelled by the attribute, and the settings with the pixel range that suits them."""
     by_class = _group_by_age(data) if attribute == "age" else _group_by_expression(data)
     all_files = [file for files in by_class.values() for file in files]
@@ -41,7 +43,7 @@ def _group_by_age(data: Path) -> dict[str, list[File]]:
     too_young = []
     problems = []
     for file in images_in(data):
-        age = _age_from_name(file.place.name)
+        age = _age_from_name(file.full_path.name)
         if age is None:
             problems.append(f"{file}: its name must start with the age and an underscore, as in 34_anna.jpg")
             continue

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from ..align import TEMPLATE
-from ..recipe import SIDE
+from ..recipe import FACE_SIZE
 
 _BACKGROUND = (70, 90, 120)
 _SKIN = (215, 170, 145)
@@ -14,14 +14,14 @@ _NOSE = (150, 105, 90)
 _LIPS = (150, 75, 75)
 
 
-def drawn_face() -> np.ndarray:
+def draw_face() -> np.ndarray:
     """Return a cartoon of an aligned face, as a 112×112×3 uint8 RGB array."""
-    face = np.full((SIDE, SIDE, 3), _BACKGROUND, np.uint8)
+    face = np.full((FACE_SIZE, FACE_SIZE, 3), _BACKGROUND, np.uint8)
 
     def draw_ellipse(x: float, y: float, radii: tuple[int, int], colour: tuple[int, int, int]) -> None:
         cv2.ellipse(face, (round(x), round(y)), radii, 0, 0, 360, colour, cv2.FILLED)
 
-    centre_x = SIDE // 2
+    centre_x = FACE_SIZE // 2
     eyes = TEMPLATE[:2]
     nose_y = TEMPLATE[2, 1]
     mouth_y = TEMPLATE[3, 1]

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nose_core.base.devices import upload
 
-from ..recipe import SIDE
+from ..recipe import FACE_SIZE
 from .conditions import CONDITIONS, Attribute
 from .head import Head, render
 from .stored import load_generator, load_landmarks
@@ -38,7 +38,7 @@ def edit_attribute(
         # The generators know only faces that look more or less ahead, and would paint a profile wrongly.
         strength = strengths[:, None, None] * _fit_head(faces).frontality
         # Contempt is one-sided, which action units cannot express, so fade that edit out towards the left.
-        right_half = torch.linspace(-10, 10, SIDE, device=device).sigmoid()
+        right_half = torch.linspace(-10, 10, FACE_SIZE, device=device).sigmoid()
         is_contempt = upload(np.array(targets) == "contemptuous", device)
         strength = torch.where(is_contempt[:, None, None], strength * right_half, strength)
         return generator.edit_faces(faces, conditions, strength[:, None])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nose_core.base.devices import grid_sample, laid_out
+from nose_core.base.devices import grid_sample, to_memory_format
 
 from .generator import Generator, pixel_centres
 from .narrow import Narrow, isolate_face
@@ -96,7 +96,7 @@ class Gan(nn.Module):
         """Return the views as the critic and the classifier take them."""
         if isinstance(self.generator, Narrow):
             views = isolate_face(views)
-        return laid_out(views)
+        return to_memory_format(views)
 
     def _critic_scores(self, inputs: Tensor, labels: Tensor) -> Tensor:
         """Return an N×H×W map of how real each patch looks, as a face of its image's class."""

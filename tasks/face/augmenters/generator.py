@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from nose_core.base.devices import grid_sample
 
-from ..recipe import SIDE
+from ..recipe import FACE_SIZE
 
 _LUMA_WEIGHTS = (0.299, 0.587, 0.114)
 
@@ -84,7 +84,7 @@ class Generator(nn.Module):
     condition_size: int
     channels = 3
     side = 128
-    window = (..., slice(0, SIDE), slice(0, SIDE))
+    window = (..., slice(0, FACE_SIZE), slice(0, FACE_SIZE))
 
     def make_views(self, faces: Tensor) -> Tensor:
         """Return the generator's input for aligned N×3×112×112 uint8 faces."""
@@ -99,7 +99,7 @@ class Generator(nn.Module):
         `strength` is N×1×1×1, or N×1×1×112 to vary from left to right.
         """
         edit = self(self.make_views(faces), conditions)
-        strength = strength.expand(-1, 1, SIDE, SIDE)[self.window]
+        strength = strength.expand(-1, 1, FACE_SIZE, FACE_SIZE)[self.window]
         edited = edit.apply(to_signed_unit(faces[self.window]), strength, mode="bicubic")
         result = faces.clone()
         result[self.window] = (127.5 * (edited + 1)).round().clamp(0, 255)

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from nose_core.base.devices import grid_sample, upload
 
 from ..align import TEMPLATE
-from ..recipe import SIDE
+from ..recipe import FACE_SIZE
 
 _EYES_TO_MOUTH = 40.7  # their distance in the template
 _MIN_EYES_TO_MOUTH = 20  # the least distance in a picture that is believed
@@ -132,11 +132,11 @@ class Head(NamedTuple):
 
 def render(faces: Tensor, before: Head, after: Head) -> Tensor:
     """Redraw N×3×112×112 uint8 faces, whose heads have the pose `before`, with the pose `after`."""
-    pixel_centres = torch.arange(SIDE, device=faces.device) + 0.5
+    pixel_centres = torch.arange(FACE_SIZE, device=faces.device) + 0.5
     head_y = (pixel_centres[:, None] - after.y) / after.scale
     source_x = _source_columns(pixel_centres, head_y, before, after)
     source_y = (before.y + before.scale * head_y).expand_as(source_x)
-    grid = torch.stack([source_x, source_y], dim=-1) * (2 / SIDE) - 1
+    grid = torch.stack([source_x, source_y], dim=-1) * (2 / FACE_SIZE) - 1
 
     turned = grid_sample(faces.float(), grid, "bicubic")
     turned = _soften_occluding_edges(turned, source_x)
@@ -160,7 +160,7 @@ def _source_columns(columns: Tensor, head_y: Tensor, before: Head, after: Head) 
     new_columns = _visible_columns(head_x, head_y, head_z, after)
 
     # Find the points to the left and right of each pixel in the new pose.
-    pixels = columns.expand(len(head_y), SIDE, -1).contiguous()
+    pixels = columns.expand(len(head_y), FACE_SIZE, -1).contiguous()
     right = torch.searchsorted(new_columns, pixels).clamp(1, len(head_x) - 1)
     left = right - 1
     left_columns = new_columns.gather(-1, left)
@@ -189,7 +189,7 @@ def _soften_occluding_edges(images: Tensor, source_x: Tensor) -> Tensor:
 
 def _defocus_beyond_borders(images: Tensor, source_x: Tensor) -> Tensor:
     """Put what the photograph does not show out of focus. Its border alone would be drawn into stripes."""
-    beyond_border = ((source_x - SIDE / 2).abs() - SIDE / 2)[:, None]
+    beyond_border = ((source_x - FACE_SIZE / 2).abs() - FACE_SIZE / 2)[:, None]
     # The haze fades in over 6 pixels, and takes its colours only from the pixels that it covers.
     unseen = (beyond_border / 6).clamp(0, 1)
     haze = _gaussian_blur(images * unseen, sigma=14) / _gaussian_blur(unseen, sigma=14).clamp(min=1e-6)
@@ -198,7 +198,7 @@ def _defocus_beyond_borders(images: Tensor, source_x: Tensor) -> Tensor:
 
 def _gaussian_blur(images: Tensor, sigma: float) -> Tensor:
     """Blur 112×112 images, with one matrix product for each axis."""
-    positions = torch.arange(SIDE, device=images.device)
+    positions = torch.arange(FACE_SIZE, device=images.device)
     weights = _bump(positions - positions[:, None], sigma * math.sqrt(2))
     weights = weights / weights.sum(1, keepdim=True)
     return weights @ images @ weights.T

@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from nose_core import Augment, Sample
 from nose_core.base.files import write_atomically
 from nose_core.data.images import encode_image
-from nose_core.data.labelled import Labelled, fingerprint
+from nose_core.data.labelled import LabelledImages, fingerprint
 from nose_core.data.planner import SplitPlanner
 from nose_core.data.record import NO_RECORD
 from nose_core.drawing import Tile, sheet
 from nose_core.plan import Plans
 from nose_core.task import Job
-from nose_core.task.labelled_job import augmented
+from nose_core.task.labelled_job import augment_images
 
 from .conditions import CONDITION_SIZES, CONDITIONS
 from .gan import Gan
@@ -42,7 +42,7 @@ class AugmenterJob(Job):
     recipe: AugmenterRecipe
     test_batch_size = 32
 
-    def __init__(self, recipe: AugmenterRecipe, faces: Labelled) -> None:
+    def __init__(self, recipe: AugmenterRecipe, faces: LabelledImages) -> None:
         self.recipe = recipe
         self.faces = faces
         self.fingerprint = fingerprint(faces.digest, faces)
@@ -73,7 +73,7 @@ class AugmenterJob(Job):
 
     def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
         rows = self.train_rows[list(indices)].tolist()
-        faces = augmented(self.faces.load(rows), plans, augment, self.faces, rows)
+        faces = augment_images(self.faces.load(rows), plans, augment, self.faces, rows)
         return {"faces": faces, "labels": torch.from_numpy(self.faces.labels[rows])}
 
     def build_model(self, *, fresh: bool) -> nn.Module:

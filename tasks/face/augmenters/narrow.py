@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nose_core.base.devices import laid_out
+from nose_core.base.devices import to_memory_format
 
 from .generator import Edit, Generator, pixel_centres
 
@@ -45,10 +45,10 @@ class _ConditionedConv(nn.Module):
         self.conv = nn.Conv2d(in_channels, out_channels, 3, padding=1)
         self.norm = nn.GroupNorm(8, out_channels)
         # It starts at zero, so that an action unit which no training face shows has no effect.
-        self.steering = nn.Parameter(torch.zeros(condition_size, 2 * out_channels))
+        self.end_controller = nn.Parameter(torch.zeros(condition_size, 2 * out_channels))
 
     def forward(self, features: Tensor, conditions: Tensor) -> Tensor:
-        modulation = (4 * conditions @ self.steering)[..., None, None]
+        modulation = (4 * conditions @ self.end_controller)[..., None, None]
         scale, shift = modulation.chunk(2, dim=1)
         normed = self.norm(self.conv(features))
         modulated = torch.addcmul(shift, normed, 1 + scale)
@@ -92,7 +92,7 @@ class Narrow(Generator):
 
     def forward(self, views: Tensor, conditions: Tensor) -> Edit:
         features = torch.cat([isolate_face(views), self.inside.expand_as(views)], dim=1)
-        features = laid_out(features)
+        features = to_memory_format(features)
         skips = []
         for layer in self.down:
             features = F.leaky_relu(layer(features), 0.2)

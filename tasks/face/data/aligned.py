@@ -7,10 +7,10 @@ import numpy as np
 from nose_core.base.errors import NoseError, raise_problems
 from nose_core.base.files import File, Source
 from nose_core.data.images import Reader
-from nose_core.data.labelled import Labelled
+from nose_core.data.labelled import LabelledImages
 from nose_core.data.settings import DEFAULTS, ImageSettings
 
-from ..recipe import SIDE
+from ..recipe import FACE_SIZE
 
 
 class AlignedReader(Reader):
@@ -22,12 +22,12 @@ class AlignedReader(Reader):
     def __init__(self, settings: ImageSettings) -> None:
         super().__init__(upright=True, settings=settings)
 
-    def stored(self, file: Source) -> tuple[np.ndarray, int]:
-        image, orientation = super().stored(file)
+    def read_stored(self, file: Source) -> tuple[np.ndarray, int]:
+        image, orientation = super().read_stored(file)
         height, width = image.shape[:2]
-        if height != SIDE or width != SIDE:
+        if height != FACE_SIZE or width != FACE_SIZE:
             raise NoseError(
-                f"{file}: is {width}×{height}, not an aligned {SIDE}×{SIDE} face; "
+                f"{file}: is {width}×{height}, not an aligned {FACE_SIZE}×{FACE_SIZE} face; "
                 "make those with `nose face align PHOTOS --out ALIGNED`"
             )
         return image, orientation
@@ -38,7 +38,7 @@ def read_aligned(file: Source, settings: ImageSettings = DEFAULTS) -> np.ndarray
     return AlignedReader(settings)(file)
 
 
-def read_classes(place: Path, by_class: dict[str, list[File]], settings: ImageSettings) -> Labelled:
+def read_classes(place: Path, by_class: dict[str, list[File]], settings: ImageSettings) -> LabelledImages:
     """Read each class's aligned faces as a dataset, and report every bad file at once."""
     read = AlignedReader(settings.for_pixels())
     # Try one file first, so that an unaligned dataset gives one message and not thousands.
@@ -46,6 +46,6 @@ def read_classes(place: Path, by_class: dict[str, list[File]], settings: ImageSe
     read(first_class[0])
 
     problems: list[str] = []
-    faces = Labelled.of_files(str(place), by_class, read, problems)
+    faces = LabelledImages.of_files(str(place), by_class, read, problems)
     raise_problems(problems)
     return faces

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nose_core.base.errors import NoseError, raise_problems
-from nose_core.base.files import File, Source, fold
+from nose_core.base.files import File, Source, normalise_name
 from nose_core.base.lines import Line, read_at_most
-from nose_core.base.spreadsheets import MOST_TITLE_ROWS, as_flag
+from nose_core.base.spreadsheets import MAX_TITLE_ROWS, as_flag
 from nose_core.data.image_files import has_image_suffix, image_files
 from nose_core.data.paths import FileFinder
 
@@ -46,12 +46,12 @@ def read_list(source: File) -> tuple[str, list[Pair]]:
         if text:
             lines.append(line._replace(text=text))
 
-    for index, line in enumerate(lines[: MOST_TITLE_ROWS + 1]):
+    for index, line in enumerate(lines[: MAX_TITLE_ROWS + 1]):
         if _parse_row(line) is not None:
             break
-        if _is_lfw_count(line) or "imagenum1" in fold(line.text):
+        if _is_lfw_count(line) or "imagenum1" in normalise_name(line.text):
             return "lfw", _read_lfw(header=line, rows=lines[index + 1 :])
-    return source.place.stem, _read_custom_list(lines, source)
+    return source.full_path.stem, _read_custom_list(lines, source)
 
 
 # LFW
@@ -81,7 +81,7 @@ def _read_lfw(header: Line, rows: list[Line]) -> list[Pair]:
         for stem in stems:
             image = _find_lfw_image(finder, stem, line)
             if image is None:
-                missing.setdefault(stem, f"{line.place}: there is no image {stem} under {finder.root}")
+                missing.setdefault(stem, f"{line.location}: there is no image {stem} under {finder.root}")
             else:
                 images.append(image)
         if not missing:
@@ -119,7 +119,7 @@ def _find_lfw_image(finder: FileFinder, stem: str, line: Line) -> File | None:
     found = image_files(finder.with_stem(stem))
     if len(found) > 1:
         raise NoseError(
-            f"{line.place}: {stem} could be {found[0]} or {found[1]}; keep one set beside the list"
+            f"{line.location}: {stem} could be {found[0]} or {found[1]}; keep one set beside the list"
         )
     return found[0] if found else None
 
@@ -147,7 +147,7 @@ def _read_custom_list(lines: list[Line], source: File) -> list[Pair]:
         rows.append(row)
     flags = _read_flags(rows, header) if rows else []
 
-    listed = ((path, row.line.place) for row in rows for path in row.paths)
+    listed = ((path, row.line.location) for row in rows for path in row.paths)
     files = _find_files(_finder_beside(source), listed, source)
     pairs = []
     for row, same in zip(rows, flags, strict=True):
@@ -158,7 +158,7 @@ def _read_custom_list(lines: list[Line], source: File) -> list[Pair]:
 
 def _first_row_index(lines: list[Line]) -> int:
     """Return the index of the first line near the top that names an image, or 0 if none does."""
-    for index, line in enumerate(lines[: MOST_TITLE_ROWS + 1]):
+    for index, line in enumerate(lines[: MAX_TITLE_ROWS + 1]):
         for fields in _possible_fields(line):
             if any(has_image_suffix(field) for field in fields):
                 return index
@@ -208,7 +208,7 @@ def _find_flag_column(rows: list[_Row], header: Line | None, width: int) -> int:
         # Some row is wrong. Go by the first row's last flag, so that the caller can name that row.
         return max(column for column in range(width) if _is_flag(first_row.fields[column]))
     [column] = candidates
-    if header and titles and _MEANS_DIFFERENT.search(fold(titles[column])):
+    if header and titles and _MEANS_DIFFERENT.search(normalise_name(titles[column])):
         raise header.error("1 must mean the same person, and this header suggests otherwise; call it `same`")
     return column
 
@@ -223,7 +223,7 @@ def _column_titles(header: Line | None, width: int) -> list[str]:
 
 
 def _title_means_same(title: str) -> bool:
-    letters_and_digits = re.sub(r"[\W_]", "", fold(title))
+    letters_and_digits = re.sub(r"[\W_]", "", normalise_name(title))
     return _MEANS_SAME.fullmatch(letters_and_digits) is not None
 
 
@@ -276,7 +276,7 @@ def _read_cfp_images(image_list: File, finder: FileFinder, source: File) -> dict
         if len(fields) != 2:
             raise line.error("expected a number and a path")
         number, path = fields
-        listed[number] = (path.strip(), line.place)
+        listed[number] = (path.strip(), line.location)
     files = _find_files(finder, listed.values(), source)
     return {number: files[path] for number, (path, _) in listed.items()}
 
@@ -288,7 +288,7 @@ def _finder_beside(source: File, levels_up: int = 0) -> FileFinder:
     """Return a finder for the list's whole zip, or else for its folder or one so many levels above it."""
     if source.member:
         return FileFinder(source.path)
-    folder = source.place.parent / ("../" * levels_up)
+    folder = source.full_path.parent / ("../" * levels_up)
     return FileFinder(Path(os.path.normpath(folder)))
 
 

@@ -9,13 +9,13 @@ from typing import Self
 import numpy as np
 
 from nose_core.base.console import logger
-from nose_core.base.errors import NoseError, raise_problems, some_of
-from nose_core.base.files import MAX_FILE_BYTES, Encoded, File, Source, fold, list_files
+from nose_core.base.errors import NoseError, join_first_few, raise_problems
+from nose_core.base.files import MAX_FILE_BYTES, Encoded, File, Source, list_files, normalise_name
 from nose_core.base.packed import PackedList
-from nose_core.base.pickles import PICKLE_FAULTS, load_plain_pickle
+from nose_core.base.pickles import PICKLE_ERRORS, load_plain_pickle
 from nose_core.data.checker import Checked, check_images
-from nose_core.data.groups import PERSON, GroupColumn, linked_numbers, person_key
-from nose_core.data.planner import Samples, SplitPlanner, too_many_leaks, without_leaks
+from nose_core.data.groups import PERSON, GroupColumn, connected_components, person_key
+from nose_core.data.planner import Samples, SplitPlanner, too_many_leaks_error, without_leaks
 from nose_core.data.settings import ImageSettings
 from nose_core.data.splits import shared_depth
 
@@ -114,7 +114,7 @@ class Pairs:
         files = [image for image in self.images if isinstance(image, File)]
         if len(files) < len(self.images) or self.name == "cfp":
             return ()
-        parents = [file.place.absolute().parts[:-1] for file in files]
+        parents = [file.full_path.absolute().parts[:-1] for file in files]
         # The folders that hold every image name nobody.
         common_depth = shared_depth(parents)
         own_folders = [parts[common_depth:] for parts in parents]
@@ -125,14 +125,14 @@ class Pairs:
             columns.append(GroupColumn.of(PERSON, names))
         if self.name == "lfw":
             # LFW's files are called Name_0001.jpg, and may all lie in one folder.
-            names = [person_key(file.place.stem.rpartition("_")[0]) for file in files]
+            names = [person_key(file.full_path.stem.rpartition("_")[0]) for file in files]
             columns.append(GroupColumn.of(PERSON, names))
         return tuple(columns)
 
     def drop_leaks(self, checked: Checked, planner: SplitPlanner, train: Samples | None = None) -> Self:
         """Return the pairs that hold no face, and no person, that was trained on."""
         # Images that genuine pairs link together show one person.
-        identities = linked_numbers(len(self.images), self.rows[self.same])
+        identities = connected_components(len(self.images), self.rows[self.same])
         test = Samples(
             self.name,
             checked.signatures,
@@ -146,7 +146,7 @@ class Pairs:
         leaked = np.isin(self.rows, list(leaks))
         kept = ~(leaked[:, 0] | leaked[:, 1])
         if not is_scorable(self.same[kept]):
-            raise too_many_leaks(test, leaks)
+            raise too_many_leaks_error(test, leaks)
         without_leaks(test, leaks)  # This lists the leaking images as left out.
         logger.info(f"That leaves {kept.sum():,} of {self.name}'s {len(kept):,} pairs.")
         return self.select(kept)
@@ -161,40 +161,44 @@ def open_pairs(path: Path, wanted: str | None = None) -> Pairs:
 
     if _is_bin(source):
         return Pairs.from_list(_dataset_name(source), str(source), _read_bin(source))
-    if fold(source.place.name) == _CFP_LIST:
+    if normalise_name(source.full_path.name) == _CFP_LIST:
         return Pairs.from_list("cfp", str(path), read_cfp(source))
     name, pairs = read_list(source)
     return Pairs.from_list(name, str(source), pairs)
 
 
 def _is_bin(file: File) -> bool:
-    return file.place.suffix.lower() == ".bin"
+    return file.full_path.suffix.lower() == ".bin"
 
 
 def _dataset_name(file: File) -> str:
     """Return the name of the known dataset that such a file defines, or else the file's stem."""
-    stem = file.place.stem
-    return _DATASETS_BY_STEM.get(fold(stem), stem)
+    stem = file.full_path.stem
+    return _DATASETS_BY_STEM.get(normalise_name(stem), stem)
 
 
 def _find_pairs_file(folder: Path, wanted: str | None) -> File:
     """Return the only .bin or list of pairs in a folder or zip, or the one for the dataset `wanted`."""
-    found = [file for file in list_files(folder) if fold(file.place.name) in _LIST_NAMES or _is_bin(file)]
+    found = [
+        file
+        for file in list_files(folder)
+        if normalise_name(file.full_path.name) in _LIST_NAMES or _is_bin(file)
+    ]
     if not found:
         raise NoseError(
             f"{folder}: holds no .bin, pairs.txt or Protocol/Pair_list_F.txt; "
             "for a list of pairs, name its file"
         )
-    if any(fold(file.place.name) == "pairs.txt" for file in found):
-        found = [file for file in found if fold(file.place.name) != "pairs.csv"]
+    if any(normalise_name(file.full_path.name) == "pairs.txt" for file in found):
+        found = [file for file in found if normalise_name(file.full_path.name) != "pairs.csv"]
     if len(found) == 1:
         return found[0]
 
     matches = [file for file in found if _dataset_name(file) == wanted]
     if len(matches) == 1:
         return matches[0]
-    names = [file.place.name for file in found]
-    raise NoseError(f"{folder}: holds {some_of(names, 9)}; name one of them")
+    names = [file.full_path.name for file in found]
+    raise NoseError(f"{folder}: holds {join_first_few(names, 9)}; name one of them")
 
 
 def _read_bin(file: File) -> list[Pair]:
@@ -215,6 +219,6 @@ def _read_bin(file: File) -> list[Pair]:
             if encoded not in distinct:
                 distinct[encoded] = Encoded(f"{file}, image {index}", encoded)
             sources.append(distinct[encoded])
-    except PICKLE_FAULTS as error:
+    except PICKLE_ERRORS as error:
         raise NoseError(f"{file}: damaged, or not a verification set: {error}") from None
     return [Pair(sources[2 * index], sources[2 * index + 1], bool(flag)) for index, flag in enumerate(flags)]

@@ -22,7 +22,7 @@ from nose_core.base.lines import read_lines
 from nose_core.data.checker import Checked, check_images
 from nose_core.data.duplicates import NO_SIGNATURES
 from nose_core.data.format_2 import as_in_format_2
-from nose_core.data.labelled import Labelled
+from nose_core.data.labelled import LabelledImages
 from nose_core.data.ranges import with_range
 from nose_core.data.settings import DEFAULTS, ImageSettings
 
@@ -139,7 +139,7 @@ class RecordFiles(Sequence[Encoded]):
         return self.records.encoded(index)
 
 
-def open_records(path: Path, settings: ImageSettings = DEFAULTS) -> Labelled:
+def open_records(path: Path, settings: ImageSettings = DEFAULTS) -> LabelledImages:
     """Open a .rec quickly, and so without the images' signatures, which take a pass over every record."""
     keys, offsets = _read_index(_index_path(path))
     is_image = _find_image_records(Records(path, keys, offsets))
@@ -156,7 +156,7 @@ def open_records(path: Path, settings: ImageSettings = DEFAULTS) -> Labelled:
     sampled_rows = np.unique(np.linspace(0, len(labels) - 1, _IMAGES_IN_DIGEST, dtype=int))
     for row in sampled_rows:
         digest.update(records[row].data)
-    return Labelled(
+    return LabelledImages(
         place=str(path),
         images=records,
         rows=np.arange(len(labels)),

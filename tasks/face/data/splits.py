@@ -15,9 +15,9 @@ from nose_core.data.class_splits import find_splits, train_and_test
 from nose_core.data.groups import PERSON, GroupColumn, person_key
 from nose_core.data.hold_out import classes_in_order
 from nose_core.data.images import encode_image
-from nose_core.data.labelled import Labelled
+from nose_core.data.labelled import LabelledImages
 from nose_core.data.left_out import leave_out
-from nose_core.data.planner import SplitPlanner, too_many_leaks, without_leaks
+from nose_core.data.planner import SplitPlanner, too_many_leaks_error, without_leaks
 from nose_core.data.ranges import with_range
 from nose_core.data.record import NO_RECORD, TrainingRecord
 from nose_core.data.splits import TRAIN, names_only_a_split, split_named
@@ -40,7 +40,7 @@ _RESERVED_NAMES = ("epoch", "stage", "loss", "learning_rate", "seconds")
 class Splits:
     """A run's training faces, and its verification datasets by name."""
 
-    train: Labelled
+    train: LabelledImages
     tests: dict[str, Pairs]
     description: str
     digest: str
@@ -108,7 +108,7 @@ def _open_validation_datasets(paths: Sequence[Path]) -> dict[str, Pairs]:
     return datasets
 
 
-def _open_faces(data: Path, settings: DataSettings) -> tuple[Labelled, Folder | None, DataSettings]:
+def _open_faces(data: Path, settings: DataSettings) -> tuple[LabelledImages, Folder | None, DataSettings]:
     """Return the training faces, any folder of other people to test on, and the settings that suit them."""
     rec_file = _find_rec_file(data)
     if rec_file is not None:
@@ -129,7 +129,7 @@ def _find_rec_file(data: Path) -> Path | None:
     return inside if inside.is_file() else None
 
 
-def _open_and_check_records(path: Path, settings: DataSettings) -> tuple[Labelled, DataSettings]:
+def _open_and_check_records(path: Path, settings: DataSettings) -> tuple[LabelledImages, DataSettings]:
     """Return a .rec's faces with their signatures, and the settings with the pixel range that suits them."""
     faces = open_records(path, settings)
     records = faces.images
@@ -150,7 +150,7 @@ def _find_train_and_test_folders(root: Folder) -> tuple[Folder, Folder | None]:
     return root, None
 
 
-def _read_people(folder: Folder, settings: DataSettings) -> Labelled:
+def _read_people(folder: Folder, settings: DataSettings) -> LabelledImages:
     """Read a folder for each person, whose name then stands for them in any dataset."""
     faces = read_classes(folder.place, folder.by_class(), settings)
     names = np.array([person_key(name) for name in faces.classes], object)
@@ -158,11 +158,11 @@ def _read_people(folder: Folder, settings: DataSettings) -> Labelled:
     return replace(faces, groups=(person_column,))
 
 
-def _drop_people_in_lfw(train: Labelled, lfw: Pairs, settings: DataSettings) -> Labelled:
+def _drop_people_in_lfw(train: LabelledImages, lfw: Pairs, settings: DataSettings) -> LabelledImages:
     """Leave LFW's people out of training, so that all of its pairs count, as in published results."""
     if settings.legacy:  # Runs of the older formats went by the exact names of the images' folders.
         to_key = class_key
-        lfw_keys = {class_key(image.place.parent.name) for image in lfw.images if isinstance(image, File)}
+        lfw_keys = {class_key(image.full_path.parent.name) for image in lfw.images if isinstance(image, File)}
     else:
         to_key = person_key
         lfw_keys = {name for column in lfw.person_columns() for name in column.names}
@@ -176,7 +176,7 @@ def _drop_people_in_lfw(train: Labelled, lfw: Pairs, settings: DataSettings) -> 
     return _drop_people(train, shared) if shared else train
 
 
-def _drop_people(faces: Labelled, people: list[int]) -> Labelled:
+def _drop_people(faces: LabelledImages, people: list[int]) -> LabelledImages:
     """Return the faces of everyone but the people with these labels, relabelled without gaps."""
     kept_labels = np.setdiff1d(np.arange(len(faces.classes)), people)
     kept = faces.only(np.isin(faces.labels, kept_labels))
@@ -185,7 +185,7 @@ def _drop_people(faces: Labelled, people: list[int]) -> Labelled:
     return replace(kept, labels=new_labels, classes=classes)
 
 
-def _choose_held_out_people(faces: Labelled, share: float, planner: SplitPlanner) -> list[int]:
+def _choose_held_out_people(faces: LabelledImages, share: float, planner: SplitPlanner) -> list[int]:
     """Return the labels of about this share of the people."""
     count = round(share * len(faces.classes))
     count = min(max(2, count), _MAX_TEST_PEOPLE)
@@ -193,7 +193,7 @@ def _choose_held_out_people(faces: Labelled, share: float, planner: SplitPlanner
 
 
 def _make_test_pairs(
-    name: str, faces: Labelled, people: list[int], train: Labelled, planner: SplitPlanner
+    name: str, faces: LabelledImages, people: list[int], train: LabelledImages, planner: SplitPlanner
 ) -> Pairs:
     """Build a verification dataset from these people's faces, less any that leak from training."""
     people = people[:_MAX_TEST_PEOPLE]
@@ -212,7 +212,7 @@ def _make_test_pairs(
     num_faces = sum(len(indices) for indices in indices_by_person)
     if len(indices_by_person) < 2 or len(train.classes) < 2 or num_faces < _MIN_TEST_FACES:
         if leaks:
-            raise too_many_leaks(test, leaks)
+            raise too_many_leaks_error(test, leaks)
         raise NoseError(
             f"{faces.place}: too few people for a training and a validation set; pass pairs as --val"
         )

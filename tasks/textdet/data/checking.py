@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nose_core.base.errors import NoseError, noting, some_of
+from nose_core.base.errors import NoseError, collect_problems, join_first_few
 from nose_core.base.sample import Size
 from nose_core.data.checker import check_images
 from nose_core.data.images import Reader, upright_size
@@ -41,7 +41,7 @@ class CheckedScenes(NamedTuple):
     any_rotated: bool
     digest: str
 
-    def only(self, rows: np.ndarray) -> "CheckedScenes":
+    def subset(self, rows: np.ndarray) -> "CheckedScenes":
         """Return the scenes in these rows. `any_rotated` and `digest` still describe them all."""
         return self._replace(
             entries=[self.entries[row] for row in rows.tolist()],
@@ -54,7 +54,7 @@ class CheckedScenes(NamedTuple):
         """Leave out the images that have a word outside them, as their other labels are in doubt too."""
         files = [self.entries[row].file for row in np.flatnonzero(self.misfits)]
         leave_out(files, "image(s) with a label that lies outside them")
-        return self.only(np.flatnonzero(~self.misfits))
+        return self.subset(np.flatnonzero(~self.misfits))
 
 
 def check_scenes(
@@ -72,12 +72,12 @@ def check_scenes(
         rotated_size = upright_size(stored_size, int(checked.orientations[row]))
         size = rotated_size if upright else stored_size
         other_size = stored_size if upright else rotated_size
-        with noting(problems):
+        with collect_problems(problems):
             _require_right_orientation(entry, size, other_size, upright=upright)
             _require_labelled_size(entry, size)
             misfits[row] = _has_word_outside(entry.labels, size)
     if misfits.sum() > _MAX_MISFIT_SHARE * len(entries):
-        names = some_of([str(entries[row].file) for row in np.flatnonzero(misfits)])
+        names = join_first_few([str(entries[row].file) for row in np.flatnonzero(misfits)])
         problems.append(
             f"labels lie outside {misfits.sum()} image(s); were these resized without them? {names}"
         )
@@ -130,5 +130,5 @@ def _digest(entries: Sequence[Entry], file_digests: np.ndarray, settings: ImageS
     digest = hashlib.sha256()
     for entry, file_digest in zip(entries, file_digests, strict=True):
         image_bytes = entry.file.read() if settings.legacy else file_digest.tobytes()
-        digest.update(hashlib.sha256(image_bytes + entry.labels.content()).digest())
+        digest.update(hashlib.sha256(image_bytes + entry.labels.to_bytes()).digest())
     return digest.hexdigest()

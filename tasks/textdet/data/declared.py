@@ -5,20 +5,20 @@ from collections import defaultdict
 from pathlib import Path
 
 from nose_core.base.errors import NoseError, raise_problems
-from nose_core.base.files import File, fold
+from nose_core.base.files import File, normalise_name
 from nose_core.data.left_out import leave_out
 from nose_core.data.paths import FileFinder, Parts, parts_of
 from nose_core.data.splits import TRAIN, names_only_a_split, split_named
 
-from ..formats.reader import Options
-from ..formats.split_lists import images_listed, split_lists
+from ..formats.reader import ReadOptions
+from ..formats.split_lists import read_split_list, split_lists
 from ..formats.yolo_files import YamlTable, is_yaml, read_yaml
 from .split_files import SplitFiles
 
 ImagesBySplit = dict[str, set[File]]
 
 
-def find_yaml_root(yaml_file: File, options: Options) -> Path:
+def find_yaml_root(yaml_file: File, options: ReadOptions) -> Path:
     """Return the folder that a data.yaml's `path` names, if that is on this machine, or else its own."""
     own_folder = yaml_file.path.parent
     stated = read_yaml(yaml_file, options).get("path")
@@ -51,7 +51,7 @@ def _find_folder(path: str, yaml_folder: Path) -> Path:
     return yaml_folder
 
 
-def find_declared_splits(root: Path, dataset: SplitFiles, options: Options) -> dict[str, SplitFiles]:
+def find_declared_splits(root: Path, dataset: SplitFiles, options: ReadOptions) -> dict[str, SplitFiles]:
     """Divide a dataset as its lists say, or else as its data.yaml does. Return {} if neither declares any.
 
     `dataset` holds all the files under `root`, as one split.
@@ -69,7 +69,7 @@ def find_declared_splits(root: Path, dataset: SplitFiles, options: Options) -> d
 
 
 def splits_from_yaml(
-    yaml_file: File, root: Path, dataset: SplitFiles, options: Options
+    yaml_file: File, root: Path, dataset: SplitFiles, options: ReadOptions
 ) -> dict[str, SplitFiles]:
     """Divide a dataset as the data.yaml that the user named says, whatever other files declare."""
     table = read_yaml(yaml_file, options)
@@ -108,14 +108,14 @@ def _images_in_lists(root: Path, images: list[File], lists: dict[File, str]) -> 
     images_by_split: ImagesBySplit = defaultdict(set)
     for list_file, split in lists.items():
         paths_and_places = []
-        for line in images_listed(list_file):
+        for line in read_split_list(list_file):
             matches = [image for image in finder.with_stem(line.text) if not _is_voc_mask(image)]
             if len(matches) > 1:
                 problems.append(str(line.error(f"this could be {matches[0]} or {matches[1]}")))
                 continue
             # A line is either an image's name without its suffix, or already a path.
-            path = os.path.relpath(matches[0].place, list_file.place.parent) if matches else line.text
-            paths_and_places.append((path, line.place))
+            path = os.path.relpath(matches[0].full_path, list_file.full_path.parent) if matches else line.text
+            paths_and_places.append((path, line.location))
         found = finder.find(paths_and_places, list_file, problems)
         images_by_split[split].update(found.values())
     raise_problems(problems)
@@ -124,7 +124,7 @@ def _images_in_lists(root: Path, images: list[File], lists: dict[File, str]) -> 
 
 def _is_voc_mask(image: File) -> bool:
     """Return whether the file is in a folder of Pascal VOC's masks, which have their images' names."""
-    return "segmentation" in fold(image.place.parent.name)
+    return "segmentation" in normalise_name(image.full_path.parent.name)
 
 
 class _DataYaml:
@@ -135,7 +135,7 @@ class _DataYaml:
     """
 
     def __init__(
-        self, file: File, table: YamlTable, root: Path, dataset: SplitFiles, options: Options
+        self, file: File, table: YamlTable, root: Path, dataset: SplitFiles, options: ReadOptions
     ) -> None:
         self._file = file
         self._table = table
@@ -143,15 +143,15 @@ class _DataYaml:
         self._images = dataset.images
         self._legacy = options.legacy
 
-        self._list_files = {self._relative_parts(other.place): other for other in dataset.dataset_files}
+        self._list_files = {self._relative_parts(other.full_path): other for other in dataset.dataset_files}
         self._images_under: dict[Parts, set[File]] = defaultdict(set)
         for image in dataset.images:
-            folder = self._relative_parts(image.place.parent)
+            folder = self._relative_parts(image.full_path.parent)
             for depth in range(len(folder) + 1):
                 self._images_under[folder[:depth]].add(image)
 
-        is_under_root = file.place.is_relative_to(root)
-        self._own_folder = self._relative_parts(file.place.parent) if is_under_root else ()
+        is_under_root = file.full_path.is_relative_to(root)
+        self._own_folder = self._relative_parts(file.full_path.parent) if is_under_root else ()
         path = table.get("path")
         self._path_prefix = parts_of(path) if isinstance(path, str) and not options.legacy else ()
 

@@ -53,7 +53,7 @@ class GeneratedScenes:
     def __len__(self) -> int:
         return self.count
 
-    def each(self, indices: Sequence[int]) -> Iterator[Scene]:
+    def read_many(self, indices: Sequence[int]) -> Iterator[Scene]:
         """Yield the scenes at these indices."""
         return (self[index] for index in indices)
 

@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nose_core.base.console import logger
-from nose_core.base.errors import NoseError, some_of
-from nose_core.base.files import File, fold, is_hidden, list_files
+from nose_core.base.errors import NoseError, join_first_few
+from nose_core.base.files import File, is_hidden, list_files, normalise_name
 from nose_core.data.image_files import image_files
 from nose_core.data.left_out import leave_out
-from nose_core.data.splits import TRAIN, shared_depth, split_of
+from nose_core.data.splits import TRAIN, first_split_named, shared_depth
 
 from ..formats.names import LABEL_PREFIX, has_label_prefix, image_key, is_catalogue, is_catalogue_format
-from ..formats.reader import Options
-from ..formats.recognise import refuse_unread_exports
+from ..formats.reader import ReadOptions
+from ..formats.recognise import refuse_unsupported_exports
 from ..formats.yolo_files import is_yaml
 from .catalogued import splits_from_catalogues, splits_from_named_catalogue
 from .declared import find_declared_splits, find_yaml_root, splits_from_yaml
 from .split_files import NO_SPLIT, SplitFiles
 
 
-def find_splits(data: Path, options: Options, *, use_declared: bool = True) -> dict[str, SplitFiles]:
+def find_splits(data: Path, options: ReadOptions, *, use_declared: bool = True) -> dict[str, SplitFiles]:
     """Find the files of each split of a dataset.
 
     Args:
@@ -36,7 +36,7 @@ def find_splits(data: Path, options: Options, *, use_declared: bool = True) -> d
         return _find_in_folder(data, options, use_declared=use_declared)
 
     file = File(data)
-    refuse_unread_exports([file])
+    refuse_unsupported_exports([file])
     if suffix in (".txt", ".json"):
         return splits_from_named_catalogue(data, options)
     if not is_yaml(file):
@@ -57,7 +57,7 @@ class _Inventory:
         without_catalogues: Every file but the catalogues, images included.
     """
 
-    def __init__(self, root: Path, options: Options) -> None:
+    def __init__(self, root: Path, options: ReadOptions) -> None:
         files = list_files(root)
         self.root = root
         self.images = image_files(files, legacy=options.legacy)
@@ -80,7 +80,7 @@ class _Inventory:
         return not self._image_set.isdisjoint(files)
 
     def _find_catalogues(self) -> list[File]:
-        image_stems = {fold(image.place.stem) for image in self.images}
+        image_stems = {normalise_name(image.full_path.stem) for image in self.images}
         catalogues = []
         for file in self.non_images:
             labels_one_image = has_label_prefix(file) and image_key(file, LABEL_PREFIX) in image_stems
@@ -89,7 +89,7 @@ class _Inventory:
         return catalogues
 
 
-def _find_in_folder(root: Path, options: Options, *, use_declared: bool) -> dict[str, SplitFiles]:
+def _find_in_folder(root: Path, options: ReadOptions, *, use_declared: bool) -> dict[str, SplitFiles]:
     """Return the splits of a folder or zip."""
     inventory = _Inventory(root, options)
     splits = _splits_from_folders(inventory)
@@ -108,7 +108,7 @@ def _find_in_folder(root: Path, options: Options, *, use_declared: bool) -> dict
     return splits
 
 
-def _find_from_yaml(yaml_file: File, options: Options, *, use_declared: bool) -> dict[str, SplitFiles]:
+def _find_from_yaml(yaml_file: File, options: ReadOptions, *, use_declared: bool) -> dict[str, SplitFiles]:
     """Return the splits of the dataset that a data.yaml describes."""
     inventory = _Inventory(find_yaml_root(yaml_file, options), options)
     # It describes YOLO's labels, whatever they were converted from.
@@ -126,7 +126,7 @@ def _find_from_yaml(yaml_file: File, options: Options, *, use_declared: bool) ->
 
 
 def _choose_label_sources(
-    from_folders: dict[str, SplitFiles], from_catalogues: dict[str, SplitFiles], options: Options
+    from_folders: dict[str, SplitFiles], from_catalogues: dict[str, SplitFiles], options: ReadOptions
 ) -> dict[str, SplitFiles]:
     """Choose between catalogues and per-image label files, as a converted dataset often keeps both.
 
@@ -180,29 +180,29 @@ def _splits_from_folders(inventory: _Inventory) -> dict[str, SplitFiles]:
 
 def _group_by_folder_names(root: Path, files: list[File]) -> dict[str, list[File]]:
     """Return the files by the split that their folders name."""
-    folder_paths = [file.place.relative_to(root).parts[:-1] for file in files]
+    folder_paths = [file.full_path.relative_to(root).parts[:-1] for file in files]
     # Folders that hold everything, such as my_training_data/, count only as a last resort.
     common_depth = shared_depth(folder_paths)
     files_by_split = defaultdict(list)
     for file, folders in zip(files, folder_paths, strict=True):
-        split = split_of(folders[common_depth:]) or split_of(folders)
+        split = first_split_named(folders[common_depth:]) or first_split_named(folders)
         files_by_split[split].append(file)
     return dict(files_by_split)
 
 
 def _refuse_empty_split_folders(root: Path) -> None:
     for path in sorted(root.glob("*")):
-        is_split_folder = split_of([path.name]) and not is_hidden(path.name) and path.is_dir()
+        is_split_folder = first_split_named([path.name]) and not is_hidden(path.name) and path.is_dir()
         if is_split_folder and not list_files(path):
             raise NoseError(f"{path}: the folder is empty; fill it or remove it")
 
 
 def _describe_place(root: Path, files: Sequence[File]) -> str:
     """Return where the files are, for messages: `root`, and those of its subfolders that hold them."""
-    in_subfolders = [file.place for file in files if file.place.parent != root]
+    in_subfolders = [file.full_path for file in files if file.full_path.parent != root]
     subfolders = sorted({place.relative_to(root).parts[0] for place in in_subfolders})
     if not subfolders:
         return str(root)
     if len(subfolders) == 1:
         return str(root / subfolders[0])
-    return f"{root} ({some_of(subfolders)})"
+    return f"{root} ({join_first_few(subfolders)})"

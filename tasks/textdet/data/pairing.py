@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from nose_core.base.errors import some_of
+from nose_core.base.errors import join_first_few
 from nose_core.base.files import File
 from nose_core.data.left_out import leave_out
 
 from ..formats.names import LABEL_PREFIX, has_label_prefix, image_key, select_by_suffix
 from ..formats.recognise import unsupported_export_message
-from ..formats.table import TITLES
+from ..formats.table import FORMAT_TITLES
 from .split_files import SplitFiles, names_of_image
 
 
@@ -57,18 +57,21 @@ def describe_missing_labels(images: list[File], split: SplitFiles) -> list[str]:
         if message := unsupported_export_message(file):
             return [message]
     if unrecognised:
-        file_names = some_of([str(file) for file in unrecognised])
+        file_names = join_first_few([str(file) for file in unrecognised])
         return [
-            f"{split.place}: {len(images):,} image(s), such as {images[0].place.name}, have no labels that "
+            f"{split.place}: {len(images):,} image(s), such as {images[0].full_path.name}, "
+            "have no labels that "
             f"can be read. Are they in {file_names}? Name each after its image, or convert them: "
-            f"the formats are {TITLES}"
+            f"the formats are {FORMAT_TITLES}"
         ]
     if not split.label_files:
-        return [f"{split.place}: none of its {len(images):,} images has labels; the formats are {TITLES}"]
+        return [
+            f"{split.place}: none of its {len(images):,} images has labels; the formats are {FORMAT_TITLES}"
+        ]
     if not split.has_txt_labels:
         return [f"{image}: has no labels; label it as the others are, or move it away" for image in images]
     return [
-        f"{image}: has no labels; add gt_{image.place.stem}.txt (empty, if it shows no text)"
+        f"{image}: has no labels; add gt_{image.full_path.stem}.txt (empty, if it shows no text)"
         for image in images
     ]
 
@@ -83,7 +86,7 @@ class _SameNameFiles:
         """Return the files in the image's folder or else those that share the most folder names with it."""
         if len(self.files) < 2:
             return self.files
-        folder = image.place.parent
+        folder = image.full_path.parent
         if folder in self._by_folder:
             return self._by_folder[folder]
 
@@ -101,7 +104,7 @@ class _SameNameFiles:
     def _by_folder(self) -> dict[Path, list[File]]:
         index = defaultdict(list)
         for file in self.files:
-            index[file.place.parent].append(file)
+            index[file.full_path.parent].append(file)
         return index
 
     @cached_property
@@ -109,7 +112,7 @@ class _SameNameFiles:
         """The files, under the name of every folder in their paths."""
         index = defaultdict(list)
         for file in self.files:
-            for folder_name in set(file.place.parent.parts):
+            for folder_name in set(file.full_path.parent.parts):
                 index[folder_name].append(file)
         return index
 

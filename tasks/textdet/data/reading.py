@@ -7,10 +7,10 @@ from nose_core.base.console import logger
 from nose_core.base.files import File
 from nose_core.data.left_out import leave_out
 
-from ..boxes import Protocol
-from ..formats.reader import Options, suffix_of
+from ..boxes import IcdarProtocol
+from ..formats.reader import ReadOptions, suffix_of
 from ..formats.recognise import read_files
-from ..formats.words import Listed
+from ..formats.words import ImageLabels
 from .pairing import describe_missing_labels, pair_images_with_labels
 from .split_files import SplitFiles
 
@@ -18,18 +18,18 @@ from .split_files import SplitFiles
 class SplitLabels(NamedTuple):
     """Each image's labels, and the scoring protocol that their format implies."""
 
-    by_image: dict[File, Listed]
-    protocol: Protocol = "ic15"
+    by_image: dict[File, ImageLabels]
+    protocol: IcdarProtocol = "ic15"
 
 
-def read_split_labels(split: SplitFiles, options: Options, problems: list[str]) -> SplitLabels:
+def read_split_labels(split: SplitFiles, options: ReadOptions, problems: list[str]) -> SplitLabels:
     """Read the labels of the split's images, adding whatever is wrong with them to `problems`."""
     if split.has_catalogue:
         problems.extend(split.catalogue_problems)
         return SplitLabels({image: split.catalogue_labels[image] for image in split.images})
 
     pairs, unlabelled = pair_images_with_labels(split, problems, options.format)
-    parsed = read_files(list(pairs.values()), replace(options, beside=split.dataset_files), problems)
+    parsed = read_files(list(pairs.values()), replace(options, dataset_files=split.dataset_files), problems)
     for warning in parsed.warnings:
         logger.info(f"warning: {warning}")
     by_image = dict(zip(pairs, parsed.images, strict=True))
@@ -44,23 +44,23 @@ def read_split_labels(split: SplitFiles, options: Options, problems: list[str]) 
 
 def _has_stray_label_files(split: SplitFiles, pairs: dict[File, File]) -> bool:
     """Return whether the unlabelled images may have labels after all, misnamed or in another format."""
-    label_folders = {label_file.place.parent for label_file in pairs.values()}
+    label_folders = {label_file.full_path.parent for label_file in pairs.values()}
     for file in split.unrecognised_label_files():
-        is_txt_among_labels = suffix_of(file) == "txt" and file.place.parent in label_folders
+        is_txt_among_labels = suffix_of(file) == "txt" and file.full_path.parent in label_folders
         if is_txt_among_labels or split.is_named_after_an_image(file):
             return True
     return False
 
 
-def _with_background_images(by_image: dict[File, Listed], split: SplitFiles) -> dict[File, Listed]:
+def _with_background_images(by_image: dict[File, ImageLabels], split: SplitFiles) -> dict[File, ImageLabels]:
     """Add empty labels for the unlabelled images that lie among labelled ones, and leave out the rest.
 
     In YOLO's format, an image without a label file shows no objects.
     """
-    labelled_folders = {image.place.parent for image in by_image}
-    kept = [image for image in split.images if image.place.parent in labelled_folders]
-    dropped = [image for image in split.images if image.place.parent not in labelled_folders]
+    labelled_folders = {image.full_path.parent for image in by_image}
+    kept = [image for image in split.images if image.full_path.parent in labelled_folders]
+    dropped = [image for image in split.images if image.full_path.parent not in labelled_folders]
     leave_out(dropped, "image(s) in folders with no labels")
     if count := len(kept) - len(by_image):
         logger.info(f"{count:,} image(s) in {split.place} have no label file, which to YOLO means no text.")
-    return {image: by_image.get(image, Listed(str(image), name=None, words=[])) for image in kept}
+    return {image: by_image.get(image, ImageLabels(str(image), name=None, words=[])) for image in kept}

@@ -28,7 +28,7 @@ class Scenes(Protocol):
 
     def __getitem__(self, index: int) -> Scene: ...
 
-    def each(self, indices: Sequence[int]) -> Iterator[Scene]:
+    def read_many(self, indices: Sequence[int]) -> Iterator[Scene]:
         """Yield the scenes at these indices, which may be faster than asking for one at a time."""
 
 
@@ -62,9 +62,9 @@ class StoredScenes:
         return len(self._entries)
 
     def __getitem__(self, index: int) -> Scene:
-        return next(self.each([index]))
+        return next(self.read_many([index]))
 
-    def each(self, indices: Sequence[int]) -> Iterator[Scene]:
+    def read_many(self, indices: Sequence[int]) -> Iterator[Scene]:
         """Yield the scenes at these indices."""
         entries = [self._entries[index] for index in indices]
         # Read all the files first. Reading is slower between decodes, which flush the CPU's cache.

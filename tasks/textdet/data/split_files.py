@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from nose_core.base.files import File, fold
+from nose_core.base.files import File, normalise_name
 
 from ..formats.names import LABEL_PREFIX, has_label_prefix, image_key, is_per_image_label_file
 from ..formats.reader import suffix_of
 from ..formats.recognise import unsupported_export_message
 from ..formats.split_lists import is_split_list
-from ..formats.words import Listed
+from ..formats.words import ImageLabels
 
 NO_SPLIT = ""  # In place of a split's name, for files that nothing assigns to one.
 
@@ -37,7 +37,7 @@ class SplitFiles:
     place: str
     images: list[File] = field(default_factory=list)
     other_files: list[File] = field(default_factory=list)
-    catalogue_labels: dict[File, Listed] = field(default_factory=dict)
+    catalogue_labels: dict[File, ImageLabels] = field(default_factory=dict)
     catalogue_problems: list[str] = field(default_factory=list)
     dataset_files: list[File] = field(default_factory=list)
 
@@ -79,7 +79,7 @@ class SplitFiles:
         """Return whether the file may label one of the images, as Total-Text's poly_gt_img1.mat does."""
         if not _has_label_suffix(file):
             return False
-        name_after_prefix = fold(file.place.stem).rpartition(LABEL_PREFIX)[2]
+        name_after_prefix = normalise_name(file.full_path.stem).rpartition(LABEL_PREFIX)[2]
         return name_after_prefix in self._image_names
 
     @cached_property
@@ -99,26 +99,26 @@ class SplitFiles:
 
 def names_of_image(image: File) -> list[str]:
     """Return the names by which a label file may refer to the image, with the likeliest first."""
-    place = image.place
-    stem = fold(place.stem)
-    name = fold(place.name)
+    place = image.full_path
+    stem = normalise_name(place.stem)
+    name = normalise_name(place.name)
     # ArT's images have the label files' prefix too.
     return [stem, name, stem.removeprefix(LABEL_PREFIX), name.removeprefix(LABEL_PREFIX)]
 
 
 def _has_label_suffix(file: File) -> bool:
-    return file.place.suffix.lower() in _LABEL_SUFFIXES
+    return file.full_path.suffix.lower() in _LABEL_SUFFIXES
 
 
 def _has_label_like_name(file: File) -> bool:
     """Return whether the file has a name such as annotations.xml or boxes.csv."""
-    stem = fold(file.place.stem)
+    stem = normalise_name(file.full_path.stem)
     return _has_label_suffix(file) and any(word in stem for word in _WORDS_IN_LABEL_NAMES)
 
 
 def _might_hold_labels(file: File) -> bool:
     return (
         _has_label_suffix(file)
-        and not fold(file.place.name).startswith(_NON_LABEL_PREFIXES)
+        and not normalise_name(file.full_path.name).startswith(_NON_LABEL_PREFIXES)
         and not is_split_list(file)
     )

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nose_core.base.errors import NoseError, noting, raise_problems
-from nose_core.base.files import real_places
+from nose_core.base.errors import NoseError, collect_problems, raise_problems
+from nose_core.base.files import resolved_paths
 from nose_core.data.images import halvings, read_size
 from nose_core.data.left_out import leave_out
 from nose_core.data.planner import SplitPlanner, plan_digest
@@ -15,11 +15,11 @@ from nose_core.data.ranges import with_range
 from nose_core.data.record import NO_RECORD, TrainingRecord
 from nose_core.data.splits import TRAIN, split_meant_by_val, split_to_test
 
-from ..boxes import Protocol
-from ..formats.reader import Options
+from ..boxes import IcdarProtocol
+from ..formats.reader import ReadOptions
 from ..formats.words import text_categories
 from ..recipe import DataSettings, TextRecipe
-from ..scales import scales_for, word_heights
+from ..scales import choose_scales, word_heights
 from .checking import CheckedScenes, check_scenes
 from .generated import GeneratedScenes
 from .layout import find_splits
@@ -43,17 +43,17 @@ class Splits:
         protocol: The scoring protocol that the test labels' format implies.
         description: A sentence for the user on where the splits come from.
         fingerprint: A digest of the data and its division, so that a run never resumes on others.
-        chosen: The values that suit the data, by dotted key, for settings that the recipe leaves open.
+        inferred_settings: By dotted key, the values that suit the data, where the recipe leaves them open.
         trained_on: The record of the training images, with which later runs find leaks.
         held_out: Scenes that are not trained on, to choose thresholds on.
     """
 
     train: Scenes
     test: Scenes
-    protocol: Protocol
+    protocol: IcdarProtocol
     description: str
     fingerprint: str
-    chosen: dict[str, object] = field(default_factory=dict)
+    inferred_settings: dict[str, object] = field(default_factory=dict)
     trained_on: TrainingRecord | None = None
     held_out: Scenes | None = None
 
@@ -64,7 +64,7 @@ class _LoadedSplit(NamedTuple):
     place: str
     scenes: CheckedScenes
     upright: bool  # Whether its labels refer to the images after their EXIF rotation.
-    protocol: Protocol
+    protocol: IcdarProtocol
 
 
 class _Partition(NamedTuple):
@@ -118,7 +118,9 @@ def open_splits(
         protocol=test_split.protocol,
         description=description,
         fingerprint=f"{train_split.scenes.digest}{test_split.scenes.digest}+{partition_digest}",
-        chosen=_infer_settings(train, settings, train_upright=upright, test_upright=test_split.upright),
+        inferred_settings=_infer_settings(
+            train, settings, train_upright=upright, test_upright=test_split.upright
+        ),
         trained_on=train.samples.record(),
         held_out=None if held_out is None else StoredScenes(held_out.entries, settings, upright=upright),
     )
@@ -137,7 +139,7 @@ def _generated_splits(settings: DataSettings) -> Splits:
             f"and {test_size:,} others as a validation set."
         ),
         fingerprint="generated",
-        chosen={"data.upright": False, "detect.upright": True, "detect.scales": [1]},
+        inferred_settings={"data.upright": False, "detect.upright": True, "detect.scales": [1]},
         held_out=GeneratedScenes("held-out", test_size),
     )
 
@@ -146,7 +148,7 @@ def _load_splits(
     data: Path, val: Path | None, settings: DataSettings
 ) -> tuple[_LoadedSplit, _LoadedSplit | None, DataSettings]:
     """Return the training split, any test split, and the settings with the images' pixel range filled in."""
-    options = Options(settings.format, outlines=settings.outlines is not False, legacy=settings.legacy)
+    options = ReadOptions(settings.format, outlines=settings.outlines is not False, legacy=settings.legacy)
     train_files, test_files = _choose_splits(data, val, settings, options)
 
     problems: list[str] = []
@@ -164,7 +166,7 @@ def _load_splits(
 
 
 def _choose_splits(
-    data: Path, val: Path | None, settings: DataSettings, options: Options
+    data: Path, val: Path | None, settings: DataSettings, options: ReadOptions
 ) -> tuple[SplitFiles, SplitFiles | None]:
     """Return the split to train on, and the one to test on if there is one. The others are left out."""
     splits = find_splits(data, options, use_declared=settings.finds_its_test_set)
@@ -200,7 +202,7 @@ def _is_tested_on(split: SplitFiles, test: SplitFiles | None) -> bool:
     """Return whether all the split's images are test images, which --val may reach by another path."""
     if test is None:
         return False
-    return split is test or real_places(split.images) <= real_places(test.images)
+    return split is test or resolved_paths(split.images) <= resolved_paths(test.images)
 
 
 def _check_split(
@@ -217,10 +219,10 @@ def _check_split(
 
     entries = []
     for image, labels in split_labels.by_image.items():
-        with noting(problems):
+        with collect_problems(problems):
             if labels.relative:
                 labels = labels.in_pixels(read_size(image, upright=upright))
-            entries.append(Entry(image, labels.only(categories).labels(), labels.size))
+            entries.append(Entry(image, labels.with_categories(categories).to_labels(), labels.size))
 
     scenes = check_scenes(place, entries, settings, problems, upright=upright)
     if not problems and not settings.legacy:
@@ -232,8 +234,8 @@ def _hold_out_test_images(split: _LoadedSplit, planner: SplitPlanner, settings: 
     """Divide a dataset that has no test split. The images held out also serve to choose thresholds on."""
     scenes = split.scenes
     rows = planner.hold_out_images(scenes.samples, settings.hold_out, _needed_in_hold_out(scenes, settings))
-    train = scenes.only(rows.train)
-    test = scenes.only(rows.held_out)
+    train = scenes.subset(rows.train)
+    test = scenes.subset(rows.held_out)
     description = (
         f"{len(train.entries):,} training images from {split.place}; "
         f"there is no validation set, so {len(test.entries):,} others are held out as one."
@@ -245,8 +247,8 @@ def _use_test_split(
     train_split: _LoadedSplit, test_split: _LoadedSplit, planner: SplitPlanner, settings: DataSettings
 ) -> _Partition:
     """Drop the test images that leak from training, and hold out training images to choose thresholds on."""
-    test_rows = planner.scorable(test_split.scenes.samples, train_split.scenes.samples)
-    test = test_split.scenes.only(test_rows)
+    test_rows = planner.scorable_rows(test_split.scenes.samples, train_split.scenes.samples)
+    test = test_split.scenes.subset(test_rows)
     train, held_out = _hold_out_threshold_images(train_split.scenes, planner, settings)
 
     description = f"{len(train.entries):,} training images from {train_split.place}; "
@@ -273,7 +275,7 @@ def _hold_out_threshold_images(
     if count <= 0 or len(planner.unseen_in_order(scenes.samples)) < count:
         return scenes, None
     rows = planner.set_aside(scenes.samples, count, _needed_in_hold_out(scenes, settings))
-    return scenes.only(rows.train), scenes.only(rows.held_out)
+    return scenes.subset(rows.train), scenes.subset(rows.held_out)
 
 
 def _needed_in_hold_out(scenes: CheckedScenes, settings: DataSettings) -> np.ndarray | None:
@@ -296,7 +298,7 @@ def _infer_settings(
         "data.range": settings.range,
         "data.upright": train_upright if train_upright == test_upright else None,
         "detect.upright": not trained_sideways,
-        "detect.scales": scales_for(_sample_word_heights(train, settings.longest_side)),
+        "detect.scales": choose_scales(_sample_word_heights(train, settings.longest_side)),
     }
 
 

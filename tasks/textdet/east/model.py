@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nose_core.base.devices import autocast, laid_out
+from nose_core.base.devices import autocast, to_memory_format
 
 from .backbones import STRIDES, Backbone
 from .layers import conv_bn
@@ -57,7 +57,7 @@ class East(nn.Module):
         rows, columns = map_shape(height, width)
         # Pad the right and bottom to a multiple of the largest stride.
         padded = F.pad(images, (0, -width % STRIDES[-1], 0, -height % STRIDES[-1]))
-        inputs = laid_out((padded - self.mean) / self.std)
+        inputs = to_memory_format((padded - self.mean) / self.std)
 
         *skips, features = self.backbone(inputs)
         for merge, skip in zip(self.merges, reversed(skips), strict=True):

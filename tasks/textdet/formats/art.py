@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from pydantic import TypeAdapter
 
-from nose_core.base.errors import noting
+from nose_core.base.errors import collect_problems
 from nose_core.base.lines import read_text
 
 from ..boxes import DONT_CARE
 from .lines import MAX_CATALOGUE_BYTES
-from .reader import LabelFile, Options, Parsed
+from .reader import LabelFile, Parsed, ReadOptions
 from .records import Many, Polygon, Record, parse_json
-from .words import Listed, Word
+from .words import ImageLabels, Word
 
 
 class _Annotation(Record):
@@ -28,13 +28,13 @@ class _Annotation(Record):
 _DATASET = TypeAdapter[dict[str, list[_Annotation]]](dict[str, Many[_Annotation]])
 
 
-def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
+def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
     """Read one ArT or LSVT file."""
     file = files[0].file
     images = []
-    with noting(problems):
+    with collect_problems(problems):
         dataset = parse_json(_DATASET, read_text(file, MAX_CATALOGUE_BYTES), str(file))
         for name, annotations in dataset.items():
             words = [annotation.to_word() for annotation in annotations]
-            images.append(Listed(f"{file}: {name[:40]}", name, words))
+            images.append(ImageLabels(f"{file}: {name[:40]}", name, words))
     return Parsed(images)

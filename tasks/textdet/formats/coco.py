@@ -11,18 +11,18 @@ from numpy.typing import ArrayLike
 from pydantic import AliasChoices, Field, TypeAdapter, ValidationError
 from shapely.affinity import rotate
 
-from nose_core.base.errors import NoseError, noting
+from nose_core.base.errors import NoseError, collect_problems
 from nose_core.base.files import File
 from nose_core.base.lines import read_text
 from nose_core.base.sample import Size
 
 from ..boxes import DONT_CARE
 from .lines import MAX_CATALOGUE_BYTES
-from .reader import LabelFile, Options, Parsed
+from .reader import LabelFile, Parsed, ReadOptions
 from .records import Coordinate, FlatPoints, Many, Record, parse_json
 from .run_lengths import rle_to_outline
 from .table import find_format
-from .words import Listed, Word, box_corners
+from .words import ImageLabels, Word, box_corners
 
 _MAX_ANNOTATIONS = 1_000_000
 # The weights of a cubic Bézier curve's four control points, at ten places along it: 10×4.
@@ -41,9 +41,9 @@ class CocoImage(Record):
     height: int | None = None
     set: object = None  # COCO-Text's split.
 
-    def with_words(self, words: Sequence[Word], place: str) -> Listed:
+    def with_words(self, words: Sequence[Word], place: str) -> ImageLabels:
         size = Size(self.width, self.height) if self.width and self.height else None
-        return Listed(place, self.file_name, words, id=self.id, size=size)
+        return ImageLabels(place, self.file_name, words, id=self.id, size=size)
 
 
 class _Mask(Record):
@@ -70,7 +70,7 @@ class CocoAnnotation(Record):
     utf8_string: object = None
     attributes: object = None
 
-    def to_word(self, class_names: Mapping[str, str], options: Options) -> Word:
+    def to_word(self, class_names: Mapping[str, str], options: ReadOptions) -> Word:
         """Return the word, or raise a `ValueError` if the annotation has no usable shape."""
         category = self.category_id
         if category:
@@ -85,7 +85,7 @@ class CocoAnnotation(Record):
         ignore = self.iscrowd or self.ignore or is_dont_care
         return Word(self._outline(options), ignore=ignore, score=self.score, category=category)
 
-    def _outline(self, options: Options) -> ArrayLike:
+    def _outline(self, options: ReadOptions) -> ArrayLike:
         """Return the most exact shape that is given: a mask, polygons, curves, or else the box."""
         if isinstance(self.segmentation, dict) and "counts" in self.segmentation and not options.legacy:
             outline = _mask_outline(self.segmentation)
@@ -146,10 +146,10 @@ _DATASET = TypeAdapter(_Dataset)
 _RESULTS = TypeAdapter[list[CocoAnnotation]](Many[CocoAnnotation])
 
 
-def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed | None:
+def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed | None:
     """Read one COCO file, or return None if it is COCO-Text's."""
     file = files[0].file
-    with noting(problems):
+    with collect_problems(problems):
         text = read_text(file, MAX_CATALOGUE_BYTES)
         if options.format != "coco" and find_format("coco-text").matches(text):
             return None
@@ -179,7 +179,7 @@ def words_by_image(
     image_ids: set[str] | None,
     place: str,
     class_names: Mapping[str, str],
-    options: Options,
+    options: ReadOptions,
 ) -> dict[str, list[Word]]:
     """Convert annotations to words, grouped by their images' ids.
 
@@ -201,7 +201,7 @@ def words_by_image(
     return dict(words)
 
 
-def _read_dataset(text: str, file: File, options: Options) -> Parsed:
+def _read_dataset(text: str, file: File, options: ReadOptions) -> Parsed:
     dataset = parse_json(_DATASET, text, str(file))
     class_names = {**options.class_names, **dataset.class_names()}
     image_ids = unique_image_ids(dataset.images, file)
@@ -214,12 +214,12 @@ def _read_dataset(text: str, file: File, options: Options) -> Parsed:
     return Parsed(images, class_names=class_names)
 
 
-def _read_results(text: str, file: File, options: Options) -> Parsed:
+def _read_results(text: str, file: File, options: ReadOptions) -> Parsed:
     """Read a list of boxes, which name their images only by id."""
     annotations = enumerate(parse_json(_RESULTS, text, str(file)))
     words = words_by_image(annotations, None, f"{file}: ", options.class_names, options)
     images = [
-        Listed(f"{file}: image_id {image_id[:40]}", name=None, words=image_words, id=image_id)
+        ImageLabels(f"{file}: image_id {image_id[:40]}", name=None, words=image_words, id=image_id)
         for image_id, image_words in words.items()
     ]
     return Parsed(images)

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import AliasChoices, Field, TypeAdapter
 
-from nose_core.base.errors import noting
+from nose_core.base.errors import collect_problems
 from nose_core.base.files import File
 from nose_core.base.lines import read_text
 from nose_core.data.splits import split_named
 
 from .coco import CocoAnnotation, CocoImage, limit_annotations, unique_image_ids, words_by_image
 from .lines import MAX_CATALOGUE_BYTES
-from .reader import LabelFile, Options, Parsed
+from .reader import LabelFile, Parsed, ReadOptions
 from .records import FlatPoints, Record, parse_json
-from .words import Listed, Word
+from .words import ImageLabels, Word
 
 _MAX_ANNOTATIONS = 2_000_000  # TextOCR has over a million.
 _TEXTOCR_ILLEGIBLE = "."
@@ -26,7 +26,7 @@ class _Annotation(CocoAnnotation):
     segmentation: FlatPoints | None = Field(None, validation_alias=AliasChoices("points", "mask", "polygon"))
     legibility: object = None
 
-    def to_word(self, class_names: Mapping[str, str], options: Options) -> Word:
+    def to_word(self, class_names: Mapping[str, str], options: ReadOptions) -> Word:
         word = super().to_word(class_names, options)
         return word._replace(ignore=word.ignore or self._is_illegible())
 
@@ -46,15 +46,15 @@ class _Dataset(Record):
 _DATASET = TypeAdapter(_Dataset)
 
 
-def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
+def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
     """Read one COCO-Text or TextOCR file."""
     images = []
-    with noting(problems):
+    with collect_problems(problems):
         images = _read_images(files[0].file, options)
     return Parsed(images)
 
 
-def _read_images(file: File, options: Options) -> list[Listed]:
+def _read_images(file: File, options: ReadOptions) -> list[ImageLabels]:
     """Return the images' labels. If the file holds several splits, each image says which it is in."""
     text = read_text(file, MAX_CATALOGUE_BYTES)
     limit_annotations(text, _MAX_ANNOTATIONS, file)

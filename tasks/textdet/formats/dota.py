@@ -8,8 +8,8 @@ from nose_core.base.lines import Line
 
 from ..boxes import DONT_CARE
 from .lines import NUMBER, QUAD_COORDINATES, SEPARATOR, numbers_pattern, parse_corners
-from .reader import LabelFile, Options, Parsed, first_labelled_place, read_each_file
-from .words import Listed, Word
+from .reader import LabelFile, Parsed, ReadOptions, first_labelled_place, read_each_file
+from .words import ImageLabels, Word
 
 _HEADER = re.compile(r"\s*+(?:imagesource|gsd|acquisition dates):", re.IGNORECASE)
 _WITH_DIFFICULTY = re.compile(
@@ -20,7 +20,7 @@ _WITHOUT_DIFFICULTY = re.compile(r"\s*+" + f"({NUMBER}) ++" * QUAD_COORDINATES +
 _STARTS_WITH_NUMBER = re.compile(rf"{NUMBER}(?:\s|$)")
 
 
-def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed | None:
+def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed | None:
     """Read DOTA's labels, or return None if the lines have no category names."""
     parser = _Parser()
     images = read_each_file(files, parser.read_file, problems)
@@ -40,7 +40,7 @@ class _Parser:
     saw_comma: bool = False
     all_have_difficulty: bool = True
 
-    def read_file(self, label_file: LabelFile) -> Listed:
+    def read_file(self, label_file: LabelFile) -> ImageLabels:
         words = []
         for line in label_file.lines:
             if "," in line.text:
@@ -49,7 +49,7 @@ class _Parser:
                 self.saw_header = True
             else:
                 words.append(self._parse_word(line))
-        return Listed(str(label_file.file), name=None, words=words, upright=False)
+        return ImageLabels(str(label_file.file), name=None, words=words, upright=False)
 
     def _parse_word(self, line: Line) -> Word:
         if match := _WITH_DIFFICULTY.fullmatch(line.text):
@@ -63,7 +63,7 @@ class _Parser:
         return Word(corners, ignore=is_difficult, category=match["category"])
 
 
-def _has_category_names(images: Sequence[Listed]) -> bool:
+def _has_category_names(images: Sequence[ImageLabels]) -> bool:
     """Return whether what follows the corners can be the names of categories.
 
     Otherwise it is ICDAR's texts, or the last coordinates of YOLO's lines or of polygons.

@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from nose_core.base.errors import noting, some_of, suggest
+from nose_core.base.errors import collect_problems, join_first_few, suggest
 from nose_core.base.lines import Line
 
-from ..boxes import DONT_CARE, Protocol
+from ..boxes import DONT_CARE, IcdarProtocol
 from .lines import NUMBER, QUAD_COORDINATES, SEPARATOR, numbers_pattern, parse_corners
 from .outlines import require_pixel_corners
-from .reader import LabelFile, Options, Parsed
-from .words import Listed, Word
+from .reader import LabelFile, Parsed, ReadOptions
+from .words import ImageLabels, Word
 
 SCRIPTS = ("Arabic", "Latin", "Chinese", "Japanese", "Korean", "Bangla", "Hindi", "Symbols", "Mixed", "None")
 
@@ -39,7 +39,7 @@ class Row(NamedTuple):
         match = _SCRIPT_AND_TEXT.match(self.tail or "")
         return _SCRIPT_BY_LOWER_CASE.get(match["script"].lower()) if match else None
 
-    def text(self, protocol: Protocol) -> str:
+    def text(self, protocol: IcdarProtocol) -> str:
         """Return the transcription: the tail, without MLT's script or else without enclosing quotes."""
         tail = self.tail or ""
         if protocol == "mlt":
@@ -54,15 +54,15 @@ class Row(NamedTuple):
 RowsByFile = dict[LabelFile, list[Row]]
 
 
-def read_icdar(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
+def read_icdar(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
     """Read the labels of ICDAR 2013 or 2015."""
     rows_by_file = parse_files(files, parse_line, problems)
-    with noting(problems):
+    with collect_problems(problems):
         require_pixel_corners([(row.line, _numbers_in(row)) for row in all_rows(rows_by_file)])
     return rows_to_parsed(files, rows_by_file, "ic15", options)
 
 
-def read_mlt(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed | None:
+def read_mlt(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed | None:
     """Read MLT's labels, or return None if the lines name no scripts."""
     rows_by_file = parse_files(files, parse_line, problems)
     with_script = [row for row in all_rows(rows_by_file) if row.script]
@@ -84,7 +84,7 @@ def read_mlt(files: Sequence[LabelFile], options: Options, problems: list[str]) 
     return parsed
 
 
-def _looks_like_mlt(with_script: list[Row], without_script: list[Row], options: Options) -> bool:
+def _looks_like_mlt(with_script: list[Row], without_script: list[Row], options: ReadOptions) -> bool:
     if not without_script:
         return bool(with_script)
     if options.legacy:
@@ -114,7 +114,7 @@ def parse_files(files: Sequence[LabelFile], parse: Callable[[Line], Row], proble
     rows_by_file: RowsByFile = {}
     for label_file in files:
         rows_by_file[label_file] = []
-        with noting(problems):
+        with collect_problems(problems):
             rows = [parse(line) for line in label_file.lines]
             without_text = [row for row in rows if row.tail is None]
             # A line that lost a coordinate before a numeric word looks just like one without a text.
@@ -129,22 +129,22 @@ def all_rows(rows_by_file: RowsByFile) -> list[Row]:
 
 
 def rows_to_parsed(
-    files: Sequence[LabelFile], rows_by_file: RowsByFile, protocol: Protocol, options: Options
+    files: Sequence[LabelFile], rows_by_file: RowsByFile, protocol: IcdarProtocol, options: ReadOptions
 ) -> Parsed:
     """Turn each file's rows into an image's labels, and warn of don't-care marks that are not exact."""
     images = []
     for label_file in files:
         words = [_row_to_word(row, protocol, options) for row in rows_by_file[label_file]]
-        images.append(Listed(str(label_file.file), name=None, words=words, upright=False))
+        images.append(ImageLabels(str(label_file.file), name=None, words=words, upright=False))
 
     rows = all_rows(rows_by_file)
     warnings = []
-    if places := [row.line.place for row in rows if _is_nearly_dont_care(row.text(protocol))]:
+    if places := [row.line.location for row in rows if _is_nearly_dont_care(row.text(protocol))]:
         treatment = (
             "taken as don't-care in training" if options.for_training else "scored as a word, as officially"
         )
         warnings.append(
-            f"{DONT_CARE} with a space or anything else beside it is {treatment}: {some_of(places)}"
+            f"{DONT_CARE} with a space or anything else beside it is {treatment}: {join_first_few(places)}"
         )
     return Parsed(
         images,
@@ -154,7 +154,7 @@ def rows_to_parsed(
     )
 
 
-def _row_to_word(row: Row, protocol: Protocol, options: Options) -> Word:
+def _row_to_word(row: Row, protocol: IcdarProtocol, options: ReadOptions) -> Word:
     text = row.text(protocol)
     ignore = text == DONT_CARE or (options.for_training and _is_nearly_dont_care(text))
     script = None

@@ -4,23 +4,23 @@ import math
 import re
 from collections.abc import Sequence
 
-from nose_core.base.errors import noting
+from nose_core.base.errors import collect_problems
 from nose_core.base.lines import Line
 
 from .lines import MAX_POINTS, NUMBER, QUAD_COORDINATES, SEPARATOR, parse_corners
 from .outlines import classify_shape, require_pixel_corners
-from .reader import LabelFile, Options, Parsed, read_each_file
-from .words import Listed, Word
+from .reader import LabelFile, Parsed, ReadOptions, read_each_file
+from .words import ImageLabels, Word
 
 _SEPARATOR = re.compile(SEPARATOR)
 _NUMBER = re.compile(NUMBER)
 
 
-def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
+def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
     """Read a detector's results in ICDAR's format."""
     rows: list[tuple[Line, list[float]]] = []  # Every line so far, with its coordinates and any confidence.
 
-    def read_file(label_file: LabelFile) -> Listed:
+    def read_file(label_file: LabelFile) -> ImageLabels:
         words = []
         for line in label_file.lines:
             points, score = _parse_line(line, options)
@@ -29,19 +29,19 @@ def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> P
             first_line, first_numbers = rows[0]
             if len(numbers) % 2 != len(first_numbers) % 2:
                 raise line.error(
-                    f"{len(numbers)} columns, but {first_line.place} has {len(first_numbers)}; "
+                    f"{len(numbers)} columns, but {first_line.location} has {len(first_numbers)}; "
                     "give a confidence on every line or on none"
                 )
             words.append(Word(points, score=score))
-        return Listed(str(label_file.file), name=None, words=words)
+        return ImageLabels(str(label_file.file), name=None, words=words)
 
     images = read_each_file(files, read_file, problems)
-    with noting(problems):
+    with collect_problems(problems):
         require_pixel_corners(rows)
     return Parsed(images)
 
 
-def _parse_line(line: Line, options: Options) -> tuple[list[float], float | None]:
+def _parse_line(line: Line, options: ReadOptions) -> tuple[list[float], float | None]:
     """Return a line's coordinates, and its confidence if it has one."""
     fields = _SEPARATOR.split(line.text.strip().removesuffix(",").rstrip())
     wrong_count = f"expected a quad or a polygon and perhaps a confidence, but found {len(fields)} columns"
@@ -60,7 +60,7 @@ def _parse_line(line: Line, options: Options) -> tuple[list[float], float | None
     return points, score
 
 
-def _is_polygon(points: list[float], options: Options) -> bool:
+def _is_polygon(points: list[float], options: ReadOptions) -> bool:
     """Return whether these are a polygon's coordinates, and not, say, a quad, a confidence and a class."""
     after_quad = points[QUAD_COORDINATES:]
     if len(after_quad) == 2 and any(0 < value < 1 for value in after_quad):

@@ -11,9 +11,9 @@ from nose_core.base.sample import Size
 
 from ..boxes import DONT_CARE
 from .lines import MAX_CATALOGUE_BYTES
-from .reader import LabelFile, Options, Parsed, read_each_file
+from .reader import LabelFile, Parsed, ReadOptions, read_each_file
 from .records import Many, Points, Record, parse_json
-from .words import Listed, Word, box_corners
+from .words import ImageLabels, Word, box_corners
 
 
 class _Shape(Record):
@@ -61,12 +61,12 @@ class _Document(Record):
 _DOCUMENT = TypeAdapter(_Document)
 
 
-def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
+def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
     """Read LabelMe's labels."""
     return Parsed(read_each_file(files, _read_file, problems))
 
 
-def _read_file(label_file: LabelFile) -> Listed:
+def _read_file(label_file: LabelFile) -> ImageLabels:
     file = label_file.file
     text = read_text(file, MAX_CATALOGUE_BYTES)  # The limit is high, as the file may hold the image too.
     document = parse_json(_DOCUMENT, text, str(file))
@@ -74,4 +74,4 @@ def _read_file(label_file: LabelFile) -> Listed:
     if document.imageWidth and document.imageHeight:
         size = Size(document.imageWidth, document.imageHeight)
     words = [shape.to_word() for shape in document.shapes]
-    return Listed(str(file), name=None, words=words, size=size)
+    return ImageLabels(str(file), name=None, words=words, size=size)

@@ -7,20 +7,20 @@ from collections.abc import Sequence
 from nose_core.base.lines import Line
 
 from .lines import MAX_COORDINATE, SEPARATOR, numbers_pattern
-from .reader import LabelFile, Options, Parsed, read_each_file
-from .words import Listed, Word, box_corners
+from .reader import LabelFile, Parsed, ReadOptions, read_each_file
+from .words import ImageLabels, Word, box_corners
 
 _LINE = re.compile(rf"\s*+\d++{SEPARATOR}([01]){SEPARATOR}{numbers_pattern(5)}[\s,]*+")
 
 
-def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
+def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
     """Read MSRA-TD500's labels."""
     return Parsed(read_each_file(files, _read_file, problems))
 
 
-def _read_file(label_file: LabelFile) -> Listed:
+def _read_file(label_file: LabelFile) -> ImageLabels:
     words = [_parse_word(line) for line in label_file.lines]
-    return Listed(str(label_file.file), name=None, words=words, upright=False)
+    return ImageLabels(str(label_file.file), name=None, words=words, upright=False)
 
 
 def _parse_word(line: Line) -> Word:

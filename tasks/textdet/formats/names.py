@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from pathlib import Path
 
-from nose_core.base.errors import NoseError, some_of
-from nose_core.base.files import File, fold
+from nose_core.base.errors import NoseError, join_first_few
+from nose_core.base.files import File, normalise_name
 
 from .reader import suffix_of
 from .recognise import has_known_signature, read_rough_text
@@ -28,14 +28,14 @@ _NON_LABEL_STARTS = {
 def image_key(file: File, prefix: str) -> str | None:
     """Return the image that a label file is about, as img_1 for GT_img_1.txt; None for another file."""
     suffix = suffix_of(file)
-    name = fold(file.place.name)
+    name = normalise_name(file.full_path.name)
     if suffix not in PER_IMAGE_SUFFIXES or f".{suffix}" not in name:
         return None
     stem = name.rpartition(f".{suffix}")[0]
     return stem.removeprefix(prefix)
 
 
-def name_among(name: str, known: Container[str]) -> str:
+def match_spelling(name: str, known: Container[str]) -> str:
     """Return the name as `known` spells it. ArT's images are called gt_1.jpg, so they share the prefix."""
     spellings = (name, name.removeprefix(LABEL_PREFIX), LABEL_PREFIX + name)
     return next((spelling for spelling in spellings if spelling in known), name)
@@ -54,7 +54,7 @@ def is_per_image_label_file(file: File) -> bool:
 
 def is_catalogue(file: File) -> bool:
     """Return whether the file looks like the labels of many images. A backup of such a file does not."""
-    has_plain_suffix = file.place.suffix.lower() == f".{suffix_of(file)}"
+    has_plain_suffix = file.full_path.suffix.lower() == f".{suffix_of(file)}"
     return has_plain_suffix and has_known_signature(file, catalogue=True)
 
 
@@ -77,7 +77,7 @@ def select_by_suffix(files: Sequence[File], format: str | None = None) -> list[F
     return [file for file in files if suffix_of(file) == best]
 
 
-def only_catalogue(path: Path, files: Sequence[File], prefix: str, format: str | None = None) -> File | None:
+def find_catalogue(path: Path, files: Sequence[File], prefix: str, format: str | None = None) -> File | None:
     """Return the catalogue that `path` is or holds, or None if a file for each image is to be read.
 
     Args:
@@ -102,7 +102,9 @@ def only_catalogue(path: Path, files: Sequence[File], prefix: str, format: str |
 
     catalogues = [file for file in files if is_catalogue(file)]
     if len(catalogues) > 1:
-        raise NoseError(f"{path}: holds {some_of([str(file) for file in catalogues])}; name one of them")
+        raise NoseError(
+            f"{path}: holds {join_first_few([str(file) for file in catalogues])}; name one of them"
+        )
     return catalogues[0] if catalogues else None
 
 
@@ -146,16 +148,16 @@ def _keep_label_files(files: Sequence[File]) -> list[File]:
     """
     label_groups = set()
     for file in files:
-        group = (file.place.parent, suffix_of(file))
+        group = (file.full_path.parent, suffix_of(file))
         if group not in label_groups and is_per_image_label_file(file):
             label_groups.add(group)
-    return [file for file in files if (file.place.parent, suffix_of(file)) in label_groups]
+    return [file for file in files if (file.full_path.parent, suffix_of(file)) in label_groups]
 
 
 def _has_prefix(file: File, prefix: str) -> bool:
-    return fold(file.place.name).startswith(prefix)
+    return normalise_name(file.full_path.name).startswith(prefix)
 
 
 def _is_icdar_file(file: File, prefix: str) -> bool:
     """Return whether the file is one such as gt_img_1.txt, and not a catalogue with such a name."""
-    return _has_prefix(file, prefix) and file.place.suffix.lower() == ".txt" and not is_catalogue(file)
+    return _has_prefix(file, prefix) and file.full_path.suffix.lower() == ".txt" and not is_catalogue(file)

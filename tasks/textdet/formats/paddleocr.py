@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from pydantic import TypeAdapter
 
-from nose_core.base.errors import MOST_LISTED, noting
+from nose_core.base.errors import MAX_LISTED_PROBLEMS, collect_problems
 from nose_core.base.lines import Line, read_lines
 
 from ..boxes import DONT_CARE
 from .lines import MAX_CATALOGUE_BYTES
-from .reader import LabelFile, Options, Parsed
+from .reader import LabelFile, Parsed, ReadOptions
 from .records import Many, Polygon, Record, parse_json
-from .words import Listed, Word
+from .words import ImageLabels, Word
 
 _START_OF_BOXES = re.compile(r'\s"?\[\s*+[{\[\]]')
 _DONT_CARE_MARKS = (DONT_CARE, "*")
@@ -34,25 +34,25 @@ _BOXES = TypeAdapter[list[_Box]](Many[_Box])
 _POLYGONS = TypeAdapter[list[Polygon]](Many[Polygon])
 
 
-def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
+def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
     """Read one PaddleOCR file, stopping once there are more faulty lines than would be shown."""
     images = []
-    with noting(problems):
+    with collect_problems(problems):
         for line in read_lines(files[0].file, MAX_CATALOGUE_BYTES):
-            with noting(problems):
+            with collect_problems(problems):
                 images.append(_parse_line(line))
-            if len(problems) > MOST_LISTED:
+            if len(problems) > MAX_LISTED_PROBLEMS:
                 break
     return Parsed(images)
 
 
-def _parse_line(line: Line) -> Listed:
+def _parse_line(line: Line) -> ImageLabels:
     match = _START_OF_BOXES.search(line.text)
     if not match:
         raise line.error('expected an image, a tab, and [{"transcription": ..., "points": ...}, ...]')
     name = _unquote(line.text[: match.start()].strip())
     boxes = _unquote(line.text[match.start() :].strip())
-    return Listed(line.place, name, _parse_words(boxes, f"{line.place}, in the boxes"))
+    return ImageLabels(line.location, name, _parse_words(boxes, f"{line.location}, in the boxes"))
 
 
 def _parse_words(text: str, place: str) -> list[Word]:

@@ -4,14 +4,14 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nose_core.base.errors import noting
+from nose_core.base.errors import collect_problems
 from nose_core.base.lines import Line
 
 from ..boxes import DONT_CARE
 from .icdar import Row, RowsByFile, all_rows, parse_files, parse_line, rows_to_parsed
 from .lines import MAX_COORDINATE, MAX_POINTS, NUMBER, SEPARATOR, numbers_pattern, parse_corners
 from .outlines import Shape, are_relative, classify_shape, decode_ctw1500
-from .reader import LabelFile, Options, Parsed
+from .reader import LabelFile, Parsed, ReadOptions
 
 _TRIANGLE_COORDINATES = 6
 _TRIANGLE = re.compile(
@@ -33,7 +33,7 @@ class _Candidate(NamedTuple):
     shape: Shape  # What the geometry suggests.
 
 
-def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed | None:
+def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed | None:
     """Read each line as a polygon, unless it is plainly four corners and a text that starts with numbers.
 
     Return None if nothing suggests that the files hold polygons.
@@ -90,7 +90,7 @@ def _find_candidates(rows_by_file: RowsByFile, problems: list[str]) -> list[_Can
     candidates = []
     for label_file, rows in rows_by_file.items():
         for position, row in enumerate(rows):
-            with noting(problems):
+            with collect_problems(problems):
                 polygon = _as_polygon(row)
                 if polygon is not None:
                     shape = classify_shape(polygon.corners)
@@ -141,7 +141,7 @@ def _ends_in_word(row: Row) -> bool:
 
 
 def _question_about(candidate: _Candidate) -> str:
-    place = candidate.polygon.line.place
+    place = candidate.polygon.line.location
     return f"{place}: is this a polygon, or four corners and a text that starts with numbers?"
 
 

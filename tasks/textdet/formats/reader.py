@@ -5,20 +5,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from nose_core.base.errors import noting
-from nose_core.base.files import File, fold
+from nose_core.base.errors import collect_problems
+from nose_core.base.files import File, normalise_name
 from nose_core.base.lines import Line
 
-from ..boxes import Protocol
+from ..boxes import IcdarProtocol
 from .lines import read_box_lines
-from .words import Listed
+from .words import ImageLabels
 
 _BACKUP = re.compile(r"\.txt\..*")  # The official script reads res_img_1.txt.bak too.
 
 
 def suffix_of(file: File) -> str:
     """Return the file's extension in lower case, such as "txt". A backup of a text file counts as text."""
-    name = fold(file.place.name)
+    name = normalise_name(file.full_path.name)
     return "txt" if _BACKUP.search(name) else name.rpartition(".")[2]
 
 
@@ -39,7 +39,7 @@ class LabelFile:
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     """How to read label files, or a detector's results.
 
     Attributes:
@@ -48,7 +48,7 @@ class Options:
         outlines: Whether to read polygons and curves. If not, only a line's first four points count, and
             a curve's bounding box.
         legacy: Whether to read as runs of format 2 did.
-        beside: The dataset's other files, such as data.yaml.
+        dataset_files: The dataset's other files, such as data.yaml.
         results: Whether the files are a detector's results. If so, the rest describe the ground truth.
         class_names: The ground truth's class names, by number.
         has_two_corners: Whether the ground truth gives boxes by two corners, as ICDAR 2013 does.
@@ -59,7 +59,7 @@ class Options:
     for_training: bool = False
     outlines: bool = True
     legacy: bool = False
-    beside: Sequence[File] = ()
+    dataset_files: Sequence[File] = ()
     results: bool = False
     class_names: Mapping[str, str] = field(default_factory=dict)
     has_two_corners: bool = False
@@ -80,8 +80,8 @@ class Parsed:
         question: What to ask the user, with its place, if another reader accepts the files too.
     """
 
-    images: list[Listed]
-    protocol: Protocol | None = "ic15"
+    images: list[ImageLabels]
+    protocol: IcdarProtocol | None = "ic15"
     is_certain: bool = False
     two_corners: bool = False
     class_names: Mapping[str, str] = field(default_factory=dict)
@@ -91,22 +91,22 @@ class Parsed:
 
 # A reader takes the files, the options and a list of problems, to which it adds whatever its format's
 # specification does not allow. It returns None if the files are plainly of some other format.
-Reader = Callable[[Sequence[LabelFile], Options, list[str]], Parsed | None]
+Reader = Callable[[Sequence[LabelFile], ReadOptions, list[str]], Parsed | None]
 
 
-def first_labelled_place(images: Sequence[Listed]) -> str:
+def first_labelled_place(images: Sequence[ImageLabels]) -> str:
     """Return the place of the first image with a box, for a message about them all."""
     return next((image.place for image in images if image.words), "the labels")
 
 
 def read_each_file(
-    files: Sequence[LabelFile], read_file: Callable[[LabelFile], Listed], problems: list[str]
-) -> list[Listed]:
+    files: Sequence[LabelFile], read_file: Callable[[LabelFile], ImageLabels], problems: list[str]
+) -> list[ImageLabels]:
     """Apply `read_file` to each image's file. A faulty one is added to `problems`, and gives no boxes."""
     images = []
     for label_file in files:
-        labels = Listed(str(label_file.file), name=None, words=[], upright=False)
-        with noting(problems):
+        labels = ImageLabels(str(label_file.file), name=None, words=[], upright=False)
+        with collect_problems(problems):
             labels = read_file(label_file)
         images.append(labels)
     return images

@@ -9,9 +9,9 @@ from nose_core.base.errors import NoseError
 from nose_core.base.files import File
 
 from .lines import MAX_BOXES
-from .reader import LabelFile, Options, Parsed, first_labelled_place, suffix_of
+from .reader import LabelFile, Parsed, ReadOptions, first_labelled_place, suffix_of
 from .table import FORMATS, LINE_SUFFIXES, UNSUPPORTED_EXPORTS, Format, find_format
-from .words import Listed
+from .words import ImageLabels
 
 _BOM_BYTES = b"\xef\xbb\xbf\xff\xfe"  # Those of UTF-8 and UTF-16.
 
@@ -24,7 +24,7 @@ class _Attempt(NamedTuple):
     problems: list[str]
 
 
-def read_files(files: Sequence[File], options: Options, problems: list[str]) -> Parsed:
+def read_files(files: Sequence[File], options: ReadOptions, problems: list[str]) -> Parsed:
     """Read a label file for each image. Those of one suffix must all be in one format."""
     by_suffix = defaultdict(list)
     for file in files:
@@ -33,7 +33,7 @@ def read_files(files: Sequence[File], options: Options, problems: list[str]) -> 
         by_suffix[suffix].append(label_file)
 
     merged = Parsed([], protocol=None)
-    labels_by_file: dict[File, Listed] = {}
+    labels_by_file: dict[File, ImageLabels] = {}
     for suffix, group in by_suffix.items():
         formats = _allowed_formats(suffix, options, catalogue=False)
         parsed = _read_in_best_format(group, formats, options, problems)
@@ -48,9 +48,9 @@ def read_files(files: Sequence[File], options: Options, problems: list[str]) -> 
     return merged
 
 
-def read_catalogue(file: File, options: Options, problems: list[str]) -> Parsed:
+def read_catalogue(file: File, options: ReadOptions, problems: list[str]) -> Parsed:
     """Read one file that labels many images."""
-    refuse_unread_exports([file])
+    refuse_unsupported_exports([file])
     formats = _allowed_formats(suffix_of(file), options, catalogue=True)
     return _read_in_best_format([LabelFile(file)], formats, options, problems)
 
@@ -77,7 +77,7 @@ def unsupported_export_message(file: File) -> str | None:
     return f"{file}: {advice}" if advice else None
 
 
-def refuse_unread_exports(files: Iterable[File]) -> None:
+def refuse_unsupported_exports(files: Iterable[File]) -> None:
     """Raise a `NoseError` if any of the files is a labelling tool's own export, which we cannot read."""
     for file in files:
         if message := unsupported_export_message(file):
@@ -97,7 +97,7 @@ def _export_advice(suffix: str, text: str) -> str | None:
     return None
 
 
-def _allowed_formats(suffix: str, options: Options, *, catalogue: bool) -> list[Format]:
+def _allowed_formats(suffix: str, options: ReadOptions, *, catalogue: bool) -> list[Format]:
     """Return the formats that files with this suffix may be in, in the table's order."""
     formats = []
     for format in FORMATS:
@@ -110,7 +110,7 @@ def _allowed_formats(suffix: str, options: Options, *, catalogue: bool) -> list[
 
 
 def _read_in_best_format(
-    files: Sequence[LabelFile], formats: list[Format], options: Options, problems: list[str]
+    files: Sequence[LabelFile], formats: list[Format], options: ReadOptions, problems: list[str]
 ) -> Parsed:
     """Try the formats that the files look like, and return the reading that has the fewest problems.
 
@@ -133,7 +133,7 @@ def _read_in_best_format(
     return best.parsed
 
 
-def _likely_formats(files: Sequence[LabelFile], formats: list[Format], options: Options) -> list[Format]:
+def _likely_formats(files: Sequence[LabelFile], formats: list[Format], options: ReadOptions) -> list[Format]:
     """Return the format that the user chose, or else those whose signatures are in the files."""
     chosen = find_format(options.format) if options.format else None
     if chosen and chosen in formats and not options.results:
@@ -155,7 +155,7 @@ def _likely_formats(files: Sequence[LabelFile], formats: list[Format], options: 
     return [format for format in formats if format in found]
 
 
-def _try_readers(files: Sequence[LabelFile], formats: list[Format], options: Options) -> list[_Attempt]:
+def _try_readers(files: Sequence[LabelFile], formats: list[Format], options: ReadOptions) -> list[_Attempt]:
     """Run each format's reader, and return the attempts of those that did not decline the files."""
     attempts = []
     for format in formats:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from nose_core.base.files import MAX_FILE_BYTES, File, fold
+from nose_core.base.files import MAX_FILE_BYTES, File, normalise_name
 from nose_core.base.lines import Line, read_lines
 from nose_core.data.splits import names_only_a_split, split_named
 
@@ -16,7 +16,7 @@ _MAX_FIRST_LINE_BYTES = 4096
 
 def is_split_list(file: File) -> bool:
     """Return whether the file is named after a split, as train.txt is, and holds names rather than labels."""
-    if file.place.suffix.lower() != ".txt" or not names_only_a_split(file.place.stem):
+    if file.full_path.suffix.lower() != ".txt" or not names_only_a_split(file.full_path.stem):
         return False
     start = file.read()[:_MAX_FIRST_LINE_BYTES]
     first_line = start.strip().partition(b"\n")[0]
@@ -27,14 +27,14 @@ def split_lists(files: Sequence[File]) -> dict[File, str]:
     """Return the lists among these files, each with the name of its split."""
     lists = [file for file in files if is_split_list(file)]
     # VOC keeps other tasks' lists beside ImageSets/Main.
-    if in_main := [file for file in lists if fold(file.place.parent.name) == "main"]:
+    if in_main := [file for file in lists if normalise_name(file.full_path.parent.name) == "main"]:
         lists = in_main
-    if any(fold(file.place.stem) == "train" for file in lists):
-        lists = [file for file in lists if fold(file.place.stem) != "trainval"]
-    return {file: split_named(file.place.stem) for file in lists}
+    if any(normalise_name(file.full_path.stem) == "train" for file in lists):
+        lists = [file for file in lists if normalise_name(file.full_path.stem) != "trainval"]
+    return {file: split_named(file.full_path.stem) for file in lists}
 
 
-def images_listed(file: File) -> list[Line]:
+def read_split_list(file: File) -> list[Line]:
     """Return a list's lines, each cut down to an image's path or to its name without a suffix."""
     return [
         line._replace(text=_AFTER_THE_IMAGE.sub(r"\1", line.text.strip()))

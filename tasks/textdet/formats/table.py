@@ -4,7 +4,7 @@ import re
 from importlib import import_module
 from typing import NamedTuple
 
-from nose_core.base.errors import unknown
+from nose_core.base.errors import unknown_name_error
 
 from .lines import NUMBER
 from .reader import Reader
@@ -223,12 +223,12 @@ def _per_image_suffixes() -> tuple[str, ...]:
 
 
 PER_IMAGE_SUFFIXES = _per_image_suffixes()
-TITLES = ", ".join(format.title for format in FORMATS if format.holds_labels)
+FORMAT_TITLES = ", ".join(format.title for format in FORMATS if format.holds_labels)
 
 
 def find_format(name: str) -> Format:
     """Return the label format of this name, in any letter case, or raise a `NoseError`."""
     formats = {format.name: format for format in FORMATS if format.holds_labels}
     if name.lower() not in formats:
-        raise unknown("label format", name, formats)
+        raise unknown_name_error("label format", name, formats)
     return formats[name.lower()]

@@ -15,8 +15,8 @@ from nose_core.base.sample import Size
 
 from ..boxes import DONT_CARE
 from .lines import MAX_COORDINATE, MAX_POINTS, MAX_TEXT_BYTES, NUMBER
-from .reader import LabelFile, Options, Parsed, read_each_file
-from .words import Listed, Word, box_corners
+from .reader import LabelFile, Parsed, ReadOptions, read_each_file
+from .words import ImageLabels, Word, box_corners
 
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
 _POSITIVE_INTEGER = re.compile(r"\s*+0*+[1-9]\d*+\s*+")
@@ -25,7 +25,7 @@ _TO_OUTER_EDGES = np.array([(-1, -1), (0, -1), (0, 0), (-1, 0)])
 _MAX_SIDE_DIGITS = 9
 
 
-def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
+def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
     """Read VOC's labels, with a <bndbox> as the numbers of its first and last pixels, counted from 1.
 
     Some tools write plain coordinates instead. A 0 or a decimal point anywhere in the dataset shows that.
@@ -50,7 +50,7 @@ class _Parser:
         self.plain_boxes: list[np.ndarray] = []
         self.counts_from_1 = True
 
-    def read_file(self, label_file: LabelFile) -> Listed:
+    def read_file(self, label_file: LabelFile) -> ImageLabels:
         root = _parse_xml(label_file.file)
         words = []
         for number, item in enumerate(root.iter("object"), start=1):
@@ -58,7 +58,7 @@ class _Parser:
                 words.append(self._parse_word(item))
             except ValueError as error:
                 raise NoseError(f"{label_file.file}: object {number}: {error}") from None
-        return Listed(str(label_file.file), name=None, words=words, size=_image_size(root))
+        return ImageLabels(str(label_file.file), name=None, words=words, size=_image_size(root))
 
     def _parse_word(self, item: Element) -> Word:
         name = _text(item, "name")

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nose_core.base.errors import NoseError, some_of, unknown
-from nose_core.base.files import fold
+from nose_core.base.errors import NoseError, join_first_few, unknown_name_error
+from nose_core.base.files import normalise_name
 from nose_core.base.sample import Size
 
 from ..boxes import DONT_CARE, Detections, Labels
@@ -33,7 +33,7 @@ class Word(NamedTuple):
     script: str | None = None
 
 
-class Listed(NamedTuple):
+class ImageLabels(NamedTuple):
     """One image's boxes, as a label file or a result file lists them.
 
     Attributes:
@@ -56,15 +56,15 @@ class Listed(NamedTuple):
     relative: bool = False
     split: str = ""
 
-    def has_same_boxes(self, other: "Listed") -> bool:
-        return self is other or self.labels().content() == other.labels().content()
+    def has_same_boxes(self, other: "ImageLabels") -> bool:
+        return self is other or self.to_labels().to_bytes() == other.to_labels().to_bytes()
 
     def in_pixels(self, size: Size) -> Self:
         """Return a copy with the relative coordinates scaled to an image of this size."""
         words = [word._replace(points=np.asarray(word.points).reshape(-1, 2) * size) for word in self.words]
         return self._replace(words=words, relative=False)
 
-    def only(self, categories: set[str] | None) -> Self:
+    def with_categories(self, categories: set[str] | None) -> Self:
         """Return a copy without the boxes of other categories, which so become background.
 
         Boxes that have no category are always kept, and `None` keeps them all.
@@ -74,13 +74,13 @@ class Listed(NamedTuple):
         kept = {None, *categories}
         return self._replace(words=[word for word in self.words if _category_key(word.category) in kept])
 
-    def labels(self) -> Labels:
+    def to_labels(self) -> Labels:
         """Return the boxes as ground truth."""
         ignore = [word.ignore for word in self.words]
         scripts = [word.script for word in self.words if word.script]
         return Labels(self._polygons(), ignore, scripts)
 
-    def detections(self) -> Detections:
+    def to_detections(self) -> Detections:
         """Return the boxes as a detector's results."""
         scores = [word.score for word in self.words if word.score is not None]
         return Detections(self._polygons(), scores or None)
@@ -111,7 +111,7 @@ def box_corners(left: float, top: float, width: float, height: float, radians: f
     return centre + (corners - centre) @ np.array([[cos, sin], [-sin, cos]])
 
 
-def categories_in(images: Iterable[Listed]) -> dict[str, str]:
+def categories_in(images: Iterable[ImageLabels]) -> dict[str, str]:
     """Return the names of the boxes' categories, each under the key by which it is compared."""
     names = {word.category for image in images for word in image.words if word.category is not None}
     names_by_key = {}
@@ -123,7 +123,7 @@ def categories_in(images: Iterable[Listed]) -> dict[str, str]:
 
 
 def text_categories(
-    images: Sequence[Listed], asked: Sequence[str] | None, place: object, *, strict: bool = True
+    images: Sequence[ImageLabels], asked: Sequence[str] | None, place: object, *, strict: bool = True
 ) -> set[str] | None:
     """Return the keys of the categories that count as text, or None if all do.
 
@@ -142,17 +142,18 @@ def text_categories(
         if len(present) > 1:
             names = [repr(name[:40]) for name in present.values()]
             raise NoseError(
-                f"{place}: the labels have {len(names):,} categories: {some_of(names, most=30)}. "
+                f"{place}: the labels have {len(names):,} categories: {join_first_few(names, most=30)}. "
                 f"Say which are text, as in --category {names[0]} "
                 f"(repeatable, or data.categories in a recipe), or --category {ALL}"
             )
         return None
 
-    chosen = {fold(name).strip() for name in asked}
+    chosen = {normalise_name(name).strip() for name in asked}
     if not present:
         if strict and chosen != {ALL} and any(image.words for image in images):
             raise NoseError(
-                f"{place}: its labels have no categories, so {some_of(sorted(chosen))} cannot be chosen. "
+                f"{place}: its labels have no categories, so {join_first_few(sorted(chosen))} "
+                "cannot be chosen. "
                 "Leave out --category or, if the format was mistaken, name it with --format"
             )
         return None
@@ -161,7 +162,7 @@ def text_categories(
     if ALL in missing:  # A category that is really called "all" is chosen like any other.
         return None
     if missing:
-        raise NoseError(f"{place}: {unknown('category', min(missing), present)}")
+        raise NoseError(f"{place}: {unknown_name_error('category', min(missing), present)}")
     return chosen
 
 
@@ -169,4 +170,4 @@ def _category_key(name: str | None) -> str | None:
     """Return the name in the form in which it is compared. The don't-care mark is no category."""
     if name is None or name.strip() == DONT_CARE:
         return None
-    return fold(name).strip()
+    return normalise_name(name).strip()

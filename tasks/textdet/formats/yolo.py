@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from nose_core.base.lines import Line
 
 from .lines import MAX_POINTS, NUMBER, SEPARATOR
-from .reader import LabelFile, Options, Parsed, read_each_file
-from .words import Listed, Word, box_corners
+from .reader import LabelFile, Parsed, ReadOptions, read_each_file
+from .words import ImageLabels, Word, box_corners
 from .yolo_files import find_class_names
 
 BOX_VALUES = 4  # The centre's x and y, the width and the height.
@@ -16,7 +16,7 @@ _LINE = re.compile(rf"\s*+\d{{1,6}}(?:\.0*)?(?:{SEPARATOR}{NUMBER}){{4,}}+[\s,]*
 _MAX_OVERHANG = 1  # How far an oriented box's corner may leave the image, in sides of the image.
 
 
-def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed:
+def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
     """Read YOLO's boxes and outlines. In results, each may be followed by a confidence."""
 
     def parse_word(line: Line, values: list[float]) -> Word:
@@ -34,7 +34,7 @@ def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> P
 def read_yolo_lines(
     files: Sequence[LabelFile],
     parse_word: Callable[[Line, list[float]], Word],
-    options: Options,
+    options: ReadOptions,
     problems: list[str],
 ) -> Parsed:
     """Read every line's class, and leave the numbers after it to `parse_word`."""
@@ -42,13 +42,13 @@ def read_yolo_lines(
     if not options.results:
         class_names = find_class_names(files[0].file, options)
 
-    def read_file(label_file: LabelFile) -> Listed:
+    def read_file(label_file: LabelFile) -> ImageLabels:
         words = []
         for line in label_file.lines:
             class_id, values = _parse_line(line)
             word = parse_word(line, values)
             words.append(word._replace(category=class_names.get(class_id, class_id)))
-        return Listed(str(label_file.file), name=None, words=words, relative=True)
+        return ImageLabels(str(label_file.file), name=None, words=words, relative=True)
 
     return Parsed(read_each_file(files, read_file, problems), class_names=class_names)
 

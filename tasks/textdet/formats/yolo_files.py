@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nose_core.base.errors import NoseError
-from nose_core.base.files import File, fold
+from nose_core.base.files import File, normalise_name
 from nose_core.base.lines import read_lines, read_text
 from nose_core.data.splits import shared_depth
 
-from .reader import Options
+from .reader import ReadOptions
 
 YamlTable = dict[str, object]  # Its values are text, or lists and tables of text.
 
@@ -21,10 +21,10 @@ _SMALL_INTEGER = re.compile(r"\d{1,4}")
 
 
 def is_yaml(file: File) -> bool:
-    return file.place.suffix.lower() in (".yaml", ".yml")
+    return file.full_path.suffix.lower() in (".yaml", ".yml")
 
 
-def read_yaml(file: File, options: Options) -> YamlTable:
+def read_yaml(file: File, options: ReadOptions) -> YamlTable:
     """Return a YAML file's table. A faulty file is refused if it seems to be YOLO's, and else gives {}."""
     text = ""
     try:
@@ -32,7 +32,7 @@ def read_yaml(file: File, options: Options) -> YamlTable:
         return _parse_yaml(text, file)
     except NoseError:
         # If the file cannot even be read as text, only its name tells.
-        is_yolo_file = fold(file.place.stem) in ("data", "dataset") or _YOLO_KEY.search(text)
+        is_yolo_file = normalise_name(file.full_path.stem) in ("data", "dataset") or _YOLO_KEY.search(text)
         if is_yolo_file and not options.legacy:
             raise
         return {}
@@ -56,7 +56,7 @@ def _parse_yaml(text: str, file: File) -> YamlTable:
     return table
 
 
-def find_class_names(label_file: File, options: Options) -> dict[str, str]:
+def find_class_names(label_file: File, options: ReadOptions) -> dict[str, str]:
     """Return the names by number, from the data.yaml, classes.txt or the like that is nearest the labels."""
     for file in _metadata_files(label_file, options):
         if names := _read_class_names(file, options):
@@ -64,7 +64,7 @@ def find_class_names(label_file: File, options: Options) -> dict[str, str]:
     return {}
 
 
-def find_keypoint_shape(label_file: File, options: Options) -> list[int] | None:
+def find_keypoint_shape(label_file: File, options: ReadOptions) -> list[int] | None:
     """Return the `kpt_shape` of the nearest data.yaml, if it has one."""
     for file in filter(is_yaml, _metadata_files(label_file, options)):
         table = read_yaml(file, options)
@@ -82,18 +82,20 @@ def _parse_keypoint_shape(shape: object, file: File) -> list[int]:
     return [int(number) for number in numbers]
 
 
-def _metadata_files(label_file: File, options: Options) -> list[File]:
+def _metadata_files(label_file: File, options: ReadOptions) -> list[File]:
     """Return the YAML files and class lists in the dataset or just above the label file, nearest first."""
-    files = set(options.beside)
+    files = set(options.dataset_files)
     for folder in label_file.path.absolute().parents[:_FOLDERS_SEARCHED]:
         files.update(File(path) for path in _metadata_paths_in(folder))
-    label_parts = label_file.place.absolute().parts
+    label_parts = label_file.full_path.absolute().parts
 
     def distance(file: File) -> tuple[int, int, str]:
-        parts = file.place.absolute().parts
-        return -shared_depth([parts, label_parts]), len(parts), file.place.name
+        parts = file.full_path.absolute().parts
+        return -shared_depth([parts, label_parts]), len(parts), file.full_path.name
 
-    metadata = [file for file in files if is_yaml(file) or fold(file.place.name) in _CLASS_LIST_NAMES]
+    metadata = [
+        file for file in files if is_yaml(file) or normalise_name(file.full_path.name) in _CLASS_LIST_NAMES
+    ]
     return sorted(metadata, key=distance)
 
 
@@ -104,7 +106,7 @@ def _metadata_paths_in(folder: Path) -> Iterator[Path]:
             yield folder / name
 
 
-def _read_class_names(file: File, options: Options) -> dict[str, str]:
+def _read_class_names(file: File, options: ReadOptions) -> dict[str, str]:
     """Return the names by number, from a file with one on each line or from a YAML file's `names`."""
     if not is_yaml(file):
         return {str(number): line.text.strip() for number, line in enumerate(read_lines(file, _MAX_BYTES))}

@@ -8,7 +8,7 @@ import shapely
 
 from nose_core.base.lines import Line
 
-from .reader import LabelFile, Options, Parsed, first_labelled_place
+from .reader import LabelFile, Parsed, ReadOptions, first_labelled_place
 from .words import Word
 from .yolo import BOX_VALUES, read_yolo_lines, word_from_box
 from .yolo_files import find_keypoint_shape
@@ -21,7 +21,7 @@ _VISIBILITY_FLAGS = {0, 1, 2}
 _VISIBLE = 2
 
 
-def read(files: Sequence[LabelFile], options: Options, problems: list[str]) -> Parsed | None:
+def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed | None:
     """Read the boxes of pose labels, or return None if the lines are more likely to be YOLO's outlines."""
     shape = None if options.results else find_keypoint_shape(files[0].file, options)
     rows: list[list[float]] = []  # Each line's box and keypoints.

@@ -5,20 +5,20 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from nose_core.base.errors import NoseError, raise_problems, some_of
-from nose_core.base.files import File, fold, list_files
+from nose_core.base.errors import NoseError, join_first_few, raise_problems
+from nose_core.base.files import File, list_files, normalise_name
 from nose_core.base.sample import Size
 from nose_core.data.image_files import image_files
 from nose_core.data.paths import name_of
-from nose_core.data.splits import shared_depth, split_meant_by_val, split_of
+from nose_core.data.splits import first_split_named, shared_depth, split_meant_by_val
 
-from ..boxes import Detections, Labels, Protocol
-from ..formats.names import LABEL_PREFIX, files_by_image, name_among, only_catalogue
-from ..formats.reader import Options
-from ..formats.recognise import read_catalogue, read_files, refuse_unread_exports
-from ..formats.split_lists import images_listed, split_lists
-from ..formats.table import TITLES
-from ..formats.words import Listed, categories_in, text_categories
+from ..boxes import Detections, IcdarProtocol, Labels
+from ..formats.names import LABEL_PREFIX, files_by_image, find_catalogue, match_spelling
+from ..formats.reader import ReadOptions
+from ..formats.recognise import read_catalogue, read_files, refuse_unsupported_exports
+from ..formats.split_lists import read_split_list, split_lists
+from ..formats.table import FORMAT_TITLES
+from ..formats.words import ImageLabels, categories_in, text_categories
 
 # Overlaps are the same at any scale, so YOLO's labels and results can be compared without their images.
 NOMINAL_SIZE = Size(10_000, 10_000)
@@ -40,8 +40,8 @@ class GroundTruth:
         image_files: The image files of each name, where their sizes may be needed.
     """
 
-    listed: dict[str, Listed]
-    protocol: Protocol | None
+    listed: dict[str, ImageLabels]
+    protocol: IcdarProtocol | None
     two_corners: bool = False
     warnings: Sequence[str] = ()
     catalogue: File | None = None
@@ -56,7 +56,7 @@ class GroundTruth:
         labels = {}
         for name, image in self.listed.items():
             in_pixels = image.in_pixels(NOMINAL_SIZE) if image.relative else image
-            labels[name] = in_pixels.labels()
+            labels[name] = in_pixels.to_labels()
         return labels
 
     def splits_to_score(self, detections: Sequence[Detections]) -> set[str]:
@@ -124,23 +124,23 @@ def read_labels(
 
 def _read_in_any_layout(path: Path, all_files: list[File], format: str | None) -> GroundTruth:
     """Read the one catalogue among the files of `path`, or else the label file of each image."""
-    options = Options(format, beside=all_files)
-    catalogue = only_catalogue(path, all_files, LABEL_PREFIX, format)
+    options = ReadOptions(format, dataset_files=all_files)
+    catalogue = find_catalogue(path, all_files, LABEL_PREFIX, format)
     if catalogue:
         return _read_label_catalogue(catalogue, options)
 
     label_files = files_by_image(all_files, LABEL_PREFIX, format)
     if not label_files:
-        refuse_unread_exports(all_files)
-        others = some_of([file.place.name for file in all_files]) or "nothing"
+        refuse_unsupported_exports(all_files)
+        others = join_first_few([file.full_path.name for file in all_files]) or "nothing"
         raise NoseError(
-            f"{path}: holds no label files that can be read, but {others}; the formats are {TITLES}"
+            f"{path}: holds no label files that can be read, but {others}; the formats are {FORMAT_TITLES}"
         )
     truth = _read_label_files(label_files, options)
     return _assign_splits(truth, path, label_files, all_files)
 
 
-def _read_label_files(label_files: dict[str, File], options: Options) -> GroundTruth:
+def _read_label_files(label_files: dict[str, File], options: ReadOptions) -> GroundTruth:
     """Read a label file for each image name."""
     problems: list[str] = []
     parsed = read_files(list(label_files.values()), options, problems)
@@ -158,12 +158,12 @@ def _assign_splits(
     truth: GroundTruth, root: Path, label_files: dict[str, File], all_files: list[File]
 ) -> GroundTruth:
     """Give each image the split that its label file's folders name, or else a list such as train.txt."""
-    folders = {name: file.place.relative_to(root).parts[:-1] for name, file in label_files.items()}
+    folders = {name: file.full_path.relative_to(root).parts[:-1] for name, file in label_files.items()}
     common_depth = shared_depth(list(folders.values()))  # folders that hold every file divide nothing
     split_by_name = _read_split_lists(all_files)
     listed = {}
     for name, image in truth.listed.items():
-        split = split_of(folders[name][common_depth:]) or split_by_name.get(name, "")
+        split = first_split_named(folders[name][common_depth:]) or split_by_name.get(name, "")
         listed[name] = image._replace(split=split)
     return replace(truth, listed=listed)
 
@@ -172,14 +172,14 @@ def _read_split_lists(all_files: list[File]) -> dict[str, str]:
     """Return the split of each image that a list such as train.txt names."""
     split_by_name = {}
     for file, split in split_lists(all_files).items():
-        for line in images_listed(file):
+        for line in read_split_list(file):
             # A line is either a bare name, which may have dots in it, or a path with a suffix.
-            split_by_name[fold(line.text)] = split
+            split_by_name[normalise_name(line.text)] = split
             split_by_name[_without_folders(name_of(line.text))] = split
     return split_by_name
 
 
-def _read_label_catalogue(file: File, options: Options) -> GroundTruth:
+def _read_label_catalogue(file: File, options: ReadOptions) -> GroundTruth:
     """Read a catalogue. If it holds several splits, keep only the one that `--val` would take."""
     problems: list[str] = []
     parsed = read_catalogue(file, options, problems)
@@ -199,7 +199,7 @@ def _read_label_catalogue(file: File, options: Options) -> GroundTruth:
     return GroundTruth(listed, "ic15", warnings=warnings, catalogue=file, class_names=parsed.class_names)
 
 
-def _index_by_name(images: Sequence[Listed], problems: list[str]) -> dict[str, Listed]:
+def _index_by_name(images: Sequence[ImageLabels], problems: list[str]) -> dict[str, ImageLabels]:
     """Name and order a catalogue's images as ICDAR's files would be, and add any repeat to `problems`."""
     images = sorted(images, key=lambda image: f"{name_of(image.name)}.txt")
     paths = [name_of(image.name) for image in images]
@@ -207,7 +207,7 @@ def _index_by_name(images: Sequence[Listed], problems: list[str]) -> dict[str, L
     # The folders stay in the names only if images in different folders share a stem.
     names = stems if len(set(stems)) == len(set(paths)) else paths
 
-    listed: dict[str, Listed] = {}
+    listed: dict[str, ImageLabels] = {}
     for name, image in zip(names, images, strict=True):
         first = listed.setdefault(name, image)
         if first is not image:
@@ -234,7 +234,7 @@ def _with_image_files(truth: GroundTruth, files: Sequence[File]) -> GroundTruth:
     """Record the images among these files, under the names that the labels give them."""
     by_name: dict[str, list[File]] = {}
     for file in image_files(files):
-        name = name_among(fold(file.place.stem), truth.listed)
+        name = match_spelling(normalise_name(file.full_path.stem), truth.listed)
         by_name.setdefault(name, []).append(file)
     return replace(truth, image_files=by_name)
 
@@ -248,14 +248,14 @@ def _scale_yolo_labels(truth: GroundTruth) -> GroundTruth:
         if size is None:
             return truth
         listed[name] = listed[name].in_pixels(size)
-        folder = truth.image_files[name][0].place.parent
+        folder = truth.image_files[name][0].full_path.parent
         split_by_folder[folder] = listed[name].split
 
     # To YOLO, an image that lies among labelled ones but has no label file shows nothing.
     for name, files in truth.image_files.items():
-        folder = files[0].place.parent
+        folder = files[0].full_path.parent
         if name not in listed and len(files) == 1 and folder in split_by_folder:
-            listed[name] = Listed(str(files[0]), name=None, words=[], split=split_by_folder[folder])
+            listed[name] = ImageLabels(str(files[0]), name=None, words=[], split=split_by_folder[folder])
     return replace(truth, listed=listed)
 
 
@@ -266,5 +266,5 @@ def _keep_text_categories(truth: GroundTruth, requested: Sequence[str] | None, p
     if chosen is None:
         return truth
     others = categories_in(images).keys() - chosen
-    listed = {name: image.only(chosen) for name, image in truth.listed.items()}
+    listed = {name: image.with_categories(chosen) for name, image in truth.listed.items()}
     return replace(truth, listed=listed, categories=chosen, other_categories=others)

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from nose_core.base.errors import NoseError, raise_problems, some_of
-from nose_core.base.files import File, fold, list_files
+from nose_core.base.errors import NoseError, join_first_few, raise_problems
+from nose_core.base.files import File, list_files, normalise_name
 from nose_core.data.paths import PathIndex, name_of
 
-from ..boxes import Detections, Protocol
-from ..formats.names import RESULT_PREFIX, files_by_image, name_among, only_catalogue
-from ..formats.reader import Options
-from ..formats.recognise import read_catalogue, read_files, refuse_unread_exports
-from ..formats.table import TITLES
-from ..formats.words import Listed, categories_in
+from ..boxes import Detections, IcdarProtocol
+from ..formats.names import RESULT_PREFIX, files_by_image, find_catalogue, match_spelling
+from ..formats.reader import ReadOptions
+from ..formats.recognise import read_catalogue, read_files, refuse_unsupported_exports
+from ..formats.table import FORMAT_TITLES
+from ..formats.words import ImageLabels, categories_in
 from .labels import NOMINAL_SIZE, GroundTruth
 
 _TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
@@ -38,7 +38,7 @@ def read_results(path: str | Path, truth: GroundTruth, format: str | None = None
     """
     all_files = list_files(Path(path))
     options = _reader_options(truth, format)
-    catalogue = only_catalogue(Path(path), all_files, RESULT_PREFIX)
+    catalogue = find_catalogue(Path(path), all_files, RESULT_PREFIX)
     if catalogue:
         results = _read_result_catalogue(catalogue, truth, options)
     else:
@@ -50,21 +50,21 @@ def read_results(path: str | Path, truth: GroundTruth, format: str | None = None
     detections = []
     for name in truth.listed:
         if name in results:
-            text_only = results[name].only(categories)
-            detections.append(_scale_like_labels(text_only, name, truth).detections())
+            text_only = results[name].with_categories(categories)
+            detections.append(_scale_like_labels(text_only, name, truth).to_detections())
         else:
             detections.append(Detections([]))
     return detections
 
 
-def _reader_options(truth: GroundTruth, format: str | None) -> Options:
+def _reader_options(truth: GroundTruth, format: str | None) -> ReadOptions:
     """Tell the format readers what the labels are like, which settles what a result's columns mean."""
 
     @cache
     def labels_have_polygons() -> bool:
         return any(labels.outlines for labels in truth.images.values())
 
-    return Options(
+    return ReadOptions(
         format,
         results=True,
         class_names=truth.class_names,
@@ -76,10 +76,12 @@ def _reader_options(truth: GroundTruth, format: str | None) -> Options:
 def _find_result_files(path: Path, all_files: list[File], truth: GroundTruth) -> dict[str, File]:
     """Return the result files by the labels' image names, and refuse any that is unknown or misnamed."""
     by_own_name = files_by_image(all_files, RESULT_PREFIX)
-    result_files = {name_among(name, truth.listed): file for name, file in by_own_name.items()}
+    result_files = {match_spelling(name, truth.listed): file for name, file in by_own_name.items()}
     if not result_files:
-        refuse_unread_exports(all_files)
-        raise NoseError(f"{path}: holds no result files, such as res_<image>.txt; the formats are {TITLES}")
+        refuse_unsupported_exports(all_files)
+        raise NoseError(
+            f"{path}: holds no result files, such as res_<image>.txt; the formats are {FORMAT_TITLES}"
+        )
 
     problems = []
     for name, file in result_files.items():
@@ -87,15 +89,17 @@ def _find_result_files(path: Path, all_files: list[File], truth: GroundTruth) ->
             problems.append(f"{file}: the labels have no image {name!r}")
     # Skipping a misnamed result file would quietly lower the recall.
     for file in all_files:
-        name = fold(file.place.stem).removeprefix(RESULT_PREFIX)
-        is_text = file.place.suffix.lower() in _TEXT_SUFFIXES
+        name = normalise_name(file.full_path.stem).removeprefix(RESULT_PREFIX)
+        is_text = file.full_path.suffix.lower() in _TEXT_SUFFIXES
         if is_text and name in truth.listed and name not in result_files:
             problems.append(f"{file}: name it res_{name}.txt, like the other result files")
     raise_problems(problems)
     return result_files
 
 
-def _read_result_files(files: dict[str, File], truth: GroundTruth, options: Options) -> dict[str, Listed]:
+def _read_result_files(
+    files: dict[str, File], truth: GroundTruth, options: ReadOptions
+) -> dict[str, ImageLabels]:
     """Read a result file for each image name, in the order of the labels."""
     names = [name for name in truth.listed if name in files]
     problems: list[str] = []
@@ -104,7 +108,7 @@ def _read_result_files(files: dict[str, File], truth: GroundTruth, options: Opti
     return dict(zip(names, parsed.images, strict=True))
 
 
-def _read_result_catalogue(file: File, truth: GroundTruth, options: Options) -> dict[str, Listed]:
+def _read_result_catalogue(file: File, truth: GroundTruth, options: ReadOptions) -> dict[str, ImageLabels]:
     """Read one file of results for many images, and match each to the labels by its path or its COCO id."""
     problems: list[str] = []
     images = read_catalogue(file, options, problems).images
@@ -113,7 +117,7 @@ def _read_result_catalogue(file: File, truth: GroundTruth, options: Options) -> 
     if images and not images[0].name and not names_by_id:
         raise NoseError(f"{file}: names its images only by id, so the labels must be COCO JSON too")
 
-    results: dict[str, Listed] = {}
+    results: dict[str, ImageLabels] = {}
     for image in images:
         names = names_by_path.find(name_of(image.name)) if image.name else names_by_id.get(image.id or "", [])
         if len(names) != 1:
@@ -127,7 +131,7 @@ def _read_result_catalogue(file: File, truth: GroundTruth, options: Options) -> 
     return results
 
 
-def _require_all_scores_or_none(results: dict[str, Listed], source: File | Path | str) -> None:
+def _require_all_scores_or_none(results: dict[str, ImageLabels], source: File | Path | str) -> None:
     has_score: list[bool] = []
     for image in results.values():
         has_score += [word.score is not None for word in image.words]
@@ -135,7 +139,9 @@ def _require_all_scores_or_none(results: dict[str, Listed], source: File | Path 
         raise NoseError(f"{source}: give a score for every box or for none")
 
 
-def _categories_to_score(results: dict[str, Listed], truth: GroundTruth, path: str | Path) -> set[str] | None:
+def _categories_to_score(
+    results: dict[str, ImageLabels], truth: GroundTruth, path: str | Path
+) -> set[str] | None:
     """Return the keys of the results' categories that count as text, or None for all."""
     detected = categories_in(results.values())
     if not detected:
@@ -152,7 +158,7 @@ def _categories_to_score(results: dict[str, Listed], truth: GroundTruth, path: s
 
     labelled = truth.categories or set(categories_in(truth.listed.values()))
     if labelled.isdisjoint(detected):
-        names = some_of([repr(name[:40]) for name in detected.values()], 30)
+        names = join_first_few([repr(name[:40]) for name in detected.values()], 30)
         raise NoseError(
             f"{path}: the results have the categories {names}, which the labels lack; keep only the text"
         )
@@ -162,7 +168,7 @@ def _categories_to_score(results: dict[str, Listed], truth: GroundTruth, path: s
     return labelled
 
 
-def _scale_like_labels(results: Listed, name: str, truth: GroundTruth) -> Listed:
+def _scale_like_labels(results: ImageLabels, name: str, truth: GroundTruth) -> ImageLabels:
     """Bring one image's results to the scale of its labels, where either runs from 0 to 1 as YOLO's do."""
     labels_are_relative = truth.listed[name].relative
     both_in_pixels = not results.relative and not labels_are_relative
@@ -196,7 +202,7 @@ def _is_counter_clockwise(quads: np.ndarray) -> np.ndarray:
     return ((next_x - x) * (next_y + y)).sum(axis=1) > 0
 
 
-def format_results(detections: Detections, protocol: Protocol) -> str:
+def format_results(detections: Detections, protocol: IcdarProtocol) -> str:
     """Return the text of a result file, for detections from `as_submitted`. Only MLT's has confidences."""
     lines = []
     for index, coordinates in enumerate(detections.quads.reshape(-1, 8).astype(int)):

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 import shapely
 
-from nose_core.base.errors import NoseError, unknown
+from nose_core.base.errors import NoseError, unknown_name_error
 
-from ..boxes import Boxes, Detections, Labels, Protocol
+from ..boxes import Boxes, Detections, IcdarProtocol, Labels
 
 # A JSON object with the keys that `score_icdar` lists, to which callers add their own.
 Metrics = dict[str, Any]
 
 
 def score_icdar(
-    labels: Sequence[Labels], detections: Sequence[Detections], protocol: Protocol = "ic15"
+    labels: Sequence[Labels], detections: Sequence[Detections], protocol: IcdarProtocol = "ic15"
 ) -> Metrics:
     """Score each image's detections against its labels, as the official script for the protocol does.
 
@@ -39,8 +39,8 @@ def score_icdar(
         >>> score_icdar([Labels([word])], [Detections([word], [0.9])])["f1"]
         1.0
     """
-    if protocol not in get_args(Protocol):
-        raise unknown("protocol", protocol, get_args(Protocol))
+    if protocol not in get_args(IcdarProtocol):
+        raise unknown_name_error("protocol", protocol, get_args(IcdarProtocol))
     if len(labels) != len(detections):
         raise NoseError(f"there are labels for {len(labels)} images, but detections for {len(detections)}")
     has_confidences = any(image.confidences is not None for image in detections)
@@ -71,7 +71,7 @@ class Matches(NamedTuple):
     false_positive: np.ndarray
 
 
-def match_boxes(labels: Labels, detections: Detections, protocol: Protocol) -> Matches:
+def match_boxes(labels: Labels, detections: Detections, protocol: IcdarProtocol) -> Matches:
     """Match one image's detections to its labels, and return flags in the order that both were given."""
     matcher = _ImageMatcher(labels, detections, protocol)
     matches = matcher.match(script=None)
@@ -91,7 +91,7 @@ class _ImageMatcher:
         self_crossing: How many labels and detections cross themselves.
     """
 
-    def __init__(self, labels: Labels, detections: Detections, protocol: Protocol) -> None:
+    def __init__(self, labels: Labels, detections: Detections, protocol: IcdarProtocol) -> None:
         self._labels = labels
         label_shapes, crossing_labels = _valid_polygons(labels)
         detection_shapes, crossing_detections = _valid_polygons(detections)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from nose_core.base.polygons import bounds, clip, padded, rectangle, share_inside
+from nose_core.base.polygons import bounds, clip, rectangle, share_inside, stack_polygons
 from nose_core.base.sample import Sample, Size
 from nose_core.ops.define import sample_mix_op
 from nose_core.ops.forms import NumberedSample
@@ -114,12 +114,12 @@ def _crop(sample: NumberedSample, left: int, top: int, width: int, height: int) 
         rectangle(*bounds(clip(polygon, window))) if ignored else polygon
         for polygon, ignored in zip(polygons[shows], ignore[shows], strict=True)
     ]
-    return NumberedSample(image, padded(kept), ignore[shows], sample.numbers[shows])
+    return NumberedSample(image, stack_polygons(kept), ignore[shows], sample.numbers[shows])
 
 
 def _with_words_of(parts: Sequence[tuple[NumberedSample, Place]], image: np.ndarray) -> NumberedSample:
     """Label an image with the words of the parts that were put at these places in it."""
-    polygons = padded([polygon + place for part, place in parts for polygon in part.polygons])
+    polygons = stack_polygons([polygon + place for part, place in parts for polygon in part.polygons])
     ignore = np.concatenate([part.ignore for part, _ in parts])
     numbers = np.concatenate([part.numbers for part, _ in parts])
     return NumberedSample(image, polygons, ignore, numbers)

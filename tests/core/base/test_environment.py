@@ -110,4 +110,4 @@ def test_what_is_unsafe_on_mps_is_done_in_one_place():
 def test_names_that_no_font_has_can_still_be_told_apart(monkeypatch):
     monkeypatch.setattr(fonts, "_installed_fonts", list)
     cat, dog = (sheet([("", [Tile(Sample.of(np.zeros((8, 8, 3), np.uint8)), [name])])]) for name in "猫犬")
-    assert not np.array_equal(cat, dog) and fonts.legible("é猫")[0] == "é\\u732b"
+    assert not np.array_equal(cat, dog) and fonts.choose_font("é猫")[0] == "é\\u732b"

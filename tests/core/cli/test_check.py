@@ -8,7 +8,7 @@ from nose_core.primitives.colour import Equalize, Sharpness
 
 @pytest.fixture(autouse=True)
 def briefly(monkeypatch):
-    monkeypatch.setattr(check, "_SECONDS_EACH", 0.01)
+    monkeypatch.setattr(check, "_SECONDS_PER_TIMING", 0.01)
 
 
 def test_it_shows_the_versions_the_back_end_and_the_speed(nose):

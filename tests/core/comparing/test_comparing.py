@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from nose_core.comparing.metrics import metric_table, paired, summarise_schedules
+from nose_core.comparing.metrics import metric_table, paired_t_test, summarise_schedules
 from nose_core.run_folder.folder import RunFolder
 
 from helpers import image_bytes, noise, start_nose, write_files
@@ -21,7 +21,7 @@ def test_the_noise_is_that_of_a_paired_t_test(count, gain, seed):
     rng = np.random.default_rng(seed)
     theirs = rng.normal(0.7, 0.1, count)
     mine = theirs + rng.normal(gain, 0.02, count)
-    ours = paired(mine.tolist(), theirs.tolist())
+    ours = paired_t_test(mine.tolist(), theirs.tolist())
     test = stats.ttest_rel(mine, theirs)
     assert ours["difference"] / ours["standard_error"] == pytest.approx(test.statistic)
     assert ours["within_noise"] == (test.pvalue > 0.05)

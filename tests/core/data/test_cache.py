@@ -13,7 +13,7 @@ from PIL import Image
 from nose_core.base.files import File, list_files
 from nose_core.data import cache, checker
 from nose_core.data.images import Reader
-from nose_core.data.labelled import Labelled
+from nose_core.data.labelled import LabelledImages
 from nose_core.data.ranges import with_range
 from nose_core.data.settings import DEFAULTS, ImageSettings
 
@@ -58,7 +58,7 @@ def opened(data, read=READER, problems=None):
     files = list_files(data)
     while not cache._fingerprint(files):  # they were written too lately to be trusted
         time.sleep(0.02)
-    return Labelled.of_files(str(data), {"a": files}, read, [] if problems is None else problems)
+    return LabelledImages.of_files(str(data), {"a": files}, read, [] if problems is None else problems)
 
 
 def contents(found):

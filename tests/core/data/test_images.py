@@ -69,7 +69,10 @@ def test_listing_skips_hidden_files_unpacked_zips_and_loops(tmp_path):
     write_files(tmp_path / "b.zip", {"in/y.txt": "why", "__MACOSX/in/._y.txt": ""})
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
     files = list_files(tmp_path)
-    assert [file.place.relative_to(tmp_path).as_posix() for file in files] == ["a/x.txt", "b.zip/in/y.txt"]
+    assert [file.full_path.relative_to(tmp_path).as_posix() for file in files] == [
+        "a/x.txt",
+        "b.zip/in/y.txt",
+    ]
     assert files[1].read() == b"why"
 
 

@@ -20,7 +20,7 @@ from nose_core.plan import Plan
 from nose_core.recipe import TrainSettings, load_recipe
 from nose_core.run_folder.folder import RunFolder
 from nose_core.run_folder.results import load_weights
-from nose_core.training.losses import Losses
+from nose_core.training.losses import LossBuffer
 from nose_core.training.optimizer import Optimizer, learning_rate
 
 from helpers import run_nose, start_nose, torchrun
@@ -276,10 +276,10 @@ def test_resuming_never_runs_a_plugin_unasked(nose, tmp_path, scratch_registry):
 
 
 def test_losses_on_a_device_are_read_seldom_and_add_up_the_same(nose, unbroken, tmp_path, monkeypatch):
-    reads, read = [], Losses.read
+    reads, read = [], LossBuffer.read
     monkeypatch.setattr("nose_core.training.losses.devices", SimpleNamespace(on_host=lambda tensor: False))
     monkeypatch.setattr(
-        Losses, "read", lambda self, progress: reads.append(progress.step) or read(self, progress)
+        LossBuffer, "read", lambda self, progress: reads.append(progress.step) or read(self, progress)
     )
     assert nose(*RUN, "--out", "run").code == 0 and outcome(tmp_path / "run") == outcome(unbroken)
     assert sorted(set(reads)) == [1, 3, 6, 9, 12, 15, 18]  # the first step, and each epoch's last

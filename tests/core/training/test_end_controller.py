@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from nose_core.cli.options import parse_duration
-from nose_core.plan.course import Course, Turn
+from nose_core.plan.adjustable import AdjustableSchedule, EndChange
 from nose_core.plan.schedule import Timeline
 from nose_core.recipe import load_recipe
 from nose_core.training import steering
@@ -35,20 +35,20 @@ def stages_seen(log):
 
 @given(st.lists(st.tuples(st.floats(0, 0.99), st.integers(1, 200), st.booleans()), max_size=4))
 def test_a_turn_keeps_the_past_and_still_ends_in_the_last_stage(turns):
-    course = Course(Timeline(load_recipe("paint").stages, epochs=12), 5)
+    course = AdjustableSchedule(Timeline(load_recipe("paint").stages, epochs=12), 5)
     step = 0
 
     def walk(steps):
-        return [(course.timeline.stage(*divmod(n, 5)).name, course.position(n)) for n in range(steps)]
+        return [(course.timeline.stage(*divmod(n, 5)).name, course.planned_step(n)) for n in range(steps)]
 
     for share, more, asked in turns:
         step += int(share * (course.steps - step))
         past = walk(step)
-        course.take(Turn(step, step + more, "request" if asked else "time"))
+        course.move_end(EndChange(step, step + more, "request" if asked else "time"))
         assert walk(step) == past
     names, positions = zip(*walk(course.steps), strict=True)
     assert list(names) == sorted(names, key=["red", "green", "blue"].index) and names[-1] == "blue"
-    assert (np.diff([*positions, 60]) > 0).all() and course.position(course.steps) == pytest.approx(60)
+    assert (np.diff([*positions, 60]) > 0).all() and course.planned_step(course.steps) == pytest.approx(60)
 
 
 @pytest.fixture

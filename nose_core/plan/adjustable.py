@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from .schedule import Timeline, stage_lengths
 
 
-class Turn(NamedTuple):
+class EndChange(NamedTuple):
     """A change of the run's end: the decision, taken after `step` steps, to stop after `end` steps."""
 
     step: int
@@ -14,16 +14,16 @@ class Turn(NamedTuple):
     cause: Literal["time", "request"]  # the deadline of `--time`, or `nose finish`
 
 
-class Course:
+class AdjustableSchedule:
     """A run's timeline, whose remaining part is stretched or squeezed each time that the end moves.
 
-    A `Turn` changes nothing before its step, so a run resumes exactly from any checkpoint, given its turns.
+    A change alters nothing before its step, so a run resumes exactly from any checkpoint, given its changes.
 
     Attributes:
-        timeline: The stages, as they are laid out after the latest turn.
+        timeline: The stages, as they are laid out after the latest change.
         steps_per_epoch: The number of steps in an epoch.
-        planned_steps: The length of the run before any turn.
-        turns: The changes of the end so far.
+        planned_steps: The length of the run before any change.
+        end_changes: The changes of the end so far.
     """
 
     def __init__(self, planned: Timeline, steps_per_epoch: int) -> None:
@@ -31,8 +31,8 @@ class Course:
         self.steps_per_epoch = steps_per_epoch
         self._stage_ends = [round(end_epoch * steps_per_epoch) for _, _, end_epoch in planned.spans()]
         self.planned_steps = self._stage_ends[-1]
-        self.turns: list[Turn] = []
-        self._turn_positions: list[float] = []  # the `position` at which each turn was taken
+        self.end_changes: list[EndChange] = []
+        self._planned_steps_at_changes: list[float] = []
 
     @property
     def steps(self) -> int:
@@ -42,36 +42,38 @@ class Course:
     @property
     def finishing_early(self) -> bool:
         """True if the user has asked the run to finish."""
-        return any(turn.cause == "request" for turn in self.turns)
+        return any(change.cause == "request" for change in self.end_changes)
 
-    def position(self, step: int) -> float:
+    def planned_step(self, step: int) -> float:
         """Return the step of the planned run that corresponds to this step of the actual run."""
-        for turn, start in zip(reversed(self.turns), reversed(self._turn_positions), strict=True):
-            if turn.step <= step:
-                # From the latest turn on, the rest of the plan is spread evenly over the rest of the run.
+        for change, start in zip(
+            reversed(self.end_changes), reversed(self._planned_steps_at_changes), strict=True
+        ):
+            if change.step <= step:
+                # From the latest change on, the rest of the plan is spread evenly over the rest of the run.
                 planned_remaining = self.planned_steps - start
-                actual_remaining = turn.end - turn.step
-                return start + planned_remaining * (step - turn.step) / actual_remaining
+                actual_remaining = change.end - change.step
+                return start + planned_remaining * (step - change.step) / actual_remaining
         return step
 
-    def take(self, turn: Turn) -> None:
+    def move_end(self, change: EndChange) -> None:
         """Move the end of the run, and fit the unfinished stages into the steps that remain."""
-        self._turn_positions.append(self.position(turn.step))
-        finished_ends = [end for end in self._stage_ends if end <= turn.step]
-        unfinished_ends = [end for end in self._stage_ends if end > turn.step]
+        self._planned_steps_at_changes.append(self.planned_step(change.step))
+        finished_ends = [end for end in self._stage_ends if end <= change.step]
+        unfinished_ends = [end for end in self._stage_ends if end > change.step]
 
-        if turn.cause == "request":
+        if change.cause == "request":
             # Equal shares, or else the last stage would be over in a moment.
             shares = [1] * len(unfinished_ends)
         else:
-            shares = _lengths_from_ends(unfinished_ends, start=turn.step)
-        new_lengths = stage_lengths(shares, total=turn.end - turn.step)
-        new_ends = [turn.step + offset for offset in accumulate(new_lengths)]
+            shares = _lengths_from_ends(unfinished_ends, start=change.step)
+        new_lengths = stage_lengths(shares, total=change.end - change.step)
+        new_ends = [change.step + offset for offset in accumulate(new_lengths)]
 
         self._stage_ends = finished_ends + new_ends
         all_lengths = _lengths_from_ends(self._stage_ends, start=0)
         self.timeline = self.timeline.with_step_lengths(all_lengths, self.steps_per_epoch)
-        self.turns.append(turn)
+        self.end_changes.append(change)
 
 
 def _lengths_from_ends(ends: list[int], start: int) -> list[int]:
