@@ -28,7 +28,7 @@ def main() -> None:
     # Albumentations in NOSE: apply one op, which moves the polygons with the pixels.
     square = [(40, 40), (60, 40), (60, 60), (40, 60)]
     zoomed = apply_op("zoom_in", image, magnitude=1, polygons=[square])
-    print("the polygon follows:", zoomed.polygons[0].tolist())
+    print("the polygon follows:", zoomed.polygons[0].round(2).tolist())
 
     # NOSE in Albumentations: the stage "super" is one step of a pipeline that has its own crop.
     augment = Augment("classification", extra_ops=["motion_blur", "zoom_in"])

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tomllib
 
+import numpy as np
 import pytest
 
 from helpers import NOSE, ROOT, run_nose, write_files
@@ -29,12 +30,17 @@ def test_the_loops_learn(script, tmp_path):
     ("script", "expected"),
     [
         ("custom_op.py", "inputs (64, 3, 32, 32), targets (64, 10)"),
-        ("albumentations_op.py", "[[35.0, 35.0], [65.0, 35.0], [65.0, 65.0], [35.0, 65.0]]"),
         ("custom_schedule.py", "step 8000: plain: crop"),
     ],
 )
 def test_the_others_run(script, expected, tmp_path):
     assert expected in printed_by(script, tmp_path)
+
+
+def test_a_polygon_follows_an_albumentations_op(tmp_path):
+    first_line = printed_by("albumentations_op.py", tmp_path).splitlines()[0]
+    corners = json.loads(first_line.partition(": ")[2])
+    assert np.allclose(corners, [[35, 35], [65, 35], [65, 65], [35, 65]])
 
 
 def test_the_ops_are_plugins_that_keep_the_contract(nose, scratch_registry):

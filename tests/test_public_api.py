@@ -32,7 +32,8 @@ labels = torch.arange(4)
 array = np.zeros((32, 32, 3), np.uint8)
 picture = Image.new("RGB", (32, 32))
 boxes = {"boxes": torch.tensor([[1.0, 2, 20, 30]]), "labels": torch.tensor([1])}
-augment = Augment("classification", epochs=10, num_classes=4, schedule=[Stage(name="a", categories=("baseline",))])
+stages = [Stage(name="a", categories=("baseline",))]
+augment = Augment("classification", epochs=10, num_classes=4, schedule=stages)
 
 assert_type(augment(images, labels, epoch=0, step=0), tuple[Tensor, Tensor])
 assert_type(augment([picture, picture], [0, 1], epoch=0, step=0), tuple[Tensor, Tensor])
@@ -60,7 +61,7 @@ assert_type(next(iter(dicts))["labels"], Tensor)
 
 @register_op("dim")
 def dim(image: np.ndarray, magnitude: float, rng: np.random.Generator) -> np.ndarray:
-    return image // 2
+    return np.array(image // 2)
 
 
 # Each of these is a mistake, and --strict would report its comment if the mistake went unnoticed.

@@ -81,8 +81,7 @@ class Preview:
         plans = suitability.only_suitable(plans)
         if plans.mix and not suitability.suits_targets(plans.mix.op):
             plans = replace(plans, mix_id=0)
-        mixes_words = plans.mix is not None and isinstance(plans.mix.op, SampleMixOp)
-        if plans.mix is None and not self.pipeline.network_input.size:
+        if plans.mix is None:
             return self._augmented_alone(row, plans)
 
         has_labels = bool(self.targets.keys(Kind.LABEL))
@@ -94,12 +93,12 @@ class Preview:
         caption = [str(transform) for transform in plans[row].transforms]
         if result.mixing and has_labels:
             caption.append(f"then {plans.mix}: label weight {1 - sum(result.mixing.weights):.2f}")
-        elif result.mixing or mixes_words:
+        elif result.mixing or isinstance(plans.mix.op, SampleMixOp):
             caption.append(f"then {plans.mix}")
         return self._tile(pixels[row], moved, row)._replace(caption=caption)
 
     def _augmented_alone(self, row: int, plans: Plans) -> Tile:
-        """Augment one image as a batch of its own, since the others may end up at other sizes."""
+        """Augment one image as a batch of its own, since nothing mixes it with the others."""
         image = self.images._replace(batch=self.images.batch[row][None])
         result = self.pipeline.begin(
             image, self.targets.select(slice(row, row + 1)), plans[row : row + 1], soft=False

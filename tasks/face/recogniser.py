@@ -71,6 +71,8 @@ class Embedder(ABC):
             NoseError: If a face has another size or type.
         """
         arrays = [self._as_array(face) for face in faces]
+        if not arrays:
+            raise NoseError("pass a list of at least one face")
         for face in arrays:
             if face.shape != (FACE_SIZE, FACE_SIZE, 3) or face.dtype != np.uint8:
                 raise NoseError(

@@ -177,7 +177,7 @@ def _pair_with_results(truth: "GroundTruth", pred: Path, format: str | None) -> 
     """Pair each image's labels with its results in `pred`, leaving out the splits that have no results."""
     from nose_core.data.left_out import leave_out
 
-    from .boxes import IcdarProtocol, Outcome
+    from .boxes import Outcome
     from .icdar import read_results
 
     results = read_results(pred, truth, format)

@@ -45,10 +45,10 @@ class _ConditionedConv(nn.Module):
         self.conv = nn.Conv2d(in_channels, out_channels, 3, padding=1)
         self.norm = nn.GroupNorm(8, out_channels)
         # It starts at zero, so that an action unit which no training face shows has no effect.
-        self.end_controller = nn.Parameter(torch.zeros(condition_size, 2 * out_channels))
+        self.steering = nn.Parameter(torch.zeros(condition_size, 2 * out_channels))
 
     def forward(self, features: Tensor, conditions: Tensor) -> Tensor:
-        modulation = (4 * conditions @ self.end_controller)[..., None, None]
+        modulation = (4 * conditions @ self.steering)[..., None, None]
         scale, shift = modulation.chunk(2, dim=1)
         normed = self.norm(self.conv(features))
         modulated = torch.addcmul(shift, normed, 1 + scale)

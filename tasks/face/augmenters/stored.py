@@ -79,7 +79,7 @@ def _load_cached_generator(
 def _build_generator_for(state: dict[str, Tensor]) -> Generator:
     """Build a generator of the class and the sizes that the state dict's keys and shapes imply."""
     if "down.0.weight" in state:
-        condition_size = len(state["middle.0.end_controller"])
+        condition_size = len(state["middle.0.steering"])
         side = state["inside"].shape[-1]
         width = len(state["down.0.weight"])
         if "fine_moves.weight" in state:

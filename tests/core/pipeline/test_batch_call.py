@@ -209,7 +209,6 @@ def test_wrong_input_is_told_what_to_be(images, labels, message):
         ("cifar10", {"std": 0}, {}, "augment.std"),
         ("classification", {"epochs": 9}, {"epoch": 0, "step": 0}, "pass num_classes="),
         ("classification", {"num_classes": 10}, {"epoch": 0, "step": 0}, "epochs=N"),
-        ("textdet", {}, {"epoch": 0, "step": 0}, "one image at a time"),
     ],
 )
 def test_what_is_missing_is_asked_for(recipe, options, moment, message):

@@ -16,7 +16,7 @@ from nose_core.cli.options import parse_duration
 from nose_core.plan.adjustable import AdjustableSchedule, EndChange
 from nose_core.plan.schedule import Timeline
 from nose_core.recipe import load_recipe
-from nose_core.training import steering
+from nose_core.training import end_controller
 
 from helpers import run_nose, torchrun
 from paint import PaintJob, interrupt_at
@@ -53,7 +53,7 @@ def test_a_turn_keeps_the_past_and_still_ends_in_the_last_stage(turns):
 
 @pytest.fixture
 def short_finish(monkeypatch):
-    monkeypatch.setattr(steering, "_MIN_FINISH_STEPS", 9)
+    monkeypatch.setattr(end_controller, "_MIN_FINISH_STEPS", 9)
 
 
 def ask_to_finish_at(step, folder, monkeypatch):
