@@ -70,6 +70,13 @@ main()
     assert "1.0000" in printed and "heavy: set()" in printed
 
 
+def test_the_library_loads_nothing_of_the_trainer():
+    modules = python("import sys; from nose_core import Augment, Loader; print(*sys.modules)").split()
+    trainer = ("cli", "comparing", "training", "reporting", "task", "run_folder", "export", "data.checker")
+    assert "nose_core.pipeline.executor" in modules
+    assert not {f"nose_core.{name}" for name in trainer} & set(modules)
+
+
 def test_importing_and_augmenting_change_no_global_setting():
     code = """
 import os, random, cv2, numba, numpy as np, torch
