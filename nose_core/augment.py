@@ -129,11 +129,13 @@ class Augment:
         min_side: float = 1,
         pass_through: Sequence[str] = (),
     ) -> None:
+        # Load the recipe: the named set of augmentation settings, which the other arguments override.
         torch_seed = torch.initial_seed() if torch.initial_seed() < _MANUAL_SEEDS else 0
         is_named = not isinstance(recipe, Recipe)
         base = recipe if isinstance(recipe, Recipe) else load_recipe(recipe, seed=torch_seed)
         self._seed_is_torchs = seed is None and is_named and base.seed == torch_seed
 
+        # How masks, boxes and keypoints are read, and how they follow their images.
         rules = {
             "roles": targets or {},
             "box_format": box_format,
@@ -177,7 +179,7 @@ class Augment:
         self._restarts = RestartCheck(steps, steps_per_epoch) if steps else None
         self._repeats = RepeatedCalls()
 
-        if data is not None:
+        if data is not None:  # the training set shows which ops are safe, and may list its classes
             self._analyse(data)
             self._count_classes(data)
         if flip and not any_stage_flips(self.stages):
@@ -370,14 +372,14 @@ class Augment:
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        """The schedule's stages, in order."""
+        """The stages of training, in order. Each is a stretch of the run, with the ops that it draws."""
         return self.recipe.augment.stages(
             self._length_in_epochs(), pretrained=self.recipe.model.pretrained, findings=self.findings
         )
 
     @property
     def timeline(self) -> Timeline:
-        """The stages with their lengths. Print it to see them."""
+        """The stages of training, laid out over its epochs or steps. Print it to see them."""
         # It is laid out on first use, since a `Loader`'s copy may yet be given the steps in an epoch.
         if self._timeline is None:
             self._timeline = Timeline(
@@ -387,6 +389,7 @@ class Augment:
 
     @timeline.setter
     def timeline(self, timeline: Timeline) -> None:
+        """Replace the layout of the stages over training."""
         self._timeline = timeline
 
     def stage(self, epoch: int | None = None, step: int | None = None) -> Stage:
@@ -406,11 +409,11 @@ class Augment:
     def draw(
         self, images: int | Indices, *, epoch: int | None = None, step: int | None = None, view: int = 0
     ) -> Plans:
-        """Draw a batch's plans, which hold everything that is random about its augmentation.
+        """Draw a batch's plans: each image's ops, with everything that is random about them.
 
         Args:
-            images: The batch's length, for the plans of the call on a batch. Or its images' indices in the
-                dataset, for the plans of `index=` and of `nose run`.
+            images: The number of images, which gives the plans that calling this object on a batch uses.
+                Or the images' indices in the dataset, which gives those that `index=` and `nose run` use.
             epoch: The epoch, from 0.
             step: The batch's number.
             view: The number of an independent view of the same batch.
@@ -421,6 +424,7 @@ class Augment:
         if isinstance(images, int | np.integer):
             if step is None:
                 raise NoseError("pass step=N, the batch's number, or every batch would draw the same ops")
+            # Random numbers stand in for the images' indices, which seed their plans.
             images = random_bits(self.seed, Stream.ROWS, process_rank(self.rank), step, np.arange(images))
         if view:
             images = random_bits(Stream.VIEWS, view, images)
@@ -432,7 +436,7 @@ class Augment:
 
         Args:
             sample: The image and its polygons, from `Sample.of`.
-            plan: One of the plans that `draw` returned.
+            plan: The ops for this image: one of the plans that `draw` returned.
 
         Returns:
             The new sample, with the same polygons in the same order.
@@ -442,7 +446,7 @@ class Augment:
     def each(
         self, samples: Sequence[Sample], plans: Plans, names: Sequence[str] | None = None
     ) -> list[Sample]:
-        """Apply a plan to each sample of a batch, and mix their words if the plans say so.
+        """Augment each sample by its plan of ops, then mix parts among the samples if the plans say so.
 
         Args:
             samples: The images with their polygons, of any sizes.
@@ -464,12 +468,12 @@ class Augment:
         return [Sample(result.image, result.polygons, result.ignore) for result in results]
 
     def apply_batch(self, images: ImageBatch, plans: Sequence[Plan], *, resize: bool = False) -> Tensor:
-        """Apply a plan to each image, on its device, without mixing or normalising.
+        """Augment each image by its plan of ops, on its device, without mixing or normalising.
 
         Args:
             images: An N×C×H×W tensor, or a list of images.
             plans: What `draw` returned for them, or a list of plans.
-            resize: Whether to bring to the recipe's size any results that no crop has.
+            resize: Whether to resize the results to the recipe's size, if no crop has done so.
 
         Returns:
             A new N×C×H×W tensor, of the images' type.
@@ -494,7 +498,7 @@ class Augment:
         Args:
             images: The augmented N×C×H×W batch.
             labels: Its class numbers or soft labels. With None, nothing is mixed.
-            plans: The plans that were applied.
+            plans: What `draw` returned for the batch, which says how to mix it, such as by Mixup.
 
         Returns:
             The inputs, and the soft targets.
@@ -544,7 +548,7 @@ class Augment:
         """
         from .integrations.albumentations import AlbumentationsStage
 
-        # Its own BboxParams say the format, and it hands us corners.
+        # Albumentations converts boxes from the user's format itself, so they reach the pipeline as corners.
         rules = self._pipeline.rules.model_copy(update={"box_format": "xyxy", "normalized_boxes": False})
         own = copy(self)
         own._pipeline = replace(self._pipeline, rules=rules)
@@ -571,10 +575,10 @@ class Augment:
         stages = ", then ".join(map(str, self.stages))
         return f"<Augment of {len(self.ops)} ops, seed {self.seed}: {stages}>"
 
-    # `Loader` makes its own copy with these three.
+    # `Loader` makes its own copy with these three methods.
 
     def _with_data_analysis(self, data: Data, **workers: Unpack[WorkerOptions]) -> Self:
-        """Return a copy that has looked at the data, unless this one has."""
+        """Return a copy that has found which ops are safe on the data; or `self`, if it has already."""
         if self.findings:
             return self
         own = self.with_length(epochs=self.epochs, steps=self.steps)
@@ -599,6 +603,10 @@ class Augment:
         return own
 
     def _build_pipeline(self, rules: TargetRules, value_range: Range | None) -> Pipeline:
+        """Make the pipeline that applies ops to batches, from the recipe's settings.
+
+        `rules` are the user's options for targets, and `value_range` the values of black and white.
+        """
         settings = self.recipe.augment
         has_mosaic = any(isinstance(op, MixOp) and op.effect == "tile" for op in self.ops)
         return Pipeline(
@@ -612,10 +620,12 @@ class Augment:
         )
 
     def _analyse(self, data: Data, **workers: Unpack[WorkerOptions]) -> None:
-        """Find which ops the data allows, if the schedule depends on that."""
-        self.recipe = self.recipe.with_inferred_reset(
-            among=["augment.schedule"]
-        )  # a run chose it for its own data
+        """Find which ops are safe on the data, as `self.findings`, if the schedule depends on that.
+
+        It reads a sample of the dataset, with a `DataLoader` that takes the options in `workers`.
+        """
+        # Forget a schedule that an earlier run inferred from its own data.
+        self.recipe = self.recipe.with_inferred_reset(among=["augment.schedule"])
         settings = self.recipe.augment
         if not isinstance(settings, LabelledAugmentSettings) or not settings.looks_at_data:
             return
@@ -633,11 +643,13 @@ class Augment:
             self._pipeline = replace(self._pipeline, network_input=NetworkInput(self.recipe.augment))
 
     def _length_in_epochs(self) -> float | None:
+        """Return the length of training in epochs. It is a guess if only the number of steps is known."""
         if self.steps is None:
             return self.epochs
         return self.steps / self.steps_per_epoch if self.steps_per_epoch else _EPOCHS_IF_UNKNOWN
 
     def _sampler(self, stage: Stage) -> PlanSampler:
+        """Return the cached sampler that draws each image's random ops in this stage of training."""
         sampler = self._samplers.get(stage)
         if sampler is None:
             sampler = PlanSampler(stage, ops_for_stage(stage, self.ops, self.recipe.augment))
@@ -645,17 +657,22 @@ class Augment:
         return sampler
 
     def _apply_to_sample(self, sample: Sample, plans: Plans) -> Sample:
+        """Augment one image and its polygons. `plans` holds the ops that were drawn for that image alone."""
         with without_row():
             [result] = apply_to_samples([sample], plans, self._pipeline.resample)
         return result
 
     def _apply_stage(self, stage: Stage, image: ImageLike, targets: Value, seed: int) -> tuple[Value, Value]:
-        """Augment one image in a given stage, for a transform in another library's pipeline."""
+        """Augment one image in a given stage, for a transform in another library's pipeline.
+
+        `seed` chooses the image's random ops. The result is the new image and its new targets.
+        """
         plans = self._sampler(stage).draw(self.seed, process_rank(self.rank), [seed])
         return self._pipeline.apply_to_one(image, targets, plans)
 
 
 def _as_sample(image: object, polygons: ArrayLike | None, ignore: ArrayLike | None) -> Sample:
+    """Check that an image is an 8-bit RGB array, and bundle it with its polygons and don't-care flags."""
     if not isinstance(image, np.ndarray) or not is_rgb(image):
         raise NoseError(
             f"the image must be an H×W×3 uint8 RGB NumPy array, not {describe(image)}; "
@@ -665,7 +682,13 @@ def _as_sample(image: object, polygons: ArrayLike | None, ignore: ArrayLike | No
 
 
 def _check_views(view: int | None, views: int | None, plans: object) -> None:
-    """Refuse arguments of the batch call that contradict each other."""
+    """Refuse arguments of `Augment.__call__` that are invalid, or that contradict each other.
+
+    Args:
+        view: The number of one independently augmented view of the batch.
+        views: How many such views to return.
+        plans: The ops to apply, if the user has already drawn them with `draw`.
+    """
     if plans is not None and not isinstance(plans, Plans):  # a list of them has lost the batch's mixing
         raise NoseError(f"plans must be what `draw` returned, not a {type(plans).__name__}")
     if views is not None and (views < 1 or view is not None or plans is not None):

@@ -94,7 +94,7 @@ class Loader(DataLoader[BatchT]):
         sharded: bool | None = None,
         **options: Unpack[LoaderOptions],
     ) -> None:
-        # Lightning builds a loader anew from another's attributes, so ours may come back as arguments.
+        # Lightning builds a loader anew from another's attributes, so `dataset` may be our own wrapper.
         source: AnyData = dataset.source if isinstance(dataset, Wrapper) else dataset
         passed_on: dict[str, Any] = dict(options)
         _check_arguments(source, batch_size, channels, views, passed_on.pop("collate_fn", None))
@@ -115,8 +115,8 @@ class Loader(DataLoader[BatchT]):
         is_stream = isinstance(source, IterableDataset)
         if train and not is_stream and batch_source is None:  # a stream may be good for only one reading
             augment = _analyse(augment, source, sampler, workers)._with_class_count(source)
-        vars(self)["augment"] = augment  # beneath the property, where Lightning looks for it
-        self._clock = Clock(augment, distributed)
+        vars(self)["augment"] = augment  # Lightning looks in `__dict__`, which the property hides
+        self._clock = Clock(augment, distributed)  # the epoch, shared with the sampler and the dataset
         self._batcher = Batcher(batch_source, self._clock, train, views, return_mix, soft_labels, as_dict)
         self._progress = _Progress()
         self._resume_at: _Progress | None = None
@@ -124,6 +124,7 @@ class Loader(DataLoader[BatchT]):
         self._order: EpochSampler | GivenBatches | StreamReader
         reader = ItemReader(channels, _shorter_side(augment) if shrink else 0)
 
+        # Choose what orders the items: a stream's reader, our own sampler, or the user's batch sampler.
         if is_stream:
             if shuffle or sampler is not None or batch_sampler is not None:
                 raise NoseError(
@@ -156,7 +157,7 @@ class Loader(DataLoader[BatchT]):
             )
         else:
             inner = getattr(batch_sampler, "sampler", None)
-            if isinstance(inner, EpochSampler):  # Lightning has wrapped ours, to predict
+            if isinstance(inner, EpochSampler):  # Lightning has wrapped our sampler, to predict
                 inner.only_its_share = True
             self._order = GivenBatches(self._clock, batch_sampler)
             passed_on.update(
@@ -173,11 +174,12 @@ class Loader(DataLoader[BatchT]):
 
     @property
     def sampler(self) -> Any:
-        """Where frameworks look for `set_epoch`. For a stream, which has no sampler, it is the reader."""
+        """The sampler, on which frameworks call `set_epoch`. A stream has none, so its reader stands in."""
         return self._order if isinstance(self._order, StreamReader) else self._sampler
 
     @sampler.setter
     def sampler(self, sampler: object) -> None:
+        """Keep the sampler that `DataLoader.__init__` assigns."""
         self._sampler = sampler
 
     def set_epoch(self, epoch: int) -> None:
@@ -189,7 +191,12 @@ class Loader(DataLoader[BatchT]):
         self._order.set_epoch(epoch, may_repeat=False)
 
     def state_dict(self) -> dict[str, int]:
-        """Return how far the present epoch has come, for `load_state_dict`."""
+        """Return how far the present epoch has come, for `load_state_dict`.
+
+        Returns:
+            The "epoch"; "lap", the earlier passes over the data in that epoch; "step", the batches served in
+            this pass; and for a stream "steps_seen", the batches in its longest pass so far.
+        """
         state = {"epoch": self._progress.epoch, "lap": self._progress.repeat, "step": self._progress.step}
         if isinstance(self._order, StreamReader):
             state["steps_seen"] = self._order.steps_seen
@@ -216,6 +223,10 @@ class Loader(DataLoader[BatchT]):
         return steps
 
     def __iter__(self) -> Iterator[BatchT]:  # type: ignore[override]
+        """Yield one pass of this process's batches, from a saved step if resuming.
+
+        The workers augment each batch. It is mixed and normalised in this process.
+        """
         # Nothing here runs before the first batch is asked for. That matters: on a resume,
         # Lightning makes its iterator before it has set the epoch.
         clock = self._clock
@@ -228,7 +239,8 @@ class Loader(DataLoader[BatchT]):
                 clock.used = step > 0  # peeking at the first batch does not consume the epoch
                 yield finish(batch)
                 if step == first_step and clock.may_repeat and clock.epoch != epoch:
-                    # Lightning has read a batch of a stream before setting the epoch. The rest can be right.
+                    # Lightning read a stream's first batch before it set the epoch. Restart in the
+                    # right epoch, from the second batch.
                     self._resume_at = _Progress(clock.epoch, step=1)
                     yield from self
                     return
@@ -237,11 +249,14 @@ class Loader(DataLoader[BatchT]):
             self._progress = _Progress(epoch + 1)
 
     def _keep_only(self, keys: Collection[str]) -> None:
-        """Leave all other keys of the items out of the batches."""
+        """Keep only the targets with these keys in later batches."""
         self._batcher.kept_keys = keys
 
     def _start_pass(self) -> int:
-        """Count another pass over this epoch, or resume a saved one. Return the step at which it starts."""
+        """Begin a pass over the data, or resume a saved one, and return the step at which it starts.
+
+        A second training pass with no `set_epoch` between is refused, unless a framework sets the epochs.
+        """
         clock = self._clock
         if self.train and clock.used:
             if not clock.may_repeat:
@@ -256,7 +271,10 @@ class Loader(DataLoader[BatchT]):
         return first_step
 
     def _inner_loader(self, first_step: int) -> DataLoader[object]:
-        """Return the loader of this process's unfinished batches. It is kept, so workers can persist."""
+        """Return the plain `DataLoader` that reads and augments this process's batches from `first_step` on.
+
+        Its batches are yet to be mixed and normalised. It is made only once, so that workers can persist.
+        """
         options = {name: getattr(self, name) for name in LoaderOptions.__annotations__ if hasattr(self, name)}
         options["collate_fn"] = self._batcher.begin
         if isinstance(self._order, StreamReader):
@@ -273,7 +291,10 @@ class Loader(DataLoader[BatchT]):
 
 
 def _analyse(augment: Augment, dataset: AnyData, sampler: object, workers: WorkerOptions) -> Augment:
-    """Let `auto` look at the data: only at what a sampler lists, as the rest may be for validation."""
+    """Return an `Augment` that has found which ops are safe on the dataset; or warn, and return `augment`.
+
+    If the sampler lists its indices, only those items are read, as the rest may be for validation.
+    """
     indices = sampler if isinstance(sampler, Sequence) else getattr(sampler, "indices", None)
     data = dataset if indices is None else Subset(dataset, indices)
     try:
@@ -284,7 +305,10 @@ def _analyse(augment: Augment, dataset: AnyData, sampler: object, workers: Worke
 
 
 def _shorter_side(augment: Augment) -> int:
-    """Return the side to which a photograph may be shrunk as it is read, or 0 if it must stay whole."""
+    """Return the shorter side, in pixels, down to which photographs may be shrunk as they are read.
+
+    It is 0, for no shrinking, unless the recipe has an input size and its targets are whole-image labels.
+    """
     settings = augment.recipe.augment
     if not isinstance(settings, LabelledAugmentSettings) or not settings.size or settings.targets != "label":
         return 0
@@ -294,6 +318,7 @@ def _shorter_side(augment: Augment) -> int:
 def _check_arguments(
     dataset: object, batch_size: int, channels: int | None, views: int | None, collate_fn: object
 ) -> None:
+    """Refuse arguments that a `Loader` cannot use. The only `collate_fn` allowed is another `Loader`'s."""
     if isinstance(dataset, DataLoader) or not isinstance(dataset, Sized | IterableDataset):
         raise NoseError(f"pass a data set that has a length, or an IterableDataset, not {describe(dataset)}")
     if not isinstance(dataset, IterableDataset) and not len(dataset):

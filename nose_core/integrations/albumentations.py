@@ -67,6 +67,13 @@ class _OpFunction:
     """An image op's function, which runs an albumentations transform with our seed."""
 
     def __init__(self, name: str, source: Value, *, is_baseline: bool) -> None:
+        """Wrap an albumentations transform as the function of the op called `name`.
+
+        Args:
+            name: The op's name.
+            source: The transform, or a function that makes one for a magnitude from 0 to 1.
+            is_baseline: Whether it is a baseline op, such as a crop, which keeps its `p` and may resize.
+        """
         self.is_fixed = isinstance(source, TheirTransform)
         self._source = source
         self._is_baseline = is_baseline
@@ -78,13 +85,17 @@ class _OpFunction:
             self.__doc__ = source.__doc__ or ""
 
     def __call__(self, image: np.ndarray, magnitude: float, rng: np.random.Generator) -> np.ndarray:
+        """Return an H×W×C image after the transform at this magnitude, at which 0 changes nothing."""
         if magnitude == 0:
             return image
         result = self.run(magnitude, rng, image=image)["image"]
         return self.at_final_size(result, Size.of(image))
 
     def run(self, magnitude: float, rng: np.random.Generator, **data: object) -> dict[str, np.ndarray]:
-        """Call the transform on an image, and on any keypoints and mask."""
+        """Run the albumentations transform at this magnitude, with a seed from `rng`.
+
+        `data` is its keywords: `image`, and perhaps `keypoints` and `mask`. The result has the same keys.
+        """
         pipeline = self._pipeline(magnitude, with_keypoints="keypoints" in data)
         pipeline.set_random_seed(int(rng.integers(2**32)))
         results = pipeline(**data)
@@ -94,19 +105,20 @@ class _OpFunction:
         return results
 
     def at_final_size(self, result: np.ndarray, size: Size) -> np.ndarray:
-        """Scale a result back to the image's size, since only a baseline op may change that."""
+        """Resize a result back to the original's `size`, unless this is a baseline op, which may crop."""
         if self._is_baseline or Size.of(result) == size:
             return result
         return resize(result, size)
 
     def _pipeline(self, magnitude: float, *, with_keypoints: bool) -> A.Compose:
+        """Return a cached `A.Compose` of the transform at this magnitude, which may take keypoints too."""
         key = magnitude, with_keypoints
         if key not in self._pipelines:
             transform = deepcopy(self._source) if self.is_fixed else self._source(magnitude)
             if not self._is_baseline:
-                transform.p = 1
+                transform.p = 1  # the op has already been drawn at random, so it must act
             points = A.KeypointParams("xy", label_fields=["numbers"], remove_invisible=False)
-            with warnings.catch_warnings(action="ignore"):  # that a colour transform has no use for keypoints
+            with warnings.catch_warnings(action="ignore"):  # it warns if a transform ignores keypoints
                 self._pipelines[key] = A.Compose(
                     [transform], keypoint_params=points if with_keypoints else None
                 )
@@ -121,7 +133,12 @@ class _AlbumentationsOp(ImageOp):
     def edit_with_map(
         self, image: np.ndarray, transform: Transform
     ) -> tuple[np.ndarray, Matrix | Bend | None]:
-        """Return the new image, and the map from its points to the old one's if any pixel has moved."""
+        """Apply the transform to an image, and work out how it moved the pixels from a grid of keypoints.
+
+        Returns:
+            The new image, and the map from its points to the old image's: a 3×3 matrix, a `Bend` (a pair of
+            functions) if no matrix fits, or None if no pixel moved.
+        """
         if transform.amount == 0:
             return image, None
         function = cast(_OpFunction, self.function)
@@ -144,7 +161,12 @@ class _AlbumentationsOp(ImageOp):
         return result, self._read_bend(image, transform)
 
     def _read_bend(self, image: np.ndarray, transform: Transform) -> Bend:
-        """Run the transform again on a mask of each pixel's coordinates, and look points up in the result."""
+        """Measure a warp that no matrix describes, by running it again on a mask of pixel coordinates.
+
+        Returns:
+            Two functions of N×2 points: from the warped image to the original, and from the original to the
+            warped image.
+        """
         size = Size.of(image)
         centres = np.mgrid[: size.width, : size.height].T + _CENTRE
         coordinates = np.dstack([centres, np.ones(centres.shape[:2])]).astype(np.float32)
@@ -162,11 +184,15 @@ class _AlbumentationsOp(ImageOp):
         tree = KDTree(sources[is_kept])
 
         def source(points: np.ndarray) -> np.ndarray:
+            """Map N×2 (x, y) points of the warped image to the original, or to NaN where it is blank."""
             x, y = np.nan_to_num(points).astype(int).clip(0, np.subtract(Size.of(moved), 1)).T
             return sources[y, x]
 
         def forward(points: np.ndarray) -> np.ndarray:
-            """Move each point with the nearest kept pixel, so that one which was cut off stays outside."""
+            """Map N×2 (x, y) points of the original image to the warped one.
+
+            Each moves as the nearest surviving pixel did, so a point that was cut off stays outside.
+            """
             _, nearest = tree.query(np.nan_to_num(points))
             return places[nearest] + points - tree.data[nearest]
 
@@ -174,7 +200,10 @@ class _AlbumentationsOp(ImageOp):
 
 
 def _moved_grid(results: dict[str, np.ndarray], count: int) -> np.ndarray | None:
-    """Return where a transform put a grid of `count` keypoints, or None if it lost some."""
+    """Return where a transform put a grid of `count` keypoints, or None if it lost some.
+
+    `results` is what albumentations returned. The points come back as count×2, with pixel centres at halves.
+    """
     moved = np.reshape(results["keypoints"], (-1, 2)).astype(float) + _CENTRE
     if not len(moved) or len(moved) % count:
         return None
@@ -189,19 +218,27 @@ class AlbumentationsStage(A.DualTransform):
     """One stage as an albumentations transform. `Augment.as_albumentations` makes one."""
 
     def __init__(self, stage: StageTransform, p: float = 1, *, swaps_points: bool = False) -> None:
+        """Wrap a stage of augmentation, to be applied with probability `p`.
+
+        `swaps_points` says whether left and right keypoints swap places in a mirror.
+        """
         super().__init__(p=p)
         self.stage = stage
         self.swaps_points = swaps_points
 
     def get_params(self) -> dict[str, int]:
-        """Draw the seed of one image's plan."""
-        # Its own generator is copied into each worker, afresh in each epoch, so alone it would repeat.
+        """Draw the seed that chooses one image's random ops, and return it under "seed"."""
+        # Each worker gets a copy of `py_random` in each epoch, so without the worker's seed it would repeat.
         worker = get_worker_info()
         bits = random_bits(self.py_random.getrandbits(63), worker.seed if worker else 0)
         return {"seed": int(bits[0])}
 
     def apply_with_params(self, params: dict[str, int], *_: object, **data: Value) -> dict[str, Value]:
-        """Augment the image and all its targets at once, because one plan moves them all."""
+        """Augment the image and all its targets at once, because one random draw moves them all.
+
+        `params` holds the seed. `data` is albumentations' `image`, `mask`, `bboxes` and so on, and the result
+        has the same keys.
+        """
         if "image" not in data:
             raise NoseError(f"a NOSE stage takes one image=, not {', '.join(data)}")
         kinds = {}
@@ -219,20 +256,26 @@ class AlbumentationsStage(A.DualTransform):
         return {**data, **results, "image": image}
 
     def _to_targets(self, key: str, kind: str, value: np.ndarray, size: Size) -> dict[Hashable, np.ndarray]:
-        """Convert one of albumentations' targets to ours."""
+        """Convert one of albumentations' targets into entries of the dict of targets that NOSE takes.
+
+        Args:
+            key: The target's keyword in the call.
+            kind: The built-in target that it is treated as, such as "mask" or "bboxes".
+            value: The target. A row of boxes is four normalised corners, followed by labels.
+            size: The image's width and height.
+        """
         if kind == "mask":
             return {(key, "mask"): value}
         if kind == "masks":  # as floats, which never take the ignore index
             return {(key, number, "mask"): mask.astype(float) for number, mask in enumerate(value)}
-        if key == "bboxes":  # whose rows go on with their labels
+        if key == "bboxes":  # whole rows go along as "labels", so that they are dropped with their boxes
             return {"boxes": value[:, :4] * np.tile(size, 2), "labels": value}
         if key == "keypoints" and self.swaps_points and self.processors[key].params.remove_invisible:
             raise NoseError(
                 "mirror_pairs goes by the points' numbers, so pass remove_invisible=False to KeypointParams"
             )
-        if key == "keypoints" and not {"a", "s"} & set(
-            self.processors[key].params.format
-        ):  # no angle or scale
+        # Keypoints whose format has an angle ("a") or a scale ("s") cannot be moved.
+        if key == "keypoints" and not {"a", "s"} & set(self.processors[key].params.format):
             return {key: np.c_[_shift(value, _CENTRE), np.ones(len(value))]}
         raise NoseError(
             f"a NOSE stage moves one image, its masks, its bboxes and its keypoints' places, but not {key!r}"
@@ -241,7 +284,16 @@ class AlbumentationsStage(A.DualTransform):
     def _from_targets(
         self, key: str, kind: str, given: Value, moved: dict[Hashable, np.ndarray], size: Size
     ) -> np.ndarray:
-        """Convert the moved targets back to the one of albumentations' that was `given`."""
+        """Convert one augmented target back to albumentations' format.
+
+        Args:
+            key: The target's keyword in the call.
+            kind: The built-in target that it is treated as: "mask", "masks", "bboxes" or "keypoints".
+            given: The target before augmenting, which gives the type and the keypoints' extra columns.
+            moved: All the augmented targets. Boxes are in pixels, "labels" has each box's original row (four
+                corners, then labels), and keypoints are (x, y, visible).
+            size: The augmented image's width and height.
+        """
         if kind == "mask":
             return np.ascontiguousarray(moved[key, "mask"])
         if kind == "masks":

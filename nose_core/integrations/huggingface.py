@@ -46,7 +46,10 @@ class AugmentedTrainer(Trainer):
         return self._make_loader(self.train_dataset, augment, self._train_batch_size, train=True)
 
     def get_eval_dataloader(self, eval_dataset: AnyData = None) -> DataLoader[TargetDict]:
-        """Return a loader for this dataset, for the trainer's own of this name, or for its only one."""
+        """Return a loader that only resizes and normalises an evaluation set.
+
+        `eval_dataset` is a dataset, the name of one of the trainer's own, or None for its only one.
+        """
         own: AnyData = self.eval_dataset
         if isinstance(eval_dataset, str):
             return self.get_test_dataloader(own[eval_dataset])
@@ -63,7 +66,11 @@ class AugmentedTrainer(Trainer):
         return_outputs: bool = False,  # noqa: FBT001, FBT002 (as in `Trainer`)
         num_items_in_batch: Tensor | int | None = None,
     ) -> Any:
-        """Compute the loss as `Trainer` does, but with the labels mixed as the images were."""
+        """Compute the loss as `Trainer` does, but with the labels mixed as the images were.
+
+        In `inputs`, "mix_partner" has the rows that each image was mixed with, as by Mixup, and "mix_weight"
+        has their shares. With `return_outputs`, the result is the loss and the model's outputs.
+        """
         inputs = dict(inputs)
         partners = inputs.pop("mix_partner", None)
         weights = inputs.pop("mix_weight", None)
@@ -75,7 +82,7 @@ class AugmentedTrainer(Trainer):
         if partners is not None and torch.is_tensor(labels) and labels.ndim <= 2:  # masks are mixed already
             are_classes = labels.ndim == 1 and not labels.is_floating_point()
             if are_classes and not self.compute_loss_func:
-                # The model would take soft targets for several labels at once, so it gets none.
+                # The model would mistake soft targets for a multi-label problem, so the loss is taken here.
                 del inputs["labels"]
                 outputs = model(**inputs)
                 logits = outputs["logits"] if isinstance(outputs, dict) else outputs[0]
@@ -89,6 +96,7 @@ class AugmentedTrainer(Trainer):
     def _make_loader(
         self, dataset: AnyData, augment: Augment, batch_size: int, *, train: bool
     ) -> DataLoader[TargetDict]:
+        """Make a `Loader` of dict batches by the `TrainingArguments`, and prepare it with Accelerate."""
         args = self.args
         options: LoaderOptions = {
             "num_workers": args.dataloader_num_workers,
@@ -114,7 +122,10 @@ class AugmentedTrainer(Trainer):
 
 
 def _mix_labels(labels: Tensor, partners: Tensor, weights: Tensor) -> Tensor:
-    """Move each image's labels towards those of its partners, by their weights."""
+    """Blend each image's labels with those of the images that it was mixed with, as Mixup does.
+
+    `partners` has those images' rows in the batch, as N or N×K, and `weights` has their shares.
+    """
     count = len(labels)
     own = labels.float().reshape(count, 1, -1)
     theirs = own[partners.view(count, -1), 0]

@@ -22,6 +22,7 @@ class StageTransform:
     """
 
     def __init__(self, stage: Stage, apply_stage: ApplyStage) -> None:
+        """Keep a stage of augmentation, and the function of (stage, image, targets, seed) that applies it."""
         self.stage = stage
         self._apply_stage = apply_stage
 
@@ -44,7 +45,7 @@ class StageTransform:
         return results if len(inputs) > 1 else results[0]
 
     def apply(self, image: Value, targets: Value, seed: int) -> tuple[Value, Value]:
-        """Augment an image and a dict of targets, or None, by the plan that this seed gives."""
+        """Augment an image and its dict of targets (or None), and return both. `seed` chooses the ops."""
         return self._apply_stage(self.stage, image, targets, seed)
 
     def __repr__(self) -> str:
@@ -61,7 +62,7 @@ def _flatten(value: Value, path: Path = ()) -> Iterator[tuple[Path, Value]]:
 
 
 def _unflatten(value: Value, leaves: Mapping[Path | None, Value], path: Path = ()) -> Value:
-    """Return a structure like this one, which holds these leaves."""
+    """Rebuild the nested structure `value`, with each leaf replaced by the one at its path in `leaves`."""
     if not _is_a_container(value, path):
         return leaves[path]
     parts = {key: _unflatten(inner, leaves, (*path, key)) for key, inner in _entries(value)}
@@ -73,11 +74,16 @@ def _unflatten(value: Value, leaves: Mapping[Path | None, Value], path: Path = (
 
 
 def _entries(container: Value) -> Iterable[tuple[Hashable, Value]]:
+    """Return a dict's (key, value) pairs, or a sequence's (index, value) pairs."""
     return container.items() if isinstance(container, Mapping) else enumerate(container)
 
 
 def _is_a_container(value: Value, path: Path) -> bool:
-    """Return whether this holds several targets. A list is one, unless it has an image or a table in it."""
+    """Return whether a value in a transform's nested inputs holds several targets, and is not itself one.
+
+    `path` is the keys that lead to the value. Dicts and the root are containers. So is a list with an image
+    or a 2-D or larger array in it, unless its key names one target, as "boxes" does.
+    """
     if isinstance(value, Mapping) or not path:
         return True
     if not isinstance(value, list | tuple) or path[-1] in SPATIAL_NAMES:
@@ -86,17 +92,25 @@ def _is_a_container(value: Value, path: Path) -> bool:
 
 
 def _holds_an_array(value: Value) -> bool:
+    """Return whether this is a PIL image or an array of two or more dimensions, or a dict that has one."""
     if isinstance(value, Mapping):
         return any(_holds_an_array(inner) for inner in value.values())
     return isinstance(value, Image.Image) or getattr(value, "ndim", 0) > 1
 
 
 def _may_be_the_image(path: Path, leaf: Value) -> bool:
+    """Return whether an input looks like an image, and neither its type nor its key makes it a target.
+
+    `path` is the keys that lead to `leaf` in the transform's nested inputs.
+    """
     return is_one_image(leaf) and type(leaf).__name__ not in SPATIAL_TYPES and path[-1] not in SPATIAL_NAMES
 
 
 def _rank_as_image(path: Path, leaf: Value) -> int:
-    """Rank a candidate for the image: torchvision's `Image` first, then one that is so named, then any."""
+    """Rank an input as a candidate for the image, from 0 (the likeliest) to 3.
+
+    Being torchvision's `Image` counts most, and then having "image" or "img" as the last key of `path`.
+    """
     is_typed = torch.is_tensor(leaf) and type(leaf).__name__ == "Image"
     is_named = path[-1] in ("image", "img")
     if is_typed:
@@ -105,7 +119,7 @@ def _rank_as_image(path: Path, leaf: Value) -> int:
 
 
 def _blank_image_for(leaves: Mapping[Path, Value]) -> torch.Tensor:
-    """Return a black image, for tv_tensors that come without one."""
+    """Return a black 3×H×W image of the size of the tv_tensors in `leaves`, which came without an image."""
     for leaf in leaves.values():
         if type(leaf).__name__ in SPATIAL_TYPES:
             height, width = getattr(leaf, "canvas_size", shape_of(leaf)[-2:])

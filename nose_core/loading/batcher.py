@@ -34,7 +34,10 @@ class PendingBatch:
     as_lists: bool  # whether several views were asked for
 
     def finish(self) -> Value:
-        """Mix and normalise each view, and return the batch that the training loop gets."""
+        """Mix and normalise each view, and return the batch that the training loop gets.
+
+        With several views (independent augmentations of the batch), each part of it is a list, by view.
+        """
         batches = [self.layout.arrange(*view.finish()) for view in self.views]
         if not self.as_lists:
             return batches[0]
@@ -43,7 +46,10 @@ class PendingBatch:
         return join_views(batches)
 
     def pin_memory(self) -> Value:
-        """Finish the batch and pin it. With `pin_memory=True`, `DataLoader` calls this in its own thread."""
+        """Mix, normalise and pin the batch. With `pin_memory=True`, `DataLoader` calls this in a thread.
+
+        A `NoseError` is returned, for the main thread to raise.
+        """
         try:
             return _pin(self.finish())
         except NoseError as error:
@@ -77,11 +83,22 @@ class Batcher:
     _augments: dict[tuple[int | None, int], Augment] = field(default_factory=dict)
 
     def __call__(self, entries: Sequence[Entry]) -> Value:
-        """Return the finished batch, for a framework that has built its own loader from our parts."""
+        """Collate and augment a batch's items, and then mix and normalise them, all in this process.
+
+        A framework that has rebuilt the loader, as Accelerate does, calls this as its `collate_fn`.
+        """
         return finish(self.begin(entries))
 
     def begin(self, entries: Sequence[Entry]) -> Value:
-        """Do a worker's share of a batch, for `finish`. Return any error, to spare it a traceback."""
+        """Collate and augment a batch's items in a worker, and leave mixing and normalising to `finish`.
+
+        Args:
+            entries: The items, each with its index in the dataset and its batch's place in training.
+
+        Returns:
+            The batch; None if there are no entries; or a `NoseError`, which is returned so that `DataLoader`
+            adds no worker's traceback to it.
+        """
         if not entries:
             return None
         try:
@@ -94,6 +111,12 @@ class Batcher:
             return error
 
     def _begin(self, entries: Sequence[Entry]) -> Value:
+        """Build a batch from `entries`: the dataset's items, each with its index and its step of training.
+
+        Returns:
+            The dataset's own batch, if it loads whole batches; a resized and normalised batch, for
+            validation; or else a `PendingBatch`, which is augmented but not yet mixed or normalised.
+        """
         for entry in entries:
             if isinstance(entry.item, NoseError):
                 raise entry.item
@@ -122,8 +145,17 @@ class Batcher:
     def _draw(
         self, entries: Sequence[Entry], images: int | Sequence[int], view: int = 0
     ) -> tuple[Augment, Plans]:
-        """Draw the plans of a batch at its position in training, and return the `Augment` that drew them."""
-        # Accelerate pads the last batch with the epoch's first items.
+        """Draw each image's random ops for a batch, at the epoch and step that its items carry.
+
+        Args:
+            entries: The batch's items, each with the batch's position in training.
+            images: The number of images, or their indices in the dataset.
+            view: Which independent augmentation of the batch to draw.
+
+        Returns:
+            This process's copy of the `Augment`, and the plans (each image's ops) that it drew.
+        """
+        # Take the latest position, since Accelerate pads the last batch with the epoch's first items.
         position = max(cast(Position, entry.position) for entry in entries)
         key = position.steps_per_epoch, position.rank
         if key not in self._augments:
@@ -137,13 +169,24 @@ class Batcher:
                     "a stream has no length, so pass steps_per_epoch=N to Augment, to start in a later epoch"
                 )
             step += position.steps_before
-        view += position.view * _MOST_VIEWS
+        view += position.view * _MOST_VIEWS  # so that batches which share a step draw different ops
         return augment, augment.draw(images, epoch=position.epoch, step=step, view=view)
 
     def _gather_targets(
         self, items: Sequence[Item], images: Images, *, as_dict: bool, soft: bool
     ) -> tuple[Layout, Value]:
-        """Return the layout and the targets: a dict for each image if they list objects, or else columns."""
+        """Collect the targets of a batch's items, and note the form in which to hand the batch over.
+
+        Args:
+            items: The dataset's items.
+            images: Their images.
+            as_dict: Whether the batch will be a dict, for `model(**batch)`.
+            soft: Whether labels will become soft labels.
+
+        Returns:
+            The batch's layout, and the targets: a dict for each image if they list objects, or else a dict
+            with a list under each key, or None if there are none.
+        """
         pipeline = self.clock.augment._pipeline
         usual = pipeline.usual_target
         forms = {
@@ -168,7 +211,11 @@ class Batcher:
         return layout, rows if _lists_objects(targets) else by_key(rows) or None
 
     def _as_dict(self, item: Item, bare_key: str | None) -> dict[Hashable, Value]:
-        """Return all of an item's targets by key, less any that the model does not take."""
+        """Return all of an item's targets by key, less any that the model does not take.
+
+        A target that came with no key goes under `bare_key`. Any further values of a tuple item go under
+        their positions in the tuple.
+        """
         named = {bare_key: item.targets} if bare_key else item.targets or {}
         kept = {key: value for key, value in named.items() if self.kept_keys is None or key in self.kept_keys}
         if named and not kept and self.train:
@@ -179,7 +226,7 @@ class Batcher:
 
 
 def finish(batch: Value) -> Value:
-    """Finish what `Batcher.begin` returned, or raise it."""
+    """Mix and normalise a batch that a worker has sent, if it needs that; or raise the worker's error."""
     if isinstance(batch, NoseError):
         raise batch
     if isinstance(batch, PendingBatch):

@@ -32,7 +32,11 @@ class Clock:
     may_repeat: bool = False
 
     def set_epoch(self, epoch: int, *, may_repeat: bool = True) -> None:
-        """Start an epoch. A framework sets every one, so if it reads the data twice in one, it means to."""
+        """Start an epoch, in which no pass over the data has yet been made.
+
+        `may_repeat` allows several passes in this epoch. It is True for frameworks, which never forget to set
+        the epoch, so that a second pass is deliberate.
+        """
         self.epoch = epoch
         self.repeat = 0
         self.used = False
@@ -51,7 +55,13 @@ class Clock:
         return self.augment.seed
 
     def position(self, step: int, steps_per_epoch: int | None, process: int = 0) -> Position:
-        """Return the position of a batch of this epoch. `process` is for a framework that deals them out."""
+        """Return the place in training of a batch of this epoch, from which its random ops are drawn.
+
+        Args:
+            step: The batch's number within the epoch.
+            steps_per_epoch: The batches in an epoch, if known.
+            process: The process that will get the batch, if a framework deals batches out among them.
+        """
         return Position(
             epoch=self.epoch,
             step=step,
@@ -63,7 +73,11 @@ class Clock:
 
 
 def batch_bounds(count: int, batch_size: int, processes: int, *, drop_last: bool) -> list[int]:
-    """Return where each step's samples start, over all processes, and where the last ones end."""
+    """Cut an epoch of `count` samples into steps, each of which has a batch for every process.
+
+    Returns:
+        The offset at which each step's samples start, and then the offset at which the last step ends.
+    """
     bounds = list(range(0, count + 1, batch_size * processes))
     left_over = count - bounds[-1]
     if drop_last or not left_over:
@@ -74,5 +88,8 @@ def batch_bounds(count: int, batch_size: int, processes: int, *, drop_last: bool
 
 
 def fewest_in_a_step(batch_size: int, processes: int) -> int:
-    """Count the samples that a step needs. A process with none would hang, and one breaks batch norm."""
+    """Return the fewest samples that a training step may have, over all processes.
+
+    Each needs two, unless `batch_size` is 1: with none it would hang, and one sample breaks batch norm.
+    """
     return min(2, batch_size) * processes

@@ -26,7 +26,7 @@ class Index(int):
 
 
 def at_position(indices: Iterable[int], position: Position) -> list[Index]:
-    """Return a batch's indices, each carrying its position."""
+    """Return a batch's indices as ints that also carry `position`, the batch's epoch and step, to workers."""
     batch = [Index(index) for index in indices]
     for index in batch:
         index.position = position
@@ -46,17 +46,22 @@ class EpochSampler(DistributedSampler[int]):
     only_its_share: bool = False  # whether iterating it leaves out the other processes' indices
 
     def set_epoch(self, epoch: int, *, may_repeat: bool = True) -> None:
-        """Start an epoch, in the user's sampler too."""
+        """Start an epoch, in the user's sampler too. `may_repeat` allows several passes over the data."""
         self.clock.set_epoch(epoch, may_repeat=may_repeat)
         _pass_on_epoch(self.users_sampler, epoch)
 
     def __len__(self) -> int:
+        """Count the indices that iterating yields: this process's alone, or else those of all processes."""
         if self.only_its_share:
             return sum(len(batch) for batch in self.batches())
         return self._sample_count()
 
     def __iter__(self) -> Iterator[int]:
-        """Yield every process's indices, for Accelerate, which deals out the batches itself."""
+        """Yield the epoch's dataset indices, each of which carries its batch's epoch and step.
+
+        They are those of every process, for Accelerate, which deals out the batches itself. With
+        `only_its_share`, they are this process's alone.
+        """
         if self.only_its_share:
             for batch in self.batches():
                 yield from batch
@@ -72,7 +77,7 @@ class EpochSampler(DistributedSampler[int]):
             yield from at_position(order[start : start + self.batch_size], position)
 
     def batches(self) -> Iterator[list[Index]]:
-        """Yield this process's batches."""
+        """Yield this process's batches, as dataset indices that carry their batch's epoch and step."""
         order = self._order()
         bounds = self._bounds()
         sharers = self._sharers()
@@ -85,6 +90,7 @@ class EpochSampler(DistributedSampler[int]):
         return len(self._bounds()) - 1
 
     def _bounds(self) -> list[int]:
+        """Return the offset in the epoch's samples at which each step starts, and where the last ends."""
         count = self._sample_count()
         sharers = self._sharers()
         if count < sharers:
@@ -92,10 +98,11 @@ class EpochSampler(DistributedSampler[int]):
         return batch_bounds(count, self.batch_size, sharers, drop_last=self.drop_last)
 
     def _sample_count(self) -> int:
+        """Count an epoch's samples: those of the user's sampler, or else the whole dataset."""
         return self.count if self.users_sampler is None else len(cast(Sized, self.users_sampler))
 
     def _sharers(self) -> int:
-        """Count the processes among which this sampler shares out the samples."""
+        """Count the processes among which to share out the samples: 1 if the user's sampler does that."""
         return self.clock.processes if self.users_sampler is None else 1
 
     def _order(self) -> np.ndarray:
@@ -118,27 +125,33 @@ class GivenBatches:
     batch_sampler: Iterable[Sequence[int]]
 
     def set_epoch(self, epoch: int, *, may_repeat: bool = True) -> None:
-        """Start an epoch, in the batch sampler and its sampler too."""
+        """Start an epoch, in the batch sampler and its sampler too.
+
+        `may_repeat` allows several passes over the data in this epoch.
+        """
         self.clock.set_epoch(epoch, may_repeat=may_repeat)
         _pass_on_epoch(self.batch_sampler, epoch)
         _pass_on_epoch(getattr(self.batch_sampler, "sampler", None), epoch)
 
     @property
     def sampler(self) -> "GivenBatches":
-        """Where frameworks look for `set_epoch`."""
+        """This object itself, since frameworks call `batch_sampler.sampler.set_epoch`."""
         return self
 
     @property
     def batch_size(self) -> int | None:
-        """The batch sampler's, which frameworks read."""
+        """The wrapped batch sampler's batch size, if it has one. Frameworks read it."""
         return getattr(self.batch_sampler, "batch_size", None)
 
     def steps_per_epoch(self) -> int | None:
-        """Count the batches, if the batch sampler can."""
+        """Count the wrapped batch sampler's batches, or return None if it has no length."""
         return len(self.batch_sampler) if isinstance(self.batch_sampler, Sized) else None
 
     def batches(self) -> Iterator[Sequence[int]]:
-        """Yield the batches with their positions. Those of `nose run` span epochs, and come with theirs."""
+        """Yield the wrapped batch sampler's batches, as indices that carry their batch's epoch and step.
+
+        A `PlacedBatch` already knows its own, since it comes from a sampler that spans several epochs.
+        """
         steps = self.steps_per_epoch()
         for step, batch in enumerate(self.batch_sampler):
             if isinstance(batch, PlacedBatch):
@@ -157,6 +170,7 @@ class PlacedBatch(list[int]):
     """A batch's indices, from a batch sampler that knows where in training the batch is."""
 
     def __init__(self, indices: Iterable[int], position: Position) -> None:
+        """Hold a batch's dataset indices, with `position`: its epoch and step in training."""
         super().__init__(indices)
         self.position = position
 
@@ -169,10 +183,12 @@ class RemainingBatches:
     first_step: int = 0
 
     def __iter__(self) -> Iterator[Sequence[int]]:
+        """Yield the epoch's batches of indices, less those before `first_step`."""
         return islice(self.order.batches(), self.first_step, None)
 
 
 def _pass_on_epoch(sampler: object, epoch: int) -> None:
+    """Tell a sampler the epoch, if it has a `set_epoch`."""
     if hasattr(sampler, "set_epoch"):
         sampler.set_epoch(epoch)
 
@@ -188,7 +204,10 @@ class BatchSource(ABC):
 
     @abstractmethod
     def load_batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> object:
-        """Return the batch of these items, given their plans."""
+        """Load the items at these indices as one batch.
+
+        `plans` holds the random ops that were drawn for each item, and `augment` can apply them.
+        """
 
 
 class Indexed(Wrapper, Dataset[object]):
@@ -197,17 +216,28 @@ class Indexed(Wrapper, Dataset[object]):
     _reader: ItemReader
 
     def __init__(self, source: AnyData, reader: ItemReader, order: EpochSampler | GivenBatches) -> None:
+        """Wrap the user's dataset, and expose the `set_epoch` of the sampler `order` to frameworks.
+
+        `reader` takes each item apart into its image and its targets.
+        """
         self._set_own(source=source, _reader=reader, set_epoch=order.set_epoch)
 
     def __getstate__(self) -> dict[str, object]:
-        """Leave out the sampler, which workers have no use for, and which may not pickle."""
+        """Pickle without `set_epoch`, whose sampler workers have no use for, and which may not pickle."""
         return {name: value for name, value in vars(self).items() if name != "set_epoch"}
 
     def __getitem__(self, index: int) -> object:
         return self.source[index]
 
     def __getitems__(self, indices: Sequence[int]) -> list[Entry]:
-        """Read a batch's items. `DataLoader` calls this in place of `__getitem__`."""
+        """Read a batch's items. `DataLoader` calls this in place of `__getitem__`.
+
+        The first call also chooses between grey and RGB, from a sample of the dataset.
+
+        Returns:
+            An entry for each index: its batch's position in training, the index, and the item. A dataset that
+            loads whole batches gives None as the item, and an unusable item gives its error.
+        """
         positions = [getattr(index, "position", None) for index in indices]
         if isinstance(self.source, BatchSource):
             return [
@@ -225,4 +255,5 @@ class Indexed(Wrapper, Dataset[object]):
         ]
 
     def _item(self, index: int) -> object:
+        """Read one item of the user's dataset, whose photograph may be shrunk as it is decoded."""
         return item_at(self.source, int(index), self._reader.shorter_side)

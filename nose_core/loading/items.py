@@ -40,9 +40,12 @@ class ItemReader:
     channels: int | None = None
 
     def choose_channels(self, sample: Iterable[tuple[int, object]]) -> None:
-        """Take the requested channels; or else 1 if these numbered items are all grey, and 3 if not."""
+        """Set `channels`, which every image is then given: as requested, or else 1 if all are grey, or 3.
+
+        `sample` holds the (index, item) pairs to judge by.
+        """
         if get_worker_info():
-            cv2.setNumThreads(0)
+            cv2.setNumThreads(0)  # the workers already run in parallel
         if self.requested_channels:
             self.channels = self.requested_channels
             return
@@ -50,7 +53,16 @@ class ItemReader:
         self.channels = 1 if are_grey else 3
 
     def entry(self, position: Position | None, number: int, given: object) -> Entry:
-        """Read one item. An error is returned, to be raised in the main process."""
+        """Take one item of the dataset apart, and make its image ready for batching.
+
+        Args:
+            position: The epoch and step of the item's batch, which is passed along.
+            number: The item's index in the dataset.
+            given: The item, as the dataset returned it.
+
+        Returns:
+            The position, the index, and the item; or in its place an error, for the main process to raise.
+        """
         try:
             item = Item.of(given, number)
             image = item.image
@@ -61,6 +73,10 @@ class ItemReader:
             return Entry(position, number, error)
 
     def _with_channels(self, image: Tensor, number: int) -> Tensor:
+        """Convert a C×H×W image to the chosen channels. An error calls it by `number`, its item's index.
+
+        Grey always becomes RGB if need be, but colour becomes grey only if the user asked for that.
+        """
         if len(image) == 1 and self.channels == 3:
             return image.expand(3, -1, -1)
         if len(image) == 3 and self.channels == 1:
@@ -75,7 +91,7 @@ class ItemReader:
 
 
 def _has_only_labels(item: Item) -> bool:
-    """Return whether an item has only a label, or a row of them, and single values: nothing in pixels."""
+    """Return whether an item's targets are only labels and scalars, which no resizing would affect."""
     named = item.targets if isinstance(item.targets, Mapping) else {"label": item.targets}
     for key, value in (*named.items(), *enumerate(item.others)):
         most_dimensions = 1 if key in LABEL_NAMES else 0
@@ -93,15 +109,17 @@ class Wrapper:
     source: AnyData
 
     def _set_own(self, **attributes: object) -> None:
-        """Set attributes of the wrapper itself."""
+        """Set attributes of the wrapper itself, since plain assignment sets them on the wrapped dataset."""
         vars(self).update(attributes)
 
     def __getattr__(self, name: str) -> Value:
+        """Read an attribute that the wrapper lacks from the wrapped dataset."""
         if name.startswith("__") or "source" not in vars(self):  # as while it is unpickled
             raise AttributeError(name)
         return getattr(self.source, name)
 
     def __setattr__(self, name: str, value: object) -> None:
+        """Set an attribute on the wrapped dataset, and not on the wrapper."""
         setattr(self.source, name, value)
 
     def __len__(self) -> int:

@@ -35,7 +35,17 @@ class Layout:
     one_logit: bool
 
     def arrange(self, inputs: Tensor, targets: Value, partners: Partners | None = None) -> Value:
-        """Return the batch that the training loop gets."""
+        """Collate a batch's targets, and return the batch in the form that the dataset's items had.
+
+        Args:
+            inputs: The normalised images.
+            targets: A dict with all the images' values under each key, a dict for each image, or None.
+            partners: Which images each was mixed with, and their weights, if the user asked for that.
+
+        Returns:
+            A dict for `model(**batch)`; or else `(inputs, targets)`, followed by any further values that the
+            items' tuples had, and then by any `partners`.
+        """
         if self.as_dict and _has_nested_labels(targets):
             targets = by_key(targets)
         if isinstance(targets, Mapping):
@@ -50,7 +60,10 @@ class Layout:
         return inputs, targets, *others, partners
 
     def _collate(self, key: Hashable, column: Column) -> Column:
-        """Join a column into a tensor, unless it holds names, lists, or arrays of mixed shapes."""
+        """Join one key's values, one for each image, into a tensor.
+
+        Names, lists, and arrays of mixed shapes are returned as they are.
+        """
         try:
             if (key,) in self.plain_labels:
                 return self._collate_labels(column)
@@ -74,7 +87,10 @@ class Layout:
 
 
 def _as_model_arguments(inputs: Tensor, targets: Value, partners: Partners | None) -> dict[str, Value]:
-    """Return a batch as the keywords of a Hugging Face model, which calls its main target "labels"."""
+    """Return a batch as the keywords of a Hugging Face model, which calls its main target "labels".
+
+    `partners` says which images each was mixed with, and becomes "mix_partner" and "mix_weight".
+    """
     batch = {MODEL_KEY: inputs}
     if isinstance(targets, Mapping):
         batch.update(targets)
@@ -96,7 +112,7 @@ def _has_nested_labels(targets: Value) -> bool:
 
 
 def _pop(targets: Value, key: Hashable) -> Column:
-    """Take a column out of a dict of columns, or out of a dict for each image."""
+    """Remove a key from a batch's targets (one dict, or one for each image), and return its values."""
     if isinstance(targets, dict):
         return targets.pop(key)
     return [row.pop(key) for row in targets]

@@ -31,7 +31,15 @@ class Sharding(Enum):
 
 
 def find_sharding(stream: AnyData, options: WorkerOptions, *, sharded: bool | None) -> Sharding:
-    """Return how to divide a stream among the workers. `sharded` is what the user says of it, if anything."""
+    """Decide how to divide a stream among a `DataLoader`'s workers, so that each item comes once.
+
+    It compares the first items that each worker reads. If they are alike, the loader must divide them.
+
+    Args:
+        stream: The iterable dataset.
+        options: The `DataLoader`'s arguments that concern workers.
+        sharded: Whether the user says that the stream splits itself among workers, or None.
+    """
     if options.get("num_workers", 0) < 2 or sharded:
         return Sharding.BY_THE_STREAM
     first_reads = read_beginnings(stream, options)
@@ -60,7 +68,7 @@ def _is_split_webdataset(stream: AnyData) -> bool:
 
 
 def read_beginnings(stream: AnyData, options: WorkerOptions) -> list[bytes]:
-    """Return a digest of the first few items that each worker reads."""
+    """Return, for each `DataLoader` worker, a hash of the first few items that it reads from a stream."""
     loader = DataLoader(
         _Beginning(stream),
         batch_size=None,
@@ -85,11 +93,12 @@ class _Beginning(Wrapper, IterableDataset[bytes]):
         self._set_own(source=source)
 
     def __iter__(self) -> Iterator[bytes]:
+        """Yield one hash of the wrapped stream's first few images and targets, to compare workers by."""
         worker = get_worker_info()
-        if worker and worker.dataset is self:  # a worker that does nothing else, so nothing need be restored
+        if worker and worker.dataset is self:  # this worker is thrown away, so its seeds can be overwritten
             seed_alike(0)
         digest = hashlib.sha256()
-        with suppress(NoseError):  # which the real pass will raise
+        with suppress(NoseError):  # training will raise it when it reads that item
             for number, given in enumerate(islice(self.source, _ITEMS_COMPARED)):
                 image, *targets = Item.of(given, number)
                 without_addresses = re.sub(r"0x\w+", "", repr(targets))

@@ -15,7 +15,7 @@ from .clock import Clock, Position, batch_bounds, fewest_in_a_step
 from .items import ITEMS_FOR_CHANNELS, Entry, ItemReader, Wrapper
 from .sharding import Sharding, read_beginnings, seed_alike
 
-_STEPS_SEEN = 3  # its place in shared memory, after the epoch, the repeat and the first step
+_STEPS_SEEN = 3  # the index of `steps_seen` in shared memory, after the epoch, the repeat and the first step
 
 NumberedItem = tuple[int, object]
 
@@ -37,6 +37,17 @@ class StreamReader:
         sharding: Sharding,
         workers: WorkerOptions,
     ) -> None:
+        """Set up the reading of a stream.
+
+        Args:
+            source: The user's iterable dataset.
+            reader: What takes each item apart into its image and its targets.
+            clock: The present epoch, which the loader shares.
+            batch_size: The items in one process's batch.
+            drop_last: Whether to drop a last batch that is not full.
+            sharding: How the items are divided among the workers.
+            workers: The `DataLoader`'s arguments that concern workers.
+        """
         self.source = source
         self._reader = reader
         self._clock = clock
@@ -45,18 +56,22 @@ class StreamReader:
         self._loader_shards = sharding is Sharding.BY_THE_LOADER
         self._worker_options = workers
         self._has_workers = workers.get("num_workers", 0) > 0
+        # Shared with the workers: the epoch, the earlier passes in it, the first step, and `steps_seen`.
         self._shared = torch.zeros(_STEPS_SEEN + 1, dtype=torch.int64)
         self._sharers: int | None = None  # the processes that read the same items, once they have compared
-        self._share = 0  # this one's number among them
+        self._share = 0  # this process's number among them
         self.tell_workers()
 
     def set_epoch(self, epoch: int, *, may_repeat: bool = True) -> None:
-        """Start an epoch, in the workers too."""
+        """Start an epoch, in the workers too. `may_repeat` allows several passes over the stream."""
         self._clock.set_epoch(epoch, may_repeat=may_repeat)
         self.tell_workers()
 
     def tell_workers(self, first_step: int = 0) -> None:
-        """Put the clock's state where workers can read it, with the step at which to start."""
+        """Write to shared memory, for the workers: the epoch, the earlier passes in it, and `first_step`.
+
+        `first_step` is the step at which a resumed pass starts.
+        """
         if self._has_workers:
             self._shared.share_memory_()
         self._shared[:_STEPS_SEEN] = torch.tensor([self._clock.epoch, self._clock.repeat, first_step])
@@ -66,15 +81,19 @@ class StreamReader:
 
     @property
     def steps_seen(self) -> int:
-        """The number of steps in the longest pass so far."""
+        """The number of steps in the longest pass over the stream so far, which workers share."""
         return int(self._shared[_STEPS_SEEN])
 
     @steps_seen.setter
     def steps_seen(self, steps: int) -> None:
+        """Record a pass of this many steps in the workers' shared memory, if it is the longest so far."""
         self._shared[_STEPS_SEEN] = max(self.steps_seen, steps)
 
     def compare_with_other_processes(self) -> None:
-        """Find whether the processes read the same items, and so must share them. It waits for them all."""
+        """Find, once, whether all distributed processes read the same items, and so must share them out.
+
+        It compares hashes of their first items, so it waits for every process.
+        """
         if self._sharers is not None or self._clock.processes == 1:
             return
         digests: list[bytes | None] = [None] * self._clock.processes
@@ -89,9 +108,10 @@ class StreamReader:
         return self._steps_among(self._sharers or 1)
 
     def batches(self, *, for_every_process: bool) -> Iterator[list[Entry]]:
-        """Yield this worker's batches. One that was served before a resume is empty.
+        """Yield this worker's batches, as lists of entries: items with their batch's epoch and step.
 
-        With `for_every_process`, a framework deals the batches out, so each step has one for each process.
+        A batch that was served before a resume is empty. With `for_every_process`, a framework deals the
+        batches out, so each step has one batch for each process.
         """
         epoch, repeat, first_step, steps_seen = self._shared.tolist()
         info = get_worker_info() if self._has_workers else None
@@ -104,6 +124,7 @@ class StreamReader:
 
         if self._has_workers and (self._loader_shards or sharers > 1):
             shard = 0 if self._loader_shards else worker
+            # Readers that share items must shuffle alike. The shifts give each pass and shard its own seed.
             seed_alike(self._clock.shuffle_seed + epoch + (repeat << 16) + (shard << 24))
         try:
             items = self._start(epoch)
@@ -136,7 +157,10 @@ class StreamReader:
         return len(batch_bounds(count, self._batch_size, processes, drop_last=self._drop_last)) - 1
 
     def _start(self, epoch: int) -> Iterator[NumberedItem]:
-        """Start a pass over the stream. In the first, choose the channels by the items that come first."""
+        """Start a pass over the stream, and return its items as (number, item) pairs.
+
+        The first pass also chooses between grey and RGB by its first items, which are still returned.
+        """
         if hasattr(self.source, "set_epoch"):
             self.source.set_epoch(epoch)
         items: Iterator[NumberedItem] = enumerate(self.source)
@@ -145,6 +169,7 @@ class StreamReader:
         read_ahead: list[NumberedItem] = []
 
         def first_items() -> Iterator[NumberedItem]:
+            """Yield the stream's first items, and save them in `read_ahead` to be served later."""
             for item in islice(items, ITEMS_FOR_CHANNELS):
                 read_ahead.append(item)
                 yield item
@@ -153,7 +178,10 @@ class StreamReader:
         return chain(iter(read_ahead), items)
 
     def _chunks(self, items: Iterator[NumberedItem], sharers: int) -> Iterator[list[NumberedItem]]:
-        """Yield each step's items, for all the processes that share them, cut as `batch_bounds` would."""
+        """Cut a stream into each step's items: a batch for each of the `sharers` processes that share it.
+
+        A remainder that is too small to be a step joins the step before, unless `drop_last` drops it.
+        """
         length = self._batch_size * sharers
         fewest = fewest_in_a_step(self._batch_size, sharers)
         held = list(islice(items, length + fewest))
@@ -173,11 +201,13 @@ class Streamed(Wrapper, IterableDataset[object]):
     _in_batches: bool
 
     def __init__(self, stream: StreamReader, *, in_batches: bool) -> None:
+        """Wrap a stream's reader as a dataset, which yields whole batches if `in_batches`, or else items."""
         self._set_own(
             source=stream.source, _stream=stream, _in_batches=in_batches, set_epoch=stream.set_epoch
         )
 
     def __iter__(self) -> Iterator[object]:
+        """Yield this process's batches; or every process's items one by one, for Accelerate to deal out."""
         if self._in_batches:
             return self._stream.batches(for_every_process=False)
         return chain.from_iterable(self._stream.batches(for_every_process=True))

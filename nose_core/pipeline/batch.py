@@ -53,7 +53,16 @@ class Applied:
     def move_targets(
         self, mixing: Mixing | None = None, *, as_tensors: bool = True, for_testing: bool = False
     ) -> Columns:
-        """Return the new masks, boxes, keypoints and polygons, with their fields."""
+        """Move the batch's masks, boxes, keypoints and polygons as the ops moved its pixels.
+
+        Args:
+            mixing: How the images are then mixed with each other, if they are.
+            as_tensors: Whether to return tensors. If not, arrays and PIL images stay what they are.
+            for_testing: Whether to keep every object that shows at all, as a metric needs.
+
+        Returns:
+            For each target that changed, such as the boxes and their classes, its value for each image.
+        """
         if not self.trace:
             return {}
         pieces = Pieces(
@@ -92,21 +101,30 @@ class Pipeline:
     most_partners: int = 1
 
     def read_images(self, images: Value) -> Images:
-        """Check a batch of images, and convert it to the form that ops take."""
+        """Check a batch of images, and convert it to what ops take: uint8 RGB, or floats with white at 1."""
         return Images.of(images, self.value_range)
 
     def read_targets(self, targets: Value, images: Images) -> Targets:
-        """Recognise and check a batch's targets."""
+        """Work out which of a batch's targets are labels, masks, boxes and so on, and check them."""
         if self.usual_target == "polygons":
             targets = with_ignore_flags(targets)
         return Targets.of_images(targets, images, self.rules, self.usual_target)
 
     def apply(self, images: Images, targets: Targets, plans: Plans, *, resize: bool = False) -> Applied:
-        """Apply each image's plan, and then with `resize` bring it to the recipe's size."""
+        """Augment each image by its plan (the ops that were drawn for it), without mixing or normalising.
+
+        With `resize`, the images are then brought to the recipe's size. The targets are not moved yet: the
+        result has the new images, and a trace of where their pixels went, for the targets to follow.
+        """
         plans = self._only_suitable(plans, images, targets)
         may_read_objects = bool(targets.spatial) and plans.table.is_numpy_op[plans.ids].any()
 
         def run(batch: Batch, trace: Trace | None) -> tuple[Batch, Polygons | None]:
+            """Apply the drawn ops to a batch, and record in `trace`, if given, where its pixels go.
+
+            Returns:
+                The new images; and their objects as polygons, if some op may read or replace those.
+            """
             polygons = objects_as_polygons(targets, trace) if trace and may_read_objects else None
             results = Executor(self.resample, trace, polygons).apply(batch, plans)
             if resize:
@@ -118,19 +136,27 @@ class Pipeline:
     def begin(
         self, images: Images, given: Value, plans: Plans, *, return_mix: bool = False, soft: bool = True
     ) -> Unfinished:
-        """Apply the ops and move the targets; defer mixing and normalising the images.
+        """Augment a batch and move its targets, but leave mixing and normalising the images for later.
 
-        Without `soft`, labels stay as they are.
+        Args:
+            images: The batch.
+            given: Its targets as the user gave them, or None.
+            plans: The ops that were drawn for each image, and how the batch is mixed.
+            return_mix: Whether to report which images each was mixed with, and their weights.
+            soft: Whether labels become soft labels, mixed as the images are. If not, they stay as they are.
+
+        Returns:
+            The batch, whose `finish` gives the network's inputs and the targets.
         """
         targets = self.read_targets(given, images)
         labels = targets.keys(Kind.LABEL)
         mix = plans.mix if plans.mix_id else None
-        # Images are mixed only if something tells the loss of it.
+        # Mix only if the loss will know of it: by the partners, by soft labels, or by moved targets.
         is_told = return_mix or (soft if labels else bool(targets.spatial))
         if mix and not (is_told and Suitability(images, targets).suits_targets(mix.op)):
             mix = None
         if mix and isinstance(mix.op, SampleMixOp):
-            if not return_mix:  # a pasted word has no weight to give
+            if not return_mix:  # an op that pastes objects has no partners' weights to report
                 return self._begin_with_mixed_polygons(images, targets, plans)
             mix = None
 
@@ -152,10 +178,14 @@ class Pipeline:
         return mixing.mix_labels(soft) if mixing else soft
 
     def prepare(self, images: Images, given: Value) -> tuple[Tensor, Value]:
-        """Resize and normalise a batch for validation, and resize its targets alike."""
+        """Resize and normalise a batch for validation, and resize its targets alike.
+
+        `given` is the targets as the user gave them. The result is the network's inputs and the new targets.
+        """
         targets = self.read_targets(given, images)
 
         def run(batch: Batch, trace: Trace | None) -> tuple[Batch, None]:
+            """Resize a batch for validation, recording that in `trace`. The None says no polygons changed."""
             return self.network_input.central(batch, trace), None
 
         applied = _apply_to_all(run, images, targets)
@@ -167,7 +197,8 @@ class Pipeline:
     def apply_to_one(self, image: Value, given: Value, plans: Plans) -> tuple[Value, Value]:
         """Augment one image and its targets, and return them in the types that they came in.
 
-        `given` is a dict, one bare target, or None. Nothing is mixed or normalised.
+        `given` is the targets: a dict, one bare target, or None. `plans` holds the ops that were drawn for
+        this image. Nothing is mixed or normalised.
         """
         images = self.read_images([image])
         targets = self.read_targets(None if given is None else [given], images)
@@ -181,7 +212,10 @@ class Pipeline:
         return result, None if given is None else targets.with_columns(columns)[0]
 
     def _only_suitable(self, plans: Plans, images: Images, targets: Targets) -> Plans:
-        """Drop from the plans the ops that do not suit this batch, but refuse any that are required."""
+        """Return the plans (each image's drawn ops) without ops that do not suit these images or targets.
+
+        An unsuitable op that the user asked for by name raises an error instead.
+        """
         if len(images.batch) != len(plans):
             raise NoseError(f"pass a plan for each of the {len(images.batch)} images, not {len(plans)}")
         if not targets.spatial and not images.float_channels:
@@ -191,6 +225,10 @@ class Pipeline:
         return suitability.only_suitable(plans)
 
     def _begin_with_mixed_polygons(self, images: Images, targets: Targets, plans: Plans) -> Unfinished:
+        """Augment a batch whose mixing op moves polygons, with their pixels, from one image to another.
+
+        `plans` holds each image's drawn ops, and that mixing op. The result has only to be normalised.
+        """
         plans = self._only_suitable(plans, images, targets)
         batch, columns = mix_polygon_targets(images.batch, targets, plans, self.resample)
         results = _as_one_tensor(batch, grey=images.grey)
@@ -200,7 +238,18 @@ class Pipeline:
 def _apply_to_all(
     run: Callable[[Batch, Trace | None], tuple[Batch, Polygons | None]], images: Images, targets: Targets
 ) -> Applied:
-    """Run the same steps on the images and on those aligned with them, and fill their borders."""
+    """Run the same steps on a batch's images, and on any targets that are second images aligned with them.
+
+    Args:
+        run: Takes a batch, and a trace in which to record where its pixels go (or None). It returns the new
+            batch, and its objects as polygons (or None).
+        images: The batch.
+        targets: Its targets.
+
+    Returns:
+        The new images, whose blank borders are filled if a mask needs that, and all that is needed to move
+        the other targets.
+    """
     trace = Trace.start(targets.sizes) if targets.spatial else None
     batch, polygons = run(images.batch, trace)
     results = _as_one_tensor(batch, grey=images.grey)
@@ -218,7 +267,7 @@ def _apply_to_all(
 
 
 def _read_aligned(targets: Targets, key: Path, images: Images) -> Images:
-    """Read a target that is a second image. It shares the first one's range of values."""
+    """Read and check the target at `key`, which is a second image aligned with each of `images`."""
     try:
         others = Images.of(targets.columns[key], images.value_range)
     except NoseError as error:
@@ -231,7 +280,8 @@ def _read_aligned(targets: Targets, key: Path, images: Images) -> Images:
 
 
 def _with_borders(images: Tensor, borders: Borders) -> Tensor:
-    if borders.copies:  # so ops have run, and these are no longer the user's pixels
+    """Return the batch with the blank borders that warps left filled in, by the copies in `borders`."""
+    if borders.copies:  # then a warp has made a new tensor, which is safe to fill in place
         images = images.contiguous()
         borders.fill(images)
     return images

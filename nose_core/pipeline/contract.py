@@ -42,7 +42,10 @@ _Check = Callable[[Op], str | None]
 
 
 def check_op(op: Op) -> list[str]:
-    """Return the ways in which the op breaks the contract, in words. An exception ends the checking."""
+    """Test an op against the rules that all ops must keep, and return a sentence for each that it breaks.
+
+    An op must, for example, be deterministic and leave its input alone. An exception ends the checking.
+    """
     checks = (_check_picklable,) if isinstance(op, MixOp) else _ALL_CHECKS
     faults = []
     for check in checks:
@@ -77,13 +80,14 @@ def _make_transform(op: Op, magnitude: float, seed: int) -> Transform:
 
 
 def _apply(op: Op, magnitude: float, seed: int, sample: Sample | None = None) -> Sample:
-    """Apply the op to the sample, or by default to a fresh test sample."""
+    """Apply the op, at this magnitude and seed, to an image with polygons: by default, a fresh test image."""
     if sample is None:
         sample = _test_sample(op)
     return apply_transform(sample, _make_transform(op, magnitude, seed), "bilinear")
 
 
 def _samples_equal(first: Sample, second: Sample) -> bool:
+    """Return whether two samples have the same pixels, polygons and don't-care flags."""
     return (
         np.array_equal(first.image, second.image)
         and np.array_equal(first.polygons, second.polygons)
@@ -98,7 +102,10 @@ def _mean_change(op: Op, magnitude: float) -> float:
 
 
 def _check_input_unchanged(op: Op) -> str | None:
-    """Call the op itself, since the executor would hand it a copy."""
+    """Return a complaint if the op edits its input in place, or else None.
+
+    The op is called directly, since the usual way of applying it would hand it a copy.
+    """
     sample = _test_sample(op)
     transform = _make_transform(op, magnitude=1, seed=0)
     if isinstance(op, ImageOp):
@@ -111,6 +118,7 @@ def _check_input_unchanged(op: Op) -> str | None:
 
 
 def _check_deterministic(op: Op) -> str | None:
+    """Return a complaint if the op gives different results for the same seed, or else None."""
     for seed in _SEEDS:
         first = _apply(op, magnitude=1, seed=seed)
         second = _apply(op, magnitude=1, seed=seed)
@@ -123,6 +131,7 @@ def _check_deterministic(op: Op) -> str | None:
 
 
 def _check_never_flat(op: Op) -> str | None:
+    """Return a complaint if the op, at any magnitude, turns the test image into one colour; or None."""
     for level in range(LEVELS):
         magnitude = level / (LEVELS - 1)
         for seed in (0, 1):  # One for each sign.
@@ -134,7 +143,10 @@ def _check_never_flat(op: Op) -> str | None:
 
 
 def _check_grows_with_magnitude(op: Op) -> str | None:
-    """Check that the op changes nothing at magnitude 0, something at 1, and more as the magnitude rises."""
+    """Return a complaint if the op's effect does not grow with its magnitude, or else None.
+
+    It must change nothing at magnitude 0, something at 1, and more as the magnitude rises.
+    """
     if op.category == BASELINE:  # A baseline op may resize, which leaves nothing to compare with.
         return None
     if _mean_change(op, magnitude=1) == 0:
@@ -150,7 +162,10 @@ def _check_grows_with_magnitude(op: Op) -> str | None:
 
 
 def _check_targets_follow_pixels(op: Op) -> str | None:
-    """Catch an op that flips or shifts the image without declaring it, or that declares it wrongly."""
+    """Return a complaint if the op moves pixels away from their masks, boxes or points, or else None.
+
+    That catches an op that flips or shifts the image without declaring it, or that declares it wrongly.
+    """
     if op.image_size:  # Such an op is made for crops of one subject, which have no targets.
         return None
     for seed in _SEEDS:
@@ -161,7 +176,7 @@ def _check_targets_follow_pixels(op: Op) -> str | None:
 
 
 def _polygon_strays(op: Op, seed: int) -> bool:
-    """Return whether a polygon around the patch ends up away from the patch's pixels."""
+    """Apply the op to a bright test patch in a polygon, and return whether the two end up apart."""
     plain_image, patched_image = _images_without_and_with_patch()
     plain = _apply(op, 1, seed, Sample.of(plain_image, [rectangle(*_PATCH_BOX)]))
     patched = _apply(op, 1, seed, Sample.of(patched_image, [rectangle(*_PATCH_BOX)]))
@@ -173,7 +188,12 @@ def _polygon_strays(op: Op, seed: int) -> bool:
 
 
 def _find_stray_target(op: Op, seed: int) -> str | None:
-    """Put a mask, a box and a keypoint on the patch, and return the key of the first to end up elsewhere."""
+    """Apply the op to a bright test patch that has a mask, a box and a keypoint on it.
+
+    Returns:
+        The key of the first target that ends up away from the patch; or None if all of them follow it, or if
+        the op leaves too little of it to tell.
+    """
     if isinstance(op, SampleOp):  # Such an op moves only polygons.
         return None
     plain_image, patched_image = _images_without_and_with_patch()
@@ -203,7 +223,7 @@ def _find_stray_target(op: Op, seed: int) -> str | None:
 
 
 def _patch_mask() -> np.ndarray:
-    """Return a mask that is 1 on the patch and 0 elsewhere."""
+    """Return a mask of the test image that is 1 on its rectangular bright patch, and 0 elsewhere."""
     left, top, right, bottom = _PATCH_BOX
     mask = np.zeros((_IMAGE_HEIGHT, _IMAGE_WIDTH), np.uint8)
     mask[top:bottom, left:right] = 1
@@ -211,6 +231,7 @@ def _patch_mask() -> np.ndarray:
 
 
 def _images_without_and_with_patch() -> tuple[np.ndarray, np.ndarray]:
+    """Return a flat grey RGB image, and a copy with a bright rectangle that shows where ops move pixels."""
     plain = np.full((_IMAGE_HEIGHT, _IMAGE_WIDTH, 3), _BACKGROUND_GREY, np.uint8)
     patched = plain.copy()
     patched[_patch_mask() == 1] = _PATCH_GREY
@@ -218,9 +239,10 @@ def _images_without_and_with_patch() -> tuple[np.ndarray, np.ndarray]:
 
 
 def _locate_patch(patched_result: np.ndarray, plain_result: np.ndarray) -> np.ndarray | None:
-    """Return the patch's centre as (x, y) after an op, or None if the patch cannot be found.
+    """Find the (x, y) centre of a bright test patch after an op, or return None if it cannot be found.
 
-    Whatever the op does to colours, the patch is where its results with and without it differ most.
+    The arguments are the op's H×W×3 results on an image with the patch and on one without. Whatever the op
+    does to colours, the patch is where the two differ most.
     """
     difference = patched_result.sum(axis=2, dtype=int) - plain_result.sum(axis=2, dtype=int)
     difference = np.abs(difference - np.median(difference))
@@ -236,7 +258,7 @@ def _centroid(is_inside: np.ndarray) -> np.ndarray:
 
 
 def _check_independent_of_batch(op: Op) -> str | None:
-    """Check that a batch op gives each image the same result as it does alone, but for rounding."""
+    """Return a complaint if a batch op's result for an image depends on the other images, or else None."""
     if not isinstance(op, BatchOp):
         return None
     import torch

@@ -53,6 +53,11 @@ class ExampleReader(Dataset[_ReadItem | NoseError]):
     def __init__(
         self, data: AnyData, rules: TargetRules, usual_target: str, value_range: Range | None
     ) -> None:
+        """Check that `data` is a dataset or a stream that can be sampled, and keep a scratch copy of it.
+
+        `rules` are the user's options for targets, `usual_target` names a target that comes with no key, and
+        `value_range` has the values of black and white.
+        """
         self._takes_indices = hasattr(data, "__getitem__") and isinstance(data, Sized)
         is_columns = isinstance(data, Mapping) and 0 not in data
         is_readable = self._takes_indices or isinstance(data, Iterable)
@@ -68,7 +73,16 @@ class ExampleReader(Dataset[_ReadItem | NoseError]):
     def examples(
         self, epochs: float, size: Sequence[int] | None, **workers: Unpack[WorkerOptions]
     ) -> Examples:
-        """Read as many examples as a run of this length can afford. `size` is the network's input size."""
+        """Sample the dataset as labelled thumbnails, on which to test which ops are safe.
+
+        Args:
+            epochs: The length of training. A longer run can afford to read more.
+            size: The network's input size, if it is fixed.
+            **workers: The arguments of the `DataLoader` that does the reading.
+
+        Returns:
+            Thumbnails of whole images or of their objects, with their classes and facts about the dataset.
+        """
         data = self._data
         if isinstance(data, IterableDataset) or not self._takes_indices:
             items = self._read_start_of_stream()
@@ -83,6 +97,7 @@ class ExampleReader(Dataset[_ReadItem | NoseError]):
         return Examples(images, labels, names, len(data) if isinstance(data, Sized) else None, square, places)
 
     def __getitem__(self, number: int) -> _ReadItem | NoseError:
+        """Return the size and the labelled thumbnails of the item at this index, or the error it gave."""
         try:
             with seeded(number):
                 return self._read(self._data[number], number)
@@ -90,17 +105,24 @@ class ExampleReader(Dataset[_ReadItem | NoseError]):
             return error
 
     def _read_start_of_stream(self) -> list[_ReadItem]:
-        """Read a stream's first items; or none, if it goes class by class and has more classes to come."""
+        """Read a stream's first items as labelled thumbnails.
+
+        It returns none if the stream seems sorted by class and may go on, since its start would be biased.
+        """
         with seeded(0):
             first_items = islice(self._data, self._most_items)
             items = [self._read(item, number) for number, item in enumerate(first_items)]
         labels = [item.examples[-1].label.tobytes() for item in items if item.examples]
+        # In a sorted stream, each class makes just one run of equal labels.
         runs = [label for label, _ in groupby(labels)]
         is_sorted = self._has_labels and len(runs) == len(set(labels))
         return [] if is_sorted and len(items) == self._most_items else items
 
     def _read_sample(self, epochs: float, workers: WorkerOptions) -> list[_ReadItem]:
-        """Read a random sample, spread evenly over the classes if the dataset lists them."""
+        """Read random items as labelled thumbnails, spread evenly over the classes if those are listed.
+
+        How many depends on the size of the first few images, and on `epochs`, the length of training.
+        """
         shuffled = permutation(len(self._data), Stream.PROBE)
         few = self._load(shuffled[:_FIRST_FEW], workers)
         is_unlabelled = self._has_labels and not any(item.examples for item in few)
@@ -112,7 +134,8 @@ class ExampleReader(Dataset[_ReadItem | NoseError]):
         return self._load(shuffled[:count] if labels is None else balanced_sample(labels, count), workers)
 
     def _load(self, numbers: np.ndarray, workers: WorkerOptions) -> list[_ReadItem]:
-        # With a generator of its own, the loader takes no number from the user's.
+        """Read the items at these indices through a `DataLoader`, and raise the first error among them."""
+        # With a generator of its own, the loader leaves PyTorch's global random state alone.
         loader = DataLoader(
             self, 32, sampler=numbers.tolist(), collate_fn=list, generator=torch.Generator(), **workers
         )
@@ -123,6 +146,7 @@ class ExampleReader(Dataset[_ReadItem | NoseError]):
         return items
 
     def _read(self, given: object, number: int) -> _ReadItem:
+        """Turn the dataset's item `given`, whose index is `number`, into its size and labelled thumbnails."""
         item = Item.of(given, number)
         try:
             images = Images.of([item.image], self._value_range)._replace(exif_rotated=item.exif_rotated)
@@ -133,7 +157,7 @@ class ExampleReader(Dataset[_ReadItem | NoseError]):
             raise NoseError(f"item {number} of the data set: {error}") from None
 
     def _examples_in(self, image: np.ndarray, targets: Targets) -> Iterable[Example]:
-        """Return the whole image with its label, or close-ups of its objects or regions."""
+        """Return labelled thumbnails of a whole image, or of its boxes or its mask's regions."""
         if self._usual_target == "boxes" and targets.keys(Kind.BOXES):
             return _examples_of_boxes(image, targets)
         if self._usual_target == "mask" and targets.keys(Kind.MASK):
@@ -147,7 +171,11 @@ class ExampleReader(Dataset[_ReadItem | NoseError]):
 
 
 def _examples_of_boxes(image: np.ndarray, targets: Targets) -> Iterable[Example]:
-    """Return close-ups of the boxes; or none, if their classes may be under a name that we do not know."""
+    """Return a thumbnail of each of one image's boxes, labelled with the box's class.
+
+    Boxes with no field that could be a class all get class 0. If there are such fields, but none has a known
+    name and holds numbers, nothing is returned.
+    """
     boxes = read_all_boxes(targets, targets.keys(Kind.BOXES)[0])
     fields = [key for key in targets.keys(Kind.FIELD) if name_of(key) not in _NOT_CLASSES]
     if not fields:
@@ -179,7 +207,10 @@ def _as_classes(
 ) -> tuple[np.ndarray, Sequence[str] | None]:
     """Return a class number for each label, and the classes' names.
 
-    Values to regress count by their quarter, and rows of flags by their combination.
+    Values to regress are classed by their quartile, and multi-label rows by their combination of flags.
+
+    Integer labels are classes already, and `names` are the dataset's names for them. Each label has a class
+    of its own if the labels differ in length.
     """
     if len({label.size for label in labels}) != 1:
         return np.arange(len(labels)), None
@@ -195,7 +226,7 @@ def _as_classes(
 
 
 def _as_rgb(images: Images) -> np.ndarray:
-    """Return a batch's one image as H×W×3 uint8. Of more channels, it takes the first three."""
+    """Return a batch's only image as H×W×3 uint8. An image with more channels gives its first three."""
     image = images.batch[0].cpu()
     if image.is_floating_point():
         image = (255 * image[torch.arange(3) % len(image)]).round().clamp(0, 255).byte()

@@ -44,19 +44,30 @@ class Executor:
     polygons: Polygons | None = None
 
     def apply(self, images: Batch, plans: Plans) -> Batch:
-        """Return the augmented images. That may be `images` itself, but they are never changed."""
+        """Augment each image by its plan: the ops that were drawn for it.
+
+        The result may be `images` itself, but they are never changed. An error names the failing plan.
+        """
         try:
             return self._apply(images, plans)
         except RowError as error:
             raise RowError(error.cause, error.row, plans[error.row]) from error.__cause__
 
     def run(self, images: Batch, program: Program, rows: np.ndarray | None = None) -> Tensor:
-        """Run a program on images that are these rows of the batch, or all of it."""
+        """Run a program (each image's low-level pixel operations), and record how it moves the pixels.
+
+        `rows` says which rows of the whole batch `images` are. By default, they are all of it.
+        """
         if self.trace:
             self.trace.add_program(np.arange(len(images)) if rows is None else rows, program)
         return run_program(images, program)
 
     def _apply(self, images: Batch, plans: Plans) -> Batch:
+        """Apply each image's drawn ops: first any that take whole batches, and then the rest in order.
+
+        `plans` is an N×slots table, with an op or none (id 0) in each slot. Each turn of the loop applies one
+        or more leading slots: to all images at once if it can, and otherwise image by image.
+        """
         if plans.table.is_batch_op.any():
             images = _apply_batch_ops(images, plans)
             plans = plans.without(plans.batch_op_mask)
@@ -70,7 +81,14 @@ class Executor:
         return images
 
     def _apply_together(self, images: Batch, plans: Plans) -> tuple[Batch, int]:
-        """Apply the slots up to the first in which some image must go alone, and return their number too."""
+        """Apply ops to the whole batch at once, up to the first op that must run image by image.
+
+        `plans` is an N×slots table of each image's ops, in order. The slot (column) with that op is applied
+        too.
+
+        Returns:
+            The new images, and the number of slots that were applied.
+        """
         alone = plans.per_image_mask()
         if not alone.any():
             return self._run_plans(images, plans), plans.ids.shape[1]
@@ -83,7 +101,10 @@ class Executor:
         return _with_rows(images, results, in_place=is_a_copy), slot + 1
 
     def _apply_singly(self, images: Batch, plans: Plans, chosen: np.ndarray) -> dict[int, Tensor]:
-        """Apply the first slot to each of the chosen images, and return the results by row."""
+        """Apply the first op in each chosen image's plan (its list of ops), one image at a time.
+
+        `chosen` has a flag for each image. The result has the new C×H×W images, by their row in the batch.
+        """
         rows = np.flatnonzero(chosen)
         if isinstance(images, list) or images.is_cpu:
             originals = [images[row] for row in rows]
@@ -96,13 +117,22 @@ class Executor:
         return results
 
     def _run_plans(self, images: Batch, plans: Plans, rows: np.ndarray | None = None) -> Tensor:
-        """Run plans that hold only primitive ops, as one program."""
+        """Apply each image's ops in one pass. They must all reduce to built-in pixel operations.
+
+        `rows` says which rows of the whole batch `images` are. By default, they are all of it.
+        """
         size = sizes_of(images) if isinstance(images, list) else size_of(images)
         program = plans.program(size, self.resample, for_targets=self.trace is not None)
         return self.run(images, program, rows)
 
     def _apply_one(self, image: Tensor, plans: Plans, row: int) -> Tensor:
-        """Apply one transform to a batch of one, which is this row of the whole batch."""
+        """Apply one op to one image, in the way that the op's class needs.
+
+        Args:
+            image: A 1×C×H×W tensor.
+            plans: The plan of this image alone, which holds one op with its drawn parameters.
+            row: The image's row in the whole batch, under which its movement is recorded.
+        """
         [transform] = plans[0].transforms
         op = transform.op
         if isinstance(op, PrimitiveOp):
@@ -125,20 +155,33 @@ class Executor:
         return _in_type_of(image, to_tensor(pixels)[None])
 
     def _apply_guided_op(self, op: GuidedOp, transform: Transform, image: Tensor, row: int) -> Tensor:
+        """Apply an op that looks at the image's polygons to choose what to do, such as where to crop.
+
+        `transform` holds the op's drawn parameters. `image` is 1×C×H×W, and is this `row` of the batch.
+        """
         sample = self._sample_at(row, image[0].permute(1, 2, 0).numpy())
         primitive = op.choose(sample, transform)
         return self.run(image, Program.of(primitive, sample.size, self.resample), np.array([row]))
 
     def _apply_geometric_op(self, op: GeometricOp, transform: Transform, image: Tensor, row: int) -> Tensor:
+        """Warp a 1×C×H×W image, which is this `row` of the batch, and record the warp for its targets.
+
+        From `transform`, its drawn parameters, the op gives a map from output points to source points: a 3×3
+        matrix, or a function.
+        """
         size = size_of(image)
         source = op.source(transform, size)
         if self.trace:
             self.trace.add_warp(row, Bend.of(source) if callable(source) else source, size)
-        if not callable(source) and source[2].tolist() == [0, 0, 1]:
+        if not callable(source) and source[2].tolist() == [0, 0, 1]:  # affine, with no perspective
             return run_program(image, Program.of(Affine(source), size, self.resample))
         return to_tensor(remap(to_array(image[0]), source, self.resample))[None]
 
     def _apply_image_op(self, op: ImageOp, transform: Transform, pixels: np.ndarray, row: int) -> np.ndarray:
+        """Apply an op that edits an H×W×C array, and record any warp that it reports, for the targets.
+
+        `transform` holds the op's drawn parameters, and `row` is the image's row in the batch.
+        """
         if not self.trace:
             return op.edit(pixels, transform)
         result, source = op.edit_with_map(pixels, transform)
@@ -149,6 +192,10 @@ class Executor:
     def _apply_sample_op(
         self, op: SampleOp, transform: Transform, pixels: np.ndarray, row: int
     ) -> np.ndarray:
+        """Apply an op that edits an image and its polygons together. Keep the polygons; return the image.
+
+        `transform` holds the op's drawn parameters. `pixels` is H×W×C, and is this `row` of the batch.
+        """
         if self.trace and not (self.polygons and self.polygons.are_the_only_targets):
             raise NoseError(
                 'an op with form="sample" moves only polygons or boxes, and these images have other targets; '
@@ -161,7 +208,7 @@ class Executor:
         return after.image
 
     def _sample_at(self, row: int, pixels: np.ndarray) -> Sample:
-        """Return an image with its polygons as they now are."""
+        """Bundle an image with the polygons and don't-care flags of its batch row, after the ops so far."""
         if not self.polygons:
             return Sample(pixels, np.zeros((0, 4, 2)), np.zeros(0, bool))
         [(corners, ignore)] = self.polygons.current([row])
@@ -170,7 +217,7 @@ class Executor:
 
 @contextmanager
 def without_row() -> Iterator[None]:
-    """Leave the place in the batch out of an error, for a call on one image."""
+    """Turn an error that names a row of the batch into one that does not, for a call on a single image."""
     try:
         yield
     except RowError as error:
@@ -197,7 +244,10 @@ def to_tensor(image: np.ndarray) -> Tensor:
 
 
 def _with_rows(images: Batch, results: dict[int, Tensor], *, in_place: bool = False) -> Batch:
-    """Return the batch with these rows replaced. With `in_place`, its own tensor may be reused."""
+    """Return the batch with some images replaced by `results`, which has the new ones by row.
+
+    With `in_place`, the batch's own tensor may be overwritten. Images of mixed sizes come back as a list.
+    """
     device = images[0].device
     if len(images) == len(results) == 1:
         return upload(results[0][None], device)
@@ -212,23 +262,26 @@ def _with_rows(images: Batch, results: dict[int, Tensor], *, in_place: bool = Fa
 
 
 def _in_type_for(op: Op, images: Tensor) -> Tensor:
-    """Convert floats to 8-bit RGB, for an op that takes nothing else."""
+    """Convert N×C×H×W floats, with white at 1, to uint8 RGB if the op cannot take floats."""
     if not images.is_floating_point() or op.takes_floats:
         return images
     return (255 * images.clamp(0, 1)).round().byte().expand(-1, 3, -1, -1)
 
 
 def _in_type_of(originals: Tensor, results: Tensor) -> Tensor:
-    """Undo `_in_type_for` on an op's results."""
+    """Convert an op's uint8 RGB results back to the originals' floats, and to grey if those were grey."""
     if results.dtype == originals.dtype:
         return results
     if originals.shape[1] != 3:
-        results = Saturation.degenerate(results.int())  # which is grey
+        results = Saturation.degenerate(results.int())  # no saturation: one grey channel
     return results.to(originals.dtype) / 255
 
 
 def _apply_batch_ops(images: Batch, plans: Plans) -> Batch:
-    """Apply the plans' batch ops, in their order. Each op takes all its images of one size together."""
+    """Apply those of each image's drawn ops that work on whole batches, such as networks, in order.
+
+    Each such op is called once on all the images of one size that drew it at the same point.
+    """
     rows = np.flatnonzero(plans.batch_op_mask.any(axis=1)).tolist()
     if not rows:
         return images
@@ -247,10 +300,15 @@ def _apply_batch_ops(images: Batch, plans: Plans) -> Batch:
 
 
 def _apply_batch_op(images: list[Tensor], transforms: dict[int, Transform]) -> Tensor:
-    """Apply one op to the rows that `transforms` names. A failure is blamed on the first that fails alone."""
+    """Apply one op to some images of a batch in a single call, and return their results, stacked.
+
+    `transforms` has the op's drawn parameters for each of those images, by row. If the call fails, each image
+    is tried alone, so that the error can name the one at fault.
+    """
     op = cast(BatchOp, next(iter(transforms.values())).op)
 
     def apply_to(rows: list[int]) -> Tensor:
+        """Stack these rows of `images`, apply the op with each row's parameters, and restore their type."""
         chosen = cast(Tensor, stack_if_alike([images[row] for row in rows]))
         with op.naming_errors():
             results = op.apply_batch(_in_type_for(op, chosen), [transforms[row] for row in rows])

@@ -27,6 +27,7 @@ class NetworkInput:
     """Brings images to the size and the values that a recipe's network takes."""
 
     def __init__(self, settings: AugmentSettings) -> None:
+        """Take the input size, and the mean and deviation for normalising, from a recipe's settings."""
         self._has_size_setting = isinstance(settings, LabelledAugmentSettings)
         if not isinstance(settings, LabelledAugmentSettings):  # its own crops size the images, if any do
             mean = getattr(settings, "mean", None)
@@ -37,11 +38,23 @@ class NetworkInput:
         self._coefficients: dict[tuple[int, int], np.ndarray] = {}
 
     def central(self, images: Batch, trace: Trace | None = None) -> Tensor:
-        """Resize images as validation sees them: whole, unless the recipe asks for their centres."""
+        """Resize images as validation sees them: whole, unless the recipe asks for their centres.
+
+        `trace`, if given, records the change so that targets can follow it.
+        """
         return self.resize(images, trace, self.settings.test_crop)
 
     def resize(self, images: Batch, trace: Trace | None = None, share: float = 1) -> Tensor:
-        """Fit images to the recipe's size, unless a crop has done so. Keep this `share` of each side."""
+        """Crop or stretch images to the network's input size, unless they already have it.
+
+        Args:
+            images: An N×C×H×W tensor, or a list of images of different sizes.
+            trace: Where to record the change, if targets are to follow it.
+            share: The central fraction of each side to keep.
+
+        Returns:
+            One N×C×H×W tensor.
+        """
         if not isinstance(images, list):
             if self.size is None or (size_of(images) == self.size and share == 1):
                 return images
@@ -64,7 +77,7 @@ class NetworkInput:
         return Executor(trace=trace).run(images, program)
 
     def normalise(self, images: Tensor, white: int = 255) -> Tensor:
-        """Normalise N×C×H×W images of any type, in which white has this value."""
+        """Normalise N×C×H×W images of any type by the mean and deviation. `white` is their full scale."""
         channels = int(images.shape[1])  # which is a tensor while an export is traced
         scale, shift = upload(self._scale_and_shift(channels, white)[..., None, None], images.device)
         return torch.addcmul(shift, images, scale)
@@ -75,12 +88,15 @@ class NetworkInput:
         return self.normalise(images, white).float().contiguous()
 
     def finish(self, images: Tensor, mixing: Mixing | None = None) -> Tensor:
-        """Mix and normalise uint8 images, or floats with white at 1: in one pass, if a kernel can."""
+        """Mix and normalise uint8 images, or floats with white at 1: in one pass, if a kernel can.
+
+        `mixing` says how the batch's images are combined, as by Mixup or CutMix.
+        """
         white = 1 if images.is_floating_point() else 255
         return dispatch.normalise(images, self._scale_and_shift(images.shape[1], white), mixing)
 
     def _scale_and_shift(self, channels: int, white: int) -> np.ndarray:
-        """Return the 2×C numbers that normalise each channel."""
+        """Return a 2×C array of scales and shifts, which normalise pixels that run from 0 to `white`."""
         key = channels, white
         if key not in self._coefficients:
             mean = _for_channels("mean", self.settings.mean, IMAGENET_MEAN, channels)
@@ -92,7 +108,11 @@ class NetworkInput:
 def _for_channels(
     name: str, given: tuple[float, ...] | None, default: tuple[float, ...], channels: int
 ) -> np.ndarray:
-    """Return a mean or a standard deviation for each channel. RGB values give their grey to any others."""
+    """Return a normalising mean or standard deviation with one value for each channel.
+
+    The values are `given`, or else `default`. If RGB values must serve another number of channels, each
+    channel gets their luma. `name` is what an error calls them.
+    """
     values = given or default
     if len(values) == channels:
         return np.array(values)
@@ -121,12 +141,19 @@ class Partners(NamedTuple):
 
     @classmethod
     def of(cls, mixing: Mixing | None, images: Tensor, most: int) -> Self:
-        """Describe a batch's mixing, with room for the `most` partners that any batch has."""
+        """List, for each image of a batch, the rows that it was mixed with and their weights.
+
+        Args:
+            mixing: How the batch is mixed, or None.
+            images: The batch, which gives the length and the device.
+            most: The most partners that an image can have, and so the width of the result. Spare columns have
+                the image's own row and a weight of 0. With 1, the tensors are flat.
+        """
         rows = np.arange(len(images))[:, None].repeat(most, axis=1)
         weights = np.zeros(rows.shape, np.float32)
         if mixing:
             count = len(mixing.weights)
-            rows[:, :count] = mixing.rows[1:].T
+            rows[:, :count] = mixing.rows[1:].T  # the first layer is the image itself
             weights[:, :count] = mixing.weights
         return cls(upload(rows, images.device).squeeze(1), upload(weights, images.device).squeeze(1))
 
@@ -141,7 +168,10 @@ class Unfinished(NamedTuple):
     network_input: NetworkInput
 
     def finish(self) -> tuple[Value, ...]:
-        """Return the inputs and the targets, and the partners if they were asked for."""
+        """Mix and normalise the images, and return `(inputs, targets)`.
+
+        If they were asked for, the partners (which images each was mixed with) come third.
+        """
         inputs = self.network_input.finish(self.images, self.mixing)
         if self.partners is None:
             return inputs, self.targets

@@ -141,7 +141,11 @@ def apply_op(
 def _make_transform(
     name: str, magnitude: float, seed: int, sign: int | None, choice: str | None
 ) -> Transform:
-    """Check an op's parameters, and draw from the seed those that were not given."""
+    """Look up an op, and return it with its checked parameters, which are as for `apply_op`.
+
+    `magnitude` is its strength, `sign` its direction and `choice` its variant. The last two are drawn from
+    `seed` if they are None.
+    """
     if not 0 <= magnitude <= 1:
         raise NoseError(f"magnitude must be from 0 to 1, not {magnitude}")
     if sign not in (None, -1, 1):
@@ -153,7 +157,11 @@ def _make_transform(
 
 
 def _range_that_holds(image: ImageLike) -> Range:
-    """Return a black and a white for an image in any units, which is safe as no normalising follows."""
+    """Return (black, white) values that span an image of any units, for scaling it to floats and back.
+
+    White is an unsigned type's maximum, or else a power of 2 that no value exceeds in size. A rough range is
+    enough, since the image is not normalised.
+    """
     values = as_tensor(image)
     if not values.dtype.is_signed:
         return 0, torch.iinfo(values.dtype).max

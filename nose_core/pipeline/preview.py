@@ -35,7 +35,20 @@ def draw_stages(
     count: int,
     captions: Sequence[Sequence[str]] = (),
 ) -> np.ndarray:
-    """Draw a row of the first `count` images, and a row for each stage. `captions` go under the first row."""
+    """Draw a contact sheet: a row of original images, and a row of their results in each stage of training.
+
+    Args:
+        pipeline: What applies the ops.
+        samplers: For each stage, what draws its random ops.
+        images: A batch.
+        targets: Its targets, which are drawn on the images, or None.
+        seed: The seed of the draws.
+        count: How many of the images to show.
+        captions: The lines of text under each original.
+
+    Returns:
+        An H×W×3 uint8 picture.
+    """
     preview = Preview.of(pipeline, images, targets, count)
     length = len(preview.images.batch)
     originals = [preview.original(row) for row in range(length)]
@@ -65,18 +78,18 @@ class Preview:
 
     @classmethod
     def of(cls, pipeline: Pipeline, images: Value, targets: Value, count: int) -> "Preview":
-        """Take the first `count` images of a batch."""
+        """Make a preview of the first `count` images of a batch, with their targets."""
         whole = pipeline.read_images(images)
         first = whole._replace(batch=whole.batch[:count])
         first_targets = pipeline.read_targets(targets, whole).select(slice(count))
         return cls(pipeline, first, pipeline.read_targets(first_targets, first), _value_span(first))
 
     def original(self, row: int) -> Tile:
-        """Draw one image as it is."""
+        """Draw the image at this row of the batch, unaugmented, with its targets."""
         return self._tile(self.images.batch[row], self.targets, row)
 
     def augmented(self, row: int, plans: Plans) -> Tile:
-        """Augment the batch by these plans, and draw one result with its plan as the caption."""
+        """Augment the batch by `plans` (each image's ops), and draw this row, captioned with its ops."""
         suitability = Suitability(self.images, self.targets)
         plans = suitability.only_suitable(plans)
         if plans.mix and not suitability.suits_targets(plans.mix.op):
@@ -98,7 +111,7 @@ class Preview:
         return self._tile(pixels[row], moved, row)._replace(caption=caption)
 
     def _augmented_alone(self, row: int, plans: Plans) -> Tile:
-        """Augment one image as a batch of its own, since nothing mixes it with the others."""
+        """Augment and draw only this row of the batch, by its ops in `plans`, when nothing mixes images."""
         image = self.images._replace(batch=self.images.batch[row][None])
         result = self.pipeline.begin(
             image, self.targets.select(slice(row, row + 1)), plans[row : row + 1], soft=False
@@ -108,9 +121,13 @@ class Preview:
         return self._tile(result.images[0], moved, 0)._replace(caption=caption)
 
     def _tile(self, image: Tensor, targets: Targets, row: int) -> Tile:
-        """Draw an image with this row of the targets, and with its labels as the caption."""
+        """Draw a C×H×W image with the masks, boxes and points of this row of `targets`.
+
+        Any whole-image labels are its caption.
+        """
 
         def values(*kinds: Kind) -> list[Value]:
+            """Return this image's value of each target of these kinds, such as its masks or its boxes."""
             return [targets.columns[key][row] for key in targets.keys(*kinds)]
 
         size = size_of(image)
@@ -169,12 +186,17 @@ def _classes(mask: Tensor, ignore_index: int | None) -> np.ndarray:
 
 
 def _dots(keypoints: np.ndarray) -> np.ndarray:
-    """Return a `Tile`'s points. Their colours go by number, so that a swap of left and right shows."""
+    """Turn …×K×2 or …×K×3 keypoints (x, y, visible) into rows of (x, y, colour) for drawing.
+
+    The colour runs from 0 to 1 with the keypoint's number, so that a swap of left and right shows. It is -1
+    for a point that is not visible.
+    """
     visible = (keypoints[..., 2:] > 0).all(axis=-1)
     colours = np.where(visible, np.linspace(0, 1, keypoints.shape[-2]), -1)
     return np.c_[keypoints[..., :2].reshape(-1, 2), colours.ravel()]
 
 
 def _describe_label(label: Value) -> str:
+    """Return a label as a caption that is short enough to fit under its image."""
     plain = label.tolist() if hasattr(label, "tolist") else label
     return f"label {plain}"[:_LONGEST_LABEL]

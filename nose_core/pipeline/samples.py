@@ -26,7 +26,10 @@ from .executor import Executor, to_array, to_tensor, without_row
 
 
 def apply_to_samples(samples: Sequence[Sample], plans: Plans, resample: Resample) -> list[Sample]:
-    """Apply a plan to each sample, without mixing. The results share no array with the samples."""
+    """Augment each sample (an image with polygons) by its plan of ops, without mixing.
+
+    The results share no array with the samples. `resample` is how warps interpolate.
+    """
     tensors = [to_tensor(sample.image) for sample in samples]
     images = tensors[0][None] if len(tensors) == 1 else tensors  # stacking more would copy them at full size
     if not any(len(sample.polygons) for sample in samples):
@@ -42,20 +45,27 @@ def apply_to_samples(samples: Sequence[Sample], plans: Plans, resample: Resample
 
 
 def apply_transform(sample: Sample, transform: Transform, resample: Resample) -> Sample:
-    """Apply one transform to one sample."""
+    """Apply one op, with the parameters drawn for it, to one image and its polygons."""
     with without_row():
         [result] = apply_to_samples([sample], Plans.of([Plan("", (transform,))]), resample)
     return result
 
 
 def apply_and_mix(samples: Sequence[Sample], plans: Plans, resample: Resample) -> list[NumberedSample]:
-    """Apply a plan to each sample, and then give it parts of the others if the plans say so."""
+    """Augment each sample (an image with polygons) by its plan of ops, and then mix the samples.
+
+    If the plans have a mixing op, it gives each sample parts of the others. A result's `numbers` say which of
+    all the batch's original polygons it shows.
+    """
     counts = [len(sample.polygons) for sample in samples]
     numbers = split(np.arange(sum(counts)), counts)
 
     @cache
     def augmented(repeat: int) -> list[NumberedSample]:
-        """Augment all the samples: by their own plans at first, and with new seeds in each repeat."""
+        """Augment all the samples: with their own seeds if `repeat` is 0, and otherwise with fresh ones.
+
+        Each result also has its polygons' numbers among those of the whole batch.
+        """
         seeds = random_bits(Stream.MIXING, repeat, plans.seeds) if repeat else plans.seeds
         results = apply_to_samples(samples, replace(plans, seeds=seeds), resample)
         return [
@@ -64,7 +74,10 @@ def apply_and_mix(samples: Sequence[Sample], plans: Plans, resample: Resample) -
         ]
 
     def partners(row: int) -> Iterator[NumberedSample]:
-        """Yield the next images, each augmented afresh. Parts of the batch's own crops would add nothing."""
+        """Yield, without end, the samples after this row, for it to be mixed with.
+
+        Each is augmented afresh, since parts of crops that the batch already has would add nothing.
+        """
         for distance in count(1):
             yield augmented(distance)[(row + distance) % len(samples)]
 
@@ -78,7 +91,13 @@ def apply_and_mix(samples: Sequence[Sample], plans: Plans, resample: Resample) -
 def mix_polygon_targets(
     images: Batch, targets: Targets, plans: Plans, resample: Resample
 ) -> tuple[Batch, Columns]:
-    """Augment and mix a batch whose targets are flagged polygons. Return it with its new columns."""
+    """Augment a batch that has polygons with `ignore` flags, and mix parts of its images together.
+
+    `plans` holds each image's drawn ops and the mixing op, and `resample` is how warps interpolate.
+
+    Returns:
+        The new images; and by key, each image's new polygons and per-polygon fields, such as the flags.
+    """
     [key] = targets.spatial
     corners = split(stack_polygons(read_polygons(targets, key)), targets.counts)
     flags = read_ignore_flags(targets) or []

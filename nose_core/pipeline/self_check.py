@@ -30,7 +30,7 @@ _FLOAT_TOLERANCE = 1e-5
 
 
 def reference_comparisons(device: torch.device) -> dict[str, Callable[[], bool]]:
-    """Return, by name, functions that each tell whether the device matches a reference run on the CPU."""
+    """Return, by name, tests of whether this device gives the same pixels as plain PyTorch on the CPU."""
     comparisons: dict[str, Callable[[], bool]] = {}
     for op in all_ops().values():
         if isinstance(op, PrimitiveOp):
@@ -41,7 +41,10 @@ def reference_comparisons(device: torch.device) -> dict[str, Callable[[], bool]]
 
 
 def _op_matches(op: Op, device: torch.device) -> bool:
-    """Return whether the op gives exactly the reference's pixels, with both kinds of resampling."""
+    """Return whether an op gives exactly the same pixels on the device as in plain PyTorch on the CPU.
+
+    It is tried at several magnitudes, in both directions, and with both kinds of resampling.
+    """
     transforms = [
         Transform(op, magnitude, sign, seed) for seed, (magnitude, sign) in enumerate(_MAGNITUDES_AND_SIGNS)
     ]
@@ -55,7 +58,7 @@ def _op_matches(op: Op, device: torch.device) -> bool:
 
 
 def _mixed_sizes_match(device: torch.device) -> bool:
-    """Return whether cropping a batch of images of different sizes gives exactly the reference's pixels."""
+    """Return whether the device crops images of mixed sizes exactly as plain PyTorch does on the CPU."""
     image_sizes = (Size(40, 140), Size(80, 110), Size(120, 80), Size(160, 50))
     images = [_noise_images(1, size)[0] for size in image_sizes]
     sizes = sizes_of(images)
@@ -71,7 +74,7 @@ def _mixed_sizes_match(device: torch.device) -> bool:
 
 
 def _mixing_and_normalising_match(device: torch.device) -> bool:
-    """Return whether blending and normalising a batch gives the reference's values, but for rounding."""
+    """Return whether the device blends and normalises a batch as plain PyTorch does, but for rounding."""
     images = _noise_images(4, _IMAGE_SIZE)
     network_input = NetworkInput(LabelledAugmentSettings())
     mix = Mix(opacity=0.3, box=(5, 7, 60, 40))
@@ -82,7 +85,10 @@ def _mixing_and_normalising_match(device: torch.device) -> bool:
 
 
 def measure_images_per_second(device: torch.device, side: int, batch_size: int, seconds: float) -> float:
-    """Time square images through two of the paper's ops each and normalising, for about this many seconds."""
+    """Measure how many side×side images a second the device augments and normalises.
+
+    Each image gets two random ops of the NOSE paper's. The test takes about `seconds` in all.
+    """
     images = _noise_images(batch_size, Size(side, side)).to(device)
     paper_ops = [find_op(name) for name in PAPER_OPS]
     sampler = PlanSampler(Stage(name="", categories=(TRANSFORM,)), paper_ops)
@@ -90,6 +96,7 @@ def measure_images_per_second(device: torch.device, side: int, batch_size: int, 
     steps = count()
 
     def augment_batch() -> Tensor:
+        """Draw new random ops for the test images, apply them, and return the normalised batch."""
         plans = sampler.draw(0, next(steps), np.arange(batch_size))
         program = plans.program(size_of(images), "nearest")
         return network_input.finish(run_program(images, program))

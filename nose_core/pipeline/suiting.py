@@ -25,21 +25,25 @@ class Suitability:
     targets: Targets
 
     def require(self, ops: Iterable[Op]) -> None:
-        """Refuse the first of these ops that does not suit the batch."""
+        """Raise an error for the first of these ops that cannot handle the batch's pixels or targets."""
         for op in ops:
             cause = self._conflict_with_targets(op) or self._conflict_with_pixels(op)
             if cause:
                 raise NoseError(f"op {op.name!r} {cause}")
 
     def suits_targets(self, op: Op) -> bool:
-        """Return whether all the targets can follow this op."""
+        """Return whether this op can keep all the batch's targets, such as boxes, true to their images."""
         return self._conflict_with_targets(op) is None
 
     def only_suitable(self, plans: Plans) -> Plans:
-        """Return the plans without the transforms that do not suit the batch. Their mixing stays."""
+        """Return the plans (each image's drawn ops) without ops that would spoil this batch.
+
+        Those are mirrors, if keypoints have no left-right pairs, and ops that cannot take high-bit-depth
+        images. How the batch is mixed stays as it is.
+        """
         if self._unpaired_keypoints():
             plans = plans.without(plans.table.mirrors[plans.ids])
-        if self.images.float_channels:  # a primitive that cannot take them skips itself
+        if self.images.float_channels:  # a `PrimitiveOp` that cannot take floats is skipped as it runs
             others = [op for op in plans.table.ops if not isinstance(op, PrimitiveOp)]
             unsuitable = [op for op in others if self._conflict_with_pixels(op)]
             plans = plans.without(plans.table.mask_of_ops(unsuitable)[plans.ids])
@@ -67,6 +71,7 @@ class Suitability:
         return None
 
     def _has_only_flagged_polygons(self) -> bool:
+        """Return whether the targets are polygons with `ignore` flags, and nothing that mixing spoils."""
         targets = self.targets
         if len(targets.spatial) != 1 or targets.keys(Kind.LABEL, Kind.IMAGE) or targets.fields("area"):
             return False
@@ -81,7 +86,7 @@ class Suitability:
         given = f"{channels}-channel {dtype} images"
         if isinstance(op, PrimitiveOp):
             primitives = op.primitives(Transform(op, 1, 1, seed=0), Size(32, 32))
-            as_seen = 3 if channels == 1 else channels
+            as_seen = 3 if channels == 1 else channels  # whatever suits RGB suits grey
             if all(primitive.takes_floats(as_seen) for primitive in primitives):
                 return None
             return f"is for 8-bit RGB, and would spoil {given}; leave it out"

@@ -16,14 +16,21 @@ class RepeatedCalls:
     """Notices the same images coming again at the same step, from someone who wants two views."""
 
     def __init__(self) -> None:
+        """Start with no memory of the last call: its images, its epoch and step, and the view to follow."""
         self._images: weakref.ref[object] | None = None
         self._when: object = None
         self._next_view = 0
 
     def view(self, images: object, when: object, *, labelled: bool) -> int:
-        """Return the view to draw: the next one, if a call with no targets repeats the last call.
+        """Return which view (independent random augmentation) of a batch to draw, counting from 0.
 
-        A call with targets always gets view 0, as it must give what its plans do.
+        Calls with no targets that repeat the same images at the same step get views 0, 1, 2 and so on. A call
+        with targets always gets view 0, so that it matches `Augment.draw`, and warns if it is a repeat.
+
+        Args:
+            images: The batch, which is compared by identity.
+            when: The epoch and the step.
+            labelled: Whether the call has targets.
         """
         if isinstance(images, list | tuple):  # which cannot be weakly referenced
             images = images[0]
@@ -38,4 +45,5 @@ class RepeatedCalls:
         return view
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Pickle as a new object, which remembers no call."""
         return RepeatedCalls, ()  # a weak reference cannot be pickled

@@ -9,9 +9,16 @@ _FAR = 1 << 28  # a row and column beyond any image
 
 @compiled
 def find_origins(kept: np.ndarray, usable: np.ndarray, reflect: bool) -> tuple[np.ndarray, np.ndarray]:  # noqa: FBT001
-    """Return the numbers of the pixels that were not kept, and of the usable ones that they should copy.
+    """Choose, for each blank pixel that a warp left, the pixel to fill it from.
 
-    That is the nearest usable pixel or, with `reflect`, the mirror image across it, if that is usable too.
+    Args:
+        kept: H×W flags of the pixels that are not blank.
+        usable: H×W flags of the kept pixels that may be copied.
+        reflect: Whether to copy the mirror image across the nearest usable pixel, if that is usable too.
+            Otherwise the nearest is copied.
+
+    Returns:
+        The flat indices of the blank pixels, and those of the pixels to copy into them.
     """
     height, width = kept.shape
     ys, xs = _zeros_of(usable)
@@ -60,7 +67,15 @@ def _zeros_of(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @compiled
 def _spread(nearest: np.ndarray, usable: np.ndarray, ys: np.ndarray, xs: np.ndarray, way: int) -> None:
-    """Let each pixel take a nearer usable pixel from the neighbours before it, or after it if `way` is -1."""
+    """Do one sweep of a distance transform, which finds each unusable pixel's nearest usable one.
+
+    Args:
+        nearest: H×W×2: the (y, x) of the nearest found so far, or `_FAR`. It is updated in place.
+        usable: H×W flags.
+        ys: The rows of the unusable pixels, in reading order.
+        xs: Their columns.
+        way: 1 to sweep in reading order, or -1 to sweep backwards.
+    """
     height, width = usable.shape
     for step in range(len(ys)):
         n = step if way == 1 else len(ys) - 1 - step
@@ -69,7 +84,7 @@ def _spread(nearest: np.ndarray, usable: np.ndarray, ys: np.ndarray, xs: np.ndar
         best_y = np.int64(nearest[y, x, 0])
         best_x = np.int64(nearest[y, x, 1])
         least = (best_y - y) ** 2 + (best_x - x) ** 2
-        for up, left in ((0, 1), (1, 1), (1, 0), (1, -1)):
+        for up, left in ((0, 1), (1, 1), (1, 0), (1, -1)):  # the neighbours that the sweep has passed
             near_y = y - way * up
             near_x = x - way * left
             if not (0 <= near_y < height and 0 <= near_x < width):
@@ -89,7 +104,7 @@ def _spread(nearest: np.ndarray, usable: np.ndarray, ys: np.ndarray, xs: np.ndar
 
 @compiled
 def copy_pixels(planes: np.ndarray, places: np.ndarray, origins: np.ndarray) -> None:
-    """Copy pixels within each of P flat planes."""
+    """In each flattened plane of an image, copy the pixels at the indices `origins` to those at `places`."""
     for plane in planes:
         for n in range(len(places)):
             plane[places[n]] = plane[origins[n]]

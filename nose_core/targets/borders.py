@@ -37,7 +37,7 @@ class Borders:
     def of(
         cls, trace: Trace, sizes: Sequence[Size], result: Size, objects: Sequence[np.ndarray] | None
     ) -> Self:
-        """Plan the borders of a batch.
+        """Choose the pixels that will fill the blank borders which warps left in a batch.
 
         Args:
             trace: How each image was moved.
@@ -58,7 +58,10 @@ class Borders:
         return cls(copies)
 
     def fill(self, batch: Tensor) -> None:
-        """Fill the borders of contiguous N×…×H×W images or masks, in place."""
+        """Fill the blank borders that warps left in contiguous N×…×H×W images or masks, in place.
+
+        In each row of the batch, the pixels at the flat indices `origins` are copied to those at `places`.
+        """
         for row, (places, origins) in self.copies.items():
             planes = as_bits(batch[row]).view(-1, batch.shape[-2] * batch.shape[-1])
             if devices.on_host(batch):
@@ -74,7 +77,7 @@ def as_bits(values: Tensor) -> Tensor:
 
 
 def _background(kept: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Return the kept pixels outside all the boxes, or all of them if the boxes leave none."""
+    """Return a copy of the H×W flags `kept`, cleared inside the boxes; or `kept`, if that would clear all."""
     background = kept.copy()
     for left, top, right, bottom in (np.nan_to_num(boxes) + _MARGIN).clip(0).astype(int):
         background[top:bottom, left:right] = 0

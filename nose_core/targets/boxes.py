@@ -18,7 +18,11 @@ _FROM_CORNERS = {name: np.linalg.inv(matrix) for name, matrix in _TO_CORNERS.ite
 
 
 def read_boxes(boxes: Value, size: Size, rules: TargetRules, name: str) -> np.ndarray:
-    """Return one image's boxes as M×4 left, top, right and bottom, in pixels."""
+    """Return one image's boxes as M×4 left, top, right and bottom, in pixels.
+
+    `size` is the image's width and height, `rules` has the user's box format, and `name` is what an error
+    calls the boxes.
+    """
     values = to_floats(boxes, name)
     if not values.size:
         return np.zeros((0, 4))
@@ -37,14 +41,20 @@ def read_boxes(boxes: Value, size: Size, rules: TargetRules, name: str) -> np.nd
 
 
 def write_boxes(corners: np.ndarray, original: Value, size: Size, rules: TargetRules) -> np.ndarray:
-    """Return corners in pixels in the format that the `original` boxes had, for an image of this size."""
+    """Convert M×4 left, top, right and bottom, in pixels, back to the format of the `original` boxes.
+
+    `rules` has the user's box format. Normalised boxes are divided by `size`, the new image's.
+    """
     box_format = _format_of(original, rules)
     values = corners if box_format == "xyxy" else corners @ _FROM_CORNERS[box_format]
     return values / np.tile(size, 2) if _are_normalized(original, rules) else values
 
 
 def read_all_boxes(targets: Targets, key: Path) -> np.ndarray:
-    """Return the corners of all the images' boxes. Refuse boxes that cannot be in the stated format."""
+    """Return the boxes under `key`, of all the images together, as M×4 left, top, right and bottom.
+
+    They are in pixels. Boxes that cannot be in the format that the user stated are refused.
+    """
     column = targets.columns[key]
     each = [
         read_boxes(own, size, targets.rules, describe_key(key, row))
@@ -85,10 +95,12 @@ def read_all_boxes(targets: Targets, key: Path) -> np.ndarray:
 
 
 def _format_of(boxes: Value, rules: TargetRules) -> str:
+    """Return the boxes' format, such as "xywh": their own if torchvision's, or else the user's setting."""
     return boxes.format.name.lower() if _is_torchvisions(boxes) else rules.box_format
 
 
 def _are_normalized(boxes: Value, rules: TargetRules) -> bool:
+    """Return whether the user says that boxes run from 0 to 1. torchvision's are in pixels regardless."""
     return rules.normalized_boxes and not _is_torchvisions(boxes)
 
 

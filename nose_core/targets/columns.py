@@ -16,7 +16,13 @@ Sliceable = TypeVar("Sliceable", np.ndarray, list[np.ndarray])
 
 
 def columns_of(given: Value, count: int, path: Path = ()) -> Columns:
-    """Return the columns of a dict of batched values, or of a list with a dict for each image."""
+    """Flatten a batch's nested targets into columns: for each path of keys, all the images' values.
+
+    Args:
+        given: A dict of batched values, or a list with a dict for each image.
+        count: The number of images.
+        path: The keys that led to `given`, in a recursive call.
+    """
     if isinstance(given, Mapping):
         branches = dict(given)
     elif are_dicts(given) and len(given) == count:
@@ -36,7 +42,10 @@ def by_key(rows: Sequence[Mapping[Hashable, Value]]) -> dict[Hashable, list[Valu
 
 
 def with_column(given: Value, path: Path, column: Column) -> Value:
-    """Return a copy of the structure, with this column in place of its own."""
+    """Return a copy of a batch's nested targets, with `column` (a value for each image) at this path of keys.
+
+    `given` is a dict of batched values, or a list with a dict for each image.
+    """
     if not path:
         return column
     key = path[0]
@@ -71,7 +80,7 @@ def name_of(key: Hashable) -> str:
 
 
 def describe_key(key: Hashable, row: int | None = None) -> str:
-    """Return how a message refers to a target, or to one image's value of it."""
+    """Return how an error refers to the target at this key or, given `row`, to that image's value of it."""
     name = name_of(key)
     quoted = f"the target at position {name}" if name.isdigit() else repr(name)
     return quoted if row is None else f"{quoted} of image {row}"

@@ -13,7 +13,17 @@ from .pieces import Pieces
 
 
 def derived_columns(pieces: Pieces, moved: Columns) -> Columns:
-    """Return the new `num_keypoints`, and the `size` that DETR keeps beside `orig_size`."""
+    """Recompute the targets that only restate the geometry, after a batch has been augmented.
+
+    Those are COCO's `num_keypoints`, and the `size` that DETR keeps beside `orig_size`.
+
+    Args:
+        pieces: The augmented batch's layout, which has the original targets and the new image size.
+        moved: The targets that have already been moved, by key.
+
+    Returns:
+        By key, each image's new value.
+    """
     targets = pieces.targets
     names = {name_of(key) for key in targets.columns}
     keypoints = targets.keys(Kind.KEYPOINTS, Kind.POINTS)
@@ -30,7 +40,10 @@ def derived_columns(pieces: Pieces, moved: Columns) -> Columns:
 
 
 def _recounted(key: Path, column: Column, keypoints: Column) -> Column:
-    """Count each object's visible keypoints, in the types that `column` holds its counts in."""
+    """Count each object's visible keypoints again, after augmenting.
+
+    `column` has each image's old counts, whose types the result takes, and `key` names it in an error.
+    """
     counts = [visible_counts(points) for points in keypoints]
     if [np.size(own) for own in counts] != [math.prod(shape_of(own)) for own in column]:
         raise NoseError(f"{describe_key(key)} must have a number for each object that has keypoints")
@@ -38,17 +51,19 @@ def _recounted(key: Path, column: Column, keypoints: Column) -> Column:
 
 
 def _have_visibility(column: Column) -> bool:
+    """Return whether every image's keypoints have a third value, their visibility, after x and y."""
     return all(points.shape[-1] == 3 for points in column)
 
 
 def _column_like(column: Column, values: list[np.ndarray]) -> Column:
-    """Return a value for each image, in the types that `column` holds its own in."""
+    """Convert new values, one for each image, to the form of the old `column`: a list or one array."""
     if isinstance(column, list | tuple):
         return [_value_like(original, value) for original, value in zip(column, values, strict=True)]
     return _value_like(column, np.stack(values))
 
 
 def _value_like(original: Value, value: np.ndarray) -> Value:
+    """Give a new value the original's shape and type: a tensor, an array, or plain Python."""
     value = np.reshape(value, shape_of(original))
     if torch.is_tensor(original):
         return torch.as_tensor(value).to(original)

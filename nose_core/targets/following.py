@@ -14,7 +14,11 @@ from .reading import Targets
 
 
 def plan_borders(targets: Targets, trace: Trace, size: Size) -> Borders:
-    """Plan how to fill what the warps uncovered, if a target has no value for "nothing"."""
+    """Choose the pixels that will fill the blank borders which warps left in a batch.
+
+    Nothing is filled unless a mask or a map has no ignore index to mark blanks with. `trace` records how each
+    image was moved, and `size` is that of the results.
+    """
     if not any(needs_borders(targets, key) for key in targets.keys(*DENSE)):
         return Borders()
     only_dense = len(targets.spatial) == len(targets.keys(*DENSE))
@@ -22,7 +26,11 @@ def plan_borders(targets: Targets, trace: Trace, size: Size) -> Borders:
 
 
 def follow(pieces: Pieces) -> Columns:
-    """Return the new value of each column that depends on where pixels are."""
+    """Move a batch's masks, boxes, keypoints and polygons as its pixels were moved and mixed.
+
+    `pieces` has the targets, and where each image's pixels went. The result has, for the key of each target
+    that changed, its new value for each image.
+    """
     targets = pieces.targets
     columns = {key: dense_target(pieces, key) for key in targets.keys(*DENSE)}
     columns |= {key: lone_keypoints(pieces, key) for key in targets.keys(Kind.POINTS)}

@@ -20,7 +20,7 @@ class Extents(NamedTuple):
 
     @classmethod
     def of(cls, stacks: Sequence[Tensor]) -> Self:
-        """Measure stacks of masks, each of which is M×H×W."""
+        """Measure the box (left, top, right, bottom) and the area of every mask in these M×H×W stacks."""
         boxes = []
         areas = []
         for stack in stacks:
@@ -32,9 +32,15 @@ class Extents(NamedTuple):
 
 
 def measure_by_masks(outlines: Outlines, first_areas: np.ndarray, moved: Extents) -> Outlines:
-    """Replace what the moved boxes say of each object by what its moved mask says.
+    """Correct each augmented object's box, and the share of it that was not cut off, by its instance mask.
 
     An object that came with an empty mask is still judged by its box.
+
+    Args:
+        outlines: What moving the objects' boxes gave: the new `boxes`, the `uncut` shares, and the `growth`,
+            which is the area that is left over the original area.
+        first_areas: The masks' areas in pixels, before they were moved.
+        moved: The masks' boxes and areas afterwards.
     """
     has_mask = first_areas > 0
     zoom = outlines.growth / outlines.uncut.clip(1e-9)

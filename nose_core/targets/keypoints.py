@@ -12,7 +12,10 @@ from .values import coordinates_like, require_pixels, to_floats
 
 
 def read_keypoints(targets: Targets, key: Path) -> list[np.ndarray]:
-    """Return each image's keypoints: K×2, or K×3 with their visibility, or those for each of its objects."""
+    """Read and check the keypoints under `key`, as an array of floats for each image.
+
+    An array is K×2 or objects×K×2, with a third value after x and y if the points have a visibility.
+    """
     each = [to_floats(points, describe_key(key, row)) for row, points in enumerate(targets.columns[key])]
     shape = _usual_shape(each)
     for row, points in enumerate(each):
@@ -27,14 +30,14 @@ def read_keypoints(targets: Targets, key: Path) -> list[np.ndarray]:
 
 
 def _usual_shape(each: Sequence[np.ndarray]) -> tuple[int, ...]:
-    """Return the shape that an image with no keypoints should follow."""
+    """Return the shape of the first image's keypoints that has any, for images with none to imitate."""
     filled = [points.shape for points in each if points.size]
     empty = [points.shape for points in each if points.ndim > 1]
     return [*filled, *empty, (0, 0, 3)][0]
 
 
 def join_keypoints(each: Sequence[np.ndarray], key: Path) -> np.ndarray:
-    """Join all the images' objects into one M×K×2 or M×K×3 array."""
+    """Join each image's objects×K×2 or ×3 keypoints into one array. `key` names them in an error."""
     filled = [points for points in each if points.size] or each[:1]
     if len({points.shape[1:] for points in filled}) > 1:
         raise NoseError(
@@ -44,7 +47,11 @@ def join_keypoints(each: Sequence[np.ndarray], key: Path) -> np.ndarray:
 
 
 def lone_keypoints(pieces: Pieces, key: Path) -> Column:
-    """Move keypoints that belong to no box. They are never dropped, so that they keep their shape."""
+    """Move the keypoints under `key`, which belong to no box, as their images were moved.
+
+    `pieces` has the batch's targets, and where its pixels went. No point is dropped, so each image's
+    keypoints come back in the shape that they had.
+    """
     given = pieces.targets.columns[key]
     each = read_keypoints(pieces.targets, key)
     objects = [points[None] if points.ndim == 2 and points.size else points for points in each]
@@ -72,7 +79,16 @@ def are_missing(points: np.ndarray) -> np.ndarray:
 
 
 def move_keypoints(pieces: Pieces, key: Path, points: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """Move M objects' keypoints in place, and return them. `owners` says which piece each is in."""
+    """Move objects' keypoints as their images were moved, in place, and return them.
+
+    Points that no longer show lose their visibility, and left and right swap in a mirrored image.
+
+    Args:
+        pieces: The parts of images that the augmented batch is made of, and how each was moved.
+        key: The keypoints' key, for errors.
+        points: M×K×2, or M×K×3 with visibility.
+        owners: For each of the M objects, the index of the piece that it is in.
+    """
     if not points.size:
         return points
     moved, shown = pieces.trace.points(points[..., :2].reshape(-1, 2), owners.repeat(points.shape[1]))

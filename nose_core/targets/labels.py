@@ -14,7 +14,10 @@ _ROUNDING = 1e-3
 
 
 def soft_labels(labels: Column, count: int, classes: int | None, device: torch.device) -> Tensor:
-    """Return labels as floats. Class numbers become N×classes; any others keep their shape."""
+    """Check the labels of `count` images, and return them as floats on the device.
+
+    Class numbers become one-hot rows, `classes` wide. Any other labels keep their shape.
+    """
     labels = as_one_tensor(labels)
     width = labels.shape[1] if labels.ndim == 2 else 1
     are_integers = not labels.is_floating_point() and labels.dtype != torch.bool
@@ -33,6 +36,7 @@ def soft_labels(labels: Column, count: int, classes: int | None, device: torch.d
 
 
 def _one_hot(labels: Tensor, classes: int | None, device: torch.device) -> Tensor:
+    """Turn N class numbers into N×classes one-hot floats on the device."""
     if classes is None:
         raise NoseError("pass num_classes=N to Augment, which sets the width of the targets; 1 for one logit")
     count = len(labels)

@@ -21,11 +21,15 @@ from .values import mask_like
 
 
 def dense_target(pieces: Pieces, key: Path) -> Column:
-    """Return a column of semantic masks, or of maps, as it is after the ops and the mixing."""
+    """Warp and mix the semantic masks, or maps such as depth, under `key` as their images were.
+
+    `pieces` has the batch's targets, and how its images were moved and mixed. The result is one stacked
+    tensor if `pieces.as_tensors`, and otherwise a list of masks in their original types.
+    """
     targets = pieces.targets
     given = targets.columns[key]
     sizes = targets.sizes
-    stacked = torch.is_tensor(given) and len(set(sizes)) == 1  # so that the first speaks for them all
+    stacked = torch.is_tensor(given) and len(set(sizes)) == 1  # then checking the first checks them all
     masks = [read_mask(given[0], sizes[0], describe_key(key, 0))] if stacked else read_masks(targets, key)
     if len({mask.shape[:-2] for mask in masks}) > 1:
         raise NoseError(
@@ -53,7 +57,10 @@ def dense_target(pieces: Pieces, key: Path) -> Column:
 
 
 def needs_borders(targets: Targets, key: Path) -> bool:
-    """Return whether no ignore index can mark what a warp uncovers. Flags and floats have no room for one."""
+    """Return whether the blanks that a warp leaves in the mask at `key` must be filled from nearby pixels.
+
+    They must unless an ignore index can mark them, which needs one to be given, and a mask of integers.
+    """
     if targets.rules.ignore_index is None or targets.kinds[key] is Kind.MAP:
         return True
     dtype = read_mask(targets.columns[key][0], targets.sizes[0], describe_key(key, 0)).dtype
@@ -67,7 +74,10 @@ def read_masks(targets: Targets, key: Path) -> list[Tensor]:
 
 
 def read_mask(mask: Value, size: Size, name: str) -> Tensor:
-    """Return a mask as a …×H×W tensor, on its own device. An error calls it by this name."""
+    """Return a mask as a …×H×W tensor, on its own device.
+
+    It must have its image's `size`. `name` is what an error calls it.
+    """
     if isinstance(mask, Image.Image) and len(mask.getbands()) > 1:
         raise NoseError(f"{name} is an {mask.mode} picture; turn its colours into class numbers first")
     if isinstance(mask, list | tuple) and mask and torch.is_tensor(mask[0]):
@@ -86,7 +96,7 @@ def read_mask(mask: Value, size: Size, name: str) -> Tensor:
 
 
 def _has_channels_last(mask: Value, size: Size) -> bool:
-    """Return whether this is an H×W×C array, which cannot also be read as C×H×W."""
+    """Return whether a mask is an H×W×C array for an image of this size, and cannot also be C×H×W."""
     if not isinstance(mask, np.ndarray) or mask.ndim != 3:
         return False
     shape = size.height, size.width
@@ -94,11 +104,15 @@ def _has_channels_last(mask: Value, size: Size) -> bool:
 
 
 def _is_coloured(mask: np.ndarray) -> bool:
+    """Return whether an H×W×C mask looks like an RGB picture, and not like planes of zeros and ones."""
     return mask.shape[2] == 3 and mask.dtype == np.uint8 and mask.max() > 1
 
 
 def _result_type(masks: list[Tensor], fill: int | None, *, widened: bool) -> torch.dtype:
-    """Return a type that holds all these masks and the fill. Losses take integers `widened` to int64."""
+    """Return a dtype that holds all these masks, and `fill`, the ignore index for blank pixels.
+
+    With `widened`, integers always become int64, as losses need.
+    """
     dtype, *others = {mask.dtype for mask in masks}
     if others:
         dtype = torch.float32 if any(mask.is_floating_point() for mask in masks) else torch.int64
@@ -109,7 +123,10 @@ def _result_type(masks: list[Tensor], fill: int | None, *, widened: bool) -> tor
 
 
 def _paint_all(masks: Sequence[Tensor] | Tensor, trace: Trace, fill: int | None, out: Tensor) -> None:
-    """Paint each image's …×H×W mask into its row of the contiguous results."""
+    """Warp each image's …×H×W mask into its row of the contiguous tensor `out`.
+
+    `trace` records how each image was moved. Blank pixels get `fill` or, if that is None, a placeholder.
+    """
     if not out.numel():
         return
     if not _suits_numpy(out):
@@ -125,9 +142,14 @@ def _paint_all(masks: Sequence[Tensor] | Tensor, trace: Trace, fill: int | None,
 
 
 def paint_piece(mask: Tensor, trace: Trace, piece: int, fill: int | None, out: Tensor) -> None:
-    """Paint a mask into the piece's frame of a contiguous …×H×W tensor, on any device.
+    """Warp a mask as its image was warped, by the nearest pixel, into `out`, on any device.
 
-    With no `fill`, what is uncovered takes the mask's first value, until the borders are filled.
+    Args:
+        mask: The …×H×W mask.
+        trace: The record of how each piece (an image, or its part in a mixed image) was moved.
+        piece: The row of the trace to follow. Only that piece's rectangle of `out` is written.
+        fill: The value of blank pixels. With None they take the mask's first value, to be filled later.
+        out: A contiguous …×H×W tensor, of the result's size.
     """
     if not out.numel():
         return
@@ -147,17 +169,23 @@ def paint_piece(mask: Tensor, trace: Trace, piece: int, fill: int | None, out: T
 
 
 def _paint_array(mask: np.ndarray, trace: Trace, piece: int, fill: int | None, out: np.ndarray) -> None:
+    """Warp a …×H×W array into `out`, by the moves that row `piece` of the trace records for its image.
+
+    Blank pixels get `fill` or, if that is None, the mask's first value.
+    """
     trace.pixels(_planes(mask), piece, int(mask.flat[0]) if fill is None else fill, _planes(out))
 
 
 def _suits_numpy(tensor: Tensor) -> bool:
+    """Return whether NumPy can view this tensor: it is in host memory, and of a type that NumPy has."""
     return devices.on_host(tensor) and tensor.dtype != torch.bfloat16
 
 
 def _as_integers(tensor: Tensor) -> np.ndarray:
-    """View a tensor as an array of integers, so that one kernel serves all types of a width."""
+    """View a tensor's bits as an array of integers, so that one kernel serves all dtypes of a size."""
     return np.ascontiguousarray(tensor.numpy(force=True)).view(f"i{tensor.element_size()}")
 
 
 def _planes(array: np.ndarray) -> np.ndarray:
+    """Reshape a …×H×W array to P×H×W."""
     return array.reshape(-1, *array.shape[-2:])

@@ -32,11 +32,16 @@ class Objects:
     """
 
     def __init__(self, pieces: Pieces) -> None:
+        """Move a batch's objects as their images were moved, and drop those of which too little shows.
+
+        `pieces` has the targets, and the pieces of the augmented images: one for each, or several if it was
+        mixed, as in a mosaic. Every piece starts with all the objects of the image that it shows.
+        """
         self.pieces = pieces
         self.targets = pieces.targets
         counts = np.array(self.targets.counts)
         in_pieces = counts[pieces.sources]
-        self._firsts = counts.cumsum() - counts
+        self._firsts = counts.cumsum() - counts  # the number of each image's first object
         self.owners = np.arange(len(in_pieces)).repeat(in_pieces)
         offsets = self._firsts[pieces.sources] - (in_pieces.cumsum() - in_pieces)
         self.numbers = np.arange(len(self.owners)) + offsets[self.owners]
@@ -56,9 +61,13 @@ class Objects:
         self._drop_unless(self._show_enough())
 
     def columns(self) -> Columns:
-        """Return the new value of each column that belongs to the objects."""
+        """Return, by key, each augmented image's boxes, instance masks, keypoints, polygons and fields.
+
+        Fields are the other values that each object has, such as its class. Dropped objects are left out.
+        """
         pieces = self.pieces
         targets = self.targets
+        # The objects in each augmented image, which is made of `in_a_result` consecutive pieces.
         counts = np.bincount(self.owners // pieces.in_a_result, minlength=len(targets.sizes)).tolist()
         columns = {}
         for key in targets.keys(Kind.FIELD):
@@ -77,6 +86,11 @@ class Objects:
         return columns | self._measured_columns(columns, counts)
 
     def _move_outlines(self, extents: Extents | None) -> Outlines:
+        """Move each object's outline as its image was moved, and return its new box and how much is left.
+
+        `extents` has the boxes round the instance masks, if those are to serve as the outlines. If an op has
+        replaced the objects' polygons, the replacements are moved instead.
+        """
         trace = self.pieces.trace
         replaced = self.pieces.polygons
         if replaced is None:
@@ -95,6 +109,7 @@ class Objects:
         return (shown > max(min_visibility - _ROUNDING, 1e-9)) & (sides > min_side - _ROUNDING)
 
     def _drop_unless(self, kept: np.ndarray) -> None:
+        """Drop the objects whose flag in `kept` is False, unless they are to be marked `ignore` instead."""
         if kept.all() or self._are_only_flagged():
             return
         self.owners = self.owners[kept]
@@ -104,25 +119,33 @@ class Objects:
         self.masks = {key: masks[upload(kept, masks.device)] for key, masks in self.masks.items()}
 
     def _are_only_flagged(self) -> bool:
-        """Return whether these are polygons with `ignore` flags, which keep their places, as words do."""
+        """Return whether lost objects are marked `ignore` and not dropped, as words in text detection are.
+
+        That holds for polygons with `ignore` flags and no boxes, unless images were combined, as in a mosaic.
+        """
         are_polygons = self.targets.keys(Kind.POLYGONS) and not self.targets.keys(Kind.BOXES)
         return bool(are_polygons and self.targets.fields("ignore")) and self.pieces.in_a_result == 1
 
     def _paint_masks(self, key: Path) -> Tensor:
-        """Return the moved instance masks of all the objects, as M×H×W."""
+        """Warp the instance masks under `key` as their images were, and return them all as M×H×W."""
         masks = _read_instances(self.targets, key)
         example = next(filter(len, masks), masks[0])
         results = example.new_zeros((len(self.owners), *self.pieces.size[::-1]))
         done = 0
-        for piece in np.unique(self.owners).tolist():
+        for piece in np.unique(self.owners).tolist():  # an image, or its part in a mixed image
             source = self.pieces.sources[piece]
+            # The piece's objects, by their indices within its source image.
             own = (self.numbers[self.owners == piece] - self._firsts[source]).tolist()
             paint_piece(masks[source][own], self.pieces.trace, piece, 0, results[done : done + len(own)])
             done += len(own)
         return results
 
     def _move_polygons(self, key: Path, counts: list[int]) -> list[Value]:
-        """Return each result's polygons: an M×P×2 array or, if they differ in length, a list of P×2."""
+        """Move the polygons under `key` as their images were. `counts` has each new image's objects.
+
+        Returns:
+            For each image, an M×P×2 array or, if polygons differ in their number of corners, a list of P×2.
+        """
         pieces = self.pieces
         if pieces.polygons is None:
             given = read_polygons(self.targets, key)
@@ -140,7 +163,12 @@ class Objects:
         return split(polygons, counts)
 
     def _measured_columns(self, fields: Columns, counts: list[int]) -> Columns:
-        """Return the columns that the outlines give: boxes, areas, and flags."""
+        """Return, by key, each augmented image's new boxes, "area" values and `ignore` flags.
+
+        Args:
+            fields: By key, each image's values for the objects that it kept, with their old areas and flags.
+            counts: The number of objects in each image.
+        """
         targets = self.targets
         size = self.pieces.size
         columns = {}
@@ -163,7 +191,10 @@ class Objects:
 
 
 def objects_as_polygons(targets: Targets, trace: Trace) -> Polygons | None:
-    """Return the batch's polygons, or else its boxes, for the ops that look at them."""
+    """Return the batch's polygons, or else its boxes as polygons, for ops that look at the objects.
+
+    They follow `trace`, the record of how each image is moved. With neither kind of target, it is None.
+    """
     keys = targets.keys(Kind.POLYGONS, Kind.BOXES)
     if not keys:
         return None
@@ -184,14 +215,14 @@ def read_ignore_flags(targets: Targets) -> list[np.ndarray] | None:
 
 
 def with_flags(flags: Value, more: np.ndarray) -> Value:
-    """Return one image's `ignore` flags with these set too."""
+    """Return one image's `ignore` flags, with those also set at which the booleans `more` are True."""
     if torch.is_tensor(flags):
         return flags.masked_fill(torch.from_numpy(more).to(flags.device), 1)
     return np.asarray(flags, bool) | more
 
 
 def moved_boxes(targets: Targets, trace: Trace) -> list[np.ndarray]:
-    """Return the M×4 boxes round each image's objects, where the trace has moved them."""
+    """Return each image's M×4 boxes round its objects, after the moves that `trace` has recorded."""
     if not targets.keys(*OBJECTS):
         return [np.zeros((0, 4))] * len(targets.sizes)
     owners = np.arange(len(targets.sizes)).repeat(targets.counts)
@@ -199,9 +230,10 @@ def moved_boxes(targets: Targets, trace: Trace) -> list[np.ndarray]:
 
 
 def _outlines_of(targets: Targets, extents: Extents | None = None) -> np.ndarray:
-    """Return M×P×2 corners for all the images: their boxes, or else their polygons or their masks' boxes.
+    """Return an outline for each object of the batch, as M×P×2 corners, before any op.
 
-    Given the `extents` of their masks, each object with a mask has the box round that.
+    It is the object's box, or else its polygon, or else the box round its instance mask. Given `extents`, the
+    masks' measured boxes and areas, all outlines are boxes, and a mask that is not empty gives its own.
     """
     if keys := targets.keys(Kind.BOXES):
         polygons = read_all_boxes(targets, keys[0])[:, _CORNERS]
@@ -216,6 +248,7 @@ def _outlines_of(targets: Targets, extents: Extents | None = None) -> np.ndarray
 
 
 def _extents_of(targets: Targets) -> Extents:
+    """Return the tight box and the area of every instance mask in the batch, before any op."""
     return Extents.of(_read_instances(targets, targets.keys(Kind.MASKS)[0]))
 
 

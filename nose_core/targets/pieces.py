@@ -31,27 +31,34 @@ class Pieces:
 
     @property
     def trace(self) -> Trace:
-        """The trace with a row for each piece, result after result."""
+        """The record of how pixels moved, with a row for each piece, in the order of the augmented images.
+
+        A piece is a whole image or, after mixing, the part of one that shows in a mixed image.
+        """
         return self._mixed[0]
 
     @property
     def sources(self) -> np.ndarray:
-        """The image that each piece shows."""
+        """For each piece (a part of an augmented image), the row of the original image that it shows."""
         return self._mixed[1]
 
     @cached_property
     def _mixed(self) -> tuple[Trace, np.ndarray]:
+        """How each piece (a part of an augmented image) was moved, and the row of the image that it shows.
+
+        Without mixing, each image is one piece.
+        """
         if self.mixing:
             return self.mixing.pieces(self.unmixed)
         return self.unmixed, np.arange(len(self.targets.sizes))
 
     @property
     def in_a_result(self) -> int:
-        """The number of pieces that each result is made of."""
+        """The number of source images that each augmented image has parts of: 1, or 4 in a mosaic."""
         return len(self.sources) // len(self.targets.sizes)
 
     def like(self, key: Path, values: Sequence[np.ndarray]) -> list[Value]:
-        """Return each result's new coordinates in the type that its image's came in."""
+        """Convert each image's new coordinates to the type that the user's target at `key` came in."""
         return [
             coordinates_like(original, value, self.size, as_tensor=self.as_tensors)
             for original, value in zip(self.targets.originals(key), values, strict=True)

@@ -35,6 +35,7 @@ class Polygons:
         *,
         are_the_only_targets: bool = True,
     ) -> None:
+        """Hold each image's polygons and don't-care flags, with `trace`, the record of how it is moved."""
         self.corners = list(corners)
         self.are_the_only_targets = are_the_only_targets
         self.were_replaced = False
@@ -42,13 +43,17 @@ class Polygons:
         self._trace = trace
         counts = [len(own) for own in corners]
         self._numbers = split(np.arange(sum(counts)), counts)
-        # For each object, as in `Outlines`, up to where its trace starts.
+        # What befell each object before an op replaced it: the factor by which its area changed, and the
+        # shares of it that were not cut off and not hidden.
         self._growth = np.ones(sum(counts))
         self._uncut = np.ones(sum(counts))
         self._unhidden = np.ones(sum(counts))
 
     def current(self, rows: Sequence[int]) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Return the corners and the don't-care flags of these images, after the ops so far."""
+        """Return (N×P×2 corners, N don't-care flags) for each of these batch rows, after the ops so far.
+
+        A polygon that has been cut or erased too much is flagged too, if the objects have flags.
+        """
         given = [self.corners[row] for row in rows]
         counts = [len(own) for own in given]
         if (self._trace.lengths[rows] == 1).all() and not self.were_replaced:  # nothing has touched them yet
@@ -66,7 +71,12 @@ class Polygons:
         return results
 
     def replace(self, row: int, before: Sample, after: Sample) -> None:
-        """Take over the polygons and the flags that an op returned for one image."""
+        """Take over the polygons and the don't-care flags that an op returned for one image.
+
+        `before` and `after` are the op's input and output, and `row` is the image's row in the batch. If the
+        op moved the polygons, the record of the image's moves (its trace) restarts from the new ones. Each
+        polygon's change in area, and its shares that are still uncut and unhidden, are carried over.
+        """
         own = self._numbers[row]
         erased = after.ignore & ~before.ignore
         if after.size != before.size or not np.array_equal(after.polygons, before.polygons):
@@ -87,7 +97,13 @@ class Polygons:
             self.were_replaced = True
 
     def with_earlier_losses(self, outlines: Outlines, objects: np.ndarray) -> Outlines:
-        """Add to the outlines of these objects what happened to them before their traces started again."""
+        """Combine measurements of moved polygons with what they had lost before an op replaced them.
+
+        Args:
+            outlines: Each polygon's box, and since it was replaced, its change in area and its shares that
+                are neither cut off nor hidden.
+            objects: Those polygons' numbers among all of the batch's.
+        """
         return Outlines(
             outlines.boxes,
             outlines.growth * self._growth[objects],
@@ -96,6 +112,7 @@ class Polygons:
         )
 
     def _outlines(self, rows: Sequence[int]) -> Outlines:
+        """Measure the polygons of these batch rows after the ops so far: their boxes, and what is left."""
         given = [self.corners[row] for row in rows]
         owners = np.repeat(rows, [len(own) for own in given])
         objects = np.concatenate([self._numbers[row] for row in rows])
@@ -103,9 +120,10 @@ class Polygons:
 
 
 def move_corners(trace: Trace, polygons: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return where M×P×2 polygons, each in the image of its row, end up.
+    """Move M×P×2 polygons as their images were moved, which `trace` has recorded.
 
-    One with a corner that a warp loses keeps its shape, and is put beyond the image's top left corner.
+    `rows` has each polygon's image. A polygon with a corner that a warp loses keeps its shape, and is put
+    beyond the image's top left corner.
     """
     moved, _ = trace.points(polygons.reshape(-1, 2), rows.repeat(polygons.shape[1]))
     moved = moved.reshape(polygons.shape)
@@ -154,13 +172,16 @@ def with_ignore_flags(given: Value) -> Value:
 
 
 def _no_flags(polygons: Value) -> np.ndarray:
+    """Return an `ignore` flag of False for each of one image's polygons."""
     return np.zeros(length_of(polygons) or 0, bool)
 
 
 def _shares_inside(polygons: np.ndarray, size: Size) -> np.ndarray:
+    """Return the share of each polygon's area that lies within an image of this size."""
     return share_inside(polygons, rectangle(0, 0, *size))
 
 
 def _areas(polygons: np.ndarray) -> np.ndarray:
+    """Return the area of each of N×P×2 polygons."""
     _, areas = measure(polygons)
     return areas

@@ -49,7 +49,14 @@ class Targets:
 
     @classmethod
     def of(cls, given: Value, sizes: Sequence[Size], rules: TargetRules, usual: str = "label") -> Self:
-        """Recognise and check a batch's targets. `usual` names a column that comes with no key."""
+        """Work out which of a batch's targets are labels, masks, boxes and so on, and check them.
+
+        Args:
+            given: A dict of batched values, a list with a dict for each image, one bare target, or None.
+            sizes: The images' sizes.
+            rules: The user's options for targets, such as the role of each key.
+            usual: The name of a target that comes with no key, such as "label" or "mask".
+        """
         if given is None:
             return cls(given, {}, {}, sizes, rules)
         if usual == "label" and type(given) is torch.Tensor and given.ndim <= 2:  # the commonest case
@@ -72,7 +79,7 @@ class Targets:
 
     @classmethod
     def of_images(cls, given: Value, images: Images, rules: TargetRules, usual: str = "label") -> Self:
-        """Read the targets as `of` does, but refuse any whose frame an EXIF rotation leaves in doubt."""
+        """Read a batch's targets as `of` does, but refuse masks or coordinates on an EXIF-rotated image."""
         targets = cls.of(given, images.sizes, rules, usual)
         if images.exif_rotated and targets.spatial:
             raise NoseError(
@@ -83,11 +90,11 @@ class Targets:
         return targets
 
     def keys(self, *kinds: Kind) -> list[Path]:
-        """Return the keys of these kinds, kind by kind."""
+        """Return the keys of the targets of these kinds, such as boxes or masks, in the order of `kinds`."""
         return [key for kind in kinds for key, own in self.kinds.items() if own is kind]
 
     def fields(self, name: str) -> list[Path]:
-        """Return the keys of the objects' fields that have this name."""
+        """Return the keys of the per-object values that have this name, such as "area" or "ignore"."""
         return [key for key in self.keys(Kind.FIELD) if name_of(key) == name]
 
     @property
@@ -101,13 +108,16 @@ class Targets:
         return [length_of(value) or 0 for value in self.columns[self.keys(*OBJECTS)[0]]]
 
     def originals(self, key: Path) -> list[Value]:
-        """Return the value whose type each image's result takes: its own, unless it has no objects."""
+        """Return each image's value at `key`, as the model for the type of its augmented value.
+
+        An empty value may be of any type, so another image's value takes its place, if one is not empty.
+        """
         column = self.columns[key]
         example = next((value for value in column if length_of(value)), None)
         return [value if example is None or length_of(value) else example for value in column]
 
     def select(self, rows: slice) -> Value:
-        """Return `given` for only these of the images."""
+        """Return the targets of only these rows of the batch, in the structure that the user gave."""
         if not isinstance(self.given, Mapping):
             return None if self.given is None else self.given[rows]
         count = len(self.sizes)
@@ -116,13 +126,14 @@ class Targets:
         )
 
     def with_columns(self, changed: Columns) -> Value:
-        """Return `given` with these columns in place of its own."""
+        """Return the targets in the user's structure, with the values at the keys of `changed` replaced."""
         given = self.given
         for key, column in changed.items():
             given = with_column(given, () if self.bare else key, column)
         return given
 
     def _require_one_for_each_image(self, key: Path) -> None:
+        """Refuse a target that lacks a value for some image, or whose `canvas_size` is not its image's."""
         column = self.columns[key]
         is_missing = self.kinds[key] in (*DENSE, Kind.IMAGE) and _has_gaps(column)
         if length_of(column) != len(self.sizes) or is_missing:
@@ -137,11 +148,12 @@ class Targets:
                 )
 
     def _fill_gaps(self, key: Path) -> None:
-        """Give no objects to an image that lacks the key, as torchvision's COCO dataset means it."""
+        """Replace None by an empty list at this key. torchvision's COCO omits keys for "no objects"."""
         if _has_gaps(self.columns[key]):
             self.columns[key] = [[] if value is None else value for value in self.columns[key]]
 
     def _require_one_for_each_object(self) -> None:
+        """Refuse a second set of boxes, and per-object targets whose lengths differ within an image."""
         if not self.keys(*OBJECTS):
             return
         boxes = self.keys(Kind.BOXES)
@@ -161,9 +173,13 @@ class Targets:
 
 
 def _has_gaps(column: Column) -> bool:
+    """Return whether a list of each image's values has None for some image."""
     return isinstance(column, list | tuple) and any(value is None for value in column)
 
 
 def bare_name(example: Value, usual: str) -> str:
-    """Name a target that has no key, from one image's value. A single number is always a label."""
+    """Name a target that came with no key: "label" for a single value, and otherwise `usual`.
+
+    `example` is one image's value, and `usual` is the target that the recipe is for, such as "mask".
+    """
     return usual if shape_of(example) or length_of(example) == 0 else "label"

@@ -25,7 +25,17 @@ from .rules import TargetRules
 
 
 def recognise(columns: Columns, sizes: Sequence[Size], rules: TargetRules, usual: str) -> dict[Path, Kind]:
-    """Return the kind of each column. `usual` is the kind of target that the recipe is for."""
+    """Decide what kind of target each key holds, such as a label, a mask or boxes.
+
+    A declared role counts first, and then the name or the type. An unknown target is passed through, or
+    refused if it could depend on where pixels are.
+
+    Args:
+        columns: For each path of keys, all the images' values.
+        sizes: The images' sizes.
+        rules: The user's options for targets, with any declared roles.
+        usual: The kind of target that the recipe is for, such as "label".
+    """
     examples = {key: _example_of(column, sizes) for key, column in columns.items()}
     shapes = {key: shape_of(example) for key, (example, _) in examples.items()}
     kinds: dict[Path, Kind] = {}
@@ -39,6 +49,7 @@ def recognise(columns: Columns, sizes: Sequence[Size], rules: TargetRules, usual
     for key, kind in kinds.items():
         kinds[key] = _refined_kind(key, kind, len(shapes[key]), rules, has_objects=has_objects)
 
+    # Objects that have keypoints but no boxes, as people do in pose data: objects×points×2 or ×3.
     has_people = any(kind is Kind.POINTS and len(shapes[key]) == 3 for key, kind in kinds.items())
     for key, (example, size) in examples.items():
         if key in kinds:
@@ -58,7 +69,10 @@ def recognise(columns: Columns, sizes: Sequence[Size], rules: TargetRules, usual
 
 
 def _example_of(column: Column, sizes: Sequence[Size]) -> tuple[Value, Size]:
-    """Return one image's value, which is not empty if any is not, and that image's size."""
+    """Pick a typical value from a target's values for each image, and return it with its image's size.
+
+    It is the first that is not empty, if there is one.
+    """
     if length_of(column) != len(sizes):  # it belongs to the whole batch
         return column, sizes[0]
     empty = None
@@ -71,7 +85,10 @@ def _example_of(column: Column, sizes: Sequence[Size]) -> tuple[Value, Size]:
 
 
 def _spatial_kind(key: Path, column: Column, example: Value) -> Kind | None:
-    """Recognise masks, boxes, keypoints and polygons by their name, or by torchvision's type."""
+    """Recognise masks, boxes, keypoints and polygons by their name or torchvision's type; or return None.
+
+    `column` has the target's values for all the images, and `example` is one image's.
+    """
     name = name_of(key)
     if name == "pixel_mask":  # which Hugging Face's processors add, to mark their padding
         return Kind.MAP
@@ -85,7 +102,12 @@ def _spatial_kind(key: Path, column: Column, example: Value) -> Kind | None:
 
 
 def _refined_kind(key: Path, kind: Kind, dimensions: int, rules: TargetRules, *, has_objects: bool) -> Kind:
-    """Adjust a target's kind to whether the batch has objects that it could belong to."""
+    """Adjust a target's kind to whether the batch has objects (boxes, polygons or instance masks).
+
+    Keypoints that belong to no object become loose points. A stack of masks with neither a name nor a role
+    becomes the objects' instance masks. A per-object field with no objects is passed through. `dimensions`
+    counts those of one image's value.
+    """
     if kind is Kind.KEYPOINTS and (not has_objects or dimensions == 2):
         return Kind.POINTS
     is_unnamed = name_of(key).isdigit() and rules.role_of(key) is None
@@ -97,7 +119,11 @@ def _refined_kind(key: Path, kind: Kind, dimensions: int, rules: TargetRules, *,
 
 
 def _named_kind(key: Path, example: Value, size: Size, *, has_objects: bool) -> Kind | None:
-    """Recognise labels, the usual fields of objects, and facts about the image, by their names."""
+    """Recognise labels, the usual fields of objects, and facts about the image, by name; or return None.
+
+    `example` is one image's value, and `size` is that image's. `has_objects` says whether the batch has
+    boxes, polygons or instance masks.
+    """
     name = name_of(key)
     shape = shape_of(example)
     if has_objects and name in OBJECT_FIELDS and shape:
@@ -126,7 +152,14 @@ def _is_a_picture(shape: tuple[int, ...], size: Size) -> bool:
 
 
 def _require_harmless(key: Path, example: Value, spatial: Sequence[Path], *, only_labels: bool) -> None:
-    """Refuse a target of no known role, unless it cannot depend on where pixels are."""
+    """Refuse a target of no known role, unless it cannot depend on where pixels are.
+
+    Args:
+        key: The target's path of keys.
+        example: One image's value of it.
+        spatial: The keys of the batch's known masks, boxes, keypoints and polygons.
+        only_labels: Whether the task has only whole-image labels, so that a flat list is harmless too.
+    """
     name = name_of(key)
     parent = key[:-1]
     if names_coordinates(name_of(parent)) and all(parent != other[:-1] for other in spatial):
@@ -142,10 +175,12 @@ def _require_harmless(key: Path, example: Value, spatial: Sequence[Path], *, onl
 
 
 def _is_scalar(value: Value) -> bool:
+    """Return whether this is a single value, such as a number or a string, and no array, list or dict."""
     return not shape_of(value) and not isinstance(value, Mapping)
 
 
 def _refuse(key: Path, what: str) -> NoReturn:
+    """Raise the error that says how to give an unknown target a role. `what` describes its value."""
     name = name_of(key)
     written = name if name.isdigit() else f'"{name}"'
     others = ", ".join(f'"{role}"' for role in ROLES if role not in ("keep", "per_object"))

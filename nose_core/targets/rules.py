@@ -28,7 +28,10 @@ class TargetRules(Settings):
     min_side: float = Field(default=1, ge=0)  # of a box, in pixels
 
     def role_of(self, key: Path) -> Role | None:
-        """Return the declared role of a target. Keeping a dict keeps all that is in it."""
+        """Return the role that the user declared for the target at this path of keys, or None.
+
+        The role "keep" (pass it through unchanged) on a dict holds for everything in that dict.
+        """
         if len(key) > 1:
             dotted = ".".join(map(str, key))  # such as "objects.id"
             if dotted in self.roles:
@@ -37,6 +40,7 @@ class TargetRules(Settings):
         return "keep" if "keep" in roles else roles[-1]
 
     def _declared(self, part: Hashable) -> Role | None:
+        """Return the role, such as "mask", that the user declared for one key of a path, or None."""
         if isinstance(part, tuple):  # a path into the arguments of a `Compose`
             return self.role_of(part)
         if str(part) in self.pass_through:
@@ -46,6 +50,7 @@ class TargetRules(Settings):
     @field_validator("mirror_pairs")
     @classmethod
     def _pair_each_once(cls, pairs: MirrorPairs | None) -> MirrorPairs | None:
+        """Refuse left-right pairs of keypoints in which a point has two different partners."""
         partners: dict[int, int] = {}
         for left, right in pairs or ():
             if partners.setdefault(left, right) != right or partners.setdefault(right, left) != left:

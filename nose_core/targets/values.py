@@ -16,7 +16,7 @@ TINY_IMAGE = 8  # pixels on a side, at which small coordinates are no sign of no
 
 
 def to_floats(value: Value, name: str) -> np.ndarray:
-    """Copy a value into a float64 array. An error calls it by this name."""
+    """Copy a tensor, an array or a list into a float64 array. `name` is what an error calls the value."""
     plain = value.as_subclass(Tensor).numpy(force=True) if torch.is_tensor(value) else value
     try:
         return np.array(plain, np.float64)
@@ -25,7 +25,7 @@ def to_floats(value: Value, name: str) -> np.ndarray:
 
 
 def require_pixels(coordinates: np.ndarray, name: str, size: Size) -> None:
-    """Refuse coordinates that seem to be normalised."""
+    """Refuse coordinates that seem to run from 0 to 1, and not to be pixels of an image of this size."""
     values = np.abs(coordinates)
     if min(size) <= TINY_IMAGE or (values > MOST_NORMALIZED).any():
         return
@@ -73,7 +73,14 @@ def _wrap_like(original: Tensor, tensor: Tensor, size: Size) -> Tensor:
 
 
 def take(column: Column, chosen: np.ndarray, counts: Sequence[int], *, as_tensor: bool) -> list[Value]:
-    """Select objects' values by their numbers in the batch, and share them out by these counts."""
+    """Select values of a per-object field, such as classes, and group them by augmented image.
+
+    Args:
+        column: For each original image, a value for each of its objects.
+        chosen: The objects to take, by their numbers among all of the batch's.
+        counts: How many of the chosen objects go to each augmented image, in order.
+        as_tensor: Whether numbers become tensors. If not, values keep the type that they came in.
+    """
     filled = [values for values in column if len(values)] or column[:1]  # an empty one may be of any type
     if any(torch.is_tensor(values) for values in filled):
         joined = torch.cat([torch.as_tensor(values) for values in filled]).as_subclass(Tensor)
