@@ -33,20 +33,22 @@ class BackEnd(NamedTuple):
 
 
 def run_program(images: Batch, program: Program) -> Tensor:
-    """Run a program on the images' device, and return new images.
+    """Apply a batch's pixel operations by the fastest means on the images' device, and return new images.
+
+    That is Numba on the CPU and Triton on a GPU. Floats, and devices without kernels, use plain PyTorch.
 
     Args:
         images: N×3×H×W uint8, or floats with any number of channels. For a list of images, the program must
             start by bringing them to one size.
-        program: A row of instructions for each image.
+        program: The pixel operations for each image, encoded as integers.
     """
-    example = images[0] if isinstance(images, list) else images
-    if example.is_floating_point():
+    image_or_batch = images[0] if isinstance(images, list) else images
+    if image_or_batch.is_floating_point():
         back_end = None
-    elif devices.on_host(example):
+    elif devices.on_host(image_or_batch):
         back_end = CPU
     else:
-        back_end = _triton_for(example.device)
+        back_end = _triton_for(image_or_batch.device)
     return run_with(back_end, images, program)
 
 
@@ -70,14 +72,17 @@ def normalise(images: Tensor, colours: np.ndarray, mixing: Mixing | None) -> Ten
 
 
 def back_end_on(device: torch.device) -> BackEnd | None:
-    """Return the back end for uint8 images on this device, or None if the references run there."""
+    """Return the kernels (Numba's or Triton's) for uint8 images on this device, or None for PyTorch."""
     if device.type != "cpu":
         return _triton_for(device)
     return CPU if _numba_is_usable else None
 
 
 def run_with(back_end: BackEnd | None, images: Batch, program: Program) -> Tensor:
-    """Run a program with this back end. Instructions that it has no kernel for go to their references."""
+    """Apply a program, the encoded pixel operations of a batch, with this back end's kernels.
+
+    Operations that it has no kernel for, or all if `back_end` is None, run as their plain PyTorch references.
+    """
     if isinstance(images, list):
         return _run_on_list(back_end, images, program)
     if back_end is None:
@@ -89,7 +94,11 @@ def run_with(back_end: BackEnd | None, images: Batch, program: Program) -> Tenso
 
 
 def _run_on_list(back_end: BackEnd | None, images: list[Tensor], program: Program) -> Tensor:
-    """Run a program on images of different sizes, which its first slot brings to one size."""
+    """Apply a program of pixel operations to C×H×W images of different sizes, and return them as one batch.
+
+    The program's first slot, or step, must bring the images to one size. `back_end` holds the kernels to use,
+    or is None for plain PyTorch.
+    """
     first_slot = program.part(slots=slice(1))
     # Kernels take a list in one call, but only if every image starts with a crop.
     if back_end is not None and (first_slot.opcodes == Crop.opcode).all():
@@ -108,9 +117,11 @@ def _run_on_list(back_end: BackEnd | None, images: list[Tensor], program: Progra
 def _run_with_references(
     back_end: BackEnd, images: Tensor, program: Program, unsupported: set[int]
 ) -> Tensor:
-    """Take turns between the kernels and the references of the opcodes that have none.
+    """Apply a program of pixel operations with the back end's kernels where it has them, and else in PyTorch.
 
-    The program is cut after each slot that needs a reference. So in each part, only the last slot does.
+    `unsupported` holds the opcodes (ids) of the operations that have no kernel, and so need their PyTorch
+    reference. A program has a column, or slot, for each step. It is cut after each slot that needs a
+    reference, so in each part only the last slot does.
     """
     needs_reference = np.isin(program.opcodes, list(unsupported))  # N×slots
     cuts = np.flatnonzero(needs_reference.any(axis=0)) + 1
@@ -128,6 +139,7 @@ def _run_with_references(
 
 
 def _warn_of_fallback(kernels: str, reason: str) -> None:
+    """Warn that the named kernels cannot be used, and why. Slower PyTorch code runs instead."""
     warnings.warn(f"{kernels} cannot be used, so augmenting takes longer: {reason}", stacklevel=1)
 
 
@@ -167,7 +179,7 @@ def _try_numba(call_kernels: Callable[[], np.ndarray]) -> Tensor | None:
 
 
 def _run_on_cpu(images: Batch, program: Program) -> Tensor:
-    """Run a program with the Numba kernels, or with the references if those kernels cannot be used."""
+    """Apply a program of pixel operations with the Numba kernels, or in PyTorch if those cannot be used."""
     arrays = [image.numpy() for image in images] if isinstance(images, list) else images.numpy()
     results = _try_numba(lambda: launch.run(arrays, program, torch.get_num_threads()))
     return run_with(None, images, program) if results is None else results

@@ -21,6 +21,11 @@ def remap(image: np.ndarray, source: Matrix | PointMap, resample: Resample) -> n
 
 
 def _remap_channels(image: np.ndarray, source: Matrix | PointMap, resample: Resample) -> np.ndarray:
+    """Warp an H×W×C image of at most four channels in one OpenCV call, keeping its size.
+
+    `source` maps output points to source points: it is a 3×3 matrix, or a function of N×2 points. It has
+    pixel centres at halves, whereas OpenCV has them at whole numbers.
+    """
     height, width, _ = image.shape
     interpolation = cv2.INTER_NEAREST if resample == "nearest" else cv2.INTER_LINEAR
     if not callable(source):

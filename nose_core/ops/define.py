@@ -10,9 +10,16 @@ from .registry import F, add
 
 
 def _define(form: type[Op], limit: float | None = None, **fields: Any) -> Callable[[F], F]:
-    """Return a decorator that registers its function as an op of this form, with these fields of `Op`."""
+    """Return a decorator that registers its function as an augmentation op, under the function's name.
+
+    Args:
+        form: The subclass of `Op` to make, which says how the function is called.
+        limit: The amount, such as degrees, at full magnitude; None for an op without a magnitude.
+        **fields: Other fields of that class.
+    """
 
     def register(function: F) -> F:
+        """Add the function to the op registry, as an op of the class `form`, and return it unchanged."""
         add(form(function.__name__, function, limit=limit, **fields))
         return function
 

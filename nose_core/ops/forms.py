@@ -25,13 +25,20 @@ class PrimitiveOp(Op, ABC):
 
     @abstractmethod
     def primitives(self, transform: Transform, size: Size) -> tuple[Primitive, ...]:
-        """Return the primitives to apply, in order, to one image of this size."""
+        """Return the primitives (basic pixel operations, such as a warp) that carry out this op, in order.
+
+        `transform` holds the magnitude, sign and seed that were drawn for one image, and `size` is its size.
+        """
 
 
 class FixedOp(PrimitiveOp):
     """`function(amount, size)` returns a primitive, or two to apply in turn."""
 
     def primitives(self, transform: Transform, size: Size) -> tuple[Primitive, ...]:
+        """Return the one or two basic pixel operations that this op's function gives for an image of `size`.
+
+        They depend only on the drawn `transform`'s amount, which is its magnitude in the op's own units.
+        """
         chosen = self._call(transform.amount, size)
         return chosen if isinstance(chosen, tuple) else (chosen,)
 
@@ -41,7 +48,7 @@ class SeededOp(PrimitiveOp):
 
     @property
     def new_size(self) -> Size | None:
-        """The option `size`, if the op has it. Such an op takes images of mixed sizes to that one."""
+        """The size that this op resizes every image to, from its option `size`; None if it has none."""
         size = getattr(self.options, "size", None)
         if not size:
             return None
@@ -49,10 +56,17 @@ class SeededOp(PrimitiveOp):
         return Size(width, height)
 
     def choose(self, params: Params, size: Size) -> Primitive:
-        """Return the primitive for all the images that drew this op."""
+        """Call the op's function, and return one pixel operation with parameters for each of N images.
+
+        `params` holds the amounts and seeds of the images that drew this op, and `size` is their size.
+        """
         return self._call(params, size)
 
     def primitives(self, transform: Transform, size: Size) -> tuple[Primitive, ...]:
+        """Return, as a tuple of one, the basic pixel operation that this op gives one image of `size`.
+
+        `transform` holds the magnitude, sign and seed that were drawn for that image.
+        """
         return (self.choose(Params.of(transform), size),)
 
 
@@ -62,7 +76,10 @@ class GuidedOp(Op):
     form = "primitive"
 
     def choose(self, sample: Sample, transform: Transform) -> Primitive:
-        """Return the primitive for this sample."""
+        """Return the pixel operation, such as a crop, that the op picks for an image and its polygons.
+
+        `transform` holds the magnitude, sign and seed that were drawn for that sample.
+        """
         return self._call(sample, transform.amount, transform.rng())
 
 
@@ -72,14 +89,22 @@ class ImageOp(Op):
     form = "image"
 
     def edit(self, image: np.ndarray, transform: Transform) -> np.ndarray:
-        """Return the new H×W×C image."""
+        """Return the H×W×C image as the op's function edits it, with the drawn magnitude and seed."""
         result = self._call(image, transform.amount, transform.rng())
         return self._checked_image(result, image)
 
     def edit_with_map(
         self, image: np.ndarray, transform: Transform
     ) -> tuple[np.ndarray, Matrix | Bend | None]:
-        """Return the new image, and the map from its points to the old one's if any pixel has moved."""
+        """Edit an H×W×C image whose masks, boxes or keypoints must stay aligned with it.
+
+        Returns:
+            The new image, and the map from its points to the old one's. Here that is None, since no pixel
+            moves; a subclass that warps returns a matrix, or a `Bend` if no matrix fits.
+
+        Raises:
+            NoseError: If the op changed the image's size.
+        """
         result = self.edit(image, transform)
         if result.shape != image.shape:
             raise NoseError(
@@ -94,7 +119,15 @@ class GeometricOp(Op):
     form = "geometric"
 
     def source(self, transform: Transform, size: Size) -> Matrix | PointMap:
-        """Return the map, as an invertible 3×3 matrix or a function of N×2 points."""
+        """Call the op's function, and return its warp as a map from output points to source points.
+
+        Args:
+            transform: The magnitude, sign and seed that were drawn for the image.
+            size: The image's size.
+
+        Returns:
+            An invertible 3×3 matrix whose last entry is 1, or a function of N×2 points.
+        """
         source = self._call(size, transform.amount, transform.rng())
         if callable(source):
             return lambda points: np.asarray(source(points.copy()), np.float64).reshape(points.shape)
@@ -115,7 +148,10 @@ class SampleOp(Op):
     form = "sample"
 
     def edit(self, sample: Sample, transform: Transform) -> Sample:
-        """Return the new sample, which has as many polygons."""
+        """Return a sample (an image and its polygons) as the op's function edits it, keeping every polygon.
+
+        `transform` holds the magnitude, sign and seed that were drawn for that sample.
+        """
         result = self._call(sample, transform.amount, transform.rng())
         if not isinstance(result, Sample):
             raise NoseError(f"it must return a Sample, not {describe(result)}")
@@ -134,7 +170,11 @@ class BatchOp(Op):
     form = "batch"
 
     def apply_batch(self, images: Tensor, transforms: Sequence[Transform]) -> Tensor:
-        """Return the new images, given a transform for each."""
+        """Call the op's function on N×C×H×W images at once, and return new ones of the same shape and dtype.
+
+        `transforms` holds each image's drawn magnitude and seed. An op with named variants (`choices`) is
+        given the name of the one drawn in place of each seed.
+        """
         import torch
 
         from ..base.devices import upload
@@ -163,7 +203,11 @@ class MixOp(Op):
     form = "mix"
 
     def choose(self, transform: Transform, size: Size, count: int) -> Mixing:
-        """Return how to mix a batch of `count` images."""
+        """Return how to mix a batch of `count` images of this size: the boxes, opacities and partner images.
+
+        The op's function turns the drawn `transform` into one box with an opacity, as Mixup and CutMix do, or
+        into all the tiles of a mosaic.
+        """
         chosen = self._call(transform, size)
         layers = chosen if self.effect == "tile" else [chosen]
         return Mixing.of(self.effect, layers, size, count, transform.seed)
@@ -182,8 +226,12 @@ class SampleMixOp(MixOp):
     def mix(
         self, sample: NumberedSample, partners: Iterator[NumberedSample], rng: np.random.Generator
     ) -> NumberedSample:
-        """Return the mixed sample. The op takes as many partners as it needs."""
+        """Return a sample (an image and its polygons) with parts of other samples added by the op's function.
+
+        The function takes as many of those from `partners` as it needs.
+        """
         return self._call(sample, partners, rng)
 
     def choose(self, transform: Transform, size: Size, count: int) -> Mixing:
+        """Refuse to mix a whole batch of images at once: this kind of op mixes one sample at a time."""
         raise NoseError(f"op {self.name!r} mixes polygons, so it is for text detection only")

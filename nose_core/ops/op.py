@@ -39,7 +39,7 @@ class Transform:
 
     @property
     def amount(self) -> float:
-        """The magnitude in the op's own units."""
+        """The drawn magnitude in the op's own units, such as degrees, with its sign; 1 if the op has none."""
         if self.op.limit is None:
             return 1.0
         sign = self.sign if self.op.signed else 1
@@ -51,18 +51,19 @@ class Transform:
 
     @property
     def choice(self) -> str | None:
-        """The variant that the seed selects, for an op that has several."""
+        """The op's variant, such as a facial expression, that the seed selects; None if it has none."""
         if not self.op.choices:
             return None
         return self.op.choices[self.seed % len(self.op.choices)]
 
     def choosing(self, choice: str) -> "Transform":
-        """Return a copy whose seed selects this variant."""
+        """Return a copy whose seed selects the op's variant of this name, such as one facial expression."""
         if choice not in self.op.choices:
             raise unknown_name_error(f"choice of {self.op.name}", choice, self.op.choices)
         return replace(self, seed=self.op.choices.index(choice))
 
     def __str__(self) -> str:
+        """Describe the op by its name, its variant if any, and its magnitude, as in "rotate +0.4"."""
         name = f"{self.op.name} {self.choice}" if self.choice else self.op.name
         if self.op.limit is None:
             return name
@@ -80,12 +81,15 @@ class Params(NamedTuple):
 
     @classmethod
     def of(cls, transform: Transform) -> "Params":
-        """Return the parameters of one image."""
+        """Return the drawn amount and seed of one image's transform, as arrays of length 1."""
         return cls(np.array([transform.amount]), np.array([transform.seed], np.uint64))
 
     def uniform(self, count: int) -> np.ndarray:
-        """Return count×N random numbers in [0, 1), in far less time than it takes to make one generator."""
-        return uniform_table(self.seeds, 4, count)  # numbers 0 to 3 chose the op itself
+        """Return `count` random numbers in [0, 1) for each of the N images' seeds, as count×N.
+
+        They are hashes of the seeds, which take far less time than making even one generator.
+        """
+        return uniform_table(self.seeds, 4, count)  # A seed's numbers 0 to 3 were used to draw the op.
 
     def points(self, size: Size) -> np.ndarray:
         """Return the x and y of a random pixel for each image, as 2×N."""
@@ -146,7 +150,11 @@ class Op:
         return replace(self, options=options, choices=choices)
 
     def without(self, names: tuple[str, ...]) -> "Op":
-        """Return a copy that does not use these ops, if it is made of others, as AugMix is."""
+        """Return a copy that does not use the ops of these names, if this op is made of others, as AugMix is.
+
+        Such an op has an option `exclude_ops`, which the recipe (the run's settings) fills in. Any other op
+        is returned as it is.
+        """
         if not names or self.options is None or "exclude_ops" not in self.options.from_recipe:
             return self
         excluded = (*dict(self.options)["exclude_ops"], *names)
@@ -161,12 +169,17 @@ class Op:
             raise NoseError(f"op {self.name!r} failed: {summarise_exception(error, self.file)}") from error
 
     def _call(self, *arguments: object) -> Any:
+        """Call the op's function with these arguments, followed by the op's options if it has any."""
         if self.options is None:
             return self.function(*arguments)
         return self.function(*arguments, self.options)
 
     def _checked_image(self, image: np.ndarray, original: np.ndarray) -> np.ndarray:
-        """Refuse a result of another type than the original. Only a baseline op may change its size."""
+        """Return `image`, which the op made from `original`, as a contiguous array, or raise a `NoseError`.
+
+        It must be H×W×3 uint8 if the original is uint8, and otherwise match the original's dtype and shape.
+        Only a baseline op, one that every image gets, such as a crop, may change a uint8 image's size.
+        """
         if original.dtype != np.uint8 and describe(image) != describe(original):
             raise NoseError(f"it must return an {describe(original)}, not {describe(image)}")
         if original.dtype == np.uint8 and not is_rgb(image):
@@ -176,6 +189,7 @@ class Op:
         return np.ascontiguousarray(image)
 
     def __getstate__(self) -> dict[str, object]:
+        """Return the fields to pickle, or raise a `NoseError` if the op's function cannot be pickled."""
         try:
             pickle.dumps(self.function)
         except (pickle.PicklingError, AttributeError, TypeError) as error:

@@ -73,6 +73,7 @@ def register_op(
     op_class = _CLASS_BY_FORM[form]
 
     def decorate(function: F) -> F:
+        """Register the function as an op, with the arguments of `register_op`, and return it unchanged."""
         op = op_class(
             name,
             function,
@@ -89,7 +90,7 @@ def register_op(
 
 
 def register(op: Op) -> None:
-    """Add a user's op, which replaces an everyday built-in op of the same name."""
+    """Add a user's op to the registry. It may replace a built-in op that no published schedule needs."""
     # Installed ops are loaded first, so that a clash of names is blamed on this op.
     _load_installed_ops()
     if op.name in _ops and _is_replaceable(_ops[op.name]):
@@ -99,7 +100,7 @@ def register(op: Op) -> None:
 
 
 def add(op: Op) -> None:
-    """Add an op, or raise a `NoseError` if another function has its name."""
+    """Add an op to the registry, or raise a `NoseError` if an op made from another function has its name."""
     existing = _ops.get(op.name)
     # The same definition may run twice, as when a notebook cell is run again.
     if existing is not None and _origin(existing) != _origin(op):
@@ -132,7 +133,10 @@ def find_known_ops(names: Iterable[str]) -> list[Op]:
 
 
 def _is_replaceable(op: Op) -> bool:
-    """Return whether the op is a built-in transform that no published schedule relies on."""
+    """Return whether a user's op may take this op's name: it is built in, and no published schedule needs it.
+
+    That rules out the ops of other categories, such as flips, and `PAPER_OPS`, which those schedules draw.
+    """
     is_built_in = op.function.__module__.startswith("nose_core.ops.builtin.")
     return is_built_in and op.category == TRANSFORM and op.name not in PAPER_OPS
 

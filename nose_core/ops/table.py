@@ -35,6 +35,10 @@ class TransformTable:
     """
 
     def __init__(self, transforms: Iterable[Transform]) -> None:
+        """Give each transform (an op with a magnitude and sign) an id from 1, and build arrays by id.
+
+        Index 0 of each array stands for no transform. An op's own id is that of its first transform.
+        """
         self.transforms = tuple(transforms)
         self.ops: list[Op] = []
         self._seeded_ops: dict[int, SeededOp] = {}  # by op id
@@ -60,26 +64,30 @@ class TransformTable:
         self.resizes = np.isin(self.op_ids, [op_id for op_id, op in self._seeded_ops.items() if op.new_size])
 
     def transform(self, transform_id: int, seed: int) -> Transform:
-        """Return the transform with this id, which must not be 0, with an image's own seed."""
+        """Return the op, magnitude and sign that this id stands for, with an image's own seed.
+
+        Ids count from 1, since 0 means no transform.
+        """
         transform = self.transforms[transform_id - 1]
         return Transform(transform.op, transform.magnitude, transform.sign, seed)
 
     def mask_of_ops(self, ops: Iterable[Op]) -> np.ndarray:
-        """Return, for each id, whether its op has the name of one of these."""
+        """Return a mask, indexed by transform id, of the transforms whose op has the name of one of `ops`."""
         names = {op.name for op in ops}
         return _flags_by_id(transform.op.name in names for transform in self.transforms)
 
     def program(
         self, ids: np.ndarray, seeds: np.ndarray, size: Size, resample: Resample, *, for_targets: bool = False
     ) -> Program:
-        """Return the program for a batch's plans.
+        """Encode a batch's drawn transforms as a program: pixel operations as integers, for the kernels.
 
         Args:
-            ids: N×slots ids of ops that are made of primitives. One that resizes must fill its whole slot.
-            seeds: N×slots seeds.
+            ids: N×slots ids of the transforms that each image gets in turn, or 0 for none. An op that resizes
+                must be in the same slot (column) for every image.
+            seeds: N×slots seeds of those transforms.
             size: The size of the images before the first slot.
             resample: How warps are to read between pixels.
-            for_targets: Whether targets must be able to follow the pixels.
+            for_targets: Whether masks, boxes or keypoints must be able to follow the pixels.
         """
         # The ops after a resize work at the new size, so each part of the program ends at a resize.
         early_resizes = np.flatnonzero(self.resizes[ids[0, :-1]])
@@ -95,7 +103,18 @@ class TransformTable:
     def _program_at_one_size(
         self, ids: np.ndarray, seeds: np.ndarray, size: Size, resample: Resample, *, for_targets: bool
     ) -> Program:
-        """Return the program for ids of which only the last slot may resize."""
+        """Encode drawn transforms, of which only the last may resize, as a program of pixel operations.
+
+        Fixed ops, which depend only on their magnitude, come from a cache. Each seeded op, which makes random
+        choices of its own, is then asked for one primitive (pixel operation) for all the images that drew it.
+
+        Args:
+            ids: N×slots ids of the transforms that each image gets in turn, or 0 for none.
+            seeds: N×slots seeds of those transforms.
+            size: The size of the input images.
+            resample: How warps are to read between pixels.
+            for_targets: Whether masks, boxes or keypoints must be able to follow the pixels.
+        """
         last_op_id = self.op_ids[ids[0, -1]]
         program = self.fixed_program(ids, size, resample)
         if program.opcodes.shape != ids.shape:
@@ -123,9 +142,16 @@ class TransformTable:
         return program
 
     def fixed_program(self, ids: np.ndarray, size: Size, resample: Resample) -> Program:
-        """Return the program for the fixed ops among N×slots ids. Any other id does nothing.
+        """Encode the fixed ops, which depend only on their magnitude, as a program of pixel operations.
 
-        If some fixed op that has been needed at this size is two primitives, every id gets two slots.
+        Args:
+            ids: N×slots ids of the transforms that each image gets in turn. Those of other ops become no-ops.
+            size: The size of the images.
+            resample: How warps are to read between pixels.
+
+        Returns:
+            A program with one step for each slot; or with two, if any fixed op that has been needed at this
+            size is two pixel operations, as a separable blur is.
         """
         count, slots = ids.shape
         if not self.is_fixed[ids].any():
@@ -142,6 +168,10 @@ class _FixedInstructions:
     """The instructions of a table's fixed ops at one size, each built when it is first needed."""
 
     def __init__(self, table: TransformTable, size: Size, resample: Resample) -> None:
+        """Start an empty cache of the encoded pixel operations of each transform in `table`, at this size.
+
+        Only fixed ops, which depend on nothing but their magnitude, are cached. Each is marked as not built.
+        """
         self._transforms = table.transforms
         self._size = size
         self._resample = resample
@@ -149,7 +179,11 @@ class _FixedInstructions:
         self._by_id.opcodes[table.is_fixed, 0] = _NOT_BUILT
 
     def covering(self, ids: np.ndarray) -> Program:
-        """Return a program with a row for each id of the table, in which these ids' rows are built."""
+        """Encode the pixel operations of any of these transform ids that are not cached yet.
+
+        Returns:
+            The whole cache, as a program whose row n holds the one or two operations of transform n.
+        """
         by_id = self._by_id
         is_missing = by_id.opcodes[:, 0][ids] == _NOT_BUILT
         for transform_id in set(ids[is_missing].tolist()):
@@ -166,18 +200,20 @@ class _FixedInstructions:
 
 @lru_cache(maxsize=64)
 def _fixed_instructions(table: TransformTable, size: Size, resample: Resample) -> _FixedInstructions:
+    """Return the shared cache of encoded pixel operations for a table's transforms, at this image size."""
     return _FixedInstructions(table, size, resample)
 
 
 def _flags_by_id(flags: Iterable[bool]) -> np.ndarray:
-    """Return a flag for each transform as an array that is indexed by id, with False for id 0."""
+    """Return a flag for each transform as an array indexed by its id, with False for id 0, which is none."""
     return np.array([False, *flags], bool)
 
 
 def _checked_program(op: Op, primitive: Primitive, size: Size, resample: Resample, count: int = 1) -> Program:
-    """Return the program for an op's primitive, which must give the size that the op declares.
+    """Encode `primitive`, the pixel operation that an op chose, as a program for `count` images of `size`.
 
-    The back ends size their buffers by those declarations.
+    Raises:
+        NoseError: If it gives another size than the op declares. The kernels size their buffers by that.
     """
     declared_size = getattr(op, "new_size", None) or size
     if primitive.output_size(size) != declared_size:

@@ -27,6 +27,7 @@ class AdjustableSchedule:
     """
 
     def __init__(self, planned: Timeline, steps_per_epoch: int) -> None:
+        """Start from the augmentation stages as `planned`, and find the training step that ends each."""
         self.timeline = planned
         self.steps_per_epoch = steps_per_epoch
         self._stage_ends = [round(end_epoch * steps_per_epoch) for _, _, end_epoch in planned.spans()]
@@ -36,16 +37,19 @@ class AdjustableSchedule:
 
     @property
     def steps(self) -> int:
-        """The current length of the run."""
+        """The run's total number of training steps, after any changes of its end."""
         return self._stage_ends[-1]
 
     @property
     def finishing_early(self) -> bool:
-        """True if the user has asked the run to finish."""
+        """Whether the user has asked the run to finish early, with `nose finish`."""
         return any(change.cause == "request" for change in self.end_changes)
 
     def planned_step(self, step: int) -> float:
-        """Return the step of the planned run that corresponds to this step of the actual run."""
+        """Map a training step of a run whose end has moved to the same point of the run as first planned.
+
+        The learning rate's schedule reads this, and so stretches or shrinks to fit the new end.
+        """
         for change, start in zip(
             reversed(self.end_changes), reversed(self._planned_steps_at_changes), strict=True
         ):
@@ -57,7 +61,11 @@ class AdjustableSchedule:
         return step
 
     def move_end(self, change: EndChange) -> None:
-        """Move the end of the run, and fit the unfinished stages into the steps that remain."""
+        """Move the end of the run, and fit the unfinished augmentation stages into the steps that remain.
+
+        `change` says at which step it was decided, the run's new length in steps, and why. For a deadline
+        the stages keep their proportions; at a user's request to finish, they get equal lengths.
+        """
         self._planned_steps_at_changes.append(self.planned_step(change.step))
         finished_ends = [end for end in self._stage_ends if end <= change.step]
         unfinished_ends = [end for end in self._stage_ends if end > change.step]

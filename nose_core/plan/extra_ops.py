@@ -9,7 +9,7 @@ from .schedule import Policy, Stage
 
 
 def find_undrawn(ops: Sequence[Op], stages: Sequence[Stage], *, mixes_batches: bool) -> list[Op]:
-    """Return the ops that none of the stages can draw.
+    """Return the augmentation ops that none of the schedule's stages can ever apply.
 
     `mixes_batches` says whether the task mixes whole batches, rather than one sample at a time.
     """
@@ -21,7 +21,11 @@ def find_undrawn(ops: Sequence[Op], stages: Sequence[Stage], *, mixes_batches: b
 
 
 def enable_op(stage: Stage, op: Op, pool: Sequence[Op]) -> Stage:
-    """Return a copy of the stage that also draws `op`, but no other op of `pool` that it did not before."""
+    """Return a copy of a stage of the augmentation schedule, changed so that it may also draw `op`.
+
+    A stage draws ops by category. If it gains the op's category, that category's other ops in `pool`, the ops
+    available to the run, are excluded.
+    """
     categories = stage.categories
     excluded = stage.exclude_ops
     if op.category not in categories:
@@ -33,7 +37,11 @@ def enable_op(stage: Stage, op: Op, pool: Sequence[Op]) -> Stage:
 
 
 def _can_draw(stage: Stage, op: Op, *, mixes_batches: bool) -> bool:
-    """Return whether the stage has any chance of applying the op."""
+    """Return whether a stage of the augmentation schedule has any chance of applying the op.
+
+    A mixing op must suit the task: `mixes_batches` says whether that mixes whole batches or single samples. A
+    baseline op, such as a flip, is offered to every image, and any other op must be drawn.
+    """
     if not stage.draws(op.name, op.category):
         return False
     if isinstance(op, MixOp):
@@ -45,6 +53,7 @@ def _can_draw(stage: Stage, op: Op, *, mixes_batches: bool) -> bool:
 
 
 def _policy_allows(policy: Policy, op: Op) -> bool:
+    """Return whether a policy can pick the op: "random" picks any, and RandAugment and the like their own."""
     if policy == "random":
         return True
     names = {entry.op for sub_policy in sub_policies(policy) for entry in sub_policy}

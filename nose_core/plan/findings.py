@@ -42,9 +42,15 @@ class Findings(NamedTuple):
     lines: tuple[str, ...] = ()
 
     def adapt_stage(self, stage: Stage, pool: Collection[str], user_set_ops: Collection[str]) -> Stage:
-        """Return a copy of the stage that keeps to the limits, and also draws the safe flips and turns.
+        """Return a copy of an augmentation stage that keeps to these findings on what the dataset tolerates.
 
-        `pool` names the recipe's ops. No limit applies to `user_set_ops`, which the user has decided on.
+        Each op's magnitude is capped at its safe limit, and an op whose limit is 0 is excluded. The flips and
+        turns that keep the labels right (`symmetries`) are added.
+
+        Args:
+            stage: A stretch of training, with the ops that it draws.
+            pool: The names of the ops that the run's settings list.
+            user_set_ops: The names of the ops that the user has decided on, to which no limit applies.
         """
         limits = dict(self.limits)
         if MIRROR not in self.symmetries:

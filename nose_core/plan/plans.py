@@ -30,6 +30,7 @@ class Plan:
     transforms: tuple[Transform, ...]
 
     def __str__(self) -> str:
+        """Describe one image's stage and drawn ops, as in "super: crop 0.5, rotate +0.4"."""
         transforms = ", ".join(str(transform) for transform in self.transforms)
         return f"{self.stage}: {transforms or 'no ops'}"
 
@@ -63,7 +64,7 @@ class Plans(Sequence[Plan]):
 
     @classmethod
     def of(cls, plans: Sequence[Plan]) -> "Plans":
-        """Pack single plans into a batch.
+        """Pack single plans, each the transforms drawn for one image, into a batch's arrays of ids and seeds.
 
         Args:
             plans: At least one plan.
@@ -86,10 +87,11 @@ class Plans(Sequence[Plan]):
 
     @classmethod
     def none(cls, count: int) -> "Plans":
-        """Return plans that leave `count` images unchanged."""
+        """Return a batch of `count` empty plans, which apply no augmentation to their images."""
         return cls.of([Plan(stage="", transforms=())] * count)
 
     def __len__(self) -> int:
+        """Return the number of images."""
         return len(self.ids)
 
     @overload
@@ -99,13 +101,14 @@ class Plans(Sequence[Plan]):
     def __getitem__(self, key: _Selection) -> "Plans": ...
 
     def __getitem__(self, key: int | np.integer | _Selection) -> "Plan | Plans":
-        """Index the plans as an N×slots array.
+        """Index the drawn transforms as an array, with a row for each image and a slot for each op.
 
         Args:
             key: One row; or several rows, such as `plans[:8]`; or rows and slots, such as `plans[:, 1:]`.
 
         Returns:
-            A `Plan` for one row, and otherwise `Plans` with the same mixing.
+            For one row, that image's `Plan`, without its empty slots (id 0). Otherwise `Plans` that mix the
+            batch as these do.
         """
         ids = self.ids[key]
         seeds = self.seeds[key]
@@ -121,11 +124,13 @@ class Plans(Sequence[Plan]):
         return Plan(self.stage, tuple(transforms))
 
     def __eq__(self, other: object) -> bool:
+        """Compare each image's drawn transforms and, if `other` is a `Plans` too, how the batch is mixed."""
         if isinstance(other, Plans) and self.mix != other.mix:
             return False
         return isinstance(other, Sequence) and list(self) == list(other)
 
     def __repr__(self) -> str:
+        """List each image's drawn transforms on a line, and then the op that mixes the batch, if any."""
         lines = [str(plan) for plan in self]
         if self.mix is not None:
             lines.append(f"then {self.mix}")
@@ -140,13 +145,14 @@ class Plans(Sequence[Plan]):
 
     @property
     def batch_op_mask(self) -> np.ndarray:
-        """An N×slots mask of the transforms that are batch ops."""
+        """An images×slots mask of the drawn transforms whose op takes a whole tensor, as a network does."""
         return self.table.is_batch_op[self.ids]
 
     def per_image_mask(self) -> np.ndarray:
-        """Return an N×slots mask of the transforms that no program can hold, and that so run one by one.
+        """Return a mask of the drawn transforms that the batched kernels cannot run, and so run one by one.
 
-        These are NumPy ops, and any resize in a slot in which the images do not all have the same op.
+        It is N×slots, with a row for each image and a slot for each op in turn. It marks NumPy ops, and any
+        resize in a slot in which the images do not all have the same op.
         """
         mask = self.table.is_numpy_op[self.ids]
         if self.table.resizes.any():
@@ -156,16 +162,19 @@ class Plans(Sequence[Plan]):
         return mask
 
     def starts_with_shared_resize(self) -> bool:
-        """Return whether the first slot resizes every image, and with the same op."""
+        """Return whether every image's first transform is a resize, and by the same op."""
         first_image_is_resized = self.table.resizes[self.ids[0, 0]]
         return bool(first_image_is_resized and not self.per_image_mask()[0, 0])
 
-    def without(self, places: np.ndarray) -> "Plans":
-        """Return a copy whose slots are empty wherever the N×slots mask `places` is true."""
-        return replace(self, ids=np.where(places, 0, self.ids))
+    def without(self, mask: np.ndarray) -> "Plans":
+        """Return a copy without the drawn transforms that `mask`, which is shaped as `ids`, marks.
+
+        Their ids become 0, which means no transform.
+        """
+        return replace(self, ids=np.where(mask, 0, self.ids))
 
     def program(self, size: Size, resample: Resample, *, for_targets: bool = False) -> Program:
-        """Turn the plans into a program that a back end can run.
+        """Encode the drawn transforms as a program: pixel operations as integers, for the kernels to run.
 
         Args:
             size: The size of the images that go in.
@@ -173,6 +182,6 @@ class Plans(Sequence[Plan]):
             for_targets: Whether masks, boxes or keypoints will follow the pixels.
 
         Returns:
-            The transforms' primitives. Batch ops and NumPy ops have none, and must be applied separately.
+            The program. Batch ops and NumPy ops cannot be part of one, and must be applied separately.
         """
         return self.table.program(self.ids, self.seeds, size, resample, for_targets=for_targets)

@@ -20,10 +20,12 @@ _FIRST_UNUSED_DRAW = 4  # the sampler has used a slot's random numbers 0 to 3
 
 
 def _translate_x_by_pixels(pixels: float, size: Size) -> Affine:
+    """Shift sideways by a number of whole pixels, whatever the image's size, as TrivialAugment does."""
     return Affine(matrix(1, 0, int(pixels), 0, 1, 0))
 
 
 def _translate_y_by_pixels(pixels: float, size: Size) -> Affine:
+    """Shift up or down by a number of whole pixels, whatever the image's size, as TrivialAugment does."""
     return Affine(matrix(1, 0, 0, 0, 1, int(pixels)))
 
 
@@ -66,7 +68,10 @@ SubPolicy = list[Entry]  # ops that are applied in turn
 
 @cache
 def sub_policies(policy: Policy) -> list[SubPolicy]:
-    """Return a published policy's sub-policies, from which an image draws with equal probability."""
+    """Return the sub-policies of TrivialAugment, RandAugment or AutoAugment, which are equally likely.
+
+    Each is a list of ops to apply in turn, with a magnitude from 0 to 1 and a probability for each.
+    """
     if policy == "trivial":
         magnitudes = [level / _TOP_LEVEL for level in range(_TOP_LEVEL + 1)]
         return [[Entry(op, magnitude)] for op in _WIDE_OPS for magnitude in magnitudes]
@@ -101,6 +106,14 @@ class PolicyTable:
     """
 
     def __init__(self, policy: Policy, pool: Sequence[Op], first_id: int) -> None:
+        """Lay out a published policy, such as AutoAugment, as arrays of transform ids and probabilities.
+
+        Args:
+            policy: The policy's name. Each of its sub-policies is a list of entries: ops to apply in turn.
+            pool: The ops that may be used. An entry whose op is not among them gets probability 0.
+            first_id: The id of the first of `transforms`. Each entry gets two: its negative, then its
+                positive.
+        """
         changes = _WIDE_OPS if policy == "trivial" else {}
         ops = {op.name: replace(op, **changes.get(op.name, _OpChanges())) for op in pool}
 
@@ -119,9 +132,15 @@ class PolicyTable:
                     self.transforms.append(Transform(ops[entry.op], entry.magnitude, sign, seed=0))
 
     def draw(self, slot_seeds: np.ndarray, slot_is_applied: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Draw a sub-policy for each of S×N slots, and return the ids and seeds of its transforms.
+        """Draw S sub-policies, each of E ops to apply in turn, for each of N images.
 
-        A sub-policy of E entries takes up E slots, so both results are (S·E)×N.
+        Args:
+            slot_seeds: The S×N seeds of the draws.
+            slot_is_applied: S×N: whether each draw is used at all.
+
+        Returns:
+            The ids and the seeds of the transforms (ops with a magnitude and sign), each (S·E)×N. The id is 0
+            where an op is not applied.
         """
         slot_count, image_count = slot_seeds.shape
         choice_count, entry_count = self._negative_ids.shape

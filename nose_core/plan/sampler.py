@@ -42,6 +42,12 @@ class PlanSampler:
     """
 
     def __init__(self, stage: Stage, ops: Sequence[Op]) -> None:
+        """Prepare to draw each image's augmentations, from these ops, in one stage of training.
+
+        An image has a series of slots, each for at most one op: one for each baseline op (such as a flip,
+        which every image may get), and `stage.ops_per_image` that each pick from the pool of the other ops.
+        Every transform (an op with a magnitude and sign) that can be drawn gets an integer id, from 1 on.
+        """
         self.stage = stage
         active_ops = _active_ops(ops, stage)
         mix_ops = [op for op in active_ops if isinstance(op, MixOp)]
@@ -85,7 +91,16 @@ class PlanSampler:
         self.table = TransformTable(transforms)
 
     def draw(self, seed: int, time: int, indices: Indices) -> Plans:
-        """Draw the plans of these images. `time` is the epoch, or the step in a run counted in steps."""
+        """Draw each image's transforms, and whether and how the batch is mixed. No state changes.
+
+        Args:
+            seed: The run's seed.
+            time: The epoch, or the step in a run counted in steps.
+            indices: A number for each image, such as its index in the dataset, so that each draws its own.
+
+        Returns:
+            The plans: for each image, the id and the seed of the transform in each slot, with id 0 for none.
+        """
         # Seeds and ids are slots×N here, and are transposed at the end.
         seeds = random_bits(seed, Stream.PLANS, time, indices, self._streams[:, None])
         ids = _draw_ids(seeds, self._first_ops, self._op_counts, self._probabilities)
@@ -106,7 +121,11 @@ class PlanSampler:
         return Plans(self.stage.name, self.table, ids.T, seeds.T, mix_id, mix_seed)
 
     def _draw_batch_mix(self, seed: int, time: int, indices: Indices) -> tuple[int, int]:
-        """Return the id and the seed of the transform that mixes the batch. The id is 0 if none does."""
+        """Draw the op, such as Mixup or CutMix, that mixes a batch. Return its transform's id and its seed.
+
+        The id is 0 if the batch is not mixed. The draw depends only on the run's `seed`, on `time` (the epoch
+        or the step), and on the first of the images' `indices`.
+        """
         if not self._batch_mix_ids or len(indices) == 0:
             return 0, 0
         bits = random_bits(seed, Stream.MIXING, time, indices[0])
@@ -122,9 +141,17 @@ class PlanSampler:
 def _draw_ids(
     seeds: np.ndarray, first_ops: np.ndarray, op_counts: np.ndarray, probabilities: np.ndarray
 ) -> np.ndarray:
-    """Return the id of a transform, or 0 for none, for each of slots×N seeds.
+    """Draw a transform (an op, a level of magnitude and a sign) for each slot of each of N images.
 
-    A seed's first four random numbers give its op, its level, its sign, and whether it is applied.
+    Args:
+        seeds: slots×N. A slot holds at most one of an image's ops. Its seed's first four random numbers give
+            the op, the level, the sign, and whether it is applied.
+        first_ops: For each slot, the number of the first op that it may pick.
+        op_counts: For each slot, how many consecutive ops it picks from.
+        probabilities: For each slot, the probability that its op is applied.
+
+    Returns:
+        The slots×N ids of the transforms, which count from 1, or 0 where none is applied.
     """
     ids = np.empty(seeds.shape, np.int64)
     for slot in range(seeds.shape[0]):
@@ -134,15 +161,19 @@ def _draw_ids(
             level = int(nth_uniform(seed, 1) * LEVELS)
             is_positive = nth_uniform(seed, 2) >= 0.5
             is_applied = nth_uniform(seed, 3) < probabilities[slot]
-            # This is the order of `_all_transforms`. The flags are used as numbers, because the processor
-            # cannot predict a branch on a random one.
+            # Ids go by op, then level, then sign. The flags are used as numbers, because the processor
+            # cannot predict a branch on a random flag.
             transform_id = 1 + 2 * (op * LEVELS + level) + is_positive
             ids[slot, image] = transform_id * is_applied
     return ids
 
 
 def _active_ops(ops: Sequence[Op], stage: Stage) -> list[Op]:
-    """Return the ops that the stage draws. One that it excludes gives way to its stand-in, if it has one."""
+    """Return those of the ops that this stage of the augmentation schedule may apply.
+
+    An op that the stage excludes gives way to its stand-in, if it has one: a function that does its essential
+    job instead, as resizing does for a random crop.
+    """
     active = []
     for op in ops:
         if stage.draws(op.name, op.category):
@@ -154,11 +185,15 @@ def _active_ops(ops: Sequence[Op], stage: Stage) -> list[Op]:
 
 
 def _all_transforms(op: Op, stage: Stage) -> list[Transform]:
-    """Return the op's transforms in this stage: for each level, the negative one and then the positive."""
+    """Return every magnitude and sign that the op can be drawn with in this stage of the schedule.
+
+    There are `LEVELS` magnitudes, up to the stage's highest, each with the negative sign and then the
+    positive.
+    """
     highest = stage.highest_magnitude(op)
     is_weakened_crop = op.limit is None and op.category == BASELINE and highest < 1
     if is_weakened_crop:
-        # A crop draws its own amount, so every level only tells it the share of its usual reach.
+        # A crop picks its own shift or zoom. Every level gets one magnitude, which scales their range.
         op = replace(op, limit=1)
         magnitudes = [highest] * LEVELS
     else:

@@ -22,11 +22,12 @@ Policy = Literal[
 
 
 def _magnitudes_to_pairs(given: object) -> object:
+    """Turn a mapping of op names to magnitudes into hashable pairs. Leave anything else for pydantic."""
     return tuple(given.items()) if isinstance(given, Mapping) else given
 
 
 def _options_to_pairs(given: object) -> object:
-    """Turn a table of each op's options into pairs of the op's name and its options as JSON."""
+    """Turn a mapping of op names to options into (name, JSON) pairs. Leave anything else as it is."""
     if not isinstance(given, Mapping):
         return given
     pairs = []
@@ -102,7 +103,10 @@ class Stage(Settings):
     @model_validator(mode="before")
     @classmethod
     def _default_ops_per_image(cls, table: object) -> object:
-        """Default to one draw for TrivialAugment, which takes one op, and AutoAugment, one pair of ops."""
+        """Default `ops_per_image` to 1 in a stage's raw settings, for TrivialAugment and AutoAugment.
+
+        One draw gives TrivialAugment its one op, and AutoAugment its one pair of ops.
+        """
         if not isinstance(table, Mapping):
             return table
         if table.get("policy", "random") in ("random", "randaugment"):
@@ -110,16 +114,20 @@ class Stage(Settings):
         return {"ops_per_image": 1, **table}
 
     def draws(self, op: str, category: str) -> bool:
-        """Return whether the stage has this category, and does not exclude the op of this name."""
+        """Return whether the stage may apply the op named `op`: one of its categories, and not excluded."""
         return category in self.categories and op not in self.exclude_ops
 
     def highest_magnitude(self, op: Op) -> float:
-        """Return the op's highest magnitude in this stage. `magnitude` does not apply to baseline ops."""
+        """Return the highest magnitude, up to 1, with which this stage draws the op.
+
+        That is the op's own entry in `magnitudes`, or else the stage's `magnitude`, which does not apply to
+        baseline ops such as crops and flips.
+        """
         default = 1 if op.category == BASELINE else self.magnitude
         return dict(self.magnitudes).get(op.name, default)
 
     def options_of(self, op: str) -> Table:
-        """Return the options that this stage sets for the op of this name."""
+        """Return the options that this stage sets for the op of this name, as a dict that may be empty."""
         as_json = dict(self.options).get(op, "{}")
         return json.loads(as_json)
 
@@ -145,7 +153,7 @@ class Stage(Settings):
         return f"{self.name} ({', '.join(parts)})"
 
     def _describe_magnitudes(self) -> str:
-        """Return a phrase such as "shear_x/shear_y up to 0.5, rotate up to 0.2"."""
+        """Describe the ops' own highest magnitudes, as in "shear_x/shear_y up to 0.5, rotate up to 0.2"."""
         phrases = []
         for highest, pairs in groupby(self.magnitudes, key=lambda pair: pair[1]):
             names = "/".join(op for op, _ in pairs)
@@ -153,7 +161,7 @@ class Stage(Settings):
         return ", ".join(phrases)
 
     def _describe_options(self) -> str:
-        """Return a phrase such as "east_crop zoom [0.5, 2]"."""
+        """Describe each option that this stage sets for an op, as in "east_crop zoom [0.5, 2]"."""
         phrases = []
         for op, _ in self.options:
             for key, value in self.options_of(op).items():
@@ -170,9 +178,9 @@ class Budget(NamedTuple):
 
 
 def stage_lengths(shares: Sequence[float], total: int) -> list[int]:
-    """Split `total` in proportion to the shares, giving each stage at least 1.
+    """Split a run of `total` epochs or steps among its stages, in proportion to their shares.
 
-    If `total` is too small for that, the last stages get 1 and the first get 0.
+    Each stage gets at least 1. If `total` is too small for that, the last stages get 1 and the first get 0.
     """
     total_share = sum(shares)
     lengths = []
@@ -208,6 +216,11 @@ class Timeline:
         steps: int | None = None,
         steps_per_epoch: int | None = None,
     ) -> None:
+        """Lay the augmentation stages over a run of `epochs` or of `steps`, in proportion to their shares.
+
+        Their lengths are in ticks. A tick is an epoch, or a step if the run is given in steps or has fewer
+        epochs than stages. Only that last case needs `steps_per_epoch`.
+        """
         total = epochs if steps is None else steps
         both_given = epochs is not None and steps is not None
         if total is None or both_given:
@@ -233,7 +246,7 @@ class Timeline:
         self._ends = list(accumulate(self.lengths))
 
     def with_step_lengths(self, lengths: Sequence[int], steps_per_epoch: int) -> "Timeline":
-        """Return a copy whose stages last these numbers of steps."""
+        """Return a copy whose stages last these numbers of training steps, and so may end mid-epoch."""
         timeline = copy(self)
         timeline._ticks_are_steps = True
         timeline._ticks_per_epoch = steps_per_epoch
@@ -255,7 +268,11 @@ class Timeline:
         return self.stages[bisect_right(self._ends, tick)]
 
     def _tick(self, epoch: int | None, step: int | None) -> int:
-        """Return the number of ticks since the start of training."""
+        """Return the time since the start of training in ticks, the unit of the stages' lengths.
+
+        A tick is a step if `_ticks_are_steps`, and otherwise an epoch. `step` counts within its epoch, unless
+        the run is given in steps (`epochs` is None).
+        """
         if self.epochs is None:
             step = _require_counter("step", step)
             # Each epoch has at least one step, so a step below the epoch must have been restarted.
@@ -276,6 +293,7 @@ class Timeline:
         return spans
 
     def __str__(self) -> str:
+        """Describe each stage in turn, with its length in epochs or steps."""
         unit = "step" if self._ticks_are_steps else "epoch"
         return ", then ".join(
             f"{stage} for {_count_of(length, unit)}"
@@ -291,6 +309,7 @@ class RestartCheck:
     """
 
     def __init__(self, steps: int, steps_per_epoch: int | None) -> None:
+        """Prepare to notice a step count that restarts each epoch, in a run of `steps` steps in all."""
         self.steps = steps
         # Half of the run counts as an epoch too, because a run of two epochs restarts only once.
         self._likely_epoch_lengths = (steps_per_epoch, steps / 2)
@@ -298,7 +317,11 @@ class RestartCheck:
         self._has_restarted = False
 
     def record_step(self, step: int) -> None:
-        """Record a step, and raise a `NoseError` if it shows that the count restarts with each epoch."""
+        """Record the caller's step, and raise a `NoseError` if its count seems to restart with each epoch.
+
+        The count should run over the whole of training. Starting again after a complete run is allowed. So is
+        one early restart, as after a trial pass, unless it comes just where an epoch would end.
+        """
         last_step = self._last_step
         self._last_step = step
         # Callers may count from 0 or from 1.
@@ -319,7 +342,7 @@ class RestartCheck:
 
 
 def _require_counter(name: str, value: int | None) -> int:
-    """Return an epoch or a step, or raise a `NoseError` that asks for it if it is missing or negative."""
+    """Return `value`, an epoch or a step as `name` says, or raise a `NoseError` if None or negative."""
     if value is None or value < 0:
         raise NoseError(f"the stage depends on the {name}: pass {name}=N, counting from 0")
     return value

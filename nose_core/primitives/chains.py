@@ -37,16 +37,28 @@ class Chains(Primitive):
     floats = "any"
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
-        """Return where the image's links start in the table, and the four weights in 256ths."""
+        """Return, for each image, where its chains' instructions start in `table()`, and its four weights.
+
+        The weights, in 256ths, are those of the image itself and of the results of its three chains.
+        """
         starts = len(self.links.tables) + _LENGTH_PER_IMAGE * np.arange(len(self.weights))
         return starts, *_round_to_256ths(self.weights)
 
     def table(self) -> np.ndarray:
-        """Return the links' own tables, followed by their instructions."""
+        """Return the chains as one flat array of integers, for the kernels to read.
+
+        `links` holds the pixel operations in the chains. First comes their own extra data, such as tone
+        curves, and then their instructions: each one's opcode and arguments.
+        """
         return np.concatenate([self.links.tables, self.links.instructions.ravel()])
 
     def nested_opcodes(self) -> set[int]:
-        """Return the links' opcodes, and raise ValueError for links that the kernels could not run."""
+        """Return the opcodes (integer ids) of the links, which are the pixel operations in the chains.
+
+        Raises:
+            ValueError: Unless each image has three chains of three links, none a `Crop` or a `Chains`. The
+                kernels could not run any others.
+        """
         opcodes = self.links.distinct_opcodes()
         expected_shape = (_CHAINS * len(self.weights), _LINKS)
         if self.links.opcodes.shape != expected_shape or opcodes & {Chains.opcode, Crop.opcode}:
@@ -54,16 +66,27 @@ class Chains(Primitive):
         return opcodes
 
     def for_targets(self) -> Self:
-        """Leave out the links that move pixels, since targets cannot follow several copies at once."""
+        """Return a copy without the links (operations in the chains) that move pixels.
+
+        Masks, boxes and keypoints could not follow a blend of copies that were each moved differently.
+        """
         moving_opcodes = [opcode for opcode, primitive in PRIMITIVES.items() if primitive.moves_pixels]
         moves_pixels = np.isin(self.links.opcodes, moving_opcodes)
         return replace(self, links=self.links.keep_only(~moves_pixels))
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        """Put three copies of each image through a chain of operations each, and blend them, as AugMix does.
+
+        Args:
+            images: K×C×H×W.
+            arguments: For each image, the offset in its table of its 3×3 links (the encoded operations of its
+                chains), and then the weights in 256ths of the image itself and of its three copies.
+        """
         starts = arguments.as_numpy[0]
         links = arguments.from_tables(starts, _LENGTH_PER_IMAGE).reshape(-1, _LINKS, INSTRUCTION_LENGTH)
-        # The links count their tables from the start of ours, and not from the start of the program's.
+        # A link's offset to its own data counts from the start of this primitive's table. Make it count
+        # from the start of all the tables.
         links[..., TABLE_FIELD] += arguments.table_starts.repeat(_CHAINS)[:, None]
         program = Program(links, (size_of(images),) * _LINKS, arguments.tables)
 
@@ -79,7 +102,10 @@ class Chains(Primitive):
 
 @compiled
 def _round_to_256ths(weights: np.ndarray) -> np.ndarray:
-    """Turn N×4 weights into 4×N integers. Running totals are rounded, so that each four add up exactly."""
+    """Turn N×4 blending weights into 4×N integers, in 256ths.
+
+    Running totals are rounded, so that an image's four weights, if they add up to 1, add up to exactly 256.
+    """
     count, weights_per_image = weights.shape
     rounded = np.empty((weights_per_image, count), np.int64)
     for row in range(count):

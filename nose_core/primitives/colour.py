@@ -35,12 +35,16 @@ class Tone(Primitive):
     tint: tuple[Integers, Integers, Integers] = (0, 0, 0)  # added to red, green and blue
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
-        """Return the threshold, a mask of the bits to keep, and the tint."""
+        """Return the value from which to invert, a mask of the bits to keep, and the RGB tint to add."""
         bit_mask = (255 >> self.dropped_bits) << self.dropped_bits
         return self.invert_from, bit_mask, *self.tint
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        """Invert the values from a threshold up, mask their bits, and add a tint to K×3×H×W integer images.
+
+        Each image's five arguments are the threshold, the mask, and the tint's red, green and blue.
+        """
         threshold, bit_mask = arguments.values[:2].int()
         tint = as_channels(arguments.values[2:5])
         inverted = images.where(images < threshold, 255 - images)
@@ -52,6 +56,7 @@ class AutoContrast(Primitive):
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        """Stretch each channel of K×3×H×W integer images to span 0 to 255, unless it is flat."""
         darkest = images.amin((2, 3), keepdim=True)
         span = images.amax((2, 3), keepdim=True) - darkest
         stretched = (images - darkest) * 255 // span.clamp(min=1)
@@ -63,6 +68,7 @@ class Equalize(Primitive):
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        """Equalise the histogram of each channel of K×3×H×W integer images, as Pillow does."""
         values = images.flatten(2).long()
         histograms = values.new_zeros(len(images), 3, 256)
         histograms.scatter_add_(2, values, values.new_ones(values.shape))
@@ -84,10 +90,16 @@ class Blend(Primitive):
     floats: ClassVar[Floats] = "any"
 
     def arguments(self, size: Size, resample: Resample) -> tuple[int]:
+        """Return the blend's one argument: its factor, in 65,536ths."""
         return (round(self.factor * ONE),)
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        """Return `degenerate + factor * (images - degenerate)`, clamped, as Pillow's `ImageEnhance` does.
+
+        The subclass gives the degenerate image: black, grey or smoothed. Each image's one argument is its
+        factor, in 65,536ths.
+        """
         factor = arguments.values[0].int()
         degenerate = cls.degenerate(images)
         change = shift_right((images - degenerate) * factor, 16, to_nearest=False)
@@ -96,7 +108,7 @@ class Blend(Primitive):
     @staticmethod
     @abstractmethod
     def degenerate(images: Tensor) -> Tensor:
-        """Return what factor 0 gives, in a shape that broadcasts over the images."""
+        """Return what a blend of factor 0 gives, such as black, shaped to broadcast over the images."""
 
 
 class Brightness(Blend):
@@ -104,6 +116,7 @@ class Brightness(Blend):
 
     @staticmethod
     def degenerate(images: Tensor) -> Tensor:
+        """Return black, as a scalar: what the images become at a brightness factor of 0."""
         return images.new_zeros(())
 
 
@@ -114,7 +127,7 @@ class Saturation(Blend):
 
     @staticmethod
     def degenerate(images: Tensor) -> Tensor:
-        """Return the grey value of each pixel, as K×1×H×W."""
+        """Return each pixel's grey value, as K×1×H×W: what the images become at a saturation factor of 0."""
         red, green, blue = images.split(1, dim=1)
         return shift_right(LUMA_RED * red + LUMA_GREEN * green + LUMA_BLUE * blue, 16)
 
@@ -124,7 +137,10 @@ class Contrast(Blend):
 
     @staticmethod
     def degenerate(images: Tensor) -> Tensor:
-        """Return each image's mean grey, as K×1×1×1. For integers, it is rounded to the nearest."""
+        """Return each image's mean grey, as K×1×1×1: what it becomes at a contrast factor of 0.
+
+        For integers, the mean is rounded to the nearest.
+        """
         grey = Saturation.degenerate(images) if images.shape[1] == 3 else images
         if images.is_floating_point():
             return grey.mean((1, 2, 3), keepdim=True)
@@ -138,7 +154,10 @@ class Sharpness(Blend):
 
     @staticmethod
     def degenerate(images: Tensor) -> Tensor:
-        """Return the 3×3 mean whose centre counts five times. The border stays as it is."""
+        """Return the smoothed images, which a sharpness factor of 0 gives.
+
+        Each pixel becomes a 3×3 mean whose centre counts five times. The border stays as it is.
+        """
         column_sums = images[:, :, :-2] + images[:, :, 1:-1] + images[:, :, 2:]
         box_sums = column_sums[..., :-2] + column_sums[..., 1:-1] + column_sums[..., 2:]
         totals = box_sums + 4 * images[:, :, 1:-1, 1:-1]
@@ -156,11 +175,15 @@ class ColourMatrix(Primitive):
     floats = "rgb"
 
     def arguments(self, size: Size, resample: Resample) -> np.ndarray:
-        """Return the nine entries, row by row, in 65,536ths."""
+        """Return the matrix's nine entries, row by row, in 65,536ths."""
         return (self.matrix * ONE).round().astype(np.int64).ravel()
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        """Multiply each RGB pixel of K×3×H×W images by its image's 3×3 matrix, and clamp the result.
+
+        Each image's nine arguments are that matrix, row by row, in 65,536ths.
+        """
         red, green, blue = images.split(1, dim=1)
         # Each input channel is multiplied by its column of the matrix.
         from_red = red * as_channels(arguments.values[0:9:3])

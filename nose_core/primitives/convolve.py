@@ -30,6 +30,7 @@ class Convolve(Primitive):
     floats = "any"
 
     def __post_init__(self) -> None:
+        """Refuse filter kernels that have no centre, are too large, or whose sums could overflow."""
         if any(side % 2 == 0 or side > LARGEST_SIDE for side in self.kernels.shape[-2:]):
             raise ValueError(f"a kernel's sides must be odd, and at most {LARGEST_SIDE}")
         gain = np.abs(self.kernels).sum(axis=(-2, -1)).max()
@@ -37,13 +38,13 @@ class Convolve(Primitive):
             raise ValueError(f"a kernel's absolute weights must add up to at most {_LARGEST_GAIN}")
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, int, int]:
-        """Return where the image's kernel starts in the table, and its width and height."""
+        """Return the offset of each image's kernel in the flat weights of `table()`, and its size."""
         width, height = size_of(self.kernels)
         starts = np.arange(0, self.kernels.size, width * height)
         return starts, width, height
 
     def table(self) -> np.ndarray:
-        """Return the weights in 65,536ths.
+        """Return the weights of all the filter kernels as one flat array, in 65,536ths.
 
         Running totals are rounded, so that a kernel which adds up to 1 keeps a flat image as it is.
         """
@@ -53,6 +54,10 @@ class Convolve(Primitive):
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        """Filter each of K×C×H×W images with its own kernel, with the border repeated, and clamp the result.
+
+        `arguments` holds the kernels, whose weights are in 65,536ths. The filter is a sum of shifted images.
+        """
         from ..base.devices import upload
 
         kernels = _stack_kernels(arguments)
@@ -72,7 +77,11 @@ class Convolve(Primitive):
 
 
 def _stack_kernels(arguments: Arguments) -> np.ndarray:
-    """Return the K images' kernels as h×w×K, each centred in the largest size and padded with zeros."""
+    """Return the K images' filter kernels as h×w×K, each centred in the largest size and padded with zeros.
+
+    The weights lie flat in `arguments.tables`. Each image's first three arguments are its kernel's offset
+    from that image's table start, and the kernel's width and height.
+    """
     offsets, widths, heights = arguments.as_numpy[:3]
     starts = arguments.table_starts + offsets
     kernels = np.zeros((heights.max(), widths.max(), len(starts)), np.int32)

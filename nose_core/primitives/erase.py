@@ -21,14 +21,24 @@ class Erase(Primitive):
     floats = "any"
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
+        """Return the box's left, top, right and bottom, and then the fill's red, green and blue."""
         return self.left, self.top, self.right, self.bottom, *self.colour
 
     @classmethod
     def erased(cls, arguments: np.ndarray) -> np.ndarray:
+        """Return the K×4 boxes that are hidden: left, top, right and bottom.
+
+        `arguments` has a column of integer parameters for each of K images, which starts with its box.
+        """
         return arguments[:4].T
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        """Fill a box in each of K×C×H×W images with one colour.
+
+        Each image's arguments are the box's left, top, right and bottom, and then an RGB colour from 0 to
+        255.
+        """
         left, top, right, bottom = arguments.values[:4]
         colour = as_channels(arguments.values[4:7])
         if images.is_floating_point():

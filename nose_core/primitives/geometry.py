@@ -37,9 +37,10 @@ class Affine(Primitive):
     floats = "any"
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
-        """Return the entries a to f in 65,536ths, and whether to interpolate.
+        """Return the warp as integers: the matrix's entries a to f in 65,536ths, and whether to interpolate.
 
-        Fixed point, as in Pillow, settles which pixel is read at a point between two.
+        The output pixel (column, row) reads the source at (a × column + b × row + c, d × column + e × row +
+        f). Fixed point, as in Pillow, settles which pixel is read at a point between two.
         """
         entries = self.source[..., :2, :].copy()
         entries[..., 2] += 0.5 * entries[..., 0] + 0.5 * entries[..., 1]  # Sample at pixel centres.
@@ -54,6 +55,11 @@ class Affine(Primitive):
 
     @classmethod
     def sources(cls, arguments: np.ndarray) -> np.ndarray:
+        """Return K×3×3 float matrices from output points to source points, from their integer form.
+
+        `arguments` has a column for each image: the top two rows of its matrix in 65,536ths, and then whether
+        to interpolate. Those take pixel indices, whereas the results take continuous coordinates.
+        """
         bilinear = arguments[6]  # 0 or 1
         fixed_point = np.zeros((arguments.shape[1], 3, 3))
         fixed_point[:, :2] = arguments[:6].T.reshape(-1, 2, 3)
@@ -63,6 +69,11 @@ class Affine(Primitive):
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        """Warp each of K×C×H×W images by its own affine matrix, with black where it reads outside the image.
+
+        Each image's arguments are the entries a to f of the matrix from output pixels to source points, in
+        65,536ths, and then 1 for bilinear interpolation or 0 for the nearest pixel.
+        """
         a, b, c, d, e, f, bilinear = arguments.values[:7]
         columns, rows = pixel_grid(images)
         x = a * columns + (b * rows + c)
@@ -83,22 +94,42 @@ class Perspective(Primitive):
     floats = "any"
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
-        """Return the nine entries, row by row, and whether to interpolate."""
+        """Return the warp as integers: its matrix's nine entries, row by row, and whether to interpolate.
+
+        The entries are in fixed point, and map an output pixel's column and row to its source point.
+        """
         fixed_point = ((self.source @ _TO_CENTRES) * _PERSPECTIVE_ONE).round().astype(np.int64)
         return *fixed_point.reshape(-1, 9).T, resample == "bilinear"
 
     @classmethod
     def sources(cls, arguments: np.ndarray) -> np.ndarray:
+        """Return K×3×3 float matrices from output points to source points, from their integer form.
+
+        `arguments` has a column for each image, which starts with its matrix's nine entries in fixed point.
+        Those take pixel indices, whereas the results take continuous coordinates.
+        """
         fixed_point = arguments[:9].T.reshape(-1, 3, 3)
         return (fixed_point / _PERSPECTIVE_ONE) @ _FROM_CENTRES
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        """Warp each of K×C×H×W images by its own homography, with black where it reads outside the image.
+
+        Each image's arguments are the nine fixed-point entries of the matrix from output pixels to source
+        points, and then 1 for bilinear interpolation or 0 for the nearest pixel. Dividing is slow, so only
+        every eighth (`STRETCH`) pixel of a row is projected exactly, and the others are spaced evenly
+        between.
+        """
         per_column, per_row, offset = arguments.values[:9].unflatten(0, (3, 3)).unbind(1)
         bilinear = arguments.values[9]  # 0 or 1
         columns, rows = pixel_grid(images)
 
         def exact_points(at_columns: Tensor) -> Tensor:
+            """Project these output columns of every row by each image's homography, into the source image.
+
+            Returns:
+                The source x and y in 65,536ths of a pixel, stacked along the first axis.
+            """
             homogeneous = per_column * at_columns + (per_row * rows + offset)
             depth = homogeneous[2].clamp(min=NEAREST_DEPTH)
             return (homogeneous[:2] * ONE).div(depth, rounding_mode="trunc")
@@ -113,7 +144,7 @@ class Perspective(Primitive):
 
 
 def _sample(images: Tensor, x: Tensor, y: Tensor, bilinear: Tensor | None) -> Tensor:
-    """Read each image at its own K×1×H×W points, which are in 65,536ths, with black outside it.
+    """Read each image at its own K×1×H×W points (x, y), in 65,536ths of a pixel, with black outside it.
 
     `bilinear` is 1 for each image to interpolate and 0 for the others, or None if no image is interpolated.
     """
@@ -123,6 +154,11 @@ def _sample(images: Tensor, x: Tensor, y: Tensor, bilinear: Tensor | None) -> Te
     padded = pad(images, (1, 1, 1, 1)).flatten(2)  # Every point outside the image reads this black frame.
 
     def read(dx: int, dy: int) -> Tensor:
+        """Return the pixels `dx` to the right of and `dy` below those that the points (x, y) fall in.
+
+        The points are in 65,536ths, so `>> 16` gives the whole pixel. Adding 1 skips the black border of
+        `padded`, which holds the flattened images.
+        """
         rows = ((y >> 16) + (dy + 1)).clamp(0, height + 1)
         columns = ((x >> 16) + (dx + 1)).clamp(0, width + 1)
         indices = rows * (width + 2) + columns
@@ -132,6 +168,10 @@ def _sample(images: Tensor, x: Tensor, y: Tensor, bilinear: Tensor | None) -> Te
         return read(0, 0)
 
     def lerp(first: Tensor, second: Tensor, coordinate: Tensor) -> Tensor:
+        """Interpolate between neighbouring pixels by the fractional part of a coordinate in 65,536ths.
+
+        An image whose flag in `bilinear` is 0 gets `first` unchanged.
+        """
         weight = (coordinate >> 8) & (255 * bilinear)  # the fraction in 256ths, or 0 for the nearest pixel
         return first + shift_right((second - first) * weight.int(), 8)
 
@@ -163,7 +203,10 @@ class Crop(Primitive):
 
     @classmethod
     def central(cls, source: Size, size: Size, share: float = 1) -> Self:
-        """Return the largest central window with the aspect ratio of `size`, with its sides times `share`."""
+        """Return a crop of the centre of an image of size `source`, resized to `size`.
+
+        Its window is the largest with the aspect ratio of `size`, with each side then multiplied by `share`.
+        """
         scale = share * min(source.width / size.width, source.height / size.height)
         width = max(1, round(scale * size.width))
         height = max(1, round(scale * size.height))
@@ -172,25 +215,34 @@ class Crop(Primitive):
         return cls(left, top, width, height, size)
 
     def arguments(self, size: Size, resample: Resample) -> np.ndarray:
-        """Return 11×N arguments.
+        """Return the crop as 11 integers for each of N images of this size, as 11×N.
 
-        They are the left, top, width and height of the part of the window that lies within the image; the
-        same for the box that this part fills in the result; the result's width and height; and whether to
+        They are the left, top, width and height of the part of the crop's window that lies within the image;
+        the same for the box that this part fills in the result; the result's width and height; and whether to
         antialias.
         """
         windows = np.array([self.left, self.top, self.width, self.height], np.int64).reshape(4, -1)
         return _place_windows(windows, size.column(), self.size.column())
 
     def filled_size(self, size: Size) -> Size:
-        """Return the size of the box that one image of this size fills in the result."""
+        """Return the size of the box that an input image of `size` fills in the cropped and resized result.
+
+        The box is smaller than the result where the crop's window reaches outside the image.
+        """
         width, height = self.arguments(size, "bilinear")[_BOX_SIZE : _BOX_SIZE + 2, 0].tolist()
         return Size(width, height)
 
     def output_size(self, size: Size) -> Size:
+        """Return the size that the crop resizes to, whatever the `size` of its input."""
         return self.size
 
     @classmethod
     def sources(cls, arguments: np.ndarray) -> np.ndarray:
+        """Return the K×3×3 matrices from points of the cropped and resized results to source points.
+
+        `arguments` has a column for each image. It starts with four (x, y) pairs: the corner and size of the
+        window in the source, and the corner and size of the box that this window fills in the result.
+        """
         count = arguments.shape[1]
         window_corner, window_size, box_corner, box_size = arguments[:_OUTPUT_SIZE].reshape(4, 2, count)
         scale = window_size / box_size
@@ -203,18 +255,23 @@ class Crop(Primitive):
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        """Crop each of K×C×H×W images to the window that its arguments give, and resize it."""
         resized_vertically = _resize_along(images, arguments, axis=1)
         return _resize_along(resized_vertically, arguments, axis=0)
 
 
 @compiled
 def _place_windows(windows: np.ndarray, image_sizes: np.ndarray, output_size: np.ndarray) -> np.ndarray:
-    """Return a crop's 11×N arguments, by clipping each window to its image and placing it in the result.
+    """Clip each of N crop windows to its image, and find the box that the clipped part fills in the result.
 
     Args:
-        windows: 4×N lefts, tops, widths and heights.
-        image_sizes: 2×1 for all images, or 2×N.
-        output_size: 2×1.
+        windows: 4×N lefts, tops, widths and heights, which may reach outside the images.
+        image_sizes: The images' width and height: 2×1 for all images, or 2×N.
+        output_size: The 2×1 width and height that each whole window is resized to.
+
+    Returns:
+        11×N: the left, top, width and height of the clipped window; the same for its box; the result's width
+        and height; and whether it shrinks enough to need antialiasing.
     """
     count = windows.shape[1]
     arguments = np.empty((_ANTIALIAS + 1, count), np.int64)
@@ -239,7 +296,10 @@ def _place_windows(windows: np.ndarray, image_sizes: np.ndarray, output_size: np
 
 
 def _resize_along(images: Tensor, arguments: Arguments, axis: int) -> Tensor:
-    """Crop and resize along x (axis 0) or y (axis 1).
+    """Crop and resize K×C×H×W images along x (axis 0) or y (axis 1).
+
+    By its `arguments`, the `side` old pixels of each image from `corner` on become `new_side` new pixels from
+    `offset` on. The rest of the result is black.
 
     Each new pixel is the mean of a box about its centre. The box is one old pixel long, which gives bilinear
     sampling, or one new pixel long when antialiasing. Each old pixel in it, or tap, is weighted by the 256ths
@@ -279,7 +339,10 @@ def _resize_along(images: Tensor, arguments: Arguments, axis: int) -> Tensor:
 
 
 def _count_taps(arguments: Arguments, axis: int) -> int:
-    """Return the most old pixels that any new pixel of a crop averages along this axis."""
+    """Return the most old pixels that any new pixel averages, when a batch's crops are resized along an axis.
+
+    `arguments` holds each image's crop. `axis` is 0 for x and 1 for y.
+    """
     sides = arguments.as_numpy[_WINDOW_SIZE + axis]
     new_sides = arguments.as_numpy[_BOX_SIZE + axis]
     box_lengths = np.where(arguments.as_numpy[_ANTIALIAS], sides / new_sides, 1).clip(min=1)  # in old pixels

@@ -52,7 +52,11 @@ class Jpeg(Primitive):
     quality: int
 
     def table(self) -> np.ndarray:
-        """Return the transform's basis and its transpose, the steps, and their reciprocals in 65,536ths."""
+        """Return the constants that JPEG compression at this quality needs, as one flat array of 8×8 blocks.
+
+        They are the DCT's basis and its transpose, in 4,096ths; the quantisation steps of Y, Cb and Cr; and
+        the reciprocals of those steps, in 65,536ths.
+        """
         # The quality scales the standard's steps as it does in libjpeg.
         percent = 5000 // self.quality if self.quality < 50 else 200 - 2 * self.quality
         steps = ((_STANDARD_STEPS * percent + 50) // 100).clip(1, 255)
@@ -60,6 +64,12 @@ class Jpeg(Primitive):
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        """Give K×3×H×W integer images JPEG's artefacts: quantise the DCT of each 8×8 block of Y, Cb and Cr.
+
+        Each image's table, in `arguments`, holds eight 8×8 matrices: the DCT's basis and its transpose, in
+        4,096ths; three channels' quantisation steps; and their reciprocals, in 65,536ths. Each product drops
+        fixed-point bits, so as to stay within int32.
+        """
         from ..base.devices import upload
 
         table = upload(arguments.from_tables(0, TABLE_LENGTH).astype(np.int32), images.device)
@@ -111,7 +121,7 @@ def _to_rgb(planes: Tensor) -> Tensor:
 
 
 def _matmul(left: Tensor, right: Tensor, bits: int) -> Tensor:
-    """Multiply 8×8 matrices, and round off `bits` bits.
+    """Multiply batches of 8×8 fixed-point matrices, and divide the product by 2 ** `bits`, rounding.
 
     The product is spelt out, since no GPU multiplies matrices of integers.
     """

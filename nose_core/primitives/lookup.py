@@ -22,17 +22,21 @@ class LookUp(Primitive):
     curves: np.ndarray
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
-        """Return where the image's curves start in the table."""
+        """Return the offset of each image's three tone curves in the flat array that `table()` gives."""
         count = len(self.curves) if self.curves.ndim == 3 else 1
         return (_CURVES_LENGTH * np.arange(count),)
 
     def table(self) -> np.ndarray:
-        """Return a curve for each channel, even if they share one."""
+        """Return the tone curves as a flat array, with a curve for each channel even if they share one."""
         curves = np.broadcast_to(self.curves, (*self.curves.shape[:-2], 3, 256))
         return curves.round().clip(0, 255).ravel()
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        """Map each channel of K×3×H×W integer images through its own tone curve of 256 values.
+
+        Each image's first argument is the offset of its three curves in its table, a flat array of integers.
+        """
         from ..base.devices import upload
 
         starts = arguments.as_numpy[0]
@@ -55,11 +59,15 @@ class Gamma(LookUp):
         return cls(255 * np.linspace(0, 1, 256) ** power, power)
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
-        """Return where the curves start in the table, and the power in 65,536ths."""
+        """Return the offset of the tone curves in `table()`, always 0, and the power in 65,536ths."""
         return 0, round(self.power * ONE)
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        """Apply gamma to K×C×H×W images: integers by the lookup table, and floats by the formula.
+
+        Each image's second argument is the power, in 65,536ths.
+        """
         if not images.is_floating_point():
             return super().reference(images, arguments)
         power = arguments.values[1] / ONE

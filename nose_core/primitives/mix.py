@@ -22,17 +22,20 @@ class Mix(NamedTuple):
     shift: tuple[int, int] = (0, 0)  # from the box to the part of that image which it shows
 
     def share(self, size: Size) -> float:
-        """Return the weight of that image's label: the opacity times the box's share of the area."""
+        """Return the label weight of the image that this layer mixes in, for a result of this size.
+
+        As in Mixup and CutMix, it is the layer's opacity times its box's share of the result's area.
+        """
         left, top, right, bottom = self.box
         return self.opacity * (right - left) * (bottom - top) / (size.width * size.height)
 
     def destination(self, results: Tensor) -> Tensor:
-        """Return a view of the box in the results."""
+        """Return a view of the box that this layer paints, in the …×H×W mixed images `results`."""
         left, top, right, bottom = self.box
         return results[..., top:bottom, left:right]
 
     def source(self, images: Tensor) -> Tensor:
-        """Return a view of the part of the images that the box shows."""
+        """Return a view of the part of the …×H×W images that this layer copies: its box, moved by `shift`."""
         left, top, right, bottom = self.box
         dx, dy = self.shift
         return images[..., top + dy : bottom + dy, left + dx : right + dx]
@@ -51,35 +54,43 @@ class Mixing(NamedTuple):
 
     @classmethod
     def of(cls, effect: Effect, chosen: Sequence[Mix], size: Size, count: int, seed: int) -> Self:
-        """Choose the partners of a batch's images.
+        """Choose each image's partners: the other images of its batch that it is mixed with.
 
         Args:
-            effect: What the partners do.
-            chosen: The partners' layers. For a mosaic, all of its tiles, with the image's own first.
+            effect: What the partners do: "blend" (Mixup), "paste" (CutMix), "tile" (a mosaic) or "hide".
+            chosen: For each partner, the layer that it paints: a box and an opacity. For a mosaic, all of the
+                tiles, with the image's own first.
             size: The size of the images.
             count: The number of images.
             seed: The seed of the choice.
+
+        Returns:
+            The mixing, whose `rows[k, i]` is the index of the image that layer k of result i shows.
         """
         whole_image = Mix(1, (0, 0, size.width, size.height))
         layers = tuple(chosen) if effect == "tile" else (whole_image, *chosen)
         # The images stand in a random ring, and layer k shows the one that is k places back. So no image is
         # its own first partner, even in a batch of two.
         ring = permutation(count, seed, Stream.MIXING)
-        places = np.arange(count) - np.arange(len(layers))[:, None]
+        ring_positions = np.arange(count) - np.arange(len(layers))[:, None]
         rows = np.empty((len(layers), count), int)
-        rows[:, ring] = ring[places % count]
+        rows[:, ring] = ring[ring_positions % count]
         return cls(effect, layers, rows, size)
 
     @property
     def weights(self) -> list[float]:
-        """The weight of each partner's label. A partner that only hides has none."""
+        """The label weight of each partner, or image mixed in. It is 0 if the partner only hides a part."""
         partners = self.layers[1:]
         if self.effect == "hide":
             return [0.0] * len(partners)
         return [layer.share(self.size) for layer in partners]
 
     def apply(self, images: Tensor) -> Tensor:
-        """Return the mixed N×C×H×W images. They must be floats if any layer is not opaque."""
+        """Mix N×C×H×W images with each other, by painting each layer's box in turn, and return the results.
+
+        Layer k of result i shows image `self.rows[k, i]`. The images must be floats if any layer is not
+        opaque.
+        """
         from ..base.devices import upload
 
         results = images.new_empty(images.shape)
@@ -93,7 +104,7 @@ class Mixing(NamedTuple):
         return results
 
     def mix_labels(self, labels: Tensor) -> Tensor:
-        """Return the weighted mean of each image's soft label and those of its partners."""
+        """Return the weighted mean of each image's soft label and those of the images mixed into it."""
         from ..base.devices import upload
 
         weights = self.weights
@@ -106,12 +117,17 @@ class Mixing(NamedTuple):
         return mixed
 
     def pieces(self, trace: Trace) -> tuple[Trace, np.ndarray]:
-        """Extend the unmixed images' trace to the pieces that the results are made of.
+        """Work out how masks, boxes and keypoints get from the unmixed images into the mixed results.
 
-        A piece is a layer that brings its image's targets. A partner that only hides brings none.
+        Each result is painted in layers. A piece is a layer that brings its image's targets along, which all
+        do but one that only hides a part.
+
+        Args:
+            trace: The record of where each image's pixels went before mixing.
 
         Returns:
-            A trace with a row for each piece, result after result, and the image that each piece comes from.
+            That record with a row for each piece, result after result, and one more step that places the
+            piece in its result; and the index of the image that each piece comes from.
         """
         if self.effect == "hide":
             layers = self.layers[:1]

@@ -25,12 +25,20 @@ class Noise(Primitive):
     floats = "any"
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, Integers]:
-        """Return the gain that gives the sum of bytes this deviation, in 65,536ths, and a 31-bit seed."""
+        """Return each image's gain, in 65,536ths, and its 31-bit seed.
+
+        The noise is a sum of four random bytes, which the gain scales to the standard deviation `deviation`.
+        """
         gain = np.round(self.deviation * (ONE / _BYTE_SUM_DEVIATION))
         return gain, self.seed % 2**31
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
+        """Add nearly Gaussian noise to K×C×H×W images, and clamp the result.
+
+        Each image's arguments are a gain, in 65,536ths, and a seed. A value's noise is the sum of the four
+        bytes of a hash of the seed plus the value's index, centred on 0 and multiplied by the gain.
+        """
         import torch
 
         gain, seed = arguments.values[:2]

@@ -56,6 +56,7 @@ class Primitive(ABC):
     floats: ClassVar[Floats] = "none"
 
     def __init_subclass__(cls) -> None:
+        """Register a new pixel operation under an integer opcode, and note if it moves or hides pixels."""
         # A hash of the name is the same in every process. It is cut to 31 bits, to fit an int32.
         full_name = f"{cls.__module__}.{cls.__qualname__}"
         cls.opcode = zlib.crc32(full_name.encode()) >> 1
@@ -65,10 +66,10 @@ class Primitive(ABC):
         PRIMITIVES[cls.opcode] = cls
 
     def arguments(self, size: Size, resample: Resample) -> Iterable[Integers]:
-        """Return the parameters as integers, which are all that a back end or the reference is told.
+        """Return this pixel operation's parameters as the integers that its kernels and `reference` get.
 
         Args:
-            size: The size of the images that the primitive is given.
+            size: The size of the input images.
             resample: How a warp is to read between pixels.
 
         Returns:
@@ -77,17 +78,22 @@ class Primitive(ABC):
         return ()
 
     def table(self) -> np.ndarray | None:
-        """Return any further integers that the primitive needs, as a flat array."""
+        """Return, as a flat array, any data too long for the 11 arguments, such as a filter's weights.
+
+        Most pixel operations have none, and return None.
+        """
         return None
 
     @classmethod
     @abstractmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
-        """Apply the primitive in PyTorch, on any device, without reading anything back from that device.
+        """Apply this pixel operation in plain PyTorch, which defines the result that kernels must match.
+
+        It runs on any device, and must not read anything back from that device.
 
         Args:
-            images: K×3×H×W int32, or floats if `floats` allows them.
-            arguments: The arguments and tables of those K images.
+            images: K×3×H×W int32, or floats if the class's `floats` allows them.
+            arguments: What the methods `arguments` and `table` gave for those K images.
 
         Returns:
             The new images: integers from 0 to 255, or floats if floats were given.
@@ -95,19 +101,19 @@ class Primitive(ABC):
 
     @classmethod
     def takes_floats(cls, channels: int) -> bool:
-        """Return whether the reference takes float images with this many channels."""
+        """Return whether `reference`, the PyTorch version, takes float images with this many channels."""
         return cls.floats == "any" or (cls.floats == "rgb" and channels == 3)
 
     def output_size(self, size: Size) -> Size:
-        """Return the size of the results, for images of this size."""
+        """Return the size of the output images for inputs of `size`: the same, unless a subclass resizes."""
         return size
 
     @classmethod
     def sources(cls, arguments: np.ndarray) -> np.ndarray | None:
-        """Return where the pixels come from, if the primitive moves them.
+        """Return where the output pixels come from, if this pixel operation moves pixels.
 
         Args:
-            arguments: The arguments of K images, as 11×K.
+            arguments: 11×K: for each of K images, the integers that the method `arguments` gave.
 
         Returns:
             K×3×3 matrices from output points to source points, or None if no pixel moves.
@@ -116,10 +122,10 @@ class Primitive(ABC):
 
     @classmethod
     def erased(cls, arguments: np.ndarray) -> np.ndarray | None:
-        """Return the boxes that the primitive hides, if it hides any.
+        """Return the boxes that this pixel operation hides, if it hides any.
 
         Args:
-            arguments: The arguments of K images, as 11×K.
+            arguments: 11×K: for each of K images, the integers that the method `arguments` gave.
 
         Returns:
             K×4 boxes as left, top, right and bottom, or None if no pixel is hidden.
@@ -127,11 +133,14 @@ class Primitive(ABC):
         return None
 
     def for_targets(self) -> Self:
-        """Return the primitive to apply instead to an image whose targets must follow its pixels."""
+        """Return the variant of this operation for images whose masks, boxes or keypoints must follow them.
+
+        That is the operation itself, unless a subclass moves pixels in a way that they cannot follow.
+        """
         return self
 
     def nested_opcodes(self) -> set[int]:
-        """Return the opcodes of the primitives that this one runs."""
+        """Return the opcodes (integer ids) of other pixel operations that this one runs; by default, none."""
         return set()
 
 
@@ -144,7 +153,11 @@ class Arguments(NamedTuple):
     table_starts: np.ndarray  # K: where each image's table starts in those
 
     def from_tables(self, start: Integers, length: int) -> np.ndarray:
-        """Return `table[start : start + length]` of each image's own table, as K×length."""
+        """Return `table[start : start + length]` of each of the K images' own table, as K×length.
+
+        A table is a pixel operation's extra data, such as tone curves. `tables` holds them all end to end,
+        and `table_starts` says where each image's begins. `start` is one offset, or one for each image.
+        """
         starts = self.table_starts + start
         return self.tables[starts[:, None] + np.arange(length)]
 
@@ -167,7 +180,7 @@ def pixel_grid(images: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def as_channels(values: Tensor) -> Tensor:
-    """Turn three arguments, 3×K×1×1×1, into one value for each channel: K×3×1×1 int32."""
+    """Turn K images' red, green and blue values, 3×K×1×1×1, into K×3×1×1 int32, to broadcast on images."""
     return values.squeeze(2).transpose(0, 1).int()
 
 
@@ -181,7 +194,10 @@ def shift_right(values: Tensor, bits: int, *, to_nearest: bool = True) -> Tensor
 
 
 def clamp_to_range(results: Tensor, images: Tensor) -> Tensor:
-    """Clamp results to black and white. Floats may stay as far beyond those as the original images were."""
+    """Clamp `results`, which were computed from the K×C×H×W `images`, to between black and white.
+
+    That is 0..255 for integers. For floats it is 0..1, widened to take in each original image's own values.
+    """
     if not images.is_floating_point():
         return results.clamp(0, 255)
     darkest = images.amin((1, 2, 3), keepdim=True)

@@ -33,12 +33,16 @@ class Program(NamedTuple):
 
     @classmethod
     def blank(cls, count: int, slots: int, size: Size) -> Self:
-        """Return a program that does nothing to `count` images of this size."""
+        """Return a program that leaves `count` images of this size unchanged: `slots` no-ops for each."""
         return cls(np.zeros((count, slots, INSTRUCTION_LENGTH), np.int64), (size,) * slots)
 
     @classmethod
     def of(cls, primitive: Primitive, size: Size, resample: Resample, count: int = 1) -> Self:
-        """Return a program of one slot, which applies a primitive to `count` images of this size."""
+        """Return a program of one step, which applies one pixel operation to `count` images of this size.
+
+        Each image gets one instruction: a row of integers that starts with the operation's opcode (its id)
+        and its arguments. `resample` says how a warp reads between pixels.
+        """
         instructions = np.zeros((count, 1, INSTRUCTION_LENGTH), np.int64)
         instructions[:, 0, 0] = primitive.opcode
         for field, value in enumerate(primitive.arguments(size, resample), start=1):
@@ -51,15 +55,21 @@ class Program(NamedTuple):
 
     @property
     def opcodes(self) -> np.ndarray:
-        """The opcodes, as an N×slots view of the instructions."""
+        """The id of the pixel operation that each image gets at each step, as an images×steps view."""
         return self.instructions[..., 0]
 
     def distinct_opcodes(self) -> set[int]:
-        """Return the opcodes that occur, apart from `NOTHING` and those nested in other primitives."""
+        """Return the ids (opcodes) of the pixel operations that the program applies.
+
+        The no-op `NOTHING` is left out, as are operations that run only inside another, as AugMix's do.
+        """
         return set(_distinct_opcodes(np.ascontiguousarray(self.instructions)).tolist())
 
     def unsupported(self, known: Sequence[int]) -> set[int]:
-        """Return the opcodes that a back end cannot run, if it has kernels only for the `known` ones."""
+        """Return the program's opcodes (ids of pixel operations) that need a kernel not among the `known`.
+
+        An operation that runs others, as AugMix's does, is unsupported if any of those is.
+        """
         missing = self.distinct_opcodes().difference(known)
         for opcode, inner_opcodes in self.nested:
             if not inner_opcodes.issubset(known):
@@ -67,26 +77,28 @@ class Program(NamedTuple):
         return missing
 
     def max_pixels(self) -> int:
-        """Return the most pixels that an image has after any slot."""
+        """Return the most pixels that an image has after any step of the program."""
         return max(width * height for width, height in self.sizes)
 
     def part(self, rows: slice = slice(None), slots: slice = slice(None)) -> Self:
-        """Return the program for only these images and slots."""
+        """Return the program for only some of the batch's images (`rows`) and some of its steps (`slots`)."""
         return self._replace(instructions=self.instructions[rows, slots], sizes=self.sizes[slots])
 
     def keep_only(self, mask: np.ndarray) -> Self:
-        """Return a program in which only the instructions that an N×slots mask picks do anything."""
+        """Return a copy in which each instruction becomes a no-op where the images×steps `mask` is false."""
         return self._replace(instructions=np.where(mask[..., None], self.instructions, NOTHING))
 
     def overwrite(self, indices: Integers, other: "Program") -> "Program":
-        """Overwrite instructions in place with those of a one-slot program.
+        """Overwrite some of this program's instructions, in place, with those of a program of one step.
+
+        An instruction is one pixel operation on one image. Its table, if any, is extra data such as curves.
 
         Args:
-            indices: The instructions to overwrite, each as row × slots + slot.
+            indices: The instructions to overwrite, as flat indices into the images×steps grid.
             other: A program with a row for each index.
 
         Returns:
-            The program to use from now on, which also has the other's tables.
+            The program to use from now on, which also has the tables of `other`.
         """
         self.instructions.reshape(-1, INSTRUCTION_LENGTH)[indices] = self._relocate(other)[:, 0]
         if len(other.tables) == 0:
@@ -94,12 +106,16 @@ class Program(NamedTuple):
         return self._join(other, self.instructions, self.sizes)
 
     def then(self, other: "Program") -> "Program":
-        """Return a program that runs this one and then the other."""
+        """Return a program that applies this one's pixel operations and then those of `other`."""
         instructions = np.concatenate([self.instructions, self._relocate(other)], axis=1)
         return self._join(other, instructions, self.sizes + other.sizes)
 
     def _relocate(self, other: "Program") -> np.ndarray:
-        """Return the other's instructions, changed to find their tables after this program's tables."""
+        """Return the instructions of `other`, adjusted for appending its tables to this program's.
+
+        `tables` is a flat array of the pixel operations' extra data, such as tone curves. An instruction's
+        `TABLE_FIELD` is an offset into that array, and so must grow by the length of what now comes first.
+        """
         if len(self.tables) == 0 or len(other.tables) == 0:
             return other.instructions
         instructions = other.instructions.copy()
@@ -107,19 +123,23 @@ class Program(NamedTuple):
         return instructions
 
     def _join(self, other: "Program", instructions: np.ndarray, sizes: tuple[Size, ...]) -> "Program":
-        """Return a program of these instructions, with the tables and nested opcodes of both programs."""
+        """Return a program of these instructions, which come from this program and from `other`.
+
+        It gets both programs' tables (extra data, such as tone curves) and their records of which operations
+        run others. `sizes` holds the images' size after each step.
+        """
         tables = np.concatenate([self.tables, other.tables]) if len(self.tables) else other.tables
         return Program(instructions, sizes, tables, self.nested + other.nested)
 
     def run_reference(self, images: Tensor) -> Tensor:
-        """Run the program with the primitives' PyTorch references, and return new images.
+        """Apply the program's pixel operations in plain PyTorch, with no kernels, and return new images.
 
         Args:
-            images: N×3×H×W uint8, or floats with any number of channels. Floats skip the primitives that do
+            images: N×3×H×W uint8, or floats with any number of channels. Floats skip the operations that do
                 not take them.
 
         Raises:
-            ValueError: If an opcode belongs to no primitive.
+            ValueError: If an opcode is the id of no known operation.
         """
         unknown = self.distinct_opcodes() - PRIMITIVES.keys()
         if unknown:
@@ -138,7 +158,12 @@ class Program(NamedTuple):
         return images
 
     def _reference_calls(self, images: Tensor) -> Iterator[tuple[type[Primitive], Tensor, Arguments]]:
-        """Yield, slot by slot, each primitive with the rows of the images that get it and their arguments."""
+        """Group the images that get the same pixel operation at the same step, so that one call serves each.
+
+        Yields:
+            In the order of the steps (slots): the operation's class, the indices in the batch of the images
+            that get it, and their arguments. The tensors are on the device of `images`.
+        """
         from ..base.devices import upload
 
         # Sort the instructions that do something by slot and opcode, so that each call's are adjacent.
@@ -163,7 +188,10 @@ class Program(NamedTuple):
 
 @compiled
 def _distinct_opcodes(instructions: np.ndarray) -> np.ndarray:
-    """Return each opcode other than `NOTHING` once. They are few, so a linear search is quickest."""
+    """Return each opcode other than the no-op `NOTHING` once. They are few, so a linear search is quickest.
+
+    `instructions` is N×steps×`INSTRUCTION_LENGTH`. Each starts with its opcode: the id of a pixel operation.
+    """
     found = np.full(1 + instructions.size // INSTRUCTION_LENGTH, NOTHING)
     count = 1  # `found[0]` stays `NOTHING`, so that it is never new.
     for opcode in instructions.ravel()[::INSTRUCTION_LENGTH]:

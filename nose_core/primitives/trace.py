@@ -37,12 +37,12 @@ class Bend(NamedTuple):
 
     @classmethod
     def of(cls, source: PointMap) -> Self:
-        """Make a bend from a smooth map, which is inverted numerically."""
+        """Pair a smooth map from output points to source points with its numerical inverse."""
         return cls(source, partial(_invert, source))
 
 
 def _invert(source: PointMap, points: np.ndarray) -> np.ndarray:
-    """Find the output points that read from `points`, by Newton's method; NaN where it finds none."""
+    """Find the N×2 points that the map `source` takes to `points`, by Newton's method; NaN where it fails."""
     nudge = 0.01
     guess = points.copy()
     for _ in range(_NEWTON_STEPS):
@@ -65,7 +65,7 @@ class Outlines(NamedTuple):
     unhidden: np.ndarray  # the share of that which shows
 
     def are_spoilt(self) -> np.ndarray:
-        """Return which polygons have lost too much to be learned from."""
+        """Return a mask of the polygons that augmenting has cut off or erased too much to be learned from."""
         return (self.uncut < 1 - MOST_CUT) | (self.unhidden < 1 - MOST_ERASED)
 
 
@@ -88,21 +88,29 @@ class Trace:
 
     @classmethod
     def start(cls, sizes: Sequence[Size]) -> Self:
-        """Start the trace of images of these sizes."""
+        """Start a record of where the pixels of images of these sizes go, before any has been moved.
+
+        Each image gets one step, which only notes its frame: the box from (0, 0) to its width and height.
+        """
         steps = _idle_steps(len(sizes), 1)
         steps[:, 0, FRAME] = [(0, 0, *size) for size in sizes]
         return cls(steps, np.ones(len(sizes), int))
 
     def restart(self, row: int, size: Size) -> None:
-        """Forget one image's steps, and start it again at this size."""
+        """Forget the recorded moves of image number `row`, and treat it as a new image of this size."""
         self.steps[row] = _NO_STEP
         self.steps[row, 0, FRAME] = (0, 0, *size)
         self.lengths[row] = 1
-        self.bends = {place: bend for place, bend in self.bends.items() if place[0] != row}
+        self.bends = {key: bend for key, bend in self.bends.items() if key[0] != row}  # by (row, step)
         self._forward = self._backward = None
 
     def add_program(self, rows: np.ndarray, program: Program) -> None:
-        """Record a program that ran on these rows. Only slots that move or hide pixels become steps."""
+        """Record how a program of pixel operations moved or hid the pixels of the images numbered `rows`.
+
+        The program has a row of operations for each of those images, one in each slot. Each slot that moves
+        or hides any image's pixels adds a step to all of them: a matrix from output points to source points,
+        the frame (the image's bounds afterwards), and a hidden box.
+        """
         kinds = [PRIMITIVES[opcode] for opcode in program.distinct_opcodes()]
         kinds = [kind for kind in kinds if kind.moves_pixels or kind.hides_pixels]
         if not kinds:
@@ -123,7 +131,13 @@ class Trace:
         self._add(rows, steps[:, used])
 
     def add_warp(self, row: int, source: Matrix | Bend, size: Size) -> None:
-        """Record a warp of one image by an op that is no primitive, which left it at this size."""
+        """Record a warp of one image that ran outside the batched kernels, as a user's own op does.
+
+        Args:
+            row: The image's index in the batch.
+            source: The map from output points to source points: a 3×3 matrix, or a `Bend` if no matrix fits.
+            size: The image's size after the warp.
+        """
         steps = _idle_steps(1, 1)
         steps[0, 0, FRAME] = (0, 0, *size)
         if isinstance(source, Bend):
@@ -135,7 +149,17 @@ class Trace:
     def rearranged(
         self, rows: np.ndarray, shifts: np.ndarray, frames: np.ndarray, hidden: Sequence[int]
     ) -> "Trace":
-        """Return a trace with a row for each of `rows`, in which that image is then shifted and framed."""
+        """Return the record of moves for parts of these images that are pasted into mixed images.
+
+        Each of the R parts gets a copy of its image's steps, and one more step that pastes it.
+
+        Args:
+            rows: The index of the image that each part comes from. An image may give several.
+            shifts: R×2 offsets, from a point of the mixed image to the point of the part's image that it
+                shows.
+            frames: R×4 boxes that the parts fill in the mixed images: left, top, right and bottom.
+            hidden: One box that is then hidden in every part. It may be empty.
+        """
         bends = {}
         for (old_row, step), bend in self.bends.items():
             for new_row in np.flatnonzero(rows == old_row).tolist():
@@ -149,11 +173,18 @@ class Trace:
         return trace
 
     def frame(self, row: int) -> np.ndarray:
-        """Return the left, top, right and bottom of the part of the result that this row fills."""
+        """Return the left, top, right and bottom of the box that image number `row` finally fills.
+
+        That is the whole result, unless the image has been pasted into part of a mixed one.
+        """
         return self.steps[row, self.lengths[row] - 1, FRAME]
 
     def mirrored(self) -> np.ndarray:
-        """Return which images have been mirrored, an odd number of times."""
+        """Return a mask of the images that their recorded warps have mirrored an odd number of times.
+
+        A matrix mirrors if its determinant is negative. A bend, or warp that no matrix describes, does if it
+        reverses the winding of a small square at the image's centre.
+        """
         mirrored = np.linalg.det(self._backward_matrices()[:, 0]) < 0
         for (row, step), bend in self.bends.items():
             centre = self.steps[row, step, FRAME][2:] / 2
@@ -162,7 +193,11 @@ class Trace:
         return mirrored
 
     def may_uncover(self, size: Size) -> np.ndarray:
-        """Return, for each image, whether its result, of this size, may have a blank part."""
+        """Return, for each image, whether its warps may have left blank pixels in its result of this size.
+
+        The result's corner pixels are mapped back to each earlier step, and must lie within its frame: the
+        image's bounds at that step. An image with a bend, a warp that no matrix describes, always counts.
+        """
         right = size.width - 0.5
         bottom = size.height - 0.5
         corners = np.array([[0.5, right, right, 0.5], [0.5, 0.5, bottom, bottom], [1, 1, 1, 1]])
@@ -177,7 +212,15 @@ class Trace:
         return uncovered
 
     def points(self, points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return where P×2 points, each in the image of its row, end up, and which of them still show."""
+        """Move points through all the recorded warps of their images.
+
+        Args:
+            points: P×2 points in the original images.
+            rows: The index of each point's image.
+
+        Returns:
+            The P×2 points in the results, and a mask of those that were neither cut off nor erased.
+        """
         points = points.copy()
         shown = np.ones(len(points), bool)
         forward = self._forward_matrices()
@@ -187,7 +230,16 @@ class Trace:
         return points, shown
 
     def outlines(self, polygons: np.ndarray, rows: np.ndarray) -> Outlines:
-        """Return what becomes of M×P×2 polygons, each in the image of its row. They may repeat corners."""
+        """Move polygons through all the recorded warps of their images, and measure what is left of them.
+
+        Args:
+            polygons: M×P×2 corners in the original images. A polygon may repeat corners.
+            rows: The index of each polygon's image.
+
+        Returns:
+            Each polygon's final bounding box, its final area over its first, the share of it that was not cut
+            off, and the share of that which was not erased.
+        """
         if self.bends:
             polygons = _subdivide(polygons)
         polygons = np.array(polygons, order="C")
@@ -205,14 +257,25 @@ class Trace:
         return Outlines(boxes, areas / first_areas.clip(1e-9), uncut, unhidden)
 
     def pixels(self, planes: np.ndarray, row: int, fill: int, out: np.ndarray) -> None:
-        """Warp an image's P×H×W planes into its frame of `out`, by the nearest pixel."""
+        """Warp a mask as its image was warped, by the nearest pixel.
+
+        Args:
+            planes: The mask, as P×H×W, at the image's original size.
+            row: The image's index in the batch.
+            fill: The value for pixels that show nothing of the original.
+            out: The P planes of the result. Only the box that this image fills is written.
+        """
         if any(bent_row == row for bent_row, _ in self.bends):
             self._bent_pixels(planes, row, fill, out)
         else:
             move_pixels(planes, self._backward_matrices()[row], self.steps[row], self.frame(row), fill, out)
 
     def _bent_pixels(self, planes: np.ndarray, row: int, fill: int, out: np.ndarray) -> None:
-        """Take each pixel of the result back through the steps, one at a time, and read the planes there."""
+        """Warp the P×H×W mask of image number `row` into `out`, through bends: warps that are no matrix.
+
+        Each pixel of the result is taken back through the image's steps, one at a time, and the mask is read
+        there. A pixel that falls outside the frame (the image's bounds) of any step gets `fill`.
+        """
         left, top, right, bottom = self.frame(row).astype(int)
         points = np.mgrid[left:right, top:bottom].T.reshape(-1, 2) + 0.5
         shown = np.ones(len(points), bool)
@@ -227,7 +290,11 @@ class Trace:
         window[:] = values.reshape(window.shape)
 
     def _bend_points(self, points: np.ndarray, rows: np.ndarray, step: int) -> None:
-        """Move, in place, the points of the images that have a bend at this step."""
+        """Move points, in place, by the bends (warps that no matrix describes) recorded at this step.
+
+        `points` is M×2 or M×P×2, and `rows` gives the index of the image for each of the M. The points of an
+        image that has no bend at this step stay as they are.
+        """
         for (row, bend_step), bend in self.bends.items():
             if bend_step != step:
                 continue
@@ -236,7 +303,10 @@ class Trace:
                 points[rows == row] = bend.forward(own.reshape(-1, 2)).reshape(own.shape)
 
     def _add(self, rows: np.ndarray, steps: np.ndarray) -> None:
-        """Append as many steps to each of these rows."""
+        """Append steps to the recorded moves of the images numbered `rows`, growing the array if need be.
+
+        `steps` is len(rows)×count×17: `count` new steps for each image, each a matrix and two boxes.
+        """
         count = steps.shape[1]
         missing = self.lengths[rows].max() + count - self.steps.shape[1]
         if missing > 0:
@@ -246,11 +316,11 @@ class Trace:
         self._forward = self._backward = None
 
     def _sources(self) -> np.ndarray:
-        """Return each step's matrix from output points to source points, as N×K×3×3."""
+        """Return the matrix from output points to source points of each of N images' K steps, as N×K×3×3."""
         return self.steps[..., SOURCE].reshape(len(self.steps), -1, 3, 3)
 
     def _forward_matrices(self) -> np.ndarray:
-        """Return each step's matrix from source points to output points."""
+        """Return the matrix from source points to output points of each of N images' K steps, as N×K×3×3."""
         if self._forward is None:
             matrices = self._sources().copy()
             moving = self._moving_steps()
@@ -259,7 +329,7 @@ class Trace:
         return self._forward
 
     def _backward_matrices(self) -> np.ndarray:
-        """Return, for each step, the matrix from the final image to the one that the step left."""
+        """Return N×K×3×3 matrices, each from points of an image's final result to its points after step k."""
         if self._backward is None:
             sources = self._sources()
             matrices = np.empty_like(sources)
@@ -270,10 +340,15 @@ class Trace:
         return self._backward
 
     def _moving_steps(self) -> np.ndarray:
+        """Return an N×K mask of each image's recorded steps whose matrix is not the identity."""
         return (self.steps[..., SOURCE] != _NO_STEP[SOURCE]).any(axis=-1)
 
     def _acting_steps(self) -> np.ndarray:
-        """Return which of the N×K steps may move, cut or hide something. Most images skip most of them."""
+        """Return an N×K mask of each image's recorded steps that may move, cut off or hide something.
+
+        A step may cut if its frame, the image's bounds, is tighter than the one before; the first always may.
+        If any image has a bend, a warp that no matrix describes, every step counts.
+        """
         if self.bends:
             return np.ones(self.steps.shape[:2], bool)
         acting = self._moving_steps() | self.steps[..., HIDDEN].any(axis=-1)
@@ -283,15 +358,18 @@ class Trace:
         return acting
 
 
-def _idle_steps(rows: int, count: int) -> np.ndarray:
-    """Return rows×count steps that do nothing."""
-    steps = np.empty((rows, count, len(_NO_STEP)))
+def _idle_steps(image_count: int, count: int) -> np.ndarray:
+    """Return `count` steps that do nothing for each of `image_count` images, as image_count×count×17.
+
+    Each step's 17 numbers are an identity matrix, bounds too wide to cut anything, and an empty hidden box.
+    """
+    steps = np.empty((image_count, count, len(_NO_STEP)))
     steps[:] = _NO_STEP
     return steps
 
 
 def _subdivide(polygons: np.ndarray) -> np.ndarray:
-    """Add corners along the edges of M×P×2 polygons."""
+    """Split each edge of M×P×2 polygons into equal segments, so that a non-linear warp can curve it."""
     count, corners, _ = polygons.shape
     along = np.arange(_SEGMENTS_IN_AN_EDGE)[:, None] / _SEGMENTS_IN_AN_EDGE
     edges = np.roll(polygons, -1, axis=1) - polygons

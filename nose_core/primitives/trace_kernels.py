@@ -18,7 +18,7 @@ _NUDGE = 1e-6  # so that a point on the line between two pixels reads the second
 
 @compiled
 def _project(matrix: np.ndarray, x: float, y: float) -> tuple[float, float]:
-    """Return a point under a 3×3 matrix, or NaN if it lies beyond the horizon."""
+    """Return the point (x, y) mapped by a 3×3 homography, or NaNs if it lies beyond the horizon."""
     depth = matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2]
     if not depth > 1e-9:
         return np.nan, np.nan
@@ -31,7 +31,16 @@ def _project(matrix: np.ndarray, x: float, y: float) -> tuple[float, float]:
 def move_points(
     points: np.ndarray, rows: np.ndarray, forward: np.ndarray, steps: np.ndarray, shown: np.ndarray
 ) -> None:
-    """Take points through one step of their images, in place, and clear `shown` for those that are lost."""
+    """Move points, in place, through one augmentation step of their images.
+
+    Args:
+        points: P×2 points.
+        rows: The index of each point's image, among N.
+        forward: Each image's matrix from points before the step to points after it, as N×3×3.
+        steps: Each image's record of the step, whose `FRAME` is the image's bounds afterwards and whose
+            `HIDDEN` is a box that it erases.
+        shown: P flags, which are cleared for the points that leave those bounds or are erased.
+    """
     for i, row in enumerate(rows):
         x, y = _project(forward[row], points[i, 0], points[i, 1])
         points[i, 0] = x
@@ -44,6 +53,7 @@ def move_points(
 
 @compiled
 def _corners(box: np.ndarray) -> np.ndarray:
+    """Return the 4×2 corners, clockwise from the top left, of a box given as left, top, right and bottom."""
     return np.array([[box[0], box[1]], [box[2], box[1]], [box[2], box[3]], [box[0], box[3]]])
 
 
@@ -51,10 +61,18 @@ def _corners(box: np.ndarray) -> np.ndarray:
 def move_polygons(
     polygons: np.ndarray, rows: np.ndarray, forward: np.ndarray, steps: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
-    """Take polygons through one step of their images, and return them clipped to its frame.
+    """Move polygons through one augmentation step of their images, and clip them to the images' new bounds.
 
-    `shares` holds the uncut and the unhidden share of each, and is updated in place, as `polygons` is.
-    A polygon whose row is −1 skips the step.
+    Args:
+        polygons: M×P×2 corners, which are overwritten.
+        rows: The index of each polygon's image, among N, or −1 for a polygon that skips the step.
+        forward: Each image's matrix from points before the step to points after it, as N×3×3.
+        steps: Each image's record of the step, whose `FRAME` is the image's bounds afterwards and whose
+            `HIDDEN` is a box that it erases. Boxes are left, top, right and bottom.
+        shares: 2×M, updated in place: the share of each polygon not yet cut off, and the share not erased.
+
+    Returns:
+        The M polygons, each padded to the same length by repeating its last corner. A lost one is all zeros.
     """
     clipped = {}
     most_corners = polygons.shape[1]
@@ -103,7 +121,7 @@ def _copy_padded(polygon: np.ndarray, out: np.ndarray) -> None:
 
 @compiled
 def measure(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the polygons' bounding boxes and areas."""
+    """Return the bounding boxes (M×4: left, top, right and bottom) and the areas of M×P×2 polygons."""
     boxes = np.empty((len(polygons), 4))
     areas = np.empty(len(polygons))
     for i in range(len(polygons)):
@@ -114,7 +132,17 @@ def measure(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @compiled
 def _cutting_lines(matrices: np.ndarray, steps: np.ndarray, frame: np.ndarray) -> np.ndarray:
-    """Return the sides of the steps' frames that cross this one. Each keeps points with ax + by + c ≥ 0."""
+    """Return the lines along which an image's earlier crops and warps cut off part of its final result.
+
+    Args:
+        matrices: K×3×3, each from points of the result to points of the image after one of its K steps.
+        steps: The records of those steps. Each one's `FRAME` is the image's bounds after it.
+        frame: The box of the result that is being filled. Boxes are left, top, right and bottom.
+
+    Returns:
+        A row (a, b, c) for each side of those bounds that cuts off any pixel of `frame`. The result's points
+        with ax + by + c ≥ 0 are kept.
+    """
     lines = np.empty((4 * len(steps), 3))
     count = 0
     for step in range(len(steps)):
@@ -134,7 +162,11 @@ def _cutting_lines(matrices: np.ndarray, steps: np.ndarray, frame: np.ndarray) -
 
 @compiled
 def _kept_span(lines: np.ndarray, y: float, left: int, right: int) -> tuple[int, int]:
-    """Return the start and end of the pixels in a row whose centres no cutting line loses."""
+    """Return the start and the exclusive end of the columns, from `left` to `right`, that a pixel row keeps.
+
+    `y` is the height of the row's centre. A pixel is kept if its centre has ax + by + c ≥ 0 for every row (a,
+    b, c) of `lines`.
+    """
     start = float(left)
     end = float(right)
     for i in range(len(lines)):
@@ -150,15 +182,26 @@ def _kept_span(lines: np.ndarray, y: float, left: int, right: int) -> tuple[int,
 
 
 @compiled
-def _nearest_pixel(place: float, side: float) -> float:
-    return np.floor(min(max(place + _NUDGE, 0.0), side - 1))
+def _nearest_pixel(coordinate: float, side: float) -> float:
+    """Return the index, as a float, of the pixel that a coordinate falls in, clamped to `side` pixels."""
+    return np.floor(min(max(coordinate + _NUDGE, 0.0), side - 1))
 
 
 @compiled_without_gil
 def move_pixels(  # noqa: PLR0917 (one kernel, whose inner loops must stay together)
     planes: np.ndarray, matrices: np.ndarray, steps: np.ndarray, frame: np.ndarray, fill: int, out: np.ndarray
 ) -> None:
-    """Warp P×H×W planes into one frame of `out`. `matrices` lead from the result to each of the `steps`."""
+    """Warp a mask through all of its image's augmentation steps at once, by the nearest pixel.
+
+    Args:
+        planes: The mask, as P×H×W, at the image's original size.
+        matrices: K×3×3, each from points of the result to points of the image after one of its K steps. The
+            first step moves nothing, so the first matrix leads to the original.
+        steps: The records of those steps, which hold the image's bounds after each.
+        frame: The box of `out` to write: left, top, right and bottom.
+        fill: The value for pixels that fall outside the bounds of any step.
+        out: The P planes of the result, which must be contiguous.
+    """
     # The result's point (x, y) reads the source at (ax + by + c, dx + ey + f) / (gx + hy + k).
     a, b, c = matrices[0, 0]
     d, e, f = matrices[0, 1]

@@ -30,7 +30,10 @@ _WORDS_PER_CURVE = 64  # 256 bytes, as int32
 
 @inline_kernel
 def _blend(pixels: Lanes, base_red: Lanes, base_green: Lanes, base_blue: Lanes, factor: int) -> Lanes:
-    """Return `base + (pixels - base) * factor`, clamped and packed."""
+    """Return `base + (pixels - base) * factor` for a SIMD vector of packed pixels, clamped and packed again.
+
+    `factor` is in 65,536ths.
+    """
     red, green, blue = split_channels(pixels)
     return clamp_and_pack(
         base_red + (((red - base_red) * factor) >> 16),
@@ -41,14 +44,14 @@ def _blend(pixels: Lanes, base_red: Lanes, base_green: Lanes, base_blue: Lanes, 
 
 @inline_kernel
 def _luma(pixels: Lanes) -> Lanes:
-    """Return the grey value of packed pixels."""
+    """Return the rounded grey value of packed RGB pixels. The channels' weights are in 65,536ths."""
     red, green, blue = split_channels(pixels)
     return (LUMA_RED * red + LUMA_GREEN * green + LUMA_BLUE * blue + HALF) >> 16
 
 
 @inner_kernel
 def mean_luma(image: Array) -> int:
-    """Return the mean grey value of all the pixels, rounded to the nearest."""
+    """Return the mean grey value of a flat array of packed RGB pixels, rounded to the nearest."""
     total = 0
     for i in range(len(image)):
         total += int32(_luma(image[i]))
@@ -57,7 +60,10 @@ def mean_luma(image: Array) -> int:
 
 @inner_kernel
 def blend_with_constant(image: Array, count: int, value: int, factor: int) -> None:
-    """Scale each pixel's distance from one grey value, for `Brightness` and `Contrast`."""
+    """Scale, in place, each channel's distance from the grey level `value`, for brightness and contrast.
+
+    `image` holds `count` packed RGB pixels. `factor` is in 65,536ths.
+    """
     grey = broadcast(value)
     for i in range(0, count, LANES):
         store(image, i, _blend(load(image, i), grey, grey, grey, factor))
@@ -65,7 +71,10 @@ def blend_with_constant(image: Array, count: int, value: int, factor: int) -> No
 
 @inner_kernel
 def blend_with_luma(image: Array, count: int, factor: int) -> None:
-    """Scale each pixel's distance from its own grey value, for `Saturation`."""
+    """Change saturation in place, by scaling each pixel's distance from its own grey value.
+
+    `image` holds `count` packed RGB pixels. `factor` is in 65,536ths.
+    """
     for i in range(0, count, LANES):
         pixels = load(image, i)
         grey = _luma(pixels)
@@ -74,7 +83,10 @@ def blend_with_luma(image: Array, count: int, factor: int) -> None:
 
 @inner_kernel
 def blend_with_smoothed(image: Array, width: int, height: int, factor: int, out: Array) -> None:
-    """Scale each pixel's distance from a 3×3 mean whose centre counts five times, for `Sharpness`."""
+    """Sharpen or soften into `out`: scale each pixel's distance from a 3×3 mean whose centre counts 5 times.
+
+    `image` and `out` are flat, with a pixel packed into each int32 as 0x00BBGGRR. `factor` is in 65,536ths.
+    """
     count = width * height
     for i in range(width + 1, count - width - 1, LANES):
         centre = load(image, i)
@@ -103,7 +115,11 @@ def blend_with_smoothed(image: Array, width: int, height: int, factor: int, out:
 
 @inner_kernel
 def tone(image: Array, count: int, instruction: Array) -> None:
-    """Invert the values from a threshold up, mask their bits and add a tint, for `Tone`."""
+    """Invert the values from a threshold up, mask their bits and add a tint, all in place.
+
+    `image` holds `count` pixels, each packed into an int32 as 0x00BBGGRR. `instruction` holds the operation's
+    id and then its parameters.
+    """
     _, threshold, bit_mask, add_red, add_green, add_blue = instruction[:6]
     # Adding this makes a value that has reached the threshold carry into the next byte.
     lift = 256 - threshold
@@ -124,7 +140,11 @@ def tone(image: Array, count: int, instruction: Array) -> None:
 
 @inner_kernel
 def _darkest_and_gain(image: Array, shift: int) -> tuple[int | np.int32, int | np.int32]:
-    """Return the darkest value of the channel at this bit, and the factor that stretches its span to 255."""
+    """Return one channel's darkest value, and the gain, in 65,536ths, that stretches its span to 255.
+
+    `image` holds packed pixels, 0x00BBGGRR, so `shift` is 0 for red, 8 for green and 16 for blue. A flat
+    channel gets 0 and a gain of one, which leave it as it is.
+    """
     darkest = int32(1 << 24)
     lightest = int32(0)
     mask = int32(255 << shift)
@@ -141,7 +161,7 @@ def _darkest_and_gain(image: Array, shift: int) -> tuple[int | np.int32, int | n
 
 @inner_kernel
 def auto_contrast(image: Array, count: int) -> None:
-    """Stretch each channel's values to span black to white."""
+    """Stretch each channel of `count` packed pixels (0x00BBGGRR) to span black to white, in place."""
     pixels = image[:count]
     darkest_red, red_gain = _darkest_and_gain(pixels, 0)
     darkest_green, green_gain = _darkest_and_gain(pixels, 8)
@@ -157,7 +177,7 @@ def auto_contrast(image: Array, count: int) -> None:
 
 @allocating_kernel
 def equalize(image: Array) -> None:
-    """Flatten each channel's histogram."""
+    """Equalise each channel's histogram in place, as Pillow does. Each int32 is a pixel, 0x00BBGGRR."""
     curves = np.zeros(3 * 256, np.int32)  # Each holds its channel's histogram at first.
     values = image.view(np.uint8)
     for i in range(len(image)):
@@ -185,7 +205,10 @@ def equalize(image: Array) -> None:
 
 @allocating_kernel
 def look_up(image: Array, curves: Array) -> None:
-    """Map each channel through its own curve. `curves` starts with 256 values for each of the three."""
+    """Map each channel of packed pixels (0x00BBGGRR) through its own tone curve, in place.
+
+    `curves` starts with 256 new values for each of red, green and blue.
+    """
     table = np.empty(3 * 256, np.uint8)
     for i in range(len(table)):
         table[i] = curves[i]
@@ -210,7 +233,7 @@ def look_up(image: Array, curves: Array) -> None:
 
 @inline_kernel
 def _read_curve(words: Array, start: int, values: Lanes) -> Lanes:
-    """Look values up in a curve of 256 bytes, which is stored four to a word from `words[start]` on."""
+    """Look a SIMD vector of values up in a 256-byte curve, stored four to an int32 from `words[start]` on."""
     word = gather_nearby(words, start, values >> 2, _WORDS_PER_CURVE // LANES)
     first_bit = (values << 3) & 24  # 8 × (values % 4)
     return (word >> first_bit) & 255
@@ -218,7 +241,10 @@ def _read_curve(words: Array, start: int, values: Lanes) -> Lanes:
 
 @inner_kernel
 def multiply_colours(image: Array, count: int, matrix: Array) -> None:
-    """Multiply each pixel by a 3×3 matrix, whose rows are the first nine values of `matrix`."""
+    """Multiply each of `count` packed RGB pixels by a 3×3 matrix, in place.
+
+    The first nine values of `matrix` are its entries, row by row, in 65,536ths.
+    """
     m00, m01, m02, m10, m11, m12, m20, m21, m22 = matrix[:9]
     for i in range(0, count, LANES):
         red, green, blue = split_channels(load(image, i))

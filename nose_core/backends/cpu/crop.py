@@ -28,9 +28,14 @@ _WEIGHT = 1
 
 @inner_kernel
 def resize_window(window: Array, stride: int, instruction: Array, out: Array) -> None:
-    """Resize a window into its box in `out`, and make the rest of `out` black.
+    """Resize a crop's window of an image into a box of `out`, and make the rest of `out` black.
 
-    `window` starts at the window's top left pixel, and its rows are `stride` pixels apart.
+    Args:
+        window: The image's flat packed pixels, from the window's top left on.
+        stride: The number of pixels from one of those rows to the next.
+        instruction: The crop as integers. Fields 3 to 10 are the window's size, the box's corner and size,
+            and the size of `out`.
+        out: The result's flat packed pixels.
     """
     width, height, box_left, box_top, new_width, new_height, out_width, out_height = instruction[3:11]
     box_start = box_top * out_width + box_left
@@ -52,7 +57,16 @@ def resize_window(window: Array, stride: int, instruction: Array, out: Array) ->
 
 @allocating_kernel
 def _resize(window: Array, stride: int, instruction: Array, out: Array) -> None:
-    """Resize a window row by row: average old rows into one line, and then average along that line."""
+    """Resize a window row by row: average old rows into one line, and then average along that line.
+
+    A tap is one of the old pixels that a new pixel is a weighted mean of.
+
+    Args:
+        window: The image's flat packed pixels (0x00BBGGRR), from the window's top left on.
+        stride: The number of pixels from one of those rows to the next.
+        instruction: The crop as integers, among which are the old and new sizes and the row length of `out`.
+        out: The result's flat packed pixels, from where the resized window's top left goes.
+    """
     width, height, _, _, new_width, new_height, out_stride, _, antialias = instruction[3:12]
     x_taps = _make_taps(width, new_width, antialias)
     y_taps = _make_taps(height, new_height, antialias)
@@ -101,10 +115,14 @@ def _resize(window: Array, stride: int, instruction: Array, out: Array) -> None:
 
 @allocating_kernel
 def _make_taps(side: int, new_side: int, antialias: int) -> Array:
-    """Return the old pixels' indices and their weights in 256ths, as 2 × taps × (`new_side` + `LANES`).
+    """Return the taps for resizing `side` pixels to `new_side`: the old pixels that each new one averages.
 
     Lengths are in units of which an old pixel has 2 × `new_side`. A new pixel averages a box of that length,
     or of its own length if it is longer and `antialias` is set.
+
+    Returns:
+        2 × taps × (`new_side` + `LANES`): the old pixels' indices, and their weights in 256ths. The last new
+        pixel is repeated, so that a SIMD vector may overrun the end.
     """
     radius = max(side, new_side) if antialias else new_side
     tap_count = (radius + new_side - 1) // new_side + 1
@@ -124,14 +142,21 @@ def _make_taps(side: int, new_side: int, antialias: int) -> Array:
 
 @inline_kernel
 def _weight_before(old_pixel: float, box_start: float, new_side: int, radius: int) -> float:
-    """Return how many 256ths of a new pixel's box lie before the start of an old pixel."""
+    """Return how many 256ths of the box that a resized pixel averages lie before old pixel `old_pixel`.
+
+    The box runs for 2 × `radius` from `box_start`, in units of which an old pixel has 2 × `new_side`.
+    """
     covered = min(max(old_pixel * 2 * new_side - box_start, 0), 2 * radius)
     return np.floor((256 * covered + radius) / (2 * radius))
 
 
 @inline_kernel
 def _read_tap(line: Array, columns: Array, start: int, vectors: int) -> Lanes:
-    """Return `line[columns[start : start + LANES]]`. Those columns rise, and span this many vectors."""
+    """Return `line[columns[start : start + LANES]]` as a SIMD vector of pixels.
+
+    Those columns rise, and span at most `vectors * LANES` pixels. If that is few, loading them all and
+    permuting is quicker than a gather.
+    """
     if vectors > _MAX_PERMUTES:
         return gather(line, load(columns, start))
     first_column = columns[uint64(start)]

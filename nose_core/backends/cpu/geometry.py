@@ -19,7 +19,12 @@ _EMPTY_SPAN = (1 << 62, -(1 << 62))
 
 @inner_kernel
 def warp_nearest(image: Array, width: int, height: int, instruction: Array, out: Array) -> None:
-    """Apply an affine warp by the nearest pixel. Rows that only slide or are mirrored are copied whole."""
+    """Apply an affine warp by the nearest pixel, from the flat packed pixels of `image` into `out`.
+
+    `instruction` holds the operation's id and then a to f, in 65,536ths: the output pixel (column, row) reads
+    the source at (a × column + b × row + c, d × column + e × row + f). Rows that only slide or are mirrored
+    are copied whole.
+    """
     _, a, b, c, d, e, f = instruction[:7]
     rows_slide = a == ONE
     rows_are_mirrored = a == -ONE and b == 0 and (c >> 16) == width - 1
@@ -57,7 +62,10 @@ def _fill_black(image: Array, start: int, end: int) -> None:
 
 @inline_kernel
 def _warp_pixel_by_pixel(image: Array, width: int, height: int, instruction: Array, out: Array) -> None:
-    """Apply any affine warp by the nearest pixel.
+    """Apply any affine warp by the nearest pixel, from the flat packed pixels of `image` into `out`.
+
+    `instruction` holds the operation's id and then a to f, in 65,536ths: the output pixel (column, row) reads
+    the source at (a × column + b × row + c, d × column + e × row + f).
 
     It first writes each pixel's source index to `out`, and then reads the pixels one by one, which is quicker
     than gathering them.
@@ -77,7 +85,11 @@ def _warp_pixel_by_pixel(image: Array, width: int, height: int, instruction: Arr
 
 @inner_kernel
 def warp_bilinear(image: Array, width: int, height: int, instruction: Array, out: Array) -> None:
-    """Apply an affine warp with bilinear interpolation."""
+    """Apply an affine warp with bilinear interpolation, from the flat packed pixels of `image` into `out`.
+
+    `instruction` holds the operation's id and then a to f, the matrix from output pixels to source points, in
+    65,536ths. Each pass of the inner loop makes a SIMD vector of `LANES` pixels.
+    """
     _, a, b, c, d, e, f = instruction[:7]
     for row in range(height):
         for column in range(0, width, LANES):
@@ -92,7 +104,12 @@ def warp_bilinear(image: Array, width: int, height: int, instruction: Array, out
 
 @inner_kernel
 def warp_perspective(image: Array, width: int, height: int, instruction: Array, out: Array) -> None:
-    """Apply a perspective warp. Each stretch of eight pixels is spaced evenly between its exact ends."""
+    """Apply a perspective warp, from the flat packed pixels of `image` into `out`.
+
+    `instruction` holds the operation's id, the nine entries of the matrix from output pixels to source
+    points, and whether to interpolate. Dividing is slow, so only the ends of each stretch of eight pixels are
+    projected exactly, and the others are spaced evenly between. A SIMD vector holds one or two stretches.
+    """
     bilinear = instruction[10]
     shift = BILINEAR_SHIFT if bilinear else 0
     zero = broadcast(0)
@@ -122,7 +139,11 @@ def warp_perspective(image: Array, width: int, height: int, instruction: Array, 
 
 @inline_kernel
 def _project(instruction: Array, column: int, row: int) -> tuple[int, int]:
-    """Return the source point of one pixel of a perspective warp, rounded towards 0 as Triton divides."""
+    """Return the source point (x, y), in 65,536ths, that one output pixel of a perspective warp reads.
+
+    `instruction[1:10]` is the warp's 3×3 matrix, row by row. The division rounds towards 0, as the GPU's
+    does.
+    """
     x = instruction[1] * column + instruction[2] * row + instruction[3]
     y = instruction[4] * column + instruction[5] * row + instruction[6]
     depth = instruction[7] * column + instruction[8] * row + instruction[9]
@@ -132,7 +153,10 @@ def _project(instruction: Array, column: int, row: int) -> tuple[int, int]:
 
 @inline_kernel
 def _coordinates(start: int, step: int, steps: Lanes) -> Pair:
-    """Return the whole parts of `start + steps * step`, and their fractions in 256ths."""
+    """Return the whole pixels of the coordinates `start + steps * step`, and their fractions in 256ths.
+
+    `start` and `step` are in 65,536ths of a pixel. `steps` is a SIMD vector of counts, such as 0, 1, 2.
+    """
     # The whole part of the start is added separately, since it may not fit 32 bits with its fraction.
     offsets = (start & 0xFFFF) + steps * step
     return (start >> 16) + (offsets >> 16), (offsets >> 8) & 255
@@ -140,19 +164,23 @@ def _coordinates(start: int, step: int, steps: Lanes) -> Pair:
 
 @inline_kernel
 def _span(start: int, step: int, count: int) -> Span:
-    """Return the least and the greatest whole part of `count` evenly spaced coordinates."""
+    """Return the least and the greatest whole pixel of `count` coordinates, `step` apart from `start` on.
+
+    `start` and `step` are in 65,536ths of a pixel.
+    """
     last = start + (count - 1) * step
     return min(start, last) >> 16, max(start, last) >> 16
 
 
 @inline_kernel
 def _union(first: Span, second: Span) -> Span:
+    """Return the smallest (least, greatest) range that covers both of these."""
     return min(first[0], second[0]), max(first[1], second[1])
 
 
 @inline_kernel
 def _in_range(values: Lanes, end: int) -> Lanes:
-    """Return a mask of the lanes where `0 <= value < end`."""
+    """Return a SIMD mask, with all bits set in the lanes where `0 <= value < end` and none in the others."""
     return (values >= 0) & (values < end)
 
 
@@ -168,9 +196,10 @@ def _read_or_black(image: Array, width: int, height: int, columns: Lanes, rows: 
 def _sample_bilinear(  # noqa: PLR0917
     image: Array, width: int, height: int, xs: Pair, ys: Pair, x_span: Span, y_span: Span
 ) -> Lanes:
-    """Interpolate the image at a vector of points, with black outside it.
+    """Interpolate a flat image of packed pixels at a SIMD vector of points, with black outside it.
 
-    `xs` and `ys` hold the points' whole parts and fractions. The spans bound the whole parts.
+    `xs` and `ys` each hold the points' whole pixels and their fractions in 256ths. `x_span` and `y_span` are
+    the least and the greatest of those whole pixels.
     """
     columns, x_fractions = xs
     rows, y_fractions = ys
@@ -207,11 +236,14 @@ def _sample_bilinear(  # noqa: PLR0917
 
 @inline_kernel
 def _read_adjacent(image: Array, start: int, offsets: Lanes, vectors: int) -> Pair:
-    """Return the pixels at `start + offsets`, and those to their right."""
+    """Return two SIMD vectors: the pixels `image[start + offsets]`, and those just to their right.
+
+    Every offset must be below `vectors * LANES`.
+    """
     return gather_nearby(image, start, offsets, vectors), gather_nearby(image, start + 1, offsets, vectors)
 
 
 @inline_kernel
 def _where_pair(mask: Lanes, if_true: Pair, if_false: Pair) -> Pair:
-    """Apply `where` to both halves of a pair."""
+    """Choose between two pairs of SIMD vectors, lane by lane, with the same mask for both of a pair."""
     return where(mask, if_true[0], if_false[0]), where(mask, if_true[1], if_false[1])

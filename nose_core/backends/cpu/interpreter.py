@@ -71,15 +71,15 @@ def interpret(  # noqa: PLR0917
     next_row: Array,
     results: Array,
 ) -> None:
-    """Run a program on a batch of images.
+    """Augment a batch of images: allocate this thread's buffers, and apply each image's pixel operations.
 
     Args:
         sources: A row of bytes for each image.
         planar_sources: Whether those bytes are 3×H×W, and not H×W×3.
         width: The width of each source.
         height: The height of each source.
-        instructions: The program's instructions, N×slots×INSTRUCTION_LENGTH.
-        tables: The program's tables.
+        instructions: N×steps×INSTRUCTION_LENGTH integers: each operation's opcode (its id) and parameters.
+        tables: The operations' extra data, such as tone curves, end to end.
         max_pixels: The most pixels that an image has at any step.
         next_row: A counter of one int64, at 0. Threads that share it share out the images.
         results: A row of bytes for each image, which is filled in as 3×H×W.
@@ -115,7 +115,21 @@ def _run_images(  # noqa: PLR0917
     next_row: Array,
     results: Array,
 ) -> None:
-    """Pack, augment and unpack one image after another, until no thread has left any."""
+    """Augment one image of a batch after another, until the threads have taken them all.
+
+    Each image is packed into an int32 for each pixel, put through its operations, and unpacked.
+
+    Args:
+        sources: A row of bytes for each image.
+        planar_sources: Whether those bytes are 3×H×W, and not H×W×3.
+        source_width: The width of each source.
+        source_height: The height of each source.
+        instructions: N×steps rows of integers: each operation's opcode (its id) and then its parameters.
+        tables: The operations' extra data, such as tone curves. `TABLE_FIELD` holds an offset into it.
+        buffers: This thread's working memory: the image, a spare, and three copies for AugMix's chains.
+        next_row: The counter, shared by the threads, that gives the index of the next image.
+        results: A row of bytes for each image, which is filled in as 3×H×W.
+    """
     row = fetch_and_increment(next_row)
     while row < len(sources):
         image = buffers[0][MARGIN:]
@@ -134,7 +148,7 @@ def _run_images(  # noqa: PLR0917
                 top = instruction[2]
                 resize_window(image[top * width + left :], width, instruction, spare)
                 image, spare = spare, image
-                width = instruction[9]
+                width = instruction[9]  # the size that the crop resizes to
                 height = instruction[10]
             elif opcode == CHAINS:
                 table = tables[instruction[TABLE_FIELD] :]
@@ -151,7 +165,11 @@ def _run_images(  # noqa: PLR0917
 
 @inline_kernel
 def _pixels_needed(first_instruction: Array, width: int, height: int) -> tuple[int, int]:
-    """Return the start and end of the pixels to pack. Rows that a first crop leaves out are never read."""
+    """Return the start and end, as flat pixel indices, of the part of a source image that must be read.
+
+    That is all of it, unless its first operation is a crop: then it is only the rows of the crop's window. A
+    crop's instruction starts with its opcode, and the window's left, top, width and height.
+    """
     if first_instruction[0] != CROP:
         return 0, height * width
     top = first_instruction[2]
@@ -161,7 +179,7 @@ def _pixels_needed(first_instruction: Array, width: int, height: int) -> tuple[i
 
 @inline_kernel
 def _is_out_of_place(opcode: int) -> bool:
-    """Return whether the kernel reads other pixels than it writes, and so needs a second buffer."""
+    """Return whether the operation of this id reads other pixels than it writes, so needs two buffers."""
     return opcode in (AFFINE, PERSPECTIVE, SHARPNESS, CONVOLVE, JPEG)
 
 
@@ -169,7 +187,11 @@ def _is_out_of_place(opcode: int) -> bool:
 def _apply_out_of_place(  # noqa: PLR0917
     image: Array, width: int, height: int, instruction: Array, tables: Array, out: Array
 ) -> None:
-    """Apply one instruction that keeps the size, and write the result to `out`."""
+    """Apply one warp or filter to the flat packed pixels of `image`, and write the result to `out`.
+
+    `instruction` holds the operation's opcode (its id) and then its parameters. Its `TABLE_FIELD` is where
+    the operation's extra data, such as a filter's weights, starts in `tables`.
+    """
     opcode = instruction[0]
     if opcode == AFFINE:
         bilinear = instruction[7]
@@ -192,7 +214,11 @@ def _apply_out_of_place(  # noqa: PLR0917
 
 @inner_kernel
 def _apply_in_place(image: Array, width: int, height: int, instruction: Array, tables: Array) -> None:
-    """Apply one instruction that changes each pixel where it is."""
+    """Apply one operation that changes each of the flat packed pixels of `image` where it is.
+
+    `instruction` holds the operation's opcode (its id) and then its parameters. Its `TABLE_FIELD` is where
+    the operation's extra data, such as tone curves, starts in `tables`.
+    """
     opcode = instruction[0]
     count = width * height
     if opcode == SATURATION:
@@ -222,7 +248,7 @@ def _apply_in_place(image: Array, width: int, height: int, instruction: Array, t
 
 @inline_kernel
 def _erase(image: Array, width: int, instruction: Array) -> None:
-    """Fill a box with one colour."""
+    """Fill a box of a flat image of packed pixels with one colour. `instruction` gives both, after its id."""
     _, left, top, right, bottom, red, green, blue = instruction[:8]
     colour = red | (green << 8) | (blue << 16)
     for y in range(top, bottom):
@@ -233,7 +259,18 @@ def _erase(image: Array, width: int, instruction: Array) -> None:
 def _mix_chains(  # noqa: PLR0917
     image: Array, width: int, height: int, instruction: Array, table: Array, spare: Array, copies: Array
 ) -> None:
-    """Replace the image by the weighted mean of itself and the results of three chains of instructions."""
+    """Replace the image by the weighted mean of itself and three augmented copies, as AugMix does.
+
+    Args:
+        image: Flat packed pixels, 0x00BBGGRR.
+        width: The image's width.
+        height: The image's height.
+        instruction: The operation's id; where the image's first chain starts in `table`; and the weights, in
+            256ths, of the image and of its three copies.
+        table: The chains, one after another. Each is the three encoded operations that make one copy.
+        spare: A buffer to work in.
+        copies: A buffer for each copy.
+    """
     first_start = instruction[1]
     second_start = first_start + CHAIN_LENGTH
     third_start = second_start + CHAIN_LENGTH
@@ -257,9 +294,11 @@ def _mix_chains(  # noqa: PLR0917
 def _run_chain(  # noqa: PLR0917
     image: Array, width: int, height: int, table: Array, start: int, weight: int, out: Array, spare: Array
 ) -> Array:
-    """Apply the three instructions at `table[start:]` to a copy of the image, and return that copy, `out`.
+    """Apply one of AugMix's chains of three operations to a copy of the image, and return that copy, `out`.
 
-    A chain without weight is skipped, and the image itself is returned.
+    The chain's links, or encoded operations, are at `table[start:]`, and each starts with its opcode. `spare`
+    is a second buffer to work in. If the chain's `weight` in the blend is 0, it is skipped, and `image`
+    itself is returned.
     """
     if not weight:
         return image

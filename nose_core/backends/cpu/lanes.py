@@ -47,6 +47,7 @@ class _LanesType(types.Type):
     """The type that Numba infers for a vector."""
 
     def __init__(self) -> None:
+        """Name the Numba type of a SIMD vector of int32s."""
         super().__init__("lanes")
 
 
@@ -55,6 +56,7 @@ class _LanesModel(models.PrimitiveModel):
     """The representation of a vector in LLVM."""
 
     def __init__(self, manager: object, numba_type: types.Type) -> None:
+        """Tell Numba to hold a value of `numba_type` as an LLVM vector of int32s."""
         super().__init__(manager, numba_type, _VECTOR)
 
 
@@ -64,7 +66,7 @@ _lanes = _LanesType()
 def _as_vector(
     context: BaseContext, builder: ir.IRBuilder, value: ir.Value, numba_type: types.Type
 ) -> ir.Value:
-    """Emit the broadcast of an integer to every lane. Return a vector unchanged."""
+    """Emit LLVM IR that broadcasts an integer to every lane of a SIMD vector. Return a vector unchanged."""
     if numba_type == _lanes:
         return value
     scalar = context.cast(builder, value, numba_type, types.int32)
@@ -75,12 +77,19 @@ def _as_vector(
 def _define_operator(
     function: Function, emit: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]
 ) -> None:
-    """Teach Numba a binary operator on two vectors, or on a vector and an integer in either order."""
+    """Teach Numba a binary operator on two SIMD vectors, or on a vector and an integer in either order.
+
+    Args:
+        function: The Python operator, such as `operator.add`.
+        emit: A function that emits its LLVM IR, given the builder and two vectors.
+    """
 
     def result_type(left: types.Type, right: types.Type) -> types.Type | None:
+        """Tell Numba that the result is a SIMD vector if either operand is; None declines other types."""
         return _lanes if _lanes in (left, right) else None
 
     def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        """Emit the operator's LLVM IR by `emit`, after broadcasting any integer operand to a SIMD vector."""
         left = _as_vector(context, builder, args[0], signature.args[0])
         right = _as_vector(context, builder, args[1], signature.args[1])
         return emit(builder, left, right)
@@ -108,13 +117,13 @@ _define_operator(max, lambda builder, a, b: builder.select(builder.icmp_signed("
 def _element_address(
     context: BaseContext, builder: ir.IRBuilder, array_type: types.Type, array: ir.Value, index: ir.Value
 ) -> ir.Value:
-    """Emit the address of `array[index]`."""
+    """Emit LLVM IR for the address of `array[index]`, in a contiguous Numba array of type `array_type`."""
     data = context.make_array(array_type)(context, builder, array).data
     return builder.gep(data, [index])
 
 
 def _map_lanes(builder: ir.IRBuilder, indices: ir.Value, read: Callable[[ir.Value], ir.Value]) -> ir.Value:
-    """Emit a vector that holds `read(index)` for each lane's index."""
+    """Emit LLVM IR for a SIMD vector that holds `read(index)` for each lane of the vector `indices`."""
     result = _VECTOR(None)
     for lane in range(LANES):
         index = builder.extract_element(indices, _INT32(lane))
@@ -124,9 +133,10 @@ def _map_lanes(builder: ir.IRBuilder, indices: ir.Value, read: Callable[[ir.Valu
 
 @_intrinsic
 def lane_numbers(typing_context: object) -> Intrinsic:
-    """Return the vector 0, 1, 2 and so on."""
+    """Define the Numba intrinsic `lane_numbers()`, which returns the SIMD vector 0, 1, 2 and so on."""
 
     def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        """Emit the LLVM constant for the SIMD vector 0, 1, …, `LANES` − 1."""
         return _VECTOR(list(range(LANES)))
 
     return _lanes(), codegen
@@ -134,9 +144,10 @@ def lane_numbers(typing_context: object) -> Intrinsic:
 
 @_intrinsic
 def broadcast(typing_context: object, value: types.Type) -> Intrinsic:
-    """Return a vector with this integer in every lane."""
+    """Define the Numba intrinsic `broadcast(value)`, which puts an integer in every lane of a SIMD vector."""
 
     def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        """Emit the LLVM IR of `broadcast(value)`: a SIMD vector with the integer `args[0]` in every lane."""
         return _as_vector(context, builder, args[0], signature.args[0])
 
     return _lanes(value), codegen
@@ -144,9 +155,10 @@ def broadcast(typing_context: object, value: types.Type) -> Intrinsic:
 
 @_intrinsic
 def load(typing_context: object, array: types.Type, start: types.Type) -> Intrinsic:
-    """Return `array[start : start + LANES]` as a vector."""
+    """Define the Numba intrinsic that returns `array[start : start + LANES]` as a SIMD vector."""
 
     def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        """Emit the LLVM IR that loads a SIMD vector from `array[start:]`; `args` is (array, start)."""
         address = _element_address(context, builder, signature.args[0], args[0], args[1])
         return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
 
@@ -155,9 +167,10 @@ def load(typing_context: object, array: types.Type, start: types.Type) -> Intrin
 
 @_intrinsic
 def store(typing_context: object, array: types.Type, start: types.Type, lanes: types.Type) -> Intrinsic:
-    """Write a vector to `array[start : start + LANES]`."""
+    """Define the Numba intrinsic that writes the SIMD vector `lanes` to `array[start : start + LANES]`."""
 
     def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> None:
+        """Emit the LLVM IR that stores a SIMD vector at `array[start:]`; `args` is (array, start, vector)."""
         address = _element_address(context, builder, signature.args[0], args[0], args[1])
         builder.store(args[2], builder.bitcast(address, _VECTOR.as_pointer()), align=4)
 
@@ -166,10 +179,13 @@ def store(typing_context: object, array: types.Type, start: types.Type, lanes: t
 
 @_intrinsic
 def gather(typing_context: object, array: types.Type, indices: types.Type) -> Intrinsic:
-    """Return `array[indices]`, with one read for each lane. No index may be negative."""
+    """Define the Numba intrinsic that returns `array[indices]`, for a SIMD vector of indices ≥ 0."""
 
     def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        """Emit the LLVM IR of `array[indices]`, with one load for each lane; `args` is (array, indices)."""
+
         def read(index: ir.Value) -> ir.Value:
+            """Emit the LLVM IR that loads element `index`, an unsigned int32, of the array `args[0]`."""
             wide_index = builder.zext(index, _INT64)
             return builder.load(_element_address(context, builder, signature.args[0], args[0], wide_index))
 
@@ -180,9 +196,13 @@ def gather(typing_context: object, array: types.Type, indices: types.Type) -> In
 
 @_intrinsic
 def permute(typing_context: object, lanes: types.Type, indices: types.Type) -> Intrinsic:
-    """Return `lanes[indices]`, in one instruction. Every index must be from 0 to `LANES` − 1."""
+    """Define the Numba intrinsic that returns `lanes[indices]`, a shuffle of one SIMD vector by another.
+
+    With AVX2 it is one instruction. Every index must be from 0 to `LANES` − 1.
+    """
 
     def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        """Emit the LLVM IR of the shuffle `vector[indices]`; `args` is (vector, indices)."""
         if "+avx2" not in _CPU_FEATURES:
             return _map_lanes(builder, args[1], lambda index: builder.extract_element(args[0], index))
         # LLVM does not always find the instruction unaided.
@@ -195,9 +215,13 @@ def permute(typing_context: object, lanes: types.Type, indices: types.Type) -> I
 
 @_intrinsic
 def fetch_and_increment(typing_context: object, counter: types.Type) -> Intrinsic:
-    """Return `counter[0]` of an int64 array and add 1 to it, atomically: no two threads get the same."""
+    """Define the Numba intrinsic that returns `counter[0]` of an int64 array and adds 1 to it.
+
+    It is atomic, so no two threads get the same number.
+    """
 
     def codegen(context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> ir.Value:
+        """Emit LLVM IR that atomically adds 1 to element 0 of the array `args[0]`; give the old value."""
         address = _element_address(context, builder, signature.args[0], args[0], _INT32(0))
         return builder.atomic_rmw("add", address, _INT64(1), "monotonic")
 

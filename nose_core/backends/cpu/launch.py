@@ -18,11 +18,11 @@ _MIN_PIXELS_PER_THREAD = 1 << 18  # Any fewer would not repay waking the thread.
 
 
 def run(images: np.ndarray | list[np.ndarray], program: Program, threads: int) -> np.ndarray:
-    """Run a program with the Numba kernels, and return N×3×H×W uint8.
+    """Apply a batch's pixel operations with the Numba kernels, and return N×3×H×W uint8.
 
     Args:
         images: N×3×H×W uint8, in either memory layout, or a list of 3×H×W images whose sizes may differ.
-        program: A program of which every primitive has a kernel.
+        program: Each image's operations, encoded as integers. Every one of them must have a kernel.
         threads: The most threads to use.
     """
     count = len(images)
@@ -32,7 +32,11 @@ def run(images: np.ndarray | list[np.ndarray], program: Program, threads: int) -
     max_pixels = program.max_pixels()
 
     def prepare_call(batch: np.ndarray, rows: slice) -> Callable[[], None]:
-        """Return a call of the kernel for these rows, which several threads may make at once."""
+        """Return a call of the kernel `interpret` that augments `batch` and writes `results[rows]`.
+
+        `batch` holds the N×3×H×W images that are at `rows` in the whole batch. Several threads may make the
+        call at once, and then share out the images by its counter.
+        """
         width, height = size_of(batch)
         sources, is_planar = _flatten_images(batch)
         return partial(
@@ -51,6 +55,7 @@ def run(images: np.ndarray | list[np.ndarray], program: Program, threads: int) -
     remaining_rows = iter(range(count))  # shared by all threads
 
     def run_one_by_one() -> None:
+        """Augment images of differing sizes by a kernel call each, taking indices until none is left."""
         for row in remaining_rows:
             call = prepare_call(images[row][None], slice(row, row + 1))
             call()
@@ -70,7 +75,15 @@ def _flatten_images(batch: np.ndarray) -> tuple[np.ndarray, bool]:
 
 
 def normalise(images: np.ndarray, colours: np.ndarray, mixing: Mixing | None, threads: int) -> np.ndarray:
-    """Mix and normalise N×C×H×W uint8 images into float32. `colours` is 2×C: the scales, and the shifts."""
+    """Mix and normalise N×C×H×W uint8 images with the Numba kernels, and return float32.
+
+    Args:
+        images: The batch.
+        colours: 2×C: the scale of each channel, and the shift that is then added.
+        mixing: How to mix the images with each other, if at all. Its layer 0 shows each image itself, and its
+            later layers show other images.
+        threads: The most threads to use.
+    """
     # NumPy asks for huge pages. PyTorch does not, and its page faults take longer than all our work.
     results = np.empty(images.shape, np.float32)
     images = np.ascontiguousarray(images)

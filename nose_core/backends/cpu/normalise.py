@@ -15,7 +15,17 @@ from .pixels import Array, inner_kernel
 def blend_and_normalise(  # noqa: PLR0917
     images: Array, partners: Array, colours: Array, box: Array, opacity: float, next_row: Array, out: Array
 ) -> None:
-    """Blend each image with `images[partners[row]]` inside a box, and normalise it into `out`."""
+    """Blend each of N×C×H×W uint8 images with another inside a box, and normalise it into `out`.
+
+    Args:
+        images: The batch.
+        partners: For each image, the index of the one to blend in.
+        colours: 2×C: the scale of each channel, and the shift that is then added.
+        box: Left, top, right and bottom: the whole image for Mixup, or a part for CutMix.
+        opacity: The partner's weight inside the box.
+        next_row: The counter, shared by the threads, that gives the index of the next image.
+        out: N×C×H×W float32.
+    """
     count, channels, _, width = images.shape
     left, top, right, bottom = box
     in_box = np.zeros((bottom - top, width), np.bool_)
@@ -36,7 +46,18 @@ def _blend_planes(  # noqa: PLR0917
     next_row: Array,
     out: Array,
 ) -> None:
-    """Blend and normalise flat planes. `in_box` flags the box's pixels in its rows, from pixel `start` on."""
+    """Blend each image with another inside a box, and normalise it into `out`.
+
+    Args:
+        planes: The uint8 images, as N×C×(H·W).
+        partners: For each image, the index of the one to blend in.
+        colours: 2×C: the scale of each channel, and the shift that is then added.
+        start: The flat index of the first pixel of the first row that the box crosses.
+        in_box: For each pixel of the rows that it crosses, whether it is in the box.
+        opacity: The partner's weight inside the box.
+        next_row: The counter, shared by the threads, that gives the index of the next image.
+        out: Float32, shaped as `planes`.
+    """
     end = start + len(in_box)
     row = fetch_and_increment(next_row)
     while row < len(planes):
@@ -58,10 +79,16 @@ def _blend_planes(  # noqa: PLR0917
 def paste_and_normalise(  # noqa: PLR0917
     images: Array, rows: Array, colours: Array, layers: Array, next_row: Array, out: Array
 ) -> None:
-    """Paste opaque layers in order, and normalise them into `out`.
+    """Build each result by pasting boxes of a batch's images in turn, as a mosaic does, and normalise it.
 
-    Each row of `layers` is a box and the shift to the part of an image that it shows. `rows[layer, row]` says
-    which image that is.
+    Args:
+        images: N×C×H×W uint8.
+        rows: layers×N: the index of the image that each layer of each result shows.
+        colours: 2×C: the scale of each channel, and the shift that is then added.
+        layers: For each layer, its box in the result (left, top, right and bottom), and the x and y shift
+            from there to the part of the image that it shows.
+        next_row: The counter, shared by the threads, that gives the index of the next result.
+        out: N×C×H×W float32.
     """
     count, channels, _, width = images.shape
     planes = images.reshape(count, channels, -1)
@@ -73,7 +100,17 @@ def paste_and_normalise(  # noqa: PLR0917
 def _paste_planes(  # noqa: PLR0917
     planes: Array, rows: Array, colours: Array, width: int, layers: Array, next_row: Array, out: Array
 ) -> None:
-    """Paste and normalise flat planes, one run of adjacent pixels at a time."""
+    """Paste boxes of a batch's images into each result and normalise them, a run of pixels at a time.
+
+    Args:
+        planes: The uint8 images, as N×C×(H·W).
+        rows: layers×N: the index of the image that each layer of each result shows.
+        colours: 2×C: the scale of each channel, and the shift that is then added.
+        width: The images' width.
+        layers: For each layer, its box in the result, and the shift to the part of the image that it shows.
+        next_row: The counter, shared by the threads, that gives the index of the next result.
+        out: Float32, shaped as `planes`.
+    """
     row = fetch_and_increment(next_row)
     while row < len(planes):
         for channel in range(planes.shape[1]):
@@ -97,6 +134,7 @@ def _paste_planes(  # noqa: PLR0917
 
 @inner_kernel
 def _normalise(values: Array, scale: float, shift: float, out: Array) -> None:
+    """Write `values * scale + shift`, as float32, to the start of `out`."""
     for i in range(len(values)):
         out[i] = np.float32(values[i]) * scale + shift
 
@@ -105,7 +143,11 @@ def _normalise(values: Array, scale: float, shift: float, out: Array) -> None:
 def _blend(  # noqa: PLR0917
     own: Array, partner: Array, in_box: Array, scale: float, partner_scale: float, shift: float, out: Array
 ) -> None:
-    """Normalise a run of values. Inside the box, the partner's values take `partner_scale` of the scale."""
+    """Blend a run of one channel's values with another image's where `in_box` is set, and normalise them.
+
+    Outside the box, `out` gets `own * scale + shift`. `partner_scale` is the other image's opacity times
+    `scale`: the part of the scale that goes to its values inside the box.
+    """
     for i in range(len(in_box)):
         share = partner_scale if in_box[i] else np.float32(0)
         out[i] = np.float32(own[i]) * (scale - share) + np.float32(partner[i]) * share + shift

@@ -32,7 +32,7 @@ inline_kernel = _njit(forceinline=True)
 
 @inline_kernel
 def split_channels(pixels: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """Return the red, green and blue values of packed pixels."""
+    """Return the red, green and blue values of pixels that are each packed into an int32 as 0x00BBGGRR."""
     return pixels & 255, (pixels >> 8) & 255, (pixels >> 16) & 255
 
 
@@ -47,7 +47,11 @@ def clamp_and_pack(red: Lanes, green: Lanes, blue: Lanes) -> Lanes:
 
 @inline_kernel
 def pack_weighted_sums(red_blue: Lanes, green: Lanes) -> Lanes:
-    """Return pixels from weighted sums of their masked channels, whose weights add up to 256."""
+    """Finish a weighted mean of packed pixels (0x00BBGGRR): divide its sums by 256, and pack them again.
+
+    `red_blue` is the sum of `(pixel & RED_BLUE) * weight`, and `green` the same with `GREEN`. The weights add
+    up to 256.
+    """
     # Adding 128 to each channel makes the division by 256 round to the nearest.
     red_blue = (red_blue + 0x800080) >> 8
     green = (green + 0x008000) >> 8
@@ -56,7 +60,10 @@ def pack_weighted_sums(red_blue: Lanes, green: Lanes) -> Lanes:
 
 @inline_kernel
 def lerp(first: Lanes, second: Lanes, weight: Lanes) -> Lanes:
-    """Interpolate between packed pixels. `weight` is that of the second, in 256ths."""
+    """Interpolate between packed pixels (0x00BBGGRR). `weight` is that of `second`, in 256ths.
+
+    Red and blue have a spare byte above each, so one multiplication scales both.
+    """
     red_blue = first & RED_BLUE
     green = first & GREEN
     return pack_weighted_sums(
@@ -67,13 +74,13 @@ def lerp(first: Lanes, second: Lanes, weight: Lanes) -> Lanes:
 
 @inline_kernel
 def where(mask: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:
-    """Choose lane by lane, as `np.where` does. The mask comes from a comparison of lanes."""
+    """Choose between two SIMD vectors lane by lane, as `np.where` does. Each lane of `mask` is −1 or 0."""
     return if_false ^ ((if_true ^ if_false) & mask)
 
 
 @inline_kernel
 def gather_nearby(array: Array, start: int, offsets: Lanes, vectors: int) -> Lanes:
-    """Return `array[start + offsets]`, for offsets below `vectors * LANES`.
+    """Return `array[start + offsets]`, for a SIMD vector of offsets below `vectors * LANES`.
 
     It loads and permutes that many whole vectors, which is quicker than a gather if they are few.
     """
@@ -94,9 +101,9 @@ def fill_pixels(image: Array, start: int, end: int, pixel: int) -> None:
 
 @inner_kernel
 def pack_image(source: Array, planar: bool, start: int, out: Array) -> None:  # noqa: FBT001
-    """Fill `out` with packed pixels, from pixel number `start` on.
+    """Fill `out` with an image's pixels from number `start` on, each packed into an int32 as 0x00BBGGRR.
 
-    `source` is an image's flat bytes: 3×H×W if `planar`, and otherwise H×W×3.
+    `source` is the image's flat bytes: 3×H×W if `planar`, and otherwise H×W×3.
     """
     if planar:
         plane_length = len(source) // 3
@@ -117,7 +124,7 @@ def pack_image(source: Array, planar: bool, start: int, out: Array) -> None:  # 
 
 @inner_kernel
 def unpack_image(image: Array, out: Array) -> None:
-    """Write packed pixels to flat bytes, as 3×H×W."""
+    """Write pixels that are packed as 0x00BBGGRR to the flat bytes `out`, as 3×H×W."""
     reds = out
     greens = out[len(image) :]
     blues = out[2 * len(image) :]

@@ -46,7 +46,10 @@ _SCRATCH_LENGTH = _TEMPORARY + 64
 
 @inline_kernel
 def _load_replicated(image: Array, width: int, row_start: int, left: int) -> Lanes:
-    """Load a vector of a row's pixels from column `left` on, repeating the row's ends beyond the image."""
+    """Load a SIMD vector of a row's pixels from column `left` on, repeating the row's ends beyond the image.
+
+    `row_start` is the index of the row's first pixel in the flat `image`.
+    """
     if 0 <= left <= width - LANES:
         return load(image, row_start + left)
     first_column = min(max(left, 0), width - 1)
@@ -58,7 +61,10 @@ def _load_replicated(image: Array, width: int, row_start: int, left: int) -> Lan
 def convolve(  # noqa: PLR0917
     image: Array, width: int, height: int, kernel: Array, kernel_width: int, kernel_height: int, out: Array
 ) -> None:
-    """Filter the image into `out`, with its border repeated. The kernel's weights are in 65,536ths."""
+    """Filter the flat packed pixels of `image` into `out`, with the border repeated.
+
+    `kernel` starts with the filter's weights, row by row, in 65,536ths.
+    """
     # List the weights that are not zero, each with its offset from the centre.
     taps = np.empty((kernel_width * kernel_height, 4), np.int64)
     tap_count = 0
@@ -86,7 +92,10 @@ def convolve(  # noqa: PLR0917
 
 @inline_kernel
 def _noise(start: int, gain: int) -> Lanes:
-    """Return noise for the counters from `start` on: the sum of each hash's bytes, centred and scaled."""
+    """Return a SIMD vector of nearly Gaussian noise, by hashing the integers `start`, `start + 1` and so on.
+
+    Each value is the sum of its hash's four bytes, centred on 0 and multiplied by `gain`, in 65,536ths.
+    """
     # Lanes are signed, so a mask clears the bits that each shift brings in.
     bits = lane_numbers() + start
     bits = (bits ^ ((bits >> 16) & 0xFFFF)) * FIRST_FACTOR
@@ -99,7 +108,11 @@ def _noise(start: int, gain: int) -> Lanes:
 
 @inner_kernel
 def add_noise(image: Array, count: int, gain: int, seed: int) -> None:
-    """Add noise in place. Each value's counter is the seed plus its index in the 3×H×W image."""
+    """Add nearly Gaussian noise, in place, to an image of `count` packed RGB pixels.
+
+    Each value's noise comes from a hash of the seed plus its index in the 3×H×W image, and is scaled by
+    `gain`, in 65,536ths.
+    """
     for i in range(0, count, LANES):
         red, green, blue = split_channels(load(image, i))
         red = red + _noise(seed + i, gain)
@@ -110,18 +123,29 @@ def add_noise(image: Array, count: int, gain: int, seed: int) -> None:
 
 @inline_kernel
 def _load_row(scratch: Array, offset: int) -> Lanes:
-    """Load one row of eight values for each of the blocks that lie side by side."""
+    """Load, as one SIMD vector, the same row of each of the 8×8 JPEG blocks that are worked on at once.
+
+    `scratch` holds those blocks' rows side by side. `offset` counts as if it held only one block.
+    """
     return load(scratch, offset * _BLOCKS_AT_ONCE)
 
 
 @inline_kernel
 def _store_row(scratch: Array, offset: int, values: Lanes) -> None:
+    """Store a SIMD vector that holds the same row of each of the 8×8 JPEG blocks that are worked on at once.
+
+    `scratch` holds those blocks' rows side by side. `offset` counts as if it held only one block.
+    """
     store(scratch, offset * _BLOCKS_AT_ONCE, values)
 
 
 @inline_kernel
 def _matmul(scratch: Array, left: int, right: int, out: int, bits: int) -> None:
-    """Multiply the 8×8 matrices at the offsets `left` and `right` into `out`, and round off `bits` bits."""
+    """Multiply 8×8 fixed-point matrices within `scratch`, and divide the product by 2 ** `bits`, rounding.
+
+    `left`, `right` and `out` are the offsets of the factors and the product. A SIMD vector holds a row of one
+    or two JPEG blocks, side by side, which are multiplied at once.
+    """
     block_starts = lane_numbers() & ~7
     for row in range(0, 64, 8):
         total = broadcast(1 << (bits - 1))
@@ -133,7 +157,12 @@ def _matmul(scratch: Array, left: int, right: int, out: int, bits: int) -> None:
 
 @allocating_kernel
 def jpeg(image: Array, width: int, height: int, table: Array, out: Array) -> None:
-    """Quantise the cosine transform of each 8×8 block, as `Jpeg.reference` does, and write it to `out`."""
+    """Give flat packed pixels JPEG's artefacts, in `out`: quantise the DCT of each 8×8 block of Y, Cb and Cr.
+
+    `table` holds 8×8 fixed-point matrices: the DCT's basis and its transpose, and each channel's quantisation
+    steps and their reciprocals. The colour coefficients are in 65,536ths. The result matches
+    `Jpeg.reference`.
+    """
     scratch = np.empty(_SCRATCH_LENGTH * _BLOCKS_AT_ONCE, np.int32)
     for i in range(TABLE_LENGTH * _BLOCKS_AT_ONCE):  # Repeat each row of the table for each block.
         scratch[i] = table[i // LANES * 8 + i % 8]

@@ -9,7 +9,7 @@ from .pixels import BLOCK, GREEN, HALF, RED_BLUE, channel_of, clamp_to_byte, fie
 
 @triton.jit
 def mean_luma(image, count):
-    """Return the mean grey value of `count` pixels, rounded to the nearest."""
+    """Return the mean grey value of the `count` packed RGB pixels at `image`, rounded to the nearest."""
     totals = tl.zeros((BLOCK,), tl.int64)
     for start in range(0, count, BLOCK):
         i = start + tl.arange(0, BLOCK)
@@ -19,9 +19,10 @@ def mean_luma(image, count):
 
 @triton.jit
 def smooth(image, width, height, x, y, pixels):  # noqa: PLR0917
-    """Return the 3×3 means about the `pixels` at (x, y), with the centre counted five times.
+    """Return the 3×3 means about the image's `pixels` at (x, y), with the centre counted five times.
 
-    Pixels on the border stay as they are.
+    Pixels are packed as 0x00BBGGRR, so red and blue can be summed together, in 16 bits each. Those on the
+    border stay as they are.
     """
     # Adding 6 to each channel makes the division by 13 round to the nearest.
     red_blue_sum = 4 * (pixels & RED_BLUE) + 0x060006
@@ -39,7 +40,11 @@ def smooth(image, width, height, x, y, pixels):  # noqa: PLR0917
 
 @triton.jit
 def make_curves(image, count, opcode, curves):
-    """Write 256 new values for each channel to `curves`, for `AutoContrast` or `Equalize`."""
+    """Write a tone curve of 256 new values for each channel to `curves`, from the image's histograms.
+
+    `image` points to `count` packed RGB pixels. The curves equalise if `opcode` is `EQUALIZE`, and otherwise
+    stretch each channel to span black to white.
+    """
     levels = tl.arange(0, 256)
     for channel in range(3):
         histogram = tl.zeros_like(levels)
@@ -65,7 +70,16 @@ def make_curves(image, count, opcode, curves):
 
 @triton.jit
 def recolour(pixels, base_pixels, curves, instruction):
-    """Apply `Tone`, the `curves` of `make_curves`, `ColourMatrix`, or else a blend with `base_pixels`."""
+    """Apply one colour operation to packed RGB pixels, and return the new ones.
+
+    Args:
+        pixels: A block of pixels, each 0x00BBGGRR.
+        base_pixels: What a blend gives at factor 0: black for brightness, grey for contrast and saturation,
+            or smoothed pixels for sharpness.
+        curves: A pointer to 3×256 new values, for auto-contrast and equalising.
+        instruction: A pointer to the operation's opcode (its id), which its parameters follow. A colour
+            matrix's entries and a blend's factor are in 65,536ths.
+    """
     opcode = field(instruction, 0)
     result = tl.zeros_like(pixels)
     for channel in tl.static_range(3):
@@ -93,7 +107,7 @@ def recolour(pixels, base_pixels, curves, instruction):
 
 @triton.jit
 def look_up(pixels, curves):
-    """Map each channel through its own curve. `curves` points to 256 values for each of the three."""
+    """Map each channel of packed RGB pixels through its own tone curve. `curves` points to 3×256 values."""
     result = tl.zeros_like(pixels)
     for channel in tl.static_range(3):
         value = tl.load(curves + 256 * channel + channel_of(pixels, channel)).to(tl.int32)

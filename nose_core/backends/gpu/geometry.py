@@ -13,7 +13,11 @@ _STRETCH = tl.constexpr(STRETCH)
 
 @triton.jit
 def warp_affine(image, width, height, columns, rows, instruction):  # noqa: PLR0917
-    """Return the pixels that an affine warp puts at these columns and rows."""
+    """Return the pixels of `image` that an affine warp puts at these output columns and rows.
+
+    `instruction` points to the operation's id; two rows of three entries, in 65,536ths, of the matrix from
+    output pixels to source points; and whether to interpolate.
+    """
     x = _dot(instruction + 1, columns, rows)
     y = _dot(instruction + 4, columns, rows)
     bilinear = field(instruction, 7)
@@ -22,9 +26,11 @@ def warp_affine(image, width, height, columns, rows, instruction):  # noqa: PLR0
 
 @triton.jit
 def warp_perspective(image, width, height, columns, rows, instruction):  # noqa: PLR0917
-    """Return the pixels that a perspective warp puts at these columns and rows.
+    """Return the pixels of `image` that a perspective warp puts at these output columns and rows.
 
-    Each stretch of eight pixels is spaced evenly between its exact ends.
+    `instruction` points to the operation's id, the nine entries of its matrix, and whether to interpolate. As
+    on the CPU, only the ends of each stretch of eight pixels are projected exactly, and the others are spaced
+    evenly between: `>> 3` divides by that eight.
     """
     steps = columns & (_STRETCH - 1)
     stretch_starts = columns - steps
@@ -44,7 +50,10 @@ def _dot(matrix_row, columns, rows):
 
 @triton.jit
 def _project(columns, rows, instruction):
-    """Return the exact source points of a perspective warp."""
+    """Return the source x and y, in 65,536ths, that a perspective warp reads for these output pixels.
+
+    `instruction` points to the operation's id, which the warp's 3×3 matrix follows, row by row.
+    """
     x = _dot(instruction + 1, columns, rows)
     y = _dot(instruction + 4, columns, rows)
     depth = tl.maximum(_dot(instruction + 7, columns, rows), _NEAREST_DEPTH)
@@ -53,7 +62,10 @@ def _project(columns, rows, instruction):
 
 @triton.jit
 def _sample(image, width, height, x, y, bilinear):  # noqa: PLR0917
-    """Return the image at these source points, by the nearest pixel or by bilinear interpolation."""
+    """Return the image's pixels at the points (x, y), by the nearest or bilinearly, with black outside it.
+
+    The points are in 65,536ths of a pixel: `>> 16` gives the whole pixel, and the byte below its fraction.
+    """
     left = (x >> 16).to(tl.int32)
     top = (y >> 16).to(tl.int32)
     pixels = read_or_black(image, width, height, left, top)
@@ -71,9 +83,11 @@ def _sample(image, width, height, x, y, bilinear):  # noqa: PLR0917
 
 @triton.jit
 def _tap(new_pixel, tap, side, new_side, radius):
-    """Return the index of one of the old pixels that a new pixel averages, and its weight in 256ths.
+    """Return the index of the `tap`th old pixel that a resized pixel averages, and its weight in 256ths.
 
-    `_resize_along`, in `primitives/geometry.py`, explains the box and its units.
+    `side` old pixels become `new_side` new ones. Pixel number `new_pixel` is the mean of a box that reaches
+    `radius` either way from its centre, in units of which an old pixel has 2 × `new_side`. An old pixel's
+    weight is the share of that box which it covers.
     """
     # Count from one pixel before the first, since Triton's division rounds towards 0.
     box_start = (2 * new_pixel.to(tl.int64) + 1) * side - radius + 2 * new_side
@@ -88,7 +102,12 @@ def _tap(new_pixel, tap, side, new_side, radius):
 
 @triton.jit
 def crop(image, out, stride, instruction):
-    """Resize a window of the image into its box in `out`, and make the rest of `out` black."""
+    """Resize a window of the image into a box of `out`, and make the rest of `out` black.
+
+    `image` and `out` point to packed pixels (0x00BBGGRR), and `stride` is the image's width. After its id,
+    `instruction` holds the left, top, width and height of the window; the same for the box; the width and
+    height of `out`; and whether to antialias. A tap is one of the old pixels that a new pixel averages.
+    """
     window_top = field(instruction, 2)
     window_left = field(instruction, 1)
     window = image + window_top * stride + window_left

@@ -46,7 +46,7 @@ from .pixels import (
 from .quality import add_noise, compress_as_jpeg, convolve
 
 WARPS = 16
-_WIDTH = tl.constexpr(primitive.INSTRUCTION_LENGTH)
+_INSTRUCTION_LENGTH = tl.constexpr(primitive.INSTRUCTION_LENGTH)
 _NOTHING = tl.constexpr(primitive.NOTHING)
 _CURVES_LENGTH = tl.constexpr(3 * 256)
 
@@ -63,9 +63,12 @@ _HEADER_LENGTH = tl.constexpr(8)
 
 
 def run(images: Batch, program: Program) -> Tensor:
-    """Run a program on uint8 images, in one upload and one launch, and return N×3×H×W."""
+    """Apply a program, each image's encoded pixel operations, in one upload and one Triton launch.
+
+    `images` is N×3×H×W uint8 on a GPU, or a list of 3×H×W images. The result is N×3×H×W uint8.
+    """
     count, slots = program.opcodes.shape
-    example = images[0]
+    first_image = images[0]
     sources = _describe_sources(images)
 
     # Each image's scratch memory holds its curves, two buffers, and a copy for each of three chains if any.
@@ -78,17 +81,20 @@ def run(images: Batch, program: Program) -> Tensor:
 
     headers = np.column_stack([sources, buffer_lengths, scratch_starts])
     payload = np.concatenate([headers.ravel(), program.instructions.ravel(), program.tables])
-    uploaded = upload(payload, example.device)
-    scratch = example.new_empty(int(scratch_lengths.sum()), dtype=torch.int32)
+    uploaded = upload(payload, first_image.device)
+    scratch = first_image.new_empty(int(scratch_lengths.sum()), dtype=torch.int32)
     out_width, out_height = program.sizes[-1]
-    results = example.new_empty((count, 3, out_height, out_width))
-    with torch.cuda.device_of(example):
+    results = first_image.new_empty((count, 3, out_height, out_width))
+    with torch.cuda.device_of(first_image):
         interpret[(count,)](uploaded, scratch, results, slots, copy_length, num_warps=WARPS)
     return results
 
 
 def _describe_sources(images: Batch) -> np.ndarray:
-    """Return N×6: each image's address, its three strides, its height and its width."""
+    """Return what the kernel needs to read N uint8 images, as N×6.
+
+    Each row is an image's address, its channel, row and column strides, its height and its width.
+    """
     if isinstance(images, list):
         return np.array([(image.data_ptr(), *image.stride(), *image.shape[1:]) for image in images], np.int64)
     addresses = images.data_ptr() + images.stride(0) * np.arange(len(images))
@@ -98,11 +104,21 @@ def _describe_sources(images: Batch) -> np.ndarray:
 
 @triton.jit(do_not_specialize=[3, 4])  # so that one build serves every shape
 def interpret(payload, scratch, results, slots, copy_length):
-    """Run one image's instructions. `payload` holds every image's header, the instructions and the tables."""
+    """Augment the one image of a batch that this Triton program id names, by applying its pixel operations.
+
+    Args:
+        payload: Int64s: a header for each image, which says where it and its scratch memory are; then every
+            image's instructions, each an operation's opcode (its id) and parameters; then the tables, which
+            are the operations' extra data, such as tone curves.
+        scratch: Int32 working memory: for each image, tone curves, two buffers, and three copies for AugMix.
+        results: The N×3×H×W uint8 output.
+        slots: The number of instructions for each image.
+        copy_length: The number of pixels in each of those copies, or 0 if none is needed.
+    """
     row = tl.program_id(0).to(tl.int64)
     header = payload + row * _HEADER_LENGTH
     instructions = payload + tl.num_programs(0) * _HEADER_LENGTH
-    tables = instructions + tl.num_programs(0) * slots * _WIDTH
+    tables = instructions + tl.num_programs(0) * slots * _INSTRUCTION_LENGTH
 
     buffer_length = field(header, _BUFFER_LENGTH)
     curves = scratch + tl.load(header + _SCRATCH_START)
@@ -115,15 +131,15 @@ def interpret(payload, scratch, results, slots, copy_length):
     _pack_image(header, width, height, image)
 
     for slot in range(slots):
-        instruction = instructions + (row * slots + slot) * _WIDTH
+        instruction = instructions + (row * slots + slot) * _INSTRUCTION_LENGTH
         opcode = field(instruction, 0)
         if opcode == CROP:
             crop(image, spare, width, instruction)
-            width = field(instruction, 9)
+            width = field(instruction, 9)  # the size that the crop resizes to
             height = field(instruction, 10)
         elif opcode == CHAINS:
             table = table_of(instruction, tables)
-            links = table + tl.load(instruction + 1)
+            links = table + tl.load(instruction + 1)  # the instructions in this image's AugMix chains
             _run_chains(image, copies, copy_length, spare, curves, width, height, links, table)
             _mix_chains(image, copies, copy_length, spare, width * height, instruction)
         elif opcode != _NOTHING:
@@ -136,7 +152,10 @@ def interpret(payload, scratch, results, slots, copy_length):
 
 @triton.jit
 def _pack_image(header, width, height, out):
-    """Read the uint8 image that a header describes, and write it to `out` as packed pixels."""
+    """Copy a uint8 RGB image to `out`, with each pixel packed into an int32 as 0x00BBGGRR.
+
+    `header` points to the image's address and strides.
+    """
     source = tl.load(header + _ADDRESS).to(tl.pointer_type(tl.uint8))
     channel_stride = tl.load(header + _CHANNEL_STRIDE)
     row_stride = tl.load(header + _ROW_STRIDE)
@@ -155,7 +174,7 @@ def _pack_image(header, width, height, out):
 
 @triton.jit
 def _unpack_image(image, width, height, results, row):
-    """Write packed pixels to `results[row]`, as 3×H×W uint8."""
+    """Write an image of packed pixels (0x00BBGGRR) to `results[row]` of the batch, as 3×H×W uint8."""
     for start in range(0, width * height, BLOCK):
         i = start + tl.arange(0, BLOCK)
         in_image = i < width * height
@@ -167,7 +186,11 @@ def _unpack_image(image, width, height, results, row):
 
 @triton.jit
 def _apply(image, out, curves, width, height, instruction, tables):  # noqa: PLR0917
-    """Apply one instruction that keeps the size, and write the result to `out`."""
+    """Apply one pixel operation that keeps the size to the packed pixels at `image`, and write them to `out`.
+
+    `instruction` points to the operation's opcode (its id) and parameters, and `tables` to the operations'
+    extra data, such as filters' weights. `curves` is scratch memory for 3×256 values of tone curves.
+    """
     opcode = field(instruction, 0)
     count = width * height
     mean = tl.zeros((), tl.int32)
@@ -188,9 +211,19 @@ def _apply(image, out, curves, width, height, instruction, tables):  # noqa: PLR
 
 @triton.jit
 def _new_pixels(opcode, image, width, height, i, count, mean, curves, instruction, tables):  # noqa: PLR0917
-    """Return the pixels that an instruction gives at the indices `i`.
+    """Return a block of the packed pixels that one operation makes of an image.
 
-    `mean` is the image's mean grey for `Contrast`, and 0 for any other primitive.
+    Args:
+        opcode: The operation's id.
+        image: A pointer to the input's packed pixels.
+        width: The image's width.
+        height: The image's height.
+        i: The flat indices of the pixels to compute.
+        count: The number of pixels in the image.
+        mean: The image's mean grey for `Contrast`, and 0 for any other operation.
+        curves: A pointer to the tone curves made for `AutoContrast` or `Equalize`.
+        instruction: A pointer to the opcode, which the operation's parameters follow.
+        tables: A pointer to the operations' extra data, such as filters' weights.
     """
     x = i % width
     y = i // width
@@ -219,7 +252,10 @@ def _new_pixels(opcode, image, width, height, i, count, mean, curves, instructio
 
 @triton.jit
 def _erase(pixels, x, y, instruction):
-    """Give one colour to those of the pixels at (x, y) that lie in the instruction's box."""
+    """Return the packed pixels at (x, y), with one colour in place of those that lie in a box.
+
+    `instruction` points to the operation's id, the box, and the colour's red, green and blue.
+    """
     left = field(instruction, 1)
     top = field(instruction, 2)
     right = field(instruction, 3)
@@ -231,7 +267,19 @@ def _erase(pixels, x, y, instruction):
 
 @triton.jit
 def _run_chains(image, copies, copy_length, spare, curves, width, height, links, table):  # noqa: PLR0917
-    """Put the image through three chains of three instructions, and leave each result in its own copy."""
+    """Put the image through AugMix's three chains of three operations, leaving each result in its own copy.
+
+    Args:
+        image: A pointer to the packed pixels, which are not changed.
+        copies: A pointer to three buffers, one for each chain's result.
+        copy_length: The number of pixels from one of those buffers to the next.
+        spare: A buffer to work in.
+        curves: Scratch memory for tone curves.
+        width: The image's width.
+        height: The image's height.
+        links: A pointer to the nine encoded operations, chain after chain.
+        table: A pointer to those operations' extra data.
+    """
     for link in range(9):
         # A chain goes from the image to its copy, to the spare buffer, and back to its copy.
         copy = copies + link // 3 * copy_length
@@ -242,12 +290,16 @@ def _run_chains(image, copies, copy_length, spare, curves, width, height, links,
             out = spare
         elif link % 3 == 2:
             source = spare
-        _apply(source, out, curves, width, height, links + link * _WIDTH, table)
+        _apply(source, out, curves, width, height, links + link * _INSTRUCTION_LENGTH, table)
 
 
 @triton.jit
 def _mix_chains(image, copies, copy_length, out, count, instruction):  # noqa: PLR0917
-    """Write the weighted mean of the image and the three chains' copies to `out`."""
+    """Write the weighted mean of an image of `count` packed pixels and AugMix's three copies of it to `out`.
+
+    The augmented `copies` lie `copy_length` pixels apart. Fields 2 to 5 of `instruction` are the weights, in
+    256ths, of the image and of each copy.
+    """
     for start in range(0, count, BLOCK):
         i = start + tl.arange(0, BLOCK)
         pixels = tl.load(image + i, mask=i < count, other=0)

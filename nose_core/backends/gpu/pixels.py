@@ -19,19 +19,30 @@ _LUMA_BLUE = tl.constexpr(colour.LUMA_BLUE)
 
 @triton.jit
 def field(instruction, index):
-    """Load `instruction[index]` as an int32. Field 0 is the opcode, and the primitive's arguments follow."""
+    """Load `instruction[index]` as an int32.
+
+    An instruction is one pixel operation as integers: field 0 is its opcode (its id), and its arguments
+    follow.
+    """
     return tl.load(instruction + index).to(tl.int32)
 
 
 @triton.jit
 def table_of(instruction, tables):
-    """Return a pointer to the table of the instruction's primitive."""
+    """Return a pointer to a pixel operation's table: its extra data, such as tone curves.
+
+    `tables` points to all such data, end to end. `instruction`, the encoded operation, holds the offset.
+    """
     return tables + tl.load(instruction + _TABLE)
 
 
 @triton.jit
 def image_table_of(instruction, tables):
-    """Return a pointer to this image's part of the table, whose offset is the first argument."""
+    """Return a pointer to one image's part of a pixel operation's extra data, such as its own tone curves.
+
+    `tables` points to all such data. `instruction`, the encoded operation, holds the offset of the
+    operation's data, and in field 1 the further offset of this image's part.
+    """
     return table_of(instruction, tables) + tl.load(instruction + 1)
 
 
@@ -43,12 +54,13 @@ def channel_of(pixels, channel):
 
 @triton.jit
 def clamp_to_byte(values):
+    """Clamp integers to 0..255."""
     return tl.minimum(tl.maximum(values, 0), 255)
 
 
 @triton.jit
 def luma_of(pixels):
-    """Return the grey value of packed pixels."""
+    """Return the rounded grey value of packed RGB pixels. The channels' weights are in 65,536ths."""
     red = _LUMA_RED * channel_of(pixels, 0)
     green = _LUMA_GREEN * channel_of(pixels, 1)
     blue = _LUMA_BLUE * channel_of(pixels, 2)
@@ -57,7 +69,11 @@ def luma_of(pixels):
 
 @triton.jit
 def pack_weighted_sums(red_blue, green):
-    """Return pixels from weighted sums of their masked channels, whose weights add up to 256."""
+    """Finish a weighted mean of packed pixels (0x00BBGGRR): divide its sums by 256, and pack them again.
+
+    `red_blue` is the sum of `(pixel & RED_BLUE) * weight`, and `green` the same with `GREEN`. The weights add
+    up to 256.
+    """
     # Adding 128 to each channel makes the division by 256 round to the nearest.
     red_blue = ((red_blue + 0x800080) >> 8) & RED_BLUE
     green = ((green + 0x008000) >> 8) & GREEN

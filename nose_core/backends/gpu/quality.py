@@ -27,7 +27,11 @@ _BLOCKS_AT_ONCE = tl.constexpr(16)  # of JPEG's 8×8 pixels
 
 @triton.jit
 def convolve(image, width, height, x, y, instruction, kernel):  # noqa: PLR0917
-    """Return the filtered pixels at (x, y), with the border repeated. The weights are in 65,536ths."""
+    """Return the image's filtered pixels at (x, y), packed as 0x00BBGGRR, with the border repeated.
+
+    `kernel` points to the filter's weights, row by row, in 65,536ths. `instruction`, the encoded operation,
+    gives the filter's size.
+    """
     kernel_width = field(instruction, 2)
     kernel_height = field(instruction, 3)
     result = tl.zeros_like(x)
@@ -45,7 +49,11 @@ def convolve(image, width, height, x, y, instruction, kernel):  # noqa: PLR0917
 
 @triton.jit
 def add_noise(pixels, indices, count, instruction):
-    """Add noise to the pixels at these indices, of `count`: the sum of a hash's bytes, centred and scaled."""
+    """Return packed RGB pixels with nearly Gaussian noise added: a hash's byte sum, centred and scaled.
+
+    `indices` are the pixels' flat indices in their image of `count` pixels. `instruction` points to the
+    operation's id, the noise's gain in 65,536ths, and its seed.
+    """
     result = tl.zeros_like(pixels)
     for channel in tl.static_range(3):
         seed = tl.load(instruction + 2)  # left as int64, so that the hash is not negative
@@ -62,7 +70,11 @@ def add_noise(pixels, indices, count, instruction):
 
 @triton.jit
 def compress_as_jpeg(image, out, width, height, table):
-    """Quantise the cosine transform of each 8×8 block, as `Jpeg.reference` does, and write it to `out`."""
+    """Give packed pixels JPEG's artefacts, in `out`: quantise the DCT of each 8×8 block of Y, Cb and Cr.
+
+    `table` points to the DCT's basis and to 64 quantisation steps for each channel. The colour coefficients
+    are in 65,536ths. The result matches `Jpeg.reference`.
+    """
     blocks_per_row = tl.cdiv(width, 8)
     for start in range(0, blocks_per_row * tl.cdiv(height, 8), _BLOCKS_AT_ONCE):
         # Tensors are blocks × 8 × 8.
@@ -88,7 +100,11 @@ def compress_as_jpeg(image, out, width, height, table):
 
 @triton.jit
 def _quantise(blocks, table, channel_offset):
-    """Transform one channel's blocks, round them to whole steps, and transform them back."""
+    """Take the DCT of one channel's 8×8 blocks, round it to whole quantisation steps, and invert the DCT.
+
+    `table` points to 8×8 matrices: the DCT's basis and its transpose, in 4,096ths, and each channel's steps
+    and their reciprocals, in 65,536ths. `channel_offset` is 0 for Y, 64 for Cb and 128 for Cr.
+    """
     entries = 8 * tl.arange(0, 8)[None, :, None] + tl.arange(0, 8)[None, None, :]
     basis = field(table, _BASIS + entries)
     transposed = field(table, _TRANSPOSED + entries)
@@ -101,6 +117,6 @@ def _quantise(blocks, table, channel_offset):
 
 @triton.jit
 def _matmul(left, right, bits: tl.constexpr):
-    """Multiply batches of 8×8 integer matrices, and round off `bits` bits."""
+    """Multiply batches of 8×8 fixed-point matrices, and divide the product by 2 ** `bits`, rounding."""
     product = tl.sum(left[:, :, :, None] * right[:, None, :, :], 2)
     return (product + (1 << (bits - 1))) >> bits

@@ -40,7 +40,10 @@ def invert(amount: float, size: Size) -> Tone:
 
 @fixed_op(limit=256)
 def solarize(amount: float, size: Size) -> Tone:
-    """Invert this many of the lightest values."""
+    """Invert this many of the lightest values.
+
+    `amount` counts grey levels, from 0 to 256.
+    """
     return Tone(invert_from=256 - int(amount))
 
 
@@ -52,13 +55,19 @@ def posterize(amount: float, size: Size) -> Tone:
 
 @fixed_op(limit=0.9, signed=True)
 def contrast(amount: float, size: Size) -> Blend:
-    """Move away from the mean grey, or towards it."""
+    """Move away from the mean grey, or towards it.
+
+    Each value's distance from that grey is multiplied by 1 + `amount`.
+    """
     return Contrast(1 + amount)
 
 
 @fixed_op(limit=0.9, signed=True)
 def brightness(amount: float, size: Size) -> Blend:
-    """Move away from black, or towards it."""
+    """Move away from black, or towards it.
+
+    Each value is multiplied by 1 + `amount`.
+    """
     return Brightness(1 + amount)
 
 

@@ -18,13 +18,19 @@ _MAX_TRANSLATION = 150 / 331  # of a side: AutoAugment's 150 pixels, in an image
 
 @fixed_op(limit=0.3, signed=True)
 def shear_x(amount: float, size: Size) -> Affine:
-    """Slide each row sideways in proportion to its height."""
+    """Slide each row sideways in proportion to its height.
+
+    `amount` is the shift in pixels for each pixel down from the top.
+    """
     return Affine(matrix(1, amount, 0, 0, 1, 0))
 
 
 @fixed_op(limit=0.3, signed=True)
 def shear_y(amount: float, size: Size) -> Affine:
-    """Slide each column up or down in proportion to its distance from the left."""
+    """Slide each column up or down in proportion to its distance from the left.
+
+    `amount` is the shift in pixels for each pixel of that distance.
+    """
     return Affine(matrix(1, 0, 0, amount, 1, 0))
 
 
@@ -65,7 +71,10 @@ def vertical_flip(amount: float, size: Size) -> Affine:
 
 @seeded_op(category=BASELINE)
 def quarter_turn(params: Params, size: Size) -> Affine:
-    """Turn by 0, 90, 180 or 270 degrees about the centre. An image that is not square loses its ends."""
+    """Turn by 0, 90, 180 or 270 degrees about the centre. An image that is not square loses its ends.
+
+    Each image's seed, in `params`, picks one of four matrices from output points to source points.
+    """
     width, height = size
     # These offsets keep the centre in its place, to the nearest whole pixel.
     half_sum = (width + height) // 2
@@ -84,7 +93,10 @@ def quarter_turn(params: Params, size: Size) -> Affine:
 
 @fixed_op(limit=0.5, signed=True)
 def zoom(amount: float, size: Size) -> Affine:
-    """Enlarge or shrink about the centre, by 2 to this power."""
+    """Enlarge or shrink about the centre, by 2 to this power.
+
+    The scale is 2 ** `amount`. The matrix maps output points to source points, and so is its inverse.
+    """
     step = 2**-amount  # in the source, from one output pixel to the next
     left = (1 - step) * size.width / 2
     top = (1 - step) * size.height / 2
@@ -93,14 +105,20 @@ def zoom(amount: float, size: Size) -> Affine:
 
 @seeded_op(limit=0.15)
 def perspective_warp(params: Params, size: Size) -> Perspective:
-    """View the image at a slant: each corner moves by up to this share of each side."""
+    """View the image at a slant: each corner moves by up to this share of each side.
+
+    `params` holds that share (`amounts`) and a seed for each of N images of this size.
+    """
     offsets = params.amounts * (2 * params.uniform(8) - 1)  # 8×N: an x and a y for each corner
     corners = (rectangle(0, 0, 1, 1) + offsets.T.reshape(-1, 4, 2)) * size
     return Perspective(_homographies_to(corners, size))
 
 
 def _homographies_to(corners: np.ndarray, size: Size) -> Matrix:
-    """Return N×3×3 matrices that map an image's corners to these N×4×2, clockwise from the top left."""
+    """Return N×3×3 homographies, each of which maps the corners of an image of `size` to four new points.
+
+    `corners` holds those points as N×4×2, clockwise from the top left.
+    """
     points = np.ones((len(corners), 3, 4))  # homogeneous, with a column for each corner
     points[:, :2] = corners.swapaxes(1, 2)
     bottom_right = points[..., 2:3]

@@ -19,7 +19,10 @@ _POINTS_PER_LINE = 4 * _MAX_RADIUS  # that a motion blur's line is drawn with
 
 @fixed_op(limit=1)
 def blur(amount: float, size: Size) -> tuple[Convolve, Convolve]:
-    """Blur by a Gaussian. At 1 its deviation is a hundredth of the shorter side, from 1 to 5 pixels."""
+    """Blur by a Gaussian. At 1 its deviation is a hundredth of the shorter side, from 1 to 5 pixels.
+
+    `amount`, from 0 to 1, scales that deviation. The result is two one-dimensional filters to apply in turn.
+    """
     deviation = amount * np.clip(min(size) / 100, 1, _MAX_RADIUS / 3)
     radius = min(math.ceil(3 * deviation), _MAX_RADIUS)
     offsets = np.arange(-radius, radius + 1)
@@ -33,7 +36,11 @@ def blur(amount: float, size: Size) -> tuple[Convolve, Convolve]:
 
 @seeded_op(limit=1)
 def motion_blur(params: Params, size: Size) -> Convolve:
-    """Smear along a line at a random angle. At 1 it is a 20th of the shorter side, from 4 to 30 pixels."""
+    """Smear along a line at a random angle. At 1 it is a 20th of the shorter side, from 4 to 30 pixels.
+
+    `params` holds, for each of N images, an amount from 0 to 1 that scales the line's length, and a seed for
+    its angle. The result has a filter kernel for each image.
+    """
     half_lengths = params.amounts * np.clip(min(size) / 40, 2, _MAX_RADIUS)
     angles = np.pi * params.uniform(1)[0]
     radius = math.ceil(half_lengths.max())
@@ -52,13 +59,19 @@ def _linear_weights(coordinates: np.ndarray, radius: int) -> np.ndarray:
 
 @seeded_op(limit=25)
 def noise(params: Params, size: Size) -> Noise:
-    """Add Gaussian noise with this standard deviation, in levels from 0 to 255."""
+    """Add Gaussian noise with this standard deviation, in levels from 0 to 255.
+
+    `params` holds that deviation (`amounts`) and a seed for each of N images.
+    """
     return Noise(params.amounts, params.seeds)
 
 
 @fixed_op(limit=1)
 def jpeg(amount: float, size: Size) -> Jpeg | Tone:
-    """Add JPEG's blocks and ringing. The quality falls from 100 to 10."""
+    """Add JPEG's blocks and ringing. The quality falls from 100 to 10.
+
+    The quality falls geometrically as `amount` goes from 0 to 1.
+    """
     if amount == 0:
         return Tone()  # which changes nothing, whereas even quality 100 rounds
     return Jpeg(quality=round(100 * 0.1**amount))
@@ -66,7 +79,10 @@ def jpeg(amount: float, size: Size) -> Jpeg | Tone:
 
 @fixed_op(limit=3)
 def low_resolution(amount: float, size: Size) -> tuple[Crop, Crop]:
-    """Shrink by 1 plus this factor, and enlarge again."""
+    """Shrink by 1 plus this factor, and enlarge again.
+
+    The result is two crops to apply in turn, each of which resizes a window to the image's own `size`.
+    """
     # A fixed op may not resize. So a window larger than the image shrinks it into the top left corner.
     factor = 1 + amount
     shrink = Crop(0, 0, round(size.width * factor), round(size.height * factor), size)
