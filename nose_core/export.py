@@ -86,14 +86,21 @@ def to_onnx(exportable: Exportable) -> tuple[bytes, float]:
 def _random_images(
     exportable: Exportable, generator: torch.Generator, *, count: int, default_size: tuple[int, int]
 ) -> Tensor:
-    """Return a batch of noise for the network, at `default_size` if the network takes any size."""
+    """Return `count` RGB images of uniform noise, in the value range and at the size that the network takes.
+
+    If it takes any size, they have the (height, width) `default_size`.
+    """
     height, width = exportable.size or default_size
     black, white = exportable.black_and_white
     return torch.empty(count, 3, height, width).uniform_(black, white, generator=generator)
 
 
 def _trace(exportable: Exportable, images: Tensor) -> "ModelProto":
-    """Export the network with whichever exporter is PyTorch's default, which changed in 2.9."""
+    """Convert the network to an ONNX model by running it on these N×3×H×W sample images.
+
+    The batch size stays dynamic, as do the height and width if the network takes any size. This uses
+    whichever exporter is PyTorch's default, which changed in 2.9.
+    """
     import onnx
 
     output_names = list(exportable.outputs)
@@ -127,7 +134,7 @@ def _trace(exportable: Exportable, images: Tensor) -> "ModelProto":
 
 
 def _compare_with_pytorch(content: bytes, network: nn.Module, images: Tensor) -> float:
-    """Run the ONNX file and the network, and return the largest relative difference over their outputs."""
+    """Run the ONNX model and the network on the images, and return their largest relative difference."""
     session = import_onnxruntime().InferenceSession(content, providers=["CPUExecutionProvider"])
     with torch.no_grad():
         torch_outputs = network(images)

@@ -78,7 +78,10 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, table: object) -> object:
-        """Refuse unknown keys and misplaced booleans, and drop each "auto" that stands for None."""
+        """Vet raw values before pydantic parses them, and return them without each "auto" that means None.
+
+        Unknown keys are refused, and so is a boolean for a field that takes none.
+        """
         if not isinstance(table, Mapping):
             return table
         fields = cls.model_fields
@@ -108,6 +111,7 @@ class MigratableSettings(Settings):
 
     @model_serializer(mode="wrap")
     def _hide_unset_migrations(self, serialize: SerializerFunctionWrapHandler) -> Table:
+        """Serialise the settings, but omit the fields that exist only for older runs if they are None."""
         table: Table = serialize(self)
         for key in self.migration_only:
             if getattr(self, key) is None:
@@ -116,6 +120,7 @@ class MigratableSettings(Settings):
 
 
 def _allows_bool(annotation: object) -> bool:
+    """Return whether a field's type annotation is `bool`, or a union that includes it."""
     return annotation is bool or bool in get_args(annotation)
 
 
@@ -146,6 +151,7 @@ def _repeat_single_value(count: int) -> BeforeValidator:
     """Return a validator that lets one value stand for `count` equal ones."""
 
     def repeat(given: object) -> list[object]:
+        """Return a setting as a list, repeating a single value `count` times: for 2, 32 becomes [32, 32]."""
         values = np.atleast_1d(np.asarray(given, object)).tolist()
         return values * count if len(values) == 1 else values
 

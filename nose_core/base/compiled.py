@@ -59,13 +59,14 @@ def _dependency_aware_cache(function: Function) -> object:
     from numba.core.caching import FunctionCache
 
     # Hash the sources now, since they may be edited between the import and the first call.
-    digest = _source_digest(function.__module__)
+    source_digest = _source_digest(function.__module__)
 
     class DependencyAwareCache(FunctionCache):
         """Numba's cache, with the digest added to each key."""
 
         def _index_key(self, *args: object, **kwargs: object) -> tuple[object, ...]:
-            return *super()._index_key(*args, **kwargs), digest
+            """Return Numba's cache key plus the hash of the kernel's sources, so that edits recompile it."""
+            return *super()._index_key(*args, **kwargs), source_digest
 
     return DependencyAwareCache(function)
 
@@ -101,6 +102,7 @@ def _listen_for_compilation() -> None:
         announced = False
 
         def on_start(self, compilation: event.Event) -> None:
+            """Explain the pause, once, when Numba starts to compile one of this package's kernels."""
             try:
                 is_ours = compilation.data["dispatcher"].py_func in _KERNELS
             except Exception:  # The event has changed its form. An error here would stop the compilation.
@@ -112,7 +114,7 @@ def _listen_for_compilation() -> None:
                 )
 
         def on_end(self, compilation: event.Event) -> None:
-            pass
+            """Do nothing when a compilation ends. Numba requires every listener to define this."""
 
     event.register("numba:compile", Announcer())
 

@@ -37,6 +37,7 @@ class _ConsoleHandler(logging.Handler):
     """A handler that prints log records above any progress bars."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Print the log record on the shared Rich console, with its control characters escaped."""
         console().print(printable(self.format(record)), soft_wrap=True)
 
 
@@ -80,6 +81,7 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
 
 
 def _format_on_one_line(value: object) -> str:
+    """Format a table's cell, escaping control characters and newlines so that it takes one line."""
     return printable(format_cell(value)).replace("\n", "\\n")
 
 

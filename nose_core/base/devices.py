@@ -31,6 +31,7 @@ def pick_device(name: str) -> torch.device:
 
 
 def _best_device_type() -> str:
+    """Return the most preferred type of accelerator that this machine has, or else "cpu"."""
     for device_type in _ACCELERATORS:
         if _device_count(device_type) > 0:
             return device_type
@@ -76,10 +77,10 @@ def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager
 
 
 def grid_sample(images: Tensor, points: Tensor, mode: str) -> Tensor:
-    """Sample the images at these points, repeating the border outside them.
+    """Sample N×C×H×W images at N×H'×W'×2 points, as `F.grid_sample` does, repeating the border outside.
 
-    For MPS it runs on the CPU. In most versions of torch that we support, MPS lacks border padding, bicubic
-    sampling and the backward pass.
+    The points are (x, y) from −1 to 1, and `mode` is the interpolation. For MPS the work runs on the CPU: in
+    most versions of torch that we support, MPS lacks border padding, bicubic sampling and the backward pass.
     """
     device = "cpu" if images.device.type == "mps" else images.device
     sampled = F.grid_sample(

@@ -17,13 +17,16 @@ _OUR_DISTRIBUTION = "nose-augment"
 
 @cache
 def sorted_entry_points(group: str) -> tuple[EntryPoint, ...]:
-    """Return a group's entry points with ours first, so that ours win when two claim one name."""
+    """Return a group's entry points, this package's first, so that those win when two claim one name."""
     return tuple(sorted(entry_points(group=group), key=lambda entry: not _is_ours(entry)))
 
 
 @contextmanager
 def skip_if_broken(entry: EntryPoint) -> Iterator[None]:
-    """Log an exception from another package's entry point as a warning. One from ours is raised."""
+    """Catch an exception from loading a third party's entry point inside the block, and log a warning.
+
+    If the entry point is this package's own, the exception is raised.
+    """
     try:
         yield
     except Exception as error:
@@ -37,12 +40,13 @@ def skip_if_broken(entry: EntryPoint) -> Iterator[None]:
 
 
 def _is_ours(entry: EntryPoint) -> bool:
+    """Return whether this package itself, and not a third party's, declares the entry point."""
     return entry.dist is not None and entry.dist.name == _OUR_DISTRIBUTION
 
 
 @cache
 def installed_tasks() -> dict[str, Any]:
-    """Return each installed `Task` by name.
+    """Load the task plugins, such as classification, from their entry points, and return them by name.
 
     Recipes need the tasks, and are in a layer below the class `Task`, so its type cannot be named here.
     """

@@ -41,6 +41,7 @@ class RowError(NoseError):
         self.row = row
 
     def __reduce__(self) -> tuple[object, ...]:
+        """Pickle this error as a plain `NoseError` with the same message."""
         # Unpickling passes the whole message to the class, and this one would prefix it a second time.
         return NoseError, self.args
 

@@ -64,11 +64,13 @@ class File:
             return b""
 
     def _open(self) -> IO[bytes]:
+        """Open the file for reading bytes, whether it is on disk or a member of a zip."""
         if self.member:
             return _open_zip(self.path).open(self.member)
         return self.path.open("rb")
 
     def _read_from_zip(self, limit: int) -> bytes:
+        """Return the content of this member of a zip, refusing one that unpacks to over `limit` bytes."""
         archive = _open_zip(self.path)
         with archive.open(self.member) as stream:
             size = archive.getinfo(self.member).file_size
@@ -77,11 +79,13 @@ class File:
             return stream.read(size)
 
     def _read_from_disk(self, limit: int) -> bytes:
+        """Return the content of this file on disk, refusing one of over `limit` bytes."""
         with FileIO(self.path) as stream:
             self._check_size(os.fstat(stream.fileno()).st_size, limit)
             return stream.read()
 
     def _check_size(self, size: int, limit: int) -> None:
+        """Raise a `NoseError` if the file's size is over the limit. Both are in bytes."""
         if size > limit:
             raise NoseError(f"{self}: {size:,} bytes is over the limit of {limit >> 20} MiB")
 
@@ -96,6 +100,7 @@ class Encoded(NamedTuple):
     content: bytes
 
     def read(self) -> bytes:
+        """Return the image file's bytes, as `File.read` does for a file on disk."""
         return self.content
 
     def __str__(self) -> str:
@@ -133,6 +138,10 @@ def _walk(path: Path, ancestors: frozenset[Path]) -> Iterator[File]:
 
 
 def _walk_folder(folder: Path, ancestors: frozenset[Path]) -> Iterator[File]:
+    """Yield the files below a folder in order of name, skipping hidden ones and zips already unpacked there.
+
+    `ancestors` are the resolved folders that led to this one, by which a loop of symlinks is noticed.
+    """
     resolved = folder.resolve()
     if resolved in ancestors:  # a link back up the tree
         return
@@ -184,7 +193,11 @@ def _open_zip(path: Path) -> zipfile.ZipFile:
 
 @lru_cache(maxsize=32)
 def _open_zip_cached(path: Path, modified: int, process: int) -> zipfile.ZipFile:
-    """Open a zip. `modified` and `process` only key the cache: forked workers must not share a position."""
+    """Open a zip, or return the one that is already open.
+
+    `modified` (the file's time) and `process` (a process id) only key the cache: a changed zip must be opened
+    again, and forked workers must not share one file offset.
+    """
     try:
         # macOS writes names in UTF-8 without saying so.
         return zipfile.ZipFile(path, metadata_encoding="utf-8")
@@ -217,6 +230,7 @@ def read_ahead(
     """
 
     def read_chunk(chunk: list[T]) -> list[R]:
+        """Apply the caller's `read` to each of a few files, as one job of the thread pool."""
         return [read(file) for file in chunk]
 
     pending: deque[Future[list[R]]] = deque()

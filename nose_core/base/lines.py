@@ -41,7 +41,10 @@ def read_text(file: File, limit: int) -> str:
 
 
 def read_lines(file: File, limit: int) -> Iterator[Line]:
-    """Yield the lines that are not blank, one at a time, so that a reader can refuse too many."""
+    """Yield a text file's non-blank lines with their numbers, one at a time, so that a caller can stop early.
+
+    A file of more than `limit` bytes is refused.
+    """
     text = _normalise_newlines(read_text(file, limit))
     number = 1
     previous_start = 0
@@ -59,7 +62,14 @@ def _normalise_newlines(text: str) -> str:
 
 
 def read_at_most(count: int, what: str, file: File, limit: int) -> list[Line]:
-    """Return the lines that are not blank, refusing more than `count`. `what` names them in the error."""
+    """Return a text file's non-blank lines, or raise a `NoseError` if there are too many.
+
+    Args:
+        count: The most lines to accept.
+        what: What the error calls the lines, such as "boxes in one image".
+        file: The file to read.
+        limit: The largest file to accept, in bytes.
+    """
     lines = list(islice(read_lines(file, limit), count + 1))
     if len(lines) > count:
         raise NoseError(f"{file}: over the limit of {count:,} {what}")

@@ -85,17 +85,24 @@ class _StructureChecker:
                 self._execute(opcode)
 
     def _execute(self, opcode: pickletools.OpcodeInfo) -> None:
-        """Replace the instruction's operands on the stack with its results."""
+        """Simulate one pickle opcode, on a stack that holds each value's nesting depth in place of the value.
+
+        The opcode's operands are popped, and the depths of its results are pushed.
+        """
         operands = self._pop_operands(opcode)
         for result in opcode.stack_after:
             if result in _CONTAINERS:
                 self._push_container(opcode, result, operands)
-            elif opcode.name == "BUILD":  # which sets the state of its first operand, and leaves that
+            elif opcode.name == "BUILD":  # sets its first operand's state, and leaves it on the stack
                 self._stack.append(operands[0])
             else:
                 self._stack.append(0)
 
     def _pop_operands(self, opcode: pickletools.OpcodeInfo) -> list[int]:
+        """Pop and return the operands of a pickle opcode from the simulated stack, as their nesting depths.
+
+        An opcode such as APPENDS takes everything above the last MARK, and a fixed number of values below it.
+        """
         expected = opcode.stack_before
         if pickletools.markobject in expected:
             operands_below_mark = expected.index(pickletools.markobject)
@@ -109,7 +116,16 @@ class _StructureChecker:
     def _push_container(
         self, opcode: pickletools.OpcodeInfo, container: pickletools.StackObject, operands: list[int]
     ) -> None:
-        """Push the depth of the container that the instruction makes or adds to, if within the limits."""
+        """Push the nesting depth of the container that a pickle opcode builds or extends, if within limits.
+
+        Args:
+            opcode: The opcode being simulated, such as TUPLE or APPEND.
+            container: The type of its result, such as a list or a dict.
+            operands: The nesting depth of each value that it took from the stack; 0 for a non-container.
+
+        Raises:
+            UnpicklingError: If the pickle nests too deeply, or puts too many items in dicts and sets.
+        """
         if container in _HASHED_CONTAINERS:
             self._hashed_items += len(operands)
         if self._hashed_items > _MAX_HASHED_ITEMS:
@@ -132,10 +148,12 @@ class _DtypeStandIn:
     """A stand-in for `np.dtype` while unpickling, so that NumPy is never handed a forged state."""
 
     def __init__(self, code: str | bytes, *flags: object) -> None:
+        """Take the arguments of a pickled `np.dtype`, keeping only its type code, such as "f4"."""
         self._code = as_text(code[:_MAX_CODE_LENGTH])
         self._byte_order = "="
 
     def __setstate__(self, state: tuple[int, str | bytes, *tuple[object, ...]]) -> None:
+        """Keep only the byte order from a pickled dtype's state, which is (version, byte order, ...)."""
         byte_order = state[1]
         self._byte_order = as_text(byte_order[:_MAX_CODE_LENGTH])
 
@@ -151,18 +169,22 @@ class _ArrayStandIn:
     """A stand-in for `np.ndarray` while unpickling, which holds the real array as `value`."""
 
     def __init__(self, *arguments: object) -> None:
+        """Start as an empty array, ignoring NumPy's arguments. `__setstate__` then brings the real data."""
         self.value = np.zeros(0)
 
     def __setstate__(self, state: tuple[int, _Shape, _DtypeStandIn, bool, bytes]) -> None:
+        """Build the real array from the state that NumPy pickled, and keep it as `value`."""
         _version, shape, dtype, is_fortran, content = state
         self.value = dtype.read(content, shape, "F" if is_fortran else "C")
 
 
 def _read_scalar(dtype: _DtypeStandIn, content: bytes) -> float:
+    """Return a pickled NumPy scalar as a Python number. This is a safe stand-in for NumPy's `scalar`."""
     return dtype.read(content).item()
 
 
 def _read_buffer(content: bytes, dtype: _DtypeStandIn, shape: _Shape, order: _Order) -> np.ndarray:
+    """Return the array that pickled bytes hold. This is a safe stand-in for NumPy's `_frombuffer`."""
     return dtype.read(content, shape, order)
 
 
@@ -170,12 +192,14 @@ class _RestrictedUnpickler(pickle.Unpickler):
     """An unpickler that can call only our stand-ins for NumPy's constructors."""
 
     def __init__(self, content: bytes) -> None:
+        """Prepare to unpickle `content`, with a safe stand-in for each function that it may call."""
         super().__init__(io.BytesIO(content), encoding="bytes")
 
         # This is how Python 3 writes bytes for Python 2. Without the cache, one long text could be copied
         # again and again.
         @cache
         def encode(text: str, encoding: str) -> bytes:
+            """Stand in for `_codecs.encode`, which turns pickled Latin-1 text back into bytes."""
             return text.encode("latin1")
 
         self._allowed: dict[str, Callable[..., object]] = {
@@ -188,6 +212,7 @@ class _RestrictedUnpickler(pickle.Unpickler):
         }
 
     def find_class(self, module: str, name: str) -> Callable[..., object]:
+        """Return the safe stand-in for a class or function that the pickle names. Refuse any other name."""
         full_name = f"{module[:_MAX_NAME_LENGTH]}.{name[:_MAX_NAME_LENGTH]}"
         full_name = full_name.replace("numpy._core", "numpy.core")  # which NumPy 2 renamed
         if full_name not in self._allowed:
@@ -196,7 +221,10 @@ class _RestrictedUnpickler(pickle.Unpickler):
 
 
 def _unwrap_arrays(value: object, levels: int) -> object:
-    """Replace stand-ins with their arrays, down to this many levels. Tuples there become lists."""
+    """Replace each `_ArrayStandIn` in an unpickled value with the NumPy array that it holds.
+
+    Dicts, lists and tuples are searched `levels` deep, and the tuples among them become lists.
+    """
     if isinstance(value, _ArrayStandIn):
         return value.value
     if levels > 0 and isinstance(value, dict):

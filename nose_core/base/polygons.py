@@ -26,7 +26,10 @@ def stack_polygons(polygons: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def project(matrices: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Map …×2 points through one 3×3 matrix, or through one each. Points beyond its horizon become NaN."""
+    """Map …×2 points (x, y) through one 3×3 homography, or through one for each point.
+
+    A point beyond the horizon, whose homogeneous coordinate is not positive, becomes NaN.
+    """
     x = points[..., :1]
     y = points[..., 1:]
     homogeneous = matrices[..., 0] * x + matrices[..., 1] * y + matrices[..., 2]

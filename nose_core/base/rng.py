@@ -48,7 +48,11 @@ def random_bits(*key: ArrayLike) -> np.ndarray:
 
 
 def uniform(*key: ArrayLike) -> np.ndarray:
-    """Return a random number in [0, 1) for each key."""
+    """Return a repeatable random number in [0, 1) for each key.
+
+    A key is a series of integers, such as a seed and an image's index. Its parts may be arrays that
+    broadcast.
+    """
     return (random_bits(*key) >> _UNUSED_BITS) * _FLOAT_STEP
 
 
@@ -75,7 +79,7 @@ def _hash(state: np.uint64, part: np.uint64) -> np.uint64:
 
 @compiled
 def _hash_all(parts: np.ndarray) -> np.ndarray:
-    """Hash the parts in turn, and return the state as an array of one element."""
+    """Hash the uint64 parts of a random key in turn, and return the hash as an array of one element."""
     state = np.zeros(1, np.uint64)
     for part in parts:
         state[0] = _hash(state[0], part)
@@ -84,6 +88,7 @@ def _hash_all(parts: np.ndarray) -> np.ndarray:
 
 @compiled
 def _uniform_table(seeds: np.ndarray, first: int, count: int) -> np.ndarray:
+    """Return count×seeds random numbers in [0, 1). Row r holds draw number `first` + r of each seed."""
     table = np.empty((count, len(seeds)))
     for row in range(count):
         for i in range(len(seeds)):
@@ -93,7 +98,7 @@ def _uniform_table(seeds: np.ndarray, first: int, count: int) -> np.ndarray:
 
 @compiled
 def nth_uniform(seed: np.uint64, n: int) -> float:
-    """Return `uniform(seed, n)` for one seed, in a form that Numba kernels can call."""
+    """Return the nth random number in [0, 1) of one seed. It is `uniform(seed, n)`, for Numba kernels."""
     state = _hash(np.uint64(0), seed)
     bits = _hash(state, np.uint64(n))
     return np.int64(bits >> np.uint64(_UNUSED_BITS)) * _FLOAT_STEP

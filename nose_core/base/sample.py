@@ -21,7 +21,10 @@ class Size(NamedTuple):
         return cls(image.shape[1], image.shape[0])
 
     def column(self) -> np.ndarray:
-        """Return the size as 2×1, to go with the xs and ys of many points; or 2×N if it holds N sizes."""
+        """Return [[width], [height]], which broadcasts against 2×N points whose rows are the xs and the ys.
+
+        If `width` and `height` are arrays of N sizes, the result is 2×N.
+        """
         return np.array(self, np.int64).reshape(2, -1)
 
 
@@ -110,6 +113,7 @@ def describe(value: object) -> str:
 
 
 def _checked_polygons(polygons: ArrayLike | None) -> np.ndarray:
+    """Return the polygons as a new N×P×2 float64 array, empty for None. Refuse other shapes, or NaN."""
     error = NoseError("polygons must be N×P×2: N polygons, each of the same P ≥ 3 finite (x, y) points")
     try:
         points = np.array([] if polygons is None else polygons, np.float64, order="C")

@@ -81,6 +81,7 @@ def _detect_separator(text: str) -> str:
     unquoted = [_QUOTED.sub("", line).strip() for line in islice(non_blank, _SAMPLED_LINES)]
 
     def count_lines_with(separator: str) -> int:
+        """Count the sampled lines of the CSV file that have this separator outside quotation marks."""
         return sum(1 for line in unquoted if separator in line)
 
     return max(_SEPARATORS, key=count_lines_with)

@@ -111,7 +111,10 @@ def _open_cache_folder() -> _CacheFolder | None:
 
 @contextmanager
 def _lock_entry(entry: Path) -> Iterator[None]:
-    """Let one process work while the others wait, on a file system that has locks."""
+    """Hold a lock on this cache file inside the block, so that one process fills it while the others wait.
+
+    On a file system that has no locks, the block runs without one.
+    """
     lock = FileLock(entry.with_suffix(".lock"))
     with suppress(OSError, RuntimeError):
         lock.acquire()
@@ -122,7 +125,10 @@ def _lock_entry(entry: Path) -> Iterator[None]:
 
 
 def _fingerprint(files: Iterable[File]) -> bytes | None:
-    """Digest the files' names, sizes and times. Return None if that could miss a change."""
+    """Hash the files' names, sizes and times, so that a cached result can be recognised as stale.
+
+    Return None if a file is missing, or was written so recently that a further change could go unnoticed.
+    """
     digest = hashlib.sha256(repr(_DECODER_VERSIONS).encode())
     now = time.time_ns()
     for file in files:
@@ -138,16 +144,22 @@ def _fingerprint(files: Iterable[File]) -> bytes | None:
 
 
 def _is_within_a_tick(written: int, now: int) -> bool:
-    """Return whether the file system's clock may not have moved on since a write. Both are nanoseconds."""
+    """Return whether a file was written so recently that another write now could get the same timestamp.
+
+    `written` and `now` are times in nanoseconds. A timestamp that is a round number suggests a file system
+    whose clock ticks only every two seconds.
+    """
     has_coarse_clock = written % (10 * _MILLISECOND) == 0
     tick = 2000 * _MILLISECOND if has_coarse_clock else 20 * _MILLISECOND
     return abs(now - written) < tick
 
 
 def _load_entry(entry: Path, fingerprint: bytes) -> list[np.ndarray] | None:
-    """Return an entry's arrays, or None if it is missing, stale or damaged.
+    """Return the arrays in a cache file, or None if it is missing, stale or damaged.
 
-    No byte is parsed before all are checked.
+    The file holds a fingerprint, a checksum and then the arrays. It is stale unless it has this
+    `fingerprint`, which is a hash of the present state of the dataset's files. No byte is parsed before all
+    are checked.
     """
     arrays = []
     try:
@@ -169,7 +181,11 @@ def _load_entry(entry: Path, fingerprint: bytes) -> list[np.ndarray] | None:
 
 
 def _store_entry(entry: Path, arrays: Iterable[np.ndarray], fingerprint: bytes) -> None:
-    """Write an entry if that is possible, and leave none otherwise."""
+    """Write the arrays to the cache file `entry`, and evict old files. If that fails, leave no file.
+
+    The arrays follow a header of `fingerprint`, which is a hash of the state of the dataset's files, and a
+    checksum of the arrays.
+    """
     try:
         with entry.open("w+b") as stream:
             stream.write(fingerprint + bytes(_DIGEST_BYTES))  # the checksum is filled in below
@@ -185,13 +201,13 @@ def _store_entry(entry: Path, arrays: Iterable[np.ndarray], fingerprint: bytes) 
 
 
 def _checksum(stream: BufferedReader | BufferedRandom) -> bytes:
-    """Digest everything after an entry's header, and leave the stream at its end."""
+    """Return the SHA-256 of everything after a cache file's header, and leave the stream at its end."""
     stream.seek(_HEADER_BYTES)
     return hashlib.file_digest(stream, "sha256").digest()
 
 
 def _evict_old_entries(folder: Path) -> None:
-    """Delete the entries that are long unused, and the least recently used ones beyond the size limit."""
+    """Delete the cache files that are long unused, and the least recently used beyond the size limit."""
     statuses = {entry: entry.stat() for entry in folder.iterdir() if entry.suffix in (".arrays", ".npz")}
     newest_first = sorted(statuses, key=lambda entry: statuses[entry].st_mtime, reverse=True)
     total_bytes = 0

@@ -51,7 +51,7 @@ class Checked(NamedTuple):
 
     @property
     def digest(self) -> str:
-        """One digest of the contents of all the files."""
+        """One SHA-256, in hex, of the contents of all the image files that were checked."""
         return hashlib.sha256(self.file_digests.tobytes()).hexdigest()
 
 
@@ -86,7 +86,8 @@ def check_images(
         stored_in: For images that lie inside other files, those files. Without them nothing is cached.
 
     Returns:
-        Each file's signature, digest, size and orientation, and the pixels if they were kept.
+        Each file's signature (its hashes, for finding duplicates), SHA-256, size and EXIF orientation, and
+            the pixels if they were kept.
     """
     check = partial(_check_all, files, read, problems, keep_pixels=keep_pixels)
     if stored_in is None:
@@ -106,7 +107,10 @@ def check_images(
 
 
 def map_over_images(function: Callable[[Source], T], files: Sequence[Source]) -> Iterator[T]:
-    """Map on as many threads as suit the images. Tiny ones on a local disk are quickest with none."""
+    """Yield `function(file)` for each image file in order, on as many threads as suit the images.
+
+    The function is first timed on three small images. If it is very quick, no threads are used.
+    """
     threads = reader_thread_count(files)
     images_are_small = threads == READER_THREADS
     if files and images_are_small:
@@ -118,11 +122,16 @@ def map_over_images(function: Callable[[Source], T], files: Sequence[Source]) ->
 
 
 def _check_all(files: Sequence[Source], read: Reader, problems: list[str], *, keep_pixels: bool) -> Checked:
-    """Do the work of `check_images`, without the cache."""
+    """Decode every file with `read`, and return each one's hashes, size and EXIF orientation.
+
+    This is `check_images` without the cache. A message is added to `problems` for each unreadable file. With
+    `keep_pixels`, the result also holds the decoded images, if all are readable and they fit in memory.
+    """
     table = _ResultTable(len(files))
     buffer = _PixelBuffer(len(files), is_keeping=keep_pixels)
 
     def try_to_decode(file: Source) -> _Decoded | NoseError:
+        """Decode and hash one image file. Return any error and do not raise it, so that the rest go on."""
         try:
             return _decode(file, read, keep_pixels=buffer.is_keeping)
         except NoseError as error:
@@ -148,7 +157,11 @@ def _check_all(files: Sequence[Source], read: Reader, problems: list[str], *, ke
 
 
 def _decode(file: Source, read: Reader, *, keep_pixels: bool) -> _Decoded:
-    """Decode one file. Its hashes are of the upright picture, whether or not the reader turns it."""
+    """Decode one image file, and return its hashes, thumbnail, size and EXIF orientation.
+
+    The pixels' hash and the thumbnail are of the upright picture, whether or not the reader turns it. With
+    `keep_pixels`, the result also holds the image as `read` would give it to training.
+    """
     encoded = Encoded(str(file), file.read())
     stored, orientation = read.read_stored(encoded)
     upright = turn_upright(stored, orientation)
@@ -169,6 +182,7 @@ class _ResultTable:
     """The arrays of `Checked`, filled some hundreds of rows at a time, which is far quicker than singly."""
 
     def __init__(self, count: int) -> None:
+        """Allocate zeroed arrays for the hashes, sizes and EXIF orientations of `count` image files."""
         self.signatures = np.zeros(count, SIGNATURE)
         self.file_digests = np.zeros((count, _SHA256_BYTES), np.uint8)
         self.stored_sizes = np.zeros((count, 2), np.int32)
@@ -176,12 +190,17 @@ class _ResultTable:
         self._pending: dict[int, _Decoded] = {}
 
     def add(self, row: int, decoded: _Decoded) -> None:
+        """Queue what decoding file number `row` found, and write the queue to the arrays once it is full."""
         self._pending[row] = decoded._replace(image=None)  # hundreds of whole images could fill the memory
         if len(self._pending) == HASHED_AT_ONCE:
             self.flush()
 
     def flush(self) -> None:
-        """Hash the pending thumbnails, and write the pending rows."""
+        """Write each queued file's hashes, size and orientation to its row of the arrays.
+
+        An image's signature, by which duplicates are found, is three hashes: of its file, of its pixels, and
+        a perceptual one of its thumbnail.
+        """
         if not self._pending:
             return
         rows = list(self._pending)
@@ -200,13 +219,17 @@ class _PixelBuffer:
     """A split's pixels, which are given up as soon as they are well on their way past the memory limit."""
 
     def __init__(self, count: int, *, is_keeping: bool) -> None:
+        """Start an empty buffer for the pixels of `count` images. It stores none unless `is_keeping`."""
         self.count = count
         self.is_keeping = is_keeping
         self.pixels = bytearray()
         self.shapes: list[tuple[int, ...]] = []
 
     def add(self, image: np.ndarray | None) -> None:
-        """Append an image, or give up if it is missing or does not fit."""
+        """Append a decoded image's bytes, or drop the whole buffer if the image is None or does not fit.
+
+        The allowance grows with the share of images done, so that a dataset too large for memory fails early.
+        """
         share_done = len(self.shapes) / self.count
         allowed_bytes = _MAX_BYTES_IN_MEMORY * min(1, _MEMORY_HEAD_START + share_done)
         if not self.is_keeping or image is None or len(self.pixels) + image.nbytes > allowed_bytes:
@@ -216,7 +239,7 @@ class _PixelBuffer:
         self.shapes.append(image.shape[:2])
 
     def give_up(self) -> None:
-        """Free what was kept, and keep no more."""
+        """Free the pixels that were stored so far, and store no more."""
         self.is_keeping = False
         self.pixels = bytearray()
         self.shapes = []

@@ -33,7 +33,10 @@ class Folder:
         return images
 
     def unwrapped(self) -> "Folder":
-        """Return the first folder from here down that does not just wrap another, as those in zips do."""
+        """Descend past wrappers, such as a zip's top folder, and return the first folder that is not one.
+
+        A wrapper has just one subfolder, which has subfolders of its own.
+        """
         folder = self
         while folder.is_wrapper():
             folder = folder.unwrap_once()
@@ -47,13 +50,17 @@ class Folder:
         return bool(child.children)
 
     def unwrap_once(self) -> "Folder":
-        """Return the only subfolder, and list the images beside it as left out."""
+        """Return the only subfolder, and tell the user that any images beside it are not used."""
         leave_out(self.images, _LOOSE_IMAGES)
         [child] = self.children.values()
         return child
 
     def by_class(self) -> dict[str, list[File]]:
-        """Return each subfolder's images, however deeply nested, in the order torchvision numbers classes."""
+        """Return the image files of each class by its name, taking each subfolder as a class.
+
+        Images count however deeply they are nested. The classes are sorted, as torchvision numbers them. The
+        user is told of loose images and empty subfolders, which are not used.
+        """
         if not self.children:
             raise NoseError(f"{self.place}: its images {NO_CLASS}")
         self._check_class_names()
@@ -62,7 +69,7 @@ class Folder:
         return {name: self.children[name].all_images() for name in sorted(self.children)}
 
     def _check_class_names(self) -> None:
-        """Refuse a name that cannot be printed, and two names that are spellings of one."""
+        """Refuse a subfolder's name that cannot be printed, and two that differ as "Cat" and "cat" do."""
         spellings = defaultdict(list)
         for name in self.children:
             if printable(name) != name:
@@ -77,6 +84,7 @@ class Folder:
                 )
 
     def _subfolders_without_images(self) -> list[Path]:
+        """Return the subfolders on disk that hold no image, except hidden ones and the excluded one."""
         if not self.place.is_dir():  # it is in a zip
             return []
         empty = []
@@ -94,9 +102,10 @@ def class_key(name: str) -> str:
 
 
 def read_tree(data: Path, excluded: Path | None = None, *, legacy: bool = False) -> Folder:
-    """List the images in a folder or zip as a tree, without those in the subfolder `excluded`.
+    """List the images in a folder or zip as a tree of `Folder`s, without those in the subfolder `excluded`.
 
-    With `legacy`, only the files that runs of format 2 took count as images.
+    With `legacy`, images are recognised by a shorter list of suffixes, so that an older run finds the same
+    files.
     """
     files = image_files(list_files(data), legacy=legacy)
     files = _drop_unpacked_zips(files)
@@ -121,11 +130,15 @@ def read_tree(data: Path, excluded: Path | None = None, *, legacy: bool = False)
 
 
 def _without_zip_suffix(name: str) -> str:
+    """Drop a final ".zip", in any letter case, so that a zip is named as its unpacked folder would be."""
     return name[: -len(".zip")] if name.lower().endswith(".zip") else name
 
 
 def _drop_unpacked_zips(files: list[File]) -> list[File]:
-    """Drop a download that was left beside its contents, or it would be one more class with every image."""
+    """Return the image files, without the members of any zip whose images are also there unpacked.
+
+    Such a zip is a download left beside its contents, and would become one more class with every image.
+    """
     members_by_zip = defaultdict(list)
     for file in files:
         if file.member:
@@ -143,9 +156,10 @@ def _drop_unpacked_zips(files: list[File]) -> list[File]:
 
 
 def _is_unpacked(members: list[File], loose_files: dict[tuple[str, ...], list[File]]) -> bool:
-    """Return whether most of a sample of a zip's members also lie outside it.
+    """Return whether most of a sample of a zip's members also exist outside it, with the same bytes.
 
-    Not all of them need to, since images may have been deleted after unpacking.
+    Not all of them need to, since images may have been deleted after unpacking. `loose_files` holds the files
+    that are in no zip, by their folder's name and their own.
     """
     step = 1 + len(members) // _MAX_ZIP_MEMBERS_COMPARED
     sample = members[::step]
@@ -158,4 +172,5 @@ def _is_unpacked(members: list[File], loose_files: dict[tuple[str, ...], list[Fi
 
 
 def _folder_and_name(file: File) -> tuple[str, ...]:
+    """Return the last two parts of a file's path, such as ("cat", "1.jpg")."""
     return file.full_path.parts[-2:]

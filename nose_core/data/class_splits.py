@@ -12,9 +12,10 @@ _LIST_CLASSES_HINT = "If they really are the classes, list them as data.classes 
 
 
 def train_and_test(splits: dict[str, Folder], val: Folder | None = None) -> tuple[Folder, Folder | None]:
-    """Return the folders to train and to test on, and list the other splits as left out.
+    """Return the folders to train and to test on, and tell the user that the other splits are not used.
 
-    `val` takes the place of any test split.
+    `splits` holds a dataset's folders by split, such as "train". `val`, a folder that the user named, takes
+    the place of any test split. The second result is None if there is no labelled split to test on.
     """
     if TRAIN not in splits:
         place = next(iter(splits.values())).place.parent
@@ -29,14 +30,18 @@ def train_and_test(splits: dict[str, Folder], val: Folder | None = None) -> tupl
 
 
 def only_test_split(val: Folder, classes: Sequence[str]) -> Folder:
-    """Return the split to test on, from a folder that the user named as --val."""
+    """Return the folder to test on, from one that the user named as --val, which may hold several splits.
+
+    `classes` are the known class names, which help to tell class folders from splits.
+    """
     return split_meant_by_val(find_splits(val, classes), partial(_is_labelled, classes=classes))
 
 
 def find_splits(root: Folder, classes: Sequence[str]) -> dict[str, Folder]:
-    """Return the folder of each split, by the split's name. Plain class folders are the training split.
+    """Return the folder of each split under `root`, by "train", "validation" or "test".
 
-    Folders that are named in `classes` are never in doubt.
+    If `root` holds plain class folders, it is itself the training split. A `NoseError` is raised where a
+    folder could be either a split or a class, unless the known class names, `classes`, settle that.
     """
     root = _unwrap_down_to_splits(root)
     if _holds_only_known_classes(root, classes):
@@ -70,7 +75,7 @@ def find_splits(root: Folder, classes: Sequence[str]) -> dict[str, Folder]:
 
 
 def _unwrap_down_to_splits(root: Folder) -> Folder:
-    """Descend past folders that only wrap another, but not into one that is named as a split."""
+    """Descend past folders that only wrap one other, but not into one with a split's name, such as train/."""
     while root.is_wrapper():
         [child_name] = root.children
         if split_named(child_name):
@@ -90,22 +95,31 @@ def _find_split_folders(root: Folder) -> dict[str, Folder]:
 
 
 def _class_keys(names: Iterable[str]) -> set[str]:
+    """Return the class names normalised for comparing, so that letter case and outer spaces do not count."""
     return {class_key(name) for name in names}
 
 
 def _holds_only_known_classes(folder: Folder, classes: Sequence[str]) -> bool:
+    """Return whether every subfolder of `folder` is named after one of these classes."""
     return _class_keys(folder.children) <= _class_keys(classes)
 
 
 def _is_labelled(split: Folder, classes: Sequence[str]) -> bool:
-    """Return whether a split has class folders. A published test split often has one such as unknown/."""
+    """Return whether a split has class folders: several subfolders, or one that is named in `classes`.
+
+    A published test split often has no labels, and keeps its images in one subfolder such as unknown/.
+    """
     if len(split.children) > 1:
         return True
     return bool(_class_keys(split.children) & _class_keys(classes))
 
 
 def _require_class_folders(root: Folder) -> None:
-    """Refuse folders that would train without error, but are not what the user means by classes."""
+    """Raise a `NoseError` if the subfolders of `root` are unlikely to be the classes that the user means.
+
+    That is so if one is named as a test or validation split, or if all share several subfolder names, as day/
+    and night/ might each hold cat/ and dog/. Either would otherwise train without an error.
+    """
     names = list(root.children)
     for name in names:
         if names_only_a_split(name) and split_named(name) != TRAIN:  # "train" may be a vehicle

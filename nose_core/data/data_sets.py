@@ -17,7 +17,8 @@ from torch.utils.data import ConcatDataset, Subset
 class Indexable(Protocol):
     """A map-style dataset, or a list."""
 
-    def __getitem__(self, index: int, /) -> object: ...
+    def __getitem__(self, index: int, /) -> object:
+        """Return the dataset's item at this index, such as an image with its label."""
 
 
 Data = Indexable | Iterable[object]
@@ -64,7 +65,10 @@ def listed_labels(data: AnyData) -> np.ndarray | None:
 
 
 def item_at(data: AnyData, index: int, shorter_side: int) -> object:
-    """Return `data[index]`. A plain `ImageFolder` decodes its JPEG smaller, if that keeps this side."""
+    """Return `data[index]`, decoding a large JPEG at a reduced size if `data` is a plain `ImageFolder`.
+
+    The reduced image's shorter side is still at least `shorter_side` pixels. With 0, nothing is reduced.
+    """
     if type(data) is Subset:
         return item_at(data.dataset, data.indices[index], shorter_side)
     if shorter_side and _is_plain_image_folder(data):
@@ -82,12 +86,14 @@ def _is_plain_image_folder(data: AnyData) -> bool:
 
 
 def _open_smaller(path: str, shorter_side: int) -> Image.Image:
+    """Open an image as RGB. A JPEG is decoded smaller, for speed, but not below `shorter_side` pixels."""
     with Image.open(path) as picture:
         picture.draft(None, (shorter_side, shorter_side))
         return picture.convert("RGB")
 
 
 def _without_subsets(data: AnyData) -> AnyData:
+    """Return the whole dataset beneath any number of `Subset` wrappers."""
     while isinstance(data, Subset):
         data = data.dataset
     return data

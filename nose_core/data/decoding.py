@@ -51,7 +51,7 @@ class Header(NamedTuple):
     tiff: TiffLayout | None = None
 
     def needs_band_decoder(self, settings: ImageSettings) -> bool:
-        """Return whether the file is a TIFF that must be read band by band."""
+        """Return whether the file is a TIFF that tifffile must decode, channel by channel, and not OpenCV."""
         if not self.tiff:
             return False
         if settings.legacy:  # such a run used OpenCV for every TIFF that it accepted
@@ -60,7 +60,10 @@ class Header(NamedTuple):
 
 
 def decode(file: Source, data: bytes, flags: int = _RGB_AS_STORED) -> np.ndarray:
-    """Decode with OpenCV: by default to H×W×3 uint8 RGB, with no EXIF rotation."""
+    """Decode an image file's bytes with OpenCV: by default to H×W×3 uint8 RGB, with no EXIF rotation.
+
+    `file` only names the image in an error, and `flags` are those of `cv2.imdecode`.
+    """
     image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
     if image is None:
         raise _damaged_error(file)
@@ -68,14 +71,18 @@ def decode(file: Source, data: bytes, flags: int = _RGB_AS_STORED) -> np.ndarray
 
 
 def decode_jpeg(file: Source, data: bytes, halvings: int) -> np.ndarray:
-    """Decode a JPEG halved up to three times, which is much less work than decoding it whole."""
+    """Decode a JPEG's bytes to RGB with its sides halved 0 to 3 times, which is much quicker than in full."""
     return decode(file, data, _JPEG_SCALE_FLAGS[halvings] | _RGB_AS_STORED)
 
 
 def decode_values(
     file: Source, data: bytes, header: Header, settings: ImageSettings
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return H×W×1 or H×W×3 values as they are stored, and any alpha channel in 8 bits."""
+    """Decode an image file's bytes, keeping its bit depth.
+
+    Returns:
+        The H×W×1 grey or H×W×3 RGB values in their stored dtype, and the H×W uint8 alpha channel or None.
+    """
     if header.needs_band_decoder(settings):
         return decode_bands(file, data, settings)
     image = np.atleast_3d(decode(file, data, cv2.IMREAD_UNCHANGED))
@@ -89,7 +96,7 @@ def decode_values(
 
 
 def decode_transparent(file: Source, data: bytes) -> np.ndarray:
-    """Decode an image with transparency, and lay it on a background.
+    """Decode an image with transparency, and return it laid on a plain background as H×W×3 uint8 RGB.
 
     This uses Pillow, since OpenCV loses the transparency of some grey images and darkens that of TIFFs.
     """
@@ -103,7 +110,10 @@ def decode_transparent(file: Source, data: bytes) -> np.ndarray:
 
 
 def read_header(file: Source, data: bytes) -> Header:
-    """Read the header alone, and refuse a file that is unreadable or too large."""
+    """Return an image's size, orientation, depth and so on from its file's bytes, without decoding pixels.
+
+    A file that is unreadable or too large is refused, with an error that names `file`.
+    """
     refuse_undecodable(str(file))
     try:
         with _WARNING_FILTERS_LOCK, warnings.catch_warnings(action="ignore"):
@@ -122,7 +132,7 @@ def read_header(file: Source, data: bytes) -> Header:
 
 
 def _read_pillow_header(data: bytes) -> Header:
-    """Read a header with Pillow, which finds the orientation in formats where OpenCV does not."""
+    """Read an image file's header with Pillow, which finds the EXIF orientation where OpenCV does not."""
     with Image.open(io.BytesIO(data)) as picture:
         # A phone's JPEG may hold a depth map or a preview, which is no frame.
         is_animated = picture.format != "MPO" and getattr(picture, "is_animated", False)
@@ -140,10 +150,11 @@ def _has_over_8_bits(data: bytes, image_format: str | None) -> bool:
     if image_format == "PNG":
         return data[_PNG_BIT_DEPTH_OFFSET] == 16
     netpbm_header = _NETPBM_HEADER.match(data[:_MAX_NETPBM_HEADER_BYTES])
-    return netpbm_header is not None and int(netpbm_header[1]) > 255
+    return netpbm_header is not None and int(netpbm_header[1]) > 255  # the header's maximum value
 
 
 def _read_tiff_header(file: Source, data: bytes) -> Header:
+    """Return the size, depth and so on that a TIFF's tags give. `file` only names the image in an error."""
     layout = read_layout(file, data)
     return Header(
         size=layout.size,
@@ -171,8 +182,10 @@ def exif_orientation(picture: Image.Image) -> int:
 
 
 def _too_large_error(file: Source) -> NoseError:
+    """Return the error for an image file that has too many pixels."""
     return NoseError(f"{file}: over the limit of {MAX_PIXELS // 10**6} million pixels")
 
 
 def _damaged_error(file: Source) -> NoseError:
+    """Return the error for an image file that fails to decode."""
     return NoseError(f"{file}: unreadable image: it is damaged or cut short")

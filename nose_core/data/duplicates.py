@@ -27,7 +27,11 @@ def pixel_key(image: np.ndarray) -> int:
 
 
 def signatures_of(images: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
-    """Return a `SIGNATURE` for each H×W×3 uint8 image. They have no files, so their pixels stand in."""
+    """Return the signature of each H×W×3 uint8 image: its hashes, for finding duplicates.
+
+    A `SIGNATURE` has a hash of the file, one of the pixels, and a perceptual one that survives resizing.
+    These images have no files, so the hash of the pixels stands in for the first.
+    """
     signatures = np.zeros(len(images), SIGNATURE)
     signatures["pixels"] = [pixel_key(image) for image in images]
     signatures["file"] = signatures["pixels"]
@@ -40,13 +44,19 @@ def signatures_of(images: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
 
 
 def distinct_rows(signatures: np.ndarray) -> np.ndarray:
-    """Return the rows, in ascending order, whose pixels no earlier row has."""
+    """Return the index of the first image of each set with identical pixels, in ascending order.
+
+    `signatures` is a structured array with each image's hashes.
+    """
     _, first_rows = np.unique(signatures["pixels"], return_index=True)
     return np.sort(first_rows)
 
 
 def find_identical(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Return, for each query, the row of a known image with the same file or pixels, or `NO_MATCH`."""
+    """Return, for each query image, the index of a known one with the same file or pixels, or `NO_MATCH`.
+
+    Both arguments are `SIGNATURE` arrays, which hold each image's hashes.
+    """
     matches = np.full(len(queries), NO_MATCH)
     for field in ("pixels", "file"):
         known_keys, known_rows = np.unique(known[field], return_index=True)
@@ -57,7 +67,11 @@ def find_identical(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def find_duplicates(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Return, for each query, the row of a known image that is the same picture, or `NO_MATCH`."""
+    """Return, for each query image, the index of a known one that is the same picture, or `NO_MATCH`.
+
+    Both arguments are `SIGNATURE` arrays, which hold each image's hashes. An identical image is preferred to
+    a near-duplicate, such as a resized or recompressed copy.
+    """
     query_rows, known_rows = _near_duplicate_pairs(queries, known)
     near_matches = np.full(len(queries), NO_MATCH)
     near_matches[query_rows] = known_rows
@@ -66,13 +80,23 @@ def find_duplicates(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def flag_near_duplicated(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Flag every known image that some query is a near-duplicate of."""
+    """Return a flag for each known image: whether some query image is a near-duplicate, as a resized copy is.
+
+    Both arguments are `SIGNATURE` arrays, which hold each image's hashes. Known images with identical pixels
+    are flagged together.
+    """
     _, known_rows = _near_duplicate_pairs(queries, known)
     return np.isin(known["pixels"], known["pixels"][known_rows])
 
 
 def _near_duplicate_pairs(queries: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows of queries, and beside them the rows of the known images that they nearly duplicate."""
+    """Find the pairs of a query image and a known image whose perceptual hashes nearly match.
+
+    Both arguments are `SIGNATURE` arrays, which hold each image's hashes.
+
+    Returns:
+        Two arrays of equal length: each pair's index in `queries`, and its index in `known`.
+    """
     # Exact duplicates are searched once, or they would pass for a crowd of look-alikes.
     distinct = distinct_rows(known)
     pairs = find_near_duplicates(queries["perceptual"], known["perceptual"][distinct])

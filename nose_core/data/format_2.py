@@ -8,9 +8,10 @@ _SAMPLE_SIZE = 2_000
 
 
 def as_in_format_2(checked: Checked) -> Checked:
-    """Reduce a very large split's results to what format 2 computed, so that its fingerprint matches.
+    """Return the hashes of a split's images as an older release computed them, so that its runs can resume.
 
-    That format digested only a sample of the files, and found duplicates by their bytes alone.
+    A run resumes only if its data hashes as before. For a very large split, the release that wrote run
+    folders of format 2 digested only a sample of the files, and found duplicates by their bytes alone.
     """
     count = len(checked.signatures)
     if count <= _MAX_FULLY_CHECKED:

@@ -27,11 +27,11 @@ class GroupColumn(NamedTuple):
 
     @classmethod
     def of(cls, kind: str, names: Sequence[str] | np.ndarray) -> "GroupColumn":
-        """Make a column from the name of each image's group."""
+        """Make a grouping of one kind, such as "person", from the name of each image's group."""
         return cls(kind, np.array(names, object))
 
     def only(self, rows: np.ndarray) -> "GroupColumn":
-        """Return the column for just these images."""
+        """Return the same grouping, with the group names of just the images at these indices."""
         return self._replace(names=self.names[rows])
 
 
@@ -41,7 +41,10 @@ def person_key(name: str) -> str:
 
 
 def group_keys(columns: Sequence[GroupColumn]) -> np.ndarray:
-    """Return a `GROUP_KEY` for each distinct group."""
+    """Return a sorted array with the hashes of the kind and the name of each distinct group of images.
+
+    Each column is one way to group the images: a kind, such as "person", and each image's group name.
+    """
     keys = set()
     for column in columns:
         kind_key = _text_key(column.kind)
@@ -50,10 +53,17 @@ def group_keys(columns: Sequence[GroupColumn]) -> np.ndarray:
 
 
 def find_known_groups(columns: Sequence[GroupColumn], known: np.ndarray) -> dict[int, str]:
-    """Return, by row, a description of each image's group that is among the known keys.
+    """Find the images whose group, such as a patient or a video, is already known, as from training.
 
     A column is compared with the known groups of its own kind. If there are none, it may be the same thing
     under another title, such as "case" for "patient", so it is compared with the kinds that are left over.
+
+    Args:
+        columns: The ways to group the images. Each has a kind, such as "person", and each image's group name.
+        known: The known groups, as `GROUP_KEY`s: hashes of each one's kind and name.
+
+    Returns:
+        A description of the group, such as "person 'ann lee'", by the index of each such image.
     """
     claimed_kinds = [column.kind for column in columns] + list(_DISTINCT_KINDS)
     claimed_keys = np.array([_text_key(kind) for kind in claimed_kinds], np.uint64)
@@ -75,7 +85,10 @@ def find_known_groups(columns: Sequence[GroupColumn], known: np.ndarray) -> dict
 
 
 def connected_components(count: int, links: np.ndarray) -> np.ndarray:
-    """Return a number for each of `count` things, shared by those that any chain of N×2 links joins."""
+    """Return the number of each node's connected component, in an undirected graph of `count` nodes.
+
+    `links` are the graph's edges, as N×2 indices of nodes.
+    """
     # SciPy is slow to import, and seldom needed.
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -87,8 +100,10 @@ def connected_components(count: int, links: np.ndarray) -> np.ndarray:
 
 
 def _distinct_names(column: GroupColumn) -> set[str]:
+    """Return the names of the groups that the images are in, without the "" of an image that is in none."""
     return {name for name in set(column.names) if name}
 
 
 def _text_key(text: str) -> int:
+    """Return a 64-bit hash of the text, which is the same in every process."""
     return digest_key(hashlib.sha256(text.encode(errors="backslashreplace")).digest())

@@ -37,7 +37,8 @@ def image_files(files: Iterable[File], *, legacy: bool = False) -> list[File]:
     """Return the images among these files, known by their suffixes or else by their first bytes.
 
     An image that cannot be decoded is skipped only beside a decodable one of its name, as a camera saves a
-    raw file beside its JPEG. With `legacy`, return just what runs of format 2 took.
+    raw file beside its JPEG. With `legacy`, only a shorter list of suffixes counts, so that an older run
+    finds the same files.
     """
     if legacy:
         return [file for file in files if _file_suffix(file) in _FORMAT_2_SUFFIXES]
@@ -59,17 +60,22 @@ def images_in(path: Path) -> list[File]:
 
 
 def has_image_suffix(name: str) -> bool:
+    """Return whether a file name ends as an image's does, even in a format that cannot be decoded."""
     return _suffix(name) in _IMAGE_SUFFIXES
 
 
 def refuse_undecodable(name: str) -> None:
-    """Refuse a format by its suffix, since a raw file would pass for a TIFF of its own thumbnail."""
+    """Raise a `NoseError` if a file name has the suffix of an image format that cannot be decoded.
+
+    This goes by the suffix, since a camera's raw file would pass for a TIFF of its own thumbnail.
+    """
     suffix = _suffix(name)
     if suffix in _UNDECODABLE_SUFFIXES:
         raise NoseError(f"{name}: {suffix} files cannot be decoded; convert it to PNG, JPEG or TIFF")
 
 
 def _is_image(file: File) -> bool:
+    """Return whether a file is an image, by its suffix or, if that is unfamiliar, by its first bytes."""
     suffix = _file_suffix(file)
     if suffix in _IMAGE_SUFFIXES:
         return True
@@ -79,6 +85,7 @@ def _is_image(file: File) -> bool:
 
 
 def _file_suffix(file: File) -> str:
+    """Return the lower-case suffix of a file on disk, or of a member of a zip."""
     return _suffix(file.member or file.path.name)
 
 
@@ -89,4 +96,5 @@ def _suffix(name: str) -> str:
 
 
 def _without_suffix(file: File) -> str:
+    """Return a file's normalised path without its suffix, which a raw file and its JPEG have in common."""
     return normalise_name(str(file.full_path.with_suffix("")))

@@ -45,7 +45,7 @@ class Reader:
     shorter_side: int = 0  # unless 0, an image is halved for as long as its shorter side stays this long
 
     def __call__(self, file: Source) -> np.ndarray:
-        """Read a file, and halve the image as often as `shorter_side` allows."""
+        """Read a file as H×W×3 uint8 RGB, halved while its shorter side stays at least `shorter_side`."""
         if not self.shorter_side:
             return self.read_full_size(file)
         encoded = Encoded(str(file), file.read())
@@ -54,16 +54,19 @@ class Reader:
         return read_halved(encoded, upright=self.upright, settings=self.settings, times=times)
 
     def read_stored(self, file: Source) -> tuple[np.ndarray, int]:
-        """Return the pixels as stored, and their EXIF orientation."""
+        """Return a file's H×W×3 uint8 RGB pixels, neither turned nor halved, and its EXIF orientation."""
         return read_stored(file, self.settings)
 
     def read_full_size(self, file: Source) -> np.ndarray:
-        """Read a file at its full size."""
+        """Read a file as H×W×3 uint8 RGB without halving it, turned by its EXIF data if `upright` is set."""
         image, orientation = self.read_stored(file)
         return turn_upright(image, orientation) if self.upright else image
 
     def shrink(self, file: Encoded, whole: np.ndarray) -> np.ndarray:
-        """Return what calling the reader would, for a file that is already decoded at its full size."""
+        """Return the halved image that reading `file` gives, reusing its full-size pixels, `whole`.
+
+        The image is halved for as long as its shorter side stays at least `shorter_side` long.
+        """
         times = halvings(min(Size.of(whole)), self.shorter_side)
         if times and file.content.startswith(JPEG_SIGNATURE):
             return self(file)  # the JPEG decoder's own halving gives other pixels than resizing does
@@ -77,7 +80,10 @@ def read_image(file: Source, *, upright: bool, settings: ImageSettings = DEFAULT
 
 
 def read_stored(file: Source, settings: ImageSettings = DEFAULTS) -> tuple[np.ndarray, int]:
-    """Return the pixels as stored, in H×W×3 uint8 RGB, and their EXIF orientation."""
+    """Read an image file as H×W×3 uint8 RGB, without EXIF rotation, and return it with its EXIF orientation.
+
+    `settings` say how to treat high-bit-depth values, transparency and files of several pages.
+    """
     data = file.read()
     header = read_header(file, data)
     if header.has_more_pages and not (settings.first_page or settings.legacy):
@@ -96,7 +102,10 @@ def read_stored(file: Source, settings: ImageSettings = DEFAULTS) -> tuple[np.nd
 
 
 def _read_from_raw_values(file: Source, data: bytes, header: Header, settings: ImageSettings) -> np.ndarray:
-    """Decode a file's values unchanged, and convert them to 8-bit RGB here instead of in the decoder."""
+    """Decode a file's bytes at their own bit depth, and then convert them to H×W×3 uint8 RGB.
+
+    Unlike the decoder's own conversion, this scales high-bit-depth values by the range in `settings`.
+    """
     image, alpha = decode_values(file, data, header, settings)
     if header.is_high_bit_depth:
         fix = "no training image was as deep, so save it in 8 bits, or train with data.range set"
@@ -110,9 +119,10 @@ def _read_from_raw_values(file: Source, data: bytes, header: Header, settings: I
 
 
 def scale_by_settings(values: np.ndarray, settings: ImageSettings, *, fix: str = "") -> np.ndarray:
-    """Scale high-bit-depth values to uint8 by the run's range or, without one, the range they evidently use.
+    """Scale high-bit-depth pixel values to uint8, with black and white at the ends of `settings.range`.
 
-    `fix` is the advice in the error that is raised if there is neither.
+    Without such a range, the values must plainly be floats from 0 to 1 or full 16-bit ones. If they are not,
+    a `NoseError` is raised, which ends with the advice `fix`.
     """
     if not isinstance(settings.range, tuple):
         return to_8_bits(values, evident_range(values, fix))
@@ -122,7 +132,7 @@ def scale_by_settings(values: np.ndarray, settings: ImageSettings, *, fix: str =
 
 
 def read_halved(file: Encoded, *, upright: bool, settings: ImageSettings, times: int) -> np.ndarray:
-    """Read an image, halved this many times.
+    """Read an image as H×W×3 uint8 RGB with its sides halved `times` times, EXIF-rotated if `upright`.
 
     The file's header must have been checked before, since a JPEG's is read here only to turn it upright.
     """
@@ -178,7 +188,13 @@ def reader_thread_count(files: Sequence[Source]) -> int:
 
 
 def points_as_stored(points: np.ndarray, upright: Size, orientation: int) -> np.ndarray:
-    """Map (x, y) points of the upright picture, which has this size, back to the stored pixels."""
+    """Map (x, y) points from an EXIF-rotated picture back to the pixels as the file stores them.
+
+    Args:
+        points: …×2 coordinates in the upright picture.
+        upright: The width and height of the upright picture.
+        orientation: The file's EXIF orientation, from 1 to 8.
+    """
     steps = upright_steps(orientation)
     mirrored = np.subtract(upright, points)
     points = np.where((steps.reverse_columns, steps.reverse_rows), mirrored, points)

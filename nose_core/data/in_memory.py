@@ -42,7 +42,11 @@ class Images(NamedTuple):
 
     @classmethod
     def of(cls, images: ImageBatch | Self, value_range: Range | None = None) -> Self:
-        """Convert an N×C×H×W tensor, or a list of single images of any sizes."""
+        """Convert a user's N×C×H×W tensor, or list of images of any sizes, to the form for augmenting.
+
+        That form is uint8 RGB if this loses nothing, and otherwise floats from 0 to 1. `value_range` gives
+        the input's values of black and white; by default they follow from its dtype.
+        """
         if isinstance(images, cls):
             return images
         if not isinstance(images, list | tuple) or not images:
@@ -52,7 +56,11 @@ class Images(NamedTuple):
 
     @classmethod
     def in_8_bits(cls, images: Sequence[ImageLike], settings: ImageSettings, *, upright: bool = True) -> Self:
-        """Convert images as a run with these settings reads its files."""
+        """Convert a user's images to a uint8 batch, in the way that training converted its image files.
+
+        `settings` say how to treat high-bit-depth values and transparency. With `upright`, PIL images are
+        turned as their EXIF data asks.
+        """
         converted: list[ImageLike] = []
         for image in images:
             if isinstance(image, Tensor) and image.dtype is torch.uint8:
@@ -65,7 +73,15 @@ class Images(NamedTuple):
     def _of_tensors(
         cls, tensors: list[Tensor], value_range: Range | None, *, exif_rotated: bool = False
     ) -> Self:
-        """Convert either several C×H×W tensors or a single N×C×H×W one."""
+        """Convert several C×H×W tensors, or a single N×C×H×W one, to a batch that remembers their form.
+
+        The batch is uint8 RGB if this loses nothing, and otherwise floats from 0 to 1.
+
+        Args:
+            tensors: The images, in any dtype.
+            value_range: Their values of black and white, or None to go by the dtype.
+            exif_rotated: Whether any was turned upright by its EXIF data, which is only recorded.
+        """
         channel_counts = {tensor.shape[-3] for tensor in tensors}
         mixes_grey_and_rgb = channel_counts == {1, 3}
         if len(channel_counts) > 1 and not mixes_grey_and_rgb:
@@ -167,7 +183,11 @@ def to_type_of(original: ImageLike, result: Tensor) -> ImageLike:
 
 
 def as_array(image: ImageLike, settings: ImageSettings = DEFAULTS, *, upright: bool = True) -> np.ndarray:
-    """Return H×W×1 or H×W×3 uint8, as a run with these settings reads its files. Floats run from 0 to 1."""
+    """Convert a PIL image, an array or a tensor to an H×W×1 or H×W×3 uint8 array.
+
+    Floats are taken to run from 0 to 1. `settings` say how to treat high-bit-depth values and transparency,
+    as they do for training's image files. With `upright`, a PIL image is turned as its EXIF data asks.
+    """
     if isinstance(image, Image.Image):
         tensor = as_tensor(_pil_to_array(image, drop_alpha=bool(settings.drop_alpha), upright=upright))
     else:
@@ -181,7 +201,7 @@ def as_array(image: ImageLike, settings: ImageSettings = DEFAULTS, *, upright: b
 
 
 def as_rgb(image: Image.Image, settings: ImageSettings, *, upright: bool = True) -> np.ndarray:
-    """Return H×W×3 uint8, as a run with these settings would read the image's file."""
+    """Convert a PIL image to H×W×3 uint8 RGB, as its file would be read for training with these settings."""
     array = as_array(image, settings, upright=upright)
     return array if array.shape[2] == 3 else array.repeat(3, axis=2)
 
@@ -225,16 +245,24 @@ def _require_batch_tensor(images: object) -> Tensor:
 
 
 def _is_channels_last_batch(shape: tuple[int, ...]) -> bool:
+    """Return whether a shape looks like N×H×W×C, and not N×C×H×W."""
     return len(shape) == 4 and _axes_look_swapped(channels=shape[1], side=shape[3])
 
 
 def _axes_look_swapped(*, channels: int, side: int) -> bool:
-    """Return whether the channel axis is too long for channels, while a side has a usual number of them."""
+    """Return whether an image seems to have its channels at the wrong end, as H×W×C taken for C×H×W does.
+
+    `channels` is the length of the axis that should hold the channels, and `side` that of the axis at the
+    other end, which should be a height or a width.
+    """
     return channels > 4 and side in (1, 3, 4)
 
 
 def _value_ranges(tensors: list[Tensor], given: Range | None) -> list[Range]:
-    """Return each tensor's value range. If there are several, an error names the row."""
+    """Return the values of black and white for each tensor: `given`, or else those that its dtype implies.
+
+    If there are several tensors, an error says which image of the batch is at fault.
+    """
     if len(tensors) == 1:
         return [_value_range(tensors[0], given)]
     ranges = []
@@ -245,7 +273,10 @@ def _value_ranges(tensors: list[Tensor], given: Range | None) -> list[Range]:
 
 
 def _value_range(images: Tensor, given: Range | None) -> Range:
-    """Return the values of black and white. For floats, this waits for their device."""
+    """Return the pixel values of black and white: `given`, or else those that the images' dtype implies.
+
+    NaN, infinity, and values whose range cannot be told are refused. For floats, this waits for their device.
+    """
     if not images.is_floating_point():
         if given:
             return given
@@ -267,6 +298,7 @@ def _value_range(images: Tensor, given: Range | None) -> Range:
 
 
 def _is_near_unit_range(lowest: float, highest: float) -> bool:
+    """Return whether pixel values with these extremes run from 0 to 1, allowing for resizing's overshoot."""
     return -_OVERSHOOT <= lowest <= highest <= 1 + _OVERSHOOT
 
 
@@ -290,13 +322,14 @@ def _fits_uint8(images: Tensor, value_range: Range) -> bool:
 
 
 def _to_uint8(images: Tensor) -> Tensor:
+    """Convert floats from 0 to 1 to uint8. Images that are uint8 already are returned as they are."""
     if images.dtype == torch.uint8:
         return images
     return (255 * images).round().byte()
 
 
 def _to_unit_floats(images: Tensor, value_range: Range) -> Tensor:
-    """Return floats with black at 0 and white at 1."""
+    """Rescale images whose black and white are `value_range` to floats with black at 0 and white at 1."""
     if images.dtype != torch.float64:
         images = images.float()
     black, white = value_range
@@ -304,7 +337,13 @@ def _to_unit_floats(images: Tensor, value_range: Range) -> Tensor:
 
 
 def _reduce_to_8_bits(array: np.ndarray, settings: ImageSettings, original: ImageLike) -> np.ndarray:
-    """Scale the values of `original`, which are not uint8, as a run with these settings would."""
+    """Scale an image's float or high-bit-depth pixels to uint8, or raise a `NoseError` if white is unknown.
+
+    Args:
+        array: The pixels.
+        settings: Their `range` gives the values of black and white that training used, if any.
+        original: The user's image that `array` came from. Without a range, only PIL images may be uint16.
+    """
     is_unit_floats = array.dtype.kind == "f" and _is_near_unit_range(array.min(), array.max())
     if isinstance(settings.range, tuple):
         # A run's own range holds, but not for floats that were plainly scaled down from it.
@@ -316,7 +355,7 @@ def _reduce_to_8_bits(array: np.ndarray, settings: ImageSettings, original: Imag
         return (array.clip(0, 1) * 255).round().astype(np.uint8)
     if isinstance(original, Image.Image) and array.dtype == np.uint16:
         if settings.range == TOP_BITS:
-            return (array >> 8).astype(np.uint8)
+            return (array >> 8).astype(np.uint8)  # the top 8 of the 16 bits
         fix = "pass floats from 0 to 1, scaled alike for the whole set"
         return scale_by_settings(array, settings, fix=fix)
     raise NoseError(

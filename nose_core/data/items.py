@@ -24,7 +24,10 @@ class Item(NamedTuple):
 
     @classmethod
     def of(cls, item: object, number: int) -> "Item":
-        """Take apart a tuple, a dict, a `Sample` or an image. An error names the item by this number."""
+        """Split a dataset's item, which is a tuple, a dict, a `Sample` or an image, into image and targets.
+
+        `number` is the item's index in the dataset, by which an error names it.
+        """
         try:
             parts = _take_apart(item)
         except NoseError as error:
@@ -39,6 +42,10 @@ class Item(NamedTuple):
 
 
 def _take_apart(item: Any) -> Item | None:
+    """Split a dataset's item into its C×H×W image and its targets. Return None if its form is unknown.
+
+    A tuple or list is taken as (image, targets, anything else).
+    """
     if isinstance(item, Mapping):
         return _take_dict_apart(item)
     if isinstance(item, Sample):
@@ -53,6 +60,11 @@ def _take_apart(item: Any) -> Item | None:
 
 
 def _take_dict_apart(item: Mapping[str, Any]) -> Item | None:
+    """Split a dataset's dict item into its C×H×W image and its targets. Return None if no key is an image's.
+
+    The targets are the other keys, with WebDataset's "cls" renamed to "label". A lone label is taken out of
+    its dict, unless the keys are a Hugging Face model's arguments.
+    """
     image_key = next((key for key in _IMAGE_KEYS if key in item), None)
     if image_key is None:
         return None

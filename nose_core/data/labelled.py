@@ -39,9 +39,11 @@ class ImagesOnDisk:
         self.read = read
 
     def __getitem__(self, row: int) -> np.ndarray:
+        """Read and decode image number `row` from its file, as H×W×3 uint8."""
         return self.read(self.files[row])
 
     def name(self, row: int) -> str:
+        """Return the path of image number `row`, for messages."""
         return str(self.files[row])
 
 
@@ -49,6 +51,7 @@ class ImagesInMemory:
     """Decoded images of mixed sizes, in one buffer that forked workers share."""
 
     def __init__(self, files: Sequence[File], checked: Checked) -> None:
+        """Keep the decoded pixels, which `checked` holds end to end, and find where each image starts."""
         self.files = PackedList(files)
         self.pixels = checked.pixels
         self.shapes = checked.shapes
@@ -56,10 +59,12 @@ class ImagesInMemory:
         self.starts = np.cumsum([0, *byte_counts])
 
     def __getitem__(self, row: int) -> np.ndarray:
+        """Return image number `row` as an H×W×3 uint8 view of the shared buffer."""
         height, width = self.shapes[row]
         return self.pixels[self.starts[row] : self.starts[row + 1]].reshape(height, width, 3)
 
     def name(self, row: int) -> str:
+        """Return the path of the file that image number `row` was read from, for messages."""
         return str(self.files[row])
 
 
@@ -83,7 +88,10 @@ class LabelledImages:
 
     @classmethod
     def of_arrays(cls, place: str, images: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -> Self:
-        """Make a split of N×H×W×3 uint8 images and their class numbers."""
+        """Make a dataset's split from N×H×W×3 uint8 images and their class numbers.
+
+        `place` is what messages call the split, and `classes` are the names that the numbers stand for.
+        """
         images = np.ascontiguousarray(images)
         labels = labels.astype(np.int64)
         digest = hashlib.sha256(images.data)
@@ -100,7 +108,14 @@ class LabelledImages:
 
     @classmethod
     def of_files(cls, place: str, by_class: dict[str, list[File]], read: Reader, problems: list[str]) -> Self:
-        """Make a split of each class's files. Decode them all, and add what is wrong to `problems`."""
+        """Make a dataset's split from image files, decoding each once to check and hash it.
+
+        Args:
+            place: What messages call the split, such as its folder.
+            by_class: The files of each class, by its name. The classes are numbered in this order.
+            read: The reader that turns a file into pixels.
+            problems: A list, to which a message is added for each file that cannot be read.
+        """
         files = [file for class_files in by_class.values() for file in class_files]
         class_sizes = [len(class_files) for class_files in by_class.values()]
         labels = np.repeat(np.arange(len(by_class)), class_sizes)
@@ -123,7 +138,7 @@ class LabelledImages:
         return len(self.rows)
 
     def samples(self) -> Samples:
-        """Describe this split for the split planner."""
+        """Return the hashes, names and groups of this split's images, for finding leaks into a test."""
         return Samples(
             place=self.place,
             signatures=self.all_signatures[self.rows],
@@ -160,12 +175,16 @@ class LabelledImages:
         return stack_if_alike([torch.from_numpy(image).permute(2, 0, 1) for image in images])
 
     def only(self, chosen: np.ndarray) -> Self:
-        """Return the part of this split that these indices or flags choose."""
+        """Return a split of just the images that these indices or flags choose. It shares their pixels."""
         return replace(self, rows=self.rows[chosen], labels=self.labels[chosen])
 
 
 def _choose_storage(files: Sequence[File], read: Reader, checked: Checked) -> np.ndarray | ImageSource:
-    """Use the checker's pixels if it kept them, as one array if all have one size. Else use the files."""
+    """Return a split's images in a form that can be indexed: in memory if possible, or else read on demand.
+
+    `checked` is the result of decoding all the files once, and holds their pixels if those fit in memory.
+    Images in memory that all have one size become a single N×H×W×3 array.
+    """
     if not checked.shapes.size:
         return ImagesOnDisk(files, read)
     if (checked.shapes == checked.shapes[0]).all():
@@ -175,9 +194,11 @@ def _choose_storage(files: Sequence[File], read: Reader, checked: Checked) -> np
 
 
 def fingerprint(digest: str, *splits: LabelledImages) -> str:
-    """Join this digest with one of every file, and one of the images that each split uses.
+    """Return a text that identifies a run's data, so that the run never resumes on other data.
 
-    Runs of format 1 stored only the first part, and those of format 2 the first two.
+    It is three hashes joined by "+": the caller's `digest` of the images and labels, one of every file behind
+    the splits, and one of the images that each split uses. Older run folders stored less: format 1 only the
+    first part, and format 2 the first two.
     """
     file_keys = b"".join(split.all_signatures["file"].tobytes() for split in splits)
     files_digest = hashlib.sha256(file_keys).hexdigest()

@@ -25,7 +25,7 @@ _recorded: ContextVar[list[LeftOut] | None] = ContextVar("left_out", default=Non
 
 @contextmanager
 def recording_left_out() -> Iterator[list[LeftOut]]:
-    """Collect whatever `leave_out` is given inside, however deep in a task's readers that happens."""
+    """Yield a list that collects each unused file that is reported to `leave_out` inside the block."""
     recorded: list[LeftOut] = []
     token = _recorded.set(recorded)
     try:
@@ -35,9 +35,12 @@ def recording_left_out() -> Iterator[list[LeftOut]]:
 
 
 def leave_out(files: Iterable[object], reason: str, matches: Iterable[str] | None = None) -> None:
-    """Tell the user that these files are not used, and record them.
+    """Tell the user that these files are not used, and add them to the list of any `recording_left_out`.
 
-    For files that leak, `matches` names the training image or the group that each one leaks from.
+    Args:
+        files: The files, or their names.
+        reason: The words that follow "Left out 3 ", such as "image(s) in no class folder".
+        matches: For test images that leak from training, the training image or group that each one matches.
     """
     if matches:
         entries = [LeftOut(str(file), reason, match) for file, match in zip(files, matches, strict=False)]
@@ -52,7 +55,10 @@ def leave_out(files: Iterable[object], reason: str, matches: Iterable[str] | Non
 
 
 def summarise(entries: Sequence[LeftOut]) -> list[dict[str, object]]:
-    """Return each reason with its count and its first few files, as plain data."""
+    """Group the unused files by the reason why they were left out, as plain data.
+
+    Each dict has a "reason", the "count" of its files, and the names of the first few as "examples".
+    """
     files_by_reason = defaultdict(list)
     for entry in entries:
         files_by_reason[entry.reason].append(entry.file)

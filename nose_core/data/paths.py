@@ -41,6 +41,7 @@ class PathIndex(Generic[T]):
     """
 
     def __init__(self, items: Iterable[tuple[object, T]]) -> None:
+        """Index each (path, item) pair by the whole path, and by every ending of it, such as b/c of a/b/c."""
         self._by_path: dict[Parts, list[T]] = defaultdict(list)
         self._by_ending: dict[Parts, list[T]] = defaultdict(list)
         for path, item in items:
@@ -50,10 +51,10 @@ class PathIndex(Generic[T]):
                 self._by_ending[parts[start:]].append(item)
 
     def find(self, path: str, beside: object = "") -> list[T]:
-        """Return the items at a path, seen from the folder `beside` or from one above it.
+        """Return the items at `path`, taken as relative to the folder `beside` or to any folder above that.
 
-        If there are none, return the best matches of the path's end, since its first folders may have been
-        another machine's.
+        If there are none, return the items that best match the path's last parts, since its first folders may
+        have been another machine's. The list is empty if nothing matches.
         """
         for items in self._lookups(parts_of(path), parts_of(beside)):
             if items:
@@ -61,11 +62,18 @@ class PathIndex(Generic[T]):
         return []
 
     def find_by_file_name(self, path: str) -> list[T]:
-        """Return the items, in any folder, whose last name is that of this path."""
+        """Return the items, in any folder, that have the same file name as this path."""
         return self._by_ending.get(parts_of(path)[-1:], [])
 
     def _lookups(self, parts: Parts, folder: Parts) -> Iterator[list[T] | None]:
-        """Yield what each way to read a path finds, from the most literal way to the least."""
+        """Yield the indexed items, or None, for each way to read a path, from the most literal to the least.
+
+        The whole path is tried first, and then ever shorter endings of it.
+
+        Args:
+            parts: The path to look up, split into names.
+            folder: The folder that the path may be relative to, split likewise.
+        """
         for depth in range(len(folder), -1, -1):
             yield self._by_path.get(folder[:depth] + parts)
         yield self._by_ending.get(parts)
@@ -101,13 +109,13 @@ class FileFinder:
     def find(
         self, listed: Iterable[tuple[str, str]], source: File, problems: list[str], split: str = ""
     ) -> dict[str, File]:
-        """Return the file for each listed path that leads to exactly one.
+        """Match the paths in a label file to real files, and return each path's file if it has just one.
 
         Args:
-            listed: Pairs of a path and the place where it is listed, such as a line.
-            source: The file that holds the list.
+            listed: Pairs of a path as written and, for messages, where it is written, such as a line.
+            source: The label file.
             problems: A list, to which a message is added for each path that is missing or ambiguous.
-            split: The split that the list is for, if that is known.
+            split: The split that the label file is for, such as "train", if that is known.
         """
         first_places: dict[str, str] = {}
         for path, place in listed:
@@ -131,22 +139,27 @@ class FileFinder:
         return files
 
     def with_stem(self, stem: str) -> list[File]:
-        """Return the files with this stem, for a list that gives neither folders nor suffixes."""
+        """Return the files with this name before their suffix, for labels that give no folder or suffix."""
         return self._by_stem.get(normalise_name(stem), [])
 
     @cached_property
     def _index(self) -> PathIndex[File]:
+        """The files to choose among, indexed by their paths relative to the root."""
         return PathIndex((self._relative_to_root(file.full_path), file) for file in self.files)
 
     @cached_property
     def _by_stem(self) -> dict[str, list[File]]:
+        """The files to choose among, grouped by their normalised names without folder or suffix."""
         by_stem = defaultdict(list)
         for file in self.files:
             by_stem[normalise_name(file.full_path.stem)].append(file)
         return by_stem
 
     def _find_candidates(self, paths: list[str], source: File, split: str) -> dict[str, list[File]]:
-        """Return, for each path, the files that it may equally well mean."""
+        """Return, for each path in a label file, the real files that it may equally well mean.
+
+        `source` is the label file, and `split` the split that it is for, such as "train", or "" if unknown.
+        """
         candidates = {path: self._find_by_path(path, source) for path in paths}
         if not any(candidates.values()):  # an export often moves every file out of its folder
             candidates = {path: self._find_by_file_name(path) for path in paths}
@@ -159,6 +172,11 @@ class FileFinder:
         return candidates
 
     def _find_by_path(self, path: str, source: File) -> list[File]:
+        """Return the files that a path written in the label file `source` may mean.
+
+        If exact paths are allowed and this one leads from the label file's folder to a file, that file is the
+        only result. Otherwise the path is matched loosely against the files under the root.
+        """
         folder = source.full_path.parent
         with_slashes = path.replace("\\", "/")
         is_on_a_network = with_slashes.startswith("//")  # even a look would make Windows connect
@@ -173,7 +191,11 @@ class FileFinder:
         return self._index.find_by_file_name(path) or self._index.find_by_file_name(unquote(path))
 
     def _keep_nearest(self, files: list[File], source: File, split: str) -> list[File]:
-        """Keep the files nearest the list, and of those the ones in its split, as with train2017/."""
+        """Narrow the files that one listed path may mean to those nearest the label file `source`.
+
+        The nearest share the most leading folders with it. Among those, any in a folder of `split` win, as
+        train2017/ does for "train".
+        """
         if len(files) < 2:
             return files
         list_folder = self._relative_to_root(source.full_path.parent).parts
@@ -186,13 +208,17 @@ class FileFinder:
         return [file for file, rank in zip(files, ranks, strict=True) if rank == best_rank]
 
     def _drop_other_splits(self, files: list[File], path: str, split: str) -> list[File]:
-        """Drop the files in another split's folder, unless the listed path itself names that split."""
+        """Drop the files that are in the folder of a split other than `split`, such as val/ for "train".
+
+        `files` are the candidates for `path`, as a label file gives it. A split that `path` names is kept
+        too.
+        """
         listed_folders = parts_of(path)[:-1]
         allowed_splits = (split, "", first_split_named(listed_folders))
         return [file for file in files if self._split_of(file) in allowed_splits]
 
     def _split_of(self, file: File) -> str:
-        """Return the split that the innermost such folder around a file names, or ""."""
+        """Return the split, such as "train", of the innermost folder around a file that names one, or ""."""
         folders = self._relative_to_root(file.full_path).parts[:-1]
         return first_split_named(folders[::-1])
 
@@ -202,14 +228,16 @@ class FileFinder:
 
 
 def _absolute(path: Path) -> str:
+    """Return the path as absolute, normalised text, without resolving symlinks."""
     return os.path.normpath(path.absolute())
 
 
 def _quote(path: str) -> str:
+    """Quote a path for an error message, cutting it short if it is very long."""
     return repr(path[:_MAX_QUOTED_LENGTH])
 
 
 def _may_be_same_file(path: str, other: str) -> bool:
-    """Return whether one of two paths is the end of the other."""
+    """Return whether two paths may name one file, because one is the end of the other, as b/c is of a/b/c."""
     shorter, longer = sorted((parts_of(path), parts_of(other)), key=len)
     return longer[len(longer) - len(shorter) :] == shorter

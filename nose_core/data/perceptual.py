@@ -50,7 +50,7 @@ _QUERIES_AT_ONCE = 50_000
 
 
 def make_thumbnail(image: np.ndarray) -> np.ndarray:
-    """Shrink an H×W×3 uint8 image to what `hash_thumbnails` takes."""
+    """Resize an H×W×3 uint8 image to the 32×32 thumbnail from which its perceptual hash is made."""
     height, width = image.shape[:2]
     if height == width == _THUMBNAIL_SIDE:
         return image
@@ -62,7 +62,12 @@ def make_thumbnail(image: np.ndarray) -> np.ndarray:
 
 
 def hash_thumbnails(thumbnails: Sequence[np.ndarray], shorter_sides: Sequence[int]) -> np.ndarray:
-    """Return a `HASH` for each thumbnail, given the shorter sides of the images that they came from."""
+    """Return a perceptual hash of each 32×32 RGB thumbnail, which changes little with resizing or JPEG.
+
+    `shorter_sides` are those of the full images, in pixels. Each `HASH` has "coarse" and "fine" bits, from
+    the lowest cosine frequencies and from higher ones too; the mean "colour"; and that "side", which is 0 for
+    an image too featureless to match.
+    """
     pixels = np.reshape(thumbnails, (-1, _THUMBNAIL_SIDE, _THUMBNAIL_SIDE, 3))
     count = len(pixels)
     one_tall_image = pixels.reshape(-1, _THUMBNAIL_SIDE, 3)
@@ -81,7 +86,7 @@ def hash_thumbnails(thumbnails: Sequence[np.ndarray], shorter_sides: Sequence[in
 
 @cache
 def _dct_matrix() -> np.ndarray:
-    """Return the first rows of the orthogonal discrete cosine transform."""
+    """Return the frequencies×pixels matrix of the orthogonal cosine transform, for low frequencies."""
     frequencies = np.arange(_FREQUENCIES)[:, None]
     pixel_centres = np.arange(_THUMBNAIL_SIDE) + 0.5
     cosines = np.cos(np.pi * frequencies * pixel_centres / _THUMBNAIL_SIDE)
@@ -89,7 +94,18 @@ def _dct_matrix() -> np.ndarray:
 
 
 def _projection_signs(coefficients: np.ndarray, band: int, emphasis: float, bits: int) -> np.ndarray:
-    """Hash the frequencies below `band`. Photographs fall off with frequency, which `emphasis` offsets."""
+    """Hash each image's cosine coefficients, with one bit for the sign of each fixed random projection.
+
+    Args:
+        coefficients: N×F×F coefficients of the discrete cosine transform.
+        band: Only the frequencies below this are used, and never the mean.
+        emphasis: Each coefficient is multiplied by its frequency to this power, since photographs fall off
+            with frequency.
+        bits: The length of a hash.
+
+    Returns:
+        The hashes, packed as N×(bits / 64) uint64.
+    """
     vertical, horizontal = np.indices(coefficients.shape[1:])
     frequency = np.hypot(vertical, horizontal)
     in_band = (frequency > 0) & (frequency < band)
@@ -100,14 +116,18 @@ def _projection_signs(coefficients: np.ndarray, band: int, emphasis: float, bits
 
 @cache
 def _projection_matrix(features: int, bits: int) -> np.ndarray:
-    """Return a matrix of ±1 that, unlike NumPy's random numbers, is the same in every version."""
+    """Return a features×bits matrix of random ±1 that, unlike NumPy's, is the same in every version."""
     random_bytes = hashlib.shake_128(b"nose").digest(features * bits // 8)
     random_bits = np.unpackbits(np.frombuffer(random_bytes, np.uint8))
     return 2.0 * random_bits.reshape(features, bits) - 1
 
 
 def find_near_duplicates(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Return N×2 pairs, each the row of a query and the row of a known hash that it duplicates."""
+    """Find the query images that are near-duplicates of known images, given the perceptual `HASH` of each.
+
+    Returns:
+        N×2 pairs, each of an index in `queries` and the index in `known` of an image that it duplicates.
+    """
     no_pairs = np.zeros((0, 2), np.int64)
     # Featureless images have a side of 0, and match nothing.
     usable_query_rows = np.flatnonzero(queries["side"])
@@ -132,13 +152,21 @@ class _HashIndex:
     """
 
     def __init__(self, hashes: np.ndarray) -> None:
+        """Sort the perceptual hashes once by each 32-bit word of their coarse bits, for binary search."""
         words = _coarse_words(hashes)
         self._hashes = hashes
         self._orders = _argsort_with_scattered_ties(words)
         self._sorted_words = np.take_along_axis(words, self._orders, axis=1)
 
     def find_matches(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows of queries, and beside them the rows of the indexed hashes that they duplicate."""
+        """Find the indexed images that each query image duplicates, given the queries' perceptual hashes.
+
+        A match must be within the distance of 1 that a duplicate may have. It must also be clearly closer
+        than the query's crowd of other neighbours, since a fixed camera takes many images that look alike.
+
+        Returns:
+            Two arrays of equal length: each match's row in `queries`, and its row in the indexed hashes.
+        """
         query_rows, known_rows = self._find_candidates(queries)
         distances = _distances(queries[query_rows], self._hashes[known_rows])
         crowd_rank = int(np.clip(len(self._hashes) // 4, 2, _CROWD_RANK))
@@ -148,7 +176,14 @@ class _HashIndex:
         return query_rows[is_match], known_rows[is_match]
 
     def _find_candidates(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the pairs worth comparing in full, as ascending rows of queries and rows of the index."""
+        """Cheaply find the pairs of a query's perceptual hash and an indexed one that are worth comparing.
+
+        The index is sorted once by each 32-bit word of the hashes. A query is paired with its few neighbours
+        in each such order, if their first 64 bits are alike.
+
+        Returns:
+            Two arrays of equal length: each pair's row in `queries`, ascending, and its row in the index.
+        """
         count = len(self._hashes)
         # The first 64 bits rule out most pairs cheaply.
         query_bits = queries["coarse"][:, :1].copy()
@@ -165,22 +200,31 @@ class _HashIndex:
 
 
 def _coarse_words(hashes: np.ndarray) -> np.ndarray:
-    """Return the coarse hashes as 16×N words of 32 bits."""
+    """Split the 512 low-frequency ("coarse") bits of N perceptual hashes into a 16×N array of uint32."""
     return np.ascontiguousarray(hashes["coarse"]).view("<u4").T
 
 
 def _argsort_with_scattered_ties(words: np.ndarray) -> np.ndarray:
-    """Sort each row. Ties fall differently in each, or a crowd would show the same few members every time."""
+    """Return the argsort of each row of 32-bit hash words, breaking ties in a different order in each row.
+
+    Otherwise, among many images with equal words, a search would meet the same few neighbours in every row.
+    """
     row_count, column_count = words.shape
     odd_numbers = 2 * np.arange(row_count, dtype=np.uint64)[:, None] + 1
     multipliers = odd_numbers * _GOLDEN_RATIO
     tie_breaks = (np.arange(column_count, dtype=np.uint64) * multipliers) % 2**32
+    # The word fills the top 32 bits of a key, so the low 32 matter only between equal words.
     sort_keys = (words.astype(np.uint64) << 32) | tie_breaks
     return np.argsort(sort_keys, axis=1)
 
 
 def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return how far apart each pair of hashes is, where 1 is the most that a duplicate may be."""
+    """Return the distance between each perceptual hash of `first` and the one in the same row of `second`.
+
+    It is the largest of three differences: in the coarse bits, the fine bits and the mean colour. Each is
+    divided by the most that a duplicate may have, so a duplicate's distance is at most 1. The limits are
+    looser for small images, and for a pair whose shorter sides, in the field "side", differ.
+    """
     side = np.minimum(first["side"], second["side"])
     is_resized = first["side"] != second["side"]
 
@@ -199,16 +243,24 @@ def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _degrees_between(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Estimate the angle between each pair of images, from the share of their hashes' bits that differ."""
+    """Estimate the angle between each pair of images, from the share of their hashes' bits that differ.
+
+    The arguments are N×words uint64 hashes, whose bits are the signs of random projections of the images.
+    """
     differing_bits = np.bitwise_count(first ^ second).sum(axis=1)
     total_bits = 64 * first.shape[1]
     return 180 * differing_bits / total_bits
 
 
 def _distance_at_rank(query_rows: np.ndarray, distances: np.ndarray, rank: int) -> np.ndarray:
-    """Return, for each pair, its query's distance to the neighbour of this rank, or infinity if none.
+    """Return, for each pair of a query and a neighbour, that query's distance to its `rank`th nearest one.
 
-    The pairs must be in the order of `query_rows`. The nearest neighbour has rank 1.
+    The result is infinity where a query has fewer neighbours than that.
+
+    Args:
+        query_rows: The index of each pair's query, in ascending order.
+        distances: The distance between each pair's two images.
+        rank: Which neighbour to take. The nearest has rank 1.
     """
     nearest_first = distances[np.lexsort((distances, query_rows))]
     starts = np.searchsorted(query_rows, query_rows)

@@ -41,7 +41,7 @@ _STEPS_BY_ORIENTATION = {
 
 
 def upright_steps(orientation: int) -> UprightSteps:
-    """Return the steps that an EXIF orientation asks for."""
+    """Return the transpose and flips that turn an image upright, for an EXIF orientation from 1 to 8."""
     return _STEPS_BY_ORIENTATION.get(orientation, _NO_STEPS)
 
 
@@ -68,14 +68,17 @@ def full_scale(dtype: np.dtype) -> int:
 
 
 def to_8_bits(image: np.ndarray, value_range: Range) -> np.ndarray:
-    """Scale a range of values to uint8. What lies outside the range is clipped, and NaN becomes black."""
+    """Scale an image to uint8, given its (black, white) values. Others are clipped, and NaN becomes black."""
     black, white = value_range
     levels = (as_floats(image).clip(black, white) - black) * (255 / (white - black))
     return np.nan_to_num(levels, copy=False).round().astype(np.uint8)
 
 
 def evident_range(image: np.ndarray, fix: str) -> Range:
-    """Return the range of an image's dtype if it plainly uses that. Otherwise refuse, and suggest `fix`."""
+    """Return an image's (black, white) values if they are plain: 0 to 1 for floats, or all of 16 bits.
+
+    Otherwise raise a `NoseError` that ends with the advice `fix`.
+    """
     lowest = np.nanmin(image)
     highest = np.nanmax(image)
     if image.dtype.kind == "f" and 0 <= lowest <= highest <= 1:
@@ -89,7 +92,7 @@ def evident_range(image: np.ndarray, fix: str) -> Range:
 
 
 def has_data(image: np.ndarray) -> np.ndarray:
-    """Flag the values that are measurements, and not marks for missing data.
+    """Return a flag for each pixel value that is a measurement, and not a mark for missing data.
 
     The marks are NaN, infinity, the limits of the dtype, and a lowest value such as 0 or −9999 that lies
     far below all others.
@@ -110,7 +113,10 @@ def has_data(image: np.ndarray) -> np.ndarray:
 
 
 def _lowest_is_a_fill_value(values: np.ndarray) -> bool:
-    """Return whether the lowest value is 0 or less, and further from the others than those are spread."""
+    """Return whether the lowest pixel value looks like a mark for missing data, such as −9999.
+
+    It does if it is 0 or less, and further from the other values than those are spread.
+    """
     lowest = values.min()
     if lowest > 0:
         return False
@@ -123,7 +129,10 @@ def _lowest_is_a_fill_value(values: np.ndarray) -> bool:
 
 
 def require_near_range(image: np.ndarray, value_range: Range) -> None:
-    """Refuse an image in other units than the range's, which would come out as plain white or black."""
+    """Refuse an image whose values lie so far from (black, white) that it would become plain white or black.
+
+    Such an image is probably in other units than the training images, from which `value_range` came.
+    """
     step = max(1, min(image.shape[:2]) // _SAMPLE_SIDE)
     sample = image[::step, ::step]
     values = sample[has_data(sample)]
@@ -169,7 +178,10 @@ def composite_on_background(colours: np.ndarray, alpha: np.ndarray) -> np.ndarra
 
 
 def _most_contrasting_background(colours: np.ndarray, opacity: np.ndarray) -> int:
-    """Return the first of the backgrounds that hides the least of the outline of what is drawn."""
+    """Choose the grey level to put behind a transparent image: the one that hides the least of its outline.
+
+    `colours` is H×W×C uint8, and `opacity` is H×W, from 0 to 1. Ties go to white, then black, then grey.
+    """
     least_opacity_nearby = cv2.erode(opacity, np.ones((3, 3), np.uint8))
     edge_strength = opacity * (1 - least_opacity_nearby)
     is_edge = edge_strength > 0

@@ -47,7 +47,7 @@ class Samples:
         return len(self.signatures)
 
     def only(self, rows: np.ndarray) -> "Samples":
-        """Return the samples in these rows."""
+        """Return the hashes, names and groups of just the images at these indices, renumbered from 0."""
         return Samples(
             place=self.place,
             signatures=self.signatures[rows],
@@ -57,7 +57,10 @@ class Samples:
         )
 
     def record(self) -> TrainingRecord:
-        """Return the record that a run keeps if it trains on these samples."""
+        """Return the hashes of these images and of their groups, such as people.
+
+        A run that trains on the images keeps this record, so that no later test of its model counts them.
+        """
         return TrainingRecord(self.signatures, group_keys(self.groups))
 
 
@@ -95,15 +98,21 @@ class SplitPlanner:
 
     @classmethod
     def for_run(cls, settings: ImageSettings, earlier: TrainingRecord) -> "SplitPlanner":
-        """Return the planner for a run with these settings, whose first weights were trained on `earlier`."""
+        """Return a planner, which holds out images and finds test leaks, for a run with these data settings.
+
+        `earlier` has the hashes of the images that the run's initial weights were already trained on, if any.
+        """
         return cls(keep_copies=bool(settings.keep_copies), earlier=earlier, identical_only=settings.legacy)
 
     def scorable_rows(self, test: Samples, train: Samples | None = None) -> np.ndarray:
-        """Return the rows of the test images that do not leak, and list the others as left out.
+        """Return the indices of the test images that do not leak, and report the others as left out.
+
+        An image leaks if it duplicates a training image, or shares a group, such as a patient, with one.
 
         Args:
             test: The images to score.
-            train: This run's training images, if any. Those of the earlier run always count.
+            train: This run's training images, if any. Those that the weights saw in an earlier run always
+                count.
 
         Raises:
             NoseError: If every test image leaks.
@@ -114,7 +123,15 @@ class SplitPlanner:
         return without_leaks(test, leaks)
 
     def find_leaks(self, test: Samples, train: Samples | None = None) -> dict[int, Leak]:
-        """Return, by row, the test images that duplicate a training image or share a group with one."""
+        """Find the test images that duplicate a training image, or share a group (a patient) with one.
+
+        The training images are `train`, and those of any earlier run that the weights came from. Images with
+        the same number in `test.units` belong together, so if one leaks, all do. With `keep_copies`, none
+        does.
+
+        Returns:
+            The reason, and the training image or group that it matches, by each leaking image's index.
+        """
         has_training_images = bool(train) or len(self.earlier.signatures) > 0
         if self.keep_copies or not has_training_images:
             return {}
@@ -134,12 +151,17 @@ class SplitPlanner:
         return dict(sorted(leaks.items()))
 
     def hold_out_by_class(self, whole: Samples, labels: np.ndarray, share: float) -> Division:
-        """Hold out a share of each class, in whole groups if there are any.
+        """Hold out a share of each class for validation, in whole groups, such as patients, if there are any.
+
+        An image that the initial weights saw in an earlier run is not held out, unless `keep_copies` is set.
 
         Args:
             whole: The images to divide.
             labels: Each image's class number.
             share: The fraction to hold out of each class's distinct images.
+
+        Returns:
+            The indices of the images to train on, and of those held out.
 
         Raises:
             NoseError: If there are too few distinct images or groups, or too few new to the earlier run.
@@ -151,8 +173,8 @@ class SplitPlanner:
         wanted = np.maximum(1, np.round(share * class_sizes))
         wanted = np.minimum(wanted, class_sizes - 1)  # each class keeps an image to train on
         if whole.units is None:
-            places = places_in_class(row_labels, Stream.HOLD_OUT, last=is_seen)
-            is_held = (places < wanted[row_labels]) & ~is_seen
+            ranks_in_class = places_in_class(row_labels, Stream.HOLD_OUT, last=is_seen)
+            is_held = (ranks_in_class < wanted[row_labels]) & ~is_seen
         else:
             is_held = choose_whole_groups(whole.units[rows], row_labels, wanted, is_barred=is_seen)
         held = rows[is_held]
@@ -169,12 +191,17 @@ class SplitPlanner:
         return self._divide(whole, held)
 
     def hold_out_images(self, whole: Samples, share: float, needed: np.ndarray | None = None) -> Division:
-        """Hold out a share of the images, whatever their classes.
+        """Hold out a share of the images for validation, whatever their classes.
+
+        An image that the initial weights saw in an earlier run is not held out, unless `keep_copies` is set.
 
         Args:
             whole: The images to divide.
             share: The fraction of the distinct images to hold out.
             needed: A flag for each image. At least one flagged image is held out, if any can be.
+
+        Returns:
+            The indices of the images to train on, and of those held out.
 
         Raises:
             NoseError: If there is only one distinct image, or too few are new to the earlier run.
@@ -191,7 +218,16 @@ class SplitPlanner:
         return division
 
     def set_aside(self, whole: Samples, count: int, needed: np.ndarray | None = None) -> Division:
-        """Hold out up to this many images, as `hold_out_images` does, but never refuse."""
+        """Hold out up to `count` distinct images that no earlier run was trained on. Fewer is no error.
+
+        Args:
+            whole: The images to divide.
+            count: The most images to hold out. They are the first of a fixed shuffle.
+            needed: A flag for each image. At least one flagged image is held out, if any can be.
+
+        Returns:
+            The indices of the images to train on, and of those held out.
+        """
         order = self.unseen_in_order(whole)
         if needed is not None:
             is_needed = needed[order]
@@ -200,7 +236,10 @@ class SplitPlanner:
         return self._divide(whole, np.sort(order[:count]))
 
     def hold_out_classes(self, whole: Samples, labels: np.ndarray, count: int) -> list[int]:
-        """Choose this many whole classes of two images or more, as verification needs unseen people.
+        """Return up to `count` class numbers to hold out whole, as face verification needs unseen people.
+
+        `labels` gives the class of each image of `whole`. A chosen class has two images or more, and is new
+        to any earlier run that the initial weights came from.
 
         Raises:
             NoseError: If too few classes are new to the earlier run.
@@ -218,8 +257,11 @@ class SplitPlanner:
     ) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """Hold out equally many images of each class: a tenth of the smallest class, but at most `most`.
 
+        `labels` gives the class number of each image of `whole`.
+
         Returns:
-            Each class's distinct rows to train on, and each class's rows to hold out.
+            Two lists with an array for each class: the indices of its distinct images to train on, and the
+                indices of those held out.
 
         Raises:
             NoseError: If a class has nothing left to train on.
@@ -242,7 +284,10 @@ class SplitPlanner:
         return len(self._distinct_rows(whole))
 
     def unseen_in_order(self, whole: Samples) -> np.ndarray:
-        """Return the rows of the distinct images that no earlier run was trained on, in a fixed shuffle."""
+        """Return the indices of the images that could be held out for validation, in a fixed shuffle.
+
+        They are the distinct images that the initial weights were not trained on in an earlier run.
+        """
         rows = self._distinct_rows(whole)
         order = rows[permutation(len(rows), Stream.HOLD_OUT)]
         is_seen = self._flag_seen_earlier(whole)
@@ -251,7 +296,11 @@ class SplitPlanner:
     def _find_duplicate_leaks(
         self, test: Samples, train: Samples | None, known: TrainingRecord
     ) -> dict[int, Leak]:
-        """Return the test images that duplicate one in `known`, which holds `train` and then `earlier`."""
+        """Return the test images that duplicate a training image, by index, each with its original's name.
+
+        `known` has the hashes of all training images: first those of `train`, which is this run's, and then
+        those of any earlier run that the weights came from.
+        """
         find = find_identical if self.identical_only else find_duplicates
         originals = find(test.signatures, known.signatures)
         leaks = {}
@@ -264,9 +313,10 @@ class SplitPlanner:
         return leaks
 
     def _divide(self, whole: Samples, held: np.ndarray) -> Division:
-        """Hold out these rows, and list their duplicates as left out of training.
+        """Return the indices of the images to train on and to hold out, given the held-out indices `held`.
 
-        To drop them from the test instead would leave nothing of a class that was balanced by copying.
+        Duplicates of held-out images are dropped from training, and reported as left out. To drop the
+        held-out image instead would leave nothing to test of a class that was balanced by copying.
         """
         train = self._trainable_rows(whole, held)
         dropped = np.setdiff1d(np.arange(len(whole)), np.concatenate([train, held]))
@@ -274,7 +324,11 @@ class SplitPlanner:
         return Division(train, held)
 
     def _trainable_rows(self, whole: Samples, held: np.ndarray) -> np.ndarray:
-        """Return the rows that are not held out, in a held-out group, or duplicates of a held-out image."""
+        """Return the indices of the images that may be trained on, once those at `held` are held out.
+
+        That bars the held-out images, any in the same group (with the same number in `whole.units`), and,
+        unless `keep_copies` is set, their duplicates.
+        """
         is_barred = np.zeros(len(whole), bool)
         is_barred[held] = True
         if whole.units is not None:
@@ -289,17 +343,25 @@ class SplitPlanner:
         return np.flatnonzero(~is_barred)
 
     def _distinct_rows(self, whole: Samples) -> np.ndarray:
+        """Return the images' indices, with only the first of exact duplicates unless `keep_copies` is set."""
         return np.arange(len(whole)) if self.keep_copies else distinct_rows(whole.signatures)
 
     def _flag_seen_earlier(self, whole: Samples) -> np.ndarray:
-        """Flag the images that the earlier run was trained on, with their duplicates and groups."""
+        """Return a flag for each image: whether the initial weights were trained on it in an earlier run.
+
+        Training on a duplicate of the image, or on its group, such as its patient, counts too. With
+        `keep_copies`, no image is flagged.
+        """
         is_seen = np.zeros(len(whole), bool)
         is_seen[list(self.find_leaks(whole))] = True
         return is_seen
 
 
 def without_leaks(test: Samples, leaks: Mapping[int, Leak]) -> np.ndarray:
-    """Return the rows that do not leak, and list the others as left out."""
+    """Return the indices of the test images that may be scored, and report the others as left out.
+
+    `leaks` holds, by index, each test image that duplicates a training image or shares a group with one.
+    """
     rows_by_reason = defaultdict(list)
     for row, leak in leaks.items():
         rows_by_reason[leak.reason].append(row)
@@ -309,7 +371,10 @@ def without_leaks(test: Samples, leaks: Mapping[int, Leak]) -> np.ndarray:
 
 
 def too_many_leaks_error(test: Samples, leaks: Mapping[int, Leak]) -> NoseError:
-    """Return the error for a test set that is too small without its leaks."""
+    """Return the error for a test set that is too small without its leaks.
+
+    `leaks` holds, by index, each test image that duplicates a training image or shares a group with one.
+    """
     duplicate_rows = [row for row, leak in leaks.items() if leak.reason == _DUPLICATE]
     if duplicate_rows:
         row = duplicate_rows[0]
@@ -324,14 +389,22 @@ def too_many_leaks_error(test: Samples, leaks: Mapping[int, Leak]) -> NoseError:
 
 
 def plan_digest(*splits: np.ndarray) -> str:
-    """Digest the signatures of each split's images, so that a run never resumes on another division."""
+    """Hash which images are in which split, so that a run never resumes on another division of its data.
+
+    Each argument is one split's `SIGNATURE` array, whose field "file" has a hash of each image's file.
+    """
     return hashlib.sha256(b"/".join(split["file"].tobytes() for split in splits)).hexdigest()
 
 
 def _require_enough_unseen(found: int, wanted: float, place: str) -> None:
-    """Refuse to hold out far fewer than wanted.
+    """Raise a `NoseError` if at most half of the wanted validation set is new to the initial weights.
 
-    They would be just what was added since the earlier run, and say nothing of the rest.
+    So few would be just what was added to the dataset since those were trained, and say nothing of the rest.
+
+    Args:
+        found: How many images or classes could be held out, which the run of `--from` was not trained on.
+        wanted: How many were to be held out.
+        place: What the message calls the dataset.
     """
     if found <= wanted / 2:
         raise NoseError(

@@ -52,7 +52,10 @@ class _Measurement(NamedTuple):
 
 
 def with_range(settings: S, files: Sequence[Source]) -> S:
-    """Return the settings with `range` measured from the files, if it is unset and any of them needs it."""
+    """Return the settings with `range`, the pixel values of black and white, measured from a sample of files.
+
+    The settings are returned as they are if `range` is set already, or no sampled image is high-bit-depth.
+    """
     if settings.range is not None or not files:
         return settings
     sample_size = min(len(files), _MAX_FILES_MEASURED)
@@ -72,7 +75,10 @@ def with_range(settings: S, files: Sequence[Source]) -> S:
 
 
 def _measure_all(files: Sequence[Source], settings: ImageSettings) -> _Extents:
-    """Measure the high-bit-depth images among these files. Refuse a mix of floats and integers."""
+    """Return the span of the pixel values of each high-bit-depth file. Refuse a mix of floats and integers.
+
+    Each row of the result is one image's minimum, robust minimum, robust maximum and maximum.
+    """
     results = map_over_images(partial(_measure_file, settings=settings), files)
     measurements = [result for result in results if result is not None]
     float_files = [each.file for each in measurements if each.is_float]
@@ -86,7 +92,10 @@ def _measure_all(files: Sequence[Source], settings: ImageSettings) -> _Extents:
 
 
 def _measure_file(file: Source, settings: ImageSettings) -> _Measurement | None:
-    """Measure a high-bit-depth file. Return None for an 8-bit or unreadable one."""
+    """Return the span of a high-bit-depth file's pixel values, and whether they are floats.
+
+    Return None for an 8-bit or unreadable file.
+    """
     try:
         data = file.read()
         if data.startswith(JPEG_SIGNATURE):
@@ -101,7 +110,11 @@ def _measure_file(file: Source, settings: ImageSettings) -> _Measurement | None:
 
 
 def _extent_of(image: np.ndarray) -> _Extent | None:
-    """Return the span of an image's values, or None if none is finite."""
+    """Return an image's lowest and highest values, or None if none is finite.
+
+    The result also has a robust version of each, which ignores hot and dead pixels and marks for missing
+    data.
+    """
     values = as_floats(image)
     finite_values = values[np.isfinite(values)]
     if not finite_values.size:
@@ -117,14 +130,21 @@ def _extent_of(image: np.ndarray) -> _Extent | None:
 
 
 def _max_ignoring_hot_pixels(values: np.ndarray, is_data: np.ndarray) -> float:
-    """Return the highest value, counting each pixel as no brighter than its brightest neighbour."""
+    """Return the highest value, counting each pixel as no brighter than its brightest neighbour.
+
+    `values` is an H×W×C image. Those that `is_data` does not flag are missing data, and are ignored.
+    """
     values = np.where(is_data, values, -np.inf)
     brightest_neighbour = np.atleast_3d(cv2.dilate(values, _NEIGHBOURS))
     return float(np.minimum(values, brightest_neighbour).max())
 
 
 def _common_range(extents: _Extents) -> Range:
-    """Return the range from the lowest value to the highest, unless outliers would flatten the rest."""
+    """Return one (black, white) for a whole dataset, from the span of each image's pixel values.
+
+    It runs from the lowest value to the highest, unless outlying images or pixels would flatten the rest. An
+    image's robust minimum and maximum are those without its hot and dead pixels.
+    """
     minima, robust_minima, robust_maxima, maxima = extents.rows.T
     most_images = (
         np.quantile(robust_minima, _OUTLIER_IMAGE_SHARE, method="lower"),
@@ -141,7 +161,10 @@ def _common_range(extents: _Extents) -> Range:
 
 
 def _widen(inner: Range, *, towards: Range, max_widths: float) -> Range:
-    """Move each end of a range outwards by up to this many of its widths, or all the way if it has none."""
+    """Stretch the (low, high) range `inner` towards a wider one, by up to `max_widths` widths each way.
+
+    If `inner` has no width, the result is the wider range.
+    """
     low, high = inner
     margin = max_widths * (high - low)
     if margin == 0:

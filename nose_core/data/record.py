@@ -20,13 +20,13 @@ class TrainingRecord(NamedTuple):
     groups: np.ndarray = NO_GROUP_KEYS
 
     def join(self, other: "TrainingRecord") -> "TrainingRecord":
-        """Return a record of this one's images and groups, followed by the other's."""
+        """Return the hashes of this record's training images and groups, followed by those of `other`."""
         signatures = np.concatenate([self.signatures, other.signatures])
         groups = np.concatenate([self.groups, other.groups])
         return TrainingRecord(signatures, groups)
 
     def without_repeats(self) -> "TrainingRecord":
-        """Return a record that has each file and each group once."""
+        """Return a copy that has the hashes of each training file, and each group of images, only once."""
         _, first_rows = np.unique(self.signatures["file"], return_index=True)
         return TrainingRecord(self.signatures[first_rows], np.unique(self.groups))
 

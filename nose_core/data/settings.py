@@ -26,7 +26,7 @@ class ImageSettings(MigratableSettings):
 
     @property
     def legacy(self) -> bool:
-        """A flag for a run of format 1 or 2, whose data is read and split by the rules of that time."""
+        """Whether the data is read and split as older releases did, for a run folder of format 1 or 2."""
         return self.as_in_format is not None
 
     def for_pixels(self) -> "ImageSettings":
@@ -35,13 +35,17 @@ class ImageSettings(MigratableSettings):
         return ImageSettings(**{name: getattr(self, name) for name in names})
 
     def metadata(self) -> dict[str, str]:
-        """Return what the user of an exported network needs, to read images as it was trained on them."""
+        """Return the settings that the user of an exported network needs, to read images as training did.
+
+        They are "range" (the values of black and white) and "bands" (a TIFF's channels), as JSON, if set.
+        """
         values = {"range": self.range, "bands": self.bands}
         return {name: json.dumps(value) for name, value in values.items() if value}
 
     @field_validator("range")
     @classmethod
     def _check_range(cls, given: tuple[float, float] | str | None) -> tuple[float, float] | str | None:
+        """Refuse a `range` setting, the pixel values of (black, white), in which black is not the lower."""
         if isinstance(given, tuple) and given[0] >= given[1]:
             raise ValueError("must be [black, white], with black the lower")
         return given
@@ -49,6 +53,7 @@ class ImageSettings(MigratableSettings):
     @field_validator("bands")
     @classmethod
     def _check_bands(cls, given: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        """Refuse a `bands` setting, which picks channels of a TIFF, unless it picks one or three."""
         if given is not None and len(given) not in (1, 3):
             raise ValueError("must be one band for grey, or three for red, green and blue")
         return given

@@ -31,9 +31,9 @@ T = TypeVar("T")
 
 @lru_cache
 def split_named(name: str) -> str:
-    """Return the split that a name's whole words stand for, as in Challenge4_Test_Task1_GT.
+    """Return "train", "validation" or "test" if a word of a file's or folder's name stands for that split.
 
-    Return "" if they name no split, or contradict each other.
+    So Challenge4_Test_Task1_GT gives "test". Return "" if the words name no split, or contradict each other.
     """
     words = _meaningful_words(name)
     if len(words) > 1:  # "dev" names a split only on its own, and not in dev_board
@@ -50,7 +50,10 @@ def names_only_a_split(name: str) -> bool:
 
 
 def first_split_named(names: Sequence[str]) -> str:
-    """Return the first split that one of these names stands for, or "". So test/train_station/ is a test."""
+    """Return the split, such as "train", of the first of these folder names that stands for one, or "".
+
+    So the folders of test/train_station/ give "test".
+    """
     for name in names:
         if split := split_named(name):
             return split
@@ -58,10 +61,7 @@ def first_split_named(names: Sequence[str]) -> str:
 
 
 def shared_depth(paths: Sequence[Sequence[str]]) -> int:
-    """Return how many leading folders all these paths share.
-
-    Such a wrapper, like my_training_data/, names a split only as a last resort.
-    """
+    """Return how many leading folders all these paths share. Each path is given as its names, in order."""
     depth = 0
     for names_at_depth in zip(*paths, strict=False):
         if len(set(names_at_depth)) > 1:
@@ -73,7 +73,7 @@ def shared_depth(paths: Sequence[Sequence[str]]) -> int:
 def split_to_test(splits: Mapping[str, T], is_labelled: Callable[[T], bool]) -> T | None:
     """Return the test split if it has labels, which a published one often lacks, or else the validation one.
 
-    Return None if neither is there with labels.
+    `splits` holds a dataset's splits by name. Return None if neither of the two is there with labels.
     """
     for name in (TEST, VALIDATION):
         if name in splits and is_labelled(splits[name]):
@@ -82,7 +82,11 @@ def split_to_test(splits: Mapping[str, T], is_labelled: Callable[[T], bool]) -> 
 
 
 def split_meant_by_val(splits: Mapping[str, T], is_labelled: Callable[[T], bool]) -> T:
-    """Choose among the splits in a place that the user named as --val, preferring one with labels."""
+    """Return the split to test on, among those found at the path that the user gave as --val.
+
+    `splits` holds them by name, with "" for data that names no split. The result is the first that has
+    labels, in the order test, validation, unnamed and train; or just the first, if none has.
+    """
     by_preference = [splits[name] for name in (TEST, VALIDATION, "", TRAIN) if name in splits]
     for split in by_preference:
         if is_labelled(split):

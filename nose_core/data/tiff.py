@@ -53,11 +53,14 @@ def is_tiff(data: bytes) -> bool:
 
 
 def read_layout(file: Source, data: bytes) -> TiffLayout:
-    """Read a TIFF's tags, without decoding its pixels."""
+    """Return the size, depth, transparency and so on that a TIFF's tags give, without decoding its pixels.
+
+    `data` is the file's content, and `file` only names it in an error.
+    """
     with _open_tiff(file, data) as tiff:
         page = tiff.pages.first
         size = Size(int(page.imagewidth), int(page.imagelength))
-        is_sideways = _orientation(page) > 4
+        is_sideways = _orientation(page) > 4  # orientations 5 to 8 swap the axes
         if is_sideways:
             size = Size(size.height, size.width)
         is_high_bit_depth = page.bitspersample > 8 or page.sampleformat != _UNSIGNED_INTEGERS
@@ -75,7 +78,11 @@ def read_layout(file: Source, data: bytes) -> TiffLayout:
 
 
 def decode_bands(file: Source, data: bytes, settings: ImageSettings) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return the first page upright, as H×W×1 or H×W×3 stored values, and any alpha channel in 8 bits."""
+    """Decode the first page of a TIFF's bytes, upright, keeping the bands (channels) that `settings` choose.
+
+    Returns:
+        The H×W×1 grey or H×W×3 RGB values in their stored dtype, and the H×W uint8 alpha channel or None.
+    """
     with _open_tiff(file, data) as tiff:
         page = tiff.pages.first
         values = _decode_page(file, page)
@@ -124,7 +131,7 @@ def _has_more_pages(tiff: "TiffFile") -> bool:
 
 
 def _decode_page(file: Source, page: "TiffPage") -> np.ndarray:
-    """Return all of a page's bands as an upright H×W×C array."""
+    """Return all the bands (channels) of a TIFF's page as an upright H×W×C array. `file` is for errors."""
     if page.photometric > _RGB or page.dtype is None or page.dtype.kind not in "uif":
         raise NoseError(f"{file}: a TIFF of this kind cannot be read; save it as grey or RGB")
     if max(math.prod(page.shaped), math.prod(page.chunks)) > _MAX_VALUES:
@@ -136,7 +143,10 @@ def _decode_page(file: Source, page: "TiffPage") -> np.ndarray:
 
 
 def _choose_bands(file: Source, page: "TiffPage", settings: ImageSettings) -> list[int]:
-    """Return the one or three bands, counted from 0, that become grey or RGB."""
+    """Return the indices, from 0, of the one or three bands (channels) of a TIFF that become grey or RGB.
+
+    The user may choose them in `settings.bands`, which counts from 1.
+    """
     count = page.samplesperpixel
     if settings.bands and count > 1:
         if max(settings.bands) > count:
@@ -156,7 +166,11 @@ def _choose_bands(file: Source, page: "TiffPage", settings: ImageSettings) -> li
 
 
 def _require_plausible_alpha(file: Source, visible_alpha: np.ndarray, alpha_band: int) -> None:
-    """Refuse a band that is tagged as alpha if little of it is opaque, since it may be a measurement."""
+    """Refuse a TIFF's channel that is tagged as alpha if little is opaque, since it may be a measurement.
+
+    `visible_alpha` holds the channel's 8-bit values where it is not fully transparent, and `alpha_band` is
+    its index, from 0.
+    """
     if visible_alpha.size and np.mean(visible_alpha >= _NEARLY_OPAQUE) < _MIN_OPAQUE_SHARE:
         raise NoseError(
             f"{file}: band {alpha_band + 1} is tagged as alpha, but little is opaque. If it is something "
@@ -174,7 +188,7 @@ def _unpremultiply(colours: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 
 
 def _alpha_band(page: "TiffPage") -> int | None:
-    """Return the band, counted from 0, that holds alpha, if any does."""
+    """Return the index, from 0, of the TIFF page's alpha channel, or None if it has none."""
     if page.photometric == _RGB and page.samplesperpixel == 4 and not page.extrasamples:
         return 3  # OpenCV does not tag its alpha channel
     first_extra_band = page.samplesperpixel - len(page.extrasamples)
@@ -185,4 +199,5 @@ def _alpha_band(page: "TiffPage") -> int | None:
 
 
 def _orientation(page: "TiffPage") -> int:
+    """Return the TIFF page's orientation, from 1 to 8 as in EXIF. 1 means that it is stored upright."""
     return int(page.tags.valueof("Orientation", 1))

@@ -31,12 +31,14 @@ def choose_font(text: str, name: str = "DejaVuSans") -> tuple[str, Path]:
 
 
 def _escape_if_missing(character: str, file: Path) -> str:
+    """Return the character if the font in `file` can draw it, or else its escape sequence."""
     if _has_glyphs(file, character):
         return character
     return ascii(character)[1:-1]  # without the quotes
 
 
 def _matplotlib_font(name: str) -> Path:
+    """Return the file of a font that ships with Matplotlib, such as "DejaVuSans"."""
     return Path(matplotlib.get_data_path(), "fonts", "ttf", f"{name}.ttf")
 
 

@@ -93,7 +93,10 @@ def sheet(rows: Sequence[tuple[str, Sequence[Tile]]], tile_size: int = 256) -> n
 
 
 def _render_tile(tile: Tile, longest_side: int) -> np.ndarray:
-    """Return the tile's image at this size, with its polygons and keypoints drawn on it."""
+    """Return one picture of a grid, resized to `longest_side` pixels, with its polygons and keypoints drawn.
+
+    Polygons are green, or grey if they are flagged as don't-care.
+    """
     sample = tile.sample
     scale = longest_side / max(sample.size)
     image = resize_for_display(sample.image, longest_side)
@@ -105,6 +108,10 @@ def _render_tile(tile: Tile, longest_side: int) -> np.ndarray:
 
 
 def _row_height(tiles: Sequence[Tile], pictures: Sequence[np.ndarray]) -> int:
+    """Return the height in pixels of one row of a grid: its title, its tallest captioned picture, and a gap.
+
+    `tiles` hold the captions, and `pictures` are the same tiles' images as they will be drawn.
+    """
     tile_heights = [
         len(picture) + _CAPTION_LINE_HEIGHT * len(tile.caption)
         for tile, picture in zip(tiles, pictures, strict=True)
@@ -122,6 +129,7 @@ def _draw_title(draw: ImageDraw.ImageDraw, title: str, *, top: int, max_width: i
 
 
 def _draw_caption(draw: ImageDraw.ImageDraw, lines: Sequence[str], *, left: int, top: int) -> None:
+    """Draw a picture's caption, one line below another, from this top left corner in pixels."""
     for number, line in enumerate(lines):
         text, font_file = choose_font(line)
         line_top = top + 2 + number * _CAPTION_LINE_HEIGHT
@@ -129,7 +137,11 @@ def _draw_caption(draw: ImageDraw.ImageDraw, lines: Sequence[str], *, left: int,
 
 
 def _draw_points(image: np.ndarray, points: np.ndarray) -> None:
-    """Draw a `Tile`'s keypoints on the image in place, as coloured dots with black edges."""
+    """Draw keypoints on the image in place, as coloured dots with black edges.
+
+    Each row of `points` is x, y, and a value from 0 to 1 that picks a colour of the rainbow. That value is
+    negative for a hidden keypoint, which is drawn in grey.
+    """
     is_finite = np.isfinite(points).all(axis=1)
     for x, y, rainbow_position in points[is_finite]:
         centre = _to_subpixels(np.array([x, y])).tolist()
@@ -161,7 +173,10 @@ def outline(image: np.ndarray, polygons: np.ndarray, colour: Colour, thinnest: i
 
 
 def _to_subpixels(points: np.ndarray) -> np.ndarray:
-    """Convert our coordinates to OpenCV's fixed-point ones, in which a pixel's centre is a whole number."""
+    """Convert (x, y) points in pixels to the int32 fixed-point coordinates at which OpenCV draws.
+
+    A pixel's centre lies at 0.5 in the input, and at a whole number of pixels for OpenCV.
+    """
     centred = points.clip(-_MAX_COORDINATE, _MAX_COORDINATE) - 0.5
     return np.round(centred * _SUBPIXELS).astype(np.int32)
 
@@ -188,6 +203,7 @@ def overlay_mask(image: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def _bright_colour(hue: float) -> Colour:
+    """Return a vivid 8-bit RGB colour of this hue, which runs from 0 to 1 round the colour wheel."""
     red, green, blue = colorsys.hsv_to_rgb(hue, s=0.9, v=1)
     return round(255 * red), round(255 * green), round(255 * blue)
 

@@ -23,11 +23,15 @@ class Evidence:
     """Tests that compare N×classes scores with the baseline: the probe's scores without augmentation."""
 
     def __init__(self, probe: Probe) -> None:
+        """Keep a probe, which is a quick linear classifier, and its N×classes scores without augmentation."""
         self._probe = probe
         self._baseline_scores = probe.scores()[0]
 
     def tells_classes_apart(self) -> bool:
-        """Return whether the baseline's balanced accuracy is significantly above chance."""
+        """Return whether the probe, a quick classifier, is significantly better than chance on plain images.
+
+        The measure is its cross-validated balanced accuracy, without any augmentation.
+        """
         weights = self._probe.example_weights
         is_correct = self._baseline_scores.argmax(dim=1) == self._probe.labels
         accuracy = weights @ is_correct.float()
@@ -38,7 +42,11 @@ class Evidence:
         return bool(accuracy > chance + margin)
 
     def find_confusion(self, scores: Tensor) -> Confusion | None:
-        """Return the two classes whose confusion rises most over the baseline, if that is significant."""
+        """Return the two classes that an augmentation makes a classifier confuse most, if significantly.
+
+        `scores` are the classifier's N×classes scores of the augmented images. The rate at which it takes one
+        class for another must rise significantly above that without augmentation, which is the baseline.
+        """
         before = self._confusion_rates(self._baseline_scores)
         after = self._confusion_rates(scores)
         rise = after - before
@@ -57,7 +65,11 @@ class Evidence:
         return Confusion(actual=second, predicted=first)
 
     def is_worse(self, scores: Tensor) -> bool:
-        """Return whether these scores of the originals are significantly worse than the baseline overall."""
+        """Return whether training with an augmentation significantly raises a classifier's squared error.
+
+        `scores` are its N×classes scores of the unaugmented images, after such training. They are compared
+        with the baseline: its scores after training without augmentation.
+        """
         weights = self._probe.example_weights
         before = self._squared_errors(self._baseline_scores)
         rises = self._squared_errors(scores) - before
@@ -69,10 +81,14 @@ class Evidence:
         return bool(mean_rise > torch.maximum(tolerated, significant))
 
     def _squared_errors(self, scores: Tensor) -> Tensor:
+        """Return each image's squared error, between N×classes scores and the centred one-hot labels."""
         return (scores - self._probe.targets).square().sum(dim=1)
 
     def _confusion_rates(self, scores: Tensor) -> Tensor:
-        """Return a matrix whose entry (i, j) is the share of class i for which class j outscores class i."""
+        """Return a classes×classes matrix of confusion rates, from a classifier's N×classes scores.
+
+        Element (i, j) is the share of the images of class i for which class j outscores class i.
+        """
         own_scores = scores.gather(1, self._probe.labels[:, None])
         outscores_own = (scores > own_scores).float()
         counts = self._probe.one_hot.T @ outscores_own

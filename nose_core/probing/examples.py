@@ -42,18 +42,30 @@ def thumbnail(image: np.ndarray, side: int = SIDE) -> np.ndarray:
 
 
 def reading_budget(pixels_each: float, set_size: int, epochs: float) -> int:
-    """Return how many images to read: a few seconds' worth, or a small share of what training will read."""
+    """Return how many images to read for the look at a dataset that comes before training.
+
+    That is a few seconds' worth or, if more, a small share of what training will read, up to a fixed limit.
+
+    Args:
+        pixels_each: The number of pixels in a typical image.
+        set_size: The number of images in the training set.
+        epochs: The length of the training run.
+    """
     affordable = max(_PIXELS_SOON_READ / pixels_each, _SHARE_OF_THE_RUN * set_size * epochs)
     return int(min(MOST_EXAMPLES, affordable))
 
 
 def balanced_sample(labels: np.ndarray, most: int = MOST_EXAMPLES) -> np.ndarray:
-    """Return the indices of equally many images of each class, but for classes too small to judge."""
+    """Return the indices of a fixed random sample of up to `most` images, with one quota for all classes.
+
+    `labels` gives each image's class. Classes too small to judge are left out, and if there are very many
+    classes, only some are sampled.
+    """
     classes, counts = np.unique(labels, return_counts=True)
     classes = classes[counts >= _FEWEST_OF_A_CLASS]
-    count = min(_MOST_CLASSES, max(2, most // (2 * _FEWEST_OF_A_CLASS)))
-    classes = np.sort(classes[permutation(len(classes), Stream.PROBE)[:count]])
+    class_count = min(_MOST_CLASSES, max(2, most // (2 * _FEWEST_OF_A_CLASS)))
+    classes = np.sort(classes[permutation(len(classes), Stream.PROBE)[:class_count]])
     shuffled = permutation(len(labels), Stream.PROBE)
-    in_order = labels[shuffled]
-    members = [shuffled[in_order == each][: most // len(classes)] for each in classes]
+    shuffled_labels = labels[shuffled]
+    members = [shuffled[shuffled_labels == each][: most // len(classes)] for each in classes]
     return np.concatenate([np.zeros(0, int), *members])

@@ -17,7 +17,10 @@ _POSITION_MAP_SIDE = 8
 
 
 def examples_from_boxes(image: np.ndarray, boxes: np.ndarray, labels: np.ndarray) -> Iterator[Example]:
-    """Yield an example for the first few boxes of each class. The boxes are N×4, as xyxy in pixels."""
+    """Yield a close-up thumbnail, with its class and a map of where it lies, of each class's first few boxes.
+
+    `boxes` are N×4, as xyxy in pixels of the H×W×3 image, and `labels` are their N classes.
+    """
     height, width = image.shape[:2]
     boxes = boxes.clip(0, (width, height, width, height)).round().astype(int)
     has_area = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
@@ -30,7 +33,10 @@ def examples_from_boxes(image: np.ndarray, boxes: np.ndarray, labels: np.ndarray
 
 
 def examples_from_mask(image: np.ndarray, mask: np.ndarray, ignore_index: int | None) -> Iterator[Example]:
-    """Yield an example for the largest connected region of each class in a segmentation mask."""
+    """Yield a close-up thumbnail of the largest connected region of each class in a segmentation mask.
+
+    Each comes with its class, and a coarse map of where in the image it lies. `ignore_index` is no class.
+    """
     for label, class_mask in islice(_split_by_class(mask, ignore_index), _MAX_CLASSES):
         count, components, stats, _ = cv2.connectedComponentsWithStats(class_mask.astype(np.uint8))
         # Component 0 is the background.
@@ -41,7 +47,7 @@ def examples_from_mask(image: np.ndarray, mask: np.ndarray, ignore_index: int | 
 
 
 def _split_by_class(mask: np.ndarray, ignore_index: int | None) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield each class with an H×W mask of its pixels.
+    """Yield each class number of a segmentation mask, with an H×W boolean mask of that class's pixels.
 
     One plane of integers holds class numbers. With several planes, or with floats, each plane is a class.
     """
@@ -56,7 +62,10 @@ def _split_by_class(mask: np.ndarray, ignore_index: int | None) -> Iterator[tupl
 
 
 def _close_up(image: np.ndarray, region: np.ndarray, label: int) -> Example:
-    """Return a thumbnail of the region and its surroundings, with a coarse map of its position."""
+    """Return a thumbnail of one object and its surroundings, its class, and a coarse map of where it lies.
+
+    `region` is an H×W uint8 mask of the image, which is 1 on the object.
+    """
     left, top, width, height = cv2.boundingRect(region)
     margin_x = round(_MARGIN * width)
     margin_y = round(_MARGIN * height)

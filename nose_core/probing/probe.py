@@ -43,6 +43,10 @@ class Probe:
     """
 
     def __init__(self, originals: ProbeInputs, labels: Tensor) -> None:
+        """Draw convolution filters from patches of the N unaugmented images, and compute their features.
+
+        `labels` are the images' classes, numbered from 0 without gaps. The classifier is fitted in `scores`.
+        """
         self.labels = labels
         self.one_hot = F.one_hot(labels).float()
         self.class_counts = self.one_hot.sum(dim=0)
@@ -60,14 +64,18 @@ class Probe:
         self._original_features = (responses - self._mean) / self._std
 
     def features(self, inputs: ProbeInputs) -> Tensor:
-        """Return N×features, standardised by the statistics of the originals."""
+        """Return the N×features that the linear classifier takes, from fixed filters applied to N images.
+
+        They are standardised by the mean and deviation of the unaugmented images' features.
+        """
         return (self._responses(inputs) - self._mean) / self._std
 
     def scores(self, augmented_features: Tensor | None = None) -> Tensor:
-        """Fit the classifier, and return its held-out scores as views×N×classes.
+        """Fit a ridge classifier to the images' features, and return its cross-validated class scores.
 
-        The first view is the originals. Given the features of their augmented versions, it learns from both,
-        and those are the second view.
+        Without an argument, it learns from the N unaugmented images, and the result is 1×N×classes. Given the
+        N×features of their augmented versions, it learns from both, and the result is 2×N×classes: the scores
+        of the unaugmented images, and then those of the augmented ones.
         """
         views = [self._original_features]
         if augmented_features is not None:
@@ -78,7 +86,10 @@ class Probe:
         return self._cross_validate(features - mean, targets)
 
     def detection_rate(self, augmented_features: Tensor) -> float:
-        """Return how often a classifier can pick an original from its augmented version. Chance is 0.5."""
+        """Return how often a classifier can pick an original from its augmented version. Chance is 0.5.
+
+        `augmented_features` are N×features, with a row for the augmented version of each original image.
+        """
         differences = self._original_features - augmented_features
         targets = torch.ones(1, len(differences), 1)
         scores = self._cross_validate(differences[None], targets)[0, :, 0]
@@ -87,7 +98,18 @@ class Probe:
         return float(self.example_weights @ credit)
 
     def _cross_validate(self, features: Tensor, targets: Tensor) -> Tensor:
-        """Predict views×N×outputs targets from views×N×features, each from a ridge fit to the other folds."""
+        """Predict each image's targets by a ridge regression that is fitted to the other folds' images.
+
+        A view is one version of all N images, such as the originals or their augmented copies. All views of
+        an image are in the same fold.
+
+        Args:
+            features: The regression's inputs, as views×N×features.
+            targets: The values to fit, as views×N×outputs.
+
+        Returns:
+            The held-out predictions, as views×N×outputs.
+        """
         features = _reduce_dimensions(features)
         view_count, _, feature_count = features.shape
         row_scales = (self.example_weights / view_count).sqrt()[:, None]
@@ -111,14 +133,21 @@ class Probe:
         return scores
 
     def _responses(self, inputs: ProbeInputs) -> Tensor:
-        """Return N×features before standardising: the pooled filter responses, and the position maps."""
+        """Return the N×features of N images, before standardising.
+
+        They are the square roots of the pooled responses of fixed filters and, for close-ups of objects, of
+        the coarse maps of where each object lies in its image.
+        """
         images = inputs.images.contiguous(memory_format=torch.channels_last)
         pooled = torch.cat([self._filter_and_pool(chunk) for chunk in images.split(_CHUNK_SIZE)])
         responses = torch.cat([pooled, inputs.position_maps.flatten(1)], dim=1)
         return responses.relu().sqrt()
 
     def _filter_and_pool(self, images: Tensor) -> Tensor:
-        """Return each filter's mean in each cell of a grid, and its peak anywhere, for both of its signs."""
+        """Convolve N×3×H×W images with the fixed filters, and pool the responses into N×features.
+
+        The features are each filter's mean in each cell of a grid, and its peak anywhere, for both its signs.
+        """
         maps = F.conv2d(images.float(), self._filters, self._biases)
         maps = maps.flatten(2).transpose(1, 2)  # N×pixels×filters
         signed_means = self._pooling @ maps
@@ -130,16 +159,17 @@ class Probe:
 
 
 def _stratified_folds(labels: Tensor) -> Tensor:
-    """Return a folds×N mask that deals each class's examples out to the folds in turn."""
+    """Deal each class's images out to the cross-validation folds in turn, and return a folds×N mask."""
     rank_by_class = labels.argsort(stable=True).argsort()
     fold_of_example = rank_by_class % _FOLD_COUNT
     return fold_of_example == torch.arange(_FOLD_COUNT)[:, None]
 
 
 def _reduce_dimensions(features: Tensor) -> Tensor:
-    """Express views×N×features in a basis of the space that they span, if that has fewer dimensions.
+    """Express feature vectors in a basis of the space that they span, if that has fewer dimensions.
 
-    Ridge regression gives the same fit there, sooner.
+    Ridge regression gives the same fit there, sooner. `features` is versions×N×features, for one or more
+    versions of N images, and only its last axis shrinks.
     """
     rows = features.flatten(0, 1)
     row_count, feature_count = rows.shape
@@ -150,7 +180,7 @@ def _reduce_dimensions(features: Tensor) -> Tensor:
 
 
 def _pooling_matrix(side: int) -> Tensor:
-    """Return a cells×pixels matrix that averages a flattened square map over each cell of the grid."""
+    """Return a cells×pixels matrix that averages a flattened side×side feature map over each grid cell."""
     one_map_per_pixel = torch.eye(side**2).view(-1, side, side)
     pooled = F.adaptive_avg_pool2d(one_map_per_pixel, _GRID_SIDE)
     return pooled.flatten(1).T.contiguous()

@@ -67,7 +67,18 @@ def _float32_on_cpu() -> Iterator[None]:
 
 @_float32_on_cpu()
 def analyse_examples(examples: Examples, settings: AugmentSettings) -> Findings:
-    """Find which flips, turns and magnitudes the examples allow. Ops that the user has set are not tried."""
+    """Find which augmentations keep a dataset's labels right, by trying each on a quick linear classifier.
+
+    Ops that the user has added, left out or reconfigured are not tried.
+
+    Args:
+        examples: A sample of the training set, as labelled thumbnails of images or of the objects in them.
+        settings: The augmentation settings, which name the flips, turns and other ops to try.
+
+    Returns:
+        The findings: the safe flips and turns, the highest safe magnitude of each op that needs a limit, and
+            the same as sentences for the user.
+    """
     are_objects = examples.places is not None
     if are_objects and len(np.unique(examples.labels)) == 1:
         line = "Safe: mirroring, as the objects have one class."
@@ -97,6 +108,10 @@ class _OpTester:
     """A probe on the `chosen` examples, with which ops are tried on them one at a time."""
 
     def __init__(self, examples: Examples, chosen: np.ndarray) -> None:
+        """Set up a probe, which is a quick linear classifier, on which augmentations can then be tried.
+
+        `examples` are labelled thumbnails from the training set, and `chosen` the indices of those to use.
+        """
         # The probe needs the classes that are present to be numbered without gaps.
         classes, labels = np.unique(examples.labels[chosen], return_inverse=True)
         if examples.classes:
@@ -116,9 +131,13 @@ class _OpTester:
         self.evidence = Evidence(self._probe)
 
     def test_symmetries(self, settings: AugmentSettings) -> dict[str, str | None]:
-        """Return each symmetry that was tried, with the objection to it, or None if it is safe.
+        """Try the flips and the quarter turn on sample images, to see whether they keep the labels right.
 
         The tests stop at the first that is unsafe or left out, since the later ones would compose into it.
+        One that the user has asked for is not tried.
+
+        Returns:
+            By the name of each op that was tried, the reason why it is unsafe, or None if it is safe.
         """
         objections = {}
         for name in settings.symmetries:
@@ -134,7 +153,12 @@ class _OpTester:
         return objections
 
     def find_limits(self, settings: AugmentSettings) -> dict[str, _Limit]:
-        """Return, by name, the limits of the probed ops that are not safe at full magnitude."""
+        """Try the augmentations in `settings.probed_ops` on sample images, except any that the user set.
+
+        Returns:
+            By the name of each op that confuses two classes at full magnitude: its highest safe magnitude,
+                and the classes that it confuses above that.
+        """
         names_to_try = set(settings.probed_ops) - settings.user_set_ops()
         limits = {}
         for op in build_pool(settings):
@@ -146,7 +170,10 @@ class _OpTester:
         return limits
 
     def _find_objection(self, symmetry: str) -> str | None:
-        """Return why the flip or turn is unsafe, or None if it is safe."""
+        """Return why the named flip or turn is unsafe for this dataset, in words, or None if it is safe.
+
+        It is applied to the sample images, and judged by the scores of a quick classifier, the probe.
+        """
         apply = _SYMMETRIES[symmetry].apply
         augmented = ProbeInputs(apply(self._originals.images), apply(self._originals.position_maps))
         features = self._probe.features(augmented)
@@ -162,7 +189,12 @@ class _OpTester:
         return None
 
     def _find_limit(self, op: Op) -> _Limit | None:
-        """Lower the op's magnitude until it confuses no classes. Return None if full magnitude is safe."""
+        """Lower an augmentation op's magnitude, from 1, until a quick classifier confuses no classes.
+
+        Returns:
+            That magnitude, or 0 if none is safe, with the classes that are confused above it. None if the op
+                is safe at full magnitude.
+        """
         confusion = self._find_confusion(op, magnitude=1)
         if confusion is None:
             return None
@@ -176,24 +208,35 @@ class _OpTester:
         return _Limit(0, self._describe_confusion(confusion))
 
     def _find_confusion(self, op: Op, magnitude: float) -> Confusion | None:
-        """Return the two classes that the op confuses at this magnitude, if any."""
+        """Apply the op to sample images at this magnitude, and return two classes that it confuses, if any.
+
+        The judge is the probe: a quick classifier, fitted to both the original and the augmented images.
+        """
         program = _trial_program(op, magnitude, count=len(self._thumbnails))
         augmented = self._originals._replace(images=self._augment_and_shrink(program))
         _, augmented_scores = self._probe.scores(self._probe.features(augmented))
         return self.evidence.find_confusion(augmented_scores)
 
     def _augment_and_shrink(self, program: Program) -> Tensor:
-        """Run the program on the thumbnails, and resize the results for the probe."""
+        """Augment the sample thumbnails, and return them as N×3×H×W uint8 at the classifier's input size.
+
+        `program` holds the pixel operations to apply to each thumbnail.
+        """
         resize = Crop(0, 0, SIDE, SIDE, _PROBE_SIZE)
         shrink = Program.of(resize, _THUMBNAIL_SIZE, "bilinear", len(self._thumbnails))
         return run_program(self._thumbnails, program.then(shrink))
 
     def _describe_confusion(self, confusion: Confusion) -> str:
+        """Name the class that is mistaken and the class that it is taken for, as in "`6` into `9`"."""
         return f"`{self._class_names[confusion.actual]}` into `{self._class_names[confusion.predicted]}`"
 
 
 def _trial_program(op: Op, magnitude: float, count: int) -> Program:
-    """Return a program that applies the op to `count` thumbnails, at half to all of this magnitude."""
+    """Return a program, which is the pixel operations for a batch, that applies one op to `count` thumbnails.
+
+    Each thumbnail gets a repeatable random sign, and a strength of half to all of `magnitude`, which runs
+    from 0 to 1.
+    """
     seeds = random_bits(Stream.PROBE, np.arange(count))
     if op.limit is None and isinstance(op, SeededOp):
         # This is a crop, which draws its own amount. Here its result must stay a thumbnail.
@@ -204,12 +247,15 @@ def _trial_program(op: Op, magnitude: float, count: int) -> Program:
 
     levels = (magnitude / 2, magnitude * 3 / 4, magnitude)
     transforms = [Transform(op, level, sign, seed=0) for level in levels for sign in (-1, 1)]
-    ids = 1 + (seeds % len(transforms)).astype(int)
+    ids = 1 + (seeds % len(transforms)).astype(int)  # each thumbnail's transform, counted from 1
     return TransformTable(transforms).program(ids[:, None], seeds[:, None], _THUMBNAIL_SIZE, "bilinear")
 
 
 def _default_findings(cause: str, examples: Examples, settings: AugmentSettings) -> Findings:
-    """Return what is safe on any data, with a line that says why the examples gave no evidence."""
+    """Return the augmentation limits that are safe on any data, for when a dataset's sample gave no evidence.
+
+    The result has a sentence for the user, which starts with `cause`. `examples` gives the dataset's size.
+    """
     line = f"{cause}, so only what is safe on any data is drawn."
     if MIRROR not in settings.user_set_ops():
         line += " No mirroring, unless you ask for `flip`."
@@ -217,7 +263,10 @@ def _default_findings(cause: str, examples: Examples, settings: AugmentSettings)
 
 
 def _describe_symmetries(objections: dict[str, str | None]) -> list[str]:
-    """Return a line for the safe symmetries, and one for each that is unsafe."""
+    """Return sentences for the user: one for the safe flips and turns, and one for each that is unsafe.
+
+    `objections` holds, by the name of each flip or turn, the reason why it is unsafe, or None if it is safe.
+    """
     lines = []
     safe = [_SYMMETRIES[name].description for name, objection in objections.items() if objection is None]
     if safe:
@@ -229,7 +278,11 @@ def _describe_symmetries(objections: dict[str, str | None]) -> list[str]:
 
 
 def _describe_limits(limits: dict[str, _Limit]) -> list[str]:
-    """Return one line for the excluded ops and one for the weakened ops. Each explains its first op."""
+    """Return sentences for the user: one for the ops that are left out, and one for those that are weakened.
+
+    `limits` holds, by an op's name, its highest safe magnitude (0 if it has none) and the two classes that it
+    confuses above that. Each sentence gives those classes for its first op only.
+    """
     lines = []
     left_out = [name for name, limit in limits.items() if limit.magnitude == 0]
     if left_out:

@@ -14,7 +14,10 @@ _INFERRED = "inferred"
 
 
 def flatten_sections(table: Mapping[str, object]) -> Table:
-    """Return the values in a recipe's sections, under keys such as "train.epochs"."""
+    """Flatten a recipe, the nested settings of a run, into one dict with keys such as "train.epochs".
+
+    Values outside any section are left out, and so is the bookkeeping section [inferred].
+    """
     values = {}
     for section_name, section in table.items():
         if section_name == _INFERRED or not isinstance(section, dict):
@@ -25,7 +28,11 @@ def flatten_sections(table: Mapping[str, object]) -> Table:
 
 
 def with_checksums(table: Table) -> Table:
-    """Convert a recipe's table for its file: the list of inferred keys becomes a table of checksums."""
+    """Return a run's settings as they are saved in TOML, with a checksum of each value that the run inferred.
+
+    In `table`, "inferred" lists the dotted keys whose values the run chose from its data. In the result it
+    maps each to its value's checksum, so that a later edit by the user can be noticed.
+    """
     values = flatten_sections(table)
     checksums = {key: _checksum(values[key]) for key in table[_INFERRED] if key in values}
     for_file = {name: value for name, value in table.items() if name != _INFERRED}
@@ -35,7 +42,11 @@ def with_checksums(table: Table) -> Table:
 
 
 def without_checksums(table: Table) -> Table:
-    """Convert a file's table for a recipe: the checksums become a list of the keys that were not edited."""
+    """Return the settings read from a TOML file, with "inferred" turned from checksums into a list of keys.
+
+    In the file, [inferred] has a checksum of each value that a run chose from its data. A value that no
+    longer matches was edited by the user, so its dotted key is left off the list.
+    """
     checksums = table.get(_INFERRED)
     if not isinstance(checksums, dict):
         return table
@@ -48,5 +59,6 @@ def without_checksums(table: Table) -> Table:
 
 
 def _checksum(value: object) -> str:
+    """Return the CRC-32 of a setting's value, as eight hex digits."""
     as_json = json.dumps(value, sort_keys=True, default=str)
     return f"{zlib.crc32(as_json.encode()):08x}"

@@ -19,7 +19,8 @@ class _TaskWithRecipes(Protocol):
 
     name: str
 
-    def recipes(self) -> Sequence[Path]: ...
+    def recipes(self) -> Sequence[Path]:
+        """Return the paths of the TOML files of training settings that ship with the task."""
 
 
 def load_recipe(
@@ -28,7 +29,7 @@ def load_recipe(
     task: _TaskWithRecipes | None = None,
     seed: int = 0,
 ) -> Recipe:
-    """Read and validate a recipe.
+    """Read and validate a recipe: every setting of a training run, from a TOML file.
 
     Args:
         source: The name of a built-in recipe, or the path of a TOML file.
@@ -53,7 +54,10 @@ def load_recipe(
 
 
 def recipe_from(table: Mapping[str, object], source: str) -> Recipe:
-    """Validate a table as a recipe of the task that it names. Error messages start with `source`."""
+    """Validate a parsed TOML table as a recipe, the settings of a run, for the task that its "task" names.
+
+    Error messages start with `source`, such as the file's name.
+    """
     task_name = table.get("task")
     if not isinstance(task_name, str):
         raise NoseError(f'{source}: add a first line `task = "NAME"`; {suggest("", installed_tasks())}')
@@ -62,9 +66,10 @@ def recipe_from(table: Mapping[str, object], source: str) -> Recipe:
 
 
 def built_in_recipes(task: _TaskWithRecipes | None = None) -> dict[str, Path]:
-    """Return the recipe files of all installed tasks, by name.
+    """Return the recipes, TOML files of training settings, that ship with the installed tasks, by name.
 
-    If several have one name, that of the given task wins, or else ours: no package can replace it.
+    If several have one name, that of the given task wins, or else this package's own: no plugin can replace
+    it.
     """
     owners = list(installed_tasks().values())
     if task is not None:
@@ -77,7 +82,10 @@ def built_in_recipes(task: _TaskWithRecipes | None = None) -> dict[str, Path]:
 
 
 def _find_recipe(source: str | Path, task: _TaskWithRecipes | None) -> Path:
-    """Return the file of the built-in recipe of this name, or else the file at this path."""
+    """Return the TOML file of settings that `source` means: a built-in recipe's name, or else a path.
+
+    If several tasks have a built-in recipe of that name, that of `task` wins.
+    """
     built_in = built_in_recipes(task)
     if str(source) in built_in:
         return built_in[str(source)]
@@ -90,6 +98,7 @@ def _find_recipe(source: str | Path, task: _TaskWithRecipes | None) -> Path:
 
 
 def _read_table(path: Path) -> Table:
+    """Parse a recipe's TOML file into a dict, or raise a `NoseError` if it is too large or malformed."""
     if path.stat().st_size > _MAX_RECIPE_BYTES:
         raise NoseError(f"{path}: a recipe may be at most 1 MiB")
     try:
@@ -102,7 +111,10 @@ def _read_table(path: Path) -> Table:
 
 
 def _resolve_extends(table: Table, source: str | Path) -> Table:
-    """Return the table merged over the built-in recipe that its key `extends` names, if it has that key."""
+    """Return a recipe's settings merged over the built-in recipe that its key `extends` names, if any.
+
+    That key is removed from `table`. `source` names the recipe in an error.
+    """
     if "extends" not in table:
         return table
     base_name = str(table.pop("extends"))

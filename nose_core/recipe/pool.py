@@ -14,9 +14,10 @@ from .tables import AugmentSettings, LabelledAugmentSettings, Recipe
 
 
 def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
-    """Return the recipe's ops with their options, or raise a `NoseError` for any name that is wrong.
+    """Return the pool: the augmentation ops that a run may draw from, each with the options in `settings`.
 
-    The pool has only the ops that the recipe names, so installing a package never changes a result.
+    It has only the ops that the settings name and do not exclude, so installing a package never changes a
+    result. A name that is wrong raises a `NoseError`.
     """
     ops = {name: find_op(name) for name in settings.ops + settings.extra_ops}
     _check_excluded_ops(settings)
@@ -33,9 +34,10 @@ def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:
 
 
 def ops_for_stage(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -> tuple[Op, ...]:
-    """Return the pool and the stage's extra ops, all with the stage's options.
+    """Return the augmentation ops available in one stage of training, with that stage's options applied.
 
-    An extra op that the recipe leaves out is not added.
+    They are `pool`, which is the ops of the whole run, and the stage's own extra ops, except any that
+    `settings` leave out.
     """
     ops = list(pool)
     skipped = {op.name for op in pool} | set(settings.left_out())
@@ -47,7 +49,11 @@ def ops_for_stage(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -
 
 
 def _apply_recipe_options(op: Op, settings: AugmentSettings) -> Op:
-    """Return the op with its `[augment.options]`, and with the `[augment]` values that it asks for."""
+    """Return a copy of an augmentation op, configured by a run's `[augment]` settings.
+
+    It gets its own table in `[augment.options]`, and the shared settings, such as the image size, that its
+    options list in `from_recipe`.
+    """
     if isinstance(op, BatchOp) and settings.seed_bits:
         op = replace(op, seed_bits=settings.seed_bits)
     if isinstance(settings, LabelledAugmentSettings):
@@ -65,6 +71,7 @@ def _apply_recipe_options(op: Op, settings: AugmentSettings) -> Op:
 
 
 def _apply_stage_options(op: Op, stage: Stage) -> Op:
+    """Return the augmentation op with any options that this stage of training overrides for it."""
     changes = stage.options_of(op.name)
     if not changes:
         return op
@@ -72,10 +79,10 @@ def _apply_stage_options(op: Op, stage: Stage) -> Op:
 
 
 def shorter_side_for(side: int, settings: LabelledAugmentSettings) -> int:
-    """Return the shorter side to which images may be shrunk in advance, for a network input of this side.
+    """Return the shorter side to which images may be pre-shrunk, for a network input of `side` pixels.
 
-    It is large enough that neither training nor testing enlarges an image again. It is 0 if images must keep
-    their full resolution, because a baseline op may cut patches from them before any crop of ours.
+    It is large enough that neither training's crops nor testing's enlarge an image again. It is 0 if images
+    must keep their full resolution, because an op may cut patches from them before any built-in crop.
     """
     pool = build_pool(settings)
     zoom = 1 / settings.test_crop
@@ -91,14 +98,18 @@ def shorter_side_for(side: int, settings: LabelledAugmentSettings) -> int:
 
 
 def _may_cut_patches(op: Op) -> bool:
-    """Return whether this is a baseline op that resizes, or that runs a user's code and so might."""
+    """Return whether an op might cut a patch from the full-size image, so that images must not be pre-shrunk.
+
+    Only a baseline op, one of the basic steps such as the crop and the flip, is suspected: if it resizes, or
+    if it runs a user's code and is not made of the built-in pixel operations.
+    """
     if op.category != BASELINE:
         return False
     return not isinstance(op, PrimitiveOp) or getattr(op, "new_size", None) is not None
 
 
 def _check_excluded_ops(settings: AugmentSettings) -> None:
-    """Refuse a name in `exclude_ops` that the recipe could not have drawn anyway."""
+    """Raise a `NoseError` for a name in `exclude_ops` that is no op which the run could have drawn anyway."""
     listed = settings.ops + settings.extra_ops
     excludable = {*listed, *settings.symmetries}
     # A recipe may leave out one of auto's ops, and still be compared under another schedule.
@@ -112,7 +123,7 @@ def _check_excluded_ops(settings: AugmentSettings) -> None:
 
 
 def _check_ops_in_stages(settings: AugmentSettings) -> None:
-    """Refuse a stage's unknown ops and wrong options. A misspelt name would quietly have no effect."""
+    """Refuse unknown ops and wrong options in any stage of training, where a typo would go unnoticed."""
     for stage in settings.stages():
         for name in (*stage.exclude_ops, *stage.extra_ops, *dict(stage.magnitudes)):
             find_op(name)
@@ -121,7 +132,11 @@ def _check_ops_in_stages(settings: AugmentSettings) -> None:
 
 
 def _check_categories(settings: AugmentSettings) -> None:
-    """Refuse a stage's category that no op has, and an extra op whose category no stage has."""
+    """Refuse a mismatch between the ops' categories, such as "mix", and those that training stages draw from.
+
+    A stage may not name an unknown category, and an op that the user added may not have a custom category
+    that no stage names.
+    """
     known = {op.category for op in all_ops().values()} | settings.named_categories()
     unknown_categories = _categories_in_stages(settings) - known
     if unknown_categories:
@@ -138,22 +153,27 @@ def _check_categories(settings: AugmentSettings) -> None:
 
 
 def ops_with_unused_category(settings: AugmentSettings) -> list[Op]:
-    """Return the extra ops that have a custom category which no stage names."""
+    """Return the ops that the user added, but whose custom category no stage of training draws from."""
     extra_ops = [find_op(name) for name in settings.extra_ops if name not in settings.exclude_ops]
     return [op for op in extra_ops if op.category not in _accepted_categories(settings)]
 
 
 def _accepted_categories(settings: AugmentSettings) -> set[str]:
-    """Return the categories that an extra op may have: the standard ones, and those of the stages."""
+    """Return the categories that an op added by the user may have: the standard ones, and the stages'."""
     return {BASELINE, MIX, TRANSFORM} | _categories_in_stages(settings)
 
 
 def _categories_in_stages(settings: AugmentSettings) -> set[str]:
+    """Return every category of op, such as "mix", that some stage of the training schedule draws from."""
     return {category for stage in settings.stages() for category in stage.categories}
 
 
 def require_extra_ops_drawn(stages: Sequence[Stage], settings: AugmentSettings) -> None:
-    """Refuse a recipe's extra op that no stage draws, and a stage's extra op that this stage does not."""
+    """Raise a `NoseError` if an augmentation op that the user added would never be applied.
+
+    An op in `settings.extra_ops` must be drawn in at least one of these stages of training. One in a stage's
+    own `extra_ops` must be drawn in that stage.
+    """
     problems = []
     for op in settings.undrawn_extra_ops(stages):
         schedule = ", then ".join(str(stage) for stage in stages)
@@ -172,9 +192,12 @@ def require_extra_ops_drawn(stages: Sequence[Stage], settings: AugmentSettings) 
 
 
 def with_plugin_ops(recipe: Recipe, plugin_ops: Sequence[str], asked: Sequence[str] | None = None) -> Recipe:
-    """Return the recipe with the ops of `--plugin` files, and with those that are `asked` for by name.
+    """Return a copy of a run's settings with more augmentation ops added.
 
-    The recipe's `exclude_ops` still applies to a plugin's ops, but not to one that is asked for.
+    Args:
+        recipe: The run's settings.
+        plugin_ops: The names of the ops that `--plugin` files define. `exclude_ops` still applies to these.
+        asked: The names of ops that the user asked for, which are added even if `exclude_ops` had them.
     """
     excluded = recipe.augment.exclude_ops
     recipe = recipe.with_ops(plugin_ops)
@@ -183,9 +206,9 @@ def with_plugin_ops(recipe: Recipe, plugin_ops: Sequence[str], asked: Sequence[s
 
 
 def with_every_option(recipe: Recipe) -> Recipe:
-    """Return the recipe with each op's options written out, so that a stored copy needs no defaults.
+    """Return a run's settings with each op's options written out, so that a stored copy needs no defaults.
 
-    This also checks the pool, before any slow work begins.
+    This also checks the ops' names and options, before any slow work begins.
     """
     options_by_op = {}
     for op in build_pool(recipe.augment):

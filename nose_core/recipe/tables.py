@@ -56,26 +56,43 @@ class AugmentSettings(MigratableSettings):
     seed_bits: int | None = Field(default=None, ge=1, le=64)  # of a batch op's seeds, in place of 31
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
-        """Return the schedules that a user can choose by name, apart from `auto`."""
+        """Return the augmentation schedules that a user can choose by name, apart from `auto`.
+
+        A schedule is a series of stages, each a stretch of training with the ops that it draws. The only one
+        here, "baseline", draws just the basic ops, such as the crop and the flip. Subclasses add more.
+        """
         return {"baseline": (Stage(name="base", categories=(BASELINE,)),)}
 
     def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
-        """Return the stages that suit this run. A task that has measured no better gives the paper's."""
+        """Return the stages of augmentation for `schedule = "auto"`.
+
+        A task may override this to suit the `budget`: the run's epochs, dataset size and pretraining. By
+        default it is the schedule named "nose", which is the paper's, or "baseline" if the task has no such
+        one.
+        """
         named = self.named_schedules()
         return named.get("nose", named["baseline"])
 
     def extra_ops_for_auto(self, *names: str) -> tuple[str, ...]:
-        """Return these names as extra ops for a stage of `auto`, or none if the user has narrowed `ops`."""
+        """Return the names of ops that the automatic schedule would like to add, or none if it may not.
+
+        It may not if the user has narrowed `ops`, so that any of the default ops, `PAPER_OPS`, is missing.
+        """
         has_all_paper_ops = set(PAPER_OPS) <= set(self.ops)
         return names if has_all_paper_ops else ()
 
     def stages(
         self, epochs: float | None = None, *, pretrained: bool | None = None, findings: Findings | None = None
     ) -> tuple[Stage, ...]:
-        """Return the schedule's stages. The arguments matter only if it is `auto`.
+        """Return the augmentation schedule's stages: each a stretch of training, and the ops that it draws.
 
-        Without `epochs`, `auto` assumes a run of unlimited length. Without `findings`, it keeps to what is
-        safe on any data.
+        The arguments matter only if the schedule is `auto`.
+
+        Args:
+            epochs: The length of the run. By default it is unlimited.
+            pretrained: Whether the model starts from pretrained weights.
+            findings: The flips and magnitudes that the dataset was found to tolerate, and its size. By
+                default, only what is safe on any data is drawn.
         """
         if not isinstance(self.schedule, str):
             return self.schedule
@@ -92,7 +109,10 @@ class AugmentSettings(MigratableSettings):
         return self._enable_extra_ops(stages)
 
     def _enable_extra_ops(self, stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
-        """Make the first stage draw each extra op that no stage would, unless its category is custom."""
+        """Return the training stages, with the first made to draw each of the user's ops that none draws.
+
+        An op of a custom category, which none of the named schedules uses, stays undrawn.
+        """
         first = stages[0]
         for op in self.undrawn_extra_ops(stages):
             if op.category in self.named_categories():
@@ -101,11 +121,14 @@ class AugmentSettings(MigratableSettings):
 
     @property
     def looks_at_data(self) -> bool:
-        """True if the stages depend on an analysis of the training set."""
+        """Whether the training set must be analysed first, so that `auto` can choose safe flips and turns."""
         return self.schedule == AUTO and bool(self.symmetries)
 
     def user_set_ops(self) -> set[str]:
-        """Return the ops that the user has added, left out or reconfigured. `auto` leaves them alone."""
+        """Return the names of the ops that the user has added, left out or reconfigured.
+
+        The automatic schedule, which limits other ops to suit the data, leaves these alone.
+        """
         reconfigured = [op.name for op in find_known_ops(self.options) if self._changes_options_of(op)]
         return {*self.extra_ops, *self.left_out(), *reconfigured}
 
@@ -118,7 +141,7 @@ class AugmentSettings(MigratableSettings):
         return defaults.checked(table, f"augment.options.{op.name}") != defaults
 
     def named_categories(self) -> set[str]:
-        """Return every category that one of the named schedules uses."""
+        """Return every category of op, such as "mix", that a stage of any built-in schedule draws from."""
         categories: set[str] = set()
         for schedule in self.named_schedules().values():
             for stage in schedule:
@@ -126,7 +149,7 @@ class AugmentSettings(MigratableSettings):
         return categories
 
     def undrawn_extra_ops(self, stages: Sequence[Stage]) -> list[Op]:
-        """Return the extra ops that none of these stages can draw."""
+        """Return the ops that the user added in `extra_ops`, but that none of these stages can draw."""
         names = [name for name in self.extra_ops if name not in self.left_out()]
         return find_undrawn(find_known_ops(names), stages, mixes_batches=self.mixes_batches)
 
@@ -137,13 +160,17 @@ class AugmentSettings(MigratableSettings):
     @field_validator("schedule", mode="before")
     @classmethod
     def _validate_stages(cls, schedule: object) -> str | tuple[Stage, ...]:
-        """Validate stages apart from the union, which would also report a wrong stage as not being a name."""
+        """Parse the `schedule` setting, which is either a schedule's name or a list of training stages.
+
+        Left to the field's union type, pydantic would also report a wrong stage as not being a string.
+        """
         if isinstance(schedule, str):
             return schedule
         return _STAGES.validate_python(schedule)
 
     @model_validator(mode="after")
     def _check_schedule_name(self) -> Self:
+        """Refuse a `schedule` that is a name, but neither "auto" nor one of the task's named schedules."""
         names = [AUTO, *self.named_schedules()]
         if isinstance(self.schedule, str) and self.schedule not in names:
             raise unknown_name_error("schedule", self.schedule, names)
@@ -175,21 +202,27 @@ class LabelledAugmentSettings(AugmentSettings):
 
     @property
     def effective_fit(self) -> Fit:
-        """The fit that is in effect: `fit` if it is given, or else the one that `test_crop` implies."""
+        """How images are brought to the network's size: "whole" stretches them, and "crop" takes the centre.
+
+        This is `fit` if it is given, or else the one that `test_crop` implies.
+        """
         if self.fit is not None:
             return self.fit
         return "crop" if self.test_crop < 1 else "whole"
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
+        """Return the base class's augmentation schedules by name, plus "none", which draws no ops at all."""
         return super().named_schedules() | {"none": (Stage(name="none", categories=()),)}
 
     def user_set_ops(self) -> set[str]:
+        """Return the names of the ops that the user has decided on, with the mirror op if `flip` is true."""
         names = super().user_set_ops()
         if self.flip:
             names.add(MIRROR)
         return names
 
     def left_out(self) -> tuple[str, ...]:
+        """Return the names of the ops turned off: `exclude_ops`, and the mirror if `flip` is false."""
         if self.flip is False:
             return (*self.exclude_ops, MIRROR)
         return self.exclude_ops
@@ -197,6 +230,7 @@ class LabelledAugmentSettings(AugmentSettings):
     @field_validator("std")
     @classmethod
     def _refuse_zero_std(cls, std: PerChannel | None) -> PerChannel | None:
+        """Refuse a standard deviation of 0 for any channel, since normalising divides by it."""
         if std is not None and 0 in std:
             raise ValueError("must be above 0")
         return std
@@ -271,11 +305,11 @@ class Recipe(Settings):
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        """The schedule's stages, for this run's length and model."""
+        """The stages of the augmentation schedule, for this run's length and any pretrained weights."""
         return self.augment.stages(self.train.epochs, pretrained=self.model.pretrained)
 
     def changed(self, overrides: Mapping[str, object]) -> Self:
-        """Return a copy with other values.
+        """Return a validated copy of these settings, with some values replaced.
 
         Args:
             overrides: The new values, by dotted key. A value of None changes nothing.
@@ -295,7 +329,7 @@ class Recipe(Settings):
         return self.checked(table, _OVERRIDES_SOURCE)
 
     def with_ops(self, extra: Sequence[str], excluded: Sequence[str] = ()) -> Self:
-        """Return a copy with more ops added or left out.
+        """Return a copy of these settings with more augmentation ops added or left out.
 
         Args:
             extra: Names to add to `augment.extra_ops`. The recipe no longer excludes these.
@@ -329,16 +363,23 @@ class Recipe(Settings):
         return self.changed({key: value for key, value in choices.items() if key in auto_keys})
 
     def auto_keys(self) -> list[str]:
-        """Return the dotted keys whose values are still "auto"."""
+        """Return the dotted keys, such as "augment.size", of the settings still left as "auto" to fill in."""
         return [key for key, value in flatten_sections(self.table()).items() if value == AUTO]
 
     def with_inferred_keys(self, keys: Collection[str]) -> Self:
-        """Return a copy which records that a run chose these keys' values, except any still "auto"."""
+        """Return a copy that marks these settings as chosen by a run from its data, and not by the user.
+
+        Args:
+            keys: Dotted keys, such as "augment.size", to add to `inferred`.
+
+        Returns:
+            The copy. A setting that is still "auto" is not marked.
+        """
         inferred = {*self.inferred, *keys} - set(self.auto_keys())
         return self.model_copy(update={"inferred": tuple(sorted(inferred))})
 
     def with_inferred_reset(self, among: Collection[str] | None = None) -> Self:
-        """Set the inferred keys back to "auto", so that they are inferred again for the data at hand.
+        """Set back to "auto" the settings that a run chose from its data, so that they are chosen afresh.
 
         Args:
             among: The dotted keys to consider. By default, all of them.
@@ -367,4 +408,5 @@ def _set_dotted_key(table: Table, key: str, value: object) -> None:
 
 
 def _drop_duplicates(names: Sequence[str]) -> list[str]:
+    """Return the names in their order, with only the first of any that repeat."""
     return list(dict.fromkeys(names))
