@@ -61,7 +61,15 @@ def label_faces(folder: Path, detector_name: str) -> LabelledFaces:
 
 
 def augment(faces: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
-    """Mirror half of the batches, and jitter each face's alignment and lighting. The faces come back grey."""
+    """Mirror half of the batches, and jitter each face's alignment and lighting.
+
+    Args:
+        faces: N×3×H×W uint8 RGB faces.
+        points: Their N×5×2 landmarks, as (x, y) in pixels.
+
+    Returns:
+        The faces in grey, as N×1×H×W floats from 0 to 255, and the landmarks, moved to match.
+    """
     if torch.rand(()) < 0.5:
         faces = faces.flip(3)
         points = points[:, MIRRORED_ORDER] * torch.tensor([-1, 1]) + torch.tensor([FACE_SIZE, 0])
@@ -84,7 +92,7 @@ def augment(faces: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def train(data: LabelledFaces) -> Landmarks:
-    """Train a new network on all but the held-out faces."""
+    """Train a new network to find a face's five landmarks and tell if it is a profile, holding some out."""
     network = Landmarks()
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
     scheduler = torch.optim.lr_scheduler.OneCycleLR(optimizer, max_lr=3e-3, total_steps=STEPS)
@@ -116,7 +124,13 @@ def log_held_out_metrics(network: Landmarks, data: LabelledFaces) -> None:
 
 
 def main(folder: str, detector_name: str, out: str) -> None:
-    """Label the faces, train the network, and save its weights in half precision."""
+    """Label the faces, train the network, and save its weights in half precision.
+
+    Args:
+        folder: The folder of aligned faces.
+        detector_name: The face detector whose landmarks are the labels.
+        out: The safetensors file to write.
+    """
     torch.manual_seed(0)
     data = label_faces(Path(folder), detector_name)
     network = train(data)

@@ -19,6 +19,7 @@ _COMMANDS_WITH_A_RECIPE = (training.run, compare.compare, catalogue.preview)
 
 
 def _show_version(*, requested: bool) -> None:
+    """Print the version and exit, if --version was given. Typer calls this while it parses the options."""
     if requested:
         print(version("nose-augment"))
         raise typer.Exit
@@ -29,6 +30,7 @@ _Version = Annotated[bool, typer.Option("--version", callback=_show_version, hel
 
 def _nose(*, version: _Version = False) -> None:
     """Strong data augmentation with no policy search, in stages from hard to easy."""
+    # This is the root command. It does nothing but give Typer the help text above and the --version option.
 
 
 def build_app() -> typer.Typer:

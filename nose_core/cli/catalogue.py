@@ -43,6 +43,7 @@ def preview(
     if data and out.exists() and out.resolve().is_relative_to(data.resolve()):
         raise NoseError(f"--out {out} would overwrite a file of the data; choose another")
     task = find_task(task_name)
+    # `option_values` holds the options that set a recipe's keys, such as --epochs. `build_app` adds them.
     overrides = options.recipe_overrides(task, option_values, assignments)
     plugin_ops = load_plugins(plugins or [])
     setup = RunSetup(task, recipe_name=recipe_name, overrides=overrides, data=data, plugin_ops=plugin_ops)
@@ -57,7 +58,7 @@ def preview(
         picture = op_sheet(job, augment, shown_op)
     else:
         job = setup.open_job(recipe)
-        job = job.keeping_to(job.look())
+        job = job.keeping_to(job.look())  # `auto` analyses the data, and chooses stages that suit it.
         augment = Augment(job.recipe, steps_per_epoch=job.train_size)
         picture = stage_sheet(job, augment)
     write_atomically(out, encode_image(picture, out.suffix.lower()))
@@ -87,7 +88,7 @@ def ops(
     problems: list[str] = []
     for op in listed_ops:
         if check:
-            faults = check_op(op)
+            faults = check_op(op)  # This tries the op, and lists the rules for ops that it breaks.
             problems.extend(f"op {op.name!r}: {fault}" for fault in faults)
             last_column = "FAILED" if faults else "ok"
         else:
@@ -98,7 +99,7 @@ def ops(
 
 
 def _describe_range(op: "Op") -> str:
-    """Return the range of the op's amount in words, such as "-30 to 30"."""
+    """Return the range of an op's amount, which is in its own units such as degrees, as in "-30 to 30"."""
     if op.limit is None:
         return "none"
     lowest = -op.limit if op.signed else 0

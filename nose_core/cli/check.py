@@ -30,7 +30,7 @@ def check(device: options.Device = "auto") -> None:
 
 
 def _print_environment(device: "torch.device") -> None:
-    """Print the versions of Python and the main packages, the device, and its back end."""
+    """Print the versions of Python and the main packages, the device, and its augmentation back end."""
     from ..backends.dispatch import back_end_on
 
     back_end = back_end_on(device)
@@ -42,7 +42,11 @@ def _print_environment(device: "torch.device") -> None:
 
 
 def _compare_with_reference(device: "torch.device") -> None:
-    """Run every comparison with the reference on the device, and raise one error that lists the failures."""
+    """Check that augmenting on the device gives the same pixels as the plain PyTorch code on the CPU.
+
+    Raises:
+        NoseError: If any comparison fails. The message lists them all.
+    """
     from ..pipeline.self_check import reference_comparisons
 
     comparisons = reference_comparisons(device)
@@ -62,6 +66,7 @@ def _compare_with_reference(device: "torch.device") -> None:
 
 
 def _installed_version(package: str) -> str:
+    """Return the package's version, or "not installed"."""
     try:
         return version(package)
     except PackageNotFoundError:
@@ -69,6 +74,7 @@ def _installed_version(package: str) -> str:
 
 
 def _describe_device(device: "torch.device") -> str:
+    """Describe the device in one line: a GPU's model and CUDA version, or a CPU's SIMD level and threads."""
     import torch
 
     if device.type == "cuda":

@@ -60,6 +60,7 @@ def compare(
         require_tensorboard()
     start = InitialWeights.open(source) if source else None
     task = choose_task(task_name, start)
+    # `option_values` holds the options that set a recipe's keys, such as --epochs. `build_app` adds them.
     overrides = options.recipe_overrides(task, option_values, assignments)
     setup = RunSetup(
         task,
@@ -83,7 +84,7 @@ def compare(
     from ..training.run import Run
 
     earlier_run = find_started_run(folder.path)
-    if earlier_run:
+    if earlier_run:  # The comparison is being resumed, so keep the settings that it inferred from the data.
         recipe = with_every_option(earlier_run.as_started(recipe))
     else:
         recipe = with_every_option(recipe)
@@ -124,7 +125,12 @@ def _parse_schedule_names(values: list[str] | None) -> list[str]:
 
 
 def _choose_schedules(names: list[str], recipe: "Recipe") -> dict[str, "Schedule"]:
-    """Return the schedules to compare, by name. Without names, they are the defaults that the task has."""
+    """Return the augmentation schedules to compare, by name.
+
+    Args:
+        names: The names given to --augment. If empty, the default ones that the task has are used.
+        recipe: The settings that the runs share. The name "recipe" stands for the schedule that it sets.
+    """
     if not names:
         available = {"auto", *recipe.augment.named_schedules()}
         names = [name for name in _DEFAULT_SCHEDULES if name in available]
@@ -134,9 +140,15 @@ def _choose_schedules(names: list[str], recipe: "Recipe") -> dict[str, "Schedule
 def _with_stages_of_all(
     recipe: "Recipe", schedules: Mapping[str, "Schedule"], overrides: Mapping[str, object]
 ) -> "Recipe":
-    """Return the recipe with the stages of every schedule, one after another.
+    """Return the recipe with the augmentation stages of every schedule, one after another.
 
-    The data is opened once with this recipe, so that the job checks whatever any of the runs will use.
+    Nothing trains with it. The data is opened once with it, and so is checked for all that any run will use.
+
+    Args:
+        recipe: The settings that the runs share.
+        schedules: The schedules to compare, by name.
+        overrides: The settings that the user changed, by dotted key. If they ask for flips, every schedule
+            but "none" must be able to flip.
     """
     from .run_setup import require_flip_drawn
 

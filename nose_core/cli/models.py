@@ -22,6 +22,7 @@ def predict(
     from ..run_folder.folder import RunFolder
 
     task = find_task(RunFolder(run).recipe().task)
+    # `option_values` holds every task's own options of this command. `build_app` adds them.
     task_options = options.given_options(task, task.predict_options(), option_values)
     task.predict(run, inputs, out, device, **task_options)
 

@@ -90,9 +90,13 @@ _NUMBER_WITH_UNIT = re.compile(r"(\d{1,9}(?:\.\d+)?)(s|m|h|d)(?:ec|in)?")  # als
 
 
 def given_options(task: Task, supported: Collection[str], values: Mapping[str, object]) -> dict[str, object]:
-    """Return the options that the user gave, by parameter name.
+    """Return the options that the user gave, by parameter name, and refuse any that the task lacks.
 
-    A command has the options of every task, so this refuses any that is not among the task's `supported`.
+    Args:
+        task: The chosen task, which the error names.
+        supported: The parameter names of the options that this task takes.
+        values: The value of every task's options, since one command has them all. An option that the user
+            did not give is None or [].
     """
     given = {name: value for name, value in values.items() if value not in (None, [])}
     for name in given:
@@ -104,7 +108,13 @@ def given_options(task: Task, supported: Collection[str], values: Mapping[str, o
 def recipe_overrides(
     task: Task, option_values: Mapping[str, object], assignments: Iterable[str] | None
 ) -> dict[str, object]:
-    """Return what the options and --set change in the recipe, by dotted key such as "train.epochs"."""
+    """Return the settings that the command line changes, by dotted key such as "train.epochs".
+
+    Args:
+        task: The chosen task, which may have options of its own.
+        option_values: The values of options such as --epochs, by parameter name.
+        assignments: The values of --set, each as KEY=VALUE.
+    """
     recipe_options = {**task.recipe_options(), **RECIPE_OPTIONS}
     overrides = {}
     for name, value in given_options(task, recipe_options, option_values).items():
@@ -115,7 +125,12 @@ def recipe_overrides(
 
 
 def table_overrides(assignments: Iterable[str] | None, table: str) -> dict[str, object]:
-    """Return the values of --set by dotted key, for a command that uses only one table of a recipe."""
+    """Return the values of --set by dotted key, for a command that uses only one section of a recipe.
+
+    Args:
+        assignments: The values of --set, each as KEY=VALUE.
+        table: The name of that section of the TOML file, such as "data". Any other key is refused.
+    """
     overrides = _dict_without_conflicts(_parse_assignment(assignment) for assignment in assignments or ())
     for key in overrides:
         if not key.startswith(f"{table}."):

@@ -32,7 +32,13 @@ _SEED_LIMIT = 2**63
 
 
 def choose_task(name: str | None, start: InitialWeights | None, resumed_path: Path | None = None) -> Task:
-    """Return the task that --task names, or else that of the run being started from or resumed."""
+    """Return the task that --task names, or else that of the run being started from or resumed.
+
+    Args:
+        name: The value of --task.
+        start: The weights of --from or --extend. They have a recipe if they come from a run.
+        resumed_path: The run folder that --resume continues.
+    """
     if name:
         return find_task(name)
     if start and start.recipe:
@@ -43,7 +49,10 @@ def choose_task(name: str | None, start: InitialWeights | None, resumed_path: Pa
 
 
 def require_flip_drawn(recipe: Recipe, overrides: Mapping[str, object]) -> None:
-    """Refuse --flip if no stage of the recipe can draw a flip."""
+    """Refuse --flip if no stage of the recipe would ever flip an image.
+
+    `overrides` are the settings that the command line changed, by dotted key.
+    """
     if overrides.get("augment.flip") is True and not any_stage_flips(recipe.stages):
         raise NoseError("--flip: it would never be drawn, as every stage leaves it out; add --augment auto")
 
@@ -74,9 +83,11 @@ class RunSetup:
     is_extension: bool = False
 
     def load_recipe(self, resumed: RunFolder | None = None) -> Recipe:
-        """Load the recipe that the options name or imply, and apply the overrides.
+        """Load the recipe that the options name or imply, and apply the command line's overrides.
 
-        Settings that the recipe marks as inferred will be inferred again, unless `resumed` has settled them.
+        Args:
+            resumed: The folder of the run being resumed, if any. Settings that are inferred from the data
+                then keep that run's values. Otherwise they go back to "auto", to be inferred again.
         """
         if self.start:
             recipe = self._read_fine_tuning_recipe(self.start)
@@ -89,7 +100,11 @@ class RunSetup:
         return recipe
 
     def for_extension(self) -> tuple[Self, Recipe]:
-        """Return the setup and the recipe that train the finished run of `start` for longer."""
+        """Return the setup and the recipe for --extend, which trains the finished run `self.start` further.
+
+        The new run has the earlier one's settings, with the next seed, and by default its data. Settings that
+        were inferred from the data go back to "auto", except for those of the network and its training.
+        """
         assert self.start
         earlier = RunFolder(self.start.path)
         setup = replace(self._with_data_of(earlier), is_extension=True)
@@ -102,7 +117,12 @@ class RunSetup:
         return setup, self.start.adapt_recipe(recipe, self.overrides)
 
     def for_resume(self, folder: RunFolder, *, is_timed: bool) -> tuple[Self, Recipe]:
-        """Return the setup and the recipe that continue the run in this folder."""
+        """Return the setup and the recipe that continue the run in this folder.
+
+        Args:
+            folder: The folder of a run that has started.
+            is_timed: True if --time was given.
+        """
         setup = self._with_data_of(folder)
         stored_recipe = folder.recipe()
         overrides = dict(self.overrides)
@@ -114,7 +134,10 @@ class RunSetup:
         return setup, stored_recipe.changed(overrides)
 
     def open_job(self, recipe: Recipe) -> Job:
-        """Open the data as a job, which records the files left out and the settings that were inferred."""
+        """Have the task open the data, and return the job: the task on that data, ready to train.
+
+        The job also records which files were left out, and which settings were inferred from the data.
+        """
         with recording_left_out() as left_out:
             task = self.task.starting_from(self.start.trained_on) if self.start else self.task
             job = task.open(recipe, self.data, self.val)
@@ -136,7 +159,10 @@ class RunSetup:
         return recipe
 
     def _read_fine_tuning_recipe(self, start: InitialWeights) -> Recipe:
-        """Read the recipe for --from. If nothing names the network, the task infers it from the weights."""
+        """Read the recipe for fine-tuning the weights of --from.
+
+        Unless --model or the weights' own run names the network, the task recognises it from the tensors.
+        """
         if not (self.recipe_name or self.data):
             raise NoseError("--from needs --data. To train a run for longer on its own data, use --extend")
         network_is_named = start.recipe is not None or "model.name" in self.overrides
@@ -145,7 +171,10 @@ class RunSetup:
         return self._read_recipe(name).changed(network_settings)
 
     def _with_earlier_stages(self, job: Job) -> Job:
-        """Give an extension the stages that `auto` chose for the earlier run, if the data is the same."""
+        """Return the job of an --extend run with the augmentation stages that the earlier run had.
+
+        The job comes back unchanged if the data differs, or if the user has changed the augmentation.
+        """
         assert self.start and self.start.recipe
         manifest = RunFolder(self.start.path).manifest()
         user_changed_augmentation = any(key.startswith("augment.") for key in self.overrides)

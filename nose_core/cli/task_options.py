@@ -24,6 +24,7 @@ def with_options(command: Command, options: Mapping[str, OptionType]) -> Command
 
     @wraps(command)
     def wrapper(**values: object) -> None:
+        """Call the command. This exists so that a new signature can be set without changing the command's."""
         command(**values)
 
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -33,9 +34,14 @@ def with_options(command: Command, options: Mapping[str, OptionType]) -> Command
 def merge_options(
     existing: Mapping[str, OptionType], new: Mapping[str, OptionType], commands: Iterable[Command]
 ) -> dict[str, OptionType]:
-    """Return the existing options together with a task's new ones, which are meant for these commands.
+    """Return the existing command-line options together with a task's new ones.
 
     Tasks may share an identical option, but none may take the name or the flag of a different one.
+
+    Args:
+        existing: The options so far, as Typer's `Annotated` types by parameter name.
+        new: The task's options, in the same form.
+        commands: The functions that will get the options, whose own parameters must not clash either.
     """
     taken = list(existing.items())
     for command in commands:
@@ -47,7 +53,10 @@ def merge_options(
 
 
 def _clashes(name: str, option: OptionType, taken: Iterable[tuple[str, OptionType]]) -> bool:
-    """Return whether a different option already has this one's parameter name or flag."""
+    """Return whether a different command-line option already has this one's parameter name or flag.
+
+    `taken` pairs each existing parameter's name with its option, which is a Typer `Annotated` type.
+    """
     flag = _flag_of(name, option)
     for other_name, other_option in taken:
         same_name_or_flag = other_name == name or _flag_of(other_name, other_option) == flag

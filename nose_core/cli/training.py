@@ -65,6 +65,7 @@ def run(
     start_path = extend or source
     start = InitialWeights.open(start_path) if start_path else None
     task = choose_task(task_name, start, resumed_path=out if resume else None)
+    # `option_values` holds the options that set a recipe's keys, such as --epochs. `build_app` adds them.
     overrides = options.recipe_overrides(task, option_values, assignments)
     if time_limit and "train.epochs" in overrides:
         raise NoseError("--time sets the number of epochs, so leave out --epochs")
@@ -99,7 +100,8 @@ def run(
     with join_world(device) as world:
         folder = world.from_first(folder)  # Processes that started apart may have chosen different folders.
         job = setup.open_job(recipe)
-        findings = world.from_first(job.look())  # Machines may round differently.
+        # The findings say which ops the data tolerates. Machines may round differently, so rank 0 decides.
+        findings = world.from_first(job.look())
         planned_run = Run(
             job=job,
             folder=folder,
@@ -133,14 +135,20 @@ def finish(run: Annotated[Path, Argument(help="The folder of a run that has not 
     if folder.finished:
         logger.info(f"{run} has already finished.")
         return
-    write_atomically(folder.finish_request_file, "")
+    write_atomically(folder.finish_request_file, "")  # The training loop watches for this file.
     logger.info(f"Asked {run} to finish early. If it is not running, {how_to_resume}.")
 
 
 def _prepare_new_run(
     setup: "RunSetup", add_ops: list[str] | None, *, is_extension: bool
 ) -> tuple["RunSetup", "Recipe"]:
-    """Return the setup and the full recipe of a new run, refusing ops and flips that no stage would draw."""
+    """Return the setup and the full recipe of a new run, refusing ops and flips that no stage would use.
+
+    Args:
+        setup: The command's options.
+        add_ops: The names of the augmentations that --add-op asks for.
+        is_extension: True for --extend, which trains a finished run further.
+    """
     from ..recipe.pool import require_extra_ops_drawn, with_every_option, with_plugin_ops
     from .run_setup import require_flip_drawn
 
@@ -157,7 +165,14 @@ def _prepare_new_run(
 def _prepare_resumed_run(
     setup: "RunSetup", folder: "RunFolder", add_ops: list[str] | None, *, is_timed: bool
 ) -> tuple["RunSetup", "Recipe"]:
-    """Return the setup and the full recipe that continue the run in this folder."""
+    """Return the setup and the full recipe that continue a run.
+
+    Args:
+        setup: The command's options.
+        folder: The folder of the run to continue.
+        add_ops: The names of the augmentations that --add-op asks for.
+        is_timed: True if --time was given.
+    """
     from ..recipe.pool import with_every_option, with_plugin_ops
 
     setup, recipe = setup.for_resume(folder, is_timed=is_timed)
@@ -183,7 +198,10 @@ def _fit_to_time(
 
 
 def _steps_that_fit(speed: Speed, limit: TimeLimit, world: "World") -> int:
-    """Return the number of training steps that there is time for, refusing a limit that allows none."""
+    """Return the number of training steps that there is time for, refusing a limit that allows none.
+
+    Every process in `world` gets the first one's number, since their clocks differ.
+    """
     steps = world.from_first(speed.steps_in(limit.seconds_left()))
     if steps < 1:
         missing_steps = 1 - steps

@@ -37,6 +37,7 @@ class Comparison:
     def __init__(
         self, template: Run, schedules: Mapping[str, Schedule], seed_count: int, world: World
     ) -> None:
+        """Plan a copy of the template run for each augmentation schedule and seed, in SCHEDULE/seed-N."""
         self.path = template.folder.path
         self.report_file = self.path / "comparison.html"
         self.results_file = self.path / "comparison.json"
@@ -52,7 +53,12 @@ class Comparison:
             self.runs_by_schedule[name] = runs
 
     def train(self, world: World, processes: int) -> None:
-        """Train the runs that have not finished, seed by seed, in this many processes at once."""
+        """Train the runs that have not finished: every schedule with the first seed, then with the next.
+
+        Args:
+            world: This process's device, and its peers under `torchrun`.
+            processes: How many runs to train at once. Above 1, each is in a child process.
+        """
         runs: list[Run] = []
         for runs_of_one_seed in zip(*self.runs_by_schedule.values(), strict=True):
             runs.extend(runs_of_one_seed)
@@ -84,7 +90,10 @@ class Comparison:
         return results
 
     def _collect_results(self) -> ComparisonResults:
-        """Read every run's summary. The reference schedule is `baseline`, or else the first one."""
+        """Read every run's summary.json, and return the content of comparison.json.
+
+        The tables compare each schedule with the reference, which is `baseline`, or else the first one.
+        """
         summaries = {}
         for name, runs in self.runs_by_schedule.items():
             summaries[name] = [run.folder.summary() for run in runs]
@@ -103,26 +112,38 @@ class Comparison:
 
 
 def find_started_run(comparison_path: Path, schedule: str = "*") -> RunFolder | None:
-    """Return the first run that has started in a comparison's folder, of one schedule or of any.
+    """Return the folder of the first run that has started in a comparison, or None if none has.
 
-    Later runs take their inferred settings from it, so that they read the data as it did, whichever release
-    it is from.
+    Later runs copy the settings that it inferred from the data, so that they read the data as it did, even
+    if an older release of nose trained it.
+
+    Args:
+        comparison_path: The comparison's folder, whose runs are in SCHEDULE/seed-N.
+        schedule: The name of the schedule whose runs to search. By default, all are searched.
     """
     manifests = sorted(comparison_path.glob(f"{schedule}/seed-*/run.json"))
     return RunFolder(manifests[0].parent) if manifests else None
 
 
 def _job_for_schedule(template: Run, name: str, schedule: Schedule, world: World) -> Job:
-    """Return a copy of the template's job that follows this schedule. The data is not opened again."""
+    """Return a copy of the template's job that follows one schedule. The data is not opened again.
+
+    Args:
+        template: The run that all of the comparison's runs copy. Its job is the task on the opened data.
+        name: The schedule's name, which is also that of its runs' folder.
+        schedule: The augmentation schedule, as a name or as stages.
+        world: The processes that train.
+    """
     job = template.job.changed({"augment.schedule": schedule})
     # An extra op that this schedule never draws is there for the other schedules.
     unused_ops = {op.name for op in ops_with_unused_category(job.recipe.augment)}
     used_ops = [op for op in job.recipe.augment.extra_ops if op not in unused_ops]
     job = job.changed({"augment.extra_ops": used_ops})
     earlier_run = find_started_run(template.folder.path, name)
-    if earlier_run:
+    if earlier_run:  # Keep what an earlier run of this schedule inferred from the data.
         job.recipe = earlier_run.as_started(job.recipe)
         job.findings = earlier_run.manifest().findings
+    # The findings say which ops the data tolerates. The `auto` schedule chooses its stages by them.
     findings = world.from_first(job.look())
     return job.keeping_to(findings)
 
@@ -139,7 +160,7 @@ def _refuse_changed_settings(runs: Sequence[Run], world: World) -> None:
 
 
 def _require_full_length(folder: RunFolder) -> None:
-    """Refuse a run whose end was moved, as `nose finish` does."""
+    """Refuse a run whose length was changed while it trained, as it is by `nose finish`."""
     if folder.turns():
         raise NoseError(
             f"{folder.path} did not run its full length, so it cannot be compared; "

@@ -55,7 +55,11 @@ class ComparisonResults(TypedDict):
 
 
 def summarise_schedules(summaries: Mapping[str, Sequence[RunSummary]]) -> dict[str, ScheduleResults]:
-    """Return each schedule's results, given the summaries of its runs in the order of their seeds."""
+    """Return each augmentation schedule's mean training time, and its statistics for each metric.
+
+    Args:
+        summaries: By schedule, the summary.json of each of its runs, in the order of their seeds.
+    """
     shared_metrics = _shared_metrics(summaries)
     return {
         schedule: ScheduleResults(
@@ -67,7 +71,10 @@ def summarise_schedules(summaries: Mapping[str, Sequence[RunSummary]]) -> dict[s
 
 
 def _shared_metrics(summaries: Mapping[str, Sequence[RunSummary]]) -> list[str]:
-    """Return the names of the metrics that every run has. A run from an earlier release may lack some."""
+    """Return the names of the metrics that every run has. A run from an earlier release may lack some.
+
+    `summaries` holds, by schedule, the summary.json of each of its runs.
+    """
     metrics_of_runs = [run["metrics"] for runs in summaries.values() for run in runs]
     return [name for name in metrics_of_runs[0] if all(name in metrics for metrics in metrics_of_runs)]
 
@@ -75,7 +82,10 @@ def _shared_metrics(summaries: Mapping[str, Sequence[RunSummary]]) -> list[str]:
 def _summarise_metric(
     summaries: Mapping[str, Sequence[RunSummary]], schedule: str, metric: str
 ) -> MetricResults:
-    """Return one schedule's statistics for a metric, and its difference from each other schedule."""
+    """Return one schedule's statistics for a metric, and its difference from each other schedule.
+
+    `summaries` holds, by schedule, the summary.json of each of its runs, in the order of their seeds.
+    """
     values = [run["metrics"][metric] for run in summaries[schedule]]
     differences = {}
     for other_schedule, other_runs in summaries.items():
@@ -90,6 +100,10 @@ def paired_t_test(values: Sequence[float], other_values: Sequence[float]) -> Pai
     """Run a paired t-test on two schedules' values of a metric, each given in the order of the seeds.
 
     Runs with the same seed share their initial weights and their order of samples, and so make a pair.
+
+    Returns:
+        The mean of `values` minus `other_values`, its standard error, and whether its confidence interval
+        includes 0. That last is None if there is one seed, or if the differences are all equal.
     """
     differences = [value - other for value, other in zip(values, other_values, strict=True)]
     count = len(differences)
@@ -112,7 +126,10 @@ def metric_names(results: ComparisonResults) -> list[str]:
 
 
 def metric_table(results: ComparisonResults, metric: str) -> list[list[str]]:
-    """Return a table of one metric: a header, then a row that compares each schedule with the reference."""
+    """Return a table of one metric, as rows of text: a header, and then a row for each schedule.
+
+    A row has the mean over the seeds, and its difference from the mean of the reference schedule.
+    """
     reference = results["reference"]
     rows = [["schedule", metric, "std", f"against {reference}", "standard error", "time of a run", ""]]
     for schedule, schedule_results in results["schedules"].items():
@@ -131,11 +148,12 @@ def metric_table(results: ComparisonResults, metric: str) -> list[list[str]]:
 
 
 def _format_number(value: float | None) -> str:
+    """Return the number to four decimals, or an empty cell for None."""
     return "" if value is None else f"{value:.4f}"
 
 
 def _verdict(test: PairedDifference) -> str:
-    """Return the outcome of a test in words."""
+    """Say in words whether a paired t-test found a schedule's metric higher or lower than another's."""
     if test["within_noise"] is None:
         return "too few seeds to say"
     if test["within_noise"]:

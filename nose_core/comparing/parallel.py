@@ -27,9 +27,11 @@ _EXIT_CODE_INTERRUPTED = 130
 
 
 def train_in_parallel(runs: Sequence[Run], processes: int, world: World) -> None:
-    """Train the runs in up to this many child processes at once.
+    """Train the runs in up to `processes` child processes at once, all on the device of `world`.
 
-    After a failure no more runs start, and those under way finish. A request to stop makes them all save.
+    Raises:
+        NoseError: If a run failed. No more start after that, but those under way finish.
+        Interrupted: If the user asked to stop, which makes each run under way save a checkpoint.
     """
     # Closing the write end asks the children to stop. On Windows, a signal would end them before they save.
     read_end, write_end = get_context("spawn").Pipe(duplex=False)
@@ -71,6 +73,7 @@ class _RunPool:
         stop_pipe: Connection,
         scratch: Path,
     ) -> None:
+        """Queue the runs, to be trained in at most `processes` child processes at once. None starts yet."""
         self.running: dict[BaseProcess, Run] = {}
         self.failed_paths: list[str] = []
         self._waiting = list(runs)
@@ -115,7 +118,15 @@ class _RunPool:
 def _train_in_child(
     run_file: Path, plugins: list[Path], device: str, threads: int, stop_pipe: Connection
 ) -> None:
-    """Train the run that is pickled in the file, printing nothing but errors."""
+    """Train one run in a child process, printing nothing but errors.
+
+    Args:
+        run_file: The file that holds the pickled `Run`. It is deleted once it is read.
+        plugins: The --plugin files, which define ops that the run may use.
+        device: The name of the device to train on.
+        threads: The number of CPU threads for PyTorch.
+        stop_pipe: The read end of a pipe. When the parent closes it, the run saves and stops.
+    """
     Thread(target=_stop_when_closed, args=[stop_pipe], daemon=True).start()
     load_plugins(plugins)
     run: Run = pickle.loads(run_file.read_bytes())

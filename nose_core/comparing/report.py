@@ -17,7 +17,13 @@ def render_comparison(
     histories: Mapping[str, Sequence[History]],
     stage_descriptions: Mapping[str, str],
 ) -> str:
-    """Return the report's HTML. The two mappings are by schedule; `histories` has one for each seed."""
+    """Return the HTML of a comparison's report.
+
+    Args:
+        results: The content of comparison.json.
+        histories: By schedule, each seed's history: its losses and metrics for each epoch.
+        stage_descriptions: By schedule, its augmentation stages in words.
+    """
     metrics = metric_names(results)
     return render(
         "comparison.html",
@@ -30,7 +36,10 @@ def render_comparison(
 
 
 def _plot_curves(histories: Mapping[str, Sequence[History]], metric: str) -> Figure:
-    """Plot each schedule's training loss and one metric by epoch, side by side."""
+    """Plot each schedule's training loss and one metric by epoch, side by side.
+
+    `histories` holds, by schedule, each seed's history: its losses and metrics for each epoch.
+    """
     figure = Figure(figsize=(12, 4.6), layout="constrained")
     loss_axes, metric_axes = figure.subplots(1, 2)
     for axes, key, title in ((loss_axes, "loss", "Training loss"), (metric_axes, metric, metric)):
@@ -44,7 +53,14 @@ def _plot_curves(histories: Mapping[str, Sequence[History]], metric: str) -> Fig
 
 
 def _plot_mean_and_range(axes: Axes, seed_histories: Sequence[History], key: str, label: str) -> None:
-    """Plot the mean of one value over the seeds, inside a band from its lowest to its highest."""
+    """Plot a loss or metric by epoch: its mean over the seeds, in a band from its lowest to its highest.
+
+    Args:
+        axes: The axes to draw on.
+        seed_histories: For each seed, a dict of losses and metrics for each epoch.
+        key: The name of the loss or metric in those dicts.
+        label: The curve's name in the legend.
+    """
     epochs = []
     values_by_epoch = []
     for records in zip(*seed_histories, strict=True):

@@ -16,7 +16,13 @@ _MAX_MARKED_POINTS = 40
 
 
 def plot_run_curves(history: History, metric_names: Sequence[str], timeline: Timeline) -> Figure:
-    """Plot a run's training losses and validation metrics side by side, with its stages marked."""
+    """Plot a run's training losses and validation metrics side by side, with its stages marked.
+
+    Args:
+        history: A dict of losses and metrics for each epoch.
+        metric_names: The keys of the metrics to plot.
+        timeline: The run's augmentation stages, with the epochs that each spans.
+    """
     loss_names = [name for name in history[0] if name.startswith("loss")]
     if len(loss_names) <= 2:  # These are the total and its only term, which are equal.
         loss_names = ["loss"]
@@ -38,7 +44,15 @@ def add_legend(axes: Axes) -> None:
 
 
 def _plot_panel(axes: Axes, title: str, history: History, names: Sequence[str], timeline: Timeline) -> None:
-    """Plot a curve for each of these values of the history."""
+    """Plot losses or metrics by epoch on one pair of axes.
+
+    Args:
+        axes: The axes to draw on.
+        title: The text above them.
+        history: A dict of losses and metrics for each epoch.
+        names: The keys in those dicts to plot, as a curve each.
+        timeline: The run's augmentation stages, with the epochs that each spans.
+    """
     _, _, total_epochs = timeline.spans()[-1]  # This is fractional if the last epoch was cut short.
     for name in names:
         records = [record for record in history if name in record]  # Not every epoch is tested.
@@ -53,7 +67,7 @@ def _plot_panel(axes: Axes, title: str, history: History, names: Sequence[str], 
 
 
 def _mark_stages(axes: Axes, timeline: Timeline) -> None:
-    """Draw a dashed line between stages, and write each stage's name above the axes."""
+    """Draw a dashed line between the run's augmentation stages, and write their names above the axes."""
     for stage, start, end in timeline.spans():
         if start > 0:
             axes.axvline(start, color="grey", linestyle="--", linewidth=1)

@@ -35,13 +35,13 @@ def write_evaluation(
 
 
 def write_left_out(folder: RunFolder, left_out: Sequence[LeftOut]) -> None:
-    """Write left-out.csv, if any files were left out."""
+    """Write left-out.csv, which lists each file of the data that was not used and why, if there are any."""
     if left_out:
         header = LeftOut._fields
         write_atomically(folder.left_out_file, as_csv([header, *left_out]))
 
 
 def write_results_table(folder: RunFolder, review: Review) -> None:
-    """Write results.csv, if the review has a table of results."""
+    """Write results.csv, which has a row for each test sample, if the model's review has such a table."""
     if review.results:
         write_atomically(folder.results_file, as_csv([review.results.header, *review.results.rows]))

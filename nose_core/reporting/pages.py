@@ -37,4 +37,5 @@ def _image_url(image: np.ndarray, longest_side: int | None = None) -> str:
 
 
 def _data_url(image_format: str, content: bytes) -> str:
+    """Return an encoded image as a data URL, for embedding in HTML. The format is "png" or "jpeg"."""
     return f"data:image/{image_format};base64,{base64.b64encode(content).decode()}"

@@ -23,7 +23,16 @@ _MAGNITUDES = (0.2, 0.4, 0.6, 0.8, 1.0)
 
 
 def stage_sheet(job: Job, augment: Augment, count: int = 6) -> np.ndarray:
-    """Draw the same training images as they are, and as each stage augments them."""
+    """Draw training images in one row as they are, and in another row for each stage of augmentation.
+
+    Args:
+        job: The task on its dataset, which supplies the images and their captions.
+        augment: The run's augmentation.
+        count: The number of images in a row.
+
+    Returns:
+        An H×W×3 uint8 RGB picture.
+    """
     indices = _choose_images(job, augment, count)
     images, targets = _as_batch([job.sample(index) for index in indices])
     captions = [job.caption(index).splitlines() for index in indices]
@@ -34,10 +43,24 @@ def stage_sheet(job: Job, augment: Augment, count: int = 6) -> np.ndarray:
 
 
 def op_sheet(job: Job, augment: Augment, op: Op, count: int = 3) -> np.ndarray:
-    """Draw one op at rising magnitudes, or with each of its choices, after the first baseline ops."""
+    """Draw a row for each of a few images, showing one op at rising magnitudes or in each of its variants.
+
+    The images first go through the baseline ops, such as a crop, that `augment` starts with, up to this op.
+
+    Args:
+        job: The task on its dataset, which supplies the images.
+        augment: The run's augmentation.
+        op: The augmentation to show.
+        count: The number of images.
+
+    Returns:
+        An H×W×3 uint8 RGB picture.
+    """
     indices = _choose_images(job, augment, 4 * count)
-    crops = list(takewhile(lambda other: other.category == BASELINE and other.name != op.name, augment.ops))
-    plans = PlanSampler(Stage(name="", categories=(BASELINE,)), crops).draw(augment.seed, 0, indices)
+    baseline_ops = list(
+        takewhile(lambda other: other.category == BASELINE and other.name != op.name, augment.ops)
+    )
+    plans = PlanSampler(Stage(name="", categories=(BASELINE,)), baseline_ops).draw(augment.seed, 0, indices)
     samples = dict(zip(indices, augment.each([job.sample(index) for index in indices], plans), strict=True))
     # An op that leaves some images alone, as the face ops do profiles, would look broken on those.
     shown = sorted(indices, key=lambda index: _leaves_alone(op, augment, samples[index], index))[:count]
@@ -55,11 +78,16 @@ def op_sheet(job: Job, augment: Augment, op: Op, count: int = 3) -> np.ndarray:
 
 
 def _choose_images(job: Job, augment: Augment, count: int) -> list[int]:
+    """Return the indices of up to `count` training images, chosen at random by the seed of `augment`."""
     return permutation(job.train_size, augment.seed, Stream.ORDER, 0)[:count].tolist()
 
 
 def _as_batch(samples: Sequence[Sample]) -> tuple[list[np.ndarray], list[dict[str, object]]]:
-    """Return the images, with their polygons; or, if none has any, with labels, so that mixing shows."""
+    """Return the samples' images, and a dict of targets for each, as a preview takes them.
+
+    The targets are the polygons and their don't-care flags. If no sample has a polygon, each gets a dummy
+    label instead, so that ops which mix labelled images, such as Mixup, still show.
+    """
     images = [sample.image for sample in samples]
     if any(len(sample.polygons) for sample in samples):
         return images, [{"polygons": sample.polygons, "ignore": sample.ignore} for sample in samples]
@@ -67,15 +95,27 @@ def _as_batch(samples: Sequence[Sample]) -> tuple[list[np.ndarray], list[dict[st
 
 
 def _leaves_alone(op: Op, augment: Augment, sample: Sample, seed: int) -> bool:
-    """Return whether the op changes nothing in this image, even at its highest magnitude."""
+    """Return whether the op leaves the sample's image as it is, even at its highest magnitude.
+
+    `seed` settles the op's random choices. An op that mixes a batch's images counts as changing them all.
+    """
     if isinstance(op, MixOp):
         return False
-    after = augment.apply(sample, Plan("", (Transform(op, 1, 1, seed),)))
+    after = augment.apply(sample, Plan("", (Transform(op, 1, 1, seed),)))  # The magnitude and sign are 1.
     return np.array_equal(after.image, sample.image)
 
 
 def _transforms_to_show(op: Op, row: int, seed: int) -> list[Transform]:
-    """Return a transform for each choice or magnitude. An op that has neither gets several seeds."""
+    """Return the transforms for one row of an op's preview. Each is the op with a magnitude, sign and seed.
+
+    There is one for each of the op's named variants, or else for each of several rising magnitudes. An op
+    that has neither variants nor a magnitude gets several seeds.
+
+    Args:
+        op: The augmentation to show.
+        row: The number of the row. Odd rows show the opposite direction, such as rotating the other way.
+        seed: The seed of the op's random choices.
+    """
     if op.choices:
         return [Transform(op, 1, 1, seed).choosing(choice) for choice in op.choices]
     sign = -1 if row % 2 else 1
@@ -85,8 +125,15 @@ def _transforms_to_show(op: Op, row: int, seed: int) -> list[Transform]:
 
 
 def _plans_of(transform: Transform, row: int, count: int) -> Plans:
-    """Return plans for `count` images that apply only this transform: to one row, or as their mixing."""
+    """Return a batch's plans, which say what happens to each image, with only this transform in them.
+
+    Args:
+        transform: An op with its magnitude, sign and seed. One that mixes images applies to the whole batch.
+        row: The index of the image that any other transform applies to. The rest stay as they are.
+        count: The number of images in the batch.
+    """
     if isinstance(transform.op, MixOp):
+        # Ids count from 1 in the table of transforms, since 0 means none.
         return replace(
             Plans.none(count), table=TransformTable([transform]), mix_id=1, mix_seed=transform.seed
         )

@@ -36,7 +36,14 @@ class Progress(BaseModel):
 def save_checkpoint(
     folder: RunFolder, model: nn.Module, moments: dict[str, Tensor], progress: Progress
 ) -> None:
-    """Write the weights, the optimiser's moments and the progress, and keep the checkpoint before."""
+    """Write the folder's checkpoint, and keep the one that it replaces as a fallback.
+
+    Args:
+        folder: The run's folder.
+        model: The model whose weights to save.
+        moments: The optimiser's state tensors, such as momentum, by name.
+        progress: The run's step, history and other counters, which are stored as JSON bytes in a tensor.
+    """
     optimizer_state = {_OPTIMIZER_PREFIX + name: tensor for name, tensor in moments.items()}
     tensors = move_to_cpu(model.state_dict(prefix=_MODEL_PREFIX) | optimizer_state)
     progress_json = json.dumps(dict(progress)).encode()
@@ -46,7 +53,7 @@ def save_checkpoint(
 
 
 def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Tensor], Progress]:
-    """Return the model's weights, the optimiser's moments, and the progress."""
+    """Verify a checkpoint, and return the model's weights, the optimiser's tensors and the run's progress."""
     tensors = read_tensors(path)
     stored_checksum = tensors.pop("checksum", None)
     if stored_checksum is None or stored_checksum.tolist() != _checksum(tensors):

@@ -54,7 +54,10 @@ class Manifest(Settings):
     has_record: bool = False  # of what it was trained on, so that a lost one is noticed
 
     def has_fingerprint(self, fingerprint: str) -> bool:
-        """Return whether the run's data has this fingerprint. Earlier formats kept only its first parts."""
+        """Return whether the run started on the data that has this fingerprint, a hash of its content.
+
+        A fingerprint is parts joined by "+". Older run folders stored only the first parts.
+        """
         return fingerprint == self.data_fingerprint or fingerprint.startswith(f"{self.data_fingerprint}+")
 
 
@@ -72,6 +75,7 @@ class RunFolder:
     """The files of one training run, which need not have started."""
 
     def __init__(self, path: Path) -> None:
+        """Name the files that a training run keeps in the folder at `path`. Nothing is read or created."""
         self.path = path
         self.tensorboard_folder = path / "tensorboard"
         self._files: list[Path] = []
@@ -109,18 +113,25 @@ class RunFolder:
 
     @property
     def started(self) -> bool:
+        """True if a run has begun here, and so has written run.json."""
         return self.manifest_file.exists()
 
     @property
     def has_checkpoint(self) -> bool:
+        """True if the folder holds the latest checkpoint, or the one before it."""
         return self.checkpoint_file.exists() or self.previous_checkpoint_file.exists()
 
     @property
     def finished(self) -> bool:
+        """True if the run has ended, and so has written summary.json, its last file."""
         return self.summary_file.exists()
 
     def manifest(self) -> Manifest:
-        """Read run.json, and refuse one that is missing, damaged or of a newer format."""
+        """Read run.json, the record of the run's settings and data.
+
+        Raises:
+            NoseError: If it is missing, damaged, or from a newer version of nose.
+        """
         if not self.started:
             raise NoseError(f"{self.path} is not a run folder: it has no {self.manifest_file.name}")
         try:
@@ -133,11 +144,15 @@ class RunFolder:
         return Manifest.checked(table, str(self.manifest_file))
 
     def recipe(self) -> Recipe:
-        """Return the recipe that the run started with, migrated if it is of an earlier format."""
+        """Return the settings that the run started with, migrated if its folder is of an older format."""
         return self.as_started(recipe_from(self.manifest().recipe, str(self.manifest_file)))
 
     def as_started(self, recipe: Recipe) -> Recipe:
-        """Return a recipe with whatever it leaves open set as it was when this run began."""
+        """Return the recipe with the choices that this run made when it began, so that none is made again.
+
+        Settings that were inferred from the data take the values in run.json, and so do a schedule and a
+        flip that are still "auto". A folder of an older format also gets the settings that behave as it did.
+        """
         manifest = self.manifest()
         try:
             stored_values = flatten_sections(manifest.recipe)
@@ -155,7 +170,10 @@ class RunFolder:
             raise NoseError(f"{self.manifest_file}: damaged") from None
 
     def inferred_keys(self) -> list[str]:
-        """Return the dotted keys whose values the run chose for its own data."""
+        """Return the settings that the run inferred from its data, as dotted keys such as "data.classes".
+
+        Folders of formats 1 and 2 did not record those, so a fixed list stands in.
+        """
         manifest = self.manifest()
         if manifest.format_version > 2:
             return list(recipe_from(manifest.recipe, str(self.manifest_file)).inferred)
@@ -166,9 +184,10 @@ class RunFolder:
         return [key for key in keys if key in stored_values]
 
     def _began_with_auto(self, manifest: Manifest) -> bool:
-        """Return whether the run's schedule was `auto`.
+        """Return whether the run's augmentation schedule was `auto`, and not one that the user chose.
 
-        Its recipe.toml says so, unless that has the stages which `auto` found in the data.
+        The manifest, run.json, has only the resulting stages, so this looks for other signs: the schedule is
+        marked as inferred, the data was analysed for it (`findings`), or recipe.toml says "auto" or is lost.
         """
         if "augment.schedule" in manifest.recipe.get("inferred", ()):
             return True
@@ -177,11 +196,14 @@ class RunFolder:
         return load_recipe(self.recipe_file).augment.schedule == AUTO
 
     def own_record(self) -> TrainingRecord | None:
-        """Return what the run itself was trained on. A run of format 1 kept no record, nor do some tasks."""
+        """Return the hashes of the images that this run itself was trained on.
+
+        Return None if it stored none. Folders of format 1 have none, nor do the runs of some tasks.
+        """
         return _read_record_of_any_format(self.record_file)
 
     def earlier_record(self) -> TrainingRecord | None:
-        """Return what the runs that this one started from were trained on, if there were any."""
+        """Return the hashes of the images that the weights of --from were trained on; None if not stored."""
         return _read_record_of_any_format(self.earlier_record_file)
 
     def summary(self) -> JsonObject:
@@ -192,7 +214,11 @@ class RunFolder:
         return summary
 
     def history(self) -> list[JsonObject]:
-        """Read a finished run's record of each epoch, and refuse a file that lacks any."""
+        """Read a finished run's metrics.jsonl, and return a dict of losses and metrics for each epoch.
+
+        Raises:
+            NoseError: If the file lacks an epoch, or the last epoch lacks one of the run's final metrics.
+        """
         records = _parse_file(self.metrics_file, _parse_json_lines)
         summary = self.summary()
         epochs = summary["epochs"]
@@ -207,10 +233,20 @@ class RunFolder:
         )
 
     def write_history(self, records: list[JsonObject]) -> None:
+        """Write metrics.jsonl, with a line for each epoch's dict of losses and metrics."""
         write_atomically(self.metrics_file, "".join(json.dumps(record) + "\n" for record in records))
 
     def turns(self, planned_steps: float = math.inf) -> list[EndChange]:
-        """Return the changes that were made to the run's end, and refuse an impossible sequence."""
+        """Read turns.json: each time that --time or `nose finish` changed the run's length, in order.
+
+        A change says that after `step` steps, the run was set to stop after `end` steps.
+
+        Args:
+            planned_steps: The run's length before any change.
+
+        Raises:
+            NoseError: If the changes are out of order, or one comes after the run would have ended.
+        """
         if not self.turns_file.exists():
             return []
         turns = _parse_file(self.turns_file, TypeAdapter(list[EndChange]).validate_json)
@@ -224,6 +260,7 @@ class RunFolder:
         return turns
 
     def write_turns(self, turns: list[EndChange]) -> None:
+        """Write turns.json: each time that --time or `nose finish` changed the run's length, in order."""
         write_atomically(self.turns_file, json.dumps([turn._asdict() for turn in turns], indent=2) + "\n")
 
     def how_to_resume(self) -> str:
@@ -259,10 +296,10 @@ class RunFolder:
         """Lock the folder against other runs, check that it is new or holds this same run, and set it up.
 
         Args:
-            manifest: The manifest of the run that is starting.
+            manifest: The settings and data of the run that is starting, to save as run.json.
             editable: The recipe to save as recipe.toml, which users may edit for a new run.
-            own: What the run trains on, if its task keeps a record.
-            earlier: What the runs that it starts from were trained on, if there were any.
+            own: The hashes of the images that the run trains on, if its task keeps them.
+            earlier: The hashes of the images that the weights of --from were trained on, if it has any.
             resume: Continue a run that the folder already holds, instead of refusing.
         """
         self.path.mkdir(parents=True, exist_ok=True)
@@ -284,25 +321,31 @@ class RunFolder:
                 write_record(self.earlier_record_file, earlier)
             yield
 
-    def refuse_changes(self, now: Manifest) -> None:
-        """Refuse to resume with another recipe, other data, other first weights or other processes."""
+    def refuse_changes(self, requested: Manifest) -> None:
+        """Refuse to resume with other settings, data or initial weights, or another number of processes.
+
+        `requested` describes the run that is about to resume, and is compared with the folder's run.json.
+        """
         original = self.manifest()
-        changes = self._recipe_changes(now)
-        if not original.has_fingerprint(now.data_fingerprint):
+        changes = self._recipe_changes(requested)
+        if not original.has_fingerprint(requested.data_fingerprint):
             changes.append(
                 f"the images or labels differ from those it started on ({original.data or 'built in'}), "
                 "or a file that its recipe names does"
             )
-        if original.start_digest != now.start_digest:
+        if original.start_digest != requested.start_digest:
             changes.append(f"it began with other weights ({original.start or 'without --from'})")
-        if original.processes != now.processes:
-            changes.append(f"it started on {original.processes} process(es), not {now.processes}")
+        if original.processes != requested.processes:
+            changes.append(f"it started on {original.processes} process(es), not {requested.processes}")
         raise_problems([f"cannot resume {self.path}: {change}" for change in changes])
 
-    def _recipe_changes(self, now: Manifest) -> list[str]:
-        """Describe how the recipe to resume with, or else recipe.toml, differs from the run's first one."""
+    def _recipe_changes(self, resuming: Manifest) -> list[str]:
+        """Return a sentence for each setting in `resuming` that differs from what the run started with.
+
+        If none does, return one for each setting that the user has since edited in the folder's recipe.toml.
+        """
         original = _comparable_table(self.recipe())
-        requested = _comparable_table(recipe_from(now.recipe, "this run"))
+        requested = _comparable_table(recipe_from(resuming.recipe, "this run"))
         changes = list(_describe_differences(original, requested))
         if changes or not self.recipe_file.exists():
             return changes
@@ -314,6 +357,10 @@ class RunFolder:
 
 
 def _read_record_of_any_format(file: Path) -> TrainingRecord | None:
+    """Read the hashes of a run's training images, or return None if it stored none.
+
+    If `file` is absent, try the `.digests` file beside it, which run folders of format 2 have instead.
+    """
     if file.exists():
         return read_record(file)
     format_2_file = file.with_suffix(".digests")
@@ -333,11 +380,15 @@ def _parse_file(file: Path, parse: Callable[[bytes], T]) -> T:
 
 
 def _parse_json_lines(content: bytes) -> list[JsonObject]:
+    """Parse the content of a JSON Lines file."""
     return [json.loads(line) for line in content.splitlines()]
 
 
 def _comparable_table(recipe: Recipe) -> JsonObject:
-    """Return a recipe's table with numbered stages, so that a difference is one key and not two lists."""
+    """Return a recipe's settings as nested dicts, for comparing with another's.
+
+    The augmentation stages are keyed by number, so that a difference is one key and not two whole lists.
+    """
     table = recipe.table()
     del table["inferred"]  # where a value came from makes no difference to the run
     stages = {str(number): stage.table() for number, stage in enumerate(recipe.stages, start=1)}

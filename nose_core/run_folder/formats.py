@@ -46,12 +46,15 @@ _BEHAVIOUR_OF_FORMAT_1 = {"augment.seed_bits": 64, "data.balance_folds": False, 
 
 
 def as_in_format_1(recipe: R, stored: JsonObject, fingerprint: str) -> R:
-    """Fill in what a recipe leaves open as a run of format 1 had it.
+    """Return the recipe with the settings that reproduce a run whose folder is of format 1, the oldest.
+
+    Settings that are still "auto" take the values that applied then, and the stages and the ops' options
+    are set to behave as they did.
 
     Args:
         recipe: The run's own recipe, or one that is given to resume it.
-        stored: The recipe's table in the run's manifest.
-        fingerprint: The fingerprint of the run's data.
+        stored: The recipe as the run's run.json has it, in nested dicts.
+        fingerprint: The hash of the run's data, from run.json.
     """
     # A text run's fingerprint is two SHA-256 digests: the training split's, and the test split's or the same.
     train_digest = fingerprint[:_SHA256_HEX_LENGTH]
@@ -72,15 +75,23 @@ def as_in_format_1(recipe: R, stored: JsonObject, fingerprint: str) -> R:
 
 
 def as_in_format_2(recipe: R) -> R:
-    """Have the data read and split by the rules of format 2, which runs of format 1 follow too."""
+    """Return the recipe, set to read and split its data as runs with folders of formats 1 and 2 did."""
     if not _has_image_settings(recipe):
         return recipe
-    # Those rules read only first pages anyway, and a built-in recipe has asked for that since.
+    # Those runs always read a multi-page file's first page, so the newer setting for that is left unset.
     return recipe.changed({"data.as_in_format": 2, "data.first_page": AUTO})
 
 
 def under_todays_rules(recipe: R, format_version: int) -> R:
-    """Undo the part of the migration that would let data leak into, or be misread by, a new run."""
+    """Return an old run's recipe, set to read and split data as a new run does.
+
+    Opening an old run folder turns on the old behaviour, so that the run resumes exactly. A new run that
+    kept it could misread images, or let duplicates of training images into its metrics.
+
+    Args:
+        recipe: The old run's recipe, as its folder gives it.
+        format_version: The format of that folder.
+    """
     if not _has_image_settings(recipe):
         return recipe
     changes = {"data.as_in_format": AUTO}
@@ -90,7 +101,12 @@ def under_todays_rules(recipe: R, format_version: int) -> R:
 
 
 def stored_stages(stored: JsonObject, format_version: int) -> list[Stage]:
-    """Return the stages in a stored recipe's table, set to draw as they did in that format."""
+    """Return a run's augmentation stages, set to behave as they did when it was written.
+
+    Args:
+        stored: The recipe as the run's run.json has it, in nested dicts.
+        format_version: The format of the run's folder.
+    """
     stages = [Stage.checked(table, "the run's stages") for table in stored["augment"]["schedule"]]
     if format_version > 1:
         return stages
@@ -98,23 +114,35 @@ def stored_stages(stored: JsonObject, format_version: int) -> list[Stage]:
 
 
 def _has_image_settings(recipe: Recipe) -> bool:
+    """Return whether the recipe has a [data] section with settings for reading images."""
     return isinstance(getattr(recipe, "data", None), ImageSettings)
 
 
 def _with_mixing_of_format_1(stage: Stage) -> Stage:
-    """Return the stage with `mix_once` off if it can draw several mixing ops, as format 1 allowed."""
+    """Return the augmentation stage as it behaved in run folders of format 1.
+
+    Those could give an image several mixing ops, such as AugMix, which `mix_once` now prevents. So that is
+    turned off in a stage that has mixing ops and draws two or more ops for each image.
+    """
     can_mix_twice = MIX in stage.categories and stage.ops_per_image >= 2
     return stage.model_copy(update={"mix_once": not can_mix_twice})
 
 
 def _schedule_once_gave(recipe: Recipe, stages: list[Stage]) -> bool:
-    """Return whether the recipe's schedule gave these stages in format 1, though it may give others now."""
+    """Return whether an old run's stored `stages` are what the recipe's schedule meant in format 1.
+
+    The same schedule may give slightly different stages today, so the fields that changed are ignored.
+    """
     current = [_fields_unchanged_since_format_1(stage) for stage in recipe.stages]
     stored = [_fields_unchanged_since_format_1(stage) for stage in stages]
     return current == stored
 
 
 def _fields_unchanged_since_format_1(stage: Stage) -> JsonObject:
+    """Return a stage's fields as a dict, except those that schedules have set differently since format 1.
+
+    Those are `mix_once` and, for a published policy such as RandAugment, `ops_per_image`.
+    """
     changed_fields = {"mix_once"}
     if stage.policy != "random":
         changed_fields.add("ops_per_image")
@@ -122,7 +150,11 @@ def _fields_unchanged_since_format_1(stage: Stage) -> JsonObject:
 
 
 def _op_options_of_format_1(recipe: Recipe, stored_augment: JsonObject) -> dict[str, JsonObject]:
-    """Return each op's options as format 1 set them. Options that were added since have their defaults."""
+    """Return each augmentation op's options, by its name, as a run with a folder of format 1 had them.
+
+    The recipe's own options come first. Otherwise a few, such as `size`, take the value of the same name in
+    `stored_augment`, the [augment] section in the run's run.json, and the rest have their defaults.
+    """
     options_by_op = dict(recipe.augment.options)
     for op in find_known_ops((*recipe.augment.ops, *recipe.augment.extra_ops)):
         if not op.options:

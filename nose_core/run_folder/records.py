@@ -16,13 +16,21 @@ _FORMAT_2_ROW = np.dtype([("file", "<u8"), ("pixels", "<u8")])
 
 
 def write_record(file: Path, record: TrainingRecord) -> None:
-    """Write the numbers of images and of groups, and then their rows."""
+    """Write the hashes of what a run was trained on, as a binary file.
+
+    It holds the numbers of images and of groups (such as people), then each image's signature (its hashes,
+    for finding duplicates), and then each group's hash.
+    """
     counts = np.array([len(record.signatures), len(record.groups)], _COUNT)
     write_atomically(file, counts.tobytes() + record.signatures.tobytes() + record.groups.tobytes())
 
 
 def read_record(file: Path) -> TrainingRecord:
-    """Read what `write_record` wrote."""
+    """Read the hashes of what a run was trained on, from the binary file that `write_record` wrote.
+
+    It holds the numbers of images and of groups (such as people), then each image's signature (its hashes,
+    for finding duplicates), and then each group's hash.
+    """
     content = file.read_bytes()
     if len(content) < _HEADER_BYTES:
         raise NoseError(f"{file}: damaged")
@@ -36,7 +44,11 @@ def read_record(file: Path) -> TrainingRecord:
 
 
 def read_format_2_record(file: Path) -> TrainingRecord:
-    """Read a record of format 2, which has no perceptual hashes and no groups."""
+    """Read the hashes of a run's training images, as run folders of format 2 stored them.
+
+    Each image has a hash of its file and one of its pixels. Today's signatures also have a perceptual hash,
+    for finding near-duplicates, which is left as 0. That format had no groups, such as people.
+    """
     content = file.read_bytes()
     if len(content) % _FORMAT_2_ROW.itemsize:
         raise NoseError(f"{file}: damaged")

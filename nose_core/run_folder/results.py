@@ -46,7 +46,7 @@ def finished_weights(folder: RunFolder) -> dict[str, Tensor]:
 
 
 def repair(folder: RunFolder) -> None:
-    """Write again whatever a finished run has lost."""
+    """Restore a finished run's metrics.jsonl and weights from its last checkpoint, if lost or damaged."""
     repair_history(folder)
     _repair_weights(folder)
 
@@ -92,7 +92,7 @@ def _read_verified_weights(folder: RunFolder) -> dict[str, Tensor]:
 
 def _differ_from_last_checkpoint(weights: dict[str, Tensor], folder: RunFolder) -> bool:
     """Return whether the run has a readable last checkpoint, and that holds other weights than these."""
-    try:
+    try:  # the error that is passed is only a placeholder, since no failure is reported here
         original, _ = _recover_from_checkpoint(folder, NoseError())
     except NoseError:
         return False
@@ -102,7 +102,15 @@ def _differ_from_last_checkpoint(weights: dict[str, Tensor], folder: RunFolder) 
 
 
 def _recover_from_checkpoint(folder: RunFolder, fault: NoseError) -> tuple[dict[str, Tensor], Progress]:
-    """Return the weights and the progress after the last epoch. If they are lost too, report `fault`."""
+    """Return a finished run's final weights and its progress, with its history, from its last checkpoint.
+
+    Args:
+        folder: The run's folder.
+        fault: The error about the missing or damaged file that is being recovered.
+
+    Raises:
+        NoseError: If there is no sound checkpoint from the end of training. The message starts with `fault`.
+    """
     if folder.checkpoint_file.exists():
         try:
             weights, _, progress = read_checkpoint(folder.checkpoint_file)
@@ -114,7 +122,8 @@ def _recover_from_checkpoint(folder: RunFolder, fault: NoseError) -> tuple[dict[
 
 
 def _is_at_end_of_run(progress: Progress, folder: RunFolder) -> bool:
-    turns = folder.turns()
-    if turns:  # the end was moved
-        return progress.step == turns[-1].end
+    """Return whether the checkpoint that holds this progress was saved at the end of training."""
+    end_changes = folder.turns()
+    if end_changes:  # --time or `nose finish` changed the run's length
+        return progress.step == end_changes[-1].end
     return len(progress.history) == folder.recipe().train.epochs

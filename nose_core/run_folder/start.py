@@ -44,6 +44,7 @@ class InitialWeights:
 
     @classmethod
     def _open_run(cls, folder: RunFolder) -> Self:
+        """Read a finished run's weights, with its recipe, its class names and its training images' hashes."""
         recipe = folder.recipe()
         weights = finished_weights(folder)
         classes = folder.manifest().classes
@@ -61,9 +62,10 @@ class InitialWeights:
 
     @classmethod
     def of_resumed(cls, folder: RunFolder) -> Self | None:
-        """Return what a run that is being resumed started from, or None if it had no --from.
+        """Return the weights that the run in this folder began with, for resuming; None if it had no --from.
 
-        Once the run has a checkpoint, it no longer needs the weights themselves, so they are not read.
+        Once the run has a checkpoint, it no longer needs the tensors. The result then has only their path and
+        digest, the hashes of the images that they were trained on, and the resumed run's recipe.
         """
         manifest = folder.manifest()
         if not manifest.start:
@@ -71,15 +73,19 @@ class InitialWeights:
         if not (folder.has_checkpoint or folder.finished):
             return cls.open(manifest.start)
         earlier = folder.earlier_record()
-        if earlier is None:  # without it, other images would be held out
+        if earlier is None:  # the split into training and validation images depends on these hashes
             raise NoseError(f"{folder.earlier_record_file}: missing; pass --from again")
         return cls(manifest.start, manifest.start_digest, trained_on=earlier, recipe=folder.recipe())
 
     def adapt_recipe(self, recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
-        """Adapt a recipe to these weights, and then apply the user's overrides.
+        """Return the recipe of a new run, adapted to these weights and then to the user's overrides.
 
-        If the weights are a run's, the recipe takes that run's model. It takes the model's other settings
-        and its input too, where it leaves those open.
+        If the weights come from an earlier run, the recipe takes that run's network. Any of the network's
+        settings that are still "auto", including its input's size and normalisation, are copied too.
+
+        Args:
+            recipe: The new run's settings.
+            overrides: The settings that the command line changes, by dotted key.
         """
         if overrides.get("model.pretrained") is False:
             raise NoseError("--from starts from trained weights, so leave out --no-pretrained")
@@ -95,6 +101,7 @@ class InitialWeights:
 
 
 def _digest(weights: Weights) -> str:
+    """Return the SHA-256 of the tensors' bytes, in the order of their names, as hex."""
     digest = hashlib.sha256()
     for name in sorted(weights):
         digest.update(tensor_bytes(weights[name]))

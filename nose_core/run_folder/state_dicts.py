@@ -64,16 +64,21 @@ def _walk_entries(content: object, prefix: str, depth: int) -> Iterator[tuple[st
 
 
 def match_tensor_names(given: Weights, own: Weights) -> dict[str, str]:
-    """Map each name in `own` to that of the tensor in `given` with the same name and shape, if there is one.
+    """Map the name of each tensor in `own` to that of the tensor in `given` that can be loaded into it.
 
-    Either side may wrap the network in more names, such as `module.`. So names are compared without the
-    pair of prefixes that lets the most tensors match.
+    Tensors match by name and shape, and those with no match are left out. Either side may wrap the network
+    in more names, such as `module.`, so names are compared without the prefixes that let the most match.
+
+    Args:
+        given: The state dict that was read from a file.
+        own: The state dict of the network to load it into.
     """
     match_counts = _count_matches_by_prefixes(given, own)
     if not match_counts:
         return {}
 
     def rank(prefixes: tuple[str, str]) -> tuple[int, int]:
+        """Rank a (given prefix, own prefix) pair by how many tensors match once those are removed."""
         _, own_prefix = prefixes
         return match_counts[prefixes], -len(own_prefix)  # a tie goes to the shorter prefix
 
@@ -89,7 +94,10 @@ def match_tensor_names(given: Weights, own: Weights) -> dict[str, str]:
 
 
 def _count_matches_by_prefixes(given: Weights, own: Weights) -> Counter[tuple[str, str]]:
-    """Count, for each prefix in `given` and prefix in `own`, the tensors that match without them."""
+    """Count how many tensors of two state dicts match, by name and shape, once prefixes are removed.
+
+    The result's keys are pairs: a prefix of names in `given`, such as "module." or "", and one in `own`.
+    """
     own_prefixes = defaultdict(list)
     for name, tensor in own.items():
         for prefix, rest in _prefix_splits(name):

@@ -52,7 +52,10 @@ def distinct_images(inputs: Sequence[Path]) -> list[File]:
 def read_in_batches(
     files: Sequence[File], read: Callable[[File], T], size: int, problems: list[str]
 ) -> Iterator[dict[File, T]]:
-    """Read files in batches of up to `size`. An unreadable one is noted in `problems`, and skipped."""
+    """Yield batches of up to `size` files, each as a dict from a file to what `read` returns for it.
+
+    A file that cannot be read is skipped, and its error message is appended to `problems`.
+    """
     for start in track(range(0, len(files), size), "predicting"):
         batch = {}
         for file in files[start : start + size]:

@@ -12,13 +12,22 @@ from .folder import RunFolder
 
 
 def planner_for_scoring(run: Path, *, keep_copies: bool) -> SplitPlanner:
-    """Return the planner that keeps a run's training data out of `nose eval`."""
+    """Return the planner that keeps what a run was trained on out of the test set of `nose eval`.
+
+    Args:
+        run: The folder of the run that is being scored.
+        keep_copies: True to score everything, even duplicates of the run's training images.
+    """
     record = NO_RECORD if keep_copies else trained_on(RunFolder(run))
     return SplitPlanner(keep_copies=keep_copies, earlier=record, earlier_name=f"the run {run}")
 
 
 def trained_on(folder: RunFolder) -> TrainingRecord:
-    """Return what a run, and every run that it started from, was trained on."""
+    """Return the hashes of the images that a run, and every run that it started from, was trained on.
+
+    They keep those images out of later metrics. Folders of formats 1 and 2 stored too few hashes, or none,
+    so for those the data is read again, if it has not changed.
+    """
     own = folder.own_record()
     earlier = folder.earlier_record() or NO_RECORD
     manifest = folder.manifest()
@@ -36,7 +45,15 @@ def trained_on(folder: RunFolder) -> TrainingRecord:
 
 
 def _rebuild_record(folder: RunFolder, earlier: TrainingRecord) -> TrainingRecord | None:
-    """Make the record that an earlier format lacks from the run's data. Return None if that has changed."""
+    """Compute the hashes of an old run's training images, by opening its data again.
+
+    Args:
+        folder: A run folder of format 1 or 2, which did not store them all.
+        earlier: The hashes of what its initial weights were trained on, which affect how the data is split.
+
+    Returns:
+        The hashes, or None if the data has moved or changed since the run.
+    """
     manifest = folder.manifest()
     if not manifest.data:  # it was generated, or is a public dataset
         return folder.own_record() or NO_RECORD
@@ -57,6 +74,10 @@ def _rebuild_record(folder: RunFolder, earlier: TrainingRecord) -> TrainingRecor
 
 
 def _warn_of_incomplete_record(folder: RunFolder, record: TrainingRecord | None) -> None:
+    """Warn that not every duplicate of an old run's training images can be kept out of the metrics.
+
+    `record` is the exact hashes of those images that the run stored, or None if it stored none.
+    """
     detectable = "only identical copies of its training images" if record else "none of its training images"
     logger.info(
         f"warning: {folder.path} is from an earlier release, and its data has moved or changed, "

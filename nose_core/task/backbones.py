@@ -17,12 +17,12 @@ _HUB_PREFIX = "hf-hub:"
 _HUB_NAME = re.compile(r"(?:hf[-_]hub:)?(?P<owner>[\w.-]+)/(?P<model>[\w.@-]+)")
 
 
-def timm_config(name: str, ours: Iterable[str]) -> "PretrainedCfg":
+def timm_config(name: str, own_models: Iterable[str]) -> "PretrainedCfg":
     """Return what timm knows of a model's pretrained weights and its input.
 
     Args:
         name: The name of one of timm's models, or a repository on the Hugging Face Hub.
-        ours: The names of the task's own models, to suggest if `name` is unknown.
+        own_models: The names of the task's own models, to suggest if `name` is unknown.
 
     Raises:
         NoseError: If there is no such model.
@@ -33,7 +33,7 @@ def timm_config(name: str, ours: Iterable[str]) -> "PretrainedCfg":
     if name.startswith(_HUB_PREFIX):
         return _config_from_hub(name.removeprefix(_HUB_PREFIX))
     if not _is_built_into_timm(name):
-        raise unknown_name_error("model", name, [*ours, *timm.list_models()])
+        raise unknown_name_error("model", name, [*own_models, *timm.list_models()])
     try:
         return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
     except RuntimeError as error:  # The architecture is known, but the tag after the dot is not.
@@ -91,6 +91,7 @@ def _to_timm_name(name: str) -> str:
 
 
 def _is_built_into_timm(name: str) -> bool:
+    """Return whether timm has an architecture of this name, which may have a tag but no repository."""
     import timm
 
     is_plain_name = re.fullmatch(r"[\w.-]+", name) is not None
@@ -114,4 +115,5 @@ def _config_from_hub(repository: str) -> "PretrainedCfg":
 
 
 def _first_line(error: Exception) -> str:
+    """Return the first line of the error's message."""
     return str(error).strip().split("\n")[0]

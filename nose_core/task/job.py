@@ -72,21 +72,29 @@ class Job(ABC):
         """Return a training image, before augmentation."""
 
     def caption(self, index: int) -> str:
-        """Return what a preview writes under a training image."""
+        """Return the text that a preview writes under this training image. By default, none."""
         return ""
 
     def changed(self, overrides: Mapping[str, object]) -> Self:
-        """Return a copy on the same data, whose recipe has these dotted keys changed."""
+        """Return a copy on the same data, with new values for settings such as {"train.epochs": 10}."""
         job = copy(self)
         job.recipe = self.recipe.changed(overrides)
         return job
 
     def look(self) -> Findings | None:
-        """Find which ops the training set allows, if the recipe's schedule depends on that."""
+        """Analyse the training set for the `auto` schedule, and return which flips and magnitudes it allows.
+
+        Return None if the schedule needs no such analysis. That is the default.
+        """
         return None
 
     def keeping_to(self, findings: Findings | None) -> Self:
-        """Return a copy whose recipe has, in place of `auto`, the stages that these findings allow."""
+        """Return a copy of the job in which the `auto` schedule is replaced by stages that suit the data.
+
+        Args:
+            findings: The flips and magnitudes that the data allows, from `look`. With None, the job is
+                returned as it is.
+        """
         if not findings:
             return self
         recipe = self.recipe
@@ -100,9 +108,10 @@ class Job(ABC):
         return job
 
     def keep_on(self, device: torch.device) -> bool:
-        """Move the data to the device for the whole run if it is small, and return whether it is there.
+        """Move the training images to the device for the whole run, if they are small enough.
 
-        If it is, no workers are started.
+        Returns:
+            True if they are there, in which case the run starts no loader workers. By default, False.
         """
         return False
 
@@ -112,7 +121,8 @@ class Job(ABC):
 
         Args:
             indices: The training images to load.
-            plans: A plan for each. The method must use no other randomness, or runs will not resume exactly.
+            plans: The augmentations that were drawn for each image. The method must use no other
+                randomness, or runs will not resume exactly.
             augment: What applies them, with `each`, `apply` or `apply_batch`.
 
         Returns:
@@ -120,19 +130,39 @@ class Job(ABC):
         """
 
     def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
-        """Finish a batch for `losses`, in the training process. It may apply `order.plans` here instead."""
+        """Finish a batch in the training process, and return what `losses` takes. By default it is unchanged.
+
+        Args:
+            batch: The tensors that the method `batch` returned, now on the training device.
+            order: The batch's epoch, step and sample indices, and its plans: the augmentations that were
+                drawn for each image. A job may apply them here, instead of in `batch`.
+            augment: What applies the plans.
+        """
         return batch
 
     @abstractmethod
     def build_model(self, *, fresh: bool) -> nn.Module:
-        """Make the network. Unless `fresh`, stored weights will replace its own, so download none."""
+        """Build the network.
+
+        Args:
+            fresh: True if training starts from this network's own weights. If False, stored weights will
+                replace them, so do not download pretrained ones.
+        """
 
     def head(self, model: nn.Module) -> list[str]:
-        """Name the tensors that have a row for each class, so that `--from` can match those rows by name."""
+        """Return the state-dict keys of the tensors that have a row for each class, as a classifier's do.
+
+        `--from` matches those rows to the earlier network's by the names of their classes.
+        """
         return []
 
     def introduce(self, model: nn.Module, classes: Sequence[int]) -> None:  # noqa: B027
-        """Initialise the classes that are new to the weights of `--from`, better than at random."""
+        """Initialise the head for classes that the weights of `--from` lack. By default they stay random.
+
+        Args:
+            model: The network, with those weights loaded, in eval mode and on the training device.
+            classes: The indices of the new classes.
+        """
 
     def parameter_count(self, model: nn.Module) -> int:
         """Count the parameters of the network that is used after training."""
@@ -140,11 +170,14 @@ class Job(ABC):
 
     @abstractmethod
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Return the terms whose sum is minimised, by name."""
+        """Run the model on a batch, and return the scalar loss terms by name. Their sum is minimised."""
 
     @abstractmethod
     def test(self, model: nn.Module, indices: Sequence[int]) -> list[TestResult]:
-        """Return a small, picklable result for each of these validation samples."""
+        """Run the model on these validation samples, and return a small, picklable result for each.
+
+        A result is whatever `score` needs to compute the metrics, such as a predicted class.
+        """
 
     def test_everything(self, model: nn.Module) -> list[TestResult]:
         """Return the results of the whole validation set, in order."""
@@ -156,7 +189,7 @@ class Job(ABC):
 
     @abstractmethod
     def score(self, results: Sequence[TestResult]) -> dict[str, float]:
-        """Compute the metrics from every validation sample's result, in order."""
+        """Return the metrics by name, given what `test` returned for every validation sample, in order."""
 
     @abstractmethod
     def illustrate(self, model: nn.Module) -> Review | tuple[str, np.ndarray]:
@@ -166,4 +199,7 @@ class Job(ABC):
         """
 
     def after_epoch(self, model: nn.Module, epoch: int, folder: Path) -> None:  # noqa: B027
-        """Write any files of the job's own into the run folder. A resumed run may repeat the call."""
+        """Write any files of the job's own into the run folder, after each epoch. By default there are none.
+
+        `epoch` counts from 0. A resumed run may repeat the call for an epoch.
+        """

@@ -32,6 +32,7 @@ class LabelledJob(Job):
     soft_targets = True
 
     def __init__(self, train: LabelledImages) -> None:
+        """Keep the training set, and record its images' hashes, so that later metrics can leave them out."""
         self.train = train
         self.train_size = len(train)
         self.trained_on = train.samples().record()
@@ -39,12 +40,18 @@ class LabelledJob(Job):
         self._resident: Tensor | None = None  # all the images, if they are on the device
 
     def sample(self, index: int) -> Sample:
+        """Return the training image with this index, before augmentation."""
         return Sample.of(self.train.image(index))
 
     def caption(self, index: int) -> str:
+        """Return the name of a training image's class, which a preview writes under it."""
         return self.train.classes[self.train.labels[index]]
 
     def look(self) -> Findings | None:
+        """Try ops on a sample of the training images, and return which flips and magnitudes the data allows.
+
+        Only the `auto` schedule needs this. Return None if the recipe does not call for it.
+        """
         settings = self.recipe.augment
         if not isinstance(settings, LabelledAugmentSettings) or not settings.looks_at_data:
             return None
@@ -52,6 +59,10 @@ class LabelledJob(Job):
         return analyse_examples(reader.examples(self.recipe.train.epochs, settings.size), settings)
 
     def keep_on(self, device: torch.device) -> bool:
+        """Move the training images to a GPU for the whole run, if they are one small array in memory.
+
+        Return whether they are there.
+        """
         images = self.train.images
         is_small = isinstance(images, np.ndarray) and images.nbytes <= _MOST_BYTES_ON_A_DEVICE
         if is_small and device.type != "cpu":
@@ -59,19 +70,40 @@ class LabelledJob(Job):
         return self._resident is not None
 
     def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
-        """Return the labels, with the augmented "images", or else what `on_device` needs to augment them."""
+        """Load a batch, and augment it unless that is better done on the training device, by `on_device`.
+
+        Args:
+            indices: The training images to load.
+            plans: The augmentations that were drawn for each image.
+            augment: What applies them.
+
+        Returns:
+            The "labels", and one of: "images", which are augmented; "clean", which are not yet; or "rows",
+            the images' indices in the array that is kept on the device.
+        """
         labels = torch.from_numpy(self.train.labels[list(indices)])
         if self._resident is not None:
             return {"labels": labels, "rows": torch.from_numpy(self.train.rows[list(indices)])}
         images = self.train.load(indices)
-        if plans.batch_op_mask.any() and torch.is_tensor(
-            images
-        ):  # so that the op's network runs on the device
+        # A batch op takes a whole tensor of images and may run a network, so it is left for the device.
+        if plans.batch_op_mask.any() and torch.is_tensor(images):
             return {"labels": labels, "clean": images}
         return {"labels": labels, "images": augment_images(images, plans, augment, self.train, indices)}
 
     def on_device(self, batch: dict[str, Tensor], order: Order, augment: Augment) -> dict[str, Tensor]:
-        """Mix and normalise the images. Only now do they become floats, which are four times as large."""
+        """Augment the images if that is still to do, then mix them (as Mixup does) and normalise them.
+
+        Only now do they become floats, which are four times as large.
+
+        Args:
+            batch: The "labels", and one of: "images", which are augmented; "clean", which are not yet; or
+                "rows", the images' indices in the array that is kept on the device.
+            order: The batch's sample indices, and its plans: the augmentations drawn for each image.
+            augment: What applies the plans.
+
+        Returns:
+            The network's "inputs", and the "targets": soft labels, or class numbers without `soft_targets`.
+        """
         if "images" in batch:
             images = batch["images"]
         else:
@@ -80,6 +112,7 @@ class LabelledJob(Job):
                 if self._resident is None
                 else self._resident[batch["rows"]].permute(0, 3, 1, 2)
             )
+            # Where an epoch repeats a small dataset, the samples' numbers count on past its end.
             indices = [sample % self.train_size for sample in order.samples]
             images = augment_images(clean, order.plans, augment, self.train, indices)
         if self.soft_targets:
@@ -102,13 +135,22 @@ class _AsDataset:
         return len(self._train)
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
+        """Return an H×W×3 uint8 image and its class number."""
         return self._train.image(index), int(self.targets[index])
 
 
 def augment_images(
     images: Batch, plans: Plans, augment: Augment, source: LabelledImages, indices: Sequence[int]
 ) -> Tensor:
-    """Apply the plans to these images of `source`, and name the file if an op fails on one."""
+    """Augment a batch, and return it as N×3×H×W uint8. If an op fails on an image, name that image's file.
+
+    Args:
+        images: The batch, as one tensor or as a list of images of different sizes.
+        plans: The augmentations that were drawn for each image.
+        augment: What applies them.
+        source: The dataset that the images came from.
+        indices: Each image's index in `source`.
+    """
     try:
         return augment.apply_batch(images, plans, resize=True)
     except RowError as error:

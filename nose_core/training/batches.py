@@ -52,17 +52,24 @@ class Epochs:
         return self.cut_at or self.count * self.steps_each
 
     def ending_after(self, steps: int) -> "Epochs":
-        """Return the same epochs, for a run of this many steps."""
+        """Return a copy for a run of this many steps in all, whose last epoch may be cut short."""
         return replace(self, count=math.ceil(steps / self.steps_each), cut_at=steps)
 
     def steps_in(self, epoch: int) -> int:
-        """Count the steps of one epoch, of which the last may have fewer."""
+        """Return the number of steps in this epoch, counted from 0. The run's last epoch may be cut short."""
         return min(self.steps_each, self.steps - epoch * self.steps_each)
 
     def orders(
         self, augment: Augment, first_step: int = 0, rank: int = 0, processes: int = 1
     ) -> Iterator[Order]:
-        """Yield one process's samples and plans for each step of the run, from `first_step` on."""
+        """Yield an `Order` for each step: which samples this process trains on, and how to augment each.
+
+        Args:
+            augment: What draws each sample's random augmentations.
+            first_step: The step to start from, counted over the whole run.
+            rank: This process's number, from 0.
+            processes: The number of processes that share each batch.
+        """
         for epoch in range(first_step // self.steps_each, self.count):
             shuffled = permutation(self.samples, self.seed, Stream.ORDER, epoch)
             for step, samples in enumerate(np.array_split(shuffled, self.steps_each)):
@@ -81,15 +88,20 @@ class _JobData(BatchSource):
         return self.job.train_size
 
     def load_batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> JobBatch:
-        # A small dataset is repeated within an epoch, and each copy has its own plan.
+        """Have the job load these samples, and apply `plans`: the augmentations that were drawn for each."""
+        # A small dataset is repeated within an epoch, so the indices may count on past its end.
         return self.job.batch([index % len(self) for index in indices], plans, augment)
 
     def __reduce__(self) -> tuple[Callable[..., "_JobData"], tuple[list[Path], bytes]]:
-        """Have a spawned worker load the `--plugin` files first. It gets its dataset before any op."""
+        """Pickle the dataset so that a worker loads the `--plugin` files before it unpickles the job.
+
+        A worker receives its dataset first, so the plugins' ops exist by the time that anything needs them.
+        """
         return _unpickle_with_plugins, (loaded_plugins(), pickle.dumps(self.job))
 
 
 def _unpickle_with_plugins(plugins: list[Path], pickled_job: bytes) -> _JobData:
+    """Rebuild the dataset in a spawned worker, after running the `--plugin` files of users' ops."""
     load_plugins(plugins)
     return _JobData(pickle.loads(pickled_job))
 
@@ -97,10 +109,17 @@ def _unpickle_with_plugins(plugins: list[Path], pickled_job: bytes) -> _JobData:
 def load_batches(
     job: Job, augment: Augment, orders: Iterator[Order], workers: int, **options: Unpack[LoaderOptions]
 ) -> Batches:
-    """Yield each order with its batch, or with the error that ends the run.
+    """Yield each order with its loaded batch, or with the error that ends the run.
 
     It is one pass of a `Loader` over the whole run, so that workers start once and read ahead across epochs.
-    Close it to stop the workers, which ignore signals.
+    Close the generator to stop the workers, which ignore signals.
+
+    Args:
+        job: The task on its dataset, which loads and augments each batch.
+        augment: The run's augmentation.
+        orders: For each training step, its epoch, its number in the epoch, and its samples' indices.
+        workers: The number of worker processes, or 0 to load in this one.
+        **options: More arguments of PyTorch's `DataLoader`, such as `pin_memory`.
     """
     cv2.setNumThreads(0)  # before forking: a child cannot stop threads that it did not inherit
     orders, ahead = tee(orders)
@@ -112,7 +131,8 @@ def load_batches(
     with closing(batches), _naming_dead_workers() if workers else nullcontext():
         for number, order in enumerate(orders):
             try:
-                with _keeping_our_signals() if number == 0 else nullcontext():  # the first starts the workers
+                # Fetching the first batch starts the workers.
+                with _keeping_our_signals() if number == 0 else nullcontext():
                     batch = next(batches)
             except NoseError as error:  # the trainer raises it, in step with its other processes
                 yield order, error
@@ -122,10 +142,10 @@ def load_batches(
 
 @contextmanager
 def _keeping_our_signals() -> Iterator[None]:
-    """Undo the handler that PyTorch installs for dead workers.
+    """Restore the SIGCHLD handler after the block, in which a `DataLoader` starts its workers.
 
-    It raises wherever this process then is: in a save, or in reporting the first death. Without it, the
-    loader notices when it next waits for a batch.
+    PyTorch installs a handler that raises as soon as a worker dies, even in the middle of saving a checkpoint
+    or of reporting an earlier death. Without it, the loader notices when it next waits for a batch.
     """
     kinds = [signal.SIGCHLD] if hasattr(signal, "SIGCHLD") else []
     before = {kind: signal.getsignal(kind) for kind in kinds}
@@ -150,7 +170,8 @@ def _naming_dead_workers() -> Iterator[None]:
         ) from None
 
 
-def _start_worker(number: int) -> None:
+def _start_worker(worker_id: int) -> None:
+    """Set up a loader's worker process: turn off OpenCV's threads, and ignore Ctrl-C and SIGTERM."""
     cv2.setNumThreads(0)
     for kind in STOP_SIGNALS:  # they reach the whole process group, and the trainer must save first
         signal.signal(kind, signal.SIG_IGN)

@@ -19,6 +19,7 @@ class TimeLimit(NamedTuple):
     started_at: float  # By `time.monotonic`.
 
     def seconds_left(self) -> float:
+        """Return the seconds from now until the limit, which are negative once it has passed."""
         return self.started_at + self.seconds - time.monotonic()
 
 
@@ -48,6 +49,7 @@ class Deadline:
     """A time limit, and an estimate of the run's speed that is corrected as it trains."""
 
     def __init__(self, limit: TimeLimit, speed: Speed) -> None:
+        """Start from the speed measured before training. Recent (time, step) checks will correct that."""
         self._limit = limit
         self._speed = speed
         self._checks: deque[_ClockCheck] = deque(maxlen=round(_SPEED_WINDOW / _CHECK_INTERVAL))
@@ -57,9 +59,14 @@ class Deadline:
         self._limit = self._limit._replace(started_at=self._limit.started_at - seconds)
 
     def corrected_end(self, step: int, planned_end: int) -> int | None:
-        """Return the step at which the time will run out.
+        """Update the estimate of the speed, and return the step at which to end so as to meet the time limit.
 
-        Return None if that is near `planned_end`, or if the clock was checked only a moment ago.
+        Args:
+            step: The number of training steps taken so far.
+            planned_end: The step at which the run is now due to end.
+
+        Returns:
+            The new end. None if that is near `planned_end`, or if the clock was checked only a moment ago.
         """
         now = time.monotonic()
         if self._checks and now - self._checks[-1].time < _CHECK_INTERVAL * self._limit.seconds:

@@ -43,7 +43,11 @@ class World:
         return self.rank == 0
 
     def wrap(self, model: nn.Module) -> nn.Module:
-        """Return the model, wrapped in DDP if there are several processes. Do not keep the result."""
+        """Return the model, wrapped in DDP if there are several processes.
+
+        The wrapper is cached here. Keep no other reference to it, since it must be freed before the process
+        group is destroyed.
+        """
         if self.size == 1:
             return model
         if model not in self.wrappers:
@@ -80,7 +84,10 @@ class World:
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:
-        """Raise any process's `NoseError` in all of them, or the others would die of a broken connection."""
+        """Raise in every process a `NoseError` that any of them raises inside the block.
+
+        Otherwise one process would exit, and the others would die of a broken connection.
+        """
         try:
             yield
         except NoseError as error:
@@ -91,7 +98,7 @@ class World:
             raise NoseError(messages[0])
 
     def share_buffers(self, model: nn.Module) -> None:
-        """Give every process the first one's batch-norm statistics, which are the ones that get saved."""
+        """Copy the model's buffers, such as batch-norm statistics, from rank 0 to the other processes."""
         if self.size > 1:
             for buffer in model.buffers():
                 dist.broadcast(buffer, src=0)

@@ -20,21 +20,25 @@ class EndController:
     def __init__(
         self, schedule: AdjustableSchedule, folder: RunFolder, world: World, deadline: Deadline | None
     ) -> None:
+        """Keep the schedule whose length may change, the run's folder, its processes and any time limit."""
         self._schedule = schedule
         self._folder = folder
         self._world = world
         self._deadline = deadline
 
     def move_end_if_due(self, step: int) -> bool:
-        """Move the run's end if that is due before this step, and return whether it moved.
+        """Change the run's length if its time limit or `nose finish` calls for it. Return whether it did.
 
-        Every process must call this together. The first one decides for all.
+        Every process must call this together, before each training step. The first one decides for all.
+
+        Args:
+            step: The number of training steps taken so far.
         """
         world = self._world
-        proposed_turn = self._propose_change(step) if world.is_first else None
-        if not world.any(proposed_turn is not None):
+        proposed_change = self._propose_change(step) if world.is_first else None
+        if not world.any(proposed_change is not None):
             return False
-        change = world.from_first(proposed_turn)
+        change = world.from_first(proposed_change)
         assert change is not None
         self._schedule.move_end(change)
         with world.failing_together():
@@ -46,14 +50,16 @@ class EndController:
         return True
 
     def _propose_change(self, step: int) -> EndChange | None:
-        """Return the new end that `nose finish` or the deadline calls for, if there is one."""
+        """Return the change to the run's last step that `nose finish` or the time limit calls for, or None.
+
+        `step` is the number of training steps taken so far.
+        """
         schedule = self._schedule
         if schedule.finishing_early:
             return None
         if schedule.end_changes and step < schedule.end_changes[-1].step:
-            return (
-                None  # The run resumed from before its last stored change, and must first reach that again.
-            )
+            # The run resumed from before its last stored change, and must first reach that again.
+            return None
 
         early_end = step + max(round(_FINISH_SHARE * step), _MIN_FINISH_STEPS)
         if early_end < schedule.steps and self._folder.finish_request_file.exists():

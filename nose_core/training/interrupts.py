@@ -23,6 +23,7 @@ def stop_requests() -> Iterator[threading.Event]:
     ctrl_c_pressed = threading.Event()
 
     def request_stop(signal_number: int, frame: object) -> None:
+        """Handle a signal by setting the event that asks training to stop. A second Ctrl-C raises at once."""
         if signal_number == signal.SIGINT:
             if ctrl_c_pressed.is_set():
                 raise KeyboardInterrupt

@@ -40,11 +40,21 @@ class Trainer:
     """
 
     def __init__(self, recipe: Recipe, job: Job, model: nn.Module, folder: RunFolder, world: World) -> None:
+        """Plan the epochs and the augmentation, move the model to the device, and build its optimiser.
+
+        Args:
+            recipe: The run's settings.
+            job: The task on its dataset, which supplies the batches, the losses and the metrics.
+            model: The network to train.
+            folder: The run's folder, for its checkpoint and its metrics.
+            world: This process's device, and its peers under `torchrun`.
+        """
         self.recipe = recipe
         self.job = job
         self.folder = folder
         self.world = world
         self.epochs = _plan_epochs(recipe, job.train_size, world.size)
+        # Unless the recipe says how often to test, space the tests so that they take a small part of the run.
         testing_cost = _IMAGES_TRAINED_FOR_EACH_TESTED * job.test_size * job.test_passes
         self.test_every = recipe.train.test_every or max(1, round(testing_cost / self.epochs.samples))
         self.augment = Augment(recipe, steps_per_epoch=self.epochs.steps_each)
@@ -53,13 +63,22 @@ class Trainer:
         self.model = model.to(world.device, memory_format=memory_format(world.device))  # type: ignore[call-overload]
         self.optimizer = Optimizer(self.model, recipe.train, world.device)
         self.progress = Progress(threads=torch.get_num_threads())
-        self.last_results: list[TestResult] | None = None  # of the latest test
+        self.last_results: list[TestResult] | None = None  # for each validation sample, in the latest test
         self.board: TensorBoardLog | None = None
         self._bars = progress_bars()
         self._losses = LossBuffer(world)
 
     def fit(self, workers: int, checkpoint_every: float, deadline: Deadline | None) -> None:
-        """Train from the checkpoint, if there is one, to the end. Save at least every so many seconds."""
+        """Train from the checkpoint, if there is one, to the end of the run, testing after some epochs.
+
+        Args:
+            workers: The number of loader workers.
+            checkpoint_every: The seconds between checkpoints within an epoch. Each epoch also ends in one.
+            deadline: The time limit of --time, if any, to meet which the run is shortened or lengthened.
+
+        Raises:
+            Interrupted: If the user asked the run to stop. It has saved a checkpoint.
+        """
         self._resume()
         progress = self.progress
         controller = EndController(self.schedule, self.folder, self.world, deadline)
@@ -96,7 +115,11 @@ class Trainer:
                 self._finish_epoch(epoch, self._test(stop) if is_due else {})
 
     def batches(self, workers: int) -> Batches:
-        """Yield the batches from the current step on. If the end moves, those made ahead are dropped."""
+        """Yield the arguments of `train_step` for each step from the current one on, using this many workers.
+
+        If the run's length changes, loading starts again, as the batches that were read ahead may have been
+        augmented for the wrong stage.
+        """
         world = self.world
         if self.job.keep_on(world.device):
             logger.info(f"The training images stay on {world.device}, and are augmented there.")
@@ -112,7 +135,12 @@ class Trainer:
                         break
 
     def train_step(self, order: Order, batch: JobBatch | NoseError) -> None:
-        """Take one step of the optimiser; or, if any process's batch failed, stop them all."""
+        """Take one step of the optimiser; or, if any process failed to load its batch, raise in them all.
+
+        Args:
+            order: The batch's epoch, step and sample indices, and the augmentations drawn for each sample.
+            batch: The loaded tensors by name, or the error that loading them raised.
+        """
         progress = self.progress
         world = self.world
         [seed] = random_bits(self.recipe.seed, Stream.NETWORK, world.rank, progress.step)
@@ -129,19 +157,26 @@ class Trainer:
         self._losses.add(list(losses), terms, progress)
 
     def catch_up(self) -> None:
-        """Wait for the device to finish the steps so far."""
+        """Wait for the device to finish the steps so far, and add their losses to the epoch's sums."""
         self._losses.read(self.progress)
 
     def _learning_rate(self, step: int) -> float:
+        """Return the learning rate at this step, counted over the whole run.
+
+        If the run's length has changed, the rest of the planned curve is fitted into the steps that remain.
+        """
         return learning_rate(self.recipe.train, self.schedule.planned_step(step), self.schedule.planned_steps)
 
     def _follow_schedule(self) -> None:
-        """Lay the epochs and the stages out again, after the run's end has moved."""
+        """Update the number of epochs and the augmentation stages' lengths, once the run's end moves."""
         self.epochs = self.epochs.ending_after(self.schedule.steps)
         self.augment.timeline = self.schedule.timeline
 
     def _resume(self) -> None:
-        """Restore any changes to the run's end, and then the checkpoint, if there is one."""
+        """Load the weights, the optimiser and the progress from the checkpoint, if there is one.
+
+        First repeat any stored changes to the run's length, which --time and `nose finish` make.
+        """
         for change in self.folder.turns(self.schedule.steps):
             self.schedule.move_end(change)
             self._follow_schedule()
@@ -160,7 +195,11 @@ class Trainer:
         torch.set_num_threads(self.progress.threads)
 
     def _test(self, stop: Event) -> dict[str, float]:
-        """Return the validation metrics. Each process tests its share, so every sample counts once."""
+        """Test the model on the validation set, and return the metrics by name.
+
+        Each process tests its own share of the samples. If `stop` is set meanwhile, as it is by Ctrl-C, this
+        saves a checkpoint and raises `Interrupted`.
+        """
         job = self.job
         world = self.world
         world.share_buffers(self.model)
@@ -183,7 +222,10 @@ class Trainer:
         return job.score(self.last_results)
 
     def _finish_epoch(self, epoch: int, metrics: dict[str, float]) -> None:
-        """Add the epoch to the history, save a checkpoint, and log a line."""
+        """Add the epoch's mean losses and its metrics to the history, save a checkpoint, and log a line.
+
+        `epoch` counts from 0, and `metrics` is empty if the model was not tested after it.
+        """
         progress = self.progress
         require_finite("a validation metric", metrics.values(), progress.step)
         steps = self.epochs.steps_in(epoch)
@@ -215,19 +257,20 @@ class Trainer:
         logger.info(f"epoch {epoch + 1}/{self.epochs.count} ({stage})  {values}  {left} left")
 
     def _stop_if_asked(self, stop: Event) -> None:
+        """Save a checkpoint and raise `Interrupted` if `stop` is set in any process, as it is by Ctrl-C."""
         if self.world.any(stop.is_set()):
             self._save()
             raise Interrupted
 
     def _update_training_time(self) -> float:
-        """Bring the seconds of training up to date, over every resume, and return them."""
+        """Add the time since the last call to the run's total seconds of training, and return that total."""
         now = time.monotonic()
         self.progress.seconds += now - self._timed_until
         self._timed_until = now
         return self.progress.seconds
 
     def _save(self) -> None:
-        """Write the checkpoint, unless the weights have diverged."""
+        """Write the checkpoint, from the first process. Raise instead if any weight is NaN or infinite."""
         self.catch_up()
         sums = [weights.sum(dtype=torch.float32) for weights in self.model.state_dict().values()]
         require_finite("a weight", torch.stack(sums).tolist(), self.progress.step)
@@ -242,6 +285,7 @@ class Trainer:
         self._saved_at = time.monotonic()
 
     def _write_metrics(self) -> None:
+        """Write each epoch's losses and metrics to metrics.jsonl and any TensorBoard log, on rank 0."""
         if self.world.is_first:
             self.folder.write_history(self.progress.history)
             if self.board:
@@ -249,9 +293,16 @@ class Trainer:
 
 
 def _plan_epochs(recipe: Recipe, train_size: int, processes: int) -> Epochs:
-    """Divide the run into epochs and batches. A small dataset is repeated within each epoch."""
+    """Divide the run into epochs and batches. A small dataset is repeated within each epoch.
+
+    Args:
+        recipe: The run's settings.
+        train_size: The number of training images.
+        processes: The number of processes that share each batch.
+    """
     train = recipe.train
     samples = train_size * max(1, math.ceil(train.min_epoch_size / train_size))
+    # Batch norm needs two images in each process. A dataset too small for that must still give each one.
     smallest_batch = min(2 * processes, max(samples, processes))
     if min(train.batch_size, samples) < smallest_batch:
         raise NoseError(

@@ -22,12 +22,22 @@ class LossBuffer:
     """
 
     def __init__(self, world: World) -> None:
+        """Start an empty buffer of losses, which will be averaged over the processes in `world`."""
         self.latest = math.nan  # The total loss of the last step that was read.
         self._world = world
         self._unread_steps: list[tuple[list[str], Tensor]] = []  # Each step's names and terms.
 
     def add(self, names: list[str], terms: Tensor, progress: Progress) -> None:
-        """Record one step's loss terms, and advance `progress.step`."""
+        """Record one step's loss terms, and advance `progress.step`.
+
+        They are added to `progress.loss_sums` at once on a CPU. On a GPU, where reading waits for the device,
+        that happens on the first step and then only every so many steps.
+
+        Args:
+            names: The name of each term.
+            terms: A 1-D tensor of their values.
+            progress: The run's counters.
+        """
         self._unread_steps.append((names, terms.detach()))
         progress.step += 1
         is_first_step = math.isnan(self.latest)
@@ -35,7 +45,9 @@ class LossBuffer:
             self.read(progress)
 
     def read(self, progress: Progress) -> None:
-        """Add the unread terms, averaged over the processes, to `progress.loss_sums`.
+        """Add the buffered steps' loss terms, averaged over the processes, to `progress.loss_sums`.
+
+        This waits for the device, empties the buffer, and sets `latest` to the last step's total loss.
 
         Raises:
             NoseError: If a term is not finite.
@@ -56,7 +68,13 @@ class LossBuffer:
 
 
 def require_finite(what: str, values: Iterable[float], step: int) -> None:
-    """Raise an error that says training diverged if any value is NaN or infinite. `what` names the values."""
+    """Raise an error that says training diverged if any value is NaN or infinite.
+
+    Args:
+        what: What the message calls the values, such as "the loss".
+        values: The numbers to check.
+        step: The number of steps taken, for the message.
+    """
     if not all(math.isfinite(value) for value in values):
         raise NoseError(
             f"training diverged: {what} is not finite after {step} steps, so nothing more was saved. "

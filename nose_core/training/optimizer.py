@@ -13,9 +13,10 @@ _DROP_FACTOR = 0.1
 
 
 def learning_rate(settings: TrainSettings, step: float, steps: int) -> float:
-    """Return the learning rate at this step of a run of `steps`, whatever its stages.
+    """Return the learning rate at this step of a run that has `steps` in all.
 
     After a linear warm-up, it drops tenfold at each of `settings.drops`, or else follows one cosine to 0.
+    The warm-up and the drops are given as shares of the run.
     """
     warmup_steps = round(settings.warmup * steps)
     if step < warmup_steps:
@@ -39,7 +40,7 @@ class Optimizer:
         self._optimizer = _build_torch_optimizer(self._parameters, settings)
 
     def autocast(self) -> AbstractContextManager[None]:
-        """Return the context in which to run the forward pass."""
+        """Return the mixed-precision context in which to run the forward pass."""
         return mixed_precision(self.dtype, self._device)
 
     def step(self, loss: Tensor, learning_rate: float) -> None:
@@ -66,7 +67,12 @@ class Optimizer:
         return tensors, self._scaler.state_dict()
 
     def restore(self, tensors: dict[str, Tensor], scaler: dict[str, float]) -> None:
-        """Load what `state` returned."""
+        """Restore the optimiser from a checkpoint, given the two dicts that `state` returned.
+
+        Args:
+            tensors: The optimiser's tensors, keyed by a parameter's index and a name, as in "3.exp_avg".
+            scaler: The state dict of the gradient scaler, which is empty unless training is in float16.
+        """
         parameters = [parameter for group in self._optimizer.param_groups for parameter in group["params"]]
         state: dict[int, dict[str, Tensor]] = {}
         for key, tensor in tensors.items():

@@ -55,6 +55,7 @@ class _GroupedConvolutionsInFloat32(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, object] | None = None,
     ) -> object:
+        """Run a grouped `torch.conv2d` in float32 and cast its result back. Run any other call as it is."""
         has_groups = function is torch.conv2d and len(args) > _GROUPS_POSITION
         if not has_groups or args[_GROUPS_POSITION] == 1:
             return function(*args, **(kwargs or {}))

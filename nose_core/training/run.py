@@ -68,7 +68,10 @@ class Run:
 
     @property
     def recipe(self) -> Recipe:
-        """The job's recipe with its stages spelt out, so that no resume depends on a schedule's name."""
+        """The run's settings, with the augmentation schedule's name replaced by its list of stages.
+
+        A resumed run then keeps its stages, even if the name has come to mean others.
+        """
         given = self.job.recipe
         recipe = given.changed({"augment.schedule": given.stages})
         return recipe.with_inferred_keys([*given.inferred, *given.auto_keys()])
@@ -93,7 +96,10 @@ class Run:
         )
 
     def worker_count(self, world: World, concurrent_runs: int = 1) -> int:
-        """Return the number of loader workers for this process: as given, or else its share of the cores."""
+        """Return the number of loader workers for this process: --workers, or else its share of the cores.
+
+        `concurrent_runs` is the number of runs that are training on this machine at once.
+        """
         if self.workers is not None:
             return self.workers
         if world.device.type == "cpu":  # The network needs every core, and takes far longer than loading.
@@ -104,7 +110,7 @@ class Run:
         return max(1, min(_MAX_DEFAULT_WORKERS, spare_cores))
 
     def measure_speed(self, world: World, seconds: float) -> tuple[Speed, int]:
-        """Train a spare network for about this long, and return its speed and the steps in an epoch."""
+        """Train a throwaway network for about this long, and return its speed and the steps in an epoch."""
         if world.device.type == "cpu":
             keep_freed_memory()
         trainer = Trainer(self.recipe, self.job, self.job.build_model(fresh=False), self.folder, world)
@@ -148,7 +154,10 @@ class Run:
                 _write_results(trainer)
 
     def _initial_model(self, world: World) -> nn.Module:
-        """Build the model. A new run takes the weights of `start`; a resumed one loads its own later."""
+        """Build the model, and load the weights of --from if the run is new and has any.
+
+        A resumed run loads its checkpoint later.
+        """
         is_new_run = not (self.folder.has_checkpoint or self.folder.finished)
         torch.manual_seed(self.job.recipe.seed)
         model = self.job.build_model(fresh=is_new_run and not self.start)
@@ -234,7 +243,13 @@ def _write_results(trainer: Trainer) -> None:
 
 
 def _summarise_run(trainer: Trainer, manifest: Manifest, review: Review) -> dict[str, object]:
-    """Return the content of summary.json, except for the digest of the weights."""
+    """Return the content of summary.json, except for the digest of the weights.
+
+    Args:
+        trainer: The trainer, once it has finished.
+        manifest: The run's run.json, which has the path of any initial weights.
+        review: The task's account of the model's results, whose `figures` are more entries for the summary.
+    """
     job = trainer.job
     progress = trainer.progress
     return {

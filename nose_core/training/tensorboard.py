@@ -20,6 +20,7 @@ class TensorBoardLog:
     """A TensorBoard log of a run's losses, metrics and stages, by epoch."""
 
     def __init__(self, folder: Path, stage_names: Sequence[str]) -> None:
+        """Open a log in this folder. `stage_names` lists the run's augmentation stages, in order."""
         from torch.utils.tensorboard import SummaryWriter
 
         # A resumed run may repeat epochs, so it hides what was written and writes its whole history again.
@@ -28,7 +29,10 @@ class TensorBoardLog:
         self._epochs_written = 0
 
     def write_new_epochs(self, history: "History") -> None:
-        """Write the epochs of the history that have not been written yet."""
+        """Log the losses, metrics and augmentation stage of each epoch that has not been logged yet.
+
+        `history` has a dict of those for every finished epoch of the run.
+        """
         for epoch in range(self._epochs_written, len(history)):
             record = history[epoch]
             epochs_finished = epoch + 1
@@ -43,11 +47,12 @@ class TensorBoardLog:
         self._writer.flush()
 
     def close(self) -> None:
+        """Flush and close the event file."""
         self._writer.close()
 
 
 def _tag(name: str) -> str:
-    """Return the tag for a value of the history, which files it under "train" or "validation"."""
+    """Return the TensorBoard tag for a logged value, such as "train/loss" or "validation/accuracy"."""
     if name.startswith("loss") or name in ("learning_rate", "seconds"):
         return f"train/{name}"
     return f"validation/{name}"

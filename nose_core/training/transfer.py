@@ -17,18 +17,23 @@ _MAX_NAMES_LOGGED = 5
 
 
 def transfer_weights(start: InitialWeights, model: nn.Module, job: Job) -> list[int]:
-    """Copy the start's weights into the model, and return the indices of the classes that are new to them.
+    """Copy the weights of --from into the model, and return the indices of the classes that they lack.
 
-    The body's tensors are matched by name and shape, and the head's rows by the names of their classes.
+    The head is the tensors that have a row for each class, and its rows are matched by their classes' names.
+    The body is all the other tensors, which are matched by name and shape.
+
+    Args:
+        start: The weights to copy, with the names of their classes if those are known.
+        model: The new network, which is changed in place.
+        job: The task on its dataset, which names the head's tensors and the model's classes.
     """
     head_names = job.head(model)
     state = model.state_dict()
     body = {name: tensor for name, tensor in state.items() if name not in head_names}
     head = {name: state[name] for name in head_names}
 
-    source_names = match_tensor_names(
-        start.weights, body
-    )  # For each tensor of the model, its name in the start.
+    # This maps the name of each tensor of the body to its name in `start.weights`.
+    source_names = match_tensor_names(start.weights, body)
     parameter_names = [name for name, _ in model.named_parameters() if name in body]
     _require_enough_matches(start, parameter_names, source_names, job.recipe.model.name)
     _require_finite_weights(start, source_names.values())
@@ -54,7 +59,14 @@ def transfer_weights(start: InitialWeights, model: nn.Module, job: Job) -> list[
 def _require_enough_matches(
     start: InitialWeights, parameter_names: Sequence[str], matched_names: Collection[str], model_name: str
 ) -> None:
-    """Refuse weights that match so few of the model's parameters that they must be for another network."""
+    """Refuse weights that match so few of the model's parameters that they must be for another network.
+
+    Args:
+        start: The weights of --from.
+        parameter_names: The names of the model's parameters, except for those of its head.
+        matched_names: The names of the model's tensors for which those weights have a match.
+        model_name: The model's name, for the error.
+    """
     matched_count = len([name for name in parameter_names if name in matched_names])
     if matched_count < _MIN_MATCHED_SHARE * len(parameter_names):
         raise NoseError(
@@ -64,7 +76,7 @@ def _require_enough_matches(
 
 
 def _require_finite_weights(start: InitialWeights, names: Collection[str]) -> None:
-    """Refuse the start if any of these tensors holds a NaN or an infinity."""
+    """Refuse the weights of --from if any of their tensors with these names holds a NaN or an infinity."""
     not_finite = [name for name in names if not start.weights[name].isfinite().all()]
     if not_finite:
         raise NoseError(f"{start.path}: holds values that are not finite, in {join_first_few(not_finite)}")
@@ -73,9 +85,15 @@ def _require_finite_weights(start: InitialWeights, names: Collection[str]) -> No
 def _match_head_rows(
     start: InitialWeights, head: Mapping[str, Tensor], classes: Sequence[str]
 ) -> dict[int, int]:
-    """Map the index of each class that the start knows to its row in the start's head.
+    """Map the index of each of the model's classes to the row for that class in the initial weights' head.
 
-    The result is empty if the model has no head, or if the start's head has other tensors or shapes.
+    Args:
+        start: The weights of --from, with the names of their classes.
+        head: The model's tensors that have a row for each class, by name.
+        classes: The names of the model's classes. Those that the weights lack are left out of the result.
+
+    Returns:
+        The map. It is empty if the model has no head, or if the weights' head has other tensors or shapes.
     """
     if not head:
         return {}
@@ -89,7 +107,13 @@ def _match_head_rows(
 
 
 def _log_head(start: InitialWeights, classes: Sequence[str], source_rows: Mapping[int, int]) -> None:
-    """Log how many classes kept their row of the head, and which are new or were dropped."""
+    """Log how many classes kept their row of the classifier's head, and which are new or were dropped.
+
+    Args:
+        start: The weights of --from, with the names of their classes.
+        classes: The names of the new model's classes.
+        source_rows: By the index of each class that was kept, its row in the head of `start`.
+    """
     if not source_rows:
         logger.info("The head is fresh, as these weights have none of the classes by name.")
         return

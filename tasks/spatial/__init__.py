@@ -20,6 +20,7 @@ class LibraryTask(Task):
     """
 
     def recipe_type(self) -> type[Recipe]:
+        """Return the class of this task's settings: that of segmentation, detection or keypoints."""
         from .recipe import RECIPES
 
         return RECIPES[self.name]
@@ -29,7 +30,9 @@ class LibraryTask(Task):
         return [path for path in super().recipes() if path.stem == self.name]
 
     def default_recipe(self, *, has_data: bool) -> str:
+        """Return the name of the task's only recipe, which is the task's own name."""
         return self.name
 
     def open(self, recipe: Recipe, data: Path | None, val: Sequence[Path]) -> Job:
+        """Refuse to open data for training: this task is only for augmenting in the user's own loop."""
         raise NoseError(f'nose has no trainer for {self.name}; use Augment("{self.name}") in your own loop')

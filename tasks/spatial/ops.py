@@ -44,7 +44,18 @@ class OccludeOptions(Settings):
 
 
 def resize(params: Params, source: Size, options: JitterOptions) -> Crop:
-    """Bring the image to size as testing does."""
+    """Bring the image to size as testing does.
+
+    This stands in for `scale_jitter` in a stage that leaves that out.
+
+    Args:
+        params: The random draws for N images. Only their number is used.
+        source: The size of the input images.
+        options: The options of `scale_jitter`, which give the output's size and how to fit it.
+
+    Returns:
+        Each image's central window, and the size to resize it to.
+    """
     window = _test_time_window(source, options).round().astype(int)
     corner = (source.column() - window) // 2
     return _make_crop(corner, window, _output_size(source, options), count=len(params.seeds))
@@ -52,7 +63,16 @@ def resize(params: Params, source: Size, options: JitterOptions) -> Crop:
 
 @seeded_op(category=BASELINE, options=JitterOptions(), stand_in=resize)
 def scale_jitter(params: Params, source: Size, options: JitterOptions) -> Crop:
-    """Zoom in or out, stretch a little, and take a window anywhere."""
+    """Zoom in or out, stretch a little, and take a window anywhere.
+
+    Args:
+        params: The random seeds of N images.
+        source: The size of the input images.
+        options: The output's size, and the ranges of the zoom, the stretch and the shift.
+
+    Returns:
+        Each image's window, which may reach outside it, and the size to resize that to.
+    """
     zoom_draws, stretch_draws, x_draws, y_draws = params.uniform(4)
 
     min_zoom, max_zoom = sorted(options.scale)
@@ -63,6 +83,7 @@ def scale_jitter(params: Params, source: Size, options: JitterOptions) -> Crop:
 
     image_sides = source.column()
     slack = image_sides - window  # which is negative when zooming out
+    # The window's corner can lie anywhere in a range of this length, centred on the central position.
     travel = np.abs(slack) + 2 * options.shift * np.minimum(window, image_sides)
     offset = (np.stack([x_draws, y_draws]) - 0.5) * travel
     corner = (slack / 2 + offset).round().astype(int)
@@ -70,6 +91,7 @@ def scale_jitter(params: Params, source: Size, options: JitterOptions) -> Crop:
 
 
 def _output_size(source: Size, options: JitterOptions) -> Size:
+    """Return the size that the options ask for, or else `source`, the size of the input image."""
     if options.size is None:
         return source
     height, width = options.size
@@ -77,9 +99,10 @@ def _output_size(source: Size, options: JitterOptions) -> Size:
 
 
 def _test_time_window(source: Size, options: JitterOptions) -> np.ndarray:
-    """Return the width and height of the part of the image that testing shows.
+    """Return the width and height of the part of the image that a model sees at test time.
 
     That is all of it, or with the fit "crop", the largest window that has the output's aspect ratio.
+    The result is 2×1 floats, or 2×N if `source` holds the sizes of N images.
     """
     image_sides = source.column()
     if options.fit != "crop" or options.size is None:
@@ -90,14 +113,26 @@ def _test_time_window(source: Size, options: JitterOptions) -> np.ndarray:
 
 
 def _make_crop(corner: np.ndarray, window: np.ndarray, output_size: Size, count: int) -> Crop:
-    """Return the crops of `count` images, from their top left corners and their windows' sides."""
+    """Return the crops of `count` images, each of which is then resized to `output_size`.
+
+    `corner` is each crop's left and top, and `window` its width and height. Both are in pixels, as 2×count,
+    or as 2×1 if all the images have the same.
+    """
     left, top, width, height = np.broadcast_to(np.vstack([corner, window]), (4, count))
     return Crop(left, top, width, height, output_size)
 
 
 @mix_op(effect="tile")
 def mosaic(transform: Transform, size: Size) -> list[Mix]:
-    """Tile parts of four images of the batch, with their objects. An image's own part is the largest."""
+    """Tile parts of four images of the batch, with their objects. An image's own part is the largest.
+
+    Args:
+        transform: This use of the op, whose seed settles where the tiles meet and what they show.
+        size: The size of the images.
+
+    Returns:
+        The four tiles, largest first. Each is a box in the result, and the part of an image that fills it.
+    """
     rng = transform.rng()
     centre = rng.uniform(*_MOSAIC_CENTRE_RANGE, size=2) * size
     x, y = centre.round().astype(int).tolist()
@@ -108,13 +143,22 @@ def mosaic(transform: Transform, size: Size) -> list[Mix]:
         (x, y, size.width, size.height),
     ]
     tiles = [_paste_random_part(box, size, rng) for box in boxes]
-    # The first tile shows the image itself, and the others its partners.
+    # The first tile shows the image itself, and the rest show other images of the batch.
     return sorted(tiles, key=lambda tile: tile.share(size), reverse=True)
 
 
 @mix_op(options=OccludeOptions(), effect="hide")
 def occlude(transform: Transform, size: Size, options: OccludeOptions) -> Mix:
-    """Hide a part of each image behind a patch of another, which brings no targets."""
+    """Hide a part of each image behind a patch of another, which brings no targets.
+
+    Args:
+        transform: This use of the op, whose seed settles the patch's size and position.
+        size: The size of the images.
+        options: The largest share of each side that the patch covers.
+
+    Returns:
+        The box to cover, and the part of the other image that fills it.
+    """
     rng = transform.rng()
     shares = rng.uniform(options.side / 2, options.side, size=2)
     width, height = (shares * size).round().astype(int).tolist()
@@ -123,7 +167,11 @@ def occlude(transform: Transform, size: Size, options: OccludeOptions) -> Mix:
 
 
 def _paste_random_part(box: tuple[int, int, int, int], size: Size, rng: np.random.Generator) -> Mix:
-    """Return a `Mix` that fills the box with a part of the same size, from anywhere in another image."""
+    """Return a `Mix` that fills the box with a part of the same size, from anywhere in another image.
+
+    The box is left, top, right and bottom, in pixels, and `size` is that of both images. The result's `shift`
+    is the offset from the box to that part.
+    """
     left, top, right, bottom = box
     lowest_shift = [-left, -top]
     highest_shift = [size.width - right, size.height - bottom]

@@ -29,7 +29,14 @@ class SpatialAugment(LabelledAugmentSettings):
     resample: Resample = "bilinear"
 
     def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
-        """Return three stages: all ops, then only the baseline ops and mixing, then only flips."""
+        """Return the three augmentation stages of the `auto` schedule, from hard to easy.
+
+        The first has all the ops. The second has the baseline ones (scale jitter and flips) and the mixing of
+        images, and the last only flips. A stage's `share` is its percentage of the run.
+
+        Args:
+            budget: Facts about the run. Only its number of epochs matters here.
+        """
         is_short_run = budget.epochs < _SHORT_RUN_EPOCHS
         super_share, advanced_share, base_share = _SHORT_RUN_SHARES if is_short_run else _LONG_RUN_SHARES
         return (
