@@ -40,7 +40,14 @@ _MIN_PRETRAINED_CROP = 0.6
 
 
 def auto_stages(budget: Budget) -> tuple[Stage, ...]:
-    """Return a main stage, then in long runs a stage that only mixes, and last a clean stage."""
+    """Return the stages of the `auto` augmentation schedule, from strongest to mildest.
+
+    A main stage comes first, then in long runs a stage that only mixes images, and last one that hardly
+    augments. Each stage's share is its percentage of the run.
+
+    Args:
+        budget: The run's epochs, its number of training images, and whether its network is pretrained.
+    """
     strength = _interpolate_strength(budget.epochs)
     mixing_share = round(strength.mixing_stage_percent)
     clean_share = round(strength.clean_stage_percent)
@@ -55,7 +62,10 @@ def auto_stages(budget: Budget) -> tuple[Stage, ...]:
 
 
 def _interpolate_strength(epochs: float) -> _Strength:
-    """Interpolate between the rows of the table, linearly in the logarithm of the epochs."""
+    """Return how strongly to augment a run of this many epochs.
+
+    Each field is interpolated between the rows of `_STRENGTH_BY_EPOCHS`, linearly in log(epochs).
+    """
     table_log_epochs = np.log(list(_STRENGTH_BY_EPOCHS))
     values = []
     for column in zip(*_STRENGTH_BY_EPOCHS.values(), strict=True):
@@ -65,7 +75,13 @@ def _interpolate_strength(epochs: float) -> _Strength:
 
 
 def _main_stage(budget: Budget, strength: _Strength, share: int) -> Stage:
-    """Return the first stage, which draws random ops and, if the run is long enough, mixes."""
+    """Return the first stage of training, which draws random ops and, in a long enough run, mixes images.
+
+    Args:
+        budget: The run's epochs, its number of training images, and whether its network is pretrained.
+        strength: How strongly to augment a run of that length.
+        share: The percentage of the run that the stage lasts.
+    """
     name = _main_stage_name(budget.epochs)
     # These ops have no magnitude, so they are never mild.
     harsh_ops = ("auto_contrast", "invert", "equalize") if name == "light" else ("invert",)
@@ -94,6 +110,7 @@ def _main_stage(budget: Budget, strength: _Strength, share: int) -> Stage:
 
 
 def _main_stage_name(epochs: float) -> str:
+    """Return the first stage's name for logs and reports. A longer run augments more strongly."""
     if epochs < 20:
         return "light"
     if epochs < 80:
@@ -104,7 +121,13 @@ def _main_stage_name(epochs: float) -> str:
 
 
 def _mixing_stage(budget: Budget, strength: _Strength, share: int) -> Stage:
-    """Return the middle stage, which mixes but draws no other random op."""
+    """Return the middle stage, which adds only Mixup, CutMix and AugMix to the baseline crop and flip.
+
+    Args:
+        budget: The run's epochs, its number of training images, and whether its network is pretrained.
+        strength: How strongly to augment a run of that length.
+        share: The percentage of the run that the stage lasts.
+    """
     return Stage(
         name="advanced",
         share=share,
@@ -118,9 +141,10 @@ def _mixing_stage(budget: Budget, strength: _Strength, share: int) -> Stage:
 
 
 def _motion(budget: Budget, strength: _Strength) -> float:
-    """Return how far crops and warps may move an image, as a share of their usual reach.
+    """Return how far crops and warps may move an image, as a share (up to 1) of their usual range.
 
-    A new network needs many steps before it gains from images that move.
+    A new network needs many steps before it gains from images that move, so the share grows with the number
+    of images that the run sees. `budget.images` is the size of the training set, if that is known.
     """
     images_seen = budget.epochs * (budget.images or _ASSUMED_DATASET_SIZE)
     motion = (images_seen / _IMAGES_SEEN_FOR_FULL_MOTION) ** 2
@@ -128,7 +152,10 @@ def _motion(budget: Budget, strength: _Strength) -> float:
 
 
 def _crop_magnitudes(budget: Budget, strength: _Strength) -> dict[str, float]:
-    """Return a lower magnitude for the crop, by op name, or nothing if it may go its usual reach."""
+    """Return `{"crop": magnitude}` to weaken the random crop in a short run, or else an empty dict.
+
+    The magnitude is the share of its usual shift or zoom that the crop keeps.
+    """
     motion = _motion(budget, strength)
     if budget.pretrained:
         motion = max(motion, _MIN_PRETRAINED_CROP)
@@ -138,7 +165,10 @@ def _crop_magnitudes(budget: Budget, strength: _Strength) -> dict[str, float]:
 
 
 def _warp_magnitudes(budget: Budget, strength: _Strength) -> dict[str, float]:
-    """Return lower magnitudes for the warps, by op name, or nothing if they may use the stage's."""
+    """Return, by op name, lower magnitudes for the shears, translations and rotation of a short run.
+
+    The dict is empty if those ops may be as strong as the stage's other ops.
+    """
     motion = _motion(budget, strength)
     # A pretrained network has already had the steps that a new one needs.
     if budget.pretrained or motion >= 1:

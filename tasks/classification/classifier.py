@@ -161,6 +161,7 @@ class Classifier(nn.Module):
         """
 
         def load(index: int) -> Tensor:
+            """Read one of the dataset's images as a 1×3×H×W uint8 batch, at the network's input size."""
             return self.preprocess([dataset.image(index)])
 
         if isinstance(dataset.images, np.ndarray):  # They are in memory, and all of one size.

@@ -46,7 +46,7 @@ class _ImageStatistics(NamedTuple):
 def with_shorter_side(recipe: ClassificationRecipe) -> ClassificationRecipe:
     """Fill in `data.shorter_side`, which limits how far photographs are shrunk as they are read.
 
-    The image size may still depend on the photographs, so this allows for the largest that could be chosen.
+    The network's input size may not be chosen yet, so this allows for the largest that could be.
     """
     config = None if recipe.model.name == AUTO else published_config(recipe.model.name)
     side = max(recipe.augment.size) if recipe.augment.size else _native_side(config)
@@ -54,7 +54,10 @@ def with_shorter_side(recipe: ClassificationRecipe) -> ClassificationRecipe:
 
 
 def with_defaults_from(splits: Splits, recipe: ClassificationRecipe) -> ClassificationRecipe:
-    """Fill in the model, image size, normalisation and training settings that the recipe leaves open."""
+    """Return the recipe (the run's settings) with those left as "auto" chosen to suit the training images.
+
+    They include the model, the image size, the normalisation, the epochs and the learning rate.
+    """
     train = splits.train
     statistics = _measure_images(train)
     model_name = _choose_model(recipe, statistics.sizes)
@@ -108,7 +111,7 @@ def _measure_images(train: LabelledImages) -> _ImageStatistics:
 
 
 def _choose_model(recipe: ClassificationRecipe, sizes: np.ndarray) -> str:
-    """Return the model that the recipe names, or else one that suits the size of the images."""
+    """Return the model that the recipe names, or else one that suits these N×2 image heights and widths."""
     if recipe.model.name != AUTO:
         return recipe.model.name
     fit = recipe.augment.effective_fit
@@ -119,7 +122,13 @@ def _choose_model(recipe: ClassificationRecipe, sizes: np.ndarray) -> str:
 
 
 def _choose_size(sizes: np.ndarray, config: PretrainedCfg | None, fit: Fit) -> tuple[int, int]:
-    """Return the height and width to train at: the model's own if that is fixed, or else the images'."""
+    """Return the height and width to train at: the model's own if that is fixed, or else the images'.
+
+    Args:
+        sizes: The heights and widths of a sample of the training images, as N×2.
+        config: timm's description of the model, or None for a built-in one.
+        fit: How images are brought to size: "crop" cuts a part out, and "whole" resizes all of the image.
+    """
     if config is not None and config.fixed_input_size:
         _, height, width = config.input_size
         return height, width
@@ -132,7 +141,13 @@ def _native_side(config: PretrainedCfg | None) -> int:
 
 
 def _typical_size(sizes: np.ndarray, max_side: int, fit: Fit) -> tuple[int, int]:
-    """Return the images' typical height and width, scaled down to an area of at most `max_side`²."""
+    """Return the images' typical height and width, scaled down to an area of at most `max_side`².
+
+    Args:
+        sizes: The images' heights and widths, as N×2.
+        max_side: The side of a square with the largest area allowed, in pixels.
+        fit: How images are brought to size: "crop" cuts a part out, and "whole" resizes all of the image.
+    """
     shape = _typical_shape(sizes, fit)
     scale = min(1, max_side / math.sqrt(shape.prod()))
     height, width = (shape * scale).round().clip(min=_MIN_SIDE).astype(int).tolist()
@@ -140,7 +155,11 @@ def _typical_size(sizes: np.ndarray, max_side: int, fit: Fit) -> tuple[int, int]
 
 
 def _typical_shape(sizes: np.ndarray, fit: Fit) -> np.ndarray:
-    """Return one (height, width) that represents N×2 sizes. A crop of mixed shapes is square."""
+    """Return one (height, width) that represents N×2 image heights and widths.
+
+    It is their median if all have about one aspect ratio. Otherwise, if images will be cropped to size (`fit`
+    is "crop"), it is a square; if they will be resized whole, it has their median area.
+    """
     aspects = sizes[:, 0] / sizes[:, 1]
     if aspects.max() < _SAME_ASPECT_RATIO * aspects.min():
         return np.median(sizes, axis=0)
@@ -156,6 +175,7 @@ def _typical_shape(sizes: np.ndarray, fit: Fit) -> np.ndarray:
 
 
 def _choose_learning_rate(optimizer: str, config: PretrainedCfg | None, *, pretrained: bool) -> float:
+    """Return the default learning rate. `config` is timm's for the model, or None for a built-in one."""
     if optimizer == "sgd":
         return 0.01 if pretrained else 0.1
     if config is None:  # The model is built in.
@@ -167,12 +187,13 @@ def _choose_learning_rate(optimizer: str, config: PretrainedCfg | None, *, pretr
 
 
 def _is_imbalanced(labels: np.ndarray) -> bool:
+    """Return whether the largest class has at least `_IMBALANCE_RATIO` times the images of the smallest."""
     _, counts = np.unique(labels, return_counts=True)
     return bool(counts.max() >= _IMBALANCE_RATIO * counts.min())
 
 
 def _warn_if_blurred(recipe: ClassificationRecipe, size: tuple[int, int]) -> None:
-    """Warn if photographs are shrunk so far that crops of this size would have to enlarge them."""
+    """Warn if photographs are shrunk so far on reading that crops of this size would have to enlarge them."""
     side = recipe.data.shorter_side
     needed = shorter_side_for(min(size), recipe.augment)
     if side and side < needed:

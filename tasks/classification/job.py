@@ -26,6 +26,10 @@ class ClassificationJob(LabelledJob):
     recipe: ClassificationRecipe
 
     def __init__(self, recipe: ClassificationRecipe, splits: Splits) -> None:
+        """Set up training on these splits, with the settings in `recipe`.
+
+        The fingerprint is a hash of the data, by which a resumed run notices a change.
+        """
         super().__init__(splits.train)
         self.recipe = recipe
         self.description = splits.description
@@ -44,7 +48,7 @@ class ClassificationJob(LabelledJob):
             )
 
     def build_model(self, *, fresh: bool) -> nn.Module:
-        """Build the network. Pretrained weights are fetched only for a fresh one."""
+        """Build the network. Unless `fresh`, stored weights will replace its own, so none are downloaded."""
         return build_network(self.recipe, pretrained=fresh and bool(self.recipe.model.pretrained))
 
     def head(self, model: nn.Module) -> list[str]:
@@ -54,6 +58,7 @@ class ClassificationJob(LabelledJob):
         return [name for name in model.state_dict() if name.startswith(prefixes)]
 
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Return the cross-entropy, by name, for a batch of normalised "inputs" and soft "targets"."""
         logits = model(batch["inputs"])
         if self.recipe.train.balance:
             # Logit adjustment (Menon et al., 2021): as the class frequencies are added here, the network
@@ -62,12 +67,15 @@ class ClassificationJob(LabelledJob):
         return {"cross_entropy": F.cross_entropy(logits, batch["targets"])}
 
     def test(self, model: nn.Module, indices: Sequence[int]) -> list[Prediction]:
+        """Classify the test images with these indices, and return a prediction for each."""
         return Classifier(model, self.recipe).evaluate_batch(self.test_split, indices)
 
     def score(self, results: Sequence[Prediction]) -> dict[str, float]:
+        """Return the accuracy and the other metrics by name, given every test image's prediction in order."""
         return overall_metrics(self.test_split, results)
 
     def illustrate(self, model: nn.Module) -> Review:
+        """Return the report's mistakes, per-class metrics and confusion matrix, from the last test."""
         return build_review(self.test_split, self.test_results)
 
 

@@ -26,6 +26,13 @@ def predict(
     """Write each image's likeliest classes to a CSV file, and print the first few rows.
 
     Files that cannot be read are reported at the end, after the others have been classified.
+
+    Args:
+        run: The folder of a finished training run.
+        inputs: Image files, folders or zips.
+        out: The folder in which to write predictions.csv.
+        device: A PyTorch device, or "auto".
+        upright: Whether to apply EXIF rotations. None keeps the run's setting.
     """
     files = distinct_images(inputs)
     csv_path = out / "predictions.csv"
@@ -35,6 +42,7 @@ def predict(
     out.mkdir(parents=True, exist_ok=True)
 
     def load(file: File) -> torch.Tensor:
+        """Read an image file as a 1×3×H×W uint8 batch, at the classifier's input size."""
         return classifier.preprocess([read_image(file)])
 
     rows = []
@@ -52,6 +60,7 @@ def predict(
 
 
 def _csv_header(num_classes: int) -> list[str]:
+    """Return the titles of predictions.csv: the file, then a class and a probability for each top rank."""
     header = list(_PRINTED_COLUMNS)
     for rank in range(2, min(_TOP_K, num_classes) + 1):
         header += [f"class_{rank}", f"probability_{rank}"]

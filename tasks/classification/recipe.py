@@ -27,10 +27,10 @@ _ColumnTitle = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 
 def nominal_side(size: Sequence[int], fit: Fit | None) -> float:
-    """Return the side to compare with `SMALL_IMAGE_SIDE`.
+    """Return one side length for an image size, by which it counts as small (like CIFAR) or as a photograph.
 
-    A crop is measured by its longer side. A whole image is measured by its area, so that a thin strip
-    counts as small too.
+    If images are cropped to this size (`fit` is "crop"), it is the longer side. If they are resized whole, it
+    is the side of a square of the same area, so that a thin strip counts as small too.
     """
     if fit == "crop":
         return max(size)
@@ -50,14 +50,20 @@ class ClassificationAugment(LabelledAugmentSettings):
     autoaugment: Literal["cifar10", "svhn", "imagenet"] | None = None
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
-        """Return the schedules that every task has, and those of classification."""
+        """Return the augmentation schedules that `--augment` can name, each as its stages of training.
+
+        They are those that every task has, and those of classification.
+        """
         own = named_schedules(
             self.shares, cutout=self.cutout, autoaugment_dataset=self._autoaugment_dataset()
         )
         return super().named_schedules() | own
 
     def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
-        """Return stages that suit the length of the run, or the paper's if that length is unknown."""
+        """Return stages of augmentation that suit the run's length, which `budget` gives in epochs.
+
+        If that is unknown, and so infinite, they are the fixed stages of the schedule "nose".
+        """
         if math.isfinite(budget.epochs):
             return auto_stages(budget)
         return self.named_schedules()["nose"]
@@ -122,10 +128,11 @@ class ClassificationRecipe(Recipe):
     data: DataSettings = DataSettings()
 
     def changed(self, overrides: Mapping[str, object]) -> Self:
-        """Return a copy with these dotted keys changed.
+        """Return a copy of the settings with new values, given by dotted key such as "train.epochs".
 
-        If the image size grows, as when a run is extended at a larger one, `data.shorter_side` grows in
-        proportion, unless the overrides set it.
+        `data.shorter_side` limits how far photographs are shrunk as they are read. If the image size grows,
+        as when a run is extended at a larger one, that limit grows in proportion, unless the overrides set
+        it.
         """
         recipe = super().changed(overrides)
         shorter_side = self.data.shorter_side

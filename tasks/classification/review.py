@@ -16,7 +16,7 @@ _PICTURE_WIDTH = 180
 
 
 def build_review(test: LabelledImages, predictions: Sequence[Prediction]) -> Review:
-    """Return the report's sections, and the table for results.csv."""
+    """Return the report's sections on a classifier's test, and a table of every image for results.csv."""
     sections = (
         _mistakes_section(test, predictions),
         _per_class_section(test, predictions),
@@ -67,6 +67,7 @@ def _mistakes_section(test: LabelledImages, predictions: Sequence[Prediction]) -
 
 
 def _mistake_picture(test: LabelledImages, index: int, prediction: Prediction) -> Picture:
+    """Return a misclassified test image, captioned with its label, the prediction and its file's path."""
     relative_path = test.name(index).removeprefix(test.place).lstrip("/\\")
     caption = [
         f"labelled {test.classes[test.labels[index]]}",

@@ -19,10 +19,13 @@ _AUTOAUGMENT_POLICIES: dict[str, Policy] = {
 def named_schedules(
     shares: Sequence[float], *, cutout: bool, autoaugment_dataset: str
 ) -> dict[str, tuple[Stage, ...]]:
-    """Return the schedules by name.
+    """Return the augmentation schedules that `--augment` can name, each as its stages of training.
+
+    They are the schedule "nose" of the paper that this project implements, its baselines and its ablations.
+    The comments name the paper's tables.
 
     Args:
-        shares: The relative lengths of the paper's three stages.
+        shares: The relative lengths of the paper's three stages, from strongest to mildest.
         cutout: Use the baseline Cutout, in the schedules whose definition leaves that open.
         autoaugment_dataset: The dataset on which AutoAugment's policy was searched.
     """
@@ -63,7 +66,14 @@ def named_schedules(
 def _paper_stages(
     super_share: float, advanced_share: float, base_share: float, excluded: tuple[str, ...]
 ) -> tuple[Stage, ...]:
-    """Return the paper's three stages, leaving out any whose share is 0."""
+    """Return the three stages of the paper's augmentation schedule, leaving out any whose share is 0.
+
+    Args:
+        super_share: The relative length of the first stage, which draws random ops and mixes images.
+        advanced_share: That of the second, which only mixes, besides the baseline crop and flip.
+        base_share: That of the last, which has only the baseline ops.
+        excluded: The names of ops that no stage uses.
+    """
     stages = []
     if super_share:
         stages.append(
@@ -92,17 +102,23 @@ def _paper_stages(
 
 
 def _plain_stage(name: str, share: float, excluded: tuple[str, ...]) -> Stage:
-    """Return a stage with only the baseline ops, such as the crop and the flip."""
+    """Return a stage of training with only the baseline ops, such as the crop and the flip.
+
+    `share` is its length relative to other stages, and `excluded` names ops that it leaves out.
+    """
     return Stage(name=name, share=share, categories=(BASELINE,), exclude_ops=excluded)
 
 
 def _policy_stage(name: str, policy: Policy, excluded: tuple[str, ...]) -> Stage:
-    """Return a stage that follows a published policy."""
+    """Return a stage of training that follows a published policy such as RandAugment, less the ops named."""
     return Stage(name=name, share=1, categories=(BASELINE, TRANSFORM), exclude_ops=excluded, policy=policy)
 
 
 def _stochastic_stage(share: float, excluded: tuple[str, ...], ops_per_image: int = 2) -> Stage:
-    """Return a stage that draws random ops and does not mix."""
+    """Return a stage of training in which each image draws random ops, and no images are mixed.
+
+    `share` is its length relative to other stages, and `excluded` names ops that it leaves out.
+    """
     return Stage(
         name="stochastic",
         share=share,

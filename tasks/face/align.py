@@ -26,7 +26,11 @@ _WRITABLE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 
 
 def align(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    """Return the 112×112 crop, rotated, scaled and shifted so that five landmarks best fit the template."""
+    """Return the 112×112 crop, rotated, scaled and shifted so that five landmarks best fit the template.
+
+    `landmarks` is the 5×2 (x, y) of the eyes, the nose and the mouth's corners in the image. `TEMPLATE` holds
+    where those belong in the crop.
+    """
     # With points as complex numbers, such a transform is `factor * point + shift`: a linear fit.
     to_complex = np.array([1, 1j])
     source = landmarks @ to_complex
@@ -54,10 +58,12 @@ def _detect_in_best_rotation(image: np.ndarray, detector: Detector) -> tuple[np.
     """
 
     def detect(quarter_turns: int) -> tuple[np.ndarray, Detections]:
+        """Return the RGB image rotated by this many quarter turns, and the faces detected in it."""
         rotated = np.ascontiguousarray(np.rot90(image, quarter_turns))
         return rotated, detector(cv2.cvtColor(rotated, cv2.COLOR_RGB2BGR))
 
     def confidence(attempt: tuple[np.ndarray, Detections]) -> float:
+        """Return the confidence of the surest face found in one rotated image, or 0 if there is none."""
         _, faces = attempt
         return faces.confidences.max(initial=0)
 
@@ -65,7 +71,10 @@ def _detect_in_best_rotation(image: np.ndarray, detector: Detector) -> tuple[np.
 
 
 def _largest_central_box(boxes: np.ndarray, image: np.ndarray) -> int:
-    """Return the index of the largest and most central box, by insightface's ranking."""
+    """Return the index of the largest and most central box, by insightface's ranking.
+
+    `boxes` is N×4: left, top, right and bottom, in the image's pixels.
+    """
     height, width = image.shape[:2]
     top_left = boxes[:, :2]
     bottom_right = boxes[:, 2:]
@@ -76,9 +85,10 @@ def _largest_central_box(boxes: np.ndarray, image: np.ndarray) -> int:
 
 
 def align_folder(photos: Path, out: Path, detector_name: str, threshold: float) -> None:
-    """Write the main face of each photograph into `out`.
+    """Write an aligned crop of the main face of each photograph under `photos` into the folder `out`.
 
-    Names and folders are kept and text files are copied, so that a list of pairs still holds.
+    Names and folders are kept and text files are copied, so that a list of face pairs stays valid.
+    `threshold` is the least confidence at which the detector's find counts as a face.
     """
     files = list_files(photos)
     images = image_files(files)
@@ -119,6 +129,10 @@ class _MirrorWriter:
         self.out = out
 
     def write(self, source: File, content: bytes, extra_suffix: str = "") -> None:
+        """Write `content` at the path under `out` that `source` has under `root`, plus `extra_suffix`.
+
+        Refuse to overwrite a file, or to write outside `out`.
+        """
         root_is_the_file = source.full_path == self.root
         relative = Path(self.root.name) if root_is_the_file else source.full_path.relative_to(self.root)
         target = self.out / f"{relative}{extra_suffix}"
@@ -136,7 +150,10 @@ class _MirrorWriter:
 
 
 def _report(face_counts: list[tuple[File, int]], num_images: int, out: Path) -> None:
-    """Log what was aligned, and list the images without a face in a file."""
+    """Log how many images were aligned, and write the names of those without a face to a file in `out`.
+
+    `face_counts` has each image that could be read, with the number of faces found in it.
+    """
     missed = [str(file) for file, count in face_counts if count == 0]
     crowded = [str(file) for file, count in face_counts if count > 1]
     num_aligned = len(face_counts) - len(missed)

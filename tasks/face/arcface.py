@@ -13,6 +13,7 @@ class ArcFace(nn.Module):
     def __init__(
         self, embedding_size: int, num_identities: int, scale: float = 64, margin: float = 0.5
     ) -> None:
+        """Make a weight vector for each identity. `scale` multiplies the cosines; `margin` is in radians."""
         super().__init__()
         self.weight = nn.Parameter(0.01 * torch.randn(num_identities, embedding_size))
         self.scale = scale

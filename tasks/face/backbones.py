@@ -38,6 +38,7 @@ class _IResNetBlock(nn.Module):
             self.downsample.append(nn.BatchNorm2d(out_channels))
 
     def forward(self, features: Tensor) -> Tensor:
+        """Add the output of two normalised convolutions to the input, which is downsampled if they stride."""
         hidden = self.conv1(self.bn1(features))
         hidden = self.prelu(self.bn2(hidden))
         hidden = self.bn3(self.conv2(hidden))
@@ -80,6 +81,7 @@ class _MbfBlock(nn.Module):
         self.residual = residual
 
     def forward(self, features: Tensor) -> Tensor:
+        """Run the layers, and add their input if the block is residual."""
         output = self.layers(features)
         return features + output if self.residual else output
 

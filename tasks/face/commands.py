@@ -27,6 +27,7 @@ Far = Annotated[
 
 
 def add_commands(nose: Typer, evaluate: Typer) -> None:
+    """Add `lfw`, `agedb` and `cfp` to `evaluate`, the Typer app of `nose eval`, and `face` to `nose`."""
     for name, title in _DATASET_TITLES.items():
         help_text = f"Score a face recogniser on {title}, by InsightFace's protocol."
         evaluate.command(name, help=help_text)(verify)
@@ -99,7 +100,10 @@ def verify(
 
 
 def _open_pairs_for_command(data: Path, command: str | None) -> "Pairs":
-    """Open the pairs, and refuse a known dataset that belongs to another command."""
+    """Open a dataset of face pairs for `nose eval COMMAND`, where the command is lfw, agedb or cfp.
+
+    Refuse the dataset if it is recognised as another of those three.
+    """
     from .data.pairs import open_pairs
 
     pairs = open_pairs(data, wanted=command)
@@ -110,6 +114,10 @@ def _open_pairs_for_command(data: Path, command: str | None) -> "Pairs":
 
 
 def _print_scores(dataset: str, scores: "VerificationScores") -> None:
+    """Print a dataset's verification metrics as a table of one row.
+
+    `tar_at_far` is the true accept rate at the false accept rate `far`.
+    """
     row = {
         "set": dataset,
         "pairs": scores["pairs"],

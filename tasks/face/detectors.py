@@ -32,7 +32,10 @@ _YUNET_MARKER = b"obj_8"
 
 
 def open_detector(name: str, threshold: float) -> Detector:
-    """Load a detector from a YuNet file, or from an insightface pack's name, folder or detector file."""
+    """Load a detector from a YuNet file, or from an insightface pack's name, folder or detector file.
+
+    `threshold` is the least confidence that counts as a face. A pack is a named set of insightface's models.
+    """
     path = Path(name)
     if not path.exists() and name not in _INSIGHTFACE_PACKS:
         hint = suggest(name, _INSIGHTFACE_PACKS)
@@ -49,6 +52,7 @@ class _YuNetDetector:
     _INPUT_SIDES = (320, 160, 640, 1280)
 
     def __init__(self, path: Path, threshold: float) -> None:
+        """Load YuNet's ONNX file. `threshold` is the least confidence that counts as a face."""
         # Otherwise OpenCV warns about its own defaults.
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
         model = np.fromfile(path, np.uint8)
@@ -59,6 +63,7 @@ class _YuNetDetector:
             raise NoseError(f"--detector {path}: OpenCV cannot load this YuNet file") from None
 
     def __call__(self, image: np.ndarray) -> Detections:
+        """Return the faces in a BGR image, at the first input size that finds any. There may be none."""
         for side in self._INPUT_SIDES:
             faces = self._detect_at(image, side)
             if faces is not None:
@@ -66,7 +71,10 @@ class _YuNetDetector:
         return Detections(np.zeros((0, 4)), np.zeros((0, 5, 2)), np.zeros(0))
 
     def _detect_at(self, image: np.ndarray, side: int) -> Detections | None:
-        """Detect with the image fitted into a square of this side. Return None if there is no face."""
+        """Detect faces with the image fitted into a square of this side. Return None if there is no face.
+
+        The boxes and landmarks are in the original image's pixels.
+        """
         original = Size.of(image)
         width = max(1, round(original.width * side / max(original)))
         height = max(1, round(original.height * side / max(original)))
@@ -93,6 +101,10 @@ class _InsightFaceDetector:
     _INPUT_SIDES = (640, 160)
 
     def __init__(self, name: str, threshold: float) -> None:
+        """Load the detector in an ONNX file or a pack (a set of insightface's models), given by path or name.
+
+        A pack is downloaded if need be. `threshold` is the least confidence that counts as a face.
+        """
         with require_extra("insightface"):
             from insightface import app, model_zoo
         path = Path(name)
@@ -119,14 +131,19 @@ class _InsightFaceDetector:
             ) from error
 
     def __call__(self, image: np.ndarray) -> Detections:
+        """Return the faces in a BGR image, at the first input size that finds any. There may be none."""
         for side in self._INPUT_SIDES:
             rows, landmarks = self.model.detect(image, input_size=(side, side))
             if len(rows) > 0:
                 break
+        # A row holds a box's left, top, right and bottom, and then its confidence.
         return Detections(boxes=rows[:, :4], landmarks=landmarks, confidences=rows[:, 4])
 
 
 def _model_folder(pack: Path) -> Path:
-    """Return the pack's shallowest folder of ONNX files. antelopev2's zip nests them one level deeper."""
+    """Return the shallowest folder of ONNX files in an unzipped pack of insightface's models.
+
+    That is usually the pack's own folder, but antelopev2's zip nests them one level deeper.
+    """
     folders = [file.parent for file in pack.rglob("*.onnx")]
     return min(folders, key=lambda folder: len(folder.parts), default=pack)

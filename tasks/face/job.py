@@ -40,6 +40,11 @@ class FaceJob(LabelledJob):
     soft_targets = False
 
     def __init__(self, recipe: FaceRecipe, splits: Splits) -> None:
+        """Set up training on the splits' faces, and testing on their datasets of face pairs.
+
+        The fingerprint is a hash of the data and of any face-editing generators that the user supplied, by
+        which a resumed run notices a change.
+        """
         super().__init__(splits.train)
         self.recipe = recipe.changed(
             {"augment.num_classes": len(splits.train.classes), "data.range": splits.settings.range}
@@ -64,13 +69,19 @@ class FaceJob(LabelledJob):
         self.fingerprint = fingerprint(digest, splits.train)
 
     def _qualify_class_name(self, name: str) -> str:
-        """Tie a numbered person to this dataset, since the number means someone else in another."""
+        """Return a person's name, with this dataset's hash added if the name is only a number.
+
+        Fine-tuning matches people by name, and the same number means someone else in another dataset.
+        """
         if name.isdecimal():
             return f"{name} of {self.train.digest[:12]}"
         return name
 
     def _try_face_ops(self) -> None:
-        """Apply each scheduled face op once, so that bad weights and licence terms show before training."""
+        """Apply each face edit (age, expression or pose) that the run will use, once, to one training face.
+
+        Their networks then load, so that bad weights and licence terms show before training starts.
+        """
         settings = self.recipe.augment
         face_ops = [op for op in build_pool(settings) if op.category == FACE_CATEGORY]
         for op in face_ops:
@@ -79,17 +90,20 @@ class FaceJob(LabelledJob):
                 apply_transform(self.sample(0), transform, settings.resample)
 
     def build_model(self, *, fresh: bool) -> nn.Module:
+        """Build the backbone with its ArcFace head. `fresh` means that no stored weights will be loaded."""
         if fresh and self.recipe.model.pretrained:
             raise NoseError(f"{self.recipe.model.name} has no weights to download; pass a file as --from")
         return FaceNetwork(self.recipe)
 
     def head(self, model: nn.Module) -> list[str]:
+        """Name the tensors that have a row for each person, so that fine-tuning can match rows by name."""
         return ["arcface.weight"]
 
     def introduce(self, model: nn.Module, classes: Sequence[int]) -> None:
-        """Point each new person's ArcFace weight at the centroid of their embeddings.
+        """Point each new person's ArcFace weight at the centroid of their embeddings, before fine-tuning.
 
-        A random weight would pull the trained network apart.
+        `classes` are the labels of the people whom the starting weights do not know. A random weight for them
+        would pull the trained network apart.
         """
         assert isinstance(model, FaceNetwork)
         recogniser = Recogniser(model.embedder)
@@ -107,10 +121,12 @@ class FaceJob(LabelledJob):
             weight[person] = typical_norm * weight.new_tensor(direction)
 
     def parameter_count(self, model: nn.Module) -> int:
+        """Count the parameters of the backbone alone, as the ArcFace head is not used after training."""
         assert isinstance(model, FaceNetwork)
         return super().parameter_count(model.embedder)
 
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Return the ArcFace loss, by name, for a batch of faces ("inputs") and their people ("targets")."""
         logits = model(batch["inputs"], batch["targets"])
         return {"arcface": F.cross_entropy(logits, batch["targets"])}
 
@@ -121,12 +137,22 @@ class FaceJob(LabelledJob):
         return list(Recogniser(model.embedder).embed_with_mirror(faces))
 
     def _read_test_image(self, index: int) -> np.ndarray:
+        """Read a test face, by its index among the images of all the test datasets, one after another.
+
+        `_test_starts` holds the index of each dataset's first image.
+        """
         dataset_index = np.searchsorted(self._test_starts, index, side="right") - 1
         pairs = list(self.tests.values())[dataset_index]
         file = pairs.images[index - self._test_starts[dataset_index]]
         return read_aligned(file, self.recipe.data)
 
     def score(self, results: Sequence[np.ndarray]) -> dict[str, float]:
+        """Return the verification metrics, given the embedding of every test image in order.
+
+        Returns:
+            Each dataset's accuracy under its name and, if it has enough pairs, its true accept rate at the
+            set false accept rate under `NAME_tar_at_far`.
+        """
         metrics: dict[str, float] = {}
         for name, pairs, distances in self._compare_pairs(results):
             scores = score_verification(distances, pairs.same, self.recipe.data.far)
@@ -136,6 +162,7 @@ class FaceJob(LabelledJob):
         return metrics
 
     def illustrate(self, model: nn.Module) -> Review:
+        """Return the report's ROC curves and worst pairs, from the embeddings of the last test."""
         results = self._compare_pairs(self.test_results)
         return build_review(results, self.recipe.data, self.recipe.data.far)
 

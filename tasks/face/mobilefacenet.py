@@ -35,6 +35,7 @@ class Bottleneck(nn.Module):
     """MobileNetV2's inverted bottleneck, which is residual if it keeps the resolution."""
 
     def __init__(self, in_channels: int, out_channels: int, expansion: int, stride: int) -> None:
+        """Build an inverted bottleneck, whose hidden layers have `expansion` times the input's channels."""
         super().__init__()
         hidden_channels = in_channels * expansion
         self.residual = stride == 1
@@ -45,6 +46,7 @@ class Bottleneck(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
+        """Run the bottleneck, and add its input if it keeps the resolution."""
         output = self.branch(features)
         return features + output if self.residual else output
 

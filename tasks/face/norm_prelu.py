@@ -28,6 +28,7 @@ class NormPReLU(nn.Module):
         self.prelu = nn.PReLU(channels)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Apply batch norm and then PReLU, as one faster fused function when training in float32 on a CPU."""
         if self.training and features.is_cpu and features.dtype == torch.float32:
             return _Fused.apply(features, self.norm.weight, self.norm.bias, self.prelu.weight, self.norm)
         return self.prelu(self.norm(features))
@@ -40,6 +41,11 @@ class _Fused(torch.autograd.Function):
     def forward(  # noqa: PLR0917 (autograd passes every input by position)
         ctx: Any, features: Tensor, gain: Tensor, bias: Tensor, slope: Tensor, norm: nn.BatchNorm2d
     ) -> Tensor:
+        """Apply training-mode batch norm and then PReLU to N×C×H×W features, with a compiled CPU kernel.
+
+        `gain` and `bias` are the weight and bias of `norm`, whose running statistics are updated. `slope` is
+        PReLU's weight.
+        """
         features = features.contiguous(memory_format=torch.channels_last)
         rows = _as_rows(features)
         mean, variance = map(torch.from_numpy, _mean_and_variance(rows))
@@ -54,6 +60,10 @@ class _Fused(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        """Return the gradients of fused batch norm and PReLU, for the features, gain, bias and slope.
+
+        The last input of `forward`, the norm layer itself, gets None.
+        """
         features, params = ctx.saved_tensors
         grad_output = grad_outputs[0].contiguous(memory_format=torch.channels_last)
         grad_input = torch.empty_like(features)
@@ -81,7 +91,7 @@ def _as_rows(features: Tensor) -> np.ndarray:
 
 @compiled
 def _mean_and_variance(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each channel's mean and biased variance, in one pass."""
+    """Return each channel's mean and biased variance, in one pass over a pixels×channels array."""
     count, channels = rows.shape
     # Values are measured from a row near the mean, so that their squares do not swamp the variance.
     origin = rows[count // 2].copy()
@@ -105,7 +115,11 @@ def _mean_and_variance(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @compiled
 def _forward_kernel(rows: np.ndarray, params: np.ndarray, output: np.ndarray) -> None:
-    """Fill `output` with the normalised and activated rows."""
+    """Fill `output` with batch norm and then PReLU of `rows`. Both arrays are pixels×channels.
+
+    `params` is 5×channels: the batch's mean and inverse standard deviation, the norm's gain and bias, and
+    PReLU's slope.
+    """
     mean = params[0]
     inverse_std = params[1]
     gain = params[2]
@@ -121,7 +135,18 @@ def _forward_kernel(rows: np.ndarray, params: np.ndarray, output: np.ndarray) ->
 def _backward_kernel(
     rows: np.ndarray, params: np.ndarray, grad_output: np.ndarray, grad_input: np.ndarray
 ) -> np.ndarray:
-    """Fill `grad_input`, and return the gradients of the gain, the bias and the slope as a 3×C array."""
+    """Backpropagate through batch norm followed by PReLU.
+
+    Args:
+        rows: The forward pass's input, as pixels×channels.
+        params: 5×channels: the batch's mean and inverse standard deviation, the norm's gain and bias, and
+            PReLU's slope.
+        grad_output: The gradient of the output, shaped as `rows`.
+        grad_input: The array to fill with the gradient of `rows`.
+
+    Returns:
+        The gradients of the gain, the bias and the slope, as 3×channels.
+    """
     count, channels = rows.shape
     mean = params[0]
     inverse_std = params[1]

@@ -44,6 +44,7 @@ class ExpressionOptions(GeneratorOptions):
     @field_validator("choices")
     @classmethod
     def _require_known_expressions(cls, choices: tuple[str, ...]) -> tuple[str, ...]:
+        """Refuse any name that is not one of `EXPRESSIONS`, and suggest what may have been meant."""
         for name in choices:
             if name not in EXPRESSIONS:
                 raise ValueError(f"unknown expression {name!r}; {suggest(name, EXPRESSIONS)}")
@@ -52,7 +53,14 @@ class ExpressionOptions(GeneratorOptions):
 
 @face_op(limit=None, choices=_ADULT_AGE_GROUPS, options=GeneratorOptions())
 def age(faces: Tensor, strengths: Tensor, groups: Sequence[str], options: GeneratorOptions) -> Tensor:
-    """Move an aligned face to another age group."""
+    """Move an aligned face to another age group.
+
+    Args:
+        faces: N×3×112×112 uint8 faces.
+        strengths: How strongly to edit each face, from 0 to 1.
+        groups: Each face's target age group, such as "30-39".
+        options: The weights of a generator to use in place of the shipped one, if any.
+    """
     from .augmenters.edits import edit_attribute
 
     return edit_attribute(faces, "age", groups, _MAX_STRENGTH * strengths, options.weights)
@@ -60,7 +68,14 @@ def age(faces: Tensor, strengths: Tensor, groups: Sequence[str], options: Genera
 
 @face_op(limit=_MAX_STRENGTH, choices=_DEFAULT_EXPRESSIONS, options=ExpressionOptions())
 def expression(faces: Tensor, strengths: Tensor, names: Sequence[str], options: ExpressionOptions) -> Tensor:
-    """Give an aligned face another expression."""
+    """Give an aligned face another expression.
+
+    Args:
+        faces: N×3×112×112 uint8 faces.
+        strengths: The share of the generator's edit to apply to each face.
+        names: Each face's target expression, such as "happy".
+        options: The weights of a generator to use in place of the shipped one, if any.
+    """
     from .augmenters.edits import edit_attribute
 
     return edit_attribute(faces, "expression", names, strengths, options.weights)
@@ -68,7 +83,13 @@ def expression(faces: Tensor, strengths: Tensor, names: Sequence[str], options: 
 
 @face_op(limit=33, signed=True)
 def pose(faces: Tensor, degrees: Tensor, seeds: Sequence[int]) -> Tensor:
-    """Turn an aligned face to the left or right."""
+    """Turn an aligned face to the left or right.
+
+    Args:
+        faces: N×3×112×112 uint8 faces.
+        degrees: Each face's angle, which is positive towards the picture's right.
+        seeds: Each face's random seed, which this op does not need.
+    """
     from .augmenters.edits import turn_heads
 
     return turn_heads(faces, degrees)

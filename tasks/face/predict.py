@@ -23,7 +23,10 @@ _BATCH_SIZE = 16
 
 
 def predict(run: Path, inputs: Sequence[Path], out: Path, device: str) -> None:
-    """Write the files' names and their embeddings, each of length 1, to `embeddings.npz` in `out`."""
+    """Write the files' names and their embeddings, each of length 1, to `embeddings.npz` in `out`.
+
+    `run` is the folder of a finished training run, and `inputs` are files, folders or zips of aligned faces.
+    """
     files = distinct_images(inputs)
     target = out / "embeddings.npz"
     refuse_overwriting(target)
@@ -46,10 +49,17 @@ def predict(run: Path, inputs: Sequence[Path], out: Path, device: str) -> None:
 
 
 def prepare_for_scoring(pairs: Pairs, embedder: Embedder, model: Path, *, keep_copies: bool) -> Pairs:
-    """Return the pairs with balanced folds, and without the faces and people that a run was trained on.
+    """Return the face pairs to score, without the faces and people that the model was trained on.
 
-    An ONNX file records no training data. Unless it is our own export, it records no pixel range either, so
-    its embedder is given the range of these images.
+    Same-person and different-person pairs are also spread over the cross-validation folds. An ONNX file
+    records no training data, so it loses no pairs. Unless nose exported it, it records no range of pixel
+    values either, so `embedder.settings` is given the range of these images.
+
+    Args:
+        pairs: The verification dataset.
+        embedder: The loaded model.
+        model: Its run folder or ONNX file.
+        keep_copies: Keep even the pairs that leak from training.
     """
     if isinstance(embedder, OnnxRecogniser):
         embedder.settings = with_range(embedder.settings, pairs.images)

@@ -22,7 +22,10 @@ _GENERATOR_OPS = ("age", "expression")
 
 
 def custom_generator_paths(options: Mapping[str, Mapping[str, object]]) -> dict[str, Path]:
-    """Return, by op, the generator weights that a recipe's op options name in place of the shipped ones."""
+    """Return the paths of the user's own weights for the ops `age` and `expression`, by op name.
+
+    `options` holds each op's options, by op name. An op that uses its shipped generator is left out.
+    """
     paths = {}
     for op in _GENERATOR_OPS:
         weights = options.get(op, {}).get("weights", AUTO)
@@ -46,6 +49,11 @@ class FaceAugment(LabelledAugmentSettings):
     std: Colour = (0.5, 0.5, 0.5)
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
+        """Return the augmentation schedules that `--augment` can name, each as its stages of training.
+
+        They are those that every task has, and "nose": the paper's, which drops first the face edits and then
+        the general transforms. A stage's share is its relative length.
+        """
         paper_schedule = (
             Stage(name="super", share=14, categories=(BASELINE, TRANSFORM, FACE_CATEGORY)),
             Stage(name="advanced", share=6, categories=(BASELINE, TRANSFORM)),
@@ -54,9 +62,11 @@ class FaceAugment(LabelledAugmentSettings):
         return super().named_schedules() | {"nose": paper_schedule}
 
     def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
-        """Return a schedule of the ops that have shown a gain, and of any generator of the user's own.
+        """Return the default augmentation schedule: mild ops for 80% of the run, and then only flips.
 
-        Like a turn of the head, those ops move the face sideways.
+        The ops are those that have shown a gain: turning the head, sideways shears and shifts, and zooming.
+        `age` and `expression` join them only if the user supplied a generator. The run's length, in `budget`,
+        is ignored.
         """
         kept = {"shear_x", "translate_x", *custom_generator_paths(self.options)}
         excluded = tuple(op for op in (*PAPER_OPS, *_GENERATOR_OPS) if op not in kept)
@@ -75,7 +85,10 @@ class FaceAugment(LabelledAugmentSettings):
     @field_validator("options")
     @classmethod
     def _make_weights_absolute(cls, options: dict[str, dict[str, object]]) -> dict[str, dict[str, object]]:
-        """Make the generators' paths absolute, so that a run resumed from another folder finds them."""
+        """Make the generators' paths absolute, so that a run resumed from another folder finds them.
+
+        `options` holds each op's options by op name, where "weights" is the path of a user's own generator.
+        """
         updated = dict(options)
         for op, path in custom_generator_paths(options).items():
             updated[op] = {**options[op], "weights": str(path.absolute())}
@@ -83,6 +96,7 @@ class FaceAugment(LabelledAugmentSettings):
 
     @model_validator(mode="after")
     def _refuse_mixing(self) -> Self:
+        """Refuse settings that would blend images, as Mixup does: ArcFace needs one person in each."""
         mixing_ops = {"mixup", "cutmix"} & {*self.ops, *self.extra_ops}
         if mixing_ops or any(MIX in stage.categories for stage in self.stages()):
             raise ValueError(

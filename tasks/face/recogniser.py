@@ -38,6 +38,7 @@ class FaceNetwork(nn.Module):
     """A backbone with the ArcFace head that trains it. Only the backbone, `embedder`, is used afterwards."""
 
     def __init__(self, recipe: FaceRecipe) -> None:
+        """Build the backbone that the run's settings name, and an ArcFace head with a row for each person."""
         super().__init__()
         settings = recipe.model
         embedding_size = settings.embedding or default_embedding_size(settings.name)
@@ -46,6 +47,7 @@ class FaceNetwork(nn.Module):
         self.arcface = ArcFace(embedding_size, num_identities, settings.scale, settings.margin)
 
     def forward(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        """Return the N×people ArcFace logits of normalised faces, with a margin on each true label."""
         return self.arcface(self.embedder(inputs), labels)
 
 
@@ -98,6 +100,7 @@ class Embedder(ABC):
         return embeddings + self(mirrored)
 
     def _as_array(self, face: np.ndarray | Image.Image) -> np.ndarray:
+        """Return a face as an array, converting a PIL image to H×W×3 uint8 RGB."""
         if isinstance(face, Image.Image):
             return as_rgb(face, self.settings)
         return np.asarray(face)
@@ -152,6 +155,7 @@ class Recogniser(Embedder):
         )
 
     def _embed(self, faces: np.ndarray) -> np.ndarray:
+        """Return the N×D embeddings of N×112×112×3 uint8 RGB faces, which the network takes in −1..1."""
         device = next(self.network.parameters()).device
         pixels = torch.from_numpy(faces).to(device).permute(0, 3, 1, 2)
         inputs = to_memory_format((pixels - 127.5) / 127.5)
@@ -163,6 +167,7 @@ class OnnxRecogniser(Embedder):
     """Anyone's recogniser in an ONNX file, fed as InsightFace's own loader would feed it."""
 
     def __init__(self, path: str | Path, device: str = "auto") -> None:
+        """Load an ONNX face recogniser, and find what input it takes and which output is the embedding."""
         self.path = path
         self.session, graph = _load_onnx(path, device)
         self.takes_raw_pixels = _normalises_its_own_input(graph)
@@ -171,6 +176,7 @@ class OnnxRecogniser(Embedder):
         self.side = fixed_side or FACE_SIZE
         self.output_name = self._find_embedding_output()
 
+        # `nose export` stores the range of pixel values with which high-bit-depth images are to be read.
         stored_range = self.session.get_modelmeta().custom_metadata_map.get("range")
         if stored_range:
             with suppress(ValueError):  # Another tool may use the same key for something else.
@@ -201,6 +207,7 @@ class OnnxRecogniser(Embedder):
         return vectors[0].name
 
     def _embed(self, faces: np.ndarray) -> np.ndarray:
+        """Return the N×D embeddings of N×112×112×3 uint8 RGB faces, in batches that suit the model."""
         inputs = self._preprocess(faces)
         batch_size = self.fixed_batch_size or len(faces)
         batch_shape = (batch_size, *inputs.shape[1:])
@@ -224,6 +231,7 @@ class OnnxRecogniser(Embedder):
         return inputs.astype(dtype)
 
     def _run(self, batch: np.ndarray) -> np.ndarray:
+        """Run the ONNX model on one preprocessed N×3×H×W batch, and return its N×D embeddings."""
         try:
             [embeddings] = self.session.run([self.output_name], {self.input.name: batch})
             return embeddings.reshape(len(batch), -1)
@@ -264,7 +272,7 @@ def _normalises_its_own_input(graph: GraphProto) -> bool:
 
 
 def open_embedder(model: Path, device: str) -> Embedder:
-    """Open a run's folder or an ONNX file."""
+    """Load a face recogniser from a training run's folder, or from an ONNX file."""
     if model.suffix == ".safetensors":
         raise NoseError(f"{model}: name the run's folder, {model.parent}, and not a file in it")
     if model.suffix.lower() == ".onnx" or model.is_file():

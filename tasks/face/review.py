@@ -31,7 +31,13 @@ class PairResults(NamedTuple):
 
 
 def build_review(results: Sequence[PairResults], settings: ImageSettings, far: float) -> Review:
-    """Return the datasets' ROC curves, galleries of their worst pairs, and a table of every pair."""
+    """Return the datasets' ROC curves, galleries of their worst pairs, and a table of every pair.
+
+    Args:
+        results: Each dataset's face pairs, with their distances.
+        settings: How to read the images for the galleries.
+        far: The false accept rate to mark on the curves.
+    """
     sections = [_roc_section(results, far)]
     rows: list[Sequence[Cell]] = []
     for result in results:
@@ -43,7 +49,7 @@ def build_review(results: Sequence[PairResults], settings: ImageSettings, far: f
 
 
 def explain_missing_tar(name: str, pairs: Pairs, far: float) -> str | None:
-    """Return why these pairs give no `tar_at_far`, or None if they give one."""
+    """Return why a dataset's pairs give no true accept rate at the false accept rate `far`, or else None."""
     if has_enough_impostors(pairs.same, far):
         return None
     num_impostors = np.count_nonzero(~pairs.same)
@@ -83,6 +89,7 @@ def draw_roc(results: Sequence[PairResults], far: float) -> np.ndarray:
 
 
 def _roc_section(results: Sequence[PairResults], far: float) -> Section:
+    """Return the report's section with the ROC curves, on which the false accept rate `far` is marked."""
     note = f"Over all pairs. The dashed line is a false accept rate of {far:g}, at which tar_at_far is given."
     for result in results:
         explanation = explain_missing_tar(result.name, result.pairs, far)
@@ -92,7 +99,10 @@ def _roc_section(results: Sequence[PairResults], far: float) -> Section:
 
 
 def _table_rows(result: PairResults, threshold: float) -> list[Sequence[Cell]]:
-    """Return a row of `_COLUMNS` for each pair."""
+    """Return a row for each pair: its dataset, files, true flag, distance, and whether it is judged right.
+
+    A pair is accepted as one person if its distance is below `threshold`.
+    """
     rows: list[Sequence[Cell]] = []
     for index, distance in enumerate(result.distances.tolist()):
         first, second = result.pairs.files_of(index)
@@ -105,7 +115,14 @@ def _table_rows(result: PairResults, threshold: float) -> list[Sequence[Cell]]:
 def _worst_pairs_section(
     result: PairResults, threshold: float, settings: ImageSettings, *, genuine: bool
 ) -> Section:
-    """Return a gallery of the genuine pairs that are furthest apart, or of the closest impostor pairs."""
+    """Return a gallery of the genuine pairs that are furthest apart, or of the closest impostor pairs.
+
+    Args:
+        result: A dataset's face pairs, with their squared distances.
+        threshold: The distance below which a pair is accepted as one person.
+        settings: How to read the images.
+        genuine: True for the pairs of one person, and False for the impostor pairs, of two people.
+    """
     nearest_first = np.argsort(result.distances, kind="stable")
     if genuine:
         title = "one person, furthest apart"
@@ -138,4 +155,5 @@ def _pair_picture(result: PairResults, index: int, threshold: float, settings: I
 
 
 def _folder_and_name(file: Source) -> str:
+    """Return the last two parts of the file's path, such as `Ann_Lee/0001.jpg`."""
     return "/".join(PurePath(str(file)).parts[-2:])

@@ -127,23 +127,32 @@ def score_verification(distances: ArrayLike, same: ArrayLike, far: float = DEFAU
 
 
 def impostors_needed(far: float) -> int:
-    """Return the fewest impostor pairs that can show this false accept rate."""
+    """Return the fewest impostor pairs (of two different people) that can show this false accept rate."""
     # Rounding first keeps a floating-point error in the division from adding one.
     return math.ceil(round(1 / far, 6))
 
 
 def has_enough_impostors(same: np.ndarray, far: float) -> bool:
-    """Return whether enough of the pairs are impostors to show this false accept rate."""
+    """Return whether enough of the pairs are impostors to show this false accept rate.
+
+    `same` is True for each pair of one person, and False for an impostor pair, of two.
+    """
     return int(np.count_nonzero(~same)) >= impostors_needed(far)
 
 
 def is_scorable(same: np.ndarray) -> bool:
-    """Return whether there is a pair for every fold, with both genuine and impostor pairs among them."""
+    """Return whether there is a pair for every cross-validation fold, and pairs of both kinds.
+
+    `same` is True for each pair of one person, and False for a pair of two.
+    """
     return len(same) >= FOLDS and bool(same.any()) and not same.all()
 
 
 def require_scorable(same: np.ndarray, source: str) -> None:
-    """Raise an error that names `source` unless pairs with these flags can be scored."""
+    """Raise an error that names `source` unless there are enough face pairs to score, of both kinds.
+
+    `same` is True for each pair of one person, and False for a pair of two.
+    """
     if not is_scorable(same):
         raise NoseError(
             f"{source}: scoring needs at least {FOLDS} pairs, of both kinds, "
@@ -152,7 +161,10 @@ def require_scorable(same: np.ndarray, source: str) -> None:
 
 
 def roc_curve(distances: np.ndarray, same: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the false and the true accept rates over all pairs, at each rising threshold."""
+    """Return the false and the true accept rates over all pairs, at each rising threshold.
+
+    `same` is True for each pair of one person. A pair is accepted if its distance is below the threshold.
+    """
     thresholds = np.append(np.unique(distances), np.inf)
     genuine = distances[same]
     impostors = distances[~same]
@@ -167,7 +179,11 @@ def _count_accepted(distances: np.ndarray, thresholds: ArrayLike) -> np.ndarray:
 
 
 def _most_accurate_threshold(genuine: np.ndarray, impostors: np.ndarray) -> float:
-    """Return the lowest threshold that gets the most of these pairs right."""
+    """Return the lowest distance threshold that gets the most face pairs right.
+
+    `genuine` holds the distances of pairs of one person, which should be below it, and `impostors` those of
+    pairs of two people.
+    """
     true_accepts = _count_accepted(genuine, _ACCURACY_THRESHOLDS)
     false_accepts = _count_accepted(impostors, _ACCURACY_THRESHOLDS)
     best = (true_accepts - false_accepts).argmax()
@@ -175,7 +191,11 @@ def _most_accurate_threshold(genuine: np.ndarray, impostors: np.ndarray) -> floa
 
 
 def _threshold_at_far(impostors: np.ndarray, far: float) -> float:
-    """Return the interpolated threshold that accepts this share of the impostors, or 0 if none does."""
+    """Return the interpolated distance threshold with the false accept rate `far`, or 0 if none has it.
+
+    `impostors` holds the distances of pairs of two different people. One below the threshold is a false
+    accept.
+    """
     false_accepts = _count_accepted(impostors, _FAR_THRESHOLDS)
     allowed = far * len(impostors)
     if len(impostors) == 0 or false_accepts[-1] < allowed:
@@ -183,6 +203,6 @@ def _threshold_at_far(impostors: np.ndarray, far: float) -> float:
     threshold = float(np.interp(allowed, false_accepts, _FAR_THRESHOLDS))
     if _count_accepted(impostors, threshold) <= allowed + 1:
         return threshold
-    # Interpolating into a tie accepts all of it, so a network that tells nobody apart would score 1.
-    # Stay below the tie.
+    # Many pairs have this same distance, and the threshold accepts them all, so a network that tells nobody
+    # apart would score 1. Stay below that distance.
     return float(_FAR_THRESHOLDS[false_accepts <= allowed][-1])

@@ -31,7 +31,10 @@ _MAX_TITLES_IN_AN_ERROR = 12
 
 
 def split_off_header(rows: Sequence[Row], settings: DataSettings) -> tuple[list[str], Sequence[Row]]:
-    """Return the columns' titles, and the rows below them. Without a header, the titles are 1, 2, 3..."""
+    """Return the columns' titles, and the rows below them. Without a header, the titles are 1, 2, 3...
+
+    Both lists are empty if the top rows hold neither a header nor an image's file name.
+    """
     top_rows = rows[: MAX_TITLE_ROWS + 1]
     first_image_row = _first_row_with_an_image(top_rows)
     # A header lies above the first image, and has several cells. So may a title or a note above it.
@@ -56,6 +59,7 @@ def split_off_header(rows: Sequence[Row], settings: DataSettings) -> tuple[list[
 
 
 def _first_row_with_an_image(rows: Sequence[Row]) -> int | None:
+    """Return the index of the first row in which a cell names an image file, or None."""
     for index, row in enumerate(rows):
         if any(has_image_suffix(cell) for cell in row.cells):
             return index
@@ -63,14 +67,17 @@ def _first_row_with_an_image(rows: Sequence[Row]) -> int | None:
 
 
 def _filled_cells(row: Row) -> int:
+    """Count the row's cells that are not empty."""
     return len([cell for cell in row.cells if cell])
 
 
 def _has_title(row: Row, pattern: str) -> bool:
+    """Return whether any cell of the row is a column title that matches this regular expression."""
     return any(_title_matches(cell, pattern) for cell in row.cells)
 
 
 def _has_file_title(row: Row, settings: DataSettings) -> bool:
+    """Return whether the row holds the title of the column of image files, and so may be the header."""
     if settings.file_column:
         return any(_is_same_title(cell, settings.file_column) for cell in row.cells)
     return _has_title(row, f"{_FILE_TITLE}|{_ID_TITLE}")
@@ -88,7 +95,7 @@ class Columns:
     groups: list[int]
 
     def labels_of(self, row: Sequence[str]) -> list[str]:
-        """Return the row's label cell, or the titles of the one-hot columns that it sets."""
+        """Return a row's labels: its cell in the label column, or the titles of its true one-hot columns."""
         if self.label is not None:
             return [row[self.label]]
         return [self.header[column] for column in self.one_hot if as_flag(row[column])]
@@ -100,7 +107,10 @@ class Columns:
         return [normalise_name(label) for label in self.labels_of(row)] == [_UNLABELLED_TITLE]
 
     def split_of(self, row: Sequence[str]) -> str:
-        """Return the row's split, or "" if it names none."""
+        """Return the split that a row belongs to (training, validation or test), or "" if it names none.
+
+        The split column holds either the splits' names or, as in fastai's `is_valid`, a flag for validation.
+        """
         if self.split is None:
             return ""
         cell = row[self.split]
@@ -112,7 +122,7 @@ class Columns:
         return VALIDATION if is_validation else TRAIN
 
     def group_kinds(self) -> list[str]:
-        """Return what each group column groups by."""
+        """Return what each group column groups the images by, such as "person" or "video"."""
         return [_group_kind(self.header[column]) for column in self.groups]
 
     def describe(self) -> str:
@@ -146,6 +156,14 @@ class ColumnFinder:
     def __init__(
         self, path: Path, header: Sequence[str], rows: Sequence[Sequence[str]], settings: DataSettings
     ) -> None:
+        """Look up the columns whose roles the settings give, and mark all the others as free.
+
+        Args:
+            path: The CSV file, to name in errors.
+            header: The columns' titles.
+            rows: The cells of each row below the header.
+            settings: The data settings, which may give the title of the file, label, split or group column.
+        """
         self._path = path
         self._header = header
         self._rows = rows
@@ -166,7 +184,11 @@ class ColumnFinder:
                 self._free -= set(self._named[role])
 
     def find(self) -> Columns:
-        """Return the columns, or raise `NoseError` if one is in doubt."""
+        """Work out which columns hold the image file, the label, the split and the groups (such as patients).
+
+        Each step claims columns from `_free`, which holds the indices of those that have no role yet. Raise
+        `NoseError` if a role is in doubt.
+        """
         file = self._take_file()
         # pandas and R write each row's number under no title.
         self._free = {column for column in self._free if self._header[column]}
@@ -187,7 +209,10 @@ class ColumnFinder:
         return Columns(self._header, file=file, label=label, one_hot=one_hot, split=split, groups=groups)
 
     def _take_file(self) -> int:
-        """Claim the file column, which is known by its title or by an image's suffix in the first row."""
+        """Return the index of the column of image files, and remove it from the free (unassigned) columns.
+
+        Unless the settings name it, it is known by its title or by an image's suffix in the first row.
+        """
         if "file" in self._named:
             return self._only("file", self._named["file"])
         first_row = self._rows[0]
@@ -201,7 +226,12 @@ class ColumnFinder:
         return column
 
     def _take_one_hot(self) -> list[int]:
-        """Claim the free columns, but for a validation flag, if every row sets exactly one of them."""
+        """Claim and return the indices of the one-hot label columns, or an empty list if there are none.
+
+        They are all the free (unassigned) columns but a validation flag, if every row sets exactly one of
+        them. `_named` holds the roles that the settings give; runs of older formats never look for one-hot
+        labels here.
+        """
         if "label" in self._named or self._legacy:
             return []
         validation_flags = self._with_title(_IS_VALIDATION_TITLE, self._free)
@@ -212,7 +242,11 @@ class ColumnFinder:
         return columns
 
     def _take_split(self) -> int | None:
-        """Claim the split column, if any, which is known by its title or by holding only names of splits."""
+        """Return the index of the column that says train, val or test, or None, and mark it as taken.
+
+        Unless the settings name it, it is the free (unassigned) column that has such a title, or that holds
+        only names of splits.
+        """
         if "split" in self._named:
             candidates = self._named["split"]
         else:
@@ -226,7 +260,11 @@ class ColumnFinder:
         return column
 
     def _take_groups(self) -> list[int]:
-        """Claim the group columns, and return those to group by."""
+        """Claim the columns that group images, such as by patient or video, and return the indices to use.
+
+        A group's images stay on one side of a split. Unless the settings name the column, they are found by
+        title among the free (unassigned) columns. Runs of older formats (`_legacy`) keep their own rules.
+        """
         pattern = _LEGACY_GROUP_TITLE if self._legacy else _GROUP_TITLE
         columns = self._named.get("group", self._with_title(pattern, self._free))
         self._free -= set(columns)
@@ -238,14 +276,19 @@ class ColumnFinder:
         return [column for column in columns if kinds[column] not in PARTS_OF_A_PERSON]
 
     def _holds_only_splits(self, column: int) -> bool:
+        """Return whether every cell of this column is the name of a split, such as "train" or "test"."""
         return all(names_only_a_split(row[column]) for row in self._rows)
 
     def _with_title(self, pattern: str, columns: Iterable[int]) -> list[int]:
-        """Return those of the columns whose titles match, from left to right."""
+        """Return those of the column indices whose titles match a regular expression, from left to right."""
         return [column for column in sorted(columns) if _title_matches(self._header[column], pattern)]
 
     def _look_up(self, role: str, wanted: str) -> list[int]:
-        """Return a list of the one column that has the title which a setting gives, or no column for ""."""
+        """Return the index of the column titled `wanted` in a list, which is empty if `wanted` is "".
+
+        Raise `NoseError` unless exactly one column has that title. `role`, such as "label", is for the
+        message.
+        """
         if not wanted:
             return []
         columns = [column for column, title in enumerate(self._header) if _is_same_title(title, wanted)]
@@ -255,12 +298,13 @@ class ColumnFinder:
         return columns
 
     def _only(self, role: str, candidates: Sequence[int]) -> int:
-        """Return the one candidate for a role, or raise `NoseError` if there are none or several."""
+        """Return the one candidate column for a role such as "label". Raise an error for none or several."""
         if len(candidates) != 1:
             raise self._error(role, f"cannot tell which column holds the {role}")
         return candidates[0]
 
     def _error(self, role: str, cause: str) -> NoseError:
+        """Build an error that gives the cause, and says how to name the column for a role such as "label"."""
         titles = join_first_few([repr(title) for title in self._header], _MAX_TITLES_IN_AN_ERROR)
         return NoseError(
             f"{self._path}: {cause}. If {titles} are no titles, add a header; "
@@ -269,7 +313,7 @@ class ColumnFinder:
 
 
 def _is_one_hot(columns: Sequence[int], rows: Sequence[Sequence[str]]) -> bool:
-    """Return whether each row sets exactly one of these columns."""
+    """Return whether these are two or more columns of flags, exactly one of which is true in each row."""
     if len(columns) < 2 or not _hold_only_flags(columns, rows):
         return False
     for row in rows:
@@ -298,10 +342,12 @@ def _group_kind(title: str) -> str:
 
 
 def _is_same_title(title: str, setting: str) -> bool:
+    """Return whether a column's title is the one that a setting gives, whatever the letter case."""
     return normalise_name(title) == normalise_name(setting).strip()
 
 
 def _title_matches(title: str, pattern: str) -> bool:
+    """Return whether a title's letters and digits, in lower case, match a regular expression in full."""
     return re.fullmatch(pattern, _normalise_title(title)) is not None
 
 

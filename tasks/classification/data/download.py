@@ -61,6 +61,7 @@ def unpack_imagenet(folder: Path) -> None:
 
 
 def _require_imagenet(folder: Path) -> None:
+    """Raise an error that says how to get ImageNet, unless the folder holds it, packed or unpacked."""
     if (folder / "train").is_dir() or (folder / _IMAGENET_TRAIN_ARCHIVE).exists():
         return
     raise NoseError(
@@ -75,7 +76,7 @@ def _unpack_imagenet_split(folder: Path, split: str, parse_archive: Callable[...
     if target.is_dir():
         return
     logger.info(f"Unpacking ImageNet into {target}, which takes as much room again as its archive.")
-    # It gets its real name only when complete, or half of it could later pass for the whole.
+    # The folder is renamed only when complete, so that an interrupted unpacking never passes for the split.
     partial = folder / f".{split}.partial"
     shutil.rmtree(partial, ignore_errors=True)
     parse_archive(folder, folder=partial.name)
@@ -83,6 +84,7 @@ def _unpack_imagenet_split(folder: Path, split: str, parse_archive: Callable[...
 
 
 def _remote_files(name: str) -> list[_RemoteFile]:
+    """Return the URL, name and MD5 of each file of "svhn", "cifar10" or "cifar100", from torchvision."""
     from torchvision.datasets import CIFAR10, CIFAR100, SVHN
 
     if name == "svhn":

@@ -27,7 +27,11 @@ class Entry(NamedTuple):
 
 
 def read_entries(path: Path, settings: DataSettings, problems: list[str]) -> tuple[list[Entry], list[str]]:
-    """Return the labelled rows and the kind of each group column. Add faulty rows to `problems`."""
+    """Read a CSV file of labels, and add a message to `problems` for each faulty row.
+
+    Returns:
+        An `Entry` for each labelled row, and what each group column groups the images by, such as "person".
+    """
     header, rows = split_off_header(list(read_rows(File(path))), settings)
     if not rows:
         return [], []
@@ -72,7 +76,13 @@ def _labels_in(cells: Sequence[str], columns: Columns, settings: DataSettings) -
 
 
 def _format_problem(cells: Sequence[str], columns: Columns, labels: Sequence[str]) -> str | None:
-    """Return what is malformed in a row, if anything is."""
+    """Return a message that says what is malformed in a CSV row, or None if nothing is.
+
+    Args:
+        cells: The row's cells.
+        columns: The header, and the indices of the file, label and split columns.
+        labels: The labels that were read from the row.
+    """
     width = len(columns.header)
     if any(cells[width:]):
         return f"has {len(cells)} cells, not {width}; put text with a comma in quotation marks"
@@ -93,7 +103,13 @@ def _format_problem(cells: Sequence[str], columns: Columns, labels: Sequence[str
 
 
 def _missing_value_problem(cells: Sequence[str], columns: Columns, labels: Sequence[str]) -> str | None:
-    """Return a message if a row lacks its file or its label."""
+    """Return a message if a CSV row lacks its file or its label, or else None.
+
+    Args:
+        cells: The row's cells.
+        columns: The indices of the file, label and split columns.
+        labels: The labels that were read from the row, without marks for no value, such as #N/A.
+    """
     if not labels and columns.split_of(cells) == TEST:
         return None  # A competition's test images have no labels.
     if not cells[columns.file]:
@@ -109,7 +125,11 @@ def _missing_value_problem(cells: Sequence[str], columns: Columns, labels: Seque
 
 
 def _group_name(cell: str, settings: DataSettings) -> str:
-    """Normalise a group's name, since a spreadsheet turns patient 007 into 7, and pandas into 7.0."""
+    """Return the name in a group column's cell, such as a patient's id, normalised; or "" for no group.
+
+    Numbers lose their extra zeros, since a spreadsheet turns patient 007 into 7, and pandas into 7.0. Runs of
+    older formats (`settings.legacy`) normalise only letter case and Unicode.
+    """
     if settings.legacy:
         return normalise_name(cell)
     name = without_zero_decimals(normalise_name(cell))
@@ -121,14 +141,17 @@ def _group_name(cell: str, settings: DataSettings) -> str:
 
 
 def _with_class_names(entries: Sequence[Entry], settings: DataSettings) -> list[Entry]:
-    """Return the entries with one spelling for each class."""
+    """Return the CSV file's rows with one spelling for each class, so that "Cat" and "cat" are one label."""
     labels = [entry.label for entry in entries]
     names = class_names(labels, as_written=settings.takes_labels_as_written)
     return [entry._replace(label=names[entry.label]) for entry in entries]
 
 
 def _class_name_problems(entries: Sequence[Entry], path: Path) -> list[str]:
-    """Return a message for each label that may not be exactly one class."""
+    """Return a message, with its line in the CSV file, for each label that may not be exactly one class.
+
+    Examples are "cat|dog", which seems to be two labels, and "01" beside "1".
+    """
     first_lines: dict[str, int] = {}
     for entry in entries:
         first_lines.setdefault(entry.label, entry.line)

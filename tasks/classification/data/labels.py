@@ -24,7 +24,10 @@ _MAX_MULTI_LABELS_REPORTED = 3
 
 
 def class_names(labels: Iterable[str], *, as_written: bool) -> dict[str, str]:
-    """Map each label to the name of its class: the commonest of the spellings that mean the same."""
+    """Map each label to the name of its class: the commonest of the spellings that mean the same.
+
+    Spellings that differ in letter case mean the same. So do 1 and 1.0, unless `as_written` is set.
+    """
     counts = Counter(sorted(labels))  # Sorting breaks ties alike for any order of the rows.
     name_by_key: dict[str, str] = {}
     name_by_label = {}
@@ -72,7 +75,12 @@ def _find_multi_labels(names: Iterable[str]) -> list[str]:
 
 
 def _looks_like_a_list(key: str, all_keys: Container[str]) -> bool:
-    """Return whether a label has a list's brackets or separators, or is made of other images' labels."""
+    """Return whether a label has a list's brackets or separators, or is made of other images' labels.
+
+    Args:
+        key: The label, normalised for comparing.
+        all_keys: Every label of the dataset, normalised alike.
+    """
     if _NUMBER.fullmatch(key):
         return False
     if _BRACKETED_LIST.fullmatch(key) or len(_split(key, _BAR_OR_SEMICOLON)) > 1:
@@ -94,7 +102,11 @@ def _looks_like_a_list(key: str, all_keys: Container[str]) -> bool:
 
 
 def _find_recombined_tags(name_by_key: Mapping[str, str]) -> list[str]:
-    """Return names such as "red,shirt", each of whose parts is also part of another name."""
+    """Return class names such as "red,shirt", each of whose comma-separated tags is in another name too.
+
+    Args:
+        name_by_key: Each class name, under its spelling as normalised for comparing.
+    """
     tags_by_name = {}
     tag_counts: Counter[str] = Counter()
     for key, name in name_by_key.items():
@@ -107,9 +119,13 @@ def _find_recombined_tags(name_by_key: Mapping[str, str]) -> list[str]:
 
 
 def _find_nested_tags(name_by_key: Mapping[str, str]) -> list[str]:
-    """Return names made of tags that never stand alone, as in "clear primary" and "clear primary water".
+    """Return class names made of tags that never stand alone, such as "clear primary water".
 
-    Their sign is that many names are another name with one more word.
+    The sign of such tags is that many names are another name ("clear primary") with one more word. If only a
+    few are, the result is empty.
+
+    Args:
+        name_by_key: Each class name, under its spelling as normalised for comparing.
     """
     name_by_words = {frozenset(_split(key, _POSSIBLE_SEPARATOR)): name for key, name in name_by_key.items()}
     nested = []

@@ -38,6 +38,7 @@ class _CifarFormat(NamedTuple):
 
     @property
     def is_binary(self) -> bool:
+        """True for a binary version of CIFAR, with label bytes before each image; False if it is pickled."""
         return self.label_bytes > 0
 
 
@@ -80,7 +81,11 @@ _CIFAR_FORMATS = {
 
 
 def find_official(data: Path) -> dict[str, OfficialReader]:
-    """Return a reader, by name, for each dataset that `data` is or holds, whether unpacked or not."""
+    """Find the official CIFAR-10, CIFAR-100 or SVHN files that `data` is or holds, unpacked or not.
+
+    Returns:
+        By dataset name, a function that reads the training split and the test split.
+    """
     readers: dict[str, OfficialReader] = {}
     for name, formats in _CIFAR_FORMATS.items():
         for cifar_format in formats:
@@ -128,7 +133,15 @@ def _read_cifar_split(
     cifar_format: _CifarFormat,
     classes: Sequence[str],
 ) -> LabelledImages:
-    """Parse the batch files with these names, and join them into one split."""
+    """Parse some of CIFAR's batch files, and join them into one split.
+
+    Args:
+        source: The archive or folder that they came from, to name in messages.
+        names: The names of the split's batch files.
+        contents: The bytes of each file, by name.
+        cifar_format: The version of CIFAR, pickled or binary.
+        classes: The class names, in the order of their labels.
+    """
     all_images = []
     all_labels = []
     for name in names:
@@ -143,6 +156,7 @@ def _read_cifar_split(
 
 
 def _parse_class_names(content: bytes, cifar_format: _CifarFormat) -> list[str]:
+    """Return the class names in CIFAR's metadata file, which is text or a pickle, in label order."""
     if cifar_format.is_binary:
         return content.decode("utf-8-sig").split()
     table = _unpickle(content)
@@ -166,10 +180,12 @@ def _parse_batch(content: bytes, cifar_format: _CifarFormat) -> tuple[np.ndarray
 
 
 def _read_svhn(folder: Path) -> tuple[LabelledImages, LabelledImages]:
+    """Read SVHN's training and test splits from the .mat files in a folder."""
     return _read_svhn_split(folder / _SVHN_TRAIN_FILE), _read_svhn_split(folder / _SVHN_TEST_FILE)
 
 
 def _read_svhn_split(file: Path) -> LabelledImages:
+    """Read one of SVHN's .mat files, in which `X` is 32×32×3×N images and `y` their labels from 1 to 10."""
     from scipy.io import loadmat
     from scipy.io.matlab import MatReadError
 

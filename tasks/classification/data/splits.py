@@ -57,7 +57,11 @@ class _Listing(NamedTuple):
     groups: Groups | None = None
 
     def read(self, settings: DataSettings, problems: list[str]) -> LabelledImages:
-        """Decode the images, and add what is wrong with them to `problems`."""
+        """Decode a split's image files into a labelled dataset, and add a message to `problems` for bad ones.
+
+        If a CSV file put the images in groups, such as patients, the dataset gets each image's group names,
+        and its unit: a number shared by images that must stay on one side of a split.
+        """
         files_by_class = self.folder.by_class()
         split = LabelledImages.of_files(str(self.folder.place), files_by_class, settings.reader(), problems)
         if self.groups is None:
@@ -112,7 +116,15 @@ def open_splits(
 
 
 def open_for_scoring(settings: DataSettings, data: Path, planner: SplitPlanner) -> LabelledImages:
-    """Return the test split, or all the images if there are no splits, less those that leak from training."""
+    """Open the images on which to score a finished run, without those that leak from its training set.
+
+    Args:
+        settings: The run's [data] settings, whose `classes` give the labels their numbers.
+        data: Class folders, a zip, a CSV file or a public dataset's official files. If it has splits, only
+            the test split is used.
+        planner: The finder of leaks. Its `earlier` holds the signatures (hashes) of the run's training
+            images.
+    """
     assert settings.classes, "a finished run has them"
     readers = {} if is_spreadsheet(data) else find_official(data)
     if len(readers) > 1:
@@ -124,6 +136,7 @@ def open_for_scoring(settings: DataSettings, data: Path, planner: SplitPlanner) 
             planner.earlier.signatures["pixels"], train.all_signatures["pixels"]
         ).all()
         if trained_on_official_split:
+            # Duplicates stay in the test split, so that the results can be compared with published ones.
             planner = replace(planner, keep_copies=True)
     else:
         test = _read_test_split(data, settings, settings.classes)
@@ -134,7 +147,12 @@ def open_for_scoring(settings: DataSettings, data: Path, planner: SplitPlanner) 
 
 
 def _locate(data: Path | None, recipe_dataset: str) -> tuple[Path, str]:
-    """Return the dataset's path and its public name, or "" for none. Download a public one if need be."""
+    """Return the dataset's path, and its public name or "". Download a public dataset if need be.
+
+    Args:
+        data: The value of `--data`: a path, a public dataset's name such as cifar10, or None.
+        recipe_dataset: The public dataset that the run's settings name, or "" if they name none.
+    """
     public_names = get_args(PublicDataset)
     if data is None:
         name = recipe_dataset
@@ -153,7 +171,14 @@ def _locate(data: Path | None, recipe_dataset: str) -> tuple[Path, str]:
 
 
 def _read_dataset(data: Path, val: Path | None, public_name: str, settings: DataSettings) -> _Dataset:
-    """Read a spreadsheet, a public dataset's official files, or class folders."""
+    """Read the training split and any test split from a CSV file, official files or class folders.
+
+    Args:
+        data: The dataset's file or folder.
+        val: Images to test on in place of the dataset's own test split, if any.
+        public_name: The public dataset to choose if `data` holds several, such as "cifar10"; or "".
+        settings: The run's [data] settings.
+    """
     if is_spreadsheet(data):
         sheet = read_sheet(data, settings)
         return _read_image_files(sheet.splits, sheet.groups, val, settings)
@@ -187,7 +212,14 @@ def _choose_official(data: Path, readers: dict[str, OfficialReader], wanted: str
 def _read_image_files(
     folders: dict[str, Folder], groups: Groups | None, val: Path | None, settings: DataSettings
 ) -> _Dataset:
-    """Decode the training split and any test split, given each split's class folders by its name."""
+    """Decode the training split and any test split, and report every bad file at once.
+
+    Args:
+        folders: Each split's class folders, by the split's name.
+        groups: The images' groups, such as patients, if a CSV file gave any.
+        val: Images to test on in place of the test split in `folders`, if any.
+        settings: The run's [data] settings. The result has a copy with the images' range of pixel values.
+    """
     if val is None:
         train_folder, test_folder = train_and_test(folders)
         test_listing = None if test_folder is None else _Listing(test_folder, groups)
@@ -205,7 +237,10 @@ def _read_image_files(
 
 
 def _list_test_split(path: Path, settings: DataSettings, classes: Sequence[str]) -> _Listing:
-    """List the test split of a folder or a spreadsheet, or all of its images if it has no splits."""
+    """List the files of the test split of a folder or a CSV file, or all its images if it has no splits.
+
+    `classes` are the known class names, which help to tell class folders from the folders of splits.
+    """
     if is_spreadsheet(path):
         sheet = read_sheet(path, settings)
         folder = split_meant_by_val(sheet.splits, is_labelled=lambda _: True)
@@ -215,6 +250,7 @@ def _list_test_split(path: Path, settings: DataSettings, classes: Sequence[str])
 
 
 def _read_test_split(path: Path, settings: DataSettings, classes: Sequence[str]) -> LabelledImages:
+    """Decode the test split at `path`, or all its images if it has no splits, and report every bad file."""
     problems: list[str] = []
     test = _list_test_split(path, settings, classes).read(settings, problems)
     raise_problems(problems)
@@ -229,7 +265,8 @@ def _hold_out(
     train = dataset.only(division.train)
     test = dataset.only(division.held_out)
     if dataset.units is not None:
-        # The groups decide which rows are held out, and are not in the digest otherwise.
+        # Groups, such as patients, decide which images are held out. The dataset's hash, by which a resumed
+        # run notices other data, does not cover the groups, so the held-out rows are added to it.
         rows_digest = hashlib.sha256(test.rows.data).hexdigest()
         test = replace(test, digest=test.digest + rows_digest)
     return train, test
@@ -243,9 +280,15 @@ def _limit_per_class(train: LabelledImages, per_class: int) -> LabelledImages:
 
 
 def _renumber(split: LabelledImages, classes: tuple[str, ...], source: str, fix: str) -> LabelledImages:
-    """Give the split the numbering of `classes`, matched by name, so that a missing folder shifts nothing.
+    """Return the split with its labels renumbered as indices into `classes`, matched by class name.
 
-    For the error about an unknown class, `source` says where `classes` came from, and `fix` what to do.
+    A class folder that the split lacks then shifts no label. A class that is not in `classes` is an error.
+
+    Args:
+        split: The labelled images.
+        classes: The class names, in the order to number them.
+        source: Where `classes` came from, for that error.
+        fix: What that error tells the user to do.
     """
     numbers = {class_key(name): number for number, name in enumerate(classes)}
     if len(numbers) < len(classes):
@@ -276,6 +319,7 @@ def _renumber(split: LabelledImages, classes: tuple[str, ...], source: str, fix:
 
 
 def _describe_held_out(test: LabelledImages) -> str:
+    """Say, for the log, how many images are held out to test on, and in how many groups such as patients."""
     description = f"there is no validation set, so {len(test):,} others are held out as one"
     if test.units is not None:
         num_groups = len(np.unique(test.units[test.rows]))

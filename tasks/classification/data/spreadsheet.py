@@ -27,7 +27,7 @@ class Groups(NamedTuple):
     units: dict[File, int]  # Images that share any group, directly or through others, share a number.
 
     def columns_for(self, files: Sequence[File]) -> tuple[GroupColumn, ...]:
-        """Return these files' groups, in a column for each kind."""
+        """Return a column for each kind of group, such as patient or video, with each file's group name."""
         columns = []
         for index, kind in enumerate(self.kinds):
             names = [self.names[file][index] for file in files]
@@ -35,6 +35,7 @@ class Groups(NamedTuple):
         return tuple(columns)
 
     def units_for(self, files: Sequence[File]) -> np.ndarray:
+        """Return each file's unit: a number shared by all files linked by a group, such as a patient."""
         return np.array([self.units[file] for file in files])
 
 
@@ -61,7 +62,11 @@ def is_spreadsheet(path: Path) -> bool:
 
 
 def read_sheet(path: Path, settings: DataSettings) -> Sheet:
-    """Read a spreadsheet, so that the order of its rows and the letter case of a label make no difference."""
+    """Read a CSV file of labels as class folders for each split, with any groups such as patients.
+
+    The order of its rows and the letter case of a label make no difference. All faulty rows are reported at
+    once.
+    """
     problems: list[str] = []
     entries, group_kinds = read_entries(path, settings, problems)
     entries_by_split = defaultdict(list)
@@ -92,7 +97,15 @@ def read_sheet(path: Path, settings: DataSettings) -> Sheet:
 def _find_images(
     entries: Sequence[Entry], path: Path, finder: FileFinder, split: str, problems: list[str]
 ) -> list[_ListedImage]:
-    """Find each entry's file. Add those that are missing or ambiguous to `problems`."""
+    """Return each CSV row with its image file, and report missing or ambiguous files in `problems`.
+
+    Args:
+        entries: The rows of one split.
+        path: The CSV file.
+        finder: The search for files in the CSV file's folder.
+        split: The split that the rows are for, or "" if unknown. It chooses between files of the same name.
+        problems: The list to add messages to.
+    """
     image_paths = {}
     for entry in entries:
         image_path = _with_image_suffix(entry, path, finder, problems)
@@ -109,9 +122,10 @@ def _find_images(
 
 
 def _with_image_suffix(entry: Entry, path: Path, finder: FileFinder, problems: list[str]) -> str | None:
-    """Return the entry's path with its image's suffix, which Kaggle's lists often leave out.
+    """Return a CSV row's image path with its suffix, such as .jpg, which Kaggle's lists often leave out.
 
-    If several suffixes would fit, add that to `problems` and return None.
+    The suffix is that of the file which `finder` finds under that name. If several suffixes would fit, add a
+    message about the CSV file `path` to `problems`, and return None.
     """
     if has_image_suffix(entry.path):
         return entry.path
@@ -129,7 +143,10 @@ def _with_image_suffix(entry: Entry, path: Path, finder: FileFinder, problems: l
 
 
 def _as_class_folders(place: Path, images: Sequence[_ListedImage]) -> Folder:
-    """Return a folder that has a child for each class. A file that is listed twice is in it once."""
+    """Arrange a CSV file's images as a tree in memory, with a child folder for each class.
+
+    A file that is listed twice is in the tree once. `place` is the path by which messages name the tree.
+    """
     labels = {file: entry.label for file, entry in images}
     root = Folder(place, None)
     for file in _sorted_by_path(labels):
@@ -139,22 +156,27 @@ def _as_class_folders(place: Path, images: Sequence[_ListedImage]) -> Folder:
 
 
 def _link_groups(images: Sequence[_ListedImage], kinds: list[str]) -> Groups:
-    """Join the images that share a value in any of the group columns. An empty cell joins none.
+    """Return each image's groups, and its unit: a number shared by images that must stay in one split.
 
-    Files and groups are the nodes of a graph, in which each connected part is one unit.
+    Images are in one unit if they share a value in any group column, directly or through other images. So
+    files and groups are the nodes of a graph, and each connected component is a unit.
+
+    Args:
+        images: Each image file, with its row of the CSV file.
+        kinds: What each group column groups by, such as "person" or "video".
     """
     names = {file: entry.groups for file, entry in images}
     file_nodes = {file: node for node, file in enumerate(_sorted_by_path(names))}
     group_nodes: dict[tuple[int, str | File], int] = {}
-    links = []
+    edges = []
     for file, entry in images:
         for column, name in enumerate(entry.groups):
             group = (column, name or file)  # With an empty cell, the file is a group of its own.
             if group not in group_nodes:
                 group_nodes[group] = len(file_nodes) + len(group_nodes)
-            links.append((file_nodes[file], group_nodes[group]))
+            edges.append((file_nodes[file], group_nodes[group]))
 
-    unit_by_node = connected_components(len(file_nodes) + len(group_nodes), np.array(links)).tolist()
+    unit_by_node = connected_components(len(file_nodes) + len(group_nodes), np.array(edges)).tolist()
     units = {file: unit_by_node[node] for file, node in file_nodes.items()}
     return Groups(kinds, names, units)
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 
 def _resnet_50(num_classes: int) -> nn.Module:
+    """Build torchvision's ResNet-50, with random weights."""
     from torchvision.models import resnet50
 
     return resnet50(num_classes=num_classes)
@@ -78,12 +79,17 @@ def head_layers(model: nn.Module) -> list[nn.Module]:
 
 
 def _last_linear_or_conv(module: nn.Module) -> nn.Module:
+    """Return the last linear or convolutional layer that the module is or contains."""
     layers = [layer for layer in module.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
     return layers[-1]
 
 
 def _build_timm_model(name: str, num_classes: int, size: tuple[int, int], *, pretrained: bool) -> nn.Module:
-    """Build one of timm's models. Its head starts at zero, unless it is a pretrained one for ImageNet."""
+    """Build one of timm's models for images of this (H, W) size.
+
+    Its classifier head starts at zero, unless it is a pretrained head that already has ImageNet's 1000
+    classes.
+    """
     config = timm_config(name, BUILT_IN_MODELS)
     size_option = {"img_size": size} if config.fixed_input_size else {}
     model = create_timm_model(name, pretrained=pretrained, num_classes=num_classes, **size_option)

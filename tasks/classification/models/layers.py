@@ -13,6 +13,7 @@ def conv(in_channels: int, out_channels: int, kernel_size: int, stride: int = 1)
 
 
 def norm_relu(channels: int) -> nn.Sequential:
+    """Return batch norm followed by ReLU."""
     return nn.Sequential(nn.BatchNorm2d(channels), nn.ReLU(inplace=True))
 
 
@@ -31,11 +32,13 @@ class Shake(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: FunctionCtx, features: Tensor, forward_scale: Tensor, backward_scale: Tensor) -> Tensor:
+        """Multiply the features by `forward_scale`, and keep `backward_scale` for their gradient."""
         ctx.save_for_backward(backward_scale)
         return features * forward_scale
 
     @staticmethod
     def backward(ctx: BackwardCFunction, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        """Multiply the gradient by the saved `backward_scale`. The two scales get no gradient."""
         [gradient] = gradients
         [backward_scale] = ctx.saved_tensors
         return gradient * backward_scale, None, None

@@ -21,6 +21,11 @@ class ShakeDrop(nn.Module):
         self.keep_probability = keep_probability
 
     def forward(self, features: Tensor) -> Tensor:
+        """In training, keep the features with `keep_probability`, and otherwise scale each image's at random.
+
+        That scale is from −1 to 1, and the gradient gets another, from 0 to 1. Evaluation uses the mean
+        scale.
+        """
         if not self.training:
             return self.keep_probability * features
         # This is drawn on the CPU, so that it never waits for a GPU.
@@ -35,6 +40,10 @@ class Block(nn.Module):
     """A bottleneck residual block, whose shortcut is padded with channels of zeros."""
 
     def __init__(self, in_channels: int, width: int, stride: int, keep_probability: float) -> None:
+        """Build a residual block whose bottleneck has `width` channels.
+
+        `keep_probability` is the chance that ShakeDrop leaves the branch's output unchanged in training.
+        """
         super().__init__()
         out_channels = _EXPANSION * width
         self.branch = nn.Sequential(
@@ -51,13 +60,14 @@ class Block(nn.Module):
         self.added_channels = out_channels - in_channels
 
     def forward(self, features: Tensor) -> Tensor:
+        """Add the branch's output to the input, which is pooled and padded with zero channels to match."""
         residual = self.branch(features)
         shortcut = F.pad(self.pool(features), (0, 0, 0, 0, 0, self.added_channels))
         return residual + shortcut
 
 
 def pyramidnet(num_classes: int) -> nn.Sequential:
-    """Build the network. With depth, its blocks grow wider and are shaken more often."""
+    """Build PyramidNet-272. With depth, its blocks grow wider, and ShakeDrop perturbs them more often."""
     layers: list[nn.Module] = [conv(3, _STEM_CHANNELS, kernel_size=3), nn.BatchNorm2d(_STEM_CHANNELS)]
     channels = _STEM_CHANNELS
     for depth in range(1, _NUM_BLOCKS + 1):

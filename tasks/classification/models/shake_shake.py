@@ -14,12 +14,14 @@ class Shortcut(nn.Module):
     """A projection made of two subsamplings, a pixel apart, so that together they skip less of the map."""
 
     def __init__(self, in_channels: int, out_channels: int, stride: int) -> None:
+        """Build two strided 1×1 convolutions, each for half the output channels, and their batch norm."""
         super().__init__()
         self.plain = conv(in_channels, out_channels // 2, kernel_size=1, stride=stride)
         self.shifted = conv(in_channels, out_channels // 2, kernel_size=1, stride=stride)
         self.norm = nn.BatchNorm2d(out_channels)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Subsample the features twice, the second time a pixel down and to the right, and concatenate."""
         features = features.relu()
         shifted_features = F.pad(features[..., 1:, 1:], (0, 1, 0, 1))
         halves = [self.plain(features), self.shifted(shifted_features)]
@@ -38,9 +40,14 @@ class Block(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
+        """Add a blend of the two branches' outputs to the shortcut's."""
         return self.shortcut(features) + self._blend(self.first(features), self.second(features))
 
     def _blend(self, first: Tensor, second: Tensor) -> Tensor:
+        """Blend two branches' outputs: equally in evaluation, and with random weights in training.
+
+        Each image draws one weight for the forward pass, and another for the gradient (Shake-Shake).
+        """
         if not self.training:
             return (first + second) / 2
         forward_weight = uniform_per_image(first)
@@ -50,6 +57,7 @@ class Block(nn.Module):
 
 
 def _branch(in_channels: int, out_channels: int, stride: int) -> nn.Sequential:
+    """Build one residual branch: twice a ReLU, a 3×3 convolution and batch norm."""
     return nn.Sequential(
         nn.ReLU(),  # It cannot work in place, as the other branch and the shortcut share its input.
         conv(in_channels, out_channels, kernel_size=3, stride=stride),

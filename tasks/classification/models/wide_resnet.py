@@ -23,6 +23,7 @@ class Block(nn.Module):
             self.project = conv(in_channels, out_channels, kernel_size=1, stride=stride)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Add the branch's output to the input, or to its 1×1 projection if the channels change."""
         activated = self.activate(features)
         residual = self.branch(activated)
         shortcut = features if self.project is None else self.project(activated)
@@ -30,7 +31,7 @@ class Block(nn.Module):
 
 
 def wide_resnet(num_classes: int, *, depth: int, widening: int) -> nn.Sequential:
-    """Build WRN-`depth`-`widening`."""
+    """Build a wide residual network of `depth` layers, with `widening` times the usual channels."""
     blocks_per_group = (depth - 4) // 6  # There are three groups, and two convolutions in each block.
     layers: list[nn.Module] = [conv(3, _STEM_CHANNELS, kernel_size=3)]
     channels = _STEM_CHANNELS

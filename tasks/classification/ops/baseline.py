@@ -51,7 +51,16 @@ class JitterOptions(Settings):
 
 @seeded_op(category=BASELINE, options=CutoutOptions())
 def mean_cutout(params: Params, size: Size, options: CutoutOptions) -> Erase:
-    """Fill a square with the mean colour, which normalises to 0. The border may cut it."""
+    """Fill a square with the mean colour, which normalises to 0. The border may cut it.
+
+    Args:
+        params: The random seeds of N images, from which each gets its square's centre.
+        size: The images' width and height.
+        options: The square's side, as a share of the shorter side, and the dataset's mean colour from 0 to 1.
+
+    Returns:
+        The N boxes to erase, and their colour.
+    """
     side = round(options.side * min(size))
     corners = params.points(size) - side // 2
     left, top = np.maximum(corners, 0)
@@ -63,23 +72,36 @@ def mean_cutout(params: Params, size: Size, options: CutoutOptions) -> Erase:
 
 @seeded_op(category=BASELINE, options=JitterOptions())
 def color_jitter(params: Params, size: Size, options: JitterOptions) -> Chains:
-    """Change brightness, contrast and saturation, in random order."""
+    """Change brightness, contrast and saturation, in random order.
+
+    Args:
+        params: The random seeds of N images.
+        size: The images' width and height.
+        options: The strength, which is the largest change either way.
+
+    Returns:
+        A description of each image's three changes, which is applied to the pixels later.
+    """
     count = len(params.seeds)
-    draws = params.uniform(4).T  # for each image, an order and three levels
+    draws = params.uniform(4).T  # N×4: one number picks the ops' order, and three pick their levels
     ops = _JITTER_ORDERS[(draws[:, 0] * len(_JITTER_ORDERS)).astype(int)]
     levels = (draws[:, 1:] * _JITTER_LEVELS).astype(int)
 
     # `Chains` blends an image with three chains of three transforms. Here the first chain has all the weight.
     transform_ids = np.zeros((count, 3, 3), int)
-    transform_ids[:, 0] = 1 + ops * _JITTER_LEVELS + levels  # The id 0 is no transform.
-    weights = np.tile([0.0, 1.0, 0.0, 0.0], (count, 1))
-    links = _jitter_table(options.strength).fixed_program(transform_ids.reshape(-1, 3), size, "bilinear")
-    return Chains(links, weights)
+    transform_ids[:, 0] = 1 + ops * _JITTER_LEVELS + levels  # positions in the table; 0 is no transform
+    weights = np.tile([0.0, 1.0, 0.0, 0.0], (count, 1))  # the original image's, and then each chain's
+    steps = _jitter_table(options.strength).fixed_program(transform_ids.reshape(-1, 3), size, "bilinear")
+    return Chains(steps, weights)
 
 
 @cache
 def _jitter_table(strength: float) -> TransformTable:
-    """Return every level of each jitter op, op after op."""
+    """Return a table of every change that colour jitter can make.
+
+    It lists brightness, contrast and saturation in turn, each at `_JITTER_LEVELS` amounts from `-strength` to
+    `strength`. A transform holds its amount as a sign and a magnitude, which is a share of the op's limit.
+    """
     transforms = []
     for name in _JITTER_OPS:
         op = find_op(name)
@@ -92,7 +114,11 @@ def _jitter_table(strength: float) -> TransformTable:
 
 @seeded_op(category=BASELINE)
 def lighting(params: Params, size: Size) -> Tone:
-    """Tint the image along the principal components of ImageNet's colours."""
+    """Tint the image along the principal components of ImageNet's colours.
+
+    This is AlexNet's PCA lighting noise. `params` holds the random seeds of N images, and the result has each
+    image's offsets to red, green and blue, on a scale of 255.
+    """
     # The Box–Muller transform turns six uniform numbers into three normal ones.
     radius_draws, angle_draws = params.uniform(6).reshape(2, 3, -1)
     normal = np.sqrt(-2 * np.log1p(-radius_draws)) * np.cos(2 * np.pi * angle_draws)

@@ -44,7 +44,16 @@ class CropOptions(Settings):
 
 
 def resize(params: Params, source: Size, options: CropOptions) -> Crop:
-    """Bring the image to size all the same, or the other ops would work on a whole photograph."""
+    """Bring the image to size all the same, or the other ops would work on a whole photograph.
+
+    This replaces the random crop in a stage of training that excludes it. It takes the largest central
+    window, with no random shift or zoom.
+
+    Args:
+        params: The seeds of N images, of which only the count is used.
+        source: The images' width and height.
+        options: The output size, and whether to crop to its shape or to resize the whole image.
+    """
     size = _output_size(source, options)
     shapes = _window_shapes(size, source, options)
     count = len(params.seeds)
@@ -57,7 +66,16 @@ def resize(params: Params, source: Size, options: CropOptions) -> Crop:
 # A stage that excludes the crop gets `resize` in its place.
 @seeded_op(category=BASELINE, options=CropOptions(), stand_in=resize)
 def crop(params: Params, source: Size, options: CropOptions) -> Crop:
-    """Shift a small image, as for CIFAR; zoom into a large one, as for ImageNet."""
+    """Shift a small image, as for CIFAR; zoom into a large one, as for ImageNet.
+
+    Args:
+        params: For each of N images, a random seed, and an amount: the share of the usual shift or zoom.
+        source: The images' width and height.
+        options: The output size, and the ranges of the shift and the zoom.
+
+    Returns:
+        Each image's window, and the size to resize it to.
+    """
     size = _output_size(source, options)
     sources = source.column()
     shapes = _window_shapes(size, source, options)
@@ -76,6 +94,7 @@ def crop(params: Params, source: Size, options: CropOptions) -> Crop:
 
 
 def _output_size(source: Size, options: CropOptions) -> Size:
+    """Return the size that the options ask for, or else the source image's own."""
     if options.size is None:
         return source
     height, width = options.size
@@ -83,14 +102,17 @@ def _output_size(source: Size, options: CropOptions) -> Size:
 
 
 def _window_shapes(size: Size, source: Size, options: CropOptions) -> np.ndarray:
-    """Return the shape of the window that testing takes, around which training's windows vary."""
+    """Return a width and height, as a column, whose aspect ratio a crop window has before any stretch.
+
+    It is the output `size` if images are cropped to fit, and the `source` image's if they are resized whole.
+    """
     shape = size if options.fit == "crop" else source
     return shape.column()
 
 
 @compiled
 def _size_at(sizes: np.ndarray, image: int) -> tuple[int, int]:
-    """Return one image's width and height, from 2×N sizes or from 2×1 that all images share."""
+    """Return the width and height of the image with this index, from 2×N sizes or a 2×1 that all share."""
     column = image % sizes.shape[1]
     return sizes[0, column], sizes[1, column]
 
@@ -108,9 +130,16 @@ def _largest_window(source: tuple[int, int], shape: tuple[int, int]) -> tuple[in
 def _shifted_windows(
     draws: np.ndarray, sources: np.ndarray, shapes: np.ndarray, max_shifts: np.ndarray
 ) -> np.ndarray:
-    """Return each image's largest window, moved off centre by up to `max_shifts` of its sides.
+    """Return each image's largest crop window, moved off centre at random. It may reach outside the image.
 
-    `draws` holds 2×N uniform numbers, for x and y. A window may leave its image.
+    Args:
+        draws: 2×N uniform numbers in [0, 1), for the shifts in x and y.
+        sources: The images' widths and heights, as 2×N, or as 2×1 if all share them.
+        shapes: Widths and heights, laid out alike, that give the windows' aspect ratios.
+        max_shifts: Each image's largest shift, as a share of its window's side.
+
+    Returns:
+        A 4×N array of the windows' lefts, tops, widths and heights, in pixels.
     """
     count = draws.shape[1]
     windows = np.empty((4, count), np.int64)
@@ -137,7 +166,19 @@ def _zoomed_windows(  # noqa: PLR0917
 ) -> np.ndarray:
     """Return a window of random area, aspect ratio and position in each image, as RandomResizedCrop does.
 
-    `draws` holds `_ZOOM_DRAWS`×N uniform numbers. If no attempt fits, the largest window is used.
+    If no attempt fits in the image, the largest window is used.
+
+    Args:
+        draws: Uniform numbers in [0, 1), with a column for each image. Rows 0 and 1 place the window in x and
+            y, and each later pair of rows gives one attempt's area and aspect ratio.
+        sources: The images' widths and heights, as 2×N, or as 2×1 if all share them.
+        shapes: Widths and heights, laid out alike, that give the windows' aspect ratios before stretching.
+        min_areas: For each image, the least share of its area that the window covers.
+        max_area: The largest such share.
+        max_stretches: For each image, the largest factor by which the aspect ratio changes either way.
+
+    Returns:
+        A 4×N array of the windows' lefts, tops, widths and heights, in pixels.
     """
     count = draws.shape[1]
     windows = np.empty((4, count), np.int64)

@@ -54,14 +54,22 @@ class AugMixOptions(Settings):
 
 @mix_op(options=MixOptions())
 def mixup(transform: Transform, size: Size, options: MixOptions) -> Mix:
-    """Blend each image of a batch with another."""
+    """Blend each image of a batch with another.
+
+    `transform` holds the batch's random seed. The result describes the blend: the other image shows over the
+    whole area, with an opacity drawn from Beta(alpha, alpha).
+    """
     share, _, _ = _draw_share_and_point(transform, options)
     return Mix(opacity=share, box=(0, 0, size.width, size.height))
 
 
 @mix_op(options=MixOptions(), effect="paste")
 def cutmix(transform: Transform, size: Size, options: MixOptions) -> Mix:
-    """Paste a box from another image of the batch."""
+    """Paste a box from another image of the batch.
+
+    `transform` holds the batch's random seed. The result describes the box, which has a random centre and a
+    share of the area drawn from Beta(alpha, alpha), and is then clipped to the image.
+    """
     share, x, y = _draw_share_and_point(transform, options)
     centre_x = int(x * size.width)
     centre_y = int(y * size.height)
@@ -75,7 +83,7 @@ def cutmix(transform: Transform, size: Size, options: MixOptions) -> Mix:
 
 
 def _draw_share_and_point(transform: Transform, options: MixOptions) -> tuple[float, float, float]:
-    """Return the partner image's share of the mix, and a point's x and y from 0 to 1."""
+    """Draw, from the transform's seed, the other image's share of a mix and a point's x and y in 0..1."""
     share, x, y = Params.of(transform).uniform(3)[:, 0].tolist()
     # Beta(1, 1) is uniform, so the usual alpha saves making a generator.
     if options.alpha != 1:
@@ -85,16 +93,31 @@ def _draw_share_and_point(transform: Transform, options: MixOptions) -> tuple[fl
 
 @seeded_op(category=MIX, options=AugMixOptions())
 def augmix(params: Params, size: Size, options: AugMixOptions) -> Chains:
-    """Blend the image with three mildly augmented copies of itself."""
+    """Blend the image with three mildly augmented copies of itself.
+
+    Args:
+        params: The random seeds of N images.
+        size: The images' width and height.
+        options: AugMix's severity, and the ops that it may not use.
+
+    Returns:
+        The chain of up to three transforms that makes each copy, and the blend's weights. They are applied to
+        the pixels later.
+    """
     table = _augmix_table(options)
     transform_ids, weights = _draw_chains(params.uniform(_AUGMIX_DRAWS), len(table.transforms))
-    links = table.fixed_program(transform_ids.reshape(-1, _MAX_CHAIN_LENGTH), size, "bilinear")
-    return Chains(links, weights)
+    steps = table.fixed_program(transform_ids.reshape(-1, _MAX_CHAIN_LENGTH), size, "bilinear")
+    return Chains(steps, weights)
 
 
 @compiled
 def _draw_chains(draws: np.ndarray, num_transforms: int) -> tuple[np.ndarray, np.ndarray]:
-    """Turn `_AUGMIX_DRAWS`×N uniform numbers into each image's chains of transforms, and their weights.
+    """Turn uniform numbers into AugMix's chains of transforms for each image, and their blending weights.
+
+    Args:
+        draws: Numbers in [0, 1), with a column for each of N images. Each chain has a row for its length, one
+            for each of its transforms, and one for its weight. The last row is the share of all the chains.
+        num_transforms: How many transforms there are to choose from. Their ids count from 1.
 
     Returns:
         N×chains×length transform ids, in which 0 is no transform, and N×(1 + chains) weights that sum to 1,
@@ -126,7 +149,7 @@ def _draw_chains(draws: np.ndarray, num_transforms: int) -> tuple[np.ndarray, np
 
 @cache
 def _augmix_table(options: AugMixOptions) -> TransformTable:
-    """Return every transform that a chain may draw: each op, at each level and with each sign."""
+    """Return every transform that AugMix may draw: each op, at each level of strength and with each sign."""
     bin_centres = (np.arange(_AUGMIX_LEVELS) + 0.5) / _AUGMIX_LEVELS
     severities = _MIN_SEVERITY + bin_centres * (options.severity - _MIN_SEVERITY)
     levels = (severities / _MAX_SEVERITY).tolist()
@@ -141,11 +164,11 @@ def _augmix_table(options: AugMixOptions) -> TransformTable:
 
 
 def _augmix_magnitude(op_name: str, level: float) -> float:
-    """Convert AugMix's level, from 0 to 1, to the magnitude at which our op does the same."""
+    """Convert AugMix's level of strength, from 0 to 1, to the magnitude at which nose's op does the same."""
     if op_name in ("translate_x", "translate_y"):
-        # AugMix moves an image by up to a third of its side, and our op by up to 150/331.
+        # AugMix moves an image by up to a third of its side, and nose's op by up to 150/331.
         return level / 3 * 331 / 150
     if op_name == "posterize":
-        # AugMix starts at 4 bits, which is our magnitude 1, and removes more from there.
+        # AugMix starts at 4 bits, which is nose's magnitude 1, and removes more from there.
         return 1 + int(4 * level) / 4
     return level

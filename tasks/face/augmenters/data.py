@@ -30,7 +30,11 @@ _EXPRESSIONS_BY_NOUN = {
 def open_faces(
     data: Path, attribute: Attribute, settings: ImageSettings
 ) -> tuple[LabelledImages, ImageSettings]:
-    """Return the faces labelled by the attribute, and the settings with the pixel range that suits them."""
+    """Read aligned faces, labelled by age group or by expression as `attribute` says.
+
+    Returns:
+        The faces, and a copy of the image settings with their range of pixel values filled in.
+    """
     by_class = _group_by_age(data) if attribute == "age" else _group_by_expression(data)
     all_files = [file for files in by_class.values() for file in files]
     settings = with_range(settings, all_files)

@@ -19,9 +19,11 @@ def draw_face() -> np.ndarray:
     face = np.full((FACE_SIZE, FACE_SIZE, 3), _BACKGROUND, np.uint8)
 
     def draw_ellipse(x: float, y: float, radii: tuple[int, int], colour: tuple[int, int, int]) -> None:
+        """Draw a filled ellipse on the face, centred at (x, y), with these x and y radii in pixels."""
         cv2.ellipse(face, (round(x), round(y)), radii, 0, 0, 360, colour, cv2.FILLED)
 
     centre_x = FACE_SIZE // 2
+    # The template holds the (x, y) of two eyes, the nose and the mouth's two corners, in that order.
     eyes = TEMPLATE[:2]
     nose_y = TEMPLATE[2, 1]
     mouth_y = TEMPLATE[3, 1]

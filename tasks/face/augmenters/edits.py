@@ -16,7 +16,10 @@ from .stored import load_generator, load_landmarks
 
 
 def turn_heads(faces: Tensor, degrees: Tensor) -> Tensor:
-    """Turn each face by its angle, where a positive one is towards the picture's right."""
+    """Redraw aligned N×3×112×112 uint8 faces with each head turned sideways by its angle in `degrees`.
+
+    A positive angle turns it towards the picture's right.
+    """
     with torch.autocast(faces.device.type, enabled=False):
         head = _fit_head(faces)
         radians = degrees.deg2rad()[:, None, None]
@@ -26,9 +29,14 @@ def turn_heads(faces: Tensor, degrees: Tensor) -> Tensor:
 def edit_attribute(
     faces: Tensor, attribute: Attribute, targets: Sequence[str], strengths: Tensor, weights: Path | None
 ) -> Tensor:
-    """Move each face towards its target age group or expression.
+    """Return the faces, each edited by a GAN's generator towards its target age group or expression.
 
-    `strengths` is the share of each edit to apply. `weights` names a generator to replace the shipped one.
+    Args:
+        faces: Aligned N×3×112×112 uint8 faces.
+        attribute: What to edit: "age" or "expression".
+        targets: Each face's target, such as "30-39" or "happy".
+        strengths: The share of each face's edit to apply, from 0 to 1.
+        weights: The file or run folder of a generator, or None for the shipped one.
     """
     device = faces.device
     generator = load_generator(attribute, weights, device)
@@ -37,7 +45,7 @@ def edit_attribute(
     with torch.autocast(device.type, enabled=False):
         # The generators know only faces that look more or less ahead, and would paint a profile wrongly.
         strength = strengths[:, None, None] * _fit_head(faces).frontality
-        # Contempt is one-sided, which action units cannot express, so fade that edit out towards the left.
+        # Contempt is one-sided, which a condition vector cannot say, so fade that edit out to the left.
         right_half = torch.linspace(-10, 10, FACE_SIZE, device=device).sigmoid()
         is_contempt = upload(np.array(targets) == "contemptuous", device)
         strength = torch.where(is_contempt[:, None, None], strength * right_half, strength)
@@ -45,6 +53,7 @@ def edit_attribute(
 
 
 def _fit_head(faces: Tensor) -> Head:
+    """Find the landmarks of aligned faces, and return the pose of a 3D head fitted to each."""
     landmark_network = load_landmarks(faces.device)
     landmarks, profile_log_odds = landmark_network(faces)
     return Head.fit(landmarks, profile_log_odds)

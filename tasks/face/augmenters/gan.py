@@ -39,6 +39,11 @@ class Gan(nn.Module):
     def __init__(
         self, generator: Generator, conditions: Tensor, width: int, loss_weights: LossSettings
     ) -> None:
+        """Build a critic (discriminator) and a classifier, of `width` first channels, to train the generator.
+
+        `conditions` has a row for each class, such as an age group: the vector that asks the generator for
+        it.
+        """
         super().__init__()
         num_classes = len(conditions)
         self.loss_weights = loss_weights
@@ -48,11 +53,21 @@ class Gan(nn.Module):
         self.register_buffer("conditions", conditions)
 
     def classify(self, views: Tensor) -> Tensor:
-        """Return the classifier's logits for the generator's views of faces."""
+        """Return the logits of each class (age group or expression) for face crops from `make_views`."""
         return self.classifier(self._preprocess(views))
 
     def forward(self, faces: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        """Return the weighted loss terms. Each reaches the parameters of only one of the three networks."""
+        """Edit each face towards the class of the one before it in the batch, and return the GAN's losses.
+
+        Args:
+            faces: Aligned N×3×112×112 uint8 faces. The networks see small crops of them in −1..1, called
+                views.
+            labels: Each face's class: an age group or an expression.
+
+        Returns:
+            The weighted loss terms, by name. "critic" and "penalty" train only the critic (the
+            discriminator), "classifier" only the classifier, and the rest only the generator.
+        """
         weights = self.loss_weights
         views = self.generator.make_views(faces)
         targets = labels.roll(1)
@@ -93,7 +108,11 @@ class Gan(nn.Module):
         return losses
 
     def _preprocess(self, views: Tensor) -> Tensor:
-        """Return the views as the critic and the classifier take them."""
+        """Prepare face crops for the critic and the classifier.
+
+        With a `Narrow` generator, their background, brightness and contrast are removed, as from its own
+        input.
+        """
         if isinstance(self.generator, Narrow):
             views = isolate_face(views)
         return to_memory_format(views)
@@ -101,6 +120,7 @@ class Gan(nn.Module):
     def _critic_scores(self, inputs: Tensor, labels: Tensor) -> Tensor:
         """Return an N×H×W map of how real each patch looks, as a face of its image's class."""
         scores = self.critic(inputs).float()
+        # Channel 0 scores a face of any class, and channel 1 + k a face of class k.
         general = scores[:, 0]
         for_own_class = scores[torch.arange(len(labels)), 1 + labels]
         return general + for_own_class
@@ -111,9 +131,13 @@ class Gan(nn.Module):
         return F.softplus(-real_scores).mean() + F.softplus(fake_scores).mean()
 
     def _classifier_loss(self, real_then_fake: Tensor, labels: Tensor) -> Tensor:
-        """Return the cross-entropy on one real face for each label, followed by edits of the first few.
+        """Return the classifier's cross-entropy on real faces, plus a weighted one on edited faces.
 
         The edits keep their source's label, so that a trick which fooled the classifier stops working.
+
+        Args:
+            real_then_fake: N real faces, followed by the generator's edits of the first few of them.
+            labels: The classes of the N real faces.
         """
         num_real = len(labels)
         num_fake = len(real_then_fake) - num_real
@@ -131,7 +155,11 @@ class Gan(nn.Module):
 
 
 def _downsampling_channels(generator: Generator, width: int) -> list[int]:
-    """Return the channels of the generator's view, and then those after each halving of its resolution."""
+    """Return the channel counts through a critic or classifier that judges this generator's output.
+
+    The first is that of the generator's images. One follows for each halving of the resolution, starting at
+    `width` and doubling.
+    """
     num_halvings = 3 if generator.side <= 64 else 4
     widths = [width * 2**level for level in range(num_halvings)]
     return [generator.channels, *widths]
@@ -168,6 +196,7 @@ def _build_classifier(generator: Generator, num_classes: int, width: int) -> nn.
 
 
 def _conv_norm_silu(in_channels: int, out_channels: int, kernel_size: int, stride: int) -> list[nn.Module]:
+    """Return a convolution, padded by one pixel, with batch norm and SiLU."""
     conv = nn.Conv2d(in_channels, out_channels, kernel_size, stride, padding=1, bias=False)
     return [conv, nn.BatchNorm2d(out_channels), nn.SiLU()]
 
@@ -184,7 +213,10 @@ def _frozen(network: nn.Module) -> Iterator[None]:
 
 
 def _jitter(views: Tensor) -> Tensor:
-    """Move each view a little, which blurs it slightly, and add noise, so that only visible edits count."""
+    """Randomly zoom, rotate and shift each N×C×S×S face crop a little, and add noise.
+
+    With the slight blur of resampling, this hides invisible edits from the networks that judge the generator.
+    """
     count = len(views)
     draws = 2 * torch.rand(4, count, 1, 1, 1, device=views.device) - 1
     zoom, rotation, shift_x, shift_y = draws.unbind()
@@ -203,10 +235,13 @@ def _jitter(views: Tensor) -> Tensor:
 
 
 def _strain(flow: Tensor) -> Tensor:
-    """Return the flow's mean squared stretch, with far more weight where it would tear or fold the face."""
+    """Return a smoothness penalty on an N×2×S×S flow field, which says how far a warp moves each pixel.
+
+    It is the mean squared stretch, with far more weight where the warp would tear or fold the face.
+    """
     strains = []
     for axis in (2, 3):
-        # The flow is in units of half the view, so this is the stretch in pixels per pixel.
+        # The flow is in units of half the image's side, so this is the stretch in pixels per pixel.
         stretch = flow.diff(dim=axis) * flow.shape[axis] / 2
         strains.append((stretch.square() + 4 * stretch**4).mean())
     return torch.stack(strains).sum()

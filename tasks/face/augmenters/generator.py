@@ -55,7 +55,13 @@ class Edit(NamedTuple):
     flow: Tensor | None = None  # N×2×S×S, in `grid_sample`'s units
 
     def apply(self, images: Tensor, strength: Tensor | float = 1, mode: str = "bilinear") -> Tensor:
-        """Apply this share of the edit to square images in −1..1, warping with the interpolation `mode`."""
+        """Warp square images in −1..1 by the edit's flow field, if any, and then add its change of colour.
+
+        Args:
+            images: N×C×S×S images, of any side. The edit is resized to fit.
+            strength: The share of the edit to apply, from 0 to 1. A tensor may vary it by image and by pixel.
+            mode: The interpolation of the warp.
+        """
         side = images.shape[-1]
         if self.flow is not None:
             flow = strength * resize(self.flow, side)
@@ -87,16 +93,22 @@ class Generator(nn.Module):
     window = (..., slice(0, FACE_SIZE), slice(0, FACE_SIZE))
 
     def make_views(self, faces: Tensor) -> Tensor:
-        """Return the generator's input for aligned N×3×112×112 uint8 faces."""
+        """Return the generator's input, or views: aligned N×3×112×112 uint8 faces, cropped and in −1..1.
+
+        They are cropped to `window`, made grey if the generator takes one channel, and resized to `side`.
+        """
         images = to_signed_unit(faces[self.window])
         if self.channels == 1:
             images = to_grey(images)
         return resize(images, self.side)
 
     def edit_faces(self, faces: Tensor, conditions: Tensor, strength: Tensor) -> Tensor:
-        """Return edited copies of aligned N×3×112×112 uint8 faces.
+        """Return edited copies of aligned N×3×112×112 uint8 faces. Only the crop `window` of each changes.
 
-        `strength` is N×1×1×1, or N×1×1×112 to vary from left to right.
+        Args:
+            faces: The faces to edit.
+            conditions: A vector for each face that encodes its target age group or expression.
+            strength: The share of each edit to apply, as N×1×1×1, or as N×1×1×112 to vary from left to right.
         """
         edit = self(self.make_views(faces), conditions)
         strength = strength.expand(-1, 1, FACE_SIZE, FACE_SIZE)[self.window]

@@ -25,10 +25,11 @@ _MAX_YAW = math.radians(55)  # beyond this, too much of the picture would be mad
 
 
 def depth(x: Tensor, y: Tensor, nose_y: Tensor) -> Tensor:
-    """Return the z of the head's surface at (x, y).
+    """Return how far a generic head's surface stands out towards the camera at (x, y).
 
-    The head is a dome, flat in front and narrowing to the chin. Each feature on it is a height times Gaussian
-    bumps, which are given by the distance from the feature's centre and by its width.
+    Coordinates are in pixels of an aligned face, from halfway between the eyes and the mouth, with y down.
+    `nose_y` is the y of the nose's tip. The head is a dome, flat in front and narrowing to the chin. Each
+    feature on it is a height times Gaussian bumps: `_bump(distance from its centre, its width)`.
     """
     roundness = 1 - (x / _half_width(y)).abs() ** 3 - ((y + 4) / 80) ** 4
     dome = 65 * F.softplus(roundness.clamp(min=-2), beta=8)
@@ -49,7 +50,11 @@ def depth(x: Tensor, y: Tensor, nose_y: Tensor) -> Tensor:
 
 
 def _half_width(y: Tensor) -> Tensor:
-    """Return the distance from the head's midline to its outline, which narrows towards the chin."""
+    """Return the distance from the head's midline to its outline, which narrows towards the chin.
+
+    Both it and `y`, which runs down from halfway between the eyes and the mouth, are in an aligned face's
+    pixels.
+    """
     return 51 - 12 * (y.clamp(0, 50) / 45) ** 2
 
 
@@ -60,9 +65,10 @@ def _bump(distance: Tensor, width: Tensor | float) -> Tensor:
 
 
 def _project(x: Tensor, y: Tensor, z: Tensor, yaw: Tensor) -> Tensor:
-    """Return the x at which a point appears once the head is turned by `yaw`.
+    """Return the x at which the point (x, y, z) appears once the head is turned by `yaw` radians.
 
-    The background does not turn. It is only pushed along by the head's outline.
+    x runs right from the head's midline, y down, and z towards the camera. Points beyond the head's outline
+    are background, which does not turn and is only pushed along by that outline.
     """
     x_within_head = torch.minimum(x.abs(), _half_width(y)).copysign(x)
     return x + x_within_head * (yaw.cos() - 1) + z * yaw.sin()
@@ -80,9 +86,13 @@ class Head(NamedTuple):
 
     @classmethod
     def fit(cls, landmarks: Tensor, profile_log_odds: Tensor) -> Self:
-        """Fit a head to each face's N×5×2 landmarks.
+        """Estimate the pose of a 3D head from each face's landmarks.
 
         The yaw follows from how far the nose is off the line from between the eyes to the mouth's middle.
+
+        Args:
+            landmarks: N×5×2 (x, y) in pixels: two eyes, the nose, and the mouth's two corners.
+            profile_log_odds: For each face, the log odds that it is seen in profile.
         """
         points = landmarks[:, None, None]
         eyes = points[..., :2, :].mean(-2)
@@ -105,7 +115,11 @@ class Head(NamedTuple):
         return cls(yaw=yaw, scale=scale, x=x, y=middle[..., 1], nose_y=nose_y, frontality=frontality)
 
     def turn(self, angle: Tensor) -> Self:
-        """Return the head turned by as much of the angle as the picture can bear, and then aligned again."""
+        """Return each head's pose after a sideways turn by `angle` (N×1×1 radians), and a new face alignment.
+
+        A face turns less the nearer it is to a profile, and no further than `_MAX_YAW`, or its own yaw if
+        larger.
+        """
         max_yaw = self.yaw.abs().clamp(min=_MAX_YAW)
         yaw = (self.yaw + angle * self.frontality).clamp(-max_yaw, max_yaw)
         # Only the change in alignment counts, so that a face that is not turned stays where it is.
@@ -116,7 +130,11 @@ class Head(NamedTuple):
         return self._replace(yaw=yaw, scale=scale, x=x)
 
     def _alignment(self, yaw: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the zoom, and the sideways shift after it, that best fit the landmarks to the template."""
+        """Return the zoom, and then the sideways shift, that face alignment would give a turned head.
+
+        The five landmarks of the alignment template are put on the 3D head and turned by `yaw` radians. The
+        zoom and the shift, in pixels, fit them back onto the template.
+        """
         centred_template = (TEMPLATE - TEMPLATE.mean(0)).astype("float32")
         x, y = upload(centred_template, yaw.device).unbind(-1)
         projected_x = _project(x, y, depth(x, y, self.nose_y), yaw)
@@ -149,6 +167,12 @@ def _source_columns(columns: Tensor, head_y: Tensor, before: Head, after: Head) 
 
     A turn keeps each row a row. So follow a line of points along each row through both poses, and interpolate
     between them.
+
+    Args:
+        columns: The x of the centre of each of the picture's 112 columns.
+        head_y: The y on the 3D head of each row of the turned picture, as N×112×1.
+        before: The head's pose in the original picture.
+        after: Its pose in the turned one.
     """
     across_head = torch.arange(-60, 61, 1.5, device=head_y.device)
     # The background moves as a whole, so one distant point on each side is enough for it.
@@ -170,7 +194,11 @@ def _source_columns(columns: Tensor, head_y: Tensor, before: Head, after: Head) 
 
 
 def _visible_columns(x: Tensor, y: Tensor, z: Tensor, head: Head) -> Tensor:
-    """Return each point's column in the picture, or for a hidden point that of the edge which hides it."""
+    """Return each point's column in the picture, or for a hidden point that of the edge which hides it.
+
+    (x, y, z) are points on the 3D head's surface, running from left to right along the last axis. `head` is
+    the pose in which they are seen.
+    """
     columns = head.x + head.scale * _project(x, y, z, head.yaw)
     # Going from the side nearer the camera, a point is hidden if it has not got past all those before it.
     scanned_from_left = columns.cummax(-1).values
@@ -179,7 +207,11 @@ def _visible_columns(x: Tensor, y: Tensor, z: Tensor, head: Head) -> Tensor:
 
 
 def _soften_occluding_edges(images: Tensor, source_x: Tensor) -> Tensor:
-    """Blur where the head passes in front of something. The source column jumps there, in a jagged cut."""
+    """Blur the jagged edges in pictures of turned heads, where the head passes in front of something.
+
+    `source_x` is the N×H×W column of the original picture that each pixel came from. It jumps at such an
+    edge.
+    """
     steps = F.pad(source_x.diff(dim=-1), (1, 1))
     larger_step = torch.maximum(steps[..., 1:], steps[..., :-1])[:, None]
     # The blur fades in as the step to a neighbour grows from 2 columns to 4.
@@ -188,7 +220,11 @@ def _soften_occluding_edges(images: Tensor, source_x: Tensor) -> Tensor:
 
 
 def _defocus_beyond_borders(images: Tensor, source_x: Tensor) -> Tensor:
-    """Put what the photograph does not show out of focus. Its border alone would be drawn into stripes."""
+    """Blur the pixels of warped faces that came from beyond the photograph's left or right border.
+
+    They repeat the border's pixels, and would show as stripes. `source_x` is the N×H×W column of the
+    photograph that each pixel came from.
+    """
     beyond_border = ((source_x - FACE_SIZE / 2).abs() - FACE_SIZE / 2)[:, None]
     # The haze fades in over 6 pixels, and takes its colours only from the pixels that it covers.
     unseen = (beyond_border / 6).clamp(0, 1)

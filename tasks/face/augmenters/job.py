@@ -43,6 +43,11 @@ class AugmenterJob(Job):
     test_batch_size = 32
 
     def __init__(self, recipe: AugmenterRecipe, faces: LabelledImages) -> None:
+        """Hold out equally many faces of each class (age group or expression), and balance the rest.
+
+        `train_rows` and `test_rows` are indices into `faces`. The fingerprint is a hash of the data, by which
+        a resumed run notices a change.
+        """
         self.recipe = recipe
         self.faces = faces
         self.fingerprint = fingerprint(faces.digest, faces)
@@ -65,19 +70,33 @@ class AugmenterJob(Job):
         )
 
     def sample(self, index: int) -> Sample:
+        """Return the training face with this index, before augmentation."""
         return Sample.of(self.faces.image(self.train_rows[index]))
 
     def caption(self, index: int) -> str:
+        """Return a training face's class, such as its age group, for a preview to write under it."""
         label = self.faces.labels[self.train_rows[index]]
         return self.faces.classes[label]
 
     def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
+        """Load and augment a batch of training faces.
+
+        Args:
+            indices: The faces' indices in the training set.
+            plans: The random transforms that were drawn for each face.
+            augment: The augmenter that applies them.
+
+        Returns:
+            The N×3×112×112 uint8 "faces", and their class numbers as "labels".
+        """
         rows = self.train_rows[list(indices)].tolist()
         faces = augment_images(self.faces.load(rows), plans, augment, self.faces, rows)
         return {"faces": faces, "labels": torch.from_numpy(self.faces.labels[rows])}
 
     def build_model(self, *, fresh: bool) -> nn.Module:
+        """Build the generator, in a GAN with the networks that train it. `fresh` makes no difference."""
         settings = self.recipe.model
+        # For each class, such as an age group, the vector that asks the generator for it.
         vectors = [CONDITIONS[settings.edits][name] for name in self.faces.classes]
         conditions = torch.from_numpy(np.stack(vectors))
         default_width = 64 if settings.name == "published" else 32
@@ -85,14 +104,21 @@ class AugmenterJob(Job):
         return Gan(_build_generator(settings, width), conditions, width, self.recipe.loss)
 
     def parameter_count(self, model: nn.Module) -> int:
+        """Count the parameters of the generator alone, as only it is used after training."""
         assert isinstance(model, Gan)
         return super().parameter_count(model.generator)
 
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Return the GAN's weighted loss terms for a batch, by name. Their sum is minimised."""
         return model(batch["faces"], batch["labels"])
 
     def test(self, model: nn.Module, indices: Sequence[int]) -> list[tuple[float, ...]]:
-        """Edit each held-out face to another class, and return its values of `_METRIC_NAMES`."""
+        """Edit each of these held-out faces to another class (age group or expression), and judge the edit.
+
+        Returns:
+            For each face: whether the GAN's classifier gets the real face right, whether it takes the edited
+            face for the target class, and the mean change of a pixel, from 0 to 1.
+        """
         assert isinstance(model, Gan)
         device = model.conditions.device
         rows = self.test_rows[list(indices)]
@@ -115,15 +141,17 @@ class AugmenterJob(Job):
         )
 
     def score(self, results: Sequence[tuple[float, ...]]) -> dict[str, float]:
+        """Return each metric's mean by name, given a tuple of the metrics' values for each held-out face."""
         means = np.mean(results, axis=0).tolist()
         return dict(zip(_METRIC_NAMES, means, strict=True))
 
     def illustrate(self, model: nn.Module) -> tuple[str, np.ndarray]:
+        """Return a caption and an RGB picture of sample edits, for the run's report."""
         assert isinstance(model, Gan)
         return "Held-out faces, edited to each class.", self._draw_edits(model)
 
     def after_epoch(self, model: nn.Module, epoch: int, folder: Path) -> None:
-        """Write a sheet of sample edits, and the generator's weights in half precision."""
+        """Save a picture of sample edits, and the generator's float16 weights, in the run's folder."""
         assert isinstance(model, Gan)
         picture = encode_image(self._draw_edits(model), ".jpg")
         write_atomically(folder / "samples" / f"epoch-{epoch + 1:03}.jpg", picture)
@@ -133,7 +161,7 @@ class AugmenterJob(Job):
         write_atomically(folder / GENERATOR_FILE, safetensors.torch.save(weights))
 
     def _draw_edits(self, model: Gan) -> np.ndarray:
-        """Return a sheet with a row for one held-out face of each class: the face, then each edit of it."""
+        """Return an RGB grid of sample edits. A row is a held-out face, then its edit to every class."""
         num_classes = len(self.faces.classes)
         faces = self._load_faces(self.test_rows[:num_classes], model.conditions.device)
         full_strength = torch.ones(len(faces), 1, 1, 1, device=faces.device)
@@ -151,12 +179,16 @@ class AugmenterJob(Job):
         return sheet(untitled_rows, _TILE_SIZE)
 
     def _load_faces(self, rows: np.ndarray, device: torch.device) -> Tensor:
-        """Return these faces as an N×3×112×112 uint8 tensor."""
+        """Return the faces at these indices of the dataset, as an N×3×112×112 uint8 tensor."""
         faces = np.stack([self.faces.image(row) for row in rows])
         return torch.from_numpy(faces).permute(0, 3, 1, 2).to(device)
 
 
 def _build_generator(settings: AugmenterModel, width: int) -> Generator:
+    """Build the face-editing generator that the settings name, with `width` channels in its first layer.
+
+    The name "published" means StarGAN for editing age, and GANimation for expression.
+    """
     condition_size = CONDITION_SIZES[settings.edits]
     if settings.name == "narrow":
         return Narrow(condition_size, settings.side, width)

@@ -24,6 +24,7 @@ class Landmarks(nn.Module):
     template: Tensor
 
     def __init__(self) -> None:
+        """Build a CNN that outputs five landmarks' offsets from `template`, and a profile's log odds."""
         super().__init__()
         layers: list[nn.Module] = []
         for in_channels, out_channels in pairwise(_CHANNELS):

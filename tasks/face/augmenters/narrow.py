@@ -14,7 +14,7 @@ _MAX_FLOW = 0.1  # as a share of half the window, so about 5 pixels
 
 
 def face_mask(views: Tensor) -> Tensor:
-    """Return a 1×1×S×S oval that is 1 on the face.
+    """Return a 1×1×S×S oval that is 1 on the face, for S×S face crops of which only the size is used.
 
     It fades to 0 before the black margins that many aligned datasets have.
     """
@@ -29,7 +29,10 @@ def face_mask(views: Tensor) -> Tensor:
 
 
 def isolate_face(views: Tensor) -> Tensor:
-    """Remove the surroundings, brightness and contrast, so that no edit learns to change those."""
+    """Mask out the background of N×C×S×S face crops, and normalise each face's brightness and contrast.
+
+    A network that sees only the result cannot learn to edit any of those.
+    """
     mask = face_mask(views)
     brightness = (views * mask).mean((2, 3), keepdim=True) / mask.mean()
     centred = mask * (views - brightness)
@@ -41,13 +44,18 @@ class _ConditionedConv(nn.Module):
     """A convolution whose normalised output is scaled and shifted by the condition, as in FiLM."""
 
     def __init__(self, in_channels: int, out_channels: int, condition_size: int) -> None:
+        """Build the layers. `steering` maps a condition vector to each channel's scale and shift."""
         super().__init__()
         self.conv = nn.Conv2d(in_channels, out_channels, 3, padding=1)
         self.norm = nn.GroupNorm(8, out_channels)
-        # It starts at zero, so that an action unit which no training face shows has no effect.
+        # It starts at zero, so that a value of the condition which no training face sets has no effect.
         self.steering = nn.Parameter(torch.zeros(condition_size, 2 * out_channels))
 
     def forward(self, features: Tensor, conditions: Tensor) -> Tensor:
+        """Convolve and normalise the features, then scale and shift each channel by the conditions (FiLM).
+
+        `conditions` has a vector for each image, which encodes its target age group or expression.
+        """
         modulation = (4 * conditions @ self.steering)[..., None, None]
         scale, shift = modulation.chunk(2, dim=1)
         normed = self.norm(self.conv(features))
@@ -66,6 +74,13 @@ class Narrow(Generator):
     window = (..., slice(16, 112), slice(8, 104))
 
     def __init__(self, condition_size: int, side: int, width: int = 32) -> None:
+        """Build a U-Net that edits grey face crops, with one head for a warp and one for light and shade.
+
+        Args:
+            condition_size: The length of the vector that encodes the target age group or expression.
+            side: The width and height of a crop.
+            width: The channels of the first layer.
+        """
         super().__init__()
         self.condition_size = condition_size
         self.side = side
@@ -91,6 +106,14 @@ class Narrow(Generator):
             nn.init.zeros_(parameter)
 
     def forward(self, views: Tensor, conditions: Tensor) -> Edit:
+        """Predict each face's edit: a change of light and shade, and a flow field that warps it.
+
+        Both are confined to `inside`, an oval mask of the face.
+
+        Args:
+            views: Grey N×1×S×S face crops in −1..1.
+            conditions: A vector for each face that encodes its target age group or expression.
+        """
         features = torch.cat([isolate_face(views), self.inside.expand_as(views)], dim=1)
         features = to_memory_format(features)
         skips = []
@@ -107,7 +130,7 @@ class Narrow(Generator):
         return Edit(change, flow)
 
     def _predict_change(self, fine: Tensor) -> Tensor:
-        """Return the N×1×S×S change of light and shade, from the features at half the view's resolution."""
+        """Return the N×1×S×S change of light and shade for S×S faces, from the U-Net's features at S/2."""
         maps = F.pixel_shuffle(self.paints(fine), 2).float().contiguous()
         # Averaging over 2×2 pixels cancels the shuffle's chequerboard.
         maps = F.avg_pool2d(F.pad(maps, (1, 0, 1, 0)), 2, stride=1)
@@ -116,7 +139,10 @@ class Narrow(Generator):
         return attention * shade
 
     def _predict_flow(self, coarse: Tensor, fine: Tensor) -> Tensor:
-        """Return the N×2×S×S flow, from the features at a quarter and at half of the view's resolution."""
+        """Return the N×2×S×S flow field that warps S×S faces, from the U-Net's `coarse` features at S/4.
+
+        The features at S/2, `fine`, are for subclasses to use.
+        """
         flow = self.moves(coarse).float().contiguous()
         flow = (flow / 2).tanh()
         # Without smoothing, neighbouring pixels could tear the face apart.
@@ -125,4 +151,5 @@ class Narrow(Generator):
 
 
 def _upsample_and_concat(features: Tensor, skip: Tensor) -> Tensor:
+    """Double the features' resolution, and append the channels of a U-Net's skip connection."""
     return torch.cat([F.interpolate(features, scale_factor=2), skip], dim=1)

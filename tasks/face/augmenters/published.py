@@ -14,11 +14,13 @@ _FIRST_TRANSPOSED_LAYER = 15  # the index in the trunk at which upsampling start
 
 
 def _instance_norm(channels: int) -> nn.InstanceNorm2d:
+    """Return the instance norm of StarGAN and GANimation, which has a learnt scale and shift."""
     # It has no running statistics. StarGAN stores some, but never leaves training mode to use them.
     return nn.InstanceNorm2d(channels, affine=True)
 
 
 def _with_norm_and_relu(conv: nn.Conv2d | nn.ConvTranspose2d) -> list[nn.Module]:
+    """Return the convolution, followed by instance norm and ReLU."""
     return [conv, _instance_norm(conv.out_channels), nn.ReLU()]
 
 
@@ -36,11 +38,15 @@ class _ResidualBlock(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
+        """Add the two convolutions' output to their input."""
         return features + self.main(features)
 
 
 def _trunk_layers(condition_size: int, width: int) -> list[nn.Module]:
-    """Build the layers that both generators share: an encoder, six residual blocks and a decoder."""
+    """Build the layers that both generators share: an encoder, six residual blocks and a decoder.
+
+    Their input is an RGB image with `condition_size` more channels, which encode the edit that is asked for.
+    """
     layers = _with_norm_and_relu(nn.Conv2d(3 + condition_size, width, 7, padding=3, bias=False))
     for channels in (width, 2 * width):
         down = nn.Conv2d(channels, 2 * channels, 4, stride=2, padding=1, bias=False)
@@ -53,11 +59,12 @@ def _trunk_layers(condition_size: int, width: int) -> list[nn.Module]:
 
 
 def _output_conv(width: int, out_channels: int) -> nn.Conv2d:
+    """Return the last 7×7 convolution, from `width` channels of features to an image or a mask."""
     return nn.Conv2d(width, out_channels, 7, padding=3, bias=False)
 
 
 def _concat_conditions(views: Tensor, conditions: Tensor) -> Tensor:
-    """Append each value of the condition vector to the views as a constant channel."""
+    """Append each value of an image's condition vector to the N×C×H×W images, as a constant channel."""
     height, width = views.shape[2:]
     planes = conditions[..., None, None].expand(-1, -1, height, width)
     return torch.cat([views, planes], dim=1)
@@ -67,11 +74,18 @@ class StarGAN(Generator):
     """StarGAN's generator, which paints a whole new image."""
 
     def __init__(self, condition_size: int, width: int = 64) -> None:
+        """Build the generator, for target vectors of `condition_size`, with `width` first channels."""
         super().__init__()
         self.condition_size = condition_size
         self.main = nn.Sequential(*_trunk_layers(condition_size, width), _output_conv(width, 3), nn.Tanh())
 
     def forward(self, views: Tensor, conditions: Tensor) -> Edit:
+        """Paint new faces, and return the edit as their difference from the input.
+
+        Args:
+            views: N×3×S×S face crops in −1..1.
+            conditions: A vector for each face that encodes its target, such as an age group.
+        """
         painted = self.main(_concat_conditions(views, conditions)).float()
         return Edit(change=painted - views)
 
@@ -80,6 +94,7 @@ class GANimation(Generator):
     """GANimation's generator, which paints an image and blends it in under an attention mask."""
 
     def __init__(self, condition_size: int, width: int = 64) -> None:
+        """Build the trunk, for target vectors of `condition_size`, and heads for an image and for a mask."""
         super().__init__()
         self.condition_size = condition_size
         self.main = nn.Sequential(*_trunk_layers(condition_size, width))
@@ -87,6 +102,12 @@ class GANimation(Generator):
         self.attetion_reg = nn.Sequential(_output_conv(width, 1), nn.Sigmoid())  # misspelt as in checkpoints
 
     def forward(self, views: Tensor, conditions: Tensor) -> Edit:
+        """Paint new faces, and return the edit as their difference from the input, under an attention mask.
+
+        Args:
+            views: N×3×S×S face crops in −1..1.
+            conditions: A vector for each face that encodes its target, such as an expression.
+        """
         features = self.main(_concat_conditions(views, conditions))
         # The network's mask is the share of the original to keep.
         painted_share = 1 - self.attetion_reg(features).float()
@@ -107,10 +128,10 @@ def convert_checkpoint(checkpoint: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _convert_replicate_checkpoint(state: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Convert ganimation_replicate's weights to those of `GANimation`.
+    """Convert a state dict of the project ganimation_replicate to one for this module's `GANimation`.
 
-    Its convolutions' biases are dropped, since the norm that follows each one removes them. Its norms are not
-    affine, so ours get a weight of 1 and a bias of 0.
+    That project's convolutions have biases, which are dropped, since the norm that follows each one removes
+    them. Its norms are not affine, so each of `GANimation`'s norms gets a weight of 1 and a bias of 0.
     """
     converted = {
         "img_reg.0.weight": state["color_top.0.weight"],

@@ -42,7 +42,10 @@ def generator_file(path: Path) -> Path:
 
 
 def load_generator(attribute: Attribute, path: Path | None, device: torch.device) -> Generator:
-    """Return the generator in a file or a run's folder, or the shipped one if `path` is None."""
+    """Load the network that edits a face's age or expression, as `attribute` says.
+
+    `path` is its file, the folder of the run that trained it, or None for the shipped one.
+    """
     if path is None:
         return _load_cached_generator(attribute, None, device, modified_ns=0)
     file = generator_file(path)
@@ -55,7 +58,10 @@ def load_generator(attribute: Attribute, path: Path | None, device: torch.device
 def _load_cached_generator(
     attribute: Attribute, file: Path | None, device: torch.device, modified_ns: int
 ) -> Generator:
-    """Load and check a generator. `modified_ns` only keys the cache, so that a changed file is read again."""
+    """Load and check the generator that edits age or expression, from `file` or else the shipped weights.
+
+    `modified_ns`, the file's modification time, only keys the cache, so that a changed file is read again.
+    """
     state = _read_shipped_weights(attribute) if file is None else read_state_dict(file)
     try:
         state = convert_checkpoint(state)
@@ -78,9 +84,9 @@ def _load_cached_generator(
 
 def _build_generator_for(state: dict[str, Tensor]) -> Generator:
     """Build a generator of the class and the sizes that the state dict's keys and shapes imply."""
-    if "down.0.weight" in state:
-        condition_size = len(state["middle.0.steering"])
-        side = state["inside"].shape[-1]
+    if "down.0.weight" in state:  # Only the two U-Nets have this layer.
+        condition_size = len(state["middle.0.steering"])  # It has a row for each value of a condition.
+        side = state["inside"].shape[-1]  # This is the face mask, which has the input's size.
         width = len(state["down.0.weight"])
         if "fine_moves.weight" in state:
             return Warping(condition_size, side, width)
@@ -94,7 +100,7 @@ def _build_generator_for(state: dict[str, Tensor]) -> Generator:
 
 
 def _read_shipped_weights(name: str) -> dict[str, Tensor]:
-    """Read a shipped file, check it against the manifest, and log its licence notice if it has one."""
+    """Return a shipped state dict by name, after checking its SHA-256 and logging any licence notice."""
     path = WEIGHTS_FOLDER / f"{name}.safetensors"
     manifest = tomllib.loads((WEIGHTS_FOLDER / "manifest.toml").read_text(encoding="utf-8"))
     entry = manifest[path.name]

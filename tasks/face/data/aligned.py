@@ -23,6 +23,7 @@ class AlignedReader(Reader):
         super().__init__(upright=True, settings=settings)
 
     def read_stored(self, file: Source) -> tuple[np.ndarray, int]:
+        """Return an image's pixels as stored and its EXIF orientation, and refuse it unless it is 112×112."""
         image, orientation = super().read_stored(file)
         height, width = image.shape[:2]
         if height != FACE_SIZE or width != FACE_SIZE:
@@ -39,7 +40,10 @@ def read_aligned(file: Source, settings: ImageSettings = DEFAULTS) -> np.ndarray
 
 
 def read_classes(place: Path, by_class: dict[str, list[File]], settings: ImageSettings) -> LabelledImages:
-    """Read each class's aligned faces as a dataset, and report every bad file at once."""
+    """Read each class's aligned faces as a dataset, and report every bad file at once.
+
+    `by_class` lists the files of each class name, and `place` is the dataset's path, for messages.
+    """
     read = AlignedReader(settings.for_pixels())
     # Try one file first, so that an unaligned dataset gives one message and not thousands.
     first_class = next(iter(by_class.values()))

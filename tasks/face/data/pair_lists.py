@@ -39,7 +39,7 @@ class Pair(NamedTuple):
 
 
 def read_list(source: File) -> tuple[str, list[Pair]]:
-    """Read LFW's list of pairs or a user's own, and return the dataset's name and its pairs."""
+    """Read LFW's list of face pairs or a user's own, and return the dataset's name and its pairs."""
     lines = []
     for line in _read_lines(source):
         text = _TRAILING_EMPTY_CELLS.sub("", line.text).strip()
@@ -49,6 +49,7 @@ def read_list(source: File) -> tuple[str, list[Pair]]:
     for index, line in enumerate(lines[: MAX_TITLE_ROWS + 1]):
         if _parse_row(line) is not None:
             break
+        # LFW's pairs.txt starts with counts, and its CSV version has a column titled imagenum1.
         if _is_lfw_count(line) or "imagenum1" in normalise_name(line.text):
             return "lfw", _read_lfw(header=line, rows=lines[index + 1 :])
     return source.full_path.stem, _read_custom_list(lines, source)
@@ -64,7 +65,10 @@ def _is_lfw_count(line: Line) -> bool:
 
 
 def _read_lfw(header: Line, rows: list[Line]) -> list[Pair]:
-    """Read pairs.txt, whose header is a count, or the same as CSV, whose header names the columns."""
+    """Return the pairs of faces that the lines of LFW's list name, and report every image that is missing.
+
+    The header of pairs.txt gives counts, which are checked. That of the CSV version names the columns.
+    """
     if _is_lfw_count(header):
         # It gives the number of folds, if there are several, and of genuine pairs in each.
         counts = [int(number[:_MAX_COUNT_DIGITS]) for number in _split_numbers(header)]
@@ -115,7 +119,11 @@ def _parse_lfw_row(line: Line) -> tuple[tuple[str, str], bool]:
 
 
 def _find_lfw_image(finder: FileFinder, stem: str, line: Line) -> File | None:
-    """Return the image with this stem, or None if there is none. Refuse to choose between several."""
+    """Return the image with this stem, or None if there is none. Refuse to choose between several.
+
+    A stem is a file name without its suffix, such as `Name_0001`. `line` is where it was listed, for the
+    error.
+    """
     found = image_files(finder.with_stem(stem))
     if len(found) > 1:
         raise NoseError(
@@ -136,7 +144,10 @@ class _Row(NamedTuple):
 
 
 def _read_custom_list(lines: list[Line], source: File) -> list[Pair]:
-    """Read two paths and a flag from each line. A title and a header may come first."""
+    """Read a user's list of face pairs, with two paths and a flag for "the same person" on each line.
+
+    A title and a header may come first. `source` is the list's file, beside which the images are looked for.
+    """
     start = _first_row_index(lines)
     header = lines[start - 1] if start > 0 else None
     rows = []
@@ -176,8 +187,8 @@ def _parse_row(line: Line) -> _Row | None:
 
 
 def _read_flags(rows: list[_Row], header: Line | None) -> list[bool]:
-    """Return whether each row's pair shows one person."""
-    # A row whose last cells are empty has lost them.
+    """Return, for each row of a list of face pairs, whether its flag says that both show one person."""
+    # Empty cells were stripped from the end of each line, so pad the rows to one width again.
     width = max(len(row.fields) for row in rows)
     for row in rows:
         row.fields.extend([""] * (width - len(row.fields)))
@@ -193,7 +204,10 @@ def _read_flags(rows: list[_Row], header: Line | None) -> list[bool]:
 
 
 def _find_flag_column(rows: list[_Row], header: Line | None, width: int) -> int:
-    """Return the column whose title marks it as the flag, or else the only one that holds only flags."""
+    """Return which of a pair list's `width` columns holds the flag for "the same person".
+
+    It is the column with a title such as `same`, or else the only one that holds only flags, such as 0 and 1.
+    """
     first_row = rows[0]
     titles = _column_titles(header, width)
     titled = [column for column, title in enumerate(titles) if _title_means_same(title)]
@@ -223,15 +237,18 @@ def _column_titles(header: Line | None, width: int) -> list[str]:
 
 
 def _title_means_same(title: str) -> bool:
+    """Return whether a column's title, such as `is_same` or `label`, marks the flag for "the same person"."""
     letters_and_digits = re.sub(r"[\W_]", "", normalise_name(title))
     return _MEANS_SAME.fullmatch(letters_and_digits) is not None
 
 
 def _holds_only_flags(rows: list[_Row], column: int) -> bool:
+    """Return whether every row has a flag, such as 0 or 1, in this column."""
     return all(_is_flag(row.fields[column]) for row in rows)
 
 
 def _is_flag(field: str) -> bool:
+    """Return whether the field is a flag for "the same person" or its opposite: 1, 0, -1, true or false."""
     return _parse_flag(field) is not None
 
 
@@ -269,7 +286,11 @@ def read_cfp(frontal_list: File) -> list[Pair]:
 
 
 def _read_cfp_images(image_list: File, finder: FileFinder, source: File) -> dict[str, File]:
-    """Read lines of a number and a path, and return the images by their numbers."""
+    """Read lines of a number and a path, and return the images by their numbers.
+
+    `image_list` is CFP's list of frontal or of profile images. `source` is the list that the dataset was
+    opened by, from which `finder` resolves the paths.
+    """
     listed = {}
     for line in _read_lines(image_list):
         fields = line.text.split(maxsplit=1)
@@ -285,7 +306,11 @@ def _read_cfp_images(image_list: File, finder: FileFinder, source: File) -> dict
 
 
 def _finder_beside(source: File, levels_up: int = 0) -> FileFinder:
-    """Return a finder for the list's whole zip, or else for its folder or one so many levels above it."""
+    """Return a search for the files that the list `source` names.
+
+    It covers the whole zip if the list is inside one, and otherwise the folder `levels_up` above the list's
+    own.
+    """
     if source.member:
         return FileFinder(source.path)
     folder = source.full_path.parent / ("../" * levels_up)
@@ -293,9 +318,12 @@ def _finder_beside(source: File, levels_up: int = 0) -> FileFinder:
 
 
 def _find_files(finder: FileFinder, listed: Iterable[tuple[str, str]], source: File) -> dict[str, File]:
-    """Return the file at each listed path, or report all that are missing.
+    """Return the file at each listed path, by that path, or report all that are missing.
 
-    Each path comes with the place where it was listed, for that message.
+    Args:
+        finder: The search for files in the dataset's folder or zip.
+        listed: Each path, with where it was listed (such as a file and line) for the error message.
+        source: The file that holds the list.
     """
     problems: list[str] = []
     files = finder.find(listed, source, problems)
@@ -318,4 +346,5 @@ def _split_numbers(line: Line) -> list[str]:
 
 
 def _read_lines(file: File) -> list[Line]:
+    """Read the lines of a text file, and refuse one that has too many lines or bytes."""
     return read_at_most(_MAX_LINES, "lines", file, _MAX_LIST_BYTES)

@@ -42,7 +42,10 @@ class Pairs:
 
     @classmethod
     def from_list(cls, name: str, place: str, pairs: Sequence[Pair]) -> Self:
-        """Build a dataset, or raise an error that names `place` if the pairs cannot be scored."""
+        """Build a dataset of face pairs that stores each image once, with two indices for each pair.
+
+        If the pairs are too few to score, or all of one kind, raise an error that names `place`, their path.
+        """
         image_indices: dict[Source, int] = {}
         rows = []
         for pair in pairs:
@@ -69,9 +72,10 @@ class Pairs:
         return replace(self, images=images, rows=rows.reshape(-1, 2), same=self.same[kept])
 
     def balance_folds(self) -> Self:
-        """Return the pairs with genuine and impostor ones spread evenly, if any fold would lack either.
+        """Return the pairs with genuine (one person) and impostor (two people) ones interleaved, if need be.
 
-        Folds are cut in order, so that happens when the pairs are sorted by their flag.
+        Cross-validation cuts its folds in order, so pairs that are sorted by kind would leave a fold with
+        only one kind. If no fold lacks a kind, or the pairs are few, their order is kept.
         """
         if len(self.same) < _MIN_PAIRS_TO_BALANCE:
             return self
@@ -86,7 +90,11 @@ class Pairs:
         return replace(self, rows=self.rows[order], same=self.same[order])
 
     def check(self, settings: ImageSettings) -> Checked:
-        """Decode every image, and report all that are unreadable or not aligned."""
+        """Decode every image, and report all that are unreadable or not aligned.
+
+        Returns:
+            The images' hashes and sizes, for finding duplicates and noticing changes.
+        """
         read = AlignedReader(settings.for_pixels())
         # Try one file first, so that an unaligned dataset gives one message and not thousands.
         read(self.images[0])
@@ -97,7 +105,10 @@ class Pairs:
         return checked
 
     def digest(self, checked: Checked, settings: ImageSettings) -> bytes:
-        """Return a digest of the pairs and their images, by which a resumed run notices a change."""
+        """Return a digest of the pairs and their images, by which a resumed run notices a change.
+
+        `checked` is the result of `check`, which holds each image file's SHA-256.
+        """
         digest = hashlib.sha256(self.rows.tobytes() + self.same.tobytes())
         if settings.legacy:  # Runs of the older formats digested the pixels.
             for image in self.images:
@@ -107,9 +118,10 @@ class Pairs:
         return digest.digest()
 
     def person_columns(self) -> tuple[GroupColumn, ...]:
-        """Return the names that may be each image's person: those of its folders, from the nearest up.
+        """Return the names that may be each image's person, for finding people who were also trained on.
 
-        A .bin has none. CFP numbers its people, and another dataset's numbers mean other people.
+        Each column has a name for every image: that of its folder, then of the folder above, and so on. There
+        are no columns for a .bin, whose images have no paths, or for CFP, which only numbers its people.
         """
         files = [image for image in self.images if isinstance(image, File)]
         if len(files) < len(self.images) or self.name == "cfp":
@@ -130,7 +142,13 @@ class Pairs:
         return tuple(columns)
 
     def drop_leaks(self, checked: Checked, planner: SplitPlanner, train: Samples | None = None) -> Self:
-        """Return the pairs that hold no face, and no person, that was trained on."""
+        """Return the pairs that hold no face, and no person, that was trained on.
+
+        Args:
+            checked: The result of `check`, with each image's signature: its hashes, for finding duplicates.
+            planner: The finder of leaks, which also knows what any earlier run was trained on.
+            train: This run's training images, if any.
+        """
         # Images that genuine pairs link together show one person.
         identities = connected_components(len(self.images), self.rows[self.same])
         test = Samples(
@@ -168,11 +186,12 @@ def open_pairs(path: Path, wanted: str | None = None) -> Pairs:
 
 
 def _is_bin(file: File) -> bool:
+    """Return whether the file is a .bin, which is InsightFace's format for a dataset of face pairs."""
     return file.full_path.suffix.lower() == ".bin"
 
 
 def _dataset_name(file: File) -> str:
-    """Return the name of the known dataset that such a file defines, or else the file's stem."""
+    """Return "lfw", "agedb" or "cfp" if the file is named as that dataset's is, or else the file's stem."""
     stem = file.full_path.stem
     return _DATASETS_BY_STEM.get(normalise_name(stem), stem)
 
@@ -202,7 +221,7 @@ def _find_pairs_file(folder: Path, wanted: str | None) -> File:
 
 
 def _read_bin(file: File) -> list[Pair]:
-    """Read InsightFace's pickle, which holds 2N encoded images and N flags."""
+    """Read the face pairs in InsightFace's pickle: 2N encoded images, and N flags for "the same person"."""
     content = file.read()
     try:
         images, flags = load_plain_pickle(content)

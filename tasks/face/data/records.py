@@ -66,15 +66,18 @@ class Records:
     def __init__(
         self, path: Path, keys: np.ndarray, offsets: np.ndarray, settings: ImageSettings = DEFAULTS
     ) -> None:
+        """Keep the path of a RecordIO (.rec) file, with each record's key and byte offset from its index."""
         self.path = path
         self.keys = keys
         self.offsets = offsets
         self.settings = settings
 
     def __getitem__(self, row: int) -> np.ndarray:
+        """Decode the face in the record at this index, as a 112×112×3 uint8 RGB array."""
         return read_aligned(self.encoded(row), self.settings)
 
     def name(self, row: int) -> str:
+        """Return what messages call the record at this index: its file, and its key in that file."""
         return f"{self.path}, record {self.keys[row]}"
 
     def encoded(self, row: int) -> Encoded:
@@ -82,16 +85,20 @@ class Records:
         return Encoded(self.name(row), self.record(row).image)
 
     def check(self, problems: list[str]) -> Checked:
-        """Decode every image, and add what is wrong with them to `problems`."""
+        """Decode every image, add a message to `problems` for bad ones, and return their hashes and sizes."""
         files = [File(self.path), File(_index_path(self.path))]
         read = AlignedReader(self.settings.for_pixels())
         checked = check_images(RecordFiles(self), read, problems, stored_in=files)
-        if self.settings.legacy:
+        if self.settings.legacy:  # A run folder of an older format expects the hashes of that format.
             return as_in_format_2(checked)
         return checked
 
     def record(self, row: int) -> Record:
-        """Read a record's labels and its encoded image."""
+        """Read a record's labels and its encoded image.
+
+        The header holds a count of labels, one label, and two unused ids. If the count is not 0, that many
+        float labels follow the header, and replace its own.
+        """
         with self._open_at(row) as stream:
             content = _read_content(stream)
             num_labels, label, _, _ = _HEADER.unpack_from(content)
@@ -134,13 +141,19 @@ class RecordFiles(Sequence[Encoded]):
     def __getitem__(self, index: slice) -> list[Encoded]: ...
 
     def __getitem__(self, index: int | slice) -> Encoded | list[Encoded]:
+        """Return the encoded image of the record at an index, or a list of them for a slice."""
         if isinstance(index, slice):
             return [self.records.encoded(row) for row in range(len(self))[index]]
         return self.records.encoded(index)
 
 
 def open_records(path: Path, settings: ImageSettings = DEFAULTS) -> LabelledImages:
-    """Open a .rec quickly, and so without the images' signatures, which take a pass over every record."""
+    """Open InsightFace's RecordIO (.rec) file as a dataset of faces, labelled by identity.
+
+    To be quick, it decodes only a sample of the images. So the dataset lacks their signatures (hashes for
+    finding duplicates), and its digest, by which a resumed run notices a change, covers only that sample's
+    pixels.
+    """
     keys, offsets = _read_index(_index_path(path))
     is_image = _find_image_records(Records(path, keys, offsets))
     if not is_image.any():
@@ -168,11 +181,12 @@ def open_records(path: Path, settings: ImageSettings = DEFAULTS) -> LabelledImag
 
 
 def _index_path(rec_path: Path) -> Path:
+    """Return the path of the .idx file, which lists the byte offsets of a .rec file's records."""
     return rec_path.with_suffix(".idx")
 
 
 def _read_index(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Return the keys in rising order, and their offsets."""
+    """Read a RecordIO .idx file, and return its records' keys in rising order, and their byte offsets."""
     if not path.is_file():
         raise NoseError(f"{path}: no such file; a .rec needs its index beside it")
     try:
@@ -200,7 +214,10 @@ def _index_error(path: Path) -> NoseError:
 
 
 def _find_image_records(records: Records) -> np.ndarray:
-    """Return a mask of the records that hold images, after checking that neither file is cut short."""
+    """Return a mask of the records that hold images, after checking that the .rec and .idx are complete.
+
+    InsightFace's files may start with a header record of key 0, and end with a record for each identity.
+    """
     index_path = _index_path(records.path)
     # Reading the last record also raises an error if the .rec is cut short.
     last_row = int(records.offsets.argmax())
@@ -224,7 +241,11 @@ def _find_image_records(records: Records) -> np.ndarray:
 
 
 def _scan_identities(records: Records) -> np.ndarray:
-    """Return every record's identity, from its first bytes alone. An unusual record is read whole."""
+    """Return the identity number in each record of a RecordIO file, from the record's first bytes alone.
+
+    That number is the header's label, or the first of any labels that follow the header. A record that is in
+    several parts, or seems damaged, is read whole.
+    """
     labels = np.zeros(len(records.offsets), np.float32)
     for first_row in range(0, len(labels), _RECORDS_PER_SCAN):
         rows = slice(first_row, first_row + _RECORDS_PER_SCAN)
@@ -252,7 +273,7 @@ def _scan_identities(records: Records) -> np.ndarray:
 
 
 def _read_record_starts(path: Path, offsets: np.ndarray) -> np.ndarray:
-    """Return the bytes at each offset as a `_RECORD_START`."""
+    """Return the first bytes of the record at each byte offset, as a structured array of `_RECORD_START`."""
     # The file is mapped afresh for each call, so that the pages already seen are released.
     content = np.memmap(path, np.uint8, "r")
     positions = offsets[:, None] + np.arange(_RECORD_START.itemsize)
@@ -261,7 +282,12 @@ def _read_record_starts(path: Path, offsets: np.ndarray) -> np.ndarray:
 
 
 def _read_content(stream: BinaryIO) -> bytes:
-    """Read one record's content, with the magic number put back between its parts."""
+    """Read the content of the RecordIO record at the stream's position.
+
+    A writer cuts a record into parts wherever the magic number occurs in it, so that is put back between
+    them. Each part starts with the magic number and a word: its kind in the high bits, and its length in the
+    low.
+    """
     parts: list[bytes] = []
     total_bytes = 0
     while True:
@@ -279,6 +305,7 @@ def _read_content(stream: BinaryIO) -> bytes:
 
 
 def _read_exactly(stream: BinaryIO, count: int) -> bytes:
+    """Read `count` bytes, or raise ValueError if the file ends first."""
     content = stream.read(count)
     if len(content) < count:
         raise ValueError("the file is cut short; copy or download it again")

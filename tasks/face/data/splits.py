@@ -50,15 +50,19 @@ class Splits:
 def open_splits(
     settings: DataSettings, data: Path, val: Sequence[Path], earlier: TrainingRecord = NO_RECORD
 ) -> Splits:
-    """Open the training faces, and pairs to test on that show nobody who is trained on.
+    """Open the training faces, and pairs of faces to test on that show nobody who is trained on.
 
-    The pairs come from `val`. Without that they come from the test folder in `data`, and without that from
-    people who are held out of training. `earlier` is what the weights of `--from` were trained on.
+    Args:
+        settings: The run's [data] settings.
+        data: A folder of faces for each person, or a RecordIO (.rec) file.
+        val: Datasets of pairs. Without any, pairs are made from the test folder in `data`, or failing that
+            from people who are held out of training.
+        earlier: The images that the starting weights were trained on, which must not be tested on.
     """
     tests = _open_validation_datasets(val)
     train, test_folder, settings = _open_faces(data, settings)
     planner = SplitPlanner.for_run(settings, earlier)
-    digest = hashlib.sha256(train.digest.encode())
+    digest = hashlib.sha256(train.digest.encode())  # A resumed run notices other data by this hash.
     for pairs in tests.values():
         if pairs.name == "lfw" and not settings.keep_copies:
             train = _drop_people_in_lfw(train, pairs, settings)
@@ -97,7 +101,10 @@ def open_splits(
 
 
 def _open_validation_datasets(paths: Sequence[Path]) -> dict[str, Pairs]:
-    """Return the datasets by name. One whose name is taken gets its position added, as in `lfw_3`."""
+    """Open the datasets of face pairs at these paths, and return them by name.
+
+    One whose name is taken gets its position among the paths added, as in `lfw_3`.
+    """
     datasets: dict[str, Pairs] = {}
     for position, path in enumerate(paths, start=1):
         pairs = open_pairs(path)
@@ -109,7 +116,10 @@ def _open_validation_datasets(paths: Sequence[Path]) -> dict[str, Pairs]:
 
 
 def _open_faces(data: Path, settings: DataSettings) -> tuple[LabelledImages, Folder | None, DataSettings]:
-    """Return the training faces, any folder of other people to test on, and the settings that suit them."""
+    """Return the training faces, any folder of other people to test on, and the updated settings.
+
+    `data` is a RecordIO (.rec) file or folders of people. The settings gain the faces' range of pixel values.
+    """
     rec_file = _find_rec_file(data)
     if rec_file is not None:
         faces, settings = _open_and_check_records(rec_file, settings)
@@ -122,7 +132,7 @@ def _open_faces(data: Path, settings: DataSettings) -> tuple[LabelledImages, Fol
 
 
 def _find_rec_file(data: Path) -> Path | None:
-    """Return the .rec that `data` is, is the index of, or holds as train.rec."""
+    """Return the RecordIO (.rec) file that `data` is, is the .idx of, or holds as train.rec; or None."""
     if data.suffix in (".rec", ".idx") and data.with_suffix(".rec").is_file():
         return data.with_suffix(".rec")
     inside = data / "train.rec"
@@ -130,7 +140,12 @@ def _find_rec_file(data: Path) -> Path | None:
 
 
 def _open_and_check_records(path: Path, settings: DataSettings) -> tuple[LabelledImages, DataSettings]:
-    """Return a .rec's faces with their signatures, and the settings with the pixel range that suits them."""
+    """Open a RecordIO (.rec) file of faces, and decode them all to report any that are bad.
+
+    Returns:
+        The faces with their signatures (hashes for finding duplicates), and the settings with the faces'
+        range of pixel values filled in.
+    """
     faces = open_records(path, settings)
     records = faces.images
     assert isinstance(records, Records) and isinstance(records.settings, DataSettings)
@@ -141,7 +156,7 @@ def _open_and_check_records(path: Path, settings: DataSettings) -> tuple[Labelle
 
 
 def _find_train_and_test_folders(root: Folder) -> tuple[Folder, Folder | None]:
-    """Return the folders of the two splits, or the root and None if it holds people and not splits."""
+    """Return the training folder and any test folder, or the root and None if its subfolders are people."""
     # Someone may be called Val or Dev, so there are splits only if one of them is plainly for training.
     for name, child in root.children.items():
         if split_named(name) == TRAIN and (names_only_a_split(name) or child.children):
@@ -151,7 +166,10 @@ def _find_train_and_test_folders(root: Folder) -> tuple[Folder, Folder | None]:
 
 
 def _read_people(folder: Folder, settings: DataSettings) -> LabelledImages:
-    """Read a folder for each person, whose name then stands for them in any dataset."""
+    """Read the faces in a subfolder for each person, as a dataset whose classes are the people.
+
+    Each face also gets its person's normalised name as its group, so that a test set can be checked for them.
+    """
     faces = read_classes(folder.place, folder.by_class(), settings)
     names = np.array([person_key(name) for name in faces.classes], object)
     person_column = GroupColumn(PERSON, names[faces.labels])
@@ -186,7 +204,7 @@ def _drop_people(faces: LabelledImages, people: list[int]) -> LabelledImages:
 
 
 def _choose_held_out_people(faces: LabelledImages, share: float, planner: SplitPlanner) -> list[int]:
-    """Return the labels of about this share of the people."""
+    """Return the labels of the people to test on: about this share of them, from 2 to `_MAX_TEST_PEOPLE`."""
     count = round(share * len(faces.classes))
     count = min(max(2, count), _MAX_TEST_PEOPLE)
     return planner.hold_out_classes(faces.samples(), faces.labels, count)
@@ -195,10 +213,18 @@ def _choose_held_out_people(faces: LabelledImages, share: float, planner: SplitP
 def _make_test_pairs(
     name: str, faces: LabelledImages, people: list[int], train: LabelledImages, planner: SplitPlanner
 ) -> Pairs:
-    """Build a verification dataset from these people's faces, less any that leak from training."""
+    """Build a dataset of same-person and different-person pairs, without faces that leak from training.
+
+    Args:
+        name: The new dataset's name.
+        faces: The faces to choose from, labelled by person.
+        people: The labels of the people to use, of whom only the first `_MAX_TEST_PEOPLE` count.
+        train: The training faces.
+        planner: The finder of leaks: duplicates of training images, and people who were trained on.
+    """
     people = people[:_MAX_TEST_PEOPLE]
     faces = faces.only(np.isin(faces.labels, people))
-    test = replace(faces.samples(), units=faces.labels)
+    test = replace(faces.samples(), units=faces.labels)  # If one face leaks, so do all of that person's.
     leaks = planner.find_leaks(test, train.samples())
     clean = without_leaks(test, leaks)
 
