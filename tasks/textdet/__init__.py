@@ -21,14 +21,24 @@ class TextDetection(Task):
     """The `textdet` task. Its imports are inside its methods, since every command loads every task."""
 
     def recipe_type(self) -> type[TextRecipe]:
+        """Return the class that holds and validates the settings of a text detection run."""
         from .recipe import TextRecipe
 
         return TextRecipe
 
     def default_recipe(self, *, has_data: bool) -> str:
+        """Name the built-in recipe for the user's dataset or, without one, for a demo on generated text."""
         return "textdet" if has_data else "textdet-demo"
 
     def open(self, recipe: TextRecipe, data: Path | None, val: Sequence[Path]) -> Job:
+        """Find and check the dataset, and return the job that trains EAST on it.
+
+        Args:
+            recipe: The run's settings. Every stage of its augmentation schedule must include the baseline
+                crop.
+            data: The dataset, or None for generated images.
+            val: At most one dataset to test on, in place of the test split of `data`.
+        """
         from .data.splits import open_splits
         from .job import TextJob
 
@@ -41,6 +51,7 @@ class TextDetection(Task):
         return TextJob(recipe, splits)
 
     def recipe_options(self) -> dict[str, tuple[str, object]]:
+        """Map each of the task's training options to the recipe key that it sets, and its Typer type."""
         from .commands import Categories, LabelFormat, Upright
 
         return {
@@ -50,6 +61,7 @@ class TextDetection(Task):
         }
 
     def predict_options(self) -> dict[str, object]:
+        """Return the task's options of `nose predict`, as Typer types by parameter name."""
         from .commands import MinConfidence, ResultFormat, Scales, ScoreThreshold, TestSize, Upright
 
         return {
@@ -62,16 +74,19 @@ class TextDetection(Task):
         }
 
     def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: Any) -> None:
+        """Detect words in `inputs` with the model in the folder `run`, and write the results to `out`."""
         from .predict import predict
 
         predict(run, inputs, out, device, **options)
 
     def exportable(self, run: Path) -> Exportable:
+        """Load the network in a finished run's folder, with the metadata to export it as ONNX."""
         from .detector import Detector
 
         return Detector.open(run, "cpu").exportable()
 
     def add_commands(self, nose: Typer, evaluate: Typer) -> None:
+        """Add `icdar` to `evaluate`, the app of `nose eval`. The top-level app, `nose`, gets nothing."""
         from .commands import icdar
 
         evaluate.command()(icdar)

@@ -40,7 +40,7 @@ class Boxes:
         self.quads = np.array(quads).reshape(-1, 4, 2)
 
     def polygons(self) -> np.ndarray:
-        """Return the true shapes as one N×P×2 array, to draw. The shorter ones repeat their last point."""
+        """Return each box's outline or quad in one N×P×2 array. Shorter ones repeat their last point."""
         from nose_core.base.polygons import stack_polygons  # this loads Numba, which scoring does without
 
         return stack_polygons([self.outlines.get(index, quad) for index, quad in enumerate(self.quads)])
@@ -136,7 +136,7 @@ def _checked_polygons(polygons: Iterable[ArrayLike]) -> list[np.ndarray]:
 
 
 def _as_points(polygon: ArrayLike) -> np.ndarray:
-    """Convert a polygon to floats, pairing up a flat x1, y1, x2, y2, ..."""
+    """Convert a polygon to an array of floats, reshaping a flat list x1, y1, x2, y2, ... to P×2."""
     points = np.asarray(polygon, np.float64)
     return points.reshape(-1, 2) if points.ndim == 1 else points
 
@@ -159,7 +159,10 @@ def _approximate_quad(polygon: np.ndarray) -> np.ndarray:
 
 
 def _find_corners(polygon: np.ndarray, tolerance: float) -> np.ndarray | None:
-    """Return four of a polygon's points, in order, if all the others lie along the sides between them."""
+    """Return the four corners of a P×2 polygon that is a quadrilateral, or else None.
+
+    Its other points must lie within `tolerance` pixels of the sides between those corners.
+    """
     closed = shapely.linestrings(np.vstack([polygon, polygon[:1]]))
     simplified = shapely.simplify(closed, tolerance, preserve_topology=False)
     corners = shapely.get_coordinates(simplified)[:-1]

@@ -130,7 +130,11 @@ def _check_options(
     protocol: str | None,
     overrides: "DetectOverrides",
 ) -> None:
-    """Refuse an unknown protocol, and options that do not go together."""
+    """Refuse an unknown protocol, and options of `nose eval icdar` that do not go together.
+
+    The detections come either from result files (`pred`), or from running a trained `model` on `images`.
+    `overrides` changes the model's detection settings, so it cannot go with `pred`.
+    """
     has_one_source = (pred is None) != (model is None)
     if not has_one_source or (model and not images):
         raise NoseError("give either --pred PATH, or --model RUN with --images DIR")
@@ -143,7 +147,10 @@ def _check_options(
 def _read_labels_with_run_categories(
     run: Path, gt: Path, images: Path | None, format: str | None
 ) -> "GroundTruth":
-    """Read the labels with the run's choice of categories, if they have categories."""
+    """Read the labels at `gt`, keeping only the categories that the trained `run` took as text.
+
+    Labels without categories are all kept. `images` and `format` are passed on to `read_labels`.
+    """
     from nose_core.run_folder.folder import RunFolder
 
     from .formats.words import ALL, categories_in
@@ -162,7 +169,11 @@ def _read_labels_with_run_categories(
 
 
 def _choose_protocol(requested: str | None, truth: "GroundTruth", gt: Path) -> "IcdarProtocol":
-    """Return the labels' protocol or, if they do not tell, the requested one. Refuse a contradiction."""
+    """Return the competition whose scoring rules apply: "ic15" (ICDAR 2015) or "mlt".
+
+    The format of the labels in `truth`, which were read from `gt`, decides, and a `requested` protocol that
+    contradicts it is refused. Labels without any box leave the choice to `requested`.
+    """
     if truth.protocol is None:
         return "mlt" if requested == "mlt" else "ic15"
     if requested and requested != truth.protocol:
@@ -174,7 +185,10 @@ def _choose_protocol(requested: str | None, truth: "GroundTruth", gt: Path) -> "
 
 
 def _pair_with_results(truth: "GroundTruth", pred: Path, format: str | None) -> list["Outcome"]:
-    """Pair each image's labels with its results in `pred`, leaving out the splits that have no results."""
+    """Pair each image's labels with its detections in the result files at `pred`.
+
+    The images of a dataset split that has no detections at all are left out, unless no split has any.
+    """
     from nose_core.data.left_out import leave_out
 
     from .boxes import Outcome
@@ -193,7 +207,10 @@ def _pair_with_results(truth: "GroundTruth", pred: Path, format: str | None) -> 
 
 
 def _score(outcomes: list["Outcome"], protocol: "IcdarProtocol") -> "Metrics":
-    """Return the metrics as `--json` prints them, and warn of any quads that cross themselves."""
+    """Score each image's detections against its labels, and return the metrics that `--json` prints.
+
+    Warn if any quads cross themselves.
+    """
     from .icdar import score_icdar
 
     labels = [outcome.labels for outcome in outcomes]
@@ -209,7 +226,10 @@ def _score(outcomes: list["Outcome"], protocol: "IcdarProtocol") -> "Metrics":
 
 
 def _print_metrics(metrics: "Metrics") -> None:
-    """Print a table with a row for all the words, and one for each script."""
+    """Print the metrics as a table, with a row for all words and one for each script, such as Latin.
+
+    `gt_care` and `det_care` count the labels and the detections that are not don't-care.
+    """
     ratio_names = ("precision", "recall", "f1", "ap")
     count_names = ("matched", "gt_care", "det_care")
     title = f"{metrics['protocol']}, {metrics['images']} images"
@@ -225,7 +245,15 @@ def _print_metrics(metrics: "Metrics") -> None:
 def _write_report(
     out: Path | None, title: str, metrics: "Metrics", outcomes: list["Outcome"], left_out: list["LeftOut"]
 ) -> None:
-    """Write the HTML report and its tables to `out`, or else to a new folder."""
+    """Write the evaluation's HTML report and its tables.
+
+    Args:
+        out: The folder to write to, or None for a new one.
+        title: The report's title.
+        metrics: The metrics of all the images together.
+        outcomes: Each image's labels and detections.
+        left_out: The files that were not scored, each with the reason.
+    """
     from nose_core.reporting.evaluation import write_evaluation
 
     from .review import review

@@ -151,7 +151,7 @@ class Detector:
         return FileDetections(image, in_image=detections, results=results)
 
     def exportable(self) -> Exportable:
-        """Return the network for `nose export`, with the settings needed to decode it as metadata."""
+        """Return the network for `nose export`, with metadata: the settings that decode its output."""
         settings = {"longest_side": self.recipe.data.longest_side, **dict(self.recipe.detect)}
         settings["scales"] = json.dumps(self.recipe.detect.scales or [1])
         del settings["upright"]
@@ -168,7 +168,10 @@ class Detector:
         return logits.cpu(), geometry.cpu()
 
     def predict_pyramid(self, sample: Sample) -> list[Level]:
-        """Run the network on a sample at each of the recipe's scales, from the smallest to the largest."""
+        """Run the network on an image at each of the recipe's scales, from the smallest to the largest.
+
+        Each `Level` holds the resized sample, and the score logits and box geometry predicted for it.
+        """
         settings = self.recipe.detect
         base_side = settings.test_size or min(max(sample.size), self.recipe.data.longest_side)
         levels = []
@@ -179,7 +182,12 @@ class Detector:
         return levels
 
     def decode_pyramid(self, pyramid: Sequence[Level], size: Size) -> Detections:
-        """Decode and merge the levels of a pyramid into words, in the pixels of an image of this size."""
+        """Decode the network's output at each scale into boxes, and merge those into one for each word.
+
+        Args:
+            pyramid: The result of `predict_pyramid`, with the largest scale last.
+            size: The size of the original image, in whose pixels the boxes are returned.
+        """
         settings = self.recipe.detect
         scales = []
         for level in pyramid:
@@ -194,6 +202,6 @@ class Detector:
             scales.append(ScaleBoxes(quads * to_image, confidences, reliable))
 
         quads, confidences = merge_scales(scales)
-        # This comes after merging, since a doubtful box may support another.
+        # Filter only after merging, since a doubtful box may raise the confidence of one at another scale.
         confident = confidences > settings.min_confidence
         return as_submitted(quads[confident], confidences[confident])

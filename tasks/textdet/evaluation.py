@@ -27,10 +27,14 @@ from .predict import files_by_name
 def detect_labelled_images(
     detector: Detector, images: Path, truth: GroundTruth, planner: SplitPlanner, *, upright: bool | None
 ) -> list[Outcome]:
-    """Run a detector on the ground truth's images, all of which must be in `images`.
+    """Run a detector on the ground truth's images, and return each one's labels and detections.
 
-    The planner leaves out those that leak from training. With `upright` None, EXIF rotation is applied as
-    it was for the run's own labels.
+    Args:
+        detector: The trained detector.
+        images: The folder or zip of images, which must hold every labelled one.
+        truth: The labels.
+        planner: Knows the detector's training images, so that their duplicates are not scored.
+        upright: Whether to apply EXIF rotation. None does as was done for the detector's training labels.
     """
     files = images_in(images)
     if truth.catalogue:
@@ -58,7 +62,11 @@ def detect_labelled_images(
 
 
 def attach_images(outcomes: Sequence[Outcome], images: Path, *, upright: bool) -> list[Outcome]:
-    """Give each outcome the image of its name in `images`. One that has none is just not drawn."""
+    """Return the outcomes (each image's labels and detections), each with a function to read its image.
+
+    The image is the one file of that name in the folder `images`. Without one, the function is None and the
+    report draws nothing. `upright` applies EXIF rotation.
+    """
     index = PathIndex((name_of(file), file) for file in images_in(images))
     attached = []
     for outcome in outcomes:
@@ -71,7 +79,11 @@ def attach_images(outcomes: Sequence[Outcome], images: Path, *, upright: bool) -
 def _match_by_listed_path(
     truth: GroundTruth, catalogue: File, images: Path, files: list[File]
 ) -> list[Entry]:
-    """Find a catalogue's images among the `files` of `images`, and refuse any that is missing."""
+    """Pair the labels in a catalogue (one file for many images) with their image files.
+
+    The paths that the catalogue lists are looked up among `files`, the images in the folder `images`. A
+    missing image is an error.
+    """
     listed = list(truth.listed.values())
     split = listed[0].split or first_split_named([catalogue.full_path.stem])
     finder = FileFinder(images, files, exact=False)
@@ -83,7 +95,10 @@ def _match_by_listed_path(
 
 
 def _match_by_file_name(truth: GroundTruth, images: Path, files: list[File]) -> list[Entry]:
-    """Find each label file's image among the `files` of `images`, and refuse any that is missing."""
+    """Pair the labels of each per-image label file with the image file of the same name.
+
+    `files` are the images in the folder `images`. A missing image is an error.
+    """
     file_by_name = {match_spelling(name, truth.listed): file for name, file in files_by_name(files).items()}
     entries = []
     problems = []

@@ -44,6 +44,7 @@ class TextJob(Job):
     recipe: TextRecipe
 
     def __init__(self, recipe: TextRecipe, splits: Splits) -> None:
+        """Take the datasets from `splits`, and fill in the recipe's open settings with what suits them."""
         if recipe.augment.mean or recipe.augment.std:
             raise NoseError(
                 "augment.mean and augment.std are for your own loop; EAST normalises its own input"
@@ -58,10 +59,20 @@ class TextJob(Job):
         self.test_size = len(splits.test)
 
     def sample(self, index: int) -> Sample:
+        """Return a training image with its words' quads, before augmentation."""
         return self._training_sample(self.splits.train[index])
 
     def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
-        """Return uint8 crops, with EAST's target maps for their words."""
+        """Load and augment a batch, and encode its words as EAST's target maps.
+
+        Args:
+            indices: The training images to load.
+            plans: The random augmentations that were drawn for each image, and for the batch.
+            augment: The pipeline that applies them.
+
+        Returns:
+            The N×3×H×W uint8 `images`, and the `score`, `geometry` and `mask` maps at a quarter of that size.
+        """
         scenes = list(self.splits.train.read_many(indices))
         originals = [self._training_sample(scene) for scene in scenes]
         samples = augment.each(originals, plans, names=[scene.name for scene in scenes])
@@ -74,15 +85,21 @@ class TextJob(Job):
         return batch
 
     def build_model(self, *, fresh: bool) -> nn.Module:
+        """Build EAST. Unless `fresh`, stored weights will replace its own, so load no pretrained ones."""
         return build_network(self.recipe, pretrained=fresh and self.recipe.model.pretrained)
 
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Run the model on a batch, and return EAST's `score`, `box` and `angle` losses."""
         targets = batch["score"], batch["geometry"], batch["mask"]
         logits, predicted = model(batch["images"])
         return east_losses(logits, predicted, *targets, balance=self.recipe.train.balance_words)
 
     def test(self, model: nn.Module, indices: Sequence[int]) -> list[_TestResult]:
-        """Detect words at every scale, and take the E-Score at the middle one."""
+        """Detect the words in these validation images, and return a result for each, for `score` to pool.
+
+        Detection uses every scale. The sums for the E-Score, which compares the network's raw maps with their
+        targets, come from the middle scale alone.
+        """
         detector = Detector(model, self.recipe)
         results = []
         for index in indices:
@@ -95,6 +112,7 @@ class TextJob(Job):
         return results
 
     def score(self, results: Sequence[_TestResult]) -> dict[str, float]:
+        """Pool every validation image's result into ICDAR's metrics and the E-Score of the raw maps."""
         _, labels, detections, sums = zip(*results, strict=True)
         metrics = score_icdar(labels, detections, self.splits.protocol)
         totals = EScoreSums(*(sum(parts) for parts in zip(*sums, strict=True)))
@@ -102,7 +120,10 @@ class TextJob(Job):
         return {name: metrics[name] for name in ("f1", "precision", "recall", "ap", "e_score")}
 
     def illustrate(self, model: nn.Module) -> Review:
-        """Show the mistakes and, if some training images were held out, the best thresholds on those."""
+        """Return the report's sections on the trained model: its mistakes on the validation images.
+
+        If some images were held out of training, add the detection thresholds that score best on those.
+        """
         splits = self.splits
         outcomes = [
             Outcome(result.name, result.labels, result.detections, partial(self._test_image, index))
@@ -117,13 +138,16 @@ class TextJob(Job):
         return Review(sections, mistakes.results, {"best_thresholds": best})
 
     def _test_image(self, index: int) -> np.ndarray:
+        """Read the validation image at this index."""
         return self.splits.test[index].image
 
     def _training_sample(self, scene: Scene) -> Sample:
+        """Convert an image and its labels to a `Sample`, shrunk if it exceeds `data.longest_side`."""
         sample = Sample(scene.image, scene.labels.quads, scene.labels.ignore)
         return limit_longest_side(sample, self.recipe.data.longest_side)
 
     def _encode_targets(self, samples: Sequence[Sample]) -> Targets:
+        """Return EAST's score, geometry and mask maps for the words of samples that have one size."""
         quads = [sample.polygons for sample in samples]
         ignore = [sample.ignore for sample in samples]
         return encode_batch(quads, ignore, samples[0].size, self.recipe.data.smallest_text)

@@ -31,9 +31,19 @@ def predict(
     test_size: int | None = None,
     scales: Sequence[float] | None = None,
 ) -> None:
-    """Write a result file and a picture for each image, and a zip of the result files to submit.
+    """Detect words in images, and write a result file and a picture for each, and a zip to submit.
 
-    The keywords are the options of `nose predict`. One that is None takes the run's setting, or its default.
+    Args:
+        run: The folder of a finished run.
+        inputs: The images, or the folders and zips that hold them.
+        out: The folder to write to.
+        device: The device to detect on.
+        protocol: The result format: "ic15" (the default), or "mlt", which adds confidences.
+        upright: Whether to apply EXIF rotation. For this and the rest, None takes the run's setting.
+        score_threshold: The score at which a cell of the network's output proposes a box.
+        min_confidence: The confidence at which a merged box is kept.
+        test_size: The length, in pixels, to resize each image's longest side to.
+        scales: The multiples of that size to detect at.
     """
     if protocol not in (None, "ic15", "mlt"):
         raise unknown_name_error("--protocol", str(protocol), ("ic15", "mlt"))

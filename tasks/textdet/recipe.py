@@ -30,6 +30,7 @@ _Scales = Annotated[tuple[Annotated[float, Field(ge=0.05, le=8)], ...], Field(mi
 
 
 def _above_zero(values: PerChannel) -> PerChannel:
+    """Validate per-channel standard deviations, which images are divided by: refuse a zero."""
     if not all(values):
         raise ValueError("must be above 0")
     return values
@@ -49,6 +50,11 @@ class TextAugment(AugmentSettings):
     std: Annotated[PerChannel, AfterValidator(_above_zero)] | None = None
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
+        """Return the augmentation schedules by name, adding the NOSE paper's as "nose".
+
+        That one adds random transforms to the baseline crop for the first 80% of training, and ends with the
+        crop alone.
+        """
         return super().named_schedules() | {
             "nose": (
                 Stage(name="super", share=80, categories=(BASELINE, TRANSFORM), probability=0.5),
@@ -57,6 +63,11 @@ class TextAugment(AugmentSettings):
         }
 
     def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
+        """Return the two training stages of the `auto` augmentation schedule, whatever the `budget`.
+
+        The first 80% of training adds random transforms and mixing to the baseline crop, and the rest has the
+        crop alone. In both, the crop covers the range of scales that the model will detect at.
+        """
         limits = [min(self.scales), max(self.scales)] if self.scales else [1, 1]
         crop: Any = {}
         if limits != [1, 1]:
@@ -110,11 +121,15 @@ class DataSettings(ImageSettings):
     @field_validator("format")
     @classmethod
     def _know_the_format(cls, name: str | None) -> str | None:
+        """Return the label format's name in its standard spelling, and refuse an unknown one."""
         return name and find_format(name).name
 
     @property
     def finds_its_test_set(self) -> bool:
-        """True unless `test_on` names the test set. It is then found by any means, and must hold a word."""
+        """Whether the test set is chosen automatically, because `test_on` does not say which it is.
+
+        Files such as train.txt and data.yaml may then declare it, and it must hold at least one word.
+        """
         return self.test_on is None
 
 

@@ -28,7 +28,7 @@ def review(outcomes: Sequence[Outcome], protocol: IcdarProtocol) -> Review:
 
 
 def _results_table(outcomes: Sequence[Outcome], matches: Sequence[Matches]) -> Table:
-    """Count each image's words and mistakes."""
+    """Return a table with a row for each image: its words, those found and missed, and its false boxes."""
     rows = []
     for outcome, image_matches in zip(outcomes, matches, strict=True):
         found = int(image_matches.found.sum())
@@ -39,7 +39,10 @@ def _results_table(outcomes: Sequence[Outcome], matches: Sequence[Matches]) -> T
 
 
 def _mistakes_section(outcomes: Sequence[Outcome], matches: Sequence[Matches]) -> Section:
-    """Count the mistakes, and draw the images that have the most."""
+    """Return the report's section that counts missed words and false boxes, and draws the worst images.
+
+    `outcomes` has each image's labels and detections, and `matches` flags which of those matched.
+    """
     missed = np.array([image.missed.sum() for image in matches])
     false_boxes = np.array([image.false_positive.sum() for image in matches])
     mistakes = missed + false_boxes
@@ -65,7 +68,11 @@ def _mistakes_section(outcomes: Sequence[Outcome], matches: Sequence[Matches]) -
 
 
 def _draw_matches(image: np.ndarray, outcome: Outcome, matches: Matches) -> np.ndarray:
-    """Return the image at the gallery's size, with its boxes outlined in the colour of their result."""
+    """Return the image shrunk for the report, with the labels and detections of `outcome` outlined.
+
+    By `matches`, correct detections are green, false ones magenta, and missed words yellow. Don't-care labels
+    are grey.
+    """
     picture = limit_longest_side(Sample.of(image), _PICTURE_SIDE).image
     scale = picture.shape[0] / image.shape[0]
     labels = outcome.labels.polygons()
@@ -82,7 +89,10 @@ def _draw_matches(image: np.ndarray, outcome: Outcome, matches: Matches) -> np.n
 
 
 def _recall_by_height_section(outcomes: Sequence[Outcome], matches: Sequence[Matches]) -> Section:
-    """Tabulate the recall in each range of word heights that has any words."""
+    """Return the report's section that gives the recall for each range of word heights.
+
+    `outcomes` has each image's labels, and `matches` flags which of those were found or missed.
+    """
     quads = np.concatenate([outcome.labels.quads for outcome in outcomes])
     heights = word_heights(quads).round(2)  # rounding error must not move a word to the bin below
     found = np.concatenate([image.found for image in matches])

@@ -28,7 +28,11 @@ def word_heights(polygons: np.ndarray) -> np.ndarray:
 
 
 def choose_scales(heights: Sequence[float] | np.ndarray) -> list[float]:
-    """Return the scales that make all of these words easy, but for the smallest 10% and the largest 5%."""
+    """Return the factors to resize images by, so that words of these heights are easy to detect.
+
+    A word is easy if some factor brings its height, in pixels, within `EASY_HEIGHTS`. The smallest 10% and
+    the largest 5% of the words are not catered for.
+    """
     small_word, large_word = np.percentile(heights, (10, 95)).clip(min=1)
     easy_low, easy_high = EASY_HEIGHTS
     scale_for_small = np.clip(easy_low / small_word, _MIN_SCALE, _MAX_SCALE)
@@ -46,7 +50,10 @@ def choose_scales(heights: Sequence[float] | np.ndarray) -> list[float]:
 
 
 def pyramid_sides(side: int, scales: Sequence[float]) -> list[int]:
-    """Return the distinct lengths of an image's longest side at these scales, in rising order."""
+    """Return the distinct lengths that an image's longest `side` has at these scales, in rising order.
+
+    Enlarging stops at `_MAX_ENLARGED_SIDE` pixels.
+    """
     limit = max(side, _MAX_ENLARGED_SIDE)
     sides = set()
     for scale in scales:
@@ -56,7 +63,7 @@ def pyramid_sides(side: int, scales: Sequence[float]) -> list[int]:
 
 
 def limit_longest_side(sample: Sample, longest_side: int) -> Sample:
-    """Shrink a sample that exceeds `longest_side`, as training does. Scales are relative to the result."""
+    """Shrink an image and its polygons to `longest_side` pixels, if the image is larger than that."""
     return resize_longest_side(sample, min(longest_side, max(sample.size)))
 
 

@@ -34,7 +34,11 @@ class _Thresholds(NamedTuple):
 
 
 def find_best_thresholds(detector: Detector, scenes: Scenes, protocol: IcdarProtocol) -> BestThresholds:
-    """Search a grid of thresholds for the best F1 on these scenes. The recipe's own pair wins a tie."""
+    """Search a grid of score thresholds and minimum confidences for the pair with the best F1.
+
+    `scenes` are labelled images, of which the first `_MAX_IMAGES` are scored by the rules of `protocol`. The
+    detector's own pair wins a tie, and its F1 is returned too, as `f1_as_set`.
+    """
     settings = detector.recipe.detect
     configured = _Thresholds(settings.score_threshold, settings.min_confidence)
     # The recipe's values come first, since `max` keeps the first of equals. The dicts drop repeats.
@@ -67,7 +71,7 @@ def find_best_thresholds(detector: Detector, scenes: Scenes, protocol: IcdarProt
 
 
 def describe_thresholds(best: BestThresholds) -> str:
-    """Describe the result of the search, for the log and the report."""
+    """Say which detection thresholds gave the best F1, and how that compares with the recipe's own."""
     return (
         f"On {best['images']} images held out from training, --score-threshold {best['score_threshold']} "
         f"--min-confidence {best['min_confidence']} give the best F1: {best['f1']:.3f}, against "
@@ -82,6 +86,7 @@ def _unfiltered_detector(detector: Detector, score_threshold: float) -> Detector
 
 
 def _keep_confident(boxes: Detections, min_confidence: float) -> Detections:
+    """Return the detections whose confidence is above `min_confidence`."""
     assert boxes.confidences is not None
     kept = boxes.confidences > min_confidence
     return Detections(boxes.quads[kept], boxes.confidences[kept])

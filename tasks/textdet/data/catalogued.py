@@ -19,7 +19,18 @@ from .split_files import NO_SPLIT, SplitFiles
 def find_listed_images(
     listed: Sequence[ImageLabels], catalogue: File, split: str, finder: FileFinder, problems: list[str]
 ) -> list[tuple[File, ImageLabels]]:
-    """Pair each of a catalogue's entries with its image file. One that is not found goes to `problems`."""
+    """Find the image files that a catalogue (one label file for many images) lists.
+
+    Args:
+        listed: The labels that it gives each image, with the image's path.
+        catalogue: The label file.
+        split: The name of the images' dataset split, such as "train", if that is known.
+        finder: An index of the dataset's image files.
+        problems: A list that gains a message for each path that is missing or ambiguous.
+
+    Returns:
+        Each image file that was found, with its labels.
+    """
     paths = [_with_image_suffix(labels.name or "", finder) for labels in listed]
     places = [labels.place for labels in listed]
     files = finder.find(zip(paths, places, strict=True), catalogue, problems, split)
@@ -27,9 +38,10 @@ def find_listed_images(
 
 
 def splits_from_named_catalogue(path: Path, options: ReadOptions) -> dict[str, SplitFiles]:
-    """Return the splits of a catalogue that the user named as the dataset.
+    """Return the files of each split, by name, where the dataset is given as one label file at `path`.
 
-    Its images are in its folder or, as with annotations/train.json, under the one above.
+    That file, a catalogue, lists many images. They are in its folder or, as with annotations/train.json,
+    under the one above. If it holds only one split, that is returned under `NO_SPLIT`.
     """
     folder = path.parent.resolve()
     for root in (folder, folder.parent):
@@ -49,7 +61,10 @@ def splits_from_named_catalogue(path: Path, options: ReadOptions) -> dict[str, S
 def splits_from_catalogues(
     root: Path, images: list[File], catalogues: list[File], options: ReadOptions
 ) -> dict[str, SplitFiles]:
-    """Return the splits of the catalogues that were found under `root`."""
+    """Return the files of each split, by name, from catalogues: label files that each list many images.
+
+    `images` and `catalogues` are the files that were found under the dataset's `root`.
+    """
     folder_paths = [file.full_path.relative_to(root).parts[:-1] for file in catalogues]
     common_depth = shared_depth(folder_paths)
     default_splits = {
@@ -68,9 +83,10 @@ def splits_from_catalogues(
 
 
 def _split_from_path(catalogue: File, folders: Sequence[str], common_depth: int) -> str:
-    """Return the split that a catalogue's name or folders stand for.
+    """Return the split, such as "train", that a label file's name or its `folders` stand for, or "".
 
-    The first `common_depth` folders hold all the catalogues, so they count only as a last resort.
+    The first `common_depth` folders hold all of the dataset's catalogues (label files for many images), so
+    they count only as a last resort.
     """
     from_name = first_split_named([catalogue.full_path.stem])
     from_folders = first_split_named(folders[common_depth:])
@@ -83,9 +99,12 @@ def _split_from_path(catalogue: File, folders: Sequence[str], common_depth: int)
 def _read_splits(
     default_splits: dict[File, str], finder: FileFinder, options: ReadOptions
 ) -> dict[str, SplitFiles]:
-    """Read the catalogues, and merge their entries by split.
+    """Read catalogues (label files that list many images), and return each split's images and labels.
 
-    `default_splits` maps each catalogue to the split of those entries that do not state their own.
+    Args:
+        default_splits: Maps each catalogue to the split of the images for which it states none.
+        finder: An index of the dataset's image files.
+        options: How to read the labels.
     """
     splits: dict[str, SplitFiles] = defaultdict(lambda: SplitFiles(place=""))
     sources = defaultdict(list)
@@ -109,7 +128,7 @@ def _read_splits(
 
 
 def _read_entries(catalogue: File, options: ReadOptions) -> tuple[list[ImageLabels], list[str]]:
-    """Return a catalogue's entries, and its problems."""
+    """Read a label file that lists many images. Return each image's labels, and any error messages."""
     problems: list[str] = []
     entries = read_catalogue(catalogue, options, problems).images
     if entries and not entries[0].name:
@@ -118,7 +137,10 @@ def _read_entries(catalogue: File, options: ReadOptions) -> tuple[list[ImageLabe
 
 
 def _group_by_split(entries: list[ImageLabels], default_split: str) -> dict[str, list[ImageLabels]]:
-    """Return the entries by split. No entries give one empty split, which carries the file's problems."""
+    """Group the images' labels by the split that each states, or else under `default_split`.
+
+    With no images there is still one empty split, so that the label file's problems have a split to go to.
+    """
     if not entries:
         return {default_split: []}
     groups = defaultdict(list)
@@ -128,14 +150,14 @@ def _group_by_split(entries: list[ImageLabels], default_split: str) -> dict[str,
 
 
 def _add_labels(split: SplitFiles, image: File, labels: ImageLabels) -> None:
-    """Record an image's labels. It may be listed again, but only with the same boxes."""
+    """Record an image's labels in the split. Listing it again with other boxes is recorded as a problem."""
     first = split.catalogue_labels.setdefault(image, labels)
     if not first.has_same_boxes(labels):
         split.catalogue_problems.append(f"{labels.place}: {image} has other boxes at {first.place}; keep one")
 
 
 def _with_image_suffix(name: str, finder: FileFinder) -> str:
-    """Return the name with the suffix of the image that has it as its stem. ArT lists them without."""
+    """Add the suffix of the matching file in `finder` to an image's name that lacks one, as ArT's do."""
     if has_image_suffix(name):
         return name
     matches = finder.with_stem(name)

@@ -42,7 +42,7 @@ class CheckedScenes(NamedTuple):
     digest: str
 
     def subset(self, rows: np.ndarray) -> "CheckedScenes":
-        """Return the scenes in these rows. `any_rotated` and `digest` still describe them all."""
+        """Keep only the images at the indices `rows`. `any_rotated` and `digest` still describe them all."""
         return self._replace(
             entries=[self.entries[row] for row in rows.tolist()],
             samples=self.samples.only(rows),
@@ -51,7 +51,7 @@ class CheckedScenes(NamedTuple):
         )
 
     def without_misfits(self) -> "CheckedScenes":
-        """Leave out the images that have a word outside them, as their other labels are in doubt too."""
+        """Drop and report the images with a word wholly outside them, as their other labels are in doubt."""
         files = [self.entries[row].file for row in np.flatnonzero(self.misfits)]
         leave_out(files, "image(s) with a label that lies outside them")
         return self.subset(np.flatnonzero(~self.misfits))
@@ -60,7 +60,18 @@ class CheckedScenes(NamedTuple):
 def check_scenes(
     place: str, entries: list[Entry], settings: ImageSettings, problems: list[str], *, upright: bool
 ) -> CheckedScenes:
-    """Decode every image and check its labels against it, adding whatever is wrong to `problems`."""
+    """Decode every image, and check that its labels fit its size and its EXIF rotation.
+
+    Args:
+        place: Where the images are, for messages.
+        entries: Each image's file and labels.
+        settings: How to decode the images.
+        problems: A list that gains a message for each fault.
+        upright: Whether the labels refer to the images after their EXIF rotation.
+
+    Returns:
+        The entries, with what decoding showed: their sizes, which have a word outside them, and their hashes.
+    """
     reader = Reader(upright=upright, settings=settings.for_pixels())
     checked = check_images([entry.file for entry in entries], reader, problems)
 
@@ -93,7 +104,11 @@ def check_scenes(
 
 
 def _require_right_orientation(entry: Entry, size: Size, other_size: Size, *, upright: bool) -> None:
-    """Refuse labels that fit only `other_size`, which the opposite choice of `upright` would give."""
+    """Refuse an image whose labels fit it only with the opposite treatment of its EXIF rotation.
+
+    `size` is the image's size with the rotation applied or not, as `upright` says, and `other_size` is its
+    size with the opposite choice.
+    """
     if size == other_size or _labels_fit(entry, size) or not _labels_fit(entry, other_size):
         return
     frame = "stored pixels" if upright else "upright picture"
@@ -102,7 +117,7 @@ def _require_right_orientation(entry: Entry, size: Size, other_size: Size, *, up
 
 
 def _labels_fit(entry: Entry, size: Size) -> bool:
-    """Return whether the labels state this size or, if they state none, lie within it."""
+    """Return whether an image's labels state this image size or, if they state none, lie within it."""
     if entry.size:
         return size == entry.size
     limits = np.multiply(size, 1 + _MAX_OVERHANG)
@@ -110,7 +125,7 @@ def _labels_fit(entry: Entry, size: Size) -> bool:
 
 
 def _require_labelled_size(entry: Entry, size: Size) -> None:
-    """Refuse an image whose size is not the one that its labels state."""
+    """Refuse an image whose real `size` is not, within about 1%, the one that its labels state."""
     if entry.size and not np.allclose(size, entry.size, rtol=0.01, atol=1):
         labelled_width, labelled_height = entry.size
         raise NoseError(
@@ -126,7 +141,11 @@ def _has_word_outside(labels: Labels, size: Size) -> bool:
 
 
 def _digest(entries: Sequence[Entry], file_digests: np.ndarray, settings: ImageSettings) -> str:
-    """Hash the content of the images and of their labels, in order."""
+    """Return one SHA-256 of all the images and their labels, in order, to tell if a dataset has changed.
+
+    `file_digests` has a hash of each image file. With `settings.legacy`, the files themselves are hashed
+    instead, as older runs did.
+    """
     digest = hashlib.sha256()
     for entry, file_digest in zip(entries, file_digests, strict=True):
         image_bytes = entry.file.read() if settings.legacy else file_digest.tobytes()

@@ -19,7 +19,7 @@ ImagesBySplit = dict[str, set[File]]
 
 
 def find_yaml_root(yaml_file: File, options: ReadOptions) -> Path:
-    """Return the folder that a data.yaml's `path` names, if that is on this machine, or else its own."""
+    """Return a YOLO dataset's root: the folder in its data.yaml's `path`, or else the file's own folder."""
     own_folder = yaml_file.path.parent
     stated = read_yaml(yaml_file, options).get("path")
     if not isinstance(stated, str):
@@ -52,9 +52,10 @@ def _find_folder(path: str, yaml_folder: Path) -> Path:
 
 
 def find_declared_splits(root: Path, dataset: SplitFiles, options: ReadOptions) -> dict[str, SplitFiles]:
-    """Divide a dataset as its lists say, or else as its data.yaml does. Return {} if neither declares any.
+    """Divide a dataset into splits as its lists (such as train.txt) say, or else as its data.yaml does.
 
-    `dataset` holds all the files under `root`, as one split.
+    `dataset` holds all the files under `root`, undivided. Return each split's files by its name, or {} if
+    nothing declares any splits.
     """
     lists = split_lists(dataset.dataset_files)
     if any(split != TRAIN for split in lists.values()):
@@ -71,7 +72,10 @@ def find_declared_splits(root: Path, dataset: SplitFiles, options: ReadOptions) 
 def splits_from_yaml(
     yaml_file: File, root: Path, dataset: SplitFiles, options: ReadOptions
 ) -> dict[str, SplitFiles]:
-    """Divide a dataset as the data.yaml that the user named says, whatever other files declare."""
+    """Divide a dataset into splits as the data.yaml that the user named says, whatever other files do.
+
+    `dataset` holds all the files under `root`, undivided. Return each split's files by its name.
+    """
     table = read_yaml(yaml_file, options)
     if "train" not in table:
         raise NoseError(
@@ -81,7 +85,11 @@ def splits_from_yaml(
 
 
 def _divide(root: Path, dataset: SplitFiles, images_by_split: ImagesBySplit) -> dict[str, SplitFiles]:
-    """Return the files of each split. Unless some are listed for training, all unlisted images are."""
+    """Divide the files of a whole `dataset` into splits, given the images that each split lists.
+
+    Images that no split lists are left out or, if there is no training split, become that split. `root` is
+    for messages.
+    """
     unlisted = set(dataset.images).difference(*images_by_split.values())
     if TRAIN in images_by_split:
         leave_out(sorted(unlisted, key=str), "image(s) that no split lists")
@@ -102,7 +110,10 @@ def _divide(root: Path, dataset: SplitFiles, images_by_split: ImagesBySplit) -> 
 
 
 def _images_in_lists(root: Path, images: list[File], lists: dict[File, str]) -> ImagesBySplit:
-    """Return the images that the lists name. `lists` maps each list to its split."""
+    """Return, by split, those of the `images` under `root` that lists such as train.txt name.
+
+    `lists` maps each list file to its split. A line that fits no image, or several, is an error.
+    """
     finder = FileFinder(root, images)
     problems: list[str] = []
     images_by_split: ImagesBySplit = defaultdict(set)
@@ -137,6 +148,7 @@ class _DataYaml:
     def __init__(
         self, file: File, table: YamlTable, root: Path, dataset: SplitFiles, options: ReadOptions
     ) -> None:
+        """Index the dataset's folders and lists under `root`. `table` is the parsed content of `file`."""
         self._file = file
         self._table = table
         self._root = root
@@ -168,7 +180,10 @@ class _DataYaml:
         return {TRAIN: only_train or train, **evaluated}
 
     def _declared_images(self) -> ImagesBySplit:
-        """Return the images that the keys train, val and test name. These may overlap."""
+        """Return, by split, the images that the keys train, val and test name. The splits may overlap.
+
+        A train or val path that is not found is an error, except when reading as older runs did (`_legacy`).
+        """
         declared: ImagesBySplit = defaultdict(set)
         first_entries: dict[Parts, Parts] = {}
         for key in ("train", "val", "test"):
@@ -177,7 +192,7 @@ class _DataYaml:
                 entry_parts = parts_of(entry)
                 location = self._locate(entry_parts)
                 if location is not None and not self._legacy:
-                    # Two paths that end alike are not one folder, though only that end is here.
+                    # Two different paths may match one folder by their ends. Only the first gets it.
                     first_entry = first_entries.setdefault(location, entry_parts)
                     if first_entry != entry_parts:
                         location = None
@@ -193,13 +208,17 @@ class _DataYaml:
         return declared
 
     def _entries(self, key: str) -> list[str]:
-        """Return the paths under a key, which may hold one or a list."""
+        """Return the paths that the data.yaml gives, alone or in a list, for a key such as "train"."""
         value = self._table.get(key)
         values = value if isinstance(value, list) else [value]
         return [entry for entry in values if isinstance(entry, str) and entry]
 
     def _locate(self, entry: Parts) -> Parts | None:
-        """Return the longest end of an entry's path that is a folder of images or a file here, if any is."""
+        """Find the folder of images, or the list file, that a path in the data.yaml stands for.
+
+        `entry` is that path, as a tuple of names. It may be another machine's, so ever shorter ends of it are
+        tried, beside the data.yaml and then under the root. Return the match relative to the root, or None.
+        """
         full_path = (*self._path_prefix, *entry)
         # Only an entry such as "." may match with no name left at all.
         shortest = 1 if entry else 0
@@ -215,10 +234,14 @@ class _DataYaml:
         return None
 
     def _images_at(self, location: Parts, split: str) -> set[File]:
-        """Return the images under a folder, or those that a list names."""
+        """Return the images under the folder at `location`, or those that the list file there names.
+
+        `location` is a path relative to the dataset's root, and `split` is the split that it was given for.
+        """
         if location in self._images_under:
             return self._images_under[location]
         return _images_in_lists(self._root, self._images, {self._list_files[location]: split})[split]
 
     def _relative_parts(self, path: Path) -> Parts:
+        """Return a path relative to the dataset's root, as a tuple of normalised names."""
         return parts_of(path.relative_to(self._root))

@@ -54,10 +54,11 @@ class GeneratedScenes:
         return self.count
 
     def read_many(self, indices: Sequence[int]) -> Iterator[Scene]:
-        """Yield the scenes at these indices."""
+        """Yield the generated images at these indices, each with its words' boxes."""
         return (self[index] for index in indices)
 
     def __getitem__(self, index: int) -> Scene:
+        """Paint random words on a cluttered background, blur it and add noise. Return it with its boxes."""
         rng = np.random.default_rng([_SPLIT_SEEDS[self.split], index])
         image = _draw_background(rng)
         quads: list[np.ndarray] = []
@@ -70,7 +71,7 @@ class GeneratedScenes:
 
 
 def _draw_background(rng: np.random.Generator) -> np.ndarray:
-    """Return smooth colour under shapes, which have edges as text has."""
+    """Return an RGB image of smooth colour and random shapes, so that edges alone do not give text away."""
     colour_grid = rng.integers(0, 256, (3, 3, 3), np.uint8)
     image = cv2.resize(colour_grid, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
     for _ in range(rng.integers(8, 18)):
@@ -128,7 +129,10 @@ def _add_word(image: np.ndarray, quads: list[np.ndarray], rng: np.random.Generat
 def _find_placement(
     width: int, height: int, occupied: list[np.ndarray], rng: np.random.Generator
 ) -> np.ndarray | None:
-    """Return a 2×3 matrix that puts a box inside the image and clear of the occupied quads, or None."""
+    """Return a random 2×3 affine matrix that moves a word's `width`×`height` box to a free spot.
+
+    The box ends up inside the image and clear of the `occupied` quads. Return None if no try succeeds.
+    """
     centre = (width / 2, height / 2)
     box = rectangle(0, 0, width, height)
     padded_box = rectangle(-_WORD_GAP, -_WORD_GAP, width + _WORD_GAP, height + _WORD_GAP)
@@ -145,6 +149,7 @@ def _find_placement(
 
 
 def _transform_points(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Apply a 2×3 affine matrix to N×2 points."""
     return points @ matrix[:, :2].T + matrix[:, 2]
 
 

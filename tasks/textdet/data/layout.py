@@ -68,7 +68,7 @@ class _Inventory:
         self.without_catalogues = [file for file in files if file not in catalogue_set]
 
     def make_split(self, files: Sequence[File]) -> SplitFiles:
-        """Return a split that holds these files."""
+        """Return a dataset split made of these files, sorted into its images and its other files."""
         return SplitFiles(
             place=_describe_place(self.root, files),
             images=[file for file in files if file in self._image_set],
@@ -77,9 +77,11 @@ class _Inventory:
         )
 
     def has_image(self, files: Sequence[File]) -> bool:
+        """Return whether any of these files is one of the dataset's images."""
         return not self._image_set.isdisjoint(files)
 
     def _find_catalogues(self) -> list[File]:
+        """Return the catalogues: the label files that list many images, as COCO's JSON does."""
         image_stems = {normalise_name(image.full_path.stem) for image in self.images}
         catalogues = []
         for file in self.non_images:
@@ -90,7 +92,11 @@ class _Inventory:
 
 
 def _find_in_folder(root: Path, options: ReadOptions, *, use_declared: bool) -> dict[str, SplitFiles]:
-    """Return the splits of a folder or zip."""
+    """Return the files of each split, by its name, of the dataset in the folder or zip `root`.
+
+    The splits come from the folders' names, and from any catalogues (label files that list many images). With
+    `use_declared`, a dataset that neither divides may be divided by files such as train.txt or data.yaml.
+    """
     inventory = _Inventory(root, options)
     splits = _splits_from_folders(inventory)
     if inventory.catalogues:
@@ -109,7 +115,10 @@ def _find_in_folder(root: Path, options: ReadOptions, *, use_declared: bool) -> 
 
 
 def _find_from_yaml(yaml_file: File, options: ReadOptions, *, use_declared: bool) -> dict[str, SplitFiles]:
-    """Return the splits of the dataset that a data.yaml describes."""
+    """Return the files of each split, by its name, of the YOLO dataset that a data.yaml describes.
+
+    With `use_declared`, its keys train, val and test give the splits. Otherwise the folders' names do.
+    """
     inventory = _Inventory(find_yaml_root(yaml_file, options), options)
     # It describes YOLO's labels, whatever they were converted from.
     leave_out(inventory.catalogues, f"label file(s) in other formats than that of {yaml_file}")
@@ -128,10 +137,11 @@ def _find_from_yaml(yaml_file: File, options: ReadOptions, *, use_declared: bool
 def _choose_label_sources(
     from_folders: dict[str, SplitFiles], from_catalogues: dict[str, SplitFiles], options: ReadOptions
 ) -> dict[str, SplitFiles]:
-    """Choose between catalogues and per-image label files, as a converted dataset often keeps both.
+    """Choose each split's source of labels, as a converted dataset often keeps two.
 
-    Unless the user named a format, per-image .txt files come first, then catalogues, then any other
-    per-image files.
+    `from_folders` has the splits as per-image label files give them, and `from_catalogues` as label files for
+    many images do. Unless the user named a format, per-image .txt files come first, then catalogues, then any
+    other per-image files.
     """
     if is_catalogue_format(options.format):
         chosen = {}
@@ -153,7 +163,7 @@ def _choose_label_sources(
 def _splits_not_covered(
     candidates: dict[str, SplitFiles], chosen: dict[str, SplitFiles]
 ) -> dict[str, SplitFiles]:
-    """Return the candidates that share neither a name nor an image with a chosen split."""
+    """Return the candidate splits that share neither a name nor an image with a split already chosen."""
     chosen_images = {image for split in chosen.values() for image in split.images}
     return {
         name: split
@@ -163,7 +173,10 @@ def _splits_not_covered(
 
 
 def _splits_from_folders(inventory: _Inventory) -> dict[str, SplitFiles]:
-    """Return the splits that the folders' names give, less those with neither images nor labels."""
+    """Divide a dataset's files into splits by their folders' names, such as train/ and test/.
+
+    Splits with neither images nor labels are dropped. A dataset without images is refused.
+    """
     files_by_split = _group_by_folder_names(inventory.root, inventory.without_catalogues)
     has_only_train_labels = TRAIN in files_by_split and not inventory.has_image(files_by_split[TRAIN])
     if has_only_train_labels and NO_SPLIT in files_by_split:
@@ -179,7 +192,7 @@ def _splits_from_folders(inventory: _Inventory) -> dict[str, SplitFiles]:
 
 
 def _group_by_folder_names(root: Path, files: list[File]) -> dict[str, list[File]]:
-    """Return the files by the split that their folders name."""
+    """Group the files by the split, such as "train", that their folders under `root` name, or else ""."""
     folder_paths = [file.full_path.relative_to(root).parts[:-1] for file in files]
     # Folders that hold everything, such as my_training_data/, count only as a last resort.
     common_depth = shared_depth(folder_paths)
@@ -191,6 +204,7 @@ def _group_by_folder_names(root: Path, files: list[File]) -> dict[str, list[File
 
 
 def _refuse_empty_split_folders(root: Path) -> None:
+    """Raise a `NoseError` if a folder in `root` is named after a split, such as test/, but is empty."""
     for path in sorted(root.glob("*")):
         is_split_folder = first_split_named([path.name]) and not is_hidden(path.name) and path.is_dir()
         if is_split_folder and not list_files(path):
@@ -200,7 +214,7 @@ def _refuse_empty_split_folders(root: Path) -> None:
 def _describe_place(root: Path, files: Sequence[File]) -> str:
     """Return where the files are, for messages: `root`, and those of its subfolders that hold them."""
     in_subfolders = [file.full_path for file in files if file.full_path.parent != root]
-    subfolders = sorted({place.relative_to(root).parts[0] for place in in_subfolders})
+    subfolders = sorted({path.relative_to(root).parts[0] for path in in_subfolders})
     if not subfolders:
         return str(root)
     if len(subfolders) == 1:

@@ -18,10 +18,11 @@ from .split_files import SplitFiles, names_of_image
 def pair_images_with_labels(
     split: SplitFiles, problems: list[str], format: str | None = None
 ) -> tuple[dict[File, File], list[File]]:
-    """Return each image's label file, and the images that have none.
+    """Return a map from each of a split's images to its label file, and the images that have none.
 
-    Where several label files have an image's name, it takes the one whose path is most like its own.
-    An image whose label file is ambiguous is added to `problems`, and is in neither result.
+    Where several label files have an image's name, it takes the one whose path is most like its own, and then
+    the suffix of `format`, if the user chose one. An image whose label file is ambiguous adds a message to
+    `problems`, and is in neither result.
     """
     if not split.images:
         problems.append(f"{split.place}: holds labels, but their images are missing")
@@ -49,7 +50,7 @@ def pair_images_with_labels(
 
 
 def describe_missing_labels(images: list[File], split: SplitFiles) -> list[str]:
-    """Return the problems to report for images that have no label file, naming the likeliest cause."""
+    """Return error messages for a split's `images` that have no label file, naming the likeliest cause."""
     if not images:
         return []
     unrecognised = split.unrecognised_label_files()
@@ -83,7 +84,7 @@ class _SameNameFiles:
     files: list[File] = field(default_factory=list)
 
     def nearest_to(self, image: File) -> list[File]:
-        """Return the files in the image's folder or else those that share the most folder names with it."""
+        """Return the label files beside the image, or else those sharing the most folder names with it."""
         if len(self.files) < 2:
             return self.files
         folder = image.full_path.parent
@@ -102,6 +103,7 @@ class _SameNameFiles:
 
     @cached_property
     def _by_folder(self) -> dict[Path, list[File]]:
+        """The label files, by the folder that holds them."""
         index = defaultdict(list)
         for file in self.files:
             index[file.full_path.parent].append(file)
@@ -118,7 +120,10 @@ class _SameNameFiles:
 
 
 def _nearest_label_files(image: File, files_by_name: dict[str | None, _SameNameFiles]) -> list[File]:
-    """Return the label files that have the image's name and lie nearest to it."""
+    """Return the label files that are named after the image, and lie nearest to it in the folder tree.
+
+    `files_by_name` groups the label files by the name of the image that they are for.
+    """
     for name in names_of_image(image):
         if name in files_by_name:
             return files_by_name[name].nearest_to(image)
@@ -126,7 +131,7 @@ def _nearest_label_files(image: File, files_by_name: dict[str | None, _SameNameF
 
 
 def _orphaned_label_files(split: SplitFiles, pairs: dict[File, File]) -> list[File]:
-    """Return the gt_* files whose names no paired image has."""
+    """Return the split's gt_* label files that have no image. `pairs` maps images to their label files."""
     paired_names = {image_key(label_file, LABEL_PREFIX) for label_file in pairs.values()}
     return [
         label_file

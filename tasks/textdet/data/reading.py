@@ -23,7 +23,11 @@ class SplitLabels(NamedTuple):
 
 
 def read_split_labels(split: SplitFiles, options: ReadOptions, problems: list[str]) -> SplitLabels:
-    """Read the labels of the split's images, adding whatever is wrong with them to `problems`."""
+    """Return the labels of each image in a split, and the scoring protocol that their format implies.
+
+    They come from a catalogue (one file for many images), which has been read already, or else from a file
+    for each image. Each fault adds a message to `problems`.
+    """
     if split.has_catalogue:
         problems.extend(split.catalogue_problems)
         return SplitLabels({image: split.catalogue_labels[image] for image in split.images})
@@ -43,7 +47,10 @@ def read_split_labels(split: SplitFiles, options: ReadOptions, problems: list[st
 
 
 def _has_stray_label_files(split: SplitFiles, pairs: dict[File, File]) -> bool:
-    """Return whether the unlabelled images may have labels after all, misnamed or in another format."""
+    """Return whether a split's unlabelled images may have labels after all, misnamed or in another format.
+
+    `pairs` maps the split's other images to their label files.
+    """
     label_folders = {label_file.full_path.parent for label_file in pairs.values()}
     for file in split.unrecognised_label_files():
         is_txt_among_labels = suffix_of(file) == "txt" and file.full_path.parent in label_folders
@@ -53,9 +60,10 @@ def _has_stray_label_files(split: SplitFiles, pairs: dict[File, File]) -> bool:
 
 
 def _with_background_images(by_image: dict[File, ImageLabels], split: SplitFiles) -> dict[File, ImageLabels]:
-    """Add empty labels for the unlabelled images that lie among labelled ones, and leave out the rest.
+    """Return `by_image` plus empty labels for the split's unlabelled images that lie among labelled ones.
 
-    In YOLO's format, an image without a label file shows no objects.
+    In YOLO's format, an image without a label file shows no objects. Images in folders without any labelled
+    image are reported as left out.
     """
     labelled_folders = {image.full_path.parent for image in by_image}
     kept = [image for image in split.images if image.full_path.parent in labelled_folders]

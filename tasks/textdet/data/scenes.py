@@ -29,7 +29,7 @@ class Scenes(Protocol):
     def __getitem__(self, index: int) -> Scene: ...
 
     def read_many(self, indices: Sequence[int]) -> Iterator[Scene]:
-        """Yield the scenes at these indices, which may be faster than asking for one at a time."""
+        """Yield the labelled images at these indices, which may be faster than asking for one at a time."""
 
 
 class Entry(NamedTuple):
@@ -62,10 +62,14 @@ class StoredScenes:
         return len(self._entries)
 
     def __getitem__(self, index: int) -> Scene:
+        """Read and decode one image, and return it with its labels."""
         return next(self.read_many([index]))
 
     def read_many(self, indices: Sequence[int]) -> Iterator[Scene]:
-        """Yield the scenes at these indices."""
+        """Decode and yield the images at these indices, with their labels.
+
+        Each image and its boxes are halved in size as many times as `_halvings` says.
+        """
         entries = [self._entries[index] for index in indices]
         # Read all the files first. Reading is slower between decodes, which flush the CPU's cache.
         contents = [Encoded(str(entry.file), entry.file.read()) for entry in entries]

@@ -43,6 +43,7 @@ class SplitFiles:
 
     @property
     def has_catalogue(self) -> bool:
+        """Whether a catalogue (one label file for many images) covers this split, even a faulty one."""
         return bool(self.catalogue_labels or self.catalogue_problems)
 
     @cached_property
@@ -52,6 +53,7 @@ class SplitFiles:
 
     @property
     def has_txt_labels(self) -> bool:
+        """Whether any of the per-image label files is a .txt file."""
         return any(suffix_of(file) == "txt" for file in self.label_files)
 
     def is_labelled(self) -> bool:
@@ -69,7 +71,7 @@ class SplitFiles:
         return False
 
     def unrecognised_label_files(self) -> list[File]:
-        """Return the files that might hold labels, but are not among `label_files`."""
+        """Return the files that might hold labels, but are not per-image label files that we can read."""
         recognised = set(self.label_files)
         # A split without any labels of its own may have them elsewhere in the dataset.
         searched = self.other_files if recognised or not self.dataset_files else self.dataset_files
@@ -84,6 +86,7 @@ class SplitFiles:
 
     @cached_property
     def _image_names(self) -> set[str]:
+        """Every name by which a label file may refer to one of the split's images."""
         return {name for image in self.images for name in names_of_image(image)}
 
     @cached_property
@@ -99,9 +102,9 @@ class SplitFiles:
 
 def names_of_image(image: File) -> list[str]:
     """Return the names by which a label file may refer to the image, with the likeliest first."""
-    place = image.full_path
-    stem = normalise_name(place.stem)
-    name = normalise_name(place.name)
+    path = image.full_path
+    stem = normalise_name(path.stem)
+    name = normalise_name(path.name)
     # ArT's images have the label files' prefix too.
     return [stem, name, stem.removeprefix(LABEL_PREFIX), name.removeprefix(LABEL_PREFIX)]
 
@@ -117,6 +120,7 @@ def _has_label_like_name(file: File) -> bool:
 
 
 def _might_hold_labels(file: File) -> bool:
+    """Return whether the file has a label file's suffix, and is no README, licence, class or split list."""
     return (
         _has_label_suffix(file)
         and not normalise_name(file.full_path.name).startswith(_NON_LABEL_PREFIXES)

@@ -127,7 +127,7 @@ def open_splits(
 
 
 def _generated_splits(settings: DataSettings) -> Splits:
-    """Return synthetic scenes, for a run that was given no data."""
+    """Return datasets of synthetic text images, for a run that was given no data."""
     train_size = settings.generated
     test_size = max(train_size // 10, 1)
     return Splits(
@@ -147,7 +147,11 @@ def _generated_splits(settings: DataSettings) -> Splits:
 def _load_splits(
     data: Path, val: Path | None, settings: DataSettings
 ) -> tuple[_LoadedSplit, _LoadedSplit | None, DataSettings]:
-    """Return the training split, any test split, and the settings with the images' pixel range filled in."""
+    """Read and check the labels and images of the dataset `data`, and of a separate test set `val`.
+
+    Return the training split, the test split or None, and the settings with the pixel range of high-bit-depth
+    images filled in. All faulty files are reported in one error.
+    """
     options = ReadOptions(settings.format, outlines=settings.outlines is not False, legacy=settings.legacy)
     train_files, test_files = _choose_splits(data, val, settings, options)
 
@@ -168,7 +172,11 @@ def _load_splits(
 def _choose_splits(
     data: Path, val: Path | None, settings: DataSettings, options: ReadOptions
 ) -> tuple[SplitFiles, SplitFiles | None]:
-    """Return the split to train on, and the one to test on if there is one. The others are left out."""
+    """Return the files of the split to train on, and of the one to test on if there is one.
+
+    The test split comes from the separate dataset `val` if that is given, and otherwise from `data`. The
+    images of any other split are reported as left out.
+    """
     splits = find_splits(data, options, use_declared=settings.finds_its_test_set)
     train = splits.pop(TRAIN, None) or splits.pop(NO_SPLIT, None)
     if train is None:
@@ -199,7 +207,7 @@ def _choose_splits(
 
 
 def _is_tested_on(split: SplitFiles, test: SplitFiles | None) -> bool:
-    """Return whether all the split's images are test images, which --val may reach by another path."""
+    """Return whether all of a split's images are in the `test` split, perhaps under other paths."""
     if test is None:
         return False
     return split is test or resolved_paths(split.images) <= resolved_paths(test.images)
@@ -212,7 +220,15 @@ def _check_split(
     settings: DataSettings,
     problems: list[str],
 ) -> _LoadedSplit:
-    """Convert a split's labels to pixels, keep the text categories, and check them against the images."""
+    """Convert a split's labels to pixels, keep the text categories, and check them against the images.
+
+    Args:
+        place: Where the split is, for messages.
+        split_labels: Each image's labels, as read.
+        categories: The categories that count as text, or None for all.
+        settings: The recipe's data settings.
+        problems: A list that gains a message for each fault.
+    """
     upright = settings.upright
     if upright is None:  # Follow the labels' format.
         upright = any(labels.upright for labels in split_labels.by_image.values())
@@ -231,7 +247,11 @@ def _check_split(
 
 
 def _hold_out_test_images(split: _LoadedSplit, planner: SplitPlanner, settings: DataSettings) -> _Partition:
-    """Divide a dataset that has no test split. The images held out also serve to choose thresholds on."""
+    """Divide a dataset that has no test split, by holding out the share `settings.hold_out` to test on.
+
+    `planner` picks those images, and keeps their duplicates out of training. The held-out images also serve
+    to choose the detection thresholds on.
+    """
     scenes = split.scenes
     rows = planner.hold_out_images(scenes.samples, settings.hold_out, _needed_in_hold_out(scenes, settings))
     train = scenes.subset(rows.train)
@@ -246,7 +266,11 @@ def _hold_out_test_images(split: _LoadedSplit, planner: SplitPlanner, settings: 
 def _use_test_split(
     train_split: _LoadedSplit, test_split: _LoadedSplit, planner: SplitPlanner, settings: DataSettings
 ) -> _Partition:
-    """Drop the test images that leak from training, and hold out training images to choose thresholds on."""
+    """Return the images to train on, to test on and to tune on, for a dataset that has a test split.
+
+    `planner` drops the test images that duplicate a training image, and picks some training images to hold
+    out for choosing the detection thresholds.
+    """
     test_rows = planner.scorable_rows(test_split.scenes.samples, train_split.scenes.samples)
     test = test_split.scenes.subset(test_rows)
     train, held_out = _hold_out_threshold_images(train_split.scenes, planner, settings)
@@ -261,7 +285,11 @@ def _use_test_split(
 def _hold_out_threshold_images(
     scenes: CheckedScenes, planner: SplitPlanner, settings: DataSettings
 ) -> tuple[CheckedScenes, CheckedScenes | None]:
-    """Return the images to train on, and any that are held out to choose thresholds on."""
+    """Divide the training images into those to train on, and any to choose detection thresholds on.
+
+    Unless `settings.threshold_images` gives the number, a tenth is held out, within limits. `planner` picks
+    them, and keeps their duplicates out of training.
+    """
     distinct = planner.count_distinct(scenes.samples)
     if settings.threshold_images is not None:
         wanted = settings.threshold_images
@@ -271,7 +299,8 @@ def _hold_out_threshold_images(
         wanted = 0
     count = min(wanted, distinct - 1)
 
-    # With fewer unseen images than that, all those that are new since the run of --from would be held out.
+    # Only images that the starting weights (--from) were not trained on can be held out. If there are too
+    # few, hold out none, or training would lose every new image.
     if count <= 0 or len(planner.unseen_in_order(scenes.samples)) < count:
         return scenes, None
     rows = planner.set_aside(scenes.samples, count, _needed_in_hold_out(scenes, settings))
@@ -279,7 +308,11 @@ def _hold_out_threshold_images(
 
 
 def _needed_in_hold_out(scenes: CheckedScenes, settings: DataSettings) -> np.ndarray | None:
-    """Flag the images with a word, one of which must be held out even where most show no text."""
+    """Flag the images of which at least one must be held out of training: those that have a word.
+
+    Otherwise a dataset that mostly shows no text might be scored on none. Return None, for no such rule, if
+    the recipe itself says what to test on.
+    """
     return _flag_images_with_words(scenes) if settings.finds_its_test_set else None
 
 
@@ -291,7 +324,11 @@ def _flag_images_with_words(scenes: CheckedScenes) -> np.ndarray:
 def _infer_settings(
     train: CheckedScenes, settings: DataSettings, *, train_upright: bool, test_upright: bool
 ) -> dict[str, object]:
-    """Return the values that suit the data, by their dotted keys in a recipe."""
+    """Return the settings that suit the training images, by their dotted keys in a recipe.
+
+    They are the pixel range, whether to apply EXIF rotation, and the scales to detect at. `train_upright` and
+    `test_upright` say whether each split's labels refer to the images after that rotation.
+    """
     # A network that has seen no sideways photograph must not be shown one.
     trained_sideways = not train_upright and (train.any_rotated or settings.upright is False)
     return {
@@ -315,7 +352,11 @@ def _sample_word_heights(scenes: CheckedScenes, longest_side: int) -> np.ndarray
 
 
 def _require_trainable_words(entries: list[Entry], settings: DataSettings, place: str) -> None:
-    """Refuse images with no word to train on. Without a positive the loss is tiny, and nothing is learned."""
+    """Refuse a training set in which every word is don't-care or thinner than `settings.smallest_text`.
+
+    Without a positive the loss is tiny, and nothing is learned. `entries` has each image's labels, and
+    `place` says where the images are, for the message.
+    """
     for entry in entries:
         words = entry.labels.quads[~entry.labels.ignore]
         if (word_heights(words) >= settings.smallest_text).any():

@@ -40,6 +40,7 @@ def tiny() -> Stages:
 
 
 def _tiny_stage(in_channels: int, out_channels: int) -> list[nn.Module]:
+    """Return the layers of one stage: a convolution that halves the resolution, and a residual block."""
     downsample = conv_bn(in_channels, out_channels, 3, stride=2)
     body = conv_bn(out_channels, out_channels, 3)
     return [downsample, Residual(body, out_channels, out_channels, stride=1)]
@@ -62,6 +63,7 @@ def build_backbone(name: str, *, pretrained: bool | None) -> Backbone:
 
 
 def _build_timm_backbone(name: str, *, pretrained: bool | None) -> Backbone:
+    """Build a timm model as a backbone. With `pretrained` None, use published weights if there are any."""
     config = timm_config(name, _BUILT_IN)
     out_indices = _find_out_indices(name)
     if pretrained is None:

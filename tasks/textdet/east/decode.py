@@ -12,14 +12,20 @@ from .rbox import cells_inside, decode_cell, shrink
 def decode(
     score: np.ndarray, geometry: np.ndarray, settings: DetectSettings
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return N×4×2 quads and their confidences, from an H×W map of probabilities and the 5×H×W geometry."""
+    """Decode EAST's output for one image into N×4×2 quads, in input pixels, and their N confidences.
+
+    Args:
+        score: The H×W probabilities that each cell is text.
+        geometry: 5×H×W: each cell's distances to the top, right, bottom and left of its box, and the angle.
+        settings: The score at which a cell proposes a box, and the IoU at which boxes merge.
+    """
     confident_cells = np.flatnonzero(score > settings.score_threshold)
     rows, columns = np.divmod(confident_cells, score.shape[1])
     finite = np.isfinite(geometry[:, rows, columns]).all(axis=0)
     rows = rows[finite]
     columns = columns[finite]
 
-    # With one type and layout, each kernel is compiled only once.
+    # With one type and layout, Numba compiles each function below only once.
     score = np.ascontiguousarray(score, np.float64)
     geometry = np.ascontiguousarray(geometry, np.float64)
 
@@ -31,7 +37,11 @@ def decode(
 
 
 def locality_aware_nms(quads: np.ndarray, scores: np.ndarray, threshold: float) -> np.ndarray:
-    """Average each run of overlapping boxes, which come row by row, and then suppress the weaker runs."""
+    """Merge the N×4×2 quads that cells propose, row by row, into one for each word, as EAST does.
+
+    Consecutive quads whose IoU is above `threshold` are averaged, weighted by their scores. Ordinary NMS then
+    runs on the averages, ranked by their total scores.
+    """
     averaged = quads.copy()
     total_scores = scores.copy()
     starts = _merge_runs(averaged, total_scores, threshold)
@@ -42,7 +52,7 @@ def locality_aware_nms(quads: np.ndarray, scores: np.ndarray, threshold: float) 
 
 @compiled
 def _decode_cells(geometry: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Return the N×4×2 quads that these N cells predict."""
+    """Return the N×4×2 quads that EAST's 5×H×W geometry map predicts at these N cells."""
     quads = np.empty((len(rows), 4, 2))
     for i in range(len(rows)):
         decode_cell(geometry, rows[i], columns[i], quads[i])
@@ -51,9 +61,10 @@ def _decode_cells(geometry: np.ndarray, rows: np.ndarray, columns: np.ndarray) -
 
 @compiled
 def _merge_runs(quads: np.ndarray, scores: np.ndarray, threshold: float) -> list[int]:
-    """Merge each run of consecutive, overlapping quads in place, and return the index of each run's start.
+    """Merge each run of consecutive quads whose IoU is above `threshold`, and return where each starts.
 
-    At that index, `quads` then holds the run's score-weighted mean, and `scores` its total score.
+    This works in place. At a run's start index, `quads` then holds the run's score-weighted mean, and
+    `scores` its total score.
     """
     starts = []
     start = -1
@@ -90,7 +101,7 @@ def _move_towards(quad: np.ndarray, other: np.ndarray, fraction: float) -> None:
 
 @compiled
 def _greedy_nms(quads: np.ndarray, threshold: float) -> np.ndarray:
-    """Return the indices of the quads that overlap no stronger one that is kept. The strongest come first."""
+    """Run NMS at this IoU threshold on quads sorted strongest first, and return the indices kept."""
     kept = np.empty(len(quads), np.int64)
     count = 0
     for candidate in range(len(quads)):
@@ -105,9 +116,10 @@ def _greedy_nms(quads: np.ndarray, threshold: float) -> np.ndarray:
 
 @compiled
 def _box_confidence(quad: np.ndarray, score: np.ndarray, geometry: np.ndarray) -> float:
-    """Return the mean, over the cells in a box's core, of their score times their own box's IoU with it.
+    """Return a box's confidence, from how well the cells in its core (its shrunken quad) agree with it.
 
-    Scores alone saturate, and rank a fragment of a word as high as a whole one.
+    That is the mean, over those cells, of the H×W `score` times the IoU of `quad` with the box that the 5×H×W
+    `geometry` predicts there. Scores alone saturate, and rank a fragment of a word as high as a whole one.
     """
     rows, columns = score.shape
     cells = cells_inside(shrink(quad), rows, columns)

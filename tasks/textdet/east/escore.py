@@ -23,7 +23,7 @@ class EScoreSums(NamedTuple):
     box_quality: float  # IoU × max(0, cos Δθ), summed over the positives
 
     def total(self) -> float:
-        """Return the E-Score of these sums."""
+        """Return the E-Score, from 0 to 2: the score map's F1, plus the text cells' mean box quality."""
         pixel_f1 = 2 * self.hits / (self.positives + self.predicted + 1e-5)
         if not self.positives:
             return pixel_f1
@@ -65,7 +65,16 @@ def e_score(
 def e_score_sums(
     logits: Maps, predicted: Maps, score: Maps, geometry: Maps, mask: Maps, *, threshold: float = 0.5
 ) -> EScoreSums:
-    """Return the sums that make up `e_score`, from the same arguments."""
+    """Compare EAST's output maps with their targets, and return sums that can be added across images.
+
+    Args:
+        logits: The network's N×H×W score logits.
+        predicted: The network's N×5×H×W geometry: four distances to the sides of a box, and its angle.
+        score: The N×H×W target, which is 1 at the text cells and 0 elsewhere.
+        geometry: The N×5×H×W target.
+        mask: N×H×W, which is 0 at the cells to leave out and 1 elsewhere.
+        threshold: The probability above which a cell counts as predicted text.
+    """
     logits = _as_double(logits)
     predicted = _as_double(predicted)
     score = _as_double(score)

@@ -20,6 +20,7 @@ class Stages(nn.ModuleList):
     """A backbone as four stages in a row, which yields the feature map after each."""
 
     def forward(self, features: Tensor) -> list[Tensor]:
+        """Run the stages in turn on a batch of images, and return the feature map after each."""
         feature_maps = []
         for stage in self:
             features = stage(features)
@@ -40,4 +41,5 @@ class Residual(nn.Module):
             self.shortcut = conv_bn(in_channels, out_channels, 1, stride=stride, relu=False)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Return the body's output plus the input, which is projected if their shapes differ."""
         return self.body(features) + self.shortcut(features)

@@ -53,13 +53,18 @@ def east_losses(
 
 
 def intersection_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """Return these two areas at each cell of two N×5×… geometries, as if their angles were the same."""
+    """Return the areas of the intersection and union of the two boxes that `a` and `b` give each cell.
+
+    Both are N×5×…: the distances from a cell to its box's top, right, bottom and left, and an angle, which is
+    ignored.
+    """
     intersection = _area(torch.minimum(a, b))
     union = _area(a) + _area(b) - intersection
     return intersection, union
 
 
 def _area(geometry: Tensor) -> Tensor:
+    """Return the area of each cell's box, from the distances to its sides in an N×5×… geometry."""
     height = geometry[:, 0] + geometry[:, 2]  # top and bottom
     width = geometry[:, 1] + geometry[:, 3]  # right and left
     return height * width

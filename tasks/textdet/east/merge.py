@@ -24,7 +24,11 @@ class ScaleBoxes(NamedTuple):
 
 
 def merge_scales(scales: Sequence[ScaleBoxes]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the quads that no more confident one of another scale covers, and their new confidences."""
+    """Merge the boxes found at several image scales, and return N×4×2 quads and their confidences.
+
+    A box's confidence is blended with its support: how confidently another scale finds the same box. A box is
+    dropped if it is not `reliable`, or mostly overlaps a more confident one of another scale.
+    """
     quads = np.concatenate([scale.quads for scale in scales])
     confidences = np.concatenate([scale.confidences for scale in scales])
     if len(scales) == 1:
@@ -44,7 +48,10 @@ def merge_scales(scales: Sequence[ScaleBoxes]) -> tuple[np.ndarray, np.ndarray]:
 def _support_from_other_scales(
     quads: np.ndarray, confidences: np.ndarray, scale_indices: np.ndarray
 ) -> np.ndarray:
-    """Return, for each box, the highest confidence times IoU among its matches at other scales."""
+    """Return, for each box, the highest confidence times IoU among its matches at other scales.
+
+    `scale_indices` says at which image scale each quad was found. A box without a match gets 0.
+    """
     support = np.zeros(len(quads))
     for box in range(len(quads)):
         for other in range(len(quads)):
@@ -58,7 +65,11 @@ def _support_from_other_scales(
 
 @compiled
 def _nms_across_scales(quads: np.ndarray, scale_indices: np.ndarray) -> np.ndarray:
-    """Return the indices of the quads that mostly overlap no earlier, kept one of another scale."""
+    """Run NMS on quads sorted most confident first, and return the indices kept.
+
+    `scale_indices` says at which image scale each quad was found. Quads of one scale never suppress each
+    other.
+    """
     kept = np.empty(len(quads), np.int64)
     count = 0
     for candidate in range(len(quads)):

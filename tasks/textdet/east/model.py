@@ -45,13 +45,14 @@ class East(nn.Module):
         self.head.bias = nn.Parameter(torch.tensor([prior_logit, 0, 0, 0, 0, 0]))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """Predict a cell for each 4×4 pixels.
+        """Predict, for each cell of 4×4 pixels, whether it is text and the rotated box of its word.
 
         Args:
             images: N×3×H×W RGB in 0..255, of any size.
 
         Returns:
-            The N×rows×columns score logits, and the N×5×rows×columns geometry that `rbox` describes.
+            The N×rows×columns score logits, and the N×5×rows×columns geometry: the distances in pixels to the
+            box's top, right, bottom and left, and its angle in radians.
         """
         height, width = images.shape[2:]
         rows, columns = map_shape(height, width)
@@ -68,6 +69,7 @@ class East(nn.Module):
         # Half precision would place a long box's far side only to within a few pixels.
         with autocast(images.device, torch.float32):
             maps = self.head(features.float())[..., :rows, :columns]
+            # Channel 0 is the score, 1 to 4 are the log distances, and 5 is the angle.
             distances = _TYPICAL_DISTANCE * maps[:, 1:5].clamp(max=_MAX_LOG_DISTANCE).exp()
             # The range is ±90°, well past the targets' ±45°, so that the sigmoid never saturates.
             angle = (maps[:, 5:].sigmoid() - 0.5) * math.pi

@@ -37,6 +37,7 @@ class CReLU(nn.Module):
         self.shift = nn.Parameter(torch.zeros(2 * half_channels))
 
     def forward(self, features: Tensor) -> Tensor:
+        """Convolve and normalise, append the negated channels, and then scale, shift and apply a ReLU."""
         half = self.norm(self.conv(features))
         both = torch.cat([half, -half], dim=1)
         return torch.addcmul(self.shift[:, None, None], both, self.scale[:, None, None]).relu()
@@ -46,6 +47,7 @@ class Branches(nn.ModuleList):
     """Parallel branches on one input, whose outputs are concatenated along the channels."""
 
     def forward(self, features: Tensor) -> Tensor:
+        """Run every branch on the input, and concatenate their outputs along the channels."""
         return torch.cat([branch(features) for branch in self], dim=1)
 
 
@@ -64,6 +66,7 @@ def _crelu_stage(
 
 
 def _crelu_block(in_channels: int, mid_channels: int, out_channels: int, *, stride: int) -> nn.Module:
+    """Build a residual bottleneck: a 1×1 convolution, a 3×3 concatenated ReLU, and another 1×1."""
     body = nn.Sequential(
         conv_bn(in_channels, mid_channels, 1, stride=stride),
         CReLU(mid_channels, mid_channels, 3),
@@ -80,7 +83,11 @@ def _inception_stage(
     later_3x3: tuple[int, int],
     channels_5x5: tuple[int, int],
 ) -> list[nn.Module]:
-    """Build four Inception blocks. The first halves the resolution, and has its own 3×3 channels."""
+    """Build four Inception blocks, of which the first halves the resolution.
+
+    Each pair is a branch's (reduced, final) channels: `first_3x3` for the first block's 3×3 branch,
+    `later_3x3` for the other blocks', and `channels_5x5` for every 5×5 branch.
+    """
     blocks = [_inception_block(in_channels, out_channels, first_3x3, channels_5x5, stride=2)]
     for _ in range(3):
         blocks.append(_inception_block(out_channels, out_channels, later_3x3, channels_5x5, stride=1))

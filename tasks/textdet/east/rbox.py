@@ -27,7 +27,7 @@ class Rectangles(NamedTuple):
 
 
 def map_shape(height: int, width: int) -> tuple[int, int]:
-    """Return how many rows and columns of cells cover an image."""
+    """Return the rows and columns of EAST's output maps, which have a cell for each 4×4 input pixels."""
     # Not -(-side // STRIDE): exported to ONNX, a negative quotient is rounded towards zero.
     rows = (height + STRIDE - 1) // STRIDE
     columns = (width + STRIDE - 1) // STRIDE
@@ -68,7 +68,10 @@ def fit_rectangles(polygons: np.ndarray) -> Rectangles:
 
 @compiled
 def decode_cell(geometry: np.ndarray, row: int, column: int, out: np.ndarray) -> None:
-    """Write the 4×2 corners that one cell of a 5×H×W geometry predicts, clockwise from the top left."""
+    """Write to `out` the 4×2 corners of the box that one cell of EAST's 5×H×W geometry map predicts.
+
+    The corners are in input pixels, clockwise from the top left.
+    """
     top, right, bottom, left, angle = geometry[:, row, column]
     cos = math.cos(angle)
     sin = math.sin(angle)
@@ -80,7 +83,11 @@ def decode_cell(geometry: np.ndarray, row: int, column: int, out: np.ndarray) ->
 
 @compiled
 def cells_inside(quad: np.ndarray, rows: int, columns: int) -> list[tuple[int, int]]:
-    """Return the row and column of each cell inside a quad, or of the nearest if it is too thin for any."""
+    """Return the (row, column) of each cell of a `rows`×`columns` map that lies inside a 4×2 quad.
+
+    The quad is in input pixels, in which cells are `STRIDE` apart. A quad too thin to hold any cell gets the
+    one nearest its centre, if that is on the map.
+    """
     left, top, right, bottom = bounds(quad)
     first_row = max(0, int(top // STRIDE))
     end_row = min(rows, int(bottom // STRIDE) + 1)
@@ -104,7 +111,10 @@ def cells_inside(quad: np.ndarray, rows: int, columns: int) -> list[tuple[int, i
 
 @compiled
 def shrink(quad: np.ndarray) -> np.ndarray:
-    """Return a word's core: its quad, with each corner moved along both its edges by 0.3 of the shorter."""
+    """Return a word's core: its 4×2 quad, shrunk as EAST does to mark the cells that count as text.
+
+    Each corner moves inward along both of its edges, by 0.3 of the shorter one's length.
+    """
     core = np.empty((4, 2))
     lengths = np.empty(4)  # edge i runs from corner i to the next
     for start in range(4):

@@ -32,7 +32,11 @@ class Targets(NamedTuple):
 
 
 def encode(quads: np.ndarray, ignore: np.ndarray, size: Size, smallest_text: float) -> Targets:
-    """Return the maps for one image of this size, as `encode_batch` does for several."""
+    """Return EAST's score, geometry and mask maps for one image of this size.
+
+    `quads` are its words' N×4×2 corners. Those that `ignore` flags, and those with a side under
+    `smallest_text` pixels, are masked out of the loss.
+    """
     batch = encode_batch([quads], [ignore], size, smallest_text)
     return Targets(batch.score[0], batch.geometry[0], batch.mask[0])
 
@@ -40,7 +44,9 @@ def encode(quads: np.ndarray, ignore: np.ndarray, size: Size, smallest_text: flo
 def encode_batch(
     quads: Sequence[np.ndarray], ignore: Sequence[np.ndarray], size: Size, smallest_text: float
 ) -> Targets:
-    """Return the stacked maps of several images of one size. Don't-care, thin and flat boxes are masked out.
+    """Return EAST's stacked score, geometry and mask maps for several images of one size.
+
+    Don't-care, thin and flat boxes are masked out of the loss.
 
     Args:
         quads: Each image's words, as N×4×2 corners in any order.
@@ -85,7 +91,7 @@ def _sort_corners(quads: np.ndarray) -> np.ndarray:
 
 @compiled
 def _mask_out(mask: np.ndarray, image_indices: np.ndarray, quads: np.ndarray) -> None:
-    """Clear the cells inside each quad, in its image's part of an N×H×W mask."""
+    """Clear the cells inside each quad in a batch's N×H×W mask. `image_indices` gives each quad's image."""
     _, rows, columns = mask.shape
     for word in range(len(quads)):
         for row, column in cells_inside(quads[word], rows, columns):
@@ -103,7 +109,20 @@ def _mark_cores(  # noqa: PLR0917
     sizes: np.ndarray,
     angles: np.ndarray,
 ) -> None:
-    """Fill in a batch's three maps at the cells in each word's core. Later words overwrite earlier ones."""
+    """Write EAST's targets at the cells in each word's core, which is its shrunken quad.
+
+    Later words overwrite earlier ones.
+
+    Args:
+        score: The batch's N×H×W map, which is set to true there.
+        geometry: The N×5×H×W map, which gets the distances to the top, right, bottom and left, and the angle.
+        mask: The N×H×W map of the cells to train on, which is set to true there.
+        image_indices: The image that each word is in.
+        quads: Each word's 4×2 corners, in pixels.
+        centres: The (x, y) centre of the rotated rectangle around each word.
+        sizes: The width and height of each rectangle.
+        angles: The angle of each rectangle, in radians.
+    """
     _, rows, columns = mask.shape
     for word in range(len(quads)):
         image = image_indices[word]

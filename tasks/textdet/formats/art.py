@@ -22,6 +22,7 @@ class _Annotation(Record):
     illegibility: bool = False
 
     def to_word(self) -> Word:
+        """Convert the annotation to a word, which is don't-care if it is illegible or its text is ###."""
         return Word(self.points, ignore=self.illegibility or self.transcription == DONT_CARE)
 
 
@@ -29,7 +30,10 @@ _DATASET = TypeAdapter[dict[str, list[_Annotation]]](dict[str, Many[_Annotation]
 
 
 def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
-    """Read one ArT or LSVT file."""
+    """Read the labels of all the images in one ArT or LSVT JSON file, the only one in `files`.
+
+    A fault in it adds a message to `problems`.
+    """
     file = files[0].file
     images = []
     with collect_problems(problems):

@@ -42,6 +42,7 @@ class CocoImage(Record):
     set: object = None  # COCO-Text's split.
 
     def with_words(self, words: Sequence[Word], place: str) -> ImageLabels:
+        """Return the image's labels, given its words. `place` is its location in the file, for messages."""
         size = Size(self.width, self.height) if self.width and self.height else None
         return ImageLabels(place, self.file_name, words, id=self.id, size=size)
 
@@ -71,7 +72,11 @@ class CocoAnnotation(Record):
     attributes: object = None
 
     def to_word(self, class_names: Mapping[str, str], options: ReadOptions) -> Word:
-        """Return the word, or raise a `ValueError` if the annotation has no usable shape."""
+        """Convert the annotation to a word, or raise a `ValueError` if it has no usable shape.
+
+        `class_names` maps category ids to names. The word is don't-care if it is a crowd, is marked as
+        ignored, or has the text ###.
+        """
         category = self.category_id
         if category:
             category = class_names.get(category, category)
@@ -86,7 +91,7 @@ class CocoAnnotation(Record):
         return Word(self._outline(options), ignore=ignore, score=self.score, category=category)
 
     def _outline(self, options: ReadOptions) -> ArrayLike:
-        """Return the most exact shape that is given: a mask, polygons, curves, or else the box."""
+        """Return the points of the most exact shape given: a mask, polygons, Bézier curves or the box."""
         if isinstance(self.segmentation, dict) and "counts" in self.segmentation and not options.legacy:
             outline = _mask_outline(self.segmentation)
             if outline is not None:
@@ -106,6 +111,7 @@ class CocoAnnotation(Record):
         return [cast(list[float], self.segmentation)]
 
     def _bbox_corners(self) -> np.ndarray:
+        """Return the 4×2 corners of `bbox`, rotated if the annotation has CVAT's `rotation` attribute."""
         if not self.bbox or len(self.bbox) != 4 or min(self.bbox[2:]) < 0:
             raise ValueError(
                 "it needs a polygon in `segmentation`, or a `bbox` of left, top, width and height"
@@ -147,7 +153,10 @@ _RESULTS = TypeAdapter[list[CocoAnnotation]](Many[CocoAnnotation])
 
 
 def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed | None:
-    """Read one COCO file, or return None if it is COCO-Text's."""
+    """Read a COCO dataset or list of results from the only file in `files`.
+
+    Return None if it is in COCO-Text's format instead. A fault in it adds a message to `problems`.
+    """
     file = files[0].file
     with collect_problems(problems):
         text = read_text(file, MAX_CATALOGUE_BYTES)
@@ -161,7 +170,7 @@ def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) 
 
 
 def limit_annotations(text: str, limit: int, file: File) -> None:
-    """Refuse a file with too many annotations, before memory is spent on parsing it."""
+    """Refuse a file whose JSON `text` has over `limit` annotations, before memory is spent parsing it."""
     if text.count('"image_id"') > limit:
         raise NoseError(f"{file}: over the limit of {limit:,} boxes")
 
@@ -202,6 +211,7 @@ def words_by_image(
 
 
 def _read_dataset(text: str, file: File, options: ReadOptions) -> Parsed:
+    """Parse the JSON `text` of a COCO dataset into each image's labels and the categories' names."""
     dataset = parse_json(_DATASET, text, str(file))
     class_names = {**options.class_names, **dataset.class_names()}
     image_ids = unique_image_ids(dataset.images, file)
@@ -215,7 +225,7 @@ def _read_dataset(text: str, file: File, options: ReadOptions) -> Parsed:
 
 
 def _read_results(text: str, file: File, options: ReadOptions) -> Parsed:
-    """Read a list of boxes, which name their images only by id."""
+    """Parse the JSON `text` of COCO's list of detections, and group them by their images' ids."""
     annotations = enumerate(parse_json(_RESULTS, text, str(file)))
     words = words_by_image(annotations, None, f"{file}: ", options.class_names, options)
     images = [
@@ -236,7 +246,10 @@ def _mask_outline(segmentation: dict[str, object]) -> np.ndarray | None:
 
 
 def _merge_polygons(polygons: list[list[float]]) -> ArrayLike:
-    """Return the only polygon or, for a word that something hides in the middle, the hull of its parts."""
+    """Return one outline for a word's polygons, each a flat x1, y1, x2, ...
+
+    A word that something hides in the middle has several, and gets their convex hull.
+    """
     if any(len(polygon) < 6 or len(polygon) % 2 for polygon in polygons):
         raise ValueError("a polygon needs the x and y of at least three points")
     if len(polygons) == 1:

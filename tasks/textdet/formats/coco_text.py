@@ -27,10 +27,12 @@ class _Annotation(CocoAnnotation):
     legibility: object = None
 
     def to_word(self, class_names: Mapping[str, str], options: ReadOptions) -> Word:
+        """Convert the annotation to a word as COCO's are converted, but make an illegible one don't-care."""
         word = super().to_word(class_names, options)
         return word._replace(ignore=word.ignore or self._is_illegible())
 
     def _is_illegible(self) -> bool:
+        """Return whether COCO-Text's `legibility` or, without it, TextOCR's text marks the word illegible."""
         if self.legibility:
             return self.legibility == "illegible"
         return self.utf8_string == _TEXTOCR_ILLEGIBLE
@@ -47,7 +49,10 @@ _DATASET = TypeAdapter(_Dataset)
 
 
 def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
-    """Read one COCO-Text or TextOCR file."""
+    """Read the labels of all the images in one COCO-Text or TextOCR file, the only one in `files`.
+
+    A fault in it adds a message to `problems`.
+    """
     images = []
     with collect_problems(problems):
         images = _read_images(files[0].file, options)

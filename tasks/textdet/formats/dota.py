@@ -21,7 +21,11 @@ _STARTS_WITH_NUMBER = re.compile(rf"{NUMBER}(?:\s|$)")
 
 
 def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed | None:
-    """Read DOTA's labels, or return None if the lines have no category names."""
+    """Read a DOTA label file for each image, adding a message to `problems` for each faulty one.
+
+    Return None if the lines have no category names, and so are of another format. ICDAR's lines look alike,
+    so the result says whether it is certain, and what to ask the user if both formats fit.
+    """
     parser = _Parser()
     images = read_each_file(files, parser.read_file, problems)
     if not (parser.saw_header or _has_category_names(images) or options.format == "dota"):
@@ -41,6 +45,7 @@ class _Parser:
     all_have_difficulty: bool = True
 
     def read_file(self, label_file: LabelFile) -> ImageLabels:
+        """Parse one image's label file, and note whether it has DOTA's header lines or any comma."""
         words = []
         for line in label_file.lines:
             if "," in line.text:
@@ -52,6 +57,7 @@ class _Parser:
         return ImageLabels(str(label_file.file), name=None, words=words, upright=False)
 
     def _parse_word(self, line: Line) -> Word:
+        """Parse four corners, a category and perhaps a difficulty. A difficult word is don't-care."""
         if match := _WITH_DIFFICULTY.fullmatch(line.text):
             is_difficult = match["difficulty"] != "0"
         elif match := _WITHOUT_DIFFICULTY.fullmatch(line.text):
@@ -64,9 +70,9 @@ class _Parser:
 
 
 def _has_category_names(images: Sequence[ImageLabels]) -> bool:
-    """Return whether what follows the corners can be the names of categories.
+    """Return whether the field after the corners, which was parsed as a category, can really be one.
 
-    Otherwise it is ICDAR's texts, or the last coordinates of YOLO's lines or of polygons.
+    It cannot if any is ###, as in ICDAR's texts, or if all are numbers, as in YOLO's lines or polygons.
     """
     categories = {word.category or "" for image in images for word in image.words}
     return DONT_CARE not in categories and not all(_STARTS_WITH_NUMBER.match(name) for name in categories)

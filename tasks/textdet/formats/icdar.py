@@ -35,12 +35,15 @@ class Row(NamedTuple):
 
     @property
     def script(self) -> str | None:
-        """The MLT script that the tail starts with, if any."""
+        """The writing system, such as "Latin", that MLT's labels name after the coordinates, or None."""
         match = _SCRIPT_AND_TEXT.match(self.tail or "")
         return _SCRIPT_BY_LOWER_CASE.get(match["script"].lower()) if match else None
 
     def text(self, protocol: IcdarProtocol) -> str:
-        """Return the transcription: the tail, without MLT's script or else without enclosing quotes."""
+        """Return the word's transcription, which is the rest of the line after the coordinates.
+
+        With the protocol "mlt", a leading script such as "Latin," is removed. Otherwise enclosing quotes are.
+        """
         tail = self.tail or ""
         if protocol == "mlt":
             match = _SCRIPT_AND_TEXT.match(tail)
@@ -55,7 +58,7 @@ RowsByFile = dict[LabelFile, list[Row]]
 
 
 def read_icdar(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
-    """Read the labels of ICDAR 2013 or 2015."""
+    """Read an ICDAR 2013 or 2015 label file for each image, adding a message to `problems` for a fault."""
     rows_by_file = parse_files(files, parse_line, problems)
     with collect_problems(problems):
         require_pixel_corners([(row.line, _numbers_in(row)) for row in all_rows(rows_by_file)])
@@ -63,7 +66,11 @@ def read_icdar(files: Sequence[LabelFile], options: ReadOptions, problems: list[
 
 
 def read_mlt(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed | None:
-    """Read MLT's labels, or return None if the lines name no scripts."""
+    """Read an MLT label file for each image, whose lines are corners, a script such as Latin, and text.
+
+    Return None if the lines name no scripts, and so are of another format. Each fault adds a message to
+    `problems`.
+    """
     rows_by_file = parse_files(files, parse_line, problems)
     with_script = [row for row in all_rows(rows_by_file) if row.script]
     without_script = [row for row in all_rows(rows_by_file) if not row.script]
@@ -85,6 +92,10 @@ def read_mlt(files: Sequence[LabelFile], options: ReadOptions, problems: list[st
 
 
 def _looks_like_mlt(with_script: list[Row], without_script: list[Row], options: ReadOptions) -> bool:
+    """Return whether the labels are MLT's, given the lines that name a script, such as Latin, and the rest.
+
+    With `options.legacy`, which reads as older runs did, every line must name one.
+    """
     if not without_script:
         return bool(with_script)
     if options.legacy:
@@ -110,7 +121,10 @@ def parse_line(line: Line) -> Row:
 
 
 def parse_files(files: Sequence[LabelFile], parse: Callable[[Line], Row], problems: list[str]) -> RowsByFile:
-    """Apply `parse` to every line. A faulty file is added to `problems`, and gives no rows."""
+    """Apply `parse` to every line of the label files, and return each file's parsed lines, or rows.
+
+    A faulty file adds a message to `problems`, and gives no rows.
+    """
     rows_by_file: RowsByFile = {}
     for label_file in files:
         rows_by_file[label_file] = []
@@ -125,13 +139,18 @@ def parse_files(files: Sequence[LabelFile], parse: Callable[[Line], Row], proble
 
 
 def all_rows(rows_by_file: RowsByFile) -> list[Row]:
+    """Return the parsed lines of all the label files, in one list."""
     return [row for rows in rows_by_file.values() for row in rows]
 
 
 def rows_to_parsed(
     files: Sequence[LabelFile], rows_by_file: RowsByFile, protocol: IcdarProtocol, options: ReadOptions
 ) -> Parsed:
-    """Turn each file's rows into an image's labels, and warn of don't-care marks that are not exact."""
+    """Turn each label file's parsed lines into an image's labels, in the order of `files`.
+
+    With the protocol "mlt", the lines also name each word's script. The result carries a warning if any text
+    is nearly, but not exactly, the don't-care mark ###.
+    """
     images = []
     for label_file in files:
         words = [_row_to_word(row, protocol, options) for row in rows_by_file[label_file]]
@@ -155,6 +174,10 @@ def rows_to_parsed(
 
 
 def _row_to_word(row: Row, protocol: IcdarProtocol, options: ReadOptions) -> Word:
+    """Convert a parsed label line to a word, with its script (writing system) if the labels are MLT's.
+
+    It is don't-care if its text is ### or, for training, nearly that.
+    """
     text = row.text(protocol)
     ignore = text == DONT_CARE or (options.for_training and _is_nearly_dont_care(text))
     script = None
@@ -169,6 +192,6 @@ def _is_nearly_dont_care(text: str) -> bool:
 
 
 def _numbers_in(row: Row) -> list[float]:
-    """Return the row's coordinates, followed by its text if that is a number."""
+    """Return a parsed label line's coordinates, followed by its text if that is a number."""
     text = (row.tail or "").strip()
     return [*row.corners, float(text)] if re.fullmatch(NUMBER, text) else row.corners

@@ -17,10 +17,15 @@ _NUMBER = re.compile(NUMBER)
 
 
 def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
-    """Read a detector's results in ICDAR's format."""
+    """Read a detector's ICDAR result file for each image, adding a message to `problems` for a fault."""
     rows: list[tuple[Line, list[float]]] = []  # Every line so far, with its coordinates and any confidence.
 
     def read_file(label_file: LabelFile) -> ImageLabels:
+        """Parse one image's detections, and add each line with its numbers to `rows`, which all files share.
+
+        An odd count of numbers means that the last is a confidence. Every line must agree on that with the
+        first line of all.
+        """
         words = []
         for line in label_file.lines:
             points, score = _parse_line(line, options)
@@ -61,7 +66,11 @@ def _parse_line(line: Line, options: ReadOptions) -> tuple[list[float], float | 
 
 
 def _is_polygon(points: list[float], options: ReadOptions) -> bool:
-    """Return whether these are a polygon's coordinates, and not, say, a quad, a confidence and a class."""
+    """Return whether over eight numbers are a polygon's x and y, and not a quad with further columns.
+
+    Such columns might be a confidence and a class. If the geometry allows both readings, the numbers are a
+    polygon only if the ground truth has polygons too.
+    """
     after_quad = points[QUAD_COORDINATES:]
     if len(after_quad) == 2 and any(0 < value < 1 for value in after_quad):
         return False

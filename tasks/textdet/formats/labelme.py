@@ -28,6 +28,7 @@ class _Shape(Record):
     score: float | None = None
 
     def to_word(self) -> Word:
+        """Convert the shape to a word, which is don't-care if it is difficult or is labelled ###."""
         texts = [text.strip() for text in (self.label, self.description) if text]
         ignore = bool(self.difficult) or DONT_CARE in texts
         return Word(self._outline(), ignore=ignore, score=self.score, category=self.label or None)
@@ -62,11 +63,12 @@ _DOCUMENT = TypeAdapter(_Document)
 
 
 def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
-    """Read LabelMe's labels."""
+    """Read a LabelMe JSON file for each image, adding a message to `problems` for each faulty one."""
     return Parsed(read_each_file(files, _read_file, problems))
 
 
 def _read_file(label_file: LabelFile) -> ImageLabels:
+    """Parse one image's LabelMe file into its words, and the image's size if the file states it."""
     file = label_file.file
     text = read_text(file, MAX_CATALOGUE_BYTES)  # The limit is high, as the file may hold the image too.
     document = parse_json(_DOCUMENT, text, str(file))

@@ -24,7 +24,7 @@ def numbers_pattern(count: int) -> str:
 
 
 def read_box_lines(file: File, *, is_spreadsheet: bool) -> list[Line]:
-    """Return the lines that are not blank, with a spreadsheet's rows made into plain lines."""
+    """Return a label file's lines that are not blank. A spreadsheet's rows become plain comma lists."""
     lines = read_at_most(MAX_BOXES, "boxes in one image", file, MAX_TEXT_BYTES)
     if not is_spreadsheet:
         return lines
@@ -45,7 +45,10 @@ def _as_plain_line(row: str) -> str:
 
 
 def parse_corners(line: Line, numbers: Sequence[str]) -> list[float]:
-    """Return the coordinates, with those of two opposite corners made into four."""
+    """Convert coordinates to floats, expanding left, top, right, bottom to the x and y of four corners.
+
+    `line` is the label line that they come from, for error messages.
+    """
     values = [float(number) for number in numbers]
     if max(map(abs, values)) > MAX_COORDINATE:
         raise line.error(f"a coordinate is beyond ±{MAX_COORDINATE:,.0f}")

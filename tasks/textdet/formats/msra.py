@@ -14,16 +14,18 @@ _LINE = re.compile(rf"\s*+\d++{SEPARATOR}([01]){SEPARATOR}{numbers_pattern(5)}[\
 
 
 def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
-    """Read MSRA-TD500's labels."""
+    """Read an MSRA-TD500 label file for each image, adding a message to `problems` for each faulty one."""
     return Parsed(read_each_file(files, _read_file, problems))
 
 
 def _read_file(label_file: LabelFile) -> ImageLabels:
+    """Parse one image's label file, which has a word on each line, in the pixels before EXIF rotation."""
     words = [_parse_word(line) for line in label_file.lines]
     return ImageLabels(str(label_file.file), name=None, words=words, upright=False)
 
 
 def _parse_word(line: Line) -> Word:
+    """Parse one MSRA-TD500 line into a rotated box, which is don't-care if it is marked as difficult."""
     expected = "expected MSRA-TD500's index, difficulty (0 or 1), x, y, width, height and angle"
     match = _LINE.fullmatch(line.text)
     if not match:

@@ -26,7 +26,10 @@ _NON_LABEL_STARTS = {
 
 
 def image_key(file: File, prefix: str) -> str | None:
-    """Return the image that a label file is about, as img_1 for GT_img_1.txt; None for another file."""
+    """Return the name of the image that a label file is for, or None if its suffix is no label file's.
+
+    The name is case-folded and loses `prefix`, so GT_img_1.txt with the prefix "gt_" gives img_1.
+    """
     suffix = suffix_of(file)
     name = normalise_name(file.full_path.name)
     if suffix not in PER_IMAGE_SUFFIXES or f".{suffix}" not in name:
@@ -36,12 +39,16 @@ def image_key(file: File, prefix: str) -> str | None:
 
 
 def match_spelling(name: str, known: Container[str]) -> str:
-    """Return the name as `known` spells it. ArT's images are called gt_1.jpg, so they share the prefix."""
+    """Return an image's name as it is in `known`, with or without the prefix gt_, or else unchanged.
+
+    ArT's images are called gt_1.jpg and so on, with the prefix that usually marks a label file.
+    """
     spellings = (name, name.removeprefix(LABEL_PREFIX), LABEL_PREFIX + name)
     return next((spelling for spelling in spellings if spelling in known), name)
 
 
 def has_label_prefix(file: File) -> bool:
+    """Return whether the file's name starts with gt_, in any letter case."""
     return _has_prefix(file, LABEL_PREFIX)
 
 
@@ -59,7 +66,7 @@ def is_catalogue(file: File) -> bool:
 
 
 def is_catalogue_format(format: str | None) -> bool:
-    """Return whether a format was named, and is one in which a file labels many images."""
+    """Return whether `format` names a label format in which one file labels many images."""
     return bool(format and find_format(format).is_catalogue)
 
 
@@ -78,16 +85,19 @@ def select_by_suffix(files: Sequence[File], format: str | None = None) -> list[F
 
 
 def find_catalogue(path: Path, files: Sequence[File], prefix: str, format: str | None = None) -> File | None:
-    """Return the catalogue that `path` is or holds, or None if a file for each image is to be read.
+    """Return the catalogue (one label file for many images) that `path` is or holds.
 
     Args:
         path: The file, folder or zip that the user named.
         files: The files at or under it.
-        prefix: `LABEL_PREFIX` for labels, or `RESULT_PREFIX` for results.
+        prefix: How a per-image file's name starts: `LABEL_PREFIX` for labels, or `RESULT_PREFIX` for results.
         format: The format that the user chose, if any.
 
+    Returns:
+        The catalogue, or None if a file for each image is to be read.
+
     Raises:
-        NoseError: If it holds several catalogues.
+        NoseError: If `path` holds several catalogues.
     """
     named_file = File(path)
     if files == [named_file] and path.suffix.lower() == ".json":
@@ -109,9 +119,10 @@ def find_catalogue(path: Path, files: Sequence[File], prefix: str, format: str |
 
 
 def files_by_image(files: Sequence[File], prefix: str, format: str | None = None) -> dict[str, File]:
-    """Return each image's label file, by the image's name.
+    """Return each image's label or result file among `files`, by the image's name.
 
-    If some label files start with `prefix`, only those count. Two for one image must be identical.
+    If some files start with `prefix`, such as gt_ or res_, only those count. Of several for one image, the
+    suffixes of `format` are preferred, and two with the same suffix must be identical.
     """
     keys = {}
     for file in files:

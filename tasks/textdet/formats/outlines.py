@@ -19,7 +19,10 @@ _CTW1500_POINTS = 14
 
 
 def classify_shape(numbers: Sequence[float]) -> Shape:
-    """Tell whether more than four points are a polygon, or a quad and then numbers such as a price."""
+    """Tell whether the x, y pairs of five or more points are a polygon, or a quad and a numeric text.
+
+    A label line's text may be numbers, such as a price. Return "either" if the geometry allows both.
+    """
     points = np.reshape(numbers, (-1, 2))
     starts_with_box = _is_box(points[:4])
     is_valid_polygon = shapely.is_valid(shapely.polygons(points))
@@ -35,7 +38,10 @@ def classify_shape(numbers: Sequence[float]) -> Shape:
 
 
 def _has_distant_points(points: np.ndarray, *, starts_with_box: bool) -> bool:
-    """Return whether a later point is too far from the first four to be part of a polygon with them."""
+    """Return whether any of P×2 points lies too far from the first four to form a polygon with them.
+
+    `starts_with_box` says whether those four make a plausible box by themselves.
+    """
     quad = shapely.polygons(points[:4])
     diagonal = np.hypot(*np.ptp(points[:4], axis=0))
     # If the first four already make a box, the others must be within a few of its heights.
@@ -56,7 +62,7 @@ def decode_ctw1500(numbers: Sequence[float]) -> list[float] | None:
 
 
 def are_relative(rows: Sequence[Sequence[float]]) -> bool:
-    """Return whether these lines' coordinates are shares of the image's sides, and not pixels."""
+    """Return whether label lines, each given as its numbers, hold shares of the image and not pixels."""
     # The first number may be YOLO's class, and its corners may leave the image a little.
     are_small = all(max(map(abs, numbers[1:QUAD_COORDINATES])) <= 2 for numbers in rows)
     return are_small and any(number % 1 for numbers in rows for number in numbers[:QUAD_COORDINATES])
@@ -80,7 +86,7 @@ def require_pixel_corners(rows: Sequence[tuple[Line, Sequence[float]]]) -> None:
 
 
 def _starts_with_class(numbers: Sequence[float]) -> bool:
-    """Return whether the numbers make an integer and then a box, but not a box and then a number."""
+    """Return whether nine numbers read as a class id and four corners, but not as corners and a number."""
     if len(numbers) != 1 + QUAD_COORDINATES or numbers[0] % 1:
         return False
     return _is_box(numbers[1:]) and not _is_box(numbers[:-1])

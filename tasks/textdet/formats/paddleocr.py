@@ -26,6 +26,7 @@ class _Box(Record):
     score: float | None = None
 
     def to_word(self) -> Word:
+        """Convert the box to a word, which is don't-care if its text is ### or *."""
         text = (self.transcription or "").strip()
         return Word(self.points, ignore=text in _DONT_CARE_MARKS, score=self.score)
 
@@ -35,7 +36,10 @@ _POLYGONS = TypeAdapter[list[Polygon]](Many[Polygon])
 
 
 def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
-    """Read one PaddleOCR file, stopping once there are more faulty lines than would be shown."""
+    """Read the labels of all the images in one PaddleOCR file, the only one in `files`.
+
+    Each faulty line adds a message to `problems`, until there are more than would be shown.
+    """
     images = []
     with collect_problems(problems):
         for line in read_lines(files[0].file, MAX_CATALOGUE_BYTES):
@@ -47,6 +51,7 @@ def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) 
 
 
 def _parse_line(line: Line) -> ImageLabels:
+    """Parse one line, an image's path and then its boxes as JSON, into that image's labels."""
     match = _START_OF_BOXES.search(line.text)
     if not match:
         raise line.error('expected an image, a tab, and [{"transcription": ..., "points": ...}, ...]')
@@ -56,7 +61,10 @@ def _parse_line(line: Line) -> ImageLabels:
 
 
 def _parse_words(text: str, place: str) -> list[Word]:
-    """Parse a JSON list of boxes, or of bare polygons as in the det_results.txt of PaddleOCR's detector."""
+    """Parse a JSON list of boxes, or of bare polygons as in the det_results.txt of PaddleOCR's detector.
+
+    `place` is the location of `text` in its file, for error messages.
+    """
     is_list_of_lists = text[1:].lstrip().startswith("[")
     if is_list_of_lists:
         return [Word(points) for points in parse_json(_POLYGONS, text, place)]

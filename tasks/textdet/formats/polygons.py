@@ -34,9 +34,11 @@ class _Candidate(NamedTuple):
 
 
 def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed | None:
-    """Read each line as a polygon, unless it is plainly four corners and a text that starts with numbers.
+    """Read a file for each image, whose lines are a polygon's coordinates and then its text.
 
-    Return None if nothing suggests that the files hold polygons.
+    Numbers after the fourth corner are taken as more points, unless they are plainly the start of the text.
+    Return None if nothing suggests that the files hold polygons. Otherwise the result says whether that is
+    certain, and what to ask the user if ICDAR's format fits too. Each fault adds a message to `problems`.
     """
     if not options.outlines:
         return None
@@ -76,7 +78,10 @@ def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) 
 
 
 def _parse_line(line: Line) -> Row:
-    """Parse a line's first three or four points. A don't-care point or line gives no corners."""
+    """Split a label line into its first three or four points, and the rest.
+
+    A don't-care mark on a mere point or segment gives no corners.
+    """
     if _NO_AREA.fullmatch(line.text):  # Total-Text has some, and they can hide nothing.
         return Row(line, [], DONT_CARE)
     if match := _TRIANGLE.fullmatch(line.text):
@@ -86,7 +91,11 @@ def _parse_line(line: Line) -> Row:
 
 
 def _find_candidates(rows_by_file: RowsByFile, problems: list[str]) -> list[_Candidate]:
-    """Return the lines that can be read as polygons with more points."""
+    """Find the label lines, parsed as quads, whose text starts with numbers that could be more points.
+
+    Each candidate holds the line's file and index, the line read as a polygon, and which reading its geometry
+    suggests. A line with too many points adds a message to `problems`.
+    """
     candidates = []
     for label_file, rows in rows_by_file.items():
         for position, row in enumerate(rows):
@@ -99,7 +108,10 @@ def _find_candidates(rows_by_file: RowsByFile, problems: list[str]) -> list[_Can
 
 
 def _as_polygon(row: Row) -> Row | None:
-    """Return the row with the numbers that start its text as further points, if they can be."""
+    """Reread a parsed label line, taking the numbers that start its text as further points of a polygon.
+
+    `row.tail` is what follows the corners already parsed. Return None if it cannot start with points.
+    """
     if row.two_corners:
         return None
     numbers, ends = _leading_numbers(row)
@@ -121,7 +133,7 @@ def _as_polygon(row: Row) -> Row | None:
 
 
 def _leading_numbers(row: Row) -> tuple[list[float], list[int]]:
-    """Return the numbers that start the row's tail, and the offset in the tail at which each one ends."""
+    """Return the numbers that start `row.tail`, the text after a line's corners, and where each ends."""
     tail = row.tail or ""
     numbers: list[float] = []
     ends = []
@@ -141,6 +153,7 @@ def _ends_in_word(row: Row) -> bool:
 
 
 def _question_about(candidate: _Candidate) -> str:
+    """Return the question for the user about a line that may be a polygon, or a quad and a numeric text."""
     place = candidate.polygon.line.location
     return f"{place}: is this a polygon, or four corners and a text that starts with numbers?"
 

@@ -30,6 +30,7 @@ class LabelFile:
 
     @cached_property
     def suffix(self) -> str:
+        """The file's extension in lower case, such as "txt"."""
         return suffix_of(self.file)
 
     @cached_property
@@ -95,7 +96,7 @@ Reader = Callable[[Sequence[LabelFile], ReadOptions, list[str]], Parsed | None]
 
 
 def first_labelled_place(images: Sequence[ImageLabels]) -> str:
-    """Return the place of the first image with a box, for a message about them all."""
+    """Return where the first image with a box is listed, such as its label file, to cite in a message."""
     return next((image.place for image in images if image.words), "the labels")
 
 

@@ -25,7 +25,10 @@ class _Attempt(NamedTuple):
 
 
 def read_files(files: Sequence[File], options: ReadOptions, problems: list[str]) -> Parsed:
-    """Read a label file for each image. Those of one suffix must all be in one format."""
+    """Read a label file for each image, recognising their format, and return their labels in order.
+
+    Files of one suffix must all be in one format. Each fault adds a message to `problems`.
+    """
     by_suffix = defaultdict(list)
     for file in files:
         label_file = LabelFile(file)
@@ -49,16 +52,17 @@ def read_files(files: Sequence[File], options: ReadOptions, problems: list[str])
 
 
 def read_catalogue(file: File, options: ReadOptions, problems: list[str]) -> Parsed:
-    """Read one file that labels many images."""
+    """Read one file that labels many images, recognising its format. Faults are added to `problems`."""
     refuse_unsupported_exports([file])
     formats = _allowed_formats(suffix_of(file), options, catalogue=True)
     return _read_in_best_format([LabelFile(file)], formats, options, problems)
 
 
 def has_known_signature(file: File, *, catalogue: bool) -> bool:
-    """Return whether the file looks like a catalogue, or else like one image's labels, that we can read.
+    """Return whether the file's suffix and text fit the pattern of a label format that we can read.
 
-    It is not parsed, so a damaged file counts too.
+    With `catalogue`, only formats with one file for many images count, and otherwise only those with a file
+    for each image. The file is not parsed, so a damaged one counts too.
     """
     suffix = suffix_of(file)
     formats = [format for format in FORMATS if suffix in format.suffixes and format.is_catalogue == catalogue]
@@ -85,12 +89,12 @@ def refuse_unsupported_exports(files: Iterable[File]) -> None:
 
 
 def read_rough_text(file: File) -> str:
-    """Decode the file well enough to find a signature in it, even if it is in UTF-16."""
+    """Decode the file well enough to search it for a format's ASCII pattern, even if it is in UTF-16."""
     return file.read().replace(b"\0", b"").lstrip(_BOM_BYTES).decode("latin-1")
 
 
 def _export_advice(suffix: str, text: str) -> str | None:
-    """Return the advice for the unsupported export that has this suffix and text, if one does."""
+    """Return what to export instead, if a file's suffix and text show a tool's format that we cannot read."""
     for export in UNSUPPORTED_EXPORTS:
         if export.suffix == suffix and export.matches(text):
             return export.advice
@@ -98,7 +102,11 @@ def _export_advice(suffix: str, text: str) -> str | None:
 
 
 def _allowed_formats(suffix: str, options: ReadOptions, *, catalogue: bool) -> list[Format]:
-    """Return the formats that files with this suffix may be in, in the table's order."""
+    """Return the label or result formats that files with this suffix may be in, in the order of `FORMATS`.
+
+    With `catalogue`, they are those with one file for many images, and otherwise those with a file for each.
+    `options.legacy` leaves out the formats that older runs could not read.
+    """
     formats = []
     for format in FORMATS:
         is_right_kind = suffix in format.suffixes and format.is_catalogue == catalogue
@@ -112,9 +120,10 @@ def _allowed_formats(suffix: str, options: ReadOptions, *, catalogue: bool) -> l
 def _read_in_best_format(
     files: Sequence[LabelFile], formats: list[Format], options: ReadOptions, problems: list[str]
 ) -> Parsed:
-    """Try the formats that the files look like, and return the reading that has the fewest problems.
+    """Parse the files in each of the `formats` that they look like, and keep the parse with fewest faults.
 
-    A reader that is certain overrules the others. If two accept the files, that is itself a problem.
+    Its faults are added to `problems`. A reader that is certain of its format overrules the others. If two
+    formats accept the files, that is itself a problem.
     """
     attempts = _try_readers(files, _likely_formats(files, formats, options), options)
     if not attempts:  # The first format's reader will say what it expected.
@@ -134,7 +143,7 @@ def _read_in_best_format(
 
 
 def _likely_formats(files: Sequence[LabelFile], formats: list[Format], options: ReadOptions) -> list[Format]:
-    """Return the format that the user chose, or else those whose signatures are in the files."""
+    """Narrow `formats` to the one that the user chose, or else to those whose pattern is in some file."""
     chosen = find_format(options.format) if options.format else None
     if chosen and chosen in formats and not options.results:
         return [chosen]
@@ -156,7 +165,10 @@ def _likely_formats(files: Sequence[LabelFile], formats: list[Format], options: 
 
 
 def _try_readers(files: Sequence[LabelFile], formats: list[Format], options: ReadOptions) -> list[_Attempt]:
-    """Run each format's reader, and return the attempts of those that did not decline the files."""
+    """Parse the files in each format, and return each format with its result and its error messages.
+
+    A format whose reader finds that the files are plainly of another is omitted.
+    """
     attempts = []
     for format in formats:
         problems: list[str] = []

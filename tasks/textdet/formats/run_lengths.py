@@ -17,9 +17,10 @@ _MAX_SHIFT = 60
 
 
 def rle_to_outline(counts: list[int] | str, height: int, width: int) -> np.ndarray | None:
-    """Return the mask's outline, or the convex hull if it has several parts. An empty one has none.
+    """Return the P×2 outline of a COCO mask, its convex hull if it has several parts, or None if empty.
 
-    The runs go down each column in turn, and alternate between background and mask, in that order.
+    `counts` are the run lengths, or their compressed string. The runs go down each column in turn, and
+    alternate between background and mask, in that order.
     """
     import cv2  # Scoring can otherwise do without it.
 
@@ -46,7 +47,11 @@ def rle_to_outline(counts: list[int] | str, height: int, width: int) -> np.ndarr
 
 
 def _draw_columns(runs: list[int], height: int) -> tuple[np.ndarray, int]:
-    """Draw only the columns that the mask reaches, each as a row. Return them, and the first one's x."""
+    """Decode a mask's run lengths, which go down columns of `height` pixels and start with background.
+
+    Return the transposed 0/1 mask, with a row for only those columns that the mask spans, and the x of the
+    first of them.
+    """
     first_column, leading_background = divmod(runs[0], height)
     lengths = [leading_background, *runs[1:]]
     if len(lengths) % 2:  # The last run is background.
@@ -58,7 +63,7 @@ def _draw_columns(runs: list[int], height: int) -> tuple[np.ndarray, int]:
 
 
 def _decompress(text: str) -> list[int]:
-    """Decode the string form of the runs.
+    """Decode COCO's compressed string into a mask's run lengths.
 
     Each signed number takes one or more characters, with its lowest bits first. From the fourth on, a number
     is the change from two runs before.

@@ -24,7 +24,7 @@ def is_split_list(file: File) -> bool:
 
 
 def split_lists(files: Sequence[File]) -> dict[File, str]:
-    """Return the lists among these files, each with the name of its split."""
+    """Return the files, such as train.txt, that list a split's images, each with the name of its split."""
     lists = [file for file in files if is_split_list(file)]
     # VOC keeps other tasks' lists beside ImageSets/Main.
     if in_main := [file for file in lists if normalise_name(file.full_path.parent.name) == "main"]:
@@ -35,7 +35,7 @@ def split_lists(files: Sequence[File]) -> dict[File, str]:
 
 
 def read_split_list(file: File) -> list[Line]:
-    """Return a list's lines, each cut down to an image's path or to its name without a suffix."""
+    """Return the lines of a file such as train.txt, each cut down to an image's path or bare name."""
     return [
         line._replace(text=_AFTER_THE_IMAGE.sub(r"\1", line.text.strip()))
         for line in read_lines(file, MAX_FILE_BYTES)

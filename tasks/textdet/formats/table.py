@@ -36,10 +36,11 @@ class Format(NamedTuple):
     is_new_in_format_3: bool = False
 
     def matches(self, text: str) -> bool:
-        """Return whether the text has this format's signature."""
+        """Return whether a file's text contains `signature`, the pattern that marks this format."""
         return bool(re.search(self.signature, text, re.MULTILINE))
 
     def load_reader(self) -> Reader:
+        """Import and return the function that parses files of this format."""
         module_name, function_name = self.reader.split(".")
         module = import_module(f"{__package__}.{module_name}")
         reader: Reader = getattr(module, function_name)
@@ -54,7 +55,7 @@ class UnsupportedExport(NamedTuple):
     advice: str
 
     def matches(self, text: str) -> bool:
-        """Return whether the text has this export's signature."""
+        """Return whether a file's text contains `signature`, the pattern that marks this tool's export."""
         return bool(re.search(self.signature, text))
 
 

@@ -26,9 +26,10 @@ _MAX_SIDE_DIGITS = 9
 
 
 def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
-    """Read VOC's labels, with a <bndbox> as the numbers of its first and last pixels, counted from 1.
+    """Read a Pascal VOC file for each image, adding a message to `problems` for each faulty one.
 
-    Some tools write plain coordinates instead. A 0 or a decimal point anywhere in the dataset shows that.
+    A <bndbox> gives the numbers of its first and last pixels, counted from 1, so its left and top move out by
+    a pixel. Some tools write plain coordinates instead, which a 0 or a decimal point in any box shows.
     """
     parser = _Parser()
     images = read_each_file(files, parser.read_file, problems)
@@ -51,6 +52,7 @@ class _Parser:
         self.counts_from_1 = True
 
     def read_file(self, label_file: LabelFile) -> ImageLabels:
+        """Parse one image's XML file into a word for each <object>, and the image's size if it is stated."""
         root = _parse_xml(label_file.file)
         words = []
         for number, item in enumerate(root.iter("object"), start=1):
@@ -61,6 +63,7 @@ class _Parser:
         return ImageLabels(str(label_file.file), name=None, words=words, size=_image_size(root))
 
     def _parse_word(self, item: Element) -> Word:
+        """Convert an <object> element to a word, which is don't-care if it is difficult or is named ###."""
         name = _text(item, "name")
         is_difficult = _text(item, "difficult").lower() in ("1", "true")
         return Word(
@@ -68,7 +71,11 @@ class _Parser:
         )
 
     def _parse_outline(self, item: Element) -> np.ndarray:
-        """Return an object's points, from Roboflow's <polygon>, roLabelImg's <robndbox>, or its <bndbox>."""
+        """Return an object's points, from Roboflow's <polygon>, roLabelImg's <robndbox>, or its <bndbox>.
+
+        An unrotated <bndbox> is also noted in `plain_boxes` and `counts_from_1`, since only the whole dataset
+        shows whether its pixels are counted from 1.
+        """
         polygon = item.find("polygon")
         if polygon is not None and 6 <= len(polygon) <= 2 * MAX_POINTS:
             point_numbers = range(1, len(polygon) // 2 + 1)
@@ -107,7 +114,7 @@ def _parse_xml(file: File) -> Element:
 
 
 def _image_size(root: Element) -> Size | None:
-    """Return the size that the file states, unless that is missing, 0 or not in whole numbers."""
+    """Return the image size in a VOC <annotation>, or None if it is missing, 0 or not in whole numbers."""
     width = _text(root, "size/width")
     height = _text(root, "size/height")
     if not (width.isdecimal() and height.isdecimal()):
@@ -117,7 +124,7 @@ def _image_size(root: Element) -> Size | None:
 
 
 def _cvat_rotation(item: Element) -> float:
-    """Return the degrees by which CVAT has rotated the box."""
+    """Return the degrees by which the labelling tool CVAT has rotated an <object>'s box, or 0."""
     rotation = item.find("attributes/attribute[name='rotation']")
     return 0.0 if rotation is None else _numbers(rotation, "value")[0]
 

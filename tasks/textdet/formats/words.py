@@ -57,6 +57,7 @@ class ImageLabels(NamedTuple):
     split: str = ""
 
     def has_same_boxes(self, other: "ImageLabels") -> bool:
+        """Return whether the other labels have the same boxes and don't-care flags, in the same order."""
         return self is other or self.to_labels().to_bytes() == other.to_labels().to_bytes()
 
     def in_pixels(self, size: Size) -> Self:
@@ -65,9 +66,10 @@ class ImageLabels(NamedTuple):
         return self._replace(words=words, relative=False)
 
     def with_categories(self, categories: set[str] | None) -> Self:
-        """Return a copy without the boxes of other categories, which so become background.
+        """Return a copy with only the boxes of these categories, so that the others become background.
 
-        Boxes that have no category are always kept, and `None` keeps them all.
+        `categories` are normalised names, and None keeps them all. Boxes that have no category are always
+        kept.
         """
         if categories is None:
             return self
@@ -112,7 +114,7 @@ def box_corners(left: float, top: float, width: float, height: float, radians: f
 
 
 def categories_in(images: Iterable[ImageLabels]) -> dict[str, str]:
-    """Return the names of the boxes' categories, each under the key by which it is compared."""
+    """Return the boxes' categories, as a map from each normalised name to its spelling in the labels."""
     names = {word.category for image in images for word in image.words if word.category is not None}
     names_by_key = {}
     for name in sorted(names):
@@ -125,7 +127,7 @@ def categories_in(images: Iterable[ImageLabels]) -> dict[str, str]:
 def text_categories(
     images: Sequence[ImageLabels], asked: Sequence[str] | None, place: object, *, strict: bool = True
 ) -> set[str] | None:
-    """Return the keys of the categories that count as text, or None if all do.
+    """Return the normalised names of the categories that count as text, or None if all do.
 
     Args:
         images: The labels.
@@ -167,7 +169,7 @@ def text_categories(
 
 
 def _category_key(name: str | None) -> str | None:
-    """Return the name in the form in which it is compared. The don't-care mark is no category."""
+    """Normalise a category's name for comparing. Return None for no name, or the don't-care mark ###."""
     if name is None or name.strip() == DONT_CARE:
         return None
     return normalise_name(name).strip()

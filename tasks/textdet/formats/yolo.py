@@ -17,9 +17,16 @@ _MAX_OVERHANG = 1  # How far an oriented box's corner may leave the image, in si
 
 
 def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed:
-    """Read YOLO's boxes and outlines. In results, each may be followed by a confidence."""
+    """Read a YOLO file of boxes or outlines for each image, adding a message to `problems` for a fault.
+
+    In a detector's results, each line may end in a confidence.
+    """
 
     def parse_word(line: Line, values: list[float]) -> Word:
+        """Convert the numbers after a line's class, a box or a polygon's points, to a word.
+
+        An odd one at the end is a confidence, which only a detector's results may have.
+        """
         has_score = len(values) % 2 == 1
         if has_score and not options.results:
             raise line.error("a number too many or too few for a YOLO label; is the last one a confidence?")
@@ -37,12 +44,17 @@ def read_yolo_lines(
     options: ReadOptions,
     problems: list[str],
 ) -> Parsed:
-    """Read every line's class, and leave the numbers after it to `parse_word`."""
+    """Read a YOLO file for each image, with coordinates from 0 to 1 and the classes as categories.
+
+    `parse_word` makes a word from a line and the numbers after its class. A faulty file adds a message to
+    `problems`.
+    """
     class_names: Mapping[str, str] = options.class_names
     if not options.results:
         class_names = find_class_names(files[0].file, options)
 
     def read_file(label_file: LabelFile) -> ImageLabels:
+        """Parse one image's file into words, each with its class's name, or else its class's number."""
         words = []
         for line in label_file.lines:
             class_id, values = _parse_line(line)
@@ -54,7 +66,7 @@ def read_yolo_lines(
 
 
 def word_from_box(line: Line, box: Sequence[float], score: float | None) -> Word:
-    """Return the word for a box that is given by its centre, width and height."""
+    """Return the word for a YOLO box: its centre's x and y, width and height. `line` is for errors."""
     x, y, width, height = box
     if min(width, height) < 0:
         raise line.error("a YOLO box is its centre, then its width and height, which cannot be negative")

@@ -21,11 +21,12 @@ _SMALL_INTEGER = re.compile(r"\d{1,4}")
 
 
 def is_yaml(file: File) -> bool:
+    """Return whether the file's suffix is .yaml or .yml."""
     return file.full_path.suffix.lower() in (".yaml", ".yml")
 
 
 def read_yaml(file: File, options: ReadOptions) -> YamlTable:
-    """Return a YAML file's table. A faulty file is refused if it seems to be YOLO's, and else gives {}."""
+    """Parse a YAML file into a dict. A faulty file is refused if it seems to be YOLO's, and else gives {}."""
     text = ""
     try:
         text = read_text(file, _MAX_BYTES)
@@ -39,6 +40,7 @@ def read_yaml(file: File, options: ReadOptions) -> YamlTable:
 
 
 def _parse_yaml(text: str, file: File) -> YamlTable:
+    """Parse the YAML `text` into a dict whose scalars stay strings, or raise an error that names `file`."""
     import yaml
 
     try:
@@ -57,7 +59,7 @@ def _parse_yaml(text: str, file: File) -> YamlTable:
 
 
 def find_class_names(label_file: File, options: ReadOptions) -> dict[str, str]:
-    """Return the names by number, from the data.yaml, classes.txt or the like that is nearest the labels."""
+    """Return class names by number, from the data.yaml, classes.txt or the like nearest the label file."""
     for file in _metadata_files(label_file, options):
         if names := _read_class_names(file, options):
             return names
@@ -65,7 +67,7 @@ def find_class_names(label_file: File, options: ReadOptions) -> dict[str, str]:
 
 
 def find_keypoint_shape(label_file: File, options: ReadOptions) -> list[int] | None:
-    """Return the `kpt_shape` of the nearest data.yaml, if it has one."""
+    """Return the nearest data.yaml's `kpt_shape`, as [keypoints, values for each], or None without one."""
     for file in filter(is_yaml, _metadata_files(label_file, options)):
         table = read_yaml(file, options)
         if "kpt_shape" in table:
@@ -76,6 +78,7 @@ def find_keypoint_shape(label_file: File, options: ReadOptions) -> list[int] | N
 
 
 def _parse_keypoint_shape(shape: object, file: File) -> list[int]:
+    """Convert the `kpt_shape` of the data.yaml `file` to two integers, and refuse anything else."""
     numbers = [str(number) for number in shape] if isinstance(shape, list) else []
     if len(numbers) != 2 or not all(_SMALL_INTEGER.fullmatch(number) for number in numbers):
         raise NoseError(f"{file}: kpt_shape must be the numbers of keypoints and of their values, as [4, 3]")
@@ -90,6 +93,7 @@ def _metadata_files(label_file: File, options: ReadOptions) -> list[File]:
     label_parts = label_file.full_path.absolute().parts
 
     def distance(file: File) -> tuple[int, int, str]:
+        """Return a sort key: most folders shared with the label file, then least depth, then name."""
         parts = file.full_path.absolute().parts
         return -shared_depth([parts, label_parts]), len(parts), file.full_path.name
 
@@ -100,6 +104,7 @@ def _metadata_files(label_file: File, options: ReadOptions) -> list[File]:
 
 
 def _metadata_paths_in(folder: Path) -> Iterator[Path]:
+    """Yield the YAML files, and the lists of class names such as classes.txt, directly in a folder."""
     yield from folder.glob("*.y*ml")
     for name in _CLASS_LIST_NAMES:
         if (folder / name).is_file():

@@ -22,11 +22,20 @@ _VISIBLE = 2
 
 
 def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) -> Parsed | None:
-    """Read the boxes of pose labels, or return None if the lines are more likely to be YOLO's outlines."""
+    """Read the boxes in a YOLO pose file for each image, and pass over the keypoints after them.
+
+    Return None if the lines are more likely to be YOLO's outlines. Otherwise the result says whether poses
+    are certain, and what to ask the user if outlines fit too. A faulty file adds a message to `problems`.
+    """
     shape = None if options.results else find_keypoint_shape(files[0].file, options)
     rows: list[list[float]] = []  # Each line's box and keypoints.
 
     def parse_word(line: Line, values: list[float]) -> Word:
+        """Return the word for the box that starts `values`, the numbers after a line's class.
+
+        Check their count against `shape`, data.yaml's `kpt_shape`, if there is one. The box and keypoints are
+        also added to `rows`, which later tell poses from outlines.
+        """
         if shape and len(values) != BOX_VALUES + math.prod(shape):
             raise line.error(
                 f"expected a class, a box and {math.prod(shape)} numbers, as kpt_shape is {shape}"
@@ -54,12 +63,15 @@ def read(files: Sequence[LabelFile], options: ReadOptions, problems: list[str]) 
 
 
 def _ends_in_score(values: list[float]) -> bool:
-    """Return whether a result's last number is a confidence, as the line is no whole pose with it."""
+    """Return whether a detection's last number is a confidence, and not part of a keypoint.
+
+    `values` are the numbers after the line's class. They end in one if they are no box and whole keypoints.
+    """
     return len(values) > BOX_VALUES and not _has_visibility_flags(values) and not _could_be_poses([values])
 
 
 def _has_visibility_flags(values: list[float]) -> bool:
-    """Return whether the numbers after the box are triples of x, y and a visibility flag."""
+    """Return whether `values`, a box and then keypoints, has keypoints of x, y and a visibility flag."""
     keypoints = values[BOX_VALUES:]
     if not keypoints or len(keypoints) % 3:
         return False
@@ -70,7 +82,11 @@ def _has_visibility_flags(values: list[float]) -> bool:
 
 
 def _could_be_poses(rows: list[list[float]]) -> bool:
-    """Return whether the keypoints all lie in their boxes, and some line is unlikely to be an outline."""
+    """Return whether YOLO's lines can be a box and keypoints each, rather than a polygon's outline.
+
+    Each row has the numbers after a line's class. The keypoints must all lie in their boxes, and some line
+    must be unlikely as an outline: its keypoints fill its box, or its numbers make no valid polygon.
+    """
     keypoint_values = len(rows[0]) - BOX_VALUES
     if keypoint_values <= 0:
         return False
@@ -84,7 +100,10 @@ def _could_be_poses(rows: list[list[float]]) -> bool:
 
 
 def _keypoint_offsets(values: list[float], values_per_keypoint: int) -> np.ndarray:
-    """Return the visible keypoints' offsets from the box's centre, in shares of its sides."""
+    """Return the visible keypoints' K×2 offsets from their box's centre, in shares of its sides.
+
+    `values` is the box's centre x and y, width and height, and then the keypoints, each starting with x, y.
+    """
     centre = values[:2]
     sides = np.maximum(values[2:BOX_VALUES], 1e-9)
     points = np.reshape(values[BOX_VALUES:], (-1, values_per_keypoint))[:, :2]
@@ -93,6 +112,7 @@ def _keypoint_offsets(values: list[float], values_per_keypoint: int) -> np.ndarr
 
 
 def _fills_its_box(offsets: np.ndarray) -> bool:
+    """Return whether keypoints, as K×2 offsets in shares of their box's sides, span most of both sides."""
     return len(offsets) > 0 and np.ptp(offsets, axis=0).min() >= _MIN_SPREAD
 
 

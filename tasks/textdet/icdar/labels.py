@@ -52,7 +52,7 @@ class GroundTruth:
 
     @cached_property
     def images(self) -> dict[str, Labels]:
-        """Each image's labels, by its name. Coordinates that still run from 0 to 1 get a nominal size."""
+        """Each image's labels, by its name. YOLO's coordinates from 0 to 1 are scaled to a fixed size."""
         labels = {}
         for name, image in self.listed.items():
             in_pixels = image.in_pixels(NOMINAL_SIZE) if image.relative else image
@@ -60,16 +60,17 @@ class GroundTruth:
         return labels
 
     def splits_to_score(self, detections: Sequence[Detections]) -> set[str]:
-        """Return the splits that have any detections or, if none has, all of them.
+        """Return the names of the dataset splits that have any detections or, if none has, all of them.
 
-        Results are usually for one split, though a dataset's folder holds the labels of all.
+        `detections` has an item for each labelled image, in order. Results are usually for one split, though
+        a dataset's folder holds the labels of all.
         """
         splits = [image.split for image in self.listed.values()]
         detected = {split for split, found in zip(splits, detections, strict=True) if len(found.quads) > 0}
         return detected or set(splits)
 
     def image_size(self, name: str) -> Size | None:
-        """Return the size that an image's labels give, or else that of its one file, or else None."""
+        """Return the named image's size as its labels state it, or else from its one image file, or None."""
         labelled_size = self.listed[name].size
         if labelled_size is not None:
             return labelled_size
@@ -123,7 +124,10 @@ def read_labels(
 
 
 def _read_in_any_layout(path: Path, all_files: list[File], format: str | None) -> GroundTruth:
-    """Read the one catalogue among the files of `path`, or else the label file of each image."""
+    """Read the labels at `path`, from one file for all images (a catalogue) or a file for each image.
+
+    `all_files` are the files at or under `path`, and `format` is the label format that the user chose.
+    """
     options = ReadOptions(format, dataset_files=all_files)
     catalogue = find_catalogue(path, all_files, LABEL_PREFIX, format)
     if catalogue:
@@ -141,7 +145,7 @@ def _read_in_any_layout(path: Path, all_files: list[File], format: str | None) -
 
 
 def _read_label_files(label_files: dict[str, File], options: ReadOptions) -> GroundTruth:
-    """Read a label file for each image name."""
+    """Read the ground truth from `label_files`, which maps each image's name to its label file."""
     problems: list[str] = []
     parsed = read_files(list(label_files.values()), options, problems)
     raise_problems(problems)
@@ -157,7 +161,11 @@ def _read_label_files(label_files: dict[str, File], options: ReadOptions) -> Gro
 def _assign_splits(
     truth: GroundTruth, root: Path, label_files: dict[str, File], all_files: list[File]
 ) -> GroundTruth:
-    """Give each image the split that its label file's folders name, or else a list such as train.txt."""
+    """Return the ground truth with each image assigned to a dataset split, such as "train", or to "".
+
+    The folders between `root` and the image's file in `label_files` name the split. Failing that, a list such
+    as train.txt among `all_files` does.
+    """
     folders = {name: file.full_path.relative_to(root).parts[:-1] for name, file in label_files.items()}
     common_depth = shared_depth(list(folders.values()))  # folders that hold every file divide nothing
     split_by_name = _read_split_lists(all_files)
@@ -180,7 +188,10 @@ def _read_split_lists(all_files: list[File]) -> dict[str, str]:
 
 
 def _read_label_catalogue(file: File, options: ReadOptions) -> GroundTruth:
-    """Read a catalogue. If it holds several splits, keep only the one that `--val` would take."""
+    """Read the ground truth from a catalogue: one file, such as COCO's JSON, that labels many images.
+
+    If it holds several splits, keep only one: the test split by preference, and then the validation one.
+    """
     problems: list[str] = []
     parsed = read_catalogue(file, options, problems)
     images = parsed.images
@@ -200,7 +211,11 @@ def _read_label_catalogue(file: File, options: ReadOptions) -> GroundTruth:
 
 
 def _index_by_name(images: Sequence[ImageLabels], problems: list[str]) -> dict[str, ImageLabels]:
-    """Name and order a catalogue's images as ICDAR's files would be, and add any repeat to `problems`."""
+    """Return the labels of the images that one file lists, keyed by each image's normalised stem.
+
+    They are ordered as ICDAR's per-image .txt files would sort. An image that is listed twice adds a message
+    to `problems`.
+    """
     images = sorted(images, key=lambda image: f"{name_of(image.name)}.txt")
     paths = [name_of(image.name) for image in images]
     stems = [_without_folders(path) for path in paths]
@@ -216,6 +231,7 @@ def _index_by_name(images: Sequence[ImageLabels], problems: list[str]) -> dict[s
 
 
 def _without_folders(name: str) -> str:
+    """Return the last part of a path that is written with forward slashes."""
     return name.rpartition("/")[2]
 
 
@@ -231,7 +247,7 @@ def _files_in_yolo_image_folder(label_folder: Path) -> list[File]:
 
 
 def _with_image_files(truth: GroundTruth, files: Sequence[File]) -> GroundTruth:
-    """Record the images among these files, under the names that the labels give them."""
+    """Return the ground truth with `image_files` set to the images among `files`, by the labels' names."""
     by_name: dict[str, list[File]] = {}
     for file in image_files(files):
         name = match_spelling(normalise_name(file.full_path.stem), truth.listed)
@@ -240,7 +256,10 @@ def _with_image_files(truth: GroundTruth, files: Sequence[File]) -> GroundTruth:
 
 
 def _scale_yolo_labels(truth: GroundTruth) -> GroundTruth:
-    """Convert YOLO's labels to pixels and add its background images, unless an image's size is unknown."""
+    """Convert YOLO's 0..1 coordinates to pixels, and add its unlabelled images as showing no text.
+
+    If any labelled image's size is unknown, return the ground truth unchanged.
+    """
     sizes = {name: truth.image_size(name) for name, image in truth.listed.items() if image.relative}
     listed = dict(truth.listed)
     split_by_folder = {}
@@ -260,7 +279,10 @@ def _scale_yolo_labels(truth: GroundTruth) -> GroundTruth:
 
 
 def _keep_text_categories(truth: GroundTruth, requested: Sequence[str] | None, path: Path) -> GroundTruth:
-    """Drop the boxes of the categories that are not text, and record which those are."""
+    """Drop the boxes whose category is not among those `requested` as text, and record both sets.
+
+    `path` is where the labels are, for messages.
+    """
     images = list(truth.listed.values())
     chosen = text_categories(images, requested, path)
     if chosen is None:

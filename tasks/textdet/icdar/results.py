@@ -58,10 +58,11 @@ def read_results(path: str | Path, truth: GroundTruth, format: str | None = None
 
 
 def _reader_options(truth: GroundTruth, format: str | None) -> ReadOptions:
-    """Tell the format readers what the labels are like, which settles what a result's columns mean."""
+    """Return the options for parsing result files, whose columns mean what the ground truth suggests."""
 
     @cache
     def labels_have_polygons() -> bool:
+        """Return whether any box of the ground truth is a polygon that is not a quadrilateral."""
         return any(labels.outlines for labels in truth.images.values())
 
     return ReadOptions(
@@ -74,7 +75,10 @@ def _reader_options(truth: GroundTruth, format: str | None) -> ReadOptions:
 
 
 def _find_result_files(path: Path, all_files: list[File], truth: GroundTruth) -> dict[str, File]:
-    """Return the result files by the labels' image names, and refuse any that is unknown or misnamed."""
+    """Return each image's result file among `all_files`, by the name that the labels give the image.
+
+    Refuse a file that is misnamed or is for an unknown image. `path` holds the files, and is for messages.
+    """
     by_own_name = files_by_image(all_files, RESULT_PREFIX)
     result_files = {match_spelling(name, truth.listed): file for name, file in by_own_name.items()}
     if not result_files:
@@ -100,7 +104,7 @@ def _find_result_files(path: Path, all_files: list[File], truth: GroundTruth) ->
 def _read_result_files(
     files: dict[str, File], truth: GroundTruth, options: ReadOptions
 ) -> dict[str, ImageLabels]:
-    """Read a result file for each image name, in the order of the labels."""
+    """Parse each image's result file, and return its boxes by the image's name, in the labels' order."""
     names = [name for name in truth.listed if name in files]
     problems: list[str] = []
     parsed = read_files([files[name] for name in names], options, problems)
@@ -109,7 +113,10 @@ def _read_result_files(
 
 
 def _read_result_catalogue(file: File, truth: GroundTruth, options: ReadOptions) -> dict[str, ImageLabels]:
-    """Read one file of results for many images, and match each to the labels by its path or its COCO id."""
+    """Read one file of results for many images, and return the boxes by the labels' name for each image.
+
+    An image is matched to the labels by its path or, if it has none, by its COCO id.
+    """
     problems: list[str] = []
     images = read_catalogue(file, options, problems).images
     names_by_path = PathIndex((name, name) for name in truth.listed)
@@ -132,6 +139,7 @@ def _read_result_catalogue(file: File, truth: GroundTruth, options: ReadOptions)
 
 
 def _require_all_scores_or_none(results: dict[str, ImageLabels], source: File | Path | str) -> None:
+    """Refuse the results read from `source` if only some of their boxes have a confidence."""
     has_score: list[bool] = []
     for image in results.values():
         has_score += [word.score is not None for word in image.words]
@@ -142,7 +150,10 @@ def _require_all_scores_or_none(results: dict[str, ImageLabels], source: File | 
 def _categories_to_score(
     results: dict[str, ImageLabels], truth: GroundTruth, path: str | Path
 ) -> set[str] | None:
-    """Return the keys of the results' categories that count as text, or None for all."""
+    """Return the normalised names of the results' categories that count as text, or None for all.
+
+    Refuse results whose categories do not fit the ground truth's. `path` is their location, for messages.
+    """
     detected = categories_in(results.values())
     if not detected:
         return None
@@ -184,7 +195,10 @@ def _scale_like_labels(results: ImageLabels, name: str, truth: GroundTruth) -> I
 
 
 def as_submitted(quads: np.ndarray, confidences: np.ndarray) -> Detections:
-    """Return exactly what a result file can hold: whole numbers, clockwise, in falling confidence."""
+    """Round N×4×2 quads and their confidences to exactly what an ICDAR result file can hold.
+
+    The corners become whole pixels and run clockwise, and the boxes are sorted by falling confidence.
+    """
     order = np.argsort(-confidences, kind="stable")
     quads = np.round(quads[order])
     confidences = np.round(confidences[order].astype(np.float64), _CONFIDENCE_DECIMALS)
@@ -203,7 +217,10 @@ def _is_counter_clockwise(quads: np.ndarray) -> np.ndarray:
 
 
 def format_results(detections: Detections, protocol: IcdarProtocol) -> str:
-    """Return the text of a result file, for detections from `as_submitted`. Only MLT's has confidences."""
+    """Return the text of an ICDAR result file, with a line x1,y1,...,x4,y4 for each detection.
+
+    The corners must already be whole pixels. The "mlt" protocol adds the confidence to each line.
+    """
     lines = []
     for index, coordinates in enumerate(detections.quads.reshape(-1, 8).astype(int)):
         columns = [str(coordinate) for coordinate in coordinates]

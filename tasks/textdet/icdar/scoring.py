@@ -72,7 +72,10 @@ class Matches(NamedTuple):
 
 
 def match_boxes(labels: Labels, detections: Detections, protocol: IcdarProtocol) -> Matches:
-    """Match one image's detections to its labels, and return flags in the order that both were given."""
+    """Match one image's detections to its labels, by the rules of ICDAR 2015 ("ic15") or MLT.
+
+    Return flags for the labels found and missed, and for the true and false detections, in the order given.
+    """
     matcher = _ImageMatcher(labels, detections, protocol)
     matches = matcher.match(script=None)
     given_order = np.argsort(matcher.order)
@@ -92,6 +95,7 @@ class _ImageMatcher:
     """
 
     def __init__(self, labels: Labels, detections: Detections, protocol: IcdarProtocol) -> None:
+        """Order the detections as the protocol matches them, and find which overlap which labels."""
         self._labels = labels
         label_shapes, crossing_labels = _valid_polygons(labels)
         detection_shapes, crossing_detections = _valid_polygons(detections)
@@ -119,7 +123,11 @@ class _ImageMatcher:
         self._pairs_over_half_iou = pairs[2 * intersection > union]
 
     def match(self, script: str | None) -> Matches:
-        """Return the matches, with the detections in `order`. Given a script, all others are don't-care."""
+        """Match labels to detections one to one, and flag the found, missed, true and false ones.
+
+        The detections' flags follow `self.order`. Given a `script`, a writing system such as "Latin", the
+        labels of all other scripts are don't-care.
+        """
         ignored_labels = self._labels.ignore
         if script and self._labels.scripts:
             ignored_labels = ignored_labels | (np.array(self._labels.scripts) != script)
@@ -145,7 +153,7 @@ class _ImageMatcher:
 
 
 def _scripts_in(labels: Sequence[Labels]) -> list[str]:
-    """Return the scripts of the labels that are not don't-care, in alphabetical order."""
+    """Return the sorted scripts (writing systems, such as "Latin") of the labels, but for don't-cares."""
     scripts = set()
     for image in labels:
         for script, ignored in zip(image.scripts, image.ignore, strict=False):  # there may be no scripts
@@ -155,7 +163,12 @@ def _scripts_in(labels: Sequence[Labels]) -> list[str]:
 
 
 def _pool_metrics(matchers: Sequence[_ImageMatcher], *, script: str | None, with_ap: bool) -> Metrics:
-    """Return the metrics of all the images together, for one script or, with None, for all."""
+    """Return precision, recall, F1 and, if `with_ap`, average precision over all the images together.
+
+    There is a matcher for each image. With a `script`, such as "Latin", only the words of that writing system
+    count. The result also counts the matches (`matched`), and the labels (`gt_care`) and detections
+    (`det_care`) that are not don't-care.
+    """
     gt_care = 0
     # These have a value for each detection that is not don't-care.
     hits: list[bool] = []
@@ -183,7 +196,10 @@ def _pool_metrics(matchers: Sequence[_ImageMatcher], *, script: str | None, with
 
 
 def _average_precision(hits: Sequence[bool], confidences: Sequence[float], label_count: int) -> float:
-    """Return the sum of the precision at each hit, in falling confidence, over the number of labels."""
+    """Return the sum of the precision at each hit, in falling confidence, over the number of labels.
+
+    `hits` says whether each detection matched a label.
+    """
     order = np.argsort(-np.array(confidences), kind="stable")
     hit_ranks = 1 + np.flatnonzero(np.array(hits)[order])
     hits_so_far = np.arange(1, len(hit_ranks) + 1)
@@ -196,7 +212,10 @@ def _ratio(part: float, whole: float) -> float:
 
 
 def _valid_polygons(boxes: Boxes) -> tuple[np.ndarray, int]:
-    """Return valid Shapely polygons, and how many quads crossed themselves and became their convex hulls."""
+    """Convert the boxes to valid Shapely polygons. Return those, and how many quads crossed themselves.
+
+    A quad that crosses itself is replaced by its convex hull.
+    """
     if len(boxes.quads) == 0:
         return np.zeros(0, object), 0
     polygons = shapely.polygons(boxes.quads)

@@ -30,7 +30,11 @@ class CropOptions(Settings):
 
 @guided_op(category="baseline", options=CropOptions())
 def east_crop(sample: Sample, magnitude: float, rng: np.random.Generator, options: CropOptions) -> Crop:
-    """Zoom and crop a square, cutting as few words as possible."""
+    """Zoom and crop a square, cutting as few words as possible.
+
+    Return the window to crop and its output size. It usually holds one randomly chosen word, and may leave
+    the image. `magnitude` is unused.
+    """
     zoom = _log_uniform(options.zoom, rng)
     stretch = options.aspect ** (rng.uniform(-0.5, 0.5) * np.array([1, -1]))
     words = sample.polygons[~sample.ignore]
@@ -52,7 +56,11 @@ def east_crop(sample: Sample, magnitude: float, rng: np.random.Generator, option
 
 
 def _easy_scale(word: np.ndarray | None, limits: tuple[float, float], rng: np.random.Generator) -> float:
-    """Return the scale within the limits that brings the word nearest to an easy height; or any, if none."""
+    """Return the zoom within `limits` that brings a word nearest to a height that is easy to detect.
+
+    `word` is a P×2 polygon, and its target height is drawn from the range `EASY_HEIGHTS`. With no word,
+    return a random zoom within the limits.
+    """
     least, most = sorted(limits)
     if least == most:
         return least
@@ -64,4 +72,5 @@ def _easy_scale(word: np.ndarray | None, limits: tuple[float, float], rng: np.ra
 
 
 def _log_uniform(limits: tuple[float, float], rng: np.random.Generator) -> float:
+    """Draw a number between the two limits, uniformly on a log scale."""
     return np.exp(rng.uniform(*np.log(sorted(limits))))

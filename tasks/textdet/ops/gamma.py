@@ -12,7 +12,10 @@ _RADIUS_RANGE = (0.25, 0.6)
 
 @register_op("local_gamma", limit=1.5, signed=True)
 def local_gamma(image: np.ndarray, stops: float, rng: np.random.Generator) -> np.ndarray:
-    """Darken or lighten a soft-edged ellipse, by a gamma of 2 to this power."""
+    """Darken or lighten a soft-edged ellipse, by a gamma of 2 to this power.
+
+    The power is `stops`: a positive one darkens. The ellipse lies at random in the H×W×C uint8 image.
+    """
     height, width, _ = image.shape
     centre_x, centre_y = rng.uniform(*_CENTRE_RANGE, size=2).tolist()
     radius_x, radius_y = rng.uniform(*_RADIUS_RANGE, size=2).tolist()

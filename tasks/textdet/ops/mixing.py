@@ -45,7 +45,11 @@ def word_mosaic(
     rng: np.random.Generator,
     options: MosaicOptions,
 ) -> NumberedSample:
-    """Tile parts of several images, each around a word."""
+    """Tile parts of several images, each around a word.
+
+    The first tile is cropped from `sample`, and each other from the next of `partners`, the images to mix
+    with. The result has the size of `sample`, and the words that show in its tiles.
+    """
     image = sample.image.copy()
     sources = chain([sample], partners)
     tiles = []
@@ -64,7 +68,11 @@ def word_paste(
     rng: np.random.Generator,
     options: PasteOptions,
 ) -> NumberedSample:
-    """Paste words of other images into free places, tinted to suit them."""
+    """Paste words of other images into free places, tinted to suit them.
+
+    One word comes from each of the first `options.words` of `partners`, the images to mix with. It goes where
+    it covers no word of `sample`, and its polygon joins the labels.
+    """
     for partner in islice(partners, options.words):
         words = partner.polygons[~partner.ignore]
         if not len(words):
@@ -82,7 +90,7 @@ def word_paste(
 
 
 def _random_spans(side: int, parts: int, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
-    """Divide a side into parts of roughly equal length, and return the start and end of each."""
+    """Cut `side` pixels into `parts` spans of roughly equal length, and return each one's start and end."""
     cuts = (np.arange(1, parts) + rng.uniform(-0.25, 0.25, parts - 1)) * side / parts
     return pairwise([0, *cuts.astype(int).tolist(), side])
 
@@ -90,7 +98,7 @@ def _random_spans(side: int, parts: int, rng: np.random.Generator) -> Iterator[t
 def _crop_around_a_word(
     sample: NumberedSample, width: int, height: int, rng: np.random.Generator
 ) -> NumberedSample:
-    """Crop a window that holds a word, if any fits. A smaller image is padded with black."""
+    """Crop a window of this size that holds a random word, if any fits. Pad a smaller image with black."""
     words = sample.polygons[~sample.ignore]
     words = words[(np.ptp(words, axis=1) <= (width, height)).all(axis=1)]
     word = rng.choice(words) if len(words) else None
@@ -101,7 +109,11 @@ def _crop_around_a_word(
 
 
 def _crop(sample: NumberedSample, left: int, top: int, width: int, height: int) -> NumberedSample:
-    """Crop a window with the words that show in it. Those that it cuts become don't-care boxes within it."""
+    """Crop a window from a sample, keeping the words that show in it.
+
+    A word that the window cuts is marked don't-care. Each don't-care word becomes the upright box around its
+    visible part.
+    """
     image = sample.image[top : top + height, left : left + width]
     window = rectangle(0, 0, *Size.of(image))
     polygons = sample.polygons - (left, top)
@@ -118,7 +130,10 @@ def _crop(sample: NumberedSample, left: int, top: int, width: int, height: int) 
 
 
 def _with_words_of(parts: Sequence[tuple[NumberedSample, Place]], image: np.ndarray) -> NumberedSample:
-    """Label an image with the words of the parts that were put at these places in it."""
+    """Return a sample of a composed `image`, labelled with the words of the parts it was made from.
+
+    Each part is a sample, and the (left, top) at which it was pasted into the image.
+    """
     polygons = stack_polygons([polygon + place for part, place in parts for polygon in part.polygons])
     ignore = np.concatenate([part.ignore for part, _ in parts])
     numbers = np.concatenate([part.numbers for part, _ in parts])
@@ -126,7 +141,7 @@ def _with_words_of(parts: Sequence[tuple[NumberedSample, Place]], image: np.ndar
 
 
 def _find_free_place(sample: Sample, size: Size, rng: np.random.Generator) -> Place | None:
-    """Return a random place where a patch of this size covers no word, or None if none is found."""
+    """Return a random (left, top) where a patch of this size covers no word, or None if none is found."""
     slack = np.subtract(sample.size, size)
     if (slack < 0).any():
         return None
@@ -139,7 +154,11 @@ def _find_free_place(sample: Sample, size: Size, rng: np.random.Generator) -> Pl
 
 
 def _blend_in(sample: Sample, patch: Sample, place: Place, margin: float) -> np.ndarray:
-    """Return the image with the patch faded in. With a hard edge, any patch would be learned as a word."""
+    """Return the sample's image with the patch pasted at `place`, a (left, top), and tinted to match.
+
+    The patch fades out over `margin` pixels at its edges, except on its words. With a hard edge, the network
+    would learn to take any patch for a word.
+    """
     left, top = place
     width, height = patch.size
     image = sample.image.copy()
@@ -153,15 +172,16 @@ def _blend_in(sample: Sample, patch: Sample, place: Place, margin: float) -> np.
 
 
 def _distances_from_ends(length: int) -> np.ndarray:
-    """Return 1, 2, 3, ..., 3, 2, 1."""
-    places = np.arange(length)
-    return np.minimum(places, places[::-1]) + 1
+    """Return each pixel's distance from the nearer end of a row this long: 1, 2, 3, ..., 3, 2, 1."""
+    indices = np.arange(length)
+    return np.minimum(indices, indices[::-1]) + 1
 
 
 def _tint(patch: np.ndarray, behind: np.ndarray, rim: np.ndarray) -> np.ndarray:
-    """Shift the patch's colours so that its rim matches what is behind it.
+    """Shift a patch's colours so that its rim matches `behind`, the pixels that it will cover.
 
-    Where dark letters would vanish into black, or light ones into white, they are inverted.
+    `rim` is an H×W mask of the patch's border. Where dark letters would vanish into black, or light ones into
+    white, they are inverted.
     """
     if not rim.any():
         return patch
@@ -174,7 +194,7 @@ def _tint(patch: np.ndarray, behind: np.ndarray, rim: np.ndarray) -> np.ndarray:
 
 
 def _word_mask(sample: Sample) -> np.ndarray:
-    """Return an H×W mask of the words that count."""
+    """Return an H×W mask that is 1 inside the sample's words, except the don't-care ones."""
     mask = np.zeros(sample.image.shape[:2], np.uint8)
     for polygon in sample.polygons[~sample.ignore]:
         cv2.fillPoly(mask, [polygon.round().astype(np.int32)], 1)

@@ -54,7 +54,10 @@ def perspective(sample: Sample, magnitude: float, rng: np.random.Generator) -> S
 
 
 def _draw_distort_shifts(length: float, height: float, rng: np.random.Generator) -> np.ndarray:
-    """Shift every control point along both axes."""
+    """Draw random shifts, along both axes, for the control points of a word of this size.
+
+    Return them in pixels as dx + i·dy, with a row for the word's top edge and one for its bottom edge.
+    """
     # The height caps the reach, or a long word would leave its box.
     reach = min(length / _SEGMENTS / 3, height / 3)
     dx, dy = rng.uniform(0, reach, (2, 2, _SEGMENTS + 1))
@@ -68,7 +71,10 @@ def _draw_distort_shifts(length: float, height: float, rng: np.random.Generator)
 
 
 def _draw_stretch_shifts(length: float, height: float, rng: np.random.Generator) -> np.ndarray:
-    """Shift the inner control points along the word, alike at the top and the bottom."""
+    """Draw random shifts along a word of this size for its inner control points, alike on both edges.
+
+    Return them in pixels as dx + i·dy, with a row for the word's top edge and one for its bottom edge.
+    """
     reach = min(0.8 * length / _SEGMENTS, height)
     shifts = np.zeros((2, _SEGMENTS + 1), complex)
     shifts[:, 1:-1] = rng.uniform(-reach / 2, reach / 2, _SEGMENTS - 1)
@@ -76,7 +82,10 @@ def _draw_stretch_shifts(length: float, height: float, rng: np.random.Generator)
 
 
 def _draw_perspective_shifts(length: float, height: float, rng: np.random.Generator) -> np.ndarray:
-    """Shift the top corners down and the bottom corners up. There are no inner control points."""
+    """Draw random shifts that move a word's top corners down and its bottom corners up.
+
+    Return them in pixels as a 2×2 array of dx + i·dy: the top left and right, then the bottom ones.
+    """
     dy = rng.uniform(0, height / 2, (2, 2))
     dy[1] *= -1
     return 1j * dy
@@ -85,7 +94,11 @@ def _draw_perspective_shifts(length: float, height: float, rng: np.random.Genera
 def _warp_words(
     sample: Sample, draw_shifts: _DrawShifts, magnitude: float, rng: np.random.Generator
 ) -> Sample:
-    """Return a copy of the sample with each word warped, except the don't-care and the thin ones."""
+    """Return a copy of the sample with each word warped, except the don't-care and the thin ones.
+
+    `draw_shifts` takes a word's length and height, and returns random shifts for the control points along its
+    top and bottom edges. `magnitude` scales those shifts.
+    """
     image = sample.image.copy()
     words = sample.polygons[~sample.ignore]
     centres, sizes, angles = fit_rectangles(words)
@@ -99,7 +112,11 @@ def _warp_words(
 
 
 def _word_frame(centre: complex, width: float, height: float, angle: float) -> _WordFrame:
-    """Return the frame of the word in this rotated rectangle."""
+    """Return the coordinate frame of the word in a rotated rectangle, with its x axis along the text.
+
+    `centre` is x + iy, and `angle` is in radians, counter-clockwise. In a tall rectangle, the text is taken
+    to run downwards.
+    """
     direction = np.exp(-1j * angle)
     length = width
     if height > _VERTICAL_ASPECT * width:
@@ -113,7 +130,16 @@ def _word_frame(centre: complex, width: float, height: float, angle: float) -> _
 def _warp_word(
     image: np.ndarray, word: np.ndarray, frame: _WordFrame, shifts: np.ndarray, *, out: np.ndarray
 ) -> None:
-    """Resample the pixels of `image` inside one word's polygon, and write them to the same place in `out`."""
+    """Warp the pixels inside one word's polygon.
+
+    Args:
+        image: The image to read from.
+        word: The word's P×2 polygon.
+        frame: The word's own coordinate frame, with its length and height.
+        shifts: How far each control point moves in that frame, as dx + i·dy. The two rows are evenly spaced
+            points along the word's top and bottom edges.
+        out: The image to write to, of the same size.
+    """
     image_height, image_width = image.shape[:2]
     word_left, word_top, word_right, word_bottom = bounds(word)
     left = max(math.floor(word_left), 0)
@@ -181,10 +207,10 @@ def _fill_source_map(  # noqa: PLR0917
 
 @compiled
 def _moving_least_squares(pixel: complex, moved: np.ndarray, original: np.ndarray) -> complex:
-    """Return where a pixel reads from, under the similarity that best fits the control points near it.
+    """Return the point of the unwarped word that a warped pixel reads from. Points are x + iy.
 
-    The similarity takes the `moved` points to the `original` ones, each weighted by its inverse squared
-    distance from the pixel.
+    Fit the similarity that takes the `moved` control points to the `original` ones, each weighted by its
+    inverse squared distance from the pixel, and apply it to the pixel.
     """
     total_weight = 0.0
     offset_sum = 0j

@@ -14,7 +14,10 @@ _TRIES = 20
 def place_window(
     sample: Sample, width: float, height: float, around: np.ndarray | None, rng: np.random.Generator
 ) -> tuple[int, int]:
-    """Return the left and top of a random window that cuts few words, and holds `around` if that is given."""
+    """Return the left and top of a random crop window of this size that cuts few of the sample's words.
+
+    If `around`, a word's P×2 polygon, is given, the window holds that word.
+    """
     if around is None:
         left_range = (-math.inf, math.inf)
         top_range = (-math.inf, math.inf)
@@ -40,7 +43,7 @@ def _clamp_to_image(offsets: tuple[float, float], slack: float) -> tuple[float, 
     first, last = offsets
     first = min(max(first, lowest), highest)
     last = min(max(last, lowest), highest)
-    # With one type, the kernel is compiled only once.
+    # Always floats, so that Numba compiles the function that takes them only once.
     return float(first), float(last)
 
 
@@ -52,9 +55,14 @@ def _corner_with_fewest_cuts(
     top_range: tuple[float, float],
     tries: np.ndarray,
 ) -> tuple[int, int]:
-    """Return the left and top of the try whose window cuts the fewest words.
+    """Try several positions for a crop window, and return the (left, top) that cuts the fewest words.
 
-    Each of the N×2 `tries` is a fraction of the way along `left_range`, and one along `top_range`.
+    Args:
+        words: The words' polygons. One is cut if its bounds lie partly in the window.
+        size: The window's width and height.
+        left_range: The lowest and highest left edge.
+        top_range: The lowest and highest top edge.
+        tries: N×2 positions, each a fraction of the way along `left_range` and one along `top_range`.
     """
     width, height = size
     first_x, last_x = left_range
