@@ -1,4 +1,4 @@
-"""What `--from`, `--time` and `train.balance` do for test accuracy. The same command goes on after a stop."""
+"""Measure what `--from`, `--time` and `train.balance` do for test accuracy. Run it again to resume."""
 
 import argparse
 import csv
@@ -8,83 +8,124 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypedDict
 
 import numpy as np
 
 SEEDS = range(3)
-FROM_SCRATCH, FINE_TUNED = (
-    Path(__file__).with_name("domains") / f"{name}.toml" for name in ("from-scratch", "fine-tuned")
-)
+FROM_SCRATCH = Path(__file__).with_name("domains") / "from-scratch.toml"
+FINE_TUNED = Path(__file__).with_name("domains") / "fine-tuned.toml"
+
+# Takes a class's index and a split's name, and returns how many images to keep, or None for all.
+ImageLimit = Callable[[int, str], int | None]
 
 
-def train(out: Path, data: Path, *options: object) -> dict:
-    """The run's summary."""
-    if not (out / "summary.json").exists():
-        command = ["run", "--task", "classification", "--data", data, "--out", out, "--resume", *options]
-        subprocess.run([sys.executable, "-m", "nose_core", *map(str, command)], check=True)
-    return json.loads((out / "summary.json").read_text())
+class Summary(TypedDict):
+    """The part of a run's summary.json that is read here."""
+
+    epochs: int
+    metrics: dict[str, float]
 
 
-def subset(data: Path, out: Path, kept: Callable[[int, str], int | None]) -> Path:
-    """Links to so many images of each class, by its number and the split."""
-    for split in ("train", "test") if not out.exists() else ():
-        for number, folder in enumerate(sorted((data / split).iterdir())):
-            for file in sorted(folder.iterdir())[: kept(number, split)]:
-                (out / split / folder.name).mkdir(parents=True, exist_ok=True)
-                (out / split / folder.name / file.name).symlink_to(file.resolve())
+def train(out: Path, data: Path, *options: object) -> Summary:
+    """Run `nose run` with these options, unless it has already finished, and return its summary."""
+    summary_file = out / "summary.json"
+    if not summary_file.exists():
+        arguments = ["run", "--task", "classification", "--data", data, "--out", out, "--resume", *options]
+        subprocess.run([sys.executable, "-m", "nose_core", *map(str, arguments)], check=True)
+    return json.loads(summary_file.read_text())
+
+
+def link_subset(data: Path, out: Path, limit: ImageLimit) -> Path:
+    """Make `out` a dataset of links to the first images of each class, unless it exists."""
+    if out.exists():
+        return out
+    for split in ("train", "test"):
+        for class_index, class_folder in enumerate(sorted((data / split).iterdir())):
+            linked_folder = out / split / class_folder.name
+            for file in sorted(class_folder.iterdir())[: limit(class_index, split)]:
+                linked_folder.mkdir(parents=True, exist_ok=True)
+                (linked_folder / file.name).symlink_to(file.resolve())
     return out
 
 
-def report(title: str, runs: list[dict], metric: str = "accuracy") -> None:
-    values = [100 * run["metrics"][metric] for run in runs]
+def keep_twelve_classes(class_index: int, split: str) -> int | None:
+    return None if class_index < 12 else 0
+
+
+def shrink_odd_classes(class_index: int, split: str) -> int | None:
+    """Limit every second class to 8 training images."""
+    return 8 if class_index % 2 == 1 and split == "train" else None
+
+
+def report(title: str, summaries: list[Summary], metric: str = "accuracy") -> None:
+    """Print a metric in %: its mean, its standard deviation, and its value in each run."""
+    values = [100 * summary["metrics"][metric] for summary in summaries]
     print(f"{title}: {metric} {np.mean(values):.1f} ± {np.std(values):.1f}", np.round(values, 1))
 
 
-def starting(data: Path, out: Path) -> None:
-    twelve = subset(data / "flowers", out / "twelve", lambda number, _: None if number < 12 else 0)
-    train(out / "earlier", twelve, "--recipe", FINE_TUNED)
-    for name, more in {"fresh": (), "from": ("--from", out / "earlier")}.items():
-        options = "--recipe", FINE_TUNED, "--epochs", 3, *more
-        report(
-            name,
-            [train(out / f"{name}-{seed}", data / "flowers", *options, "--seed", seed) for seed in SEEDS],
-        )
+def measure_warm_start(data: Path, out: Path) -> None:
+    """Compare a fresh start with `--from` an earlier run, which knew only twelve of the classes."""
+    flowers = data / "flowers"
+    twelve_classes = link_subset(flowers, out / "twelve", keep_twelve_classes)
+    train(out / "earlier", twelve_classes, "--recipe", FINE_TUNED)
+    starts: dict[str, list[object]] = {"fresh": [], "from": ["--from", out / "earlier"]}
+    for name, start_options in starts.items():
+        options = ["--recipe", FINE_TUNED, "--epochs", 3, *start_options]
+        summaries = [train(out / f"{name}-{seed}", flowers, *options, "--seed", seed) for seed in SEEDS]
+        report(name, summaries)
 
 
-def deadline(data: Path, out: Path) -> None:
-    options, began = (data / "cifar", "--recipe", FROM_SCRATCH), time.monotonic()
-    timed = train(out / "timed", *options, "--time", "2m")
-    report(f"{timed['epochs']} epochs in {time.monotonic() - began:.0f} s", [timed])
-    report("given those epochs", [train(out / "untimed", *options, "--epochs", timed["epochs"])])
+def measure_deadline(data: Path, out: Path) -> None:
+    """Compare a run of two minutes with one that knows the same number of epochs from the start."""
+    cifar = data / "cifar"
+    start = time.monotonic()
+    timed = train(out / "timed", cifar, "--recipe", FROM_SCRATCH, "--time", "2m")
+    report(f"{timed['epochs']} epochs in {time.monotonic() - start:.0f} s", [timed])
+    untimed = train(out / "untimed", cifar, "--recipe", FROM_SCRATCH, "--epochs", timed["epochs"])
+    report("given those epochs", [untimed])
 
 
-def unbalanced(data: Path, out: Path) -> None:
+def measure_balancing(data: Path, out: Path) -> None:
+    """Compare runs with and without `train.balance`, on datasets in which every second class is tiny."""
     for name, recipe, epochs in (("cifar", FROM_SCRATCH, 30), ("scenes", FINE_TUNED, 15)):
-        cut = subset(
-            data / name, out / name, lambda number, split: 8 if number % 2 and split == "train" else None
-        )
+        unbalanced = link_subset(data / name, out / name, shrink_odd_classes)
         for balance in ("false", "true"):
-            options = "--recipe", recipe, "--epochs", epochs, "--set", f"train.balance={balance}"
-            runs = [train(out / f"{name}-{balance}-{seed}", cut, *options, "--seed", seed) for seed in SEEDS]
-            report(f"{name}, balance {balance}", runs, "balanced_accuracy")
-            recalls = [recall(out / f"{name}-{balance}-{seed}") for seed in SEEDS]
+            options = ["--recipe", recipe, "--epochs", epochs, "--set", f"train.balance={balance}"]
+            summaries = []
+            recalls = []
+            for seed in SEEDS:
+                run = out / f"{name}-{balance}-{seed}"
+                summaries.append(train(run, unbalanced, *options, "--seed", seed))
+                recalls.append(read_recalls(run))
+            report(f"{name}, balance {balance}", summaries, "balanced_accuracy")
             print(f"  recall of the large classes, and of the small: {np.mean(recalls, axis=0).round(1)}")
 
 
-def recall(run: Path) -> list[float]:
+def read_recalls(run: Path) -> tuple[float, float]:
+    """Return the mean recall, in %, of the even (large) classes and of the odd (small) ones."""
     with (run / "results.csv").open(encoding="utf-8") as table:
         rows = list(csv.DictReader(table))
-    classes = sorted({row["label"] for row in rows})
-    each = [100 * np.mean([int(row["correct"]) for row in rows if row["label"] == name]) for name in classes]
-    return [np.mean(each[::2]), np.mean(each[1::2])]
+    recalls = []
+    for label in sorted({row["label"] for row in rows}):
+        correct = [int(row["correct"]) for row in rows if row["label"] == label]
+        recalls.append(100 * np.mean(correct))
+    return float(np.mean(recalls[::2])), float(np.mean(recalls[1::2]))
 
 
-EXPERIMENTS = {each.__name__: each for each in (starting, deadline, unbalanced)}
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("experiment", choices=EXPERIMENTS)
-parser.add_argument(
-    "data", type=Path, help="a folder with SET/train and SET/test for flowers, scenes and cifar"
-)
-parser.add_argument("out", type=Path, help="where the runs go")
-arguments = parser.parse_args()
-EXPERIMENTS[arguments.experiment](arguments.data, arguments.out / arguments.experiment)
+EXPERIMENTS = {"starting": measure_warm_start, "deadline": measure_deadline, "unbalanced": measure_balancing}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiment", choices=EXPERIMENTS)
+    parser.add_argument(
+        "data", type=Path, help="a folder with SET/train and SET/test for flowers, scenes and cifar"
+    )
+    parser.add_argument("out", type=Path, help="where the runs go")
+    args = parser.parse_args()
+    EXPERIMENTS[args.experiment](args.data, args.out / args.experiment)
+
+
+if __name__ == "__main__":
+    main()

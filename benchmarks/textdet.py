@@ -1,4 +1,4 @@
-"""The text detection figures of docs/results.md that no single `nose` command prints.
+"""Print the text detection results of docs/results.md that no single `nose` command prints.
 
 python benchmarks/textdet.py --scoring DIR RUN...
 """
@@ -18,47 +18,66 @@ from nose_tasks.textdet.icdar import read_labels, score_icdar
 from nose_tasks.textdet.icdar.results import as_submitted
 from nose_tasks.textdet.recipe import DataSettings, DetectSettings
 
+ICDAR_2015_SIZE = Size(1280, 720)
+TIMING_ROUNDS = 7
 
-def seconds(*arguments: str | Path) -> float:
+
+def time_python(*arguments: str | Path) -> float:
+    """Return the seconds that a new Python process with these arguments takes."""
     start = time.perf_counter()
     subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
     return time.perf_counter() - start
 
 
-def scoring_time(labels: Path, results: Path) -> str:
-    """Beside the floor for any scorer built on these libraries: starting Python and importing them."""
-    command = ("-m", "nose_core", "eval", "icdar", "--gt", labels, "--pred", results)
-    pairs = [(seconds(*command), seconds("-c", "import numpy, shapely")) for _ in range(7)]
-    ours, floor = map(statistics.median, zip(*pairs, strict=True))
-    return f"scoring: {ours:.2f} s, {ours / floor:.1f} times importing NumPy and Shapely ({floor:.2f} s)"
+def print_scoring_time(labels: Path, predictions: Path) -> None:
+    """Time `nose eval icdar` beside the floor for any such scorer: importing the libraries that it needs."""
+    command = ("-m", "nose_core", "eval", "icdar", "--gt", labels, "--pred", predictions)
+    scoring_times = []
+    import_times = []
+    for _ in range(TIMING_ROUNDS):
+        scoring_times.append(time_python(*command))
+        import_times.append(time_python("-c", "import numpy, shapely"))
+    scoring = statistics.median(scoring_times)
+    floor = statistics.median(import_times)
+    print(
+        f"scoring: {scoring:.2f} s, {scoring / floor:.1f} times importing NumPy and Shapely ({floor:.2f} s)"
+    )
 
 
-def round_trip(labels: Path) -> str:
+def print_round_trip_score(labels: Path) -> None:
+    """Encode the labels as EAST's target maps, decode those, and score the boxes that come back."""
     images = list(read_labels(labels).images.values())
-    maps = (encode(each.quads, each.ignore, Size(1280, 720), DataSettings().smallest_text) for each in images)
-    found = [
-        as_submitted(*decode(each.score.astype(float), each.geometry, DetectSettings())) for each in maps
-    ]
-    return f"labels to maps and back: {score_icdar(images, found)}"
+    detections = []
+    for image in images:
+        maps = encode(image.quads, image.ignore, ICDAR_2015_SIZE, DataSettings().smallest_text)
+        quads, confidences = decode(maps.score.astype(float), maps.geometry, DetectSettings())
+        detections.append(as_submitted(quads, confidences))
+    print(f"labels to maps and back: {score_icdar(images, detections)}")
 
 
-def e_score_against_f1(run: Path) -> str:
+def print_e_score_correlation(run: Path) -> None:
+    """Print how closely E-Score follows F1 over a run's epochs."""
     epochs = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-    e_scores, f1s = ([epoch[name] for epoch in epochs] for name in ("e_score", "f1"))
+    e_scores = [epoch["e_score"] for epoch in epochs]
+    f1_scores = [epoch["f1"] for epoch in epochs]
     half = len(epochs) // 2
-    whole, late = (statistics.correlation(e_scores[start:], f1s[start:]) for start in (0, half))
-    return f"{run}: E-Score and F1 correlate at r = {whole:.2f}, and {late:.2f} over the last half"
+    overall = statistics.correlation(e_scores, f1_scores)
+    late = statistics.correlation(e_scores[half:], f1_scores[half:])
+    print(f"{run}: E-Score and F1 correlate at r = {overall:.2f}, and {late:.2f} over the last half")
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scoring", type=Path, help="holds ic15-test-gt.zip and submissions/east-b.zip")
     parser.add_argument("runs", type=Path, nargs="*")
-    options = parser.parse_args()
-    if options.scoring:
-        print(
-            scoring_time(options.scoring / "ic15-test-gt.zip", options.scoring / "submissions" / "east-b.zip")
-        )
-        print(round_trip(options.scoring / "ic15-test-gt.zip"))
-    for run in options.runs:
-        print(e_score_against_f1(run))
+    args = parser.parse_args()
+    if args.scoring:
+        labels = args.scoring / "ic15-test-gt.zip"
+        print_scoring_time(labels, args.scoring / "submissions" / "east-b.zip")
+        print_round_trip_score(labels)
+    for run in args.runs:
+        print_e_score_correlation(run)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,6 +1,6 @@
-"""`auto` against its rivals on sets from seven fields, and on generated sets that hang on one cue.
+"""Compare `auto` with baselines, on datasets from seven fields or on generated ones that hang on one cue.
 
-It trains with `nose compare`, so the same command goes on after a stop. The tables go to standard output.
+It trains with `nose compare`, so the same command resumes after a stop. The tables go to standard output.
 """
 
 import argparse
@@ -14,66 +14,89 @@ from cues import CUES, write_folders
 
 from nose_core.comparing.metrics import paired_t_test
 
-SETS = ("signs", "flowers", "steel", "scenes", "cifar", "leaves", "mri")
+DATASETS = ("signs", "flowers", "steel", "scenes", "cifar", "leaves", "mri")
 RECIPES = ("from-scratch", "fine-tuned")
-RIVALS = ("none", "baseline", "trivial-wide")
+BASELINES = ("none", "baseline", "trivial-wide")
+SCHEDULES = [*BASELINES, "auto"]
 
-Accuracies = dict[str, np.ndarray]  # in %, by schedule and seed
+# For each schedule, the accuracy of each seed, in %.
+Accuracies = dict[str, np.ndarray]
 
 
-def compare(data: Path, recipe: str, schedules: list[str], out: Path, *more: str) -> Accuracies:
+def compare(data: Path, recipe: str, schedules: list[str], out: Path, options: list[str]) -> Accuracies:
+    """Train each schedule with `nose compare`, which also gets `options`."""
+    recipe_file = Path(__file__).with_name(f"{recipe}.toml")
     command = [sys.executable, "-m", "nose_core", "compare", "--task", "classification", "--json"]
-    command += ["--data", str(data), "--recipe", str(Path(__file__).with_name(f"{recipe}.toml"))]
-    command += ["--augment", ",".join(schedules), "--out", str(out), *more]
-    figures = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["schedules"]
-    return {name: 100 * np.array(figures[name]["metrics"]["accuracy"]["values"]) for name in schedules}
+    command += ["--data", str(data), "--recipe", str(recipe_file)]
+    command += ["--augment", ",".join(schedules), "--out", str(out), *options]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    results = json.loads(output)["schedules"]
+    return {name: 100 * np.array(results[name]["metrics"]["accuracy"]["values"]) for name in schedules}
 
 
-def row(title: str, accuracies: Accuracies) -> str:
-    best = max(RIVALS, key=lambda name: accuracies[name].mean())
-    gap = paired_t_test(accuracies["auto"].tolist(), accuracies[best].tolist())
-    means = " | ".join(f"{accuracies[name].mean():.1f}" for name in (*RIVALS, "auto"))
-    return f"| {title} | {means} | {gap['difference']:+.1f} ± {gap['standard_error'] or np.nan:.1f} |"
+def format_row(title: str, accuracies: Accuracies) -> str:
+    """Return a Markdown row: each schedule's mean accuracy, and the lead of `auto` over the best baseline."""
+    best_baseline = max(BASELINES, key=lambda name: accuracies[name].mean())
+    lead = paired_t_test(accuracies["auto"].tolist(), accuracies[best_baseline].tolist())
+    standard_error = lead["standard_error"] or np.nan
+    means = " | ".join(f"{accuracies[name].mean():.1f}" for name in SCHEDULES)
+    return f"| {title} | {means} | {lead['difference']:+.1f} ± {standard_error:.1f} |"
 
 
-def real_sets(data: Path, out: Path, sets: list[str], recipes: list[str], *more: str) -> None:
-    cells = {
-        f"`{name}`, {recipe}": compare(
-            data / name, recipe, [*RIVALS, "auto"], out / f"{name}-{recipe}", *more
-        )
-        for recipe in recipes
-        for name in sets
-        if (name, recipe) != ("cifar", "fine-tuned")  # its images are too small
-    }
-    mean = {name: np.mean([cell[name] for cell in cells.values()], axis=0) for name in (*RIVALS, "auto")}
-    print(
-        "| | `none` | `baseline` | `trivial-wide` | `auto` | `auto` − the best |\n|---|---|---|---|---|---|"
-    )
-    print(*(row(title, cell) for title, cell in (cells | {"The mean": mean}).items()), sep="\n")
+def compare_on_real_datasets(
+    data: Path, out: Path, datasets: list[str], recipes: list[str], options: list[str]
+) -> None:
+    """Print a table with a row for each recipe and dataset, and one for their mean."""
+    rows: dict[str, Accuracies] = {}
+    for recipe in recipes:
+        for dataset in datasets:
+            if dataset == "cifar" and recipe == "fine-tuned":
+                continue  # Its images are too small.
+            runs = out / f"{dataset}-{recipe}"
+            rows[f"`{dataset}`, {recipe}"] = compare(data / dataset, recipe, SCHEDULES, runs, options)
+
+    mean: Accuracies = {}
+    for schedule in SCHEDULES:
+        mean[schedule] = np.mean([accuracies[schedule] for accuracies in rows.values()], axis=0)
+
+    print("| | `none` | `baseline` | `trivial-wide` | `auto` | `auto` − the best |")
+    print("|---|---|---|---|---|---|")
+    for title, accuracies in rows.items():
+        print(format_row(title, accuracies))
+    print(format_row("The mean", mean))
 
 
-def generated_sets(out: Path, recipes: list[str], *more: str) -> None:
-    print("| The classes differ by | `baseline` | `auto` |\n|---|---|---|")
+def compare_on_cues(out: Path, recipes: list[str], options: list[str]) -> None:
+    """Print a table with a row for each recipe and generated dataset."""
+    print("| The classes differ by | `baseline` | `auto` |")
+    print("|---|---|---|")
     for recipe in recipes:
         for cue in CUES:
             data = write_folders(cue, out / "cues" / cue)
-            accuracies = compare(data, recipe, ["baseline", "auto"], out / f"{cue}-{recipe}", *more)
-            print(f"| {cue}, {recipe} |", *(f"{each.mean():.1f} |" for each in accuracies.values()))
+            accuracies = compare(data, recipe, ["baseline", "auto"], out / f"{cue}-{recipe}", options)
+            baseline = accuracies["baseline"].mean()
+            auto = accuracies["auto"].mean()
+            print(f"| {cue}, {recipe} | {baseline:.1f} | {auto:.1f} |")
 
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument(
-    "data", type=Path, help="a folder with each set's class folders, in SET/train and SET/test"
-)
-parser.add_argument("out", type=Path, help="where the runs go")
-parser.add_argument("--sets", nargs="+", default=SETS)
-parser.add_argument("--recipes", nargs="+", default=RECIPES, choices=RECIPES)
-parser.add_argument("--cues", action="store_true", help="the generated sets, in place of the real ones")
-parser.add_argument("--seeds", default="3")
-parser.add_argument("--jobs", default="2")
-arguments = parser.parse_args()
-options = "--seeds", arguments.seeds, "--jobs", arguments.jobs
-if arguments.cues:
-    generated_sets(arguments.out, arguments.recipes, *options)
-else:
-    real_sets(arguments.data, arguments.out, arguments.sets, arguments.recipes, *options)
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "data", type=Path, help="a folder with each set's class folders, in SET/train and SET/test"
+    )
+    parser.add_argument("out", type=Path, help="where the runs go")
+    parser.add_argument("--sets", nargs="+", default=DATASETS)
+    parser.add_argument("--recipes", nargs="+", default=RECIPES, choices=RECIPES)
+    parser.add_argument("--cues", action="store_true", help="the generated sets, in place of the real ones")
+    parser.add_argument("--seeds", default="3")
+    parser.add_argument("--jobs", default="2")
+    args = parser.parse_args()
+    options = ["--seeds", args.seeds, "--jobs", args.jobs]
+    if args.cues:
+        compare_on_cues(args.out, args.recipes, options)
+    else:
+        compare_on_real_datasets(args.data, args.out, args.sets, args.recipes, options)
+
+
+if __name__ == "__main__":
+    main()

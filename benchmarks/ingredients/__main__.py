@@ -1,11 +1,11 @@
-"""Tables of training runs: what each ingredient adds for text and faces, and the paper's own rows.
+"""Fill a table of training runs: what each ingredient adds for text and faces, or the paper's own rows.
 
 python benchmarks/ingredients TABLE.toml DATA WORK
 
-A table names a recipe, some sets of sets.py and some metrics, and has the settings of each row. Each figure
-is added to TABLE.csv as it comes, and only those that are missing there are trained for, so the same command
-goes on after a stop. Delete that file to measure afresh. A table with a `curve` also keeps that metric for
-every tested epoch, in TABLE-curves.csv, and draws it.
+A table names a recipe, some datasets of sets.py and some metrics, and has the settings of each row. Each
+result is added to TABLE.csv as it comes, and only the runs that are missing there are trained, so the same
+command resumes after a stop. Delete that file to measure afresh. A table with a `curve` also keeps that
+metric for every tested epoch, in TABLE-curves.csv, and draws it.
 """
 
 import argparse
@@ -18,81 +18,135 @@ import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from curves import add_curve, draw_curves
-from sets import SETS
+from sets import DATASETS
 
 from nose_core.recipe import load_recipe
 
-Cell = tuple[str, str, str]  # a row's name, a set and a seed
+
+class Run(NamedTuple):
+    """One training run of a table, as the first three columns of TABLE.csv name it."""
+
+    row: str
+    dataset: str
+    seed: str
+
+    def folder_name(self) -> str:
+        """Join the letters and digits of the three fields with hyphens."""
+        return "-".join("".join(filter(str.isalnum, field)) for field in self)
 
 
 class Table:
+    """The experiment that a TOML file describes, and its results so far."""
+
     def __init__(self, file: Path) -> None:
-        self.settings, self.figures_file = tomllib.loads(file.read_text()), file.with_suffix(".csv")
-        self.rows, self.metrics = self.settings["rows"], self.settings["metrics"]
+        self.settings = tomllib.loads(file.read_text())
+        self.rows = self.settings["rows"]
+        self.metrics = self.settings["metrics"]
+        self.results_file = file.with_suffix(".csv")
         self.curves_file = file.with_name(f"{file.stem}-curves.csv")
 
     def seeds_of(self, row: str) -> list[str]:
+        """Return a row's seeds. `more_seeds` overrides their number for the rows that it names."""
         count = self.settings.get("more_seeds", {}).get(row, self.settings["seeds"])
         return [str(seed) for seed in range(count)]
 
-    def figures(self) -> dict[Cell, list[float]]:
-        lines = self.figures_file.read_text().splitlines() if self.figures_file.exists() else []
-        return {(row, name, seed): list(map(float, values)) for row, name, seed, *values in csv.reader(lines)}
+    def read_results(self) -> dict[Run, list[float]]:
+        """Return each finished run's metrics, in %, followed by its seconds."""
+        if not self.results_file.exists():
+            return {}
+        results = {}
+        for row, dataset, seed, *values in csv.reader(self.results_file.read_text().splitlines()):
+            results[Run(row, dataset, seed)] = [float(value) for value in values]
+        return results
 
-    def measure(self, cell: Cell, options: list[str], work: Path) -> None:
-        row, _, seed = cell
-        out = work / self.figures_file.stem / "-".join("".join(filter(str.isalnum, part)) for part in cell)
-        out.parent.mkdir(parents=True, exist_ok=True)
-        recipe = load_recipe(self.settings["recipe"]).changed(self.settings.get("all", {}) | self.rows[row])
-        (recipe_file := out.with_suffix(".toml")).write_text(recipe.toml())
-        command = [sys.executable, "-m", "nose_core", "run", "--task", recipe.task, *options, "--resume"]
-        command += ["--recipe", str(recipe_file), "--seed", seed, "--out", str(out)]
-        subprocess.run(command, check=True, stdout=sys.stderr, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    def measure(self, run: Run, data_options: list[str], work: Path) -> None:
+        """Train one run in `work`, and append its results to the table's files."""
+        out = work / self.results_file.stem / run.folder_name()
+        self._train(run, data_options, out)
         summary = json.loads((out / "summary.json").read_text())
         values = [round(100 * summary["metrics"][metric], 2) for metric in self.metrics]
-        if metric := self.settings.get("curve"):
-            add_curve(self.curves_file, row, seed, out, metric)
-            draw_curves(self.curves_file, metric, staged_row=next(iter(self.rows)))
-        with self.figures_file.open("a") as file:
-            csv.writer(file, lineterminator="\n").writerow([*cell, *values, round(summary["seconds"])])
+        curve_metric = self.settings.get("curve")
+        if curve_metric:
+            first_row = next(iter(self.rows))
+            add_curve(self.curves_file, run.row, run.seed, out, curve_metric)
+            draw_curves(self.curves_file, curve_metric, staged_row=first_row)
+        with self.results_file.open("a") as file:
+            csv.writer(file, lineterminator="\n").writerow([*run, *values, round(summary["seconds"])])
 
-    def markdown(self) -> str:
-        """Means over the seeds, and their standard errors."""
-        figures, columns = self.figures(), list(product(self.settings["sets"], enumerate(self.metrics)))
+    def _train(self, run: Run, data_options: list[str], out: Path) -> None:
+        """Write the row's recipe beside `out`, and start or resume `nose run` with it, on one thread."""
+        changes = self.settings.get("all", {}) | self.rows[run.row]
+        recipe = load_recipe(self.settings["recipe"]).changed(changes)
+        recipe_file = out.with_suffix(".toml")
+        recipe_file.parent.mkdir(parents=True, exist_ok=True)
+        recipe_file.write_text(recipe.toml())
+        command = [sys.executable, "-m", "nose_core", "run", "--task", recipe.task, *data_options, "--resume"]
+        command += ["--recipe", str(recipe_file), "--seed", run.seed, "--out", str(out)]
+        subprocess.run(command, check=True, stdout=sys.stderr, env=os.environ | {"OMP_NUM_THREADS": "1"})
 
-        def mean(row: str, name: str, column: int) -> str:
-            values = [found[column] for cell, found in figures.items() if cell[:2] == (row, name)]
-            error = f" ± {np.std(values, ddof=1) / len(values) ** 0.5:.1f}" if len(values) > 1 else ""
-            return f"{np.mean(values):.1f}{error}" if values else ""
+    def to_markdown(self) -> str:
+        """Return the results as a table, with a column for each dataset and metric."""
+        results = self.read_results()
+        columns = list(product(self.settings["sets"], self.metrics))
+        header = ["", *(f"{dataset}: {metric}" for dataset, metric in columns)]
+        lines = [header, ["---"] * len(header)]
+        for row in self.rows:
+            cells = [row]
+            for dataset, metric in columns:
+                runs = [run for run in results if run.row == row and run.dataset == dataset]
+                metric_index = self.metrics.index(metric)
+                cells.append(format_mean([results[run][metric_index] for run in runs]))
+            lines.append(cells)
+        return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
-        lines = [["", *(f"{name}: {metric}" for name, (_, metric) in columns)], ["---"] * (1 + len(columns))]
-        lines += [[row, *(mean(row, name, column) for name, (column, _) in columns)] for row in self.rows]
-        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+def format_mean(values: list[float]) -> str:
+    """Return the mean of the values, with its standard error if there are several."""
+    if not values:
+        return ""
+    if len(values) == 1:
+        return f"{values[0]:.1f}"
+    standard_error = np.std(values, ddof=1) / len(values) ** 0.5
+    return f"{np.mean(values):.1f} ± {standard_error:.1f}"
 
 
-parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-parser.add_argument("table", type=Path)
-parser.add_argument("data", type=Path, help="holds the sets")
-parser.add_argument("work", type=Path, help="where the runs go")
-for part in ("rows", "sets", "seeds"):
-    parser.add_argument(f"--{part}", nargs="+", help="only these")
-parser.add_argument("--jobs", type=int, default=2, help="runs side by side, on one thread each")
-given = parser.parse_args()
+def parse_args() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("table", type=Path)
+    parser.add_argument("data", type=Path, help="holds the sets")
+    parser.add_argument("work", type=Path, help="where the runs go")
+    for option in ("--rows", "--sets", "--seeds"):
+        parser.add_argument(option, nargs="+", help="only these")
+    parser.add_argument("--jobs", type=int, default=2, help="runs side by side, on one thread each")
+    return parser.parse_args()
 
-table = Table(given.table)
-given.work.mkdir(parents=True, exist_ok=True)
-sets = {name: SETS[name](given.data, given.work) for name in given.sets or table.settings["sets"]}
-cells = [
-    (row, name, seed)
-    for row, name in product(given.rows or table.rows, sets)
-    for seed in given.seeds or table.seeds_of(row)
-]
-cells.sort(key=lambda cell: int(cell[2]))  # so that every row has a result before any has two
-measured = table.figures()
-missing = [cell for cell in cells if cell not in measured]
-with ThreadPoolExecutor(given.jobs) as pool:
-    list(pool.map(lambda cell: table.measure(cell, sets[cell[1]], given.work), missing))
-print(table.markdown())
+
+def main() -> None:
+    args = parse_args()
+    table = Table(args.table)
+    args.work.mkdir(parents=True, exist_ok=True)
+    datasets = args.sets or table.settings["sets"]
+    data_options = {dataset: DATASETS[dataset](args.data, args.work) for dataset in datasets}
+
+    runs = []
+    for row, dataset in product(args.rows or table.rows, data_options):
+        for seed in args.seeds or table.seeds_of(row):
+            runs.append(Run(row, dataset, seed))
+    runs.sort(key=lambda run: int(run.seed))  # Every row gets a result before any gets two.
+
+    def measure(run: Run) -> None:
+        table.measure(run, data_options[run.dataset], args.work)
+
+    finished = table.read_results()
+    missing = [run for run in runs if run not in finished]
+    with ThreadPoolExecutor(args.jobs) as pool:
+        list(pool.map(measure, missing))  # Reading the results raises any run's error.
+    print(table.to_markdown())
+
+
+if __name__ == "__main__":
+    main()

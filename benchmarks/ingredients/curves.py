@@ -21,9 +21,9 @@ def add_curve(file: Path, row: str, seed: str, run: Path, metric: str) -> None:
             writer.writerow(_HEADER)
         for record in records:
             if metric in record:
-                writer.writerow(
-                    [row, seed, record["epoch"] + 1, record["stage"], round(100 * record[metric], 2)]
-                )
+                epochs_finished = record["epoch"] + 1
+                percent = round(100 * record[metric], 2)
+                writer.writerow([row, seed, epochs_finished, record["stage"], percent])
 
 
 def draw_curves(file: Path, metric: str, staged_row: str) -> None:
@@ -36,21 +36,15 @@ def draw_curves(file: Path, metric: str, staged_row: str) -> None:
     figure = Figure(figsize=(8, 4.5), dpi=120, layout="constrained")
     axes = figure.subplots()
     for row, points in curves.items():
-        axes.plot(
-            [int(point["epochs"]) for point in points], [float(point["value"]) for point in points], label=row
-        )
+        epochs = [int(point["epochs"]) for point in points]
+        values = [float(point["value"]) for point in points]
+        axes.plot(epochs, values, label=row)
     for before, after in pairwise(curves[staged_row]):
         if before["stage"] != after["stage"]:
-            epochs = int(before["epochs"])
-            axes.axvline(epochs, color="grey", linestyle="--", linewidth=1)
-            axes.text(
-                epochs,
-                0.02,
-                f" {after['stage']}",
-                rotation=90,
-                color="grey",
-                transform=axes.get_xaxis_transform(),
-            )
+            boundary = int(before["epochs"])
+            axes.axvline(boundary, color="grey", linestyle="--", linewidth=1)
+            transform = axes.get_xaxis_transform()  # x is in epochs, and y a fraction of the height.
+            axes.text(boundary, 0.02, f" {after['stage']}", rotation=90, color="grey", transform=transform)
     axes.set(xlabel="epochs finished", ylabel=f"test {metric}, %")
     axes.grid(alpha=0.3)
     axes.legend(frameon=False, loc="lower center")

@@ -1,14 +1,13 @@
-"""Batches that are already on a GPU. Without one, the same code runs on a few images, as a rehearsal."""
+"""The speed on batches that are already on a GPU. Without one, it is only a dry run on a few images."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from unittest.mock import patch
 
 import peers
 import torch
-from batches import BATCH_SIZES, first_stage, real_images
-from timing import print_rates, seconds_each
+from batches import BATCH_SIZE_BY_SIDE, load_images, make_first_stage
+from timing import Candidate, print_rates, time_by_turns
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -18,70 +17,86 @@ from nose_core.recipe import load_recipe
 from nose_core.training.optimizer import Optimizer
 from nose_tasks.classification.models import build_model
 
-GPU = torch.cuda.is_available()
-timed = (
-    partial(seconds_each, rounds=5, turn=0.3, wait=torch.cuda.synchronize)
-    if GPU
-    else partial(seconds_each, rounds=1, turn=0)
-)
+HAS_GPU = torch.cuda.is_available()
+DRY_RUN_BATCH_SIZE = 4
+
+# Returns the inputs and targets of an augmented batch.
+MakeBatch = Callable[[], tuple[Tensor, Tensor]]
 
 
-def by_the_reference(call: Callable[[], object]) -> Callable[[], object]:
-    def without_kernels() -> object:
+def time_on_device(candidates: Mapping[str, Candidate]) -> dict[str, float]:
+    if HAS_GPU:
+        return time_by_turns(candidates, rounds=5, turn_seconds=0.3, synchronize=torch.cuda.synchronize)
+    return time_by_turns(candidates, rounds=1, turn_seconds=0)
+
+
+def without_kernels(make_batch: MakeBatch) -> MakeBatch:
+    """Wrap a function so that each primitive runs as its PyTorch reference, and not in Numba or Triton."""
+
+    def wrapped() -> tuple[Tensor, Tensor]:
         with (
-            patch.object(devices, "on_host", lambda _: False),
-            patch.object(dispatch, "_triton_for", lambda _: None),
+            patch.object(devices, "on_host", lambda tensor: False),
+            patch.object(dispatch, "_triton_for", lambda device: None),
         ):
-            return call()
+            return make_batch()
 
-    return without_kernels
+    return wrapped
 
 
-def against_peers(images: Tensor) -> None:
+def compare_with_peers(images: Tensor) -> None:
+    """Time the libraries that can augment on a GPU."""
     side = images.shape[-1]
-    vision, kornia = peers.torchvision(side), peers.kornia(side).to(images.device)
-    rivals = {
-        "nose": first_stage(images),
-        "nose, by the reference": by_the_reference(first_stage(images)),
-        "torchvision": lambda: torch.stack([vision(image) for image in images]),
-        "torchvision (one draw for a batch)": lambda: vision(images),
+    torchvision = peers.make_torchvision(side)
+    kornia = peers.make_kornia(side).to(images.device)
+    candidates = {
+        "nose": make_first_stage(images),
+        "nose, by the reference": without_kernels(make_first_stage(images)),
+        "torchvision": lambda: torch.stack([torchvision(image) for image in images]),
+        "torchvision (one draw for a batch)": lambda: torchvision(images),
         "kornia (one draw for a batch)": lambda: kornia(images / 255),
     }
-    print_rates(f"{side} px, batches of {len(images)}, on {images.device}", timed(rivals), len(images))
+    title = f"{side} px, batches of {len(images)}, on {images.device}"
+    print_rates(title, time_on_device(candidates), len(images))
 
 
-def against_a_training_step(images: Tensor) -> None:
-    model = build_model("wrn-28-10", 10, (32, 32), pretrained=False).to(
-        images.device, memory_format=torch.channels_last
-    )
-    optimizer, augment = Optimizer(model, load_recipe("cifar10").train, images.device), first_stage(images)
+def compare_with_training_step(images: Tensor) -> None:
+    """Print what augmenting adds to a training step of WRN-28-10."""
+    model = build_model("wrn-28-10", num_classes=10, size=(32, 32), pretrained=False)
+    model = model.to(images.device, memory_format=torch.channels_last)
+    optimizer = Optimizer(model, load_recipe("cifar10").train, images.device)
+    learning_rate = 0.01
 
-    def step(inputs: Tensor, targets: Tensor) -> None:
+    def train_step(inputs: Tensor, targets: Tensor) -> None:
         with optimizer.autocast():
-            loss = F.cross_entropy(model(inputs.contiguous(memory_format=torch.channels_last)), targets)
-        optimizer.step(loss, 0.01)
-        loss.item()  # as `nose run` does, so that no augmenting hides behind the step before
+            logits = model(inputs.contiguous(memory_format=torch.channels_last))
+            loss = F.cross_entropy(logits, targets)
+        optimizer.step(loss, learning_rate)
+        loss.item()  # Wait for the GPU, so that no augmenting hides behind the step before.
 
-    ready, slower = augment(), by_the_reference(augment)
-    seconds = timed(
-        {
-            "a step alone": lambda: step(*ready),
-            "augmenting alone": augment,
-            "augmenting, then a step": lambda: step(*augment()),
-            "the same, by the reference": lambda: step(*slower()),
-        }
-    )
+    augment = make_first_stage(images)
+    augment_by_reference = without_kernels(augment)
+    inputs, targets = augment()
+    candidates = {
+        "a step alone": lambda: train_step(inputs, targets),
+        "augmenting alone": augment,
+        "augmenting, then a step": lambda: train_step(*augment()),
+        "the same, by the reference": lambda: train_step(*augment_by_reference()),
+    }
+    seconds = time_on_device(candidates)
     print(f"\nWRN-28-10, batches of {len(images)}, in {optimizer.dtype}")
     for name, taken in seconds.items():
         print(f"{name:34}{1000 * taken:9.2f} ms{taken / seconds['a step alone']:11.1%} of a step")
 
 
 def main(data: Path) -> None:
-    print(f"\n{torch.cuda.get_device_name() if GPU else 'No GPU: these figures mean nothing'}")
-    batches = {
-        side: real_images(data, side, count if GPU else 4).to("cuda" if GPU else "cpu")
-        for side, count in BATCH_SIZES.items()
-    }
-    for images in batches.values():
-        against_peers(images)
-    against_a_training_step(batches[32])
+    print()
+    print(torch.cuda.get_device_name() if HAS_GPU else "No GPU: these figures mean nothing")
+    images_by_side = {}
+    for side, batch_size in BATCH_SIZE_BY_SIDE.items():
+        if HAS_GPU:
+            images_by_side[side] = load_images(data, side, batch_size).cuda()
+        else:
+            images_by_side[side] = load_images(data, side, DRY_RUN_BATCH_SIZE)
+    for images in images_by_side.values():
+        compare_with_peers(images)
+    compare_with_training_step(images_by_side[32])

@@ -5,55 +5,69 @@ bilinear.
 """
 
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import cv2
 import torch
+from PIL import Image
+from torch import Tensor, nn
 from torchvision.transforms import v2
 
 from nose_core.recipe.tables import IMAGENET_MEAN, IMAGENET_STD
 
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-AREA = (0.35, 1.0)
-_ERASED = {"scale": (0.25, 0.25), "ratio": (1.0, 1.0)}
+if TYPE_CHECKING:
+    import albumentations
+
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # Otherwise importing it goes online.
+
+# Images of CIFAR's side are padded and cropped. Larger ones get a random resized crop.
+_CIFAR_SIDE = 32
+_CROP_SCALE = (0.35, 1.0)
+# Cutout erases a square of a quarter of the image's area.
+_CUTOUT_SCALE = (0.25, 0.25)
+_CUTOUT_RATIO = (1.0, 1.0)
 
 
-def _crop(side: int) -> Any:
-    return v2.RandomCrop(side, padding=4) if side == 32 else v2.RandomResizedCrop(side, AREA, antialias=True)
+def _make_torchvision_crop(side: int) -> v2.Transform:
+    if side == _CIFAR_SIDE:
+        return v2.RandomCrop(side, padding=4)
+    return v2.RandomResizedCrop(side, _CROP_SCALE, antialias=True)
 
 
-def torchvision(side: int) -> Any:
-    """For a uint8 tensor. Given a batch, it treats all images alike."""
+def make_torchvision(side: int) -> v2.Compose:
+    """Return a pipeline for a uint8 tensor. Given a batch, it treats all images alike."""
     return v2.Compose(
         [
-            _crop(side),
+            _make_torchvision_crop(side),
             v2.RandomHorizontalFlip(),
             v2.RandAugment(num_ops=2),
             v2.ToDtype(torch.float32, scale=True),
             v2.Normalize(IMAGENET_MEAN, IMAGENET_STD),
-            v2.RandomErasing(p=1, **_ERASED),
+            v2.RandomErasing(p=1, scale=_CUTOUT_SCALE, ratio=_CUTOUT_RATIO),
         ]
     )
 
 
-def timm(side: int) -> Any:
-    """For a PIL image."""
+def make_timm(side: int) -> Callable[[Image.Image], Tensor]:
+    """Return a pipeline for a PIL image."""
     from timm.data import create_transform
 
     pipeline = create_transform(
         side,
         is_training=True,
-        scale=AREA,
+        scale=_CROP_SCALE,
         auto_augment="rand-m9-mstd0.5-n2-p1",
         interpolation="nearest",
         re_prob=1,
     )
-    pipeline.transforms[0] = _crop(side)  # its own would share the warps' interpolation, and cannot pad
+    # timm's own crop would share the warps' interpolation, and cannot pad.
+    pipeline.transforms[0] = _make_torchvision_crop(side)
     return pipeline
 
 
-def albumentations(side: int, antialias: bool = False) -> Any:
-    """For an array. It has no RandAugment, so these are its nearest ops to the paper's 15."""
+def make_albumentations(side: int, *, antialias: bool = False) -> "albumentations.Compose":
+    """Return a pipeline for an array. With no RandAugment there, it has the nearest ops to the paper's 15."""
     import albumentations as A
 
     warp = {"interpolation": cv2.INTER_NEAREST, "p": 1}
@@ -66,33 +80,40 @@ def albumentations(side: int, antialias: bool = False) -> Any:
         A.AutoContrast(p=1),
         A.InvertImg(p=1),
         A.Equalize(p=1),
-        A.Solarize((0, 1), p=1),
-        A.Posterize((4, 7), p=1),
-        A.RandomBrightnessContrast(0, 0.9, p=1),
-        A.RandomBrightnessContrast(0.9, 0, p=1),
-        A.HueSaturationValue(0, 90, 0, p=1),
+        A.Solarize(threshold_range=(0, 1), p=1),
+        A.Posterize(num_bits=(4, 7), p=1),
+        A.RandomBrightnessContrast(brightness_limit=0, contrast_limit=0.9, p=1),
+        A.RandomBrightnessContrast(brightness_limit=0.9, contrast_limit=0, p=1),
+        A.HueSaturationValue(hue_shift_limit=0, sat_shift_limit=90, val_shift_limit=0, p=1),
         A.Sharpen(p=1),
-        A.CoarseDropout((1, 1), p=1),
+        A.CoarseDropout(num_holes_range=(1, 1), p=1),
     ]
-    crop = (
-        [A.Pad(4), A.RandomCrop(side, side)]
-        if side == 32
-        else [A.RandomResizedCrop((side, side), AREA, area_for_downscale="image" if antialias else None)]
+    if side == _CIFAR_SIDE:
+        crop = [A.Pad(4), A.RandomCrop(side, side)]
+    else:
+        area_for_downscale = "image" if antialias else None
+        crop = [A.RandomResizedCrop((side, side), _CROP_SCALE, area_for_downscale=area_for_downscale)]
+    cutout = A.CoarseDropout(
+        num_holes_range=(1, 1), hole_height_range=(0.5, 0.5), hole_width_range=(0.5, 0.5), p=1
     )
-    cutout = A.CoarseDropout((1, 1), (0.5, 0.5), (0.5, 0.5), p=1)
     return A.Compose(
-        [*crop, A.HorizontalFlip(), A.SomeOf(ops, 2, replace=True), cutout, A.Normalize(), A.ToTensorV2()]
+        [*crop, A.HorizontalFlip(), A.SomeOf(ops, n=2, replace=True), cutout, A.Normalize(), A.ToTensorV2()]
     )
 
 
-def kornia(side: int) -> Any:
-    """For a batch of floats. It picks its two ops once for the whole batch."""
+def make_kornia(side: int) -> nn.Module:
+    """Return a pipeline for a batch of floats. It picks its two ops once for the whole batch."""
     import kornia.augmentation as K
 
-    return K.AugmentationSequential(
-        K.RandomCrop((side, side), padding=4) if side == 32 else K.RandomResizedCrop((side, side), AREA),
+    if side == _CIFAR_SIDE:
+        crop = K.RandomCrop((side, side), padding=4)
+    else:
+        crop = K.RandomResizedCrop((side, side), _CROP_SCALE)
+    pipeline = K.AugmentationSequential(
+        crop,
         K.RandomHorizontalFlip(),
         K.auto.RandAugment(n=2, m=9),
-        K.RandomErasing(p=1, **_ERASED),
+        K.RandomErasing(p=1, scale=_CUTOUT_SCALE, ratio=_CUTOUT_RATIO),
         K.Normalize(IMAGENET_MEAN, IMAGENET_STD),
-    ).requires_grad_(False)
+    )
+    return pipeline.requires_grad_(False)

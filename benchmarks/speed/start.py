@@ -1,16 +1,19 @@
-"""How long it takes to get going."""
+"""Start-up times: of the command line, and of the kernels with and without Numba's cache."""
 
 import os
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from timing import seconds_each
+from timing import time_by_turns
 
-EVERY_KERNEL = """
-import numpy as np, torch, time
+USE_EVERY_KERNEL = """
+import time
+
+import numpy as np
+import torch
+
 from nose_core import Augment
 from nose_core.recipe import load_recipe
 from nose_tasks.textdet.east.decode import decode
@@ -18,26 +21,36 @@ from nose_tasks.textdet.east.targets import encode
 
 start = time.perf_counter()
 Augment("cifar10")(torch.zeros(64, 3, 32, 32).byte(), [0] * 64, epoch=0, step=0)
-first, text, image = time.perf_counter(), Augment("textdet"), np.zeros((99, 99, 3), "uint8")
+batch_seconds = time.perf_counter() - start
+
+start = time.perf_counter()
+augment = Augment("textdet")
+image = np.zeros((99, 99, 3), "uint8")
 for index in range(100):
-    sample = text(image, polygons=[[(9, 9), (80, 9), (80, 40), (9, 40)]], epoch=0, index=index)
-    maps = encode(sample.polygons, sample.ignore, sample.size, 6)
+    sample = augment(image, polygons=[[(9, 9), (80, 9), (80, 40), (9, 40)]], epoch=0, index=index)
+    maps = encode(sample.polygons, sample.ignore, sample.size, smallest_text=6)
     decode(maps.score.astype("float32"), maps.geometry, load_recipe("textdet").detect)
-print(f"the first batch {first - start:.1f} s, then 100 text samples {time.perf_counter() - first:.1f} s")
+text_seconds = time.perf_counter() - start
+
+print(f"the first batch {batch_seconds:.1f} s, then 100 text samples {text_seconds:.1f} s")
 """
 
 
+def run_python_quietly(*arguments: str) -> None:
+    subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
+
+
 def main(data: Path) -> None:
-    commands = {"nose --help": ["-m", "nose_core", "--help"], "importing Typer": ["-c", "import typer"]}
-    run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
     print()
-    for name, taken in seconds_each(
-        {name: partial(run, [sys.executable, *rest]) for name, rest in commands.items()}
-    ).items():
-        print(f"{name:34}{taken:9.2f} s")
+    candidates = {
+        "nose --help": lambda: run_python_quietly("-m", "nose_core", "--help"),
+        "importing Typer": lambda: run_python_quietly("-c", "import typer"),
+    }
+    for name, seconds in time_by_turns(candidates).items():
+        print(f"{name:34}{seconds:9.2f} s")
+
     with TemporaryDirectory() as cache:
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
         for state in ("empty", "filled"):
             print(f"With the kernel cache {state}: ", end="", flush=True)
-            subprocess.run(
-                [sys.executable, "-c", EVERY_KERNEL], env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True
-            )
+            subprocess.run([sys.executable, "-c", USE_EVERY_KERNEL], env=environment, check=True)

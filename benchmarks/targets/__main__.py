@@ -1,7 +1,9 @@
-"""Does the default help a model of masks, boxes or keypoints? `python benchmarks/targets DATA OUT.jsonl`.
+"""Measure whether the default recipes help a model of masks, boxes or keypoints.
 
-DATA holds the folders `camvid`, `bccd` and `face-keypoints`. Each run takes one core, and adds a line to OUT;
-those that are there already are not run again. It needs `pip install '.[benchmark]'`.
+python benchmarks/targets DATA OUT.jsonl
+
+DATA holds the folders `camvid`, `bccd` and `face-keypoints`. Each run takes one core, and adds a line to OUT.
+Runs that are there already are skipped. It needs `pip install '.[benchmark]'`.
 """
 
 import argparse
@@ -9,29 +11,67 @@ import json
 import statistics
 import time
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
+from typing import TypedDict
 
 import cv2
 import torch
-from problems import PROBLEMS
-from training import train_and_score
+from problems import PROBLEMS, Problem
+from training import evaluate, train
 
 
-def finished(out: Path) -> list[dict]:
-    return list(map(json.loads, out.read_text().splitlines())) if out.exists() else []
+class Run(TypedDict):
+    """The settings that identify a run."""
+
+    task: str
+    split: str
+    epochs: int
+    augment: str
+    seed: int
 
 
-def print_table(runs: list[dict]) -> None:
-    scores = defaultdict(list)
-    for run in runs:
-        scores[run["task"], run["split"], run["epochs"], run["augment"]].append(run["score"])
-    for (task, split, epochs, augment), own in sorted(scores.items()):
-        spread = f"± {statistics.stdev(own):.2f}" if len(own) > 1 else ""
-        figure = f"{PROBLEMS[task].metric} {statistics.mean(own):.2f} {spread}"
-        print(f"{task:13}{split:9}{epochs:4} epochs  {augment:26}{figure:20}{len(own)} seeds")
+class Result(Run):
+    """A line of OUT."""
+
+    score: float
+    seconds: int
 
 
-if __name__ == "__main__":
+def read_results(out: Path) -> list[Result]:
+    if not out.exists():
+        return []
+    return [json.loads(line) for line in out.read_text().splitlines()]
+
+
+def is_finished(run: Run, out: Path) -> bool:
+    """Return whether a line of `out` has all of the run's settings."""
+    return any(run.items() <= result.items() for result in read_results(out))
+
+
+def measure(run: Run, problem: Problem, augmentation: str, out: Path) -> None:
+    """Train and score one run, and append its result to `out`."""
+    start = time.process_time()
+    network = train(problem, augmentation, run["epochs"], run["seed"])
+    score = evaluate(network, problem)
+    result: Result = {**run, "score": round(score, 3), "seconds": round(time.process_time() - start)}
+    with out.open("a") as file:
+        print(json.dumps(result), file=file)
+
+
+def print_table(results: list[Result]) -> None:
+    """Print the mean and standard deviation of each setting's scores, over its seeds."""
+    scores_by_setting = defaultdict(list)
+    for result in results:
+        setting = (result["task"], result["split"], result["epochs"], result["augment"])
+        scores_by_setting[setting].append(result["score"])
+    for (task, split, epochs, augment), scores in sorted(scores_by_setting.items()):
+        spread = f"± {statistics.stdev(scores):.2f}" if len(scores) > 1 else ""
+        summary = f"{PROBLEMS[task].metric} {statistics.mean(scores):.2f} {spread}"
+        print(f"{task:13}{split:9}{epochs:4} epochs  {augment:26}{summary:20}{len(scores)} seeds")
+
+
+def parse_args() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
@@ -47,32 +87,24 @@ if __name__ == "__main__":
     parser.add_argument(
         "--held-out", action="store_true", help="score on training images, to choose settings"
     )
-    given = parser.parse_args()
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_args()
     torch.set_num_threads(1)
     cv2.setNumThreads(0)
-    for task in given.tasks:
-        problem = PROBLEMS[task](given.data, given.held_out)
-        for seed in given.seeds:
-            for augment in given.augment:
-                split = "held-out" if given.held_out else "test"
-                run = {
-                    "task": task,
-                    "split": split,
-                    "epochs": given.epochs,
-                    "augment": Path(augment).stem,
-                    "seed": seed,
-                }
-                if not any(run.items() <= done.items() for done in finished(given.out)):
-                    start = time.process_time()
-                    score = train_and_score(
-                        problem, task if augment == "nose" else augment, given.epochs, seed
-                    )
-                    with given.out.open("a") as file:
-                        print(
-                            json.dumps(
-                                run
-                                | {"score": round(score, 3), "seconds": round(time.process_time() - start)}
-                            ),
-                            file=file,
-                        )
-    print_table(finished(given.out))
+    split = "held-out" if args.held_out else "test"
+    for task in args.tasks:
+        problem = PROBLEMS[task](args.data, held_out=args.held_out)
+        for seed, augment in product(args.seeds, args.augment):
+            run = Run(task=task, split=split, epochs=args.epochs, augment=Path(augment).stem, seed=seed)
+            if not is_finished(run, args.out):
+                # "nose" stands for the task's default recipe, which has the task's name.
+                augmentation = task if augment == "nose" else augment
+                measure(run, problem, augmentation, args.out)
+    print_table(read_results(args.out))
+
+
+if __name__ == "__main__":
+    main()

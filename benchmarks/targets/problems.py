@@ -1,251 +1,302 @@
-"""Three real sets, each with its loss, its metric, and two typical albumentations pipelines.
+"""Three real datasets, each with its loss and its metric.
 
 Images are shrunk once, to the size that they train at, so that all augmentations start from the same pixels.
 """
 
-import os
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar, TypedDict
 from xml.etree import ElementTree
 
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-
-import albumentations as A
+import baselines
 import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
+from baselines import IGNORE_INDEX, Item, ItemTransform, Target
 from torch import Tensor
 from torchmetrics.detection import MeanAveragePrecision
 from torchvision.ops import batched_nms, generalized_box_iou_loss, sigmoid_focal_loss
 
-STRIDE = 4
-Item = tuple[np.ndarray, dict[str, Tensor]]
+from nose_core.base.sample import Size
+
+STRIDE = 4  # The network's output has one cell for each square of this many pixels a side.
 
 
-def read(path: Path, size: tuple[int, int]) -> tuple[np.ndarray, Tensor]:
-    """The image at this width and height, and the two scales that took it there."""
-    image = cv2.imread(path, cv2.IMREAD_COLOR_RGB)
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA), torch.tensor(size) / torch.tensor(
-        image.shape[1::-1]
-    )
+class AugmentOptions(TypedDict, total=False):
+    """What `Augment` must be told about a problem's targets."""
+
+    ignore_index: int
+    mirror_pairs: list[tuple[int, int]]
+
+
+def read_pixels(path: Path, mode: int) -> np.ndarray:
+    pixels = cv2.imread(str(path), mode)
+    if pixels is None:
+        raise OSError(f"{path}: cannot be read as an image")
+    return pixels
+
+
+def read_resized(path: Path, size: Size) -> tuple[np.ndarray, Tensor]:
+    """Return the RGB image at this size, and the factors by which x and y were scaled."""
+    image = read_pixels(path, cv2.IMREAD_COLOR_RGB)
+    height, width = image.shape[:2]
+    scales = torch.tensor([size.width, size.height]) / torch.tensor([width, height])
+    return cv2.resize(image, (size.width, size.height), interpolation=cv2.INTER_AREA), scales
 
 
 def cell_centres(outputs: Tensor) -> Tensor:
-    """cells×2, in pixels."""
+    """Return the x and y of each output cell's centre, in the input's pixels, as cells×2."""
     height, width = outputs.shape[2:]
-    return (torch.cartesian_prod(torch.arange(height), torch.arange(width)).flip(1) + 0.5) * STRIDE
-
-
-def usual_transforms(geometry: str, height: int, width: int, degrees: float) -> list[Any]:
-    """What goes between a flip and normalising in most pipelines, at albumentations' own colour ranges."""
-    warp = A.Affine(
-        (0.75, 1.33), (-0.1, 0.1), rotate=(-degrees, degrees), keep_ratio=True, fill_mask=255, p=0.7
-    )
-    crop = A.RandomResizedCrop((height, width), (0.4, 1), (0.75 * width / height, 1.33 * width / height))
-    return [
-        {"affine": warp, "crop": crop}[geometry],
-        A.RandomBrightnessContrast(p=0.5),
-        A.HueSaturationValue(p=0.3),
-        A.OneOf([A.GaussianBlur(sigma_limit=(0.3, 1)), A.MotionBlur(3), A.GaussNoise((0.01, 0.05))], p=0.2),
-    ]
+    rows_and_columns = torch.cartesian_prod(torch.arange(height), torch.arange(width))
+    return (rows_and_columns.flip(1) + 0.5) * STRIDE
 
 
 class Problem(ABC):
+    """A dataset, and the way to train and score the network's N×C×h×w outputs on it."""
+
     metric: ClassVar[str]
-    outputs: ClassVar[int]
-    options: ClassVar[dict[str, Any]] = {}  # what Augment must be told
+    output_channels: ClassVar[int]
+    augment_options: ClassVar[AugmentOptions] = {}
     train: list[Item]
     test: list[Item]
 
     @abstractmethod
-    def albumentations(self, geometry: str, seed: int) -> Callable[[np.ndarray, dict[str, Tensor]], Item]: ...
+    def __init__(self, data: Path, *, held_out: bool) -> None:
+        """Read the dataset. With `held_out`, `test` has validation images instead of the test set's."""
 
     @abstractmethod
-    def loss(self, outputs: Tensor, targets: Sequence[dict[str, Tensor]]) -> Tensor: ...
+    def make_baseline(self, geometry: str, seed: int) -> ItemTransform:
+        """Return the albumentations pipeline with this geometry, "affine" or "crop"."""
 
     @abstractmethod
-    def score(self, outputs: Tensor, targets: Sequence[dict[str, Tensor]]) -> float: ...
+    def loss(self, outputs: Tensor, targets: Sequence[Target]) -> Tensor:
+        """Return the training loss of a batch."""
+
+    @abstractmethod
+    def score(self, outputs: Tensor, targets: Sequence[Target]) -> float:
+        """Return the metric over the whole test set, in %."""
 
 
 class CamVid(Problem):
-    metric, outputs = "mIoU", 11
-    options: ClassVar[dict[str, Any]] = {"ignore_index": 255}
+    """Semantic segmentation of street scenes."""
 
-    def __init__(self, data: Path, held_out: bool) -> None:
-        def split(name: str) -> list[Item]:
-            return [self.item(path) for path in sorted((data / "camvid" / name).iterdir())]
+    SIZE = Size(width=160, height=120)
+    NUM_CLASSES = 11
+    UNLABELLED = 11  # in the masks' files
 
-        self.train, self.test = split("train"), split("val" if held_out else "test")
+    metric = "mIoU"
+    output_channels = NUM_CLASSES
+    augment_options: ClassVar[AugmentOptions] = {"ignore_index": IGNORE_INDEX}
 
-    def item(self, path: Path) -> Item:
-        mask = cv2.imread(f"{path.parent}annot/{path.stem}.png", cv2.IMREAD_GRAYSCALE)
-        mask = cv2.resize(np.where(mask == 11, 255, mask), (160, 120), interpolation=cv2.INTER_NEAREST_EXACT)
-        return read(path, (160, 120))[0], {"mask": torch.from_numpy(mask)}
+    def __init__(self, data: Path, *, held_out: bool) -> None:
+        self.train = self._read_split(data / "camvid", "train")
+        self.test = self._read_split(data / "camvid", "val" if held_out else "test")
 
-    def albumentations(self, geometry: str, seed: int) -> Callable[[np.ndarray, dict[str, Tensor]], Item]:
-        pipeline = A.Compose([A.HorizontalFlip(), *usual_transforms(geometry, 120, 160, 10)], seed=seed)
+    def make_baseline(self, geometry: str, seed: int) -> ItemTransform:
+        return baselines.make_mask_transform(geometry, self.SIZE, seed)
 
-        def one(image: np.ndarray, target: dict[str, Tensor]) -> Item:
-            result = pipeline(image=image, mask=target["mask"].numpy())
-            return result["image"], {"mask": torch.from_numpy(result["mask"].copy())}
+    def loss(self, outputs: Tensor, targets: Sequence[Target]) -> Tensor:
+        logits, masks = self._logits_and_masks(outputs, targets)
+        return F.cross_entropy(logits, masks, ignore_index=IGNORE_INDEX)
 
-        return one
+    def score(self, outputs: Tensor, targets: Sequence[Target]) -> float:
+        logits, masks = self._logits_and_masks(outputs, targets)
+        labelled = masks != IGNORE_INDEX
+        true = masks[labelled]
+        predicted = logits.argmax(dim=1)[labelled]
+        counts = torch.bincount(self.NUM_CLASSES * true + predicted, minlength=self.NUM_CLASSES**2)
+        confusion = counts.view(self.NUM_CLASSES, self.NUM_CLASSES)
+        intersection = confusion.diag()
+        union = confusion.sum(0) + confusion.sum(1) - intersection
+        return 100 * (intersection / union).mean().item()
 
-    def logits_and_masks(
-        self, outputs: Tensor, targets: Sequence[dict[str, Tensor]]
-    ) -> tuple[Tensor, Tensor]:
+    def _read_split(self, folder: Path, split: str) -> list[Item]:
+        items = []
+        for path in sorted((folder / split).iterdir()):
+            image, _ = read_resized(path, self.SIZE)
+            mask = read_pixels(folder / f"{split}annot" / f"{path.stem}.png", cv2.IMREAD_GRAYSCALE)
+            mask = np.where(mask == self.UNLABELLED, IGNORE_INDEX, mask)
+            mask = cv2.resize(mask, self.SIZE, interpolation=cv2.INTER_NEAREST_EXACT)
+            items.append((image, {"mask": torch.from_numpy(mask)}))
+        return items
+
+    def _logits_and_masks(self, outputs: Tensor, targets: Sequence[Target]) -> tuple[Tensor, Tensor]:
+        """Return the outputs upsampled to the masks' size, and the masks as one batch."""
         masks = torch.stack([target["mask"] for target in targets]).long()
         return F.interpolate(outputs, masks.shape[1:], mode="bilinear"), masks
 
-    def loss(self, outputs: Tensor, targets: Sequence[dict[str, Tensor]]) -> Tensor:
-        return F.cross_entropy(*self.logits_and_masks(outputs, targets), ignore_index=255)
-
-    def score(self, outputs: Tensor, targets: Sequence[dict[str, Tensor]]) -> float:
-        logits, masks = self.logits_and_masks(outputs, targets)
-        confusion = torch.bincount((11 * masks + logits.argmax(dim=1))[masks != 255], minlength=121).view(
-            11, 11
-        )
-        return (
-            100 * (confusion.diag() / (confusion.sum(0) + confusion.sum(1) - confusion.diag())).mean().item()
-        )
-
 
 class BloodCells(Problem):
-    """Detected as FCOS does, on one level: the cells near a box's centre give its class and its sides."""
+    """Detection as in FCOS, on one level: output cells near a box's centre give its class and its sides."""
 
-    metric, outputs = "AP50", 3 + 4
+    SIZE = Size(width=160, height=120)
+    CLASSES = ("RBC", "WBC", "Platelets")
+    POSITIVE_RADIUS = 1.2 * STRIDE  # around a box's centre, in pixels
+    LOGIT_BIAS = -4  # Most cells are background.
+    PIXELS_PER_UNIT = 12  # of a predicted distance to a side
 
-    def __init__(self, data: Path, held_out: bool) -> None:
-        def split(name: str) -> list[Item]:
-            names = (data / "bccd/ImageSets/Main" / f"{name}.txt").read_text().split()
-            return [self.item(data / "bccd", name) for name in names]
+    metric = "AP50"
+    output_channels = len(CLASSES) + 4
 
-        self.train, self.test = map(split, ("train", "val") if held_out else ("trainval", "test"))
+    def __init__(self, data: Path, *, held_out: bool) -> None:
+        self.train = self._read_split(data / "bccd", "train" if held_out else "trainval")
+        self.test = self._read_split(data / "bccd", "val" if held_out else "test")
 
-    def item(self, folder: Path, name: str) -> Item:
-        image, scales = read(folder / "JPEGImages" / f"{name}.jpg", (160, 120))
-        objects = ElementTree.parse(folder / "Annotations" / f"{name}.xml").findall("object")
-        sides = [
-            [float(each.findtext(f"bndbox/{side}")) for side in ("xmin", "ymin", "xmax", "ymax")]
-            for each in objects
-        ]
-        boxes = (torch.tensor(sides) * scales.repeat(2)).clamp(max=torch.tensor([160.0, 120] * 2))
-        labels = torch.tensor([["RBC", "WBC", "Platelets"].index(each.findtext("name")) for each in objects])
-        has_area = (boxes[:, 2:] > boxes[:, :2]).all(
-            dim=1
-        )  # albumentations would refuse the two that have none
-        return image, {"boxes": boxes[has_area], "labels": labels[has_area]}
+    def make_baseline(self, geometry: str, seed: int) -> ItemTransform:
+        return baselines.make_box_transform(geometry, self.SIZE, seed)
 
-    def albumentations(self, geometry: str, seed: int) -> Callable[[np.ndarray, dict[str, Tensor]], Item]:
-        boxes = A.BboxParams("pascal_voc", ["labels"], min_visibility=0.25)
-        pipeline = A.Compose([A.HorizontalFlip(), *usual_transforms(geometry, 120, 160, 0)], boxes, seed=seed)
-
-        def one(image: np.ndarray, target: dict[str, Tensor]) -> Item:
-            result = pipeline(image=image, bboxes=target["boxes"].numpy(), labels=target["labels"].tolist())
-            boxes = torch.tensor(result["bboxes"]).float().reshape(-1, 4)
-            return result["image"], {"boxes": boxes, "labels": torch.tensor(result["labels"]).long()}
-
-        return one
-
-    def logits_and_boxes(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        logits, sides = outputs.flatten(2).transpose(1, 2).split([3, 4], dim=2)
-        return logits - 4, cell_centres(outputs).repeat(1, 2) + 12 * F.softplus(sides) * torch.tensor(
-            [-1, -1, 1, 1]
-        )
-
-    def loss(self, outputs: Tensor, targets: Sequence[dict[str, Tensor]]) -> Tensor:
-        (logits, boxes), cells = self.logits_and_boxes(outputs), cell_centres(outputs)
-        classes, found, true = torch.zeros_like(logits), [boxes[0, :0]], [boxes[0, :0].detach()]
+    def loss(self, outputs: Tensor, targets: Sequence[Target]) -> Tensor:
+        """Return the focal loss of all cells plus the GIoU loss of the positive ones, per positive cell."""
+        logits, boxes = self._decode(outputs)
+        cells = cell_centres(outputs)
+        one_hot = torch.zeros_like(logits)
+        # These start with no boxes, since a batch may have none.
+        predicted_boxes = [boxes[0, :0]]
+        true_boxes = [boxes[0, :0].detach()]
         for row, target in enumerate(targets):
-            if len(target["boxes"]):
-                centres = (target["boxes"][:, :2] + target["boxes"][:, 2:]) / 2
-                distances, nearest = torch.cdist(cells, centres).min(dim=1)
-                near = distances < 1.2 * STRIDE
-                classes[row, near, target["labels"][nearest[near]]] = 1
-                found.append(boxes[row, near])
-                true.append(target["boxes"][nearest[near]])
-        overlap = generalized_box_iou_loss(torch.cat(found), torch.cat(true), "sum")
-        return (sigmoid_focal_loss(logits, classes, reduction="sum") + overlap) / classes.sum().clamp(min=1)
+            if len(target["boxes"]) == 0:
+                continue
+            box_centres = (target["boxes"][:, :2] + target["boxes"][:, 2:]) / 2
+            distances, nearest_box = torch.cdist(cells, box_centres).min(dim=1)
+            positive = distances < self.POSITIVE_RADIUS
+            matched_box = nearest_box[positive]
+            one_hot[row, positive, target["labels"][matched_box]] = 1
+            predicted_boxes.append(boxes[row, positive])
+            true_boxes.append(target["boxes"][matched_box])
+        box_loss = generalized_box_iou_loss(
+            torch.cat(predicted_boxes), torch.cat(true_boxes), reduction="sum"
+        )
+        class_loss = sigmoid_focal_loss(logits, one_hot, reduction="sum")
+        return (class_loss + box_loss) / one_hot.sum().clamp(min=1)
 
-    def score(self, outputs: Tensor, targets: Sequence[dict[str, Tensor]]) -> float:
+    def score(self, outputs: Tensor, targets: Sequence[Target]) -> float:
         metric = MeanAveragePrecision()
-        for logits, boxes, target in zip(*self.logits_and_boxes(outputs), targets, strict=True):
-            scores, best = logits.flatten().sigmoid().topk(600)
-            kept = batched_nms(boxes[best // 3], scores, best % 3, 0.5)[:100]
-            metric.update(
-                [{"boxes": boxes[best[kept] // 3], "scores": scores[kept], "labels": best[kept] % 3}],
-                [target],
-            )
+        all_logits, all_boxes = self._decode(outputs)
+        for logits, cell_boxes, target in zip(all_logits, all_boxes, targets, strict=True):
+            scores, indices = logits.flatten().sigmoid().topk(600)
+            boxes = cell_boxes[indices // len(self.CLASSES)]
+            labels = indices % len(self.CLASSES)
+            kept = batched_nms(boxes, scores, labels, iou_threshold=0.5)[:100]
+            prediction = {"boxes": boxes[kept], "scores": scores[kept], "labels": labels[kept]}
+            metric.update([prediction], [target])
         return 100 * metric.compute()["map_50"].item()
 
+    def _read_split(self, folder: Path, split: str) -> list[Item]:
+        names = (folder / "ImageSets" / "Main" / f"{split}.txt").read_text().split()
+        return [self._read_item(folder, name) for name in names]
 
-def _facing(first: int, last: int) -> list[tuple[int, int]]:
-    return [(first + n, last - n) for n in range((last - first + 1) // 2)]
+    def _read_item(self, folder: Path, name: str) -> Item:
+        """Read an image and its Pascal VOC annotations."""
+        image, scales = read_resized(folder / "JPEGImages" / f"{name}.jpg", self.SIZE)
+        corners = []
+        classes = []
+        for element in ElementTree.parse(folder / "Annotations" / f"{name}.xml").findall("object"):
+            texts = [element.findtext(f"bndbox/{side}", "") for side in ("xmin", "ymin", "xmax", "ymax")]
+            corners.append([float(text) for text in texts])
+            classes.append(self.CLASSES.index(element.findtext("name", "")))
+        limits = torch.tensor(self.SIZE, dtype=torch.float32).repeat(2)
+        boxes = (torch.tensor(corners) * scales.repeat(2)).clamp(max=limits)
+        labels = torch.tensor(classes)
+        # Two boxes of the dataset have no area, and albumentations would refuse them.
+        has_area = (boxes[:, 2:] > boxes[:, :2]).all(dim=1)
+        return image, {"boxes": boxes[has_area], "labels": labels[has_area]}
+
+    def _decode(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each cell's logits, as N×cells×classes, and its xyxy box, as N×cells×4."""
+        logits, sides = outputs.flatten(2).transpose(1, 2).split([len(self.CLASSES), 4], dim=2)
+        distances = self.PIXELS_PER_UNIT * F.softplus(sides)
+        directions = torch.tensor([-1, -1, 1, 1])  # left, up, right and down
+        boxes = cell_centres(outputs).repeat(1, 2) + distances * directions
+        return logits + self.LOGIT_BIAS, boxes
 
 
-# In iBUG's order: the jaw, brows, nostrils, upper and lower eyelids, and outer and inner lips.
-MIRROR_PAIRS = [*_facing(0, 16), *_facing(17, 26), *_facing(31, 35), *_facing(36, 45)[:4], (40, 47), (41, 46)]
-MIRROR_PAIRS += [*_facing(48, 54), *_facing(55, 59), *_facing(60, 64), *_facing(65, 67)]
+def _pair_from_both_ends(first: int, last: int) -> list[tuple[int, int]]:
+    """Pair the first point with the last, the second with the one before the last, and so on."""
+    count = (last - first + 1) // 2
+    return [(first + offset, last - offset) for offset in range(count)]
+
+
+# The points that swap places in a flip, in iBUG's numbering.
+MIRROR_PAIRS = [
+    *_pair_from_both_ends(0, 16),  # jaw
+    *_pair_from_both_ends(17, 26),  # brows
+    *_pair_from_both_ends(31, 35),  # nostrils
+    *[(36, 45), (37, 44), (38, 43), (39, 42)],  # upper eyelids
+    *[(40, 47), (41, 46)],  # lower eyelids
+    *_pair_from_both_ends(48, 54),  # outer upper lip
+    *_pair_from_both_ends(55, 59),  # outer lower lip
+    *_pair_from_both_ends(60, 64),  # inner upper lip
+    *_pair_from_both_ends(65, 67),  # inner lower lip
+]
 
 
 class FaceLandmarks(Problem):
-    """Each point is the mean of a heat map. Its error is in % of the span of the eyes."""
+    """Facial keypoints, each the mean of a heat map. The error is in % of the span of the eyes."""
 
-    metric, outputs = "error", 68
-    options: ClassVar[dict[str, Any]] = {"mirror_pairs": MIRROR_PAIRS}
+    SIZE = Size(width=96, height=96)
+    NUM_POINTS = 68
+    OUTER_EYE_CORNERS = (36, 45)
 
-    def __init__(self, data: Path, held_out: bool) -> None:
-        def split(name: str) -> dict[str, Item]:
-            rows = (data / "face-keypoints" / f"{name}_frames_keypoints.csv").read_text().splitlines()[1:]
-            cells = (row.split(",") for row in rows)
-            return {file: self.item(data / "face-keypoints" / name / file, points) for file, *points in cells}
+    metric = "error"
+    output_channels = NUM_POINTS
+    augment_options: ClassVar[AugmentOptions] = {"mirror_pairs": MIRROR_PAIRS}
 
-        train = split("training")
-        apart = [file for file in train if zlib.crc32(file.rpartition("_")[0].encode()) % 4 == 0]  # by person
-        self.test = list(map(train.pop, apart) if held_out else split("test").values())
-        self.train = list(train.values())
+    def __init__(self, data: Path, *, held_out: bool) -> None:
+        folder = data / "face-keypoints"
+        training = self._read_split(folder, "training")
+        if held_out:
+            self.train = [item for name, item in training.items() if not self._is_held_out(name)]
+            self.test = [item for name, item in training.items() if self._is_held_out(name)]
+        else:
+            self.train = list(training.values())
+            self.test = list(self._read_split(folder, "test").values())
 
-    def item(self, path: Path, cells: list[str]) -> Item:
-        image, scales = read(path, (96, 96))
-        points = torch.tensor(list(map(float, cells))).view(68, 2) * scales
-        return image, {"keypoints": F.pad(points, (0, 1), value=1)}
+    def make_baseline(self, geometry: str, seed: int) -> ItemTransform:
+        mirrored_order = np.arange(self.NUM_POINTS)
+        for left, right in MIRROR_PAIRS:
+            mirrored_order[left] = right
+            mirrored_order[right] = left
+        return baselines.make_keypoint_transform(geometry, self.SIZE, seed, mirrored_order)
 
-    def albumentations(self, geometry: str, seed: int) -> Callable[[np.ndarray, dict[str, Tensor]], Item]:
-        """Its flip does not swap points, so that is done for it."""
-        points = A.KeypointParams("xy", remove_invisible=False)
-        pipeline, rng = (
-            A.Compose(usual_transforms(geometry, 96, 96, 20), keypoint_params=points, seed=seed),
-            np.random.default_rng(seed),
-        )
-        swapped, pairs = np.arange(68), np.array(MIRROR_PAIRS)
-        swapped[pairs] = pairs[:, ::-1]
+    def loss(self, outputs: Tensor, targets: Sequence[Target]) -> Tensor:
+        """Return the mean error of the visible points, in pixels."""
+        keypoints = torch.stack([target["keypoints"] for target in targets])
+        visible = keypoints[..., 2]
+        return (self._pixel_errors(outputs, keypoints) * visible).sum() / visible.sum()
 
-        def one(image: np.ndarray, target: dict[str, Tensor]) -> Item:
-            points = target["keypoints"][:, :2].numpy()
-            if rng.random() < 0.5:
-                image, points = image[:, ::-1].copy(), (points * [-1, 1] + [96, 0])[swapped]
-            result = pipeline(image=image, keypoints=points - 0.5)  # it counts from pixels' centres
-            points = torch.tensor(result["keypoints"]).float() + 0.5
-            inside = ((points >= 0) & (points <= 96)).all(dim=1, keepdim=True)
-            return result["image"], {"keypoints": torch.cat([points, inside], dim=1)}
+    def score(self, outputs: Tensor, targets: Sequence[Target]) -> float:
+        keypoints = torch.stack([target["keypoints"] for target in targets])
+        left, right = self.OUTER_EYE_CORNERS
+        eye_spans = (keypoints[:, left, :2] - keypoints[:, right, :2]).norm(dim=1)
+        mean_errors = self._pixel_errors(outputs, keypoints).mean(dim=1)
+        return 100 * (mean_errors / eye_spans).mean().item()
 
-        return one
+    def _read_split(self, folder: Path, split: str) -> dict[str, Item]:
+        """Return a split's items by their file names. Each keypoint is x, y and a visibility of 1."""
+        items = {}
+        _header, *lines = (folder / f"{split}_frames_keypoints.csv").read_text().splitlines()
+        for line in lines:
+            file_name, *coordinates = line.split(",")
+            image, scales = read_resized(folder / split / file_name, self.SIZE)
+            points = torch.tensor([float(value) for value in coordinates]).view(self.NUM_POINTS, 2) * scales
+            items[file_name] = (image, {"keypoints": F.pad(points, (0, 1), value=1)})
+        return items
 
-    def errors(self, outputs: Tensor, targets: Sequence[dict[str, Tensor]]) -> tuple[Tensor, Tensor]:
-        true = torch.stack([target["keypoints"] for target in targets])
-        return (outputs.flatten(2).softmax(dim=2) @ cell_centres(outputs) - true[..., :2]).norm(dim=2), true
+    @staticmethod
+    def _is_held_out(file_name: str) -> bool:
+        """Return whether the image shows one of the quarter of the people who are held out."""
+        person, _, _ = file_name.rpartition("_")
+        return zlib.crc32(person.encode()) % 4 == 0
 
-    def loss(self, outputs: Tensor, targets: Sequence[dict[str, Tensor]]) -> Tensor:
-        errors, true = self.errors(outputs, targets)
-        return (errors * true[..., 2]).sum() / true[..., 2].sum()
-
-    def score(self, outputs: Tensor, targets: Sequence[dict[str, Tensor]]) -> float:
-        errors, true = self.errors(outputs, targets)
-        return 100 * (errors.mean(dim=1) / (true[:, 36, :2] - true[:, 45, :2]).norm(dim=1)).mean().item()
+    @staticmethod
+    def _pixel_errors(outputs: Tensor, keypoints: Tensor) -> Tensor:
+        """Return the distance from each heat map's mean to its true point, as N×points."""
+        heat_maps = outputs.flatten(2).softmax(dim=2)
+        predicted = heat_maps @ cell_centres(outputs)
+        return (predicted - keypoints[..., :2]).norm(dim=2)
 
 
 PROBLEMS: dict[str, type[Problem]] = {
