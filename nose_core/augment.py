@@ -39,8 +39,8 @@ from .recipe import LabelledAugmentSettings, Recipe, load_recipe
 from .recipe.pool import build_pool, ops_for_stage, require_extra_ops_drawn
 from .recipe.tables import Fit
 from .settings import AUTO
-from .targets import BoxFormat, Role, TargetRules, Value
-from .types import Draw, ImageT, Labels, TargetDict, When, WorkerOptions
+from .targets import BoxFormat, TargetRules, Value
+from .types import Draw, ImageT, Labels, Roles, TargetDict, When, WorkerOptions
 
 if TYPE_CHECKING:
     from .integrations.albumentations import AlbumentationsStage
@@ -120,7 +120,7 @@ class Augment:
         extra_ops: Sequence[str] | None = None,
         exclude_ops: Sequence[str] | None = None,
         value_range: Range | None = None,
-        targets: Mapping[str | int, Role] | None = None,
+        targets: Roles | None = None,
         box_format: BoxFormat = "xyxy",
         normalized_boxes: bool = False,
         ignore_index: int | None = None,
@@ -248,7 +248,7 @@ class Augment:
     def __call__(
         self,
         images: ImageT,
-        labels: Mapping[str, object] | ImageLike,
+        labels: Mapping[str, object] | ImageLike | Sequence[object] | int | float,
         *,
         index: int,
         view: int | None = None,
@@ -363,6 +363,8 @@ class Augment:
         """
         from .pipeline.preview import draw_stages
 
+        if count < 1:
+            raise NoseError(f"count must be at least 1, not {count}")
         if is_one_image(images):
             return self.preview([images], None if targets is None else [targets])  # type: ignore[list-item]
         samplers = [self._sampler(stage) for stage in self.stages]
@@ -441,6 +443,9 @@ class Augment:
         Returns:
             The new sample, with the same polygons in the same order.
         """
+        _require_samples([sample])
+        if not isinstance(plan, Plan):
+            raise NoseError(f"pass one image's plan, such as plans[0], not {describe(plan)}")
         return self._apply_to_sample(sample, Plans.of([plan]))
 
     def each(
@@ -458,6 +463,7 @@ class Augment:
         """
         if not isinstance(plans, Plans) or len(plans) != len(samples):
             raise NoseError(f"plans must be what `draw` returned for these {len(samples)} samples")
+        _require_samples(samples)
         if not samples:
             return []
         try:
@@ -637,10 +643,13 @@ class Augment:
     def _count_classes(self, data: Data) -> None:
         """Take the number of classes from the dataset, if it lists them and the user gave none."""
         classes = class_count(data) if self.recipe.augment.targets == "label" else None
-        if classes:
-            self.recipe = self.recipe.with_inferred_reset(among=["augment.num_classes"])
+        if not classes:
+            return
+        self.recipe = self.recipe.with_inferred_reset(among=["augment.num_classes"])
+        if "augment.num_classes" in self.recipe.auto_keys():
             self.recipe = self.recipe.with_auto_values({"augment.num_classes": classes})
-            self._pipeline = replace(self._pipeline, network_input=NetworkInput(self.recipe.augment))
+            network_input = NetworkInput(self.recipe.augment)
+            self._pipeline = replace(self._pipeline, network_input=network_input, classes_were_counted=True)
 
     def _length_in_epochs(self) -> float | None:
         """Return the length of training in epochs. It is a guess if only the number of steps is known."""
@@ -679,6 +688,13 @@ def _as_sample(image: object, polygons: ArrayLike | None, ignore: ArrayLike | No
             "for any other kind of image, pass its targets too, if only {}"
         )
     return Sample.of(image, polygons, ignore)
+
+
+def _require_samples(samples: Sequence[object]) -> None:
+    """Refuse anything but `Sample`s."""
+    for sample in samples:
+        if not isinstance(sample, Sample):
+            raise NoseError(f"pass Sample.of(image, polygons), not {describe(sample)}")
 
 
 def _check_views(view: int | None, views: int | None, plans: object) -> None:

@@ -1,6 +1,6 @@
 """The types of the public API's arguments."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.context import BaseContext
 from typing import Any, TypedDict, TypeVar
 
@@ -13,6 +13,8 @@ from .plan import Plans
 
 ImageT = TypeVar("ImageT", Tensor, np.ndarray, Image.Image)
 Labels = Tensor | np.ndarray | Sequence[int] | Sequence[float]  # class numbers, soft labels, values or masks
+# Each key's role, such as "map". A mapping's type of key must match exactly, so there are three.
+Roles = Mapping[str, str] | Mapping[int, str] | Mapping[str | int, str]
 TargetDict = dict[str, Any]  # such as {"boxes": ..., "labels": ...}
 
 

@@ -44,6 +44,9 @@ assert_type(augment(images, labels, epoch=0, step=0, return_mix=True)[2].weight,
 assert_type(augment(images, epoch=0, step=0, views=2)[0], list[Tensor])
 assert_type(augment(array, polygons=[[(1, 1), (9, 1), (9, 9)]], epoch=0, index=3), Sample)
 assert_type(augment(picture, boxes, epoch=0, index=3)[0], Image.Image)
+assert_type(augment(array, [[(1, 1), (9, 1), (9, 9)]], epoch=0, index=3)[0], np.ndarray)
+roles = {"depth": "map"}
+Augment("detection", targets=roles)
 assert_type(augment.prepare(images), Tensor)
 assert_type(augment.prepare(images, [boxes] * 4)[0], Tensor)
 assert_type(augment.stage(3).name, str)

@@ -28,7 +28,7 @@ AnyData = Any  # a dataset whose optional attributes, such as `classes`, are loo
 def class_names(data: AnyData) -> Sequence[str] | None:
     """Return the classes that a torchvision or Hugging Face dataset lists, unless it renumbers its labels."""
     whole = _without_subsets(data)
-    if getattr(whole, "target_transform", None):
+    if _renumbers_labels(whole):
         return None
     features = getattr(data, "features", None)
     if isinstance(features, Mapping):
@@ -47,7 +47,7 @@ def class_count(data: AnyData) -> int | None:
     if names:
         return len(names)
     whole = _without_subsets(data)
-    labels = None if getattr(whole, "target_transform", None) else listed_labels(whole)
+    labels = None if _renumbers_labels(whole) else listed_labels(whole)
     return None if labels is None else int(labels.max(initial=0)) + 1
 
 
@@ -90,6 +90,11 @@ def _open_smaller(path: str, shorter_side: int) -> Image.Image:
     with Image.open(path) as picture:
         picture.draft(None, (shorter_side, shorter_side))
         return picture.convert("RGB")
+
+
+def _renumbers_labels(data: AnyData) -> bool:
+    """Return whether the dataset's items may have other labels than those that it lists."""
+    return getattr(data, "target_transform", None) is not None
 
 
 def _without_subsets(data: AnyData) -> AnyData:

@@ -36,7 +36,7 @@ with require_extra("albumentations"):
     import albumentations as A
 
 _CENTRE = 0.5  # its keypoints put whole numbers at pixel centres, and we put them at pixel corners
-_GRID_SIDE = 9  # keypoints that show whether a transform is one matrix; odd, so that one is central
+_GRID_SIDE = 9  # keypoints that show whether a transform is one matrix
 _MATRIX_WITHIN = 0.25  # pixels of where that matrix would put them
 
 TheirTransform: TypeAlias = A.BasicTransform | A.BaseCompose
@@ -78,6 +78,7 @@ class _OpFunction:
         self._source = source
         self._is_baseline = is_baseline
         self._pipelines: dict[tuple[float, bool], A.Compose] = {}
+        self.invents_borders = False  # known once it has run with keypoints
         self.__qualname__ = name
         if self.is_fixed:
             self.__doc__ = f"{type(source).__name__}, from albumentations."
@@ -95,6 +96,7 @@ class _OpFunction:
         """Run the albumentations transform at this magnitude, with a seed from `rng`.
 
         `data` is its keywords: `image`, and perhaps `keypoints` and `mask`. The result has the same keys.
+        With keypoints, any border is left blank, since a reflection would show each point several times.
         """
         pipeline = self._pipeline(magnitude, with_keypoints="keypoints" in data)
         pipeline.set_random_seed(int(rng.integers(2**32)))
@@ -117,12 +119,27 @@ class _OpFunction:
             transform = deepcopy(self._source) if self.is_fixed else self._source(magnitude)
             if not self._is_baseline:
                 transform.p = 1  # the op has already been drawn at random, so it must act
+            if with_keypoints:
+                transform = deepcopy(transform)
+                self.invents_borders |= _make_borders_blank(transform)
             points = A.KeypointParams("xy", label_fields=["numbers"], remove_invisible=False)
             with warnings.catch_warnings(action="ignore"):  # it warns if a transform ignores keypoints
                 self._pipelines[key] = A.Compose(
                     [transform], keypoint_params=points if with_keypoints else None
                 )
         return self._pipelines[key]
+
+
+def _make_borders_blank(transform: TheirTransform) -> bool:
+    """Have a transform, and any within it, leave blank what it uncovers. Return whether any did otherwise."""
+    changed = getattr(transform, "border_mode", cv2.BORDER_CONSTANT) != cv2.BORDER_CONSTANT
+    if changed:
+        transform.border_mode = cv2.BORDER_CONSTANT
+    if hasattr(transform, "fill_mask"):
+        transform.fill_mask = 0
+    for inner in getattr(transform, "transforms", ()):
+        changed |= _make_borders_blank(inner)
+    return changed
 
 
 class _AlbumentationsOp(ImageOp):
@@ -148,10 +165,13 @@ class _AlbumentationsOp(ImageOp):
         results = function.run(
             transform.amount, transform.rng(), image=image, keypoints=grid - _CENTRE, numbers=numbers
         )
-        result = self._checked_image(function.at_final_size(results["image"], size), image)
+        if function.invents_borders:  # which that run left out
+            result = self.edit(image, transform)
+        else:
+            result = self._checked_image(function.at_final_size(results["image"], size), image)
 
-        moved = _moved_grid(results, len(grid))
-        if moved is not None:
+        moved = np.reshape(results["keypoints"], (-1, 2)).astype(float) + _CENTRE
+        if len(moved) == len(grid):
             moved *= np.divide(Size.of(result), Size.of(results["image"]))
             if Size.of(result) == size and np.allclose(moved, grid, atol=1e-3):
                 return result, None
@@ -197,21 +217,6 @@ class _AlbumentationsOp(ImageOp):
             return places[nearest] + points - tree.data[nearest]
 
         return Bend(source, forward)
-
-
-def _moved_grid(results: dict[str, np.ndarray], count: int) -> np.ndarray | None:
-    """Return where a transform put a grid of `count` keypoints, or None if it lost some.
-
-    `results` is what albumentations returned. The points come back as count×2, with pixel centres at halves.
-    """
-    moved = np.reshape(results["keypoints"], (-1, 2)).astype(float) + _CENTRE
-    if not len(moved) or len(moved) % count:
-        return None
-    # A reflected border repeats every point. The real copy of the grid is the most central.
-    copies = moved.reshape(-1, count, 2)
-    centre = np.divide(Size.of(results["image"]), 2)
-    distances = np.linalg.norm(copies[:, count // 2] - centre, axis=1)
-    return copies[distances.argmin()]
 
 
 class AlbumentationsStage(A.DualTransform):

@@ -23,6 +23,11 @@ from .items import Entry
 from .layout import FIRST_OTHER, Layout
 
 _MOST_VIEWS = 1 << 10
+# By the recipe's kind of target, the keys for a batch in which no image has an object.
+_NO_OBJECTS: dict[str, dict[Hashable, Value]] = {
+    "boxes": {"boxes": [], "labels": []},
+    "polygons": {"polygons": []},
+}
 
 
 @dataclass(frozen=True)
@@ -201,12 +206,13 @@ class Batcher:
             bare_key = None  # they come back in dicts, beside their `ignore` flags
 
         targets = Targets.of(rows, images.sizes, pipeline.rules, usual)
-        if usual == "boxes" and isinstance(first.targets, Mapping) and not targets.keys(*SPATIAL, Kind.LABEL):
-            rows = [row | {"boxes": [], "labels": []} for row in rows]  # no image here has an object
+        has_no_objects = isinstance(first.targets, Mapping) and not targets.keys(*SPATIAL, Kind.LABEL)
+        if has_no_objects and usual in _NO_OBJECTS:
+            rows = [row | _NO_OBJECTS[usual] for row in rows]
             targets = Targets.of(rows, images.sizes, pipeline.rules, usual)
 
         plain_labels = [] if soft else targets.keys(Kind.LABEL)
-        one_logit = pipeline.network_input.settings.num_classes == 1
+        one_logit = pipeline.network_input.settings.num_classes == 1 and not pipeline.classes_were_counted
         layout = Layout(bare_key, len(first.others), as_dict, plain_labels, one_logit)
         return layout, rows if _lists_objects(targets) else by_key(rows) or None
 

@@ -47,15 +47,17 @@ def find_sharding(stream: AnyData, options: WorkerOptions, *, sharded: bool | No
         return Sharding.BY_THE_LOADER
     if sharded is not None:
         return Sharding.NONE
-    if options.get("worker_init_fn") or _is_split_webdataset(stream):
+    if _is_split_webdataset(stream):
         return Sharding.BY_THE_STREAM
     if read_beginnings(stream, options) == first_reads:  # so the workers differ by design, and not by chance
         return Sharding.BY_THE_STREAM
-    warnings.warn(
-        "this stream differs each time that it is read, so the loader cannot tell whether it splits itself "
-        "among workers, and uses only one. Pass sharded=True if it does, or sharded=False if it does not",
-        stacklevel=2,
+    doubt = (
+        "this stream differs each time that it is read, so the loader cannot tell whether it splits itself"
     )
+    advice = "Pass sharded=True if it does, or sharded=False if it does not"
+    if options.get("worker_init_fn"):  # which might give a lone worker only its part
+        raise NoseError(f"{doubt} among workers. {advice}")
+    warnings.warn(f"{doubt} among workers, and uses only one. {advice}", stacklevel=2)
     return Sharding.NONE
 
 

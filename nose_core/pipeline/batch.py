@@ -32,6 +32,7 @@ from ..targets import (
     soft_labels,
 )
 from ..targets.columns import Path, describe_key
+from ..targets.labels import as_one_tensor
 from ..targets.polygons import Polygons, with_ignore_flags
 from .executor import Executor, without_row
 from .finish import NetworkInput, Partners, Unfinished, to_grey
@@ -90,6 +91,7 @@ class Pipeline:
         usual_target: The name of a target that comes with no key.
         network_input: How results are resized and normalised.
         most_partners: The most images that any one is mixed with.
+        classes_were_counted: Whether the number of classes came from the dataset, and not from the user.
     """
 
     resample: Resample
@@ -99,6 +101,7 @@ class Pipeline:
     usual_target: str = "label"
     network_input: NetworkInput = field(default_factory=lambda: NetworkInput(LabelledAugmentSettings()))
     most_partners: int = 1
+    classes_were_counted: bool = False
 
     def read_images(self, images: Value) -> Images:
         """Check a batch of images, and convert it to what ops take: uint8 RGB, or floats with white at 1."""
@@ -106,9 +109,10 @@ class Pipeline:
 
     def read_targets(self, targets: Value, images: Images) -> Targets:
         """Work out which of a batch's targets are labels, masks, boxes and so on, and check them."""
-        if self.usual_target == "polygons":
-            targets = with_ignore_flags(targets)
-        return Targets.of_images(targets, images, self.rules, self.usual_target)
+        read = Targets.of_images(targets, images, self.rules, self.usual_target)
+        if self.usual_target == "polygons" and read.keys(Kind.POLYGONS) and not read.fields("ignore"):
+            return Targets.of_images(with_ignore_flags(read), images, self.rules, self.usual_target)
+        return read
 
     def apply(self, images: Images, targets: Targets, plans: Plans, *, resize: bool = False) -> Applied:
         """Augment each image by its plan (the ops that were drawn for it), without mixing or normalising.
@@ -174,7 +178,13 @@ class Pipeline:
 
     def mix_labels(self, labels: Value, images: Tensor, mixing: Mixing | None) -> Tensor:
         """Return a batch's labels as soft targets on its device, mixed as its images are."""
-        soft = soft_labels(labels, len(images), self.network_input.settings.num_classes, images.device)
+        labels = as_one_tensor(labels)
+        classes = self.network_input.settings.num_classes
+        if self.classes_were_counted and labels.is_floating_point() and labels.shape[1:] != (classes,):
+            classes = (
+                None  # the dataset lists whole numbers, such as ages, but its items are values to regress
+            )
+        soft = soft_labels(labels, len(images), classes, images.device)
         return mixing.mix_labels(soft) if mixing else soft
 
     def prepare(self, images: Images, given: Value) -> tuple[Tensor, Value]:

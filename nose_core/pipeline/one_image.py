@@ -18,8 +18,8 @@ from ..ops.op import Transform
 from ..ops.registry import find_op
 from ..plan import Plan, Plans
 from ..primitives.primitive import Resample
-from ..targets import BoxFormat, Role, TargetRules
-from ..types import ImageT, TargetDict
+from ..targets import BoxFormat, TargetRules
+from ..types import ImageT, Roles, TargetDict
 from .batch import Pipeline
 from .samples import apply_transform
 
@@ -27,7 +27,7 @@ from .samples import apply_transform
 class Rules(TypedDict, total=False):
     """The arguments of `Augment` that concern targets."""
 
-    roles: Mapping[str | int, Role]
+    roles: Roles
     box_format: BoxFormat
     normalized_boxes: bool
     ignore_index: int | None

@@ -19,9 +19,8 @@ from ..primitives.primitive import Resample
 from ..primitives.trace import Trace
 from ..targets import Columns, Kind, Targets
 from ..targets.columns import split
-from ..targets.objects import read_ignore_flags, with_flags
-from ..targets.polygons import Polygons, read_polygons
-from ..targets.values import coordinates_like, take
+from ..targets.objects import flags_like, read_ignore_flags, take_field
+from ..targets.polygons import Polygons, polygons_like, read_polygons
 from .executor import Executor, to_array, to_tensor, without_row
 
 
@@ -108,16 +107,14 @@ def mix_polygon_targets(
     numbers = np.concatenate([result.numbers for result in results])
     counts = [len(result.numbers) for result in results]
     columns = {
-        field: take(targets.columns[field], numbers, counts, as_tensor=True)
+        field: take_field(targets, field, numbers, counts, as_tensor=True)
         for field in targets.keys(Kind.FIELD)
     }
     for field in targets.fields("ignore"):
         columns[field] = [
-            with_flags(own, result.ignore) for own, result in zip(columns[field], results, strict=True)
+            flags_like(own, result.ignore) for own, result in zip(columns[field], results, strict=True)
         ]
-    columns[key] = [
-        coordinates_like(original, result.polygons, result.size, as_tensor=True)
-        for original, result in zip(targets.originals(key), results, strict=True)
-    ]
+    polygons = [result.polygons for result in results]
+    columns[key] = polygons_like(targets, key, polygons, numbers, results[0].size, as_tensor=True)
     device = images[0].device
     return stack_if_alike([upload(to_tensor(result.image), device) for result in results]), columns

@@ -21,7 +21,7 @@ from ..primitives.geometry import Crop
 from ..primitives.mix import Mix, Mixing
 from ..primitives.program import Program
 from ..recipe import LabelledAugmentSettings
-from .apply import sizes_of
+from .executor import sizes_of
 from .finish import NetworkInput
 
 _IMAGE_SIZE = Size(75, 53)  # Neither side is a multiple of any kernel's stride.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..base.errors import NoseError
 from ..base.sample import Size
 from ..data.in_memory import Images
-from ..ops.forms import GeometricOp, MixOp, PrimitiveOp, SampleMixOp
+from ..ops.forms import GeometricOp, MixOp, PrimitiveOp, SampleMixOp, SampleOp
 from ..ops.op import Op, Transform
 from ..plan import Plans
 from ..targets import Kind, Targets
@@ -60,6 +60,11 @@ class Suitability:
         if op.mirrors and (keys := self._unpaired_keypoints()):
             name = describe_key(keys[0])
             return f"mirrors, so {name} must swap; pass mirror_pairs=[(left, right), ...], or []"
+        if isinstance(op, SampleOp) and not self._suits_sample_ops():
+            return (
+                'has form="sample", so moves only polygons or boxes, and these images have other targets; '
+                'register it with form="geometric" or "image", or leave it out'
+            )
         if isinstance(op, SampleMixOp):
             if self._has_only_flagged_polygons() and not self.images.float_channels:
                 return None
@@ -69,6 +74,10 @@ class Suitability:
             if keys:
                 return f"mixes images in a way that {describe_key(keys[0])} cannot follow; leave it out"
         return None
+
+    def _suits_sample_ops(self) -> bool:
+        """Return whether nothing has to follow the pixels but one set of polygons or of boxes."""
+        return self.targets.spatial == self.targets.keys(Kind.POLYGONS, Kind.BOXES)[:1]
 
     def _has_only_flagged_polygons(self) -> bool:
         """Return whether the targets are polygons with `ignore` flags, and nothing that mixing spoils."""

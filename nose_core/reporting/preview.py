@@ -14,6 +14,7 @@ from ..ops.forms import MixOp
 from ..ops.op import BASELINE, Op, Transform
 from ..ops.table import TransformTable
 from ..pipeline.preview import Preview, draw_stages
+from ..pipeline.suiting import Suitability
 from ..plan import Plan, Plans
 from ..plan.sampler import PlanSampler
 from ..plan.schedule import Stage
@@ -66,6 +67,7 @@ def op_sheet(job: Job, augment: Augment, op: Op, count: int = 3) -> np.ndarray:
     shown = sorted(indices, key=lambda index: _leaves_alone(op, augment, samples[index], index))[:count]
     images, targets = _as_batch([samples[index] for index in shown])
     preview = Preview.of(augment._pipeline, images, targets, count)
+    Suitability(preview.images, preview.targets).require([op])
 
     rows = []
     for row, index in enumerate(shown):

@@ -50,7 +50,7 @@ def with_column(given: Value, path: Path, column: Column) -> Value:
         return column
     key = path[0]
     if isinstance(given, Mapping):
-        return {**given, key: with_column(given[key], path[1:], column)}
+        return {**given, key: with_column(given.get(key), path[1:], column)}
     values = with_column([row.get(key) for row in given], path[1:], column)
     return [{**row, key: value} for row, value in zip(given, values, strict=True)]
 

@@ -9,15 +9,15 @@ from ..base.errors import NoseError
 from ..base.polygons import stack_polygons
 from ..primitives.trace import Outlines, Trace
 from .boxes import read_all_boxes, write_boxes
-from .columns import Columns, Path, Value, describe_key, split
+from .columns import Columns, Path, Value, describe_key, name_of, split
 from .instances import Extents, measure_by_masks
 from .keypoints import join_keypoints, move_keypoints, read_keypoints
 from .kinds import OBJECTS, Kind
 from .masks import paint_piece, read_masks
 from .pieces import Pieces
-from .polygons import Polygons, join_polygons, move_corners, read_polygons
+from .polygons import Polygons, join_polygons, move_corners, polygons_like, read_polygons
 from .reading import Targets
-from .values import coordinates_like, mask_like, take, to_floats
+from .values import mask_like, take, to_floats
 
 _CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]  # of a box, by its left, top, right and bottom
 _ROUNDING = 1e-6
@@ -71,7 +71,7 @@ class Objects:
         counts = np.bincount(self.owners // pieces.in_a_result, minlength=len(targets.sizes)).tolist()
         columns = {}
         for key in targets.keys(Kind.FIELD):
-            columns[key] = take(targets.columns[key], self.numbers, counts, as_tensor=pieces.as_tensors)
+            columns[key] = take_field(targets, key, self.numbers, counts, as_tensor=pieces.as_tensors)
         for key, masks in self.masks.items():
             columns[key] = [
                 mask_like(original, result, as_tensor=pieces.as_tensors)
@@ -152,15 +152,8 @@ class Objects:
         else:
             given = list(join_polygons(pieces.polygons.corners))
         moved = move_corners(pieces.trace, stack_polygons(given)[self.numbers], self.owners)
-        if len({len(polygon) for polygon in given}) <= 1:
-            return pieces.like(key, split(moved, counts))
-
-        example = next(filter(len, self.targets.columns[key]))[0]
-        polygons = [
-            coordinates_like(example, corners[: len(given[number])], pieces.size, as_tensor=pieces.as_tensors)
-            for corners, number in zip(moved, self.numbers, strict=True)
-        ]
-        return split(polygons, counts)
+        each = split(moved, counts)
+        return polygons_like(self.targets, key, each, self.numbers, pieces.size, as_tensor=pieces.as_tensors)
 
     def _measured_columns(self, fields: Columns, counts: list[int]) -> Columns:
         """Return, by key, each augmented image's new boxes, "area" values and `ignore` flags.
@@ -184,10 +177,25 @@ class Objects:
             areas = np.where(self.mask_areas > 0, self.mask_areas, given * self.outlines.growth)
             columns[key] = self.pieces.like(key, split(areas, counts))
         if targets.keys(Kind.POLYGONS):
-            spoilt = split(self.outlines.are_spoilt(), counts)
             for key in targets.fields("ignore"):
-                columns[key] = [with_flags(*pair) for pair in zip(fields[key], spoilt, strict=True)]
+                flags = split(self._given_flags(key)[self.numbers] | self.outlines.are_spoilt(), counts)
+                columns[key] = [flags_like(*pair) for pair in zip(fields[key], flags, strict=True)]
         return columns
+
+    def _given_flags(self, key: Path) -> np.ndarray:
+        """Return the `ignore` flag of every given polygon, as the user set it or as an op then reset it."""
+        replaced = self.pieces.polygons
+        if replaced is not None and replaced.ignore is not None:
+            return np.concatenate(replaced.ignore)
+        return np.concatenate([to_floats(own, describe_key(key)) != 0 for own in self.targets.columns[key]])
+
+
+def take_field(
+    targets: Targets, key: Path, numbers: np.ndarray, counts: list[int], *, as_tensor: bool
+) -> list[Value]:
+    """Return each new image's values of a field, for the objects with these numbers in the batch."""
+    are_texts = name_of(key) == "texts"  # which stay lists even in a batch that has none
+    return take(targets.columns[key], numbers, counts, as_tensor=as_tensor and not are_texts)
 
 
 def objects_as_polygons(targets: Targets, trace: Trace) -> Polygons | None:
@@ -214,11 +222,9 @@ def read_ignore_flags(targets: Targets) -> list[np.ndarray] | None:
     return [to_floats(flags, describe_key(keys[0])) != 0 for flags in targets.columns[keys[0]]]
 
 
-def with_flags(flags: Value, more: np.ndarray) -> Value:
-    """Return one image's `ignore` flags, with those also set at which the booleans `more` are True."""
-    if torch.is_tensor(flags):
-        return flags.masked_fill(torch.from_numpy(more).to(flags.device), 1)
-    return np.asarray(flags, bool) | more
+def flags_like(original: Value, flags: np.ndarray) -> Value:
+    """Return one image's new `ignore` flags as an array of booleans, or as a tensor like the original."""
+    return torch.from_numpy(flags).to(original) if torch.is_tensor(original) else flags
 
 
 def moved_boxes(targets: Targets, trace: Trace) -> list[np.ndarray]:

@@ -1,6 +1,6 @@
 """Polygons keep their corners, outside the image too, and are flagged `ignore` once cut or erased."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from ..base.polygons import rectangle, share_inside
 from ..base.sample import Sample, Size
 from ..primitives.trace import MOST_CUT, Outlines, Trace
 from ..primitives.trace_kernels import measure
-from .columns import Path, Value, are_dicts, describe_key, length_of, split
+from .columns import Path, Value, describe_key, split
+from .kinds import Kind
 from .reading import Targets
-from .values import require_pixels, to_floats
+from .values import coordinates_like, require_pixels, to_floats
 
 
 class Polygons:
@@ -39,7 +40,7 @@ class Polygons:
         self.corners = list(corners)
         self.are_the_only_targets = are_the_only_targets
         self.were_replaced = False
-        self._ignore = ignore
+        self.ignore = None if ignore is None else list(ignore)
         self._trace = trace
         counts = [len(own) for own in corners]
         self._numbers = split(np.arange(sum(counts)), counts)
@@ -66,7 +67,7 @@ class Polygons:
         results = []
         for row, corners, flags in zip(rows, split(moved, counts), split(spoilt, counts), strict=True):
             corners = np.ascontiguousarray(corners[:, : self.corners[row].shape[1]])
-            ignore = np.zeros_like(flags) if self._ignore is None else self._ignore[row] | flags
+            ignore = np.zeros_like(flags) if self.ignore is None else self.ignore[row] | flags
             results.append((corners, ignore))
         return results
 
@@ -79,11 +80,15 @@ class Polygons:
         """
         own = self._numbers[row]
         erased = after.ignore & ~before.ignore
+        restored = before.ignore & ~after.ignore
+        if self.ignore is not None and restored.any():
+            self.ignore[row] = self.ignore[row] & ~restored
+            self.were_replaced = True
         if after.size != before.size or not np.array_equal(after.polygons, before.polygons):
             inside_before = _shares_inside(before.polygons, before.size)
             inside_after = _shares_inside(after.polygons, after.size)
             uncut = (inside_after / inside_before.clip(1e-9)).clip(max=1)
-            if self._ignore is None:  # a box that is only cut may yet be kept
+            if self.ignore is None:  # a box that is only cut may yet be kept
                 erased &= uncut > 1 - MOST_CUT
             so_far = self._outlines([row])
             self._uncut[own] = so_far.uncut * uncut
@@ -156,24 +161,64 @@ def read_polygons(targets: Targets, key: Path) -> list[np.ndarray]:
     return polygons
 
 
-def with_ignore_flags(given: Value) -> Value:
-    """Return a batch's targets with an `ignore` flag for each polygon, so that cut words are not dropped.
+def polygons_like(
+    targets: Targets,
+    key: Path,
+    moved: Sequence[np.ndarray],
+    numbers: np.ndarray,
+    size: Size,
+    *,
+    as_tensor: bool,
+) -> list[Value]:
+    """Return each image's new polygons in the form that the batch's came in.
 
-    Polygons that come with no key are given one, to go beside their flags.
+    Args:
+        targets: The batch's targets, as they were given.
+        key: The key of its polygons.
+        moved: Each new image's N×P×2 polygons, of which the shorter ones repeat their last corner.
+        numbers: For each of those polygons in turn, its number among all the given ones.
+        size: The size of the new images.
+        as_tensor: Whether to return tensors, whatever the type that was given.
+
+    Returns:
+        For each image, an N×P×2 array or, if the given polygons differed in length, a list of P×2.
     """
-    if given is None:
-        return None
-    if isinstance(given, Mapping):
-        if "polygons" not in given or "ignore" in given:
-            return given
-        return {**given, "ignore": [_no_flags(polygons) for polygons in given["polygons"]]}
-    rows = given if are_dicts(given) else [{"polygons": polygons} for polygons in given]
-    return [{"ignore": _no_flags(row["polygons"]), **row} if "polygons" in row else row for row in rows]
+    lengths = [len(polygon) for own in targets.columns[key] for polygon in own]
+    if len(set(lengths)) <= 1:
+        none = np.zeros((0, max(lengths, default=4), 2))  # so that even an empty result has that many corners
+        return [
+            coordinates_like(
+                original, join_polygons([own, none]) if len(own) else none, size, as_tensor=as_tensor
+            )
+            for original, own in zip(targets.originals(key), moved, strict=True)
+        ]
+    example = next(filter(len, targets.columns[key]))[0]
+    every = [polygon for own in moved for polygon in own]
+    polygons = [
+        coordinates_like(example, _without_padding(polygon, lengths[number]), size, as_tensor=as_tensor)
+        for polygon, number in zip(every, numbers, strict=True)
+    ]
+    return split(polygons, [len(own) for own in moved])
 
 
-def _no_flags(polygons: Value) -> np.ndarray:
-    """Return an `ignore` flag of False for each of one image's polygons."""
-    return np.zeros(length_of(polygons) or 0, bool)
+def _without_padding(polygon: np.ndarray, least: int) -> np.ndarray:
+    """Drop the repeats of a polygon's last corner, but keep at least this many corners."""
+    length = len(polygon)
+    while length > least and (polygon[length - 1] == polygon[length - 2]).all():
+        length -= 1
+    return polygon[:length]
+
+
+def with_ignore_flags(targets: Targets) -> Value:
+    """Return a batch's targets with an `ignore` flag beside each polygon, so that cut words are not dropped.
+
+    Polygons that came with no key are put in dicts, to go beside their flags.
+    """
+    key = targets.keys(Kind.POLYGONS)[0]
+    flags = [np.zeros(count, bool) for count in targets.counts]
+    if targets.bare:
+        return [{"polygons": own, "ignore": none} for own, none in zip(targets.given, flags, strict=True)]
+    return targets.with_columns({(*key[:-1], "ignore"): flags})
 
 
 def _shares_inside(polygons: np.ndarray, size: Size) -> np.ndarray:

@@ -104,3 +104,48 @@ def test_a_mask_follows_the_crop():
 def test_a_run_refuses_a_mean_that_it_would_not_use(nose):
     outcome = nose("run", "--task", "textdet", "--set", "augment.mean=0.5")
     assert outcome.code == 1 and "EAST normalises" in outcome.err
+
+
+@pytest.mark.parametrize("nested", [True, False])
+def test_polygons_under_any_key_get_flags(nested):
+    image = page(0)[0]
+    plain = Augment("textdet", epochs=10, size=64)
+    declared = Augment("textdet", epochs=10, size=64, targets={"quads": "polygons"})
+    target = {"words": {"polygons": WORDS}} if nested else {"quads": WORDS}
+    for step in range(6):
+        _, expected = plain([image] * 4, [{"polygons": WORDS}] * 4, epoch=0, step=step)
+        _, moved = declared([image] * 4, [target] * 4, epoch=0, step=step)
+        flags = [(each["words"] if nested else each)["ignore"].tolist() for each in moved]
+        assert flags == [each["ignore"].tolist() for each in expected]
+
+
+def test_a_batch_with_no_words_has_the_form_of_any_other():
+    image = page(0)[0]
+    items = [
+        (image, {"id": 0}),
+        (image, {"id": 1, "polygons": [], "texts": []}),
+        (image, {"id": 2, "polygons": WORDS}),
+    ]
+    batches = [targets for _, targets in Loader(items, Augment("textdet"), 1, train=False)]
+    assert [(len(target["polygons"]), len(target["ignore"])) for [target] in batches] == [
+        (0, 0),
+        (0, 0),
+        (2, 2),
+    ]
+    assert batches[1][0]["texts"] == []
+
+
+def test_polygons_of_mixed_lengths_keep_their_corners_through_mixing():
+    target = {"polygons": [WORDS[0], WORDS[1, :3]], "texts": ["4", "3"]}
+    augment = Augment("textdet", epochs=10, size=96)
+    for step in range(8):
+        for moved in augment([page(0)[0]] * 4, [target] * 4, epoch=0, step=step)[1]:
+            for polygon, text, ignored in zip(
+                moved["polygons"], moved["texts"], moved["ignore"], strict=True
+            ):
+                assert len(polygon) == int(text) or ignored  # a word that a mosaic cuts becomes a box
+
+
+def test_a_preview_refuses_an_op_that_words_cannot_follow(nose):
+    outcome = nose("preview", "--task", "textdet", "--op", "mixup", "--out", "a.png")
+    assert outcome.code == 1 and "cannot follow" in outcome.err

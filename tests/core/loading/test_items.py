@@ -257,3 +257,18 @@ dist.destroy_process_group()
         stages, labels, images = ([*chain(*parts)] for parts in zip(*one, *other, strict=True))
         assert len(one) == len(other) == 4 and sorted(labels) == [*range(24)]
         assert set(stages) == {"green"} and len(set(map(tuple, images))) == 24
+
+
+def test_a_stream_that_cannot_be_told_is_refused_with_a_worker_init_fn():
+    with pytest.raises(NoseError, match="sharded=True"):
+        Loader(UnrepeatableImages(Whole()), painting(epochs=6), num_workers=2, worker_init_fn=np.random.seed)
+
+
+def test_values_to_regress_are_no_classes_though_the_dataset_lists_whole_numbers():
+    class Ages(list):
+        targets = list(range(20, 32))  # noqa: RUF012
+
+    ages = Ages((IMAGE, float(age)) for age in Ages.targets)
+    augment = Augment("classification", epochs=30, size=8, exclude_ops=["mixup", "cutmix"])
+    [(_, targets)] = Loader(ages, augment, 12, shuffle=False)
+    assert targets.tolist() == Ages.targets

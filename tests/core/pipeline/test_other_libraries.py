@@ -156,3 +156,30 @@ def test_a_label_passes_through_and_a_box_or_a_wrong_stage_is_refused():
         pipeline(noise(), torch.zeros(1, 4))
     with pytest.raises(NoseError, match="did you mean 'super'"):
         Augment("cifar10").as_transform("supper")
+
+
+def reflected_and_blank(make):
+    register_albumentations("reflected", make(cv2.BORDER_REFLECT_101), category="baseline")
+    register_albumentations("blank", make(cv2.BORDER_CONSTANT), category="baseline")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda mode: A.PadIfNeeded(200, 260, border_mode=mode),
+        lambda mode: A.Affine(translate_percent={"x": (0.45, 0.45), "y": (0, 0)}, border_mode=mode, p=1),
+        lambda mode: A.Compose(
+            [A.ElasticTransform(alpha=60, sigma=12, p=1), A.Affine(scale=(0.6, 0.6), border_mode=mode, p=1)]
+        ),
+    ],
+    ids=["padding", "a long shift", "a bend"],
+)
+def test_a_box_stays_on_its_object_and_not_on_a_reflection(make):
+    reflected_and_blank(make)
+    image, moved = apply_op("reflected", marked(), targets={"boxes": [BOX]})
+    alone = apply_op("blank", marked())
+    rows, columns = np.nonzero(alone[..., 0] > 127)
+    assert moved["boxes"][0] == pytest.approx(
+        [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], abs=1.5
+    )
+    assert np.array_equal(image, apply_op("reflected", marked())) and not np.array_equal(image, alone)

@@ -127,3 +127,35 @@ def test_the_result_shares_nothing_with_the_sample():
         np.shares_memory(*pair) for pair in zip(vars(sample).values(), vars(result).values(), strict=True)
     )
     assert torch.is_tensor(as_a_target(plan_of(), {"polygons": sample.polygons})[1]["polygons"])
+
+
+def test_a_sample_op_may_clear_a_flag():
+    register_op("trust", form="sample")(
+        lambda sample, *_: Sample(sample.image, sample.polygons, ~sample.ignore)
+    )
+    words = [rectangle(10, 10, 30, 20), rectangle(40, 40, 60, 50)]
+    plan = plan_of(("trust", 1, 1))
+    assert AUGMENT.apply(Sample.of(IMAGE, words, [True, False]), plan).ignore.tolist() == [False, True]
+    assert as_a_target(plan, {"polygons": words, "ignore": [True, False]})[1]["ignore"].tolist() == [
+        False,
+        True,
+    ]
+
+
+def test_polygons_of_mixed_lengths_keep_their_corners_through_a_sample_op():
+    register_op("half_turn", form="sample")(half_turn)
+    polygons = [rectangle(10, 10, 30, 20), [(40, 40), (60, 40), (50, 60)]]
+    _, moved = as_a_target(plan_of(("half_turn", 1, 1)), {"polygons": polygons})
+    assert moved["polygons"][1].tolist() == [[60, 60], [40, 60], [50, 40]]
+
+
+def test_wrong_arguments_are_named():
+    plans = AUGMENT.draw([0], epoch=0)
+    for call, message in (
+        (lambda: AUGMENT.each([IMAGE], plans), "Sample.of"),
+        (lambda: AUGMENT.apply(IMAGE, plans[0]), "Sample.of"),
+        (lambda: AUGMENT.apply(Sample.of(IMAGE), plans), r"plans\[0\]"),
+        (lambda: AUGMENT.preview([IMAGE], count=0), "at least 1"),
+    ):
+        with pytest.raises(NoseError, match=message):
+            call()
