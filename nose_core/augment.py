@@ -187,7 +187,7 @@ class Augment:
         if extra_ops or schedule or is_named:  # a run checks its own recipe, once, as it starts
             require_extra_ops_drawn(self.stages, self.recipe.augment)
 
-    # A batch.
+    # A batch, which gives (inputs, targets). The method's own docstring follows the overloads.
     @overload
     def __call__(
         self, images: ImageBatch, labels: None = None, **draw: Unpack[Draw]

@@ -74,6 +74,7 @@ Augment("detection", box_format="yolo")  # type: ignore[arg-type]
 """
 
 
+@pytest.mark.slow
 def test_a_users_script_passes_mypy_strict(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     # As for an installed package, errors within nose are not the user's.

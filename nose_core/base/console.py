@@ -38,10 +38,18 @@ class _ConsoleHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         """Print the log record on the shared Rich console, with its control characters escaped."""
-        console().print(printable(self.format(record)), soft_wrap=True)
+        console().print(self.format(record), soft_wrap=True)
+
+
+def _make_printable(record: logging.LogRecord) -> bool:
+    """Spell out control characters and undecodable bytes in a log record, for all handlers to see."""
+    record.msg = printable(record.getMessage())
+    record.args = ()
+    return True
 
 
 logger = logging.getLogger("nose")
+logger.addFilter(_make_printable)
 logger.addHandler(_ConsoleHandler())
 # Otherwise a program that configures the root logger would print each message twice.
 logger.propagate = False

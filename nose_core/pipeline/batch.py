@@ -257,8 +257,9 @@ def _apply_to_all(
         targets: Its targets.
 
     Returns:
-        The new images, whose blank borders are filled if a mask needs that, and all that is needed to move
-        the other targets.
+        The new images and second images, with the trace along which the other targets can then be moved.
+        Where a mask has no ignore index, the blank borders that warps leave are filled with nearby pixels,
+        and that filling is returned for the mask to repeat. So are any polygons that an op moved itself.
     """
     trace = Trace.start(targets.sizes) if targets.spatial else None
     batch, polygons = run(images.batch, trace)

@@ -78,7 +78,10 @@ class Preview:
 
     @classmethod
     def of(cls, pipeline: Pipeline, images: Value, targets: Value, count: int) -> "Preview":
-        """Make a preview of the first `count` images of a batch, with their targets."""
+        """Check and hold the first `count` images of a batch, unaugmented, with their targets.
+
+        It also finds the pixel values to show as black and white, so that every tile is drawn alike.
+        """
         whole = pipeline.read_images(images)
         first = whole._replace(batch=whole.batch[:count])
         first_targets = pipeline.read_targets(targets, whole).select(slice(count))

@@ -16,7 +16,10 @@ class RepeatedCalls:
     """Notices the same images coming again at the same step, from someone who wants two views."""
 
     def __init__(self) -> None:
-        """Start with no memory of the last call: its images, its epoch and step, and the view to follow."""
+        """Start with no call to `Augment` remembered.
+
+        Calls that repeat the same images, epoch and step get views 0, 1, 2, ..., each augmented otherwise.
+        """
         self._images: weakref.ref[object] | None = None
         self._when: object = None
         self._next_view = 0

@@ -109,9 +109,9 @@ class AugmentSettings(MigratableSettings):
         return self._enable_extra_ops(stages)
 
     def _enable_extra_ops(self, stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
-        """Return the training stages, with the first made to draw each of the user's ops that none draws.
+        """Add to the first stage any op that the user asked for, and that no stage would sample.
 
-        An op of a custom category, which none of the named schedules uses, stays undrawn.
+        An op whose category the user made up is skipped, since only a stage of the user's can place it.
         """
         first = stages[0]
         for op in self.undrawn_extra_ops(stages):

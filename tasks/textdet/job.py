@@ -112,8 +112,14 @@ class TextJob(Job):
         return results
 
     def score(self, results: Sequence[_TestResult]) -> dict[str, float]:
-        """Pool every validation image's result into ICDAR's metrics and the E-Score of the raw maps."""
-        _, labels, detections, sums = zip(*results, strict=True)
+        """Compute ICDAR's metrics and the E-Score over all the validation images.
+
+        E-Score is the paper's stand-in for F1, from the network's maps before any box is decoded.
+        Higher is better.
+        """
+        labels = [result.labels for result in results]
+        detections = [result.detections for result in results]
+        sums = [result.e_score_sums for result in results]
         metrics = score_icdar(labels, detections, self.splits.protocol)
         totals = EScoreSums(*(sum(parts) for parts in zip(*sums, strict=True)))
         metrics["e_score"] = totals.total()
