@@ -26,9 +26,8 @@ from .ops.forms import MixOp
 from .ops.op import BASELINE
 from .pipeline.batch import Pipeline
 from .pipeline.examples import ExampleReader
-from .pipeline.executor import without_row
 from .pipeline.finish import NetworkInput, Partners
-from .pipeline.samples import apply_and_mix, apply_to_samples
+from .pipeline.samples import apply_and_mix, apply_to_sample
 from .pipeline.views import RepeatedCalls, join_views
 from .plan import Plan, Plans
 from .plan.findings import Findings, any_stage_flips
@@ -301,7 +300,8 @@ class Augment:
             own_plans = self.draw([index], epoch=epoch, step=step, view=view or 0)
             if labels is not None:
                 return self._pipeline.apply_to_one(images, labels, own_plans)
-            return self._apply_to_sample(_as_sample(images, polygons, ignore), own_plans)
+            sample = _as_sample(images, polygons, ignore)
+            return apply_to_sample(sample, own_plans, self._pipeline.resample)
         if index is not None or has_polygons:
             raise NoseError(
                 "call augment(images, targets, epoch=..., step=...) for a batch, "
@@ -446,7 +446,7 @@ class Augment:
         _require_samples([sample])
         if not isinstance(plan, Plan):
             raise NoseError(f"pass one image's plan, such as plans[0], not {describe(plan)}")
-        return self._apply_to_sample(sample, Plans.of([plan]))
+        return apply_to_sample(sample, Plans.of([plan]), self._pipeline.resample)
 
     def each(
         self, samples: Sequence[Sample], plans: Plans, names: Sequence[str] | None = None
@@ -664,12 +664,6 @@ class Augment:
             sampler = PlanSampler(stage, ops_for_stage(stage, self.ops, self.recipe.augment))
             self._samplers[stage] = sampler
         return sampler
-
-    def _apply_to_sample(self, sample: Sample, plans: Plans) -> Sample:
-        """Augment one image and its polygons. `plans` holds the ops that were drawn for that image alone."""
-        with without_row():
-            [result] = apply_to_samples([sample], plans, self._pipeline.resample)
-        return result
 
     def _apply_stage(self, stage: Stage, image: ImageLike, targets: Value, seed: int) -> tuple[Value, Value]:
         """Augment one image in a given stage, for a transform in another library's pipeline.

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_args
 
 import numpy as np
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -158,6 +159,13 @@ def _repeat_single_value(count: int) -> BeforeValidator:
     return BeforeValidator(repeat)
 
 
+def _refuse_zero(values: tuple[float, ...]) -> tuple[float, ...]:
+    """Refuse a standard deviation of 0 for any channel, since normalising divides by it."""
+    if 0 in values:
+        raise ValueError("must be above 0")
+    return values
+
+
 _Side = Annotated[int, Field(ge=1, le=8192)]
 _Fraction = Annotated[float, Field(ge=0, le=1)]
 
@@ -165,3 +173,4 @@ _Fraction = Annotated[float, Field(ge=0, le=1)]
 HeightWidth = Annotated[tuple[_Side, _Side], _repeat_single_value(2)]
 Colour = Annotated[tuple[_Fraction, _Fraction, _Fraction], _repeat_single_value(3)]
 PerChannel = Annotated[tuple[_Fraction, ...], Field(min_length=1), _repeat_single_value(3)]
+PerChannelStd = Annotated[PerChannel, AfterValidator(_refuse_zero)]

@@ -43,11 +43,16 @@ def apply_to_samples(samples: Sequence[Sample], plans: Plans, resample: Resample
     return [Sample(to_array(image), *own) for image, own in zip(results, labels, strict=True)]
 
 
+def apply_to_sample(sample: Sample, plans: Plans, resample: Resample) -> Sample:
+    """Augment one image and its polygons. `plans` holds the ops that were drawn for that image alone."""
+    with without_row():
+        [result] = apply_to_samples([sample], plans, resample)
+    return result
+
+
 def apply_transform(sample: Sample, transform: Transform, resample: Resample) -> Sample:
     """Apply one op, with the parameters drawn for it, to one image and its polygons."""
-    with without_row():
-        [result] = apply_to_samples([sample], Plans.of([Plan("", (transform,))]), resample)
-    return result
+    return apply_to_sample(sample, Plans.of([Plan("", (transform,))]), resample)
 
 
 def apply_and_mix(samples: Sequence[Sample], plans: Plans, resample: Resample) -> list[NumberedSample]:

@@ -14,7 +14,7 @@ from ..plan.extra_ops import enable_op, find_undrawn
 from ..plan.findings import MIRROR, Findings
 from ..plan.schedule import Budget, Stage
 from ..primitives.primitive import Resample
-from ..settings import AUTO, HeightWidth, MigratableSettings, PerChannel, Settings, Table
+from ..settings import AUTO, HeightWidth, MigratableSettings, PerChannel, PerChannelStd, Settings, Table
 from .inferred import flatten_sections, with_checksums
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -197,7 +197,7 @@ class LabelledAugmentSettings(AugmentSettings):
     test_crop: float = Field(default=1, gt=0, le=1)
     flip: bool | None = None
     mean: PerChannel | None = None
-    std: PerChannel | None = None
+    std: PerChannelStd | None = None
     num_classes: int | None = Field(default=None, ge=1, le=10**7)
 
     @property
@@ -226,14 +226,6 @@ class LabelledAugmentSettings(AugmentSettings):
         if self.flip is False:
             return (*self.exclude_ops, MIRROR)
         return self.exclude_ops
-
-    @field_validator("std")
-    @classmethod
-    def _refuse_zero_std(cls, std: PerChannel | None) -> PerChannel | None:
-        """Refuse a standard deviation of 0 for any channel, since normalising divides by it."""
-        if std is not None and 0 in std:
-            raise ValueError("must be above 0")
-        return std
 
 
 class ModelSettings(Settings):

@@ -104,7 +104,7 @@ def _spread(nearest: np.ndarray, usable: np.ndarray, ys: np.ndarray, xs: np.ndar
 
 @compiled
 def copy_pixels(planes: np.ndarray, places: np.ndarray, origins: np.ndarray) -> None:
-    """In each flattened plane of an image, copy the pixels at the indices `origins` to those at `places`."""
+    """Copy the pixels at the indices `origins` to those at `places`, in each flattened image plane."""
     for plane in planes:
         for n in range(len(places)):
             plane[places[n]] = plane[origins[n]]

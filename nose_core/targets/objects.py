@@ -187,7 +187,7 @@ class Objects:
         replaced = self.pieces.polygons
         if replaced is not None and replaced.ignore is not None:
             return np.concatenate(replaced.ignore)
-        return np.concatenate([to_floats(own, describe_key(key)) != 0 for own in self.targets.columns[key]])
+        return np.concatenate(_read_flags(self.targets, key))
 
 
 def take_field(
@@ -219,7 +219,12 @@ def read_ignore_flags(targets: Targets) -> list[np.ndarray] | None:
     keys = targets.fields("ignore")
     if not keys:
         return None
-    return [to_floats(flags, describe_key(keys[0])) != 0 for flags in targets.columns[keys[0]]]
+    return _read_flags(targets, keys[0])
+
+
+def _read_flags(targets: Targets, key: Path) -> list[np.ndarray]:
+    """Return each image's values under this key as an array of booleans."""
+    return [to_floats(flags, describe_key(key)) != 0 for flags in targets.columns[key]]
 
 
 def flags_like(original: Value, flags: np.ndarray) -> Value:

@@ -39,7 +39,7 @@ class Pieces:
 
     @property
     def sources(self) -> np.ndarray:
-        """For each piece (a part of an augmented image), the row of the original image that it shows."""
+        """The batch row of the original image that each piece (a part of an augmented image) shows."""
         return self._mixed[1]
 
     @cached_property

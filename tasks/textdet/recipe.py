@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import Field, field_validator
 
 from nose_core.data.settings import ImageSettings
 from nose_core.ops.op import BASELINE, MIX, PAPER_OPS, TRANSFORM
 from nose_core.plan.schedule import Budget, Stage
 from nose_core.primitives.primitive import Resample
 from nose_core.recipe import AugmentSettings, ModelSettings, Recipe, TrainSettings
-from nose_core.settings import PerChannel, Settings
+from nose_core.settings import PerChannel, PerChannelStd, Settings
 
 from .formats.table import find_format
 
@@ -29,13 +29,6 @@ _NOT_IN_AUTO = (
 _Scales = Annotated[tuple[Annotated[float, Field(ge=0.05, le=8)], ...], Field(min_length=1, max_length=8)]
 
 
-def _above_zero(values: PerChannel) -> PerChannel:
-    """Validate per-channel standard deviations, which images are divided by: refuse a zero."""
-    if not all(values):
-        raise ValueError("must be above 0")
-    return values
-
-
 class TextAugment(AugmentSettings):
     """The `[augment]` table of text detection."""
 
@@ -47,7 +40,7 @@ class TextAugment(AugmentSettings):
     scales: _Scales | None = None  # at which the model will detect, for `auto`; in a run, `detect.scales`
     # For batches in a user's own loop. In a run, EAST normalises its own input.
     mean: PerChannel | None = None
-    std: Annotated[PerChannel, AfterValidator(_above_zero)] | None = None
+    std: PerChannelStd | None = None
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
         """Return the augmentation schedules by name, adding the NOSE paper's as "nose".

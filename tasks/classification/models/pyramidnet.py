@@ -21,10 +21,10 @@ class ShakeDrop(nn.Module):
         self.keep_probability = keep_probability
 
     def forward(self, features: Tensor) -> Tensor:
-        """In training, keep the features with `keep_probability`, and otherwise scale each image's at random.
+        """Apply ShakeDrop, which scales each image's features at random in some training steps.
 
-        That scale is from −1 to 1, and the gradient gets another, from 0 to 1. Evaluation uses the mean
-        scale.
+        With `keep_probability` the features pass unchanged. Otherwise their scale is from −1 to 1, and the
+        gradient gets another, from 0 to 1. Evaluation uses the mean scale.
         """
         if not self.training:
             return self.keep_probability * features
