@@ -13,7 +13,7 @@ import torch
 from nose_core.training.run import keep_freed_memory
 
 # Each is a module in this folder, with a function `main(data)`.
-PARTS = ("batches", "targets", "loaders", "photographs", "opening", "text", "faces", "start", "gpu")
+PARTS = ("calls", "batches", "loaders", "photographs", "opening", "text", "faces", "start", "gpu")
 
 
 def main() -> None:

@@ -1,11 +1,11 @@
 """The same work in other libraries: crop, flip, two random ops, Cutout, and normalising.
 
 Each is set up as its docs advise, and warps by nearest neighbour, as we do. Crops of photographs are
-bilinear.
+bilinear. `spatial_peers.py` has the pipelines for masks, boxes and keypoints.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 import cv2
@@ -67,27 +67,41 @@ def make_timm(side: int) -> Callable[[Image.Image], Tensor]:
 
 
 def make_albumentations(side: int, *, antialias: bool = False) -> "albumentations.Compose":
-    """Return a pipeline for an array. With no RandAugment there, it has the nearest ops to the paper's 15."""
+    """Return a pipeline for an 8-bit RGB array, which gives a normalised tensor."""
+    import albumentations as A
+
+    return A.Compose([*albumentations_steps(side, antialias=antialias), A.Normalize(), A.ToTensorV2()])
+
+
+def albumentations_steps(
+    side: int, *, antialias: bool = False, skipped: Collection[str] = ()
+) -> list["albumentations.BasicTransform | albumentations.BaseCompose"]:
+    """Return the crop, the flip, two random ops and Cutout.
+
+    Albumentations has no RandAugment, so these are its nearest ops to the paper's 15. Those named in
+    `skipped` are still drawn, but do nothing, as ours do on pixels that they do not suit.
+    """
     import albumentations as A
 
     warp = {"interpolation": cv2.INTER_NEAREST, "p": 1}
-    ops = [
-        A.Affine(shear={"x": (-17, 17), "y": 0}, **warp),
-        A.Affine(shear={"x": 0, "y": (-17, 17)}, **warp),
-        A.Affine(translate_percent={"x": (-0.45, 0.45), "y": 0}, **warp),
-        A.Affine(translate_percent={"x": 0, "y": (-0.45, 0.45)}, **warp),
-        A.Affine(rotate=(-30, 30), **warp),
-        A.AutoContrast(p=1),
-        A.InvertImg(p=1),
-        A.Equalize(p=1),
-        A.Solarize(threshold_range=(0, 1), p=1),
-        A.Posterize(num_bits=(4, 7), p=1),
-        A.RandomBrightnessContrast(brightness_limit=0, contrast_limit=0.9, p=1),
-        A.RandomBrightnessContrast(brightness_limit=0.9, contrast_limit=0, p=1),
-        A.HueSaturationValue(hue_shift_limit=0, sat_shift_limit=90, val_shift_limit=0, p=1),
-        A.Sharpen(p=1),
-        A.CoarseDropout(num_holes_range=(1, 1), p=1),
-    ]
+    ops = {
+        "shear_x": A.Affine(shear={"x": (-17, 17), "y": 0}, **warp),
+        "shear_y": A.Affine(shear={"x": 0, "y": (-17, 17)}, **warp),
+        "translate_x": A.Affine(translate_percent={"x": (-0.45, 0.45), "y": 0}, **warp),
+        "translate_y": A.Affine(translate_percent={"x": 0, "y": (-0.45, 0.45)}, **warp),
+        "rotate": A.Affine(rotate=(-30, 30), **warp),
+        "auto_contrast": A.AutoContrast(p=1),
+        "invert": A.InvertImg(p=1),
+        "equalize": A.Equalize(p=1),
+        "solarize": A.Solarize(threshold_range=(0, 1), p=1),
+        "posterize": A.Posterize(num_bits=(4, 7), p=1),
+        "contrast": A.RandomBrightnessContrast(brightness_limit=0, contrast_limit=0.9, p=1),
+        "brightness": A.RandomBrightnessContrast(brightness_limit=0.9, contrast_limit=0, p=1),
+        "color": A.HueSaturationValue(hue_shift_limit=0, sat_shift_limit=90, val_shift_limit=0, p=1),
+        "sharpness": A.Sharpen(p=1),
+        "cutout": A.CoarseDropout(num_holes_range=(1, 1), p=1),
+    }
+    pool = [A.NoOp(p=1) if name in skipped else op for name, op in ops.items()]
     if side == _CIFAR_SIDE:
         crop = [A.Pad(4), A.RandomCrop(side, side)]
     else:
@@ -96,9 +110,7 @@ def make_albumentations(side: int, *, antialias: bool = False) -> "albumentation
     cutout = A.CoarseDropout(
         num_holes_range=(1, 1), hole_height_range=(0.5, 0.5), hole_width_range=(0.5, 0.5), p=1
     )
-    return A.Compose(
-        [*crop, A.HorizontalFlip(), A.SomeOf(ops, n=2, replace=True), cutout, A.Normalize(), A.ToTensorV2()]
-    )
+    return [*crop, A.HorizontalFlip(), A.SomeOf(pool, n=2, replace=True), cutout]
 
 
 def make_kornia(side: int) -> nn.Module:
