@@ -35,7 +35,7 @@ class BackEnd(NamedTuple):
 def run_program(images: Batch, program: Program) -> Tensor:
     """Apply a batch's pixel operations by the fastest means on the images' device, and return new images.
 
-    That is Numba on the CPU and Triton on a GPU. Floats, and devices without kernels, use plain PyTorch.
+    That is Numba on the CPU and Triton on a GPU. Devices and types without kernels use plain PyTorch.
 
     Args:
         images: N×3×H×W uint8, or floats with any number of channels. For a list of images, the program must
@@ -43,10 +43,10 @@ def run_program(images: Batch, program: Program) -> Tensor:
         program: The pixel operations for each image, encoded as integers.
     """
     image_or_batch = images[0] if isinstance(images, list) else images
-    if image_or_batch.is_floating_point():
-        back_end = None
-    elif devices.on_host(image_or_batch):
+    if _suits_numba(image_or_batch):
         back_end = CPU
+    elif image_or_batch.is_floating_point():
+        back_end = None
     else:
         back_end = _triton_for(image_or_batch.device)
     return run_with(back_end, images, program)
@@ -60,15 +60,19 @@ def normalise(images: Tensor, colours: np.ndarray, mixing: Mixing | None) -> Ten
         colours: 2×C float32: the scale of each channel, and the shift that is then added.
         mixing: How to mix the images with each other, if at all.
     """
-    if not images.is_floating_point() and devices.on_host(images):
-        results = _try_numba(
-            lambda: launch.normalise(images.numpy(), colours, mixing, torch.get_num_threads())
-        )
+    if _suits_numba(images):
+        arrays = images.numpy()
+        results = _try_numba(lambda: launch.normalise(arrays, colours, mixing, torch.get_num_threads()), arrays)
         if results is not None:
             return results
     scale, shift = devices.upload(colours[..., None, None], images.device)
     normalised = torch.addcmul(shift, images, scale).float().contiguous()
     return mixing.apply(normalised) if mixing else normalised
+
+
+def _suits_numba(images: Tensor) -> bool:
+    """Return whether the CPU kernels take these images: uint8 or float32, in the host's memory."""
+    return images.dtype in (torch.uint8, torch.float32) and devices.on_host(images)
 
 
 def back_end_on(device: torch.device) -> BackEnd | None:
@@ -163,15 +167,18 @@ except Exception as error:
     _disable_numba(error)
 
 
-def _try_numba(call_kernels: Callable[[], np.ndarray]) -> Tensor | None:
-    """Return the result of a call to the Numba kernels, or None if they cannot be imported or compiled."""
+def _try_numba(call_kernels: Callable[[], np.ndarray], image: np.ndarray) -> Tensor | None:
+    """Return the result of a call to the Numba kernels, or None if they cannot be imported or compiled.
+
+    `image` has the type of pixel that the call is for.
+    """
     if not _numba_is_usable:
         return None
     try:
         return torch.from_numpy(call_kernels())
     except Exception:
         try:
-            launch.compile_kernels()
+            launch.compile_kernels(image.dtype)
         except Exception as error:
             _disable_numba(error)
             return None
@@ -181,7 +188,7 @@ def _try_numba(call_kernels: Callable[[], np.ndarray]) -> Tensor | None:
 def _run_on_cpu(images: Batch, program: Program) -> Tensor:
     """Apply a program of pixel operations with the Numba kernels, or in PyTorch if those cannot be used."""
     arrays = [image.numpy() for image in images] if isinstance(images, list) else images.numpy()
-    results = _try_numba(lambda: launch.run(arrays, program, torch.get_num_threads()))
+    results = _try_numba(lambda: launch.run(arrays, program, torch.get_num_threads()), arrays[0])
     return run_with(None, images, program) if results is None else results
 
 

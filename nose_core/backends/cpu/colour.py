@@ -1,4 +1,4 @@
-"""Kernels for the primitives that change colours.
+"""Kernels for the primitives that change the colours of 8-bit images.
 
 `image` holds packed pixels (see `pixels.py`), and is edited in place unless there is an `out`. `count` is the
 number of pixels. Factors are in 65,536ths.
@@ -18,6 +18,7 @@ from .pixels import (
     Array,
     allocating_kernel,
     clamp_and_pack,
+    copy_border,
     gather_nearby,
     inline_kernel,
     inner_kernel,
@@ -104,13 +105,7 @@ def blend_with_smoothed(image: Array, width: int, height: int, factor: int, out:
         blue = ((red_blue_sum >> 16) * _THIRTEENTH) >> 16
         store(out, i, _blend(centre, red, green, blue, factor))
 
-    # The border stays as it was: the top and bottom rows, and then the left and right columns.
-    for x in range(width):
-        out[x] = image[x]
-        out[count - 1 - x] = image[count - 1 - x]
-    for row_start in range(0, count, width):
-        out[row_start] = image[row_start]
-        out[row_start + width - 1] = image[row_start + width - 1]
+    copy_border(image, width, height, out)
 
 
 @inner_kernel

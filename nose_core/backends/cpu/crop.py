@@ -9,16 +9,16 @@ from numba import uint64
 
 from .lanes import LANES, Lanes, broadcast, gather, load, store
 from .pixels import (
-    GREEN,
-    RED_BLUE,
     Array,
+    add_weighted,
     allocating_kernel,
+    empty_sum,
     fill_pixels,
     gather_nearby,
     inline_kernel,
     inner_kernel,
     lerp,
-    pack_weighted_sums,
+    weighted_mean,
 )
 
 _MAX_PERMUTES = 4  # beyond which a gather is quicker
@@ -31,11 +31,11 @@ def resize_window(window: Array, stride: int, instruction: Array, out: Array) ->
     """Resize a crop's window of an image into a box of `out`, and make the rest of `out` black.
 
     Args:
-        window: The image's flat packed pixels, from the window's top left on.
+        window: A flat plane of the image, from the window's top left on.
         stride: The number of pixels from one of those rows to the next.
         instruction: The crop as integers. Fields 3 to 10 are the window's size, the box's corner and size,
             and the size of `out`.
-        out: The result's flat packed pixels.
+        out: The result's flat plane.
     """
     width, height, box_left, box_top, new_width, new_height, out_width, out_height = instruction[3:11]
     box_start = box_top * out_width + box_left
@@ -62,10 +62,10 @@ def _resize(window: Array, stride: int, instruction: Array, out: Array) -> None:
     A tap is one of the old pixels that a new pixel is a weighted mean of.
 
     Args:
-        window: The image's flat packed pixels (0x00BBGGRR), from the window's top left on.
+        window: A flat plane of the image, from the window's top left on.
         stride: The number of pixels from one of those rows to the next.
         instruction: The crop as integers, among which are the old and new sizes and the row length of `out`.
-        out: The result's flat packed pixels, from where the resized window's top left goes.
+        out: The result's flat plane, from where the resized window's top left goes.
     """
     width, height, _, _, new_width, new_height, out_stride, _, antialias = instruction[3:12]
     x_taps = _make_taps(width, new_width, antialias)
@@ -76,7 +76,7 @@ def _resize(window: Array, stride: int, instruction: Array, out: Array) -> None:
     weights = x_taps[_WEIGHT].ravel()
     tap_stride = new_width + LANES  # from one tap to the next, in `columns` and `weights`
     vectors = -(-width // new_width)  # of old pixels, that one vector of new pixels reads from
-    line = np.empty(width + (1 + _MAX_PERMUTES) * LANES, np.int32)
+    line = np.empty(width + (1 + _MAX_PERMUTES) * LANES, window.dtype)
 
     for y in range(new_height):
         # Vertically, from the window into `line`. Two taps need only one interpolation.
@@ -88,13 +88,11 @@ def _resize(window: Array, stride: int, instruction: Array, out: Array) -> None:
                 store(line, x, lerp(load(window, upper_row + x), load(window, lower_row + x), lower_weight))
         else:
             for x in range(0, width, LANES):
-                red_blue = green = broadcast(0)
+                total = empty_sum(line)
                 for tap in range(y_tap_count):
                     pixels = load(window, y_taps[_INDEX, tap, y] * stride + x)
-                    row_weight = y_taps[_WEIGHT, tap, y]
-                    red_blue = red_blue + (pixels & RED_BLUE) * row_weight
-                    green = green + (pixels & GREEN) * row_weight
-                store(line, x, pack_weighted_sums(red_blue, green))
+                    total = add_weighted(pixels, y_taps[_WEIGHT, tap, y], total)
+                store(line, x, weighted_mean(line, total))
 
         # Horizontally, from `line` into the result.
         for x in range(0, new_width, LANES):
@@ -103,14 +101,12 @@ def _resize(window: Array, stride: int, instruction: Array, out: Array) -> None:
                 right = _read_tap(line, columns, tap_stride + x, 1)
                 store(out, y * out_stride + x, lerp(left, right, load(weights, tap_stride + x)))
                 continue
-            red_blue = green = broadcast(0)
+            total = empty_sum(line)
             for tap in range(x_tap_count):
                 start = tap * tap_stride + x
                 pixels = _read_tap(line, columns, start, vectors)
-                column_weights = load(weights, start)
-                red_blue = red_blue + (pixels & RED_BLUE) * column_weights
-                green = green + (pixels & GREEN) * column_weights
-            store(out, y * out_stride + x, pack_weighted_sums(red_blue, green))
+                total = add_weighted(pixels, load(weights, start), total)
+            store(out, y * out_stride + x, weighted_mean(line, total))
 
 
 @allocating_kernel

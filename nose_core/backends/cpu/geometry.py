@@ -1,4 +1,4 @@
-"""Kernels for `Affine` and `Perspective`, which warp packed pixels from `image` into `out`.
+"""Kernels for `Affine` and `Perspective`, which warp one flat plane of an image into `out`.
 
 The output pixel (column, row) of an affine warp reads the source at x = a × column + b × row + c and
 y = d × column + e × row + f. Those coordinates are in 65,536ths, so `>> 16` gives the whole pixel.
@@ -9,8 +9,8 @@ from numba import uint32
 
 from ...primitives.geometry import BILINEAR_SHIFT, NEAREST_DEPTH, STRETCH
 from ...primitives.primitive import ONE
-from .lanes import LANES, Lanes, broadcast, gather, lane_numbers, load, permute, store
-from .pixels import Array, gather_nearby, inline_kernel, inner_kernel, lerp, where
+from .lanes import LANES, Lanes, broadcast, gather, lane_numbers, load, permute, store, where, zeros_like
+from .pixels import Array, gather_nearby, inline_kernel, inner_kernel, lerp
 
 Span = tuple[int, int]  # the least and the greatest of some whole coordinates
 Pair = tuple[Lanes, Lanes]
@@ -19,7 +19,7 @@ _EMPTY_SPAN = (1 << 62, -(1 << 62))
 
 @inner_kernel
 def warp_nearest(image: Array, width: int, height: int, instruction: Array, out: Array) -> None:
-    """Apply an affine warp by the nearest pixel, from the flat packed pixels of `image` into `out`.
+    """Apply an affine warp by the nearest pixel, from the flat int32 plane `image` into `out`.
 
     `instruction` holds the operation's id and then a to f, in 65,536ths: the output pixel (column, row) reads
     the source at (a × column + b × row + c, d × column + e × row + f). Rows that only slide or are mirrored
@@ -62,7 +62,7 @@ def _fill_black(image: Array, start: int, end: int) -> None:
 
 @inline_kernel
 def _warp_pixel_by_pixel(image: Array, width: int, height: int, instruction: Array, out: Array) -> None:
-    """Apply any affine warp by the nearest pixel, from the flat packed pixels of `image` into `out`.
+    """Apply any affine warp by the nearest pixel, from the flat int32 plane `image` into `out`.
 
     `instruction` holds the operation's id and then a to f, in 65,536ths: the output pixel (column, row) reads
     the source at (a × column + b × row + c, d × column + e × row + f).
@@ -85,7 +85,7 @@ def _warp_pixel_by_pixel(image: Array, width: int, height: int, instruction: Arr
 
 @inner_kernel
 def warp_bilinear(image: Array, width: int, height: int, instruction: Array, out: Array) -> None:
-    """Apply an affine warp with bilinear interpolation, from the flat packed pixels of `image` into `out`.
+    """Apply an affine warp with bilinear interpolation, from the flat plane `image` into `out`.
 
     `instruction` holds the operation's id and then a to f, the matrix from output pixels to source points, in
     65,536ths. Each pass of the inner loop makes a SIMD vector of `LANES` pixels.
@@ -104,7 +104,7 @@ def warp_bilinear(image: Array, width: int, height: int, instruction: Array, out
 
 @inner_kernel
 def warp_perspective(image: Array, width: int, height: int, instruction: Array, out: Array) -> None:
-    """Apply a perspective warp, from the flat packed pixels of `image` into `out`.
+    """Apply a perspective warp, from the flat plane `image` into `out`.
 
     `instruction` holds the operation's id, the nine entries of the matrix from output pixels to source
     points, and whether to interpolate. Dividing is slow, so only the ends of each stretch of eight pixels are
@@ -189,14 +189,14 @@ def _read_or_black(image: Array, width: int, height: int, columns: Lanes, rows: 
     """Return the pixels at these whole coordinates, or black for those outside the image."""
     inside = _in_range(columns, width) & _in_range(rows, height)
     indices = (rows * width + columns) & inside  # 0 outside, which is safe to read
-    return gather(image, indices) & inside
+    return where(inside, gather(image, indices), 0)
 
 
 @inline_kernel
 def _sample_bilinear(  # noqa: PLR0917
     image: Array, width: int, height: int, xs: Pair, ys: Pair, x_span: Span, y_span: Span
 ) -> Lanes:
-    """Interpolate a flat image of packed pixels at a SIMD vector of points, with black outside it.
+    """Interpolate a flat plane at a SIMD vector of points, with black outside it.
 
     `xs` and `ys` each hold the points' whole pixels and their fractions in 256ths. `x_span` and `y_span` are
     the least and the greatest of those whole pixels.
@@ -219,7 +219,7 @@ def _sample_bilinear(  # noqa: PLR0917
             lower = _where_pair(rows >= row, next_row, lower)
             this_row = next_row
     elif right < -1 or left >= width or bottom < -1 or top >= height:
-        return broadcast(0)
+        return zeros_like(image)
     else:
         upper = (
             _read_or_black(image, width, height, columns, rows),

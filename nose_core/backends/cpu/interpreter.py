@@ -1,6 +1,8 @@
 """The kernel that runs a program: it takes each image through all of its instructions.
 
-`instruction[0]` is the opcode. The fields after it are those that the primitive's `arguments` returns.
+`instruction[0]` is the opcode. The fields after it are those that the primitive's `arguments` returns. An
+image is a row for each of its planes, which `pixels.py` describes. The kernel compiles once for 8-bit images,
+and once more when it first meets floats.
 """
 
 import numpy as np
@@ -8,105 +10,75 @@ import numpy as np
 from ...base.compiled import compiled_without_gil
 from ...primitives.chains import CHAIN_LENGTH
 from ...primitives.primitive import INSTRUCTION_LENGTH, NOTHING, TABLE_FIELD
-from .colour import (
-    auto_contrast,
-    blend_with_constant,
-    blend_with_luma,
-    blend_with_smoothed,
-    equalize,
-    look_up,
-    mean_luma,
-    multiply_colours,
-    tone,
-)
 from .crop import resize_window
+from .floats import change_floats, filter_floats
 from .geometry import warp_bilinear, warp_nearest, warp_perspective
 from .lanes import LANES, fetch_and_increment, load, store
-from .opcodes import (
-    AFFINE,
-    AUTO_CONTRAST,
-    BRIGHTNESS,
-    CHAINS,
-    COLOUR_MATRIX,
-    CONTRAST,
-    CONVOLVE,
-    CROP,
-    EQUALIZE,
-    ERASE,
-    GAMMA,
-    JPEG,
-    LOOK_UP,
-    NOISE,
-    PERSPECTIVE,
-    SATURATION,
-    SHARPNESS,
-    TONE,
-)
+from .layouts import read_floats, read_packed, write_floats, write_packed
+from .opcodes import AFFINE, CHAINS, CONVOLVE, CROP, JPEG, PERSPECTIVE, SHARPNESS
+from .packed import change_packed, filter_packed
 from .pixels import (
-    GREEN,
     MARGIN,
-    RED_BLUE,
     Array,
-    fill_pixels,
+    add_weighted,
+    by_pixel_type,
+    empty_sum,
     inline_kernel,
     inner_kernel,
-    pack_image,
-    pack_weighted_sums,
-    unpack_image,
+    weighted_mean,
 )
-from .quality import add_noise, convolve, jpeg
 
 _BUFFERS = 5  # the image, a spare, and a copy for each of three chains
+
+_read_image = by_pixel_type(packed=read_packed, floats=read_floats)
+_write_image = by_pixel_type(packed=write_packed, floats=write_floats)
+_apply_in_place = by_pixel_type(packed=change_packed, floats=change_floats)
+_apply_filter = by_pixel_type(packed=filter_packed, floats=filter_floats)
 
 
 @compiled_without_gil
 def interpret(  # noqa: PLR0917
     sources: Array,
-    planar_sources: bool,  # noqa: FBT001
+    layout: int,
     width: int,
     height: int,
     instructions: Array,
     tables: Array,
     max_pixels: int,
+    plane_type: Array,
+    plane_count: int,
     next_row: Array,
     results: Array,
 ) -> None:
     """Augment a batch of images: allocate this thread's buffers, and apply each image's pixel operations.
 
     Args:
-        sources: A row of bytes for each image.
-        planar_sources: Whether those bytes are 3×H×W, and not H×W×3.
+        sources: A row of bytes or of float32s for each image.
+        layout: The order of each row's values, from `layouts.py`.
         width: The width of each source.
         height: The height of each source.
         instructions: N×steps×INSTRUCTION_LENGTH integers: each operation's opcode (its id) and parameters.
         tables: The operations' extra data, such as tone curves, end to end.
         max_pixels: The most pixels that an image has at any step.
+        plane_type: Any array of the type to work in: int32 for packed pixels, or float32.
+        plane_count: The number of planes in an image: 1 if it is packed, and otherwise its channels.
         next_row: A counter of one int64, at 0. Threads that share it share out the images.
-        results: A row of bytes for each image, which is filled in as 3×H×W.
+        results: A row for each image, of the sources' type, which is filled in as C×H×W.
     """
     vectors = -(-max_pixels // LANES)
-    buffer_length = vectors * LANES + 2 * MARGIN
-    memory = np.empty(_BUFFERS * buffer_length + LANES, np.int32)
+    plane_length = vectors * LANES + 2 * MARGIN  # with its own end's margin, and the next plane's start's
+    length = _BUFFERS * plane_count * plane_length
+    memory = np.empty(MARGIN + length + LANES, plane_type.dtype)
     # Align the buffers, since a vector that spans two cache lines takes twice as long.
-    start = -np.int64(memory.ctypes.data // 4) % LANES
-    buffers = memory[start : start + _BUFFERS * buffer_length].reshape(_BUFFERS, buffer_length)
-    _run_images(
-        sources,
-        planar_sources,
-        width,
-        height,
-        instructions,
-        tables,
-        buffers,
-        next_row,
-        results,
-    )
+    start = MARGIN + -np.int64(memory.ctypes.data // 4) % LANES
+    buffers = memory[start : start + length].reshape(_BUFFERS, plane_count, plane_length)
+    _run_images(sources, layout, width, height, instructions, tables, buffers, next_row, results)
 
 
 @inner_kernel
 def _run_images(  # noqa: PLR0917
     sources: Array,
-    planar_sources: bool,  # noqa: FBT001
+    layout: int,
     source_width: int,
     source_height: int,
     instructions: Array,
@@ -117,49 +89,48 @@ def _run_images(  # noqa: PLR0917
 ) -> None:
     """Augment one image of a batch after another, until the threads have taken them all.
 
-    Each image is packed into an int32 for each pixel, put through its operations, and unpacked.
+    Each image is copied into planes, put through its operations, and copied out again.
 
     Args:
-        sources: A row of bytes for each image.
-        planar_sources: Whether those bytes are 3×H×W, and not H×W×3.
+        sources: A row of bytes or of float32s for each image.
+        layout: The order of each row's values, from `layouts.py`.
         source_width: The width of each source.
         source_height: The height of each source.
         instructions: N×steps rows of integers: each operation's opcode (its id) and then its parameters.
         tables: The operations' extra data, such as tone curves. `TABLE_FIELD` holds an offset into it.
         buffers: This thread's working memory: the image, a spare, and three copies for AugMix's chains.
         next_row: The counter, shared by the threads, that gives the index of the next image.
-        results: A row of bytes for each image, which is filled in as 3×H×W.
+        results: A row for each image, which is filled in as C×H×W.
     """
     row = fetch_and_increment(next_row)
     while row < len(sources):
-        image = buffers[0][MARGIN:]
-        spare = buffers[1][MARGIN:]
+        image = buffers[0]
+        spare = buffers[1]
         width = source_width
         height = source_height
-
         start, end = _pixels_needed(instructions[row, 0], width, height)
-        pack_image(sources[row], planar_sources, start, image[start:end])
+        _read_image(image, start, end, sources[row], layout)
 
         for slot in range(instructions.shape[1]):
             instruction = instructions[row, slot]
             opcode = instruction[0]
             if opcode == CROP:
-                left = instruction[1]
-                top = instruction[2]
-                resize_window(image[top * width + left :], width, instruction, spare)
+                corner = instruction[2] * width + instruction[1]  # the window's top left
+                for plane in range(len(image)):
+                    resize_window(image[plane][corner:], width, instruction, spare[plane])
                 image, spare = spare, image
                 width = instruction[9]  # the size that the crop resizes to
                 height = instruction[10]
             elif opcode == CHAINS:
                 table = tables[instruction[TABLE_FIELD] :]
                 _mix_chains(image, width, height, instruction, table, spare, buffers[2:])
-            elif _is_out_of_place(opcode):
+            elif _is_out_of_place(image, opcode):
                 _apply_out_of_place(image, width, height, instruction, tables, spare)
                 image, spare = spare, image
             elif opcode != NOTHING:
                 _apply_in_place(image, width, height, instruction, tables)
 
-        unpack_image(image[: width * height], results[row])
+        _write_image(image, width * height, results[row])
         row = fetch_and_increment(next_row)
 
 
@@ -178,81 +149,40 @@ def _pixels_needed(first_instruction: Array, width: int, height: int) -> tuple[i
 
 
 @inline_kernel
-def _is_out_of_place(opcode: int) -> bool:
+def _is_out_of_place_if_packed(image: Array, opcode: int) -> bool:
     """Return whether the operation of this id reads other pixels than it writes, so needs two buffers."""
     return opcode in (AFFINE, PERSPECTIVE, SHARPNESS, CONVOLVE, JPEG)
+
+
+@inline_kernel
+def _is_out_of_place_in_floats(image: Array, opcode: int) -> bool:
+    """Return whether the operation of this id needs two buffers for floats, which skip JPEG."""
+    return opcode != JPEG and _is_out_of_place_if_packed(image, opcode)
+
+
+_is_out_of_place = by_pixel_type(packed=_is_out_of_place_if_packed, floats=_is_out_of_place_in_floats)
 
 
 @inner_kernel
 def _apply_out_of_place(  # noqa: PLR0917
     image: Array, width: int, height: int, instruction: Array, tables: Array, out: Array
 ) -> None:
-    """Apply one warp or filter to the flat packed pixels of `image`, and write the result to `out`.
+    """Apply one warp or filter to the planes of `image`, and write the result to those of `out`.
 
     `instruction` holds the operation's opcode (its id) and then its parameters. Its `TABLE_FIELD` is where
     the operation's extra data, such as a filter's weights, starts in `tables`.
     """
     opcode = instruction[0]
-    if opcode == AFFINE:
-        bilinear = instruction[7]
-        if bilinear:
-            warp_bilinear(image, width, height, instruction, out)
-        else:
-            warp_nearest(image, width, height, instruction, out)
-    elif opcode == PERSPECTIVE:
-        warp_perspective(image, width, height, instruction, out)
-    elif opcode == SHARPNESS:
-        factor = instruction[1]
-        blend_with_smoothed(image, width, height, factor, out)
-    elif opcode == CONVOLVE:
-        kernel_start, kernel_width, kernel_height = instruction[1:4]
-        kernel = tables[instruction[TABLE_FIELD] + kernel_start :]
-        convolve(image, width, height, kernel, kernel_width, kernel_height, out)
-    elif opcode == JPEG:
-        jpeg(image, width, height, tables[instruction[TABLE_FIELD] :], out)
-
-
-@inner_kernel
-def _apply_in_place(image: Array, width: int, height: int, instruction: Array, tables: Array) -> None:
-    """Apply one operation that changes each of the flat packed pixels of `image` where it is.
-
-    `instruction` holds the operation's opcode (its id) and then its parameters. Its `TABLE_FIELD` is where
-    the operation's extra data, such as tone curves, starts in `tables`.
-    """
-    opcode = instruction[0]
-    count = width * height
-    if opcode == SATURATION:
-        factor = instruction[1]
-        blend_with_luma(image, count, factor)
-    elif opcode in (BRIGHTNESS, CONTRAST):
-        factor = instruction[1]
-        grey = mean_luma(image[:count]) if opcode == CONTRAST else 0
-        blend_with_constant(image, count, grey, factor)
-    elif opcode == TONE:
-        tone(image, count, instruction)
-    elif opcode == AUTO_CONTRAST:
-        auto_contrast(image, count)
-    elif opcode == EQUALIZE:
-        equalize(image[:count])
-    elif opcode in (LOOK_UP, GAMMA):
-        curves_start = instruction[TABLE_FIELD] + instruction[1]
-        look_up(image[:count], tables[curves_start:])
-    elif opcode == COLOUR_MATRIX:
-        multiply_colours(image, count, instruction[1:])
-    elif opcode == NOISE:
-        gain, seed = instruction[1:3]
-        add_noise(image, count, gain, seed)
-    elif opcode == ERASE:
-        _erase(image, width, instruction)
-
-
-@inline_kernel
-def _erase(image: Array, width: int, instruction: Array) -> None:
-    """Fill a box of a flat image of packed pixels with one colour. `instruction` gives both, after its id."""
-    _, left, top, right, bottom, red, green, blue = instruction[:8]
-    colour = red | (green << 8) | (blue << 16)
-    for y in range(top, bottom):
-        fill_pixels(image, y * width + left, y * width + right, colour)
+    if opcode not in (AFFINE, PERSPECTIVE):
+        _apply_filter(image, width, height, instruction, tables, out)
+        return
+    for plane in range(len(image)):
+        if opcode == PERSPECTIVE:
+            warp_perspective(image[plane], width, height, instruction, out[plane])
+        elif instruction[7]:  # bilinear
+            warp_bilinear(image[plane], width, height, instruction, out[plane])
+        else:  # It only moves pixels, so it takes floats as their bits.
+            warp_nearest(image[plane].view(np.int32), width, height, instruction, out[plane].view(np.int32))
 
 
 @inner_kernel
@@ -262,7 +192,7 @@ def _mix_chains(  # noqa: PLR0917
     """Replace the image by the weighted mean of itself and three augmented copies, as AugMix does.
 
     Args:
-        image: Flat packed pixels, 0x00BBGGRR.
+        image: The image's flat planes.
         width: The image's width.
         height: The image's height.
         instruction: The operation's id; where the image's first chain starts in `table`; and the weights, in
@@ -276,18 +206,18 @@ def _mix_chains(  # noqa: PLR0917
     third_start = second_start + CHAIN_LENGTH
     image_weight = instruction[2]
     weights = instruction[3:6]
-    first = _run_chain(image, width, height, table, first_start, weights[0], copies[0][MARGIN:], spare)
-    second = _run_chain(image, width, height, table, second_start, weights[1], copies[1][MARGIN:], spare)
-    third = _run_chain(image, width, height, table, third_start, weights[2], copies[2][MARGIN:], spare)
-    for i in range(0, width * height, LANES):
-        pixels = load(image, i)
-        red_blue = (pixels & RED_BLUE) * image_weight
-        green = (pixels & GREEN) * image_weight
-        for result, weight in ((first, weights[0]), (second, weights[1]), (third, weights[2])):
-            pixels = load(result, i)
-            red_blue = red_blue + (pixels & RED_BLUE) * weight
-            green = green + (pixels & GREEN) * weight
-        store(image, i, pack_weighted_sums(red_blue, green))
+    first = _run_chain(image, width, height, table, first_start, weights[0], copies[0], spare)
+    second = _run_chain(image, width, height, table, second_start, weights[1], copies[1], spare)
+    third = _run_chain(image, width, height, table, third_start, weights[2], copies[2], spare)
+
+    for plane in range(len(image)):
+        own = image[plane]
+        terms = (first[plane], weights[0]), (second[plane], weights[1]), (third[plane], weights[2])
+        for i in range(0, width * height, LANES):
+            total = add_weighted(load(own, i), image_weight, empty_sum(own))
+            for copy, weight in terms:
+                total = add_weighted(load(copy, i), weight, total)
+            store(own, i, weighted_mean(own, total))
 
 
 @inner_kernel
@@ -307,17 +237,18 @@ def _run_chain(  # noqa: PLR0917
     # Each out-of-place link swaps the two buffers, so start in the one that makes the chain end in `out`.
     current = out
     for link in links:
-        if _is_out_of_place(table[link]):
+        if _is_out_of_place(image, table[link]):
             current, spare = spare, current
 
     # A first link that is out of place reads the image itself, and needs no copy.
-    if not _is_out_of_place(table[start]):
-        for i in range(0, width * height, LANES):
-            store(current, i, load(image, i))
+    if not _is_out_of_place(image, table[start]):
+        for plane in range(len(image)):
+            for i in range(0, width * height, LANES):
+                store(current[plane], i, load(image[plane], i))
 
     for link in links:
         instruction = table[link:]
-        if _is_out_of_place(instruction[0]):
+        if _is_out_of_place(image, instruction[0]):
             source = image if link == start else current
             _apply_out_of_place(source, width, height, instruction, table, spare)
             current, spare = spare, current

@@ -7,75 +7,99 @@ from contextlib import suppress
 from functools import cache, partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from ...base.sample import Size, size_of
+from ...base.sample import Size
 from ...primitives.mix import NO_MIX, Mix, Mixing
 from ...primitives.program import Program
 from .interpreter import interpret
+from .layouts import GREY, INTERLEAVED, PLANAR
 from .normalise import blend_and_normalise, paste_and_normalise
 
 _MIN_PIXELS_PER_THREAD = 1 << 18  # Any fewer would not repay waking the thread.
 
+# These tell the kernel which type of plane to work in.
+_PACKED = np.empty(0, np.int32)
+_FLOATS = np.empty(0, np.float32)
+
 
 def run(images: np.ndarray | list[np.ndarray], program: Program, threads: int) -> np.ndarray:
-    """Apply a batch's pixel operations with the Numba kernels, and return N×3×H×W uint8.
+    """Apply a batch's pixel operations with the Numba kernels, and return N×C×H×W of the same type.
 
     Args:
-        images: N×3×H×W uint8, in either memory layout, or a list of 3×H×W images whose sizes may differ.
+        images: N×3×H×W uint8 or N×C×H×W float32, in any memory layout; or a list of such images, without the
+            first axis, whose sizes may differ.
         program: Each image's operations, encoded as integers. Every one of them must have a kernel.
         threads: The most threads to use.
     """
     count = len(images)
+    first = images[0]
     out_width, out_height = program.sizes[-1]
-    results = np.empty((count, 3 * out_height * out_width), np.uint8)
+    results = np.empty((count, len(first) * out_height * out_width), first.dtype)
     instructions = np.ascontiguousarray(program.instructions)
     max_pixels = program.max_pixels()
 
-    def prepare_call(batch: np.ndarray, rows: slice) -> Callable[[], None]:
-        """Return a call of the kernel `interpret` that augments `batch` and writes `results[rows]`.
+    if isinstance(images, list):
+        remaining_rows = iter(range(count))  # shared by all threads
 
-        `batch` holds the N×3×H×W images that are at `rows` in the whole batch. Several threads may make the
-        call at once, and then share out the images by its counter.
-        """
-        width, height = size_of(batch)
-        sources, is_planar = _flatten_images(batch)
-        return partial(
-            interpret,
-            sources,
-            is_planar,
-            width,
-            height,
-            instructions[rows],
-            program.tables,
-            max(max_pixels, width * height),
-            _new_counter(),
-            results[rows],
-        )
+        def work() -> None:
+            """Augment images of differing sizes by a kernel call each, taking indices until none is left."""
+            for row in remaining_rows:
+                own = slice(row, row + 1)
+                _kernel_call(images[row][None], instructions[own], program.tables, max_pixels, results[own])()
 
-    remaining_rows = iter(range(count))  # shared by all threads
-
-    def run_one_by_one() -> None:
-        """Augment images of differing sizes by a kernel call each, taking indices until none is left."""
-        for row in remaining_rows:
-            call = prepare_call(images[row][None], slice(row, row + 1))
-            call()
-
-    work = run_one_by_one if isinstance(images, list) else prepare_call(images, slice(None))
+    else:
+        work = _kernel_call(images, instructions, program.tables, max_pixels, results)  # type: ignore[assignment]
     _run_on_threads(work, min(threads, count, count * max_pixels // _MIN_PIXELS_PER_THREAD))
-    return results.reshape(-1, 3, out_height, out_width)
+    return results.reshape(count, -1, out_height, out_width)
 
 
-def _flatten_images(batch: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Return a row of bytes for each N×3×H×W image, and whether they are planar and not channels-last."""
-    is_planar = batch.strides[1] != 1
-    in_memory_order = batch if is_planar else batch.transpose(0, 2, 3, 1)
+def _kernel_call(
+    batch: np.ndarray, instructions: np.ndarray, tables: np.ndarray, max_pixels: int, results: np.ndarray
+) -> Callable[[], None]:
+    """Return a call of the kernel `interpret` on N×C×H×W images, which fills a row of `results` for each.
+
+    `instructions` and `tables` are their program, and `max_pixels` is the most pixels that any step of it
+    gives. Several threads may make the call at once, and then share out the images by its counter.
+    """
+    _, channels, height, width = batch.shape
+    sources, layout = _flatten_images(batch)
+    is_packed = batch.itemsize == 1
+    return partial(
+        interpret,
+        sources,
+        layout,
+        width,
+        height,
+        instructions,
+        tables,
+        max(max_pixels, width * height),
+        _PACKED if is_packed else _FLOATS,
+        1 if is_packed else channels,
+        _new_counter(),
+        results,
+    )
+
+
+def _flatten_images(batch: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return a row of values for each of N×C×H×W images, and the layout, from `layouts.py`, that they have."""
+    channel_stride = batch.strides[1]
+    if channel_stride == 0 and batch.itemsize == 1:  # grey that was expanded to RGB
+        layout = GREY
+        in_memory_order = batch[:, 0]
+    elif channel_stride == batch.itemsize and batch.shape[1] > 1:
+        layout = INTERLEAVED
+        in_memory_order = batch.transpose(0, 2, 3, 1)
+    else:
+        layout = PLANAR
+        in_memory_order = batch
     rows = np.ascontiguousarray(in_memory_order).reshape(len(batch), -1)
-    rows.flags.writeable = False  # Some inputs are read-only, and Numba would compile again for each kind.
-    return rows, is_planar
+    rows.setflags(write=False)  # Some inputs are read-only, and Numba would compile again for each kind.
+    return rows, layout
 
 
 def normalise(images: np.ndarray, colours: np.ndarray, mixing: Mixing | None, threads: int) -> np.ndarray:
-    """Mix and normalise N×C×H×W uint8 images with the Numba kernels, and return float32.
+    """Mix and normalise N×C×H×W uint8 or float32 images with the Numba kernels, and return float32.
 
     Args:
         images: The batch.
@@ -101,12 +125,12 @@ def normalise(images: np.ndarray, colours: np.ndarray, mixing: Mixing | None, th
     return results
 
 
-def compile_kernels() -> None:
-    """Compile every kernel, by calling it on one pixel. Any error in compiling is raised."""
+def compile_kernels(dtype: DTypeLike = np.uint8) -> None:
+    """Compile every kernel for uint8 or float32, by calling it on one pixel. Any error in that is raised."""
     size = Size(1, 1)
-    images = np.zeros((1, 3, 1, 1), np.uint8)
     colours = np.ones((2, 3), np.float32)
     mosaic = Mixing.of("tile", [Mix(1, (0, 0, 1, 1))], size, count=1, seed=0)
+    images = np.zeros((1, 3, 1, 1), dtype)
     run(images, Program.blank(1, 1, size), threads=1)
     normalise(images, colours, None, threads=1)
     normalise(images, colours, mosaic, threads=1)

@@ -1,4 +1,4 @@
-"""The kernels that finish a batch: they mix N×C×H×W bytes, and normalise them into floats.
+"""The kernels that finish a batch: they mix N×C×H×W bytes or floats, and normalise them.
 
 `colours` is 2×C: a scale and a shift for each channel. `next_row` is a counter of one int64, at 0. Threads
 that share it share out the images.
@@ -15,7 +15,7 @@ from .pixels import Array, inner_kernel
 def blend_and_normalise(  # noqa: PLR0917
     images: Array, partners: Array, colours: Array, box: Array, opacity: float, next_row: Array, out: Array
 ) -> None:
-    """Blend each of N×C×H×W uint8 images with another inside a box, and normalise it into `out`.
+    """Blend each of N×C×H×W images with another inside a box, and normalise it into `out`.
 
     Args:
         images: The batch.
@@ -49,7 +49,7 @@ def _blend_planes(  # noqa: PLR0917
     """Blend each image with another inside a box, and normalise it into `out`.
 
     Args:
-        planes: The uint8 images, as N×C×(H·W).
+        planes: The images, as N×C×(H·W).
         partners: For each image, the index of the one to blend in.
         colours: 2×C: the scale of each channel, and the shift that is then added.
         start: The flat index of the first pixel of the first row that the box crosses.
@@ -82,7 +82,7 @@ def paste_and_normalise(  # noqa: PLR0917
     """Build each result by pasting boxes of a batch's images in turn, as a mosaic does, and normalise it.
 
     Args:
-        images: N×C×H×W uint8.
+        images: N×C×H×W uint8 or float32.
         rows: layers×N: the index of the image that each layer of each result shows.
         colours: 2×C: the scale of each channel, and the shift that is then added.
         layers: For each layer, its box in the result (left, top, right and bottom), and the x and y shift
@@ -103,7 +103,7 @@ def _paste_planes(  # noqa: PLR0917
     """Paste boxes of a batch's images into each result and normalise them, a run of pixels at a time.
 
     Args:
-        planes: The uint8 images, as N×C×(H·W).
+        planes: The images, as N×C×(H·W).
         rows: layers×N: the index of the image that each layer of each result shows.
         colours: 2×C: the scale of each channel, and the shift that is then added.
         width: The images' width.

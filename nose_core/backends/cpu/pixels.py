@@ -1,7 +1,12 @@
-"""Packed pixels, and the decorators and helpers that all CPU kernels share.
+"""The two types of pixel, and the decorators and helpers that all CPU kernels share.
 
-Kernels hold an image as a flat array with one int32 for each pixel: 0x00BBGGRR. So a pixel moves in one read.
-Masked with `RED_BLUE`, it has a spare byte above each of those channels, so one multiplication scales both.
+Kernels hold an image as *planes*, each a flat array. An 8-bit image has one plane of *packed* pixels, with an
+int32 for each: 0x00BBGGRR. So a pixel moves in one read. Masked with `RED_BLUE`, it has a spare byte above
+each of those channels, so one multiplication scales both. Any other image has a plane of float32s for each
+channel, with white at 1.
+
+The warps, the crop, the filter and the blend of chains are written once, for a plane of either type. The
+little arithmetic in which the types differ is chosen as they compile, by `by_pixel_type`.
 
 Loops take `LANES` pixels at once and overrun their ends, so every buffer has a `MARGIN` on each side.
 Loops that Numba is to vectorise count from 0. An index that is cast to an unsigned type spares Numba its
@@ -11,10 +16,11 @@ check for negative indices.
 from functools import partial
 
 import numpy as np
-from numba import int32, njit, uint64
+from numba import float32, njit, types, uint64
+from numba.extending import overload
 
 from ...base.compiled import Function
-from .lanes import LANES, Lanes, load, permute
+from .lanes import LANES, Lanes, broadcast, holds_floats, load, permute, where
 
 Array = np.ndarray
 RED_BLUE = 0xFF00FF
@@ -24,10 +30,28 @@ EACH_CHANNEL = 0x010101  # multiplying a byte by this copies it into all three c
 MARGIN = 2 * LANES
 
 # These decorators are for kernels that only other kernels call, and which are cached inside their callers.
-_njit: Function = partial(njit, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+_INNER_OPTIONS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+_njit: Function = partial(njit, **_INNER_OPTIONS)
 inner_kernel = _njit(_nrt=False)  # It creates no array, and so need count no references.
 allocating_kernel = _njit(_nrt=True)
 inline_kernel = _njit(forceinline=True)
+reordering_kernel = _njit(_nrt=False, fastmath=True)  # It may reorder floats, so that reductions vectorise.
+
+
+def by_pixel_type(*, packed: Function, floats: Function) -> Function:
+    """Return a kernel that compiles to `floats` if its first argument holds floats, and else to `packed`."""
+
+    def kernel(*arguments: object) -> None:
+        """Stand for the two kernels in compiled code, which is the only place where this can be called."""
+        raise NotImplementedError
+
+    @overload(kernel, jit_options={"forceinline": True, "_nrt": False, **_INNER_OPTIONS}, strict=False)
+    def choose(first: types.Type, *others: types.Type) -> Function:
+        """Give Numba the implementation that suits the type of the first argument."""
+        chosen = floats if holds_floats(first) else packed
+        return lambda *arguments: chosen(*arguments)
+
+    return kernel
 
 
 @inline_kernel
@@ -45,37 +69,75 @@ def clamp_and_pack(red: Lanes, green: Lanes, blue: Lanes) -> Lanes:
     return red | (green << 8) | (blue << 16)
 
 
-@inline_kernel
-def pack_weighted_sums(red_blue: Lanes, green: Lanes) -> Lanes:
-    """Finish a weighted mean of packed pixels (0x00BBGGRR): divide its sums by 256, and pack them again.
-
-    `red_blue` is the sum of `(pixel & RED_BLUE) * weight`, and `green` the same with `GREEN`. The weights add
-    up to 256.
-    """
-    # Adding 128 to each channel makes the division by 256 round to the nearest.
-    red_blue = (red_blue + 0x800080) >> 8
-    green = (green + 0x008000) >> 8
-    return (red_blue & RED_BLUE) | (green & GREEN)
+# A weighted mean, whose weights add up to 256: start with `empty_sum(plane)`, call `add_weighted(pixels,
+# weight, total)` for each term, and end with `weighted_mean(plane, total)`.
 
 
 @inline_kernel
-def lerp(first: Lanes, second: Lanes, weight: Lanes) -> Lanes:
+def _empty_packed_sum(plane: Array) -> tuple[Lanes, Lanes]:
+    """Return the start of a weighted sum of packed pixels: one for red and blue, and one for green."""
+    # Starting each channel at 128 makes the division by 256 round to the nearest.
+    return broadcast(0x800080), broadcast(0x008000)
+
+
+@inline_kernel
+def _add_packed(pixels: Lanes, weight: Lanes, total: tuple[Lanes, Lanes]) -> tuple[Lanes, Lanes]:
+    """Add packed pixels (0x00BBGGRR) times a weight to `total`, the sums of red and blue, and of green."""
+    red_blue, green = total
+    return red_blue + (pixels & RED_BLUE) * weight, green + (pixels & GREEN) * weight
+
+
+@inline_kernel
+def _packed_mean(plane: Array, total: tuple[Lanes, Lanes]) -> Lanes:
+    """Divide `total`, the sums of red and blue and of green, by 256, and pack the channels again."""
+    red_blue, green = total
+    return ((red_blue >> 8) & RED_BLUE) | ((green >> 8) & GREEN)
+
+
+@inline_kernel
+def empty_float_sum(plane: Array) -> Lanes:
+    """Return the start of a weighted sum of floats."""
+    return broadcast(float32(0))
+
+
+@inline_kernel
+def add_floats(pixels: Lanes, weight: Lanes, total: Lanes) -> Lanes:
+    """Add floats times a weight to `total`."""
+    return total + pixels * weight
+
+
+@inline_kernel
+def _float_mean(plane: Array, total: Lanes) -> Lanes:
+    """Divide `total`, a sum of floats whose weights add up to 256, by that."""
+    return total * (1 / 256)
+
+
+empty_sum = by_pixel_type(packed=_empty_packed_sum, floats=empty_float_sum)
+add_weighted = by_pixel_type(packed=_add_packed, floats=add_floats)
+weighted_mean = by_pixel_type(packed=_packed_mean, floats=_float_mean)
+
+
+@inline_kernel
+def _lerp_packed(first: Lanes, second: Lanes, weight: Lanes) -> Lanes:
     """Interpolate between packed pixels (0x00BBGGRR). `weight` is that of `second`, in 256ths.
 
     Red and blue have a spare byte above each, so one multiplication scales both.
     """
     red_blue = first & RED_BLUE
     green = first & GREEN
-    return pack_weighted_sums(
-        (red_blue << 8) + ((second & RED_BLUE) - red_blue) * weight,
-        (green << 8) + ((second & GREEN) - green) * weight,
-    )
+    red_blue = (red_blue << 8) + ((second & RED_BLUE) - red_blue) * weight
+    green = (green << 8) + ((second & GREEN) - green) * weight
+    # Adding 128 to each channel makes the division by 256 round to the nearest.
+    return _packed_mean(first, (red_blue + 0x800080, green + 0x008000))
 
 
 @inline_kernel
-def where(mask: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:
-    """Choose between two SIMD vectors lane by lane, as `np.where` does. Each lane of `mask` is −1 or 0."""
-    return if_false ^ ((if_true ^ if_false) & mask)
+def _lerp_floats(first: Lanes, second: Lanes, weight: Lanes) -> Lanes:
+    """Interpolate between floats. `weight` is that of `second`, in 256ths."""
+    return first + (second - first) * (weight * (1 / 256))
+
+
+lerp = by_pixel_type(packed=_lerp_packed, floats=_lerp_floats)
 
 
 @inline_kernel
@@ -93,43 +155,19 @@ def gather_nearby(array: Array, start: int, offsets: Lanes, vectors: int) -> Lan
 
 
 @inline_kernel
-def fill_pixels(image: Array, start: int, end: int, pixel: int) -> None:
-    """Set `image[start:end]` to one packed pixel, without overrunning the end."""
+def fill_pixels(plane: Array, start: int, end: int, pixel: float) -> None:
+    """Set `plane[start:end]` to one pixel, without overrunning the end."""
     for i in range(start, end):
-        image[uint64(i)] = pixel
+        plane[uint64(i)] = pixel
 
 
-@inner_kernel
-def pack_image(source: Array, planar: bool, start: int, out: Array) -> None:  # noqa: FBT001
-    """Fill `out` with an image's pixels from number `start` on, each packed into an int32 as 0x00BBGGRR.
-
-    `source` is the image's flat bytes: 3×H×W if `planar`, and otherwise H×W×3.
-    """
-    if planar:
-        plane_length = len(source) // 3
-        reds = source[start:]
-        greens = source[plane_length + start :]
-        blues = source[2 * plane_length + start :]
-        for i in range(len(out)):
-            out[i] = reds[i] | int32(greens[i] << 8) | int32(blues[i] << 16)
-    else:
-        values = source[3 * start :]
-        for i in range(len(out)):
-            offset = uint64(3 * i)
-            red = values[offset]
-            green = values[offset + uint64(1)]
-            blue = values[offset + uint64(2)]
-            out[i] = red | int32(green << 8) | int32(blue << 16)
-
-
-@inner_kernel
-def unpack_image(image: Array, out: Array) -> None:
-    """Write pixels that are packed as 0x00BBGGRR to the flat bytes `out`, as 3×H×W."""
-    reds = out
-    greens = out[len(image) :]
-    blues = out[2 * len(image) :]
-    for i in range(len(image)):
-        pixel = image[i]
-        reds[i] = pixel  # Storing into a uint8 array keeps only the lowest byte.
-        greens[i] = pixel >> 8
-        blues[i] = pixel >> 16
+@inline_kernel
+def copy_border(plane: Array, width: int, height: int, out: Array) -> None:
+    """Copy a flat plane's top and bottom rows, and its left and right columns, to the same places in `out`."""
+    count = width * height
+    for x in range(width):
+        out[x] = plane[x]
+        out[count - 1 - x] = plane[count - 1 - x]
+    for row_start in range(0, count, width):
+        out[row_start] = plane[row_start]
+        out[row_start + width - 1] = plane[row_start + width - 1]

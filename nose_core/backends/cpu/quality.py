@@ -19,13 +19,16 @@ from ...primitives.jpeg import (
     TRANSPOSED,
 )
 from ...primitives.noise import BYTE_SUM_MEAN, FIRST_FACTOR, SECOND_FACTOR
-from ...primitives.primitive import HALF
+from ...primitives.primitive import HALF, ONE
 from .lanes import LANES, Lanes, broadcast, lane_numbers, load, permute, store
 from .pixels import (
     RED_BLUE,
     Array,
+    add_floats,
     allocating_kernel,
+    by_pixel_type,
     clamp_and_pack,
+    empty_float_sum,
     inline_kernel,
     inner_kernel,
     split_channels,
@@ -57,11 +60,45 @@ def _load_replicated(image: Array, width: int, row_start: int, left: int) -> Lan
     return permute(load(image, row_start + first_column), columns - first_column)
 
 
+# A filter's sum, whose weights are in 65,536ths. Packed pixels then need a sum for each channel.
+_ChannelSums = tuple[Lanes, Lanes, Lanes]
+
+
+@inline_kernel
+def _empty_channel_sums(plane: Array) -> _ChannelSums:
+    """Return the start of a filter's sums of red, green and blue, from which they round to the nearest."""
+    return broadcast(HALF), broadcast(HALF), broadcast(HALF)
+
+
+@inline_kernel
+def _add_channels(pixels: Lanes, weight: int, total: _ChannelSums) -> _ChannelSums:
+    """Add each channel of packed pixels, times a weight, to its own sum in `total`."""
+    red, green, blue = split_channels(pixels)
+    return total[0] + red * weight, total[1] + green * weight, total[2] + blue * weight
+
+
+@inline_kernel
+def _pack_channel_sums(plane: Array, total: _ChannelSums) -> Lanes:
+    """Turn a filter's sums of red, green and blue, which are in 65,536ths, into packed pixels."""
+    return clamp_and_pack(total[0] >> 16, total[1] >> 16, total[2] >> 16)
+
+
+@inline_kernel
+def _scale_float_sum(plane: Array, total: Lanes) -> Lanes:
+    """Turn a filter's sum of floats, which is in 65,536ths, into pixels. They are not clamped."""
+    return total * (1 / ONE)
+
+
+_empty_filter_sum = by_pixel_type(packed=_empty_channel_sums, floats=empty_float_sum)
+_add_tap = by_pixel_type(packed=_add_channels, floats=add_floats)
+_filtered = by_pixel_type(packed=_pack_channel_sums, floats=_scale_float_sum)
+
+
 @allocating_kernel
 def convolve(  # noqa: PLR0917
     image: Array, width: int, height: int, kernel: Array, kernel_width: int, kernel_height: int, out: Array
 ) -> None:
-    """Filter the flat packed pixels of `image` into `out`, with the border repeated.
+    """Filter the flat plane `image` into `out`, with the border repeated.
 
     `kernel` starts with the filter's weights, row by row, in 65,536ths.
     """
@@ -75,26 +112,28 @@ def convolve(  # noqa: PLR0917
         if kernel[i] != 0:
             tap_count += 1
 
+    reach = kernel_width // 2
     for y in range(height):
         for tap in range(tap_count):
             taps[tap, _ROW_START] = min(max(y + taps[tap, _DY], 0), height - 1) * width
         for x in range(0, width, LANES):
-            red_sum = green_sum = blue_sum = broadcast(HALF)
-            for tap in range(tap_count):
-                pixels = _load_replicated(image, width, taps[tap, _ROW_START], x + taps[tap, _DX])
-                red, green, blue = split_channels(pixels)
-                weight = taps[tap, _WEIGHT]
-                red_sum = red_sum + red * weight
-                green_sum = green_sum + green * weight
-                blue_sum = blue_sum + blue * weight
-            store(out, y * width + x, clamp_and_pack(red_sum >> 16, green_sum >> 16, blue_sum >> 16))
+            total = _empty_filter_sum(image)
+            if reach <= x <= width - LANES - reach:  # No tap reaches a border, so none need be checked.
+                for tap in range(tap_count):
+                    pixels = load(image, taps[tap, _ROW_START] + x + taps[tap, _DX])
+                    total = _add_tap(pixels, taps[tap, _WEIGHT], total)
+            else:
+                for tap in range(tap_count):
+                    pixels = _load_replicated(image, width, taps[tap, _ROW_START], x + taps[tap, _DX])
+                    total = _add_tap(pixels, taps[tap, _WEIGHT], total)
+            store(out, y * width + x, _filtered(image, total))
 
 
 @inline_kernel
-def _noise(start: int, gain: int) -> Lanes:
+def centred_noise(start: int) -> Lanes:
     """Return a SIMD vector of nearly Gaussian noise, by hashing the integers `start`, `start + 1` and so on.
 
-    Each value is the sum of its hash's four bytes, centred on 0 and multiplied by `gain`, in 65,536ths.
+    Each value is the sum of its hash's four bytes, less the mean of such sums.
     """
     # Lanes are signed, so a mask clears the bits that each shift brings in.
     bits = lane_numbers() + start
@@ -103,7 +142,13 @@ def _noise(start: int, gain: int) -> Lanes:
     bits = bits ^ ((bits >> 15) & 0x1FFFF)
     pair_sums = (bits & RED_BLUE) + ((bits >> 8) & RED_BLUE)
     byte_sum = (pair_sums & 0xFFFF) + (pair_sums >> 16)
-    return ((byte_sum - BYTE_SUM_MEAN) * gain + HALF) >> 16
+    return byte_sum - BYTE_SUM_MEAN
+
+
+@inline_kernel
+def _noise(start: int, gain: int) -> Lanes:
+    """Return the noise of the values from index `start` on, in whole levels. `gain` is in 65,536ths."""
+    return (centred_noise(start) * gain + HALF) >> 16
 
 
 @inner_kernel

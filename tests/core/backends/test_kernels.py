@@ -180,6 +180,30 @@ def test_the_kernels_give_the_references_pixels(device, kinds, size, seed):
     assert dispatch.back_end_on(torch.device("cpu")) is dispatch.CPU
 
 
+@settings(max_examples=300)
+@given(
+    st.lists(st.sampled_from([kind for kind in RANDOM if kind is not Halve]), min_size=1, max_size=4),
+    st.builds(Size, st.integers(1, 70), st.integers(1, 40)),
+    st.sampled_from([1, 2, 3, 6]),
+    st.sampled_from([(0, 1), (0, 0.01), (-0.5, 1.5)]),
+    st.integers(0, 9999),
+)
+def test_the_kernels_give_the_references_floats(kinds, size, channels, value_range, seed):
+    rng = np.random.default_rng(seed)
+    program = program_of(kinds, rng, size, ROWS)
+    values = rng.uniform(*value_range, (ROWS, size.height, size.width, channels)).astype(np.float32)
+    images = torch.from_numpy(values).permute(0, 3, 1, 2)
+    if seed % 2:
+        images = images.contiguous()
+
+    results = dispatch.run_with(dispatch.CPU, images, program)
+
+    # Gamma is steep near 0, where it magnifies the rounding of the steps before it.
+    tolerance = 2e-3 if Gamma in kinds[1:] or Chains in kinds else 1e-5
+    torch.testing.assert_close(results, program.run_reference(images), atol=tolerance, rtol=0)
+    assert dispatch.back_end_on(torch.device("cpu")) is dispatch.CPU
+
+
 @interpreted
 @pytest.mark.parametrize("kind", RANDOM, ids=lambda kind: kind.__name__)
 def test_the_triton_kernel_matches_the_references_in_its_interpreter(kind):
@@ -217,7 +241,7 @@ def test_mixed_sizes_and_layouts_take_one_call(back_end, device):
 @pytest.mark.skipif(LANES == 8, reason="these are this processor's own")
 def test_the_kernels_for_narrower_vectors_match_the_references(tmp_path):
     avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2", "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "pytest", __file__, "-k", "give_the_references_pixels"]
+    command = [sys.executable, "-m", "pytest", __file__, "-k", "give_the_references"]
     subprocess.run(command, env=os.environ | avx2, check=True)
 
 
