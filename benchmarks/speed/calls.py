@@ -275,7 +275,9 @@ def make_rows(data: Path) -> Iterator[tuple[str, Tensor, Calls]]:
 
 
 def main(data: Path) -> None:
-    print(f"\n{'Images a second, on one thread':42}{'side':>6}{'nose':>10}{'albumentations':>16}{'nose is':>10}")
+    print(
+        f"\n{'Images a second, on one thread':42}{'side':>6}{'nose':>10}{'albumentations':>16}{'nose is':>10}"
+    )
     for name, images, calls in make_rows(data):
         seconds = time_by_turns(calls._asdict(), rounds=5)
         ours = len(images) / seconds["ours"]

@@ -4,7 +4,7 @@ Kernels that cannot be used on this machine are replaced by the PyTorch referenc
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, reduce
 from importlib.util import find_spec
 from itertools import pairwise
@@ -17,7 +17,7 @@ from torch import Tensor
 from ..base import devices
 from ..base.devices import Batch
 from ..base.sample import Size
-from ..primitives.colour import Contrast, Equalize, Sharpness
+from ..primitives.colour import Contrast, Equalize, Saturation, Sharpness
 from ..primitives.geometry import Affine, Crop, matrix
 from ..primitives.mix import Mixing
 from ..primitives.program import Program
@@ -29,7 +29,7 @@ class BackEnd(NamedTuple):
 
     name: str
     run: Callable[[Batch, Program], Tensor]
-    opcodes: Sequence[int]  # of the primitives that it has kernels for
+    opcodes: frozenset[int]  # of the primitives that it has kernels for
 
 
 def run_program(images: Batch, program: Program) -> Tensor:
@@ -62,12 +62,24 @@ def normalise(images: Tensor, colours: np.ndarray, mixing: Mixing | None) -> Ten
     """
     if _suits_numba(images):
         arrays = images.numpy()
-        results = _try_numba(lambda: launch.normalise(arrays, colours, mixing, torch.get_num_threads()), arrays)
+        results = _try_numba(
+            lambda: launch.normalise(arrays, colours, mixing, torch.get_num_threads()), arrays
+        )
         if results is not None:
             return results
     scale, shift = devices.upload(colours[..., None, None], images.device)
     normalised = torch.addcmul(shift, images, scale).float().contiguous()
     return mixing.apply(normalised) if mixing else normalised
+
+
+def to_grey(images: Tensor) -> Tensor:
+    """Convert N×3×H×W uint8 images to N×1×H×W on their device."""
+    if _suits_numba(images):
+        arrays = images.numpy()
+        results = _try_numba(lambda: launch.to_grey(arrays), arrays)
+        if results is not None:
+            return results
+    return Saturation.degenerate(images.int()).byte()
 
 
 def _suits_numba(images: Tensor) -> bool:
@@ -192,7 +204,7 @@ def _run_on_cpu(images: Batch, program: Program) -> Tensor:
     return run_with(None, images, program) if results is None else results
 
 
-CPU = BackEnd("Numba", _run_on_cpu, CPU_OPCODES)
+CPU = BackEnd("Numba", _run_on_cpu, frozenset(CPU_OPCODES))
 
 
 @cache
@@ -220,7 +232,7 @@ def _load_and_check_triton(device: torch.device) -> BackEnd | None:
         from . import gpu
 
         if torch.equal(gpu.run(image.to(device), program).cpu(), CPU.run(image, program)):
-            return BackEnd("Triton", gpu.run, gpu.OPCODES)
+            return BackEnd("Triton", gpu.run, frozenset(gpu.OPCODES))
         reason = "it gives other pixels"
     except Exception as error:  # Triton has no one class for what the machine lacks, such as a C compiler.
         reason = f"{type(error).__name__}: {error}"

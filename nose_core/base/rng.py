@@ -58,8 +58,8 @@ def uniform(*key: ArrayLike) -> np.ndarray:
 
 def uniform_table(seeds: np.ndarray, first: int, count: int) -> np.ndarray:
     """Return `uniform(seeds, n)` for `count` values of n from `first` on, stacked along a new first axis."""
-    flat_seeds = np.ascontiguousarray(seeds).ravel()
-    return _uniform_table(flat_seeds, first, count).reshape(count, *seeds.shape)
+    table = _uniform_table(seeds.ravel(), first, count)
+    return table if seeds.ndim == 1 else table.reshape(count, *seeds.shape)
 
 
 def permutation(count: int, *key: int) -> np.ndarray:

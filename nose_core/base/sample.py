@@ -25,7 +25,7 @@ class Size(NamedTuple):
 
         If `width` and `height` are arrays of N sizes, the result is 2×N.
         """
-        return np.array(self, np.int64).reshape(2, -1)
+        return np.array((self.width, self.height), np.int64).reshape(2, -1)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,8 @@ class Shaped(Protocol):
 
 def size_of(images: Shaped) -> Size:
     """Return the size of an array or a tensor whose last axes are H×W."""
-    return Size(images.shape[-1], images.shape[-2])
+    shape = images.shape
+    return Size(shape[-1], shape[-2])
 
 
 def is_rgb(image: object) -> bool:

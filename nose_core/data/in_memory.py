@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..base.devices import Batch, from_numpy
+from ..base.devices import Batch, from_numpy, on_host
 from ..base.errors import NoseError, blame_row
 from ..base.sample import Size, describe, size_of
 from .decoding import exif_orientation
@@ -25,6 +25,7 @@ ImageBatch: TypeAlias = Tensor | Sequence[ImageLike]
 _OVERSHOOT = 0.25  # bicubic resizing leaves 0..1 by a little, and normalising by far more
 _LEVEL_TOLERANCE = 1e-4  # how far a float may be from an 8-bit level, and still count as that level
 _WHITE_BY_DTYPE = {torch.uint8: 255, torch.uint16: 65535}
+_MERGED_DTYPES = (np.uint8, np.uint16, np.float32)  # that `cv2.merge` is sure to keep
 _NO_NORMALIZE_HINT = "Normalising comes after augmenting, so leave out Normalize()"
 
 
@@ -94,11 +95,9 @@ class Images(NamedTuple):
         if dtype == torch.uint16 and not value_range:
             _require_full_16_bits(tensors)
 
-        fits_uint8 = channel_counts <= {1, 3} and all(map(_fits_uint8, tensors, ranges))
-        if fits_uint8:
-            tensors = [_to_uint8(tensor) for tensor in tensors]
-        else:
-            tensors = list(map(_to_unit_floats, tensors, ranges))
+        levels = _as_levels(tensors, ranges) if channel_counts <= {1, 3} else None
+        fits_uint8 = levels is not None
+        tensors = levels or list(map(_to_unit_floats, tensors, ranges))
         grey = fits_uint8 and channel_counts == {1}
         if grey or mixes_grey_and_rgb:
             tensors = [tensor.expand(*tensor.shape[:-3], 3, -1, -1) for tensor in tensors]
@@ -127,15 +126,17 @@ class Images(NamedTuple):
         if not results.is_floating_point():
             results = results / 255
         black, white = self.value_range
-        values = results * (white - black) + black
+        values = results if (black, white) == (0, 1) else (results * (white - black)).add_(black)
         if not self.dtype.is_floating_point:
             limits = torch.iinfo(self.dtype)
-            values = values.round().clamp(limits.min, limits.max)
+            values = values.round().clamp_(limits.min, limits.max)
         return values.to(self.dtype)
 
 
 def stack_if_alike(images: Sequence[Tensor]) -> Batch:
-    """Stack C×H×W images if they all have one shape, or else return them as a list."""
+    """Stack C×H×W images if they all have one shape, or else return them as a list. One alone is not copied."""
+    if len(images) == 1:
+        return images[0].unsqueeze(0)
     if len({image.shape for image in images}) > 1:
         return list(images)
     is_channels_last = images[0].stride(0) == 1
@@ -159,12 +160,15 @@ def as_tensor(image: ImageLike) -> Tensor:
     values = _pil_to_array(image) if isinstance(image, Image.Image) else image
     if isinstance(values, np.ndarray):
         if values.ndim in (2, 3) and values.size and values.dtype.kind in "uif":
-            native = values.astype(values.dtype.newbyteorder("="), copy=False)
-            array = np.atleast_3d(native)
-            if not _axes_look_swapped(channels=array.shape[2], side=array.shape[0]):
-                return from_numpy(array).permute(2, 0, 1)
+            if not values.dtype.isnative:
+                values = values.astype(values.dtype.newbyteorder("="))
+            array = values[None] if values.ndim == 2 else values.transpose(2, 0, 1)
+            if not _axes_look_swapped(channels=array.shape[0], side=array.shape[1]):
+                return from_numpy(array)
     elif isinstance(values, Tensor) and values.ndim in (2, 3) and values.numel():
-        tensor = values.as_subclass(Tensor).detach().reshape(-1, *values.shape[-2:])
+        tensor = _as_plain_tensor(values)
+        if tensor.ndim == 2:
+            tensor = tensor.unsqueeze(0)
         if not _axes_look_swapped(channels=tensor.shape[0], side=tensor.shape[2]):
             return tensor
     raise NoseError(f"an image must be a PIL image, an H×W×C array or a C×H×W tensor, not {describe(image)}")
@@ -175,11 +179,21 @@ def to_type_of(original: ImageLike, result: Tensor) -> ImageLike:
     if isinstance(original, Tensor):
         if original.ndim == 2:
             result = result[0]
-        return result.contiguous().as_subclass(type(original))  # torchvision's v2 transforms go by the class
-    array = np.ascontiguousarray(result.permute(1, 2, 0).numpy())
+        result = result.contiguous()
+        # torchvision's v2 transforms go by the class.
+        return result if type(original) is Tensor else result.as_subclass(type(original))
+    array = to_array(result)
     if isinstance(original, Image.Image):
-        return Image.fromarray(array[..., 0] if len(result) == 1 else array)
+        return Image.fromarray(array[..., 0] if array.shape[2] == 1 else array)
     return array[..., 0] if original.ndim == 2 else array
+
+
+def to_array(image: Tensor) -> np.ndarray:
+    """Copy a C×H×W tensor into a contiguous H×W×C array."""
+    planes = image.numpy() if image.is_cpu else image.numpy(force=True)
+    if len(planes) in (3, 4) and planes.dtype in _MERGED_DTYPES and planes.flags.c_contiguous:
+        return cv2.merge(tuple(planes))  # several times as fast as NumPy's transposition
+    return planes.transpose(1, 2, 0).copy()
 
 
 def as_array(image: ImageLike, settings: ImageSettings = DEFAULTS, *, upright: bool = True) -> np.ndarray:
@@ -226,6 +240,13 @@ def shrink(image: Tensor, shorter_side: int) -> Tensor:
     return as_tensor(halve(array, times))
 
 
+def _as_plain_tensor(values: Tensor) -> Tensor:
+    """Return a tensor without any subclass, such as a tv_tensor's, and without gradients."""
+    if type(values) is not Tensor:
+        values = values.as_subclass(Tensor)
+    return values.detach() if values.requires_grad else values
+
+
 def _require_batch_tensor(images: object) -> Tensor:
     """Return an N×C×H×W tensor as a plain, detached one. Refuse anything else, with a hint if one helps."""
     hint = ""
@@ -235,7 +256,7 @@ def _require_batch_tensor(images: object) -> Tensor:
         elif _is_channels_last_batch(images.shape):
             hint = "Use images.permute(0, 3, 1, 2)"
         elif images.ndim == 4:
-            return images.as_subclass(Tensor).detach()
+            return _as_plain_tensor(images)
     elif isinstance(images, np.ndarray):
         hint = "Use torch.from_numpy(images)"
         if _is_channels_last_batch(images.shape):
@@ -304,7 +325,8 @@ def _is_near_unit_range(lowest: float, highest: float) -> bool:
 
 def _require_full_16_bits(tensors: list[Tensor]) -> None:
     """Refuse uint16 images that are so dark that they may really be of 10 or 12 bits."""
-    peak = max(tensor.int().max() for tensor in tensors)
+    # PyTorch has no maximum of uint16, and converting them first takes several times as long as NumPy's.
+    peak = max(int(tensor.numpy().max() if on_host(tensor) else tensor.int().max()) for tensor in tensors)
     if 0 < peak < LEAST_FULL_16_BIT_PEAK:
         raise NoseError(
             "these uint16 images stay far below 65535, so white is unknown. Pass it to Augment, "
@@ -312,28 +334,50 @@ def _require_full_16_bits(tensors: list[Tensor]) -> None:
         )
 
 
-def _fits_uint8(images: Tensor, value_range: Range) -> bool:
-    """Return whether uint8 holds these images exactly, as it does the floats that `ToTensor()` makes."""
-    if images.is_floating_point() and value_range == (0, 1):
-        levels = 255 * images.float()
-        rounding_error = (levels - levels.round().clamp(0, 255)).abs().max()
-        return bool(rounding_error < _LEVEL_TOLERANCE)
-    return images.dtype == torch.uint8 and tuple(value_range) == (0, 255)
+def _as_levels(tensors: list[Tensor], ranges: list[Range]) -> list[Tensor] | None:
+    """Return the tensors as uint8 if that holds them all exactly, as it does what `ToTensor()` makes; or None.
+
+    `ranges` has each one's values of black and white.
+    """
+    results = []
+    for tensor, value_range in zip(tensors, ranges, strict=True):
+        if tensor.dtype == torch.uint8 and tuple(value_range) == (0, 255):
+            results.append(tensor)
+            continue
+        if not tensor.is_floating_point() or value_range != (0, 1):
+            return None
+        # Most deep images show in one row that they are, which spares several passes over all their values.
+        middle_row = tensor[..., tensor.shape[-2] // 2, :]
+        if on_host(tensor) and _to_levels(middle_row) is None:
+            return None
+        levels = _to_levels(tensor)
+        if levels is None:
+            return None
+        results.append(levels)
+    return results
 
 
-def _to_uint8(images: Tensor) -> Tensor:
-    """Convert floats from 0 to 1 to uint8. Images that are uint8 already are returned as they are."""
-    if images.dtype == torch.uint8:
-        return images
-    return (255 * images).round().byte()
+def _to_levels(floats: Tensor) -> Tensor | None:
+    """Convert floats from 0 to 1 to uint8, or return None unless each is a whole number of 255ths."""
+    scaled = 255 * floats.float()
+    levels = scaled.round().clamp_(0, 255)
+    rounding_error = scaled.sub_(levels).abs_().max()
+    return levels.byte() if rounding_error < _LEVEL_TOLERANCE else None
 
 
 def _to_unit_floats(images: Tensor, value_range: Range) -> Tensor:
-    """Rescale images whose black and white are `value_range` to floats with black at 0 and white at 1."""
-    if images.dtype != torch.float64:
-        images = images.float()
+    """Rescale images whose black and white are `value_range` to floats with black at 0 and white at 1.
+
+    Floats that need no change are not copied.
+    """
     black, white = value_range
-    return (images - black) / (white - black)
+    dtype = torch.float64 if images.dtype == torch.float64 else torch.float32
+    if (black, white) == (0, 1):
+        return images.to(dtype)
+    floats = images.to(dtype, copy=True)
+    if black:
+        floats -= black
+    return floats.div_(white - black)
 
 
 def _reduce_to_8_bits(array: np.ndarray, settings: ImageSettings, original: ImageLike) -> np.ndarray:
@@ -373,5 +417,6 @@ def _pil_to_array(image: Image.Image, *, drop_alpha: bool = False, upright: bool
         with_alpha = np.array(image.convert("LA" if is_grey else "RGBA"))
         pixels = composite_on_background(with_alpha[..., :-1], alpha=with_alpha[..., -1])
     else:
-        pixels = np.array(image.convert("L" if is_grey else "RGB"))
+        mode = "L" if is_grey else "RGB"
+        pixels = np.array(image if image.mode == mode else image.convert(mode))
     return turn_upright(pixels, exif_orientation(image)) if upright else pixels

@@ -6,6 +6,7 @@ Each form calls its function and checks the result. `pipeline/executor.py` does 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class FixedOp(PrimitiveOp):
 class SeededOp(PrimitiveOp):
     """`function(params, size)` returns one primitive for many images, with arrays as its parameters."""
 
-    @property
+    @cached_property
     def new_size(self) -> Size | None:
         """The size that this op resizes every image to, from its option `size`; None if it has none."""
         size = getattr(self.options, "size", None)

@@ -1,11 +1,12 @@
 """Lookup table of every (op, magnitude, sign), so that a batch's plans can be stored as integer ids."""
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import cast
 
 import numpy as np
 
+from ..base.compiled import compiled
 from ..base.errors import NoseError
 from ..base.sample import Size
 from ..primitives.primitive import INSTRUCTION_LENGTH, Primitive, Resample
@@ -14,7 +15,6 @@ from .forms import BatchOp, FixedOp, SeededOp
 from .op import Op, Params, Transform
 
 _NOT_BUILT = -1  # the opcode of a fixed op whose instructions have not been needed yet
-_MAX_PRIMITIVES = 2  # that a fixed op may return
 
 
 class TransformTable:
@@ -32,6 +32,8 @@ class TransformTable:
         is_numpy_op: Whether the op is neither made of primitives nor a `BatchOp`.
         mirrors: Whether the op mirrors the image.
         resizes: Whether the op brings images to a size of its own.
+        has_batch_ops: Whether any op is a `BatchOp`.
+        has_numpy_ops: Whether any op is neither made of primitives nor a `BatchOp`.
     """
 
     def __init__(self, transforms: Iterable[Transform]) -> None:
@@ -41,8 +43,6 @@ class TransformTable:
         """
         self.transforms = tuple(transforms)
         self.ops: list[Op] = []
-        self._seeded_ops: dict[int, SeededOp] = {}  # by op id
-
         op_ids = [0]
         first_ids: dict[int, int] = {}  # by the op's identity
         for transform_id, transform in enumerate(self.transforms, start=1):
@@ -50,8 +50,6 @@ class TransformTable:
             if id(op) not in first_ids:
                 first_ids[id(op)] = transform_id
                 self.ops.append(op)
-                if isinstance(op, SeededOp):
-                    self._seeded_ops[transform_id] = op
             op_ids.append(first_ids[id(op)])
         self.op_ids = np.array(op_ids)
 
@@ -61,7 +59,15 @@ class TransformTable:
         self.is_batch_op = _flags_by_id(isinstance(op, BatchOp) for op in ops)
         self.is_numpy_op = _flags_by_id(not isinstance(op, FixedOp | SeededOp | BatchOp) for op in ops)
         self.mirrors = _flags_by_id(op.mirrors for op in ops)
-        self.resizes = np.isin(self.op_ids, [op_id for op_id, op in self._seeded_ops.items() if op.new_size])
+        self.resizes = _flags_by_id(isinstance(op, SeededOp) and bool(op.new_size) for op in ops)
+        self.has_batch_ops = bool(self.is_batch_op.any())
+        self.has_numpy_ops = bool(self.is_numpy_op.any())
+
+        # By id, the op's position among the seeded ops. Any other op comes after them all.
+        self._seeded_ops = [op for op in self.ops if isinstance(op, SeededOp)]
+        positions = {id(op): position for position, op in enumerate(self._seeded_ops)}
+        not_seeded = len(self._seeded_ops)
+        self._seeded_positions = np.array([not_seeded, *(positions.get(id(op), not_seeded) for op in ops)])
 
     def transform(self, transform_id: int, seed: int) -> Transform:
         """Return the op, magnitude and sign that this id stands for, with an image's own seed.
@@ -89,21 +95,32 @@ class TransformTable:
             resample: How warps are to read between pixels.
             for_targets: Whether masks, boxes or keypoints must be able to follow the pixels.
         """
-        # The ops after a resize work at the new size, so each part of the program ends at a resize.
-        early_resizes = np.flatnonzero(self.resizes[ids[0, :-1]])
-        if len(early_resizes) == 0:
-            return self._program_at_one_size(ids, seeds, size, resample, for_targets=for_targets)
-        cut = early_resizes[0] + 1
-        first = self._program_at_one_size(
-            ids[:, :cut], seeds[:, :cut], size, resample, for_targets=for_targets
-        )
-        rest = self.program(ids[:, cut:], seeds[:, cut:], first.sizes[-1], resample, for_targets=for_targets)
-        return first.then(rest)
+        # The ops after a resize work at the new size, so each resize is a part of the program by itself.
+        parts = []
+        start = 0
+        for slot, transform_id in enumerate(ids[0].tolist()):
+            if not self.resizes[transform_id]:
+                continue
+            if start < slot:
+                before = np.s_[:, start:slot]
+                parts.append(
+                    self._at_one_size(ids[before], seeds[before], size, resample, for_targets=for_targets)
+                )
+            op = cast(SeededOp, self.transforms[transform_id - 1].op)
+            params = Params(self.amounts[ids[:, slot]], seeds[:, slot])
+            parts.append(_seeded_program(op, params, size, resample, for_targets=for_targets))
+            size = parts[-1].sizes[0]
+            start = slot + 1
+        if start < ids.shape[1]:
+            parts.append(
+                self._at_one_size(ids[:, start:], seeds[:, start:], size, resample, for_targets=for_targets)
+            )
+        return reduce(Program.then, parts)
 
-    def _program_at_one_size(
+    def _at_one_size(
         self, ids: np.ndarray, seeds: np.ndarray, size: Size, resample: Resample, *, for_targets: bool
     ) -> Program:
-        """Encode drawn transforms, of which only the last may resize, as a program of pixel operations.
+        """Encode drawn transforms, of which none resizes, as a program of pixel operations.
 
         Fixed ops, which depend only on their magnitude, come from a cache. Each seeded op, which makes random
         choices of its own, is then asked for one primitive (pixel operation) for all the images that drew it.
@@ -115,30 +132,19 @@ class TransformTable:
             resample: How warps are to read between pixels.
             for_targets: Whether masks, boxes or keypoints must be able to follow the pixels.
         """
-        last_op_id = self.op_ids[ids[0, -1]]
+        ids = np.ascontiguousarray(ids)
         program = self.fixed_program(ids, size, resample)
-        if program.opcodes.shape != ids.shape:
-            # Each slot has become two. A seeded op takes the second, so that a resize still comes last.
-            ids = np.stack([np.zeros_like(ids), ids], axis=-1)
-            seeds = seeds.repeat(2, axis=1)
-
-        ids = ids.ravel()
-        seeds = seeds.ravel()
-        op_ids = self.op_ids[ids]
-        for op_id, op in self._seeded_ops.items():
-            [indices] = (op_ids == op_id).nonzero()
-            if len(indices) == 0:
-                continue
-            primitive = op.choose(Params(self.amounts[ids[indices]], seeds[indices]), size)
-            if for_targets:
-                primitive = primitive.for_targets()
-            program = program.overwrite(
-                indices, _checked_program(op, primitive, size, resample, len(indices))
-            )
-
-        if self.resizes[last_op_id]:
-            new_size = cast(Size, self._seeded_ops[last_op_id].new_size)
-            return program._replace(sizes=(*program.sizes[:-1], new_size))
+        steps_per_slot = len(program.sizes) // ids.shape[1]
+        ends, places, amounts, own_seeds = _sort_by_seeded_op(
+            ids, np.ascontiguousarray(seeds), self._seeded_positions, self.amounts, steps_per_slot
+        )
+        start = 0
+        for op, end in zip(self._seeded_ops, ends.tolist(), strict=True):
+            if start < end:
+                params = Params(amounts[start:end], own_seeds[start:end])
+                own_program = _seeded_program(op, params, size, resample, for_targets=for_targets)
+                program = program.overwrite(places[start:end], own_program)
+            start = end
         return program
 
     def fixed_program(self, ids: np.ndarray, size: Size, resample: Resample) -> Program:
@@ -153,15 +159,45 @@ class TransformTable:
             A program with one step for each slot; or with two, if any fixed op that has been needed at this
             size is two pixel operations, as a separable blur is.
         """
-        count, slots = ids.shape
-        if not self.is_fixed[ids].any():
-            return Program.blank(count, slots, size)
-        by_id = _fixed_instructions(self, size, resample).covering(ids)
-        slots_per_id = 2 if by_id.opcodes[:, 1].any() else 1
-        instructions = (
-            by_id.instructions[:, :slots_per_id].take(ids, axis=0).reshape(count, -1, INSTRUCTION_LENGTH)
-        )
-        return Program(instructions, (size,) * (slots * slots_per_id), by_id.tables, by_id.nested)
+        return _fixed_instructions(self, size, resample).program(ids)
+
+
+@compiled
+def _sort_by_seeded_op(
+    ids: np.ndarray, seeds: np.ndarray, positions: np.ndarray, amounts: np.ndarray, steps_per_slot: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Gather the drawn transforms of each seeded op, so that the op can be asked once for all its images.
+
+    Args:
+        ids: N×slots ids of the drawn transforms.
+        seeds: Their seeds.
+        positions: By id, the op's position among the S seeded ops, or S for any other op, as for id 0.
+        amounts: By id, the transform's amount.
+        steps_per_slot: How many steps of the program a slot becomes. A seeded op takes the last.
+
+    Returns:
+        Where each seeded op's transforms end in the other three arrays. Those hold each transform's flat
+        index among the program's instructions, its amount and its seed.
+    """
+    flat_ids = ids.ravel()
+    flat_seeds = seeds.ravel()
+    op_count = positions[0]
+    counts = np.zeros(op_count + 1, np.int64)
+    for transform_id in flat_ids:
+        counts[positions[transform_id]] += 1
+    ends = np.cumsum(counts)
+
+    free = ends - counts  # where each op's next transform goes
+    places = np.empty(len(flat_ids), np.int64)
+    sorted_amounts = np.empty(len(flat_ids))
+    sorted_seeds = np.empty(len(flat_ids), np.uint64)
+    for i, transform_id in enumerate(flat_ids):
+        index = free[positions[transform_id]]
+        free[positions[transform_id]] += 1
+        places[index] = (i + 1) * steps_per_slot - 1
+        sorted_amounts[index] = amounts[transform_id]
+        sorted_seeds[index] = flat_seeds[i]
+    return ends[:op_count], places, sorted_amounts, sorted_seeds
 
 
 class _FixedInstructions:
@@ -175,27 +211,58 @@ class _FixedInstructions:
         self._transforms = table.transforms
         self._size = size
         self._resample = resample
-        self._by_id = Program.blank(1 + len(table.transforms), _MAX_PRIMITIVES, size)
+        self._by_id = Program.blank(1 + len(table.transforms), 1, size)
         self._by_id.opcodes[table.is_fixed, 0] = _NOT_BUILT
 
-    def covering(self, ids: np.ndarray) -> Program:
-        """Encode the pixel operations of any of these transform ids that are not cached yet.
+    def program(self, ids: np.ndarray) -> Program:
+        """Return the program for N×slots transform ids, first encoding any that are not cached yet."""
+        by_id = self._by_id  # Another thread may replace it, but never changes it.
+        instructions, missing_id = _look_up(ids, by_id.instructions)
+        if missing_id:
+            by_id = self._with_all_of(ids)
+            self._by_id = by_id
+            instructions, _ = _look_up(ids, by_id.instructions)
+        return Program(instructions, (self._size,) * instructions.shape[1], by_id.tables, by_id.nested)
 
-        Returns:
-            The whole cache, as a program whose row n holds the one or two operations of transform n.
+    def _with_all_of(self, ids: np.ndarray) -> Program:
+        """Return a copy of the cache that has the pixel operations of all these transform ids.
+
+        It is a program whose row n holds the operations of transform n. It has one step, until some transform
+        needs two.
         """
-        by_id = self._by_id
+        by_id = self._by_id._replace(instructions=self._by_id.instructions.copy())
         is_missing = by_id.opcodes[:, 0][ids] == _NOT_BUILT
         for transform_id in set(ids[is_missing].tolist()):
             transform = self._transforms[transform_id - 1]
             primitives = cast(FixedOp, transform.op).primitives(transform, self._size)
-            # Edit a copy, so that other threads see all of a transform's instructions or none.
-            by_id = by_id._replace(instructions=by_id.instructions.copy())
-            for slot, primitive in enumerate(primitives):
+            while len(by_id.sizes) < len(primitives):
+                by_id = by_id.then(Program.blank(len(by_id.instructions), 1, self._size))
+            for step, primitive in enumerate(primitives):
                 program = _checked_program(transform.op, primitive, self._size, self._resample)
-                by_id = by_id.overwrite(_MAX_PRIMITIVES * transform_id + slot, program)
-            self._by_id = by_id
+                by_id = by_id.overwrite(len(by_id.sizes) * transform_id + step, program)
         return by_id
+
+
+@compiled
+def _look_up(ids: np.ndarray, by_id: np.ndarray) -> tuple[np.ndarray, int]:
+    """Look up the instructions of N×slots transform ids in `by_id`, which has some steps for each id.
+
+    Returns:
+        The N×(slots × steps) instructions; and an id whose instructions are not built yet, or 0.
+    """
+    count, slots = ids.shape
+    steps = by_id.shape[1]
+    instructions = np.empty((count, slots * steps, INSTRUCTION_LENGTH), np.int64)
+    missing_id = 0
+    for row in range(count):
+        for slot in range(slots):
+            transform_id = ids[row, slot]
+            if by_id[transform_id, 0, 0] == _NOT_BUILT:
+                missing_id = transform_id
+            for step in range(steps):
+                for field in range(INSTRUCTION_LENGTH):
+                    instructions[row, slot * steps + step, field] = by_id[transform_id, step, field]
+    return instructions, missing_id
 
 
 @lru_cache(maxsize=64)
@@ -207,6 +274,20 @@ def _fixed_instructions(table: TransformTable, size: Size, resample: Resample) -
 def _flags_by_id(flags: Iterable[bool]) -> np.ndarray:
     """Return a flag for each transform as an array indexed by its id, with False for id 0, which is none."""
     return np.array([False, *flags], bool)
+
+
+def _seeded_program(
+    op: SeededOp, params: Params, size: Size, resample: Resample, *, for_targets: bool
+) -> Program:
+    """Ask a seeded op for its pixel operation, and encode that as a program of one step.
+
+    `params` holds the amounts and seeds of the images that drew the op, and `size` is their size. With
+    `for_targets`, masks, boxes or keypoints must be able to follow the pixels.
+    """
+    primitive = op.choose(params, size)
+    if for_targets:
+        primitive = primitive.for_targets()
+    return _checked_program(op, primitive, size, resample, len(params.seeds))
 
 
 def _checked_program(op: Op, primitive: Primitive, size: Size, resample: Resample, count: int = 1) -> Program:

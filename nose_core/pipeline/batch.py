@@ -6,6 +6,7 @@ from typing import cast
 
 from torch import Tensor
 
+from ..backends.dispatch import to_grey
 from ..base.devices import Batch
 from ..base.errors import NoseError
 from ..base.sample import size_of
@@ -35,7 +36,7 @@ from ..targets.columns import Path, describe_key
 from ..targets.labels import as_one_tensor
 from ..targets.polygons import Polygons, with_ignore_flags
 from .executor import Executor, without_row
-from .finish import NetworkInput, Partners, Unfinished, to_grey
+from .finish import NetworkInput, Partners, Unfinished
 from .samples import mix_polygon_targets
 from .suiting import Suitability
 
@@ -121,7 +122,7 @@ class Pipeline:
         result has the new images, and a trace of where their pixels went, for the targets to follow.
         """
         plans = self._only_suitable(plans, images, targets)
-        may_read_objects = bool(targets.spatial) and plans.table.is_numpy_op[plans.ids].any()
+        may_read_objects = plans.table.has_numpy_ops and plans.table.is_numpy_op[plans.ids].any()
 
         def run(batch: Batch, trace: Trace | None) -> tuple[Batch, Polygons | None]:
             """Apply the drawn ops to a batch, and record in `trace`, if given, where its pixels go.
@@ -202,7 +203,7 @@ class Pipeline:
         columns = applied.move_targets(for_testing=True)
         for key, aligned in applied.aligned.items():
             columns[key] = self.network_input.finish(aligned)
-        return self.network_input.in_floats(applied.images), targets.with_columns(columns)
+        return self.network_input.finish(applied.images), targets.with_columns(columns)
 
     def apply_to_one(self, image: Value, given: Value, plans: Plans) -> tuple[Value, Value]:
         """Augment one image and its targets, and return them in the types that they came in.
@@ -217,8 +218,9 @@ class Pipeline:
         columns = applied.move_targets(as_tensors=False)
         for key, aligned in applied.aligned.items():
             [original] = targets.columns[key]
-            columns[key] = [to_type_of(original, images.to_original_dtype(aligned[0].clone()))]
-        result = to_type_of(image, images.to_original_dtype(applied.images[0].clone()))
+            columns[key] = [_one_like(original, aligned.clone(), images)]
+        is_untouched = applied.images is images.batch  # and so may be the caller's own memory
+        result = _one_like(image, applied.images.clone() if is_untouched else applied.images, images)
         return result, None if given is None else targets.with_columns(columns)[0]
 
     def _only_suitable(self, plans: Plans, images: Images, targets: Targets) -> Plans:
@@ -275,6 +277,11 @@ def _apply_to_all(
 
     replaced = polygons if polygons and polygons.were_replaced else None
     return Applied(_with_borders(results, borders), targets, trace, replaced, borders, aligned)
+
+
+def _one_like(original: Value, results: Tensor, images: Images) -> Value:
+    """Convert a 1×C×H×W result to the kind of image that `original` is, and to the type that `images` had."""
+    return to_type_of(original, images.to_original_dtype(results[0]))
 
 
 def _read_aligned(targets: Targets, key: Path, images: Images) -> Images:

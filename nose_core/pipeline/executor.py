@@ -1,13 +1,10 @@
 """The executor, which applies plans to images: as programs, and image by image only where an op needs it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import cast
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -17,7 +14,7 @@ from ..backends.remap import remap
 from ..base.devices import Batch, from_numpy, upload
 from ..base.errors import NoseError, RowError, blame_row
 from ..base.sample import Sample, Size, size_of
-from ..data.in_memory import stack_if_alike
+from ..data.in_memory import stack_if_alike, to_array
 from ..ops.forms import BatchOp, GeometricOp, GuidedOp, ImageOp, PrimitiveOp, SampleMixOp, SampleOp
 from ..ops.op import Op, Transform
 from ..plan import Plans
@@ -59,7 +56,7 @@ class Executor:
         `rows` says which rows of the whole batch `images` are. By default, they are all of it.
         """
         if self.trace:
-            self.trace.add_program(np.arange(len(images)) if rows is None else rows, program)
+            self.trace.add_program(np.arange(len(program.instructions)) if rows is None else rows, program)
         return run_program(images, program)
 
     def _apply(self, images: Batch, plans: Plans) -> Batch:
@@ -68,7 +65,7 @@ class Executor:
         `plans` is an N×slots table, with an op or none (id 0) in each slot. Each turn of the loop applies one
         or more leading slots: to all images at once if it can, and otherwise image by image.
         """
-        if plans.table.is_batch_op.any():
+        if plans.table.has_batch_ops:
             images = _apply_batch_ops(images, plans)
             plans = plans.without(plans.batch_op_mask)
         while plans.ids.size:
@@ -77,6 +74,8 @@ class Executor:
                 images = _with_rows(images, self._apply_singly(images, plans, plans.ids[:, 0] > 0))
             else:
                 images, slots = self._apply_together(images, plans)
+            if slots == plans.ids.shape[1]:
+                break
             plans = plans[:, slots:]
         return images
 
@@ -90,7 +89,7 @@ class Executor:
             The new images, and the number of slots that were applied.
         """
         alone = plans.per_image_mask()
-        if not alone.any():
+        if not np.count_nonzero(alone):
             return self._run_plans(images, plans), plans.ids.shape[1]
         slot = int(alone.any(axis=0).argmax())
         together = plans.without(alone)[:, : slot + 1]
@@ -215,27 +214,22 @@ class Executor:
         return Sample(pixels, corners, ignore)
 
 
-@contextmanager
-def without_row() -> Iterator[None]:
+class without_row:  # noqa: N801 (it is used as a function is, but a generator would be slower)
     """Turn an error that names a row of the batch into one that does not, for a call on a single image."""
-    try:
-        yield
-    except RowError as error:
-        raise NoseError(error.cause) from error.__cause__
+
+    def __enter__(self) -> None:
+        """Do nothing on entering the block."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """Replace a `RowError` that leaves the block by a plain `NoseError` with its cause."""
+        if isinstance(error, RowError):
+            raise NoseError(error.cause) from error.__cause__
 
 
 def sizes_of(images: list[Tensor]) -> Size:
     """Return the images' sizes as an array of widths and one of heights, which crops take."""
     widths, heights = np.array([size_of(image) for image in images]).T
     return Size(widths, heights)
-
-
-def to_array(image: Tensor) -> np.ndarray:
-    """Copy a C×H×W tensor into a contiguous H×W×C array."""
-    planes = image.numpy(force=True)
-    if image.dtype == torch.uint8 and len(image) == 3 and image.is_contiguous():
-        return cv2.merge(list(planes))  # several times as fast as NumPy's transposition
-    return planes.transpose(1, 2, 0).copy()
 
 
 def to_tensor(image: np.ndarray) -> Tensor:

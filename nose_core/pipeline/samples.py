@@ -11,7 +11,7 @@ from ..base.devices import Batch, upload
 from ..base.polygons import stack_polygons
 from ..base.rng import Stream, random_bits
 from ..base.sample import Sample
-from ..data.in_memory import stack_if_alike
+from ..data.in_memory import stack_if_alike, to_array
 from ..ops.forms import NumberedSample, SampleMixOp
 from ..ops.op import Transform
 from ..plan import Plan, Plans
@@ -21,7 +21,7 @@ from ..targets import Columns, Kind, Targets
 from ..targets.columns import split
 from ..targets.objects import flags_like, read_ignore_flags, take_field
 from ..targets.polygons import Polygons, polygons_like, read_polygons
-from .executor import Executor, to_array, to_tensor, without_row
+from .executor import Executor, to_tensor, without_row
 
 
 def apply_to_samples(samples: Sequence[Sample], plans: Plans, resample: Resample) -> list[Sample]:

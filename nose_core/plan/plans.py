@@ -6,6 +6,7 @@ from typing import overload
 
 import numpy as np
 
+from ..base.compiled import compiled
 from ..base.sample import Size
 from ..ops.forms import BatchOp
 from ..ops.op import Transform
@@ -154,12 +155,8 @@ class Plans(Sequence[Plan]):
         It is N×slots, with a row for each image and a slot for each op in turn. It marks NumPy ops, and any
         resize in a slot in which the images do not all have the same op.
         """
-        mask = self.table.is_numpy_op[self.ids]
-        if self.table.resizes.any():
-            op_ids = self.table.op_ids[self.ids]
-            slot_has_different_ops = (op_ids != op_ids[0]).any(axis=0)
-            mask |= self.table.resizes[self.ids] & slot_has_different_ops
-        return mask
+        table = self.table
+        return _per_image_mask(np.ascontiguousarray(self.ids), table.op_ids, table.is_numpy_op, table.resizes)
 
     def starts_with_shared_resize(self) -> bool:
         """Return whether every image's first transform is a resize, and by the same op."""
@@ -185,3 +182,23 @@ class Plans(Sequence[Plan]):
             The program. Batch ops and NumPy ops cannot be part of one, and must be applied separately.
         """
         return self.table.program(self.ids, self.seeds, size, resample, for_targets=for_targets)
+
+
+@compiled
+def _per_image_mask(
+    ids: np.ndarray, op_ids: np.ndarray, is_numpy_op: np.ndarray, resizes: np.ndarray
+) -> np.ndarray:
+    """Mark, among N×slots transform ids, the NumPy ops, and each resize whose slot has different ops.
+
+    The other arrays are indexed by id. They say which op it has, and whether that is a NumPy op or resizes.
+    """
+    count, slots = ids.shape
+    mask = np.empty((count, slots), np.bool_)
+    for slot in range(slots):
+        has_different_ops = False
+        for row in range(count):
+            has_different_ops |= op_ids[ids[row, slot]] != op_ids[ids[0, slot]]
+        for row in range(count):
+            transform_id = ids[row, slot]
+            mask[row, slot] = is_numpy_op[transform_id] or (has_different_ops and resizes[transform_id])
+    return mask

@@ -1,6 +1,6 @@
 """`Program`: the primitives of a whole batch as one array, which is all that a back end is told."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Set
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -44,9 +44,14 @@ class Program(NamedTuple):
         and its arguments. `resample` says how a warp reads between pixels.
         """
         instructions = np.zeros((count, 1, INSTRUCTION_LENGTH), np.int64)
-        instructions[:, 0, 0] = primitive.opcode
-        for field, value in enumerate(primitive.arguments(size, resample), start=1):
-            instructions[:, 0, field] = value
+        fields = instructions.T[:, 0]  # a view, with a row for each field
+        fields[0] = primitive.opcode
+        arguments = primitive.arguments(size, resample)
+        if isinstance(arguments, np.ndarray):
+            fields[1 : 1 + len(arguments)] = arguments.reshape(len(arguments), -1)
+        else:
+            for field, value in enumerate(arguments, start=1):
+                fields[field] = value
         table = primitive.table()
         tables = _NO_TABLES if table is None else table.astype(np.int64, copy=False)
         inner_opcodes = primitive.nested_opcodes()
@@ -65,7 +70,7 @@ class Program(NamedTuple):
         """
         return set(_distinct_opcodes(np.ascontiguousarray(self.instructions)).tolist())
 
-    def unsupported(self, known: Sequence[int]) -> set[int]:
+    def unsupported(self, known: Set[int]) -> set[int]:
         """Return the program's opcodes (ids of pixel operations) that need a kernel not among the `known`.
 
         An operation that runs others, as AugMix's does, is unsupported if any of those is.
@@ -78,7 +83,7 @@ class Program(NamedTuple):
 
     def max_pixels(self) -> int:
         """Return the most pixels that an image has after any step of the program."""
-        return max(width * height for width, height in self.sizes)
+        return max([width * height for width, height in self.sizes])
 
     def part(self, rows: slice = slice(None), slots: slice = slice(None)) -> Self:
         """Return the program for only some of the batch's images (`rows`) and some of its steps (`slots`)."""
@@ -100,7 +105,7 @@ class Program(NamedTuple):
         Returns:
             The program to use from now on, which also has the tables of `other`.
         """
-        self.instructions.reshape(-1, INSTRUCTION_LENGTH)[indices] = self._relocate(other)[:, 0]
+        self.instructions.reshape(-1, 1, INSTRUCTION_LENGTH)[indices] = self._relocate(other)
         if len(other.tables) == 0:
             return self
         return self._join(other, self.instructions, self.sizes)
@@ -128,7 +133,10 @@ class Program(NamedTuple):
         It gets both programs' tables (extra data, such as tone curves) and their records of which operations
         run others. `sizes` holds the images' size after each step.
         """
-        tables = np.concatenate([self.tables, other.tables]) if len(self.tables) else other.tables
+        if len(self.tables) and len(other.tables):
+            tables = np.concatenate([self.tables, other.tables])
+        else:
+            tables = self.tables if len(self.tables) else other.tables
         return Program(instructions, sizes, tables, self.nested + other.nested)
 
     def run_reference(self, images: Tensor) -> Tensor:

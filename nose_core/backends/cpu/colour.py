@@ -44,10 +44,16 @@ def _blend(pixels: Lanes, base_red: Lanes, base_green: Lanes, base_blue: Lanes, 
 
 
 @inline_kernel
-def _luma(pixels: Lanes) -> Lanes:
-    """Return the rounded grey value of packed RGB pixels. The channels' weights are in 65,536ths."""
-    red, green, blue = split_channels(pixels)
+def weighted_luma(red: Lanes, green: Lanes, blue: Lanes) -> Lanes:
+    """Return the rounded grey value of red, green and blue, whose weights are in 65,536ths."""
     return (LUMA_RED * red + LUMA_GREEN * green + LUMA_BLUE * blue + HALF) >> 16
+
+
+@inline_kernel
+def _luma(pixels: Lanes) -> Lanes:
+    """Return the rounded grey value of packed RGB pixels."""
+    red, green, blue = split_channels(pixels)
+    return weighted_luma(red, green, blue)
 
 
 @inner_kernel

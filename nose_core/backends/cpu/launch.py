@@ -14,7 +14,7 @@ from ...primitives.mix import NO_MIX, Mix, Mixing
 from ...primitives.program import Program
 from .interpreter import interpret
 from .layouts import GREY, INTERLEAVED, PLANAR
-from .normalise import blend_and_normalise, paste_and_normalise
+from .normalise import blend_and_normalise, paste_and_normalise, write_greys
 
 _MIN_PIXELS_PER_THREAD = 1 << 18  # Any fewer would not repay waking the thread.
 
@@ -125,6 +125,15 @@ def normalise(images: np.ndarray, colours: np.ndarray, mixing: Mixing | None, th
     return results
 
 
+def to_grey(images: np.ndarray) -> np.ndarray:
+    """Convert N×3×H×W uint8 images to N×1×H×W with a Numba kernel."""
+    count, _, height, width = images.shape
+    results = np.empty((count, 1, height, width), np.uint8)
+    planes = np.ascontiguousarray(images).reshape(count, 3, -1)
+    write_greys(planes, results.reshape(count, -1))
+    return results
+
+
 def compile_kernels(dtype: DTypeLike = np.uint8) -> None:
     """Compile every kernel for uint8 or float32, by calling it on one pixel. Any error in that is raised."""
     size = Size(1, 1)
@@ -134,6 +143,7 @@ def compile_kernels(dtype: DTypeLike = np.uint8) -> None:
     run(images, Program.blank(1, 1, size), threads=1)
     normalise(images, colours, None, threads=1)
     normalise(images, colours, mosaic, threads=1)
+    to_grey(images.astype(np.uint8))
 
 
 def _new_counter() -> np.ndarray:

@@ -5,8 +5,10 @@ that share it share out the images.
 """
 
 import numpy as np
+from numba import int32
 
 from ...base.compiled import compiled_without_gil
+from .colour import weighted_luma
 from .lanes import fetch_and_increment
 from .pixels import Array, inner_kernel
 
@@ -151,3 +153,15 @@ def _blend(  # noqa: PLR0917
     for i in range(len(in_box)):
         share = partner_scale if in_box[i] else np.float32(0)
         out[i] = np.float32(own[i]) * (scale - share) + np.float32(partner[i]) * share + shift
+
+
+@compiled_without_gil
+def write_greys(planes: Array, out: Array) -> None:
+    """Write the grey values of N×3×(H·W) uint8 images to the N×(H·W) `out`."""
+    for row in range(len(planes)):
+        reds = planes[row, 0]
+        greens = planes[row, 1]
+        blues = planes[row, 2]
+        greys = out[row]
+        for i in range(len(greys)):
+            greys[i] = weighted_luma(int32(reds[i]), int32(greens[i]), int32(blues[i]))

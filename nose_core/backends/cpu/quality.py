@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ...primitives.colour import LUMA_BLUE, LUMA_GREEN, LUMA_RED
 from ...primitives.jpeg import (
     BASIS,
     BLUE_FROM_CB,
@@ -20,6 +19,7 @@ from ...primitives.jpeg import (
 )
 from ...primitives.noise import BYTE_SUM_MEAN, FIRST_FACTOR, SECOND_FACTOR
 from ...primitives.primitive import HALF, ONE
+from .colour import weighted_luma
 from .lanes import LANES, Lanes, broadcast, lane_numbers, load, permute, store
 from .pixels import (
     RED_BLUE,
@@ -220,7 +220,7 @@ def jpeg(image: Array, width: int, height: int, table: Array, out: Array) -> Non
             for y in range(8):
                 row_start = min(top + y, height - 1) * width
                 red, green, blue = split_channels(_load_replicated(image, width, row_start, left))
-                luma = (LUMA_RED * red + LUMA_GREEN * green + LUMA_BLUE * blue + HALF) >> 16
+                luma = weighted_luma(red, green, blue)
                 cb = (HALF * blue - CB_FROM_RED * red - CB_FROM_GREEN * green + HALF) >> 16
                 cr = (HALF * red - CR_FROM_GREEN * green - CR_FROM_BLUE * blue + HALF) >> 16
                 _store_row(scratch, _LUMA + 8 * y, luma - 128)
