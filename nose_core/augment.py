@@ -15,15 +15,15 @@ from torch import Tensor
 
 from .base.console import logger
 from .base.devices import process_rank
-from .base.errors import NoseError, RowError, unknown_name_error
+from .base.errors import NoseError, RowError
 from .base.rng import Stream, random_bits
 from .base.sample import Sample, describe, is_rgb, size_of
 from .data.data_sets import Data, class_count
 from .data.in_memory import ImageBatch, ImageLike, is_one_image
 from .data.pixels import Range
+from .integrations.stage_clock import StageClock
 from .integrations.torchvision import StageTransform
 from .ops.forms import MixOp
-from .ops.op import BASELINE
 from .pipeline.batch import Pipeline
 from .pipeline.examples import ExampleReader
 from .pipeline.finish import NetworkInput, Partners
@@ -35,9 +35,8 @@ from .plan.sampler import Indices, PlanSampler
 from .plan.schedule import RestartCheck, Stage, Timeline
 from .probing import analyse_examples
 from .recipe import LabelledAugmentSettings, Recipe, load_recipe
-from .recipe.pool import build_pool, ops_for_stage, require_extra_ops_drawn
+from .recipe.pool import build_pool, find_stage, ops_for_stage, require_extra_ops_drawn, without_baseline
 from .recipe.tables import Fit
-from .settings import AUTO
 from .targets import BoxFormat, TargetRules, Value
 from .types import Draw, ImageT, Labels, Roles, TargetDict, When, WorkerOptions
 
@@ -518,36 +517,42 @@ class Augment:
             mixing = mix.op.choose(mix, size_of(images), len(images))
         return network_input.finish(images, mixing), self._pipeline.mix_labels(labels, images, mixing)
 
-    def as_transform(self, stage: str, *, baseline: bool = True) -> StageTransform:
-        """Make one stage into a transform for torchvision's `Compose`.
+    def as_transform(self, stage: str | None = None, *, baseline: bool = True) -> StageTransform:
+        """Make a transform for torchvision's `Compose`. Call its `set_epoch` before each epoch.
 
         Args:
-            stage: The stage's name.
+            stage: The name of one stage to stay in. By default, the transform follows the schedule.
             baseline: If False, the crop, the flip and Cutout are left to your other transforms.
 
         Returns:
             A transform that neither mixes nor normalises. tv_tensors follow the image.
         """
-        stages = {each.name: each for each in self.stages}
-        if stage not in stages:
-            message = str(unknown_name_error("stage", str(stage), stages))
-            settings = self.recipe.augment
-            if settings.schedule == AUTO and "nose" in settings.named_schedules():
-                message += "; schedule='nose' has the paper's stages at any length"
-            raise NoseError(message)
-        chosen = stages[stage]
-        if not baseline:
-            categories = tuple(category for category in chosen.categories if category != BASELINE)
-            chosen = chosen.model_copy(update={"categories": categories})
-        return StageTransform(chosen, self._apply_stage)
+        if stage is None:
+            stages = self.stages
+            clock = StageClock(
+                stages, epochs=self.epochs, steps=self.steps, steps_per_epoch=self.steps_per_epoch
+            )
+        else:
+            stages = (find_stage(stage, self.stages, self.recipe.augment),)
+            clock = None
 
-    def as_albumentations(self, stage: str, *, baseline: bool = True, p: float = 1) -> "AlbumentationsStage":
-        """Make one stage into a transform for `albumentations.Compose`.
+        ops = {each: ops_for_stage(each, self.ops, self.recipe.augment) for each in stages}
+        pipeline = self._pipeline
+        if not baseline:
+            ops = {each: without_baseline(ops[each]) for each in stages}
+            pipeline = replace(pipeline, required_ops=without_baseline(pipeline.required_ops))
+        samplers = [PlanSampler(each, ops[each]) for each in stages]
+        return StageTransform(samplers, clock, pipeline, self.seed, self.rank)
+
+    def as_albumentations(
+        self, stage: str | None = None, *, baseline: bool = True, p: float = 1
+    ) -> "AlbumentationsStage":
+        """Make a transform for `albumentations.Compose`. Call its `set_epoch` before each epoch.
 
         Args:
-            stage: The stage's name.
+            stage: The name of one stage to stay in. By default, the transform follows the schedule.
             baseline: If False, the crop, the flip and Cutout are left to your other transforms.
-            p: The probability that the stage is applied.
+            p: The probability that the transform is applied.
 
         Returns:
             A transform that neither mixes nor normalises. Masks, boxes and keypoints follow the image.
@@ -556,9 +561,8 @@ class Augment:
 
         # Albumentations converts boxes from the user's format itself, so they reach the pipeline as corners.
         rules = self._pipeline.rules.model_copy(update={"box_format": "xyxy", "normalized_boxes": False})
-        own = copy(self)
-        own._pipeline = replace(self._pipeline, rules=rules)
-        transform = own.as_transform(stage, baseline=baseline)
+        transform = self.as_transform(stage, baseline=baseline)
+        transform.pipeline = replace(transform.pipeline, rules=rules)
         return AlbumentationsStage(transform, p, swaps_points=bool(rules.mirror_pairs))
 
     def with_length(self, *, epochs: int | None = None, steps: int | None = None) -> Self:
@@ -664,14 +668,6 @@ class Augment:
             sampler = PlanSampler(stage, ops_for_stage(stage, self.ops, self.recipe.augment))
             self._samplers[stage] = sampler
         return sampler
-
-    def _apply_stage(self, stage: Stage, image: ImageLike, targets: Value, seed: int) -> tuple[Value, Value]:
-        """Augment one image in a given stage, for a transform in another library's pipeline.
-
-        `seed` chooses the image's random ops. The result is the new image and its new targets.
-        """
-        plans = self._sampler(stage).draw(self.seed, process_rank(self.rank), [seed])
-        return self._pipeline.apply_to_one(image, targets, plans)
 
 
 def _as_sample(image: object, polygons: ArrayLike | None, ignore: ArrayLike | None) -> Sample:

@@ -220,16 +220,24 @@ class _AlbumentationsOp(ImageOp):
 
 
 class AlbumentationsStage(A.DualTransform):
-    """One stage as an albumentations transform. `Augment.as_albumentations` makes one."""
+    """A schedule, or one stage, as an albumentations transform. `Augment.as_albumentations` makes one."""
 
     def __init__(self, stage: StageTransform, p: float = 1, *, swaps_points: bool = False) -> None:
-        """Wrap a stage of augmentation, to be applied with probability `p`.
+        """Wrap a transform of our stages, to be applied with probability `p`.
 
         `swaps_points` says whether left and right keypoints swap places in a mirror.
         """
         super().__init__(p=p)
         self.stage = stage
         self.swaps_points = swaps_points
+
+    def set_epoch(self, epoch: int) -> None:
+        """Move to the stage of an epoch, which counts from 0, in every worker too."""
+        self.stage.set_epoch(epoch)
+
+    def set_step(self, step: int) -> None:
+        """Move to the stage of a batch, which counts from 0 at the start of training, in every worker too."""
+        self.stage.set_step(step)
 
     def get_params(self) -> dict[str, int]:
         """Draw the seed that chooses one image's random ops, and return it under "seed"."""

@@ -1,30 +1,70 @@
-"""One stage as a transform in torchvision's `Compose`, which knows nothing of epochs."""
+"""A schedule, or one stage of it, as a transform in torchvision's `Compose`."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import torch
 from PIL import Image
 
+from ..base.devices import process_rank
 from ..base.errors import NoseError
 from ..base.sample import describe
 from ..data.in_memory import is_one_image
+from ..pipeline.batch import Pipeline
+from ..plan.sampler import PlanSampler
 from ..plan.schedule import Stage
 from ..targets.columns import Path, Value, shape_of
 from ..targets.kinds import SPATIAL_NAMES, SPATIAL_TYPES
+from .stage_clock import StageClock
 
-ApplyStage = Callable[[Stage, Value, Value, int], tuple[Value, Value]]
 
-
+@dataclass(eq=False, repr=False)
 class StageTransform:
-    """A transform that applies one stage's ops, with neither mixing nor normalising.
+    """A transform that applies the ops of the present stage, with neither mixing nor normalising.
 
     `Augment.as_transform` makes one. It draws from PyTorch's generator, as torchvision's transforms do.
+
+    Attributes:
+        samplers: For each of its stages, what draws an image's random ops.
+        clock: What says which of them is the present one. None if the transform is of one named stage.
+        pipeline: What applies the ops.
+        seed: The run's seed.
+        rank: This process's number, if the user gave it.
     """
 
-    def __init__(self, stage: Stage, apply_stage: ApplyStage) -> None:
-        """Keep a stage of augmentation, and the function of (stage, image, targets, seed) that applies it."""
-        self.stage = stage
-        self._apply_stage = apply_stage
+    samplers: Sequence[PlanSampler]
+    clock: StageClock | None
+    pipeline: Pipeline
+    seed: int
+    rank: int | None
+
+    @property
+    def stage(self) -> Stage:
+        """The stage that the next image will be augmented in."""
+        return self._sampler().stage
+
+    def set_epoch(self, epoch: int) -> None:
+        """Move to the stage of an epoch, in every worker too. Call it before iterating over the loader.
+
+        Args:
+            epoch: The epoch, from 0.
+        """
+        if self.clock is None:
+            self._warn_of_named_stage()
+        else:
+            self.clock.set_epoch(epoch)
+
+    def set_step(self, step: int) -> None:
+        """Move to the stage of a step, in every worker too. Batches that are loaded already stay as they are.
+
+        Args:
+            step: The batch's number, from 0 at the start of training.
+        """
+        if self.clock is None:
+            self._warn_of_named_stage()
+        else:
+            self.clock.set_step(step)
 
     def __call__(self, *inputs: Value) -> Value:
         """Augment an image and its targets.
@@ -46,10 +86,24 @@ class StageTransform:
 
     def apply(self, image: Value, targets: Value, seed: int) -> tuple[Value, Value]:
         """Augment an image and its dict of targets (or None), and return both. `seed` chooses the ops."""
-        return self._apply_stage(self.stage, image, targets, seed)
+        plans = self._sampler().draw(self.seed, process_rank(self.rank), [seed])
+        return self.pipeline.apply_to_one(image, targets, plans)
 
     def __repr__(self) -> str:
-        return f"<NOSE stage {self.stage}>"
+        stages = ", then ".join(str(sampler.stage) for sampler in self.samplers)
+        return f"<NOSE {'stage' if self.clock is None else 'schedule'} {stages}>"
+
+    def _sampler(self) -> PlanSampler:
+        """Return what draws an image's random ops in the present stage."""
+        return self.samplers[0 if self.clock is None else self.clock.stage_number()]
+
+    def _warn_of_named_stage(self) -> None:
+        """Warn the caller of `set_epoch` or `set_step` that this transform never changes its stage."""
+        warnings.warn(
+            f"this transform stays in the stage {self.stage.name!r}, for which it was made; "
+            "to follow the schedule, make it with no stage's name",
+            stacklevel=3,
+        )
 
 
 def _flatten(value: Value, path: Path = ()) -> Iterator[tuple[Path, Value]]:

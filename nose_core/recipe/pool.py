@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..base.errors import NoseError, raise_problems, suggest
+from ..base.errors import NoseError, raise_problems, suggest, unknown_name_error
 from ..ops.forms import BatchOp, PrimitiveOp
 from ..ops.op import BASELINE, MIX, PAPER_OPS, TRANSFORM, Op
 from ..ops.registry import all_ops, find_op
 from ..plan.extra_ops import find_undrawn
 from ..plan.schedule import Budget, Stage
+from ..settings import AUTO
 from .tables import AugmentSettings, LabelledAugmentSettings, Recipe
 
 
@@ -46,6 +47,22 @@ def ops_for_stage(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -
             ops.append(_apply_recipe_options(find_op(name), settings))
             skipped.add(name)
     return tuple(_apply_stage_options(op, stage) for op in ops)
+
+
+def without_baseline(ops: Sequence[Op]) -> tuple[Op, ...]:
+    """Return the ops other than the baseline ones, such as the crop and the flip."""
+    return tuple(op for op in ops if op.category != BASELINE)
+
+
+def find_stage(name: str, stages: Sequence[Stage], settings: AugmentSettings) -> Stage:
+    """Return the stage of this name, or raise a `NoseError` that suggests one. `settings` gave the stages."""
+    by_name = {stage.name: stage for stage in stages}
+    if name in by_name:
+        return by_name[name]
+    message = str(unknown_name_error("stage", str(name), by_name))
+    if settings.schedule == AUTO and "nose" in settings.named_schedules():
+        message += "; schedule='nose' has the paper's stages at any length"
+    raise NoseError(message)
 
 
 def _apply_recipe_options(op: Op, settings: AugmentSettings) -> Op:
