@@ -1,7 +1,7 @@
 """`Loader`: a `DataLoader` that augments in its workers."""
 
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import closing
 from typing import Any, NamedTuple, Unpack, cast
 
@@ -22,7 +22,7 @@ from .loading.sharding import Sharding, find_sharding
 from .loading.streams import Streamed, StreamReader
 from .recipe import LabelledAugmentSettings
 from .recipe.pool import shorter_side_for
-from .types import LoaderOptions, WorkerOptions
+from .types import CollateFn, LoaderOptions, WorkerOptions
 
 BatchT = TypeVar("BatchT", default=tuple[Tensor, Any])
 
@@ -40,8 +40,9 @@ class Loader(DataLoader[BatchT]):
 
     Call `set_epoch` before each epoch, as frameworks do. Under DDP each process gets its own share.
 
-    Accelerate and Lightning build new loaders from the attributes of this one, so its dataset, sampler and
-    `collate_fn` do all the work. Iterating it adds the sharing among processes, and resuming.
+    Accelerate and Lightning build new loaders from the attributes of this one, so its attributes
+    `dataset`, `sampler` and `collate_fn` do all the work. Iterating it adds the sharing among processes, and
+    resuming.
 
     Args:
         dataset: A dataset or a stream of `(image, targets)`, of dicts, of `Sample`s, or of images.
@@ -60,10 +61,12 @@ class Loader(DataLoader[BatchT]):
         soft_labels: If False, labels stay as they are, and nothing is mixed unless `return_mix` asks.
         as_dict: Whether to yield dicts for `model(**batch)`. By default, for items with "pixel_values".
         sharded: Whether a stream splits itself among workers. By default, found from its first items.
-        **options: Other arguments of `DataLoader`, such as `num_workers`, but not `collate_fn`.
+        collate_fn: As for `DataLoader`. It gets a list of augmented, mixed and normalised items, each in the
+            structure that the dataset gave it, and returns the batch.
+        **options: Other arguments of `DataLoader`, such as `num_workers`.
 
-    A type checker takes a batch for `(inputs, targets)`. For other batches, say what they are, as in
-    `loader: Loader[dict[str, Tensor]] = Loader(dataset, augment, as_dict=True)`.
+    A type checker takes a batch for `(inputs, targets)`, or for what `collate_fn` returns. For other batches,
+    say what they are, as in `loader: Loader[dict[str, Tensor]] = Loader(dataset, augment, as_dict=True)`.
 
     Examples:
         >>> dataset = [(torch.zeros(3, 40, 50, dtype=torch.uint8), n % 2) for n in range(20)]
@@ -92,12 +95,16 @@ class Loader(DataLoader[BatchT]):
         soft_labels: bool | None = None,
         as_dict: bool | None = None,
         sharded: bool | None = None,
+        collate_fn: Callable[[list[Any]], BatchT] | None = None,
         **options: Unpack[LoaderOptions],
     ) -> None:
-        # Lightning builds a loader anew from another's attributes, so `dataset` may be our own wrapper.
+        # Lightning builds a loader anew from another's attributes, so these two may be our own wrappers.
         source: AnyData = dataset.source if isinstance(dataset, Wrapper) else dataset
+        users_collate_fn = collate_fn.collate_fn if isinstance(collate_fn, Batcher) else collate_fn
         passed_on: dict[str, Any] = dict(options)
-        _check_arguments(source, batch_size, channels, views, passed_on.pop("collate_fn", None))
+        _check_arguments(source, batch_size, channels, views)
+        if users_collate_fn is not None:
+            _check_collate_fn(users_collate_fn, source, as_dict=as_dict, return_mix=return_mix)
         self.train = train
         self.distributed = distributed
         self.channels = channels
@@ -117,12 +124,23 @@ class Loader(DataLoader[BatchT]):
             augment = _analyse(augment, source, sampler, workers)._with_class_count(source)
         vars(self)["augment"] = augment  # Lightning looks in `__dict__`, which the property hides
         self._clock = Clock(augment, distributed)  # the epoch, shared with the sampler and the dataset
-        self._batcher = Batcher(batch_source, self._clock, train, views, return_mix, soft_labels, as_dict)
+        self._batcher = Batcher(
+            source=batch_source,
+            clock=self._clock,
+            train=train,
+            views=views,
+            return_mix=return_mix,
+            soft_labels=soft_labels,
+            as_dict=as_dict,
+            collate_fn=users_collate_fn,
+        )
         self._progress = _Progress()
         self._resume_at: _Progress | None = None
         self._inner: DataLoader[object] | None = None
         self._order: EpochSampler | GivenBatches | StreamReader
-        reader = ItemReader(channels, _shorter_side(augment) if shrink else 0)
+        reader = ItemReader(
+            channels, _shorter_side(augment) if shrink else 0, notes_forms=users_collate_fn is not None
+        )
 
         # Choose what orders the items: a stream's reader, our own sampler, or the user's batch sampler.
         if is_stream:
@@ -225,7 +243,8 @@ class Loader(DataLoader[BatchT]):
     def __iter__(self) -> Iterator[BatchT]:  # type: ignore[override]
         """Yield one pass of this process's batches, from a saved step if resuming.
 
-        The workers augment each batch. It is mixed and normalised in this process.
+        The workers augment each batch. It is mixed and normalised in this process, unless a `collate_fn`
+        needs that done in the workers.
         """
         # Nothing here runs before the first batch is asked for. That matters: on a resume,
         # Lightning makes its iterator before it has set the epoch.
@@ -273,8 +292,12 @@ class Loader(DataLoader[BatchT]):
     def _inner_loader(self, first_step: int) -> DataLoader[object]:
         """Return the plain `DataLoader` that reads and augments this process's batches from `first_step` on.
 
-        Its batches are yet to be mixed and normalised. It is made only once, so that workers can persist.
+        Its batches are yet to go through `finish`. It is made only once, so that workers can persist.
         """
+        if not isinstance(self.collate_fn, Batcher):
+            raise NoseError(
+                "loader.collate_fn does the augmenting; pass yours as Loader(..., collate_fn=...)"
+            )
         options = {name: getattr(self, name) for name in LoaderOptions.__annotations__ if hasattr(self, name)}
         options["collate_fn"] = self._batcher.begin
         if isinstance(self._order, StreamReader):
@@ -315,15 +338,28 @@ def _shorter_side(augment: Augment) -> int:
     return shorter_side_for(max(settings.size), settings)
 
 
-def _check_arguments(
-    dataset: object, batch_size: int, channels: int | None, views: int | None, collate_fn: object
-) -> None:
-    """Refuse arguments that a `Loader` cannot use. The only `collate_fn` allowed is another `Loader`'s."""
+def _check_arguments(dataset: object, batch_size: int, channels: int | None, views: int | None) -> None:
+    """Refuse arguments that a `Loader` cannot use."""
     if isinstance(dataset, DataLoader) or not isinstance(dataset, Sized | IterableDataset):
         raise NoseError(f"pass a data set that has a length, or an IterableDataset, not {describe(dataset)}")
     if not isinstance(dataset, IterableDataset) and not len(dataset):
         raise NoseError("the data set is empty")
     if batch_size < 1 or channels not in (None, 1, 3) or (views is not None and views < 1):
         raise NoseError("batch_size and views must be at least 1, and channels 1 or 3")
-    if not isinstance(collate_fn, Batcher | None):
-        raise NoseError("a Loader makes its own batches, so takes no collate_fn")
+
+
+def _check_collate_fn(
+    collate_fn: CollateFn, dataset: object, *, as_dict: bool | None, return_mix: bool
+) -> None:
+    """Refuse a user's `collate_fn` if it is no function, or if other arguments also say what a batch is."""
+    if not callable(collate_fn):
+        raise NoseError(f"collate_fn must be a function of a list of items, not {describe(collate_fn)}")
+    if isinstance(dataset, BatchSource):
+        raise NoseError("this data set loads whole batches, so has no items for a collate_fn; leave it out")
+    if as_dict is not None:
+        raise NoseError("a collate_fn decides the form of a batch, so leave out as_dict")
+    if return_mix:
+        raise NoseError(
+            "a collate_fn gets items as the data set has them, with no place for partners; "
+            "leave out return_mix, and take the mixing from the soft labels"
+        )

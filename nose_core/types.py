@@ -15,6 +15,7 @@ ImageT = TypeVar("ImageT", Tensor, np.ndarray, Image.Image)
 Labels = Tensor | np.ndarray | Sequence[int] | Sequence[float]  # class numbers, soft labels, values or masks
 # Each key's role, such as "map". A mapping's type of key must match exactly, so there are three.
 Roles = Mapping[str, str] | Mapping[int, str] | Mapping[str | int, str]
+CollateFn = Callable[[list[Any]], Any]  # from a batch's items to the batch
 TargetDict = dict[str, Any]  # such as {"boxes": ..., "labels": ...}
 
 

@@ -14,7 +14,7 @@ from ..base.errors import NoseError, require_extra
 from ..data.data_sets import AnyData
 from ..loader import Loader
 from ..targets.kinds import SPATIAL_NAMES
-from ..types import LoaderOptions, TargetDict
+from ..types import CollateFn, LoaderOptions, TargetDict
 
 with require_extra("huggingface"):
     from transformers import Trainer
@@ -24,14 +24,27 @@ class AugmentedTrainer(Trainer):
     """A `Trainer` that augments in stages. It takes datasets of plain images, with no image processor.
 
     Args:
+        model: As for `Trainer`.
+        args: As for `Trainer`.
+        data_collator: A `Loader`'s `collate_fn`, if the model needs one. Labels of whole images are then
+            left as they are, and their images are not mixed.
         *arguments: As for `Trainer`.
         augment: The augmentation. The `TrainingArguments` set its length.
-        **keywords: As for `Trainer`, but with no `data_collator`.
+        **keywords: As for `Trainer`.
     """
 
-    def __init__(self, *arguments: Any, augment: Augment, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
+    def __init__(
+        self,
+        model: Any = None,
+        args: Any = None,
+        data_collator: CollateFn | None = None,
+        *arguments: Any,
+        augment: Augment,
+        **keywords: Any,
+    ) -> None:
+        super().__init__(model, args, data_collator, *arguments, **keywords)
         self.augment = augment
+        self._users_collator = data_collator  # `Trainer` puts a default of its own in the place of None
         self.model_accepts_loss_kwargs = False  # our loss is a mean over the batch
 
     def get_train_dataloader(self) -> DataLoader[TargetDict]:
@@ -105,13 +118,16 @@ class AugmentedTrainer(Trainer):
             "persistent_workers": train and args.dataloader_persistent_workers,
         }
         drop_last = train and args.dataloader_drop_last
+        has_collator = self._users_collator is not None
         loader: Loader[TargetDict] = Loader(
             dataset,
             augment,
             batch_size,
             train=train,
-            as_dict=True,
-            return_mix=train,
+            as_dict=None if has_collator else True,
+            return_mix=train and not has_collator,
+            soft_labels=False,  # the model would mistake them for a multi-label problem
+            collate_fn=self._users_collator,
             drop_last=drop_last,
             **options,
         )

@@ -1,15 +1,17 @@
-"""The loader's `collate_fn`, which draws a batch's plans and applies them."""
+"""Making a batch from its items: drawing its plans, applying them, and collating the results."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import cast
+from typing import NamedTuple, cast
 
 from torch import Tensor
 
 from ..augment import Augment
-from ..base.errors import NoseError, RowError
+from ..base.devices import Batch
+from ..base.errors import NoseError, RowError, blame_row
 from ..data.in_memory import Images
 from ..data.items import Item
+from ..pipeline.batch import Pipeline
 from ..pipeline.finish import Unfinished
 from ..pipeline.views import join_views
 from ..plan import Plans
@@ -17,8 +19,10 @@ from ..targets import Kind, Targets, Value
 from ..targets.columns import by_key, shape_of
 from ..targets.kinds import OBJECTS, SPATIAL
 from ..targets.reading import bare_name
+from ..types import CollateFn
 from .clock import Clock, Position
 from .indexed import BatchSource
+from .item_form import ItemForm
 from .items import Entry
 from .layout import FIRST_OTHER, Layout
 
@@ -73,6 +77,15 @@ def _pin(value: Value) -> Value:
     return value
 
 
+class UsersBatch(NamedTuple):
+    """What a user's `collate_fn` returned, which may be anything, even None.
+
+    `DataLoader` pins what a named tuple holds, so this batch is pinned just as it would be there.
+    """
+
+    batch: Value
+
+
 @dataclass
 class Batcher:
     """Turns a batch's entries into what the training loop gets. Its fields are the arguments of `Loader`."""
@@ -84,6 +97,7 @@ class Batcher:
     return_mix: bool
     soft_labels: bool | None
     as_dict: bool | None
+    collate_fn: CollateFn | None
     kept_keys: Collection[str] | None = None  # if not all
     _augments: dict[tuple[int | None, int], Augment] = field(default_factory=dict)
 
@@ -119,8 +133,9 @@ class Batcher:
         """Build a batch from `entries`: the dataset's items, each with its index and its step of training.
 
         Returns:
-            The dataset's own batch, if it loads whole batches; a resized and normalised batch, for
-            validation; or else a `PendingBatch`, which is augmented but not yet mixed or normalised.
+            The dataset's own batch, if it loads whole batches; a `UsersBatch`, if there is a `collate_fn`; a
+            resized and normalised batch, for validation; or else a `PendingBatch`, which is augmented but not
+            yet mixed or normalised.
         """
         for entry in entries:
             if isinstance(entry.item, NoseError):
@@ -138,6 +153,8 @@ class Batcher:
         wants_soft = not as_dict if self.soft_labels is None else self.soft_labels
         soft = self.train and wants_soft
         layout, targets = self._gather_targets(items, images, as_dict=as_dict, soft=soft)
+        if not self.train and self.collate_fn is not None:
+            return self._hand_over(entries, layout, [_prepare_at_any_sizes(pipeline, images, targets)])
         if not self.train:
             return layout.arrange(*pipeline.prepare(images, targets))
 
@@ -145,7 +162,29 @@ class Batcher:
         for view in range(self.views or 1):
             _, plans = self._draw(entries, len(items), view)
             views.append(pipeline.begin(images, targets, plans, return_mix=self.return_mix, soft=soft))
+        if self.collate_fn is not None:  # it runs in the worker, as in a `DataLoader`, and needs the floats
+            return self._hand_over(entries, layout, [view.finish() for view in views])
         return PendingBatch(layout, views, as_lists=self.views is not None)
+
+    def _hand_over(
+        self, entries: Sequence[Entry], layout: Layout, views: Sequence[tuple[Value, ...]]
+    ) -> UsersBatch:
+        """Call the user's `collate_fn` on a finished batch's items, each in the structure that it came in.
+
+        Args:
+            entries: The items as the dataset gave them.
+            layout: The keys that were given to targets which had none.
+            views: For each independent augmentation, the normalised images and a dict of targets for each.
+        """
+        items = []
+        for row, entry in enumerate(entries):
+            form = cast(ItemForm, entry.form)
+            own_views = []
+            for inputs, targets in views:
+                item = layout.with_results(cast(Item, entry.item), inputs[row], targets[row])
+                own_views.append(form.rebuild(item))
+            items.append(form.join(own_views) if self.train and self.views else own_views[0])
+        return UsersBatch(cast(CollateFn, self.collate_fn)(items))
 
     def _draw(
         self, entries: Sequence[Entry], images: int | Sequence[int], view: int = 0
@@ -189,8 +228,8 @@ class Batcher:
             soft: Whether labels will become soft labels.
 
         Returns:
-            The batch's layout, and the targets: a dict for each image if they list objects, or else a dict
-            with a list under each key, or None if there are none.
+            The batch's layout, and the targets: a dict for each image, if they list objects or go to a
+            `collate_fn`; or else a dict with a list under each key, or None if there are none.
         """
         pipeline = self.clock.augment._pipeline
         usual = pipeline.usual_target
@@ -214,7 +253,9 @@ class Batcher:
         plain_labels = [] if soft else targets.keys(Kind.LABEL)
         one_logit = pipeline.network_input.settings.num_classes == 1 and not pipeline.classes_were_counted
         layout = Layout(bare_key, len(first.others), as_dict, plain_labels, one_logit)
-        return layout, rows if _lists_objects(targets) else by_key(rows) or None
+        if self.collate_fn is not None or _lists_objects(targets):
+            return layout, rows
+        return layout, by_key(rows) or None
 
     def _as_dict(self, item: Item, bare_key: str | None) -> dict[Hashable, Value]:
         """Return all of an item's targets by key, less any that the model does not take.
@@ -237,7 +278,30 @@ def finish(batch: Value) -> Value:
         raise batch
     if isinstance(batch, PendingBatch):
         return batch.finish()
+    if isinstance(batch, UsersBatch):
+        return batch.batch
     return tuple(batch) if isinstance(batch, list) else batch  # pinning turns a tuple into a list
+
+
+def _prepare_at_any_sizes(pipeline: Pipeline, images: Images, rows: Value) -> tuple[Batch, Value]:
+    """Resize and normalise a batch for validation. If the recipe has no size, each image keeps its own.
+
+    `rows` has a dict of targets for each image. The result is the images, and a new dict for each.
+    """
+    if pipeline.network_input.size is not None or not isinstance(images.batch, list):
+        return pipeline.prepare(images, rows)
+
+    # An image with no objects may lack their keys, which only the whole batch can supply.
+    targets = pipeline.read_targets(rows, images)
+    rows = targets.with_columns({key: targets.columns[key] for key in targets.keys(*SPATIAL, Kind.FIELD)})
+    inputs = []
+    results = []
+    for row, image in enumerate(images.batch):
+        with blame_row(row):
+            [own_input], [own_targets] = pipeline.prepare(images._replace(batch=image[None]), [rows[row]])
+        inputs.append(own_input)
+        results.append(own_targets)
+    return inputs, results
 
 
 def _lists_objects(targets: Targets) -> bool:

@@ -15,6 +15,7 @@ from ..data.items import Item
 from ..targets.columns import Value, shape_of
 from ..targets.kinds import LABEL_NAMES
 from .clock import Position
+from .item_form import ItemForm, form_of
 
 ITEMS_FOR_CHANNELS = 64  # that are read to tell whether a dataset is grey
 
@@ -25,6 +26,7 @@ class Entry(NamedTuple):
     position: Position | None
     number: int  # in the dataset
     item: Item | NoseError | None  # None if the dataset loads whole batches itself
+    form: ItemForm | None = None  # the structure that it came in, if a user's `collate_fn` is to get it
 
 
 @dataclass
@@ -37,6 +39,7 @@ class ItemReader:
 
     requested_channels: int | None
     shorter_side: int  # that a photograph keeps as it is halved, or 0 to leave it whole
+    notes_forms: bool = False  # whether items will be put back into the structure that they came in
     channels: int | None = None
 
     def choose_channels(self, sample: Iterable[tuple[int, object]]) -> None:
@@ -68,7 +71,9 @@ class ItemReader:
             image = item.image
             if self.shorter_side and _has_only_labels(item):  # at once, so that no batch holds it whole
                 image = shrink(image, self.shorter_side)
-            return Entry(position, number, item._replace(image=self._with_channels(image, number)))
+            item = item._replace(image=self._with_channels(image, number))
+            form = form_of(given, item) if self.notes_forms else None
+            return Entry(position, number, item, form)
         except NoseError as error:
             return Entry(position, number, error)
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.utils.data import default_collate
 
 from ..base.errors import NoseError
-from ..data.items import MODEL_KEY
+from ..data.items import MODEL_KEY, Item
 from ..pipeline.finish import Partners
 from ..targets.columns import Column, Path, Value, by_key
 from ..targets.labels import as_one_tensor
@@ -58,6 +58,20 @@ class Layout:
         if partners is None:
             return inputs, targets, *others
         return inputs, targets, *others, partners
+
+    def with_results(self, item: Item, image: Tensor, row: Mapping[Hashable, Value]) -> Item:
+        """Return one item with its new image and targets, uncollated.
+
+        `row` has all of that image's targets by key, those that came with no key included.
+        """
+        named = dict(row)
+        others = tuple(named.pop(FIRST_OTHER + number) for number in range(self.others))
+        targets: Value = named
+        if self.bare_key:
+            targets = named[self.bare_key]
+        elif item.targets is None:
+            targets = None
+        return item._replace(image=image, targets=targets, others=others)
 
     def _collate(self, key: Hashable, column: Column) -> Column:
         """Join one key's values, one for each image, into a tensor.
