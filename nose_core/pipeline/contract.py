@@ -14,9 +14,7 @@ from ..base.polygons import rectangle
 from ..base.sample import Sample
 from ..ops.forms import BatchOp, ImageOp, MixOp, SampleOp
 from ..ops.op import BASELINE, LEVELS, Op, Transform
-from ..plan import Plan, Plans
-from ..targets import TargetRules
-from .batch import Pipeline
+from .alignment import map_gains_values, second_image_differs, second_image_strays, stray_targets
 from .samples import apply_transform
 
 _SEEDS = range(6)
@@ -26,18 +24,6 @@ _IMAGE_WIDTH = 80
 # A higher magnitude must change the image by at least this share of what a lower one does.
 _MIN_CHANGE_RATIO = 0.9
 
-# To see where an op moves pixels, it is run on a grey image with and without a bright patch.
-_BACKGROUND_GREY = 60
-_PATCH_GREY = 160
-_PATCH_BOX = (20, 12, 32, 22)  # Left, top, right and bottom, so it has 120 pixels.
-_PATCH_CENTRE = (26, 17)
-# With an area outside this range, the op has cropped, hidden or smeared the patch too much to locate it.
-_MIN_PATCH_AREA = 90
-_MAX_PATCH_AREA = 240
-# How many pixels a target's centre may be from the patch's.
-_TIGHT_TOLERANCE = 1
-_LOOSE_TOLERANCE = 3
-
 _Check = Callable[[Op], str | None]
 
 
@@ -46,7 +32,7 @@ def check_op(op: Op) -> list[str]:
 
     An op must, for example, be deterministic and leave its input alone. An exception ends the checking.
     """
-    checks = (_check_picklable,) if isinstance(op, MixOp) else _ALL_CHECKS
+    checks = _MIXING_CHECKS if isinstance(op, MixOp) else _ALL_CHECKS
     faults = []
     for check in checks:
         try:
@@ -161,100 +147,47 @@ def _check_grows_with_magnitude(op: Op) -> str | None:
     return None
 
 
+def _transforms_for_targets(op: Op) -> list[Transform]:
+    """Return the op at full magnitude with each test seed, unless it never meets a target."""
+    if op.image_size:  # Such an op is made for crops of one subject, which have no targets.
+        return []
+    return [_make_transform(op, magnitude=1, seed=seed) for seed in _SEEDS]
+
+
 def _check_targets_follow_pixels(op: Op) -> str | None:
-    """Return a complaint if the op moves pixels away from their masks, boxes or points, or else None.
+    """Return a complaint if the op moves pixels away from their masks, maps, boxes or points, or else None.
 
     That catches an op that flips or shifts the image without declaring it, or that declares it wrongly.
     """
-    if op.image_size:  # Such an op is made for crops of one subject, which have no targets.
-        return None
-    for seed in _SEEDS:
-        stray_target = "polygons" if _polygon_strays(op, seed) else _find_stray_target(op, seed)
-        if stray_target:
-            return f'it moves pixels away from their {stray_target}; register it with form="geometric"'
+    for transform in _transforms_for_targets(op):
+        strays = ", ".join(stray_targets(transform))
+        if strays:
+            return f'it moves pixels away from their {strays}; register it with form="geometric"'
     return None
 
 
-def _polygon_strays(op: Op, seed: int) -> bool:
-    """Apply the op to a bright test patch in a polygon, and return whether the two end up apart."""
-    plain_image, patched_image = _images_without_and_with_patch()
-    plain = _apply(op, 1, seed, Sample.of(plain_image, [rectangle(*_PATCH_BOX)]))
-    patched = _apply(op, 1, seed, Sample.of(patched_image, [rectangle(*_PATCH_BOX)]))
-    patch_centre = _locate_patch(patched.image, plain.image)
-    if patch_centre is None or patched.ignore[0]:
-        return False
-    polygon_centre = patched.polygons[0].mean(axis=0)
-    return bool(np.abs(patch_centre - polygon_centre).max() > _LOOSE_TOLERANCE)
-
-
-def _find_stray_target(op: Op, seed: int) -> str | None:
-    """Apply the op to a bright test patch that has a mask, a box and a keypoint on it.
-
-    Returns:
-        The key of the first target that ends up away from the patch; or None if all of them follow it, or if
-        the op leaves too little of it to tell.
-    """
-    if isinstance(op, SampleOp):  # Such an op moves only polygons.
-        return None
-    plain_image, patched_image = _images_without_and_with_patch()
-    mask = _patch_mask()
-    visible_keypoint = (*_PATCH_CENTRE, 1)
-    targets = {"mask": mask, "boxes": [_PATCH_BOX], "keypoints": [[visible_keypoint]]}
-    plans = Plans.of([Plan("", (_make_transform(op, 1, seed),))])
-    pipeline = Pipeline("bilinear", TargetRules(mirror_pairs=(), min_visibility=0.95))
-    plain_result, _ = pipeline.apply_to_one(plain_image, targets, plans)
-    patched_result, moved = pipeline.apply_to_one(patched_image, targets, plans)
-
-    patch_centre = _locate_patch(patched_result, plain_result)
-    if patch_centre is None or len(moved["boxes"]) == 0:
-        return None
-    target_centres = {
-        "mask": _centroid(moved["mask"] == 1),
-        "boxes": moved["boxes"].reshape(2, 2).mean(axis=0),
-        "keypoints": moved["keypoints"][0, 0, :2],
-    }
-    # An op that moves no target gets more room, because a lopsided blur shifts the patch a little too.
-    tolerance = _LOOSE_TOLERANCE if np.array_equal(moved["mask"], mask) else _TIGHT_TOLERANCE
-    for key, centre in target_centres.items():
-        distance = np.abs(patch_centre - centre).max()
-        if np.isnan(distance) or distance > tolerance:  # A mask that has vanished has a centre of NaN.
-            return key
+def _check_second_image_stays_aligned(op: Op) -> str | None:
+    """Return a complaint if the op moves a second, aligned image otherwise than the first, or else None."""
+    if any(map(second_image_strays, _transforms_for_targets(op))):
+        return (
+            "where it moves pixels depends on their values, so a second image would not stay aligned; "
+            'register it with form="geometric"'
+        )
     return None
 
 
-def _patch_mask() -> np.ndarray:
-    """Return a mask of the test image that is 1 on its rectangular bright patch, and 0 elsewhere."""
-    left, top, right, bottom = _PATCH_BOX
-    mask = np.zeros((_IMAGE_HEIGHT, _IMAGE_WIDTH), np.uint8)
-    mask[top:bottom, left:right] = 1
-    return mask
+def _check_second_image_treated_alike(op: Op) -> str | None:
+    """Return a complaint if an image gets another result as a second image than as the first, or None."""
+    if any(map(second_image_differs, _transforms_for_targets(op))):
+        return "it treats a second, aligned image otherwise than the first; go only by the image and its seed"
+    return None
 
 
-def _images_without_and_with_patch() -> tuple[np.ndarray, np.ndarray]:
-    """Return a flat grey RGB image, and a copy with a bright rectangle that shows where ops move pixels."""
-    plain = np.full((_IMAGE_HEIGHT, _IMAGE_WIDTH, 3), _BACKGROUND_GREY, np.uint8)
-    patched = plain.copy()
-    patched[_patch_mask() == 1] = _PATCH_GREY
-    return plain, patched
-
-
-def _locate_patch(patched_result: np.ndarray, plain_result: np.ndarray) -> np.ndarray | None:
-    """Find the (x, y) centre of a bright test patch after an op, or return None if it cannot be found.
-
-    The arguments are the op's H×W×3 results on an image with the patch and on one without. Whatever the op
-    does to colours, the patch is where the two differ most.
-    """
-    difference = patched_result.sum(axis=2, dtype=int) - plain_result.sum(axis=2, dtype=int)
-    difference = np.abs(difference - np.median(difference))
-    is_patch = difference > difference.max() / 2
-    if not _MIN_PATCH_AREA <= np.count_nonzero(is_patch) <= _MAX_PATCH_AREA:
-        return None
-    return _centroid(is_patch)
-
-
-def _centroid(is_inside: np.ndarray) -> np.ndarray:
-    """Return the mean (x, y) of a boolean mask's pixels, in continuous coordinates."""
-    return np.argwhere(is_inside.T).mean(axis=0) + 0.5
+def _check_map_keeps_its_values(op: Op) -> str | None:
+    """Return a complaint if the op blends or recolours a dense map, such as depth, or else None."""
+    if any(map(map_gains_values, _transforms_for_targets(op))):
+        return "it gives a map, such as depth, new values; it may move them, but not blend or recolour them"
+    return None
 
 
 def _check_independent_of_batch(op: Op) -> str | None:
@@ -285,6 +218,15 @@ _ALL_CHECKS: tuple[_Check, ...] = (
     _check_never_flat,
     _check_grows_with_magnitude,
     _check_targets_follow_pixels,
+    _check_second_image_stays_aligned,
+    _check_second_image_treated_alike,
+    _check_map_keeps_its_values,
     _check_independent_of_batch,
+    _check_picklable,
+)
+# The other checks are of one image, which a mixing op does not take.
+_MIXING_CHECKS: tuple[_Check, ...] = (
+    _check_second_image_treated_alike,
+    _check_map_keeps_its_values,
     _check_picklable,
 )
