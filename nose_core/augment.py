@@ -30,12 +30,19 @@ from .pipeline.finish import NetworkInput, Partners
 from .pipeline.samples import apply_and_mix, apply_to_sample
 from .pipeline.views import RepeatedCalls, join_views
 from .plan import Plan, Plans
-from .plan.findings import Findings, any_stage_flips
+from .plan.findings import MIRROR, Findings, any_stage_flips
 from .plan.sampler import Indices, PlanSampler
 from .plan.schedule import RestartCheck, Stage, Timeline
 from .probing import analyse_examples
 from .recipe import LabelledAugmentSettings, Recipe, load_recipe
-from .recipe.pool import build_pool, find_stage, ops_for_stage, require_extra_ops_drawn, without_baseline
+from .recipe.pool import (
+    build_pool,
+    find_stage,
+    ops_for_stage,
+    require_extra_ops_drawn,
+    required_ops,
+    without_baseline,
+)
 from .recipe.tables import Fit
 from .targets import BoxFormat, TargetRules, Value
 from .types import Draw, ImageT, Labels, Roles, TargetDict, When, WorkerOptions
@@ -62,7 +69,7 @@ class Augment:
         pretrained: Whether the model is being fine-tuned, which allows stronger ops.
         rank: This process's number, which keeps its draws apart. By default, from `torch.distributed`.
         seed: The seed of every draw. By default, the recipe's, or what `torch.manual_seed` was given.
-        schedule: A schedule's name, or a list of stages.
+        schedule: A schedule's name, or a list of stages. A stage with "ops" is a fixed pipeline.
         num_classes: The width of the soft labels. By default, the number that `data` lists.
         size: The size of the results: a side, or (height, width).
         fit: "whole" stretches an image to `size`, and "crop" takes its centre.
@@ -147,10 +154,6 @@ class Augment:
         checked_rules = TargetRules.checked(rules, "the options given")
         if value_range is not None and not (len(value_range) == 2 and value_range[0] < value_range[1]):
             raise NoseError(f"value_range must be (black, white), the lower first, not {value_range}")
-        if base.augment.targets == "keypoints" and mirror_pairs is None:
-            if flip:
-                _warn("flip=True mirrors nothing until mirror_pairs says which points swap")
-            flip = False
 
         overrides = {
             "seed": seed,
@@ -164,6 +167,12 @@ class Augment:
             "augment.flip": flip,
         }
         self.recipe = base.changed(overrides).with_ops(extra_ops or (), exclude_ops or ())
+        lacks_pairs = self.recipe.augment.targets == "keypoints" and mirror_pairs is None
+        if lacks_pairs and MIRROR not in self.recipe.augment.listed_ops():  # a listed flip is refused instead
+            if flip:
+                _warn("flip=True mirrors nothing until mirror_pairs says which points swap")
+            flip = False
+            self.recipe = self.recipe.changed({"augment.flip": False})
         self.seed = self.recipe.seed
         self.ops = build_pool(self.recipe.augment)
         self.epochs = self.recipe.train.epochs if epochs is None and steps is None else epochs
@@ -403,7 +412,7 @@ class Augment:
         Returns:
             The stage.
         """
-        if self.epochs is not None and step is None:
+        if self.steps is None and step is None:
             step = 0
         return self.timeline.stage(epoch, step)
 
@@ -429,7 +438,7 @@ class Augment:
             images = random_bits(self.seed, Stream.ROWS, process_rank(self.rank), step, np.arange(images))
         if view:
             images = random_bits(Stream.VIEWS, view, images)
-        time = step if self.epochs is None else epoch
+        time = epoch if self.steps is None else step
         return self._sampler(self.timeline.stage(epoch, step)).draw(self.seed, time or 0, images)
 
     def apply(self, sample: Sample, plan: Plan) -> Sample:
@@ -618,11 +627,12 @@ class Augment:
         `rules` are the user's options for targets, and `value_range` the values of black and white.
         """
         settings = self.recipe.augment
-        has_mosaic = any(isinstance(op, MixOp) and op.effect == "tile" for op in self.ops)
+        required = required_ops(self.ops, settings)
+        has_mosaic = any(isinstance(op, MixOp) and op.effect == "tile" for op in (*self.ops, *required))
         return Pipeline(
             resample=settings.resample,
             rules=rules,
-            required_ops=[op for op in self.ops if op.name in settings.extra_ops],
+            required_ops=required,
             value_range=value_range,
             usual_target=settings.targets,
             network_input=NetworkInput(settings),

@@ -47,7 +47,7 @@ def _can_draw(stage: Stage, op: Op, *, mixes_batches: bool) -> bool:
     if isinstance(op, MixOp):
         op_mixes_batches = not isinstance(op, SampleMixOp)
         return op_mixes_batches == mixes_batches and stage.mix_probability > 0
-    if op.category == BASELINE:
+    if stage.is_fixed or op.category == BASELINE:
         return True
     return _policy_allows(stage.policy, op) and stage.ops_per_image > 0 and stage.probability > 0
 

@@ -1,7 +1,9 @@
 """Drawing a batch's plans: a pure function of the seed, the place in training and the images' indices."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from ..ops.table import TransformTable
 from .plans import Plans
 from .policies import PolicyTable
 from .schedule import Stage
+from .sizing import find_active_ops, is_crop_to_size, stand_in_for
 
 Indices = Sequence[int] | np.ndarray  # a number for each image, so that each gets a plan of its own
 
@@ -33,12 +36,14 @@ class _Slot(NamedTuple):
 class PlanSampler:
     """A sampler of one stage's plans, which draws for a whole batch at once.
 
-    A plan has a slot for each baseline op, and `stage.ops_per_image` slots that each draw from the pool.
+    A plan has a slot for each baseline op, and `stage.ops_per_image` slots that each draw from the pool. In
+    a fixed pipeline every op has a slot of its own, as a baseline op does, and the pool is empty.
 
     Attributes:
         stage: The stage.
         table: Every transform that the stage can draw. Their ids count from 1: first each level and sign of
-            the baseline ops and of the pool, then a published policy's transforms, then the mixing ops.
+            the baseline ops and of the pool, then a published policy's transforms, then any stand-ins, then
+            the mixing ops.
     """
 
     def __init__(self, stage: Stage, ops: Sequence[Op]) -> None:
@@ -49,11 +54,11 @@ class PlanSampler:
         Every transform (an op with a magnitude and sign) that can be drawn gets an integer id, from 1 on.
         """
         self.stage = stage
-        active_ops = _active_ops(ops, stage)
+        active_ops = find_active_ops(ops, stage)
         mix_ops = [op for op in active_ops if isinstance(op, MixOp)]
         image_ops = [op for op in active_ops if not isinstance(op, MixOp)]
-        baseline = [op for op in image_ops if op.category == BASELINE]
-        pool = [op for op in image_ops if op.category != BASELINE]
+        baseline = [op for op in image_ops if stage.is_fixed or op.category == BASELINE]
+        pool = [] if stage.is_fixed else [op for op in image_ops if op.category != BASELINE]
 
         # A baseline op that is listed after the pool's first op acts after the drawn ops.
         pool_start = image_ops.index(pool[0]) if pool else len(baseline)
@@ -81,12 +86,20 @@ class PlanSampler:
             self._policy = PolicyTable(stage.policy, pool, first_id=1 + len(transforms))
             transforms += self._policy.transforms
 
+        # An image that misses a fixed pipeline's crop must still be resized, by the crop's stand-in.
+        self._stand_in_ids: dict[int, int] = {}  # by slot
+        for slot, op in enumerate(baseline):
+            if stage.is_fixed and op.probability < 1 and is_crop_to_size(op):
+                transforms.append(Transform(stand_in_for(op), magnitude=1, sign=1, seed=0))
+                self._stand_in_ids[slot] = len(transforms)
+
         # By id, whether a transform is of the category mix, as AugMix is. An image may get only one of them.
         self._is_mix = np.array([False, *(transform.op.category == MIX for transform in transforms)])
         self._mix_once = stage.mix_once and draw_count > 1 and bool(self._is_mix.any())
 
         first_mix_id = 1 + len(transforms)
         self._batch_mix_ids = range(first_mix_id, first_mix_id + len(mix_ops))
+        self._mix_thresholds = list(accumulate(op.probability for op in mix_ops))  # for a fixed pipeline
         transforms += [Transform(op, magnitude=1, sign=1, seed=0) for op in mix_ops]
         self.table = TransformTable(transforms)
 
@@ -104,6 +117,8 @@ class PlanSampler:
         # Seeds and ids are slots×N here, and are transposed at the end.
         seeds = random_bits(seed, Stream.PLANS, time, indices, self._streams[:, None])
         ids = _draw_ids(seeds, self._first_ops, self._op_counts, self._probabilities)
+        for slot, stand_in_id in self._stand_in_ids.items():
+            ids[slot, ids[slot] == 0] = stand_in_id
 
         if self._policy is not None:
             # The policy's draws replace those of the pool.
@@ -131,10 +146,13 @@ class PlanSampler:
         bits = random_bits(seed, Stream.MIXING, time, indices[0])
         mix_seed = int(bits[0])
         op_draw, apply_draw = uniform_table(bits, first=0, count=2)[:, 0].tolist()
-        if apply_draw >= self.stage.mix_probability:
-            return 0, mix_seed
-        choice = int(op_draw * len(self._batch_mix_ids))
-        return self._batch_mix_ids[choice], mix_seed
+        if self.stage.is_fixed:  # each op has its own probability
+            choice = bisect_right(self._mix_thresholds, op_draw)
+            is_mixed = choice < len(self._batch_mix_ids)
+        else:
+            choice = int(op_draw * len(self._batch_mix_ids))
+            is_mixed = apply_draw < self.stage.mix_probability
+        return self._batch_mix_ids[choice] if is_mixed else 0, mix_seed
 
 
 @compiled
@@ -166,22 +184,6 @@ def _draw_ids(
             transform_id = 1 + 2 * (op * LEVELS + level) + is_positive
             ids[slot, image] = transform_id * is_applied
     return ids
-
-
-def _active_ops(ops: Sequence[Op], stage: Stage) -> list[Op]:
-    """Return those of the ops that this stage of the augmentation schedule may apply.
-
-    An op that the stage excludes gives way to its stand-in, if it has one: a function that does its essential
-    job instead, as resizing does for a random crop.
-    """
-    active = []
-    for op in ops:
-        if stage.draws(op.name, op.category):
-            # An op that is made of other ops, such as AugMix, must not use the excluded ones either.
-            active.append(op.without(stage.exclude_ops))
-        elif op.stand_in is not None and op.category in stage.categories:
-            active.append(replace(op, name=op.stand_in.__name__, function=op.stand_in))
-    return active
 
 
 def _all_transforms(op: Op, stage: Stage) -> list[Transform]:

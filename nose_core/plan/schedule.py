@@ -6,15 +6,23 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from copy import copy
 from itertools import accumulate, groupby
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from ..base.errors import NoseError
 from ..ops.op import BASELINE, Op
 from ..settings import Settings, Table
 
 _STEP_MUST_NOT_RESTART = "with steps=N, `step` counts over the whole run, and does not restart each epoch"
+_KEYS_OF_A_FIXED_PIPELINE = ("name", "share", "ops", "magnitude", "magnitudes", "options")
 
 Policy = Literal[
     "random", "trivial", "randaugment", "autoaugment-cifar10", "autoaugment-svhn", "autoaugment-imagenet"
@@ -24,6 +32,16 @@ Policy = Literal[
 def _magnitudes_to_pairs(given: object) -> object:
     """Turn a mapping of op names to magnitudes into hashable pairs. Leave anything else for pydantic."""
     return tuple(given.items()) if isinstance(given, Mapping) else given
+
+
+def _probabilities_to_pairs(given: object) -> object:
+    """Turn a mapping of op names to probabilities into hashable pairs, in its order."""
+    if isinstance(given, Mapping):
+        return tuple(given.items())
+    is_pairs_already = isinstance(given, tuple) and all(isinstance(pair, tuple) for pair in given)
+    if not is_pairs_already:
+        raise ValueError('must give each op its probability, as {"flip": 0.5, "rotate": 0.3} does')
+    return given
 
 
 def _options_to_pairs(given: object) -> object:
@@ -38,11 +56,16 @@ def _options_to_pairs(given: object) -> object:
     return pairs
 
 
-# Users read and write these two as tables. They are held as tuples of pairs, so that a stage can be hashed.
+# Users read and write these three as tables. They are held as tuples of pairs, so that a stage can be hashed.
 _Magnitude = Annotated[float, Field(gt=0, le=1)]
 _MagnitudesByOp = Annotated[
     tuple[tuple[str, _Magnitude], ...],
     BeforeValidator(_magnitudes_to_pairs),
+    PlainSerializer(lambda pairs: dict(pairs)),
+]
+_ProbabilitiesByOp = Annotated[
+    tuple[tuple[str, Annotated[float, Field(ge=0, le=1)]], ...],
+    BeforeValidator(_probabilities_to_pairs),
     PlainSerializer(lambda pairs: dict(pairs)),
 ]
 _OptionsByOp = Annotated[
@@ -58,10 +81,14 @@ class Stage(Settings):
     Ops of the category "baseline" apply to every image. The stage's other categories form its pool, from
     which each image draws its own ops, with a magnitude and a sign for each.
 
+    A stage with `ops` in place of `categories` is a fixed pipeline. Its only other keys are `name`, `share`,
+    `magnitude`, `magnitudes` and `options`.
+
     Args:
         name: The name that logs, previews and reports show.
         share: Its length, relative to the other stages' shares.
         categories: The categories of op that it uses, such as "baseline", "transform" and "mix".
+        ops: The ops of a fixed pipeline in order, each with its probability, such as `{"flip": 0.5}`.
         ops_per_image: How many ops an image draws. The default is 1 for TrivialAugment and AutoAugment.
         probability: The probability that each drawn op is applied.
         magnitude: The highest magnitude of the drawn ops, up to 1.
@@ -88,7 +115,8 @@ class Stage(Settings):
 
     name: str
     share: float = Field(default=1, gt=0)
-    categories: tuple[str, ...]
+    categories: tuple[str, ...] = ()
+    ops: _ProbabilitiesByOp | None = None
     ops_per_image: int = Field(default=2, ge=0, le=16)
     probability: float = Field(default=1, ge=0, le=1)
     magnitude: float = Field(default=1, gt=0, le=1)
@@ -113,8 +141,59 @@ class Stage(Settings):
             return table
         return {"ops_per_image": 1, **table}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _check_kind(cls, table: object) -> object:
+        """Refuse a stage's raw settings unless they either have categories or are a fixed pipeline's."""
+        if not isinstance(table, Mapping):
+            return table
+        if table.get("ops") is None:
+            if "categories" not in table and table.keys() <= cls.model_fields.keys():
+                raise ValueError("a stage needs `categories`, or `ops` for a fixed pipeline")
+            return table
+        for key in table:
+            if key in cls.model_fields and key not in _KEYS_OF_A_FIXED_PIPELINE:
+                raise ValueError(
+                    f"`{key}` does not go with `ops`, which settles what acts and how often; leave it out"
+                )
+        return table
+
+    @model_validator(mode="after")
+    def _check_fixed_pipeline(self) -> Self:
+        """Refuse a fixed pipeline that lists an op twice, or has settings for an op that it does not list."""
+        if self.ops is None:
+            return self
+        listed = dict(self.ops)
+        if len(listed) < len(self.ops):
+            raise ValueError("`ops` may list each op only once")
+        for key, pairs in (("magnitudes", self.magnitudes), ("options", self.options)):
+            for name, _ in pairs:
+                if name not in listed:
+                    raise ValueError(f"`{key}` has {name!r}, which is not in `ops`; add it there")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _only_keys_of_its_kind(self, serialize: SerializerFunctionWrapHandler) -> Table:
+        """Serialise the stage without the keys that its kind refuses, so that it can be read back."""
+        table: Table = serialize(self)
+        if self.ops is None:
+            return {key: value for key, value in table.items() if key != "ops"}
+        return {key: value for key, value in table.items() if key in _KEYS_OF_A_FIXED_PIPELINE}
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the stage is a fixed pipeline, which lists its ops and draws from no pool."""
+        return self.ops is not None
+
+    @property
+    def listed_ops(self) -> dict[str, float]:
+        """The probability of each op that a fixed pipeline may apply, in order. Empty for any other stage."""
+        return {name: probability for name, probability in self.ops or () if probability > 0}
+
     def draws(self, op: str, category: str) -> bool:
-        """Return whether the stage may apply the op named `op`: one of its categories, and not excluded."""
+        """Return whether the stage may apply the op named `op`, which is of this category."""
+        if self.is_fixed:
+            return op in self.listed_ops
         return category in self.categories and op not in self.exclude_ops
 
     def highest_magnitude(self, op: Op) -> float:
@@ -132,7 +211,7 @@ class Stage(Settings):
         return json.loads(as_json)
 
     def __str__(self) -> str:
-        """Describe the stage by its name, its categories, and the settings that are not the defaults."""
+        """Describe the stage by its name, its categories or ops, and the settings that are not defaults."""
         added_ops = [name for name in self.extra_ops if name not in self.exclude_ops]
         phrases = {
             "policy": f"by the policy {self.policy}",
@@ -146,7 +225,8 @@ class Stage(Settings):
             "exclude_ops": f"without {', '.join(self.exclude_ops)}",
         }
         non_default = self.model_dump(exclude_defaults=True)
-        parts = [" + ".join(self.categories) or "no ops"]
+        listed = ", ".join(f"{name} {100 * share:.3g}%" for name, share in self.listed_ops.items())
+        parts = [listed or " + ".join(self.categories) or "no ops"]
         for field, phrase in phrases.items():
             if field in non_default and phrase:
                 parts.append(phrase)
@@ -219,8 +299,11 @@ class Timeline:
         """Lay the augmentation stages over a run of `epochs` or of `steps`, in proportion to their shares.
 
         Their lengths are in ticks. A tick is an epoch, or a step if the run is given in steps or has fewer
-        epochs than stages. Only that last case needs `steps_per_epoch`.
+        epochs than stages. Only that last case needs `steps_per_epoch`. A single stage needs no length.
         """
+        self._is_endless = len(stages) == 1 and epochs is None and steps is None
+        if self._is_endless:
+            epochs = 1
         total = epochs if steps is None else steps
         both_given = epochs is not None and steps is not None
         if total is None or both_given:
@@ -260,6 +343,8 @@ class Timeline:
         Both numbers count from 0. `step` restarts with each epoch, unless the run is given in steps.
         """
         tick = self._tick(epoch, step)
+        if len(self.stages) == 1:
+            return self.stages[0]
         if tick >= self._ends[-1]:
             warnings.warn(
                 "training has outlasted Augment's epochs or steps, so its last stage goes on", stacklevel=1
@@ -294,6 +379,8 @@ class Timeline:
 
     def __str__(self) -> str:
         """Describe each stage in turn, with its length in epochs or steps."""
+        if self._is_endless:
+            return f"{self.stages[0]} throughout"
         unit = "step" if self._ticks_are_steps else "epoch"
         return ", then ".join(
             f"{stage} for {_count_of(length, unit)}"

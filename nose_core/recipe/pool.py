@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..base.errors import NoseError, raise_problems, suggest, unknown_name_error
-from ..ops.forms import BatchOp, PrimitiveOp
+from ..ops.forms import BatchOp
 from ..ops.op import BASELINE, MIX, PAPER_OPS, TRANSFORM, Op
 from ..ops.registry import all_ops, find_op
 from ..plan.extra_ops import find_undrawn
+from ..plan.fixed import check_order, with_resize
 from ..plan.schedule import Budget, Stage
+from ..plan.sizing import may_change_size
 from ..settings import AUTO
 from .tables import AugmentSettings, LabelledAugmentSettings, Recipe
 
@@ -38,8 +40,10 @@ def ops_for_stage(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -
     """Return the augmentation ops available in one stage of training, with that stage's options applied.
 
     They are `pool`, which is the ops of the whole run, and the stage's own extra ops, except any that
-    `settings` leave out.
+    `settings` leave out. For a fixed pipeline they are the ops that it lists, and a resize if it needs one.
     """
+    if stage.is_fixed:
+        return tuple(with_resize(_listed_ops(stage, settings), pool))
     ops = list(pool)
     skipped = {op.name for op in pool} | set(settings.left_out())
     for name in stage.extra_ops:
@@ -47,6 +51,23 @@ def ops_for_stage(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -
             ops.append(_apply_recipe_options(find_op(name), settings))
             skipped.add(name)
     return tuple(_apply_stage_options(op, stage) for op in ops)
+
+
+def required_ops(pool: Sequence[Op], settings: AugmentSettings) -> list[Op]:
+    """Return the ops that the user asked for by name: the extra ops in `pool`, and any fixed pipeline's."""
+    ops = [op for op in pool if op.name in settings.extra_ops]
+    for stage in settings.stages():
+        ops += _listed_ops(stage, settings)
+    return ops
+
+
+def _listed_ops(stage: Stage, settings: AugmentSettings) -> list[Op]:
+    """Return the ops that a fixed pipeline lists, in order, each with its options and its probability."""
+    ops = []
+    for name, probability in stage.listed_ops.items():
+        op = _apply_stage_options(_apply_recipe_options(find_op(name), settings), stage)
+        ops.append(replace(op, probability=probability))
+    return ops
 
 
 def without_baseline(ops: Sequence[Op]) -> tuple[Op, ...]:
@@ -109,20 +130,9 @@ def shorter_side_for(side: int, settings: LabelledAugmentSettings) -> int:
             if crop_zoom:
                 zoom = max(zoom, crop_zoom)
                 break
-            if _may_cut_patches(op):
+            if may_change_size(op):
                 return 0
     return math.ceil(zoom * side)
-
-
-def _may_cut_patches(op: Op) -> bool:
-    """Return whether an op might cut a patch from the full-size image, so that images must not be pre-shrunk.
-
-    Only a baseline op, one of the basic steps such as the crop and the flip, is suspected: if it resizes, or
-    if it runs a user's code and is not made of the built-in pixel operations.
-    """
-    if op.category != BASELINE:
-        return False
-    return not isinstance(op, PrimitiveOp) or getattr(op, "new_size", None) is not None
 
 
 def _check_excluded_ops(settings: AugmentSettings) -> None:
@@ -132,7 +142,7 @@ def _check_excluded_ops(settings: AugmentSettings) -> None:
     # A recipe may leave out one of auto's ops, and still be compared under another schedule.
     auto_stages = settings.auto_schedule(Budget(epochs=math.inf, images=None, pretrained=False))
     for stage in (*settings.stages(), *auto_stages):
-        excludable.update(stage.extra_ops)
+        excludable.update(stage.extra_ops, stage.listed_ops)
     for name in settings.exclude_ops:
         if name not in excludable:
             hint = suggest(name, set(listed))
@@ -142,10 +152,25 @@ def _check_excluded_ops(settings: AugmentSettings) -> None:
 def _check_ops_in_stages(settings: AugmentSettings) -> None:
     """Refuse unknown ops and wrong options in any stage of training, where a typo would go unnoticed."""
     for stage in settings.stages():
-        for name in (*stage.exclude_ops, *stage.extra_ops, *dict(stage.magnitudes)):
+        for name in (*stage.exclude_ops, *stage.extra_ops, *dict(stage.magnitudes), *dict(stage.ops or ())):
             find_op(name)
         for name, _ in stage.options:
             _apply_stage_options(find_op(name), stage)
+        _check_fixed_pipeline(stage, settings)
+
+
+def _check_fixed_pipeline(stage: Stage, settings: AugmentSettings) -> None:
+    """Refuse a stage that lists ops which could not act just as it says. Any other stage passes."""
+    ops = _listed_ops(stage, settings)
+    check_order(stage, ops)
+    for op in ops:
+        if op.name in settings.left_out():
+            cause = "exclude_ops" if op.name in settings.exclude_ops else "flip=False"
+            raise NoseError(
+                f"stage {stage.name!r} lists {op.name!r}, but {cause} leaves it out; change one of the two"
+            )
+    for op in find_undrawn(ops, [stage], mixes_batches=settings.mixes_batches):
+        raise NoseError(f"stage {stage.name!r}: this task cannot mix images by {op.name!r}; leave it out")
 
 
 def _check_categories(settings: AugmentSettings) -> None:
@@ -171,7 +196,8 @@ def _check_categories(settings: AugmentSettings) -> None:
 
 def ops_with_unused_category(settings: AugmentSettings) -> list[Op]:
     """Return the ops that the user added, but whose custom category no stage of training draws from."""
-    extra_ops = [find_op(name) for name in settings.extra_ops if name not in settings.exclude_ops]
+    accounted_for = {*settings.exclude_ops, *settings.listed_ops()}
+    extra_ops = [find_op(name) for name in settings.extra_ops if name not in accounted_for]
     return [op for op in extra_ops if op.category not in _accepted_categories(settings)]
 
 
@@ -227,10 +253,16 @@ def with_every_option(recipe: Recipe) -> Recipe:
 
     This also checks the ops' names and options, before any slow work begins.
     """
+    settings = recipe.augment
+    pool = build_pool(settings)
+    listed = [_apply_recipe_options(find_op(name), settings) for name in settings.listed_ops()]
     options_by_op = {}
-    for op in build_pool(recipe.augment):
+    for op in (*pool, *listed):
         if op.options is None:
             continue
         values = op.options.table()
         options_by_op[op.name] = {key: values[key] for key in values if key not in op.options.from_recipe}
-    return recipe.changed({"augment.options": options_by_op})
+    # An op that only a stage adds is in neither list, and keeps the options that it was given.
+    added = {name for stage in settings.stages() for name in stage.extra_ops}
+    given = {name: options for name, options in settings.options.items() if name in added}
+    return recipe.changed({"augment.options": given | options_by_op})

@@ -153,6 +153,10 @@ class AugmentSettings(MigratableSettings):
         names = [name for name in self.extra_ops if name not in self.left_out()]
         return find_undrawn(find_known_ops(names), stages, mixes_batches=self.mixes_batches)
 
+    def listed_ops(self) -> list[str]:
+        """Return the names of the ops that the schedule's fixed pipelines list, if it has any."""
+        return _drop_duplicates([name for stage in self.stages() for name in stage.listed_ops])
+
     def left_out(self) -> tuple[str, ...]:
         """Return the names of the ops that the recipe turns off, by `exclude_ops` or by another key."""
         return self.exclude_ops

@@ -392,6 +392,9 @@ def _comparable_table(recipe: Recipe) -> JsonObject:
     table = recipe.table()
     del table["inferred"]  # where a value came from makes no difference to the run
     stages = {str(number): stage.table() for number, stage in enumerate(recipe.stages, start=1)}
+    for stage in stages.values():
+        if "ops" in stage:  # a fixed pipeline, whose order counts
+            stage["ops"] = list(stage["ops"].items())
     table["augment"]["schedule"] = stages
     return table
 

@@ -13,7 +13,7 @@ from nose_core.base.files import File
 from nose_core.data.labelled import fingerprint
 from nose_core.ops.op import Transform
 from nose_core.pipeline.samples import apply_transform
-from nose_core.recipe.pool import build_pool
+from nose_core.recipe.pool import build_pool, required_ops
 from nose_core.task.labelled_job import LabelledJob
 from nose_core.task.review import Review
 
@@ -83,8 +83,11 @@ class FaceJob(LabelledJob):
         Their networks then load, so that bad weights and licence terms show before training starts.
         """
         settings = self.recipe.augment
-        face_ops = [op for op in build_pool(settings) if op.category == FACE_CATEGORY]
-        for op in face_ops:
+        pool = build_pool(settings)
+        face_ops = {
+            op.name: op for op in (*pool, *required_ops(pool, settings)) if op.category == FACE_CATEGORY
+        }
+        for op in face_ops.values():
             if any(stage.draws(op.name, FACE_CATEGORY) for stage in self.recipe.stages):
                 transform = Transform(op, magnitude=1, sign=1, seed=0)
                 apply_transform(self.sample(0), transform, settings.resample)

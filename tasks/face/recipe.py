@@ -97,7 +97,7 @@ class FaceAugment(LabelledAugmentSettings):
     @model_validator(mode="after")
     def _refuse_mixing(self) -> Self:
         """Refuse settings that would blend images, as Mixup does: ArcFace needs one person in each."""
-        mixing_ops = {"mixup", "cutmix"} & {*self.ops, *self.extra_ops}
+        mixing_ops = {"mixup", "cutmix"} & {*self.ops, *self.extra_ops, *self.listed_ops()}
         if mixing_ops or any(MIX in stage.categories for stage in self.stages()):
             raise ValueError(
                 "faces cannot be mixed: ArcFace puts its margin on one true identity, and a blend of two "

@@ -43,7 +43,9 @@ class TextDetection(Task):
         from .job import TextJob
 
         for stage in recipe.stages:
-            if "baseline" not in stage.categories:
+            if stage.is_fixed and not stage.listed_ops:
+                raise NoseError(f"stage {stage.name!r} needs an op that crops images to one size")
+            if not stage.is_fixed and "baseline" not in stage.categories:
                 raise NoseError(
                     f"stage {stage.name!r} needs the category 'baseline', which crops images to one size"
                 )

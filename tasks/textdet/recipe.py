@@ -1,8 +1,8 @@
 """The settings of text detection. Their defaults follow the paper, where it gives any."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from nose_core.data.settings import ImageSettings
 from nose_core.ops.op import BASELINE, MIX, PAPER_OPS, TRANSFORM
@@ -26,6 +26,8 @@ _NOT_IN_AUTO = (
     *_WORD_WARPS,
 )
 
+_CROP = "east_crop"
+
 _Scales = Annotated[tuple[Annotated[float, Field(ge=0.05, le=8)], ...], Field(min_length=1, max_length=8)]
 
 
@@ -34,7 +36,7 @@ class TextAugment(AugmentSettings):
 
     targets = "polygons"
 
-    ops: tuple[str, ...] = ("east_crop", *PAPER_OPS, *_WORD_WARPS, "local_gamma")
+    ops: tuple[str, ...] = (_CROP, *PAPER_OPS, *_WORD_WARPS, "local_gamma")
     size: int = Field(default=512, ge=64, le=8192)
     resample: Resample = "bilinear"
     scales: _Scales | None = None  # at which the model will detect, for `auto`; in a run, `detect.scales`
@@ -64,7 +66,7 @@ class TextAugment(AugmentSettings):
         limits = [min(self.scales), max(self.scales)] if self.scales else [1, 1]
         crop: Any = {}
         if limits != [1, 1]:
-            crop = {"east_crop": {"scales": limits}}
+            crop = {_CROP: {"scales": limits}}
         first = Stage(
             name="super",
             share=80,
@@ -79,6 +81,19 @@ class TextAugment(AugmentSettings):
             options=crop,
         )
         return first, Stage(name="base", share=20, categories=(BASELINE,), options=crop)
+
+    @model_validator(mode="after")
+    def _require_crop_in_fixed_pipelines(self) -> Self:
+        """Refuse a fixed pipeline that leaves any image uncropped, since no plain resize suits text."""
+        if isinstance(self.schedule, str) or _CROP not in self.ops or _CROP in self.exclude_ops:
+            return self
+        for stage in self.schedule:
+            if stage.is_fixed and stage.listed_ops.get(_CROP) != 1:
+                raise ValueError(
+                    f"stage {stage.name!r} must list {_CROP!r} with probability 1, to bring images to size; "
+                    "or add that op to exclude_ops, to do without it"
+                )
+        return self
 
 
 class TextModel(ModelSettings):
