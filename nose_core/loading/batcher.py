@@ -24,7 +24,7 @@ from .clock import Clock, Position
 from .indexed import BatchSource
 from .item_form import ItemForm
 from .items import Entry
-from .layout import FIRST_OTHER, Layout
+from .layout import FIRST_OTHER, TARGET_POSITION, Layout
 
 _MOST_VIEWS = 1 << 10
 # By the recipe's kind of target, the keys for a batch in which no image has an object.
@@ -239,7 +239,7 @@ class Batcher:
         if len(forms) > 1:
             raise NoseError("the data set's items must all have the same form, with targets or without")
         first = items[0]
-        bare_key = None if isinstance(first.targets, Mapping | None) else bare_name(first.targets, usual)
+        bare_key = _key_for_bare_target(first.targets, pipeline)
         rows = [self._as_dict(item, bare_key) for item in items]
         if bare_key == "polygons":
             bare_key = None  # they come back in dicts, beside their `ignore` flags
@@ -257,19 +257,22 @@ class Batcher:
             return layout, rows
         return layout, by_key(rows) or None
 
-    def _as_dict(self, item: Item, bare_key: str | None) -> dict[Hashable, Value]:
+    def _as_dict(self, item: Item, bare_key: str | int | None) -> dict[Hashable, Value]:
         """Return all of an item's targets by key, less any that the model does not take.
 
         A target that came with no key goes under `bare_key`. Any further values of a tuple item go under
         their positions in the tuple.
         """
-        named = {bare_key: item.targets} if bare_key else item.targets or {}
+        others: dict[Hashable, Value] = dict(enumerate(item.others, start=FIRST_OTHER))
+        if bare_key:
+            return {bare_key: item.targets, **others}
+        named = item.targets or {}
         kept = {key: value for key, value in named.items() if self.kept_keys is None or key in self.kept_keys}
         if named and not kept and self.train:
             raise NoseError(
                 f'the model takes none of the keys {list(named)}; call its target "label" or "mask"'
             )
-        return {**kept, **dict(enumerate(item.others, start=FIRST_OTHER))}
+        return {**kept, **others}
 
 
 def finish(batch: Value) -> Value:
@@ -281,6 +284,19 @@ def finish(batch: Value) -> Value:
     if isinstance(batch, UsersBatch):
         return batch.batch
     return tuple(batch) if isinstance(batch, list) else batch  # pinning turns a tuple into a list
+
+
+def _key_for_bare_target(targets: Value, pipeline: Pipeline) -> str | int | None:
+    """Choose a key for the target of an item `(image, target)`; or return None if it is a dict, or None.
+
+    The key is the target's position, if the user gave that a role. Otherwise it names the recipe's own kind
+    of target, such as "mask".
+    """
+    if isinstance(targets, Mapping | None):
+        return None
+    name = bare_name(targets, pipeline.usual_target)
+    role = pipeline.rules.role_of((TARGET_POSITION,))
+    return name if role in (None, name) else TARGET_POSITION
 
 
 def _prepare_at_any_sizes(pipeline: Pipeline, images: Images, rows: Value) -> tuple[Batch, Value]:

@@ -13,6 +13,7 @@ from ..pipeline.finish import Partners
 from ..targets.columns import Column, Path, Value, by_key
 from ..targets.labels import as_one_tensor
 
+TARGET_POSITION = 1  # in an item that is a tuple, after its image
 FIRST_OTHER = 2  # the position in an item of what follows its image and its targets
 
 
@@ -28,7 +29,7 @@ class Layout:
         one_logit: Whether those labels are for a single logit.
     """
 
-    bare_key: str | None
+    bare_key: str | int | None
     others: int
     as_dict: bool
     plain_labels: Sequence[Path]
