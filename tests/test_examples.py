@@ -1,5 +1,6 @@
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import tomllib
 
 import numpy as np
 import pytest
+import torch
 
 from helpers import NOSE, ROOT, run_nose, write_files
 
@@ -24,6 +26,24 @@ def printed_by(script, folder):
 )
 def test_the_loops_learn(script, tmp_path):
     assert float(printed_by(script, tmp_path).split()[-1]) > 0.9
+
+
+def figures_printed_by(script, label, capsys):
+    """Run it in this process, which saves importing its libraries again. Return its lines' last numbers."""
+    torch.manual_seed(0)  # which an `Augment` with no seed goes by
+    runpy.run_path(str(EXAMPLES / script), run_name="__main__")
+    lines = capsys.readouterr().out.splitlines()
+    return [float(line.split()[-1]) for line in lines if line.startswith(label)]
+
+
+def test_change_detection_learns(capsys):
+    [iou] = figures_printed_by("change_detection.py", "IoU", capsys)
+    assert iou > 0.9
+
+
+def test_the_loss_of_detr_falls(capsys):
+    before, after = figures_printed_by("detr.py", "test loss", capsys)
+    assert after < 0.85 * before
 
 
 @pytest.mark.parametrize(
@@ -83,6 +103,7 @@ def test_the_last_releases_manual_and_examples_run_as_written(tmp_path):
         ROOT / "tests", tmp_path / "tests", ignore=shutil.ignore_patterns("stored", "__pycache__")
     )
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    shutil.copytree(EXAMPLES, tmp_path / "examples")  # for the newer ones; that release's overwrite the rest
     subprocess.run(["tar", "x"], input=archive.stdout, cwd=tmp_path, check=True)
     chosen = ["tests/test_examples.py", "tests/test_docs.py::test_the_python_runs", "-m", "not slow"]
     done = subprocess.run(
