@@ -7,8 +7,7 @@ from typing import NamedTuple, cast
 from torch import Tensor
 
 from ..augment import Augment
-from ..base.devices import Batch
-from ..base.errors import NoseError, RowError, blame_row
+from ..base.errors import NoseError, RowError
 from ..data.in_memory import Images
 from ..data.items import Item
 from ..pipeline.batch import Pipeline
@@ -25,6 +24,7 @@ from .indexed import BatchSource
 from .item_form import ItemForm
 from .items import Entry
 from .layout import FIRST_OTHER, TARGET_POSITION, Layout
+from .mixed_sizes import prepare_at_any_sizes
 
 _MOST_VIEWS = 1 << 10
 # By the recipe's kind of target, the keys for a batch in which no image has an object.
@@ -154,7 +154,7 @@ class Batcher:
         soft = self.train and wants_soft
         layout, targets = self._gather_targets(items, images, as_dict=as_dict, soft=soft)
         if not self.train and self.collate_fn is not None:
-            return self._hand_over(entries, layout, [_prepare_at_any_sizes(pipeline, images, targets)])
+            return self._hand_over(entries, layout, [prepare_at_any_sizes(pipeline, images, targets)])
         if not self.train:
             return layout.arrange(*pipeline.prepare(images, targets))
 
@@ -297,27 +297,6 @@ def _key_for_bare_target(targets: Value, pipeline: Pipeline) -> str | int | None
     name = bare_name(targets, pipeline.usual_target)
     role = pipeline.rules.role_of((TARGET_POSITION,))
     return name if role in (None, name) else TARGET_POSITION
-
-
-def _prepare_at_any_sizes(pipeline: Pipeline, images: Images, rows: Value) -> tuple[Batch, Value]:
-    """Resize and normalise a batch for validation. If the recipe has no size, each image keeps its own.
-
-    `rows` has a dict of targets for each image. The result is the images, and a new dict for each.
-    """
-    if pipeline.network_input.size is not None or not isinstance(images.batch, list):
-        return pipeline.prepare(images, rows)
-
-    # An image with no objects may lack their keys, which only the whole batch can supply.
-    targets = pipeline.read_targets(rows, images)
-    rows = targets.with_columns({key: targets.columns[key] for key in targets.keys(*SPATIAL, Kind.FIELD)})
-    inputs = []
-    results = []
-    for row, image in enumerate(images.batch):
-        with blame_row(row):
-            [own_input], [own_targets] = pipeline.prepare(images._replace(batch=image[None]), [rows[row]])
-        inputs.append(own_input)
-        results.append(own_targets)
-    return inputs, results
 
 
 def _lists_objects(targets: Targets) -> bool:

@@ -129,6 +129,18 @@ def test_validation_images_keep_their_mixed_sizes():
         list(Loader(pictures, augment, collate_fn=list))
 
 
+def test_an_image_of_its_own_size_with_no_objects_has_empty_ones_like_the_others():
+    objects = {
+        "boxes": [(1, 1, 9, 9)],
+        "masks": np.ones((1, 24, 24), np.uint8),
+        "keypoints": [[(3, 3, 1)] * 2],
+    }
+    dataset = [(noise(24, 24), objects), (noise(20, 24), {})]
+    [[_, (_, empty)]] = Loader(dataset, Augment("detection"), train=False, collate_fn=list)
+    assert empty["masks"].shape == (0, 20, 24) and empty["masks"].dtype == torch.uint8
+    assert empty["keypoints"].shape == (0, 2, 3)
+
+
 @pytest.mark.parametrize("batch", [None, [], [1, 2], (1, 2), NoseError("only a value")])
 def test_whatever_it_returns_is_the_batch(batch):
     batches = list(Loader(ITEMS, mixing(), 6, collate_fn=lambda items: batch))
