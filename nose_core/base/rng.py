@@ -97,6 +97,15 @@ def _uniform_table(seeds: np.ndarray, first: int, count: int) -> np.ndarray:
 
 
 @compiled
+def bits_of(key: tuple[np.uint64, ...]) -> np.uint64:
+    """Return the random uint64 of one key. It is `random_bits(*key)`, for Numba kernels."""
+    state = np.uint64(0)
+    for part in key:
+        state = _hash(state, part)
+    return state
+
+
+@compiled
 def nth_uniform(seed: np.uint64, n: int) -> float:
     """Return the nth random number in [0, 1) of one seed. It is `uniform(seed, n)`, for Numba kernels."""
     state = _hash(np.uint64(0), seed)

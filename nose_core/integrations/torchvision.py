@@ -75,11 +75,20 @@ class StageTransform:
         Returns:
             The results, in the same structure and types.
         """
-        leaves = dict(_flatten(inputs))
-        candidates = [path for path, leaf in leaves.items() if _may_be_the_image(path, leaf)]
-        image_path = min(candidates, key=lambda path: _rank_as_image(path, leaves[path]), default=None)
-        image = _blank_image_for(leaves) if image_path is None else leaves.pop(image_path)
         seed = int(torch.randint(2**62, ()))
+        if len(inputs) == 1 and _may_be_the_image((0,), inputs[0]):  # There is no structure to take apart.
+            return self.apply(inputs[0], None, seed)[0]
+
+        leaves = dict(_flatten(inputs))
+        candidates = [
+            path
+            for path, leaf in leaves.items()
+            if _may_be_the_image(path, leaf) and self.pipeline.rules.role_of(path) in (None, "image")
+        ]
+        # A key with the role "image" is a second image, unless there is no other.
+        firsts = [path for path in candidates if self.pipeline.rules.role_of(path) is None] or candidates
+        image_path = min(firsts, key=lambda path: _rank_as_image(path, leaves[path]), default=None)
+        image = _blank_image_for(leaves) if image_path is None else leaves.pop(image_path)
         image, targets = self.apply(image, leaves or None, seed)
         results = _unflatten(inputs, {**(targets or {}), image_path: image})
         return results if len(inputs) > 1 else results[0]

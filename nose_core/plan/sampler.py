@@ -7,9 +7,10 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from numba import uint64
 
 from ..base.compiled import compiled
-from ..base.rng import Stream, nth_uniform, random_bits, uniform_table
+from ..base.rng import Stream, bits_of, nth_uniform
 from ..ops.forms import MixOp
 from ..ops.op import BASELINE, LEVELS, MIX, Op, Transform
 from ..ops.table import TransformTable
@@ -19,6 +20,10 @@ from .schedule import Stage
 from .sizing import find_active_ops, is_crop_to_size, stand_in_for
 
 Indices = Sequence[int] | np.ndarray  # a number for each image, so that each gets a plan of its own
+
+# Numba takes these only as plain numbers.
+_PLANS = int(Stream.PLANS)
+_MIXING = int(Stream.MIXING)
 
 
 class _Slot(NamedTuple):
@@ -73,9 +78,9 @@ class PlanSampler:
             for stream in range(len(baseline), len(baseline) + draw_count)
         ]
         slots = baseline_slots[:pool_start] + pool_slots + baseline_slots[pool_start:]
-        self._streams = np.array([slot.stream for slot in slots], int)
-        self._first_ops = np.array([slot.first_op for slot in slots], int)
-        self._op_counts = np.array([slot.op_count for slot in slots], int)
+        self._slots = np.array([(slot.stream, slot.first_op, slot.op_count) for slot in slots], int).reshape(
+            -1, 3
+        )
         self._probabilities = np.array([slot.probability for slot in slots], float)
 
         transforms = []
@@ -114,28 +119,25 @@ class PlanSampler:
         Returns:
             The plans: for each image, the id and the seed of the transform in each slot, with id 0 for none.
         """
-        # Seeds and ids are slots×N here, and are transposed at the end.
-        seeds = random_bits(seed, Stream.PLANS, time, indices, self._streams[:, None])
-        ids = _draw_ids(seeds, self._first_ops, self._op_counts, self._probabilities)
+        numbers = np.asarray(indices).astype(np.uint64, copy=False)
+        ids, seeds = _draw_slots(seed, time, numbers, self._slots, self._probabilities)
         for slot, stand_in_id in self._stand_in_ids.items():
-            ids[slot, ids[slot] == 0] = stand_in_id
+            ids[ids[:, slot] == 0, slot] = stand_in_id
 
         if self._policy is not None:
             # The policy's draws replace those of the pool.
             pool = self._pool_slots
-            policy_ids, policy_seeds = self._policy.draw(seeds[pool], slot_is_applied=ids[pool] > 0)
-            ids = np.concatenate([ids[: pool.start], policy_ids, ids[pool.stop :]])
-            seeds = np.concatenate([seeds[: pool.start], policy_seeds, seeds[pool.stop :]])
+            policy_ids, policy_seeds = self._policy.draw(seeds.T[pool], slot_is_applied=ids.T[pool] > 0)
+            ids = np.hstack([ids[:, : pool.start], policy_ids.T, ids[:, pool.stop :]])
+            seeds = np.hstack([seeds[:, : pool.start], policy_seeds.T, seeds[:, pool.stop :]])
 
         if self._mix_once:
-            is_mix = self._is_mix[ids]
-            is_repeated_mix = is_mix & (is_mix.cumsum(axis=0) > 1)
-            ids[is_repeated_mix] = 0
+            _keep_first_mix(ids, self._is_mix)
 
-        mix_id, mix_seed = self._draw_batch_mix(seed, time, indices)
-        return Plans(self.stage.name, self.table, ids.T, seeds.T, mix_id, mix_seed)
+        mix_id, mix_seed = self._draw_batch_mix(seed, time, numbers)
+        return Plans(self.stage.name, self.table, ids, seeds, mix_id, mix_seed)
 
-    def _draw_batch_mix(self, seed: int, time: int, indices: Indices) -> tuple[int, int]:
+    def _draw_batch_mix(self, seed: int, time: int, indices: np.ndarray) -> tuple[int, int]:
         """Draw the op, such as Mixup or CutMix, that mixes a batch. Return its transform's id and its seed.
 
         The id is 0 if the batch is not mixed. The draw depends only on the run's `seed`, on `time` (the epoch
@@ -143,9 +145,7 @@ class PlanSampler:
         """
         if not self._batch_mix_ids or len(indices) == 0:
             return 0, 0
-        bits = random_bits(seed, Stream.MIXING, time, indices[0])
-        mix_seed = int(bits[0])
-        op_draw, apply_draw = uniform_table(bits, first=0, count=2)[:, 0].tolist()
+        mix_seed, op_draw, apply_draw = _draw_mix(seed, time, indices)
         if self.stage.is_fixed:  # each op has its own probability
             choice = bisect_right(self._mix_thresholds, op_draw)
             is_mixed = choice < len(self._batch_mix_ids)
@@ -156,34 +156,63 @@ class PlanSampler:
 
 
 @compiled
-def _draw_ids(
-    seeds: np.ndarray, first_ops: np.ndarray, op_counts: np.ndarray, probabilities: np.ndarray
-) -> np.ndarray:
+def _draw_slots(
+    seed: int, time: int, indices: np.ndarray, slots: np.ndarray, probabilities: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Draw a transform (an op, a level of magnitude and a sign) for each slot of each of N images.
 
+    A slot holds at most one of an image's ops. Its seed's first four random numbers give the op, the level,
+    the sign, and whether it is applied.
+
     Args:
-        seeds: slots×N. A slot holds at most one of an image's ops. Its seed's first four random numbers give
-            the op, the level, the sign, and whether it is applied.
-        first_ops: For each slot, the number of the first op that it may pick.
-        op_counts: For each slot, how many consecutive ops it picks from.
+        seed: The run's seed.
+        time: The epoch, or the step in a run counted in steps.
+        indices: A uint64 for each image.
+        slots: For each slot: its part of the random key, the number of the first op that it may pick, and how
+            many consecutive ops it picks from.
         probabilities: For each slot, the probability that its op is applied.
 
     Returns:
-        The slots×N ids of the transforms, which count from 1, or 0 where none is applied.
+        The N×slots ids of the transforms, which count from 1, or 0 where none is applied; and their seeds.
     """
-    ids = np.empty(seeds.shape, np.int64)
-    for slot in range(seeds.shape[0]):
-        for image in range(seeds.shape[1]):
-            seed = seeds[slot, image]
-            op = first_ops[slot] + int(nth_uniform(seed, 0) * op_counts[slot])
-            level = int(nth_uniform(seed, 1) * LEVELS)
-            is_positive = nth_uniform(seed, 2) >= 0.5
-            is_applied = nth_uniform(seed, 3) < probabilities[slot]
+    ids = np.empty((len(indices), len(slots)), np.int64)
+    seeds = np.empty(ids.shape, np.uint64)
+    for slot in range(len(slots)):
+        stream, first_op, op_count = slots[slot]
+        for image in range(len(indices)):
+            own_seed = bits_of((uint64(seed), uint64(_PLANS), uint64(time), indices[image], uint64(stream)))
+            op = first_op + int(nth_uniform(own_seed, 0) * op_count)
+            level = int(nth_uniform(own_seed, 1) * LEVELS)
+            is_positive = nth_uniform(own_seed, 2) >= 0.5
+            is_applied = nth_uniform(own_seed, 3) < probabilities[slot]
             # Ids go by op, then level, then sign. The flags are used as numbers, because the processor
             # cannot predict a branch on a random flag.
             transform_id = 1 + 2 * (op * LEVELS + level) + is_positive
-            ids[slot, image] = transform_id * is_applied
-    return ids
+            ids[image, slot] = transform_id * is_applied
+            seeds[image, slot] = own_seed
+    return ids, seeds
+
+
+@compiled
+def _keep_first_mix(ids: np.ndarray, is_mix: np.ndarray) -> None:
+    """Clear, in N×slots transform ids, all but each image's first of those that `is_mix` flags by id."""
+    for image in range(len(ids)):
+        has_mix = False
+        for slot in range(ids.shape[1]):
+            if is_mix[ids[image, slot]]:
+                if has_mix:
+                    ids[image, slot] = 0
+                has_mix = True
+
+
+@compiled
+def _draw_mix(seed: int, time: int, indices: np.ndarray) -> tuple[np.uint64, float, float]:
+    """Draw the seed of a batch's mixing, and two numbers in [0, 1): for its op, and for whether it happens.
+
+    They depend on the run's `seed`, the epoch or step `time`, and the first of the images' uint64 `indices`.
+    """
+    mix_seed = bits_of((uint64(seed), uint64(_MIXING), uint64(time), indices[0]))
+    return mix_seed, nth_uniform(mix_seed, 0), nth_uniform(mix_seed, 1)
 
 
 def _all_transforms(op: Op, stage: Stage) -> list[Transform]:

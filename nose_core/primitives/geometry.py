@@ -60,12 +60,7 @@ class Affine(Primitive):
         `arguments` has a column for each image: the top two rows of its matrix in 65,536ths, and then whether
         to interpolate. Those take pixel indices, whereas the results take continuous coordinates.
         """
-        bilinear = arguments[6]  # 0 or 1
-        fixed_point = np.zeros((arguments.shape[1], 3, 3))
-        fixed_point[:, :2] = arguments[:6].T.reshape(-1, 2, 3)
-        fixed_point[:, :2, 2] -= BILINEAR_SHIFT * bilinear[:, None]
-        fixed_point[:, 2, 2] = ONE
-        return (fixed_point / ONE) @ _FROM_CENTRES
+        return _affine_sources(arguments)
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
@@ -80,6 +75,22 @@ class Affine(Primitive):
         y = d * columns + (e * rows + f)
         any_bilinear = arguments.as_numpy[6].any()
         return _sample(images, x, y, bilinear if any_bilinear else None)
+
+
+@compiled
+def _affine_sources(arguments: np.ndarray) -> np.ndarray:
+    """Turn affine warps' 11×K integer arguments into K×3×3 matrices, as `Affine.sources` describes."""
+    sources = np.zeros((arguments.shape[1], 3, 3))
+    for image in range(len(sources)):
+        bilinear = arguments[6, image]  # 0 or 1
+        for axis in range(2):
+            per_column, per_row, start = arguments[3 * axis : 3 * axis + 3, image]
+            at_first_centre = start - BILINEAR_SHIFT * bilinear
+            sources[image, axis, 0] = per_column / ONE
+            sources[image, axis, 1] = per_row / ONE
+            sources[image, axis, 2] = (at_first_centre - per_column / 2 - per_row / 2) / ONE
+        sources[image, 2, 2] = 1
+    return sources
 
 
 @dataclass(frozen=True)
@@ -243,21 +254,27 @@ class Crop(Primitive):
         `arguments` has a column for each image. It starts with four (x, y) pairs: the corner and size of the
         window in the source, and the corner and size of the box that this window fills in the result.
         """
-        count = arguments.shape[1]
-        window_corner, window_size, box_corner, box_size = arguments[:_OUTPUT_SIZE].reshape(4, 2, count)
-        scale = window_size / box_size
-        sources = np.zeros((count, 3, 3))
-        sources[:, 0, 0] = scale[0]
-        sources[:, 1, 1] = scale[1]
-        sources[:, :2, 2] = (window_corner - box_corner * scale).T
-        sources[:, 2, 2] = 1
-        return sources
+        return _crop_sources(arguments)
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:
         """Crop each of K×C×H×W images to the window that its arguments give, and resize it."""
         resized_vertically = _resize_along(images, arguments, axis=1)
         return _resize_along(resized_vertically, arguments, axis=0)
+
+
+@compiled
+def _crop_sources(arguments: np.ndarray) -> np.ndarray:
+    """Turn crops' 11×K integer arguments into K×3×3 matrices, as `Crop.sources` describes."""
+    sources = np.zeros((arguments.shape[1], 3, 3))
+    for image in range(len(sources)):
+        for axis in range(2):
+            scale = arguments[_WINDOW_SIZE + axis, image] / arguments[_BOX_SIZE + axis, image]
+            box_corner = arguments[_BOX_CORNER + axis, image]
+            sources[image, axis, axis] = scale
+            sources[image, axis, 2] = arguments[_WINDOW_CORNER + axis, image] - box_corner * scale
+        sources[image, 2, 2] = 1
+    return sources
 
 
 @compiled

@@ -8,6 +8,7 @@ from __future__ import annotations
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from inspect import getattr_static
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -60,9 +61,8 @@ class Primitive(ABC):
         # A hash of the name is the same in every process. It is cut to 31 bits, to fit an int32.
         full_name = f"{cls.__module__}.{cls.__qualname__}"
         cls.opcode = zlib.crc32(full_name.encode()) >> 1
-        arguments_of_no_images = np.ones((MAX_ARGUMENTS, 0), np.int64)
-        cls.moves_pixels = cls.sources(arguments_of_no_images) is not None
-        cls.hides_pixels = cls.erased(arguments_of_no_images) is not None
+        cls.moves_pixels = getattr_static(cls, "sources") is not getattr_static(Primitive, "sources")
+        cls.hides_pixels = getattr_static(cls, "erased") is not getattr_static(Primitive, "erased")
         PRIMITIVES[cls.opcode] = cls
 
     def arguments(self, size: Size, resample: Resample) -> Iterable[Integers]:

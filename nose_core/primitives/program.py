@@ -10,6 +10,7 @@ from ..base.compiled import compiled
 from ..base.sample import Size
 from .primitive import (
     INSTRUCTION_LENGTH,
+    MAX_ARGUMENTS,
     NOTHING,
     PRIMITIVES,
     TABLE_FIELD,
@@ -80,6 +81,14 @@ class Program(NamedTuple):
             if not inner_opcodes.issubset(known):
                 missing.add(opcode)
         return missing
+
+    def arguments_of(self, opcode: int) -> tuple[np.ndarray, np.ndarray]:
+        """Find the K instructions that have this opcode.
+
+        Returns:
+            Their flat indices in the images×steps grid, and their 11×K arguments.
+        """
+        return _arguments_of(self.instructions.reshape(-1, INSTRUCTION_LENGTH), opcode)
 
     def max_pixels(self) -> int:
         """Return the most pixels that an image has after any step of the program."""
@@ -210,3 +219,14 @@ def _distinct_opcodes(instructions: np.ndarray) -> np.ndarray:
         if index == count:
             count += 1
     return found[1:count]
+
+
+@compiled
+def _arguments_of(instructions: np.ndarray, opcode: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the indices of the K rows of `instructions` that have this opcode, and their 11×K arguments."""
+    indices = np.flatnonzero(instructions[:, 0] == opcode)
+    arguments = np.empty((MAX_ARGUMENTS, len(indices)), np.int64)
+    for column, index in enumerate(indices):
+        for field in range(MAX_ARGUMENTS):
+            arguments[field, column] = instructions[index, 1 + field]
+    return indices, arguments

@@ -6,6 +6,7 @@ A mask is thus resampled once and a box is drawn round its corners once, however
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,9 +14,20 @@ import numpy as np
 from ..base.polygons import project, signed_area
 from ..base.sample import Size
 from .geometry import Matrix
-from .primitive import PRIMITIVES, TABLE_FIELD
+from .primitive import PRIMITIVES
 from .program import Program
-from .trace_kernels import FRAME, HIDDEN, SOURCE, measure, move_pixels, move_points, move_polygons
+from .trace_masks import mark_covered, may_uncover, move_pixels
+from .trace_shapes import measure, move_points, move_polygons
+from .trace_steps import (
+    FRAME,
+    HIDDEN,
+    NO_STEP,
+    SOURCE,
+    append_steps,
+    backward_matrices,
+    framing_steps,
+    idle_steps,
+)
 
 PointMap = Callable[[np.ndarray], np.ndarray]  # from N×2 points to N×2 others
 
@@ -23,7 +35,6 @@ PointMap = Callable[[np.ndarray], np.ndarray]  # from N×2 points to N×2 others
 MOST_CUT = 0.05
 MOST_ERASED = 0.5
 
-_NO_STEP = np.array([*np.eye(3).flat, -1e7, -1e7, 1e7, 1e7, 0, 0, 0, 0])
 _SHIFT = [2, 5]  # the entries of a step's matrix that shift x and y
 _SEGMENTS_IN_AN_EDGE = 16  # so that a bend can curve it
 _NEWTON_STEPS = 30
@@ -71,7 +82,7 @@ class Outlines(NamedTuple):
 
 @dataclass
 class Trace:
-    """The steps that each image of a batch has taken. `trace_kernels.py` describes a step.
+    """The steps that each image of a batch has taken. `trace_steps.py` describes a step.
 
     Attributes:
         steps: N×K×17 numbers. An image's first step only frames it.
@@ -92,13 +103,11 @@ class Trace:
 
         Each image gets one step, which only notes its frame: the box from (0, 0) to its width and height.
         """
-        steps = _idle_steps(len(sizes), 1)
-        steps[:, 0, FRAME] = [(0, 0, *size) for size in sizes]
-        return cls(steps, np.ones(len(sizes), int))
+        return cls(framing_steps(1, _as_array(sizes)).reshape(len(sizes), 1, -1), np.ones(len(sizes), int))
 
     def restart(self, row: int, size: Size) -> None:
         """Forget the recorded moves of image number `row`, and treat it as a new image of this size."""
-        self.steps[row] = _NO_STEP
+        self.steps[row] = NO_STEP
         self.steps[row, 0, FRAME] = (0, 0, *size)
         self.lengths[row] = 1
         self.bends = {key: bend for key, bend in self.bends.items() if key[0] != row}  # by (row, step)
@@ -111,24 +120,20 @@ class Trace:
         or hides any image's pixels adds a step to all of them: a matrix from output points to source points,
         the frame (the image's bounds afterwards), and a hidden box.
         """
-        kinds = [PRIMITIVES[opcode] for opcode in program.distinct_opcodes()]
-        kinds = [kind for kind in kinds if kind.moves_pixels or kind.hides_pixels]
-        if not kinds:
-            return
-        steps = _idle_steps(*program.opcodes.shape)
-        used = np.zeros(len(program.sizes), bool)
-        for kind in kinds:
-            images, slots = np.nonzero(program.opcodes == kind.opcode)
-            used[slots] = True
-            arguments = program.instructions[images, slots, 1:TABLE_FIELD].T
-            sources = kind.sources(arguments)
-            if sources is not None:
-                steps[images, slots, SOURCE] = sources.reshape(-1, 9)
-            hidden = kind.erased(arguments)
-            if hidden is not None:
-                steps[images, slots, HIDDEN] = hidden
-        steps[..., FRAME] = [(0, 0, *size) for size in program.sizes]
-        self._add(rows, steps[:, used])
+        steps = framing_steps(len(rows), _as_array(program.sizes))
+        by_instruction = steps.reshape(-1, len(NO_STEP))
+        is_acting = np.zeros(len(by_instruction), bool)
+        for opcode in program.distinct_opcodes():
+            kind = PRIMITIVES[opcode]
+            if not (kind.moves_pixels or kind.hides_pixels):
+                continue
+            places, arguments = program.arguments_of(opcode)
+            is_acting[places] = True
+            if (sources := kind.sources(arguments)) is not None:
+                by_instruction[places, SOURCE] = sources.reshape(-1, 9)
+            if (hidden := kind.erased(arguments)) is not None:
+                by_instruction[places, HIDDEN] = hidden
+        self._add(rows, steps, is_acting.reshape(len(rows), -1))
 
     def add_warp(self, row: int, source: Matrix | Bend, size: Size) -> None:
         """Record a warp of one image that ran outside the batched kernels, as a user's own op does.
@@ -138,7 +143,7 @@ class Trace:
             source: The map from output points to source points: a 3×3 matrix, or a `Bend` if no matrix fits.
             size: The image's size after the warp.
         """
-        steps = _idle_steps(1, 1)
+        steps = idle_steps(1, 1)
         steps[0, 0, FRAME] = (0, 0, *size)
         if isinstance(source, Bend):
             self.bends[row, int(self.lengths[row])] = source
@@ -164,7 +169,7 @@ class Trace:
         for (old_row, step), bend in self.bends.items():
             for new_row in np.flatnonzero(rows == old_row).tolist():
                 bends[new_row, step] = bend
-        steps = _idle_steps(len(rows), 1)
+        steps = idle_steps(len(rows), 1)
         steps[:, 0, _SHIFT] = shifts
         steps[:, 0, FRAME] = frames
         steps[:, 0, HIDDEN] = hidden
@@ -198,18 +203,22 @@ class Trace:
         The result's corner pixels are mapped back to each earlier step, and must lie within its frame: the
         image's bounds at that step. An image with a bend, a warp that no matrix describes, always counts.
         """
-        right = size.width - 0.5
-        bottom = size.height - 0.5
-        corners = np.array([[0.5, right, right, 0.5], [0.5, 0.5, bottom, bottom], [1, 1, 1, 1]])
-        # Frames are convex, so all the pixels lie within one if the four in the corners do.
-        projected = self._backward_matrices() @ corners
-        points = projected[..., :2, :]
-        depths = projected[..., 2:, :]
-        frames = self.steps[..., FRAME, None]
-        inside = (points >= frames[..., :2, :] * depths) & (points < frames[..., 2:, :] * depths)
-        uncovered = ~inside.all(axis=(1, 2, 3))
-        uncovered[[row for row, _ in self.bends]] = True
+        uncovered = may_uncover(self._backward_matrices(), self.steps, size.width, size.height)
+        for row, _ in self.bends:
+            uncovered[row] = True
         return uncovered
+
+    def covered(self, row: int, original: Size, size: Size) -> np.ndarray:
+        """Return H×W uint8 flags of the pixels that show anything of image number `row`, in its result.
+
+        `original` is the image's size before it was moved, and `size` that of the result.
+        """
+        covered = np.empty((size.height, size.width), np.uint8)
+        if self._is_bent(row):
+            self._bent_pixels(np.ones((1, original.height, original.width), np.uint8), row, 0, covered[None])
+        else:
+            mark_covered(self._backward_matrices()[row], self.steps[row], self.frame(row), covered)
+        return covered
 
     def points(self, points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Move points through all the recorded warps of their images.
@@ -247,12 +256,12 @@ class Trace:
         shares = np.ones((2, len(rows)))
         uncut, unhidden = shares
         forward = self._forward_matrices()
-        for step, acting in enumerate(self._acting_steps().T):
-            self._bend_points(polygons, rows, step)
-            acting_rows = np.where(acting[rows], rows, -1)
-            polygons = move_polygons(polygons, acting_rows, forward[:, step], self.steps[:, step], shares)
-            if step == 0:  # labels may overhang the image, which is no reason to give them up
-                uncut[:] = uncut > 0
+        acting = self._acting_steps()
+        # The kernel takes a run of steps at once, and each bend starts a new run.
+        starts = sorted({0, *(step for _, step in self.bends)})
+        for start, end in pairwise([*starts, self.steps.shape[1]]):
+            self._bend_points(polygons, rows, start)
+            polygons = move_polygons(polygons, rows, forward, self.steps, acting, start, end, shares)
         boxes, areas = measure(polygons)
         return Outlines(boxes, areas / first_areas.clip(1e-9), uncut, unhidden)
 
@@ -265,10 +274,14 @@ class Trace:
             fill: The value for pixels that show nothing of the original.
             out: The P planes of the result. Only the box that this image fills is written.
         """
-        if any(bent_row == row for bent_row, _ in self.bends):
+        if self._is_bent(row):
             self._bent_pixels(planes, row, fill, out)
         else:
             move_pixels(planes, self._backward_matrices()[row], self.steps[row], self.frame(row), fill, out)
+
+    def _is_bent(self, row: int) -> bool:
+        """Return whether image number `row` has taken a warp that no matrix describes."""
+        return bool(self.bends) and any(bent_row == row for bent_row, _ in self.bends)
 
     def _bent_pixels(self, planes: np.ndarray, row: int, fill: int, out: np.ndarray) -> None:
         """Warp the P×H×W mask of image number `row` into `out`, through bends: warps that are no matrix.
@@ -302,17 +315,15 @@ class Trace:
             if own.size:
                 points[rows == row] = bend.forward(own.reshape(-1, 2)).reshape(own.shape)
 
-    def _add(self, rows: np.ndarray, steps: np.ndarray) -> None:
-        """Append steps to the recorded moves of the images numbered `rows`, growing the array if need be.
+    def _add(self, rows: np.ndarray, steps: np.ndarray, is_acting: np.ndarray | None = None) -> None:
+        """Append steps to the recorded moves of the images numbered `rows`.
 
-        `steps` is len(rows)×count×17: `count` new steps for each image, each a matrix and two boxes.
+        `steps` is len(rows)×count×17: `count` new steps for each image, each a matrix and two boxes. Given
+        the len(rows)×count flags `is_acting`, a step that acts on no image is left out.
         """
-        count = steps.shape[1]
-        missing = self.lengths[rows].max() + count - self.steps.shape[1]
-        if missing > 0:
-            self.steps = np.concatenate([self.steps, _idle_steps(len(self.steps), missing)], axis=1)
-        self.steps[rows[:, None], self.lengths[rows, None] + np.arange(count)] = steps
-        self.lengths[rows] += count
+        if is_acting is None:
+            is_acting = np.ones(steps.shape[:2], bool)
+        self.steps = append_steps(self.steps, self.lengths, rows, steps, is_acting)
         self._forward = self._backward = None
 
     def _sources(self) -> np.ndarray:
@@ -331,17 +342,12 @@ class Trace:
     def _backward_matrices(self) -> np.ndarray:
         """Return N×K×3×3 matrices, each from points of an image's final result to its points after step k."""
         if self._backward is None:
-            sources = self._sources()
-            matrices = np.empty_like(sources)
-            matrices[:, -1] = np.eye(3)
-            for step in range(matrices.shape[1] - 1, 0, -1):
-                matrices[:, step - 1] = sources[:, step] @ matrices[:, step]
-            self._backward = matrices
+            self._backward = backward_matrices(self.steps)
         return self._backward
 
     def _moving_steps(self) -> np.ndarray:
         """Return an N×K mask of each image's recorded steps whose matrix is not the identity."""
-        return (self.steps[..., SOURCE] != _NO_STEP[SOURCE]).any(axis=-1)
+        return (self.steps[..., SOURCE] != NO_STEP[SOURCE]).any(axis=-1)
 
     def _acting_steps(self) -> np.ndarray:
         """Return an N×K mask of each image's recorded steps that may move, cut off or hide something.
@@ -358,14 +364,9 @@ class Trace:
         return acting
 
 
-def _idle_steps(image_count: int, count: int) -> np.ndarray:
-    """Return `count` steps that do nothing for each of `image_count` images, as image_count×count×17.
-
-    Each step's 17 numbers are an identity matrix, bounds too wide to cut anything, and an empty hidden box.
-    """
-    steps = np.empty((image_count, count, len(_NO_STEP)))
-    steps[:] = _NO_STEP
-    return steps
+def _as_array(sizes: Sequence[Size]) -> np.ndarray:
+    """Return the sizes as a flat array of widths and heights by turns."""
+    return np.fromiter(chain.from_iterable(sizes), np.float64)
 
 
 def _subdivide(polygons: np.ndarray) -> np.ndarray:

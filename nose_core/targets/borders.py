@@ -47,11 +47,10 @@ class Borders:
                 would show those a second time with no label, so the background is stretched instead.
         """
         copies = {}
-        for row in np.flatnonzero(trace.may_uncover(result)).tolist():
-            covered = np.empty((1, result.height, result.width), np.int8)
-            trace.pixels(np.ones((1, *sizes[row][::-1]), np.int8), row, 0, covered)
-            kept = cv2.erode(covered[0].view(np.uint8), _EDGE)
-            if kept.all() or not kept.any():
+        [rows] = trace.may_uncover(result).nonzero()
+        for row in rows.tolist():
+            kept = cv2.erode(trace.covered(row, sizes[row], result), _EDGE)
+            if cv2.countNonZero(kept) in (0, kept.size):
                 continue
             usable = kept if objects is None else _background(kept, objects[row])
             copies[row] = find_origins(kept, usable, objects is None)

@@ -8,7 +8,7 @@ from ..base.errors import NoseError
 from ..base.polygons import rectangle, share_inside
 from ..base.sample import Sample, Size
 from ..primitives.trace import MOST_CUT, Outlines, Trace
-from ..primitives.trace_kernels import measure
+from ..primitives.trace_shapes import measure
 from .columns import Path, Value, describe_key, split
 from .kinds import Kind
 from .reading import Targets
