@@ -1,6 +1,7 @@
 """`Sample`: an image with its polygons, such as bounding boxes; and `Size`."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -23,9 +24,17 @@ class Size(NamedTuple):
     def column(self) -> np.ndarray:
         """Return [[width], [height]], which broadcasts against 2×N points whose rows are the xs and the ys.
 
-        If `width` and `height` are arrays of N sizes, the result is 2×N.
+        If `width` and `height` are arrays of N sizes, the result is 2×N. It must not be changed.
         """
+        if type(self.width) is int:
+            return _column(self.width, self.height)
         return np.array((self.width, self.height), np.int64).reshape(2, -1)
+
+
+@lru_cache(maxsize=256)
+def _column(width: int, height: int) -> np.ndarray:
+    """Return [[width], [height]], as an array that all callers share."""
+    return np.array([[width], [height]], np.int64)
 
 
 @dataclass(frozen=True)

@@ -107,11 +107,16 @@ class Images(NamedTuple):
         return cls(batch, grey=grey, dtype=dtype, value_range=ranges[0], exif_rotated=exif_rotated)
 
     @property
+    def length(self) -> int:
+        """The number of images."""
+        return len(self.batch) if isinstance(self.batch, list) else self.batch.shape[0]
+
+    @property
     def sizes(self) -> list[Size]:
         """The size of each image."""
         if isinstance(self.batch, list):
             return [size_of(image) for image in self.batch]
-        return [size_of(self.batch)] * len(self.batch)
+        return [size_of(self.batch)] * self.length
 
     @property
     def float_channels(self) -> int:
@@ -166,7 +171,7 @@ def as_tensor(image: ImageLike) -> Tensor:
             if not _axes_look_swapped(channels=array.shape[0], side=array.shape[1]):
                 return from_numpy(array)
     elif isinstance(values, Tensor) and values.ndim in (2, 3) and values.numel():
-        tensor = _as_plain_tensor(values)
+        tensor = as_plain_tensor(values)
         if tensor.ndim == 2:
             tensor = tensor.unsqueeze(0)
         if not _axes_look_swapped(channels=tensor.shape[0], side=tensor.shape[2]):
@@ -240,7 +245,7 @@ def shrink(image: Tensor, shorter_side: int) -> Tensor:
     return as_tensor(halve(array, times))
 
 
-def _as_plain_tensor(values: Tensor) -> Tensor:
+def as_plain_tensor(values: Tensor) -> Tensor:
     """Return a tensor without any subclass, such as a tv_tensor's, and without gradients."""
     if type(values) is not Tensor:
         values = values.as_subclass(Tensor)
@@ -256,7 +261,7 @@ def _require_batch_tensor(images: object) -> Tensor:
         elif _is_channels_last_batch(images.shape):
             hint = "Use images.permute(0, 3, 1, 2)"
         elif images.ndim == 4:
-            return _as_plain_tensor(images)
+            return as_plain_tensor(images)
     elif isinstance(images, np.ndarray):
         hint = "Use torch.from_numpy(images)"
         if _is_channels_last_batch(images.shape):

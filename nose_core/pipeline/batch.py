@@ -40,8 +40,10 @@ from .finish import NetworkInput, Partners, Unfinished
 from .samples import mix_polygon_targets
 from .suiting import Suitability
 
+_NO_BORDERS = Borders()
 
-@dataclass(frozen=True)
+
+@dataclass
 class Applied:
     """A batch whose plans have been applied. Its pixels are not yet mixed, nor its targets moved."""
 
@@ -167,7 +169,7 @@ class Pipeline:
 
         applied = self.apply(images, targets, plans, resize=True)
         results = applied.images
-        mixing = cast(MixOp, mix.op).choose(mix, size_of(results), len(results)) if mix else None
+        mixing = cast(MixOp, mix.op).choose(mix, size_of(results), images.length) if mix else None
         columns = applied.move_targets(mixing)
         for key, aligned in applied.aligned.items():
             columns[key] = self.network_input.finish(aligned, mixing)
@@ -228,8 +230,8 @@ class Pipeline:
 
         An unsuitable op that the user asked for by name raises an error instead.
         """
-        if len(images.batch) != len(plans):
-            raise NoseError(f"pass a plan for each of the {len(images.batch)} images, not {len(plans)}")
+        if images.length != len(plans):
+            raise NoseError(f"pass a plan for each of the {images.length} images, not {len(plans)}")
         if not targets.spatial and not images.float_channels:
             return plans
         suitability = Suitability(images, targets)
@@ -266,7 +268,7 @@ def _apply_to_all(
     trace = Trace.start(targets.sizes) if targets.spatial else None
     batch, polygons = run(images.batch, trace)
     results = _as_one_tensor(batch, grey=images.grey)
-    borders = plan_borders(targets, trace, size_of(results)) if trace else Borders()
+    borders = plan_borders(targets, trace, size_of(results)) if trace else _NO_BORDERS
 
     aligned = {}
     for key in targets.keys(Kind.IMAGE):

@@ -26,7 +26,7 @@ from ..primitives.trace import Bend, Trace
 from ..targets.polygons import Polygons
 
 
-@dataclass(frozen=True)
+@dataclass
 class Executor:
     """Applies plans to one batch, on its device.
 
@@ -214,7 +214,7 @@ class Executor:
         return Sample(pixels, corners, ignore)
 
 
-class without_row:  # noqa: N801 (it is used as a function is, but a generator would be slower)
+class without_row:
     """Turn an error that names a row of the batch into one that does not, for a call on a single image."""
 
     def __enter__(self) -> None:

@@ -8,7 +8,6 @@ from itertools import count
 import numpy as np
 
 from ..base.devices import Batch, upload
-from ..base.polygons import stack_polygons
 from ..base.rng import Stream, random_bits
 from ..base.sample import Sample
 from ..data.in_memory import stack_if_alike, to_array
@@ -103,7 +102,7 @@ def mix_polygon_targets(
         The new images; and by key, each image's new polygons and per-polygon fields, such as the flags.
     """
     [key] = targets.spatial
-    corners = split(stack_polygons(read_polygons(targets, key)), targets.counts)
+    corners = split(read_polygons(targets, key), targets.counts)
     flags = read_ignore_flags(targets) or []
     arrays = [image.permute(1, 2, 0).numpy(force=True) for image in images]
     samples = [Sample(*parts) for parts in zip(arrays, corners, flags, strict=True)]

@@ -17,7 +17,7 @@ from ..targets.kinds import OBJECTS, SPATIAL
 _CANNOT_FOLLOW = {"blend": SPATIAL, "paste": (*OBJECTS, Kind.POINTS), "tile": (Kind.POINTS,), "hide": ()}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Suitability:
     """Judges ops for one batch's pixels and targets."""
 
@@ -43,10 +43,14 @@ class Suitability:
         """
         if self._unpaired_keypoints():
             plans = plans.without(plans.table.mirrors[plans.ids])
-        if self.images.float_channels:  # a `PrimitiveOp` that cannot take floats is skipped as it runs
-            others = [op for op in plans.table.ops if not isinstance(op, PrimitiveOp)]
+        table = plans.table
+        has_other_ops = table.has_numpy_ops or table.has_batch_ops
+        # A `PrimitiveOp` that cannot take floats is skipped as it runs.
+        if has_other_ops and self.images.float_channels:
+            others = [op for op in table.ops if not isinstance(op, PrimitiveOp)]
             unsuitable = [op for op in others if self._conflict_with_pixels(op)]
-            plans = plans.without(plans.table.mask_of_ops(unsuitable)[plans.ids])
+            if unsuitable:
+                plans = plans.without(table.mask_of_ops(unsuitable)[plans.ids])
         return plans
 
     def _unpaired_keypoints(self) -> list[Path]:

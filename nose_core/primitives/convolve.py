@@ -50,7 +50,9 @@ class Convolve(Primitive):
         """
         width, height = size_of(self.kernels)
         totals = self.kernels.reshape(-1, width * height).cumsum(axis=1, dtype=np.float64)
-        return np.diff((totals * ONE).round(), prepend=0).ravel()
+        weights = (totals * ONE).round()
+        weights[:, 1:] -= weights[:, :-1].copy()
+        return weights.ravel()
 
     @classmethod
     def reference(cls, images: Tensor, arguments: Arguments) -> Tensor:

@@ -61,13 +61,15 @@ class Borders:
 
         In each row of the batch, the pixels at the flat indices `origins` are copied to those at `places`.
         """
+        if not self.copies:
+            return
+        planes = as_bits(batch).view(batch.shape[0], -1, batch.shape[-2] * batch.shape[-1])
         for row, (places, origins) in self.copies.items():
-            planes = as_bits(batch[row]).view(-1, batch.shape[-2] * batch.shape[-1])
             if devices.on_host(batch):
-                copy_pixels(planes.numpy(), places, origins)
+                copy_pixels(planes.numpy()[row], places, origins)
             else:
-                values = planes.index_select(1, upload(origins, batch.device))
-                planes.index_copy_(1, upload(places, batch.device), values)
+                values = planes[row].index_select(1, upload(origins, batch.device))
+                planes[row].index_copy_(1, upload(places, batch.device), values)
 
 
 def as_bits(values: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Targets in any structure of dicts, as columns: under each path of keys, a value for each image."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ Value = Any
 Column = Value  # a `Value` for each image of a batch
 Columns = dict[Path, Column]
 
+LISTS = (list, tuple)
 Sliceable = TypeVar("Sliceable", np.ndarray, list[np.ndarray])
 
 
@@ -37,7 +39,7 @@ def columns_of(given: Value, count: int, path: Path = ()) -> Columns:
 
 def by_key(rows: Sequence[Mapping[Hashable, Value]]) -> dict[Hashable, list[Value]]:
     """Turn a dict for each image into a list for each key. An image that lacks a key has None there."""
-    keys = dict.fromkeys(key for row in rows for key in row)
+    keys = dict.fromkeys(chain.from_iterable(rows))
     return {key: [row.get(key) for row in rows] for key in keys}
 
 
@@ -67,7 +69,7 @@ def split(values: Sliceable, counts: Sequence[int]) -> list[Sliceable]:
 
 def are_dicts(values: Value) -> bool:
     """Return whether this is a list of one or more dicts."""
-    if not isinstance(values, list | tuple) or not values:
+    if not isinstance(values, LISTS) or not values or not isinstance(values[0], Mapping):
         return False
     return all(isinstance(value, Mapping) for value in values)
 
@@ -88,7 +90,7 @@ def describe_key(key: Hashable, row: int | None = None) -> str:
 
 def length_of(value: Value) -> int | None:
     """Return the length of a list or an array, and None for anything else."""
-    has_length = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+    has_length = isinstance(value, LISTS) or getattr(value, "ndim", 0) > 0
     return len(value) if has_length else None
 
 
@@ -96,6 +98,6 @@ def shape_of(value: Value) -> tuple[int, ...]:
     """Return the shape of an array, of a PIL image, or of nested lists by their first entries."""
     if isinstance(value, Image.Image):
         return value.height, value.width
-    if isinstance(value, list | tuple):
+    if isinstance(value, LISTS):
         return (len(value), *shape_of(value[0])) if value else (0,)
     return tuple(getattr(value, "shape", ()))

@@ -11,6 +11,8 @@ from .keypoints import visible_counts
 from .kinds import Kind
 from .pieces import Pieces
 
+_DERIVED = ("num_keypoints", "size")
+
 
 def derived_columns(pieces: Pieces, moved: Columns) -> Columns:
     """Recompute the targets that only restate the geometry, after a batch has been augmented.
@@ -26,10 +28,12 @@ def derived_columns(pieces: Pieces, moved: Columns) -> Columns:
     """
     targets = pieces.targets
     names = {name_of(key) for key in targets.columns}
+    if names.isdisjoint(_DERIVED):
+        return {}
     keypoints = targets.keys(Kind.KEYPOINTS, Kind.POINTS)
     columns = {}
     for key, given in targets.columns.items():
-        if name_of(key) not in ("num_keypoints", "size") or targets.rules.role_of(key) == "keep":
+        if name_of(key) not in _DERIVED or targets.rules.role_of(key) == "keep":
             continue
         column = moved.get(key, given)
         if name_of(key) == "num_keypoints" and keypoints and _have_visibility(moved[keypoints[0]]):

@@ -19,9 +19,10 @@ def plan_borders(targets: Targets, trace: Trace, size: Size) -> Borders:
     Nothing is filled unless a mask or a map has no ignore index to mark blanks with. `trace` records how each
     image was moved, and `size` is that of the results.
     """
-    if not any(needs_borders(targets, key) for key in targets.keys(*DENSE)):
+    dense = targets.keys(*DENSE)
+    if not any(needs_borders(targets, key) for key in dense):
         return Borders()
-    only_dense = len(targets.spatial) == len(targets.keys(*DENSE))
+    only_dense = len(targets.spatial) == len(dense)
     return Borders.of(trace, targets.sizes, size, None if only_dense else moved_boxes(targets, trace))
 
 
@@ -33,7 +34,8 @@ def follow(pieces: Pieces) -> Columns:
     """
     targets = pieces.targets
     columns = {key: dense_target(pieces, key) for key in targets.keys(*DENSE)}
-    columns |= {key: lone_keypoints(pieces, key) for key in targets.keys(Kind.POINTS)}
+    for key in targets.keys(Kind.POINTS):
+        columns[key] = lone_keypoints(pieces, key)
     if targets.keys(*OBJECTS):
         columns |= Objects(pieces).columns()
     return columns | derived_columns(pieces, columns)

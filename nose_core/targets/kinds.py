@@ -1,10 +1,10 @@
 """The kinds of target, and the names and types by which each is known without a declaration."""
 
 import re
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     """How a target follows its image."""
 
     LABEL = auto()  # of the whole image

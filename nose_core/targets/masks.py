@@ -11,6 +11,7 @@ from ..base import devices
 from ..base.devices import from_numpy, upload
 from ..base.errors import NoseError
 from ..base.sample import Size, describe, size_of
+from ..data.in_memory import as_plain_tensor
 from ..primitives.trace import Trace
 from .borders import as_bits
 from .columns import Column, Path, Value, describe_key
@@ -18,6 +19,8 @@ from .kinds import Kind
 from .pieces import Pieces
 from .reading import Targets
 from .values import mask_like
+
+_INTEGERS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 
 def dense_target(pieces: Pieces, key: Path) -> Column:
@@ -53,7 +56,7 @@ def dense_target(pieces: Pieces, key: Path) -> Column:
         results = results.permute(0, 2, 3, 1)
     if pieces.as_tensors:
         return mask_like(given if torch.is_tensor(given) else given[0], results, as_tensor=True)
-    return [mask_like(*pair, as_tensor=False) for pair in zip(given, results, strict=True)]
+    return [mask_like(original, results[row], as_tensor=False) for row, original in enumerate(given)]
 
 
 def needs_borders(targets: Targets, key: Path) -> bool:
@@ -63,7 +66,10 @@ def needs_borders(targets: Targets, key: Path) -> bool:
     """
     if targets.rules.ignore_index is None or targets.kinds[key] is Kind.MAP:
         return True
-    dtype = read_mask(targets.columns[key][0], targets.sizes[0], describe_key(key, 0)).dtype
+    first = targets.columns[key][0]
+    if isinstance(first, np.ndarray):  # which need not be converted to tell
+        return first.dtype.kind in "fb"
+    dtype = read_mask(first, targets.sizes[0], describe_key(key, 0)).dtype
     return dtype.is_floating_point or dtype == torch.bool
 
 
@@ -83,7 +89,7 @@ def read_mask(mask: Value, size: Size, name: str) -> Tensor:
     if isinstance(mask, list | tuple) and mask and torch.is_tensor(mask[0]):
         mask = torch.stack(list(mask))
     try:
-        tensor = mask.as_subclass(Tensor) if torch.is_tensor(mask) else from_numpy(np.asarray(mask))
+        tensor = as_plain_tensor(mask) if isinstance(mask, Tensor) else from_numpy(np.asarray(mask))
     except (TypeError, ValueError):
         raise NoseError(f"{name} must be an array or a PIL image, not this {describe(mask)}") from None
     if not tensor.numel():
@@ -133,12 +139,13 @@ def _paint_all(masks: Sequence[Tensor] | Tensor, trace: Trace, fill: int | None,
         for row, mask in enumerate(masks):
             paint_piece(mask, trace, row, fill, out[row])
         return
-    if torch.is_tensor(masks):
-        arrays = list(_as_integers(masks.to(out.dtype)))
+    if isinstance(masks, Tensor):
+        arrays = _as_integers(masks, out.dtype)
     else:
-        arrays = [_as_integers(mask.to(out.dtype)) for mask in masks]
-    for row, (array, result) in enumerate(zip(arrays, _as_integers(out), strict=True)):
-        _paint_array(array, trace, row, fill, result)
+        arrays = [_as_integers(mask, out.dtype) for mask in masks]  # type: ignore[assignment]
+    results = _as_integers(out, out.dtype)
+    for row in range(len(results)):
+        _paint_array(arrays[row], trace, row, fill, results[row])
 
 
 def paint_piece(mask: Tensor, trace: Trace, piece: int, fill: int | None, out: Tensor) -> None:
@@ -154,7 +161,7 @@ def paint_piece(mask: Tensor, trace: Trace, piece: int, fill: int | None, out: T
     if not out.numel():
         return
     if _suits_numpy(out):
-        _paint_array(_as_integers(mask.to(out.dtype)), trace, piece, fill, _as_integers(out))
+        _paint_array(_as_integers(mask, out.dtype), trace, piece, fill, _as_integers(out, out.dtype))
         return
     # The host moves each pixel's number, and the device looks those up.
     width, height = size_of(mask)
@@ -181,9 +188,12 @@ def _suits_numpy(tensor: Tensor) -> bool:
     return devices.on_host(tensor) and tensor.dtype != torch.bfloat16
 
 
-def _as_integers(tensor: Tensor) -> np.ndarray:
-    """View a tensor's bits as an array of integers, so that one kernel serves all dtypes of a size."""
-    return np.ascontiguousarray(tensor.numpy(force=True)).view(f"i{tensor.element_size()}")
+def _as_integers(tensor: Tensor, dtype: torch.dtype) -> np.ndarray:
+    """Convert a tensor to `dtype`, and view its bits as integers, so that one kernel serves all of a size."""
+    if tensor.dtype != dtype:
+        tensor = tensor.to(dtype)
+    array = np.ascontiguousarray(tensor.numpy(force=True))
+    return array.view(_INTEGERS[array.itemsize])
 
 
 def _planes(array: np.ndarray) -> np.ndarray:

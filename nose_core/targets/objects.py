@@ -6,7 +6,6 @@ from torch import Tensor
 
 from ..base.devices import upload
 from ..base.errors import NoseError
-from ..base.polygons import stack_polygons
 from ..primitives.trace import Outlines, Trace
 from .boxes import read_all_boxes, write_boxes
 from .columns import Columns, Path, Value, describe_key, name_of, split
@@ -150,8 +149,8 @@ class Objects:
         if pieces.polygons is None:
             given = read_polygons(self.targets, key)
         else:
-            given = list(join_polygons(pieces.polygons.corners))
-        moved = move_corners(pieces.trace, stack_polygons(given)[self.numbers], self.owners)
+            given = join_polygons(pieces.polygons.corners)
+        moved = move_corners(pieces.trace, given[self.numbers], self.owners)
         each = split(moved, counts)
         return polygons_like(self.targets, key, each, self.numbers, pieces.size, as_tensor=pieces.as_tensors)
 
@@ -210,7 +209,7 @@ def objects_as_polygons(targets: Targets, trace: Trace) -> Polygons | None:
     if targets.kinds[keys[0]] is Kind.BOXES:
         quads = read_all_boxes(targets, keys[0])[:, _CORNERS]
         return Polygons(split(quads, targets.counts), None, trace, are_the_only_targets=is_alone)
-    corners = split(stack_polygons(read_polygons(targets, keys[0])), targets.counts)
+    corners = split(read_polygons(targets, keys[0]), targets.counts)
     return Polygons(corners, read_ignore_flags(targets), trace, are_the_only_targets=is_alone)
 
 
@@ -249,7 +248,7 @@ def _outlines_of(targets: Targets, extents: Extents | None = None) -> np.ndarray
     if keys := targets.keys(Kind.BOXES):
         polygons = read_all_boxes(targets, keys[0])[:, _CORNERS]
     elif keys := targets.keys(Kind.POLYGONS):
-        polygons = stack_polygons(read_polygons(targets, keys[0]))
+        polygons = read_polygons(targets, keys[0])
     else:
         return (extents or _extents_of(targets)).boxes[:, _CORNERS]
     if extents is None:

@@ -16,7 +16,7 @@ from .reading import Targets
 from .values import coordinates_like
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pieces:
     """Each result has a piece of its own image and, if it was mixed, one of each partner."""
 

@@ -147,18 +147,35 @@ def join_polygons(each: Sequence[np.ndarray]) -> np.ndarray:
     )
 
 
-def read_polygons(targets: Targets, key: Path) -> list[np.ndarray]:
-    """Return the P×2 corners of every polygon of every image."""
-    polygons: list[np.ndarray] = []
+def read_polygons(targets: Targets, key: Path) -> np.ndarray:
+    """Return all the images' polygons as M×P×2 corners. Shorter polygons repeat their last corner."""
+    parts = []
     for row, own in enumerate(targets.columns[key]):
         name = describe_key(key, row)
-        polygons += [to_floats(points, name) for points in own]
-    are_shaped = all(points.shape[1:] == (2,) and len(points) >= 3 for points in polygons)
-    corners = np.concatenate([np.zeros((0, 2)), *polygons]) if are_shaped else None
-    if corners is None or not np.isfinite(corners).all():
+        if _is_one_array(own):
+            parts.append(to_floats(own, name))
+        else:
+            parts += [to_floats(points, name)[None] for points in own]
+    parts = [part for part in parts if len(part)] or [np.zeros((0, 4, 2))]
+    are_shaped = all(part.shape[2:] == (2,) and part.shape[1] >= 3 for part in parts)
+    polygons = join_polygons(parts) if are_shaped else None
+    if polygons is None or not np.isfinite(polygons).all():
         raise NoseError(f"each of {describe_key(key)} must be P×2: at least 3 finite (x, y) points")
-    require_pixels(corners, describe_key(key), targets.sizes[0])
+    require_pixels(polygons, describe_key(key), targets.sizes[0])
     return polygons
+
+
+def _is_one_array(polygons: Value) -> bool:
+    """Return whether an image's polygons are one array with three axes, and so all have the same length."""
+    return getattr(polygons, "ndim", 0) == 3
+
+
+def _corner_counts(polygons: Value) -> list[int]:
+    """Return the number of corners of each of one image's polygons."""
+    if _is_one_array(polygons):
+        count, corners, _ = polygons.shape
+        return [corners] * count
+    return [len(polygon) for polygon in polygons]
 
 
 def polygons_like(
@@ -183,7 +200,7 @@ def polygons_like(
     Returns:
         For each image, an N×P×2 array or, if the given polygons differed in length, a list of P×2.
     """
-    lengths = [len(polygon) for own in targets.columns[key] for polygon in own]
+    lengths = [count for own in targets.columns[key] for count in _corner_counts(own)]
     if len(set(lengths)) <= 1:
         none = np.zeros((0, max(lengths, default=4), 2))  # so that even an empty result has that many corners
         return [

@@ -10,6 +10,7 @@ from ..base.errors import NoseError
 from ..base.sample import Size
 from ..data.in_memory import Images
 from .columns import (
+    LISTS,
     Column,
     Columns,
     Path,
@@ -27,7 +28,7 @@ from .recognising import recognise
 from .rules import TargetRules
 
 
-@dataclass(frozen=True)
+@dataclass
 class Targets:
     """A batch's targets, as columns with their kinds.
 
@@ -38,6 +39,7 @@ class Targets:
         sizes: The images' sizes, before any op.
         rules: What the user said about the targets.
         bare: Whether `given` is one column with no key.
+        spatial: The keys of the masks, boxes, keypoints and polygons.
     """
 
     given: Value
@@ -46,6 +48,15 @@ class Targets:
     sizes: Sequence[Size]
     rules: TargetRules
     bare: bool = False
+
+    def __post_init__(self) -> None:
+        """Sort the keys by their kind once, since every step of the pipeline asks for some kind."""
+        self.spatial: list[Path] = []
+        self._keys_by_kind: dict[Kind, list[Path]] = {}
+        for key, kind in self.kinds.items():
+            self._keys_by_kind.setdefault(kind, []).append(key)
+            if kind in SPATIAL:
+                self.spatial.append(key)
 
     @classmethod
     def of(cls, given: Value, sizes: Sequence[Size], rules: TargetRules, usual: str = "label") -> Self:
@@ -61,9 +72,10 @@ class Targets:
             return cls(given, {}, {}, sizes, rules)
         if usual == "label" and type(given) is torch.Tensor and given.ndim <= 2:  # the commonest case
             return cls(given, {(usual,): given}, {(usual,): Kind.LABEL}, sizes, rules, bare=True)
-        if are_dicts(given) and len(given) != len(sizes):
+        is_a_list_of_dicts = are_dicts(given)
+        if is_a_list_of_dicts and len(given) != len(sizes):
             raise NoseError(f"pass a dict of targets for each of the {len(sizes)} images, not {len(given)}")
-        bare = not isinstance(given, Mapping) and not are_dicts(given)
+        bare = not is_a_list_of_dicts and not isinstance(given, Mapping)
         columns: Columns
         if bare:
             example = given[0] if length_of(given) else None
@@ -91,16 +103,15 @@ class Targets:
 
     def keys(self, *kinds: Kind) -> list[Path]:
         """Return the keys of the targets of these kinds, such as boxes or masks, in the order of `kinds`."""
-        return [key for kind in kinds for key, own in self.kinds.items() if own is kind]
+        keys = []
+        for kind in kinds:
+            if kind in self._keys_by_kind:
+                keys += self._keys_by_kind[kind]
+        return keys
 
     def fields(self, name: str) -> list[Path]:
         """Return the keys of the per-object values that have this name, such as "area" or "ignore"."""
         return [key for key in self.keys(Kind.FIELD) if name_of(key) == name]
-
-    @property
-    def spatial(self) -> list[Path]:
-        """The keys of the masks, boxes, keypoints and polygons."""
-        return [key for key, kind in self.kinds.items() if kind in SPATIAL]
 
     @property
     def counts(self) -> list[int]:
@@ -174,7 +185,7 @@ class Targets:
 
 def _has_gaps(column: Column) -> bool:
     """Return whether a list of each image's values has None for some image."""
-    return isinstance(column, list | tuple) and any(value is None for value in column)
+    return isinstance(column, LISTS) and any(value is None for value in column)
 
 
 def bare_name(example: Value, usual: str) -> str:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..base.errors import NoseError
 from ..base.sample import Size, describe
+from ..data.in_memory import as_plain_tensor
 from .columns import Column, Value, split
 
 MOST_NORMALIZED = 2  # coordinates from 0 to 1 may overhang their image
@@ -17,7 +18,7 @@ TINY_IMAGE = 8  # pixels on a side, at which small coordinates are no sign of no
 
 def to_floats(value: Value, name: str) -> np.ndarray:
     """Copy a tensor, an array or a list into a float64 array. `name` is what an error calls the value."""
-    plain = value.as_subclass(Tensor).numpy(force=True) if torch.is_tensor(value) else value
+    plain = as_plain_tensor(value).numpy(force=True) if isinstance(value, Tensor) else value
     try:
         return np.array(plain, np.float64)
     except (TypeError, ValueError):

@@ -156,6 +156,9 @@ def _run_on_threads(work: Callable[[], None], threads: int) -> None:
 
     `work` takes the next image whenever it comes free, since some images need far longer than others.
     """
+    if threads <= 1:
+        work()
+        return
     futures = []
     with suppress(RuntimeError):  # Once the main thread has ended, no pool takes work.
         for _ in range(threads - 1):

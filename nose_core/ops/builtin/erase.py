@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...base.compiled import compiled
 from ...base.sample import Size
 from ...primitives.erase import Erase
 from ..define import seeded_op
@@ -16,9 +17,23 @@ def cutout(params: Params, size: Size) -> Erase:
 
     `params` holds that share (`amounts`) and a seed for each of N images of this size.
     """
-    side = (params.amounts * size.width).round().astype(int)
-    centre = params.points(size)
-    top_left = np.maximum(centre - side // 2, 0)
-    left, top = top_left
-    right, bottom = np.minimum(top_left + side, size.column())
+    left, top, right, bottom = _squares(params.uniform(2), params.amounts, size.width, size.height)
     return Erase(left, top, right, bottom, _IMAGENET_GREY)
+
+
+@compiled
+def _squares(draws: np.ndarray, shares: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Return the 4×N lefts, tops, rights and bottoms of squares in images of this width and height.
+
+    `draws` is 2×N numbers in [0, 1), which place the centres, and `shares` has each side's share of the
+    width. A square is moved in from the left and top, and cut at the right and bottom.
+    """
+    boxes = np.empty((4, len(shares)), np.int64)
+    for image in range(len(shares)):
+        side = round(shares[image] * width)
+        for axis, length in enumerate((width, height)):
+            centre = int(draws[axis, image] * length)
+            start = max(centre - side // 2, 0)
+            boxes[axis, image] = start
+            boxes[2 + axis, image] = min(start + side, length)
+    return boxes

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ...base.polygons import rectangle
+from ...base.compiled import compiled
 from ...base.sample import Size
 from ...primitives.geometry import Affine, Matrix, Perspective, matrix
 from ..define import fixed_op, seeded_op
@@ -109,24 +109,37 @@ def perspective_warp(params: Params, size: Size) -> Perspective:
 
     `params` holds that share (`amounts`) and a seed for each of N images of this size.
     """
-    offsets = params.amounts * (2 * params.uniform(8) - 1)  # 8×N: an x and a y for each corner
-    corners = (rectangle(0, 0, 1, 1) + offsets.T.reshape(-1, 4, 2)) * size
-    return Perspective(_homographies_to(corners, size))
+    return Perspective(_slants(params.uniform(8), params.amounts, size.width, size.height))
 
 
-def _homographies_to(corners: np.ndarray, size: Size) -> Matrix:
-    """Return N×3×3 homographies, each of which maps the corners of an image of `size` to four new points.
+@compiled
+def _slants(draws: np.ndarray, reaches: np.ndarray, width: int, height: int) -> Matrix:
+    """Return N×3×3 homographies, each of which maps the corners of an image to four points near them.
 
-    `corners` holds those points as N×4×2, clockwise from the top left.
+    Args:
+        draws: 8×N numbers in [0, 1): for the x and the y of each corner, clockwise from the top left.
+        reaches: For each image, the share of each side by which a corner may move.
+        width: The images' width.
+        height: The images' height.
     """
-    points = np.ones((len(corners), 3, 4))  # homogeneous, with a column for each corner
-    points[:, :2] = corners.swapaxes(1, 2)
-    bottom_right = points[..., 2:3]
-    others = points[..., [1, 3, 0]]
-    # With these weights the other three corners add up to the far one, as the image's own do with 1, 1, −1.
-    weights = np.linalg.solve(others, bottom_right)
-    top_right, bottom_left, top_left = (others * weights.swapaxes(1, 2)).T  # each 3×N
-    x_column = (top_right + top_left) / size.width
-    y_column = (bottom_left + top_left) / size.height
-    columns = np.array([x_column, y_column, -top_left])
-    return (columns / -top_left[2]).T  # scaled so that the last entry is 1
+    matrices = np.empty((len(reaches), 3, 3))
+    xs = np.empty(4)
+    ys = np.empty(4)
+    for image, reach in enumerate(reaches):
+        for corner, (x, y) in enumerate(((0, 0), (1, 0), (1, 1), (0, 1))):
+            xs[corner] = (x + reach * (2 * draws[2 * corner, image] - 1)) * width
+            ys[corner] = (y + reach * (2 * draws[2 * corner + 1, image] - 1)) * height
+
+        # The depths of the top right and bottom left corners, relative to the top left's, follow from how far
+        # the four are from a parallelogram.
+        x_excess = xs[0] - xs[1] + xs[2] - xs[3]
+        y_excess = ys[0] - ys[1] + ys[2] - ys[3]
+        determinant = (xs[1] - xs[2]) * (ys[3] - ys[2]) - (xs[3] - xs[2]) * (ys[1] - ys[2])
+        right_depth = 1 + (x_excess * (ys[3] - ys[2]) - y_excess * (xs[3] - xs[2])) / determinant
+        bottom_depth = 1 + (y_excess * (xs[1] - xs[2]) - x_excess * (ys[1] - ys[2])) / determinant
+
+        for row, values in enumerate((xs, ys, np.ones(4))):
+            matrices[image, row, 0] = (right_depth * values[1] - values[0]) / width
+            matrices[image, row, 1] = (bottom_depth * values[3] - values[0]) / height
+            matrices[image, row, 2] = values[0]
+    return matrices

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ...base.compiled import compiled
 from ...base.sample import Size
 from ...primitives.colour import Tone
 from ...primitives.convolve import LARGEST_SIDE, Convolve
@@ -41,20 +42,28 @@ def motion_blur(params: Params, size: Size) -> Convolve:
     `params` holds, for each of N images, an amount from 0 to 1 that scales the line's length, and a seed for
     its angle. The result has a filter kernel for each image.
     """
-    half_lengths = params.amounts * np.clip(min(size) / 40, 2, _MAX_RADIUS)
-    angles = np.pi * params.uniform(1)[0]
+    longest_half = min(max(min(size) / 40, 2), _MAX_RADIUS)
+    return Convolve(_line_kernels(params.amounts * longest_half, np.pi * params.uniform(1)[0]))
+
+
+@compiled
+def _line_kernels(half_lengths: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """Return N square filter kernels that each average along a line, of this half length and angle."""
     radius = math.ceil(half_lengths.max())
-    distances = half_lengths[:, None] * np.linspace(-1, 1, _POINTS_PER_LINE)  # N×points, from the centre
-    # Each point of the line is shared among the four pixels around it.
-    x_weights = _linear_weights(distances * np.cos(angles)[:, None], radius)
-    y_weights = _linear_weights(distances * np.sin(angles)[:, None], radius)
-    return Convolve((y_weights.transpose(0, 2, 1) @ x_weights) / _POINTS_PER_LINE)
-
-
-def _linear_weights(coordinates: np.ndarray, radius: int) -> np.ndarray:
-    """Share each coordinate between its two nearest pixels from −radius to radius, along a new last axis."""
-    pixels = np.arange(-radius, radius + 1)
-    return (1 - np.abs(coordinates[..., None] - pixels)).clip(min=0)
+    side = 2 * radius + 1
+    kernels = np.zeros((len(angles), side, side))
+    for image in range(len(angles)):
+        cos = math.cos(angles[image])
+        sin = math.sin(angles[image])
+        for position in np.linspace(-1, 1, _POINTS_PER_LINE):
+            x = radius + half_lengths[image] * position * cos
+            y = radius + half_lengths[image] * position * sin
+            # Each point of the line is shared among the four pixels around it.
+            for row in range(int(y), min(int(y) + 2, side)):
+                for column in range(int(x), min(int(x) + 2, side)):
+                    weight = (1 - abs(x - column)) * (1 - abs(y - row))
+                    kernels[image, row, column] += weight / _POINTS_PER_LINE
+    return kernels
 
 
 @seeded_op(limit=25)
