@@ -18,19 +18,19 @@ from .base.devices import process_rank
 from .base.errors import NoseError, RowError
 from .base.rng import Stream, random_bits
 from .base.sample import Sample, describe, is_rgb, size_of
-from .data.data_sets import Data, class_count
+from .data.data_sets import Data, class_count, class_names
 from .data.in_memory import ImageBatch, ImageLike, is_one_image
 from .data.pixels import Range
 from .integrations.stage_clock import StageClock
 from .integrations.torchvision import StageTransform
 from .ops.forms import MixOp
-from .pipeline.batch import Pipeline
+from .pipeline.building import build_pipeline
 from .pipeline.examples import ExampleReader
 from .pipeline.finish import NetworkInput, Partners
 from .pipeline.samples import apply_and_mix, apply_to_sample
 from .pipeline.views import RepeatedCalls, join_views
 from .plan import Plan, Plans
-from .plan.findings import MIRROR, Findings, any_stage_flips
+from .plan.findings import MIRROR, any_stage_flips
 from .plan.sampler import Indices, PlanSampler
 from .plan.schedule import RestartCheck, Stage, Timeline
 from .probing import analyse_examples
@@ -40,10 +40,11 @@ from .recipe.pool import (
     find_stage,
     ops_for_stage,
     require_extra_ops_drawn,
-    required_ops,
     without_baseline,
 )
 from .recipe.tables import Fit
+from .saving import LibrarySettings, SavedFindings, save_recipe, split_library_table
+from .settings import AUTO
 from .targets import BoxFormat, TargetRules, Value
 from .types import Draw, ImageT, Labels, Roles, TargetDict, When, WorkerOptions
 
@@ -61,7 +62,7 @@ class Augment:
 
     Args:
         recipe: A recipe's name or TOML path, such as "classification", "segmentation", "detection",
-            "keypoints" or "textdet". The arguments from `seed` to `exclude_ops` override it.
+            "keypoints" or "textdet"; or a file that `save` wrote. The other arguments override it.
         epochs: The length of training. By default, the recipe's.
         steps: The length of training in batches, in place of `epochs`.
         steps_per_epoch: The batches in an epoch. It is needed with fewer epochs than stages.
@@ -80,18 +81,19 @@ class Augment:
         exclude_ops: Ops to leave out.
         value_range: The values of black and white, for images that are not uint8.
         targets: The role of each key that is not well known, such as `{"depth": "map", "gps": "keep"}`.
-        box_format: The format of boxes, in and out: "xyxy", "xywh" or "cxcywh".
-        normalized_boxes: Whether boxes are shares of the image's width and height.
+        box_format: The format of boxes, in and out: "xyxy" (the default), "xywh" or "cxcywh".
+        normalized_boxes: Whether boxes are shares of the image's width and height. By default, not.
         ignore_index: The value of a mask where a warp uncovers it. By default, the border is reflected.
         mirror_pairs: The keypoints that swap in a mirror. Keypoints are never mirrored without it.
-        min_visibility: The share of an object that must still show for it to be kept.
-        min_side: The shortest side, in pixels, of a box that is kept.
+        min_visibility: The share of an object that must still show for it to be kept. By default, 0.25.
+        min_side: The shortest side, in pixels, of a box that is kept. By default, 1.
         pass_through: Keys with the role "keep".
 
     Attributes:
         recipe: The recipe, with these arguments applied.
         ops: The ops that its stages may draw from.
         findings: What the look at `data` found, in words as `findings.lines`; or None.
+        classes: The names of the classes, if `data` lists them; or None.
 
     Raises:
         NoseError: If the recipe or an argument cannot be used.
@@ -126,23 +128,26 @@ class Augment:
         exclude_ops: Sequence[str] | None = None,
         value_range: Range | None = None,
         targets: Roles | None = None,
-        box_format: BoxFormat = "xyxy",
-        normalized_boxes: bool = False,
+        box_format: BoxFormat | None = None,
+        normalized_boxes: bool | None = None,
         ignore_index: int | None = None,
         mirror_pairs: Sequence[Sequence[int]] | None = None,
-        min_visibility: float = 0.25,
-        min_side: float = 1,
-        pass_through: Sequence[str] = (),
+        min_visibility: float | None = None,
+        min_side: float | None = None,
+        pass_through: Sequence[str] | None = None,
     ) -> None:
         # Load the recipe: the named set of augmentation settings, which the other arguments override.
         torch_seed = torch.initial_seed() if torch.initial_seed() < _MANUAL_SEEDS else 0
         is_named = not isinstance(recipe, Recipe)
-        base = recipe if isinstance(recipe, Recipe) else load_recipe(recipe, seed=torch_seed)
-        self._seed_is_torchs = seed is None and is_named and base.seed == torch_seed
+        source = str(recipe) if is_named else "the recipe"
+        loaded = recipe if isinstance(recipe, Recipe) else load_recipe(recipe, seed=torch_seed)
+        base, saved = split_library_table(loaded, source)  # the second is what `save` adds to a recipe
+        has_torchs_seed = saved.seed_is_torchs if loaded.library else is_named and base.seed == torch_seed
+        self._seed_is_torchs = seed is None and has_torchs_seed
 
         # How masks, boxes and keypoints are read, and how they follow their images.
-        rules = {
-            "roles": targets or {},
+        given_rules = {
+            "roles": targets,
             "box_format": box_format,
             "normalized_boxes": normalized_boxes,
             "ignore_index": ignore_index,
@@ -151,7 +156,8 @@ class Augment:
             "min_side": min_side,
             "pass_through": pass_through,
         }
-        checked_rules = TargetRules.checked(rules, "the options given")
+        rules = saved.rules(given_rules)
+        value_range = saved.value_range if value_range is None else value_range
         if value_range is not None and not (len(value_range) == 2 and value_range[0] < value_range[1]):
             raise NoseError(f"value_range must be (black, white), the lower first, not {value_range}")
 
@@ -167,29 +173,35 @@ class Augment:
             "augment.flip": flip,
         }
         self.recipe = base.changed(overrides).with_ops(extra_ops or (), exclude_ops or ())
-        lacks_pairs = self.recipe.augment.targets == "keypoints" and mirror_pairs is None
-        if lacks_pairs and MIRROR not in self.recipe.augment.listed_ops():  # a listed flip is refused instead
-            if flip:
-                _warn("flip=True mirrors nothing until mirror_pairs says which points swap")
-            flip = False
-            self.recipe = self.recipe.changed({"augment.flip": False})
+        saved.require_own_ops(self.recipe.augment, source)
+        self._flip_as_given = getattr(self.recipe.augment, "flip", None)
+        self.recipe = _without_unpaired_flips(self.recipe, rules)
         self.seed = self.recipe.seed
         self.ops = build_pool(self.recipe.augment)
-        self.epochs = self.recipe.train.epochs if epochs is None and steps is None else epochs
+        if epochs is None and steps is None:
+            steps = saved.steps
+            epochs = None if steps else self.recipe.train.epochs
+        self.epochs = epochs
         self.steps = steps
-        self.steps_per_epoch = steps_per_epoch
+        self.steps_per_epoch = steps_per_epoch or saved.steps_per_epoch
         self.rank = rank
-        self.findings: Findings | None = None
-        self._pipeline = self._build_pipeline(checked_rules, value_range)
+        self.findings = saved.findings.to_findings() if saved.findings else None
+        self.classes: Sequence[str] | None = saved.classes or _classes_of_a_run(self.recipe)
+        counted = saved.classes_were_counted and "augment.num_classes" in self.recipe.inferred
+        self._pipeline = build_pipeline(
+            self.recipe.augment, self.ops, rules, value_range, classes_were_counted=counted
+        )
+        self._has_analysed_copy = False
         self._timeline: Timeline | None = None
         self._samplers: dict[Stage, PlanSampler] = {}
-        self._restarts = RestartCheck(steps, steps_per_epoch) if steps else None
+        self._restarts = RestartCheck(steps, self.steps_per_epoch) if steps else None
         self._repeats = RepeatedCalls()
 
         if data is not None:  # the training set shows which ops are safe, and may list its classes
             self._analyse(data)
             self._count_classes(data)
-        if flip and not any_stage_flips(self.stages):
+            self.classes = class_names(data) or self.classes
+        if flip and MIRROR not in self.recipe.augment.left_out() and not any_stage_flips(self.stages):
             _warn("flip=True mirrors nothing, as every stage leaves it out; try schedule='auto'")
         if extra_ops or schedule or is_named:  # a run checks its own recipe, once, as it starts
             require_extra_ops_drawn(self.stages, self.recipe.augment)
@@ -590,6 +602,33 @@ class Augment:
         own._timeline = None
         return own
 
+    def save(self, path: str | Path) -> None:
+        """Write a recipe file from which `Augment(path)` gives the same batches.
+
+        It holds every argument but `rank`, and what `auto` found in place of `data`. It holds no code, so
+        ops of your own must be registered before it is loaded.
+
+        Args:
+            path: The file, whose name ends in ".toml".
+        """
+        if self._has_analysed_copy and not self.findings:
+            _warn("only a Loader's copy of this Augment has looked at the data; save loader.augment")
+        state = {
+            "steps": self.steps,
+            "steps_per_epoch": self.steps_per_epoch,
+            "value_range": self._pipeline.value_range,
+            "classes": self.classes,
+            "classes_were_counted": self._pipeline.classes_were_counted,
+            "seed_is_torchs": self._seed_is_torchs,
+            "findings": SavedFindings.of(self.findings) if self.findings else None,
+        }
+        library = LibrarySettings.checked(state, "the options given").with_rules(self._pipeline.rules)
+        changes: dict[str, object] = {"train.epochs": self.epochs}
+        if isinstance(self.recipe.augment, LabelledAugmentSettings):
+            # Keypoints that lack pairs today may be given them when the file is loaded.
+            changes["augment.flip"] = AUTO if self._flip_as_given is None else self._flip_as_given
+        save_recipe(Path(path), self.recipe.changed(changes), library, self.stages)
+
     def __repr__(self) -> str:
         stages = ", then ".join(map(str, self.stages))
         return f"<Augment of {len(self.ops)} ops, seed {self.seed}: {stages}>"
@@ -602,14 +641,15 @@ class Augment:
             return self
         own = self.with_length(epochs=self.epochs, steps=self.steps)
         own._analyse(data, **workers)
+        self._has_analysed_copy = own.findings is not None
         return own
 
     def _with_class_count(self, data: Data) -> Self:
-        """Return a copy that has the number of classes that the dataset lists, unless one is known."""
-        if getattr(self.recipe.augment, "num_classes", None):
-            return self
+        """Return a copy with the names and number of the classes that the dataset lists, unless known."""
         own = copy(self)
-        own._count_classes(data)
+        own.classes = self.classes or class_names(data)
+        if not getattr(self.recipe.augment, "num_classes", None):
+            own._count_classes(data)
         return own
 
     def _for_process(self, steps_per_epoch: int | None, rank: int) -> Self:
@@ -620,24 +660,6 @@ class Augment:
             own.steps_per_epoch = steps_per_epoch
             own._timeline = None
         return own
-
-    def _build_pipeline(self, rules: TargetRules, value_range: Range | None) -> Pipeline:
-        """Make the pipeline that applies ops to batches, from the recipe's settings.
-
-        `rules` are the user's options for targets, and `value_range` the values of black and white.
-        """
-        settings = self.recipe.augment
-        required = required_ops(self.ops, settings)
-        has_mosaic = any(isinstance(op, MixOp) and op.effect == "tile" for op in (*self.ops, *required))
-        return Pipeline(
-            resample=settings.resample,
-            rules=rules,
-            required_ops=required,
-            value_range=value_range,
-            usual_target=settings.targets,
-            network_input=NetworkInput(settings),
-            most_partners=3 if has_mosaic else 1,
-        )
 
     def _analyse(self, data: Data, **workers: Unpack[WorkerOptions]) -> None:
         """Find which ops are safe on the data, as `self.findings`, if the schedule depends on that.
@@ -680,6 +702,24 @@ class Augment:
         return sampler
 
 
+def _without_unpaired_flips(recipe: Recipe, rules: TargetRules) -> Recipe:
+    """Turn the flip off in a recipe for keypoints, unless `rules` say which points swap in a mirror.
+
+    A flip that a fixed pipeline lists stays, so that the first batch refuses it.
+    """
+    settings = recipe.augment
+    if settings.targets != "keypoints" or rules.mirror_pairs is not None or MIRROR in settings.listed_ops():
+        return recipe
+    if getattr(settings, "flip", None):
+        warnings.warn("flip=True mirrors nothing until mirror_pairs says which points swap", stacklevel=3)
+    return recipe.changed({"augment.flip": False})
+
+
+def _classes_of_a_run(recipe: Recipe) -> Sequence[str] | None:
+    """Return the names of the classes, if the recipe is that of a run which recorded them."""
+    return getattr(getattr(recipe, "data", None), "classes", None)
+
+
 def _as_sample(image: object, polygons: ArrayLike | None, ignore: ArrayLike | None) -> Sample:
     """Check that an image is an 8-bit RGB array, and bundle it with its polygons and don't-care flags."""
     if not isinstance(image, np.ndarray) or not is_rgb(image):
@@ -712,5 +752,5 @@ def _check_views(view: int | None, views: int | None, plans: object) -> None:
 
 
 def _warn(message: str) -> None:
-    """Warn the code that is making an `Augment`."""
+    """Warn the code that called the constructor or a method of `Augment`."""
     warnings.warn(message, stacklevel=3)

@@ -34,7 +34,8 @@ def load_recipe(
     Args:
         source: The name of a built-in recipe, or the path of a TOML file.
         overrides: Values to change, by dotted key, such as `{"train.epochs": 9}`.
-        task: The `Task` that the recipe must be for, if any. The file then need not name it.
+        task: The `Task` that the recipe must be for, if any. The file then need not name it, and any
+            `[library]` table in it is ignored.
         seed: The seed, unless the recipe has its own.
 
     Returns:
@@ -47,6 +48,7 @@ def load_recipe(
     table = _resolve_extends(_read_table(path), source)
     table.setdefault("seed", seed)
     if task is not None:
+        table.pop("library", None)  # a run has its own length and targets, and looks at its own data
         table.setdefault("task", task.name)
         if table["task"] != task.name:
             raise NoseError(f"{source} is a recipe for the task {table['task']!r}, not {task.name!r}")

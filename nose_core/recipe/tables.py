@@ -284,6 +284,7 @@ class Recipe(Settings):
         train: The `[train]` table.
         augment: The `[augment]` table.
         inferred: The dotted keys whose values a run chose for its own data.
+        library: The `[library]` table, which `Augment.save` writes, and which only `Augment` reads.
 
     Examples:
         >>> from nose_core.recipe import load_recipe
@@ -298,6 +299,14 @@ class Recipe(Settings):
     train: TrainSettings = TrainSettings()
     augment: AugmentSettings
     inferred: tuple[str, ...] = ()
+    library: Table = Field(default_factory=dict)
+
+    def table(self) -> Table:
+        """Convert the recipe to plain data, which has a `[library]` table only if that holds anything."""
+        table = super().table()
+        if not self.library:
+            del table["library"]
+        return table
 
     @property
     def stages(self) -> tuple[Stage, ...]:
