@@ -27,6 +27,7 @@ from .ops.forms import MixOp
 from .pipeline.building import build_pipeline
 from .pipeline.examples import ExampleReader
 from .pipeline.finish import NetworkInput, Partners
+from .pipeline.restore import restore_predictions
 from .pipeline.samples import apply_and_mix, apply_to_sample
 from .pipeline.views import RepeatedCalls, join_views
 from .plan import Plan, Plans
@@ -46,7 +47,7 @@ from .recipe.tables import Fit
 from .saving import LibrarySettings, SavedFindings, save_recipe, split_library_table
 from .settings import AUTO
 from .targets import BoxFormat, TargetRules, Value
-from .types import Draw, ImageT, Labels, Roles, TargetDict, When, WorkerOptions
+from .types import Draw, ImageT, Labels, Originals, Roles, TargetDict, When, WorkerOptions
 
 if TYPE_CHECKING:
     from .integrations.albumentations import AlbumentationsStage
@@ -73,7 +74,8 @@ class Augment:
         schedule: A schedule's name, or a list of stages. A stage with "ops" is a fixed pipeline.
         num_classes: The width of the soft labels. By default, the number that `data` lists.
         size: The size of the results: a side, or (height, width).
-        fit: "whole" stretches an image to `size`, and "crop" takes its centre.
+        fit: "whole" stretches an image to `size`, "crop" takes its centre, and "pad" letterboxes it. "patch"
+            trains on random parts of it at its own scale.
         mean: What normalising subtracts, from 0 to 1: one value, or one for each channel.
         std: What normalising divides by, in the same form.
         flip: Whether to mirror. By default, only if `data` shows that to be safe.
@@ -356,6 +358,8 @@ class Augment:
     ) -> Tensor | tuple[Tensor, Value]:
         """Resize and normalise images for validation or inference, and do no more.
 
+        With the fit "patch" they keep their own scale, and are padded to the largest, or to `size`.
+
         Args:
             images: A batch, or one image.
             targets: Their labels, masks, boxes or keypoints, if any.
@@ -369,6 +373,27 @@ class Augment:
             return inputs[0] if targets is None else (inputs[0], resized[0])
         inputs, resized = self._pipeline.prepare(self._pipeline.read_images(images), targets)
         return inputs if targets is None else (inputs, resized)
+
+    def restore(self, predictions: object, originals: Originals, *, roles: Roles | None = None) -> Value:
+        """Map a model's predictions on what `prepare` gave back to the original images.
+
+        Args:
+            predictions: Boxes, keypoints, polygons, masks or per-class logits, in any structure that targets
+                may have. Scores and labels pass through.
+            originals: The images that were prepared together, or each one's (height, width). For one
+                image alone, that image or its size.
+            roles: The role of each key that is not well known, such as `{"pred_boxes": "boxes"}`.
+
+        Returns:
+            The predictions in the originals' coordinates, and masks at the originals' sizes.
+        """
+        pipeline = self._pipeline
+        rules = pipeline.rules
+        if roles:
+            rules = TargetRules.checked(dict(rules) | {"roles": rules.roles | dict(roles)}, "restore")
+        return restore_predictions(
+            predictions, originals, pipeline.network_input, rules, pipeline.usual_target
+        )
 
     def preview(self, images: ImageBatch | ImageLike, targets: object = None, count: int = 6) -> Image.Image:
         """Draw some images as they are and in each stage, with their targets.
@@ -671,7 +696,10 @@ class Augment:
         settings = self.recipe.augment
         if not isinstance(settings, LabelledAugmentSettings) or not settings.looks_at_data:
             return
-        reader = ExampleReader(data, self._pipeline.rules, settings.targets, self._pipeline.value_range)
+        pipeline = self._pipeline
+        reader = ExampleReader(
+            data, pipeline.rules, settings.targets, pipeline.value_range, patch_size=settings.patch_size
+        )
         examples = reader.examples(self._length_in_epochs() or 1, settings.size, **workers)
         self.findings = analyse_examples(examples, settings)
         logger.info("\n".join(self.findings.lines))

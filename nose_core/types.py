@@ -16,6 +16,10 @@ Labels = Tensor | np.ndarray | Sequence[int] | Sequence[float]  # class numbers,
 # Each key's role, such as "map". A mapping's type of key must match exactly, so there are three.
 Roles = Mapping[str, str] | Mapping[int, str] | Mapping[str | int, str]
 CollateFn = Callable[[list[Any]], Any]  # from a batch's items to the batch
+# Images, or the (height, width) of each; or one of either.
+Originals = (
+    Tensor | np.ndarray | Image.Image | Sequence[Tensor | np.ndarray | Image.Image | Sequence[int] | int]
+)
 TargetDict = dict[str, Any]  # such as {"boxes": ..., "labels": ...}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..base.errors import NoseError
 from ..data.pixels import Range
 from ..ops.forms import MixOp
 from ..ops.op import Op
@@ -29,6 +30,12 @@ def build_pipeline(
         value_range: The values of black and white, if the user gave them.
         classes_were_counted: Whether the number of classes came from the dataset, and not from the user.
     """
+    network_input = NetworkInput(
+        settings, reflects_padding=settings.targets == "mask" and rules.ignore_index is None
+    )
+    fit = network_input.settings.fit
+    if fit in ("pad", "patch") and network_input.size is None:
+        raise NoseError(f"fit={fit!r} needs the size of the results, so pass size=N too")
     required = required_ops(pool, settings)
     has_mosaic = any(isinstance(op, MixOp) and op.effect == "tile" for op in (*pool, *required))
     return Pipeline(
@@ -37,7 +44,7 @@ def build_pipeline(
         required_ops=required,
         value_range=value_range,
         usual_target=settings.targets,
-        network_input=NetworkInput(settings),
+        network_input=network_input,
         most_partners=3 if has_mosaic else 1,
         classes_were_counted=classes_were_counted,
     )

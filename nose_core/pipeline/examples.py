@@ -48,15 +48,22 @@ class ExampleReader(Dataset[_ReadItem | NoseError]):
         rules: What the user said about the targets.
         usual_target: The name of a target that comes with no key.
         value_range: The values of black and white, if the user gave them.
+        patch_size: The height and width of the patches that training takes, if it does not see whole images.
     """
 
     def __init__(
-        self, data: AnyData, rules: TargetRules, usual_target: str, value_range: Range | None
+        self,
+        data: AnyData,
+        rules: TargetRules,
+        usual_target: str,
+        value_range: Range | None,
+        *,
+        patch_size: tuple[int, int] | None = None,
     ) -> None:
         """Check that `data` is a dataset or a stream that can be sampled, and keep a scratch copy of it.
 
         `rules` are the user's options for targets, `usual_target` names a target that comes with no key, and
-        `value_range` has the values of black and white.
+        `value_range` has the values of black and white. With `patch_size`, a label's example is a patch.
         """
         self._takes_indices = hasattr(data, "__getitem__") and isinstance(data, Sized)
         is_columns = isinstance(data, Mapping) and 0 not in data
@@ -67,6 +74,7 @@ class ExampleReader(Dataset[_ReadItem | NoseError]):
         self._rules = rules
         self._usual_target = usual_target
         self._value_range = value_range
+        self._patch_size = patch_size
         self._has_labels = usual_target == "label"
         self._most_items = MOST_EXAMPLES if self._has_labels else _MOST_WITH_OBJECTS
 
@@ -166,8 +174,17 @@ class ExampleReader(Dataset[_ReadItem | NoseError]):
         if self._has_labels and targets.keys(Kind.LABEL):
             label = _as_numbers(targets.columns[targets.keys(Kind.LABEL)[0]])
             if label is not None:
-                return [Example(thumbnail(image), label.ravel())]
+                seen = _central_patch(image, self._patch_size) if self._patch_size else image
+                return [Example(thumbnail(seen), label.ravel())]
         return ()
+
+
+def _central_patch(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Return the centre of an H×W×3 image, of at most this height and width."""
+    height, width = size
+    top = max(image.shape[0] - height, 0) // 2
+    left = max(image.shape[1] - width, 0) // 2
+    return image[top : top + height, left : left + width]
 
 
 def _examples_of_boxes(image: np.ndarray, targets: Targets) -> Iterable[Example]:

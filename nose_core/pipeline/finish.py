@@ -1,6 +1,7 @@
 """Finishing a batch for the network: resizing, mixing and normalising it."""
 
-from typing import NamedTuple, Self
+from collections.abc import Sequence
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from ..backends import dispatch
 from ..base.devices import Batch, upload
 from ..base.errors import NoseError
 from ..base.sample import Size, size_of
+from ..plan.windows import crop_windows, letterbox
 from ..primitives.colour import Saturation
 from ..primitives.geometry import Crop
 from ..primitives.mix import Mixing
@@ -17,17 +19,23 @@ from ..primitives.program import Program
 from ..primitives.trace import Trace
 from ..recipe import AugmentSettings, LabelledAugmentSettings
 from ..recipe.tables import IMAGENET_MEAN, IMAGENET_STD
-from ..targets import Value
+from ..targets import Borders, Value
 from .executor import Executor, sizes_of
 
 _LUMA = (0.299, 0.587, 0.114)
+_FITS_THAT_PAD = ("pad", "patch")
 
 
 class NetworkInput:
     """Brings images to the size and the values that a recipe's network takes."""
 
-    def __init__(self, settings: AugmentSettings) -> None:
-        """Take the input size, and the mean and deviation for normalising, from a recipe's settings."""
+    def __init__(self, settings: AugmentSettings, *, reflects_padding: bool = False) -> None:
+        """Take the input size, and the mean and deviation for normalising, from a recipe's settings.
+
+        `reflects_padding` says that training reflects images into their padding, because their masks have no
+        ignore index. Images that are tested with no masks are then treated alike.
+        """
+        self._reflects_padding = reflects_padding
         self._has_size_setting = isinstance(settings, LabelledAugmentSettings)
         if not isinstance(settings, LabelledAugmentSettings):  # its own crops size the images, if any do
             mean = getattr(settings, "mean", None)
@@ -38,43 +46,73 @@ class NetworkInput:
         self._coefficients: dict[tuple[int, int], np.ndarray] = {}
 
     def central(self, images: Batch, trace: Trace | None = None) -> Tensor:
-        """Resize images as validation sees them: whole, unless the recipe asks for their centres.
+        """Bring images to the size at which validation sees them, as the recipe's fit says.
 
         `trace`, if given, records the change so that targets can follow it.
         """
-        return self.resize(images, trace, self.settings.test_crop)
+        if self.size is None:
+            return self.resize(images)
+        sizes = _sizes_in(images)
+        crop = self.test_crop(sizes)
+        is_whole = self.settings.test_crop == 1 or self.settings.fit in _FITS_THAT_PAD
+        if not isinstance(images, list) and sizes[0] == crop.size and is_whole:
+            return images
+        if trace or not self._reflects_padding or self.settings.fit not in _FITS_THAT_PAD:
+            return _apply_crop(images, crop, trace)
 
-    def resize(self, images: Batch, trace: Trace | None = None, share: float = 1) -> Tensor:
-        """Crop or stretch images to the network's input size, unless they already have it.
+        each_size = sizes if isinstance(images, list) else sizes * len(images)
+        own_trace = Trace.start(each_size)
+        results = _apply_crop(images, crop, own_trace).contiguous()
+        Borders.of(own_trace, each_size, crop.size, None).fill(results)
+        return results
+
+    def test_crop(self, sizes: Sequence[Size]) -> Crop:
+        """Return the crop by which validation sees images of these sizes. It needs an input size."""
+        size = cast(Size, self.size)
+        if self.settings.fit != "patch":
+            return self._central_crop(sizes, self.settings.test_crop)
+        # Padding on the right and at the bottom leaves every coordinate as it is.
+        width, height = np.max([size, *sizes], axis=0).tolist()
+        padded = Size(width, height)
+        return crop_windows(np.zeros((2, 1), int), padded.column(), padded, count=len(sizes))
+
+    def resize(self, images: Batch, trace: Trace | None = None) -> Tensor:
+        """Bring training images to the network's input size, unless a crop has already done so.
 
         Args:
             images: An N×C×H×W tensor, or a list of images of different sizes.
             trace: Where to record the change, if targets are to follow it.
-            share: The central fraction of each side to keep.
 
         Returns:
             One N×C×H×W tensor.
         """
-        if not isinstance(images, list):
-            if self.size is None or (size_of(images) == self.size and share == 1):
-                return images
-            sizes = [size_of(images)]
-        else:
-            sizes = [size_of(image) for image in images]
+        if not isinstance(images, list) and (self.size is None or size_of(images) == self.size):
+            return images
+        sizes = _sizes_in(images)
         if self.size is None:
             shapes = [(size.height, size.width) for size in sizes]
             advice = "pass size=N to Augment" if self._has_size_setting else "pass them one at a time"
             raise NoseError(f"the images differ in size, from {min(shapes)} to {max(shapes)}; {advice}")
+        return _apply_crop(images, self._central_crop(sizes, share=1), trace)
 
+    def _central_crop(self, sizes: Sequence[Size], share: float) -> Crop:
+        """Return the crop that brings the centres of images of these sizes to the network's input size.
+
+        `share` is the part of each side that the fits "whole" and "crop" keep.
+        """
+        size = cast(Size, self.size)
+        fit = self.settings.effective_fit
+        if fit == "pad":
+            return crop_windows(*letterbox(joined_sizes(sizes), size), size, count=len(sizes))
+        if fit == "patch":
+            corners = (joined_sizes(sizes).column() - size.column()) // 2
+            return crop_windows(corners, size.column(), size, count=len(sizes))
         windows = []
-        for size in sizes:
-            shape = self.size if self.settings.effective_fit == "crop" else size
-            window = Crop.central(size, shape, share)
+        for source in sizes:
+            window = Crop.central(source, size if fit == "crop" else source, share)
             windows.append((window.left, window.top, window.width, window.height))
         left, top, width, height = np.array(windows).T
-        source = sizes_of(images) if isinstance(images, list) else sizes[0]
-        program = Program.of(Crop(left, top, width, height, self.size), source, "bilinear", len(images))
-        return Executor(trace=trace).run(images, program)
+        return Crop(left, top, width, height, size)
 
     def normalise(self, images: Tensor, white: int = 255) -> Tensor:
         """Normalise N×C×H×W images of any type by the mean and deviation. `white` is their full scale."""
@@ -103,6 +141,23 @@ class NetworkInput:
             std = _for_channels("std", self.settings.std, IMAGENET_STD, channels)
             self._coefficients[key] = np.array([1 / (white * std), -mean / std], np.float32)
         return self._coefficients[key]
+
+
+def joined_sizes(sizes: Sequence[Size]) -> Size:
+    """Return several images' sizes as an array of widths and one of heights, which crops take."""
+    widths, heights = np.array(sizes).T
+    return Size(widths, heights)
+
+
+def _sizes_in(images: Batch) -> list[Size]:
+    """Return the size of each image in a list, or the one size that a tensor's images share."""
+    return [size_of(image) for image in images] if isinstance(images, list) else [size_of(images)]
+
+
+def _apply_crop(images: Batch, crop: Crop, trace: Trace | None) -> Tensor:
+    """Crop and resize a batch into one tensor, and record that in `trace`, if it is given."""
+    source = sizes_of(images) if isinstance(images, list) else size_of(images)
+    return Executor(trace=trace).run(images, Program.of(crop, source, "bilinear", len(images)))
 
 
 def _for_channels(

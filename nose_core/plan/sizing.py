@@ -4,9 +4,40 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
-from ..ops.forms import PrimitiveOp
-from ..ops.op import BASELINE, Op, OpFunction
+from ..base.sample import Size
+from ..ops.forms import PrimitiveOp, SeededOp
+from ..ops.op import BASELINE, Op, OpFunction, Params
+from ..primitives.geometry import Crop
+from ..settings import HeightWidth, Settings
 from .schedule import Stage
+from .windows import crop_windows, random_corners
+
+
+class _PatchOptions(Settings):
+    """The one option that `patch` reads, which every crop has too."""
+
+    size: HeightWidth
+
+
+def patch(params: Params, source: Size, options: _PatchOptions) -> Crop:
+    """Take a window anywhere, at the image's own scale.
+
+    With the fit "patch", this stands in for every crop. `params` holds the seeds of N images of the size
+    `source`, and `options` the size of the window.
+    """
+    height, width = options.size
+    size = Size(width, height)
+    corners = random_corners(params.uniform(2), source, size.column())
+    return crop_windows(corners, size.column(), size, count=len(params.seeds))
+
+
+class PatchOp(SeededOp):
+    """`patch` as an op of its own. A stage that has no crop applies it, whatever its categories."""
+
+    @classmethod
+    def of(cls, size: tuple[int, int]) -> "PatchOp":
+        """Make the op for patches of this height and width."""
+        return cls("patch", patch, BASELINE, limit=None, options=_PatchOptions(size=size), stand_in=patch)
 
 
 def stand_in_for(op: Op) -> Op:
@@ -41,7 +72,7 @@ def find_active_ops(ops: Sequence[Op], stage: Stage) -> list[Op]:
         return list(ops)
     active = []
     for op in ops:
-        if stage.draws(op.name, op.category):
+        if isinstance(op, PatchOp) or stage.draws(op.name, op.category):
             # An op that is made of other ops, such as AugMix, must not use the excluded ones either.
             active.append(op.without(stage.exclude_ops))
         elif op.stand_in is not None and op.category in stage.categories:

@@ -160,6 +160,9 @@ class _OpTester:
                 and the classes that it confuses above that.
         """
         names_to_try = set(settings.probed_ops) - settings.user_set_ops()
+        if getattr(settings, "fit", None) in ("pad", "patch"):
+            # The thumbnails have no padding, and are not at the images' own scale.
+            settings = settings.model_copy(update={"fit": "whole"})
         limits = {}
         for op in build_pool(settings):
             if op.name not in names_to_try:

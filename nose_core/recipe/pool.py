@@ -11,7 +11,7 @@ from ..ops.registry import all_ops, find_op
 from ..plan.extra_ops import find_undrawn
 from ..plan.fixed import check_order, with_resize
 from ..plan.schedule import Budget, Stage
-from ..plan.sizing import may_change_size
+from ..plan.sizing import PatchOp, find_active_ops, is_crop_to_size, may_change_size, patch
 from ..settings import AUTO
 from .tables import AugmentSettings, LabelledAugmentSettings, Recipe
 
@@ -41,15 +41,19 @@ def ops_for_stage(stage: Stage, pool: Sequence[Op], settings: AugmentSettings) -
 
     They are `pool`, which is the ops of the whole run, and the stage's own extra ops, except any that
     `settings` leave out. For a fixed pipeline they are the ops that it lists, and a resize if it needs one.
+    With the fit "patch", a stage that has no crop gets the op that takes patches.
     """
+    patch_ops = [PatchOp.of(settings.patch_size)] if settings.patch_size else []
     if stage.is_fixed:
-        return tuple(with_resize(_listed_ops(stage, settings), pool))
+        return tuple(with_resize(_listed_ops(stage, settings), [*pool, *patch_ops]))
     ops = list(pool)
     skipped = {op.name for op in pool} | set(settings.left_out())
     for name in stage.extra_ops:
         if name not in skipped:
             ops.append(_apply_recipe_options(find_op(name), settings))
             skipped.add(name)
+    if patch_ops and not any(getattr(op, "new_size", None) for op in find_active_ops(ops, stage)):
+        ops = patch_ops + ops
     return tuple(_apply_stage_options(op, stage) for op in ops)
 
 
@@ -104,8 +108,11 @@ def _apply_recipe_options(op: Op, settings: AugmentSettings) -> Op:
             value = getattr(settings, key, None)
             if value:
                 shared_values[key] = value
-    own_values = settings.options.get(op.name, {})
-    return op.with_options(own_values, f"augment.options.{op.name}", shared_values)
+    own_values = settings.default_options(op) | settings.options.get(op.name, {})
+    op = op.with_options(own_values, f"augment.options.{op.name}", shared_values)
+    if settings.patch_size and is_crop_to_size(op):
+        op = replace(op, stand_in=patch)
+    return op
 
 
 def _apply_stage_options(op: Op, stage: Stage) -> Op:
@@ -122,6 +129,8 @@ def shorter_side_for(side: int, settings: LabelledAugmentSettings) -> int:
     It is large enough that neither training's crops nor testing's enlarge an image again. It is 0 if images
     must keep their full resolution, because an op may cut patches from them before any built-in crop.
     """
+    if settings.fit == "patch":
+        return 0
     pool = build_pool(settings)
     zoom = 1 / settings.test_crop
     for stage in settings.stages():

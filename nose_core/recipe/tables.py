@@ -20,7 +20,7 @@ from .inferred import flatten_sections, with_checksums
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
-Fit = Literal["whole", "crop"]
+Fit = Literal["whole", "crop", "pad", "patch"]
 
 _OpenFraction = Annotated[float, Field(gt=0, lt=1)]
 _STAGES: TypeAdapter[tuple[Stage, ...]] = TypeAdapter(Annotated[tuple[Stage, ...], Field(min_length=1)])
@@ -124,6 +124,15 @@ class AugmentSettings(MigratableSettings):
         """Whether the training set must be analysed first, so that `auto` can choose safe flips and turns."""
         return self.schedule == AUTO and bool(self.symmetries)
 
+    @property
+    def patch_size(self) -> tuple[int, int] | None:
+        """The height and width of the patches that training takes at the images' own scale, if it does."""
+        return None
+
+    def default_options(self, op: Op) -> Table:
+        """Return those of an op's options that have other defaults under these settings than its own."""
+        return {}
+
     def user_set_ops(self) -> set[str]:
         """Return the names of the ops that the user has added, left out or reconfigured.
 
@@ -134,11 +143,12 @@ class AugmentSettings(MigratableSettings):
 
     def _changes_options_of(self, op: Op) -> bool:
         """Return whether the recipe's options for this op differ from the op's defaults."""
-        defaults = op.options
-        if defaults is None:
+        if op.options is None:
             return False
-        table = defaults.table() | self.options[op.name]
-        return defaults.checked(table, f"augment.options.{op.name}") != defaults
+        source = f"augment.options.{op.name}"
+        defaults = op.options.table() | self.default_options(op)
+        given = defaults | self.options[op.name]
+        return op.options.checked(given, source) != op.options.checked(defaults, source)
 
     def named_categories(self) -> set[str]:
         """Return every category of op, such as "mix", that a stage of any built-in schedule draws from."""
@@ -186,8 +196,9 @@ class LabelledAugmentSettings(AugmentSettings):
 
     Attributes:
         size: The height and width of the network's input.
-        fit: How an image is brought to `size`: "whole" stretches it, and "crop" takes its centre.
-        test_crop: The share of each side that is kept for testing.
+        fit: How an image is brought to `size`: "whole" stretches it, "crop" takes its centre, "pad"
+            letterboxes it, and "patch" trains on random parts of it at its own scale.
+        test_crop: The share of each side that is kept for testing, with the fit "whole" or "crop".
         flip: Whether to mirror images. Unless given, the schedule decides, and `auto` goes by the data.
         mean: Each channel's mean, for normalising, with white at 1.
         std: Each channel's standard deviation, likewise.
@@ -206,13 +217,19 @@ class LabelledAugmentSettings(AugmentSettings):
 
     @property
     def effective_fit(self) -> Fit:
-        """How images are brought to the network's size: "whole" stretches them, and "crop" takes the centre.
-
-        This is `fit` if it is given, or else the one that `test_crop` implies.
-        """
+        """How images are brought to the network's size: `fit`, or else the one that `test_crop` implies."""
         if self.fit is not None:
             return self.fit
         return "crop" if self.test_crop < 1 else "whole"
+
+    @property
+    def patch_size(self) -> tuple[int, int] | None:
+        """The height and width of the patches that training takes at the images' own scale, if it does."""
+        return self.size if self.fit == "patch" else None
+
+    def default_options(self, op: Op) -> Table:
+        """Return the defaults that the op's options list for this fit, in their `defaults_by_fit`."""
+        return getattr(op.options, "defaults_by_fit", {}).get(self.fit, {})
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
         """Return the base class's augmentation schedules by name, plus "none", which draws no ops at all."""

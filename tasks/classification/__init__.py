@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from nose_core.base.errors import NoseError
 from nose_core.task import Job, Task, at_most_one
 
 if TYPE_CHECKING:
@@ -41,6 +42,11 @@ class Classification(Task):
         from .defaults import with_defaults_from, with_shorter_side
         from .job import ClassificationJob
 
+        if recipe.augment.fit == "patch":
+            raise NoseError(
+                'augment.fit = "patch" is only for Augment in your own loop, since a run tests, predicts and '
+                'exports at one size; choose "whole", "crop" or "pad"'
+            )
         recipe = with_shorter_side(recipe)
         splits = open_splits(recipe.data, data, at_most_one(val), self.start_record)
         recipe = with_defaults_from(splits, recipe)

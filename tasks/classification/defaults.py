@@ -127,7 +127,7 @@ def _choose_size(sizes: np.ndarray, config: PretrainedCfg | None, fit: Fit) -> t
     Args:
         sizes: The heights and widths of a sample of the training images, as N×2.
         config: timm's description of the model, or None for a built-in one.
-        fit: How images are brought to size: "crop" cuts a part out, and "whole" resizes all of the image.
+        fit: How images are brought to size: "crop" cuts a part out, and the others keep all of the image.
     """
     if config is not None and config.fixed_input_size:
         _, height, width = config.input_size
@@ -146,7 +146,7 @@ def _typical_size(sizes: np.ndarray, max_side: int, fit: Fit) -> tuple[int, int]
     Args:
         sizes: The images' heights and widths, as N×2.
         max_side: The side of a square with the largest area allowed, in pixels.
-        fit: How images are brought to size: "crop" cuts a part out, and "whole" resizes all of the image.
+        fit: How images are brought to size: "crop" cuts a part out, and the others keep all of the image.
     """
     shape = _typical_shape(sizes, fit)
     scale = min(1, max_side / math.sqrt(shape.prod()))

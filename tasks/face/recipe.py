@@ -142,3 +142,5 @@ class FaceRecipe(Recipe):
             required = getattr(defaults, key)
             if getattr(self.augment, key) != required:
                 raise NoseError(f"augment.{key} must be {required} for a face run, as in InsightFace")
+        if self.augment.fit == "patch":
+            raise NoseError('a face run trains on whole aligned faces, so augment.fit cannot be "patch"')

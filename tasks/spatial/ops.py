@@ -1,15 +1,18 @@
 """A scale jitter, and the ways of mixing images that masks, boxes and keypoints can follow."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field, PositiveFloat
 
 from nose_core.base.sample import Size
 from nose_core.ops.define import mix_op, seeded_op
 from nose_core.ops.op import BASELINE, Params, Transform
+from nose_core.plan.windows import PATCH_ZOOM, crop_windows, letterbox
 from nose_core.primitives.geometry import Crop
 from nose_core.primitives.mix import Mix
 from nose_core.recipe.tables import Fit
-from nose_core.settings import HeightWidth, Settings
+from nose_core.settings import HeightWidth, Settings, Table
 
 _MOSAIC_CENTRE_RANGE = (0.3, 0.7)  # where the four tiles meet, as a share of each side
 
@@ -26,6 +29,7 @@ class JitterOptions(Settings):
     """
 
     from_recipe = ("size", "fit")
+    defaults_by_fit: ClassVar[dict[Fit, Table]] = {"pad": {"aspect": 1}, "patch": {"scale": PATCH_ZOOM}}
 
     size: HeightWidth | None = None
     fit: Fit | None = None
@@ -58,7 +62,7 @@ def resize(params: Params, source: Size, options: JitterOptions) -> Crop:
     """
     window = _test_time_window(source, options).round().astype(int)
     corner = (source.column() - window) // 2
-    return _make_crop(corner, window, _output_size(source, options), count=len(params.seeds))
+    return crop_windows(corner, window, _output_size(source, options), count=len(params.seeds))
 
 
 @seeded_op(category=BASELINE, options=JitterOptions(), stand_in=resize)
@@ -87,7 +91,7 @@ def scale_jitter(params: Params, source: Size, options: JitterOptions) -> Crop:
     travel = np.abs(slack) + 2 * options.shift * np.minimum(window, image_sides)
     offset = (np.stack([x_draws, y_draws]) - 0.5) * travel
     corner = (slack / 2 + offset).round().astype(int)
-    return _make_crop(corner, window.astype(int), _output_size(source, options), count=len(params.seeds))
+    return crop_windows(corner, window.astype(int), _output_size(source, options), count=len(params.seeds))
 
 
 def _output_size(source: Size, options: JitterOptions) -> Size:
@@ -101,25 +105,22 @@ def _output_size(source: Size, options: JitterOptions) -> Size:
 def _test_time_window(source: Size, options: JitterOptions) -> np.ndarray:
     """Return the width and height of the part of the image that a model sees at test time.
 
-    That is all of it, or with the fit "crop", the largest window that has the output's aspect ratio.
+    With the fit "whole" that is all of it. With "crop" it is the largest window of the output's shape, and
+    with "pad" the smallest that holds the image. With "patch" it is a window of the output's size.
     The result is 2×1 floats, or 2×N if `source` holds the sizes of N images.
     """
     image_sides = source.column()
-    if options.fit != "crop" or options.size is None:
+    if options.fit in (None, "whole") or options.size is None:
         return image_sides.astype(float)
-    output_sides = _output_size(source, options).column()
+    output_size = _output_size(source, options)
+    if options.fit == "pad":
+        _, sides = letterbox(source, output_size)
+        return sides.astype(float)
+    output_sides = output_size.column()
+    if options.fit == "patch":
+        return output_sides.astype(float)
     scale = (image_sides / output_sides).min(axis=0)
     return (output_sides * scale).clip(min=1)
-
-
-def _make_crop(corner: np.ndarray, window: np.ndarray, output_size: Size, count: int) -> Crop:
-    """Return the crops of `count` images, each of which is then resized to `output_size`.
-
-    `corner` is each crop's left and top, and `window` its width and height. Both are in pixels, as 2×count,
-    or as 2×1 if all the images have the same.
-    """
-    left, top, width, height = np.broadcast_to(np.vstack([corner, window]), (4, count))
-    return Crop(left, top, width, height, output_size)
 
 
 @mix_op(effect="tile")

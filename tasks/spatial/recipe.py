@@ -2,11 +2,12 @@
 
 from typing import ClassVar
 
-from nose_core.ops.op import BASELINE, MIX, TRANSFORM
+from nose_core.ops.op import BASELINE, MIX, TRANSFORM, Op
 from nose_core.plan.findings import SYMMETRIES
 from nose_core.plan.schedule import Budget, Stage
 from nose_core.primitives.primitive import Resample
 from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe, TrainSettings
+from nose_core.settings import Table
 
 _BASELINE_OPS = ("scale_jitter", "flip")
 _WARP_OPS = ("rotate", "perspective_warp")
@@ -25,8 +26,14 @@ class SpatialAugment(LabelledAugmentSettings):
     first_stage_magnitude: ClassVar[float]
     first_stage_ops_per_image: ClassVar[int] = 2
     mix_probability: ClassVar[float]
+    jitter_options: ClassVar[Table] = {}  # the defaults of `scale_jitter`, unless the fit has its own
 
     resample: Resample = "bilinear"
+
+    def default_options(self, op: Op) -> Table:
+        """Return those of an op's options that have other defaults in this task, or with this fit."""
+        for_task = self.jitter_options if op.name == "scale_jitter" else {}
+        return for_task | super().default_options(op)
 
     def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
         """Return the three augmentation stages of the `auto` schedule, from hard to easy.
@@ -66,6 +73,7 @@ class SegmentationAugment(SpatialAugment):
     probed_ops = _COLOUR_OPS
     first_stage_magnitude = 0.5
     mix_probability = 1 / 3
+    jitter_options: ClassVar[Table] = {"scale": (1, 1.75)}
 
     ops: tuple[str, ...] = (*_BASELINE_OPS, *_WARP_OPS, *_COLOUR_OPS, *_QUALITY_OPS, "cutmix")
 
@@ -90,6 +98,7 @@ class KeypointAugment(SpatialAugment):
     first_stage_magnitude = 0.5
     first_stage_ops_per_image = 1
     mix_probability = 0.15
+    jitter_options: ClassVar[Table] = {"scale": (1, 1.3), "aspect": 1.1, "shift": 0.03}
 
     ops: tuple[str, ...] = (*_BASELINE_OPS, *_WARP_OPS, *_COLOUR_OPS, *_QUALITY_OPS, "occlude")
 

@@ -5,7 +5,7 @@ return windows as a 4×N array of lefts, tops, widths and heights.
 """
 
 import math
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -14,9 +14,10 @@ from nose_core.base.compiled import compiled
 from nose_core.base.sample import Size
 from nose_core.ops.define import seeded_op
 from nose_core.ops.op import BASELINE, Params
+from nose_core.plan.windows import PATCH_ZOOM, crop_windows, letterbox, random_corners
 from nose_core.primitives.geometry import Crop
 from nose_core.recipe.tables import Fit
-from nose_core.settings import HeightWidth, Settings
+from nose_core.settings import HeightWidth, Settings, Table
 
 from ..recipe import SMALL_IMAGE_SIDE, nominal_side
 
@@ -30,6 +31,8 @@ class CropOptions(Settings):
     """The options of `crop`."""
 
     from_recipe = ("size", "fit")
+    defaults_by_fit: ClassVar[dict[Fit, Table]] = {"pad": {"aspect": 1}}
+
     size: HeightWidth | None = None  # None keeps the image's own size.
     fit: Fit | None = None
     shift_up_to: int = Field(default=SMALL_IMAGE_SIDE, ge=0)  # A crop with a larger side zooms instead.
@@ -47,16 +50,18 @@ def resize(params: Params, source: Size, options: CropOptions) -> Crop:
     """Bring the image to size all the same, or the other ops would work on a whole photograph.
 
     This replaces the random crop in a stage of training that excludes it. It takes the largest central
-    window, with no random shift or zoom.
+    window, or letterboxes the image, with no random shift or zoom.
 
     Args:
         params: The seeds of N images, of which only the count is used.
         source: The images' width and height.
-        options: The output size, and whether to crop to its shape or to resize the whole image.
+        options: The output size, and how to fit the image to it.
     """
     size = _output_size(source, options)
-    shapes = _window_shapes(size, source, options)
     count = len(params.seeds)
+    if options.fit == "pad":
+        return crop_windows(*letterbox(source, size), size, count)
+    shapes = _window_shapes(size, source, options)
     no_draws = np.zeros((2, count))
     no_shifts = np.zeros(count)
     left, top, width, height = _shifted_windows(no_draws, source.column(), shapes, no_shifts)
@@ -77,20 +82,48 @@ def crop(params: Params, source: Size, options: CropOptions) -> Crop:
         Each image's window, and the size to resize it to.
     """
     size = _output_size(source, options)
+    if options.fit == "patch":
+        return _zoomed_patches(params, source, size)
+    if options.fit == "pad":
+        # The windows are chosen in the padded image, and then moved to the coordinates of the image itself.
+        corner, (padded_width, padded_height) = letterbox(source, size)
+        windows = _random_windows(params, Size(padded_width, padded_height), size, options)
+        windows[:2] += corner
+    else:
+        windows = _random_windows(params, source, size, options)
+    left, top, width, height = windows
+    return Crop(left, top, width, height, size)
+
+
+def _zoomed_patches(params: Params, source: Size, size: Size) -> Crop:
+    """Return a patch of `size` from anywhere in each image of the size `source`, at about its own scale.
+
+    `params` holds each image's seed, and its amount: the share of the usual range of scales.
+    """
+    draws = params.uniform(3)
+    min_zoom, max_zoom = PATCH_ZOOM
+    zooms = (min_zoom * (max_zoom / min_zoom) ** draws[2]) ** params.amounts
+    sides = (size.column() / zooms).round().clip(min=1).astype(np.int64)
+    return crop_windows(random_corners(draws[:2], source, sides), sides, size, count=len(params.seeds))
+
+
+def _random_windows(params: Params, source: Size, size: Size, options: CropOptions) -> np.ndarray:
+    """Return the 4×N lefts, tops, widths and heights of shifted or zoomed windows in N images.
+
+    The images have the size `source`, and the windows will be resized to `size`. `params` holds each image's
+    seed and amount, and `options` the ranges of the shift and the zoom.
+    """
     sources = source.column()
     shapes = _window_shapes(size, source, options)
     if nominal_side(size, options.fit) <= options.shift_up_to:
         max_shifts = options.shift * params.amounts
-        windows = _shifted_windows(params.uniform(2), sources, shapes, max_shifts)
-    else:
-        # A lower magnitude narrows the range of areas, and stretches less.
-        min_area, max_area = options.area
-        min_areas = min_area + (max_area - min_area) * (1 - params.amounts)
-        max_stretches = options.aspect**params.amounts
-        draws = params.uniform(_ZOOM_DRAWS)
-        windows = _zoomed_windows(draws, sources, shapes, min_areas, max_area, max_stretches)
-    left, top, width, height = windows
-    return Crop(left, top, width, height, size)
+        return _shifted_windows(params.uniform(2), sources, shapes, max_shifts)
+    # A lower magnitude narrows the range of areas, and stretches less.
+    min_area, max_area = options.area
+    min_areas = min_area + (max_area - min_area) * (1 - params.amounts)
+    max_stretches = options.aspect**params.amounts
+    draws = params.uniform(_ZOOM_DRAWS)
+    return _zoomed_windows(draws, sources, shapes, min_areas, max_area, max_stretches)
 
 
 def _output_size(source: Size, options: CropOptions) -> Size:
