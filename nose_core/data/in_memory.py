@@ -124,6 +124,15 @@ class Images(NamedTuple):
         first = self.batch[0] if isinstance(self.batch, list) else self.batch
         return first.shape[-3] if first.is_floating_point() else 0
 
+    def in_floats(self) -> Self:
+        """Return the same images held as floats, with white at 1, even if uint8 would lose nothing."""
+        if self.float_channels:
+            return self
+        channels = 1 if self.grey else 3
+        if isinstance(self.batch, list):
+            return self._replace(batch=[image[:channels] / 255 for image in self.batch], grey=False)
+        return self._replace(batch=self.batch[:, :channels] / 255, grey=False)
+
     def to_original_dtype(self, results: Tensor) -> Tensor:
         """Convert augmented images back to the dtype and value range that these images came in."""
         if results.dtype == self.dtype == torch.uint8:
@@ -139,7 +148,7 @@ class Images(NamedTuple):
 
 
 def stack_if_alike(images: Sequence[Tensor]) -> Batch:
-    """Stack C×H×W images if they all have one shape, or else return them as a list. One alone is not copied."""
+    """Stack C×H×W images of one shape, or return others as a list. One image alone is not copied."""
     if len(images) == 1:
         return images[0].unsqueeze(0)
     if len({image.shape for image in images}) > 1:
@@ -340,7 +349,7 @@ def _require_full_16_bits(tensors: list[Tensor]) -> None:
 
 
 def _as_levels(tensors: list[Tensor], ranges: list[Range]) -> list[Tensor] | None:
-    """Return the tensors as uint8 if that holds them all exactly, as it does what `ToTensor()` makes; or None.
+    """Return the tensors as uint8 if that holds them exactly, as it does what `ToTensor()` makes; or None.
 
     `ranges` has each one's values of black and white.
     """

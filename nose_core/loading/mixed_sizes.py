@@ -12,11 +12,13 @@ from ..targets.kinds import SPATIAL
 
 
 def prepare_at_any_sizes(pipeline: Pipeline, images: Images, rows: Value) -> tuple[Batch, Value]:
-    """Resize and normalise a batch for validation. If the recipe has no size, each image keeps its own.
+    """Resize and normalise a batch for validation. With no size, or with patches, each image keeps its own.
 
     `rows` has a dict of targets for each image. The result is the images, and a new dict for each.
     """
-    if pipeline.network_input.size is not None or not isinstance(images.batch, list):
+    network_input = pipeline.network_input
+    keeps_sizes = network_input.size is None or network_input.settings.fit == "patch"
+    if not keeps_sizes or not isinstance(images.batch, list):
         return pipeline.prepare(images, rows)
 
     rows = _with_empty_objects(pipeline.read_targets(rows, images))

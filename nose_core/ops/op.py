@@ -91,10 +91,6 @@ class Params(NamedTuple):
         """
         return uniform_table(self.seeds, 4, count)  # A seed's numbers 0 to 3 were used to draw the op.
 
-    def points(self, size: Size) -> np.ndarray:
-        """Return the x and y of a random pixel for each image, as 2×N."""
-        return (self.uniform(2) * size.column()).astype(int)
-
 
 @dataclass(frozen=True)
 class Op:

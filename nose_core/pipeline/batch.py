@@ -123,6 +123,7 @@ class Pipeline:
         With `resize`, the images are then brought to the recipe's size. The targets are not moved yet: the
         result has the new images, and a trace of where their pixels went, for the targets to follow.
         """
+        images, aligned = self._read_aligned(images, targets)
         plans = self._only_suitable(plans, images, targets)
         may_read_objects = plans.table.has_numpy_ops and plans.table.is_numpy_op[plans.ids].any()
 
@@ -138,7 +139,7 @@ class Pipeline:
                 results = self.network_input.resize(results, trace)
             return results, polygons
 
-        return _apply_to_all(run, images, targets)
+        return _apply_to_all(run, images, aligned, targets)
 
     def begin(
         self, images: Images, given: Value, plans: Plans, *, return_mix: bool = False, soft: bool = True
@@ -201,7 +202,7 @@ class Pipeline:
             """Resize a batch for validation, recording that in `trace`. The None says no polygons changed."""
             return self.network_input.central(batch, trace), None
 
-        applied = _apply_to_all(run, images, targets)
+        applied = _apply_to_all(run, *self._read_aligned(images, targets), targets)
         columns = applied.move_targets(for_testing=True)
         for key, aligned in applied.aligned.items():
             columns[key] = self.network_input.finish(aligned)
@@ -224,6 +225,20 @@ class Pipeline:
         is_untouched = applied.images is images.batch  # and so may be the caller's own memory
         result = _one_like(image, applied.images.clone() if is_untouched else applied.images, images)
         return result, None if given is None else targets.with_columns(columns)[0]
+
+    def _read_aligned(self, images: Images, targets: Targets) -> tuple[Images, dict[Path, Images]]:
+        """Read and check the targets that are second images, aligned with these images.
+
+        Returns:
+            The images, and the second images by key. If any is held as floats then all are, since floats skip
+            the ops that are for 8 bits, and all must get the same ops.
+        """
+        # The first images settle the white of whole numbers, but each batch of floats must be checked.
+        value_range = self.value_range if images.dtype.is_floating_point else images.value_range
+        aligned = {key: _read_second(targets, key, images, value_range) for key in targets.keys(Kind.IMAGE)}
+        if aligned and any(each.float_channels for each in (images, *aligned.values())):
+            return images.in_floats(), {key: others.in_floats() for key, others in aligned.items()}
+        return images, aligned
 
     def _only_suitable(self, plans: Plans, images: Images, targets: Targets) -> Plans:
         """Return the plans (each image's drawn ops) without ops that do not suit these images or targets.
@@ -250,7 +265,10 @@ class Pipeline:
 
 
 def _apply_to_all(
-    run: Callable[[Batch, Trace | None], tuple[Batch, Polygons | None]], images: Images, targets: Targets
+    run: Callable[[Batch, Trace | None], tuple[Batch, Polygons | None]],
+    images: Images,
+    second_images: dict[Path, Images],
+    targets: Targets,
 ) -> Applied:
     """Run the same steps on a batch's images, and on any targets that are second images aligned with them.
 
@@ -258,7 +276,8 @@ def _apply_to_all(
         run: Takes a batch, and a trace in which to record where its pixels go (or None). It returns the new
             batch, and its objects as polygons (or None).
         images: The batch.
-        targets: Its targets.
+        second_images: The targets that are images, by key.
+        targets: All its targets.
 
     Returns:
         The new images and second images, with the trace along which the other targets can then be moved.
@@ -271,11 +290,10 @@ def _apply_to_all(
     borders = plan_borders(targets, trace, size_of(results)) if trace else _NO_BORDERS
 
     aligned = {}
-    for key in targets.keys(Kind.IMAGE):
-        others = _read_aligned(targets, key, images)
+    for key, others in second_images.items():
         # Some ops act otherwise where targets follow, so these need a trace too.
         batch, _ = run(others.batch, Trace.start(targets.sizes) if trace else None)
-        aligned[key] = _with_borders(_as_one_tensor(batch, grey=others.grey and images.grey), borders)
+        aligned[key] = _with_borders(_as_one_tensor(batch, grey=others.grey), borders)
 
     replaced = polygons if polygons and polygons.were_replaced else None
     return Applied(_with_borders(results, borders), targets, trace, replaced, borders, aligned)
@@ -286,10 +304,13 @@ def _one_like(original: Value, results: Tensor, images: Images) -> Value:
     return to_type_of(original, images.to_original_dtype(results[0]))
 
 
-def _read_aligned(targets: Targets, key: Path, images: Images) -> Images:
-    """Read and check the target at `key`, which is a second image aligned with each of `images`."""
+def _read_second(targets: Targets, key: Path, images: Images, value_range: Range | None) -> Images:
+    """Read and check the target at `key`, which is a second image aligned with each of `images`.
+
+    `value_range` is its black and white, or None to go by its type.
+    """
     try:
-        others = Images.of(targets.columns[key], images.value_range)
+        others = Images.of(targets.columns[key], value_range)
     except NoseError as error:
         raise NoseError(f"{describe_key(key)}: {error}") from None
     if others.sizes != images.sizes or others.dtype != images.dtype:

@@ -1,6 +1,7 @@
 """Finishing a batch for the network: resizing, mixing and normalising it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple, Self, cast
 
 import numpy as np
@@ -12,7 +13,6 @@ from ..base.devices import Batch, upload
 from ..base.errors import NoseError
 from ..base.sample import Size, size_of
 from ..plan.windows import crop_windows, letterbox
-from ..primitives.colour import Saturation
 from ..primitives.geometry import Crop
 from ..primitives.mix import Mixing
 from ..primitives.program import Program
@@ -53,17 +53,21 @@ class NetworkInput:
         if self.size is None:
             return self.resize(images)
         sizes = _sizes_in(images)
-        crop = self.test_crop(sizes)
+        if isinstance(images, list):
+            program = _crop_program(images, self.test_crop(sizes))
+        else:
+            program = _test_program(self, sizes[0], images.shape[0])
+        [new_size] = program.sizes
         is_whole = self.settings.test_crop == 1 or self.settings.fit in _FITS_THAT_PAD
-        if not isinstance(images, list) and sizes[0] == crop.size and is_whole:
+        if not isinstance(images, list) and sizes[0] == new_size and is_whole:
             return images
         if trace or not self._reflects_padding or self.settings.fit not in _FITS_THAT_PAD:
-            return _apply_crop(images, crop, trace)
+            return Executor(trace=trace).run(images, program)
 
         each_size = sizes if isinstance(images, list) else sizes * len(images)
         own_trace = Trace.start(each_size)
-        results = _apply_crop(images, crop, own_trace).contiguous()
-        Borders.of(own_trace, each_size, crop.size, None).fill(results)
+        results = Executor(trace=own_trace).run(images, program).contiguous()
+        Borders.of(own_trace, each_size, new_size, None).fill(results)
         return results
 
     def test_crop(self, sizes: Sequence[Size]) -> Crop:
@@ -93,7 +97,7 @@ class NetworkInput:
             shapes = [(size.height, size.width) for size in sizes]
             advice = "pass size=N to Augment" if self._has_size_setting else "pass them one at a time"
             raise NoseError(f"the images differ in size, from {min(shapes)} to {max(shapes)}; {advice}")
-        return _apply_crop(images, self._central_crop(sizes, share=1), trace)
+        return Executor(trace=trace).run(images, _crop_program(images, self._central_crop(sizes, share=1)))
 
     def _central_crop(self, sizes: Sequence[Size], share: float) -> Crop:
         """Return the crop that brings the centres of images of these sizes to the network's input size.
@@ -111,19 +115,13 @@ class NetworkInput:
         for source in sizes:
             window = Crop.central(source, size if fit == "crop" else source, share)
             windows.append((window.left, window.top, window.width, window.height))
-        left, top, width, height = np.array(windows).T
-        return Crop(left, top, width, height, size)
+        return Crop.of(np.array(windows).T, size)
 
     def normalise(self, images: Tensor, white: int = 255) -> Tensor:
         """Normalise N×C×H×W images of any type by the mean and deviation. `white` is their full scale."""
         channels = int(images.shape[1])  # which is a tensor while an export is traced
         scale, shift = upload(self._scale_and_shift(channels, white)[..., None, None], images.device)
         return torch.addcmul(shift, images, scale)
-
-    def in_floats(self, images: Tensor) -> Tensor:
-        """Normalise uint8 images, or floats with white at 1, into contiguous float32."""
-        white = 1 if images.is_floating_point() else 255
-        return self.normalise(images, white).float().contiguous()
 
     def finish(self, images: Tensor, mixing: Mixing | None = None) -> Tensor:
         """Mix and normalise uint8 images, or floats with white at 1: in one pass, if a kernel can.
@@ -154,10 +152,16 @@ def _sizes_in(images: Batch) -> list[Size]:
     return [size_of(image) for image in images] if isinstance(images, list) else [size_of(images)]
 
 
-def _apply_crop(images: Batch, crop: Crop, trace: Trace | None) -> Tensor:
-    """Crop and resize a batch into one tensor, and record that in `trace`, if it is given."""
+def _crop_program(images: Batch, crop: Crop) -> Program:
+    """Return the program that crops and resizes a batch into one tensor."""
     source = sizes_of(images) if isinstance(images, list) else size_of(images)
-    return Executor(trace=trace).run(images, Program.of(crop, source, "bilinear", len(images)))
+    return Program.of(crop, source, "bilinear", len(images))
+
+
+@lru_cache(maxsize=256)
+def _test_program(network_input: NetworkInput, source: Size, count: int) -> Program:
+    """Return the shared program that brings `count` images of one size to the size that validation sees."""
+    return Program.of(network_input.test_crop([source]), source, "bilinear", count)
 
 
 def _for_channels(
@@ -175,12 +179,6 @@ def _for_channels(
     if len(values) == 3 and (channels == 1 or suits_any_channel):
         return np.dot([values] * channels, _LUMA)
     raise NoseError(f"{name} has {len(values)} values, but the images have {channels} channels")
-
-
-def to_grey(images: Tensor) -> Tensor:
-    """Convert N×3×H×W images to N×1×H×W."""
-    program = Program.of(Saturation(0), size_of(images), "bilinear", len(images))
-    return dispatch.run_program(images, program)[:, :1]
 
 
 class Partners(NamedTuple):

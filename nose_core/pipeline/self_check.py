@@ -80,7 +80,7 @@ def _mixing_and_normalising_match(device: torch.device) -> bool:
     mix = Mix(opacity=0.3, box=(5, 7, 60, 40))
     mixing = Mixing.of("blend", [mix], _IMAGE_SIZE, len(images), seed=0)
     results = network_input.finish(images.to(device), mixing).cpu()
-    expected = mixing.apply(network_input.in_floats(images))
+    expected = mixing.apply(network_input.normalise(images))
     return torch.allclose(results, expected, atol=_FLOAT_TOLERANCE)
 
 

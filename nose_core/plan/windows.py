@@ -33,6 +33,7 @@ def random_corners(draws: np.ndarray, source: Size, sides: np.ndarray) -> np.nda
 
 def crop_windows(corner: np.ndarray, sides: np.ndarray, size: Size, count: int) -> Crop:
     """Return the crops of `count` images to windows with this corner and these sides, resized to `size`."""
-    left, top = np.broadcast_to(corner, (2, count))
-    width, height = np.broadcast_to(sides, (2, count))
-    return Crop(left, top, width, height, size)
+    windows = np.empty((4, count), np.int64)
+    windows[:2] = corner
+    windows[2:] = sides
+    return Crop.of(windows, size)

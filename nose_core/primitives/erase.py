@@ -1,6 +1,7 @@
 """The primitive that hides part of an image."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -19,6 +20,11 @@ class Erase(Primitive):
     colour: tuple[int, int, int]
 
     floats = "any"
+
+    @classmethod
+    def of(cls, boxes: np.ndarray, colour: tuple[int, int, int]) -> Self:
+        """Return the erasure of 4×N boxes: lefts, tops, rights and bottoms."""
+        return cls(boxes[0], boxes[1], boxes[2], boxes[3], colour)
 
     def arguments(self, size: Size, resample: Resample) -> tuple[Integers, ...]:
         """Return the box's left, top, right and bottom, and then the fill's red, green and blue."""

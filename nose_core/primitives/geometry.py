@@ -213,6 +213,11 @@ class Crop(Primitive):
     floats = "any"
 
     @classmethod
+    def of(cls, windows: np.ndarray, size: Size) -> Self:
+        """Return the crops to 4×N windows (lefts, tops, widths and heights), each resized to `size`."""
+        return cls(windows[0], windows[1], windows[2], windows[3], size)
+
+    @classmethod
     def central(cls, source: Size, size: Size, share: float = 1) -> Self:
         """Return a crop of the centre of an image of size `source`, resized to `size`.
 

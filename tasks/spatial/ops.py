@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from nose_core.base.compiled import compiled
 from nose_core.base.sample import Size
 from nose_core.ops.define import mix_op, seeded_op
 from nose_core.ops.op import BASELINE, Params, Transform
@@ -77,21 +78,53 @@ def scale_jitter(params: Params, source: Size, options: JitterOptions) -> Crop:
     Returns:
         Each image's window, which may reach outside it, and the size to resize that to.
     """
-    zoom_draws, stretch_draws, x_draws, y_draws = params.uniform(4)
-
     min_zoom, max_zoom = sorted(options.scale)
-    zoom = min_zoom * (max_zoom / min_zoom) ** zoom_draws
-    # The height shrinks by the factor by which the width grows.
-    stretch = options.aspect ** np.stack([stretch_draws - 0.5, 0.5 - stretch_draws])
-    window = (_test_time_window(source, options) / (zoom * stretch)).round().clip(min=1)
+    windows = _jittered_windows(
+        params.uniform(4),
+        source.column(),
+        _test_time_window(source, options),
+        (float(min_zoom), float(max_zoom)),
+        float(options.aspect),
+        float(options.shift),
+    )
+    return Crop.of(windows, _output_size(source, options))
 
-    image_sides = source.column()
-    slack = image_sides - window  # which is negative when zooming out
-    # The window's corner can lie anywhere in a range of this length, centred on the central position.
-    travel = np.abs(slack) + 2 * options.shift * np.minimum(window, image_sides)
-    offset = (np.stack([x_draws, y_draws]) - 0.5) * travel
-    corner = (slack / 2 + offset).round().astype(int)
-    return crop_windows(corner, window.astype(int), _output_size(source, options), count=len(params.seeds))
+
+@compiled
+def _jittered_windows(  # noqa: PLR0917
+    draws: np.ndarray,
+    image_sides: np.ndarray,
+    test_sides: np.ndarray,
+    zoom_range: tuple[float, float],
+    aspect: float,
+    shift: float,
+) -> np.ndarray:
+    """Return the 4×N lefts, tops, widths and heights of zoomed, stretched and shifted windows.
+
+    Args:
+        draws: 4×N numbers in [0, 1), for the zoom, the stretch, x and y.
+        image_sides: The images' widths and heights, as 2×N, or as 2×1 if all share them.
+        test_sides: Those of the windows that testing takes, as 2×N or 2×1.
+        zoom_range: The least and the most zoom, relative to those.
+        aspect: The most that one side is stretched relative to the other.
+        shift: How much further a window may move out of its image, as a share of each side.
+    """
+    min_zoom, max_zoom = zoom_range
+    windows = np.empty((4, draws.shape[1]), np.int64)
+    for image in range(draws.shape[1]):
+        zoom = min_zoom * (max_zoom / min_zoom) ** draws[0, image]
+        # The height shrinks by the factor by which the width grows.
+        stretches = aspect ** (draws[1, image] - 0.5), aspect ** (0.5 - draws[1, image])
+        for axis in range(2):
+            image_side = image_sides[axis, image % image_sides.shape[1]]
+            test_side = test_sides[axis, image % test_sides.shape[1]]
+            side = max(round(test_side / (zoom * stretches[axis])), 1)
+            slack = image_side - side  # which is negative when zooming out
+            # The corner can lie anywhere in a range of this length, centred on the central position.
+            travel = abs(slack) + 2 * shift * min(side, image_side)
+            windows[axis, image] = round(slack / 2 + (draws[2 + axis, image] - 0.5) * travel)
+            windows[2 + axis, image] = side
+    return windows
 
 
 def _output_size(source: Size, options: JitterOptions) -> Size:

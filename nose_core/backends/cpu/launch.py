@@ -82,7 +82,7 @@ def _kernel_call(
 
 
 def _flatten_images(batch: np.ndarray) -> tuple[np.ndarray, int]:
-    """Return a row of values for each of N×C×H×W images, and the layout, from `layouts.py`, that they have."""
+    """Return a row of values for each of N×C×H×W images, and their layout, from `layouts.py`."""
     channel_stride = batch.strides[1]
     if channel_stride == 0 and batch.itemsize == 1:  # grey that was expanded to RGB
         layout = GREY

@@ -163,7 +163,7 @@ def fill_pixels(plane: Array, start: int, end: int, pixel: float) -> None:
 
 @inline_kernel
 def copy_border(plane: Array, width: int, height: int, out: Array) -> None:
-    """Copy a flat plane's top and bottom rows, and its left and right columns, to the same places in `out`."""
+    """Copy a flat plane's top and bottom rows, and its left and right columns, to their places in `out`."""
     count = width * height
     for x in range(width):
         out[x] = plane[x]

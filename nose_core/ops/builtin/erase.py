@@ -17,8 +17,8 @@ def cutout(params: Params, size: Size) -> Erase:
 
     `params` holds that share (`amounts`) and a seed for each of N images of this size.
     """
-    left, top, right, bottom = _squares(params.uniform(2), params.amounts, size.width, size.height)
-    return Erase(left, top, right, bottom, _IMAGENET_GREY)
+    boxes = _squares(params.uniform(2), params.amounts, size.width, size.height)
+    return Erase.of(boxes, _IMAGENET_GREY)
 
 
 @compiled

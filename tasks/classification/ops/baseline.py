@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 from pydantic import Field
 
+from nose_core.base.compiled import compiled
 from nose_core.base.sample import Size
 from nose_core.ops.define import seeded_op
 from nose_core.ops.op import BASELINE, Params, Transform
@@ -62,12 +63,31 @@ def mean_cutout(params: Params, size: Size, options: CutoutOptions) -> Erase:
         The N boxes to erase, and their colour.
     """
     side = round(options.side * min(size))
-    corners = params.points(size) - side // 2
-    left, top = np.maximum(corners, 0)
-    right, bottom = np.minimum(corners + side, size.column())
-    colour = options.mean if len(options.mean) == 3 else [fmean(options.mean)] * 3
+    boxes = _clipped_squares(params.uniform(2), side, size.width, size.height)
+    return Erase.of(boxes, _in_levels(options.mean))
+
+
+@compiled
+def _clipped_squares(draws: np.ndarray, side: int, width: int, height: int) -> np.ndarray:
+    """Return the 4×N lefts, tops, rights and bottoms of squares, cut to images of this width and height.
+
+    `draws` is 2×N numbers in [0, 1), which place the squares' centres.
+    """
+    boxes = np.empty((4, draws.shape[1]), np.int64)
+    for image in range(draws.shape[1]):
+        for axis, length in enumerate((width, height)):
+            start = int(draws[axis, image] * length) - side // 2
+            boxes[axis, image] = max(start, 0)
+            boxes[2 + axis, image] = min(start + side, length)
+    return boxes
+
+
+@cache
+def _in_levels(mean: PerChannel) -> tuple[int, int, int]:
+    """Convert a mean from 0 to 1 to RGB levels from 0 to 255. Unless it is RGB, that is grey."""
+    colour = mean if len(mean) == 3 else [fmean(mean)] * 3
     red, green, blue = (round(255 * channel) for channel in colour)
-    return Erase(left, top, right, bottom, (red, green, blue))
+    return red, green, blue
 
 
 @seeded_op(category=BASELINE, options=JitterOptions())

@@ -64,8 +64,7 @@ def resize(params: Params, source: Size, options: CropOptions) -> Crop:
     shapes = _window_shapes(size, source, options)
     no_draws = np.zeros((2, count))
     no_shifts = np.zeros(count)
-    left, top, width, height = _shifted_windows(no_draws, source.column(), shapes, no_shifts)
-    return Crop(left, top, width, height, size)
+    return Crop.of(_shifted_windows(no_draws, source.column(), shapes, no_shifts), size)
 
 
 # A stage that excludes the crop gets `resize` in its place.
@@ -91,8 +90,7 @@ def crop(params: Params, source: Size, options: CropOptions) -> Crop:
         windows[:2] += corner
     else:
         windows = _random_windows(params, source, size, options)
-    left, top, width, height = windows
-    return Crop(left, top, width, height, size)
+    return Crop.of(windows, size)
 
 
 def _zoomed_patches(params: Params, source: Size, size: Size) -> Crop:
