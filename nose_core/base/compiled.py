@@ -48,7 +48,16 @@ def compiled_without_gil(function: Function) -> Function:
 
     Use it only for long kernels: a short one would lose more time in getting the GIL back.
     """
-    return compiled(function, partial(njit, nogil=True))
+    return compiled(function, partial(njit, nogil=True, error_model="numpy"))
+
+
+def compiled_inline(function: Function) -> Function:
+    """Compile a kernel as `compiled` does, but into each of its callers, and with NumPy's division by zero.
+
+    Use it for a small step of a hot loop. Calls, and the checks that may raise, each make Numba count
+    references to the arrays involved, which can take longer than the step itself.
+    """
+    return compiled(function, partial(njit, forceinline=True, error_model="numpy"))
 
 
 def _dependency_aware_cache(function: Function) -> object:

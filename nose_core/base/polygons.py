@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .compiled import compiled
+from .compiled import compiled, compiled_inline
 
 _EPSILON = 1e-9
 
@@ -37,7 +37,7 @@ def project(matrices: np.ndarray, points: np.ndarray) -> np.ndarray:
     return homogeneous[..., :2] / np.where(depth > _EPSILON, depth, np.nan)
 
 
-@compiled
+@compiled_inline
 def signed_area(polygon: np.ndarray) -> float:
     """Return the area by the shoelace formula. It is positive if the corners run clockwise."""
     total = 0.0
@@ -46,7 +46,7 @@ def signed_area(polygon: np.ndarray) -> float:
     return total / 2
 
 
-@compiled
+@compiled_inline
 def bounds(polygon: np.ndarray) -> tuple[float, float, float, float]:
     """Return the left, top, right and bottom of the polygon's bounding box."""
     left = top = np.inf

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import uint64
 
-from ..base.compiled import compiled, compiled_without_gil
+from ..base.compiled import compiled, compiled_inline, compiled_without_gil
 from .trace_steps import FRAME, NUDGE, box_of
 
 
@@ -76,7 +76,7 @@ def _cutting_lines(matrices: np.ndarray, steps: np.ndarray, frame: np.ndarray) -
     return lines[:count]
 
 
-@compiled
+@compiled_inline
 def _kept_span(lines: np.ndarray, y: float, left: int, right: int) -> tuple[int, int]:
     """Return the start and the exclusive end of the columns, from `left` to `right`, that a pixel row keeps.
 
@@ -97,7 +97,7 @@ def _kept_span(lines: np.ndarray, y: float, left: int, right: int) -> tuple[int,
     return int(start), int(max(start, end))
 
 
-@compiled
+@compiled_inline
 def _nearest_pixel(coordinate: float, side: float) -> float:
     """Return the index, as a float, of the pixel that a coordinate falls in, clamped to `side` pixels."""
     return np.floor(min(max(coordinate + NUDGE, 0.0), side - 1))
@@ -147,10 +147,10 @@ def move_pixels(  # noqa: PLR0917 (one kernel, whose inner loops must stay toget
             row_offset = int(_nearest_pixel(first_y / first_depth, height)) * width
         else:
             row_offset = 0
-            constant_scale = np.divide(1, first_depth)
+            constant_scale = 1 / first_depth
             for i in range(end - start):
                 x = start + i
-                scale = np.divide(1, g * x + first_depth) if g else constant_scale
+                scale = 1 / (g * x + first_depth) if g else constant_scale
                 source_y = _nearest_pixel((d * x + first_y) * scale, height)
                 source_x = _nearest_pixel((a * x + first_x) * scale, width)
                 origins[uint64(x)] = np.int32(source_y * width + source_x)

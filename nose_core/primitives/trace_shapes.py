@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ..base.compiled import compiled
+from ..base.compiled import compiled, compiled_inline
 from ..base.polygons import bounds, clip, overlap_area, signed_area
 from .trace_steps import FRAME, HIDDEN, NUDGE, box_of
 
 Box = tuple[float, float, float, float]  # left, top, right and bottom
 
 
-@compiled
+@compiled_inline
 def _project(matrix: np.ndarray, x: float, y: float) -> tuple[float, float]:
     """Return the point (x, y) mapped by a 3×3 homography, or NaNs if it lies beyond the horizon."""
     depth = matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2]
@@ -100,7 +100,7 @@ def move_polygons(  # noqa: PLR0917
     return results
 
 
-@compiled
+@compiled_inline
 def _take_step(polygon: np.ndarray, forward: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, float, float]:
     """Move a polygon, in place, by the 3×3 matrix `forward`, and clip it to the frame of that `step`.
 
@@ -129,7 +129,7 @@ def _take_step(polygon: np.ndarray, forward: np.ndarray, step: np.ndarray) -> tu
     return polygon, area / whole_area, unhidden
 
 
-@compiled
+@compiled_inline
 def _copy_padded(polygon: np.ndarray, out: np.ndarray) -> None:
     """Copy a polygon, and repeat its last corner to fill `out`."""
     for k in range(len(out)):

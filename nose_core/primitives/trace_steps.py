@@ -6,7 +6,7 @@ is left, and a box that is then hidden. Boxes are left, top, right and bottom.
 
 import numpy as np
 
-from ..base.compiled import compiled
+from ..base.compiled import compiled, compiled_inline
 
 SOURCE = slice(0, 9)
 FRAME = slice(9, 13)
@@ -18,7 +18,7 @@ NO_STEP = np.array([*np.eye(3).flat, -1e7, -1e7, 1e7, 1e7, 0, 0, 0, 0])
 NUDGE = 1e-6  # so that a point on the line between two pixels reads the second, whatever the rounding
 
 
-@compiled
+@compiled_inline
 def box_of(step: np.ndarray, part: slice) -> tuple[float, float, float, float]:
     """Return the left, top, right and bottom of a step's `FRAME` or of its `HIDDEN` box."""
     return step[part.start], step[part.start + 1], step[part.start + 2], step[part.start + 3]

@@ -5,6 +5,7 @@ import numpy as np
 from ..base.compiled import compiled
 
 _FAR = 1 << 28  # a row and column beyond any image
+_RUN = 32  # pixels that are searched for zeros together
 
 
 @compiled
@@ -53,15 +54,23 @@ def find_origins(kept: np.ndarray, usable: np.ndarray, reflect: bool) -> tuple[n
 @compiled
 def _zeros_of(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows and columns of the zeros, in reading order."""
+    height, width = flags.shape
     ys = np.empty(flags.size, np.int32)
     xs = np.empty(flags.size, np.int32)
     count = 0
-    for y in range(flags.shape[0]):
-        for x in range(flags.shape[1]):
-            if not flags[y, x]:
+    for y in range(height):
+        row = flags[y]
+        for start in range(0, width, _RUN):
+            run = row[start : start + _RUN]
+            least = np.uint8(1)
+            for i in range(len(run)):
+                least = min(least, run[i])
+            if least:  # Most runs have no zero, and the loop above tells that for many pixels at once.
+                continue
+            for i in range(len(run)):
                 ys[count] = y
-                xs[count] = x
-                count += 1
+                xs[count] = start + i
+                count += run[i] == 0
     return ys[:count], xs[:count]
 
 
