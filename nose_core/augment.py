@@ -47,7 +47,7 @@ from .recipe.tables import Fit
 from .saving import LibrarySettings, SavedFindings, save_recipe, split_library_table
 from .settings import AUTO
 from .targets import BoxFormat, TargetRules, Value
-from .types import Draw, ImageT, Labels, Originals, Roles, TargetDict, When, WorkerOptions
+from .types import Classes, Draw, ImageT, Labels, Originals, Roles, TargetDict, When, WorkerOptions
 
 if TYPE_CHECKING:
     from .integrations.albumentations import AlbumentationsStage
@@ -395,13 +395,21 @@ class Augment:
             predictions, originals, pipeline.network_input, rules, pipeline.usual_target
         )
 
-    def preview(self, images: ImageBatch | ImageLike, targets: object = None, count: int = 6) -> Image.Image:
+    def preview(
+        self,
+        images: ImageBatch | ImageLike,
+        targets: object = None,
+        count: int = 6,
+        *,
+        classes: Classes | None = None,
+    ) -> Image.Image:
         """Draw some images as they are and in each stage, with their targets.
 
         Args:
             images: A batch, or one image.
             targets: Their labels, masks, boxes, keypoints or polygons, if any.
             count: How many of the images to draw.
+            classes: The classes' names, as a list or by number. By default, those that `data` lists.
 
         Returns:
             A picture with a row for each stage, which a notebook shows.
@@ -411,11 +419,13 @@ class Augment:
         if count < 1:
             raise NoseError(f"count must be at least 1, not {count}")
         if is_one_image(images):
-            return self.preview([images], None if targets is None else [targets])  # type: ignore[list-item]
+            return self.preview([images], None if targets is None else [targets], classes=classes)  # type: ignore[list-item]
         samplers = [self._sampler(stage) for stage in self.stages]
-        return Image.fromarray(
-            draw_stages(self._pipeline, samplers, images, targets, seed=self.seed, count=count)
+        names = self.classes if classes is None else classes
+        picture = draw_stages(
+            self._pipeline, samplers, images, targets, seed=self.seed, count=count, classes=names
         )
+        return Image.fromarray(picture)
 
     @property
     def stages(self) -> tuple[Stage, ...]:

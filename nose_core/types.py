@@ -20,6 +20,7 @@ CollateFn = Callable[[list[Any]], Any]  # from a batch's items to the batch
 Originals = (
     Tensor | np.ndarray | Image.Image | Sequence[Tensor | np.ndarray | Image.Image | Sequence[int] | int]
 )
+Classes = Sequence[str] | Mapping[int, str]  # the classes' names, by their numbers
 TargetDict = dict[str, Any]  # such as {"boxes": ..., "labels": ...}
 
 

@@ -1,5 +1,6 @@
 """Pictures for people: targets on images, and captioned sheets."""
 
-from .sheets import Tile, overlay_mask, sheet
+from .classes import ShownClass, overlay_mask
+from .sheets import Tile, sheet
 
-__all__ = ["Tile", "overlay_mask", "sheet"]
+__all__ = ["ShownClass", "Tile", "overlay_mask", "sheet"]

@@ -1,8 +1,9 @@
-"""Drawing polygons, masks and keypoints on images, and laying images out as captioned sheets."""
+"""Drawing polygons and keypoints on images, and laying images out as captioned sheets."""
 
 import colorsys
 import warnings
 from collections.abc import Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
@@ -11,12 +12,12 @@ from PIL import Image, ImageDraw
 
 from ..base.sample import Sample, Size
 from ..data.images import resize
+from .classes import Colour, ShownClass, draw_legend, with_name_tags
 from .fonts import choose_font, font
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Colour = tuple[int, int, int]
 GREEN = (0, 230, 70)
 GREY = (190, 190, 190)
 _BLACK = (0, 0, 0)
@@ -31,7 +32,6 @@ _POINT_EDGE_RADIUS = 44
 _SIDE_PER_LINE_PIXEL = 700  # lines get one pixel thicker for each such length of the image
 _MAX_SMOOTH_ZOOM = 3
 _RAINBOW_HUES = 0.8  # the share of the colour wheel that keypoints use, so that the last is unlike the first
-_GOLDEN_RATIO_STEP = 0.618  # between the hues of successive classes, which keeps them far apart
 
 # A sheet's layout, in pixels.
 _GAP = 10
@@ -49,15 +49,19 @@ class Tile(NamedTuple):
         caption: The lines of text below it.
         points: Keypoints to draw, as P×3: x, y, and a position in the rainbow from 0 to 1 that gives the
             colour. A hidden keypoint has the position −1, and is grey.
+        classes: Each polygon's class, if they have any, which gives it a name tag and its colour.
+        legend: The classes that the sheet's legend must list for this picture, such as those of its mask.
     """
 
     sample: Sample
     caption: Sequence[str] = ()
     points: np.ndarray | None = None
+    classes: Sequence[ShownClass] = ()
+    legend: Sequence[ShownClass] = ()
 
 
 def sheet(rows: Sequence[tuple[str, Sequence[Tile]]], tile_size: int = 256) -> np.ndarray:
-    """Lay out titled rows of captioned tiles as one picture.
+    """Lay out titled rows of captioned tiles as one picture, below a legend if any tile asks for one.
 
     Args:
         rows: The title and the tiles of each row. There must be at least one row, and a tile in each.
@@ -77,10 +81,14 @@ def sheet(rows: Sequence[tuple[str, Sequence[Tile]]], tile_size: int = 256) -> n
     column_count = max(len(tiles) for _, tiles in rows)
     column_width = tile_size + _GAP
     page_width = _GAP + column_count * column_width
-    page = Image.new("RGB", (page_width, _GAP + sum(row_heights)), "white")
-    draw = ImageDraw.Draw(page)
+    classes = sorted({shown for _, tiles in rows for tile in tiles for shown in tile.legend})
+    legend = draw_legend(classes, page_width - 2 * _GAP) if classes else None
+    top = _GAP + (legend.height if legend else 0)
+    page = Image.new("RGB", (page_width, top + sum(row_heights)), "white")
+    if legend:
+        page.paste(legend, (_GAP, _GAP))
 
-    top = _GAP
+    draw = ImageDraw.Draw(page)
     for (title, tiles), pictures, row_height in zip(rows, pictures_by_row, row_heights, strict=True):
         _draw_title(draw, title, top=top, max_width=page_width - 2 * _GAP)
         picture_top = top + _TITLE_HEIGHT
@@ -95,13 +103,20 @@ def sheet(rows: Sequence[tuple[str, Sequence[Tile]]], tile_size: int = 256) -> n
 def _render_tile(tile: Tile, longest_side: int) -> np.ndarray:
     """Return one picture of a grid, resized to `longest_side` pixels, with its polygons and keypoints drawn.
 
-    Polygons are green, or grey if they are flagged as don't-care.
+    Polygons have their class's colour, or else are green. Those flagged as don't-care are grey.
     """
     sample = tile.sample
     scale = longest_side / max(sample.size)
     image = resize_for_display(sample.image, longest_side)
     image = outline(image, sample.polygons[sample.ignore] * scale, GREY)
-    image = outline(image, sample.polygons[~sample.ignore] * scale, GREEN)
+    labelled = sample.polygons[~sample.ignore] * scale
+    if tile.classes:
+        classes = list(compress(tile.classes, ~sample.ignore))
+        for shown in sorted(set(classes)):
+            image = outline(image, labelled[[own == shown for own in classes]], shown.colour)
+        image = with_name_tags(image, labelled, classes)
+    else:
+        image = outline(image, labelled, GREEN)
     if tile.points is not None:
         _draw_points(image, tile.points * [scale, scale, 1])
     return image
@@ -190,16 +205,6 @@ def resize_for_display(image: np.ndarray, longest_side: int) -> np.ndarray:
         # A tiny image shows its pixels, since smoothing would hide what the ops did to them.
         return cv2.resize(image, size, interpolation=cv2.INTER_NEAREST)
     return resize(image, size)
-
-
-def overlay_mask(image: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Return a copy tinted with a colour for each class of an H×W mask. Negative classes get no tint."""
-    present, palette_indices = np.unique(classes, return_inverse=True)
-    hues = [(_GOLDEN_RATIO_STEP * number) % 1 for number in present]
-    palette = np.array([_bright_colour(hue) for hue in hues])
-    colours = palette[palette_indices.reshape(classes.shape)]
-    blended = 0.6 * image + 0.4 * colours
-    return np.where(classes[..., None] < 0, image, blended).astype(np.uint8)
 
 
 def _bright_colour(hue: float) -> Colour:

@@ -1,6 +1,5 @@
 """Taking the examples that `auto` looks at from a dataset, whatever its items hold."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from itertools import groupby, islice
 from typing import NamedTuple, Unpack
@@ -25,10 +24,10 @@ from ..targets.columns import name_of
 from ..targets.labels import as_one_tensor
 from ..targets.masks import read_masks
 from ..types import WorkerOptions
+from .class_names import class_field
 
 _MOST_WITH_OBJECTS = 300  # images, each of which gives several examples
 _FIRST_FEW = 5  # items, whose sizes say how many more can be afforded
-_CLASSES = re.compile(r"(class_)?labels?|class(es|_ids?)?|categor(y|ies|y_ids?)")  # of boxes
 _NOT_CLASSES = ("area", "iscrowd", "ignore", "id")
 _QUARTERS = ("lowest values", "low values", "high values", "highest values")
 
@@ -197,8 +196,8 @@ def _examples_of_boxes(image: np.ndarray, targets: Targets) -> Iterable[Example]
     fields = [key for key in targets.keys(Kind.FIELD) if name_of(key) not in _NOT_CLASSES]
     if not fields:
         return examples_from_boxes(image, boxes, np.zeros(len(boxes), int))
-    classes = [key for key in fields if _CLASSES.fullmatch(name_of(key))]
-    labels = _as_numbers(targets.columns[classes[0]][0]) if classes else None
+    key = class_field(targets)
+    labels = _as_numbers(targets.columns[key][0]) if key else None
     return () if labels is None else examples_from_boxes(image, boxes, labels)
 
 

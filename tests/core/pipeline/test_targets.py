@@ -785,7 +785,8 @@ def test_a_preview_draws_every_stage_with_its_targets():
     augment = Augment("detection", size=64)
     picture, plain = augment.preview(images, targets), augment.preview(images)
     assert picture._repr_png_() and picture.height > 256 * (1 + len(augment.stages))
-    assert [(np.diff(np.array(each, int)[:200, :, :2]) > 150).any() for each in (picture, plain)] == [
+    green = augment.preview(images, [{"boxes": own["boxes"]} for own in targets])  # as they have no class
+    assert [(np.diff(np.array(each, int)[:200, :, :2]) > 150).any() for each in (green, plain)] == [
         True,
         False,
     ]
