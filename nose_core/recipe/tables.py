@@ -23,7 +23,7 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 Fit = Literal["whole", "crop", "pad", "patch"]
 
 _OpenFraction = Annotated[float, Field(gt=0, lt=1)]
-_STAGES: TypeAdapter[tuple[Stage, ...]] = TypeAdapter(Annotated[tuple[Stage, ...], Field(min_length=1)])
+_STAGES: TypeAdapter[tuple[Stage, ...]] = TypeAdapter(tuple[Stage, ...])
 _OVERRIDES_SOURCE = "the options given"  # which error messages name in place of a file
 
 
@@ -180,7 +180,10 @@ class AugmentSettings(MigratableSettings):
         """
         if isinstance(schedule, str):
             return schedule
-        return _STAGES.validate_python(schedule)
+        stages = _STAGES.validate_python(schedule)
+        if not stages:  # pydantic's own check would also complain whenever the only stage is wrong
+            raise ValueError("must have at least 1 stage")
+        return stages
 
     @model_validator(mode="after")
     def _check_schedule_name(self) -> Self:
