@@ -615,11 +615,7 @@ class Augment:
         """
         from .integrations.albumentations import AlbumentationsStage
 
-        # Albumentations converts boxes from the user's format itself, so they reach the pipeline as corners.
-        rules = self._pipeline.rules.model_copy(update={"box_format": "xyxy", "normalized_boxes": False})
-        transform = self.as_transform(stage, baseline=baseline)
-        transform.pipeline = replace(transform.pipeline, rules=rules)
-        return AlbumentationsStage(transform, p, swaps_points=bool(rules.mirror_pairs))
+        return AlbumentationsStage(self.as_transform(stage, baseline=baseline), p)
 
     def with_length(self, *, epochs: int | None = None, steps: int | None = None) -> Self:
         """Copy this augmentation for training of another length.

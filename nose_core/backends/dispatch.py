@@ -200,7 +200,8 @@ def _try_numba(call_kernels: Callable[[], np.ndarray], image: np.ndarray) -> Ten
 def _run_on_cpu(images: Batch, program: Program) -> Tensor:
     """Apply a program of pixel operations with the Numba kernels, or in PyTorch if those cannot be used."""
     arrays = [image.numpy() for image in images] if isinstance(images, list) else images.numpy()
-    results = _try_numba(lambda: launch.run(arrays, program, torch.get_num_threads()), arrays[0])
+    image_or_batch = arrays[0] if isinstance(arrays, list) else arrays
+    results = _try_numba(lambda: launch.run(arrays, program, torch.get_num_threads()), image_or_batch)
     return run_with(None, images, program) if results is None else results
 
 

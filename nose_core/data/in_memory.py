@@ -1,5 +1,6 @@
 """Images as users hold them: PIL images, arrays and tensors, of any bit depth and with any channels."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self, TypeAlias
 
@@ -9,12 +10,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..base.devices import Batch, from_numpy, on_host
+from ..base.devices import Batch, from_numpy
 from ..base.errors import NoseError, blame_row
 from ..base.sample import Size, describe, size_of
 from .decoding import exif_orientation
 from .images import halve, halvings, scale_by_settings
 from .pixels import LEAST_FULL_16_BIT_PEAK, Range, composite_on_background, turn_upright
+from .scaling import extremes, from_unit_floats, to_levels, to_unit_floats
 from .settings import DEFAULTS, TOP_BITS, ImageSettings
 
 # One image: a C×H×W tensor, an H×W×C array or a PIL image. A grey one may lack the channel axis.
@@ -23,8 +25,8 @@ ImageLike: TypeAlias = Tensor | np.ndarray | Image.Image
 ImageBatch: TypeAlias = Tensor | Sequence[ImageLike]
 
 _OVERSHOOT = 0.25  # bicubic resizing leaves 0..1 by a little, and normalising by far more
-_LEVEL_TOLERANCE = 1e-4  # how far a float may be from an 8-bit level, and still count as that level
 _WHITE_BY_DTYPE = {torch.uint8: 255, torch.uint16: 65535}
+_MOST_MERGED = 64  # channels, well within what OpenCV allows
 _MERGED_DTYPES = (np.uint8, np.uint16, np.float32)  # that `cv2.merge` is sure to keep
 _NO_NORMALIZE_HINT = "Normalising comes after augmenting, so leave out Normalize()"
 
@@ -97,7 +99,7 @@ class Images(NamedTuple):
 
         levels = _as_levels(tensors, ranges) if channel_counts <= {1, 3} else None
         fits_uint8 = levels is not None
-        tensors = levels or list(map(_to_unit_floats, tensors, ranges))
+        tensors = levels or list(map(to_unit_floats, tensors, ranges))
         grey = fits_uint8 and channel_counts == {1}
         if grey or mixes_grey_and_rgb:
             tensors = [tensor.expand(*tensor.shape[:-3], 3, -1, -1) for tensor in tensors]
@@ -133,18 +135,21 @@ class Images(NamedTuple):
             return self._replace(batch=[image[:channels] / 255 for image in self.batch], grey=False)
         return self._replace(batch=self.batch[:, :channels] / 255, grey=False)
 
+    def for_a_network(self) -> Self:
+        """Return float64 images in float32, which has kernels, and is what a network gets in any case."""
+        if self.dtype != torch.float64 or not self.float_channels:
+            return self
+        if isinstance(self.batch, list):
+            return self._replace(batch=[image.float() for image in self.batch])
+        return self._replace(batch=self.batch.float())
+
     def to_original_dtype(self, results: Tensor) -> Tensor:
         """Convert augmented images back to the dtype and value range that these images came in."""
         if results.dtype == self.dtype == torch.uint8:
             return results
         if not results.is_floating_point():
-            results = results / 255
-        black, white = self.value_range
-        values = results if (black, white) == (0, 1) else (results * (white - black)).add_(black)
-        if not self.dtype.is_floating_point:
-            limits = torch.iinfo(self.dtype)
-            values = values.round().clamp_(limits.min, limits.max)
-        return values.to(self.dtype)
+            results = to_unit_floats(results, (0, 255))
+        return from_unit_floats(results, self.value_range, self.dtype)
 
 
 def stack_if_alike(images: Sequence[Tensor]) -> Batch:
@@ -205,7 +210,7 @@ def to_type_of(original: ImageLike, result: Tensor) -> ImageLike:
 def to_array(image: Tensor) -> np.ndarray:
     """Copy a C×H×W tensor into a contiguous H×W×C array."""
     planes = image.numpy() if image.is_cpu else image.numpy(force=True)
-    if len(planes) in (3, 4) and planes.dtype in _MERGED_DTYPES and planes.flags.c_contiguous:
+    if 1 < len(planes) <= _MOST_MERGED and planes.dtype in _MERGED_DTYPES and planes.flags.c_contiguous:
         return cv2.merge(tuple(planes))  # several times as fast as NumPy's transposition
     return planes.transpose(1, 2, 0).copy()
 
@@ -318,8 +323,8 @@ def _value_range(images: Tensor, given: Range | None) -> Range:
         if images.dtype in _WHITE_BY_DTYPE:
             return 0, _WHITE_BY_DTYPE[images.dtype]
 
-    lowest, highest = torch.stack(images.float().aminmax()).tolist()
-    if not np.isfinite(lowest + highest):
+    lowest, highest = extremes(images)
+    if not math.isfinite(lowest + highest):
         raise NoseError("an image holds NaN or infinity, which would spread; fill those values in first")
     if given:
         return given
@@ -339,8 +344,7 @@ def _is_near_unit_range(lowest: float, highest: float) -> bool:
 
 def _require_full_16_bits(tensors: list[Tensor]) -> None:
     """Refuse uint16 images that are so dark that they may really be of 10 or 12 bits."""
-    # PyTorch has no maximum of uint16, and converting them first takes several times as long as NumPy's.
-    peak = max(int(tensor.numpy().max() if on_host(tensor) else tensor.int().max()) for tensor in tensors)
+    peak = max(extremes(tensor)[1] for tensor in tensors)
     if 0 < peak < LEAST_FULL_16_BIT_PEAK:
         raise NoseError(
             "these uint16 images stay far below 65535, so white is unknown. Pass it to Augment, "
@@ -360,38 +364,11 @@ def _as_levels(tensors: list[Tensor], ranges: list[Range]) -> list[Tensor] | Non
             continue
         if not tensor.is_floating_point() or value_range != (0, 1):
             return None
-        # Most deep images show in one row that they are, which spares several passes over all their values.
-        middle_row = tensor[..., tensor.shape[-2] // 2, :]
-        if on_host(tensor) and _to_levels(middle_row) is None:
-            return None
-        levels = _to_levels(tensor)
+        levels = to_levels(tensor)
         if levels is None:
             return None
         results.append(levels)
     return results
-
-
-def _to_levels(floats: Tensor) -> Tensor | None:
-    """Convert floats from 0 to 1 to uint8, or return None unless each is a whole number of 255ths."""
-    scaled = 255 * floats.float()
-    levels = scaled.round().clamp_(0, 255)
-    rounding_error = scaled.sub_(levels).abs_().max()
-    return levels.byte() if rounding_error < _LEVEL_TOLERANCE else None
-
-
-def _to_unit_floats(images: Tensor, value_range: Range) -> Tensor:
-    """Rescale images whose black and white are `value_range` to floats with black at 0 and white at 1.
-
-    Floats that need no change are not copied.
-    """
-    black, white = value_range
-    dtype = torch.float64 if images.dtype == torch.float64 else torch.float32
-    if (black, white) == (0, 1):
-        return images.to(dtype)
-    floats = images.to(dtype, copy=True)
-    if black:
-        floats -= black
-    return floats.div_(white - black)
 
 
 def _reduce_to_8_bits(array: np.ndarray, settings: ImageSettings, original: ImageLike) -> np.ndarray:

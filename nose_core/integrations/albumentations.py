@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Hashable
 from copy import deepcopy
+from dataclasses import replace
 from importlib.metadata import distributions
 from typing import TypeAlias, cast
 
@@ -24,6 +25,7 @@ from ..primitives.geometry import Matrix
 from ..primitives.trace import Bend
 from ..targets import Value
 from ..targets.keypoints import are_missing
+from ..targets.rules import Role
 from .torchvision import StageTransform
 
 if any(distributions(name="albumentationsx")):  # looked for before importing it, which reports to its makers
@@ -38,6 +40,11 @@ with require_extra("albumentations"):
 _CENTRE = 0.5  # its keypoints put whole numbers at pixel centres, and we put them at pixel corners
 _GRID_SIDE = 9  # keypoints that show whether a transform is one matrix
 _MATRIX_WITHIN = 0.25  # pixels of where that matrix would put them
+
+# The last parts of the keys under which an additional target reaches our pipeline, and their roles.
+_SECOND_IMAGE = "albumentations' image"
+_MAP = "albumentations' map"
+_OWN_ROLES: dict[str | int, Role] = {_SECOND_IMAGE: "image", _MAP: "map"}
 
 TheirTransform: TypeAlias = A.BasicTransform | A.BaseCompose
 
@@ -222,14 +229,15 @@ class _AlbumentationsOp(ImageOp):
 class AlbumentationsStage(A.DualTransform):
     """A schedule, or one stage, as an albumentations transform. `Augment.as_albumentations` makes one."""
 
-    def __init__(self, stage: StageTransform, p: float = 1, *, swaps_points: bool = False) -> None:
-        """Wrap a transform of our stages, to be applied with probability `p`.
-
-        `swaps_points` says whether left and right keypoints swap places in a mirror.
-        """
+    def __init__(self, stage: StageTransform, p: float = 1) -> None:
+        """Take over a transform of our stages, to be applied with probability `p`."""
         super().__init__(p=p)
+        rules = stage.pipeline.rules
+        # Albumentations converts boxes from the user's format itself, so they reach the pipeline as corners.
+        changes = {"box_format": "xyxy", "normalized_boxes": False, "roles": {**rules.roles, **_OWN_ROLES}}
+        stage.pipeline = replace(stage.pipeline, rules=rules.model_copy(update=changes))
         self.stage = stage
-        self.swaps_points = swaps_points
+        self.swaps_points = bool(rules.mirror_pairs)
 
     def set_epoch(self, epoch: int) -> None:
         """Move to the stage of an epoch, which counts from 0, in every worker too."""
@@ -277,8 +285,8 @@ class AlbumentationsStage(A.DualTransform):
             value: The target. A row of boxes is four normalised corners, followed by labels.
             size: The image's width and height.
         """
-        if kind == "mask":
-            return {(key, "mask"): value}
+        if kind in ("image", "mask"):
+            return {self._dense_key(key, kind): value}
         if kind == "masks":  # as floats, which never take the ignore index
             return {(key, number, "mask"): mask.astype(float) for number, mask in enumerate(value)}
         if key == "bboxes":  # whole rows go along as "labels", so that they are dropped with their boxes
@@ -290,9 +298,17 @@ class AlbumentationsStage(A.DualTransform):
         # Keypoints whose format has an angle ("a") or a scale ("s") cannot be moved.
         if key == "keypoints" and not {"a", "s"} & set(self.processors[key].params.format):
             return {key: np.c_[_shift(value, _CENTRE), np.ones(len(value))]}
-        raise NoseError(
-            f"a NOSE stage moves one image, its masks, its bboxes and its keypoints' places, but not {key!r}"
-        )
+        raise NoseError(f"a NOSE stage moves images, masks, bboxes and keypoints' places, but not {key!r}")
+
+    def _dense_key(self, key: str, kind: str) -> tuple[str, str]:
+        """Return the key under which our pipeline takes the "image" or "mask" that has this keyword.
+
+        Albumentations has no kind for maps, so a mask is one if `Augment` was given that role for it.
+        """
+        if kind == "image":
+            return key, _SECOND_IMAGE
+        is_map = self.stage.pipeline.rules.role_of((key,)) == "map"
+        return key, _MAP if is_map else "mask"
 
     def _from_targets(
         self, key: str, kind: str, given: Value, moved: dict[Hashable, np.ndarray], size: Size
@@ -301,14 +317,14 @@ class AlbumentationsStage(A.DualTransform):
 
         Args:
             key: The target's keyword in the call.
-            kind: The built-in target that it is treated as: "mask", "masks", "bboxes" or "keypoints".
+            kind: The built-in target that it is treated as, such as "mask" or "bboxes".
             given: The target before augmenting, which gives the type and the keypoints' extra columns.
             moved: All the augmented targets. Boxes are in pixels, "labels" has each box's original row (four
                 corners, then labels), and keypoints are (x, y, visible).
             size: The augmented image's width and height.
         """
-        if kind == "mask":
-            return np.ascontiguousarray(moved[key, "mask"])
+        if kind in ("image", "mask"):
+            return np.ascontiguousarray(moved[self._dense_key(key, kind)])
         if kind == "masks":
             return np.stack(
                 [moved[key, number, "mask"].astype(mask.dtype) for number, mask in enumerate(given)]

@@ -10,20 +10,19 @@ from ..augment import Augment
 from ..base.errors import NoseError, RowError
 from ..data.in_memory import Images
 from ..data.items import Item
-from ..pipeline.batch import Pipeline
 from ..pipeline.finish import Unfinished
 from ..pipeline.views import join_views
 from ..plan import Plans
 from ..targets import Kind, Targets, Value
 from ..targets.columns import by_key, shape_of
 from ..targets.kinds import OBJECTS, SPATIAL
-from ..targets.reading import bare_name
+from ..targets.reading import key_for_bare_target
 from ..types import CollateFn
 from .clock import Clock, Position
 from .indexed import BatchSource
 from .item_form import ItemForm
 from .items import Entry
-from .layout import FIRST_OTHER, TARGET_POSITION, Layout
+from .layout import FIRST_OTHER, Layout
 from .mixed_sizes import prepare_at_any_sizes
 
 _MOST_VIEWS = 1 << 10
@@ -239,7 +238,7 @@ class Batcher:
         if len(forms) > 1:
             raise NoseError("the data set's items must all have the same form, with targets or without")
         first = items[0]
-        bare_key = _key_for_bare_target(first.targets, pipeline)
+        bare_key = key_for_bare_target(first.targets, pipeline.rules, pipeline.usual_target)
         rows = [self._as_dict(item, bare_key) for item in items]
         if bare_key == "polygons":
             bare_key = None  # they come back in dicts, beside their `ignore` flags
@@ -284,19 +283,6 @@ def finish(batch: Value) -> Value:
     if isinstance(batch, UsersBatch):
         return batch.batch
     return tuple(batch) if isinstance(batch, list) else batch  # pinning turns a tuple into a list
-
-
-def _key_for_bare_target(targets: Value, pipeline: Pipeline) -> str | int | None:
-    """Choose a key for the target of an item `(image, target)`; or return None if it is a dict, or None.
-
-    The key is the target's position, if the user gave that a role. Otherwise it names the recipe's own kind
-    of target, such as "mask".
-    """
-    if isinstance(targets, Mapping | None):
-        return None
-    name = bare_name(targets, pipeline.usual_target)
-    role = pipeline.rules.role_of((TARGET_POSITION,))
-    return name if role in (None, name) else TARGET_POSITION
 
 
 def _lists_objects(targets: Targets) -> bool:

@@ -13,7 +13,6 @@ from ..pipeline.finish import Partners
 from ..targets.columns import Column, Path, Value, by_key
 from ..targets.labels import as_one_tensor
 
-TARGET_POSITION = 1  # in an item that is a tuple, after its image
 FIRST_OTHER = 2  # the position in an item of what follows its image and its targets
 
 

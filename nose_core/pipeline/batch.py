@@ -168,7 +168,7 @@ class Pipeline:
                 return self._begin_with_mixed_polygons(images, targets, plans)
             mix = None
 
-        applied = self.apply(images, targets, plans, resize=True)
+        applied = self.apply(images.for_a_network(), targets, plans, resize=True)
         results = applied.images
         mixing = cast(MixOp, mix.op).choose(mix, size_of(results), images.length) if mix else None
         columns = applied.move_targets(mixing)
@@ -202,7 +202,7 @@ class Pipeline:
             """Resize a batch for validation, recording that in `trace`. The None says no polygons changed."""
             return self.network_input.central(batch, trace), None
 
-        applied = _apply_to_all(run, *self._read_aligned(images, targets), targets)
+        applied = _apply_to_all(run, *self._read_aligned(images.for_a_network(), targets), targets)
         columns = applied.move_targets(for_testing=True)
         for key, aligned in applied.aligned.items():
             columns[key] = self.network_input.finish(aligned)

@@ -23,6 +23,7 @@ from ..targets.boxes import read_all_boxes
 from ..targets.columns import name_of
 from ..targets.labels import as_one_tensor
 from ..targets.masks import read_masks
+from ..targets.reading import key_for_bare_target
 from ..types import WorkerOptions
 from .class_names import class_field
 
@@ -157,7 +158,9 @@ class ExampleReader(Dataset[_ReadItem | NoseError]):
         item = Item.of(given, number)
         try:
             images = Images.of([item.image], self._value_range)._replace(exif_rotated=item.exif_rotated)
-            column = None if item.targets is None else [item.targets]
+            key = key_for_bare_target(item.targets, self._rules, self._usual_target)
+            own = item.targets if key is None else {key: item.targets}
+            column = None if own is None else [own]
             targets = Targets.of_images(column, images, self._rules, self._usual_target)
             return _ReadItem(images.sizes[0], list(self._examples_in(_as_rgb(images), targets)))
         except NoseError as error:

@@ -23,8 +23,11 @@ from .trace_steps import (
     HIDDEN,
     NO_STEP,
     SOURCE,
+    acting_steps,
     append_steps,
     backward_matrices,
+    determinants,
+    forward_matrices,
     framing_steps,
     idle_steps,
 )
@@ -190,7 +193,7 @@ class Trace:
         A matrix mirrors if its determinant is negative. A bend, or warp that no matrix describes, does if it
         reverses the winding of a small square at the image's centre.
         """
-        mirrored = np.linalg.det(self._backward_matrices()[:, 0]) < 0
+        mirrored = determinants(self._backward_matrices()[:, 0].copy()) < 0
         for (row, step), bend in self.bends.items():
             centre = self.steps[row, step, FRAME][2:] / 2
             small_square = centre + np.array([[0, 0], [4, 0], [4, 4], [0, 4]])
@@ -333,10 +336,7 @@ class Trace:
     def _forward_matrices(self) -> np.ndarray:
         """Return the matrix from source points to output points of each of N images' K steps, as N×K×3×3."""
         if self._forward is None:
-            matrices = self._sources().copy()
-            moving = self._moving_steps()
-            matrices[moving] = np.linalg.inv(matrices[moving])
-            self._forward = matrices
+            self._forward = forward_matrices(self.steps)
         return self._forward
 
     def _backward_matrices(self) -> np.ndarray:
@@ -344,10 +344,6 @@ class Trace:
         if self._backward is None:
             self._backward = backward_matrices(self.steps)
         return self._backward
-
-    def _moving_steps(self) -> np.ndarray:
-        """Return an N×K mask of each image's recorded steps whose matrix is not the identity."""
-        return (self.steps[..., SOURCE] != NO_STEP[SOURCE]).any(axis=-1)
 
     def _acting_steps(self) -> np.ndarray:
         """Return an N×K mask of each image's recorded steps that may move, cut off or hide something.
@@ -357,11 +353,7 @@ class Trace:
         """
         if self.bends:
             return np.ones(self.steps.shape[:2], bool)
-        acting = self._moving_steps() | self.steps[..., HIDDEN].any(axis=-1)
-        inward_moves = np.diff(self.steps[..., FRAME], axis=1) * (1, 1, -1, -1)
-        acting[:, 0] = True
-        acting[:, 1:] |= (inward_moves > 0).any(axis=-1)
-        return acting
+        return acting_steps(self.steps)
 
 
 def _as_array(sizes: Sequence[Size]) -> np.ndarray:

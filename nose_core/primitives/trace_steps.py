@@ -99,3 +99,66 @@ def backward_matrices(steps: np.ndarray) -> np.ndarray:
                         product = steps[image, step, 3 * i + k] * matrices[image, step, k, j]
                         matrices[image, step - 1, i, j] += product
     return matrices
+
+
+@compiled_inline
+def _cofactor(matrix: np.ndarray, row: int, column: int) -> float:
+    """Return the cofactor of one entry of a 3×3 matrix, which is given as 9 numbers, row by row."""
+    first_row = 3 * ((row + 1) % 3)
+    second_row = 3 * ((row + 2) % 3)
+    first_column = (column + 1) % 3
+    second_column = (column + 2) % 3
+    diagonal = matrix[first_row + first_column] * matrix[second_row + second_column]
+    return diagonal - matrix[first_row + second_column] * matrix[second_row + first_column]
+
+
+@compiled_inline
+def _determinant(matrix: np.ndarray) -> float:
+    """Return the determinant of a 3×3 matrix, which is given as 9 numbers, row by row."""
+    total = 0.0
+    for column in range(3):
+        total += matrix[column] * _cofactor(matrix, 0, column)
+    return total
+
+
+@compiled
+def determinants(matrices: np.ndarray) -> np.ndarray:
+    """Return the determinants of N×3×3 contiguous matrices. NumPy's own call takes longer for a few."""
+    return np.array([_determinant(matrix.ravel()) for matrix in matrices])
+
+
+@compiled
+def forward_matrices(steps: np.ndarray) -> np.ndarray:
+    """Return the N×K×3×3 matrices from source points to output points: the inverses of the steps' own."""
+    count, length, _ = steps.shape
+    matrices = np.empty((count, length, 3, 3))
+    for image in range(count):
+        for step in range(length):
+            source = steps[image, step]
+            determinant = _determinant(source)
+            for row in range(3):
+                for column in range(3):
+                    matrices[image, step, row, column] = _cofactor(source, column, row) / determinant
+    return matrices
+
+
+@compiled
+def acting_steps(steps: np.ndarray) -> np.ndarray:
+    """Return N×K flags of the N×K×17 steps that may move, cut off or hide something.
+
+    A step may cut if its frame is tighter than the one before, and the first always may.
+    """
+    count, length, _ = steps.shape
+    acting = np.ones((count, length), np.bool_)
+    for image in range(count):
+        for step in range(1, length):
+            own = steps[image, step]
+            moves = False
+            for field in range(SOURCE.stop):
+                moves |= own[field] != NO_STEP[field]
+            hides = box_of(own, HIDDEN) != (0, 0, 0, 0)
+            left, top, right, bottom = box_of(own, FRAME)
+            old_left, old_top, old_right, old_bottom = box_of(steps[image, step - 1], FRAME)
+            cuts = left > old_left or top > old_top or right < old_right or bottom < old_bottom
+            acting[image, step] = moves or hides or cuts
+    return acting

@@ -24,7 +24,8 @@ class Extents(NamedTuple):
         boxes = []
         areas = []
         for stack in stacks:
-            for mask in np.ascontiguousarray(stack.bool().numpy(force=True)).view(np.uint8):
+            flags = stack if stack.element_size() == 1 else stack.bool()
+            for mask in np.ascontiguousarray(flags.numpy(force=True)).view(np.uint8):
                 left, top, width, height = cv2.boundingRect(mask)
                 boxes.append((left, top, left + width, top + height))
                 areas.append(cv2.countNonZero(mask))

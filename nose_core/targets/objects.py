@@ -7,6 +7,7 @@ from torch import Tensor
 from ..base.devices import upload
 from ..base.errors import NoseError
 from ..primitives.trace import Outlines, Trace
+from .borders import as_bits
 from .boxes import read_all_boxes, write_boxes
 from .columns import Columns, Path, Value, describe_key, name_of, split
 from .instances import Extents, measure_by_masks
@@ -115,7 +116,7 @@ class Objects:
         self.numbers = self.numbers[kept]
         self.mask_areas = self.mask_areas[kept]
         self.outlines = Outlines(*(part[kept] for part in self.outlines))
-        self.masks = {key: masks[upload(kept, masks.device)] for key, masks in self.masks.items()}
+        self.masks = {key: _take_masks(masks, np.flatnonzero(kept)) for key, masks in self.masks.items()}
 
     def _are_only_flagged(self) -> bool:
         """Return whether lost objects are marked `ignore` and not dropped, as words in text detection are.
@@ -134,8 +135,10 @@ class Objects:
         for piece in np.unique(self.owners).tolist():  # an image, or its part in a mixed image
             source = self.pieces.sources[piece]
             # The piece's objects, by their indices within its source image.
-            own = (self.numbers[self.owners == piece] - self._firsts[source]).tolist()
-            paint_piece(masks[source][own], self.pieces.trace, piece, 0, results[done : done + len(own)])
+            own = self.numbers[self.owners == piece] - self._firsts[source]
+            paint_piece(
+                _take_masks(masks[source], own), self.pieces.trace, piece, 0, results[done : done + len(own)]
+            )
             done += len(own)
         return results
 
@@ -187,6 +190,11 @@ class Objects:
         if replaced is not None and replaced.ignore is not None:
             return np.concatenate(replaced.ignore)
         return np.concatenate(_read_flags(self.targets, key))
+
+
+def _take_masks(masks: Tensor, indices: np.ndarray) -> Tensor:
+    """Return `masks[indices]` of M×H×W masks, by whole copies, which are many times as fast as indexing."""
+    return as_bits(masks).index_select(0, upload(indices, masks.device)).view(masks.dtype)
 
 
 def take_field(

@@ -27,6 +27,8 @@ from .kinds import DENSE, OBJECTS, SPATIAL, Kind
 from .recognising import recognise
 from .rules import TargetRules
 
+TARGET_POSITION = 1  # in a dataset's item that is a tuple, after its image
+
 
 @dataclass
 class Targets:
@@ -194,3 +196,16 @@ def bare_name(example: Value, usual: str) -> str:
     `example` is one image's value, and `usual` is the target that the recipe is for, such as "mask".
     """
     return usual if shape_of(example) or length_of(example) == 0 else "label"
+
+
+def key_for_bare_target(target: Value, rules: TargetRules, usual: str) -> str | int | None:
+    """Choose a key for the target of an item `(image, target)`; or return None if it is a dict, or None.
+
+    The key is the target's position, if the user's `rules` give that a role. Otherwise it names the recipe's
+    `usual` kind of target, such as "mask".
+    """
+    if isinstance(target, Mapping | None):
+        return None
+    name = bare_name(target, usual)
+    role = rules.role_of((TARGET_POSITION,))
+    return name if role in (None, name) else TARGET_POSITION

@@ -234,5 +234,5 @@ def _exp2(power: np.float32) -> np.float32:
     series = float32(1)
     for term in (6, 5, 4, 3, 2, 1):  # Taylor's series for e to the power `rest`
         series = float32(1) + series * rest * float32(1 / term)
-    two_to_the_whole = np.int32((int32(whole) + _EXPONENT_BIAS) << _MANTISSA_BITS).view(np.float32)
+    two_to_the_whole = np.int32((np.int32(whole) + _EXPONENT_BIAS) << _MANTISSA_BITS).view(np.float32)
     return series * two_to_the_whole

@@ -49,7 +49,7 @@ def run(images: np.ndarray | list[np.ndarray], program: Program, threads: int) -
                 _kernel_call(images[row][None], instructions[own], program.tables, max_pixels, results[own])()
 
     else:
-        work = _kernel_call(images, instructions, program.tables, max_pixels, results)  # type: ignore[assignment]
+        work = _kernel_call(images, instructions, program.tables, max_pixels, results)
     _run_on_threads(work, min(threads, count, count * max_pixels // _MIN_PIXELS_PER_THREAD))
     return results.reshape(count, -1, out_height, out_width)
 

@@ -2,7 +2,7 @@
 
 from numba import int32, uint64
 
-from .pixels import EACH_CHANNEL, Array, inner_kernel
+from .pixels import EACH_CHANNEL, Array, inline_kernel, inner_kernel
 
 # How the caller's values lie in memory.
 PLANAR = 0  # C×H×W
@@ -48,13 +48,18 @@ def read_floats(image: Array, start: int, end: int, source: Array, layout: int) 
     for channel in range(channels):
         out = image[channel][start:end]
         if layout == PLANAR:
-            values = source[channel * (len(source) // channels) + start :]
-            for i in range(len(out)):
-                out[i] = values[i]
+            _copy_every(1, source[channel * (len(source) // channels) + start :], out)
+        elif channels == 3:  # A step that is known in compiling lets the loop vectorise.
+            _copy_every(3, source[3 * start + channel :], out)
         else:
-            values = source[channels * start + channel :]
-            for i in range(len(out)):
-                out[i] = values[uint64(channels * i)]
+            _copy_every(channels, source[channels * start + channel :], out)
+
+
+@inline_kernel
+def _copy_every(step: int, values: Array, out: Array) -> None:
+    """Fill `out` with every `step`-th of the values."""
+    for i in range(len(out)):
+        out[i] = values[uint64(step * i)]
 
 
 @inner_kernel

@@ -14,6 +14,7 @@ check for negative indices.
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numba import float32, njit, types, uint64
@@ -30,7 +31,11 @@ EACH_CHANNEL = 0x010101  # multiplying a byte by this copies it into all three c
 MARGIN = 2 * LANES
 
 # These decorators are for kernels that only other kernels call, and which are cached inside their callers.
-_INNER_OPTIONS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+_INNER_OPTIONS: dict[str, Any] = {
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "error_model": "numpy",
+}
 _njit: Function = partial(njit, **_INNER_OPTIONS)
 inner_kernel = _njit(_nrt=False)  # It creates no array, and so need count no references.
 allocating_kernel = _njit(_nrt=True)
@@ -45,7 +50,9 @@ def by_pixel_type(*, packed: Function, floats: Function) -> Function:
         """Stand for the two kernels in compiled code, which is the only place where this can be called."""
         raise NotImplementedError
 
-    @overload(kernel, jit_options={"forceinline": True, "_nrt": False, **_INNER_OPTIONS}, strict=False)
+    options: Any = {"forceinline": True, "_nrt": False, **_INNER_OPTIONS}
+
+    @overload(kernel, jit_options=options, strict=False)
     def choose(first: types.Type, *others: types.Type) -> Function:
         """Give Numba the implementation that suits the type of the first argument."""
         chosen = floats if holds_floats(first) else packed

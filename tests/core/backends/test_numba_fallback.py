@@ -125,6 +125,6 @@ def test_a_bad_call_raises_and_leaves_the_kernels_in_use():
     not_a_batch = torch.zeros((3, 4, 4), dtype=torch.uint8)
     with pytest.raises(Exception, match="tuple length"):
         dispatch.normalise(not_a_batch, np.ones((2, 3), np.float32), None)
-    with pytest.raises(ValueError, match="cannot reshape"):
+    with pytest.raises(IndexError, match="out of bounds"):
         dispatch.run_program(not_a_batch[None][:0], Program.blank(0, 1, Size(4, 4)))
     assert dispatch.back_end_on(torch.device("cpu")) is dispatch.CPU
