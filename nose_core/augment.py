@@ -174,7 +174,7 @@ class Augment:
             "augment.std": std,
             "augment.flip": flip,
         }
-        self.recipe = base.changed(overrides).with_ops(extra_ops or (), exclude_ops or ())
+        self.recipe = base.with_ops(extra_ops or (), exclude_ops or ()).changed(overrides)
         saved.require_own_ops(self.recipe.augment, source)
         self._flip_as_given = getattr(self.recipe.augment, "flip", None)
         self.recipe = _without_unpaired_flips(self.recipe, rules)
@@ -323,7 +323,7 @@ class Augment:
             if labels is not None:
                 return self._pipeline.apply_to_one(images, labels, own_plans)
             sample = _as_sample(images, polygons, ignore)
-            return apply_to_sample(sample, own_plans, self._pipeline.resample)
+            return apply_to_sample(sample, own_plans, self._pipeline.resample, trims=self._pipeline.trims)
         if index is not None or has_polygons:
             raise NoseError(
                 "call augment(images, targets, epoch=..., step=...) for a batch, "
@@ -501,7 +501,7 @@ class Augment:
         _require_samples([sample])
         if not isinstance(plan, Plan):
             raise NoseError(f"pass one image's plan, such as plans[0], not {describe(plan)}")
-        return apply_to_sample(sample, Plans.of([plan]), self._pipeline.resample)
+        return apply_to_sample(sample, Plans.of([plan]), self._pipeline.resample, trims=self._pipeline.trims)
 
     def each(
         self, samples: Sequence[Sample], plans: Plans, names: Sequence[str] | None = None
@@ -522,7 +522,7 @@ class Augment:
         if not samples:
             return []
         try:
-            results = apply_and_mix(samples, plans, self._pipeline.resample)
+            results = apply_and_mix(samples, plans, self._pipeline.resample, trims=self._pipeline.trims)
         except RowError as error:
             name = names[error.row] if names else f"sample {error.row}"
             raise NoseError(f"{name} ({plans[error.row]}): {error.cause}") from error.__cause__
@@ -718,7 +718,7 @@ class Augment:
         self.recipe = self.recipe.with_inferred_reset(among=["augment.num_classes"])
         if "augment.num_classes" in self.recipe.auto_keys():
             self.recipe = self.recipe.with_auto_values({"augment.num_classes": classes})
-            network_input = NetworkInput(self.recipe.augment)
+            network_input = NetworkInput(self.recipe.augment, padding=self._pipeline.network_input.padding)
             self._pipeline = replace(self._pipeline, network_input=network_input, classes_were_counted=True)
 
     def _length_in_epochs(self) -> float | None:

@@ -72,16 +72,17 @@ class SeededOp(PrimitiveOp):
 
 
 class GuidedOp(Op):
-    """`function(sample, magnitude, rng)` looks at where the objects are, and returns a primitive."""
+    """`function(sample, magnitude, rng)` looks at where the objects are, and returns a primitive or two."""
 
     form = "primitive"
 
-    def choose(self, sample: Sample, transform: Transform) -> Primitive:
-        """Return the pixel operation, such as a crop, that the op picks for an image and its polygons.
+    def choose(self, sample: Sample, transform: Transform) -> tuple[Primitive, ...]:
+        """Return the pixel operations, such as a crop, that the op picks for an image and its polygons.
 
         `transform` holds the magnitude, sign and seed that were drawn for that sample.
         """
-        return self._call(sample, transform.amount, transform.rng())
+        chosen = self._call(sample, transform.amount, transform.rng())
+        return chosen if isinstance(chosen, tuple) else (chosen,)
 
 
 class ImageOp(Op):

@@ -95,6 +95,7 @@ class Pipeline:
         network_input: How results are resized and normalised.
         most_partners: The most images that any one is mixed with.
         classes_were_counted: Whether the number of classes came from the dataset, and not from the user.
+        trims: Whether a quad that is cut short becomes the part of it that shows, and not don't-care.
     """
 
     resample: Resample
@@ -105,6 +106,7 @@ class Pipeline:
     network_input: NetworkInput = field(default_factory=lambda: NetworkInput(LabelledAugmentSettings()))
     most_partners: int = 1
     classes_were_counted: bool = False
+    trims: bool = False
 
     def read_images(self, images: Value) -> Images:
         """Check a batch of images, and convert it to what ops take: uint8 RGB, or floats with white at 1."""
@@ -133,10 +135,14 @@ class Pipeline:
             Returns:
                 The new images; and their objects as polygons, if some op may read or replace those.
             """
-            polygons = objects_as_polygons(targets, trace) if trace and may_read_objects else None
+            polygons = None
+            if trace and (may_read_objects or self.trims):
+                polygons = objects_as_polygons(targets, trace, trims=self.trims)
             results = Executor(self.resample, trace, polygons).apply(batch, plans)
             if resize:
                 results = self.network_input.resize(results, trace)
+            if polygons:
+                polygons.trim(range(images.length))
             return results, polygons
 
         return _apply_to_all(run, images, aligned, targets)
@@ -259,7 +265,7 @@ class Pipeline:
         `plans` holds each image's drawn ops, and that mixing op. The result has only to be normalised.
         """
         plans = self._only_suitable(plans, images, targets)
-        batch, columns = mix_polygon_targets(images.batch, targets, plans, self.resample)
+        batch, columns = mix_polygon_targets(images.batch, targets, plans, self.resample, trims=self.trims)
         results = _as_one_tensor(batch, grey=images.grey)
         return Unfinished(results, None, targets.with_columns(columns), None, self.network_input)
 

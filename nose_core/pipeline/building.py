@@ -10,7 +10,7 @@ from ..recipe import AugmentSettings
 from ..recipe.pool import required_ops
 from ..targets import TargetRules
 from .batch import Pipeline
-from .finish import NetworkInput
+from .finish import NetworkInput, Padding
 
 
 def build_pipeline(
@@ -30,9 +30,7 @@ def build_pipeline(
         value_range: The values of black and white, if the user gave them.
         classes_were_counted: Whether the number of classes came from the dataset, and not from the user.
     """
-    network_input = NetworkInput(
-        settings, reflects_padding=settings.targets == "mask" and rules.ignore_index is None
-    )
+    network_input = NetworkInput(settings, padding=_padding_in_training(settings, rules))
     fit = network_input.settings.fit
     if fit in ("pad", "patch") and network_input.size is None:
         raise NoseError(f"fit={fit!r} needs the size of the results, so pass size=N too")
@@ -47,4 +45,13 @@ def build_pipeline(
         network_input=network_input,
         most_partners=3 if has_mosaic else 1,
         classes_were_counted=classes_were_counted,
+        trims=settings.trims_polygons,
     )
+
+
+def _padding_in_training(settings: AugmentSettings, rules: TargetRules) -> Padding:
+    """Return what fills an image's padding when it comes with the targets that the user has described."""
+    has_maps = "map" in rules.roles.values()
+    if not has_maps and (settings.targets != "mask" or rules.ignore_index is not None):
+        return "black"
+    return "reflected" if settings.targets in ("mask", "label") else "stretched"

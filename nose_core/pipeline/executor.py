@@ -159,8 +159,9 @@ class Executor:
         `transform` holds the op's drawn parameters. `image` is 1×C×H×W, and is this `row` of the batch.
         """
         sample = self._sample_at(row, image[0].permute(1, 2, 0).numpy())
-        primitive = op.choose(sample, transform)
-        return self.run(image, Program.of(primitive, sample.size, self.resample), np.array([row]))
+        for primitive in op.choose(sample, transform):
+            image = self.run(image, Program.of(primitive, size_of(image), self.resample), np.array([row]))
+        return image
 
     def _apply_geometric_op(self, op: GeometricOp, transform: Transform, image: Tensor, row: int) -> Tensor:
         """Warp a 1×C×H×W image, which is this `row` of the batch, and record the warp for its targets.

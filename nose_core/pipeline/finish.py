@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple, Self, cast
+from typing import Literal, NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -25,17 +25,19 @@ from .executor import Executor, sizes_of
 _LUMA = (0.299, 0.587, 0.114)
 _FITS_THAT_PAD = ("pad", "patch")
 
+Padding = Literal["black", "reflected", "stretched"]
+
 
 class NetworkInput:
     """Brings images to the size and the values that a recipe's network takes."""
 
-    def __init__(self, settings: AugmentSettings, *, reflects_padding: bool = False) -> None:
+    def __init__(self, settings: AugmentSettings, *, padding: Padding = "black") -> None:
         """Take the input size, and the mean and deviation for normalising, from a recipe's settings.
 
-        `reflects_padding` says that training reflects images into their padding, because their masks have no
-        ignore index. Images that are tested with no masks are then treated alike.
+        `padding` is what training fills padding with, which is black unless a mask or a map has no ignore
+        index. Images that are tested without their targets are treated alike.
         """
-        self._reflects_padding = reflects_padding
+        self.padding = padding
         self._has_size_setting = isinstance(settings, LabelledAugmentSettings)
         if not isinstance(settings, LabelledAugmentSettings):  # its own crops size the images, if any do
             mean = getattr(settings, "mean", None)
@@ -61,13 +63,15 @@ class NetworkInput:
         is_whole = self.settings.test_crop == 1 or self.settings.fit in _FITS_THAT_PAD
         if not isinstance(images, list) and sizes[0] == new_size and is_whole:
             return images
-        if trace or not self._reflects_padding or self.settings.fit not in _FITS_THAT_PAD:
+        if trace or self.padding == "black" or self.settings.fit not in _FITS_THAT_PAD:
             return Executor(trace=trace).run(images, program)
 
         each_size = sizes if isinstance(images, list) else sizes * len(images)
         own_trace = Trace.start(each_size)
         results = Executor(trace=own_trace).run(images, program).contiguous()
-        Borders.of(own_trace, each_size, new_size, None).fill(results)
+        no_boxes = [np.zeros((0, 4))] * len(each_size)
+        objects = no_boxes if self.padding == "stretched" else None
+        Borders.of(own_trace, each_size, new_size, objects).fill(results)
         return results
 
     def test_crop(self, sizes: Sequence[Size]) -> Crop:

@@ -23,10 +23,13 @@ from ..targets.polygons import Polygons, polygons_like, read_polygons
 from .executor import Executor, to_tensor, without_row
 
 
-def apply_to_samples(samples: Sequence[Sample], plans: Plans, resample: Resample) -> list[Sample]:
+def apply_to_samples(
+    samples: Sequence[Sample], plans: Plans, resample: Resample, *, trims: bool = False
+) -> list[Sample]:
     """Augment each sample (an image with polygons) by its plan of ops, without mixing.
 
-    The results share no array with the samples. `resample` is how warps interpolate.
+    The results share no array with the samples. `resample` is how warps interpolate. With `trims`, a quad
+    that is cut short becomes the part of it that shows.
     """
     tensors = [to_tensor(sample.image) for sample in samples]
     images = tensors[0][None] if len(tensors) == 1 else tensors  # stacking more would copy them at full size
@@ -36,16 +39,16 @@ def apply_to_samples(samples: Sequence[Sample], plans: Plans, resample: Resample
     else:
         trace = Trace.start([sample.size for sample in samples])
         corners = [sample.polygons for sample in samples]
-        polygons = Polygons(corners, [sample.ignore for sample in samples], trace)
+        polygons = Polygons(corners, [sample.ignore for sample in samples], trace, trims=trims)
         results = Executor(resample, trace, polygons).apply(images, plans)
         labels = polygons.current(list(range(len(samples))))
     return [Sample(to_array(image), *own) for image, own in zip(results, labels, strict=True)]
 
 
-def apply_to_sample(sample: Sample, plans: Plans, resample: Resample) -> Sample:
+def apply_to_sample(sample: Sample, plans: Plans, resample: Resample, *, trims: bool = False) -> Sample:
     """Augment one image and its polygons. `plans` holds the ops that were drawn for that image alone."""
     with without_row():
-        [result] = apply_to_samples([sample], plans, resample)
+        [result] = apply_to_samples([sample], plans, resample, trims=trims)
     return result
 
 
@@ -54,7 +57,9 @@ def apply_transform(sample: Sample, transform: Transform, resample: Resample) ->
     return apply_to_sample(sample, Plans.of([Plan("", (transform,))]), resample)
 
 
-def apply_and_mix(samples: Sequence[Sample], plans: Plans, resample: Resample) -> list[NumberedSample]:
+def apply_and_mix(
+    samples: Sequence[Sample], plans: Plans, resample: Resample, *, trims: bool
+) -> list[NumberedSample]:
     """Augment each sample (an image with polygons) by its plan of ops, and then mix the samples.
 
     If the plans have a mixing op, it gives each sample parts of the others. A result's `numbers` say which of
@@ -70,7 +75,7 @@ def apply_and_mix(samples: Sequence[Sample], plans: Plans, resample: Resample) -
         Each result also has its polygons' numbers among those of the whole batch.
         """
         seeds = random_bits(Stream.MIXING, repeat, plans.seeds) if repeat else plans.seeds
-        results = apply_to_samples(samples, replace(plans, seeds=seeds), resample)
+        results = apply_to_samples(samples, replace(plans, seeds=seeds), resample, trims=trims)
         return [
             NumberedSample(result.image, result.polygons, result.ignore, own)
             for result, own in zip(results, numbers, strict=True)
@@ -92,7 +97,7 @@ def apply_and_mix(samples: Sequence[Sample], plans: Plans, resample: Resample) -
 
 
 def mix_polygon_targets(
-    images: Batch, targets: Targets, plans: Plans, resample: Resample
+    images: Batch, targets: Targets, plans: Plans, resample: Resample, *, trims: bool
 ) -> tuple[Batch, Columns]:
     """Augment a batch that has polygons with `ignore` flags, and mix parts of its images together.
 
@@ -106,7 +111,7 @@ def mix_polygon_targets(
     flags = read_ignore_flags(targets) or []
     arrays = [image.permute(1, 2, 0).numpy(force=True) for image in images]
     samples = [Sample(*parts) for parts in zip(arrays, corners, flags, strict=True)]
-    results = apply_and_mix(samples, plans, resample)
+    results = apply_and_mix(samples, plans, resample, trims=trims)
 
     numbers = np.concatenate([result.numbers for result in results])
     counts = [len(result.numbers) for result in results]

@@ -78,9 +78,9 @@ class Outlines(NamedTuple):
     uncut: np.ndarray  # the share of each that is left, of the part that lay within the image
     unhidden: np.ndarray  # the share of that which shows
 
-    def are_spoilt(self) -> np.ndarray:
+    def are_spoilt(self, most_cut: float = MOST_CUT) -> np.ndarray:
         """Return a mask of the polygons that augmenting has cut off or erased too much to be learned from."""
-        return (self.uncut < 1 - MOST_CUT) | (self.unhidden < 1 - MOST_ERASED)
+        return (self.uncut < 1 - most_cut) | (self.unhidden < 1 - MOST_ERASED)
 
 
 @dataclass

@@ -43,6 +43,8 @@ class AugmentSettings(MigratableSettings):
     targets: ClassVar[str] = "label"  # the kind of a target that comes without a key
     symmetries: ClassVar[tuple[str, ...]] = ()  # flips and turns that `auto` draws if the data allows them
     probed_ops: ClassVar[tuple[str, ...]] = ()  # ops that `auto` tries on the data, and may weaken
+    # Ops that `auto` draws in the place of others, by those others' names, which exclude them too.
+    variants: ClassVar[Mapping[str, str]] = {}
     mixes_batches: ClassVar[bool] = False  # or else the task mixes one sample at a time
 
     schedule: tuple[Stage, ...] | str = AUTO
@@ -129,6 +131,11 @@ class AugmentSettings(MigratableSettings):
         """The height and width of the patches that training takes at the images' own scale, if it does."""
         return None
 
+    @property
+    def trims_polygons(self) -> bool:
+        """Whether a quad that is cut short becomes the part of it that shows, and not don't-care."""
+        return False
+
     def default_options(self, op: Op) -> Table:
         """Return those of an op's options that have other defaults under these settings than its own."""
         return {}
@@ -169,7 +176,8 @@ class AugmentSettings(MigratableSettings):
 
     def left_out(self) -> tuple[str, ...]:
         """Return the names of the ops that the recipe turns off, by `exclude_ops` or by another key."""
-        return self.exclude_ops
+        variants = [self.variants[name] for name in self.exclude_ops if name in self.variants]
+        return (*self.exclude_ops, *variants)
 
     @field_validator("schedule", mode="before")
     @classmethod
@@ -248,8 +256,8 @@ class LabelledAugmentSettings(AugmentSettings):
     def left_out(self) -> tuple[str, ...]:
         """Return the names of the ops turned off: `exclude_ops`, and the mirror if `flip` is false."""
         if self.flip is False:
-            return (*self.exclude_ops, MIRROR)
-        return self.exclude_ops
+            return (*super().left_out(), MIRROR)
+        return super().left_out()
 
 
 class ModelSettings(Settings):

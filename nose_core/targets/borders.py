@@ -71,6 +71,13 @@ class Borders:
                 values = planes[row].index_select(1, upload(origins, batch.device))
                 planes[row].index_copy_(1, upload(places, batch.device), values)
 
+    def mark(self, masks: Tensor, ignore_index: int) -> None:
+        """Write the ignore index into contiguous N×…×H×W masks, wherever `fill` writes into their images."""
+        planes = as_bits(masks).view(masks.shape[0], -1, masks.shape[-2] * masks.shape[-1])
+        value = as_bits(torch.tensor([ignore_index], dtype=masks.dtype)).item()
+        for row, (places, _) in self.copies.items():
+            planes[row].index_fill_(1, upload(places.astype(np.int64), masks.device), value)
+
 
 def as_bits(values: Tensor) -> Tensor:
     """View values as integers of the same width, since PyTorch cannot index some types, such as uint16."""

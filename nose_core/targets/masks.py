@@ -49,6 +49,8 @@ def dense_target(pieces: Pieces, key: Path) -> Column:
     _paint_all(given.as_subclass(Tensor) if stacked else masks, pieces.unmixed, fill, results)
     if fill is None:
         pieces.borders.fill(results)
+    elif pieces.borders.copies:  # for a map beside this mask
+        pieces.borders.mark(results, fill)
     if pieces.mixing and pieces.mixing.effect != "hide":  # a patch that only hides leaves masks as they are
         results = pieces.mixing.apply(as_bits(results)).view(dtype)
 

@@ -205,10 +205,11 @@ def take_field(
     return take(targets.columns[key], numbers, counts, as_tensor=as_tensor and not are_texts)
 
 
-def objects_as_polygons(targets: Targets, trace: Trace) -> Polygons | None:
+def objects_as_polygons(targets: Targets, trace: Trace, *, trims: bool = False) -> Polygons | None:
     """Return the batch's polygons, or else its boxes as polygons, for ops that look at the objects.
 
-    They follow `trace`, the record of how each image is moved. With neither kind of target, it is None.
+    They follow `trace`, the record of how each image is moved. With neither kind of target, it is None. With
+    `trims`, polygons that are cut short become the parts that show, but boxes do not.
     """
     keys = targets.keys(Kind.POLYGONS, Kind.BOXES)
     if not keys:
@@ -218,7 +219,7 @@ def objects_as_polygons(targets: Targets, trace: Trace) -> Polygons | None:
         quads = read_all_boxes(targets, keys[0])[:, _CORNERS]
         return Polygons(split(quads, targets.counts), None, trace, are_the_only_targets=is_alone)
     corners = split(read_polygons(targets, keys[0]), targets.counts)
-    return Polygons(corners, read_ignore_flags(targets), trace, are_the_only_targets=is_alone)
+    return Polygons(corners, read_ignore_flags(targets), trace, are_the_only_targets=is_alone, trims=trims)
 
 
 def read_ignore_flags(targets: Targets) -> list[np.ndarray] | None:

@@ -12,7 +12,11 @@ from ..primitives.trace_shapes import measure
 from .columns import Path, Value, describe_key, split
 from .kinds import Kind
 from .reading import Targets
+from .trimming import trim_to_visible
 from .values import coordinates_like, require_pixels, to_floats
+
+# A trimmed quad may have lost this share of its area, since a slanted cut also takes a corner.
+_MOST_CUT_FROM_A_PART = 0.2
 
 
 class Polygons:
@@ -26,6 +30,7 @@ class Polygons:
         ignore: Each image's don't-care flags, or None for objects that are dropped instead, as boxes are.
         trace: The batch's trace.
         are_the_only_targets: Whether nothing else follows the trace, so that it may start again.
+        trims: Whether a quad that is cut short becomes the part of it that shows, and not don't-care.
     """
 
     def __init__(
@@ -35,6 +40,7 @@ class Polygons:
         trace: Trace,
         *,
         are_the_only_targets: bool = True,
+        trims: bool = False,
     ) -> None:
         """Hold each image's polygons and don't-care flags, with `trace`, the record of how it is moved."""
         self.corners = list(corners)
@@ -42,6 +48,7 @@ class Polygons:
         self.were_replaced = False
         self.ignore = None if ignore is None else list(ignore)
         self._trace = trace
+        self._trims = trims
         counts = [len(own) for own in corners]
         self._numbers = split(np.arange(sum(counts)), counts)
         # What befell each object before an op replaced it: the factor by which its area changed, and the
@@ -55,6 +62,7 @@ class Polygons:
 
         A polygon that has been cut or erased too much is flagged too, if the objects have flags.
         """
+        self.trim(rows)
         given = [self.corners[row] for row in rows]
         counts = [len(own) for own in given]
         if (self._trace.lengths[rows] == 1).all() and not self.were_replaced:  # nothing has touched them yet
@@ -70,6 +78,36 @@ class Polygons:
             ignore = np.zeros_like(flags) if self.ignore is None else self.ignore[row] | flags
             results.append((corners, ignore))
         return results
+
+    def trim(self, rows: Sequence[int]) -> None:
+        """Replace each quad of these rows that has been cut short by the part that shows, if `trims`."""
+        if not self._trims:
+            return
+        counts = [len(self.corners[row]) for row in rows]
+        corners = join_polygons([self.corners[row] for row in rows])
+        if corners.shape[1] < 4:
+            return
+        owners = np.repeat(rows, counts)
+        numbers = np.concatenate([self._numbers[row] for row in rows])
+        outlines = self._outlines(rows)
+        # Beside longer polygons, a quad repeats its last corner.
+        are_quads = (corners[:, 3:] == corners[:, 3:4]).all(axis=(1, 2))
+        are_quads &= (corners[:, 2] != corners[:, 3]).any(axis=1)
+        cut = np.flatnonzero(are_quads & outlines.are_spoilt() & (outlines.uncut > 0))
+        if not len(cut):
+            return
+
+        parts, are_long_enough = trim_to_visible(self._trace, corners[cut, :4], owners[cut])
+        left = self.with_earlier_losses(self._trace.outlines(parts, owners[cut]), numbers[cut])
+        usable = are_long_enough & ~left.are_spoilt(most_cut=_MOST_CUT_FROM_A_PART)
+        trimmed = cut[usable]
+        self._growth[numbers[trimmed]] *= _areas(parts[usable]) / _areas(corners[trimmed])
+        self._uncut[numbers[trimmed]] /= left.uncut[usable]  # From here on, the part counts as whole.
+        corners[trimmed, :4] = parts[usable]
+        corners[trimmed, 4:] = parts[usable, 3:]
+        for row, own in zip(rows, split(corners, counts), strict=True):
+            self.corners[row] = own[:, : self.corners[row].shape[1]]
+        self.were_replaced = True
 
     def replace(self, row: int, before: Sample, after: Sample) -> None:
         """Take over the polygons and the don't-care flags that an op returned for one image.

@@ -9,11 +9,12 @@ from nose_core.ops.op import BASELINE, MIX, PAPER_OPS, TRANSFORM
 from nose_core.plan.schedule import Budget, Stage
 from nose_core.primitives.primitive import Resample
 from nose_core.recipe import AugmentSettings, ModelSettings, Recipe, TrainSettings
-from nose_core.settings import PerChannel, PerChannelStd, Settings
+from nose_core.settings import PerChannel, PerChannelStd, Settings, Table
 
 from .formats.table import find_format
 
-_COLOURS_AND_FAULTS = "hue", "gamma", "grayscale", "blur", "motion_blur", "low_resolution", "noise", "jpeg"
+_LEGIBLE_BLURS = {name: f"legible_{name}" for name in ("blur", "motion_blur", "low_resolution")}
+_COLOURS_AND_FAULTS = "hue", "gamma", "grayscale", *_LEGIBLE_BLURS.values(), "noise", "jpeg"
 _WORD_WARPS = "distort", "stretch", "perspective"
 _NOT_IN_AUTO = (
     "translate_x",
@@ -26,7 +27,10 @@ _NOT_IN_AUTO = (
     *_WORD_WARPS,
 )
 
-_CROP = "east_crop"
+# At their full strength, brightness and contrast leave nothing of a faint word.
+_MAGNITUDES_IN_AUTO = (("rotate", 0.5), ("shear_y", 0.5), ("brightness", 0.7), ("contrast", 0.7))
+
+CROP = "east_crop"
 
 _Scales = Annotated[tuple[Annotated[float, Field(ge=0.05, le=8)], ...], Field(min_length=1, max_length=8)]
 
@@ -35,14 +39,22 @@ class TextAugment(AugmentSettings):
     """The `[augment]` table of text detection."""
 
     targets = "polygons"
+    variants = _LEGIBLE_BLURS
 
-    ops: tuple[str, ...] = (_CROP, *PAPER_OPS, *_WORD_WARPS, "local_gamma")
+    ops: tuple[str, ...] = (CROP, *PAPER_OPS, *_WORD_WARPS, "local_gamma")
     size: int = Field(default=512, ge=64, le=8192)
+    final_span: float = Field(default=1, ge=1, le=4)  # times `size`, for the crops of `auto`'s last stage
     resample: Resample = "bilinear"
     scales: _Scales | None = None  # at which the model will detect, for `auto`; in a run, `detect.scales`
+    trim: bool | None = None  # cut words to what shows of them; in a run, if the model has a reach
     # For batches in a user's own loop. In a run, EAST normalises its own input.
     mean: PerChannel | None = None
     std: PerChannelStd | None = None
+
+    @property
+    def trims_polygons(self) -> bool:
+        """Whether a word that is cut short becomes the part of it that shows, and not don't-care."""
+        return bool(self.trim)
 
     def named_schedules(self) -> dict[str, tuple[Stage, ...]]:
         """Return the augmentation schedules by name, adding the NOSE paper's as "nose".
@@ -63,43 +75,53 @@ class TextAugment(AugmentSettings):
         The first 80% of training adds random transforms and mixing to the baseline crop, and the rest has the
         crop alone. In both, the crop covers the range of scales that the model will detect at.
         """
-        limits = [min(self.scales), max(self.scales)] if self.scales else [1, 1]
-        crop: Any = {}
-        if limits != [1, 1]:
-            crop = {_CROP: {"scales": limits}}
+        crop: Table = {}
+        if self.scales and set(self.scales) != {1}:
+            crop["scales"] = [min(self.scales), max(self.scales)]
+        final_crop = crop | {"span": self.final_span} if self.final_span > 1 else crop
         first = Stage(
             name="super",
             share=80,
             categories=(BASELINE, TRANSFORM, MIX),
             probability=0.5,
             mix_probability=0.5,
-            magnitudes=(("rotate", 0.5), ("shear_y", 0.5)),
+            magnitudes=_MAGNITUDES_IN_AUTO,
             extra_ops=self.extra_ops_for_auto(
                 *_COLOURS_AND_FAULTS, "perspective_warp", "word_mosaic", "word_paste"
             ),
             exclude_ops=_NOT_IN_AUTO,
-            options=crop,
+            options=_for_the_crop(crop),
         )
-        return first, Stage(name="base", share=20, categories=(BASELINE,), options=crop)
+        last = Stage(name="base", share=20, categories=(BASELINE,), options=_for_the_crop(final_crop))
+        return first, last
 
     @model_validator(mode="after")
     def _require_crop_in_fixed_pipelines(self) -> Self:
         """Refuse a fixed pipeline that leaves any image uncropped, since no plain resize suits text."""
-        if isinstance(self.schedule, str) or _CROP not in self.ops or _CROP in self.exclude_ops:
+        if isinstance(self.schedule, str) or CROP not in self.ops or CROP in self.exclude_ops:
             return self
         for stage in self.schedule:
-            if stage.is_fixed and stage.listed_ops.get(_CROP) != 1:
+            if stage.is_fixed and stage.listed_ops.get(CROP) != 1:
                 raise ValueError(
-                    f"stage {stage.name!r} must list {_CROP!r} with probability 1, to bring images to size; "
+                    f"stage {stage.name!r} must list {CROP!r} with probability 1, to bring images to size; "
                     "or add that op to exclude_ops, to do without it"
                 )
         return self
+
+
+def _for_the_crop(options: Table) -> Any:
+    """Return a stage's `options`, as its validator takes them, which give the crop these options."""
+    return {CROP: options} if options else {}
 
 
 class TextModel(ModelSettings):
     """The `[model]` table of text detection."""
 
     name: str = "pvanet"
+    # How far a cell looks for its box's ends, in the box's heights. With 0 it predicts the whole box.
+    reach: float = Field(default=0, ge=0, le=100)
+    # Without --from, a run starts from its backbone's weights, or from the shipped detector that suits it.
+    start: Literal["backbone", "detector"] = "backbone"
 
 
 class TextTrain(TrainSettings):

@@ -19,21 +19,22 @@ def decode(
         geometry: 5×H×W: each cell's distances to the top, right, bottom and left of its box, and the angle.
         settings: The score at which a cell proposes a box, and the IoU at which boxes merge.
     """
-    confident_cells = np.flatnonzero(score > settings.score_threshold)
-    rows, columns = np.divmod(confident_cells, score.shape[1])
-    finite = np.isfinite(geometry[:, rows, columns]).all(axis=0)
-    rows = rows[finite]
-    columns = columns[finite]
+    rows, columns = np.nonzero(confident_cells(score, geometry, settings.score_threshold))
 
     # With one type and layout, Numba compiles each function below only once.
     score = np.ascontiguousarray(score, np.float64)
     geometry = np.ascontiguousarray(geometry, np.float64)
 
-    proposals = _decode_cells(geometry, rows, columns)
+    proposals = _decode_cells(geometry, rows.copy(), columns.copy())
     quads = locality_aware_nms(proposals, score[rows, columns], settings.nms_threshold)
     confidences = np.array([_box_confidence(quad, score, geometry) for quad in quads], np.float64)
     kept = confidences > 0
     return quads[kept], confidences[kept]
+
+
+def confident_cells(score: np.ndarray, geometry: np.ndarray, threshold: float) -> np.ndarray:
+    """Return H×W flags of the cells whose score is above the threshold, and whose geometry is finite."""
+    return (score > threshold) & np.isfinite(geometry).all(axis=0)
 
 
 def locality_aware_nms(quads: np.ndarray, scores: np.ndarray, threshold: float) -> np.ndarray:
@@ -47,7 +48,7 @@ def locality_aware_nms(quads: np.ndarray, scores: np.ndarray, threshold: float) 
     starts = _merge_runs(averaged, total_scores, threshold)
     strongest_first = np.argsort(-total_scores[starts], kind="stable")
     candidates = averaged[starts][strongest_first]
-    return candidates[_greedy_nms(candidates, threshold)]
+    return candidates[greedy_nms(candidates, threshold)]
 
 
 @compiled
@@ -100,7 +101,7 @@ def _move_towards(quad: np.ndarray, other: np.ndarray, fraction: float) -> None:
 
 
 @compiled
-def _greedy_nms(quads: np.ndarray, threshold: float) -> np.ndarray:
+def greedy_nms(quads: np.ndarray, threshold: float) -> np.ndarray:
     """Run NMS at this IoU threshold on quads sorted strongest first, and return the indices kept."""
     kept = np.empty(len(quads), np.int64)
     count = 0

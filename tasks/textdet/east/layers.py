@@ -1,6 +1,7 @@
 """Building blocks that the networks share."""
 
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 def conv_bn(
@@ -14,6 +15,28 @@ def conv_bn(
     if relu:
         layers.append(nn.ReLU(inplace=True))
     return layers
+
+
+class Merge(nn.ModuleList):
+    """EAST's merging step: enlarge a coarse map, join a finer one to it, and convolve by 1×1 and 3×3."""
+
+    def __init__(self, coarse_channels: int, fine_channels: int, out_channels: int) -> None:
+        super().__init__()
+        self.coarse_channels = coarse_channels
+        self.append(conv_bn(coarse_channels + fine_channels, out_channels, 1))
+        self.append(conv_bn(out_channels, out_channels, 3))
+
+    def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
+        """Return the merged map, which has the height and width of the finer one."""
+        project, norm, activation = self[0].children()
+        smooth = self[1]
+        assert isinstance(project, nn.Conv2d)
+        # A 1×1 convolution gives the same before enlarging as after, for a quarter of the work.
+        coarse_weight = project.weight[:, : self.coarse_channels]
+        fine_weight = project.weight[:, self.coarse_channels :]
+        enlarged = F.interpolate(F.conv2d(coarse, coarse_weight), fine.shape[2:], mode="bilinear")
+        joined = enlarged + F.conv2d(fine, fine_weight, project.bias)
+        return smooth(activation(norm(joined)))
 
 
 class Stages(nn.ModuleList):

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from nose_core.base.devices import autocast, to_memory_format
 
 from .backbones import STRIDES, Backbone
-from .layers import conv_bn
+from .layers import Merge, conv_bn
 from .rbox import map_shape
 
 _MERGE_CHANNELS = (128, 64, 32)  # at strides 16, 8 and 4
@@ -34,7 +34,7 @@ class East(nn.Module):
         *skip_channels, channels = backbone.channels
         self.merges = nn.ModuleList()
         for skip, merged in zip(reversed(skip_channels), _MERGE_CHANNELS, strict=True):
-            self.merges.append(nn.Sequential(conv_bn(channels + skip, merged, 1), conv_bn(merged, merged, 3)))
+            self.merges.append(Merge(channels, skip, merged))
             channels = merged
         self.smooth = conv_bn(channels, _HEAD_CHANNELS, 3)
 
@@ -62,8 +62,7 @@ class East(nn.Module):
 
         *skips, features = self.backbone(inputs)
         for merge, skip in zip(self.merges, reversed(skips), strict=True):
-            upsampled = F.interpolate(features, skip.shape[2:], mode="bilinear")
-            features = merge(torch.cat([upsampled, skip], dim=1))
+            features = merge(features, skip)
         features = self.smooth(features)
 
         # Half precision would place a long box's far side only to within a few pixels.

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from nose_core.base.compiled import compiled
 from nose_core.base.polygons import signed_area
@@ -87,6 +89,32 @@ def _sort_corners(quads: np.ndarray) -> np.ndarray:
     centres = corners.mean(axis=1, keepdims=True)
     order = np.angle(corners - centres).argsort(axis=1, kind="stable")
     return as_pairs(np.take_along_axis(corners, order, axis=1))
+
+
+def limit_reach(geometry: Tensor, reach: float) -> Tensor:
+    """Shorten each cell's distances, in an N×5×H×W geometry, to `reach` times its box's shorter side.
+
+    A cell cannot see the far end of a long line. It then learns only that the line goes on.
+    """
+    top, right, bottom, left, angle = geometry.split(1, dim=1)
+    shorter_side = torch.minimum(top + bottom, left + right)
+    distances = torch.minimum(geometry[:, :ANGLE], reach * shorter_side)
+    return torch.cat([distances, angle], dim=1)
+
+
+def nearest_equivalent(geometry: Tensor, predicted: Tensor) -> Tensor:
+    """Describe each cell's box in the way that is nearest to the predicted angle. Both are N×5×H×W.
+
+    A box at 44° is also one at −46° whose sides are named differently. If only one counted as right, a
+    network that is unsure of a steep word would learn their mean, which is level.
+    """
+    distances = geometry[:, :ANGLE]
+    angle = geometry[:, ANGLE:]
+    excess = angle - predicted[:, ANGLE:]
+    turned_back = torch.cat([distances.roll(-1, dims=1), angle - math.pi / 2], dim=1)
+    turned_on = torch.cat([distances.roll(1, dims=1), angle + math.pi / 2], dim=1)
+    geometry = torch.where(excess > math.pi / 4, turned_back, geometry)
+    return torch.where(excess < -math.pi / 4, turned_on, geometry)
 
 
 @compiled

@@ -4,12 +4,13 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from nose_core import Sample
-from nose_core.base.polygons import bounds
+from nose_core.base.polygons import bounds, rectangle
 from nose_core.base.sample import Size
 from nose_core.ops.define import guided_op
 from nose_core.primitives.geometry import Crop
 from nose_core.settings import Settings
 
+from ..east.rbox import as_complex, as_pairs, fit_rectangles
 from ..scales import EASY_HEIGHTS, word_heights
 from .windows import place_window
 
@@ -21,11 +22,15 @@ class CropOptions(Settings):
 
     from_recipe = ("size",)
     size: int = Field(default=512, ge=8)
+    span: float = Field(default=1, ge=0.25, le=4)  # times `size`, for a stage whose crops show more or less
     zoom: tuple[PositiveFloat, PositiveFloat] = (0.5, 3)  # drawn log-uniformly
     aspect: float = Field(default=1.2, ge=1, le=4)  # the most that one side is stretched against the other
     background: float = Field(default=3 / 8, ge=0, le=1)  # share of crops taken anywhere, not around a word
     # Before the zoom, the word is brought as near to an easy height as a scale between these can.
     scales: tuple[PositiveFloat, PositiveFloat] = (1, 1)
+    # Of a longer word, only a part this many times as long as it is high need fit. With 0, all must.
+    # Unless it is given, a run takes twice its model's reach, and your own loop takes 0.
+    part: float | None = Field(default=None, ge=0)
 
 
 @guided_op(category="baseline", options=CropOptions())
@@ -42,7 +47,12 @@ def east_crop(sample: Sample, magnitude: float, rng: np.random.Generator, option
     if len(words) and rng.random() >= options.background:
         word = words[rng.integers(len(words))]
     scale = _easy_scale(word, options.scales, rng)
-    width, height = (options.size / (zoom * scale * stretch)).tolist()
+    if options.part:
+        if word is not None:
+            word = _random_part(word, options.part, rng)
+        words = _short_words(words, options.part)
+    side = round(options.size * options.span)
+    width, height = (side / (zoom * scale * stretch)).tolist()
     if word is not None:
         # A word that is larger than the window could never be learned, so zoom out until it fits.
         left, top, right, bottom = bounds(word)
@@ -51,8 +61,28 @@ def east_crop(sample: Sample, magnitude: float, rng: np.random.Generator, option
         growth = max(1, _ROOM * word_width / width, _ROOM * word_height / height)
         width *= growth
         height *= growth
-    left, top = place_window(sample, width, height, word, rng)
-    return Crop(left, top, max(round(width), 1), max(round(height), 1), Size(options.size, options.size))
+    left, top = place_window(sample.size, words, (width, height), word, rng)
+    return Crop(left, top, max(round(width), 1), max(round(height), 1), Size(side, side))
+
+
+def _random_part(word: np.ndarray, most_length: float, rng: np.random.Generator) -> np.ndarray:
+    """Return the 4×2 corners of a random stretch of a word, `most_length` times as long as it is high.
+
+    A word that is no longer than that is returned whole.
+    """
+    [centre], [size], [angle] = fit_rectangles(word[None])
+    part_size = np.minimum(size, most_length * size.min())
+    if (part_size == size).all():
+        return word
+    offset = rng.uniform(-0.5, 0.5) * (size - part_size)
+    corners = rectangle(*(offset - part_size / 2), *(offset + part_size / 2))
+    return centre + as_pairs(as_complex(corners) * np.exp(-1j * angle))
+
+
+def _short_words(words: np.ndarray, most_length: float) -> np.ndarray:
+    """Return those of the N×P×2 words that are at most `most_length` times as long as they are high."""
+    sizes = fit_rectangles(words).sizes
+    return words[sizes.max(axis=1) <= most_length * sizes.min(axis=1)]
 
 
 def _easy_scale(word: np.ndarray | None, limits: tuple[float, float], rng: np.random.Generator) -> float:

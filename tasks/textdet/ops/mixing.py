@@ -100,9 +100,9 @@ def _crop_around_a_word(
 ) -> NumberedSample:
     """Crop a window of this size that holds a random word, if any fits. Pad a smaller image with black."""
     words = sample.polygons[~sample.ignore]
-    words = words[(np.ptp(words, axis=1) <= (width, height)).all(axis=1)]
-    word = rng.choice(words) if len(words) else None
-    left, top = place_window(sample, width, height, word, rng)
+    fitting = words[(np.ptp(words, axis=1) <= (width, height)).all(axis=1)]
+    word = rng.choice(fitting) if len(fitting) else None
+    left, top = place_window(sample.size, words, (width, height), word, rng)
     part = _crop(sample, max(left, 0), max(top, 0), width, height)
     padding = (0, height - part.size.height), (0, width - part.size.width), (0, 0)
     return replace(part, image=np.pad(part.image, padding))

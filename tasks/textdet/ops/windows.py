@@ -6,18 +6,28 @@ import numpy as np
 
 from nose_core.base.compiled import compiled
 from nose_core.base.polygons import bounds
-from nose_core.base.sample import Sample
+from nose_core.base.sample import Size
 
 _TRIES = 20
 
 
 def place_window(
-    sample: Sample, width: float, height: float, around: np.ndarray | None, rng: np.random.Generator
+    image: Size,
+    words: np.ndarray,
+    window: tuple[float, float],
+    around: np.ndarray | None,
+    rng: np.random.Generator,
 ) -> tuple[int, int]:
-    """Return the left and top of a random crop window of this size that cuts few of the sample's words.
+    """Return the left and top of a random crop window that cuts few words.
 
-    If `around`, a word's P×2 polygon, is given, the window holds that word.
+    Args:
+        image: The size of the image.
+        words: The N×P×2 polygons that should not be cut.
+        window: The window's width and height.
+        around: A P×2 polygon that the window must hold, if any.
+        rng: The source of randomness.
     """
+    width, height = window
     if around is None:
         left_range = (-math.inf, math.inf)
         top_range = (-math.inf, math.inf)
@@ -25,10 +35,9 @@ def place_window(
         word_left, word_top, word_right, word_bottom = bounds(around)
         left_range = (word_right - width, word_left)
         top_range = (word_bottom - height, word_top)
-    left_range = _clamp_to_image(left_range, slack=sample.size.width - width)
-    top_range = _clamp_to_image(top_range, slack=sample.size.height - height)
+    left_range = _clamp_to_image(left_range, slack=image.width - width)
+    top_range = _clamp_to_image(top_range, slack=image.height - height)
 
-    words = sample.polygons[~sample.ignore]
     size = (max(round(width), 1), max(round(height), 1))
     tries = rng.random((_TRIES, 2))
     return _corner_with_fewest_cuts(words, size, left_range, top_range, tries)

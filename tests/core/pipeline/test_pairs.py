@@ -79,3 +79,15 @@ def test_auto_does_not_take_a_tuples_second_image_for_a_mask():
     loader = Loader(items, Augment("segmentation", targets={1: "image"}), batch_size=4)
     alone = Loader([(image, {}) for image, _ in items], Augment("segmentation"), batch_size=4)
     assert loader.augment.findings.lines == alone.augment.findings.lines
+
+
+@pytest.mark.parametrize(("recipe", "others"), [("segmentation", "mask"), ("detection", "boxes")])
+def test_an_image_is_padded_alike_with_and_without_its_map(recipe, others):
+    augment = Augment(recipe, size=64, fit="pad", ignore_index=255, targets={"depth": "map"})
+    images = torch.randint(1, 256, (1, 3, 32, 64), dtype=torch.uint8)
+    known = {"mask": torch.zeros(32, 64).long(), "boxes": torch.tensor([[20.0, 12, 30, 18]])}
+    inputs, [targets] = augment.prepare(images, [{"depth": torch.rand(32, 64), others: known[others]}])
+    assert torch.equal(augment.prepare(images), inputs)
+    if others == "mask":  # Wherever it gives a class, the image still shows that pixel.
+        unfilled = Augment(recipe, size=64, fit="pad", ignore_index=255).prepare(images)
+        assert torch.equal(inputs[0][:, targets["mask"] == 0], unfilled[0][:, targets["mask"] == 0])
