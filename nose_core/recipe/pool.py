@@ -147,14 +147,14 @@ def shorter_side_for(side: int, settings: LabelledAugmentSettings) -> int:
 def _check_excluded_ops(settings: AugmentSettings) -> None:
     """Raise a `NoseError` for a name in `exclude_ops` that is no op which the run could have drawn anyway."""
     listed = settings.ops + settings.extra_ops
-    excludable = {*listed, *settings.symmetries}
+    excludable = {*listed, *settings.symmetries, *settings.variants}
     # A recipe may leave out one of auto's ops, and still be compared under another schedule.
     auto_stages = settings.auto_schedule(Budget(epochs=math.inf, images=None, pretrained=False))
     for stage in (*settings.stages(), *auto_stages):
         excludable.update(stage.extra_ops, stage.listed_ops)
     for name in settings.exclude_ops:
         if name not in excludable:
-            hint = suggest(name, set(listed))
+            hint = suggest(name, excludable)
             raise NoseError(f"augment.exclude_ops: {name!r} is not in the pool; {hint}")
 
 

@@ -24,9 +24,13 @@ def blur(amount: float, size: Size) -> tuple[Convolve, Convolve]:
 
     `amount`, from 0 to 1, scales that deviation. The result is two one-dimensional filters to apply in turn.
     """
-    deviation = amount * np.clip(min(size) / 100, 1, _MAX_RADIUS / 3)
+    return gaussian_filters(amount * np.clip(min(size) / 100, 1, _MAX_RADIUS / 3))
+
+
+def gaussian_filters(deviation: float) -> tuple[Convolve, Convolve]:
+    """Return the two filters that, in turn, blur by a Gaussian with this deviation in pixels."""
     radius = min(math.ceil(3 * deviation), _MAX_RADIUS)
-    offsets = np.arange(-radius, radius + 1)
+    offsets = np.arange(-radius, radius + 1, dtype=float)
     if deviation > 0:
         offsets = offsets / deviation
     weights = np.exp(-0.5 * offsets**2)
@@ -43,7 +47,12 @@ def motion_blur(params: Params, size: Size) -> Convolve:
     its angle. The result has a filter kernel for each image.
     """
     longest_half = min(max(min(size) / 40, 2), _MAX_RADIUS)
-    return Convolve(_line_kernels(params.amounts * longest_half, np.pi * params.uniform(1)[0]))
+    return line_filters(params.amounts * longest_half, np.pi * params.uniform(1)[0])
+
+
+def line_filters(half_lengths: np.ndarray, angles: np.ndarray) -> Convolve:
+    """Return a filter for each of N images, which smears along a line of this half length and angle."""
+    return Convolve(_line_kernels(half_lengths, angles))
 
 
 @compiled
@@ -92,8 +101,12 @@ def low_resolution(amount: float, size: Size) -> tuple[Crop, Crop]:
 
     The result is two crops to apply in turn, each of which resizes a window to the image's own `size`.
     """
+    return shrink_and_enlarge(1 + amount, size)
+
+
+def shrink_and_enlarge(factor: float, size: Size) -> tuple[Crop, Crop]:
+    """Return the two crops that, in turn, shrink an image of this size by a factor and enlarge it again."""
     # A fixed op may not resize. So a window larger than the image shrinks it into the top left corner.
-    factor = 1 + amount
     shrink = Crop(0, 0, round(size.width * factor), round(size.height * factor), size)
     small = shrink.filled_size(size)
     enlarge = Crop(0, 0, small.width, small.height, size)

@@ -1,3 +1,3 @@
 """The ops of text detection."""
 
-from . import crop, gamma, mixing, warps  # noqa: F401 (importing them registers them)
+from . import blurs, crop, gamma, mixing, warps  # noqa: F401 (importing them registers them)
