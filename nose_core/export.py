@@ -2,10 +2,8 @@
 
 import io
 import logging
-import os
 import warnings
 from dataclasses import dataclass
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,12 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from .base.errors import NoseError, require_extra
+from .exported import INPUT_NAME, import_onnxruntime, recipe_metadata
+from .recipe import Recipe
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
 _TOLERANCE = 1e-3  # relative to the largest output
-_INPUT_NAME = "images"
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class Exportable:
         size: The height and width of its input, or None if it takes any size.
         metadata: What to store in the ONNX file's metadata.
         black_and_white: The input values of a black and of a white pixel.
+        recipe: The run's settings, if the task can open the file again with `open_trained`.
     """
 
     network: nn.Module
@@ -38,14 +38,7 @@ class Exportable:
     size: tuple[int, int] | None
     metadata: dict[str, str]
     black_and_white: tuple[float, float] = (0, 255)
-
-
-def import_onnxruntime() -> ModuleType:
-    """Import ONNX Runtime with its telemetry off, or raise a `NoseError` that says how to install it."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # which is read once, on import
-    with require_extra("onnx"):
-        import onnxruntime
-    return onnxruntime
+    recipe: Recipe | None = None
 
 
 def to_onnx(exportable: Exportable) -> tuple[bytes, float]:
@@ -74,7 +67,8 @@ def to_onnx(exportable: Exportable) -> tuple[bytes, float]:
         raise NoseError(f"PyTorch cannot export this model to ONNX: {first_line}") from error
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, which hold this machine's paths
-    onnx.helper.set_model_props(model, exportable.metadata)
+    settings = recipe_metadata(exportable.recipe) if exportable.recipe else {}
+    onnx.helper.set_model_props(model, exportable.metadata | settings)
     content = model.SerializeToString()
 
     difference = _compare_with_pytorch(content, exportable.network, test_images)
@@ -112,7 +106,7 @@ def _trace(exportable: Exportable, images: Tensor) -> "ModelProto":
         program = torch.onnx.export(
             exportable.network,
             (images,),
-            input_names=[_INPUT_NAME],
+            input_names=[INPUT_NAME],
             output_names=output_names,
             dynamic_shapes=(input_axes,),
             verbose=False,
@@ -126,9 +120,9 @@ def _trace(exportable: Exportable, images: Tensor) -> "ModelProto":
         exportable.network,
         (images,),
         buffer,
-        input_names=[_INPUT_NAME],
+        input_names=[INPUT_NAME],
         output_names=output_names,
-        dynamic_axes={_INPUT_NAME: input_axes} | output_axes,
+        dynamic_axes={INPUT_NAME: input_axes} | output_axes,
     )
     return onnx.load_from_string(buffer.getvalue())
 
@@ -140,7 +134,7 @@ def _compare_with_pytorch(content: bytes, network: nn.Module, images: Tensor) ->
         torch_outputs = network(images)
     if not isinstance(torch_outputs, tuple):
         torch_outputs = (torch_outputs,)
-    onnx_outputs = session.run(None, {_INPUT_NAME: images.numpy()})
+    onnx_outputs = session.run(None, {INPUT_NAME: images.numpy()})
     differences = [
         _relative_difference(actual, expected.numpy())
         for actual, expected in zip(onnx_outputs, torch_outputs, strict=True)

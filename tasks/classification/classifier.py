@@ -18,8 +18,9 @@ from nose_core.base.files import read_ahead
 from nose_core.data.in_memory import Images, is_one_image, shrink
 from nose_core.data.labelled import LabelledImages
 from nose_core.export import Exportable
+from nose_core.exported import ExportedNetwork
 from nose_core.pipeline.finish import NetworkInput
-from nose_core.run_folder.trained import open_trained
+from nose_core.run_folder.trained import input_device, open_trained
 
 from .models import build_model
 from .recipe import ClassificationRecipe
@@ -79,7 +80,7 @@ class Classifier(nn.Module):
         """Load the classifier that a finished run trained.
 
         Args:
-            run: The run's folder.
+            run: The run's folder, or the ONNX file that `nose export` wrote of it.
             device: A PyTorch device such as "cpu" or "cuda", or "auto" to use a GPU if there is one.
 
         Returns:
@@ -100,6 +101,8 @@ class Classifier(nn.Module):
         Returns:
             N×classes logits.
         """
+        if isinstance(self.network, ExportedNetwork):  # It is this whole module, and so normalises too.
+            return self.network(images)
         return self.network(self._input.normalise(images))
 
     def probabilities(self, images: Sequence[ImageLike]) -> np.ndarray:
@@ -144,7 +147,7 @@ class Classifier(nn.Module):
         Returns:
             An N×classes array.
         """
-        device = next(self.parameters()).device
+        device = input_device(self.network)
         with torch.no_grad():
             logits = self(to_memory_format(batch.to(device)))
         return logits.softmax(dim=1).cpu().numpy()
@@ -200,4 +203,4 @@ class Classifier(nn.Module):
             "test_crop": str(settings.test_crop),
             **self.recipe.data.metadata(),
         }
-        return Exportable(self, ("logits",), settings.size, metadata)
+        return Exportable(self, ("logits",), settings.size, metadata, recipe=self.recipe)

@@ -13,7 +13,7 @@ from nose_core.cli.options import Assignments, Device, EvalOut, Json, KeepDuplic
 def classification(
     *,
     data: Annotated[Path, Option(help="Class folders, a zip or a CSV file. Of splits, the test split.")],
-    model: Annotated[Path, Option(metavar="RUN", help="A finished run folder.")],
+    model: Annotated[Path, Option(metavar="RUN", help="A finished run folder, or its .onnx.")],
     out: EvalOut = None,
     assignments: Assignments = None,
     upright: Upright = None,

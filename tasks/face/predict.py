@@ -52,8 +52,8 @@ def prepare_for_scoring(pairs: Pairs, embedder: Embedder, model: Path, *, keep_c
     """Return the face pairs to score, without the faces and people that the model was trained on.
 
     Same-person and different-person pairs are also spread over the cross-validation folds. An ONNX file
-    records no training data, so it loses no pairs. Unless nose exported it, it records no range of pixel
-    values either, so `embedder.settings` is given the range of these images.
+    records no training data, so it loses no pairs. Another program's records no range of pixel values
+    either, so `embedder.settings` is given the range of these images.
 
     Args:
         pairs: The verification dataset.

@@ -15,13 +15,14 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from nose_core.base.devices import pick_device, to_memory_format
-from nose_core.base.errors import NoseError, require_extra
+from nose_core.base.devices import to_memory_format
+from nose_core.base.errors import NoseError
 from nose_core.base.sample import describe
 from nose_core.data.in_memory import as_rgb
 from nose_core.data.settings import DEFAULTS, ImageSettings
-from nose_core.export import Exportable, import_onnxruntime
-from nose_core.run_folder.trained import open_trained
+from nose_core.export import Exportable
+from nose_core.exported import ExportedNetwork, open_session, read_model, stored_recipe
+from nose_core.run_folder.trained import input_device, open_trained
 
 from .arcface import ArcFace
 from .backbones import BACKBONES
@@ -29,9 +30,6 @@ from .recipe import FACE_SIZE, FaceRecipe, default_embedding_size
 
 if TYPE_CHECKING:
     from onnx import GraphProto
-    from onnxruntime import InferenceSession
-
-_ONNX_LOG_ERRORS_ONLY = 3
 
 
 class FaceNetwork(nn.Module):
@@ -126,13 +124,14 @@ class Recogniser(Embedder):
     def __init__(self, network: nn.Module, settings: ImageSettings = DEFAULTS) -> None:
         self.network = network
         self.settings = settings
+        self.recipe: FaceRecipe | None = None  # of the run that it was opened from
 
     @classmethod
     def open(cls, run: str | Path, device: str = "auto") -> Self:
         """Load the network that a finished run trained.
 
         Args:
-            run: The folder of a face run.
+            run: The folder of a face run, or the ONNX file that `nose export` wrote of it.
             device: Where to run the network, such as "cpu" or "cuda". "auto" takes a GPU if there is one.
 
         Returns:
@@ -142,7 +141,10 @@ class Recogniser(Embedder):
             NoseError: If the folder holds no finished face run, or the device is not available.
         """
         network, recipe = open_trained(run, device, FaceRecipe, FaceNetwork, "a face recogniser")
-        return cls(network.embedder, recipe.data)
+        embedder = network if isinstance(network, ExportedNetwork) else network.embedder
+        recogniser = cls(embedder, recipe.data)
+        recogniser.recipe = recipe
+        return recogniser
 
     def exportable(self) -> Exportable:
         """Return the network with the description of its input and output that `nose export` needs."""
@@ -152,11 +154,12 @@ class Recogniser(Embedder):
             size=(FACE_SIZE, FACE_SIZE),
             metadata=self.settings.metadata(),
             black_and_white=(-1, 1),
+            recipe=self.recipe,
         )
 
     def _embed(self, faces: np.ndarray) -> np.ndarray:
         """Return the N×D embeddings of N×112×112×3 uint8 RGB faces, which the network takes in −1..1."""
-        device = next(self.network.parameters()).device
+        device = input_device(self.network)
         pixels = torch.from_numpy(faces).to(device).permute(0, 3, 1, 2)
         inputs = to_memory_format((pixels - 127.5) / 127.5)
         with torch.no_grad():
@@ -169,7 +172,8 @@ class OnnxRecogniser(Embedder):
     def __init__(self, path: str | Path, device: str = "auto") -> None:
         """Load an ONNX face recogniser, and find what input it takes and which output is the embedding."""
         self.path = path
-        self.session, graph = _load_onnx(path, device)
+        graph = read_model(Path(path)).graph
+        self.session = open_session(Path(path), device)
         self.takes_raw_pixels = _normalises_its_own_input(graph)
         self.input = self.session.get_inputs()[0]
         self.fixed_batch_size, fixed_side = self._fixed_input_sizes()
@@ -239,30 +243,6 @@ class OnnxRecogniser(Embedder):
             raise NoseError(f"{self.path}: fails on a batch of {len(batch)} faces: {error}") from None
 
 
-def _load_onnx(path: str | Path, device: str) -> tuple[InferenceSession, GraphProto]:
-    """Return a session that runs the file, on a GPU if the device and the runtime allow, and its graph."""
-    runtime = import_onnxruntime()
-    with require_extra("onnx"):
-        import onnx
-    if not Path(path).is_file():
-        raise NoseError(f"{path}: no such file")
-
-    options = runtime.SessionOptions()
-    # Many files declare a batch size of one, and every batch of another size would log a warning.
-    options.log_severity_level = _ONNX_LOG_ERRORS_ONLY
-    providers: list[str | tuple[str, dict[str, int]]] = ["CPUExecutionProvider"]
-    torch_device = pick_device(device)
-    if torch_device.type == "cuda" and "CUDAExecutionProvider" in runtime.get_available_providers():
-        providers.insert(0, ("CUDAExecutionProvider", {"device_id": torch_device.index}))
-
-    try:
-        graph = onnx.load(path, format="protobuf", load_external_data=False).graph
-        session = runtime.InferenceSession(path, options, providers)
-    except Exception as error:  # Neither library's errors share a base class.
-        raise NoseError(f"{path}: not an ONNX model that can be loaded: {error}") from None
-    return session, graph
-
-
 def _normalises_its_own_input(graph: GraphProto) -> bool:
     """Return whether the graph starts by subtracting and multiplying, as MXNet's exports do."""
     first_names = [node.name for node in graph.node[:8]]
@@ -275,6 +255,7 @@ def open_embedder(model: Path, device: str) -> Embedder:
     """Load a face recogniser from a training run's folder, or from an ONNX file."""
     if model.suffix == ".safetensors":
         raise NoseError(f"{model}: name the run's folder, {model.parent}, and not a file in it")
-    if model.suffix.lower() == ".onnx" or model.is_file():
+    is_file = model.suffix.lower() == ".onnx" or model.is_file()
+    if is_file and not stored_recipe(read_model(model), model):
         return OnnxRecogniser(model, device)
     return Recogniser.open(model, device)

@@ -96,6 +96,14 @@ def test_the_exported_file_gives_pytorchs_answers(trained, nose, tmp_path):
         expected = Classifier.open(trained).probabilities(images[:count])
         assert np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True) == pytest.approx(expected, abs=1e-4)
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == sorted(CLASSES)
+    odd_sizes = [np.asarray(Image.fromarray(image).resize((50, 70))) for image in images]
+    from_file = Classifier.open("new/model.onnx").probabilities(odd_sizes)
+    assert from_file == pytest.approx(Classifier.open(trained).probabilities(odd_sizes), abs=1e-4)
+    Image.fromarray(images[0]).save(tmp_path / "a.png")
+    assert (
+        nose("predict", "new/model.onnx", "a.png").out == nose("predict", trained, "a.png", "--out", "b").out
+    )
+    assert "not a face recogniser" in nose("eval", "lfw", "--data", "a.png", "--model", "new/model.onnx").err
     assert b"site-packages" not in (tmp_path / "new" / "model.onnx").read_bytes()
     assert "already exists" in nose("export", trained, "--out", "new/model.onnx").err
 

@@ -89,8 +89,12 @@ def test_insightface_loads_the_export_and_gives_the_predicted_embeddings(trained
     for embeddings in (
         theirs.get_feat([face[..., ::-1].copy() for face in faces]),
         OnnxRecogniser("face.onnx")(faces),
+        Recogniser.open("face.onnx")(faces),
     ):
         assert l2_normalise(embeddings) == pytest.approx(predicted["embeddings"], abs=1e-4)
+    assert nose("predict", "face.onnx", "in/a.png", "--out", "from-file").code == 0
+    write_mean_colour_model(tmp_path / "theirs.onnx", "N", 112, "ab")
+    assert "nose export" in nose("predict", "theirs.onnx", "in/a.png", "--out", "none").err
 
 
 @pytest.mark.parametrize(
