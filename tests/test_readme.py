@@ -42,6 +42,7 @@ def test_every_nose_command_runs(nose, tmp_path, monkeypatch):
     monkeypatch.setattr("nose_core.cli.check._SECONDS_PER_TIMING", 0.01)
     for number, name in enumerate(("pets", "more_pets", "new_pets", "photos")):
         write_files(tmp_path / name, pets(100 * number))
+    write_files(tmp_path, {"photo.jpg": image_bytes()})
     write_files(tmp_path / "gt.zip", {"gt_img_1.txt": "0,0,40,0,40,10,0,10,word"})
     write_files(tmp_path / "submit.zip", {"res_img_1.txt": "0,0,40,0,40,10,0,10"})
     red, blue, same = face_bytes((255, 0, 0)), face_bytes((0, 0, 255)), np.arange(20) % 2 == 0

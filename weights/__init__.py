@@ -1,1 +1,1 @@
-"""The face augmenters' weights. `manifest.toml` says where each file came from, and on what terms."""
+"""The shipped weights. `manifest.toml` says where each file came from, and on what terms."""

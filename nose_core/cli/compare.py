@@ -47,6 +47,7 @@ def compare(
     **option_values: object,
 ) -> None:
     """Train several schedules over several seeds, with all else equal. Run it again to resume or add more."""
+    from ..comparing.started import find_started_run
     from ..ops.plugins import load_plugins
     from ..recipe.pool import require_extra_ops_drawn, with_every_option, with_plugin_ops
     from ..run_folder.folder import RunFolder
@@ -72,18 +73,20 @@ def compare(
         plugin_ops=plugin_ops,
     )
     folder = RunFolder(out or Path("runs", f"compare-{task.name}"))
+    earlier_run = find_started_run(folder.path)
+    # A comparison that is being resumed goes on from whatever it began with.
+    setup = setup.with_start_of(earlier_run) if earlier_run else setup.with_default_start()
     recipe = setup.load_recipe()
     schedules = _choose_schedules(schedule_names, recipe)
     recipe = with_plugin_ops(recipe, plugin_ops, add_ops)
     recipe = _with_stages_of_all(recipe, schedules, overrides)
 
     # These imports are slow, so they wait until the options have been checked.
-    from ..comparing.comparison import Comparison, find_started_run
+    from ..comparing.comparison import Comparison
     from ..training.distributed import join_world
     from ..training.interrupts import Interrupted
     from ..training.run import Run
 
-    earlier_run = find_started_run(folder.path)
     if earlier_run:  # The comparison is being resumed, so keep the settings that it inferred from the data.
         recipe = with_every_option(earlier_run.as_started(recipe))
     else:
@@ -101,7 +104,7 @@ def compare(
             plugin_ops=plugin_ops,
             workers=workers,
             checkpoint_every=checkpoint_every,
-            start=start,
+            start=setup.start,
             tensorboard=tensorboard,
         )
         comparison = Comparison(template, schedules, seeds, world)

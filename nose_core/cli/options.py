@@ -19,7 +19,7 @@ OptionalTask = Annotated[
 ]
 From = Annotated[
     Path | None,
-    Option("--from", metavar="RUN|FILE", help="Start from a run's weights, or from a state dict."),
+    Option("--from", metavar="RUN|FILE", help="Start from a run, a shipped model or a state dict."),
 ]
 TensorBoard = Annotated[bool, Option("--tensorboard", help="Also write the curves for TensorBoard.")]
 Data = Annotated[

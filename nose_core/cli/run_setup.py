@@ -13,6 +13,7 @@ from ..plan.findings import any_stage_flips
 from ..recipe import Recipe, load_recipe
 from ..run_folder.folder import RunFolder
 from ..run_folder.formats import under_todays_rules
+from ..run_folder.shipped import shipped_name
 from ..run_folder.start import InitialWeights
 from ..task import Job, Task
 
@@ -82,6 +83,25 @@ class RunSetup:
     start: InitialWeights | None = None
     is_extension: bool = False
 
+    def with_default_start(self) -> Self:
+        """Return the setup of a new run that starts from the task's choice of its shipped models, if any."""
+        shipped = self.task.shipped_models()
+        if self.start or not self.data or not shipped:
+            return self
+        any_of_them = RunFolder(next(iter(shipped.values())))
+        recipe = self._read_recipe(self.recipe_name or self.task.recipe_to_continue(any_of_them.recipe()))
+        name = self.task.default_start(recipe.changed(self.overrides).with_inferred_reset(), self.data)
+        if name is None:
+            return self
+        return replace(self, start=InitialWeights.open(shipped[name]))
+
+    def with_start_of(self, earlier: RunFolder) -> Self:
+        """Return the setup that starts from the shipped model which an earlier run began with, if any."""
+        path = earlier.manifest().start
+        if self.start or path is None or not shipped_name(path):
+            return self
+        return replace(self, start=InitialWeights.open(path))
+
     def load_recipe(self, resumed: RunFolder | None = None) -> Recipe:
         """Load the recipe that the options name or imply, and apply the command line's overrides.
 
@@ -106,6 +126,8 @@ class RunSetup:
         were inferred from the data go back to "auto", except for those of the network and its training.
         """
         assert self.start
+        if name := self.start.shipped_name:
+            raise NoseError(f"{name} comes without its data; pass --from {name} and your own --data")
         earlier = RunFolder(self.start.path)
         setup = replace(self._with_data_of(earlier), is_extension=True)
         recipe = under_todays_rules(earlier.recipe(), earlier.manifest().format_version)
@@ -167,8 +189,11 @@ class RunSetup:
             raise NoseError("--from needs --data. To train a run for longer on its own data, use --extend")
         network_is_named = start.recipe is not None or "model.name" in self.overrides
         network_settings = {} if network_is_named else self.task.network_of(start.weights)
-        name = self.recipe_name or self.task.fine_tuning_recipe()
-        return self._read_recipe(name).changed(network_settings)
+        if start.recipe is not None and start.recipe.task == self.task.name:
+            default = self.task.recipe_to_continue(start.recipe)
+        else:
+            default = self.task.fine_tuning_recipe()
+        return self._read_recipe(self.recipe_name or default).changed(network_settings)
 
     def _with_earlier_stages(self, job: Job) -> Job:
         """Return the job of an --extend run with the augmentation stages that the earlier run had.

@@ -155,6 +155,7 @@ def _prepare_new_run(
     if is_extension:
         setup, recipe = setup.for_extension()
     else:
+        setup = setup.with_default_start()
         recipe = setup.load_recipe()
     recipe = with_every_option(with_plugin_ops(recipe, setup.plugin_ops, add_ops))
     require_extra_ops_drawn(recipe.stages, recipe.augment)

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from ..base.console import logger
 from ..base.errors import NoseError
@@ -18,6 +17,7 @@ from ..training.run import Run
 from .metrics import ComparisonResults, summarise_schedules
 from .parallel import train_in_parallel
 from .report import render_comparison
+from .started import find_started_run
 
 FORMAT_VERSION = 1  # The format of comparison.json.
 
@@ -109,20 +109,6 @@ class Comparison:
             reference=reference,
             schedules=summarise_schedules(summaries),
         )
-
-
-def find_started_run(comparison_path: Path, schedule: str = "*") -> RunFolder | None:
-    """Return the folder of the first run that has started in a comparison, or None if none has.
-
-    Later runs copy the settings that it inferred from the data, so that they read the data as it did, even
-    if an older release of nose trained it.
-
-    Args:
-        comparison_path: The comparison's folder, whose runs are in SCHEDULE/seed-N.
-        schedule: The name of the schedule whose runs to search. By default, all are searched.
-    """
-    manifests = sorted(comparison_path.glob(f"{schedule}/seed-*/run.json"))
-    return RunFolder(manifests[0].parent) if manifests else None
 
 
 def _job_for_schedule(template: Run, name: str, schedule: Schedule, world: World) -> Job:

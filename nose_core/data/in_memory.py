@@ -233,8 +233,8 @@ def as_array(image: ImageLike, settings: ImageSettings = DEFAULTS, *, upright: b
     return np.ascontiguousarray(array)
 
 
-def as_rgb(image: Image.Image, settings: ImageSettings, *, upright: bool = True) -> np.ndarray:
-    """Convert a PIL image to H×W×3 uint8 RGB, as its file would be read for training with these settings."""
+def as_rgb(image: ImageLike, settings: ImageSettings, *, upright: bool = True) -> np.ndarray:
+    """Convert an image to H×W×3 uint8 RGB, as its file would be read for training with these settings."""
     array = as_array(image, settings, upright=upright)
     return array if array.shape[2] == 3 else array.repeat(3, axis=2)
 
@@ -377,7 +377,7 @@ def _reduce_to_8_bits(array: np.ndarray, settings: ImageSettings, original: Imag
     Args:
         array: The pixels.
         settings: Their `range` gives the values of black and white that training used, if any.
-        original: The user's image that `array` came from. Without a range, only PIL images may be uint16.
+        original: The user's image that `array` came from, for the error.
     """
     is_unit_floats = array.dtype.kind == "f" and _is_near_unit_range(array.min(), array.max())
     if isinstance(settings.range, tuple):
@@ -388,7 +388,7 @@ def _reduce_to_8_bits(array: np.ndarray, settings: ImageSettings, original: Imag
             return scale_by_settings(array, settings)
     if is_unit_floats:
         return (array.clip(0, 1) * 255).round().astype(np.uint8)
-    if isinstance(original, Image.Image) and array.dtype == np.uint16:
+    if array.dtype == np.uint16:
         if settings.range == TOP_BITS:
             return (array >> 8).astype(np.uint8)  # the top 8 of the 16 bits
         fix = "pass floats from 0 to 1, scaled alike for the whole set"

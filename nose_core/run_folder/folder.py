@@ -20,6 +20,7 @@ from ..plan.adjustable import EndChange
 from ..recipe import Recipe, load_recipe
 from ..recipe.inferred import flatten_sections
 from ..recipe.loading import recipe_from
+from ..recipe.pool import with_every_option
 from ..settings import AUTO, Settings
 from .formats import FORMAT_VERSION, JsonObject, as_in_format_1, as_in_format_2, stored_stages
 from .records import read_format_2_record, read_record, write_record
@@ -389,7 +390,8 @@ def _comparable_table(recipe: Recipe) -> JsonObject:
 
     The augmentation stages are keyed by number, so that a difference is one key and not two whole lists.
     """
-    table = recipe.table()
+    # An op may have gained an option since the run began, which then has its default.
+    table = with_every_option(recipe).table()
     del table["inferred"]  # where a value came from makes no difference to the run
     stages = {str(number): stage.table() for number, stage in enumerate(recipe.stages, start=1)}
     for stage in stages.values():

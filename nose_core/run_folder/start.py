@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from ..base.errors import NoseError
+from ..base.errors import NoseError, suggest
 from ..data.record import NO_RECORD, TrainingRecord
+from ..exported import is_onnx
 from ..recipe import Recipe
 from .checkpoint import tensor_bytes
 from .folder import RunFolder
 from .results import finished_weights
+from .shipped import locate, shipped_models, shipped_name
 from .state_dicts import Weights, read_state_dict
 from .trained_on import trained_on
 
@@ -31,9 +33,13 @@ class InitialWeights:
 
     @classmethod
     def open(cls, path: Path) -> Self:
-        """Open a run folder, a run's weights file, or another program's state dict."""
+        """Open a run folder, a shipped model, a run's weights file, or another program's state dict."""
+        path = locate(path)
+        if is_onnx(path):
+            raise NoseError(f"{path}: an ONNX file cannot be trained; name the run that it was exported from")
         if not path.exists():
-            raise NoseError(f"{path}: no such run folder or file of weights")
+            hint = f"; {suggest(path.name, shipped_models())}" if len(path.parts) == 1 else ""
+            raise NoseError(f"{path}: no such run folder or file of weights{hint}")
         if path.is_dir():
             return cls._open_run(RunFolder(path))
         parent = RunFolder(path.parent)
@@ -76,6 +82,11 @@ class InitialWeights:
         if earlier is None:  # the split into training and validation images depends on these hashes
             raise NoseError(f"{folder.earlier_record_file}: missing; pass --from again")
         return cls(manifest.start, manifest.start_digest, trained_on=earlier, recipe=folder.recipe())
+
+    @property
+    def shipped_name(self) -> str | None:
+        """The name of the model, if it is one that comes with its task."""
+        return shipped_name(self.path)
 
     def adapt_recipe(self, recipe: Recipe, overrides: Mapping[str, object]) -> Recipe:
         """Return the recipe of a new run, adapted to these weights and then to the user's overrides.

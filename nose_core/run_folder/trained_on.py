@@ -8,17 +8,26 @@ from ..base.errors import NoseError
 from ..data.left_out import recording_left_out
 from ..data.planner import SplitPlanner
 from ..data.record import NO_RECORD, TrainingRecord
+from ..exported import is_onnx
 from .folder import RunFolder
+from .shipped import locate
 
 
 def planner_for_scoring(run: Path, *, keep_copies: bool) -> SplitPlanner:
     """Return the planner that keeps what a run was trained on out of the test set of `nose eval`.
 
     Args:
-        run: The folder of the run that is being scored.
+        run: The model that is being scored: a run's folder, a shipped model's name, or an ONNX file.
         keep_copies: True to score everything, even duplicates of the run's training images.
     """
-    record = NO_RECORD if keep_copies else trained_on(RunFolder(run))
+    if keep_copies:
+        record = NO_RECORD
+    elif is_onnx(run):
+        # The file is made to be handed out, so it holds no hashes of anyone's images or names.
+        logger.info(f"{run} does not record its training images, so any copies of them are scored too.")
+        record = NO_RECORD
+    else:
+        record = trained_on(RunFolder(locate(run)))
     return SplitPlanner(keep_copies=keep_copies, earlier=record, earlier_name=f"the run {run}")
 
 

@@ -130,6 +130,38 @@ class Task(ABC):
         """
         return self.default_recipe(has_data=True)
 
+    def shipped_models(self) -> Mapping[str, Path]:
+        """List the trained models that come with the task. Their names stand wherever a run folder does.
+
+        Returns:
+            By name, a run folder. It needs only run.json, summary.json, the weights and the record of what
+            it was trained on. By default there are none.
+        """
+        return {}
+
+    def recipe_to_continue(self, earlier: Any) -> str:
+        """Choose the recipe for `--from` a run or a shipped model, when the user gives no `--recipe`.
+
+        Args:
+            earlier: The recipe of that run or model.
+
+        Returns:
+            The name of one of the task's `recipes`. By default, its `fine_tuning_recipe`.
+        """
+        return self.fine_tuning_recipe()
+
+    def default_start(self, recipe: Any, data: Path) -> str | None:
+        """Choose one of the `shipped_models` for a new run to start from, when the user gives no `--from`.
+
+        Args:
+            recipe: The settings that the run would then have.
+            data: The value of `--data`. Any fault in it is left for `open` to report.
+
+        Returns:
+            The model's name, or None to start as the recipe says, which is the default.
+        """
+        return None
+
     def network_of(self, weights: Mapping[str, Tensor]) -> Mapping[str, object]:
         """Recognise the network that a state dict is for, when `--from` names a file and `--model` is absent.
 
@@ -172,7 +204,7 @@ class Task(ABC):
         """Apply a trained run to images and write the predictions, for `nose predict`.
 
         Args:
-            run: The folder of a finished run of this task.
+            run: A finished run's folder, a shipped model's name or an exported file, for `open_trained`.
             inputs: The images, folders or zip files to predict on.
             out: The folder to write to.
             device: The value of `--device`, such as "auto", "cpu" or "cuda:1".

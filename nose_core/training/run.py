@@ -22,6 +22,7 @@ from ..run_folder.checkpoint import fall_back_if_damaged
 from ..run_folder.folder import Manifest, RunFolder
 from ..run_folder.formats import FORMAT_VERSION
 from ..run_folder.results import WEIGHTS_DIGEST, repair, save_weights
+from ..run_folder.shipped import shipped_name
 from ..run_folder.start import InitialWeights
 from ..task import Job
 from ..task.review import Review, as_review
@@ -259,7 +260,7 @@ def _summarise_run(trainer: Trainer, manifest: Manifest, review: Review) -> dict
         "parameters": job.parameter_count(trainer.model),
         "data": job.description,
         "left_out": summarise(job.left_out),
-        "start": str(manifest.start or ""),
+        "start": str(shipped_name(manifest.start) or manifest.start) if manifest.start else "",
         "epochs": len(progress.history),
         "seconds": round(progress.seconds, 1),
         "device": trainer.world.device.type,

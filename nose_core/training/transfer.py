@@ -47,7 +47,9 @@ def transfer_weights(start: InitialWeights, model: nn.Module, job: Job) -> list[
                 kept_rows = start.weights[name][list(source_rows.values())]
                 tensor[list(source_rows)] = kept_rows.to(tensor.dtype)
 
-    logger.info(f"Starting from {start.path}: loaded {len(source_names)} of {len(body)} tensors.")
+    source = start.shipped_name or start.path
+    logger.info(f"Starting from {source}: loaded {len(source_names)} of {len(body)} tensors.")
+    _log_changed_settings(start, job)
     _log_names("Not in it, and so fresh", [name for name in body if name not in source_names])
     used_names = {*source_names.values(), *head}
     _log_names("Not used", [name for name in start.weights if name not in used_names])
@@ -104,6 +106,16 @@ def _match_head_rows(
     row_by_key = {class_key(name): row for row, name in enumerate(start.classes)}
     keys = [class_key(name) for name in classes]
     return {index: row_by_key[key] for index, key in enumerate(keys) if key in row_by_key}
+
+
+def _log_changed_settings(start: InitialWeights, job: Job) -> None:
+    """Log the numbers in [model] that differ from the earlier run's, since the weights must adapt to them."""
+    if start.recipe is None:
+        return
+    earlier = start.recipe.model.table()
+    for key, value in job.recipe.model.table().items():
+        if isinstance(value, float) and value != earlier[key]:
+            logger.info(f"model.{key} is {value:g}, and was {earlier[key]} for those weights.")
 
 
 def _log_head(start: InitialWeights, classes: Sequence[str], source_rows: Mapping[int, int]) -> None:

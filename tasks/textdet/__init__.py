@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,21 @@ class TextDetection(Task):
     def default_recipe(self, *, has_data: bool) -> str:
         """Name the built-in recipe for the user's dataset or, without one, for a demo on generated text."""
         return "textdet" if has_data else "textdet-demo"
+
+    def shipped_models(self) -> dict[str, Path]:
+        """Return the folders of the detectors for words in photographs, and for lines on pages."""
+        weights = Path(str(files("nose_weights")))
+        return {name: weights / name for name in ("scene-text", "document-text")}
+
+    def recipe_to_continue(self, earlier: TextRecipe) -> str:
+        """Name the short recipe for a shipped detector and the runs that stem from one, or else the long."""
+        return "textdet-fine-tune" if earlier.model.start == "detector" else "textdet"
+
+    def default_start(self, recipe: TextRecipe, data: Path) -> str | None:
+        """Name the shipped detector that suits the dataset, if the recipe asks for one and any is fair."""
+        from .starting import choose_detector
+
+        return choose_detector(self.shipped_models(), recipe, data)
 
     def open(self, recipe: TextRecipe, data: Path | None, val: Sequence[Path]) -> Job:
         """Find and check the dataset, and return the job that trains EAST on it.
@@ -64,9 +80,20 @@ class TextDetection(Task):
 
     def predict_options(self) -> dict[str, object]:
         """Return the task's options of `nose predict`, as Typer types by parameter name."""
-        from .commands import MinConfidence, ResultFormat, Scales, ScoreThreshold, TestSize, Upright
+        from .commands import (
+            Crops,
+            MinConfidence,
+            PrintJson,
+            ResultFormat,
+            Scales,
+            ScoreThreshold,
+            TestSize,
+            Upright,
+        )
 
         return {
+            "crops": Crops,
+            "as_json": PrintJson,
             "upright": Upright,
             "protocol": ResultFormat,
             "scales": Scales,
@@ -76,7 +103,7 @@ class TextDetection(Task):
         }
 
     def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: Any) -> None:
-        """Detect words in `inputs` with the model in the folder `run`, and write the results to `out`."""
+        """Detect words in `inputs` with the trained model `run`, and write the results to `out`."""
         from .predict import predict
 
         predict(run, inputs, out, device, **options)

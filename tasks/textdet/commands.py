@@ -44,6 +44,8 @@ Scales = Annotated[
     list[float] | None,
     Option("--scale", metavar="X", help="Text detection: a scale to detect at, not the run's. Repeatable."),
 ]
+Crops = Annotated[bool | None, Option("--crops", help="Text detection: write an upright crop of each box.")]
+PrintJson = Annotated[bool | None, Option("--json", help="Text detection: print the boxes as JSON.")]
 
 
 def icdar(
@@ -51,7 +53,8 @@ def icdar(
     gt: Annotated[Path, Option(help="The labels: a folder or zip of files, or one for all images.")],
     pred: Annotated[Path | None, Option(help="The results, likewise.")] = None,
     model: Annotated[
-        Path | None, Option(metavar="RUN", help="A run to detect with, in place of --pred.")
+        Path | None,
+        Option(metavar="RUN", help="In place of --pred: a run, its .onnx, scene-text or document-text."),
     ] = None,
     images: Annotated[
         Path | None, Option(metavar="DIR", help="The images: for --model, --out, or YOLO's coordinates.")
@@ -151,13 +154,13 @@ def _read_labels_with_run_categories(
 
     Labels without categories are all kept. `images` and `format` are passed on to `read_labels`.
     """
-    from nose_core.run_folder.folder import RunFolder
+    from nose_core.run_folder.trained import recipe_of
 
     from .formats.words import ALL, categories_in
     from .icdar import read_labels
 
     # The run may be another task's, which opening the detector refuses later.
-    data_settings = getattr(RunFolder(run).recipe(), "data", None)
+    data_settings = getattr(recipe_of(run), "data", None)
     run_categories = getattr(data_settings, "categories", None)
     if not run_categories:
         return read_labels(gt, None, images, format)

@@ -34,7 +34,8 @@ def detect_labelled_images(
         images: The folder or zip of images, which must hold every labelled one.
         truth: The labels.
         planner: Knows the detector's training images, so that their duplicates are not scored.
-        upright: Whether to apply EXIF rotation. None does as was done for the detector's training labels.
+        upright: Whether to apply EXIF rotation. None goes by the labels' format, unless the detector's run
+            was told which.
     """
     files = images_in(images)
     if truth.catalogue:
@@ -45,7 +46,9 @@ def detect_labelled_images(
     leave_out([file for file in files if file not in labelled], "image(s) without labels")
 
     settings = detector.recipe.data
-    if upright is None:
+    if upright is None and "data.upright" in detector.recipe.inferred:
+        upright = any(image.upright for image in truth.listed.values())
+    elif upright is None:
         upright = bool(settings.upright)
     problems: list[str] = []
     scenes = check_scenes(str(images), entries, settings, problems, upright=upright)
@@ -56,7 +59,7 @@ def detect_labelled_images(
     outcomes = []
     for entry in track(scenes.entries, "detecting"):
         read = partial(read_image, entry.file, upright=upright, settings=settings)
-        detections = detector(read())
+        detections = detector.detect(read())
         outcomes.append(Outcome(str(entry.file), entry.labels, detections, read))
     return outcomes
 

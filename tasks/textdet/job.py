@@ -12,6 +12,7 @@ from nose_core import Augment, NoseError, Sample
 from nose_core.base.console import logger
 from nose_core.base.sample import Size
 from nose_core.plan import Plans
+from nose_core.settings import AUTO
 from nose_core.task import Job
 from nose_core.task.review import Review, Section
 
@@ -21,9 +22,9 @@ from .data.splits import Splits
 from .detector import Detector, build_network
 from .east.escore import EScoreSums, e_score_sums
 from .east.losses import east_losses
-from .east.targets import Targets, encode_batch
+from .east.targets import Targets, encode_batch, limit_reach, nearest_equivalent
 from .icdar import Detections, Labels, score_icdar
-from .recipe import TextRecipe
+from .recipe import CROP, TextRecipe
 from .review import review
 from .scales import limit_longest_side
 from .thresholds import describe_thresholds, find_best_thresholds
@@ -50,7 +51,7 @@ class TextJob(Job):
                 "augment.mean and augment.std are for your own loop; EAST normalises its own input"
             )
         recipe = recipe.with_auto_values(splits.inferred_settings)
-        self.recipe = recipe.changed({"augment.scales": recipe.detect.scales})
+        self.recipe = _with_crops_to_suit(recipe)
         self.splits = splits
         self.description = splits.description
         self.fingerprint = splits.fingerprint
@@ -90,8 +91,8 @@ class TextJob(Job):
 
     def losses(self, model: nn.Module, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         """Run the model on a batch, and return EAST's `score`, `box` and `angle` losses."""
-        targets = batch["score"], batch["geometry"], batch["mask"]
         logits, predicted = model(batch["images"])
+        targets = batch["score"], self._geometry_to_predict(batch["geometry"], predicted), batch["mask"]
         return east_losses(logits, predicted, *targets, balance=self.recipe.train.balance_words)
 
     def test(self, model: nn.Module, indices: Sequence[int]) -> list[_TestResult]:
@@ -107,7 +108,9 @@ class TextJob(Job):
             pyramid = detector.predict_pyramid(Sample(scene.image, scene.labels.quads, scene.labels.ignore))
             detections = detector.decode_pyramid(pyramid, Size.of(scene.image))
             sample, logits, predicted = pyramid[len(pyramid) // 2]
-            sums = e_score_sums(logits, predicted, *self._encode_targets([sample]))
+            targets = self._encode_targets([sample])
+            geometry = self._geometry_to_predict(torch.from_numpy(targets.geometry), predicted)
+            sums = e_score_sums(logits, predicted, targets.score, geometry, targets.mask)
             results.append(_TestResult(scene.name, scene.labels, detections, sums))
         return results
 
@@ -143,6 +146,13 @@ class TextJob(Job):
         sections = [*mistakes.sections, Section("Thresholds", describe_thresholds(best))]
         return Review(sections, mistakes.results, {"best_thresholds": best})
 
+    def _geometry_to_predict(self, whole_boxes: Tensor, predicted: Tensor) -> Tensor:
+        """Return the N×5×H×W geometry that the model should give, from that of the words' whole boxes."""
+        reach = self.recipe.model.reach
+        if not reach:
+            return whole_boxes
+        return nearest_equivalent(limit_reach(whole_boxes, reach), predicted.detach())
+
     def _test_image(self, index: int) -> np.ndarray:
         """Read the validation image at this index."""
         return self.splits.test[index].image
@@ -157,3 +167,15 @@ class TextJob(Job):
         quads = [sample.polygons for sample in samples]
         ignore = [sample.ignore for sample in samples]
         return encode_batch(quads, ignore, samples[0].size, self.recipe.data.smallest_text)
+
+
+def _with_crops_to_suit(recipe: TextRecipe) -> TextRecipe:
+    """Return the recipe, with crops at the scales that it detects at, and as long as its cells can see."""
+    recipe = recipe.changed({"augment.scales": recipe.detect.scales})
+    if not recipe.model.reach:
+        return recipe
+    options = recipe.augment.options
+    crop_options = options.get(CROP, {})
+    if crop_options.get("part", AUTO) == AUTO:
+        options = options | {CROP: crop_options | {"part": 2 * recipe.model.reach}}
+    return recipe.changed({"augment.options": options}).with_auto_values({"augment.trim": True})

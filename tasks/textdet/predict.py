@@ -1,6 +1,7 @@
-"""Applying a trained run to image files."""
+"""Applying a trained detector to image files."""
 
 import io
+import json
 import zipfile
 from collections.abc import Sequence
 from functools import partial
@@ -15,7 +16,8 @@ from nose_core.run_folder.trained import distinct_images, read_in_batches
 
 from .boxes import IcdarProtocol
 from .detector import Detector
-from .icdar.results import format_results
+from .handover import FoundText
+from .icdar.results import JSON_FILE, ZIP_FILE, format_results
 
 
 def predict(
@@ -30,11 +32,13 @@ def predict(
     min_confidence: float | None = None,
     test_size: int | None = None,
     scales: Sequence[float] | None = None,
+    crops: bool = False,
+    as_json: bool = False,
 ) -> None:
-    """Detect words in images, and write a result file and a picture for each, and a zip to submit.
+    """Detect text in images. Write a result file and a picture for each, a zip to submit, and all as JSON.
 
     Args:
-        run: The folder of a finished run.
+        run: A finished run's folder, a shipped detector's name, or an ONNX file.
         inputs: The images, or the folders and zips that hold them.
         out: The folder to write to.
         device: The device to detect on.
@@ -44,6 +48,8 @@ def predict(
         min_confidence: The confidence at which a merged box is kept.
         test_size: The length, in pixels, to resize each image's longest side to.
         scales: The multiples of that size to detect at.
+        crops: Whether to write an upright crop of each box too.
+        as_json: Whether to print the JSON too.
     """
     if protocol not in (None, "ic15", "mlt"):
         raise unknown_name_error("--protocol", str(protocol), ("ic15", "mlt"))
@@ -62,6 +68,7 @@ def predict(
 
     read = partial(read_stored, settings=detector.recipe.data)
     result_texts = {}
+    records = []
     problems: list[str] = []
     for batch in read_in_batches(files, read, 1, problems):
         for file, (stored, orientation) in batch.items():
@@ -71,14 +78,49 @@ def predict(
             result_texts[name] = format_results(found.results, result_format)
             write_atomically(out / name, result_texts[name])
             write_atomically(out / "pictures" / f"{file.full_path.stem}.jpg", picture)
-    write_atomically(out / "submission.zip", _zip_texts(result_texts))
+            text = found.in_reading_order()
+            crop_files = _write_crops(text, out / "crops", file.full_path.stem) if crops else []
+            records.append(_as_record(file, text, crop_files))
+    write_atomically(out / ZIP_FILE, _zip_texts(result_texts))
+    content = _as_json(records)
+    write_atomically(out / JSON_FILE, content)
+    if as_json:
+        print(content, end="")
 
     box_count = sum(text.count("\n") for text in result_texts.values())
     logger.info(
         f"Found {box_count:,} boxes in {len(result_texts):,} image(s). "
-        f"Wrote result files and pictures to {out}."
+        f"Wrote {JSON_FILE}, result files{', crops' if crops else ''} and pictures to {out}."
     )
     raise_problems(problems)
+
+
+def _write_crops(text: FoundText, folder: Path, stem: str) -> list[Path]:
+    """Write an image's crops into a folder, named by its stem and numbered in order. Return their paths."""
+    crops = text.crops()
+    digits = max(3, len(str(len(crops))))
+    files = [folder / f"{stem}_{number:0{digits}}.png" for number in range(1, len(crops) + 1)]
+    folder.mkdir(exist_ok=True)
+    for file, crop in zip(files, crops, strict=True):
+        write_atomically(file, encode_image(crop, ".png"))
+    return files
+
+
+def _as_record(file: File, text: FoundText, crop_files: Sequence[Path]) -> dict[str, object]:
+    """Return what predictions.json says of one image. `crop_files` is empty unless crops were written."""
+    boxes = []
+    for index, quad in enumerate(text.quads):
+        box = {"quad": quad.astype(int).tolist(), "confidence": float(text.confidences[index])}
+        if crop_files:
+            box["crop"] = str(crop_files[index])
+        boxes.append(box)
+    return {"file": str(file), "boxes": boxes}
+
+
+def _as_json(records: Sequence[dict[str, object]]) -> str:
+    """Return a JSON list with a line for each image."""
+    lines = ",\n".join(json.dumps(record) for record in records)
+    return f"[\n{lines}\n]\n"
 
 
 def files_by_name(files: Sequence[File]) -> dict[str, File]:

@@ -62,12 +62,15 @@ def lfw(real_data):
 
 def test_the_manifest_accounts_for_every_file_and_they_are_small():
     manifest = tomllib.loads((stored.WEIGHTS_FOLDER / "manifest.toml").read_text(encoding="utf-8"))
-    files = {path.name: path.read_bytes() for path in stored.WEIGHTS_FOLDER.glob("*.safetensors")}
+    files = {
+        path.relative_to(stored.WEIGHTS_FOLDER).as_posix(): path.read_bytes()
+        for path in stored.WEIGHTS_FOLDER.rglob("*.safetensors")
+    }
     assert {name: hashlib.sha256(content).hexdigest() for name, content in files.items()} == {
         name: entry["sha256"] for name, entry in manifest.items()
     }
     assert all(entry["data"] and entry["terms"] and entry["command"] for entry in manifest.values())
-    assert sum(map(len, files.values())) < 10**7
+    assert max(map(len, files.values())) < 4 * 10**6
 
 
 @pytest.mark.parametrize("name", ["age", "expression", "landmarks"])

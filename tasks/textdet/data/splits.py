@@ -1,5 +1,6 @@
 """Opening a text dataset: choosing its splits, checking them, and holding images out."""
 
+import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from nose_core.base.errors import NoseError, collect_problems, raise_problems
 from nose_core.base.files import resolved_paths
 from nose_core.data.images import halvings, read_size
 from nose_core.data.left_out import leave_out
-from nose_core.data.planner import SplitPlanner, plan_digest
+from nose_core.data.planner import Samples, SplitPlanner, plan_digest
 from nose_core.data.ranges import with_range
 from nose_core.data.record import NO_RECORD, TrainingRecord
 from nose_core.data.splits import TRAIN, split_meant_by_val, split_to_test
@@ -126,6 +127,46 @@ def open_splits(
     )
 
 
+def sample_training_split(settings: DataSettings, data: Path, count: int) -> tuple[Scenes, Samples]:
+    """Read and check up to `count` of a dataset's training images that have text, spread evenly over it.
+
+    Returns:
+        The images with their labels, and their hashes.
+
+    Raises:
+        NoseError: If there are none, or the labels or those images cannot be used.
+    """
+    options = _read_options(settings)
+    splits = find_splits(data, options, use_declared=settings.finds_its_test_set)
+    files = _pop_training_split(splits, data)
+    problems: list[str] = []
+    labels = read_split_labels(files, replace(options, for_training=True), problems)
+    categories = text_categories(list(labels.by_image.values()), settings.categories, data, strict=False)
+
+    with_text = [image for image, own in labels.by_image.items() if own.with_categories(categories).words]
+    if not with_text:
+        raise NoseError(f"{files.place}: has no labelled text")
+    chosen = with_text[:: math.ceil(len(with_text) / count)]
+    labels = labels._replace(by_image={image: labels.by_image[image] for image in chosen})
+    settings = with_range(settings, chosen)
+    split = _check_split(files.place, labels, categories, settings, problems)
+    raise_problems(problems)
+    return StoredScenes(split.scenes.entries, settings, upright=split.upright), split.scenes.samples
+
+
+def _read_options(settings: DataSettings) -> ReadOptions:
+    """Return how the recipe's data settings have label files read."""
+    return ReadOptions(settings.format, outlines=settings.outlines is not False, legacy=settings.legacy)
+
+
+def _pop_training_split(splits: dict[str, SplitFiles], data: Path) -> SplitFiles:
+    """Remove the split to train on from those of the dataset `data`, and return it."""
+    train = splits.pop(TRAIN, None) or splits.pop(NO_SPLIT, None)
+    if train is None:
+        raise NoseError(f"{data}: has a {' and a '.join(splits)} split, but nothing to train on")
+    return train
+
+
 def _generated_splits(settings: DataSettings) -> Splits:
     """Return datasets of synthetic text images, for a run that was given no data."""
     train_size = settings.generated
@@ -152,7 +193,7 @@ def _load_splits(
     Return the training split, the test split or None, and the settings with the pixel range of high-bit-depth
     images filled in. All faulty files are reported in one error.
     """
-    options = ReadOptions(settings.format, outlines=settings.outlines is not False, legacy=settings.legacy)
+    options = _read_options(settings)
     train_files, test_files = _choose_splits(data, val, settings, options)
 
     problems: list[str] = []
@@ -178,9 +219,7 @@ def _choose_splits(
     images of any other split are reported as left out.
     """
     splits = find_splits(data, options, use_declared=settings.finds_its_test_set)
-    train = splits.pop(TRAIN, None) or splits.pop(NO_SPLIT, None)
-    if train is None:
-        raise NoseError(f"{data}: has a {' and a '.join(splits)} split, but nothing to train on")
+    train = _pop_training_split(splits, data)
 
     unassigned = splits.get(NO_SPLIT)
     if unassigned and unassigned.is_labelled():

@@ -17,6 +17,10 @@ from ..formats.table import FORMAT_TITLES
 from ..formats.words import ImageLabels, categories_in
 from .labels import NOMINAL_SIZE, GroundTruth
 
+# What `nose predict` writes beside the result files.
+JSON_FILE = "predictions.json"
+ZIP_FILE = "submission.zip"
+
 _TEXT_SUFFIXES = (".txt", ".csv", ".tsv")
 _CONFIDENCE_DECIMALS = 6
 
@@ -36,6 +40,8 @@ def read_results(path: str | Path, truth: GroundTruth, format: str | None = None
         NoseError: If there are no results, a file is malformed, or the results' images, categories or scale
             cannot be matched to the labels'.
     """
+    if Path(path).name == JSON_FILE and Path(path).with_name(ZIP_FILE).exists():
+        raise NoseError(f"{path}: to score what `nose predict` wrote, name its folder, {Path(path).parent}")
     all_files = list_files(Path(path))
     options = _reader_options(truth, format)
     catalogue = find_catalogue(Path(path), all_files, RESULT_PREFIX)

@@ -1,0 +1,1 @@
+"""Training the text detectors that ship with the package."""
