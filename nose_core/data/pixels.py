@@ -98,7 +98,7 @@ def has_data(image: np.ndarray) -> np.ndarray:
     far below all others.
     """
     if image.dtype.kind == "f":
-        is_at_limit = np.abs(image) > _NO_DATA_FLOAT
+        is_at_limit = np.abs(image) > np.float32(_NO_DATA_FLOAT)  # which float16 cannot hold
     else:
         limits = np.iinfo(image.dtype)
         is_at_limit = image == limits.max

@@ -46,7 +46,7 @@ class Job(ABC):
         train_size: The number of training images.
         test_size: The number of validation samples, which `test` and `score` are for.
         test_batch_size: How many of those `test` is given at once.
-        test_passes: The passes through the network that each of those needs.
+        test_passes: The work of testing each of those, in forward passes of one training image.
         test_results: What `test` gave for the trained model, in order. The run sets it for `illustrate`.
         trained_on: A record of the training images, so that no later metric counts them.
         left_out: The files that opening the data skipped.

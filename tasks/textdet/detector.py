@@ -44,6 +44,13 @@ def build_network(recipe: TextRecipe, *, pretrained: bool | None = False) -> nn.
     return East(build_backbone(recipe.model.name, pretrained=pretrained))
 
 
+def sides_to_detect_at(size: Size, recipe: TextRecipe) -> list[int]:
+    """Return the longest side that an image of this size has at each of the recipe's scales, rising."""
+    settings = recipe.detect
+    base_side = settings.test_size or min(max(size), recipe.data.longest_side)
+    return pyramid_sides(base_side, settings.scales or [1])
+
+
 class DetectOverrides(TypedDict, total=False):
     """Changes to a recipe's `detect` settings. None keeps the recipe's value."""
 
@@ -219,10 +226,8 @@ class Detector:
 
         Each `Level` holds the resized sample, and the score logits and box geometry predicted for it.
         """
-        settings = self.recipe.detect
-        base_side = settings.test_size or min(max(sample.size), self.recipe.data.longest_side)
         levels = []
-        for side in pyramid_sides(base_side, settings.scales or [1]):
+        for side in sides_to_detect_at(sample.size, self.recipe):
             scaled = resize_longest_side(sample, side)
             logits, geometry = self.predict_maps(scaled.image)
             levels.append(Level(scaled, logits, geometry))

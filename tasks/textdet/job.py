@@ -1,5 +1,6 @@
 """Text detection as the training loop sees it."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from nose_core.task.review import Review, Section
 from .boxes import Outcome
 from .data.scenes import Scene
 from .data.splits import Splits
-from .detector import Detector, build_network
+from .detector import Detector, build_network, sides_to_detect_at
 from .east.escore import EScoreSums, e_score_sums
 from .east.losses import east_losses
 from .east.targets import Targets, encode_batch, limit_reach, nearest_equivalent
@@ -58,6 +59,7 @@ class TextJob(Job):
         self.trained_on = splits.trained_on
         self.train_size = len(splits.train)
         self.test_size = len(splits.test)
+        self.test_passes = self._crops_in_a_test_image()
 
     def sample(self, index: int) -> Sample:
         """Return a training image with its words' quads, before augmentation."""
@@ -152,6 +154,14 @@ class TextJob(Job):
         if not reach:
             return whole_boxes
         return nearest_equivalent(limit_reach(whole_boxes, reach), predicted.detach())
+
+    def _crops_in_a_test_image(self) -> int:
+        """Return about how many training crops have as many pixels as a test image at all of its scales."""
+        recipe = self.recipe
+        size = Size.of(self._test_image(0))
+        sides = sides_to_detect_at(size, recipe)
+        pixels = sum(side**2 for side in sides) * min(size) / max(size)
+        return math.ceil(pixels / recipe.augment.size**2)
 
     def _test_image(self, index: int) -> np.ndarray:
         """Read the validation image at this index."""

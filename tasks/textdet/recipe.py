@@ -127,7 +127,6 @@ class TextModel(ModelSettings):
 class TextTrain(TrainSettings):
     """The `[train]` table of text detection."""
 
-    test_every: int = Field(default=1, ge=1)
     balance_words: bool = False  # small words count for more than in EAST's loss
 
 

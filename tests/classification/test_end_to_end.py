@@ -10,12 +10,13 @@ import onnxruntime
 import pytest
 from PIL import Image
 
-from nose_core import Augment
+from nose_core import Augment, NoseError
 from nose_core.data.labelled import LabelledImages
 from nose_core.recipe import load_recipe
 from nose_tasks.classification.classifier import Classifier
 from nose_tasks.classification.review import build_review
 from nose_tasks.classification.scoring import predictions_from
+from nose_tasks.face.recogniser import open_embedder
 
 from helpers import image_bytes, noise, run_nose, run_the_docs_on, start_nose, torchrun, write_files
 
@@ -103,7 +104,8 @@ def test_the_exported_file_gives_pytorchs_answers(trained, nose, tmp_path):
     assert (
         nose("predict", "new/model.onnx", "a.png").out == nose("predict", trained, "a.png", "--out", "b").out
     )
-    assert "not a face recogniser" in nose("eval", "lfw", "--data", "a.png", "--model", "new/model.onnx").err
+    with pytest.raises(NoseError, match="not a face recogniser"):
+        open_embedder(tmp_path / "new" / "model.onnx", "cpu")
     assert b"site-packages" not in (tmp_path / "new" / "model.onnx").read_bytes()
     assert "already exists" in nose("export", trained, "--out", "new/model.onnx").err
 
