@@ -74,7 +74,7 @@ class Borders:
     def mark(self, masks: Tensor, ignore_index: int) -> None:
         """Write the ignore index into contiguous N×…×H×W masks, wherever `fill` writes into their images."""
         planes = as_bits(masks).view(masks.shape[0], -1, masks.shape[-2] * masks.shape[-1])
-        value = as_bits(torch.tensor([ignore_index], dtype=masks.dtype)).item()
+        value = bits_of(ignore_index, masks.dtype)
         for row, (places, _) in self.copies.items():
             planes[row].index_fill_(1, upload(places.astype(np.int64), masks.device), value)
 
@@ -82,6 +82,11 @@ class Borders:
 def as_bits(values: Tensor) -> Tensor:
     """View values as integers of the same width, since PyTorch cannot index some types, such as uint16."""
     return values.view(_BITS[values.element_size()])
+
+
+def bits_of(value: int, dtype: torch.dtype) -> int:
+    """Return what `as_bits` makes of this value in a tensor of this type."""
+    return int(as_bits(torch.tensor([value], dtype=dtype)))
 
 
 def _background(kept: np.ndarray, boxes: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import torch
 
+from ..base.devices import upload
 from ..base.errors import NoseError
 from .columns import Column, Columns, Path, Value, describe_key, name_of, shape_of
 from .keypoints import visible_counts
@@ -70,5 +71,5 @@ def _value_like(original: Value, value: np.ndarray) -> Value:
     """Give a new value the original's shape and type: a tensor, an array, or plain Python."""
     value = np.reshape(value, shape_of(original))
     if torch.is_tensor(original):
-        return torch.as_tensor(value).to(original)
+        return upload(torch.as_tensor(value, dtype=original.dtype), original.device)
     return value.astype(original.dtype) if isinstance(original, np.ndarray) else value.tolist()

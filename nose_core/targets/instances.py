@@ -5,8 +5,10 @@ from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
+import torch
 from torch import Tensor
 
+from ..base import devices
 from ..primitives.trace import Outlines
 
 _WHOLE = 1 - 1e-6
@@ -21,15 +23,34 @@ class Extents(NamedTuple):
     @classmethod
     def of(cls, stacks: Sequence[Tensor]) -> Self:
         """Measure the box (left, top, right, bottom) and the area of every mask in these M×H×W stacks."""
+        filled = [stack for stack in stacks if len(stack)]
+        if filled and not devices.on_host(filled[0]):
+            measures = torch.cat([_measure_on_device(stack) for stack in filled]).cpu().numpy().astype(float)
+            return cls(measures[:, :4], measures[:, 4])
         boxes = []
         areas = []
-        for stack in stacks:
+        for stack in filled:
             flags = stack if stack.element_size() == 1 else stack.bool()
             for mask in np.ascontiguousarray(flags.numpy(force=True)).view(np.uint8):
                 left, top, width, height = cv2.boundingRect(mask)
                 boxes.append((left, top, left + width, top + height))
                 areas.append(cv2.countNonZero(mask))
         return cls(np.array(boxes, float).reshape(-1, 4), np.array(areas, float))
+
+
+def _measure_on_device(masks: Tensor) -> Tensor:
+    """Return M×5: the left, top, right, bottom and area of M×H×W masks. An empty one has zeros."""
+    flags = masks.bool()
+    left, right = _first_and_end(flags.any(dim=1))
+    top, bottom = _first_and_end(flags.any(dim=2))
+    areas = flags.sum(dim=(1, 2))
+    return torch.stack([left, top, right, bottom, areas], dim=1) * (areas > 0)[:, None]
+
+
+def _first_and_end(flags: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the index of the first true flag in each row, and the index after the last."""
+    numbers = flags.byte()  # argmax takes no booleans
+    return numbers.argmax(dim=1), flags.shape[1] - numbers.flip(1).argmax(dim=1)
 
 
 def measure_by_masks(outlines: Outlines, first_areas: np.ndarray, moved: Extents) -> Outlines:

@@ -13,7 +13,7 @@ from ..base.errors import NoseError
 from ..base.sample import Size, describe, size_of
 from ..data.in_memory import as_plain_tensor
 from ..primitives.trace import Trace
-from .borders import as_bits
+from .borders import as_bits, bits_of
 from .columns import Column, Path, Value, describe_key
 from .kinds import Kind
 from .pieces import Pieces
@@ -171,10 +171,10 @@ def paint_piece(mask: Tensor, trace: Trace, piece: int, fill: int | None, out: T
     trace.pixels(np.arange(height * width, dtype=np.int32).reshape(1, height, width), piece, -1, origins)
     left, top, right, bottom = trace.frame(piece).astype(int)
     places = upload(origins[0, top:bottom, left:right], out.device)
-    window = out[..., top:bottom, left:right]
-    window.copy_(mask.flatten(-2)[..., places.clamp(min=0)])
+    window = as_bits(out)[..., top:bottom, left:right]
+    window.copy_(as_bits(mask.to(out.dtype)).flatten(-2)[..., places.clamp(min=0)])
     if fill is not None:
-        window.masked_fill_(places < 0, fill)
+        window.masked_fill_(places < 0, bits_of(fill, out.dtype))
 
 
 def _paint_array(mask: np.ndarray, trace: Trace, piece: int, fill: int | None, out: np.ndarray) -> None:

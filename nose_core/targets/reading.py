@@ -26,6 +26,7 @@ from .columns import (
 from .kinds import DENSE, OBJECTS, SPATIAL, Kind
 from .recognising import recognise
 from .rules import TargetRules
+from .transfer import device_of, download_column, upload_column
 
 TARGET_POSITION = 1  # in a dataset's item that is a tuple, after its image
 
@@ -54,6 +55,7 @@ class Targets:
     def __post_init__(self) -> None:
         """Sort the keys by their kind once, since every step of the pipeline asks for some kind."""
         self.spatial: list[Path] = []
+        self._devices: dict[Path, torch.device] = {}  # of the columns that were fetched from a GPU
         self._keys_by_kind: dict[Kind, list[Path]] = {}
         for key, kind in self.kinds.items():
             self._keys_by_kind.setdefault(kind, []).append(key)
@@ -89,6 +91,7 @@ class Targets:
             targets._require_one_for_each_image(key)
             targets._fill_gaps(key)
         targets._require_one_for_each_object()
+        targets._fetch_coordinates()
         return targets
 
     @classmethod
@@ -142,8 +145,19 @@ class Targets:
         """Return the targets in the user's structure, with the values at the keys of `changed` replaced."""
         given = self.given
         for key, column in changed.items():
+            if key in self._devices:
+                column = upload_column(column, self._devices[key])
             given = with_column(given, () if self.bare else key, column)
         return given
+
+    def _fetch_coordinates(self) -> None:
+        """Bring the columns that the host computes with to its memory. `with_columns` sends them back."""
+        coordinates = self.keys(Kind.BOXES, Kind.KEYPOINTS, Kind.POINTS, Kind.POLYGONS)
+        for key in [*coordinates, *self.fields("area"), *self.fields("ignore")]:
+            device = device_of(self.columns[key])
+            if device is not None:
+                self._devices[key] = device
+                self.columns[key] = download_column(self.columns[key])
 
     def _require_one_for_each_image(self, key: Path) -> None:
         """Refuse a target that lacks a value for some image, or whose `canvas_size` is not its image's."""

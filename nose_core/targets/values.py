@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from ..base.devices import upload
 from ..base.errors import NoseError
 from ..base.sample import Size, describe
 from ..data.in_memory import as_plain_tensor
@@ -41,7 +42,7 @@ def coordinates_like(original: Value, values: np.ndarray, size: Size, *, as_tens
     """
     if torch.is_tensor(original):
         floats = values if original.dtype == torch.float64 else values.astype(np.float32)
-        return _wrap_like(original, torch.from_numpy(floats).to(original.device), size)
+        return _wrap_like(original, upload(floats, original.device), size)
     if as_tensor:
         return torch.from_numpy(values.astype(np.float32))
     is_float = isinstance(original, np.ndarray) and original.dtype.kind == "f"
@@ -82,10 +83,11 @@ def take(column: Column, chosen: np.ndarray, counts: Sequence[int], *, as_tensor
         counts: How many of the chosen objects go to each augmented image, in order.
         as_tensor: Whether numbers become tensors. If not, values keep the type that they came in.
     """
-    filled = [values for values in column if len(values)] or column[:1]  # an empty one may be of any type
+    filled = [values for values in column if len(values)]  # an empty one may be of any type
+    filled = filled or [values for values in column if torch.is_tensor(values)][:1] or column[:1]
     if any(torch.is_tensor(values) for values in filled):
         joined = torch.cat([torch.as_tensor(values) for values in filled]).as_subclass(Tensor)
-        return list(joined[torch.from_numpy(chosen).to(joined.device)].split(list(counts)))
+        return list(joined[upload(chosen, joined.device)].split(list(counts)))
 
     flat = [value for values in filled for value in values]
     is_array = isinstance(filled[0], np.ndarray)
