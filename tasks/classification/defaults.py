@@ -18,7 +18,7 @@ from nose_core.recipe.tables import Fit
 from nose_core.settings import AUTO
 
 from .data.splits import Splits
-from .models import published_config
+from .models import BUILT_IN_MODELS, is_transformer, published_config
 from .recipe import SMALL_IMAGE_SIDE, ClassificationRecipe, nominal_side
 
 if TYPE_CHECKING:
@@ -85,7 +85,9 @@ def with_defaults_from(splits: Splits, recipe: ClassificationRecipe) -> Classifi
         "augment.std": normalisation.std,
         "train.epochs": 30 if pretrained else 150,
         "train.batch_size": 32 if pretrained else 64,
-        "train.learning_rate": _choose_learning_rate(recipe.train.optimizer, config, pretrained=pretrained),
+        "train.learning_rate": _choose_learning_rate(
+            recipe.train.optimizer, model_name, pretrained=pretrained
+        ),
         "train.balance": _is_imbalanced(train.labels),
     }
     fixed = {
@@ -174,14 +176,13 @@ def _typical_shape(sizes: np.ndarray, fit: Fit) -> np.ndarray:
     return np.sqrt(area * np.array([aspect, 1 / aspect]))
 
 
-def _choose_learning_rate(optimizer: str, config: PretrainedCfg | None, *, pretrained: bool) -> float:
-    """Return the default learning rate. `config` is timm's for the model, or None for a built-in one."""
+def _choose_learning_rate(optimizer: str, model_name: str, *, pretrained: bool) -> float:
+    """Return the default learning rate for this optimiser and model."""
     if optimizer == "sgd":
         return 0.01 if pretrained else 0.1
-    if config is None:  # The model is built in.
+    if model_name in BUILT_IN_MODELS:
         return 4e-3
-    # Transformers, which are the models with a fixed input size, lose their pretraining at higher rates.
-    if pretrained and config.fixed_input_size:
+    if pretrained and is_transformer(model_name):  # It would lose its pretraining at a higher rate.
         return 1e-4
     return 1e-3
 

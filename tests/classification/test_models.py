@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from nose_core import NoseError
+from nose_tasks.classification.defaults import _choose_learning_rate
 from nose_tasks.classification.models import BUILT_IN_MODELS, build_model, published_config
 from nose_tasks.classification.models.pyramidnet import ShakeDrop
 from nose_tasks.classification.models.shake_shake import Block
@@ -131,3 +132,18 @@ def test_anyones_model_on_the_hub_is_built_from_its_configuration(tmp_path, monk
     assert (
         config.has_weights and config.mean == [0.1, 0.2, 0.3] and "huggingface.co" in capsys.readouterr().err
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "rate"),
+    [
+        ("vit_tiny_patch16_224", 1e-4),
+        ("pvt_v2_b0", 1e-4),
+        ("tiny_vit_5m_224", 1e-4),
+        ("efficientvit_b0", 1e-4),
+        ("mobilenetv4_conv_small", 1e-3),
+        ("resnest14d", 1e-3),  # whose "attention" only weights channels
+    ],
+)
+def test_a_pretrained_transformer_gets_a_lower_learning_rate(name, rate):
+    assert _choose_learning_rate("adamw", name, pretrained=True) == rate

@@ -70,6 +70,16 @@ def published_config(name: str) -> PretrainedCfg | None:
     return timm_config(name, BUILT_IN_MODELS)
 
 
+def is_transformer(name: str) -> bool:
+    """Return whether one of timm's models has self-attention. timm records no such thing, so this looks."""
+    if timm_config(name, BUILT_IN_MODELS).fixed_input_size:  # for a table of positions
+        return True
+    for module in create_timm_model(name, pretrained=False).modules():
+        if hasattr(module, "num_heads") or hasattr(module, "qkv") or type(module).__name__ == "Attention":
+            return True
+    return False
+
+
 def head_layers(model: nn.Module) -> list[nn.Module]:
     """Return the layers that give the logits. A distilled transformer has two."""
     get_classifier = getattr(model, "get_classifier", None)  # Only timm's models have it.
