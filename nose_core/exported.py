@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor, nn
 
-from .base.devices import pick_device
+from .base.device_choice import pick_device
 from .base.errors import NoseError, require_extra
 from .recipe import Recipe
 from .recipe.loading import recipe_from

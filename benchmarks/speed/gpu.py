@@ -70,7 +70,9 @@ def compare_with_training_step(images: Tensor) -> None:
         with optimizer.autocast():
             logits = model(inputs.contiguous(memory_format=torch.channels_last))
             loss = F.cross_entropy(logits, targets)
-        optimizer.step(loss, learning_rate)
+        optimizer.zero_grad()
+        optimizer.backward(loss)
+        optimizer.step(learning_rate)
         loss.item()  # Wait for the GPU, so that no augmenting hides behind the step before.
 
     augment = make_first_stage(images)

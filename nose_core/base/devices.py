@@ -1,4 +1,4 @@
-"""Choosing a device, and the operations that need care on some devices."""
+"""The operations that need care on some devices."""
 
 import os
 from contextlib import AbstractContextManager, nullcontext
@@ -9,40 +9,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.nn import functional as F
 
-from .errors import NoseError
-
 Batch = Tensor | list[Tensor]  # N×C×H×W, or a list of C×H×W images while their sizes differ
-
-_ACCELERATORS = ("cuda", "xpu", "mps")  # in order of preference
-
-
-def pick_device(name: str) -> torch.device:
-    """Return the device that `--device` names. Under torchrun, each process gets that of its local rank."""
-    try:
-        device = torch.device(_best_device_type() if name == "auto" else name)
-    except RuntimeError:
-        raise NoseError(f"--device {name}: not a device; use auto, cpu, cuda, cuda:N or mps") from None
-    if device.type == "cpu":
-        return device
-    index = int(os.environ.get("LOCAL_RANK", device.index or 0))
-    if index >= _device_count(device.type):
-        raise NoseError(f"--device {name}: PyTorch finds no {device.type}:{index} here; use --device cpu")
-    return torch.device(device.type, index)
-
-
-def _best_device_type() -> str:
-    """Return the most preferred type of accelerator that this machine has, or else "cpu"."""
-    for device_type in _ACCELERATORS:
-        if _device_count(device_type) > 0:
-            return device_type
-    return "cpu"
-
-
-def _device_count(device_type: str) -> int:
-    """Return how many accelerators of this type there are, or 0 for a type that is not supported."""
-    if device_type not in _ACCELERATORS:
-        return 0
-    return getattr(torch, device_type).device_count()
 
 
 def memory_format(device: torch.device) -> torch.memory_format:
@@ -109,11 +76,19 @@ def upload(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
+def in_process_group() -> bool:
+    """Return whether this is one of several processes that train together.
+
+    Some builds of PyTorch have no `torch.distributed`.
+    """
+    return dist.is_available() and dist.is_initialized()
+
+
 def process_rank(given: int | None) -> int:
     """Return the given rank, or else this process's rank in a distributed run."""
     if given is not None:
         return given
-    if dist.is_initialized():
+    if in_process_group():
         return dist.get_rank()
     # A spawned worker is in no process group, but inherits its launcher's environment.
     return int(os.environ.get("RANK", 0))

@@ -109,6 +109,31 @@ def raise_problems(problems: Sequence[str]) -> None:
     raise NoseError("\n  ".join(lines))
 
 
+def first_line(error: Exception) -> str:
+    """Return the first line of the error's message."""
+    return str(error).strip().split("\n")[0]
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Return whether PyTorch raised this for want of GPU memory. On MPS it has no class of its own."""
+    return isinstance(error, RuntimeError) and "out of memory" in str(error)
+
+
+@contextmanager
+def reporting_out_of_memory() -> Iterator[None]:
+    """Turn running out of GPU memory inside the block into a `NoseError` that says what to do."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise NoseError(
+            "the GPU ran out of memory. Stop other programs that use it, or pass --device cpu; a run then "
+            "goes on with --resume. Or start a new run with a smaller --model or --image-size\n"
+            f"  {first_line(error)}"
+        ) from None
+
+
 def summarise_exception(error: BaseException, file: str | None) -> str:
     """Summarise an exception from a user's code, naming the last line of `file` in its traceback."""
     cause = str(error) if isinstance(error, NoseError) else f"{type(error).__name__}: {error}"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 import unicodedata
 import zipfile
 import zlib
@@ -25,10 +26,20 @@ _MAX_PENDING_CHUNKS = 32
 _MAX_ZIP_EXPANSION = 100  # photographs expand by 1, and text by about 5
 _ALWAYS_ALLOWED_ZIP_BYTES = 64 << 20  # unpacked, whatever the expansion
 _READ_ERRORS = (OSError, RuntimeError, EOFError, UnicodeError, zipfile.BadZipFile, zlib.error)
+_WINDOWS_FILE_IN_USE = (5, 32)  # its codes for "access denied" and "sharing violation"
+_SECONDS_BETWEEN_TRIES = (0.05, 0.1, 0.25, 0.5, 1, 2)
 _DRIVE_PREFIX = re.compile(r"^(?:[A-Za-z]:)+")
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+class FileInUseError(NoseError):
+    """A file could not be replaced because another program has it open, which Windows does not allow."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path}: cannot be written: it is open in another program, or is read-only")
+        self.path = path
 
 
 @dataclass(frozen=True)
@@ -261,13 +272,30 @@ def write_atomically(path: Path, content: bytes | str, keep_old_as: Path | None 
             stream.flush()
             os.fsync(stream.fileno())
         if keep_old_as and path.exists():
-            path.replace(keep_old_as)
-        partial.replace(path)
+            move_file(path, keep_old_as)
+        move_file(partial, path)
     except OSError as error:
         raise NoseError(f"{path}: cannot be written: {error.strerror}") from None
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def move_file(source: Path, target: Path) -> None:
+    """Rename a file, replacing any that has the new name.
+
+    Windows refuses while either is open in another program, so this waits a few seconds for that to end.
+    Virus scanners and folder synchronisers open every new file for a moment.
+    """
+    for seconds in _SECONDS_BETWEEN_TRIES:
+        try:
+            source.replace(target)
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _WINDOWS_FILE_IN_USE:
+                raise
+        time.sleep(seconds)
+    raise FileInUseError(target)
 
 
 def refuse_overwriting(out: Path) -> None:

@@ -9,7 +9,7 @@ import typer
 
 from ..base.console import print_error
 from ..base.entry_points import installed_tasks, skip_if_broken, sorted_entry_points
-from ..base.errors import NoseError
+from ..base.errors import NoseError, reporting_out_of_memory
 from ..task.task import OptionType
 from . import catalogue, check, compare, models, training
 from .options import RECIPE_OPTIONS
@@ -73,7 +73,8 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         app = build_app()
-        app(arguments, prog_name="nose")
+        with reporting_out_of_memory():
+            app(arguments, prog_name="nose")
     except NoseError as error:
         print_error(str(error))
         sys.exit(1)

@@ -18,7 +18,7 @@ _SECONDS_PER_TIMING = 1
 
 def check(device: options.Device = "auto") -> None:
     """Show the versions and the back end, compare its pixels with the reference, and time it."""
-    from ..base.devices import pick_device
+    from ..base.device_choice import pick_device
     from ..pipeline.self_check import measure_images_per_second
 
     torch_device = pick_device(device)

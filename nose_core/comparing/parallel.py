@@ -11,15 +11,15 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Event, Thread
+from threading import Thread
 
 import torch
 
 from ..base.console import console, logger, print_error
-from ..base.errors import NoseError, join_first_few
+from ..base.errors import NoseError, join_first_few, reporting_out_of_memory
 from ..ops.plugins import load_plugins, loaded_plugins
 from ..training.distributed import World, join_world
-from ..training.interrupts import Interrupted, stop_requests
+from ..training.interrupts import Interrupted, StopRequest, stop_requests
 from ..training.run import Run
 
 _POLL_SECONDS = 0.5
@@ -42,12 +42,12 @@ def train_in_parallel(runs: Sequence[Run], processes: int, world: World) -> None
                 pool.start_next()
                 continue
             wait([process.sentinel for process in pool.running], timeout=_POLL_SECONDS)
-            if stop.is_set():
+            if stop.is_set:
                 write_end.close()
             pool.collect_exited()
     if pool.failed_paths:
         raise NoseError(f"{join_first_few(pool.failed_paths)} did not finish; the same command tries again")
-    if stop.is_set():
+    if stop.is_set:
         raise Interrupted
 
 
@@ -58,7 +58,7 @@ class _RunPool:
         runs: The runs, in the order in which to start them.
         processes: The most runs to train at once.
         world: The parent's world, whose device the children share.
-        stop: An event that is set when the user asks to stop.
+        stop: Whether the user has asked to stop.
         stop_pipe: The read end of a pipe. The children stop when its other end closes.
         scratch: A folder for the files that pass the runs to the children.
     """
@@ -69,7 +69,7 @@ class _RunPool:
         processes: int,
         world: World,
         *,
-        stop: Event,
+        stop: StopRequest,
         stop_pipe: Connection,
         scratch: Path,
     ) -> None:
@@ -85,18 +85,17 @@ class _RunPool:
 
     def can_start_next(self) -> bool:
         """Return whether a run is waiting and there is room for it. None starts after a failure or a stop."""
-        if self.failed_paths or self._stop.is_set():
+        if self.failed_paths or self._stop.is_set:
             return False
         return bool(self._waiting) and len(self.running) < self._processes
 
     def start_next(self) -> None:
         """Start the first waiting run in a child process, with its share of the workers and threads."""
         run = self._waiting.pop(0)
-        workers = run.worker_count(self._world, concurrent_runs=self._processes)
         threads = max(1, torch.get_num_threads() // self._processes)
         # The run goes in a file, since a pipe would hold up the next start until the child had read it all.
         run_file = self._scratch / str(len(self._waiting))
-        run_file.write_bytes(pickle.dumps(replace(run, workers=workers)))
+        run_file.write_bytes(pickle.dumps(replace(run, concurrent_runs=self._processes)))
         arguments = (run_file, loaded_plugins(), str(self._world.device), threads, self._stop_pipe)
         process = get_context("spawn").Process(target=_train_in_child, args=arguments)
         process.start()
@@ -111,7 +110,7 @@ class _RunPool:
             del self.running[process]
             if run.folder.finished:
                 logger.info(f"Finished {run.folder.path}; {len(self._waiting) + len(self.running)} to go.")
-            elif not self._stop.is_set():
+            elif not self._stop.is_set:
                 self.failed_paths.append(str(run.folder.path))
 
 
@@ -134,7 +133,7 @@ def _train_in_child(
     console().quiet = True
     torch.set_num_threads(threads)
     try:
-        with join_world(device) as world:
+        with reporting_out_of_memory(), join_world(device) as world:
             run.train(world, resume=True)
     except (Interrupted, KeyboardInterrupt):
         sys.exit(_EXIT_CODE_INTERRUPTED)

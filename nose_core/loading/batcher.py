@@ -24,6 +24,7 @@ from .item_form import ItemForm
 from .items import Entry
 from .layout import FIRST_OTHER, Layout
 from .mixed_sizes import prepare_at_any_sizes
+from .sending import ready_to_send
 
 _MOST_VIEWS = 1 << 10
 # By the recipe's kind of target, the keys for a batch in which no image has an object.
@@ -106,6 +107,10 @@ class Batcher:
         A framework that has rebuilt the loader, as Accelerate does, calls this as its `collate_fn`.
         """
         return finish(self.begin(entries))
+
+    def begin_and_send(self, entries: Sequence[Entry]) -> Value:
+        """Do what `begin` does, and make sure that the result can reach the main process."""
+        return ready_to_send(self.begin(entries))
 
     def begin(self, entries: Sequence[Entry]) -> Value:
         """Collate and augment a batch's items in a worker, and leave mixing and normalising to `finish`.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch.distributed as dist
 
 from ..augment import Augment
-from ..base.devices import process_rank
+from ..base.devices import in_process_group, process_rank
 
 
 class Position(NamedTuple):
@@ -45,7 +45,7 @@ class Clock:
     @property
     def processes(self) -> int:
         """The number of processes that share the data."""
-        return dist.get_world_size() if self.distributed and dist.is_initialized() else 1
+        return dist.get_world_size() if self.distributed and in_process_group() else 1
 
     @property
     def shuffle_seed(self) -> int:

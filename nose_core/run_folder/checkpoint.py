@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ..base.console import logger
 from ..base.errors import NoseError
-from ..base.files import write_atomically
+from ..base.files import move_file, write_atomically
 from .folder import RunFolder
 from .formats import JsonObject
 
@@ -84,7 +84,7 @@ def fall_back_if_damaged(folder: RunFolder) -> None:
             continue
         if errors:
             logger.info(f"warning: {errors[0]}; going back to the checkpoint before it")
-        file.replace(folder.checkpoint_file)
+        move_file(file, folder.checkpoint_file)
         return
     if errors:
         raise NoseError(

@@ -11,7 +11,8 @@ import torch
 from torch import nn
 
 from ..base.console import track
-from ..base.devices import memory_format, pick_device
+from ..base.device_choice import pick_device
+from ..base.devices import memory_format
 from ..base.errors import NoseError, collect_problems, suggest
 from ..base.files import File
 from ..data.image_files import images_in

@@ -7,7 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ..base.console import logger
-from ..base.errors import NoseError, unknown_name_error
+from ..base.errors import NoseError, first_line, unknown_name_error
 
 if TYPE_CHECKING:
     from timm.models import PretrainedCfg
@@ -65,7 +65,7 @@ def create_timm_model(name: str, *, pretrained: bool, **options: Any) -> Any:
     try:
         return timm.create_model(_to_timm_name(name), pretrained=True, **options)
     except Exception as error:  # The Hub's client raises many kinds.
-        cause = _first_line(error)
+        cause = first_line(error)
         raise NoseError(
             f"cannot get pretrained weights for {name}; pass --no-pretrained to do without ({cause})"
         ) from error
@@ -108,12 +108,7 @@ def _config_from_hub(repository: str) -> "PretrainedCfg":
         config = timm.models.load_model_config_from_hf(repository)[0]
     except Exception as error:  # The Hub's client raises many kinds.
         raise NoseError(
-            f"cannot get the timm model {repository} from huggingface.co: {_first_line(error)}"
+            f"cannot get the timm model {repository} from huggingface.co: {first_line(error)}"
         ) from error
     known_fields = timm.models.PretrainedCfg.__dataclass_fields__
     return timm.models.PretrainedCfg(**{key: value for key, value in config.items() if key in known_fields})
-
-
-def _first_line(error: Exception) -> str:
-    """Return the first line of the error's message."""
-    return str(error).strip().split("\n")[0]

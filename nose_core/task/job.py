@@ -47,6 +47,8 @@ class Job(ABC):
         test_size: The number of validation samples, which `test` and `score` are for.
         test_batch_size: How many of those `test` is given at once.
         test_passes: The work of testing each of those, in forward passes of one training image.
+        tests_concurrently: Whether several threads may call `test` at once, to keep a GPU busy.
+        tests_in_mixed_precision: Whether `test` may run under autocast on a GPU, before the last epoch.
         test_results: What `test` gave for the trained model, in order. The run sets it for `illustrate`.
         trained_on: A record of the training images, so that no later metric counts them.
         left_out: The files that opening the data skipped.
@@ -61,6 +63,8 @@ class Job(ABC):
     test_size: int
     test_batch_size: int = 1
     test_passes: int = 1
+    tests_concurrently: bool = False
+    tests_in_mixed_precision: bool = False
     test_results: Sequence[TestResult] = ()
     trained_on: TrainingRecord | None = None
     left_out: Sequence[LeftOut] = ()
@@ -108,12 +112,15 @@ class Job(ABC):
         return job
 
     def keep_on(self, device: torch.device) -> bool:
-        """Move the training images to the device for the whole run, if they are small enough.
+        """Move the training images to the device until `release_device`, if it can augment them quickly.
 
         Returns:
             True if they are there, in which case the run starts no loader workers. By default, False.
         """
         return False
+
+    def release_device(self) -> None:  # noqa: B027
+        """Free what `keep_on` moved to the device."""
 
     @abstractmethod
     def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:

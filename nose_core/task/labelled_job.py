@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..augment import Augment
+from ..backends.dispatch import back_end_on
 from ..base.devices import Batch, to_memory_format
 from ..base.errors import NoseError, RowError
 from ..base.sample import Sample
@@ -59,15 +60,19 @@ class LabelledJob(Job):
         return analyse_examples(reader.examples(self.recipe.train.epochs, settings.size), settings)
 
     def keep_on(self, device: torch.device) -> bool:
-        """Move the training images to a GPU for the whole run, if they are one small array in memory.
+        """Move the training images to a GPU if they are one small array, and return whether they are there.
 
-        Return whether they are there.
+        That needs the Triton kernel. Without it a batch takes hundreds of small ops, and workers are quicker.
         """
         images = self.train.images
         is_small = isinstance(images, np.ndarray) and images.nbytes <= _MOST_BYTES_ON_A_DEVICE
-        if is_small and device.type != "cpu":
+        if is_small and device.type != "cpu" and back_end_on(device) is not None:
             self._resident = torch.from_numpy(images).to(device)
         return self._resident is not None
+
+    def release_device(self) -> None:
+        """Free the training images on the GPU, so that the runs of a comparison do not each keep a copy."""
+        self._resident = None
 
     def batch(self, indices: Sequence[int], plans: Plans, augment: Augment) -> dict[str, Tensor]:
         """Load a batch, and augment it unless that is better done on the training device, by `on_device`.

@@ -1,11 +1,10 @@
 """Which samples each step of a run trains on, and loading their batches through `Loader`."""
 
 import math
-import pickle
-import signal
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import tee
 from pathlib import Path
 from typing import Unpack, cast
@@ -24,7 +23,8 @@ from ..ops.plugins import load_plugins, loaded_plugins
 from ..plan import Plans
 from ..task import Job, Order
 from ..types import LoaderOptions
-from .interrupts import STOP_SIGNALS
+from .sharing import SharedPickle
+from .workers import start_worker, supervise
 
 JobBatch = dict[str, Tensor]
 Batches = Generator[tuple[Order, JobBatch | NoseError], None, None]
@@ -92,18 +92,23 @@ class _JobData(BatchSource):
         # A small dataset is repeated within an epoch, so the indices may count on past its end.
         return self.job.batch([index % len(self) for index in indices], plans, augment)
 
-    def __reduce__(self) -> tuple[Callable[..., "_JobData"], tuple[list[Path], bytes]]:
+    def __reduce__(self) -> tuple[Callable[..., "_JobData"], tuple[list[Path], SharedPickle[Job]]]:
         """Pickle the dataset so that a worker loads the `--plugin` files before it unpickles the job.
 
         A worker receives its dataset first, so the plugins' ops exist by the time that anything needs them.
         """
-        return _unpickle_with_plugins, (loaded_plugins(), pickle.dumps(self.job))
+        return _unpickle_with_plugins, (loaded_plugins(), self._pickled_job)
+
+    @cached_property
+    def _pickled_job(self) -> SharedPickle[Job]:
+        """The job as every spawned worker receives it, with one copy of its decoded images for them all."""
+        return SharedPickle(self.job)
 
 
-def _unpickle_with_plugins(plugins: list[Path], pickled_job: bytes) -> _JobData:
+def _unpickle_with_plugins(plugins: list[Path], pickled_job: SharedPickle[Job]) -> _JobData:
     """Rebuild the dataset in a spawned worker, after running the `--plugin` files of users' ops."""
     load_plugins(plugins)
-    return _JobData(pickle.loads(pickled_job))
+    return _JobData(pickled_job.load())
 
 
 def load_batches(
@@ -125,53 +130,16 @@ def load_batches(
     orders, ahead = tee(orders)
     sampler = (PlacedBatch(order.samples, Position(order.epoch, order.step)) for order in ahead)
     options["num_workers"] = workers
-    options["worker_init_fn"] = _start_worker
+    options["worker_init_fn"] = start_worker
     loader: Loader[JobBatch] = Loader(_JobData(job), augment, batch_sampler=sampler, shrink=False, **options)
     batches = cast(Generator[JobBatch, None, None], iter(loader))
-    with closing(batches), _naming_dead_workers() if workers else nullcontext():
-        for number, order in enumerate(orders):
+    if workers:
+        batches = supervise(batches)
+    with closing(batches):
+        for order in orders:
             try:
-                # Fetching the first batch starts the workers.
-                with _keeping_our_signals() if number == 0 else nullcontext():
-                    batch = next(batches)
+                batch = next(batches)
             except NoseError as error:  # the trainer raises it, in step with its other processes
                 yield order, error
                 return
             yield order, batch
-
-
-@contextmanager
-def _keeping_our_signals() -> Iterator[None]:
-    """Restore the SIGCHLD handler after the block, in which a `DataLoader` starts its workers.
-
-    PyTorch installs a handler that raises as soon as a worker dies, even in the middle of saving a checkpoint
-    or of reporting an earlier death. Without it, the loader notices when it next waits for a batch.
-    """
-    kinds = [signal.SIGCHLD] if hasattr(signal, "SIGCHLD") else []
-    before = {kind: signal.getsignal(kind) for kind in kinds}
-    try:
-        yield
-    finally:
-        for kind, handler in before.items():
-            signal.signal(kind, handler)
-
-
-@contextmanager
-def _naming_dead_workers() -> Iterator[None]:
-    """Turn the errors that a dead worker causes into a message that says what to do."""
-    try:
-        yield
-    except (RuntimeError, ConnectionError, EOFError) as error:
-        if isinstance(error, RuntimeError) and not str(error).startswith("DataLoader worker"):
-            raise
-        raise NoseError(
-            "a DataLoader worker died. It may have run out of memory, or an op may have crashed it. "
-            "Add --resume to go on from the last checkpoint, perhaps with fewer --workers"
-        ) from None
-
-
-def _start_worker(worker_id: int) -> None:
-    """Set up a loader's worker process: turn off OpenCV's threads, and ignore Ctrl-C and SIGTERM."""
-    cv2.setNumThreads(0)
-    for kind in STOP_SIGNALS:  # they reach the whole process group, and the trainer must save first
-        signal.signal(kind, signal.SIG_IGN)

@@ -3,17 +3,17 @@
 import gc
 import importlib
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from ..base.devices import pick_device
+from ..base.device_choice import pick_device
 from ..base.errors import NoseError
 
 T = TypeVar("T")
@@ -23,7 +23,8 @@ T = TypeVar("T")
 class World:
     """The processes that train one run, as one of them sees it. Without `torchrun`, there is only one.
 
-    Every method but `wrap` is collective: it returns once all the processes have called it.
+    Every method but `wrap` and `keeping_gradients_local` is collective: it returns once all the processes
+    have called it.
 
     Attributes:
         device: This process's device.
@@ -58,6 +59,11 @@ class World:
             self.wrappers[model] = wrapper
         return self.wrappers[model]
 
+    def keeping_gradients_local(self, model: nn.Module) -> AbstractContextManager[object]:
+        """Return a context in which backward passes only add to this process's own gradients."""
+        wrapper = self.wrap(model)
+        return wrapper.no_sync() if isinstance(wrapper, DistributedDataParallel) else nullcontext()
+
     def mean(self, values: list[float]) -> list[float]:
         """Return the mean of each value over the processes."""
         if self.size == 1:
@@ -68,8 +74,13 @@ class World:
 
     def any(self, condition: bool, /) -> bool:  # noqa: FBT001 (it is the value to reduce, not a flag)
         """Return whether the condition is true in any process."""
-        [share_true] = self.mean([float(condition)])
-        return share_true > 0
+        [is_true] = self.any_of_each([condition])
+        return is_true
+
+    def any_of_each(self, conditions: Sequence[bool]) -> list[bool]:
+        """Return, for each condition, whether it is true in any process. It takes one exchange in all."""
+        shares_true = self.mean([float(condition) for condition in conditions])
+        return [share > 0 for share in shares_true]
 
     def gather(self, value: T) -> list[T]:
         """Return every process's value, in the order of their ranks. The values must be picklable."""
@@ -88,26 +99,24 @@ class World:
 
         Otherwise one process would exit, and the others would die of a broken connection.
         """
+        own_error = None
         try:
             yield
         except NoseError as error:
-            self._exchange_errors(str(error))
-            raise
-        messages = self._exchange_errors(None)
-        if messages:
-            raise NoseError(messages[0])
+            own_error = error
+        if self.any(own_error is not None):
+            self.fail_together(own_error)
+
+    def fail_together(self, own_error: NoseError | None) -> NoReturn:
+        """Raise this process's error, or else that of the first process which has one."""
+        messages = self.gather(None if own_error is None else str(own_error))
+        raise own_error or NoseError(next(message for message in messages if message is not None))
 
     def share_buffers(self, model: nn.Module) -> None:
         """Copy the model's buffers, such as batch-norm statistics, from rank 0 to the other processes."""
         if self.size > 1:
             for buffer in model.buffers():
                 dist.broadcast(buffer, src=0)
-
-    def _exchange_errors(self, own_message: str | None) -> list[str]:
-        """Share this process's error message, if it has one, and return those of all that failed."""
-        if not self.any(own_message is not None):  # This is quicker than gathering at every step.
-            return []
-        return [message for message in self.gather(own_message) if message is not None]
 
 
 @contextmanager
@@ -119,9 +128,10 @@ def join_world(device_name: str) -> Iterator[World]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield World(device)
         return
+    backend = _backend_for(device)
     # DDP imports this module, whose default arguments would keep the group alive if it already existed.
     importlib.import_module("torch.distributed.nn")
-    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    dist.init_process_group(backend)
     world = World(device, dist.get_rank(), dist.get_world_size())
     try:
         yield world
@@ -133,7 +143,19 @@ def join_world(device_name: str) -> Iterator[World]:
         dist.destroy_process_group()
 
 
-def _average_in_rank_order(world_size: int, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
+def _backend_for(device: torch.device) -> str:
+    """Return the name of the library through which processes on this device exchange tensors."""
+    if not dist.is_available():
+        raise NoseError("this build of PyTorch has no torch.distributed, so run nose without torchrun")
+    if device.type not in ("cpu", "cuda"):
+        raise NoseError(f"several processes cannot train on {device.type}, so run nose without torchrun")
+    if device.type == "cuda" and dist.is_nccl_available():
+        return "cpu:gloo,cuda:nccl"
+    return "gloo"  # It serves CUDA too, more slowly. Windows has no NCCL.
+
+
+# DDP refuses a hook whose annotations are strings, and `dist.GradBucket` may not exist. So it has none.
+def _average_in_rank_order(world_size: int, bucket) -> torch.futures.Future[torch.Tensor]:  # type: ignore[no-untyped-def]
     """Average a bucket of gradients over the processes, always adding them in the order of their ranks.
 
     DDP regroups its buckets after its first step. That reorders its usual ring sum and changes the rounding,

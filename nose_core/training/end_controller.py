@@ -26,18 +26,9 @@ class EndController:
         self._world = world
         self._deadline = deadline
 
-    def move_end_if_due(self, step: int) -> bool:
-        """Change the run's length if its time limit or `nose finish` calls for it. Return whether it did.
-
-        Every process must call this together, before each training step. The first one decides for all.
-
-        Args:
-            step: The number of training steps taken so far.
-        """
+    def move_end(self, proposed_change: EndChange | None) -> None:
+        """Change the run's length as the first process proposed. Every process must call this together."""
         world = self._world
-        proposed_change = self._propose_change(step) if world.is_first else None
-        if not world.any(proposed_change is not None):
-            return False
         change = world.from_first(proposed_change)
         assert change is not None
         self._schedule.move_end(change)
@@ -45,17 +36,16 @@ class EndController:
             if world.is_first:
                 self._folder.write_turns(self._schedule.end_changes)
         if change.cause == "request":
-            steps_left = change.end - step
+            steps_left = change.end - change.step
             logger.info(f"Finishing early, as asked: the stages that are left take {steps_left} more steps.")
-        return True
 
-    def _propose_change(self, step: int) -> EndChange | None:
+    def propose_change(self, step: int) -> EndChange | None:
         """Return the change to the run's last step that `nose finish` or the time limit calls for, or None.
 
-        `step` is the number of training steps taken so far.
+        `step` is the number of training steps taken so far. Only the first process proposes any change.
         """
         schedule = self._schedule
-        if schedule.finishing_early:
+        if not self._world.is_first or schedule.finishing_early:
             return None
         if schedule.end_changes and step < schedule.end_changes[-1].step:
             # The run resumed from before its last stored change, and must first reach that again.

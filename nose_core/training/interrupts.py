@@ -1,9 +1,11 @@
 """Turning Ctrl-C into a request to stop, which the training loop honours once it has saved."""
 
 import signal
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
 
 # SIGINT is Ctrl-C. A cluster sends SIGTERM before it takes the machine away.
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -13,28 +15,53 @@ class Interrupted(Exception):
     """The error raised when a run has stopped on request, with its checkpoint up to date."""
 
 
-@contextmanager
-def stop_requests() -> Iterator[threading.Event]:
-    """Yield an event that the stop signals set instead of ending the process.
+class _Abandoned(BaseException):
+    """Raised inside a wait that a stop signal ends. Like `KeyboardInterrupt`, it passes ordinary handlers."""
 
-    A second Ctrl-C does not wait: it raises `KeyboardInterrupt` at once.
-    """
-    stop_requested = threading.Event()
-    ctrl_c_pressed = threading.Event()
 
-    def request_stop(signal_number: int, frame: object) -> None:
-        """Handle a signal by setting the event that asks training to stop. A second Ctrl-C raises at once."""
+class StopRequest:
+    """Whether a signal has asked this process to stop."""
+
+    def __init__(self) -> None:
+        self.is_set = False
+        self._ctrl_c_was_pressed = False
+        self._is_waiting = False
+
+    def handle(self, signal_number: int, frame: object) -> None:
+        """Note a stop signal, and end any wait. A second Ctrl-C raises `KeyboardInterrupt` at once."""
         if signal_number == signal.SIGINT:
-            if ctrl_c_pressed.is_set():
+            if self._ctrl_c_was_pressed:
                 raise KeyboardInterrupt
-            ctrl_c_pressed.set()
-        stop_requested.set()
+            self._ctrl_c_was_pressed = True
+        self.is_set = True
+        if self._is_waiting:
+            self._is_waiting = False
+            raise _Abandoned
 
+    def wait_for(self, work: Callable[[], T]) -> T | None:
+        """Return what `work` returns; or abandon it and return None, as soon as a stop is requested.
+
+        It is for work that might never end, and that changes nothing which a checkpoint holds.
+        """
+        try:
+            try:
+                self._is_waiting = True
+                return None if self.is_set else work()
+            finally:
+                self._is_waiting = False
+        except _Abandoned:
+            return None
+
+
+@contextmanager
+def stop_requests() -> Iterator[StopRequest]:
+    """Yield a request that the stop signals set, instead of ending the process."""
+    request = StopRequest()
     previous_handlers = {}
     for signal_number in STOP_SIGNALS:
-        previous_handlers[signal_number] = signal.signal(signal_number, request_stop)
+        previous_handlers[signal_number] = signal.signal(signal_number, request.handle)
     try:
-        yield stop_requested
+        yield request
     finally:
         for signal_number, handler in previous_handlers.items():
             signal.signal(signal_number, handler)

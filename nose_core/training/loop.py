@@ -2,9 +2,10 @@
 
 import math
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
 from datetime import timedelta
-from threading import Event
+from typing import NoReturn
 
 import torch
 from torch import nn
@@ -13,6 +14,7 @@ from ..augment import Augment
 from ..base.console import logger, progress_bars
 from ..base.devices import memory_format, move
 from ..base.errors import NoseError
+from ..base.files import FileInUseError
 from ..base.rng import Stream, random_bits
 from ..plan.adjustable import AdjustableSchedule
 from ..recipe import Recipe
@@ -24,10 +26,12 @@ from .batches import Batches, Epochs, JobBatch, load_batches
 from .deadline import Deadline
 from .distributed import World
 from .end_controller import EndController
-from .interrupts import Interrupted, stop_requests
+from .gradients import GradientAccumulator
+from .interrupts import Interrupted, StopRequest, stop_requests
 from .losses import LossBuffer, require_finite
 from .optimizer import Optimizer, learning_rate
 from .tensorboard import TensorBoardLog
+from .validation import test_in_batches
 
 # Testing an image costs about a third of training on it, so this holds testing to a tenth of the run.
 _IMAGES_TRAINED_FOR_EACH_TESTED = 3
@@ -67,6 +71,7 @@ class Trainer:
         self.board: TensorBoardLog | None = None
         self._bars = progress_bars()
         self._losses = LossBuffer(world)
+        self._gradients = GradientAccumulator(job, self.model, self.optimizer, world)
 
     def fit(self, workers: int, checkpoint_every: float, deadline: Deadline | None) -> None:
         """Train from the checkpoint, if there is one, to the end of the run, testing after some epochs.
@@ -84,6 +89,7 @@ class Trainer:
         controller = EndController(self.schedule, self.folder, self.world, deadline)
         if deadline:
             deadline.count_earlier_seconds(progress.seconds)
+        self._checkpoint_every = checkpoint_every
         self._timed_until = self._saved_at = time.monotonic()
         batches = self.batches(workers)
         with self._bars as bars, stop_requests() as stop, closing(batches):
@@ -96,34 +102,28 @@ class Trainer:
                 self.model.train()
                 while progress.step < first_step + self.epochs.steps_in(epoch):
                     step = progress.step - first_step
-                    if controller.move_end_if_due(progress.step):
-                        self._follow_schedule()
-                    self.train_step(*next(batches))
+                    self.train_step(self._next_batch(batches, stop, controller))
                     stage = self.augment.stage(epoch, step).name
                     title = f"epoch {epoch + 1} ({stage}), loss {self._losses.latest:.3f}"
                     bars.update(
                         epoch_bar, completed=step + 1, total=self.epochs.steps_in(epoch), description=title
                     )
                     bars.update(run_bar, advance=1, total=self.epochs.steps)
-                    self._stop_if_asked(stop)
-                    if self.world.any(time.monotonic() - self._saved_at >= checkpoint_every):
-                        self._save()
                 bars.remove_task(epoch_bar)
                 self.catch_up()
                 # Counted back from the end, so that the last epoch is always tested.
-                is_due = (self.epochs.count - 1 - epoch) % self.test_every == 0
-                self._finish_epoch(epoch, self._test(stop) if is_due else {})
+                epochs_left = self.epochs.count - 1 - epoch
+                is_due = epochs_left % self.test_every == 0
+                metrics = self._test(stop, is_last=epochs_left == 0) if is_due else {}
+                self._finish_epoch(epoch, metrics)
 
     def batches(self, workers: int) -> Batches:
-        """Yield the arguments of `train_step` for each step from the current one on, using this many workers.
+        """Yield the arguments of `to_device` for each step from the current one on, using this many workers.
 
         If the run's length changes, loading starts again, as the batches that were read ahead may have been
         augmented for the wrong stage.
         """
         world = self.world
-        if self.job.keep_on(world.device):
-            logger.info(f"The training images stay on {world.device}, and are augmented there.")
-            workers = 0
         pinned = world.device.type == "cuda"
         while self.progress.step < self.epochs.steps:
             epochs = self.epochs
@@ -134,31 +134,63 @@ class Trainer:
                     if self.epochs is not epochs:
                         break
 
-    def train_step(self, order: Order, batch: JobBatch | NoseError) -> None:
-        """Take one step of the optimiser; or, if any process failed to load its batch, raise in them all.
+    def to_device(self, order: Order, batch: JobBatch | NoseError) -> JobBatch:
+        """Move a loaded batch to the device, and finish it there.
 
         Args:
             order: The batch's epoch, step and sample indices, and the augmentations drawn for each sample.
-            batch: The loaded tensors by name, or the error that loading them raised.
+            batch: The loaded tensors by name; or the error that loading them raised, which is raised again.
         """
+        if isinstance(batch, NoseError):
+            raise batch
+        batch = {name: move(tensor, self.world.device) for name, tensor in batch.items()}
+        return self.job.on_device(batch, order, self.augment)
+
+    def train_step(self, batch: JobBatch) -> None:
+        """Take one step of the optimiser, on a batch from `to_device`."""
         progress = self.progress
-        world = self.world
-        [seed] = random_bits(self.recipe.seed, Stream.NETWORK, world.rank, progress.step)
-        torch.manual_seed(int(seed))  # for dropout
-        with world.failing_together():
-            if isinstance(batch, NoseError):
-                raise batch
-            batch = {name: move(tensor, world.device) for name, tensor in batch.items()}
-            batch = self.job.on_device(batch, order, self.augment)
-        with self.optimizer.autocast():
-            losses = self.job.losses(world.wrap(self.model), batch)
-        terms = torch.stack(list(losses.values()))
-        self.optimizer.step(terms.sum(), self._learning_rate(progress.step))
-        self._losses.add(list(losses), terms, progress)
+        [seed] = random_bits(self.recipe.seed, Stream.NETWORK, self.world.rank, progress.step)
+        losses = self._gradients.compute(batch, int(seed))
+        self.optimizer.step(self._learning_rate(progress.step))
+        self._losses.add(losses, progress)
 
     def catch_up(self) -> None:
         """Wait for the device to finish the steps so far, and add their losses to the epoch's sums."""
         self._losses.read(self.progress)
+
+    def _next_batch(
+        self, batches: Batches, stop: StopRequest, controller: EndController | None = None
+    ) -> JobBatch:
+        """Return the next batch on the device, after doing whatever any process needs done between steps.
+
+        That is to stop, to report an error, to save a checkpoint, or to move the run's end as `controller`
+        proposes. The processes agree on all four in one exchange, since each exchange makes them wait.
+        """
+        change = controller.propose_change(self.progress.step) if controller else None
+        batch = None
+        error = None
+        try:
+            loaded = stop.wait_for(lambda: next(batches))
+            batch = self.to_device(*loaded) if loaded else None
+        except NoseError as raised:
+            error = raised
+
+        is_time_to_save = time.monotonic() - self._saved_at >= self._checkpoint_every
+        needs = [stop.is_set, error is not None, is_time_to_save, change is not None]
+        must_stop, must_fail, must_save, must_move_end = self.world.any_of_each(needs)
+        if must_stop:
+            self._stop()
+        if must_fail:
+            self.world.fail_together(error)
+        if must_save:
+            with _going_on_if_in_use():
+                self._save()
+        if must_move_end and controller:
+            controller.move_end(change)
+            self._follow_schedule()
+            return self._next_batch(batches, stop)  # This one may have been augmented for another stage.
+        assert batch is not None
+        return batch
 
     def _learning_rate(self, step: int) -> float:
         """Return the learning rate at this step, counted over the whole run.
@@ -194,7 +226,7 @@ class Trainer:
             self._write_metrics()
         torch.set_num_threads(self.progress.threads)
 
-    def _test(self, stop: Event) -> dict[str, float]:
+    def _test(self, stop: StopRequest, *, is_last: bool) -> dict[str, float]:
         """Test the model on the validation set, and return the metrics by name.
 
         Each process tests its own share of the samples. If `stop` is set meanwhile, as it is by Ctrl-C, this
@@ -203,19 +235,16 @@ class Trainer:
         job = self.job
         world = self.world
         world.share_buffers(self.model)
-        self.model.eval()
-        own_indices = range(world.rank, job.test_size, world.size)
+        # The run's results come from the last test, and must be those that `nose eval` gives.
+        dtype = torch.float32 if is_last or world.device.type == "cpu" else self.optimizer.dtype
         results: dict[int, TestResult] = {}
-        bar = self._bars.add_task("testing", total=len(own_indices))
-        for start in range(0, len(own_indices), job.test_batch_size):
-            if stop.is_set():
-                break
-            indices = own_indices[start : start + job.test_batch_size]
-            with torch.no_grad():
-                results.update(zip(indices, job.test(self.model, indices), strict=True))
-            self._bars.advance(bar, len(indices))
+        bar = self._bars.add_task("testing", total=math.ceil(job.test_size / world.size))
+        for batch_results in test_in_batches(job, self.model.eval(), world, dtype, stop):
+            results.update(batch_results)
+            self._bars.advance(bar, len(batch_results))
         self._bars.remove_task(bar)
-        self._stop_if_asked(stop)
+        if world.any(stop.is_set):
+            self._stop()
         for share in world.gather(results):
             results.update(share)
         self.last_results = [results[index] for index in range(job.test_size)]
@@ -245,22 +274,25 @@ class Trainer:
         )
         progress.loss_sums = {}
         progress.metrics = metrics
+        is_last = epoch + 1 == self.epochs.count
+        writing = nullcontext if is_last else _going_on_if_in_use
         if self.world.is_first:
-            with torch.no_grad():
+            with writing(), torch.no_grad():
                 self.job.after_epoch(self.model.eval(), epoch, self.folder.path)
-        self._save()
-        self._write_metrics()
+        with writing():
+            self._save()
+        with writing():
+            self._write_metrics()
 
         seconds_left = progress.seconds / progress.step * (self.epochs.steps - progress.step)
         values = "  ".join(f"{name} {value:.3f}" for name, value in {"loss": loss, **metrics}.items())
         left = timedelta(seconds=round(seconds_left))
         logger.info(f"epoch {epoch + 1}/{self.epochs.count} ({stage})  {values}  {left} left")
 
-    def _stop_if_asked(self, stop: Event) -> None:
-        """Save a checkpoint and raise `Interrupted` if `stop` is set in any process, as it is by Ctrl-C."""
-        if self.world.any(stop.is_set()):
-            self._save()
-            raise Interrupted
+    def _stop(self) -> NoReturn:
+        """Save a checkpoint, and raise `Interrupted`."""
+        self._save()
+        raise Interrupted
 
     def _update_training_time(self) -> float:
         """Add the time since the last call to the run's total seconds of training, and return that total."""
@@ -275,13 +307,15 @@ class Trainer:
         sums = [weights.sum(dtype=torch.float32) for weights in self.model.state_dict().values()]
         require_finite("a weight", torch.stack(sums).tolist(), self.progress.step)
         self._update_training_time()
+        self._saved_at = time.monotonic()  # Even a failed save is not tried again at the very next step.
         if self.world.is_first:
             moments, self.progress.scaler = self.optimizer.state()
             self.progress.turns = len(self.schedule.end_changes)
             try:
                 save_checkpoint(self.folder, self.model, moments, self.progress)
             except NoseError as error:
-                raise NoseError(f"{error}. Once that is fixed, {self.folder.how_to_resume()}") from None
+                error.args = (f"{error}. Once that is fixed, {self.folder.how_to_resume()}",)
+                raise
         self._saved_at = time.monotonic()
 
     def _write_metrics(self) -> None:
@@ -290,6 +324,15 @@ class Trainer:
             self.folder.write_history(self.progress.history)
             if self.board:
                 self.board.write_new_epochs(self.progress.history)
+
+
+@contextmanager
+def _going_on_if_in_use() -> Iterator[None]:
+    """Only warn if a file is open in another program. It is for files that the run will write again."""
+    try:
+        yield
+    except FileInUseError as error:
+        logger.warning(f"warning: {error.path} is open in another program, so it was not updated this time")
 
 
 def _plan_epochs(recipe: Recipe, train_size: int, processes: int) -> Epochs:

@@ -27,18 +27,14 @@ class LossBuffer:
         self._world = world
         self._unread_steps: list[tuple[list[str], Tensor]] = []  # Each step's names and terms.
 
-    def add(self, names: list[str], terms: Tensor, progress: Progress) -> None:
+    def add(self, losses: dict[str, Tensor], progress: Progress) -> None:
         """Record one step's loss terms, and advance `progress.step`.
 
         They are added to `progress.loss_sums` at once on a CPU. On a GPU, where reading waits for the device,
         that happens on the first step and then only every so many steps.
-
-        Args:
-            names: The name of each term.
-            terms: A 1-D tensor of their values.
-            progress: The run's counters.
         """
-        self._unread_steps.append((names, terms.detach()))
+        terms = torch.stack(list(losses.values()))
+        self._unread_steps.append((list(losses), terms))
         progress.step += 1
         is_first_step = math.isnan(self.latest)
         if devices.on_host(terms) or is_first_step or len(self._unread_steps) >= _MAX_UNREAD_STEPS:

@@ -37,18 +37,24 @@ class Optimizer:
         self._clip_norm = settings.clip_norm
         self._scaler = torch.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self._parameters = list(model.parameters())
-        self._optimizer = _build_torch_optimizer(self._parameters, settings)
+        self._optimizer = _build_torch_optimizer(self._parameters, settings, fused=device.type == "cuda")
 
     def autocast(self) -> AbstractContextManager[None]:
         """Return the mixed-precision context in which to run the forward pass."""
         return mixed_precision(self.dtype, self._device)
 
-    def step(self, loss: Tensor, learning_rate: float) -> None:
-        """Backpropagate the loss, and update the weights at this learning rate."""
+    def zero_grad(self) -> None:
+        """Forget the gradients so far."""
+        self._optimizer.zero_grad()
+
+    def backward(self, loss: Tensor) -> None:
+        """Backpropagate the loss, adding to the gradients so far."""
+        self._scaler.scale(loss).backward()
+
+    def step(self, learning_rate: float) -> None:
+        """Update the weights by their gradients, at this learning rate."""
         for group in self._optimizer.param_groups:
             group["lr"] = learning_rate
-        self._optimizer.zero_grad()
-        self._scaler.scale(loss).backward()
         if self._clip_norm:
             self._scaler.unscale_(self._optimizer)
             nn.utils.clip_grad_norm_(self._parameters, self._clip_norm)
@@ -87,8 +93,13 @@ class Optimizer:
             self._scaler.load_state_dict(scaler)
 
 
-def _build_torch_optimizer(parameters: list[nn.Parameter], settings: TrainSettings) -> torch.optim.Optimizer:
-    """Build SGD or AdamW, with no weight decay on biases and normalisation layers."""
+def _build_torch_optimizer(
+    parameters: list[nn.Parameter], settings: TrainSettings, *, fused: bool
+) -> torch.optim.Optimizer:
+    """Build SGD or AdamW, with no weight decay on biases and normalisation layers.
+
+    With `fused`, AdamW runs as one kernel, and in float16 it skips an overflowed step without the host.
+    """
     weights = [parameter for parameter in parameters if parameter.ndim > 1]
     biases_and_norms = [parameter for parameter in parameters if parameter.ndim <= 1]
     groups = [
@@ -97,4 +108,4 @@ def _build_torch_optimizer(parameters: list[nn.Parameter], settings: TrainSettin
     ]
     if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, momentum=settings.betas[0], nesterov=True)
-    return torch.optim.AdamW(groups, betas=settings.betas, foreach=True)
+    return torch.optim.AdamW(groups, betas=settings.betas, fused=fused, foreach=not fused)

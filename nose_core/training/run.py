@@ -4,7 +4,8 @@ import ctypes
 import json
 import os
 import platform
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -51,10 +52,11 @@ class Run:
         data: The value of --data, for the manifest.
         val: The values of --val, for the manifest.
         plugin_ops: The names of the ops that --plugin files registered.
-        workers: The number of loader workers, or None for the default of `worker_count`.
+        workers: The number of loader workers, or None to choose them.
         checkpoint_every: The seconds between checkpoints within an epoch.
         start: The weights to start from, if any.
         tensorboard: True to write the curves for TensorBoard too.
+        concurrent_runs: The number of runs that share this machine's cores.
     """
 
     job: Job
@@ -66,6 +68,7 @@ class Run:
     checkpoint_every: float
     start: InitialWeights | None = None
     tensorboard: bool = False
+    concurrent_runs: int = 1
 
     @property
     def recipe(self) -> Recipe:
@@ -96,17 +99,26 @@ class Run:
             has_record=self.job.trained_on is not None,
         )
 
-    def worker_count(self, world: World, concurrent_runs: int = 1) -> int:
-        """Return the number of loader workers for this process: --workers, or else its share of the cores.
+    @contextmanager
+    def _loading(self, world: World) -> Iterator[int]:
+        """Yield the number of loader workers, which is 0 if the images stay on the device for the block."""
+        if self.workers or not self.job.keep_on(world.device):
+            yield self._worker_count(world)
+            return
+        logger.info(f"The training images stay on {world.device}, and are augmented there.")
+        try:
+            yield 0
+        finally:
+            self.job.release_device()
 
-        `concurrent_runs` is the number of runs that are training on this machine at once.
-        """
+    def _worker_count(self, world: World) -> int:
+        """Return the number of loader workers for this process: --workers, or else its share of the cores."""
         if self.workers is not None:
             return self.workers
         if world.device.type == "cpu":  # The network needs every core, and takes far longer than loading.
             return 0
         local_processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        cores = _available_cores() // concurrent_runs // local_processes
+        cores = _available_cores() // self.concurrent_runs // local_processes
         spare_cores = cores - 1  # One is for the training process itself.
         return max(1, min(_MAX_DEFAULT_WORKERS, spare_cores))
 
@@ -115,7 +127,8 @@ class Run:
         if world.device.type == "cpu":
             keep_freed_memory()
         trainer = Trainer(self.recipe, self.job, self.job.build_model(fresh=False), self.folder, world)
-        speed = measure_speed(trainer, self.worker_count(world), seconds)
+        with self._loading(world) as workers:
+            speed = measure_speed(trainer, workers, seconds)
         return speed, trainer.epochs.steps_each
 
     def train(self, world: World, *, resume: bool, deadline: Deadline | None = None) -> None:
@@ -147,7 +160,8 @@ class Run:
                 )
                 trainer.board = resources.enter_context(closing(board))
             try:
-                trainer.fit(self.worker_count(world), self.checkpoint_every, deadline)
+                with self._loading(world) as workers:
+                    trainer.fit(workers, self.checkpoint_every, deadline)
             except Interrupted:
                 logger.info(f"Saved after step {trainer.progress.step}.")
                 raise
@@ -238,7 +252,8 @@ def _write_results(trainer: Trainer) -> None:
     write_results_table(folder, review)
     write_atomically(folder.report_file, report)
     write_atomically(folder.summary_file, json.dumps(summary, indent=2) + "\n")
-    folder.previous_checkpoint_file.unlink(missing_ok=True)
+    with suppress(OSError):  # It may be missing or, on Windows, open in another program.
+        folder.previous_checkpoint_file.unlink()
     metrics = ", ".join(f"{name} {value:.4f}" for name, value in trainer.progress.metrics.items())
     logger.info(f"Finished: {metrics}. Open {folder.report_file} for the report.")
 

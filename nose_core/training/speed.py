@@ -2,10 +2,10 @@
 
 import time
 from contextlib import closing
-from itertools import islice
 
 import torch
 
+from .batches import Batches
 from .deadline import Speed
 from .loop import Trainer
 
@@ -29,20 +29,27 @@ def _time_training_step(trainer: Trainer, workers: int, seconds: float) -> float
     total_steps = trainer.epochs.steps
     with closing(trainer.batches(workers)) as batches:
         warm_up_steps = min(_WARM_UP_STEPS, total_steps - 1)  # At least one step is left to time.
-        for order, batch in islice(batches, warm_up_steps):
-            trainer.train_step(order, batch)
+        for _ in range(warm_up_steps):
+            _train_step(trainer, batches)
         trainer.catch_up()
 
         started_at = time.monotonic()
         timed_steps = 0
-        for order, batch in islice(batches, total_steps - trainer.progress.step):
-            trainer.train_step(order, batch)
+        while trainer.progress.step < total_steps:
+            _train_step(trainer, batches)
             timed_steps += 1
             is_long_enough = timed_steps >= _MIN_TIMED_STEPS and time.monotonic() - started_at > seconds
             if trainer.world.any(is_long_enough):
                 break
         trainer.catch_up()
         return (time.monotonic() - started_at) / timed_steps
+
+
+def _train_step(trainer: Trainer, batches: Batches) -> None:
+    """Train on the next batch."""
+    with trainer.world.failing_together():
+        batch = trainer.to_device(*next(batches))
+    trainer.train_step(batch)
 
 
 def _time_test(trainer: Trainer) -> float:

@@ -150,7 +150,7 @@ class Classifier(nn.Module):
         device = input_device(self.network)
         with torch.no_grad():
             logits = self(to_memory_format(batch.to(device)))
-        return logits.softmax(dim=1).cpu().numpy()
+        return logits.float().softmax(dim=1).cpu().numpy()
 
     def evaluate_batch(self, dataset: LabelledImages, indices: Sequence[int]) -> list[Prediction]:
         """Classify some of a dataset's images in one batch.

@@ -24,6 +24,8 @@ class ClassificationJob(LabelledJob):
     """The model, loss and metrics for training a classifier on one dataset."""
 
     recipe: ClassificationRecipe
+    tests_concurrently = True
+    tests_in_mixed_precision = True
 
     def __init__(self, recipe: ClassificationRecipe, splits: Splits) -> None:
         """Set up training on these splits, with the settings in `recipe`.

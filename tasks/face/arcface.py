@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from nose_core.base.devices import autocast
+
 
 class ArcFace(nn.Module):
     """A cosine classifier that adds a margin to the angle between an embedding and its true identity."""
@@ -22,7 +24,7 @@ class ArcFace(nn.Module):
     def forward(self, embeddings: Tensor, labels: Tensor) -> Tensor:
         """Return the N×identities logits, for a cross-entropy loss."""
         # In half precision a cosine near 1 rounds to 1, where the sine's gradient is infinite.
-        with torch.autocast(embeddings.device.type, enabled=False):
+        with autocast(embeddings.device, torch.float32):
             cosines = F.normalize(embeddings.float()) @ F.normalize(self.weight.float()).T
             true_columns = labels[:, None]
             with_margin = self._add_margin(cosines.gather(1, true_columns))

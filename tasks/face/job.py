@@ -37,6 +37,8 @@ class FaceJob(LabelledJob):
     recipe: FaceRecipe
     test_batch_size = 16
     test_passes = 2  # each face and its mirror image
+    tests_concurrently = True
+    tests_in_mixed_precision = True
     soft_targets = False
 
     def __init__(self, recipe: FaceRecipe, splits: Splits) -> None:

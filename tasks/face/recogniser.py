@@ -163,7 +163,7 @@ class Recogniser(Embedder):
         pixels = torch.from_numpy(faces).to(device).permute(0, 3, 1, 2)
         inputs = to_memory_format((pixels - 127.5) / 127.5)
         with torch.no_grad():
-            return self.network(inputs).cpu().numpy()
+            return self.network(inputs).float().cpu().numpy()
 
 
 class OnnxRecogniser(Embedder):

@@ -44,6 +44,8 @@ class TextJob(Job):
     """Trains EAST on a set of scenes, and scores it as ICDAR does."""
 
     recipe: TextRecipe
+    tests_concurrently = True
+    tests_in_mixed_precision = True
 
     def __init__(self, recipe: TextRecipe, splits: Splits) -> None:
         """Take the datasets from `splits`, and fill in the recipe's open settings with what suits them."""

@@ -224,7 +224,7 @@ def _jitter(views: Tensor) -> Tensor:
 
     points = pixel_centres(views)
     # A small rotation moves the point (x, y) along (−y, x).
-    tangents = points.flip(-1) * points.new_tensor([-1, 1])
+    tangents = torch.stack([-points[..., 1], points[..., 0]], dim=-1)
     points = points * (1 + _JITTER_ZOOM * zoom)
     points = points + _JITTER_ROTATION * rotation * tangents
     points = points + _JITTER_SHIFT * shift

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nose_core.base.devices import grid_sample
+from nose_core.base.devices import grid_sample, upload
 
 from ..recipe import FACE_SIZE
 
@@ -24,7 +24,7 @@ def to_signed_unit(pixels: Tensor) -> Tensor:
 
 def to_grey(images: Tensor) -> Tensor:
     """Return the N×1×H×W luma of N×3×H×W RGB images."""
-    weights = images.new_tensor(_LUMA_WEIGHTS)[:, None, None]
+    weights = upload(torch.tensor(_LUMA_WEIGHTS, dtype=images.dtype), images.device)[:, None, None]
     return (images * weights).sum(1, keepdim=True)
 
 

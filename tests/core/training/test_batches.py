@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nose_core import Augment, NoseError, register_op
+from nose_core.backends import dispatch
 from nose_core.base.entry_points import find_task
 from nose_core.ops.plugins import load_plugins
 from nose_core.recipe import load_recipe
-from nose_core.task import Order
+from nose_core.task import Order, labelled_job
 from nose_core.training.batches import Epochs, load_batches
 
 from helpers import image_bytes, noise, write_files
@@ -86,7 +87,7 @@ def test_a_worker_applies_the_plans_that_the_trainer_is_told_of():
         torch.testing.assert_close(batch, job.batch(order.samples, order.plans, augment))
 
 
-def test_a_small_set_stays_on_the_device_and_gives_the_batches_that_workers_would(tmp_path):
+def test_a_small_set_stays_on_the_device_and_gives_the_batches_that_workers_would(tmp_path, monkeypatch):
     files = {f"{n % 3}/{n}.png": image_bytes(noise(16, 20, n), "PNG") for n in range(30)}
     recipe = load_recipe("classification", {"train.min_epoch_size": 60})
     job = find_task("classification").open(recipe, write_files(tmp_path / "data", files), [])
@@ -99,6 +100,8 @@ def test_a_small_set_stays_on_the_device_and_gives_the_batches_that_workers_woul
 
     assert not job.keep_on(torch.device("cpu"))
     carried, expected = served()
+    assert not job.keep_on(torch.device("meta"))  # which has no kernels
+    monkeypatch.setattr(labelled_job, "back_end_on", lambda device: dispatch.CPU)
     assert carried == {"images", "labels"} and job.keep_on(torch.device("meta"))
     job._resident = torch.from_numpy(job.train.images)  # as there, but with values to compare
     carried, resident = served()

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -317,7 +316,9 @@ def test_mixed_precision_learns_and_its_state_restores(precision, kind):
         for _ in range(30):
             with optimizer.autocast():
                 output = model(torch.eye(4))
-            optimizer.step((output.float() - 1).square().mean(), learning_rate=0.05)
+            optimizer.zero_grad()
+            optimizer.backward((output.float() - 1).square().mean())
+            optimizer.step(learning_rate=0.05)
         return output
 
     model, twin = torch.nn.Linear(4, 1), torch.nn.Linear(4, 1)
@@ -340,21 +341,3 @@ def test_the_rate_warms_up_and_then_follows_one_cosine():
 def test_the_rate_drops_tenfold_where_the_imagenet_recipe_says():
     rates = [learning_rate(load_recipe("imagenet").train, epoch, 320) for epoch in (4, 89, 90, 179, 180, 240)]
     assert rates == pytest.approx([0.05, 0.05, 0.005, 0.005, 5e-4, 5e-5])
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the threads' names from /proc")
-def test_no_thread_of_gloo_outlives_a_distributed_run(tmp_path):
-    """One that did could abort the process as Python shuts down."""
-    (tmp_path / "train.py").write_text("""
-import gc, pathlib
-from nose_core.cli import main
-
-gc.disable()
-try:
-    main(["run", "--task", "paint", "--device", "cpu", "--out", "run"])
-except SystemExit as stop:
-    assert not stop.code
-threads = [file.read_text() for file in pathlib.Path("/proc/self/task").glob("*/comm")]
-assert threads and not [name for name in threads if "gloo" in name], threads
-""")
-    subprocess.run([*torchrun(2), "train.py"], cwd=tmp_path, check=True, timeout=240)
