@@ -3,7 +3,7 @@ VENV := .venv
 BIN = $(VENV)/bin
 PYTEST = $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: install demo test test-slow test-oldest lint
+.PHONY: install demo test test-slow test-oldest gpu-report lint
 
 install: $(VENV)/installed
 
@@ -26,6 +26,10 @@ test-slow: install
 test-oldest:
 	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > .oldest.txt
 	$(MAKE) test VENV=.venv-oldest PINS="--constraint .oldest.txt"
+
+gpu-report: install
+	$(BIN)/python -m pip install --quiet "kornia>=0.8"
+	$(BIN)/python benchmarks/gpu_report.py
 
 lint: install
 	$(BIN)/ruff check .

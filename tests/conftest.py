@@ -22,6 +22,13 @@ if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # which runs the Triton kernel on the CPU
 
 
+def pytest_runtest_setup(item):
+    import torch
+
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+
+
 class Outcome(NamedTuple):
     code: int
     out: str

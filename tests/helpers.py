@@ -20,7 +20,7 @@ from nose_core.cli import main
 
 ROOT = Path(__file__).parents[1]
 NOSE = [sys.executable, "-m", "nose_core"]
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+needs_gpu = pytest.mark.gpu  # conftest.py skips these where there is none
 needs_safe_pickles = pytest.mark.skipif(torch.__version__ < "2.6", reason="this torch is refused pickles")
 
 
