@@ -5,9 +5,11 @@ It needs no data and no network. Without a GPU it is a rehearsal, whose figures 
 
 import argparse
 import re
+import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -21,13 +23,13 @@ from nose_tasks.face.augmenters.drawn_face import draw_face
 ROOT = Path(__file__).parents[1]
 NOSE = [sys.executable, "-m", "nose_core"]
 HAS_GPU = torch.cuda.is_available()
-TOTAL_SECONDS = 460  # Whatever has not finished by then is stopped, and reported as such.
+SECONDS_TO_STOP = 4
 
 
 class Part(NamedTuple):
     title: str
     command: list[str | Path]
-    most_seconds: int
+    seconds: int  # It may also use what earlier parts left over.
 
 
 def write_data(folder: Path) -> None:
@@ -54,12 +56,12 @@ def write_data(folder: Path) -> None:
 
 
 def list_parts(data: Path) -> list[Part]:
-    """Return what to run, with the most telling first."""
+    """Return what to run. The parts have 440 seconds in all."""
     tests = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short", "-m", "gpu"]
     parts = [
-        Part("The device", [*NOSE, "check"], 90),
-        Part("The device tests", [*tests, ROOT / "tests"], 180),
-        Part("Speed", [sys.executable, ROOT / "benchmarks" / "speed", data, "gpu"], 100),
+        Part("The device", [*NOSE, "check"], 60),
+        Part("The device tests", [*tests, ROOT / "tests"], 150),
+        Part("Speed", [sys.executable, ROOT / "benchmarks" / "speed", data, "gpu"], 80),
     ]
     options_by_task = {
         "classification": ["--data", data / "faces", "--model", "wrn-28-2", "--image-size", "32"],
@@ -69,7 +71,7 @@ def list_parts(data: Path) -> list[Part]:
     for task, options in options_by_task.items():
         length = ["--epochs", "3" if HAS_GPU else "1", "--set", "train.min_epoch_size=0"]
         command = [*NOSE, "run", "--task", task, *options, *length, "--out", data / task]
-        parts.append(Part(f"Training: {task}", command, 90))
+        parts.append(Part(f"Training: {task}", command, 50))
     return parts
 
 
@@ -81,9 +83,18 @@ def run(part: Part, seconds: float) -> tuple[str, str]:
         try:
             output, _ = process.communicate(timeout=max(0, seconds))
         except subprocess.TimeoutExpired:
-            process.kill()
-            return "ran out of time", process.communicate()[0]
+            return "ran out of time", stop(process)
     return "passed" if process.returncode == 0 else "failed", output
+
+
+def stop(process: subprocess.Popen) -> str:
+    """End a process and return its output. After Ctrl-C, pytest still prints the failures so far."""
+    if sys.platform != "win32":
+        process.send_signal(signal.SIGINT)
+    with suppress(subprocess.TimeoutExpired):
+        return process.communicate(timeout=SECONDS_TO_STOP)[0]
+    process.kill()
+    return process.communicate()[0]
 
 
 def without_paths(output: str, data: Path) -> str:
@@ -97,7 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, nargs="?", default=Path("gpu-report.md"))
     file = parser.parse_args().file
-    deadline = time.monotonic() + TOTAL_SECONDS
+    deadline = time.monotonic()
     device = torch.cuda.get_device_name() if HAS_GPU else "no GPU, so this is only a rehearsal"
     sections = [f"# GPU report: {device}\n\nAll the images are generated."]
     outcomes = []
@@ -106,7 +117,8 @@ def main() -> None:
         write_data(data)
         for part in list_parts(data):
             start = time.monotonic()
-            outcome, output = run(part, min(part.most_seconds, deadline - start))
+            deadline += part.seconds
+            outcome, output = run(part, deadline - start)
             heading = f"{part.title}: {outcome}, in {time.monotonic() - start:.0f} s"
             print(heading, flush=True)
             outcomes.append(outcome)

@@ -299,7 +299,7 @@ class Loader(DataLoader[BatchT]):
                 "loader.collate_fn does the augmenting; pass yours as Loader(..., collate_fn=...)"
             )
         options = {name: getattr(self, name) for name in LoaderOptions.__annotations__ if hasattr(self, name)}
-        options["collate_fn"] = self._batcher.begin_and_send
+        options["collate_fn"] = self._batcher.begin_and_send if self.num_workers else self._batcher.begin
         if isinstance(self._order, StreamReader):
             self._order.compare_with_other_processes()
             self._order.tell_workers(first_step)

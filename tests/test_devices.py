@@ -265,6 +265,16 @@ def test_on_a_gpu_two_batches_are_tested_at_once_and_come_back_in_order():
     assert not Job.tests_concurrently  # Another package's job must ask for it.
 
 
+def test_a_validation_batch_that_does_not_fit_is_tested_an_image_at_a_time(nose, monkeypatch):
+    def test(job, model, indices):
+        if len(indices) > 1:
+            raise torch.cuda.OutOfMemoryError("CUDA out of memory.")
+        return list(indices)
+
+    monkeypatch.setattr(PaintJob, "test", test)
+    assert "tested 7.0000, index_sum 21.0000" in nose(*RUN, "--device", "cpu", "--epochs", 1).err
+
+
 def test_a_classifier_can_be_tested_in_mixed_precision(small_dataset, nose, monkeypatch):
     real_test, dtypes = ClassificationJob.test, []
 

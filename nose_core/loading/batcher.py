@@ -109,7 +109,7 @@ class Batcher:
         return finish(self.begin(entries))
 
     def begin_and_send(self, entries: Sequence[Entry]) -> Value:
-        """Do what `begin` does, and make sure that the result can reach the main process."""
+        """Do what `begin` does in a worker, and make sure that the result can reach the main process."""
         return ready_to_send(self.begin(entries))
 
     def begin(self, entries: Sequence[Entry]) -> Value:

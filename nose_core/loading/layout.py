@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import default_collate
@@ -85,6 +86,9 @@ class Layout:
                 return column
             if self.as_dict and key == "labels" and isinstance(column[0], Mapping):
                 return column
+            if isinstance(column[0], Tensor | np.ndarray):
+                # In a worker, `default_collate` would need shared memory, which may be full.
+                return torch.stack([torch.as_tensor(value) for value in column])
             return default_collate(column)
         except (NoseError, TypeError, RuntimeError, KeyError):
             return column

@@ -48,6 +48,8 @@ class GradientAccumulator:
         reserved = [torch.empty_like(weights) for weights in [*model.parameters()] * _COPIES_OF_THE_WEIGHTS]
         self._compute_until_it_fits(batch, seed=0)
         del reserved
+        self._optimizer.zero_grad()
+        torch.cuda.empty_cache()  # NCCL starts next, and cannot use what PyTorch holds.
         for buffer, before in zip(model.buffers(), buffers, strict=True):
             buffer.copy_(before)
 

@@ -235,6 +235,7 @@ class Trainer:
         job = self.job
         world = self.world
         world.share_buffers(self.model)
+        self.optimizer.zero_grad()  # which frees their memory
         # The run's results come from the last test, and must be those that `nose eval` gives.
         dtype = torch.float32 if is_last or world.device.type == "cpu" else self.optimizer.dtype
         results: dict[int, TestResult] = {}

@@ -37,7 +37,9 @@ class Optimizer:
         self._clip_norm = settings.clip_norm
         self._scaler = torch.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self._parameters = list(model.parameters())
-        self._optimizer = _build_torch_optimizer(self._parameters, settings, fused=device.type == "cuda")
+        # Before torch 2.5, the fused kernel refuses some gradients of a channels-last network.
+        fused = device.type == "cuda" and torch.__version__ >= "2.5"
+        self._optimizer = _build_torch_optimizer(self._parameters, settings, fused=fused)
 
     def autocast(self) -> AbstractContextManager[None]:
         """Return the mixed-precision context in which to run the forward pass."""

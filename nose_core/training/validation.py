@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from ..base.devices import autocast
+from ..base.errors import is_out_of_memory
 from ..base.files import read_ahead
 from ..task import Job
 from ..task.job import TestResult
@@ -20,6 +21,8 @@ def test_in_batches(
     job: Job, model: nn.Module, world: World, dtype: torch.dtype, stop: StopRequest
 ) -> Iterator[dict[int, TestResult]]:
     """Yield the results of this process's validation samples by index, a batch at a time.
+
+    Batches for which the GPU runs out of memory are tested last, one sample at a time.
 
     Args:
         job: The task on its dataset.
@@ -37,9 +40,24 @@ def test_in_batches(
         with torch.no_grad(), precision:
             return dict(zip(indices, job.test(model, indices), strict=True))
 
+    postponed: list[int] = []
+
+    def test_or_postpone(indices: Sequence[int]) -> dict[int, TestResult]:
+        """Test one batch, or note its samples for later if it does not fit."""
+        try:
+            return test(indices)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+        postponed.extend(indices)
+        return {}
+
     own_indices = range(world.rank, job.test_size, world.size)
     starts = range(0, len(own_indices), job.test_batch_size)
     batches = [own_indices[start : start + job.test_batch_size] for start in starts]
     if job.tests_concurrently and world.device.type == "cuda":
-        return read_ahead(test, batches, threads=_THREADS_FOR_A_GPU)
-    return map(test, batches)
+        yield from read_ahead(test_or_postpone, batches, threads=_THREADS_FOR_A_GPU)
+    else:
+        yield from map(test_or_postpone, batches)
+    for index in postponed:
+        yield test([index])

@@ -2,6 +2,8 @@
 
 import multiprocessing
 import signal
+import sys
+import traceback
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
@@ -16,6 +18,8 @@ from .interrupts import STOP_SIGNALS
 T = TypeVar("T")
 
 _SECONDS_TO_EXIT = 3
+# How PyTorch's errors begin. Its pinning thread ends if it fetches a batch from a worker that has died.
+_DEATH_NOTICES = ("DataLoader worker", "Pin memory thread exited")
 
 
 def start_worker(worker_id: int) -> None:
@@ -40,6 +44,9 @@ def supervise(batches: Generator[T, None, None]) -> Generator[T, None, None]:
         workers = set(multiprocessing.active_children()) - earlier_children
         timer = Timer(_SECONDS_TO_EXIT, _kill, [workers])
         timer.start()
+        # PyTorch stops its workers when its iterator is freed, and an error's frames still hold that.
+        _, _, frames = sys.exc_info()
+        traceback.clear_frames(frames)
         batches.close()
         timer.cancel()
         _kill(workers)
@@ -73,7 +80,7 @@ def _naming_dead_workers() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ConnectionError, EOFError) as error:
-        if isinstance(error, RuntimeError) and not str(error).startswith("DataLoader worker"):
+        if isinstance(error, RuntimeError) and not str(error).startswith(_DEATH_NOTICES):
             raise
         raise NoseError(
             "a DataLoader worker died. It may have run out of memory, or an op may have crashed it. "

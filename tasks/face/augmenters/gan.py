@@ -207,9 +207,11 @@ def _frozen(network: nn.Module) -> Iterator[None]:
     was_training = network.training
     network.requires_grad_(requires_grad=False)
     network.eval()
-    yield
-    network.requires_grad_(requires_grad=True)
-    network.train(was_training)
+    try:
+        yield
+    finally:  # A step that runs out of memory is tried again.
+        network.requires_grad_(requires_grad=True)
+        network.train(was_training)
 
 
 def _jitter(views: Tensor) -> Tensor:

@@ -15,9 +15,11 @@ import torch
 from torch.utils.data import get_worker_info
 
 from nose_core import Augment, Loader, NoseError
+from nose_core.training.batches import Epochs, load_batches
 from nose_core.training.sharing import SharedPickle
 
 from helpers import start_nose
+from paint import PaintJob
 
 IN_A_CONTAINER = """
 import torch
@@ -26,8 +28,8 @@ from nose_core.training.batches import Epochs, load_batches
 from paint import PaintJob
 
 images = torch.randint(256, (96, 3, 256, 256), dtype=torch.uint8)  # A batch is 3 MiB.
-dataset = [(image, n % 2) for n, image in enumerate(images)]
-augment = Augment("classification", schedule="baseline", epochs=1, num_classes=2, size=256, seed=0)
+dataset = [(image, n % 2, image[0].float()) for n, image in enumerate(images)]
+augment = Augment("classification", schedule="baseline", num_classes=2, size=256, seed=0, targets={2: "keep"})
 alone, through_workers = (list(Loader(dataset, augment, 16, num_workers=n)) for n in (0, 2))
 torch.testing.assert_close(through_workers, alone, rtol=0, atol=0)
 
@@ -57,7 +59,24 @@ def test_batches_arrive_whole_though_shared_memory_is_too_small_for_them(tmp_pat
     (tmp_path / "load.py").write_text(IN_A_CONTAINER)
     command = with_shared_memory("2m", sys.executable, tmp_path / "load.py")
     finished = subprocess.run(command, capture_output=True, text=True, timeout=200)
-    assert finished.returncode == 0 and "--shm-size" in finished.stderr, finished.stderr
+    assert finished.returncode == 0, finished.stderr
+
+
+class LargeBatches(PaintJob):
+    def batch(self, indices, plans, augment):
+        return {"images": torch.zeros(1 << 22)}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems spawn their workers")
+def test_a_worker_that_is_killed_with_batches_on_their_way_is_noticed():
+    paint = Augment("paint")
+    batches = load_batches(LargeBatches(), paint, Epochs(9, 18, 2, 0).orders(paint), workers=1)
+    next(batches)
+    time.sleep(0.5)
+    for worker in multiprocessing.active_children():
+        worker.kill()
+    *_, (_, error) = batches
+    assert "worker died" in str(error)
 
 
 def with_a_lock(items):
