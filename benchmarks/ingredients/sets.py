@@ -130,6 +130,7 @@ DATASETS: dict[str, Callable[[Path, Path], list[str]]] = {
     "icdar2003": lambda data, work: ["--data", f"{data}/icdar2003"],
     "icdar2003-held-out": _icdar2003_held_out,
     "icdar2015": lambda data, work: ["--data", f"{data}/icdar2015"],
+    "icdar2015-whole": lambda data, work: ["--data", f"{data}/icdar2015-whole"],
     "icdar2015-held-out": _icdar2015_held_out,
     "faces": _faces,
     "faces-held-out": _faces_held_out,
