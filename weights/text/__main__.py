@@ -20,10 +20,10 @@ from .datasets import document_examples, scene_examples, write_example
 
 _EXAMPLES = {"scene-text": scene_examples, "document-text": document_examples}
 
-# The settings that differ between training and use. Those of [detect] were chosen on the held-out images.
+# The settings that differ between training and use. Those of [detect] were chosen on held-out images.
 _SETTINGS_FOR_USE = {"data.upright": True, "model.start": "detector"}
 _DETECT_SETTINGS: dict[str, dict[str, object]] = {
-    "scene-text": {"detect.min_confidence": 0.6},
+    "scene-text": {"detect.min_confidence": 0.55, "detect.scales": [0.25, 0.75, 1.5]},
     "document-text": {"detect.min_confidence": 0.4},
 }
 
