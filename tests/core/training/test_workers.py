@@ -68,7 +68,10 @@ class LargeBatches(PaintJob):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems spawn their workers")
-def test_a_worker_that_is_killed_with_batches_on_their_way_is_noticed():
+def test_a_worker_that_is_killed_with_batches_on_their_way_is_noticed(request):
+    # An earlier test's DataLoader may have installed PyTorch's handler, which a run never has.
+    handler = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    request.addfinalizer(lambda: signal.signal(signal.SIGCHLD, handler))
     paint = Augment("paint")
     batches = load_batches(LargeBatches(), paint, Epochs(9, 18, 2, 0).orders(paint), workers=1)
     next(batches)
