@@ -5,7 +5,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import TYPE_CHECKING
 
 from ..base.console import print_table, track
-from ..base.errors import NoseError
+from ..base.errors import NoseError, first_line
 from . import options
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def _compare_with_reference(device: "torch.device") -> None:
             if not matches_reference():
                 failures.append(f"{name}: gives other pixels")
         except (RuntimeError, TypeError) as error:  # PyTorch raises these for what a device lacks.
-            failures.append(f"{name}: {error}".splitlines()[0])
+            failures.append(f"{name}: {first_line(error)}")
     if failures:
         lines = [f"{len(failures)} of {len(comparisons)} comparisons with the reference failed:"]
         lines.extend(f"  {failure}" for failure in failures)

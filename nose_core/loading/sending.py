@@ -68,7 +68,7 @@ def _write_to_file(batch: object) -> _Parcel:
 
 
 def _open_nameless_file() -> IO[bytes]:
-    """Return a new file that ends with its last descriptor. It is in memory, if this Python can make one."""
+    """Open a file that is deleted once every process has closed it. Keep it in memory, if Python can."""
     if hasattr(os, "memfd_create"):
         return os.fdopen(os.memfd_create("nose-batch"), "w+b")
     return TemporaryFile()

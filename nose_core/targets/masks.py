@@ -172,7 +172,8 @@ def paint_piece(mask: Tensor, trace: Trace, piece: int, fill: int | None, out: T
     left, top, right, bottom = trace.frame(piece).astype(int)
     places = upload(origins[0, top:bottom, left:right], out.device)
     window = as_bits(out)[..., top:bottom, left:right]
-    window.copy_(as_bits(mask.to(out.dtype)).flatten(-2)[..., places.clamp(min=0)])
+    pixels = as_bits(mask.to(out.dtype)).flatten(-2)
+    window.copy_(pixels[..., places.clamp(min=0)])
     if fill is not None:
         window.masked_fill_(places < 0, bits_of(fill, out.dtype))
 

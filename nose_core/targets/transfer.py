@@ -11,6 +11,7 @@ from torch import Tensor
 from ..base.devices import upload
 from ..data.in_memory import as_plain_tensor
 from .columns import LISTS, Column, Value
+from .values import with_class_of
 
 
 def device_of(column: Column) -> torch.device | None:
@@ -42,17 +43,10 @@ def _move_together(column: Column, move: Callable[[Tensor], Tensor]) -> Column:
         joined = move(torch.cat([as_plain_tensor(tensor).reshape(-1) for tensor in tensors]))
         parts = joined.split([tensor.numel() for tensor in tensors])
         for tensor, part in zip(tensors, parts, strict=True):
-            moved[id(tensor)] = _like(tensor, part.view(tensor.shape))
+            result = part.view(tensor.shape)
+            is_tv_tensor = hasattr(tensor, "canvas_size")
+            moved[id(tensor)] = with_class_of(tensor, result) if is_tv_tensor else result
     return _replace_tensors(column, moved)
-
-
-def _like(original: Tensor, tensor: Tensor) -> Tensor:
-    """Give a tensor the class and the format of the original, if that is torchvision's boxes or points."""
-    if not hasattr(original, "canvas_size"):
-        return tensor
-    wrapped = tensor.as_subclass(type(original))
-    vars(wrapped).update(vars(original))
-    return wrapped
 
 
 def _tensors_in(value: Value) -> Iterator[Tensor]:

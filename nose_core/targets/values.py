@@ -69,8 +69,15 @@ def _wrap_like(original: Tensor, tensor: Tensor, size: Size) -> Tensor:
     """Give a new tensor the original's tv_tensor class and format, with this canvas size."""
     if type(original) is Tensor:
         return tensor
+    wrapped = with_class_of(original, tensor)
+    vars(wrapped).update(canvas_size=(size.height, size.width))
+    return wrapped
+
+
+def with_class_of(original: Tensor, tensor: Tensor) -> Tensor:
+    """Give a tensor the original's tv_tensor class and attributes, such as the format of its boxes."""
     wrapped = tensor.as_subclass(type(original))
-    vars(wrapped).update(vars(original), canvas_size=(size.height, size.width))
+    vars(wrapped).update(vars(original))
     return wrapped
 
 
@@ -84,7 +91,9 @@ def take(column: Column, chosen: np.ndarray, counts: Sequence[int], *, as_tensor
         as_tensor: Whether numbers become tensors. If not, values keep the type that they came in.
     """
     filled = [values for values in column if len(values)]  # an empty one may be of any type
-    filled = filled or [values for values in column if torch.is_tensor(values)][:1] or column[:1]
+    if not filled:  # Prefer an empty tensor to an empty list, since it has a type and a device.
+        tensors = [values for values in column if torch.is_tensor(values)]
+        filled = tensors[:1] if tensors else column[:1]
     if any(torch.is_tensor(values) for values in filled):
         joined = torch.cat([torch.as_tensor(values) for values in filled]).as_subclass(Tensor)
         return list(joined[upload(chosen, joined.device)].split(list(counts)))

@@ -45,7 +45,9 @@ class GradientAccumulator:
         """Find how many parts this batch needs, in this process alone, and leave the model as it was."""
         model = self._model
         buffers = [buffer.clone() for buffer in model.buffers()]
-        reserved = [torch.empty_like(weights) for weights in [*model.parameters()] * _COPIES_OF_THE_WEIGHTS]
+        reserved = []
+        for _ in range(_COPIES_OF_THE_WEIGHTS):
+            reserved += [torch.empty_like(weights) for weights in model.parameters()]
         self._compute_until_it_fits(batch, seed=0)
         del reserved
         self._optimizer.zero_grad()
@@ -79,8 +81,8 @@ class GradientAccumulator:
         parts = _split(batch, min(self.parts, _most_parts(batch)))
         weighted_terms = []
         for number, (part, share) in enumerate(parts, start=1):
-            must_wait = not is_alone and number < len(parts)
-            with self._world.keeping_gradients_local(self._model) if must_wait else nullcontext():
+            keeps_local = not is_alone and number < len(parts)
+            with self._world.keeping_gradients_local(self._model) if keeps_local else nullcontext():
                 with self._optimizer.autocast():
                     losses = self._job.losses(model, part)
                 terms = share * torch.stack(list(losses.values()))
@@ -101,8 +103,11 @@ def _split(batch: JobBatch, count: int) -> list[tuple[JobBatch, float]]:
     """Cut a batch into this many parts of nearly equal size, and return each with its share of the images."""
     if count == 1:
         return [(batch, 1)]
+    pieces = {name: tensor.tensor_split(count) for name, tensor in batch.items()}
+    first_name = next(iter(batch))
     parts = []
-    for tensors in zip(*(tensor.tensor_split(count) for tensor in batch.values()), strict=True):
-        share = len(tensors[0]) / len(next(iter(batch.values())))
-        parts.append((dict(zip(batch, tensors, strict=True)), share))
+    for number in range(count):
+        part = {name: pieces[name][number] for name in batch}
+        share = len(part[first_name]) / len(batch[first_name])
+        parts.append((part, share))
     return parts

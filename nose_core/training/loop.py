@@ -183,7 +183,7 @@ class Trainer:
         if must_fail:
             self.world.fail_together(error)
         if must_save:
-            with _going_on_if_in_use():
+            with _warn_if_file_in_use():
                 self._save()
         if must_move_end and controller:
             controller.move_end(change)
@@ -235,7 +235,7 @@ class Trainer:
         job = self.job
         world = self.world
         world.share_buffers(self.model)
-        self.optimizer.zero_grad()  # which frees their memory
+        self.optimizer.zero_grad()  # Free the gradients' memory for the test.
         # The run's results come from the last test, and must be those that `nose eval` gives.
         dtype = torch.float32 if is_last or world.device.type == "cpu" else self.optimizer.dtype
         results: dict[int, TestResult] = {}
@@ -276,7 +276,7 @@ class Trainer:
         progress.loss_sums = {}
         progress.metrics = metrics
         is_last = epoch + 1 == self.epochs.count
-        writing = nullcontext if is_last else _going_on_if_in_use
+        writing = nullcontext if is_last else _warn_if_file_in_use
         if self.world.is_first:
             with writing(), torch.no_grad():
                 self.job.after_epoch(self.model.eval(), epoch, self.folder.path)
@@ -328,8 +328,11 @@ class Trainer:
 
 
 @contextmanager
-def _going_on_if_in_use() -> Iterator[None]:
-    """Only warn if a file is open in another program. It is for files that the run will write again."""
+def _warn_if_file_in_use() -> Iterator[None]:
+    """Log a warning, instead of raising, if the block cannot replace a file that another program has open.
+
+    Use it only for files that the run will write again later.
+    """
     try:
         yield
     except FileInUseError as error:

@@ -100,7 +100,7 @@ def _build_torch_optimizer(
 ) -> torch.optim.Optimizer:
     """Build SGD or AdamW, with no weight decay on biases and normalisation layers.
 
-    With `fused`, AdamW runs as one kernel, and in float16 it skips an overflowed step without the host.
+    With `fused`, AdamW runs as one kernel, and in float16 the host need not wait to check for overflow.
     """
     weights = [parameter for parameter in parameters if parameter.ndim > 1]
     biases_and_norms = [parameter for parameter in parameters if parameter.ndim <= 1]

@@ -37,11 +37,11 @@ class TextDetection(Task):
         return {name: weights / name for name in ("scene-text", "document-text")}
 
     def recipe_to_continue(self, earlier: TextRecipe) -> str:
-        """Name the short recipe for a shipped detector and the runs that stem from one, or else the long."""
+        """Return the fine-tuning recipe for a model that began as a shipped detector, else `textdet`."""
         return "textdet-fine-tune" if earlier.model.start == "detector" else "textdet"
 
     def default_start(self, recipe: TextRecipe, data: Path) -> str | None:
-        """Name the shipped detector that suits the dataset, if the recipe asks for one and any is fair."""
+        """Return the shipped detector that suits the dataset, or None to start from the backbone."""
         from .starting import choose_detector
 
         return choose_detector(self.shipped_models(), recipe, data)

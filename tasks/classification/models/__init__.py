@@ -71,8 +71,8 @@ def published_config(name: str) -> PretrainedCfg | None:
 
 
 def is_transformer(name: str) -> bool:
-    """Return whether one of timm's models has self-attention. timm records no such thing, so this looks."""
-    if timm_config(name, BUILT_IN_MODELS).fixed_input_size:  # for a table of positions
+    """Return whether one of timm's models has self-attention, by building it and inspecting its layers."""
+    if timm_config(name, BUILT_IN_MODELS).fixed_input_size:  # It has position embeddings.
         return True
     for module in create_timm_model(name, pretrained=False).modules():
         if hasattr(module, "num_heads") or hasattr(module, "qkv") or type(module).__name__ == "Attention":

@@ -24,8 +24,8 @@ def to_signed_unit(pixels: Tensor) -> Tensor:
 
 def to_grey(images: Tensor) -> Tensor:
     """Return the N×1×H×W luma of N×3×H×W RGB images."""
-    weights = upload(torch.tensor(_LUMA_WEIGHTS, dtype=images.dtype), images.device)[:, None, None]
-    return (images * weights).sum(1, keepdim=True)
+    weights = upload(torch.tensor(_LUMA_WEIGHTS, dtype=images.dtype), images.device)
+    return (images * weights[:, None, None]).sum(1, keepdim=True)
 
 
 def resize(images: Tensor, side: int) -> Tensor:
