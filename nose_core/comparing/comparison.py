@@ -9,6 +9,8 @@ from ..base.errors import NoseError
 from ..base.files import write_atomically
 from ..plan.schedule import Stage
 from ..recipe.pool import ops_with_unused_category
+from ..recipe import LabelledAugmentSettings, Recipe
+from ..recipe.tables import TEST_CROP
 from ..run_folder.folder import RunFolder
 from ..run_folder.results import repair_history
 from ..task import Job
@@ -84,7 +86,7 @@ class Comparison:
         stage_descriptions = {}
         for name, runs in self.runs_by_schedule.items():
             histories[name] = [run.folder.history() for run in runs]
-            stage_descriptions[name] = ", then ".join(str(stage) for stage in runs[0].recipe.stages)
+            stage_descriptions[name] = _describe_stages(runs[0].recipe)
         write_atomically(self.report_file, render_comparison(results, histories, stage_descriptions))
         write_atomically(self.results_file, json.dumps(results, indent=2) + "\n")
         return results
@@ -121,6 +123,8 @@ def _job_for_schedule(template: Run, name: str, schedule: Schedule, world: World
         world: The processes that train.
     """
     job = template.job.changed({"augment.schedule": schedule})
+    # A resumed comparison's template has the test crop of one schedule, which need not suit this one.
+    job.recipe = job.recipe.with_inferred_reset(among=[TEST_CROP])
     # An extra op that this schedule never draws is there for the other schedules.
     unused_ops = {op.name for op in ops_with_unused_category(job.recipe.augment)}
     used_ops = [op for op in job.recipe.augment.extra_ops if op not in unused_ops]
@@ -132,6 +136,15 @@ def _job_for_schedule(template: Run, name: str, schedule: Schedule, world: World
     # The findings say which ops the data tolerates. The `auto` schedule chooses its stages by them.
     findings = world.from_first(job.look())
     return job.keeping_to(findings)
+
+
+def _describe_stages(recipe: Recipe) -> str:
+    """Return a run's stages in words, with its test crop if it has one."""
+    description = ", then ".join(str(stage) for stage in recipe.stages)
+    settings = recipe.augment
+    if isinstance(settings, LabelledAugmentSettings) and settings.effective_test_crop < 1:
+        description += f"; tested on the central {settings.effective_test_crop:.1%} of each side"
+    return description
 
 
 def _refuse_changed_settings(runs: Sequence[Run], world: World) -> None:

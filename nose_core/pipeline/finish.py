@@ -60,7 +60,7 @@ class NetworkInput:
         else:
             program = _test_program(self, sizes[0], images.shape[0])
         [new_size] = program.sizes
-        is_whole = self.settings.test_crop == 1 or self.settings.fit in _FITS_THAT_PAD
+        is_whole = self.settings.effective_test_crop == 1 or self.settings.fit in _FITS_THAT_PAD
         if not isinstance(images, list) and sizes[0] == new_size and is_whole:
             return images
         if trace or self.padding == "black" or self.settings.fit not in _FITS_THAT_PAD:
@@ -78,7 +78,7 @@ class NetworkInput:
         """Return the crop by which validation sees images of these sizes. It needs an input size."""
         size = cast(Size, self.size)
         if self.settings.fit != "patch":
-            return self._central_crop(sizes, self.settings.test_crop)
+            return self._central_crop(sizes, self.settings.effective_test_crop)
         # Padding on the right and at the bottom leaves every coordinate as it is.
         width, height = np.max([size, *sizes], axis=0).tolist()
         padded = Size(width, height)

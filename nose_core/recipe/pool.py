@@ -132,7 +132,7 @@ def shorter_side_for(side: int, settings: LabelledAugmentSettings) -> int:
     if settings.fit == "patch":
         return 0
     pool = build_pool(settings)
-    zoom = 1 / settings.test_crop
+    zoom = 1 / settings.effective_test_crop
     for stage in settings.stages():
         for op in ops_for_stage(stage, pool, settings):
             crop_zoom = getattr(op.options, "closest_zoom", None)  # which the options of our crops have

@@ -19,6 +19,7 @@ from .inferred import flatten_sections, with_checksums
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+TEST_CROP = "augment.test_crop"  # the key of the one inferred setting that depends on the schedule
 
 Fit = Literal["whole", "crop", "pad", "patch"]
 
@@ -209,7 +210,8 @@ class LabelledAugmentSettings(AugmentSettings):
         size: The height and width of the network's input.
         fit: How an image is brought to `size`: "whole" stretches it, "crop" takes its centre, "pad"
             letterboxes it, and "patch" trains on random parts of it at its own scale.
-        test_crop: The share of each side that is kept for testing, with the fit "whole" or "crop".
+        test_crop: The share of each side that is kept for testing, with the fit "whole" or "crop". If it is
+            "auto", a run chooses it to suit its last stage, and anything else keeps the whole image.
         flip: Whether to mirror images. Unless given, the schedule decides, and `auto` goes by the data.
         mean: Each channel's mean, for normalising, with white at 1.
         std: Each channel's standard deviation, likewise.
@@ -220,18 +222,23 @@ class LabelledAugmentSettings(AugmentSettings):
 
     size: HeightWidth | None = None
     fit: Fit | None = None
-    test_crop: float = Field(default=1, gt=0, le=1)
+    test_crop: float | None = Field(default=1, gt=0, le=1)
     flip: bool | None = None
     mean: PerChannel | None = None
     std: PerChannelStd | None = None
     num_classes: int | None = Field(default=None, ge=1, le=10**7)
 
     @property
+    def effective_test_crop(self) -> float:
+        """The share of each side that testing keeps, which is all of it while `test_crop` is "auto"."""
+        return self.test_crop or 1.0
+
+    @property
     def effective_fit(self) -> Fit:
         """How images are brought to the network's size: `fit`, or else the one that `test_crop` implies."""
         if self.fit is not None:
             return self.fit
-        return "crop" if self.test_crop < 1 else "whole"
+        return "crop" if self.effective_test_crop < 1 else "whole"
 
     @property
     def patch_size(self) -> tuple[int, int] | None:

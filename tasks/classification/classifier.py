@@ -200,7 +200,7 @@ class Classifier(nn.Module):
         metadata = {
             "classes": json.dumps(self.classes),
             "fit": settings.effective_fit,
-            "test_crop": str(settings.test_crop),
+            "test_crop": str(settings.effective_test_crop),
             **self.recipe.data.metadata(),
         }
         return Exportable(self, ("logits",), settings.size, metadata, recipe=self.recipe)

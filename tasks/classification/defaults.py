@@ -13,12 +13,13 @@ from nose_core.base.rng import Stream, permutation
 from nose_core.base.sample import Size
 from nose_core.data.images import resize
 from nose_core.data.labelled import LabelledImages
-from nose_core.recipe.pool import shorter_side_for
-from nose_core.recipe.tables import Fit
+from nose_core.recipe.pool import build_pool, ops_for_stage, shorter_side_for
+from nose_core.recipe.tables import TEST_CROP, Fit
 from nose_core.settings import AUTO
 
 from .data.splits import Splits
 from .models import BUILT_IN_MODELS, is_transformer, published_config
+from .ops.crop import CropOptions
 from .recipe import SMALL_IMAGE_SIDE, ClassificationRecipe, nominal_side
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ _THUMBNAIL_SIZE = Size(32, 32)
 _MIN_STD = 0.01
 _SAME_ASPECT_RATIO = 1.1  # Aspect ratios within this factor count as one shape.
 _IMBALANCE_RATIO = 2  # the largest class's images, for each of the smallest's
+_CENTRE_CROP = 0.875  # of each side: the usual 224 px of 256
 
 
 class _ImageStatistics(NamedTuple):
@@ -96,6 +98,37 @@ def with_defaults_from(splits: Splits, recipe: ClassificationRecipe) -> Classifi
         "augment.num_classes": len(train.classes),
     }
     return recipe.with_auto_values(defaults).changed(fixed)
+
+
+def with_test_crop(recipe: ClassificationRecipe) -> ClassificationRecipe:
+    """Fill in `augment.test_crop`, so that testing sees objects at the scale that training ends on.
+
+    Zoomed crops show objects larger than the whole image does. So a network that ends on them is tested on
+    a centre crop, as is usual, and any other on the whole image.
+    """
+    if TEST_CROP not in recipe.auto_keys():
+        return recipe
+    test_crop = 1.0
+    if _ends_on_zoomed_crops(recipe):
+        test_crop = _CENTRE_CROP
+        stage = recipe.stages[-1].name
+        logger.info(f"The stage {stage} zooms in, so tests see the central {test_crop:.1%} of each side.")
+    return recipe.changed({TEST_CROP: test_crop}).with_inferred_keys([TEST_CROP])
+
+
+def _ends_on_zoomed_crops(recipe: ClassificationRecipe) -> bool:
+    """Return whether the last stage zooms into every image at least as far as the default crop does."""
+    settings = recipe.augment
+    stage = recipe.stages[-1]
+    if settings.size is None or settings.effective_fit not in ("whole", "crop"):
+        return False
+    for op in ops_for_stage(stage, build_pool(settings), settings):
+        if not isinstance(op.options, CropOptions) or not stage.draws(op.name, op.category):
+            continue
+        is_in_full = op.probability == 1 and stage.highest_magnitude(op) == 1
+        zooms_far = min(op.options.area) <= min(CropOptions().area)
+        return is_in_full and zooms_far and op.options.zooms(settings.size)
+    return False
 
 
 def _measure_images(train: LabelledImages) -> _ImageStatistics:

@@ -1,6 +1,8 @@
 """Classification as the training loop sees it."""
 
 from collections.abc import Sequence
+from copy import copy
+from typing import Self
 
 import numpy as np
 import torch
@@ -9,11 +11,13 @@ from torch.nn import functional as F
 
 from nose_core.base.devices import upload
 from nose_core.data.labelled import fingerprint
+from nose_core.plan.findings import Findings
 from nose_core.task.labelled_job import LabelledJob
 from nose_core.task.review import Review
 
 from .classifier import Classifier, build_network, test_batch_size
 from .data.splits import Splits
+from .defaults import with_test_crop
 from .models import head_layers
 from .recipe import ClassificationRecipe
 from .review import build_review
@@ -48,6 +52,12 @@ class ClassificationJob(LabelledJob):
                 f" Classes have from {fewest:,} to {class_counts.max():,} images, so it trains "
                 "for balanced accuracy, as if they were equally common (train.balance)."
             )
+
+    def keeping_to(self, findings: Findings | None) -> Self:
+        """Return a copy with the stages that suit the data, and the test crop that suits those stages."""
+        job = copy(super().keeping_to(findings))
+        job.recipe = with_test_crop(job.recipe)
+        return job
 
     def build_model(self, *, fresh: bool) -> nn.Module:
         """Build the network. Unless `fresh`, stored weights will replace its own, so none are downloaded."""

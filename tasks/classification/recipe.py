@@ -44,6 +44,7 @@ class ClassificationAugment(LabelledAugmentSettings):
     probed_ops = ("crop", *(name for name in PAPER_OPS if name != "invert"))
 
     ops: tuple[str, ...] = ("crop", "flip", *PAPER_OPS, "augmix", "mean_cutout", "mixup", "cutmix")
+    test_crop: float | None = Field(default=None, gt=0, le=1)
     # These three shape the named schedules.
     shares: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (85, 10, 5)
     cutout: bool = True

@@ -5,6 +5,7 @@ return windows as a 4×N array of lefts, tops, widths and heights.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -44,6 +45,10 @@ class CropOptions(Settings):
     def closest_zoom(self) -> float:
         """The largest factor by which a zoom magnifies a side."""
         return math.sqrt(self.aspect / min(self.area))
+
+    def zooms(self, size: Sequence[int]) -> bool:
+        """Return whether a crop to this size zooms into the image. A smaller one shifts it."""
+        return nominal_side(size, self.fit) > self.shift_up_to
 
 
 def resize(params: Params, source: Size, options: CropOptions) -> Crop:
@@ -113,7 +118,7 @@ def _random_windows(params: Params, source: Size, size: Size, options: CropOptio
     """
     sources = source.column()
     shapes = _window_shapes(size, source, options)
-    if nominal_side(size, options.fit) <= options.shift_up_to:
+    if not options.zooms(size):
         max_shifts = options.shift * params.amounts
         return _shifted_windows(params.uniform(2), sources, shapes, max_shifts)
     # A lower magnitude narrows the range of areas, and stretches less.

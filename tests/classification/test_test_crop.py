@@ -1,0 +1,81 @@
+"""Each schedule is tested at the scale that its last stage trains on."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from nose_core import Augment
+from nose_core.recipe import load_recipe
+from nose_tasks.classification.classifier import Classifier
+from nose_tasks.classification.defaults import with_test_crop
+
+from helpers import image_bytes, noise, write_files
+
+RUN = "--task", "classification", "--data", "pets", "--model", "small", "--image-size", 72, "--epochs", 2
+
+
+@pytest.fixture
+def pets(tmp_path):
+    files = {f"pets/{n % 2}/{n}.png": image_bytes(noise(80, 80, n), "PNG") for n in range(20)}
+    write_files(tmp_path, files)
+
+
+def stored_test_crop(run):
+    return json.loads((run / "run.json").read_text())["recipe"]["augment"]["test_crop"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"schedule": "baseline"}, 0.875),
+        ({"schedule": "trivial-wide"}, 0.875),
+        ({"schedule": "nose", "fit": "crop"}, 0.875),
+        ({"schedule": [{"name": "main", "ops": {"crop": 1}}]}, 0.875),
+        ({"schedule": [{"name": "main", "ops": {"crop": 0.2}}]}, 1),
+        ({"schedule": [{"name": "main", "categories": ["baseline"], "magnitudes": {"crop": 0.2}}]}, 1),
+        ({"schedule": "auto"}, 1),
+        ({"schedule": "none"}, 1),
+        ({"schedule": "baseline", "size": 32}, 1),
+        ({"schedule": "baseline", "fit": "pad"}, 1),
+        ({"schedule": "baseline", "exclude_ops": ["crop"]}, 1),
+        ({"schedule": "baseline", "options": {"crop": {"area": [0.9, 1]}}}, 1),
+        ({"schedule": "baseline", "test_crop": 1}, 1),
+        ({"schedule": "auto", "test_crop": 0.5}, 0.5),
+    ],
+)
+def test_only_a_run_that_ends_on_zoomed_crops_is_tested_on_the_centre(settings, expected):
+    overrides = {f"augment.{key}": value for key, value in ({"size": 112} | settings).items()}
+    recipe = load_recipe("classification", overrides | {"train.epochs": 30})
+    assert with_test_crop(recipe).augment.test_crop == expected
+
+
+def test_a_comparison_tests_each_schedule_in_its_own_way_even_when_it_is_resumed(nose, pets, tmp_path):
+    assert nose("compare", *RUN, "--seeds", 1, "--augment", "baseline", "--out", "all").code == 0
+    assert nose("compare", *RUN, "--seeds", 2, "--augment", "baseline,none", "--out", "all").code == 0
+    for seed in ("seed-0", "seed-1"):
+        assert stored_test_crop(tmp_path / "all/baseline" / seed) == 0.875
+        assert stored_test_crop(tmp_path / "all/none" / seed) == 1
+    assert (tmp_path / "all/comparison.html").read_text().count("tested on the central 87.5%") == 1
+
+
+def test_a_run_predicts_on_its_centre_crop_and_a_new_run_chooses_again(nose, pets, tmp_path):
+    assert "central 87.5%" in nose("run", *RUN, "--augment", "baseline", "--out", "first").err
+    framed = np.zeros((80, 80, 3), np.uint8)
+    framed[5:75, 5:75] = 200
+    assert (Classifier.open("first").preprocess([Image.fromarray(framed)]) == 200).all()
+
+    (tmp_path / "first/summary.json").unlink()
+    resume = "--recipe", "classification", "--augment", "baseline", "--out", "first", "--resume"
+    assert nose("run", *RUN, *resume).code == 0
+    nose("run", "--extend", "first", "--epochs", 1, "--out", "longer")
+    assert stored_test_crop(tmp_path / "longer") == 0.875
+    nose("run", *RUN, "--recipe", "first/recipe.toml", "--augment", "none", "--out", "plain")
+    assert stored_test_crop(tmp_path / "plain") == 1
+
+
+def test_the_library_prepares_the_whole_image_unless_its_recipe_says_otherwise():
+    image = noise(72, 72)
+    augment = Augment("classification", schedule="baseline", size=72, mean=0, std=1)
+    assert np.array_equal(augment.prepare(image).mul(255).round().permute(1, 2, 0), image)
