@@ -5,11 +5,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .edges import edge_scores
 from .probe import Probe
 
 _SIGNIFICANT_STANDARD_ERRORS = 3
 _TOLERATED_CONFUSION = 0.1  # the rise in mistakes between two classes, as a share of their examples
 _TOLERATED_HARM = 0.03  # the rise in squared error, as a share of what it was
+# Thousands of pairs of classes may be tested at once, each on a few examples, so a swap needs more of these.
+_SWAP_STANDARD_ERRORS = 5
 
 
 class Confusion(NamedTuple):
@@ -17,6 +20,17 @@ class Confusion(NamedTuple):
 
     actual: int
     predicted: int
+
+
+class _PairMargins(NamedTuple):
+    """The mean margin between each two classes, and its error, as symmetric classes×classes matrices."""
+
+    mean: Tensor
+    standard_error: Tensor
+
+    def exceeds(self, standard_errors: float) -> Tensor:
+        """Return, for each two classes, whether their margin is above this many standard errors."""
+        return self.mean > standard_errors * self.standard_error
 
 
 class Evidence:
@@ -64,6 +78,42 @@ class Evidence:
             return Confusion(actual=first, predicted=second)
         return Confusion(actual=second, predicted=first)
 
+    def find_swap(self, trained_scores: Tensor, originals: Tensor, copies: Tensor) -> Confusion | None:
+        """Return two classes that a flip or turn exchanges, if any. A few examples of each can show that.
+
+        It checks the pairs that the probe cannot tell apart once it has learnt from the copies. They are
+        exchanged if, by the directions of their edges, the originals are nearer to their own class and the
+        copies to the other. Each copy is compared with its original, which takes out most of the noise.
+
+        Args:
+            trained_scores: The N×classes scores of a probe that learnt from the originals and the copies.
+            originals: The N×3×H×W images.
+            copies: The same images, flipped or turned.
+        """
+        original_scores, copy_scores = edge_scores(originals, copies, self._probe.one_hot)
+        before = self._pair_margins(original_scores)
+        after = self._pair_margins(copy_scores)
+        fall = self._pair_margins(original_scores - copy_scores)
+
+        is_in_doubt = ~self._pair_margins(trained_scores).exceeds(_SIGNIFICANT_STANDARD_ERRORS)
+        is_reversed = (before.mean > 0) & (after.mean < 0)
+        is_swapped = is_in_doubt & is_reversed & fall.exceeds(_SWAP_STANDARD_ERRORS)
+        if not is_swapped.any():
+            return None
+        clearest = torch.where(is_swapped, after.mean, 0).argmin()
+        return Confusion(*divmod(int(clearest), len(is_swapped)))
+
+    def indistinct_pairs(self) -> list[Confusion]:
+        """Return the pairs of classes that the probe cannot tell apart, the most alike first.
+
+        Nothing here can show that an op keeps such a pair apart.
+        """
+        margins = self._pair_margins(self._baseline_scores)
+        is_indistinct = ~margins.exceeds(_SIGNIFICANT_STANDARD_ERRORS)
+        is_indistinct = is_indistinct.triu(diagonal=1)
+        pairs = is_indistinct.nonzero()[margins.mean[is_indistinct].argsort()]
+        return [Confusion(first, second) for first, second in pairs.tolist()]
+
     def is_worse(self, scores: Tensor) -> bool:
         """Return whether training with an augmentation significantly raises a classifier's squared error.
 
@@ -79,6 +129,19 @@ class Evidence:
         tolerated = _TOLERATED_HARM * weights @ before
         significant = _SIGNIFICANT_STANDARD_ERRORS * standard_error
         return bool(mean_rise > torch.maximum(tolerated, significant))
+
+    def _pair_margins(self, scores: Tensor) -> _PairMargins:
+        """Return, for each two classes, by how much their images' own class outscores the other on average.
+
+        `scores` are N×classes. The two classes count equally, whatever their sizes.
+        """
+        labels = self._probe.labels
+        one_hot = self._probe.one_hot
+        counts = self._probe.class_counts[:, None]
+        margins = scores.gather(1, labels[:, None]) - scores
+        means = one_hot.T @ margins / counts
+        variances = one_hot.T @ (margins - means[labels]).square() / (counts - 1) / counts  # of the means
+        return _PairMargins((means + means.T) / 2, (variances + variances.T).sqrt() / 2)
 
     def _squared_errors(self, scores: Tensor) -> Tensor:
         """Return each image's squared error, between N×classes scores and the centred one-hot labels."""

@@ -20,6 +20,7 @@ _GRID_SIDE = 3  # in cells, over which responses are pooled
 _CHUNK_SIZE = 16  # images that are filtered at a time, so that their response maps stay in the CPU's cache
 _FOLD_COUNT = 5
 _RIDGE_PENALTY = 0.15
+_INTERCEPT_FEATURE = 10  # large beside the standardised features, so that the penalty hardly touches it
 
 
 class ProbeInputs(NamedTuple):
@@ -80,10 +81,9 @@ class Probe:
         views = [self._original_features]
         if augmented_features is not None:
             views.append(augmented_features)
-        features = torch.stack(views)
-        mean = self.example_weights @ features.mean(dim=0)
+        features = _with_intercept(torch.stack(views))
         targets = self.targets.expand(len(views), -1, -1)
-        return self._cross_validate(features - mean, targets)
+        return self._cross_validate(features, targets)
 
     def detection_rate(self, augmented_features: Tensor) -> float:
         """Return how often a classifier can pick an original from its augmented version. Chance is 0.5.
@@ -156,6 +156,14 @@ class Probe:
         positive_means = self._pooling @ maps.relu_()
         negative_means = positive_means - signed_means  # since relu(−x) = relu(x) − x
         return torch.cat([positive_means, negative_means, positive_peaks, negative_peaks], dim=1).flatten(1)
+
+
+def _with_intercept(features: Tensor) -> Tensor:
+    """Append a constant to each feature vector, so that each fold's regression fits an intercept.
+
+    Centring the features instead would leak the held-out labels, since the mean is weighted by class.
+    """
+    return F.pad(features, (0, 1), value=_INTERCEPT_FEATURE)
 
 
 def _stratified_folds(labels: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -24,33 +23,19 @@ from . import probe
 from .evidence import Confusion, Evidence
 from .examples import SIDE, Examples, balanced_sample
 from .probe import Probe, ProbeInputs
+from .sentences import ClassPair, Limit, describe_limits, describe_symmetries, describe_unchecked, look_alike
 
 _LOWER_MAGNITUDES = (0.5, 0.25)  # tried in turn, if an op is not safe at 1
-# If flipped or turned images are picked out more often than this, the dataset has a usual way up.
+# Flipped or turned images that are picked out more often than this are unlike those that a model will meet.
 _MAX_DETECTION_RATE = 0.68
 _THUMBNAIL_SIZE = Size(SIDE, SIDE)
 _PROBE_SIZE = Size(probe.SIDE, probe.SIDE)
 
-
-class _Symmetry(NamedTuple):
-    """A flip or a turn: what messages call it, and a function that applies it to a batch."""
-
-    description: str
-    apply: Callable[[Tensor], Tensor]
-
-
-_SYMMETRIES = {
-    MIRROR: _Symmetry("mirroring", lambda images: images.flip(-1)),
-    VERTICAL_FLIP: _Symmetry("flipping upside down", lambda images: images.flip(-2)),
-    QUARTER_TURN: _Symmetry("turning sideways", lambda images: images.rot90(1, (-2, -1))),
+_APPLY_SYMMETRY: dict[str, Callable[[Tensor], Tensor]] = {
+    MIRROR: lambda images: images.flip(-1),
+    VERTICAL_FLIP: lambda images: images.flip(-2),
+    QUARTER_TURN: lambda images: images.rot90(1, (-2, -1)),
 }
-
-
-class _Limit(NamedTuple):
-    """The highest magnitude at which an op is safe, which is 0 if there is none."""
-
-    magnitude: float
-    confusion: str  # that a higher magnitude causes, such as "`6` into `9`"
 
 
 @contextmanager
@@ -81,7 +66,7 @@ def analyse_examples(examples: Examples, settings: AugmentSettings) -> Findings:
     """
     are_objects = examples.places is not None
     if are_objects and len(np.unique(examples.labels)) == 1:
-        line = "Safe: mirroring, as the objects have one class."
+        line = "Mirroring is drawn, as the objects have only one class."
         return Findings(examples.set_size, symmetries=(MIRROR,), lines=(line,))
     chosen = balanced_sample(examples.labels)
     if len(np.unique(examples.labels[chosen])) < 2:
@@ -94,8 +79,11 @@ def analyse_examples(examples: Examples, settings: AugmentSettings) -> Findings:
     limits = tester.find_limits(settings)
     noun = "objects" if are_objects else "images"
     lines = [f"Looked at {len(chosen):,} {noun}."]
-    lines += _describe_symmetries(objections)
-    lines += _describe_limits(limits)
+    lines += describe_symmetries(objections)
+    if None in objections.values():
+        class_count = len(examples.classes or np.unique(examples.labels))
+        lines += describe_unchecked(tester.indistinct_pairs(), class_count - tester.class_count)
+    lines += describe_limits(limits)
     return Findings(
         examples.set_size,
         symmetries=tuple(name for name, objection in objections.items() if objection is None),
@@ -118,6 +106,7 @@ class _OpTester:
             self._class_names = [str(examples.classes[number]) for number in classes]
         else:
             self._class_names = [str(number) for number in classes]
+        self.class_count = len(classes)
         self._inputs_are_square = examples.square
         self._thumbnails = torch.from_numpy(examples.images[chosen]).permute(0, 3, 1, 2)
 
@@ -152,7 +141,7 @@ class _OpTester:
                 break
         return objections
 
-    def find_limits(self, settings: AugmentSettings) -> dict[str, _Limit]:
+    def find_limits(self, settings: AugmentSettings) -> dict[str, Limit]:
         """Try the augmentations in `settings.probed_ops` on sample images, except any that the user set.
 
         Returns:
@@ -172,26 +161,33 @@ class _OpTester:
                 limits[op.name] = limit
         return limits
 
+    def indistinct_pairs(self) -> list[ClassPair]:
+        """Name the pairs of classes that the probe cannot tell apart, the most alike first."""
+        return [self._names_of(pair) for pair in self.evidence.indistinct_pairs()]
+
     def _find_objection(self, symmetry: str) -> str | None:
         """Return why the named flip or turn is unsafe for this dataset, in words, or None if it is safe.
 
         It is applied to the sample images, and judged by the scores of a quick classifier, the probe.
         """
-        apply = _SYMMETRIES[symmetry].apply
+        apply = _APPLY_SYMMETRY[symmetry]
         augmented = ProbeInputs(apply(self._originals.images), apply(self._originals.position_maps))
         features = self._probe.features(augmented)
         original_scores, augmented_scores = self._probe.scores(features)
 
         confusion = self.evidence.find_confusion(augmented_scores)
+        if confusion is None:
+            trained_scores = (original_scores + augmented_scores) / 2
+            confusion = self.evidence.find_swap(trained_scores, self._originals.images, augmented.images)
         if confusion is not None:
-            return f"it turns {self._describe_confusion(confusion)}"
+            return f"it {look_alike(self._names_of(confusion))}"
         if symmetry != MIRROR and self._probe.detection_rate(features) > _MAX_DETECTION_RATE:
-            return "the images have a usual way up"
+            return "the results can be told from the originals, by their content or their lighting"
         if self.evidence.is_worse(original_scores):
             return "it makes the classes harder to tell apart"
         return None
 
-    def _find_limit(self, op: Op) -> _Limit | None:
+    def _find_limit(self, op: Op) -> Limit | None:
         """Lower an augmentation op's magnitude, from 1, until a quick classifier confuses no classes.
 
         Returns:
@@ -206,9 +202,9 @@ class _OpTester:
         for magnitude in lower_magnitudes:
             remaining_confusion = self._find_confusion(op, magnitude)
             if remaining_confusion is None:
-                return _Limit(magnitude, self._describe_confusion(confusion))
+                return Limit(magnitude, self._names_of(confusion))
             confusion = remaining_confusion
-        return _Limit(0, self._describe_confusion(confusion))
+        return Limit(0, self._names_of(confusion))
 
     def _find_confusion(self, op: Op, magnitude: float) -> Confusion | None:
         """Apply the op to sample images at this magnitude, and return two classes that it confuses, if any.
@@ -229,9 +225,9 @@ class _OpTester:
         shrink = Program.of(resize, _THUMBNAIL_SIZE, "bilinear", len(self._thumbnails))
         return run_program(self._thumbnails, program.then(shrink))
 
-    def _describe_confusion(self, confusion: Confusion) -> str:
-        """Name the class that is mistaken and the class that it is taken for, as in "`6` into `9`"."""
-        return f"`{self._class_names[confusion.actual]}` into `{self._class_names[confusion.predicted]}`"
+    def _names_of(self, confusion: Confusion) -> ClassPair:
+        """Name the class that is mistaken, and the class that it is taken for."""
+        return self._class_names[confusion.actual], self._class_names[confusion.predicted]
 
 
 def _trial_program(op: Op, magnitude: float, count: int) -> Program:
@@ -263,37 +259,3 @@ def _default_findings(cause: str, examples: Examples, settings: AugmentSettings)
     if MIRROR not in settings.user_set_ops():
         line += " No mirroring, unless you ask for `flip`."
     return Findings(examples.set_size, lines=(line,))
-
-
-def _describe_symmetries(objections: dict[str, str | None]) -> list[str]:
-    """Return sentences for the user: one for the safe flips and turns, and one for each that is unsafe.
-
-    `objections` holds, by the name of each flip or turn, the reason why it is unsafe, or None if it is safe.
-    """
-    lines = []
-    safe = [_SYMMETRIES[name].description for name, objection in objections.items() if objection is None]
-    if safe:
-        lines.append(f"Safe: {', '.join(safe)}.")
-    for name, objection in objections.items():
-        if objection is not None:
-            lines.append(f"No {_SYMMETRIES[name].description}: {objection}.")
-    return lines
-
-
-def _describe_limits(limits: dict[str, _Limit]) -> list[str]:
-    """Return sentences for the user: one for the ops that are left out, and one for those that are weakened.
-
-    `limits` holds, by an op's name, its highest safe magnitude (0 if it has none) and the two classes that it
-    confuses above that. Each sentence gives those classes for its first op only.
-    """
-    lines = []
-    left_out = [name for name, limit in limits.items() if limit.magnitude == 0]
-    if left_out:
-        first = left_out[0]
-        lines.append(f"No {', '.join(left_out)}: {first} turns {limits[first].confusion}.")
-    weakened = [name for name, limit in limits.items() if limit.magnitude > 0]
-    if weakened:
-        first = weakened[0]
-        listed = ", ".join(f"{name} {limits[name].magnitude}" for name in weakened)
-        lines.append(f"Safe up to a magnitude of: {listed}. More {first} turns {limits[first].confusion}.")
-    return lines

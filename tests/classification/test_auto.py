@@ -22,7 +22,7 @@ def stages_of(run):
 
 
 def test_a_run_reports_and_stores_what_it_found(nose, arrows, tmp_path):
-    assert "No mirroring: it turns" in nose("run", *RUN, "--out", "first").err
+    assert "No mirroring: it makes" in nose("run", *RUN, "--out", "first").err
     stages, report = stages_of(tmp_path / "first"), (tmp_path / "first/report.html").read_text()
     assert all("flip" in stage["exclude_ops"] for stage in stages)
     assert "No mirroring" in report and "<left>" not in report

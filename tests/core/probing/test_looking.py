@@ -3,6 +3,7 @@
 import random
 from functools import cache
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -10,6 +11,7 @@ from cues import generate
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.data import IterableDataset, Subset
+from torchvision.datasets import ImageFolder
 
 from nose_core import Augment, Loader, NoseError
 from nose_core.probing import balanced_sample, reading_budget
@@ -126,7 +128,7 @@ def test_without_evidence_it_is_as_careful_as_with_no_data(data):
 )
 def test_other_labels_can_forbid_a_mirror_too(relabel):
     data = [(image, relabel(label, n)) for n, (image, label) in enumerate(items("mirror"))]
-    assert "No mirroring: it turns" in "".join(looking_at(data).findings.lines)
+    assert "No mirroring: it makes" in "".join(looking_at(data).findings.lines)
 
 
 def test_deep_images_are_looked_at_too():
@@ -222,7 +224,7 @@ def test_missing_labels_and_pytorchs_defaults_change_nothing():
     torch.set_default_dtype(torch.float64)
     try:
         with torch.autocast("cpu"):
-            assert "No mirroring: it turns" in "".join(looking_at(data).findings.lines)
+            assert "No mirroring: it makes" in "".join(looking_at(data).findings.lines)
     finally:
         torch.set_default_dtype(torch.float32)
 
@@ -256,3 +258,32 @@ def test_a_loader_keeps_to_its_sampler_and_goes_on_if_it_cannot_look():
     assert min(data.reads) >= 12
     with pytest.warns(UserWarning, match="cannot look at the data"):
         assert len(next(iter(Loader([*data.pairs, None], augment, batch_sampler=[[0, 1]])))[0]) == 2
+
+
+def arrow(seed, *, points_left):
+    image = noise(32, 32, seed) // 4
+    rng = np.random.default_rng(seed)
+    corners = np.array([[6, 6], [26, 16], [6, 26]]) + rng.integers(-2, 3, (3, 2))
+    cv2.fillPoly(image, [corners.astype(np.int32)], rng.integers(120, 256, 3).tolist())
+    return image[:, ::-1].copy() if points_left else image
+
+
+@pytest.mark.parametrize("are_mirrors", [True, False])
+def test_two_rare_classes_among_common_ones_forbid_the_mirror_if_it_swaps_them(are_mirrors):
+    arrows = [(arrow(n, points_left=n % 2), 2 + (n % 2 if are_mirrors else n // 6)) for n in range(12)]
+    findings = looking_at(items("hue") + arrows).findings
+    assert ("flip" not in findings.symmetries) == are_mirrors
+    expected = "it makes `2` look like `3`" if are_mirrors else "could not be checked for `2` and `3`"
+    assert expected in " ".join(findings.lines)
+
+
+def test_it_says_which_classes_it_did_not_look_at():
+    assert "could not be checked" not in " ".join(looking_at(items("hue")).findings.lines)
+    lines = looking_at([*items("hue"), (noise(32, 32), 2)]).findings.lines
+    assert "could not be checked for 1 class outside the sample" in " ".join(lines)
+
+
+def test_eight_images_of_each_traffic_sign_show_that_a_mirror_swaps_them(real_data):
+    signs = ImageFolder(real_data("signs") / "train")
+    few = [index for label in range(43) for index in np.flatnonzero(np.array(signs.targets) == label)[:8]]
+    assert looking_at(Subset(signs, few)).findings.symmetries == ()
