@@ -29,6 +29,7 @@ from .pipeline.examples import ExampleReader
 from .pipeline.finish import NetworkInput, Partners
 from .pipeline.restore import restore_predictions
 from .pipeline.samples import apply_and_mix, apply_to_sample
+from .pipeline.tta import Model, average_over_views
 from .pipeline.views import RepeatedCalls, join_views
 from .plan import Plan, Plans
 from .plan.findings import MIRROR, any_stage_flips
@@ -78,7 +79,7 @@ class Augment:
             trains on random parts of it at its own scale.
         mean: What normalising subtracts, from 0 to 1: one value, or one for each channel.
         std: What normalising divides by, in the same form.
-        flip: Whether to mirror. By default, only if `data` shows that to be safe.
+        flip: Whether to mirror. By default, only if a look at `data` finds no classes confused by it.
         extra_ops: Ops to add to the recipe's.
         exclude_ops: Ops to leave out.
         value_range: The values of black and white, for images that are not uint8.
@@ -373,6 +374,30 @@ class Augment:
             return inputs[0] if targets is None else (inputs[0], resized[0])
         inputs, resized = self._pipeline.prepare(self._pipeline.read_images(images), targets)
         return inputs if targets is None else (inputs, resized)
+
+    def tta(self, model: Model, inputs: Tensor) -> Tensor:
+        """Average a model's outputs over the flips and turns that the last stage trains with.
+
+        This is test-time augmentation. It runs the model up to eight times, and just once if there are none.
+
+        Args:
+            model: A network in eval mode, or any function of a batch. It returns N×classes logits, or with
+                the recipe "segmentation" N×classes×H×W.
+            inputs: A batch from `prepare`, on the model's device.
+
+        Returns:
+            The mean of the outputs. Maps are first turned back.
+
+        Raises:
+            NoseError: If the recipe is for boxes, keypoints or text, or the model returns anything else.
+        """
+        settings = self.recipe.augment
+        if not isinstance(settings, LabelledAugmentSettings) or settings.targets not in ("label", "mask"):
+            raise NoseError("tta averages logits or per-class maps, so is for classification or segmentation")
+        if self._has_analysed_copy and not self.findings:
+            raise NoseError("only a Loader's copy of this Augment has seen the data; call loader.augment.tta")
+        symmetries = settings.symmetries_drawn(self.stages[-1])
+        return average_over_views(model, inputs, symmetries, gives_maps=settings.targets == "mask")
 
     def restore(self, predictions: object, originals: Originals, *, roles: Roles | None = None) -> Value:
         """Map a model's predictions on what `prepare` gave back to the original images.

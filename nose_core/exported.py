@@ -95,6 +95,7 @@ class ExportedNetwork(nn.Module):
         super().__init__()
         self.path = path
         self.session = open_session(path, device)
+        self.metadata: dict[str, str] = self.session.get_modelmeta().custom_metadata_map
 
     def forward(self, images: Tensor) -> Tensor | tuple[Tensor, ...]:
         """Run the file on N×3×H×W images, and return its output, or a tuple if it has several."""

@@ -8,8 +8,8 @@ from ..base.console import logger
 from ..base.errors import NoseError
 from ..base.files import write_atomically
 from ..plan.schedule import Stage
-from ..recipe.pool import ops_with_unused_category
 from ..recipe import LabelledAugmentSettings, Recipe
+from ..recipe.pool import ops_with_unused_category
 from ..recipe.tables import TEST_CROP
 from ..run_folder.folder import RunFolder
 from ..run_folder.results import repair_history

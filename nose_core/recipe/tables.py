@@ -11,7 +11,7 @@ from ..base.errors import NoseError, unknown_name_error
 from ..ops.op import BASELINE, PAPER_OPS, Op
 from ..ops.registry import find_known_ops
 from ..plan.extra_ops import enable_op, find_undrawn
-from ..plan.findings import MIRROR, Findings
+from ..plan.findings import MIRROR, SYMMETRIES, Findings
 from ..plan.schedule import Budget, Stage
 from ..primitives.primitive import Resample
 from ..settings import AUTO, HeightWidth, MigratableSettings, PerChannel, PerChannelStd, Settings, Table
@@ -170,6 +170,11 @@ class AugmentSettings(MigratableSettings):
         """Return the ops that the user added in `extra_ops`, but that none of these stages can draw."""
         names = [name for name in self.extra_ops if name not in self.left_out()]
         return find_undrawn(find_known_ops(names), stages, mixes_batches=self.mixes_batches)
+
+    def symmetries_drawn(self, stage: Stage) -> tuple[str, ...]:
+        """Return the names of the flips and turns that a stage draws."""
+        available = {*self.ops, *self.extra_ops, *stage.extra_ops, *stage.listed_ops} - set(self.left_out())
+        return tuple(name for name in SYMMETRIES if name in available and stage.draws(name, BASELINE))
 
     def listed_ops(self) -> list[str]:
         """Return the names of the ops that the schedule's fixed pipelines list, if it has any."""

@@ -66,7 +66,9 @@ class Classification(Task):
         """Return the task's own Typer options for `nose predict`, by parameter name."""
         from nose_core.cli.options import Upright
 
-        return {"upright": Upright}
+        from .commands import Balanced, Tta
+
+        return {"upright": Upright, "tta": Tta, "balanced": Balanced}
 
     def predict(self, run: Path, inputs: Sequence[Path], out: Path, device: str, **options: Any) -> None:
         """Classify the images in `inputs` with the model in the folder `run`, and write a CSV in `out`."""

@@ -11,8 +11,8 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from nose_core.base.console import track
-from nose_core.base.devices import to_memory_format
+from nose_core.base.console import logger, track
+from nose_core.base.devices import to_memory_format, upload
 from nose_core.base.errors import NoseError
 from nose_core.base.files import read_ahead
 from nose_core.data.in_memory import Images, is_one_image, shrink
@@ -20,8 +20,11 @@ from nose_core.data.labelled import LabelledImages
 from nose_core.export import Exportable
 from nose_core.exported import ExportedNetwork
 from nose_core.pipeline.finish import NetworkInput
+from nose_core.pipeline.tta import average_over_views
+from nose_core.plan.findings import SYMMETRIES
 from nose_core.run_folder.trained import input_device, open_trained
 
+from .frequencies import is_unbalanced, log_prior
 from .models import build_model
 from .recipe import ClassificationRecipe
 from .scoring import Prediction, predictions_from
@@ -30,6 +33,7 @@ ImageLike = Image.Image | np.ndarray | Tensor
 
 _PIXELS_PER_TEST_BATCH = 32 * 224 * 224
 _MAX_TEST_BATCH_SIZE = 128
+_SYMMETRIES_KEY = "symmetries"  # in the metadata of an ONNX file
 
 
 def build_network(recipe: ClassificationRecipe, *, pretrained: bool = False) -> nn.Module:
@@ -55,11 +59,15 @@ class Classifier(nn.Module):
     Args:
         network: A network from normalised N×3×H×W images to logits.
         recipe: The settings that it was trained with.
+        tta: Whether to average the logits over the flips and turns that training ended with.
+        balanced: Whether to predict as if all classes were equally common. By default, predictions follow
+            the frequencies of the training set.
 
     Attributes:
         classes: The class names, in the order of the logits and probabilities.
         network: The bare network, which does not normalise its input.
         recipe: The settings that it was trained with.
+        symmetries: The names of the flips and turns that training ended with.
 
     Examples:
         >>> classifier = Classifier.open("runs/pets")
@@ -68,20 +76,33 @@ class Classifier(nn.Module):
         'dog'
     """
 
-    def __init__(self, network: nn.Module, recipe: ClassificationRecipe) -> None:
+    def __init__(
+        self, network: nn.Module, recipe: ClassificationRecipe, *, tta: bool = False, balanced: bool = False
+    ) -> None:
         super().__init__()
+        class_counts = recipe.data.class_counts
+        if class_counts and (len(class_counts) != len(recipe.data.classes or ()) or not any(class_counts)):
+            raise NoseError("data.class_counts must give the number of training images of each class")
         self.network = network
         self.recipe = recipe
         self.classes: tuple[str, ...] = recipe.data.classes or ()
+        self.symmetries = _trained_symmetries(network, recipe)
         self._input = NetworkInput(recipe.augment)
+        self._tta = tta
+        self._balanced = balanced
+        self._logit_offsets = _logit_offsets(network, recipe, balanced=balanced)
 
     @classmethod
-    def open(cls, run: str | Path, device: str = "auto") -> Self:
+    def open(
+        cls, run: str | Path, device: str = "auto", *, tta: bool = False, balanced: bool = False
+    ) -> Self:
         """Load the classifier that a finished run trained.
 
         Args:
             run: The run's folder, or the ONNX file that `nose export` wrote of it.
             device: A PyTorch device such as "cpu" or "cuda", or "auto" to use a GPU if there is one.
+            tta: Whether to average the logits over the flips and turns that training ended with.
+            balanced: Whether to predict as if all classes were equally common.
 
         Returns:
             The classifier, on that device and in evaluation mode.
@@ -90,7 +111,10 @@ class Classifier(nn.Module):
             NoseError: If the folder holds no finished classification run, or the device is not available.
         """
         network, recipe = open_trained(run, device, ClassificationRecipe, build_network, "a classifier")
-        return cls(network, recipe).eval()
+        classifier = cls(network, recipe, tta=tta, balanced=balanced)
+        if tta and not classifier.symmetries:
+            logger.info(f"warning: {run} was trained with no flip or turn, so TTA changes nothing")
+        return classifier.eval()
 
     def forward(self, images: Tensor) -> Tensor:
         """Normalise a batch and run the network on it.
@@ -101,6 +125,16 @@ class Classifier(nn.Module):
         Returns:
             N×classes logits.
         """
+        if self._tta:
+            logits = average_over_views(self._run_network, images, self.symmetries)
+        else:
+            logits = self._run_network(images)
+        if self._logit_offsets is None:
+            return logits
+        return logits + upload(self._logit_offsets, logits.device)
+
+    def _run_network(self, images: Tensor) -> Tensor:
+        """Return the network's own logits for a batch that is not yet normalised."""
         if isinstance(self.network, ExportedNetwork):  # It is this whole module, and so normalises too.
             return self.network(images)
         return self.network(self._input.normalise(images))
@@ -172,7 +206,11 @@ class Classifier(nn.Module):
         else:
             batch = torch.cat(list(read_ahead(load, indices)))
         labels = dataset.labels[list(indices)]
-        return predictions_from(self.batch_probabilities(batch), labels)
+        probabilities = self.batch_probabilities(batch)
+        class_counts = self.recipe.data.class_counts
+        if self._balanced or not class_counts or not is_unbalanced(class_counts):
+            return predictions_from(probabilities, labels)
+        return predictions_from(probabilities, labels, prior=np.exp(log_prior(class_counts)))
 
     def evaluate(self, dataset: LabelledImages) -> list[Prediction]:
         """Classify a whole dataset, showing a progress bar.
@@ -201,6 +239,34 @@ class Classifier(nn.Module):
             "classes": json.dumps(self.classes),
             "fit": settings.effective_fit,
             "test_crop": str(settings.effective_test_crop),
+            _SYMMETRIES_KEY: ",".join(self.symmetries),
             **self.recipe.data.metadata(),
         }
         return Exportable(self, ("logits",), settings.size, metadata, recipe=self.recipe)
+
+
+def _trained_symmetries(network: nn.Module, recipe: ClassificationRecipe) -> tuple[str, ...]:
+    """Return the names of the flips and turns that the network's last stage of training drew."""
+    if isinstance(network, ExportedNetwork):  # Its recipe has no stages.
+        names = network.metadata.get(_SYMMETRIES_KEY, "").split(",")
+        return tuple(name for name in SYMMETRIES if name in names)
+    return recipe.augment.symmetries_drawn(recipe.stages[-1])
+
+
+def _logit_offsets(network: nn.Module, recipe: ClassificationRecipe, *, balanced: bool) -> np.ndarray | None:
+    """Return what to add to the network's logits, or None if they are already as asked.
+
+    The result follows the training frequencies or, if `balanced`, treats all classes as equally common.
+    """
+    # Logit adjustment keeps the frequencies out of a network. An export has them added back.
+    network_is_balanced = bool(recipe.train.balance) and not isinstance(network, ExportedNetwork)
+    if network_is_balanced == balanced:
+        return None
+    class_counts = recipe.data.class_counts
+    if class_counts:
+        return -log_prior(class_counts) if balanced else log_prior(class_counts)
+    if balanced:
+        raise NoseError(
+            "--balanced needs the size of each class, which runs of earlier releases do not record"
+        )
+    return None  # A run of an earlier release predicts as it did.

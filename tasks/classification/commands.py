@@ -9,12 +9,22 @@ from typer import Option
 from nose_core.base.console import logger, print_table
 from nose_core.cli.options import Assignments, Device, EvalOut, Json, KeepDuplicates, Upright, table_overrides
 
+Tta = Annotated[
+    bool | None,
+    Option("--tta", help="Average a classifier over the flips and turns that it was trained with."),
+]
+Balanced = Annotated[
+    bool | None, Option("--balanced", help="Classify as if all classes were equally common.")
+]
+
 
 def classification(
     *,
     data: Annotated[Path, Option(help="Class folders, a zip or a CSV file. Of splits, the test split.")],
     model: Annotated[Path, Option(metavar="RUN", help="A finished run folder, or its .onnx.")],
     out: EvalOut = None,
+    tta: Tta = None,
+    balanced: Balanced = None,
     assignments: Assignments = None,
     upright: Upright = None,
     keep_copies: KeepDuplicates = False,
@@ -34,7 +44,7 @@ def classification(
 
     if out:
         refuse_overwriting(out)
-    classifier = Classifier.open(model, device)
+    classifier = Classifier.open(model, device, tta=bool(tta), balanced=bool(balanced))
     overrides = table_overrides(assignments, "data") | {"data.upright": upright}
     settings = classifier.recipe.changed(overrides).data
     planner = planner_for_scoring(model, keep_copies=keep_copies)
@@ -56,4 +66,8 @@ def classification(
     # With --json, a report is written only if --out asks for one.
     if out or not as_json:
         review = build_review(test, predictions)
-        write_evaluation(out, f"{model} on {test.place}", metrics, review, left_out)
+        title = f"{model} on {test.place}"
+        for flag, is_given in (("--tta", tta), ("--balanced", balanced)):
+            if is_given:
+                title += f" {flag}"
+        write_evaluation(out, title, metrics, review, left_out)

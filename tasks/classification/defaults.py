@@ -18,6 +18,7 @@ from nose_core.recipe.tables import TEST_CROP, Fit
 from nose_core.settings import AUTO
 
 from .data.splits import Splits
+from .frequencies import is_unbalanced
 from .models import BUILT_IN_MODELS, is_transformer, published_config
 from .ops.crop import CropOptions
 from .recipe import SMALL_IMAGE_SIDE, ClassificationRecipe, nominal_side
@@ -33,7 +34,6 @@ _SAMPLED_IMAGES = 256
 _THUMBNAIL_SIZE = Size(32, 32)
 _MIN_STD = 0.01
 _SAME_ASPECT_RATIO = 1.1  # Aspect ratios within this factor count as one shape.
-_IMBALANCE_RATIO = 2  # the largest class's images, for each of the smallest's
 _CENTRE_CROP = 0.875  # of each side: the usual 224 px of 256
 
 
@@ -61,6 +61,7 @@ def with_defaults_from(splits: Splits, recipe: ClassificationRecipe) -> Classifi
     They include the model, the image size, the normalisation, the epochs and the learning rate.
     """
     train = splits.train
+    class_counts = np.bincount(train.labels, minlength=len(train.classes)).tolist()
     statistics = _measure_images(train)
     model_name = _choose_model(recipe, statistics.sizes)
     config = published_config(model_name)
@@ -90,13 +91,15 @@ def with_defaults_from(splits: Splits, recipe: ClassificationRecipe) -> Classifi
         "train.learning_rate": _choose_learning_rate(
             recipe.train.optimizer, model_name, pretrained=pretrained
         ),
-        "train.balance": _is_imbalanced(train.labels),
+        "train.balance": is_unbalanced(class_counts),
     }
     fixed = {
         "model.name": model_name,
         "data.classes": train.classes,
         "augment.num_classes": len(train.classes),
     }
+    if not recipe.data.legacy:  # A run of an older format goes on predicting without them.
+        fixed["data.class_counts"] = class_counts
     return recipe.with_auto_values(defaults).changed(fixed)
 
 
@@ -218,12 +221,6 @@ def _choose_learning_rate(optimizer: str, model_name: str, *, pretrained: bool) 
     if pretrained and is_transformer(model_name):  # It would lose its pretraining at a higher rate.
         return 1e-4
     return 1e-3
-
-
-def _is_imbalanced(labels: np.ndarray) -> bool:
-    """Return whether the largest class has at least `_IMBALANCE_RATIO` times the images of the smallest."""
-    _, counts = np.unique(labels, return_counts=True)
-    return bool(counts.max() >= _IMBALANCE_RATIO * counts.min())
 
 
 def _warn_if_blurred(recipe: ClassificationRecipe, size: tuple[int, int]) -> None:

@@ -5,7 +5,6 @@ from copy import copy
 from typing import Self
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -18,6 +17,7 @@ from nose_core.task.review import Review
 from .classifier import Classifier, build_network, test_batch_size
 from .data.splits import Splits
 from .defaults import with_test_crop
+from .frequencies import is_unbalanced, log_prior
 from .models import head_layers
 from .recipe import ClassificationRecipe
 from .review import build_review
@@ -44,13 +44,13 @@ class ClassificationJob(LabelledJob):
         self.test_size = len(splits.test)
         self.test_batch_size = test_batch_size(recipe)
 
-        class_counts = np.bincount(self.train.labels, minlength=len(self.classes))
-        self._log_prior = _log_prior(class_counts)
-        if recipe.train.balance:
-            fewest = class_counts[class_counts > 0].min()
+        class_counts = np.bincount(self.train.labels, minlength=len(self.classes)).tolist()
+        self._log_prior = log_prior(class_counts)
+        if is_unbalanced(class_counts) and not recipe.data.legacy:
+            fewest = min(count for count in class_counts if count)
             self.description += (
-                f" Classes have from {fewest:,} to {class_counts.max():,} images, so it trains "
-                "for balanced accuracy, as if they were equally common (train.balance)."
+                f" Classes have from {fewest:,} to {max(class_counts):,} images, and predictions follow "
+                "those frequencies unless you pass --balanced to eval or predict."
             )
 
     def keeping_to(self, findings: Findings | None) -> Self:
@@ -73,8 +73,7 @@ class ClassificationJob(LabelledJob):
         """Return the cross-entropy, by name, for a batch of normalised "inputs" and soft "targets"."""
         logits = model(batch["inputs"])
         if self.recipe.train.balance:
-            # Logit adjustment (Menon et al., 2021): as the class frequencies are added here, the network
-            # need not learn them.
+            # As the class frequencies are added here, the network need not learn them.
             logits = logits + upload(self._log_prior, logits.device)
         return {"cross_entropy": F.cross_entropy(logits, batch["targets"])}
 
@@ -89,11 +88,3 @@ class ClassificationJob(LabelledJob):
     def illustrate(self, model: nn.Module) -> Review:
         """Return the report's mistakes, per-class metrics and confusion matrix, from the last test."""
         return build_review(self.test_split, self.test_results)
-
-
-def _log_prior(class_counts: np.ndarray) -> Tensor:
-    """Return the logarithm of each class's frequency, relative to the commonest class."""
-    frequencies = class_counts / class_counts.max()
-    # A class with no images gets no adjustment, or it would be predicted.
-    frequencies[class_counts == 0] = 1
-    return torch.from_numpy(np.log(frequencies)).float()

@@ -21,7 +21,14 @@ _PRINTED_COLUMNS = ("file", "class", "probability")  # The CSV file goes on with
 
 
 def predict(
-    run: Path, inputs: Sequence[Path], out: Path, device: str, *, upright: bool | None = None
+    run: Path,
+    inputs: Sequence[Path],
+    out: Path,
+    device: str,
+    *,
+    upright: bool | None = None,
+    tta: bool = False,
+    balanced: bool = False,
 ) -> None:
     """Write each image's likeliest classes to a CSV file, and print the first few rows.
 
@@ -33,11 +40,13 @@ def predict(
         out: The folder in which to write predictions.csv.
         device: A PyTorch device, or "auto".
         upright: Whether to apply EXIF rotations. None keeps the run's setting.
+        tta: Whether to average over the flips and turns that the run trained with.
+        balanced: Whether to predict as if all classes were equally common.
     """
     files = distinct_images(inputs)
     csv_path = out / "predictions.csv"
     refuse_overwriting(csv_path)
-    classifier = Classifier.open(run, device)
+    classifier = Classifier.open(run, device, tta=tta, balanced=balanced)
     read_image = classifier.recipe.changed({"data.upright": upright}).data.reader()
     out.mkdir(parents=True, exist_ok=True)
 

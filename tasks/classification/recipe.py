@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from nose_core.data.images import Reader
 from nose_core.data.settings import ImageSettings
@@ -90,7 +90,7 @@ class ClassificationTrain(TrainSettings):
     epochs: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
     batch_size: int | None = Field(default=None, ge=2)  # type: ignore[assignment]
     learning_rate: float | None = Field(default=None, gt=0)  # type: ignore[assignment]
-    balance: bool | None = None  # Train as if the classes were equally common.
+    balance: bool | None = None  # Train with logit adjustment.
 
 
 class DataSettings(ImageSettings):
@@ -98,6 +98,8 @@ class DataSettings(ImageSettings):
 
     name: PublicDataset | None = None  # what to train on without --data
     classes: tuple[str, ...] | None = None  # in the order of their numbers
+    # The training images of each class. A run always counts them itself.
+    class_counts: tuple[NonNegativeInt, ...] | None = None
     per_class: int = Field(default=0, ge=0)  # the most training images of each class; 0 is no limit
     hold_out: float = Field(default=0.1, gt=0, lt=1)  # the share to test on, if there is no test split
     upright: bool = True  # Apply EXIF rotations.

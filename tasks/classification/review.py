@@ -7,7 +7,7 @@ import numpy as np
 from nose_core.data.labelled import LabelledImages
 from nose_core.task.review import Gallery, Heatmap, Picture, Review, Section, Table
 
-from .scoring import ClassMetrics, Prediction, per_class_metrics
+from .scoring import ClassMetrics, Prediction, metrics_if_balanced, overall_metrics, per_class_metrics
 
 _MAX_MISTAKES_SHOWN = 24
 _MAX_CLASSES_IN_TABLE = 50
@@ -17,12 +17,17 @@ _PICTURE_WIDTH = 180
 
 def build_review(test: LabelledImages, predictions: Sequence[Prediction]) -> Review:
     """Return the report's sections on a classifier's test, and a table of every image for results.csv."""
-    sections = (
+    sections = [
         _mistakes_section(test, predictions),
         _per_class_section(test, predictions),
         _confusion_section(test, predictions),
-    )
-    return Review(sections, _results_table(test, predictions))
+    ]
+    figures = {}
+    if_balanced = metrics_if_balanced(test, predictions)
+    if if_balanced:
+        sections.insert(0, _balance_section(overall_metrics(test, predictions), if_balanced))
+        figures["metrics_if_balanced"] = if_balanced
+    return Review(sections, _results_table(test, predictions), figures)
 
 
 def class_table(by_class: Mapping[str, ClassMetrics]) -> Table:
@@ -50,6 +55,19 @@ def _results_table(test: LabelledImages, predictions: Sequence[Prediction]) -> T
         )
         rows.append(row)
     return Table(header, rows)
+
+
+def _balance_section(by_default: Mapping[str, float], if_balanced: Mapping[str, float]) -> Section:
+    """Return a table of the metrics with and without --balanced."""
+    rows = [
+        ("by default", by_default["accuracy"], by_default["balanced_accuracy"]),
+        ("with --balanced", if_balanced["accuracy"], if_balanced["balanced_accuracy"]),
+    ]
+    note = (
+        "By default, predictions follow how common each class was in training. With --balanced, nose eval "
+        "and nose predict treat all classes as equally common, which finds more of the rare ones."
+    )
+    return Section("Unbalanced classes", note, Table(("predictions", "accuracy", "balanced accuracy"), rows))
 
 
 def _mistakes_section(test: LabelledImages, predictions: Sequence[Prediction]) -> Section:

@@ -15,6 +15,7 @@ class Prediction(NamedTuple):
     confidence: float  # the probability of that class
     label_rank: int  # the true class's place among the likeliest; 0 if the prediction is correct
     label_probability: float  # the probability of the true class
+    balanced_choice: int | None = None  # what --balanced would predict, if the classes are unbalanced
 
 
 class ClassMetrics(TypedDict):
@@ -26,14 +27,23 @@ class ClassMetrics(TypedDict):
     f1: float
 
 
-def predictions_from(probabilities: np.ndarray, labels: np.ndarray) -> list[Prediction]:
-    """Return a prediction for each row of N×classes probabilities, given the N true labels."""
+def predictions_from(
+    probabilities: np.ndarray, labels: np.ndarray, prior: np.ndarray | None = None
+) -> list[Prediction]:
+    """Return a prediction for each row of N×classes probabilities, given the N true labels.
+
+    If the class frequencies that the probabilities follow are given as `prior`, each prediction also says
+    which class is likeliest without them.
+    """
     likeliest_first = np.argsort(-probabilities, axis=1, kind="stable")
     predicted = likeliest_first[:, 0].tolist()
     confidences = probabilities.max(axis=1).tolist()
     label_ranks = (likeliest_first == labels[:, None]).argmax(axis=1).tolist()
     label_probabilities = probabilities[np.arange(len(labels)), labels].tolist()
-    rows = zip(predicted, confidences, label_ranks, label_probabilities, strict=True)
+    balanced_choices = [None] * len(labels)
+    if prior is not None:
+        balanced_choices = (probabilities / prior).argmax(axis=1).tolist()
+    rows = zip(predicted, confidences, label_ranks, label_probabilities, balanced_choices, strict=True)
     return [Prediction(*row) for row in rows]
 
 
@@ -47,13 +57,28 @@ def overall_metrics(test: LabelledImages, predictions: Sequence[Prediction]) -> 
     metrics = {"accuracy": float(np.mean(is_correct))}
     if len(test.classes) > 5:
         metrics["top5"] = float(np.mean(label_ranks < 5))
+    metrics["balanced_accuracy"] = _mean_recall(test.labels, is_correct)
+    return metrics
 
-    images_per_class = np.bincount(test.labels)
-    correct_per_class = np.bincount(test.labels, weights=is_correct)
+
+def metrics_if_balanced(test: LabelledImages, predictions: Sequence[Prediction]) -> dict[str, float] | None:
+    """Return the accuracy and the balanced accuracy with --balanced, if the predictions record them."""
+    if predictions[0].balanced_choice is None:
+        return None
+    is_correct = np.array([prediction.balanced_choice for prediction in predictions]) == test.labels
+    return {
+        "accuracy": float(np.mean(is_correct)),
+        "balanced_accuracy": _mean_recall(test.labels, is_correct),
+    }
+
+
+def _mean_recall(labels: np.ndarray, is_correct: np.ndarray) -> float:
+    """Return the mean recall of the classes that have images."""
+    images_per_class = np.bincount(labels)
+    correct_per_class = np.bincount(labels, weights=is_correct)
     has_images = images_per_class > 0
     recalls = correct_per_class[has_images] / images_per_class[has_images]
-    metrics["balanced_accuracy"] = float(np.mean(recalls))
-    return metrics
+    return float(np.mean(recalls))
 
 
 def per_class_metrics(test: LabelledImages, predictions: Sequence[Prediction]) -> dict[str, ClassMetrics]:
