@@ -7,7 +7,7 @@ from torch import nn
 
 from nose_core import Augment, Loader
 
-EPOCHS = 8
+EPOCHS = 15
 IMAGE_SIDE = 32
 BUILDING_SIDE = 8
 

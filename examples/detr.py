@@ -7,7 +7,7 @@ from transformers import ConvNextConfig, DetrConfig, DetrForObjectDetection
 
 from nose_core import Augment, Loader
 
-EPOCHS = 10
+EPOCHS = 15
 IMAGE_SIDE = 32
 
 

@@ -14,6 +14,8 @@ _WARP_OPS = ("rotate", "perspective_warp")
 _COLOUR_OPS = ("brightness", "contrast", "color", "hue", "gamma", "sharpness")
 _QUALITY_OPS = ("blur", "motion_blur", "noise", "jpeg", "low_resolution")
 
+# In fewer epochs than these, a new network is still underfitted, and every op but a flip sets it back.
+_FLIPS_ONLY_EPOCHS = 15
 # The shares of the three stages. A short run has no time to overfit, so most of it is the last stage.
 _SHORT_RUN_EPOCHS = 20
 _SHORT_RUN_SHARES = (20, 10, 70)
@@ -36,14 +38,19 @@ class SpatialAugment(LabelledAugmentSettings):
         return for_task | super().default_options(op)
 
     def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
-        """Return the three augmentation stages of the `auto` schedule, from hard to easy.
+        """Return the augmentation stages of the `auto` schedule, from hard to easy.
 
         The first has all the ops. The second has the baseline ones (scale jitter and flips) and the mixing of
-        images, and the last only flips. A stage's `share` is its percentage of the run.
+        images, and the last only flips. A stage's `share` is its percentage of the run. A very short run
+        of a new network has only the last.
 
         Args:
-            budget: Facts about the run. Only its number of epochs matters here.
+            budget: Facts about the run. Its epochs matter here, and whether its network is pretrained.
         """
+        flips_only = Stage(name="base", share=100, categories=(BASELINE,), exclude_ops=("scale_jitter",))
+        if budget.epochs < _FLIPS_ONLY_EPOCHS and not budget.pretrained:
+            return (flips_only,)
+
         is_short_run = budget.epochs < _SHORT_RUN_EPOCHS
         super_share, advanced_share, base_share = _SHORT_RUN_SHARES if is_short_run else _LONG_RUN_SHARES
         return (
@@ -61,7 +68,7 @@ class SpatialAugment(LabelledAugmentSettings):
                 categories=(BASELINE, MIX),
                 mix_probability=self.mix_probability,
             ),
-            Stage(name="base", share=base_share, categories=(BASELINE,), exclude_ops=("scale_jitter",)),
+            flips_only.model_copy(update={"share": float(base_share)}),
         )
 
 
