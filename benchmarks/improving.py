@@ -1,7 +1,6 @@
-"""Measure what `--from`, `--time` and `train.balance` do for test accuracy. Run it again to resume."""
+"""Measure what `--from`, `--time` and `--balanced` do for test accuracy. Run it again to resume."""
 
 import argparse
-import csv
 import json
 import subprocess
 import sys
@@ -14,7 +13,7 @@ import numpy as np
 
 SEEDS = range(3)
 FROM_SCRATCH = Path(__file__).with_name("domains") / "from-scratch.toml"
-FINE_TUNED = Path(__file__).with_name("domains") / "fine-tuned.toml"
+FINE_TUNED = Path(__file__).with_name("budgets") / "fine-tuned.toml"
 
 # Takes a class's index and a split's name, and returns how many images to keep, or None for all.
 ImageLimit = Callable[[int, str], int | None]
@@ -87,30 +86,34 @@ def measure_deadline(data: Path, out: Path) -> None:
 
 
 def measure_balancing(data: Path, out: Path) -> None:
-    """Compare runs with and without `train.balance`, on datasets in which every second class is tiny."""
+    """Compare ways to train and predict, on datasets in which every second class is tiny."""
     for name, recipe, epochs in (("cifar", FROM_SCRATCH, 30), ("scenes", FINE_TUNED, 15)):
         unbalanced = link_subset(data / name, out / name, shrink_odd_classes)
-        for balance in ("false", "true"):
+        class_counts = [len(list(folder.iterdir())) for folder in sorted((unbalanced / "train").iterdir())]
+        for balance, flags in (("false", []), ("true", []), ("true", ["--balanced"])):
             options = ["--recipe", recipe, "--epochs", epochs, "--set", f"train.balance={balance}"]
-            summaries = []
-            recalls = []
+            recalls_by_seed = []
             for seed in SEEDS:
                 run = out / f"{name}-{balance}-{seed}"
-                summaries.append(train(run, unbalanced, *options, "--seed", seed))
-                recalls.append(read_recalls(run))
-            report(f"{name}, balance {balance}", summaries, "balanced_accuracy")
-            print(f"  recall of the large classes, and of the small: {np.mean(recalls, axis=0).round(1)}")
+                train(run, unbalanced, *options, "--seed", seed)
+                recalls_by_seed.append(score_recalls(run, unbalanced, flags))
+            recalls = np.mean(recalls_by_seed, axis=0)
+            print(
+                f"{name}, train.balance={balance} {flags}:",
+                f"accuracy at the training frequencies {np.average(recalls, weights=class_counts):.1f},",
+                f"balanced accuracy {recalls.mean():.1f},",
+                f"recall of the large classes {recalls[::2].mean():.1f},",
+                f"and of the small {recalls[1::2].mean():.1f}",
+                flush=True,
+            )
 
 
-def read_recalls(run: Path) -> tuple[float, float]:
-    """Return the mean recall, in %, of the even (large) classes and of the odd (small) ones."""
-    with (run / "results.csv").open(encoding="utf-8") as table:
-        rows = list(csv.DictReader(table))
-    recalls = []
-    for label in sorted({row["label"] for row in rows}):
-        correct = [int(row["correct"]) for row in rows if row["label"] == label]
-        recalls.append(100 * np.mean(correct))
-    return float(np.mean(recalls[::2])), float(np.mean(recalls[1::2]))
+def score_recalls(run: Path, data: Path, flags: list[str]) -> list[float]:
+    """Return each class's recall on the test split, in %, from `nose eval` with these flags."""
+    command = [sys.executable, "-m", "nose_core", "eval", "classification", "--json", *flags]
+    command += ["--model", str(run), "--data", str(data)]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    return [100 * metrics["recall"] for metrics in json.loads(output)["classes"].values()]
 
 
 EXPERIMENTS = {"starting": measure_warm_start, "deadline": measure_deadline, "unbalanced": measure_balancing}

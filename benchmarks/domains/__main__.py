@@ -1,4 +1,4 @@
-"""Compare `auto` with baselines, on datasets from seven fields or on generated ones that hang on one cue.
+"""Compare `auto` with baselines from scratch, on seven real datasets or on generated ones with one cue.
 
 It trains with `nose compare`, so the same command resumes after a stop. The tables go to standard output.
 """
@@ -15,7 +15,7 @@ from cues import CUES, write_folders
 from nose_core.comparing.metrics import paired_t_test
 
 DATASETS = ("signs", "flowers", "steel", "scenes", "cifar", "leaves", "mri")
-RECIPES = ("from-scratch", "fine-tuned")
+RECIPE = Path(__file__).with_name("from-scratch.toml")
 BASELINES = ("none", "baseline", "trivial-wide")
 SCHEDULES = [*BASELINES, "auto"]
 
@@ -23,11 +23,10 @@ SCHEDULES = [*BASELINES, "auto"]
 Accuracies = dict[str, np.ndarray]
 
 
-def compare(data: Path, recipe: str, schedules: list[str], out: Path, options: list[str]) -> Accuracies:
+def compare(data: Path, schedules: list[str], out: Path, options: list[str]) -> Accuracies:
     """Train each schedule with `nose compare`, which also gets `options`."""
-    recipe_file = Path(__file__).with_name(f"{recipe}.toml")
     command = [sys.executable, "-m", "nose_core", "compare", "--task", "classification", "--json"]
-    command += ["--data", str(data), "--recipe", str(recipe_file)]
+    command += ["--data", str(data), "--recipe", str(RECIPE)]
     command += ["--augment", ",".join(schedules), "--out", str(out), *options]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
     results = json.loads(output)["schedules"]
@@ -43,17 +42,11 @@ def format_row(title: str, accuracies: Accuracies) -> str:
     return f"| {title} | {means} | {lead['difference']:+.1f} ± {standard_error:.1f} |"
 
 
-def compare_on_real_datasets(
-    data: Path, out: Path, datasets: list[str], recipes: list[str], options: list[str]
-) -> None:
-    """Print a table with a row for each recipe and dataset, and one for their mean."""
+def compare_on_real_datasets(data: Path, out: Path, datasets: list[str], options: list[str]) -> None:
+    """Print a table with a row for each dataset, and one for their mean."""
     rows: dict[str, Accuracies] = {}
-    for recipe in recipes:
-        for dataset in datasets:
-            if dataset == "cifar" and recipe == "fine-tuned":
-                continue  # Its images are too small.
-            runs = out / f"{dataset}-{recipe}"
-            rows[f"`{dataset}`, {recipe}"] = compare(data / dataset, recipe, SCHEDULES, runs, options)
+    for dataset in datasets:
+        rows[f"`{dataset}`"] = compare(data / dataset, SCHEDULES, out / dataset, options)
 
     mean: Accuracies = {}
     for schedule in SCHEDULES:
@@ -66,17 +59,16 @@ def compare_on_real_datasets(
     print(format_row("The mean", mean))
 
 
-def compare_on_cues(out: Path, recipes: list[str], options: list[str]) -> None:
-    """Print a table with a row for each recipe and generated dataset."""
+def compare_on_cues(out: Path, options: list[str]) -> None:
+    """Print a table with a row for each generated dataset."""
     print("| The classes differ by | `baseline` | `auto` |")
     print("|---|---|---|")
-    for recipe in recipes:
-        for cue in CUES:
-            data = write_folders(cue, out / "cues" / cue)
-            accuracies = compare(data, recipe, ["baseline", "auto"], out / f"{cue}-{recipe}", options)
-            baseline = accuracies["baseline"].mean()
-            auto = accuracies["auto"].mean()
-            print(f"| {cue}, {recipe} | {baseline:.1f} | {auto:.1f} |")
+    for cue in CUES:
+        data = write_folders(cue, out / "cues" / cue)
+        accuracies = compare(data, ["baseline", "auto"], out / cue, options)
+        baseline = accuracies["baseline"].mean()
+        auto = accuracies["auto"].mean()
+        print(f"| {cue} | {baseline:.1f} | {auto:.1f} |")
 
 
 def main() -> None:
@@ -86,16 +78,15 @@ def main() -> None:
     )
     parser.add_argument("out", type=Path, help="where the runs go")
     parser.add_argument("--sets", nargs="+", default=DATASETS)
-    parser.add_argument("--recipes", nargs="+", default=RECIPES, choices=RECIPES)
     parser.add_argument("--cues", action="store_true", help="the generated sets, in place of the real ones")
     parser.add_argument("--seeds", default="3")
     parser.add_argument("--jobs", default="2")
     args = parser.parse_args()
     options = ["--seeds", args.seeds, "--jobs", args.jobs]
     if args.cues:
-        compare_on_cues(args.out, args.recipes, options)
+        compare_on_cues(args.out, options)
     else:
-        compare_on_real_datasets(args.data, args.out, args.sets, args.recipes, options)
+        compare_on_real_datasets(args.data, args.out, args.sets, options)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Fill a table of training runs: what each ingredient adds for text and faces, or the paper's own rows.
+"""Fill a table of training runs: what each ingredient adds, `auto` beside baselines, or the paper's rows.
 
 python benchmarks/ingredients TABLE.toml DATA WORK
 

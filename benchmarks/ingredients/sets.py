@@ -5,11 +5,25 @@ Settings are chosen on the datasets named `held-out`, which have no image of any
 
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+_CLASSIFICATION_SETS = (
+    "cifar",
+    "signs",
+    "flowers",
+    "steel",
+    "scenes",
+    "leaves",
+    "mri",
+    "bloodcells",
+    "sketches",
+    "caltech25",
+    "imagewoof",
+)
 _CFP_TEST_FOLDS = (8, 9, 10)  # Each fold has 50 people of its own.
 _HELD_OUT_PAIRS = 3000  # of one person, and as many of two people
 
@@ -114,6 +128,11 @@ def _faces_held_out(data: Path, work: Path) -> list[str]:
     return options
 
 
+def _class_folders(name: str, data: Path, work: Path) -> list[str]:
+    """Train on DATA/NAME/train, and test on DATA/NAME/test."""
+    return ["--data", f"{data}/{name}"]
+
+
 def _icdar2003_held_out(data: Path, work: Path) -> list[str]:
     """Test on 30% of the training images, which are held out."""
     return ["--data", f"{data}/icdar2003", "--set", "data.test_on=held-out", "--set", "data.hold_out=0.3"]
@@ -126,7 +145,7 @@ def _icdar2015_held_out(data: Path, work: Path) -> list[str]:
 
 # Each function takes the DATA and WORK folders, prepares any files that it needs, and returns the options.
 DATASETS: dict[str, Callable[[Path, Path], list[str]]] = {
-    "cifar": lambda data, work: ["--data", f"{data}/cifar"],
+    **{name: partial(_class_folders, name) for name in _CLASSIFICATION_SETS},
     "icdar2003": lambda data, work: ["--data", f"{data}/icdar2003"],
     "icdar2003-held-out": _icdar2003_held_out,
     "icdar2015": lambda data, work: ["--data", f"{data}/icdar2015"],
