@@ -37,6 +37,10 @@ class SpatialAugment(LabelledAugmentSettings):
         for_task = self.jitter_options if op.name == "scale_jitter" else {}
         return for_task | super().default_options(op)
 
+    def named_categories(self) -> set[str]:
+        """Return every category of op that `auto` may draw from, though a very short run does not."""
+        return {BASELINE, MIX, TRANSFORM}
+
     def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
         """Return the augmentation stages of the `auto` schedule, from hard to easy.
 
