@@ -69,7 +69,7 @@ class Augment:
         steps: The length of training in batches, in place of `epochs`.
         steps_per_epoch: The batches in an epoch. It is needed with fewer epochs than stages.
         data: The training set. The default schedule looks at it once, to find which ops are safe.
-        pretrained: Whether the model is being fine-tuned, which allows stronger ops.
+        pretrained: Whether the model is being fine-tuned, which allows stronger ops, even in a short run.
         rank: This process's number, which keeps its draws apart. By default, from `torch.distributed`.
         seed: The seed of every draw. By default, the recipe's, or what `torch.manual_seed` was given.
         schedule: A schedule's name, or a list of stages. A stage with "ops" is a fixed pipeline.

@@ -10,7 +10,6 @@ from ..base.files import write_atomically
 from ..plan.schedule import Stage
 from ..recipe import LabelledAugmentSettings, Recipe
 from ..recipe.pool import ops_with_unused_category
-from ..recipe.tables import TEST_CROP
 from ..run_folder.folder import RunFolder
 from ..run_folder.results import repair_history
 from ..task import Job
@@ -123,8 +122,6 @@ def _job_for_schedule(template: Run, name: str, schedule: Schedule, world: World
         world: The processes that train.
     """
     job = template.job.changed({"augment.schedule": schedule})
-    # A resumed comparison's template has the test crop of one schedule, which need not suit this one.
-    job.recipe = job.recipe.with_inferred_reset(among=[TEST_CROP])
     # An extra op that this schedule never draws is there for the other schedules.
     unused_ops = {op.name for op in ops_with_unused_category(job.recipe.augment)}
     used_ops = [op for op in job.recipe.augment.extra_ops if op not in unused_ops]

@@ -23,7 +23,7 @@ class _View(NamedTuple):
         """Return this view of N×C×H×W images."""
         if self.is_mirrored:
             images = images.flip(-1)
-        return images.rot90(self.turns, (-2, -1))
+        return images.rot90(self.turns, (-2, -1)).contiguous()  # A model may call `view` on it.
 
     def undo(self, maps: Tensor) -> Tensor:
         """Bring N×C×H×W outputs for this view back to the original images' orientation."""

@@ -66,7 +66,7 @@ def analyse_examples(examples: Examples, settings: AugmentSettings) -> Findings:
     """
     are_objects = examples.places is not None
     if are_objects and len(np.unique(examples.labels)) == 1:
-        line = "Mirroring is drawn, as the objects have only one class."
+        line = "The objects have only one class, which a mirror cannot change."
         return Findings(examples.set_size, symmetries=(MIRROR,), lines=(line,))
     chosen = balanced_sample(examples.labels)
     if len(np.unique(examples.labels[chosen])) < 2:

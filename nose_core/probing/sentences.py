@@ -38,7 +38,7 @@ def describe_symmetries(objections: Mapping[str, str | None]) -> list[str]:
             lines.append(f"No {_SYMMETRY_NAMES[name]}: {objection}.")
     drawn = [_SYMMETRY_NAMES[name] for name, objection in objections.items() if objection is None]
     if drawn:
-        lines.append(f"Drawn, as no classes were seen to be confused: {', '.join(drawn)}.")
+        lines.append(f"Training uses {' and '.join(drawn)}, as no classes were seen to be confused.")
     return lines
 
 
@@ -62,7 +62,8 @@ def describe_unchecked(indistinct_pairs: Sequence[ClassPair], unsampled_count: i
     if not phrases:
         return []
     unchecked = ", nor for ".join(phrases)
-    return [f"That could not be checked for {unchecked}. If a mirror changes them, turn `flip` off."]
+    advice = "If a mirror changes them, pass --no-flip, or flip=False in Python."
+    return [f"That could not be checked for {unchecked}. {advice}"]
 
 
 def describe_limits(limits: Mapping[str, Limit]) -> list[str]:

@@ -19,8 +19,6 @@ from .inferred import flatten_sections, with_checksums
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
-TEST_CROP = "augment.test_crop"  # the key of the one inferred setting that depends on the schedule
-
 Fit = Literal["whole", "crop", "pad", "patch"]
 
 _OpenFraction = Annotated[float, Field(gt=0, lt=1)]

@@ -21,7 +21,6 @@ from ..recipe import Recipe, load_recipe
 from ..recipe.inferred import flatten_sections
 from ..recipe.loading import recipe_from
 from ..recipe.pool import with_every_option
-from ..recipe.tables import TEST_CROP
 from ..settings import AUTO, Settings
 from .formats import FORMAT_VERSION, JsonObject, as_in_format_1, as_in_format_2, stored_stages
 from .records import read_format_2_record, read_record, write_record
@@ -152,9 +151,8 @@ class RunFolder:
     def as_started(self, recipe: Recipe) -> Recipe:
         """Return the recipe with the choices that this run made when it began, so that none is made again.
 
-        Settings that were inferred from the data take the values in run.json, and so do a schedule, a
-        flip and a test crop that are still "auto". A folder of an older format also gets the settings that
-        behave as it did.
+        Settings that were inferred from the data take the values in run.json, and so do a schedule and a
+        flip that are still "auto". A folder of an older format also gets the settings that behave as it did.
         """
         manifest = self.manifest()
         try:
@@ -164,11 +162,6 @@ class RunFolder:
                 stages = stored_stages(manifest.recipe, manifest.format_version)
                 recipe = recipe.changed({"augment.schedule": stages})
             recipe = recipe.with_auto_values({"augment.flip": stored_values.get("augment.flip")})
-            if TEST_CROP in recipe.auto_keys():
-                # The fit goes with it, or a test crop below 1 would imply the fit "crop".
-                keys = [key for key in (TEST_CROP, "augment.fit") if key in recipe.auto_keys()]
-                recipe = recipe.changed({key: stored_values.get(key) for key in keys})
-                recipe = recipe.with_inferred_keys(keys)
             if manifest.format_version == 1:
                 recipe = as_in_format_1(recipe, manifest.recipe, manifest.data_fingerprint)
             if manifest.format_version <= 2:

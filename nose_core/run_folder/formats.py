@@ -5,6 +5,7 @@ digest to summary.json, the training images' digests, and every file to the data
 
 Format 3 changed again how images and labels are read, and keeps near-duplicates and groups out of metrics.
 It records what was trained on with perceptual hashes and groups, and which settings were inferred.
+A classifier's test crop suits its schedule, and its predictions follow the sizes of its classes.
 """
 
 from typing import Any, TypeVar
@@ -75,7 +76,8 @@ def as_in_format_1(recipe: R, stored: JsonObject, fingerprint: str) -> R:
 
 
 def as_in_format_2(recipe: R) -> R:
-    """Return the recipe, set to read and split its data as runs with folders of formats 1 and 2 did."""
+    """Return the recipe, set to read, split and test its data as runs of formats 1 and 2 did."""
+    recipe = recipe.with_auto_values({"augment.test_crop": 1})
     if not _has_image_settings(recipe):
         return recipe
     # Those runs always read a multi-page file's first page, so the newer setting for that is left unset.

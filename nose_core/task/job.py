@@ -96,8 +96,8 @@ class Job(ABC):
         """Return a copy of the job in which the `auto` schedule is replaced by stages that suit the data.
 
         Args:
-            findings: The flips and magnitudes that the data allows, from `look`. With None, the job is
-                returned as it is.
+            findings: The flips and magnitudes that the data allows, from `look`. With None, the
+                schedule stays as it is.
         """
         if not findings:
             return self

@@ -258,7 +258,7 @@ def _logit_offsets(network: nn.Module, recipe: ClassificationRecipe, *, balanced
 
     The result follows the training frequencies or, if `balanced`, treats all classes as equally common.
     """
-    # Logit adjustment keeps the frequencies out of a network. An export has them added back.
+    # Logit adjustment keeps the frequencies out of a network. An export adds back any that are known.
     network_is_balanced = bool(recipe.train.balance) and not isinstance(network, ExportedNetwork)
     if network_is_balanced == balanced:
         return None

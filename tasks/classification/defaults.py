@@ -14,7 +14,7 @@ from nose_core.base.sample import Size
 from nose_core.data.images import resize
 from nose_core.data.labelled import LabelledImages
 from nose_core.recipe.pool import build_pool, ops_for_stage, shorter_side_for
-from nose_core.recipe.tables import TEST_CROP, Fit
+from nose_core.recipe.tables import Fit
 from nose_core.settings import AUTO
 
 from .data.splits import Splits
@@ -34,6 +34,7 @@ _SAMPLED_IMAGES = 256
 _THUMBNAIL_SIZE = Size(32, 32)
 _MIN_STD = 0.01
 _SAME_ASPECT_RATIO = 1.1  # Aspect ratios within this factor count as one shape.
+_TEST_CROP_KEY = "augment.test_crop"
 _CENTRE_CROP = 0.875  # of each side: the usual 224 px of 256
 
 
@@ -109,14 +110,14 @@ def with_test_crop(recipe: ClassificationRecipe) -> ClassificationRecipe:
     Zoomed crops show objects larger than the whole image does. So a network that ends on them is tested on
     a centre crop, as is usual, and any other on the whole image.
     """
-    if TEST_CROP not in recipe.auto_keys():
+    if _TEST_CROP_KEY not in recipe.auto_keys():
         return recipe
     test_crop = 1.0
     if _ends_on_zoomed_crops(recipe):
         test_crop = _CENTRE_CROP
         stage = recipe.stages[-1].name
         logger.info(f"The stage {stage} zooms in, so tests see the central {test_crop:.1%} of each side.")
-    return recipe.changed({TEST_CROP: test_crop}).with_inferred_keys([TEST_CROP])
+    return recipe.changed({_TEST_CROP_KEY: test_crop}).with_inferred_keys([_TEST_CROP_KEY])
 
 
 def _ends_on_zoomed_crops(recipe: ClassificationRecipe) -> bool:

@@ -37,10 +37,6 @@ class SpatialAugment(LabelledAugmentSettings):
         for_task = self.jitter_options if op.name == "scale_jitter" else {}
         return for_task | super().default_options(op)
 
-    def named_categories(self) -> set[str]:
-        """Return every category of op that `auto` may draw from, though a very short run does not."""
-        return {BASELINE, MIX, TRANSFORM}
-
     def auto_schedule(self, budget: Budget) -> tuple[Stage, ...]:
         """Return the augmentation stages of the `auto` schedule, from hard to easy.
 
@@ -52,7 +48,9 @@ class SpatialAugment(LabelledAugmentSettings):
             budget: Facts about the run. Its epochs matter here, and whether its network is pretrained.
         """
         flips_only = Stage(name="base", share=100, categories=(BASELINE,), exclude_ops=("scale_jitter",))
-        if budget.epochs < _FLIPS_ONLY_EPOCHS and not budget.pretrained:
+        # The user's own ops need the earlier stages, which hold their strength down and end before the run.
+        has_own_ops = any(name not in SYMMETRIES for name in self.extra_ops)
+        if budget.epochs < _FLIPS_ONLY_EPOCHS and not budget.pretrained and not has_own_ops:
             return (flips_only,)
 
         is_short_run = budget.epochs < _SHORT_RUN_EPOCHS

@@ -60,6 +60,12 @@ def test_a_comparison_tests_each_schedule_in_its_own_way_even_when_it_is_resumed
     assert (tmp_path / "all/comparison.html").read_text().count("tested on the central 87.5%") == 1
 
 
+def test_a_resumed_comparison_refuses_to_drop_the_users_test_crop(nose, pets):
+    command = "compare", *RUN, "--seeds", 1, "--augment", "none", "--out", "all"
+    assert nose(*command, "--set", "augment.test_crop=0.5").code == 0
+    assert "augment.test_crop was 0.5" in nose(*command).err
+
+
 def test_a_run_predicts_on_its_centre_crop_and_a_new_run_chooses_again(nose, pets, tmp_path):
     assert "central 87.5%" in nose("run", *RUN, "--augment", "baseline", "--out", "first").err
     framed = np.zeros((80, 80, 3), np.uint8)

@@ -45,6 +45,11 @@ def test_the_result_is_the_mean_over_pillows_views(ops, width, transposes):
     torch.testing.assert_close(ending_with(*ops).tta(model, as_batch(image)), expected, atol=1e-3, rtol=0)
 
 
+def test_a_model_may_view_its_turned_input():
+    inputs = torch.ones(2, 3, 4, 4)
+    assert ending_with("quarter_turn").tta(lambda batch: batch.view(2, -1), inputs).shape == (2, 48)
+
+
 def test_maps_are_turned_back():
     augment = ending_with("flip", "quarter_turn", recipe="segmentation")
     inputs = torch.rand(2, 3, 5, 5)

@@ -293,6 +293,6 @@ def test_eight_images_of_each_traffic_sign_show_that_a_mirror_swaps_them(real_da
 def test_a_very_short_run_of_a_new_network_only_flips(recipe):
     options = {"flip": True, "mirror_pairs": []}
     assert drawn(Augment(recipe, epochs=10, **options)).keys() <= {"flip", "resize"}
-    assert "noise" in drawn(Augment(recipe, epochs=10, extra_ops=["noise"], **options))
+    assert 0 < drawn(Augment(recipe, epochs=10, extra_ops=["noise"], **options))["noise"] <= 0.5
     assert "scale_jitter" in drawn(Augment(recipe, epochs=10, pretrained=True, **options))
     assert "scale_jitter" in drawn(Augment(recipe, epochs=15, **options))
