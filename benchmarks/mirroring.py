@@ -73,7 +73,7 @@ def mirrors(classes: Sequence[Sequence[Image.Image]]) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with each dataset's class folders, in SET/train")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[30, 31, 32])
     args = parser.parse_args()
     logging.getLogger("nose").setLevel(logging.WARNING)
 

@@ -11,6 +11,7 @@ from .probe import Probe
 _SIGNIFICANT_STANDARD_ERRORS = 3
 _TOLERATED_CONFUSION = 0.1  # the rise in mistakes between two classes, as a share of their examples
 _TOLERATED_HARM = 0.03  # the rise in squared error, as a share of what it was
+_LARGE_REVERSAL = 0.5  # as a share of the margin that the originals have; an exact swap gives 1
 # Thousands of pairs of classes may be tested at once, each on a few examples, so a swap needs more of these.
 _SWAP_STANDARD_ERRORS = 5
 
@@ -81,9 +82,9 @@ class Evidence:
     def find_swap(self, trained_scores: Tensor, originals: Tensor, copies: Tensor) -> Confusion | None:
         """Return two classes that a flip or turn exchanges, if any. A few examples of each can show that.
 
-        It checks the pairs that the probe cannot tell apart once it has learnt from the copies. They are
-        exchanged if, by the directions of their edges, the originals are nearer to their own class and the
-        copies to the other. Each copy is compared with its original, which takes out most of the noise.
+        By the directions of their edges, the originals must be nearer to their own class, and the copies to
+        the other. That is also a little true of an ibis and a revolver that face opposite ways. So the
+        reversal must be large, unless the probe cannot tell the two apart once it has learnt from the copies.
 
         Args:
             trained_scores: The N×classes scores of a probe that learnt from the originals and the copies.
@@ -91,16 +92,19 @@ class Evidence:
             copies: The same images, flipped or turned.
         """
         original_scores, copy_scores = edge_scores(originals, copies, self._probe.one_hot)
-        before = self._pair_margins(original_scores)
-        after = self._pair_margins(copy_scores)
+        towards_own = self._pair_margins(original_scores)
+        towards_other = self._pair_margins(-copy_scores)
         fall = self._pair_margins(original_scores - copy_scores)
-
+        is_reversed = (towards_own.mean > 0) & (towards_other.mean > 0)
+        is_likely = is_reversed & fall.exceeds(_SWAP_STANDARD_ERRORS)
+        is_clear = towards_own.exceeds(_SWAP_STANDARD_ERRORS) & towards_other.exceeds(_SWAP_STANDARD_ERRORS)
+        is_large = towards_other.mean > _LARGE_REVERSAL * towards_own.mean
         is_in_doubt = ~self._pair_margins(trained_scores).exceeds(_SIGNIFICANT_STANDARD_ERRORS)
-        is_reversed = (before.mean > 0) & (after.mean < 0)
-        is_swapped = is_in_doubt & is_reversed & fall.exceeds(_SWAP_STANDARD_ERRORS)
+
+        is_swapped = (is_clear & is_large) | (is_likely & is_in_doubt)
         if not is_swapped.any():
             return None
-        clearest = torch.where(is_swapped, after.mean, 0).argmin()
+        clearest = torch.where(is_swapped, towards_other.mean, 0).argmax()
         return Confusion(*divmod(int(clearest), len(is_swapped)))
 
     def indistinct_pairs(self) -> list[Confusion]:

@@ -176,13 +176,14 @@ class _OpTester:
         original_scores, augmented_scores = self._probe.scores(features)
 
         confusion = self.evidence.find_confusion(augmented_scores)
-        if confusion is None:
-            trained_scores = (original_scores + augmented_scores) / 2
-            confusion = self.evidence.find_swap(trained_scores, self._originals.images, augmented.images)
         if confusion is not None:
             return f"it {look_alike(self._names_of(confusion))}"
         if symmetry != MIRROR and self._probe.detection_rate(features) > _MAX_DETECTION_RATE:
             return "the results can be told from the originals, by their content or their lighting"
+        trained_scores = (original_scores + augmented_scores) / 2
+        swap = self.evidence.find_swap(trained_scores, self._originals.images, augmented.images)
+        if swap is not None:
+            return f"it {look_alike(self._names_of(swap))}"
         if self.evidence.is_worse(original_scores):
             return "it makes the classes harder to tell apart"
         return None
