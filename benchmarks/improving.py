@@ -57,10 +57,10 @@ def shrink_odd_classes(class_index: int, split: str) -> int | None:
     return 8 if class_index % 2 == 1 and split == "train" else None
 
 
-def report(title: str, summaries: list[Summary], metric: str = "accuracy") -> None:
-    """Print a metric in %: its mean, its standard deviation, and its value in each run."""
-    values = [100 * summary["metrics"][metric] for summary in summaries]
-    print(f"{title}: {metric} {np.mean(values):.1f} ± {np.std(values):.1f}", np.round(values, 1))
+def report(title: str, summaries: list[Summary]) -> None:
+    """Print the accuracy in %: its mean, its standard deviation, and its value in each run."""
+    values = [100 * summary["metrics"]["accuracy"] for summary in summaries]
+    print(f"{title}: accuracy {np.mean(values):.1f} ± {np.std(values):.1f}", np.round(values, 1))
 
 
 def measure_warm_start(data: Path, out: Path) -> None:

@@ -14,7 +14,7 @@ Model = Callable[[Tensor], Tensor]
 
 
 class _View(NamedTuple):
-    """One of the eight ways to lay an image down: an optional mirror, and then quarter turns."""
+    """One of the eight orientations of an image: an optional mirror, and then quarter turns."""
 
     is_mirrored: bool
     turns: int
@@ -66,9 +66,9 @@ def _views(symmetries: Collection[str], *, is_square: bool) -> list[_View]:
     if has_mirror:
         views.append(_View(is_mirrored=True, turns=0))
     if has_vertical_flip:
-        views.append(_View(is_mirrored=True, turns=2))
+        views.append(_View(is_mirrored=True, turns=2))  # A mirror and a half turn make a vertical flip.
     if has_mirror and has_vertical_flip:
-        views.append(_View(is_mirrored=False, turns=2))
+        views.append(_View(is_mirrored=False, turns=2))  # Both flips make a half turn.
     return views
 
 

@@ -12,7 +12,7 @@ _SIGNIFICANT_STANDARD_ERRORS = 3
 _TOLERATED_CONFUSION = 0.1  # the rise in mistakes between two classes, as a share of their examples
 _TOLERATED_HARM = 0.03  # the rise in squared error, as a share of what it was
 _LARGE_REVERSAL = 0.5  # as a share of the margin that the originals have; an exact swap gives 1
-# Thousands of pairs of classes may be tested at once, each on a few examples, so a swap needs more of these.
+# Thousands of pairs of classes may be tested at once, each on a few examples, so this threshold is higher.
 _SWAP_STANDARD_ERRORS = 5
 
 
@@ -94,18 +94,24 @@ class Evidence:
         original_scores, copy_scores = edge_scores(originals, copies, self._probe.one_hot)
         towards_own = self._pair_margins(original_scores)
         towards_other = self._pair_margins(-copy_scores)
-        fall = self._pair_margins(original_scores - copy_scores)
-        is_reversed = (towards_own.mean > 0) & (towards_other.mean > 0)
-        is_likely = is_reversed & fall.exceeds(_SWAP_STANDARD_ERRORS)
+
+        # Strong evidence: the originals and the copies each lean clearly, in opposite directions.
         is_clear = towards_own.exceeds(_SWAP_STANDARD_ERRORS) & towards_other.exceeds(_SWAP_STANDARD_ERRORS)
         is_large = towards_other.mean > _LARGE_REVERSAL * towards_own.mean
-        is_in_doubt = ~self._pair_margins(trained_scores).exceeds(_SIGNIFICANT_STANDARD_ERRORS)
+        has_strong_evidence = is_clear & is_large
 
-        is_swapped = (is_clear & is_large) | (is_likely & is_in_doubt)
+        # Weak evidence: only the change from each original to its own copy is significant.
+        change = self._pair_margins(original_scores - copy_scores)
+        is_reversed = (towards_own.mean > 0) & (towards_other.mean > 0)
+        has_weak_evidence = is_reversed & change.exceeds(_SWAP_STANDARD_ERRORS)
+        probe_tells_apart = self._pair_margins(trained_scores).exceeds(_SIGNIFICANT_STANDARD_ERRORS)
+
+        is_swapped = has_strong_evidence | (has_weak_evidence & ~probe_tells_apart)
         if not is_swapped.any():
             return None
         clearest = torch.where(is_swapped, towards_other.mean, 0).argmax()
-        return Confusion(*divmod(int(clearest), len(is_swapped)))
+        first, second = divmod(int(clearest), len(is_swapped))
+        return Confusion(actual=first, predicted=second)
 
     def indistinct_pairs(self) -> list[Confusion]:
         """Return the pairs of classes that the probe cannot tell apart, the most alike first.
@@ -115,7 +121,8 @@ class Evidence:
         margins = self._pair_margins(self._baseline_scores)
         is_indistinct = ~margins.exceeds(_SIGNIFICANT_STANDARD_ERRORS)
         is_indistinct = is_indistinct.triu(diagonal=1)
-        pairs = is_indistinct.nonzero()[margins.mean[is_indistinct].argsort()]
+        most_alike_first = margins.mean[is_indistinct].argsort()
+        pairs = is_indistinct.nonzero()[most_alike_first]
         return [Confusion(first, second) for first, second in pairs.tolist()]
 
     def is_worse(self, scores: Tensor) -> bool:

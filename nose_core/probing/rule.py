@@ -76,17 +76,18 @@ def analyse_examples(examples: Examples, settings: AugmentSettings) -> Findings:
         return _default_findings("A quick look cannot tell the classes apart", examples, settings)
 
     objections = tester.test_symmetries(settings)
+    symmetries = tuple(name for name, objection in objections.items() if objection is None)
     limits = tester.find_limits(settings)
     noun = "objects" if are_objects else "images"
     lines = [f"Looked at {len(chosen):,} {noun}."]
     lines += describe_symmetries(objections)
-    if None in objections.values():
+    if symmetries:
         class_count = len(examples.classes or np.unique(examples.labels))
         lines += describe_unchecked(tester.indistinct_pairs(), class_count - tester.class_count)
     lines += describe_limits(limits)
     return Findings(
         examples.set_size,
-        symmetries=tuple(name for name, objection in objections.items() if objection is None),
+        symmetries=symmetries,
         limits=tuple((name, limit.magnitude) for name, limit in limits.items()),
         lines=tuple(lines),
     )

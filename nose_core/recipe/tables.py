@@ -19,6 +19,7 @@ from .inferred import flatten_sections, with_checksums
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+
 Fit = Literal["whole", "crop", "pad", "patch"]
 
 _OpenFraction = Annotated[float, Field(gt=0, lt=1)]

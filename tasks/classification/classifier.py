@@ -80,9 +80,7 @@ class Classifier(nn.Module):
         self, network: nn.Module, recipe: ClassificationRecipe, *, tta: bool = False, balanced: bool = False
     ) -> None:
         super().__init__()
-        class_counts = recipe.data.class_counts
-        if class_counts and (len(class_counts) != len(recipe.data.classes or ()) or not any(class_counts)):
-            raise NoseError("data.class_counts must give the number of training images of each class")
+        _check_class_counts(recipe)
         self.network = network
         self.recipe = recipe
         self.classes: tuple[str, ...] = recipe.data.classes or ()
@@ -243,6 +241,16 @@ class Classifier(nn.Module):
             **self.recipe.data.metadata(),
         }
         return Exportable(self, ("logits",), settings.size, metadata, recipe=self.recipe)
+
+
+def _check_class_counts(recipe: ClassificationRecipe) -> None:
+    """Refuse stored class counts that are all zero, or that are not one for each class."""
+    class_counts = recipe.data.class_counts
+    if not class_counts:
+        return
+    has_one_for_each = len(class_counts) == len(recipe.data.classes or ())
+    if not has_one_for_each or not any(class_counts):
+        raise NoseError("data.class_counts must give the number of training images of each class")
 
 
 def _trained_symmetries(network: nn.Module, recipe: ClassificationRecipe) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from nose_core.recipe.tables import Fit
 from nose_core.settings import AUTO
 
 from .data.splits import Splits
-from .frequencies import is_unbalanced
+from .frequencies import count_classes, is_unbalanced
 from .models import BUILT_IN_MODELS, is_transformer, published_config
 from .ops.crop import CropOptions
 from .recipe import SMALL_IMAGE_SIDE, ClassificationRecipe, nominal_side
@@ -62,7 +62,7 @@ def with_defaults_from(splits: Splits, recipe: ClassificationRecipe) -> Classifi
     They include the model, the image size, the normalisation, the epochs and the learning rate.
     """
     train = splits.train
-    class_counts = np.bincount(train.labels, minlength=len(train.classes)).tolist()
+    class_counts = count_classes(train)
     statistics = _measure_images(train)
     model_name = _choose_model(recipe, statistics.sizes)
     config = published_config(model_name)

@@ -4,7 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nose_core.data.labelled import LabelledImages
+
 _IMBALANCE_RATIO = 2  # the largest class's images, for each of the smallest's
+
+
+def count_classes(dataset: LabelledImages) -> list[int]:
+    """Return the number of images of each class, in the order of the classes' numbers."""
+    return np.bincount(dataset.labels, minlength=len(dataset.classes)).tolist()
 
 
 def is_unbalanced(class_counts: Sequence[int]) -> bool:

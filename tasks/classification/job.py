@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from copy import copy
 from typing import Self
 
-import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -17,7 +16,7 @@ from nose_core.task.review import Review
 from .classifier import Classifier, build_network, test_batch_size
 from .data.splits import Splits
 from .defaults import with_test_crop
-from .frequencies import is_unbalanced, log_prior
+from .frequencies import count_classes, is_unbalanced, log_prior
 from .models import head_layers
 from .recipe import ClassificationRecipe
 from .review import build_review
@@ -44,7 +43,7 @@ class ClassificationJob(LabelledJob):
         self.test_size = len(splits.test)
         self.test_batch_size = test_batch_size(recipe)
 
-        class_counts = np.bincount(self.train.labels, minlength=len(self.classes)).tolist()
+        class_counts = count_classes(self.train)
         self._log_prior = log_prior(class_counts)
         if is_unbalanced(class_counts) and not recipe.data.legacy:
             fewest = min(count for count in class_counts if count)
