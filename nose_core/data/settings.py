@@ -11,15 +11,26 @@ TOP_BITS = "top-bits"  # a `range` that keeps the top 8 of 16 bits
 
 
 class ImageSettings(MigratableSettings):
-    """The settings for reading images, and for keeping leaks out of metrics."""
+    """The settings for reading images, and for keeping leaks out of metrics.
 
-    # The values that become black and white in an image of more than 8 bits, or of signed ones.
+    Attributes:
+        range: The values `[black, white]` of high-bit-depth images, or "top-bits" to keep the top 8 of 16
+            bits. "auto" measures them on the training set.
+        clip: Whether to clip an image that lies far outside `range`. Otherwise it is refused.
+        drop_alpha: Whether to ignore transparency, and take the colours as they are stored.
+        bands: The bands of a TIFF to read, counting from 1: one for grey, or three for red, green and blue.
+        first_page: Whether to read the first page or frame of a file that has several. Otherwise it is
+            refused.
+        keep_copies: Whether to score test images that leak from training. "auto" does so only for published
+            datasets such as CIFAR-10.
+    """
+
     range: tuple[float, float] | Literal["top-bits"] | None = None
-    clip: bool | None = None  # accept an image that lies far outside that range
-    drop_alpha: bool | None = None  # take the colours under transparent pixels as they are stored
-    bands: tuple[PositiveInt, ...] | None = None  # of a multi-band TIFF, from 1: grey, or red, green and blue
-    first_page: bool | None = None  # accept a file of several pages or frames, and read only its first
-    keep_copies: bool | None = None  # score test images that leak from training
+    clip: bool | None = None
+    drop_alpha: bool | None = None
+    bands: tuple[PositiveInt, ...] | None = None
+    first_page: bool | None = None
+    keep_copies: bool | None = None
 
     migration_only: ClassVar[tuple[str, ...]] = ("as_in_format",)
     as_in_format: Literal[2] | None = None  # read and split the data as runs of that format did

@@ -31,12 +31,13 @@ class AugmentSettings(MigratableSettings):
     """A recipe's `[augment]` table.
 
     Attributes:
-        schedule: The stages, or the name of a schedule, or "auto".
-        ops: The ops of the pool, in the order in which they act.
-        extra_ops: Ops to add to those.
+        schedule: The name of a schedule, or a list of stages. "auto" suits the stages to the data and the
+            run.
+        ops: The baseline ops and the pool of random ops, in the order in which they act.
+        extra_ops: Ops to add to `ops`, as `--add-op` and `--plugin` do.
         exclude_ops: Ops to leave out.
-        resample: The interpolation of geometric ops.
-        options: Each op's options, by its name.
+        resample: The interpolation of geometric ops: "nearest" or "bilinear".
+        options: Each op's options, in a table `[augment.options.NAME]`.
     """
 
     # A task's subclass sets these, and a recipe cannot.
@@ -211,15 +212,17 @@ class LabelledAugmentSettings(AugmentSettings):
     """The `[augment]` table of a task whose batches are images of one size, normalised for the network.
 
     Attributes:
-        size: The height and width of the network's input.
-        fit: How an image is brought to `size`: "whole" stretches it, "crop" takes its centre, "pad"
-            letterboxes it, and "patch" trains on random parts of it at its own scale.
-        test_crop: The share of each side that is kept for testing, with the fit "whole" or "crop". If it is
-            "auto", a run chooses it to suit its last stage, and anything else keeps the whole image.
-        flip: Whether to mirror images. Unless given, the schedule decides, and `auto` goes by the data.
-        mean: Each channel's mean, for normalising, with white at 1.
-        std: Each channel's standard deviation, likewise.
-        num_classes: The number of classes.
+        size: The size of the network's input: a side, or `[height, width]`.
+        fit: How an image is brought to `size`. "whole" stretches it, "crop" takes its centre, and "pad"
+            letterboxes it. "patch", which only `Augment` takes, trains on random parts of it at its own
+            scale. "auto" is "whole", unless you set `test_crop` below 1.
+        test_crop: The share of each side that validation and prediction keep, with the fit "whole" or "crop".
+            "auto" is 0.875 in a classification run whose last stage zooms, and otherwise 1.
+        flip: Whether to mirror images. With "auto", the schedule decides, and the default one goes by the
+            data.
+        mean: Each channel's mean, for normalising, from 0 to 1.
+        std: Each channel's standard deviation, for normalising, from 0 to 1.
+        num_classes: The number of classes, for `Augment`. A run takes it from the data.
     """
 
     mixes_batches = True
@@ -272,7 +275,12 @@ class LabelledAugmentSettings(AugmentSettings):
 
 
 class ModelSettings(Settings):
-    """A recipe's `[model]` table. Unless `pretrained` is given, published weights are used if they exist."""
+    """A recipe's `[model]` table.
+
+    Attributes:
+        name: The network.
+        pretrained: Whether to start from published weights. With "auto", they are used if they exist.
+    """
 
     name: str
     pretrained: bool | None = None
@@ -283,17 +291,21 @@ class TrainSettings(Settings):
 
     Attributes:
         epochs: The length of the run.
-        min_epoch_size: The fewest images in an epoch. A smaller dataset is repeated.
-        batch_size: The number of images in a step, over all processes.
-        optimizer: "adamw" or "sgd".
-        learning_rate: The peak learning rate.
+        min_epoch_size: The fewest samples in an epoch. A smaller dataset is repeated, and augmented afresh
+            each time.
+        batch_size: The most images in a step, over all processes. An epoch is cut into nearly equal batches,
+            with at least two images for each process, and no image is dropped.
+        optimizer: "adamw", or "sgd" with Nesterov momentum.
+        learning_rate: The peak learning rate. It falls to 0 along one cosine, across all stages.
         betas: AdamW's betas. SGD takes the first as its momentum.
-        weight_decay: The weight decay.
-        warmup: The share of the run over which the learning rate rises.
-        drops: The shares of the run at which the rate falls tenfold. With none, it follows a cosine.
+        weight_decay: The weight decay, which is not applied to norms and biases.
+        warmup: The share of the run over which the learning rate rises to its peak.
+        drops: The shares of the run at which the learning rate falls tenfold, in place of the cosine.
         clip_norm: The largest norm of the gradient, or 0 for no clipping.
-        test_every: The number of epochs between tests. The last epoch is always tested.
-        precision: The floating-point type to train in.
+        test_every: The number of epochs between validations, counted back from the last. "auto" holds them to
+            about a tenth of the run's time.
+        precision: "auto" trains in 16 bits on CUDA. "mixed" also does so on a CPU that has bfloat16 in
+            hardware. The others are "float32", "bfloat16" and "float16".
     """
 
     epochs: int = Field(default=200, ge=1)

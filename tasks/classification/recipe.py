@@ -38,14 +38,21 @@ def nominal_side(size: Sequence[int], fit: Fit | None) -> float:
 
 
 class ClassificationAugment(LabelledAugmentSettings):
-    """The recipe's [augment] table."""
+    """The recipe's [augment] table.
+
+    Attributes:
+        shares: The relative lengths of the paper's three stages, in the named schedules.
+        cutout: Whether the named schedules apply `mean_cutout`. `none`, `baseline`, `trivial-wide` and
+            `cutout` do not depend on it.
+        autoaugment: Whose policy the schedule `autoaugment` uses: "cifar10", "svhn" or "imagenet". "auto" is
+            CIFAR-10's up to 64 px, and ImageNet's above that.
+    """
 
     symmetries = SYMMETRIES
     probed_ops = ("crop", *(name for name in PAPER_OPS if name != "invert"))
 
     ops: tuple[str, ...] = ("crop", "flip", *PAPER_OPS, "augmix", "mean_cutout", "mixup", "cutmix")
     test_crop: float | None = Field(default=None, gt=0, le=1)
-    # These three shape the named schedules.
     shares: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (85, 10, 5)
     cutout: bool = True
     autoaugment: Literal["cifar10", "svhn", "imagenet"] | None = None
@@ -85,32 +92,52 @@ class ClassificationModel(ModelSettings):
 
 
 class ClassificationTrain(TrainSettings):
-    """The recipe's [train] table, in which classification can leave more settings to the data."""
+    """The recipe's [train] table, in which classification can leave more settings to the data.
+
+    Attributes:
+        balance: Whether to train with logit adjustment. "auto" does so if the classes are unbalanced.
+    """
 
     epochs: int | None = Field(default=None, ge=1)  # type: ignore[assignment]
     batch_size: int | None = Field(default=None, ge=2)  # type: ignore[assignment]
     learning_rate: float | None = Field(default=None, gt=0)  # type: ignore[assignment]
-    balance: bool | None = None  # Train with logit adjustment.
+    balance: bool | None = None
 
 
 class DataSettings(ImageSettings):
-    """The recipe's [data] table."""
+    """The recipe's [data] table.
 
-    name: PublicDataset | None = None  # what to train on without --data
-    classes: tuple[str, ...] | None = None  # in the order of their numbers
-    # The training images of each class. A run always counts them itself.
+    Attributes:
+        name: The public dataset to train on without `--data`: "cifar10", "reduced-cifar10", "cifar100",
+            "svhn" or "imagenet".
+        classes: The class names, in the order of their numbers.
+        class_counts: The number of training images in each class, for `--balanced`. A run always counts them
+            itself.
+        per_class: The most training images to use from each class, or 0 for all.
+        hold_out: The share of the images to hold out for validation, if the data has no such split.
+        upright: Whether to apply EXIF rotations. `--stored` turns it off.
+        shorter_side: A photograph is halved as it is read, for as long as its shorter side stays this long.
+            "auto" is about twice `augment.size`, and 0 never shrinks it.
+        file_column: The title of a CSV file's column of paths. "auto" recognises the usual titles.
+        label_column: The title of its column of labels.
+        split_column: The title of its column of splits, or "" for none.
+        group_column: The title of its column of groups, such as patients, or "" for none.
+        labels_as_written: Whether each distinct text in the label column is a class, even `#N/A` or `cat,
+            dog`.
+    """
+
+    name: PublicDataset | None = None
+    classes: tuple[str, ...] | None = None
     class_counts: tuple[NonNegativeInt, ...] | None = None
-    per_class: int = Field(default=0, ge=0)  # the most training images of each class; 0 is no limit
-    hold_out: float = Field(default=0.1, gt=0, lt=1)  # the share to test on, if there is no test split
-    upright: bool = True  # Apply EXIF rotations.
-    # A photograph is halved for as long as its shorter side stays at least this long. 0 never shrinks it.
+    per_class: int = Field(default=0, ge=0)
+    hold_out: float = Field(default=0.1, gt=0, lt=1)
+    upright: bool = True
     shorter_side: int | None = Field(default=None, ge=0)
-    # The columns of a CSV file. Unless given, they are found by their titles. "" means that there is none.
     file_column: _ColumnTitle | None = None
     label_column: _ColumnTitle | None = None
     split_column: _ColumnTitle | None = None
     group_column: _ColumnTitle | None = None
-    labels_as_written: bool | None = None  # Each distinct text in the label column is a class, even #N/A.
+    labels_as_written: bool | None = None
 
     @property
     def takes_labels_as_written(self) -> bool:

@@ -31,13 +31,21 @@ _MAX_STRENGTH = 0.8
 
 
 class GeneratorOptions(Settings):
-    """The options of an op that runs a generator."""
+    """The options of an op that runs a generator.
 
-    weights: Path | None = None  # replaces the shipped weights
+    Attributes:
+        weights: A run folder or a file with a generator of your own. "auto" is the shipped one.
+    """
+
+    weights: Path | None = None
 
 
 class ExpressionOptions(GeneratorOptions):
-    """The options of `expression`."""
+    """The options of `expression`.
+
+    Attributes:
+        choices: The expressions that are drawn.
+    """
 
     choices: tuple[str, ...] = Field(default=_DEFAULT_EXPRESSIONS, min_length=1)
 

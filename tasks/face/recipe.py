@@ -40,7 +40,13 @@ def default_embedding_size(backbone: str) -> int:
 
 
 class FaceAugment(LabelledAugmentSettings):
-    """The `[augment]` table of a face recipe."""
+    """The `[augment]` table of a face recipe.
+
+    Attributes:
+        size: The size of an aligned face. Only `Augment` may change it.
+        mean: Each channel's mean, for normalising. Only `Augment` may change it.
+        std: Each channel's standard deviation, for normalising. Only `Augment` may change it.
+    """
 
     ops: tuple[str, ...] = ("flip", *PAPER_OPS, "age", "expression", "pose")
     resample: Resample = "bilinear"
@@ -107,22 +113,35 @@ class FaceAugment(LabelledAugmentSettings):
 
 
 class FaceModel(ModelSettings):
-    """The `[model]` table of a face recipe."""
+    """The `[model]` table of a face recipe.
+
+    Attributes:
+        name: The network: "mobilefacenet", "tiny", "mbf", "r18", "r34", "r50" or "r100".
+        embedding: The length of an embedding. "auto" is 128 for "mobilefacenet" and "tiny", and otherwise
+            512.
+        scale: ArcFace's scale, s.
+        margin: ArcFace's margin, m, in radians.
+    """
 
     name: Literal["mobilefacenet", "tiny", "mbf", "r18", "r34", "r50", "r100"] = "mobilefacenet"
-    embedding: int | None = Field(default=None, ge=2, le=4096)  # by default, the backbone's published size
-    scale: float = Field(default=64, gt=0)  # ArcFace's s
-    margin: float = Field(default=0.5, ge=0, le=1.5)  # ArcFace's m, in radians
+    embedding: int | None = Field(default=None, ge=2, le=4096)
+    scale: float = Field(default=64, gt=0)
+    margin: float = Field(default=0.5, ge=0, le=1.5)
 
 
 class DataSettings(ImageSettings):
-    """The `[data]` table of a face recipe."""
+    """The `[data]` table of a face recipe.
 
-    hold_out: float = Field(default=0.1, gt=0, lt=1)  # the share of people to test on, without --val
+    Attributes:
+        hold_out: The share of the people to hold out for validation, without `--val`.
+        far: The false accept rate at which `tar_at_far` is given.
+    """
+
+    hold_out: float = Field(default=0.1, gt=0, lt=1)
 
     migration_only = (*ImageSettings.migration_only, "balance_folds")
     balance_folds: bool | None = None  # if False, sorted pairs are not spread over the folds
-    far: float = Field(default=DEFAULT_FAR, gt=0, lt=1)  # the false accept rate at which tar_at_far is given
+    far: float = Field(default=DEFAULT_FAR, gt=0, lt=1)
 
 
 class FaceRecipe(Recipe):

@@ -40,7 +40,11 @@ class JitterOptions(Settings):
 
 
 class OccludeOptions(Settings):
-    """The options of `occlude`. `side` is the largest share of each side that the patch covers."""
+    """The options of `occlude`.
+
+    Attributes:
+        side: The largest share of each side that the patch covers.
+    """
 
     side: float = Field(default=0.25, gt=0, le=1)
 

@@ -36,18 +36,30 @@ _Scales = Annotated[tuple[Annotated[float, Field(ge=0.05, le=8)], ...], Field(mi
 
 
 class TextAugment(AugmentSettings):
-    """The `[augment]` table of text detection."""
+    """The `[augment]` table of text detection.
+
+    Attributes:
+        size: The side of a training crop, in pixels.
+        final_span: The `span` of `east_crop` in the last stage of the default schedule. Larger crops look
+            more like whole images, and take longer.
+        scales: The scales at which your own model will detect, so that the default schedule can crop to suit
+            them. A run takes `detect.scales`.
+        trim: Whether a word that is cut short is labelled for the part that shows. Otherwise it becomes
+            don't-care. "auto" is true in a run whose model has a `reach`.
+        mean: Each channel's mean, for `Augment`. "auto" is ImageNet's. A run refuses it, since EAST
+            normalises its own input.
+        std: Each channel's standard deviation, under the same rules as `mean`.
+    """
 
     targets = "polygons"
     variants = _LEGIBLE_BLURS
 
     ops: tuple[str, ...] = (CROP, *PAPER_OPS, *_WORD_WARPS, "local_gamma")
     size: int = Field(default=512, ge=64, le=8192)
-    final_span: float = Field(default=1, ge=1, le=4)  # times `size`, for the crops of `auto`'s last stage
+    final_span: float = Field(default=1, ge=1, le=4)
     resample: Resample = "bilinear"
-    scales: _Scales | None = None  # at which the model will detect, for `auto`; in a run, `detect.scales`
-    trim: bool | None = None  # cut words to what shows of them; in a run, if the model has a reach
-    # For batches in a user's own loop. In a run, EAST normalises its own input.
+    scales: _Scales | None = None
+    trim: bool | None = None
     mean: PerChannel | None = None
     std: PerChannelStd | None = None
 
@@ -115,34 +127,61 @@ def _for_the_crop(options: Table) -> Any:
 
 
 class TextModel(ModelSettings):
-    """The `[model]` table of text detection."""
+    """The `[model]` table of text detection.
+
+    Attributes:
+        name: The backbone: "pvanet", "tiny" or a timm name.
+        reach: How far a cell looks for its box's ends, in multiples of the box's height. With 0, it predicts
+            the whole box.
+        start: What a run starts from without `--from`: the weights of its "backbone", or the shipped
+            "detector" that suits the data.
+    """
 
     name: str = "pvanet"
-    # How far a cell looks for its box's ends, in the box's heights. With 0 it predicts the whole box.
     reach: float = Field(default=0, ge=0, le=100)
-    # Without --from, a run starts from its backbone's weights, or from the shipped detector that suits it.
     start: Literal["backbone", "detector"] = "backbone"
 
 
 class TextTrain(TrainSettings):
-    """The `[train]` table of text detection."""
+    """The `[train]` table of text detection.
 
-    balance_words: bool = False  # small words count for more than in EAST's loss
+    Attributes:
+        balance_words: Whether the box loss weights a word by its side instead of its area, which helps small
+            words.
+    """
+
+    balance_words: bool = False
 
 
 class DataSettings(ImageSettings):
-    """The `[data]` table of text detection."""
+    """The `[data]` table of text detection.
 
-    longest_side: int = Field(default=1280, ge=64)  # larger images are shrunk to it, to train and to detect
-    smallest_text: float = Field(default=6, ge=0)  # a box with a shorter side is not trained on
-    upright: bool | None = None  # coordinates refer to the picture after its EXIF rotation
-    categories: tuple[str, ...] | None = None  # those that are text, where the labels have several
-    format: str | None = None  # of the labels, where they fit more than one
-    test_on: Literal["split", "held-out"] | None = None  # unless given: a split, if there is one
-    hold_out: float = Field(default=0.1, gt=0, lt=1)  # share tested on, where there is no test split
-    # Held out of training to find the best thresholds on, where there is a test split. Unless given, a tenth.
+    Attributes:
+        longest_side: Larger images are shrunk to this, to train and to detect. Raise it for small text in
+            large photographs.
+        smallest_text: A box with a shorter side than this, in pixels after augmentation, is not trained on.
+            It still counts in scoring.
+        upright: Whether coordinates refer to the picture after its EXIF rotation. "auto" goes by the labels'
+            format.
+        categories: The categories that are text, or `["all"]`, if the labels have several.
+        format: The format of the labels, if they fit more than one.
+        test_on: "split" requires a test split, and "held-out" ignores any. Both turn off lists such as
+            `val.txt`, and the check that the test images hold a word.
+        hold_out: The share of the images to hold out for validation, if the data has no such split.
+        threshold_images: The number of training images to hold out for choosing thresholds, if there is a
+            test split. "auto" is a tenth, up to 100, and none of a dataset of under 20.
+        generated: The number of training scenes to generate without `--data`. A tenth as many are tested on.
+    """
+
+    longest_side: int = Field(default=1280, ge=64)
+    smallest_text: float = Field(default=6, ge=0)
+    upright: bool | None = None
+    categories: tuple[str, ...] | None = None
+    format: str | None = None
+    test_on: Literal["split", "held-out"] | None = None
+    hold_out: float = Field(default=0.1, gt=0, lt=1)
     threshold_images: int | None = Field(default=None, ge=0)
-    generated: int = Field(default=2000, ge=1)  # training scenes, where there is no data
+    generated: int = Field(default=2000, ge=1)
 
     migration_only = (*ImageSettings.migration_only, "outlines")
     outlines: bool | None = None  # if False, a line gives its first four points, and a curve its bbox
@@ -163,14 +202,24 @@ class DataSettings(ImageSettings):
 
 
 class DetectSettings(Settings):
-    """The `[detect]` table of text detection."""
+    """The `[detect]` table of text detection.
 
-    score_threshold: float = Field(default=0.8, gt=0, lt=1)  # for a cell to propose a box
+    Attributes:
+        score_threshold: The score above which a cell proposes a box.
+        nms_threshold: The IoU above which two boxes are merged.
+        min_confidence: The confidence above which a merged box is kept.
+        test_size: The longest side to resize each image to, up or down. "auto" sizes images as in training.
+        scales: The multiples of that size to detect at. "auto" suits them to the training words.
+        upright: Whether `nose predict` turns a photograph upright to detect. "auto" does, unless the run
+            trained on sideways photographs.
+    """
+
+    score_threshold: float = Field(default=0.8, gt=0, lt=1)
     nms_threshold: float = Field(default=0.2, gt=0, lt=1)
-    min_confidence: float = Field(default=0.4, ge=0, lt=1)  # for a merged box to be kept
-    test_size: int | None = Field(default=None, ge=64, le=8192)  # the longest side, also for smaller images
-    scales: _Scales | None = None  # of that size, to detect at; unless given, as suits the training words
-    upright: bool | None = None  # predict on the upright picture, even for results in the stored pixels
+    min_confidence: float = Field(default=0.4, ge=0, lt=1)
+    test_size: int | None = Field(default=None, ge=64, le=8192)
+    scales: _Scales | None = None
+    upright: bool | None = None
 
 
 class TextRecipe(Recipe):

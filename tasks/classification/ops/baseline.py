@@ -37,15 +37,24 @@ _LIGHTING_STD = 0.1
 
 
 class CutoutOptions(Settings):
-    """The options of `mean_cutout`."""
+    """The options of `mean_cutout`.
+
+    Attributes:
+        mean: The colour of the square.
+        side: The side of the square, as a share of the image's shorter side.
+    """
 
     from_recipe = ("mean",)
     mean: PerChannel = IMAGENET_MEAN
-    side: float = Field(default=0.5, gt=0, le=1)  # as a share of the image's shorter side
+    side: float = Field(default=0.5, gt=0, le=1)
 
 
 class JitterOptions(Settings):
-    """The options of `color_jitter`."""
+    """The options of `color_jitter`.
+
+    Attributes:
+        strength: The most that each of the three factors differs from 1.
+    """
 
     strength: float = Field(default=0.4, gt=0, le=0.9)
 

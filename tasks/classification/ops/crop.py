@@ -29,17 +29,27 @@ _AreaShare = Annotated[float, Field(gt=0, le=1)]
 
 
 class CropOptions(Settings):
-    """The options of `crop`."""
+    """The options of `crop`.
+
+    Attributes:
+        size: The height and width of the result. Unless given, those of the image.
+        fit: How testing brings an image to `size`.
+        shift_up_to: The side up to which the crop shifts an image. It zooms into larger ones.
+        shift: The largest shift, as a share of each side.
+        area: The least and the most of the image that a zoom shows.
+        aspect: The most that a zoom stretches one side relative to the other. With the fit "pad", it defaults
+            to 1.
+    """
 
     from_recipe = ("size", "fit")
     defaults_by_fit: ClassVar[dict[Fit, Table]] = {"pad": {"aspect": 1}}
 
-    size: HeightWidth | None = None  # None keeps the image's own size.
+    size: HeightWidth | None = None
     fit: Fit | None = None
-    shift_up_to: int = Field(default=SMALL_IMAGE_SIDE, ge=0)  # A crop with a larger side zooms instead.
-    shift: float = Field(default=1 / 8, ge=0, le=0.5)  # the largest shift, as a share of each side
-    area: tuple[_AreaShare, _AreaShare] = (0.35, 1)  # the least and most of the image that a zoom shows
-    aspect: float = Field(default=4 / 3, ge=1, le=4)  # the most that a zoom stretches one side
+    shift_up_to: int = Field(default=SMALL_IMAGE_SIDE, ge=0)
+    shift: float = Field(default=1 / 8, ge=0, le=0.5)
+    area: tuple[_AreaShare, _AreaShare] = (0.35, 1)
+    aspect: float = Field(default=4 / 3, ge=1, le=4)
 
     @property
     def closest_zoom(self) -> float:

@@ -39,13 +39,22 @@ _AUGMIX_DRAWS = _NUM_CHAINS * _DRAWS_PER_CHAIN + 1  # The last is the share of a
 
 
 class MixOptions(Settings):
-    """The options of `mixup` and `cutmix`."""
+    """The options of `mixup` and `cutmix`.
 
-    alpha: float = Field(default=1, gt=0)  # The partner's share is drawn from Beta(alpha, alpha).
+    Attributes:
+        alpha: The other image's share is drawn from Beta(alpha, alpha).
+    """
+
+    alpha: float = Field(default=1, gt=0)
 
 
 class AugMixOptions(Settings):
-    """The options of `augmix`."""
+    """The options of `augmix`.
+
+    Attributes:
+        severity: The highest strength of the ops in its chains, on AugMix's scale up to 10.
+        exclude_ops: The ops that its chains do not use.
+    """
 
     from_recipe = ("exclude_ops",)
     severity: float = Field(default=3, ge=_MIN_SEVERITY, le=_MAX_SEVERITY)

@@ -20,27 +20,44 @@ class AugmenterAugment(LabelledAugmentSettings):
 
 
 class AugmenterModel(ModelSettings):
-    """The `[model]` table of a generator's recipe."""
+    """The `[model]` table of a generator's recipe.
 
-    # "published" is StarGAN for age, and GANimation for expression.
+    Attributes:
+        name: The generator: "warping", "narrow" or "published". The last is StarGAN for age and GANimation
+            for expression, and `--full` chooses it.
+        edits: What the generator changes: "age" or "expression".
+        width: The channels of each network's first layer. "auto" is 64 for a published generator, and
+            otherwise 32.
+        side: The side of the generator's view of a face, from 32 to 96. A published generator ignores it.
+    """
+
     name: Literal["warping", "narrow", "published"] = "narrow"
     edits: Attribute
-    # The channels of the first layer. By default they are 64 for a published generator, and otherwise 32.
     width: int | None = Field(default=None, ge=8, le=256, multiple_of=8)
-    # The side of the generator's view of a face. A published generator ignores it.
     side: int = Field(default=64, ge=32, le=96, multiple_of=16)
 
 
 class LossSettings(Settings):
-    """The `[loss]` table: each term's weight, with what it rewards. Realism has a weight of 1."""
+    """The `[loss]` table, with the weight of each term. Looking real has a weight of 1.
 
-    target: float = Field(default=0.3, ge=0)  # the classifier sees the class that was asked for
-    cycle: float = Field(default=5, ge=0)  # editing back restores the face
-    change: float = Field(default=3, ge=0)  # the edit is small
-    paint: float = Field(default=0, ge=0)  # little of the edit is light and shade
-    strain: float = Field(default=0, ge=0)  # the edit's flow is smooth
-    penalty: float = Field(default=0.25, ge=0)  # the critic is smooth
-    wariness: float = Field(default=0.15, ge=0)  # the classifier sees an edited face's original class
+    Attributes:
+        target: The weight of the classifier seeing the class that was asked for. More gives stronger, rougher
+            edits.
+        cycle: The weight of restoring the face by editing it back.
+        change: The weight of keeping the edit small.
+        paint: The weight of using little light and shade.
+        strain: The weight of moving pixels smoothly.
+        penalty: The weight of the critic's gradient penalty.
+        wariness: The weight of the classifier seeing an edited face's original class.
+    """
+
+    target: float = Field(default=0.3, ge=0)
+    cycle: float = Field(default=5, ge=0)
+    change: float = Field(default=3, ge=0)
+    paint: float = Field(default=0, ge=0)
+    strain: float = Field(default=0, ge=0)
+    penalty: float = Field(default=0.25, ge=0)
+    wariness: float = Field(default=0.15, ge=0)
 
 
 class AugmenterRecipe(Recipe):

@@ -18,18 +18,27 @@ _ROOM = 1.1  # the least that a window spans, in the sides of its word
 
 
 class CropOptions(Settings):
-    """The options of `east_crop`."""
+    """The options of `east_crop`.
+
+    Attributes:
+        size: The side of the result.
+        span: The crop's side as a multiple of `augment.size`, at the same zoom.
+        zoom: The range of the zoom, which is drawn log-uniformly.
+        aspect: The most that one side is stretched relative to the other.
+        background: The share of crops that are taken anywhere, and not around a word.
+        scales: The scales at which the model detects. Before the zoom, the chosen word is brought as near to
+            19–32 px high as a scale between these can. The default schedule sets them.
+        part: The length of a long word that must fit the crop, in multiples of its height. With 0, the crop
+            zooms out to fit all of it. "auto" is twice `model.reach` in a run, and 0 in your own loop.
+    """
 
     from_recipe = ("size",)
     size: int = Field(default=512, ge=8)
-    span: float = Field(default=1, ge=0.25, le=4)  # times `size`, for a stage whose crops show more or less
-    zoom: tuple[PositiveFloat, PositiveFloat] = (0.5, 3)  # drawn log-uniformly
-    aspect: float = Field(default=1.2, ge=1, le=4)  # the most that one side is stretched against the other
-    background: float = Field(default=3 / 8, ge=0, le=1)  # share of crops taken anywhere, not around a word
-    # Before the zoom, the word is brought as near to an easy height as a scale between these can.
+    span: float = Field(default=1, ge=0.25, le=4)
+    zoom: tuple[PositiveFloat, PositiveFloat] = (0.5, 3)
+    aspect: float = Field(default=1.2, ge=1, le=4)
+    background: float = Field(default=3 / 8, ge=0, le=1)
     scales: tuple[PositiveFloat, PositiveFloat] = (1, 1)
-    # Of a longer word, only a part this many times as long as it is high need fit. With 0, all must.
-    # Unless it is given, a run takes twice its model's reach, and your own loop takes 0.
     part: float | None = Field(default=None, ge=0)
 
 

@@ -25,17 +25,27 @@ Place = tuple[int, int]  # a left and a top
 
 
 class MosaicOptions(Settings):
-    """The options of `word_mosaic`."""
+    """The options of `word_mosaic`.
+
+    Attributes:
+        rows: The rows of tiles.
+        columns: The columns of tiles. More of them cut long words.
+    """
 
     rows: int = Field(default=2, ge=1, le=8)
-    columns: int = Field(default=1, ge=1, le=8)  # words are wide, and more columns cut the long ones
+    columns: int = Field(default=1, ge=1, le=8)
 
 
 class PasteOptions(Settings):
-    """The options of `word_paste`."""
+    """The options of `word_paste`.
 
-    words: int = Field(default=3, ge=1, le=32)  # the most that an image is given
-    margin: float = Field(default=0.6, ge=0.1, le=4)  # that comes with a word and fades out, in its heights
+    Attributes:
+        words: The most words that are pasted into an image.
+        margin: The surroundings that come with a word and fade out, in multiples of its height.
+    """
+
+    words: int = Field(default=3, ge=1, le=32)
+    margin: float = Field(default=0.6, ge=0.1, le=4)
 
 
 @sample_mix_op(options=MosaicOptions())
