@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from .pipeline.one_image import apply_op as apply_op
     from .plan.schedule import Stage as Stage
 
+__version__ = "0.3.0"
+
 # `import *` leaves out the two names that need optional packages.
 __all__ = ["Augment", "Loader", "NoseError", "Sample", "Stage", "apply_op", "register_op"]
 

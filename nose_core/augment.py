@@ -35,6 +35,7 @@ from .plan import Plan, Plans
 from .plan.findings import MIRROR, any_stage_flips
 from .plan.sampler import Indices, PlanSampler
 from .plan.schedule import RestartCheck, Stage, Timeline
+from .plan.stage_table import StageRow, stage_rows
 from .probing import analyse_examples
 from .recipe import LabelledAugmentSettings, Recipe, load_recipe
 from .recipe.pool import (
@@ -751,6 +752,11 @@ class Augment:
         if self.steps is None:
             return self.epochs
         return self.steps / self.steps_per_epoch if self.steps_per_epoch else _EPOCHS_IF_UNKNOWN
+
+    def _stage_table(self) -> list[StageRow]:
+        """Describe what each stage of the timeline applies, for a run's log and its report."""
+        samplers = [self._sampler(stage) for stage in self.timeline.stages]
+        return stage_rows(self.timeline, samplers, self.recipe.augment.extra_ops)
 
     def _sampler(self, stage: Stage) -> PlanSampler:
         """Return the cached sampler that draws each image's random ops in this stage of training."""

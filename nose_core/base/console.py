@@ -80,12 +80,19 @@ def format_cell(value: object) -> str:
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:
     """Print the rows on standard output, in aligned columns."""
+    print(format_table(rows))
+
+
+def format_table(rows: Sequence[Sequence[object]]) -> str:
+    """Lay the rows out as lines of text, in aligned columns."""
     text_rows = [[_format_on_one_line(cell) for cell in row] for row in rows]
     columns = zip(*text_rows, strict=True)
     widths = [max(len(cell) for cell in column) for column in columns]
+    lines = []
     for row in text_rows:
         padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
-        print("  ".join(padded).rstrip())
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines)
 
 
 def _format_on_one_line(value: object) -> str:

@@ -67,11 +67,13 @@ def preview(
 
 def ops(
     *,
-    task_name: Annotated[str | None, Option("--task", metavar="NAME", help="Only this task's pool.")] = None,
+    task_name: Annotated[
+        str | None, Option("--task", metavar="NAME", help="List only the ops of this task's recipe.")
+    ] = None,
     plugins: options.Plugins = None,
-    check: Annotated[bool, Option("--check", help="Run the op contract on each.")] = False,
+    check: Annotated[bool, Option("--check", help="Test that each op keeps the rules for ops.")] = False,
 ) -> None:
-    """List the ops, yours included, and check them."""
+    """List the augmentation ops, or check them."""
     from ..ops.plugins import load_plugins
     from ..ops.registry import all_ops
     from ..pipeline.contract import check_op
@@ -107,7 +109,9 @@ def _describe_range(op: "Op") -> str:
 
 
 def recipes(
-    name: Annotated[str | None, Argument(help="Print this one in full, ready to edit.")] = None,
+    name: Annotated[
+        str | None, Argument(metavar="NAME", help="Print this recipe in full, ready to edit.")
+    ] = None,
 ) -> None:
     """List the built-in recipes, or print one."""
     from ..recipe import load_recipe

@@ -17,7 +17,10 @@ _SECONDS_PER_TIMING = 1
 
 
 def check(device: options.Device = "auto") -> None:
-    """Show the versions and the back end, compare its pixels with the reference, and time it."""
+    """Check that augmentation works on your device, and time it.
+
+    It prints the versions and the back end, and compares that back end's pixels with the reference's.
+    """
     from ..base.device_choice import pick_device
     from ..pipeline.self_check import measure_images_per_second
 

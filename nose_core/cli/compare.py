@@ -26,10 +26,15 @@ def compare(
         Option(
             "--augment",
             metavar="A,B,...",
-            help=f"Schedules; `recipe` is the recipe's own. By default {','.join(_DEFAULT_SCHEDULES)}.",
+            help=f"The schedules; `recipe` is that of --recipe. By default {', '.join(_DEFAULT_SCHEDULES)}.",
         ),
     ] = None,
-    seeds: Annotated[int, Option(min=1, max=1000, metavar="N", help="Runs of each, from --seed on.")] = 3,
+    seeds: Annotated[
+        int,
+        Option(
+            min=1, max=1000, metavar="N", help="The runs of each schedule. Their seeds count up from --seed."
+        ),
+    ] = 3,
     data: options.Data = None,
     val: options.Val = None,
     recipe_name: options.RecipeName = None,
@@ -37,16 +42,23 @@ def compare(
     source: options.From = None,
     workers: options.Workers = None,
     device: options.Device = "auto",
-    jobs: Annotated[int, Option(min=1, metavar="N", help="Runs to train at once, on the one device.")] = 1,
+    jobs: Annotated[
+        int, Option(min=1, metavar="N", help="The runs to train at once, on the same device.")
+    ] = 1,
     plugins: options.Plugins = None,
     add_ops: options.AddOps = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="By default runs/compare-TASK.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder for the runs. By default, runs/compare-TASK.")
+    ] = None,
     checkpoint_every: options.CheckpointEvery = 60,
     tensorboard: options.TensorBoard = False,
     as_json: options.Json = False,
     **option_values: object,
 ) -> None:
-    """Train several schedules over several seeds, with all else equal. Run it again to resume or add more."""
+    """Compare augmentation schedules on your data.
+
+    It trains each schedule with several seeds, and all else equal. Run it again to resume, or to add more.
+    """
     from ..comparing.started import find_started_run
     from ..ops.plugins import load_plugins
     from ..recipe.pool import require_extra_ops_drawn, with_every_option, with_plugin_ops

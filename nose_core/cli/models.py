@@ -12,9 +12,13 @@ from . import options
 
 
 def predict(
-    run: Annotated[Path, Argument(help="A finished run folder, its .onnx, scene-text or document-text.")],
-    inputs: Annotated[list[Path], Argument(metavar="IMAGE_OR_DIR...", help="Images, folders or zips.")],
-    out: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path("predictions"),
+    run: Annotated[
+        Path, Argument(metavar="MODEL", help="A run folder, its .onnx export, scene-text or document-text.")
+    ],
+    inputs: Annotated[list[Path], Argument(metavar="IMAGES", help="Images, folders or zips.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder for the results.")] = Path(
+        "predictions"
+    ),
     device: options.Device = "auto",
     **option_values: object,
 ) -> None:
@@ -28,10 +32,10 @@ def predict(
 
 
 def export(
-    run: Annotated[Path, Argument(help="A finished run folder, scene-text or document-text.")],
+    run: Annotated[Path, Argument(metavar="MODEL", help="A run folder, scene-text or document-text.")],
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
 ) -> None:
-    """Write a run's network as ONNX, checked against PyTorch."""
+    """Export a model to ONNX, and check it against PyTorch."""
     from ..base.files import refuse_overwriting, write_atomically
     from ..export import to_onnx
     from ..exported import is_onnx

@@ -11,60 +11,110 @@ from typer import Option
 from ..base.errors import NoseError
 from ..task.task import OptionType, Task
 
-_KEEP_COPIES_HELP = "Also score duplicates of training images, and people or patients that were trained on."
+_KEEP_COPIES_HELP = (
+    "Also score test images that leak from training: duplicates, and known people or patients."
+)
 
-TaskName = Annotated[str, Option("--task", metavar="NAME", help="Such as classification or textdet.")]
+TaskName = Annotated[str, Option("--task", metavar="NAME", help="The task: classification, face or textdet.")]
 OptionalTask = Annotated[
-    str | None, Option("--task", metavar="NAME", help="Such as classification; by default, the run's.")
+    str | None,
+    Option(
+        "--task",
+        metavar="NAME",
+        help="The task: classification, face or textdet. An earlier run supplies its own.",
+    ),
 ]
 From = Annotated[
     Path | None,
-    Option("--from", metavar="RUN|FILE", help="Start from a run, a shipped model or a state dict."),
+    Option(
+        "--from", metavar="RUN|FILE", help="Start from the weights of a run, a shipped model or a state dict."
+    ),
 ]
 TensorBoard = Annotated[bool, Option("--tensorboard", help="Also write the curves for TensorBoard.")]
 Data = Annotated[
-    Path | None, Option(help="A folder, zip or CSV file, or a public set. Without it, the task's demo.")
+    Path | None,
+    Option(
+        metavar="PATH",
+        help="The dataset: a folder, zip or CSV file, or a name such as cifar10. Omit it for a demo.",
+    ),
 ]
 Val = Annotated[
     list[Path] | None,
-    Option(help="The validation set, in place of a split of --data. Some tasks take several."),
+    Option(metavar="PATH", help="The validation set, in place of a split of --data. Faces may have several."),
 ]
-Workers = Annotated[int | None, Option(min=0, metavar="N", help="Loading processes; no effect on results.")]
-CheckpointEvery = Annotated[float, Option(min=0, metavar="SECONDS", help="Between saves in an epoch.")]
+Workers = Annotated[
+    int | None,
+    Option(min=0, metavar="N", help="The number of processes that load data. It never changes results."),
+]
+CheckpointEvery = Annotated[
+    float, Option(min=0, metavar="SECONDS", help="The time between checkpoints within an epoch.")
+]
 RecipeName = Annotated[
-    str | None, Option("--recipe", metavar="NAME|FILE.toml", help="The settings; `nose recipes` lists ours.")
+    str | None,
+    Option(
+        "--recipe",
+        metavar="NAME|FILE.toml",
+        help="The run's settings. `nose recipes` lists the built-in ones.",
+    ),
 ]
 Schedule = Annotated[
-    str | None, Option("--augment", metavar="NAME", help="The schedule, such as auto, nose or baseline.")
+    str | None,
+    Option(
+        "--augment", metavar="NAME", help="The augmentation schedule, such as auto (the default) or nose."
+    ),
 ]
-Model = Annotated[str | None, Option(metavar="NAME", help="One of the task's networks, or timm's.")]
-Pretrained = Annotated[bool | None, Option(help="Start from published weights (the default, if any).")]
-Epochs = Annotated[int | None, Option(metavar="N", help="The length of training.")]
-BatchSize = Annotated[int | None, Option(metavar="N", help="Images in a step, over all processes.")]
-LearningRate = Annotated[float | None, Option("--lr", metavar="RATE", help="The highest learning rate.")]
+Model = Annotated[
+    str | None, Option(metavar="NAME", help="The network: one of the task's own, or a timm name.")
+]
+Pretrained = Annotated[
+    bool | None, Option(help="Start from published weights. By default, if there are any.")
+]
+Epochs = Annotated[int | None, Option(metavar="N", help="The number of epochs to train for.")]
+BatchSize = Annotated[int | None, Option(metavar="N", help="The images in a batch, over all processes.")]
+LearningRate = Annotated[float | None, Option("--lr", metavar="RATE", help="The peak learning rate.")]
 Assignments = Annotated[
     list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Any setting of the recipe, as train.warmup=0.1. Repeatable."),
+    Option("--set", metavar="KEY=VALUE", help="Set a recipe key, as in train.warmup=0.1. Repeatable."),
+]
+DataAssignments = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Set a key of the recipe's [data], as in data.clip=true. Repeatable.",
+    ),
 ]
 ImageSize = Annotated[int | None, Option(metavar="N", help="The side of a training image, in pixels.")]
-Flip = Annotated[bool | None, Option(help="Mirror images, or not. By default, as the data allows.")]
-Seed = Annotated[int | None, Option(metavar="N", help="Settles every random choice.")]
+Flip = Annotated[bool | None, Option(help="Mirror images. By default, unless that would confuse classes.")]
+Seed = Annotated[int | None, Option(metavar="N", help="The seed of every random choice.")]
 Plugins = Annotated[
     list[Path] | None,
-    Option("--plugin", metavar="FILE.py", help="Run this file, and add its ops to the pool. Repeatable."),
+    Option(
+        "--plugin", metavar="FILE.py", help="Import this file, and use the ops that it registers. Repeatable."
+    ),
 ]
-AddOps = Annotated[list[str] | None, Option("--add-op", metavar="NAME", help="An installed op. Repeatable.")]
-Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda, cuda:N or mps.")]
+AddOps = Annotated[
+    list[str] | None,
+    Option("--add-op", metavar="NAME", help="Also use this op, from `nose ops`. Repeatable."),
+]
+Device = Annotated[str, Option(metavar="NAME", help="Where to compute: auto, cpu, cuda, cuda:N or mps.")]
 Json = Annotated[bool, Option("--json", help="Print the metrics as JSON.")]
 KeepDuplicates = Annotated[bool, Option("--keep-copies", help=_KEEP_COPIES_HELP)]
 OptionalKeepDuplicates = Annotated[bool | None, Option("--keep-copies", help=_KEEP_COPIES_HELP)]
 EvalOut = Annotated[
     Path | None,
-    Option("--out", metavar="DIR", help="For the mistakes and results. By default in runs/, unless --json."),
+    Option(
+        "--out",
+        metavar="DIR",
+        help="The folder for the report. By default a new one in runs/, or none with --json.",
+    ),
 ]
 Upright = Annotated[
     bool | None,
-    Option("--upright/--stored", help="Apply EXIF rotation, or not. The default depends on the labels."),
+    Option(
+        "--upright/--stored",
+        help="Apply EXIF rotation, or use the pixels as stored. By default, as the labels expect.",
+    ),
 ]
 
 
@@ -81,6 +131,8 @@ RECIPE_OPTIONS: dict[str, tuple[str, OptionType]] = {
     "seed": ("seed", Seed),
     "keep_copies": ("data.keep_copies", OptionalKeepDuplicates),
 }
+
+IGNORED_BY_PREVIEW = ("batch_size", "learning_rate", "keep_copies")
 
 # The recipe keys that --set refuses, and the option to use for each.
 _KEYS_WITH_OWN_OPTION = {"task": "--task", "extends": "--recipe"}

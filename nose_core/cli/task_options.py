@@ -2,7 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from functools import wraps
+from typing import Annotated, get_args
 
 from ..base.errors import NoseError
 from ..task.task import OptionType
@@ -29,6 +31,14 @@ def with_options(command: Command, options: Mapping[str, OptionType]) -> Command
 
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return wrapper
+
+
+def hidden(option: OptionType) -> OptionType:
+    """Return a copy of an option, which is a Typer `Annotated` type, that --help does not list."""
+    value_type, declaration = get_args(option)
+    declaration = copy(declaration)
+    declaration.hidden = True
+    return Annotated[value_type, declaration]
 
 
 def merge_options(

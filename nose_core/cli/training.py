@@ -33,17 +33,24 @@ def run(
     assignments: options.Assignments = None,
     source: options.From = None,
     extend: Annotated[
-        Path | None, Option(metavar="RUN", help="Train a finished run for longer, in a new folder.")
+        Path | None, Option(metavar="RUN", help="Train a finished run for longer, into a new folder.")
     ] = None,
     duration: Annotated[
-        str | None, Option("--time", metavar="40s|30m|8h", help="Fit the whole run into this time.")
+        str | None,
+        Option(
+            "--time", metavar="40s|30m|8h", help="Fit the whole run into this time, in place of --epochs."
+        ),
     ] = None,
     workers: options.Workers = None,
     device: options.Device = "auto",
     plugins: options.Plugins = None,
     add_ops: options.AddOps = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder, or a new one in runs/.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Continue --out, or the newest run in runs/.")] = False,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The run folder. By default, a new one in runs/.")
+    ] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Continue the run in --out, or else the newest in runs/.")
+    ] = False,
     checkpoint_every: options.CheckpointEvery = 60,
     tensorboard: options.TensorBoard = False,
     **option_values: object,
@@ -125,8 +132,13 @@ def run(
             raise KeyboardInterrupt from None
 
 
-def finish(run: Annotated[Path, Argument(help="The folder of a run that has not finished.")]) -> None:
-    """Ask a run to finish early: it goes through its remaining stages in short, and writes its results."""
+def finish(
+    run: Annotated[Path, Argument(metavar="RUN", help="The folder of a run that has not finished.")],
+) -> None:
+    """Ask a run to finish early.
+
+    It shortens its remaining stages, and writes its results as usual.
+    """
     from ..base.files import write_atomically
     from ..run_folder.folder import RunFolder
 

@@ -46,6 +46,9 @@ class PlanSampler:
 
     Attributes:
         stage: The stage.
+        baseline_ops: The ops that have a slot of their own, in order.
+        pool: The ops that the other slots draw from.
+        mix_ops: The ops that mix the images of a batch.
         table: Every transform that the stage can draw. Their ids count from 1: first each level and sign of
             the baseline ops and of the pool, then a published policy's transforms, then any stand-ins, then
             the mixing ops.
@@ -64,6 +67,9 @@ class PlanSampler:
         image_ops = [op for op in active_ops if not isinstance(op, MixOp)]
         baseline = [op for op in image_ops if stage.is_fixed or op.category == BASELINE]
         pool = [] if stage.is_fixed else [op for op in image_ops if op.category != BASELINE]
+        self.baseline_ops = baseline
+        self.pool = pool
+        self.mix_ops = mix_ops
 
         # A baseline op that is listed after the pool's first op acts after the drawn ops.
         pool_start = image_ops.index(pool[0]) if pool else len(baseline)

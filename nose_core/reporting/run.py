@@ -5,9 +5,10 @@ from datetime import timedelta
 from typing import Any
 
 from ..augment import Augment
+from ..plan.stage_table import HEADER
 from ..recipe import Recipe
 from ..task import Job
-from ..task.review import Review
+from ..task.review import Review, Table
 from .curves import History, plot_run_curves
 from .pages import figure_url, render
 from .preview import stage_sheet
@@ -39,7 +40,7 @@ def render_report(
         "report.html",
         summary=summary,
         duration=timedelta(seconds=round(summary["seconds"])),
-        schedule=str(augment.timeline),
+        schedule=Table(HEADER, augment._stage_table()),
         findings=findings,
         curves=figure_url(curves),
         stages=stage_sheet(job, augment),

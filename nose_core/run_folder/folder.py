@@ -351,6 +351,9 @@ class RunFolder:
         if changes or not self.recipe_file.exists():
             return changes
         in_file = _comparable_table(self.as_started(load_recipe(self.recipe_file)))
+        if self.turns_file.exists() and self.weights_file.exists():
+            # The run has ended at another length than planned, and wrote that into the file itself.
+            in_file["train"]["epochs"] = original["train"]["epochs"]
         return [
             f"{self.recipe_file} was edited: {change}. Undo that, or pass it as --recipe to a new run"
             for change in _describe_differences(original, in_file)

@@ -34,6 +34,10 @@ class Task(ABC):
     Args:
         name: The name of the task's entry point, which users pass as `--task`.
 
+    Attributes:
+        scoring_options: The names of those `recipe_options` that change only the metrics. The help of
+            `nose preview` leaves them out.
+
     Examples:
         A task whose recipe is `recipes/rotation.toml`, beside this file:
 
@@ -47,6 +51,7 @@ class Task(ABC):
                     return RotationJob(recipe)
     """
 
+    scoring_options: tuple[str, ...] = ()
     _start_record: TrainingRecord | None = None
 
     def __init__(self, name: str) -> None:

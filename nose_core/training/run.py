@@ -7,15 +7,16 @@ import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 import torch
 from torch import nn
 
-from ..base.console import logger
+from .. import __version__
+from ..base.console import format_table, logger
 from ..base.files import write_atomically
 from ..data.left_out import summarise
+from ..plan.stage_table import HEADER
 from ..recipe import Recipe
 from ..reporting.evaluation import write_left_out, write_results_table
 from ..reporting.run import render_report
@@ -223,7 +224,7 @@ def _log_plan(trainer: Trainer) -> None:
     precision = str(trainer.optimizer.dtype).removeprefix("torch.")
     parameters = trainer.job.parameter_count(trainer.model)
     logger.info(f"Model: {trainer.recipe.model.name}, {parameters:,} parameters, on {where} in {precision}.")
-    logger.info(f"Stages: {trainer.augment.timeline}.")
+    logger.info(format_table([HEADER, *trainer.augment._stage_table()]))
     logger.info(f"An epoch is {epochs.samples:,} samples in {epochs.steps_each} steps.")
     logger.info(f"Writing to {trainer.folder.path}.")
 
@@ -240,10 +241,15 @@ def _write_results(trainer: Trainer) -> None:
         review = as_review(job.illustrate(model))
     summary = _summarise_run(trainer, manifest, review)
     summary[WEIGHTS_DIGEST] = save_weights(folder.weights_file, model.state_dict())
+    recipe = trainer.recipe
+    if folder.turns():  # --time or `nose finish` moved the end, so the planned epochs are not those that ran.
+        epochs_run = {"train.epochs": summary["epochs"]}
+        recipe = recipe.changed(epochs_run)
+        write_atomically(folder.recipe_file, job.recipe.changed(epochs_run).toml())
     report = render_report(
         summary=summary,
         history=trainer.progress.history,
-        recipe=trainer.recipe,
+        recipe=recipe,
         job=job,
         augment=trainer.augment,
         review=review,
@@ -279,7 +285,7 @@ def _summarise_run(trainer: Trainer, manifest: Manifest, review: Review) -> dict
         "epochs": len(progress.history),
         "seconds": round(progress.seconds, 1),
         "device": trainer.world.device.type,
-        "versions": {"nose": version("nose-augment"), "torch": torch.__version__},
+        "versions": {"nose": __version__, "torch": torch.__version__},
         "metrics": progress.metrics,
         **review.figures,
     }

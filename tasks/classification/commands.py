@@ -7,31 +7,45 @@ from typing import Annotated
 from typer import Option
 
 from nose_core.base.console import logger, print_table
-from nose_core.cli.options import Assignments, Device, EvalOut, Json, KeepDuplicates, Upright, table_overrides
+from nose_core.cli.options import (
+    DataAssignments,
+    Device,
+    EvalOut,
+    Json,
+    KeepDuplicates,
+    Upright,
+    table_overrides,
+)
 
 Tta = Annotated[
     bool | None,
-    Option("--tta", help="Average a classifier over the flips and turns that it was trained with."),
+    Option("--tta", help="Classification: average over the flips and turns used in training."),
 ]
 Balanced = Annotated[
-    bool | None, Option("--balanced", help="Classify as if all classes were equally common.")
+    bool | None, Option("--balanced", help="Classification: predict as if all classes were equally common.")
 ]
 
 
 def classification(
     *,
-    data: Annotated[Path, Option(help="Class folders, a zip or a CSV file. Of splits, the test split.")],
-    model: Annotated[Path, Option(metavar="RUN", help="A finished run folder, or its .onnx.")],
+    data: Annotated[
+        Path,
+        Option(
+            metavar="PATH",
+            help="Class folders, a zip or a CSV file. If it has splits, its test split is scored.",
+        ),
+    ],
+    model: Annotated[Path, Option(metavar="RUN", help="A run folder, or its .onnx export.")],
     out: EvalOut = None,
     tta: Tta = None,
     balanced: Balanced = None,
-    assignments: Assignments = None,
+    assignments: DataAssignments = None,
     upright: Upright = None,
     keep_copies: KeepDuplicates = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
-    """Score a classifier on labelled images, and show its mistakes."""
+    """Score a classifier, and show its mistakes."""
     from nose_core.base.files import refuse_overwriting
     from nose_core.data.left_out import recording_left_out
     from nose_core.reporting.evaluation import write_evaluation

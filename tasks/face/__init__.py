@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 class FaceRecognition(Task):
     """The task `face`, which trains a recogniser on aligned faces and tests it on verification pairs."""
 
+    scoring_options = ("far",)
+
     def recipe_type(self) -> type[FaceRecipe]:
         """Return the class that holds every setting of a face recognition run."""
         from .recipe import FaceRecipe

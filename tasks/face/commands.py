@@ -29,10 +29,10 @@ Far = Annotated[
 def add_commands(nose: Typer, evaluate: Typer) -> None:
     """Add `lfw`, `agedb` and `cfp` to `evaluate`, the Typer app of `nose eval`, and `face` to `nose`."""
     for name, title in _DATASET_TITLES.items():
-        help_text = f"Score a face recogniser on {title}, by InsightFace's protocol."
+        help_text = f"Score a face recogniser on {title}."
         evaluate.command(name, help=help_text)(verify)
 
-    face = Typer(no_args_is_help=True, help="Align faces, and train the networks that edit them.")
+    face = Typer(no_args_is_help=True, help="Align faces, or train the networks that edit them.")
     face.command()(align)
     face.command()(train_augmenter)
     nose.add_typer(face, name="face")
@@ -41,11 +41,20 @@ def add_commands(nose: Typer, evaluate: Typer) -> None:
 def verify(
     context: Context,
     *,
-    data: Annotated[Path, Option(help="A .bin, the set's own folder, or a list of `path1 path2 0|1` lines.")],
-    model: Annotated[
-        Path, Option(metavar="RUN|FILE.onnx", help="A run, or a recogniser in InsightFace's convention.")
+    data: Annotated[
+        Path,
+        Option(
+            metavar="PATH", help="A .bin file, the dataset's folder, or a list of `path1 path2 0|1` lines."
+        ),
     ],
-    roc: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the ROC curve here.")] = None,
+    model: Annotated[
+        Path,
+        Option(
+            metavar="RUN|FILE.onnx",
+            help="A run folder, or an ONNX recogniser that is fed as InsightFace's are.",
+        ),
+    ],
+    roc: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the ROC curve into this file.")] = None,
     far: Far = None,
     out: EvalOut = None,
     keep_copies: KeepDuplicates = False,
@@ -131,36 +140,44 @@ def _print_scores(dataset: str, scores: "VerificationScores") -> None:
 
 
 def align(
-    photos: Annotated[Path, Argument(help="A photograph, or a folder or zip of them.")],
+    photos: Annotated[Path, Argument(metavar="PHOTOS", help="A photograph, or a folder or zip of them.")],
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the 112×112 crops.")],
     detector: Annotated[
         str, Option(metavar="PACK|FILE.onnx", help="An insightface pack or detector, or a YuNet file.")
     ] = "buffalo_l",
     threshold: Annotated[
-        float, Option(min=0, max=1, help="The least confidence that counts as a face.")
+        float, Option(min=0, max=1, metavar="P", help="The lowest confidence that counts as a face.")
     ] = 0.5,
 ) -> None:
-    """Turn photographs into aligned crops, keeping their names and folders."""
+    """Crop and align the face in each photograph.
+
+    The crops keep the photographs' names and folders.
+    """
     from .align import align_folder
 
     align_folder(photos, out, detector, threshold)
 
 
 def train_augmenter(
-    op: Annotated[Literal["age", "expression"], Argument(help="The op whose generator to train.")],
+    op: Annotated[
+        Literal["age", "expression"], Argument(metavar="OP", help="The op to train: age or expression.")
+    ],
     *,
     data: Annotated[
-        Path | None, Option(help="Aligned faces: named AGE_*.jpg, or in a folder for each expression.")
+        Path | None,
+        Option(metavar="PATH", help="Aligned faces: named AGE_*.jpg, or in a folder for each expression."),
     ] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder; by default runs/OP.")] = None,
-    full: Annotated[bool, Option("--full", help="StarGAN or GANimation at full width. Needs a GPU.")] = False,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The run folder. By default, runs/OP.")] = None,
+    full: Annotated[
+        bool, Option("--full", help="Train StarGAN or GANimation at full width, on a GPU.")
+    ] = False,
     recipe_name: RecipeName = None,
     epochs: Epochs = None,
     seed: Seed = None,
     device: Device = "auto",
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
 ) -> None:
-    """Train the generator of `age` or `expression` on your own faces."""
+    """Train the op `age` or `expression` on your faces."""
     from nose_core.base.entry_points import find_task
     from nose_core.recipe import load_recipe
     from nose_core.run_folder.folder import RunFolder

@@ -24,7 +24,11 @@ if TYPE_CHECKING:
 
 Categories = Annotated[
     list[str] | None,
-    Option("--category", metavar="NAME", help="Text detection: a category that is text, or all. Repeatable."),
+    Option(
+        "--category",
+        metavar="NAME",
+        help="Text detection: a category of box that is text, or `all`. Repeatable.",
+    ),
 ]
 LabelFormat = Annotated[
     str | None,
@@ -42,7 +46,11 @@ TestSize = Annotated[
 ]
 Scales = Annotated[
     list[float] | None,
-    Option("--scale", metavar="X", help="Text detection: a scale to detect at, not the run's. Repeatable."),
+    Option(
+        "--scale",
+        metavar="X",
+        help="Text detection: detect at this multiple of the image's size. Repeatable.",
+    ),
 ]
 Crops = Annotated[bool | None, Option("--crops", help="Text detection: write an upright crop of each box.")]
 PrintJson = Annotated[bool | None, Option("--json", help="Text detection: print the boxes as JSON.")]
@@ -50,16 +58,26 @@ PrintJson = Annotated[bool | None, Option("--json", help="Text detection: print 
 
 def icdar(
     *,
-    gt: Annotated[Path, Option(help="The labels: a folder or zip of files, or one for all images.")],
-    pred: Annotated[Path | None, Option(help="The results, likewise.")] = None,
+    gt: Annotated[
+        Path, Option(metavar="PATH", help="The labels: a folder or zip of files, or one file for all images.")
+    ],
+    pred: Annotated[
+        Path | None, Option(metavar="PATH", help="A detector's results, in the same forms as --gt.")
+    ] = None,
     model: Annotated[
         Path | None,
-        Option(metavar="RUN", help="In place of --pred: a run, its .onnx, scene-text or document-text."),
+        Option(
+            metavar="RUN", help="Detect with this run, .onnx export or shipped detector, in place of --pred."
+        ),
     ] = None,
     images: Annotated[
-        Path | None, Option(metavar="DIR", help="The images: for --model, --out, or YOLO's coordinates.")
+        Path | None,
+        Option(metavar="DIR", help="The images. --model needs them, and so do pictures of mistakes."),
     ] = None,
-    protocol: Annotated[str | None, Option(metavar="ic15|mlt", help="By default, as the labels say.")] = None,
+    protocol: Annotated[
+        str | None,
+        Option(metavar="ic15|mlt", help="The scoring rules. By default, those of the labels' format."),
+    ] = None,
     score_threshold: ScoreThreshold = None,
     min_confidence: MinConfidence = None,
     test_size: TestSize = None,
@@ -72,7 +90,10 @@ def icdar(
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
-    """Score text detections as the official ICDAR 2015 and MLT scripts do."""
+    """Score text detections by ICDAR's rules.
+
+    The results are those of the official ICDAR 2015 and MLT scripts.
+    """
     from nose_core.data.left_out import recording_left_out
 
     from .icdar import read_labels

@@ -130,6 +130,13 @@ def test_a_timed_run_ends_on_time_though_the_machine_changes_pace(later, clock, 
     assert [name for name, _ in stages_seen(tmp_path / "log")] == ["red", "green", "blue"]
     assert lines(tmp_path / "run" / "metrics.jsonl")[-1]["learning_rate"] < 1e-4
 
+    epochs_run = len(lines(tmp_path / "run" / "metrics.jsonl"))
+    assert load_recipe(tmp_path / "run" / "recipe.toml").train.epochs == epochs_run
+    assert f"epochs = {epochs_run}\n" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+    assert "already finished" in nose(*RUN, "--out", "run", "--resume").err
+    (tmp_path / "run" / "summary.json").unlink()  # as if it was killed while it wrote its results
+    assert nose(*RUN, "--out", "run", "--resume").code == 0
+
 
 def test_a_timed_run_resumes_as_it_had_decided_unless_given_the_time_again(
     clock, nose, tmp_path, monkeypatch
