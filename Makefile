@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV := .venv
 BIN = $(VENV)/bin
 PYTEST = $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+# pyproject.toml keeps to MkDocs 1, so the theme's notice about version 2 does not apply.
+MKDOCS = NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs
 
-.PHONY: install demo test test-slow test-oldest gpu-report lint
+.PHONY: install demo test test-slow test-oldest gpu-report lint docs serve-docs reference
 
 install: $(VENV)/installed
 
@@ -36,3 +38,13 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: install
+	$(BIN)/python docs/generate --check
+	$(MKDOCS) build
+
+serve-docs: install
+	$(MKDOCS) serve
+
+reference: install
+	$(BIN)/python docs/generate

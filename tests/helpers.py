@@ -63,7 +63,9 @@ def blocks(page, language):
 
 def run_the_docs_on(run, page, **given):
     """Run the page's example that opens a trained run, on this one. Returns its variables."""
-    [code] = [block for block in blocks(ROOT / "docs" / page, "python") if '.open("runs/' in block]
+    [code] = [
+        block for block in blocks(ROOT / "docs" / "reference" / page, "python") if '.open("runs/' in block
+    ]
     exec(re.sub(r'"runs/\w+"', "run", code), variables := given | {"run": run})
     return variables
 

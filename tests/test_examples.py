@@ -13,6 +13,16 @@ import torch
 from helpers import NOSE, ROOT, run_nose, write_files
 
 EXAMPLES, LAST_RELEASE = ROOT / "examples", "094474f"
+WHAT_THE_README_ASSUMES = """```python
+import torch
+import torch.nn.functional as F
+from PIL import Image
+
+dataset = [(Image.new("RGB", (300 - 50 * n, 200)), n) for n in range(4)]
+loader = [(torch.zeros(4, 3, 8, 8).byte(), torch.arange(4))]
+model = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(8), torch.nn.Flatten(), torch.nn.Linear(192, 10))
+```
+"""
 
 
 def printed_by(script, folder):
@@ -105,6 +115,8 @@ def test_the_last_releases_manual_and_examples_run_as_written(tmp_path):
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     shutil.copytree(EXAMPLES, tmp_path / "examples")  # for the newer ones; that release's overwrite the rest
     subprocess.run(["tar", "x"], input=archive.stdout, cwd=tmp_path, check=True)
+    readme = (tmp_path / "README.md").read_text(encoding="utf-8")
+    (tmp_path / "docs" / "readme.md").write_text(WHAT_THE_README_ASSUMES + readme, encoding="utf-8")
     chosen = ["tests/test_examples.py", "tests/test_docs.py::test_the_python_runs", "-m", "not slow"]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", *chosen], cwd=tmp_path, capture_output=True, text=True

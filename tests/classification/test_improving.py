@@ -36,7 +36,8 @@ def walked(tmp_path_factory):
         files |= {f"new_photos/{name}/{n}.png": stripes(label, n) for n in range(100, 104)}
     files |= {"new_photos/cat/=wrong.png": stripes(1, 200), "new_photos/cat/seen.png": stripes(0, 0)}
     root, said = write_files(tmp_path_factory.mktemp("walk"), files), ""
-    for line in "".join(blocks(ROOT / "docs" / "improving.md", "sh")[:4]).splitlines():
+    guide = "".join(blocks(ROOT / "docs/guides/train-classifier.md", "sh")[:3]).splitlines()
+    for line in [*guide, "nose run --extend runs/second --epochs 5 --out runs/third"]:
         program, *words = shlex.split(line)
         if program == "cp":
             shutil.copytree(root / words[1], root / words[2])

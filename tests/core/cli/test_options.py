@@ -1,10 +1,12 @@
 """Options that tasks add to the core's commands."""
 
+from importlib.metadata import version
 from typing import Annotated
 
 import pytest
 from typer import Option
 
+import nose_core
 from nose_core.recipe import load_recipe
 
 from helpers import ROOT
@@ -89,3 +91,20 @@ def test_set_changes_any_key_with_or_without_quotes(nose, tmp_path):
 )
 def test_set_has_the_recipes_own_errors(assignment, message, nose):
     assert message in nose("run", "--task", "classification", "--lr", 0.1, "--set", assignment).err
+
+
+@pytest.mark.parametrize("flag", ["--lr", "--batch-size", "--keep-copies", "--far"])
+def test_preview_does_not_list_the_options_that_it_ignores(flag, nose):
+    assert flag in nose("run", "--help").out
+    assert flag not in nose("preview", "--help").out
+
+
+@pytest.mark.parametrize("group", [(), ("eval",), ("face",)])
+def test_no_commands_summary_is_cut_short(group, nose):
+    commands = nose(*group, "--help").out.split("Commands:")[1]
+    assert "..." not in commands
+
+
+def test_the_version_is_that_of_the_package_and_of_the_changelog(nose):
+    assert nose("--version").out.strip() == nose_core.__version__ == version("nose-augment")
+    assert f"\n## {nose_core.__version__}\n" in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
