@@ -2,6 +2,7 @@ site_name: nose
 site_description: Data augmentation for PyTorch that needs no tuning
 strict: true
 hooks: [docs/site_hooks.py]
+extra_css: [docs/site.css]
 watch: [README.md, CHANGELOG.md, CONTRIBUTING.md]
 
 theme:

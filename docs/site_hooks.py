@@ -6,12 +6,13 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).parents[1]
-PAGES_AND_PICTURES = (
+USED_AS_THEY_ARE = (
     "README.md",
     "CHANGELOG.md",
     "CONTRIBUTING.md",
     "LICENSE-WEIGHTS.md",
     "docs/**/*.md",
+    "docs/site.css",
     "docs/images/**/*.jpg",
     "benchmarks/ingredients/*.png",
 )
@@ -29,7 +30,7 @@ class Listing(File):
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     """Replace the files of docs/ with those of the repository that the manual uses. Keep the theme's."""
     site = Files([file for file in files if file.src_dir != config.docs_dir])
-    for path in _find(PAGES_AND_PICTURES):
+    for path in _find(USED_AS_THEY_ARE):
         site.append(File(path, str(ROOT), config.site_dir, config.use_directory_urls))
     for path in _find(LISTINGS):
         text = (ROOT / path).read_text(encoding="utf-8")

@@ -9,6 +9,8 @@ from blocks import sections, table
 from griffe import DocstringSection
 from griffe import DocstringSectionKind as Kind
 
+from nose_core.settings import Settings
+
 # The stable names, by the module to import them from.
 PUBLIC = {
     "nose_core": (
@@ -47,7 +49,10 @@ _LONGEST_SIGNATURE = 90
 
 def page() -> list[str]:
     """Return the page's blocks."""
-    blocks = ["# Python API", "These names are stable between releases. Anything else is internal."]
+    blocks = [
+        "# Python API",
+        "These names are stable between releases, as are those that the examples import.",
+    ]
     for module_name, names in PUBLIC.items():
         module = import_module(module_name)
         for name in names:
@@ -63,6 +68,8 @@ def _describe_class(cls: type) -> list[str]:
     constructor = vars(cls).get("__init__")
     if constructor and "Args:" in cls.__doc__ and constructor.__code__.co_filename == inspect.getfile(cls):
         blocks.append(_signature(constructor, cls.__name__))
+    elif issubclass(cls, Settings) and cls.model_fields:
+        blocks.append(_signature_of_fields(cls))
     blocks += _describe_docstring(cls)
 
     public = [name for name in vars(cls) if not name.startswith("_") or name == "__call__"]
@@ -105,6 +112,14 @@ def _signature(function: object, name: str) -> str:
     return _code("\n".join(lines))
 
 
+def _signature_of_fields(cls: type[Settings]) -> str:
+    """Return the signature of a class of settings, with the default of each field that has one."""
+    lines = [f"{cls.__name__}(", "    *,"]
+    for name, field in cls.model_fields.items():
+        lines.append(f"    {name}," if field.is_required() else f"    {name}={field.default!r},")
+    return _code("\n".join([*lines, ")"]))
+
+
 def _parameter(argument: ast.arg, default: ast.expr | None) -> str:
     """Return a parameter with its type and any default."""
     text = ast.unparse(argument)
@@ -127,7 +142,10 @@ def _describe_section(section: DocstringSection) -> list[str]:
         title = "Argument" if section.kind is Kind.parameters else "Attribute"
         return [table([title, "Meaning"], [(f"`{item.name}`", item.description) for item in section.value])]
     if section.kind in (Kind.returns, Kind.yields):
-        return [f"**{section.kind.value.title()}:** {section.value[0].description}"]
+        [item] = section.value
+        # The parser takes whatever stands before a colon for a type.
+        text = f"{item.annotation}: {item.description}" if item.annotation else item.description
+        return [f"**{section.kind.value.title()}:** {text}"]
     if section.kind is Kind.raises:
         return [f"**Raises `{item.annotation}`:** {item.description}" for item in section.value]
     if section.kind is Kind.examples:

@@ -8,8 +8,10 @@ from typing import Annotated
 
 from typer import Option
 
+from ..base.entry_points import installed_tasks
 from ..base.errors import NoseError
 from ..task.task import OptionType, Task
+from .task_options import flag_of
 
 _KEEP_COPIES_HELP = (
     "Also score test images that leak from training: duplicates, and known people or patients."
@@ -153,8 +155,17 @@ def given_options(task: Task, supported: Collection[str], values: Mapping[str, o
     given = {name: value for name, value in values.items() if value not in (None, [])}
     for name in given:
         if name not in supported:
-            raise NoseError(f"the task {task.name} has no option for {name!r}; leave that out")
+            raise NoseError(f"{_flag_in_any_task(name)} does not apply to {task.name}; leave it out")
     return given
+
+
+def _flag_in_any_task(name: str) -> str:
+    """Return the flag, such as --scale, of the task's option that has this parameter name."""
+    options: dict[str, OptionType] = {}
+    for task in installed_tasks().values():
+        options |= {key: option for key, (_, option) in task.recipe_options().items()}
+        options |= task.predict_options()
+    return flag_of(name, options.get(name))
 
 
 def recipe_overrides(

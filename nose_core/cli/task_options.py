@@ -67,15 +67,15 @@ def _clashes(name: str, option: OptionType, taken: Iterable[tuple[str, OptionTyp
 
     `taken` pairs each existing parameter's name with its option, which is a Typer `Annotated` type.
     """
-    flag = _flag_of(name, option)
+    flag = flag_of(name, option)
     for other_name, other_option in taken:
-        same_name_or_flag = other_name == name or _flag_of(other_name, other_option) == flag
+        same_name_or_flag = other_name == name or flag_of(other_name, other_option) == flag
         if same_name_or_flag and other_option != option:
             return True
     return False
 
 
-def _flag_of(name: str, option: OptionType) -> str:
+def flag_of(name: str, option: OptionType) -> str:
     """Return the flag that the option declares, or else the one that Typer derives from its name."""
     metadata = getattr(option, "__metadata__", None)  # Only an `Annotated` type has this.
     if metadata:

@@ -165,7 +165,7 @@ def _locate(data: Path | None, recipe_dataset: str) -> tuple[Path, str]:
         name = str(data)
         if name not in public_names:
             raise NoseError(
-                f"{data}: no such file or folder; for a public set, {suggest(name, public_names)}"
+                f"{data}: no such file or folder; for a public dataset, {suggest(name, public_names)}"
             )
     return fetch(name.removeprefix("reduced-")), name
 

@@ -38,7 +38,7 @@ def test_a_tasks_own_option_sets_its_key(nose, tmp_path, monkeypatch):
 )
 def test_another_tasks_option_is_refused(arguments, nose, tmp_path):
     outcome = nose(*arguments)
-    assert outcome.code == 1 and f"classification has no option for '{arguments[-2][2:]}'" in outcome.err
+    assert outcome.code == 1 and f"{arguments[-2]} does not apply to classification" in outcome.err
     assert not any(tmp_path.iterdir())
 
 
