@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_type_hints
 
 from typer import Option
 
@@ -161,7 +161,7 @@ def given_options(task: Task, supported: Collection[str], values: Mapping[str, o
 
 def _flag_in_any_task(name: str) -> str:
     """Return the flag, such as --scale, of the task's option that has this parameter name."""
-    options: dict[str, OptionType] = {}
+    options = {key: option for key, (_, option) in RECIPE_OPTIONS.items()}
     for task in installed_tasks().values():
         options |= {key: option for key, (_, option) in task.recipe_options().items()}
         options |= task.predict_options()
@@ -178,13 +178,24 @@ def recipe_overrides(
         option_values: The values of options such as --epochs, by parameter name.
         assignments: The values of --set, each as KEY=VALUE.
     """
-    recipe_options = {**task.recipe_options(), **RECIPE_OPTIONS}
+    recipe_options = {**task.recipe_options(), **_common_options_of(task)}
     overrides = {}
     for name, value in given_options(task, recipe_options, option_values).items():
         key, _ = recipe_options[name]
         overrides[key] = value
     parsed_assignments = [_parse_assignment(assignment) for assignment in assignments or ()]
     return _dict_without_conflicts([*overrides.items(), *parsed_assignments])
+
+
+def _common_options_of(task: Task) -> dict[str, tuple[str, OptionType]]:
+    """Return `RECIPE_OPTIONS`, without those for a key of [augment] that the task lacks, such as `flip`."""
+    augment_type = get_type_hints(task.recipe_type())["augment"]
+    options = {}
+    for name, (key, option) in RECIPE_OPTIONS.items():
+        table, _, field = key.partition(".")
+        if table != "augment" or field in augment_type.model_fields:
+            options[name] = (key, option)
+    return options
 
 
 def table_overrides(assignments: Iterable[str] | None, table: str) -> dict[str, object]:

@@ -42,6 +42,12 @@ def test_another_tasks_option_is_refused(arguments, nose, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("flag", ["--flip", "--no-flip"])
+def test_a_common_option_is_refused_by_a_task_that_lacks_its_key(flag, nose):
+    outcome = nose("run", "--task", "textdet", flag)
+    assert outcome.code == 1 and "--flip does not apply to textdet" in outcome.err
+
+
 @pytest.mark.parametrize(
     "options",
     [
