@@ -37,6 +37,7 @@ _WARP_OPS = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
 _IMAGES_SEEN_FOR_FULL_MOTION = 120_000  # over the whole run
 _ASSUMED_DATASET_SIZE = 2_000
 _MIN_PRETRAINED_CROP = 0.6
+_ZOOMED_LAST_STAGE_PERCENT = 5
 
 
 def auto_stages(budget: Budget) -> tuple[Stage, ...]:
@@ -59,6 +60,20 @@ def auto_stages(budget: Budget) -> tuple[Stage, ...]:
         Stage(name="base", share=clean_share, categories=(BASELINE,), exclude_ops=("crop", "mean_cutout"))
     )
     return tuple(stages)
+
+
+def zoomed_auto_stages(budget: Budget) -> tuple[Stage, ...]:
+    """Return the stages of `auto` for a pretrained network that will be tested on a centre crop.
+
+    It need not get used to whole images. So every stage keeps the full crop, and the last one is short.
+    """
+    strength = _interpolate_strength(budget.epochs)
+    main = _main_stage(budget, strength, share=100 - _ZOOMED_LAST_STAGE_PERCENT)
+    main = main.model_copy(update={"magnitudes": ()})
+    last = Stage(
+        name="base", share=_ZOOMED_LAST_STAGE_PERCENT, categories=(BASELINE,), exclude_ops=("mean_cutout",)
+    )
+    return main, last
 
 
 def _interpolate_strength(epochs: float) -> _Strength:

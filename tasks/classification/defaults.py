@@ -13,6 +13,8 @@ from nose_core.base.rng import Stream, permutation
 from nose_core.base.sample import Size
 from nose_core.data.images import resize
 from nose_core.data.labelled import LabelledImages
+from nose_core.plan.findings import Findings
+from nose_core.plan.schedule import Stage
 from nose_core.recipe.pool import build_pool, ops_for_stage, shorter_side_for
 from nose_core.recipe.tables import Fit
 from nose_core.settings import AUTO
@@ -21,12 +23,13 @@ from .data.splits import Splits
 from .frequencies import count_classes, is_unbalanced
 from .models import BUILT_IN_MODELS, is_transformer, published_config
 from .ops.crop import CropOptions
-from .recipe import SMALL_IMAGE_SIDE, ClassificationRecipe, nominal_side
+from .recipe import SMALL_IMAGE_SIDE, ClassificationAugment, ClassificationRecipe, nominal_side
 
 if TYPE_CHECKING:
     from timm.models import PretrainedCfg
 
-PHOTOGRAPH_MODEL = "mobilenetv4_conv_small.e2400_r224_in1k"
+_PHOTOGRAPH_ARCHITECTURE = "mobilenetv4_conv_small"
+PHOTOGRAPH_MODEL = f"{_PHOTOGRAPH_ARCHITECTURE}.e2400_r224_in1k"
 
 _DEFAULT_SIDE = 224  # for a model that has no published input size
 _MIN_SIDE = 16
@@ -104,26 +107,29 @@ def with_defaults_from(splits: Splits, recipe: ClassificationRecipe) -> Classifi
     return recipe.with_auto_values(defaults).changed(fixed)
 
 
-def with_test_crop(recipe: ClassificationRecipe) -> ClassificationRecipe:
+def with_test_crop(recipe: ClassificationRecipe, findings: Findings | None) -> ClassificationRecipe:
     """Fill in `augment.test_crop`, so that testing sees objects at the scale that training ends on.
 
-    Zoomed crops show objects larger than the whole image does. So a network that ends on them is tested on
-    a centre crop, as is usual, and any other on the whole image.
+    Zoomed crops show objects larger than the whole image does. So a network that can end on them is tested
+    on a centre crop, as is usual, and any other on the whole image.
+
+    Args:
+        recipe: The run's settings. If its schedule is `auto`, the stages will depend on the test crop.
+        findings: The flips and magnitudes that the data allows `auto`.
     """
     if _TEST_CROP_KEY not in recipe.auto_keys():
         return recipe
+    centred = recipe.changed({_TEST_CROP_KEY: _CENTRE_CROP}).augment
+    *_, last = centred.stages(recipe.train.epochs, pretrained=recipe.model.pretrained, findings=findings)
     test_crop = 1.0
-    if _ends_on_zoomed_crops(recipe):
+    if _zooms_in_full(last, recipe.augment):
         test_crop = _CENTRE_CROP
-        stage = recipe.stages[-1].name
-        logger.info(f"The stage {stage} zooms in, so tests see the central {test_crop:.1%} of each side.")
+        logger.info(f"The stage {last.name} zooms in, so tests see the central {test_crop:.1%} of each side.")
     return recipe.changed({_TEST_CROP_KEY: test_crop}).with_inferred_keys([_TEST_CROP_KEY])
 
 
-def _ends_on_zoomed_crops(recipe: ClassificationRecipe) -> bool:
-    """Return whether the last stage zooms into every image at least as far as the default crop does."""
-    settings = recipe.augment
-    stage = recipe.stages[-1]
+def _zooms_in_full(stage: Stage, settings: ClassificationAugment) -> bool:
+    """Return whether a stage zooms into every image at least as far as the default crop does."""
     if settings.size is None or settings.effective_fit not in ("whole", "crop"):
         return False
     for op in ops_for_stage(stage, build_pool(settings), settings):
@@ -221,6 +227,9 @@ def _choose_learning_rate(optimizer: str, model_name: str, *, pretrained: bool) 
         return 4e-3
     if pretrained and is_transformer(model_name):  # It would lose its pretraining at a higher rate.
         return 1e-4
+    architecture, _, _weights_tag = model_name.partition(".")
+    if pretrained and architecture == _PHOTOGRAPH_ARCHITECTURE:  # Chosen on held-out training images.
+        return 3e-4
     return 1e-3
 
 

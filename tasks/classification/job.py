@@ -53,10 +53,10 @@ class ClassificationJob(LabelledJob):
             )
 
     def keeping_to(self, findings: Findings | None) -> Self:
-        """Return a copy with the stages that suit the data, and the test crop that suits those stages."""
-        job = copy(super().keeping_to(findings))
-        job.recipe = with_test_crop(job.recipe)
-        return job
+        """Return a copy with the test crop and the stages that suit the data, and each other."""
+        job = copy(self)
+        job.recipe = with_test_crop(self.recipe, findings)
+        return super(ClassificationJob, job).keeping_to(findings)
 
     def build_model(self, *, fresh: bool) -> nn.Module:
         """Build the network. Unless `fresh`, stored weights will replace its own, so none are downloaded."""

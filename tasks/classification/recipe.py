@@ -15,7 +15,7 @@ from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe, Tra
 from nose_core.recipe.tables import Fit
 from nose_core.settings import AUTO
 
-from .auto import auto_stages
+from .auto import auto_stages, zoomed_auto_stages
 from .schedules import named_schedules
 
 SMALL_IMAGE_SIDE = 64  # Images up to this side are treated as CIFAR is, and larger ones as photographs.
@@ -72,9 +72,11 @@ class ClassificationAugment(LabelledAugmentSettings):
 
         If that is unknown, and so infinite, they are the fixed stages of the schedule "nose".
         """
-        if math.isfinite(budget.epochs):
-            return auto_stages(budget)
-        return self.named_schedules()["nose"]
+        if not math.isfinite(budget.epochs):
+            return self.named_schedules()["nose"]
+        if budget.pretrained and self.effective_test_crop < 1:
+            return zoomed_auto_stages(budget)
+        return auto_stages(budget)
 
     def _autoaugment_dataset(self) -> str:
         """Return the dataset whose AutoAugment policy to use. Unless it is set, the image size decides."""

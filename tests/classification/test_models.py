@@ -141,7 +141,9 @@ def test_anyones_model_on_the_hub_is_built_from_its_configuration(tmp_path, monk
         ("pvt_v2_b0", 1e-4),
         ("tiny_vit_5m_224", 1e-4),
         ("efficientvit_b0", 1e-4),
-        ("mobilenetv4_conv_small", 1e-3),
+        ("mobilenetv4_conv_small", 3e-4),
+        ("mobilenetv4_conv_small.e2400_r224_in1k", 3e-4),
+        ("resnet18", 1e-3),
         ("resnest14d", 1e-3),  # whose "attention" only weights channels
     ],
 )

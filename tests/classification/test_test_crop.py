@@ -4,9 +4,11 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from nose_core import Augment
+from nose_core.plan.findings import Findings
 from nose_core.recipe import load_recipe
 from nose_tasks.classification.classifier import Classifier
 from nose_tasks.classification.defaults import with_test_crop
@@ -14,6 +16,7 @@ from nose_tasks.classification.defaults import with_test_crop
 from helpers import image_bytes, noise, write_files
 
 RUN = "--task", "classification", "--data", "pets", "--model", "small", "--image-size", 72, "--epochs", 2
+ANY_CROP = Findings(limits=())
 
 
 @pytest.fixture
@@ -48,7 +51,38 @@ def stored_test_crop(run):
 def test_only_a_run_that_ends_on_zoomed_crops_is_tested_on_the_centre(settings, expected):
     overrides = {f"augment.{key}": value for key, value in ({"size": 112} | settings).items()}
     recipe = load_recipe("classification", overrides | {"train.epochs": 30})
-    assert with_test_crop(recipe).augment.test_crop == expected
+    assert with_test_crop(recipe, ANY_CROP).augment.test_crop == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "findings", "test_crop", "last_stage_zooms"),
+    [
+        ({}, ANY_CROP, 0.875, True),
+        ({}, Findings(limits=(("crop", 0.5),)), 1, False),
+        ({}, Findings(), 1, False),
+        ({"model.pretrained": False}, ANY_CROP, 1, False),
+        ({"augment.size": 64}, ANY_CROP, 1, False),
+        ({"augment.fit": "pad"}, ANY_CROP, 1, False),
+        ({"augment.exclude_ops": ["crop"]}, ANY_CROP, 1, False),
+        ({"augment.test_crop": 1}, ANY_CROP, 1, False),
+        ({"augment.test_crop": 0.5}, ANY_CROP, 0.5, True),
+    ],
+)
+def test_auto_fine_tunes_on_zoomed_crops_to_the_end_if_the_data_allows_it(
+    settings, findings, test_crop, last_stage_zooms
+):
+    fine_tuning = {"augment.size": 112, "train.epochs": 30, "model.pretrained": True}
+    recipe = with_test_crop(load_recipe("classification", fine_tuning | settings), findings)
+    *_, last = recipe.augment.stages(30, pretrained=recipe.model.pretrained, findings=findings)
+    assert recipe.augment.test_crop == test_crop
+    assert last.draws("crop", "baseline") == last_stage_zooms
+
+
+def test_in_your_own_loop_auto_ends_on_whole_images_as_prepare_shows_them():
+    augment = Augment("classification", epochs=30, size=72, pretrained=True, flip=False, num_classes=2)
+    images = torch.from_numpy(noise(72, 72)).permute(2, 0, 1)[None]
+    inputs, _ = augment(images, torch.tensor([0]), epoch=29, step=0)
+    assert torch.equal(inputs, augment.prepare(images))
 
 
 def test_a_comparison_tests_each_schedule_in_its_own_way_even_when_it_is_resumed(nose, pets, tmp_path):
