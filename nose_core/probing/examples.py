@@ -55,6 +55,18 @@ def reading_budget(pixels_each: float, set_size: int, epochs: float) -> int:
     return int(min(MOST_EXAMPLES, affordable))
 
 
+def distinct_indices(examples: Examples) -> np.ndarray:
+    """Return the indices of the examples that repeat no earlier one.
+
+    Repeats would defeat cross-validation: the probe would know each original by heart, but not its mirror.
+    """
+    first_index: dict[tuple[bytes, bytes], int] = {}
+    for index, image in enumerate(examples.images):
+        place = b"" if examples.places is None else examples.places[index].tobytes()
+        first_index.setdefault((image.tobytes(), place), index)
+    return np.array(list(first_index.values()), dtype=int)
+
+
 def balanced_sample(labels: np.ndarray, most: int = MOST_EXAMPLES) -> np.ndarray:
     """Return the indices of a fixed random sample of up to `most` images, with one quota for all classes.
 

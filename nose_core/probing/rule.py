@@ -21,7 +21,7 @@ from ..recipe import AugmentSettings
 from ..recipe.pool import build_pool
 from . import probe
 from .evidence import Confusion, Evidence
-from .examples import SIDE, Examples, balanced_sample
+from .examples import SIDE, Examples, balanced_sample, distinct_indices
 from .probe import Probe, ProbeInputs
 from .sentences import ClassPair, Limit, describe_limits, describe_symmetries, describe_unchecked, look_alike
 
@@ -68,7 +68,8 @@ def analyse_examples(examples: Examples, settings: AugmentSettings) -> Findings:
     if are_objects and len(np.unique(examples.labels)) == 1:
         line = "The objects have only one class, which a mirror cannot change."
         return Findings(examples.set_size, symmetries=(MIRROR,), lines=(line,))
-    chosen = balanced_sample(examples.labels)
+    distinct = distinct_indices(examples)
+    chosen = distinct[balanced_sample(examples.labels[distinct])]
     if len(np.unique(examples.labels[chosen])) < 2:
         return _default_findings("Too few of the labels can be used to judge by", examples, settings)
     tester = _OpTester(examples, chosen)
@@ -180,7 +181,7 @@ class _OpTester:
         if confusion is not None:
             return f"it {look_alike(self._names_of(confusion))}"
         if symmetry != MIRROR and self._probe.detection_rate(features) > _MAX_DETECTION_RATE:
-            return "the results can be told from the originals, by their content or their lighting"
+            return "such images look unlike yours, in their content or their lighting"
         trained_scores = (original_scores + augmented_scores) / 2
         swap = self.evidence.find_swap(trained_scores, self._originals.images, augmented.images)
         if swap is not None:

@@ -69,6 +69,12 @@ def test_it_names_the_classes_that_a_mirror_swaps_and_counts_them(capsys):
     assert augment(torch.zeros(2, 3, 8, 8).byte(), torch.tensor([0, 0]), epoch=99, step=0)[1].shape == (2, 2)
 
 
+def test_repeated_images_count_once():
+    once = looking_at(items("hue", 60)).findings
+    repeated = looking_at(items("hue", 60) * 8).findings
+    assert repeated.symmetries == once.symmetries and "Looked at 60 images." in repeated.lines
+
+
 def test_ops_that_would_erase_the_cue_are_held_back():
     free, marked = (
         drawn(looking_at(data, pretrained=True)) for data in (items("hue"), items("edge_mark", 300))
