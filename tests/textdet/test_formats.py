@@ -132,3 +132,9 @@ def test_no_result_file_is_quietly_skipped(name, message, tmp_path):
     truth = read_labels(write_files(tmp_path / "gt", {"gt_a.txt": CLEAN, "gt_b.txt": CLEAN}))
     with pytest.raises(NoseError, match=message):
         read_results(write_files(tmp_path / "res", {"res_a.txt": CORNERS, name: ""}), truth)
+
+
+def test_labels_and_results_that_are_swapped_are_recognised(tmp_path):
+    truth = read_labels(write_files(tmp_path / "res", {"res_a.txt": f"{CORNERS},0.9"}))
+    with pytest.raises(NoseError, match="are the labels and the results swapped"):
+        read_results(write_files(tmp_path / "gt", {"gt_a.txt": CLEAN}), truth)

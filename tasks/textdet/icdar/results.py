@@ -10,7 +10,7 @@ from nose_core.base.files import File, list_files, normalise_name
 from nose_core.data.paths import PathIndex, name_of
 
 from ..boxes import Detections, IcdarProtocol
-from ..formats.names import RESULT_PREFIX, files_by_image, find_catalogue, match_spelling
+from ..formats.names import RESULT_PREFIX, files_by_image, find_catalogue, has_label_prefix, match_spelling
 from ..formats.reader import ReadOptions
 from ..formats.recognise import read_catalogue, read_files, refuse_unsupported_exports
 from ..formats.table import FORMAT_TITLES
@@ -92,6 +92,10 @@ def _find_result_files(path: Path, all_files: list[File], truth: GroundTruth) ->
         raise NoseError(
             f"{path}: holds no result files, such as res_<image>.txt; the formats are {FORMAT_TITLES}"
         )
+
+    matches_no_image = not any(name in truth.listed for name in result_files)
+    if matches_no_image and all(has_label_prefix(file) for file in result_files.values()):
+        raise NoseError(f"{path}: its files are named gt_<image>; are the labels and the results swapped?")
 
     problems = []
     for name, file in result_files.items():
