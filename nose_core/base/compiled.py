@@ -118,9 +118,7 @@ def _listen_for_compilation() -> None:
                 return
             if is_ours and not self.announced:
                 self.announced = True
-                logger.info(
-                    "Compiling kernels for this machine, which takes some seconds. Later runs reuse them."
-                )
+                logger.info("Compiling kernels, which takes some seconds the first time that each is used.")
 
         def on_end(self, compilation: event.Event) -> None:
             """Do nothing when a compilation ends. Numba requires every listener to define this."""

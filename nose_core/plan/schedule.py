@@ -222,7 +222,7 @@ class Stage(Settings):
             "magnitudes": self._describe_magnitudes(),
             "options": self._describe_options(),
             "extra_ops": f"with {', '.join(added_ops)}" if added_ops else "",
-            "exclude_ops": f"without {', '.join(self.exclude_ops)}",
+            "exclude_ops": f"without {' or '.join(self.exclude_ops)}",
         }
         non_default = self.model_dump(exclude_defaults=True)
         listed = ", ".join(f"{name} {100 * share:.3g}%" for name, share in self.listed_ops.items())

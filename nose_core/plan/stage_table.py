@@ -21,7 +21,7 @@ class StageRow(NamedTuple):
     mixing: str
 
 
-HEADER = StageRow("Stage", "Epochs", "Every image", "Random ops", "Mixing")
+HEADER = StageRow("Stage", "Epochs", "Every image", "Random ops per image", "Mixing")
 
 
 def stage_rows(
