@@ -225,7 +225,8 @@ def _log_plan(trainer: Trainer) -> None:
     parameters = trainer.job.parameter_count(trainer.model)
     logger.info(f"Model: {trainer.recipe.model.name}, {parameters:,} parameters, on {where} in {precision}.")
     logger.info(format_table([HEADER, *trainer.augment._stage_table()]))
-    logger.info(f"An epoch is {epochs.samples:,} samples in {epochs.steps_each} steps.")
+    steps = "1 step" if epochs.steps_each == 1 else f"{epochs.steps_each} steps"
+    logger.info(f"An epoch is {epochs.samples:,} samples in {steps}.")
     logger.info(f"Writing to {trainer.folder.path}.")
 
 

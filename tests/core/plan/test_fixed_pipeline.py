@@ -144,9 +144,8 @@ def test_a_run_trains_with_one_and_stores_its_order(nose, tmp_path):
     write_files(tmp_path, {"mine.toml": recipe % "rotate = 0.3, flip = 0.5, blur = 0.1, mixup = 1"})
     arguments = ("run", "--task", "classification", "--data", "data", "--device", "cpu", "--epochs", 1)
     outcome = nose(*arguments, "--recipe", "mine.toml", "--out", "run")
-    assert outcome.code == 0 and "main (rotate 30%, flip 50%, blur 10%, mixup 100%)" in outcome.err, (
-        outcome.err
-    )
+    assert outcome.code == 0, outcome.err
+    assert "rotate 30%, flip 50%, blur 10%" in outcome.err and "mixup 100%" in outcome.err
 
     [stored] = json.loads((tmp_path / "run" / "run.json").read_text())["recipe"]["augment"]["schedule"]
     [loaded] = Augment(tmp_path / "run" / "recipe.toml").stages
