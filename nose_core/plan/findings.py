@@ -23,6 +23,7 @@ _LIMITS_SAFE_ON_ANY_DATA: tuple[tuple[str, float], ...] = (
     ("color", 0.5),
     ("gamma", 0.5),
     ("crop", 0.5),
+    ("wide_rotate", 0),
 )
 
 
@@ -59,7 +60,8 @@ class Findings(NamedTuple):
         excluded = list(stage.exclude_ops)
         magnitudes = {name: highest for name, highest in stage.magnitudes if name not in user_set_ops}
         for name, limit in limits.items():
-            if name not in pool or name in user_set_ops:
+            is_available = name in pool or name in stage.extra_ops
+            if not is_available or name in user_set_ops:
                 continue
             op = find_op(name)
             is_drawn = stage.draws(name, op.category)

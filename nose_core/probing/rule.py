@@ -144,13 +144,15 @@ class _OpTester:
         return objections
 
     def find_limits(self, settings: AugmentSettings) -> dict[str, Limit]:
-        """Try the augmentations in `settings.probed_ops` on sample images, except any that the user set.
+        """Try the augmentations that `auto` may weaken on sample images, except any that the user set.
 
         Returns:
             By the name of each op that confuses two classes at full magnitude: its highest safe magnitude,
                 and the classes that it confuses above that.
         """
-        names_to_try = set(settings.probed_ops) - settings.user_set_ops()
+        extra_ops = settings.probed_extra_ops()
+        names_to_try = {*settings.probed_ops, *extra_ops} - settings.user_set_ops()
+        settings = settings.model_copy(update={"ops": (*settings.ops, *extra_ops)})
         if getattr(settings, "fit", None) in ("pad", "patch"):
             # The thumbnails have no padding, and are not at the images' own scale.
             settings = settings.model_copy(update={"fit": "whole"})

@@ -147,7 +147,7 @@ def shorter_side_for(side: int, settings: LabelledAugmentSettings) -> int:
 def _check_excluded_ops(settings: AugmentSettings) -> None:
     """Raise a `NoseError` for a name in `exclude_ops` that is no op which the run could have drawn anyway."""
     listed = settings.ops + settings.extra_ops
-    excludable = {*listed, *settings.symmetries, *settings.variants}
+    excludable = {*listed, *settings.symmetries, *settings.variants, *settings.variants.values()}
     # A recipe may leave out one of auto's ops, and still be compared under another schedule.
     auto_stages = settings.auto_schedule(Budget(epochs=math.inf, images=None, pretrained=False))
     for stage in (*settings.stages(), *auto_stages):

@@ -44,7 +44,7 @@ class AugmentSettings(MigratableSettings):
     targets: ClassVar[str] = "label"  # the kind of a target that comes without a key
     symmetries: ClassVar[tuple[str, ...]] = ()  # flips and turns that `auto` draws if the data allows them
     probed_ops: ClassVar[tuple[str, ...]] = ()  # ops that `auto` tries on the data, and may weaken
-    # Ops that `auto` draws in the place of others, by those others' names, which exclude them too.
+    # Ops that `auto` draws as other forms of the usual ones, by those ones' names, which exclude them too.
     variants: ClassVar[Mapping[str, str]] = {}
     mixes_batches: ClassVar[bool] = False  # or else the task mixes one sample at a time
 
@@ -83,6 +83,10 @@ class AugmentSettings(MigratableSettings):
         """
         has_all_paper_ops = set(PAPER_OPS) <= set(self.ops)
         return names if has_all_paper_ops else ()
+
+    def probed_extra_ops(self) -> tuple[str, ...]:
+        """Return the names of any ops outside `ops` that `auto` tries on the data, since it may draw them."""
+        return ()
 
     def stages(
         self, epochs: float | None = None, *, pretrained: bool | None = None, findings: Findings | None = None

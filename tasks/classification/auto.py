@@ -37,7 +37,6 @@ _WARP_OPS = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
 _IMAGES_SEEN_FOR_FULL_MOTION = 120_000  # over the whole run
 _ASSUMED_DATASET_SIZE = 2_000
 _MIN_PRETRAINED_CROP = 0.6
-_ZOOMED_LAST_STAGE_PERCENT = 5
 
 
 def auto_stages(budget: Budget) -> tuple[Stage, ...]:
@@ -62,18 +61,18 @@ def auto_stages(budget: Budget) -> tuple[Stage, ...]:
     return tuple(stages)
 
 
-def zoomed_auto_stages(budget: Budget) -> tuple[Stage, ...]:
-    """Return the stages of `auto` for a pretrained network that will be tested on a centre crop.
+def zoomed_auto_stage(budget: Budget, extra_ops: tuple[str, ...]) -> Stage:
+    """Return the only stage of `auto` for a pretrained network that will be tested on a centre crop.
 
-    It need not get used to whole images. So every stage keeps the full crop, and the last one is short.
+    Such a network need not get used to whole images, so it keeps the full crop. On held-out images, a milder
+    last stage gained nothing.
+
+    Args:
+        budget: The run's epochs, its number of training images, and whether its network is pretrained.
+        extra_ops: The names of ops to draw besides the recipe's.
     """
-    strength = _interpolate_strength(budget.epochs)
-    main = _main_stage(budget, strength, share=100 - _ZOOMED_LAST_STAGE_PERCENT)
-    main = main.model_copy(update={"magnitudes": ()})
-    last = Stage(
-        name="base", share=_ZOOMED_LAST_STAGE_PERCENT, categories=(BASELINE,), exclude_ops=("mean_cutout",)
-    )
-    return main, last
+    stage = _main_stage(budget, _interpolate_strength(budget.epochs), share=100)
+    return stage.model_copy(update={"magnitudes": (), "extra_ops": extra_ops})
 
 
 def _interpolate_strength(epochs: float) -> _Strength:

@@ -107,6 +107,13 @@ def with_defaults_from(splits: Splits, recipe: ClassificationRecipe) -> Classifi
     return recipe.with_auto_values(defaults).changed(fixed)
 
 
+def with_centre_crop(recipe: ClassificationRecipe) -> ClassificationRecipe:
+    """Return the recipe as it would be if its tests saw the usual centre crop, unless it has a test crop."""
+    if _TEST_CROP_KEY not in recipe.auto_keys():
+        return recipe
+    return recipe.changed({_TEST_CROP_KEY: _CENTRE_CROP})
+
+
 def with_test_crop(recipe: ClassificationRecipe, findings: Findings | None) -> ClassificationRecipe:
     """Fill in `augment.test_crop`, so that testing sees objects at the scale that training ends on.
 
@@ -119,7 +126,7 @@ def with_test_crop(recipe: ClassificationRecipe, findings: Findings | None) -> C
     """
     if _TEST_CROP_KEY not in recipe.auto_keys():
         return recipe
-    centred = recipe.changed({_TEST_CROP_KEY: _CENTRE_CROP}).augment
+    centred = with_centre_crop(recipe).augment
     *_, last = centred.stages(recipe.train.epochs, pretrained=recipe.model.pretrained, findings=findings)
     test_crop = 1.0
     if _zooms_in_full(last, recipe.augment):

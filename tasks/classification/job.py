@@ -15,7 +15,7 @@ from nose_core.task.review import Review
 
 from .classifier import Classifier, build_network, test_batch_size
 from .data.splits import Splits
-from .defaults import with_test_crop
+from .defaults import with_centre_crop, with_test_crop
 from .frequencies import count_classes, is_unbalanced, log_prior
 from .models import head_layers
 from .recipe import ClassificationRecipe
@@ -51,6 +51,14 @@ class ClassificationJob(LabelledJob):
                 f" Classes have from {fewest:,} to {max(class_counts):,} images, and predictions follow "
                 "those frequencies unless you pass --balanced to eval or predict."
             )
+
+    def look(self) -> Findings | None:
+        """Analyse the training set for `auto`, and return which flips and magnitudes it allows."""
+        job = copy(self)
+        if self.recipe.model.pretrained:
+            # The test crop is chosen later. With a centre crop `auto` has more ops, so those are tried too.
+            job.recipe = with_centre_crop(self.recipe)
+        return super(ClassificationJob, job).look()
 
     def keeping_to(self, findings: Findings | None) -> Self:
         """Return a copy with the test crop and the stages that suit the data, and each other."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
@@ -15,7 +15,7 @@ from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe, Tra
 from nose_core.recipe.tables import Fit
 from nose_core.settings import AUTO
 
-from .auto import auto_stages, zoomed_auto_stages
+from .auto import auto_stages, zoomed_auto_stage
 from .schedules import named_schedules
 
 SMALL_IMAGE_SIDE = 64  # Images up to this side are treated as CIFAR is, and larger ones as photographs.
@@ -50,6 +50,7 @@ class ClassificationAugment(LabelledAugmentSettings):
 
     symmetries = SYMMETRIES
     probed_ops = ("crop", *(name for name in PAPER_OPS if name != "invert"))
+    variants: ClassVar[Mapping[str, str]] = {"rotate": "wide_rotate"}
 
     ops: tuple[str, ...] = ("crop", "flip", *PAPER_OPS, "augmix", "mean_cutout", "mixup", "cutmix")
     test_crop: float | None = Field(default=None, gt=0, le=1)
@@ -75,8 +76,14 @@ class ClassificationAugment(LabelledAugmentSettings):
         if not math.isfinite(budget.epochs):
             return self.named_schedules()["nose"]
         if budget.pretrained and self.effective_test_crop < 1:
-            return zoomed_auto_stages(budget)
+            return (zoomed_auto_stage(budget, self.probed_extra_ops()),)
         return auto_stages(budget)
+
+    def probed_extra_ops(self) -> tuple[str, ...]:
+        """Return the ops that `auto` adds, as far as the data allows, if tests will see a centre crop."""
+        if self.effective_test_crop == 1:
+            return ()
+        return self.extra_ops_for_auto("wide_rotate")
 
     def _autoaugment_dataset(self) -> str:
         """Return the dataset whose AutoAugment policy to use. Unless it is set, the image size decides."""

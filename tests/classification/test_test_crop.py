@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import timm
 import torch
 from PIL import Image
 
@@ -119,3 +120,42 @@ def test_the_library_prepares_the_whole_image_unless_its_recipe_says_otherwise()
     image = noise(72, 72)
     augment = Augment("classification", schedule="baseline", size=72, mean=0, std=1)
     assert np.array_equal(augment.prepare(image).mul(255).round().permute(1, 2, 0), image)
+
+
+@pytest.mark.parametrize(
+    ("settings", "limits", "highest"),
+    [
+        ({}, (), 1),
+        ({}, (("wide_rotate", 0.25),), 0.25),
+        ({}, (("wide_rotate", 0),), 0),
+        ({"augment.exclude_ops": ["rotate"]}, (), 0),
+        ({"augment.exclude_ops": ["wide_rotate"]}, (), 0),
+        ({"augment.ops": ["crop", "flip", "rotate"]}, (), 0),
+        ({"model.pretrained": False}, (), 0),
+    ],
+)
+def test_fine_tuning_turns_images_far_unless_the_data_or_the_user_forbids_it(settings, limits, highest):
+    fine_tuning = {"augment.size": 112, "augment.test_crop": 0.875, "model.pretrained": True}
+    recipe = load_recipe("classification", fine_tuning | settings)
+    stages = recipe.augment.stages(30, pretrained=recipe.model.pretrained, findings=Findings(limits=limits))
+    plans = Augment(recipe, epochs=30, schedule=stages).draw(2000, epoch=0, step=0)
+    turns = [each.magnitude for plan in plans for each in plan.transforms if each.op.name == "wide_rotate"]
+    assert max(turns, default=0) == highest
+
+
+def test_a_run_does_not_turn_one_class_into_another(nose, tmp_path, monkeypatch):
+    files = {}
+    for number in range(120):
+        image = noise(80, 80, number) // 3
+        bar = image if number % 2 else image.swapaxes(0, 1)
+        bar[32:48] += 160
+        files[f"bars/{('upright', 'level')[number % 2]}/{number}.png"] = image_bytes(image, "PNG")
+    write_files(tmp_path, files)
+    create_model = timm.create_model
+    monkeypatch.setattr(
+        timm, "create_model", lambda name, **given: create_model(name, **given | {"pretrained": False})
+    )
+    outcome = nose("run", "--task", "classification", "--data", "bars", "--epochs", 1, "--out", "run")
+    assert outcome.code == 0, outcome.err
+    [stage] = load_recipe(tmp_path / "run/recipe.toml").stages
+    assert "wide_rotate" in stage.extra_ops and dict(stage.magnitudes)["wide_rotate"] <= 0.5

@@ -49,6 +49,17 @@ def translate_y(amount: float, size: Size) -> Affine:
 @fixed_op(limit=30, signed=True)
 def rotate(degrees: float, size: Size) -> Affine:
     """Turn about the centre, by degrees counter-clockwise."""
+    return _rotation(degrees, size)
+
+
+@fixed_op(limit=135, signed=True)
+def wide_rotate(degrees: float, size: Size) -> Affine:
+    """Turn about the centre as `rotate` does, but as far as TrivialAugment does."""
+    return _rotation(degrees, size)
+
+
+def _rotation(degrees: float, size: Size) -> Affine:
+    """Return a counter-clockwise turn about the centre of an image of this size."""
     cos = math.cos(math.radians(degrees))
     sin = math.sin(math.radians(degrees))
     from_centre = matrix(1, 0, size.width / 2, 0, 1, size.height / 2)

@@ -21,6 +21,7 @@ from helpers import noise, uneven
 EVERYDAY = [
     "vertical_flip",
     "quarter_turn",
+    "wide_rotate",
     "zoom",
     "perspective_warp",
     "blur",
@@ -44,6 +45,13 @@ def test_flips_and_quarter_turns_are_numpys():
     assert np.array_equal(apply_op("vertical_flip", image), image[::-1])
     turns = {apply_op("quarter_turn", image, seed=seed, resample="bilinear").tobytes() for seed in range(30)}
     assert turns == {np.rot90(image, count).tobytes() for count in range(4)}
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_wide_rotation_is_opencvs(sign):
+    matrix = cv2.getRotationMatrix2D((101, 99.5), 135 * sign, 1)
+    ours = apply_op("wide_rotate", PICTURE, 1, sign=sign, resample="bilinear")
+    assert abs_error(ours, cv2.warpAffine(PICTURE, matrix, (203, 200))).mean() < 0.5
 
 
 @pytest.mark.parametrize("sign", [-1, 1])
