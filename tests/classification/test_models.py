@@ -148,4 +148,8 @@ def test_anyones_model_on_the_hub_is_built_from_its_configuration(tmp_path, monk
     ],
 )
 def test_a_pretrained_transformer_gets_a_lower_learning_rate(name, rate):
-    assert _choose_learning_rate("adamw", name, pretrained=True) == rate
+    assert _choose_learning_rate("adamw", name, epochs=30, pretrained=True) == rate
+
+
+def test_a_very_short_run_keeps_the_higher_learning_rate():
+    assert _choose_learning_rate("adamw", "mobilenetv4_conv_small", epochs=3, pretrained=True) == 1e-3
