@@ -215,7 +215,7 @@ class Stage(Settings):
         added_ops = [name for name in self.extra_ops if name not in self.exclude_ops]
         phrases = {
             "policy": f"by the policy {self.policy}",
-            "ops_per_image": f"{_count_of(self.ops_per_image, 'op')} an image",
+            "ops_per_image": f"{count_of(self.ops_per_image, 'op')} an image",
             "probability": f"with probability {self.probability:.2g}",
             "magnitude": f"magnitudes up to {self.magnitude:.2g}",
             "mix_probability": f"mixing {self.mix_probability:.0%} of batches",
@@ -383,7 +383,7 @@ class Timeline:
             return f"{self.stages[0]} throughout"
         unit = "step" if self._ticks_are_steps else "epoch"
         return ", then ".join(
-            f"{stage} for {_count_of(length, unit)}"
+            f"{stage} for {count_of(length, unit)}"
             for stage, length in zip(self.stages, self.lengths, strict=True)
         )
 
@@ -435,6 +435,6 @@ def _require_counter(name: str, value: int | None) -> int:
     return value
 
 
-def _count_of(count: int, noun: str) -> str:
+def count_of(count: int, noun: str) -> str:
     """Return a phrase such as "1 epoch" or "2 epochs"."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -69,7 +69,8 @@ def analyse_examples(examples: Examples, settings: AugmentSettings) -> Findings:
         line = "The objects have only one class, which a mirror cannot change."
         return Findings(examples.set_size, symmetries=(MIRROR,), lines=(line,))
     distinct = distinct_indices(examples)
-    chosen = distinct[balanced_sample(examples.labels[distinct])]
+    sample = balanced_sample(examples.labels[distinct])
+    chosen = distinct[sample]
     if len(np.unique(examples.labels[chosen])) < 2:
         return _default_findings("Too few of the labels can be used to judge by", examples, settings)
     tester = _OpTester(examples, chosen)

@@ -44,7 +44,7 @@ class AugmentSettings(MigratableSettings):
     targets: ClassVar[str] = "label"  # the kind of a target that comes without a key
     symmetries: ClassVar[tuple[str, ...]] = ()  # flips and turns that `auto` draws if the data allows them
     probed_ops: ClassVar[tuple[str, ...]] = ()  # ops that `auto` tries on the data, and may weaken
-    # Ops that `auto` draws as other forms of the usual ones, by those ones' names, which exclude them too.
+    # Maps an op's name to that of a variant which `auto` may draw. Excluding the op excludes its variant too.
     variants: ClassVar[Mapping[str, str]] = {}
     mixes_batches: ClassVar[bool] = False  # or else the task mixes one sample at a time
 

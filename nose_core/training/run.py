@@ -16,6 +16,7 @@ from .. import __version__
 from ..base.console import format_table, logger
 from ..base.files import write_atomically
 from ..data.left_out import summarise
+from ..plan.schedule import count_of
 from ..plan.stage_table import HEADER
 from ..recipe import Recipe
 from ..reporting.evaluation import write_left_out, write_results_table
@@ -225,7 +226,7 @@ def _log_plan(trainer: Trainer) -> None:
     parameters = trainer.job.parameter_count(trainer.model)
     logger.info(f"Model: {trainer.recipe.model.name}, {parameters:,} parameters, on {where} in {precision}.")
     logger.info(format_table([HEADER, *trainer.augment._stage_table()]))
-    steps = "1 step" if epochs.steps_each == 1 else f"{epochs.steps_each} steps"
+    steps = count_of(epochs.steps_each, "step")
     logger.info(f"An epoch is {epochs.samples:,} samples in {steps}.")
     logger.info(f"Writing to {trainer.folder.path}.")
 

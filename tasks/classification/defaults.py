@@ -111,7 +111,7 @@ def with_defaults_from(splits: Splits, recipe: ClassificationRecipe) -> Classifi
 
 
 def with_centre_crop(recipe: ClassificationRecipe) -> ClassificationRecipe:
-    """Return the recipe as it would be if its tests saw the usual centre crop, unless it has a test crop."""
+    """Set `augment.test_crop` to the usual centre crop, if the recipe leaves it as "auto"."""
     if _TEST_CROP_KEY not in recipe.auto_keys():
         return recipe
     return recipe.changed({_TEST_CROP_KEY: _CENTRE_CROP})
@@ -125,7 +125,7 @@ def with_test_crop(recipe: ClassificationRecipe, findings: Findings | None) -> C
 
     Args:
         recipe: The run's settings. If its schedule is `auto`, the stages will depend on the test crop.
-        findings: The flips and magnitudes that the data allows `auto`.
+        findings: The flips and magnitudes that `auto` found to be safe on the data.
     """
     if _TEST_CROP_KEY not in recipe.auto_keys():
         return recipe
@@ -238,7 +238,8 @@ def _choose_learning_rate(optimizer: str, model_name: str, epochs: int, *, pretr
     if pretrained and is_transformer(model_name):  # It would lose its pretraining at a higher rate.
         return 1e-4
     architecture, _, _weights_tag = model_name.partition(".")
-    if pretrained and architecture == _PHOTOGRAPH_ARCHITECTURE and epochs >= _MIN_EPOCHS_FOR_A_LOW_RATE:
+    fine_tunes_default_model = pretrained and architecture == _PHOTOGRAPH_ARCHITECTURE
+    if fine_tunes_default_model and epochs >= _MIN_EPOCHS_FOR_A_LOW_RATE:
         return 3e-4
     return 1e-3
 

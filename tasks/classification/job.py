@@ -61,7 +61,7 @@ class ClassificationJob(LabelledJob):
         return super(ClassificationJob, job).look()
 
     def keeping_to(self, findings: Findings | None) -> Self:
-        """Return a copy with the test crop and the stages that suit the data, and each other."""
+        """Return a copy of the job with its test crop chosen, and then the stages that depend on it."""
         job = copy(self)
         job.recipe = with_test_crop(self.recipe, findings)
         return super(ClassificationJob, job).keeping_to(findings)

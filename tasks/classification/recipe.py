@@ -80,7 +80,7 @@ class ClassificationAugment(LabelledAugmentSettings):
         return auto_stages(budget)
 
     def probed_extra_ops(self) -> tuple[str, ...]:
-        """Return the ops that `auto` adds, as far as the data allows, if tests will see a centre crop."""
+        """Return the ops that `auto` adds when it fine-tunes for a centre crop. The data may limit them."""
         if self.effective_test_crop == 1:
             return ()
         return self.extra_ops_for_auto("wide_rotate")

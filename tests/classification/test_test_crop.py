@@ -149,7 +149,8 @@ def test_a_run_does_not_turn_one_class_into_another(nose, tmp_path, monkeypatch)
         image = noise(80, 80, number) // 3
         bar = image if number % 2 else image.swapaxes(0, 1)
         bar[32:48] += 160
-        files[f"bars/{('upright', 'level')[number % 2]}/{number}.png"] = image_bytes(image, "PNG")
+        class_name = "level" if number % 2 else "upright"
+        files[f"bars/{class_name}/{number}.png"] = image_bytes(image, "PNG")
     write_files(tmp_path, files)
     create_model = timm.create_model
     monkeypatch.setattr(
