@@ -38,6 +38,7 @@ from .plan.schedule import RestartCheck, Stage, Timeline
 from .plan.stage_table import StageRow, stage_rows
 from .probing import analyse_examples
 from .recipe import LabelledAugmentSettings, Recipe, load_recipe
+from .recipe.augment_table import Fit
 from .recipe.pool import (
     build_pool,
     find_stage,
@@ -45,7 +46,6 @@ from .recipe.pool import (
     require_extra_ops_drawn,
     without_baseline,
 )
-from .recipe.tables import Fit
 from .saving import LibrarySettings, SavedFindings, save_recipe, split_library_table
 from .settings import AUTO
 from .targets import BoxFormat, TargetRules, Value

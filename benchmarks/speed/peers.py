@@ -14,7 +14,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torchvision.transforms import v2
 
-from nose_core.recipe.tables import IMAGENET_MEAN, IMAGENET_STD
+from nose_core.recipe.augment_table import IMAGENET_MEAN, IMAGENET_STD
 
 if TYPE_CHECKING:
     import albumentations

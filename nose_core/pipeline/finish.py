@@ -18,7 +18,7 @@ from ..primitives.mix import Mixing
 from ..primitives.program import Program
 from ..primitives.trace import Trace
 from ..recipe import AugmentSettings, LabelledAugmentSettings
-from ..recipe.tables import IMAGENET_MEAN, IMAGENET_STD
+from ..recipe.augment_table import IMAGENET_MEAN, IMAGENET_STD
 from ..targets import Borders, Value
 from .executor import Executor, sizes_of
 

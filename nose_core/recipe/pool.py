@@ -13,7 +13,8 @@ from ..plan.fixed import check_order, with_resize
 from ..plan.schedule import Budget, Stage
 from ..plan.sizing import PatchOp, find_active_ops, is_crop_to_size, may_change_size, patch
 from ..settings import AUTO
-from .tables import AugmentSettings, LabelledAugmentSettings, Recipe
+from .augment_table import AugmentSettings, LabelledAugmentSettings
+from .tables import Recipe
 
 
 def build_pool(settings: AugmentSettings) -> tuple[Op, ...]:

@@ -15,8 +15,8 @@ from nose_core.data.images import resize
 from nose_core.data.labelled import LabelledImages
 from nose_core.plan.findings import Findings
 from nose_core.plan.schedule import Stage
+from nose_core.recipe.augment_table import Fit
 from nose_core.recipe.pool import build_pool, ops_for_stage, shorter_side_for
-from nose_core.recipe.tables import Fit
 from nose_core.settings import AUTO
 
 from .data.splits import Splits

@@ -12,7 +12,7 @@ from nose_core.ops.op import PAPER_OPS
 from nose_core.plan.findings import SYMMETRIES
 from nose_core.plan.schedule import Budget, Stage
 from nose_core.recipe import LabelledAugmentSettings, ModelSettings, Recipe, TrainSettings
-from nose_core.recipe.tables import Fit
+from nose_core.recipe.augment_table import Fit
 from nose_core.settings import AUTO
 
 from .auto import auto_stages, zoomed_auto_stage

@@ -12,7 +12,7 @@ from nose_core.ops.op import BASELINE, Params, Transform
 from nose_core.plan.windows import PATCH_ZOOM, crop_windows, letterbox
 from nose_core.primitives.geometry import Crop
 from nose_core.primitives.mix import Mix
-from nose_core.recipe.tables import Fit
+from nose_core.recipe.augment_table import Fit
 from nose_core.settings import HeightWidth, Settings, Table
 
 _MOSAIC_CENTRE_RANGE = (0.3, 0.7)  # where the four tiles meet, as a share of each side

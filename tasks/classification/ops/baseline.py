@@ -16,7 +16,7 @@ from nose_core.ops.table import TransformTable
 from nose_core.primitives.chains import Chains
 from nose_core.primitives.colour import Tone
 from nose_core.primitives.erase import Erase
-from nose_core.recipe.tables import IMAGENET_MEAN
+from nose_core.recipe.augment_table import IMAGENET_MEAN
 from nose_core.settings import PerChannel, Settings
 
 _JITTER_OPS = ("brightness", "contrast", "color")

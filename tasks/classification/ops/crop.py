@@ -17,7 +17,7 @@ from nose_core.ops.define import seeded_op
 from nose_core.ops.op import BASELINE, Params
 from nose_core.plan.windows import PATCH_ZOOM, crop_windows, letterbox, random_corners
 from nose_core.primitives.geometry import Crop
-from nose_core.recipe.tables import Fit
+from nose_core.recipe.augment_table import Fit
 from nose_core.settings import HeightWidth, Settings, Table
 
 from ..recipe import SMALL_IMAGE_SIDE, nominal_side
