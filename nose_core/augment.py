@@ -24,6 +24,7 @@ from .data.pixels import Range
 from .integrations.stage_clock import StageClock
 from .integrations.torchvision import StageTransform
 from .ops.forms import MixOp
+from .ops.op import BASELINE
 from .pipeline.building import build_pipeline
 from .pipeline.examples import ExampleReader
 from .pipeline.finish import NetworkInput, Partners
@@ -209,6 +210,11 @@ class Augment:
             _warn("flip=True mirrors nothing, as every stage leaves it out; try schedule='auto'")
         if extra_ops or schedule or is_named:  # a run checks its own recipe, once, as it starts
             require_extra_ops_drawn(self.stages, self.recipe.augment)
+        if self.recipe.augment.schedule == AUTO and _has_only_baseline_ops(self.stages):
+            logger.info(
+                "So short a run gets no ops but flips, since more would set a new network back. "
+                "If you are fine-tuning, pass pretrained=True."
+            )
 
     # A batch, which gives (inputs, targets). The method's own docstring follows the overloads.
     @overload
@@ -778,6 +784,11 @@ def _without_unpaired_flips(recipe: Recipe, rules: TargetRules) -> Recipe:
     if getattr(settings, "flip", None):
         warnings.warn("flip=True mirrors nothing until mirror_pairs says which points swap", stacklevel=3)
     return recipe.changed({"augment.flip": False})
+
+
+def _has_only_baseline_ops(stages: Sequence[Stage]) -> bool:
+    """Return whether none of the stages draws random ops or mixes images."""
+    return all(stage.categories == (BASELINE,) for stage in stages)
 
 
 def _classes_of_a_run(recipe: Recipe) -> Sequence[str] | None:

@@ -134,7 +134,10 @@ def save_recipe(path: Path, recipe: Recipe, library: LibrarySettings, stages: Se
 
 def _header(stages: Sequence[Stage]) -> str:
     """Return a TOML comment that says what the file is, and which stages it gave when it was saved."""
-    lines = ["# A recipe for nose_core.Augment. When it was saved, its stages were:"]
+    lines = [
+        "# A recipe for nose_core.Augment. Of [model] and [train], it uses only `pretrained` and `epochs`.",
+        "# When it was saved, its stages were:",
+    ]
     for stage in stages:
         printable = "".join(letter if letter.isprintable() else " " for letter in str(stage))
         lines += textwrap.wrap(printable, _COMMENT_WIDTH, initial_indent="# - ", subsequent_indent="#   ")

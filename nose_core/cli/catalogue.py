@@ -98,6 +98,8 @@ def ops(
         rows.append([op.name, op.category, op.form, _describe_range(op), last_column])
     print_table(rows)
     raise_problems(problems)
+    if check:
+        logger.info(f"All {len(listed_ops)} ops keep the rules.")
 
 
 def _describe_range(op: "Op") -> str:

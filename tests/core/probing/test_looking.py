@@ -302,3 +302,17 @@ def test_a_very_short_run_of_a_new_network_only_flips(recipe):
     assert 0 < drawn(Augment(recipe, epochs=10, extra_ops=["noise"], **options))["noise"] <= 0.5
     assert "scale_jitter" in drawn(Augment(recipe, epochs=10, pretrained=True, **options))
     assert "scale_jitter" in drawn(Augment(recipe, epochs=15, **options))
+
+
+@pytest.mark.parametrize(
+    ("recipe", "options", "is_told"),
+    [
+        ("segmentation", {}, True),
+        ("segmentation", {"pretrained": True}, False),
+        ("segmentation", {"schedule": "baseline"}, False),
+        ("classification", {}, False),
+    ],
+)
+def test_the_user_is_told_when_a_run_is_too_short_for_any_op_but_flips(recipe, options, is_told, capsys):
+    Augment(recipe, epochs=10, **options)
+    assert ("pass pretrained=True" in capsys.readouterr().err) == is_told
