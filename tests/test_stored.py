@@ -37,6 +37,24 @@ def test_a_recipe_opens(file):
     assert Augment(load_recipe(file), epochs=200).stage(0).name == "super"
 
 
+@pytest.mark.parametrize("saved", sorted(STORED.glob("*/saved")), ids=lambda path: path.parent.name)
+def test_a_saved_augment_keeps_its_arguments_and_findings(saved):
+    white = np.full((10, 20, 3), 255, np.uint8)
+
+    classification = Augment(saved / "classification.toml")
+    assert (classification.epochs, classification.seed) == (40, 7)
+    assert list(classification.classes) == ["blue", "red"]
+    assert classification.findings.images == 24
+    assert "solarize" not in [op.name for op in classification.ops]
+    np.testing.assert_allclose(classification.prepare(white), np.full((3, 24, 24), 2), atol=1e-5)
+
+    detection = Augment(saved / "detection.toml")
+    assert (detection.steps, detection.steps_per_epoch) == (900, 30)
+    _, targets = detection.prepare(white, {"boxes": np.array([[5.0, 0, 10, 5]]), "gps": [1, 2]})
+    np.testing.assert_allclose(targets["boxes"][0, 2:], [16, 8])  # a width and a height, at 32 px for 20
+    assert targets["gps"] == [1, 2]
+
+
 def figures_in(run):
     records = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
     return [{key: record[key] for key in record.keys() - {"stage", "seconds"}} for record in records]

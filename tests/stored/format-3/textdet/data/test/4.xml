@@ -1,0 +1,1 @@
+<annotation><object><name>word</name><bndbox><xmin>18</xmin><ymin>24</ymin><xmax>68</xmax><ymax>40</ymax></bndbox></object></annotation>

@@ -1,0 +1,1 @@
+<annotation><object><name>word</name><bndbox><xmin>20</xmin><ymin>27</ymin><xmax>70</xmax><ymax>43</ymax></bndbox></object></annotation>

@@ -1,0 +1,1 @@
+<annotation><object><name>word</name><bndbox><xmin>10</xmin><ymin>12</ymin><xmax>60</xmax><ymax>28</ymax></bndbox></object></annotation>

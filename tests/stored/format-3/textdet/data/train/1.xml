@@ -1,0 +1,1 @@
+<annotation><object><name>word</name><bndbox><xmin>12</xmin><ymin>15</ymin><xmax>62</xmax><ymax>31</ymax></bndbox></object></annotation>

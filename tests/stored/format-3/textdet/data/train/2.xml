@@ -1,0 +1,1 @@
+<annotation><object><name>word</name><bndbox><xmin>14</xmin><ymin>18</ymin><xmax>64</xmax><ymax>34</ymax></bndbox></object></annotation>

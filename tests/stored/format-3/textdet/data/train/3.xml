@@ -1,0 +1,1 @@
+<annotation><object><name>word</name><bndbox><xmin>16</xmin><ymin>21</ymin><xmax>66</xmax><ymax>37</ymax></bndbox></object></annotation>
