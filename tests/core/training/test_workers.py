@@ -76,9 +76,12 @@ def test_a_worker_that_is_killed_with_batches_on_their_way_is_noticed(request):
     batches = load_batches(LargeBatches(), paint, Epochs(9, 18, 2, 0).orders(paint), workers=1)
     next(batches)
     time.sleep(0.5)
-    for worker in multiprocessing.active_children():
+    workers = multiprocessing.active_children()
+    for worker in workers:
         worker.kill()
     *_, (_, error) = batches
+    for worker in workers:
+        worker.join()  # If it ended after the handler is put back, that would raise an error.
     assert "worker died" in str(error)
 
 
