@@ -143,3 +143,20 @@ def write_records(folder, records):
 def face_bytes(colour=(255, 0, 0), side=112):
     """One flat colour, at the size of an aligned face."""
     return image_bytes(np.full((side, side, 3), colour, np.uint8), "PNG")
+
+
+GREY = np.full((8, 8, 3), 200, np.uint8)
+
+
+class Greys:
+    """One pixel of `GREY` after each of two transforms. A spawned worker can import it from here."""
+
+    def __init__(self, vision, theirs):
+        self.vision = vision
+        self.theirs = theirs
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return self.vision(GREY)[0, 0, 0], self.theirs(image=GREY)["image"][0, 0, 0]

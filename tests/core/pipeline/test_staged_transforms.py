@@ -13,9 +13,8 @@ from torchvision import transforms
 
 from nose_core import Augment, NoseError
 
-from helpers import ROOT
+from helpers import GREY, ROOT, Greys
 
-GREY = np.full((8, 8, 3), 200, np.uint8)
 INVERTED = 55
 
 
@@ -36,17 +35,6 @@ def stages_at(transform, set_time, count):
         set_time(time)
         names.append(transform.stage.name)
     return names
-
-
-class Greys:
-    def __init__(self, vision, theirs):
-        self.vision, self.theirs = vision, theirs
-
-    def __len__(self):
-        return 4
-
-    def __getitem__(self, index):
-        return self.vision(GREY)[0, 0, 0], self.theirs(image=GREY)["image"][0, 0, 0]
 
 
 @pytest.mark.parametrize("start", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
