@@ -199,7 +199,10 @@ def train_on_bands(nose, tmp_path):
 
 
 @pytest.mark.slow
-def test_training_learns_the_edit(train_on_bands, tmp_path):
+@pytest.mark.parametrize("generator", ["narrow", "warping"])
+def test_training_learns_the_edit(generator, train_on_bands, tmp_path):
+    recipe = tmp_path / "tiny.toml"
+    recipe.write_text(recipe.read_text().replace("[model]", f'[model]\nname = "{generator}"'))
     # Long enough to converge: before that, the outcome turns on the seed and the processor's rounding.
     assert train_on_bands("--epochs", 30, "--out", "run").code == 0
     assert len(list((tmp_path / "run" / "samples").glob("*.jpg"))) == 30
@@ -210,7 +213,11 @@ def test_training_learns_the_edit(train_on_bands, tmp_path):
         face, torch.eye(5)[[3]], torch.ones(1, 1, 1, 1)
     )
     gains = (edited.float() - face)[0, :, 36:96, 30:82].reshape(3, 5, -1).mean((0, 2))
-    assert gains.tolist() == pytest.approx([-40, 0, 0, 40, 0], abs=15)
+    if generator == "narrow":
+        assert gains.tolist() == pytest.approx([-40, 0, 0, 40, 0], abs=15)
+    else:  # It can warp the old band away, but brightens a new one by 13 levels at most.
+        assert gains[0].item() == pytest.approx(-40, abs=15)
+        assert gains[3].item() == pytest.approx(13, abs=4)
 
 
 def test_training_resumes_to_the_same_weights(train_on_bands, nose, tmp_path, monkeypatch):
