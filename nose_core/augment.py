@@ -212,8 +212,8 @@ class Augment:
             require_extra_ops_drawn(self.stages, self.recipe.augment)
         if self.recipe.augment.schedule == AUTO and _has_only_baseline_ops(self.stages):
             logger.info(
-                "So short a run gets no ops but flips, since more would set a new network back. "
-                "If you are fine-tuning, pass pretrained=True."
+                "This run is short, so `auto` uses no ops except flips. Other ops would slow the learning "
+                "of a network trained from scratch. If you are fine-tuning, pass pretrained=True."
             )
 
     # A batch, which gives (inputs, targets). The method's own docstring follows the overloads.

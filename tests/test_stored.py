@@ -51,7 +51,8 @@ def test_a_saved_augment_keeps_its_arguments_and_findings(saved):
     detection = Augment(saved / "detection.toml")
     assert (detection.steps, detection.steps_per_epoch) == (900, 30)
     _, targets = detection.prepare(white, {"boxes": np.array([[5.0, 0, 10, 5]]), "gps": [1, 2]})
-    np.testing.assert_allclose(targets["boxes"][0, 2:], [16, 8])  # a width and a height, at 32 px for 20
+    # The image grows from 20 px wide to 32, and so the box from 10×5 to 16×8.
+    np.testing.assert_allclose(targets["boxes"][0, 2:], [16, 8])
     assert targets["gps"] == [1, 2]
 
 

@@ -179,7 +179,7 @@ class AugmentSettings(MigratableSettings):
     def listed_ops(self) -> list[str]:
         """Return the names of the ops that the schedule's fixed pipelines list, if it has any."""
         names = [name for stage in self.stages() for name in stage.listed_ops]
-        return list(dict.fromkeys(names))
+        return drop_duplicates(names)
 
     def left_out(self) -> tuple[str, ...]:
         """Return the names of the ops that the recipe turns off, by `exclude_ops` or by another key."""
@@ -273,3 +273,8 @@ class LabelledAugmentSettings(AugmentSettings):
         if self.flip is False:
             return (*super().left_out(), MIRROR)
         return super().left_out()
+
+
+def drop_duplicates(names: Sequence[str]) -> list[str]:
+    """Return the names in their order, with only the first of any that repeat."""
+    return list(dict.fromkeys(names))

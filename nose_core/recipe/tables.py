@@ -9,7 +9,7 @@ from pydantic import Field
 from ..base.errors import NoseError
 from ..plan.schedule import Stage
 from ..settings import AUTO, Settings, Table
-from .augment_table import AugmentSettings
+from .augment_table import AugmentSettings, drop_duplicates
 from .inferred import flatten_sections, with_checksums
 
 _OpenFraction = Annotated[float, Field(gt=0, lt=1)]
@@ -141,8 +141,8 @@ class Recipe(Settings):
         """
         asked = AugmentSettings.checked({"extra_ops": extra, "exclude_ops": excluded}, _OVERRIDES_SOURCE)
         still_excluded = [name for name in self.augment.exclude_ops if name not in asked.extra_ops]
-        extra_ops = _drop_duplicates([*self.augment.extra_ops, *asked.extra_ops])
-        exclude_ops = _drop_duplicates([*still_excluded, *asked.exclude_ops])
+        extra_ops = drop_duplicates([*self.augment.extra_ops, *asked.extra_ops])
+        exclude_ops = drop_duplicates([*still_excluded, *asked.exclude_ops])
         return self.changed({"augment.extra_ops": extra_ops, "augment.exclude_ops": exclude_ops})
 
     def with_auto_values(self, choices: Mapping[str, object]) -> Self:
@@ -203,8 +203,3 @@ def _set_dotted_key(table: Table, key: str, value: object) -> None:
         if not isinstance(table, dict):
             raise NoseError(f"{_OVERRIDES_SOURCE}: {key}: {section} is no table, so give its whole value")
     table[name] = value
-
-
-def _drop_duplicates(names: Sequence[str]) -> list[str]:
-    """Return the names in their order, with only the first of any that repeat."""
-    return list(dict.fromkeys(names))

@@ -96,7 +96,8 @@ def test_a_plugin_is_listed_checked_and_previewed(nose, tmp_path):
     assert "Turn the lights down." in nose("ops", "--task", "textdet", "--plugin", "random.py").out
     checked = nose("ops", "--task", "textdet", "--plugin", "random.py", "--check")
     assert checked.code == 0 and checked.out.splitlines()[-1].split()[::6] == ["dim", "ok"]
-    assert f"All {len(checked.out.splitlines()) - 1} ops keep the rules." in checked.err
+    _header, *op_rows = checked.out.splitlines()
+    assert f"All {len(op_rows)} ops keep the rules." in checked.err
     assert (
         nose("preview", "--task", "textdet", "--plugin", "random.py", "--op", "dim", "--out", "a.png").code
         == 0

@@ -80,8 +80,9 @@ def test_a_worker_that_is_killed_with_batches_on_their_way_is_noticed(request):
     for worker in workers:
         worker.kill()
     *_, (_, error) = batches
+    # PyTorch's handler is restored after this test, and raises an error if a killed worker exits only then.
     for worker in workers:
-        worker.join()  # If it ended after the handler is put back, that would raise an error.
+        worker.join()
     assert "worker died" in str(error)
 
 
