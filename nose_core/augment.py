@@ -197,6 +197,7 @@ class Augment:
             self.recipe.augment, self.ops, rules, value_range, classes_were_counted=counted
         )
         self._has_analysed_copy = False
+        self._has_said_short = False
         self._timeline: Timeline | None = None
         self._samplers: dict[Stage, PlanSampler] = {}
         self._restarts = RestartCheck(steps, self.steps_per_epoch) if steps else None
@@ -210,11 +211,7 @@ class Augment:
             _warn("flip=True mirrors nothing, as every stage leaves it out; try schedule='auto'")
         if extra_ops or schedule or is_named:  # a run checks its own recipe, once, as it starts
             require_extra_ops_drawn(self.stages, self.recipe.augment)
-        if self.recipe.augment.schedule == AUTO and _has_only_baseline_ops(self.stages):
-            logger.info(
-                "This run is short, so `auto` uses no ops except flips. Other ops would slow the learning "
-                "of a network trained from scratch. If you are fine-tuning, pass pretrained=True."
-            )
+        self._say_if_short()
 
     # A batch, which gives (inputs, targets). The method's own docstring follows the overloads.
     @overload
@@ -723,6 +720,17 @@ class Augment:
             own.steps_per_epoch = steps_per_epoch
             own._timeline = None
         return own
+
+    def _say_if_short(self) -> None:
+        """Tell the user, once, if training is so short that `auto` only flips."""
+        if self._has_said_short or self.recipe.augment.schedule != AUTO:
+            return
+        if _has_only_baseline_ops(self.stages):
+            self._has_said_short = True
+            logger.info(
+                "This run is short, so `auto` uses no ops except flips. Other ops would slow the learning "
+                "of a network trained from scratch. If you are fine-tuning, pass pretrained=True."
+            )
 
     def _analyse(self, data: Data, **workers: Unpack[WorkerOptions]) -> None:
         """Find which ops are safe on the data, as `self.findings`, if the schedule depends on that.

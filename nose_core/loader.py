@@ -183,6 +183,8 @@ class Loader(DataLoader[BatchT]):
                 batch_sampler=self._order if train else batch_sampler,
             )
         super().__init__(collate_fn=self._batcher, **passed_on)
+        if train:
+            self.augment._say_if_short()  # A length in steps has only now become one in epochs.
 
     @property
     def augment(self) -> Augment:

@@ -316,3 +316,19 @@ def test_a_very_short_run_of_a_new_network_only_flips(recipe):
 def test_the_user_is_told_when_a_run_is_too_short_for_any_op_but_flips(recipe, options, is_told, capsys):
     Augment(recipe, epochs=10, **options)
     assert ("pass pretrained=True" in capsys.readouterr().err) == is_told
+
+
+@pytest.mark.parametrize(
+    ("make", "times"),
+    [
+        (lambda: Augment("segmentation", epochs=10), 1),
+        (lambda: Augment("segmentation", steps=20), 1),
+        (lambda: Augment("segmentation", steps=200), 0),
+        (lambda: Augment("segmentation", epochs=50).with_length(epochs=3), 1),
+    ],
+    ids=["epochs", "few steps", "many steps", "shortened"],
+)
+def test_the_user_is_told_once_of_a_short_run_whose_length_only_the_loader_knows(make, times, capsys):
+    dataset = [(noise(16, 16, n), np.zeros((16, 16), np.uint8)) for n in range(8)]
+    Loader(dataset, make(), batch_size=4)
+    assert capsys.readouterr().err.count("pass pretrained=True") == times
