@@ -206,3 +206,33 @@ def test_what_we_write_is_read_back_and_starts_no_formula(tmp_path_factory, rows
     file = write_files(tmp_path_factory.getbasetemp(), {"written.csv": text}) / "written.csv"
     read = [cell for row in read_rows(File(file)) for cell in row.cells if cell]
     assert read[2:] == [cell.strip() for cell in cells if cell.strip()]
+
+
+def two_folders_and(name, folder):
+    images = {f"part{n % 2}/{n:02}.png": image_bytes(noise(8, 8, n), "PNG") for n in range(12)}
+    return write_files(folder, images | {name: sheet("file,label\n", '{}.png,"{}"\n')})
+
+
+def test_a_folder_of_loose_images_is_refused_with_a_pointer_to_its_csv_file(tmp_path, capsys):
+    write_files(tmp_path, {"00.png": image_bytes(format="PNG"), "Labels.CSV": "file,label\n00.png,cat\n"})
+    with pytest.raises(NoseError, match="have no class"):
+        open_splits(DataSettings(), tmp_path, None)
+    assert f"pass the file in place of its folder): {tmp_path / 'Labels.CSV'}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("name", "is_told"), [("labels.tsv", True), ("._labels.csv", False)])
+def test_the_user_is_told_when_folders_give_the_classes_and_a_csv_file_does_not(
+    name, is_told, tmp_path, capsys
+):
+    splits = open_splits(DataSettings(), two_folders_and(name, tmp_path), None)
+    assert splits.train.classes == ("part0", "part1")
+    assert (name in capsys.readouterr().err) == is_told
+
+
+def test_a_csv_file_that_gives_the_test_split_is_not_called_left_out(tmp_path, capsys):
+    images = {f"data/{('cat', 'dog')[n % 2]}/{n}.png": image_bytes(noise(8, 8, n), "PNG") for n in range(6)}
+    held_out = {"new.png": image_bytes(noise(8, 8, 9), "PNG"), "data/val.csv": "file,label\n../new.png,cat\n"}
+    write_files(tmp_path, images | held_out)
+    splits = open_splits(DataSettings(), tmp_path / "data", tmp_path / "data/val.csv")
+    assert len(splits.test) == 1
+    assert "Left out" not in capsys.readouterr().err

@@ -24,7 +24,7 @@ from nose_core.data.splits import TRAIN, split_meant_by_val
 from ..recipe import IMAGENET_CLASSES, DataSettings, PublicDataset
 from .download import fetch, unpack_imagenet
 from .official import OfficialReader, find_official
-from .spreadsheet import Groups, is_spreadsheet, read_sheet
+from .spreadsheet import Groups, is_spreadsheet, leave_out_spreadsheets, read_sheet
 
 _REDUCED_CIFAR_IMAGES_PER_CLASS = 400
 _MAX_CLASSES_NAMED = 10  # in one message
@@ -192,6 +192,7 @@ def _read_dataset(data: Path, val: Path | None, public_name: str, settings: Data
             test = _read_test_split(val, settings, train.classes)
         return _Dataset(train, test, settings, official_name=name)
 
+    leave_out_spreadsheets(data, in_use=val)
     root = read_tree(data, val, legacy=settings.legacy)
     folders = find_splits(root, settings.classes or ())
     return _read_image_files(folders, groups=None, val=val, settings=settings)
@@ -245,6 +246,7 @@ def _list_test_split(path: Path, settings: DataSettings, classes: Sequence[str])
         sheet = read_sheet(path, settings)
         folder = split_meant_by_val(sheet.splits, is_labelled=lambda _: True)
         return _Listing(folder, sheet.groups)
+    leave_out_spreadsheets(path)
     root = read_tree(path, legacy=settings.legacy)
     return _Listing(only_test_split(root, classes))
 

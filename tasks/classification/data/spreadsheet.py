@@ -8,15 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from nose_core.base.errors import NoseError, raise_problems
-from nose_core.base.files import File, normalise_name
+from nose_core.base.files import File, is_hidden, normalise_name
 from nose_core.data.class_folders import Folder
 from nose_core.data.groups import GroupColumn, connected_components
 from nose_core.data.image_files import has_image_suffix, image_files
+from nose_core.data.left_out import leave_out
 from nose_core.data.paths import FileFinder
 from nose_core.data.splits import TRAIN, first_split_named
 
 from ..recipe import DataSettings
 from .entries import Entry, read_entries
+
+_SUFFIXES = (".csv", ".tsv")
 
 
 class Groups(NamedTuple):
@@ -58,7 +61,23 @@ def is_spreadsheet(path: Path) -> bool:
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xls", ".ods") and path.is_file():
         raise NoseError(f"{path}: a workbook cannot be read; save it as CSV UTF-8")
-    return suffix in (".csv", ".tsv") and not path.is_dir()
+    return suffix in _SUFFIXES and not path.is_dir()
+
+
+def leave_out_spreadsheets(folder: Path, in_use: Path | None = None) -> None:
+    """Tell the user of the CSV files directly in a folder whose subfolders will be read as the classes.
+
+    Such a file may hold the real labels. `in_use` is one that the user has named elsewhere, as with --val.
+    """
+    if not folder.is_dir():
+        return
+    unused = []
+    for path in sorted(folder.iterdir()):
+        if path.suffix.lower() not in _SUFFIXES or is_hidden(path.name) or not path.is_file():
+            continue
+        if in_use is None or path.resolve() != in_use.resolve():
+            unused.append(path)
+    leave_out(unused, "CSV file(s) beside the images (for its labels, pass the file in place of its folder)")
 
 
 def read_sheet(path: Path, settings: DataSettings) -> Sheet:
