@@ -5,7 +5,7 @@ python benchmarks/ingredients TABLE.toml DATA WORK
 A table names a recipe, some datasets of sets.py and some metrics, and has the settings of each row. Each
 result is added to TABLE.csv as it comes, and only the runs that are missing there are trained, so the same
 command resumes after a stop. Delete that file to measure afresh. A table with a `curve` also keeps that
-metric for every tested epoch, in TABLE-curves.csv, and draws it.
+metric for every tested epoch, in TABLE-curves.csv, and draws it for the rows in `curve_rows`.
 """
 
 import argparse
@@ -71,9 +71,8 @@ class Table:
         values = [round(100 * summary["metrics"][metric], 2) for metric in self.metrics]
         curve_metric = self.settings.get("curve")
         if curve_metric:
-            first_row = next(iter(self.rows))
             add_curve(self.curves_file, run.row, run.seed, out, curve_metric)
-            draw_curves(self.curves_file, curve_metric, staged_row=first_row)
+            draw_curves(self.curves_file, curve_metric, self.settings["curve_rows"])
         with self.results_file.open("a") as file:
             csv.writer(file, lineterminator="\n").writerow([*run, *values, round(summary["seconds"])])
 

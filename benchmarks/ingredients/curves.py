@@ -26,11 +26,11 @@ def add_curve(file: Path, row: str, seed: str, run: Path, metric: str) -> None:
                 writer.writerow([row, seed, epochs_finished, record["stage"], percent])
 
 
-def draw_curves(file: Path, metric: str, staged_row: str) -> None:
-    """Draw each row's first seed beside the file, and mark where the stages of `staged_row` change."""
+def draw_curves(file: Path, metric: str, rows: list[str]) -> None:
+    """Draw the first seed of these rows beside the file, and mark where the first row's stages change."""
     curves = defaultdict(list)
     for point in csv.DictReader(file.read_text().splitlines()):
-        if point["seed"] == "0":
+        if point["seed"] == "0" and point["row"] in rows:
             curves[point["row"]].append(point)
 
     figure = Figure(figsize=(8, 4.5), dpi=120, layout="constrained")
@@ -39,7 +39,7 @@ def draw_curves(file: Path, metric: str, staged_row: str) -> None:
         epochs = [int(point["epochs"]) for point in points]
         values = [float(point["value"]) for point in points]
         axes.plot(epochs, values, label=row)
-    for before, after in pairwise(curves[staged_row]):
+    for before, after in pairwise(curves[rows[0]]):
         if before["stage"] != after["stage"]:
             boundary = int(before["epochs"])
             axes.axvline(boundary, color="grey", linestyle="--", linewidth=1)
