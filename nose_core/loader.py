@@ -184,7 +184,8 @@ class Loader(DataLoader[BatchT]):
             )
         super().__init__(collate_fn=self._batcher, **passed_on)
         if train:
-            self.augment._say_if_short()  # A length in steps has only now become one in epochs.
+            # If training is counted in steps, only the loader knows how many epochs they make.
+            self.augment._say_if_short()
 
     @property
     def augment(self) -> Augment:

@@ -39,7 +39,8 @@ def draw_curves(file: Path, metric: str, rows: list[str]) -> None:
         epochs = [int(point["epochs"]) for point in points]
         values = [float(point["value"]) for point in points]
         axes.plot(epochs, values, label=row)
-    for before, after in pairwise(curves[rows[0]]):
+    staged_row = rows[0]
+    for before, after in pairwise(curves[staged_row]):
         if before["stage"] != after["stage"]:
             boundary = int(before["epochs"])
             axes.axvline(boundary, color="grey", linestyle="--", linewidth=1)
