@@ -35,8 +35,9 @@ from .pipeline.views import RepeatedCalls, join_views
 from .plan import Plan, Plans
 from .plan.findings import MIRROR, any_stage_flips
 from .plan.sampler import Indices, PlanSampler
-from .plan.schedule import RestartCheck, Stage, Timeline
+from .plan.schedule import Stage
 from .plan.stage_table import StageRow, stage_rows
+from .plan.timeline import RestartCheck, Timeline
 from .probing import analyse_examples
 from .recipe import LabelledAugmentSettings, Recipe, load_recipe
 from .recipe.augment_table import Fit

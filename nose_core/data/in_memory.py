@@ -1,6 +1,5 @@
 """Images as users hold them: PIL images, arrays and tensors, of any bit depth and with any channels."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self, TypeAlias
 
@@ -11,24 +10,22 @@ from PIL import Image
 from torch import Tensor
 
 from ..base.devices import Batch, from_numpy
-from ..base.errors import NoseError, blame_row
+from ..base.errors import NoseError
 from ..base.sample import Size, describe, size_of
 from .decoding import exif_orientation
-from .images import halve, halvings, scale_by_settings
-from .pixels import LEAST_FULL_16_BIT_PEAK, Range, composite_on_background, turn_upright
-from .scaling import extremes, from_unit_floats, to_levels, to_unit_floats
-from .settings import DEFAULTS, TOP_BITS, ImageSettings
+from .images import halve, halvings
+from .pixels import Range, composite_on_background, turn_upright
+from .scaling import from_unit_floats, to_unit_floats
+from .settings import DEFAULTS, ImageSettings
+from .white_level import as_levels, reduce_to_8_bits, require_full_16_bits, value_ranges
 
 # One image: a C×H×W tensor, an H×W×C array or a PIL image. A grey one may lack the channel axis.
 ImageLike: TypeAlias = Tensor | np.ndarray | Image.Image
 # Several images: one N×C×H×W tensor, or single images of any sizes.
 ImageBatch: TypeAlias = Tensor | Sequence[ImageLike]
 
-_OVERSHOOT = 0.25  # bicubic resizing leaves 0..1 by a little, and normalising by far more
-_WHITE_BY_DTYPE = {torch.uint8: 255, torch.uint16: 65535}
 _MOST_MERGED = 64  # channels, well within what OpenCV allows
 _MERGED_DTYPES = (np.uint8, np.uint16, np.float32)  # that `cv2.merge` is sure to keep
-_NO_NORMALIZE_HINT = "Normalising comes after augmenting, so leave out Normalize()"
 
 
 class Images(NamedTuple):
@@ -93,11 +90,11 @@ class Images(NamedTuple):
                 "make them alike"
             )
         dtype = tensors[0].dtype
-        ranges = _value_ranges(tensors, value_range)
+        ranges = value_ranges(tensors, value_range)
         if dtype == torch.uint16 and not value_range:
-            _require_full_16_bits(tensors)
+            require_full_16_bits(tensors)
 
-        levels = _as_levels(tensors, ranges) if channel_counts <= {1, 3} else None
+        levels = as_levels(tensors, ranges) if channel_counts <= {1, 3} else None
         fits_uint8 = levels is not None
         tensors = levels or list(map(to_unit_floats, tensors, ranges))
         grey = fits_uint8 and channel_counts == {1}
@@ -229,7 +226,7 @@ def as_array(image: ImageLike, settings: ImageSettings = DEFAULTS, *, upright: b
     if array.shape[2] not in (1, 3):
         raise NoseError(f"an image must have 1 or 3 channels, not {describe(image)}")
     if array.dtype != np.uint8:
-        array = _reduce_to_8_bits(array, settings, original=image)
+        array = reduce_to_8_bits(array, settings, original=image)
     return np.ascontiguousarray(array)
 
 
@@ -296,107 +293,6 @@ def _axes_look_swapped(*, channels: int, side: int) -> bool:
     other end, which should be a height or a width.
     """
     return channels > 4 and side in (1, 3, 4)
-
-
-def _value_ranges(tensors: list[Tensor], given: Range | None) -> list[Range]:
-    """Return the values of black and white for each tensor: `given`, or else those that its dtype implies.
-
-    If there are several tensors, an error says which image of the batch is at fault.
-    """
-    if len(tensors) == 1:
-        return [_value_range(tensors[0], given)]
-    ranges = []
-    for row, tensor in enumerate(tensors):
-        with blame_row(row):
-            ranges.append(_value_range(tensor, given))
-    return ranges
-
-
-def _value_range(images: Tensor, given: Range | None) -> Range:
-    """Return the pixel values of black and white: `given`, or else those that the images' dtype implies.
-
-    NaN, infinity, and values whose range cannot be told are refused. For floats, this waits for their device.
-    """
-    if not images.is_floating_point():
-        if given:
-            return given
-        if images.dtype in _WHITE_BY_DTYPE:
-            return 0, _WHITE_BY_DTYPE[images.dtype]
-
-    lowest, highest = extremes(images)
-    if not math.isfinite(lowest + highest):
-        raise NoseError("an image holds NaN or infinity, which would spread; fill those values in first")
-    if given:
-        return given
-    if images.is_floating_point() and _is_near_unit_range(lowest, highest):
-        return 0, 1
-    raise NoseError(
-        f"an image must be uint8, uint16, or floats from 0 to 1, not {describe(images)} with values from "
-        f"{lowest:.3g} to {highest:.3g}. {_NO_NORMALIZE_HINT}; "
-        "for other units, pass value_range=(black, white)"
-    )
-
-
-def _is_near_unit_range(lowest: float, highest: float) -> bool:
-    """Return whether pixel values with these extremes run from 0 to 1, allowing for resizing's overshoot."""
-    return -_OVERSHOOT <= lowest <= highest <= 1 + _OVERSHOOT
-
-
-def _require_full_16_bits(tensors: list[Tensor]) -> None:
-    """Refuse uint16 images that are so dark that they may really be of 10 or 12 bits."""
-    peak = max(extremes(tensor)[1] for tensor in tensors)
-    if 0 < peak < LEAST_FULL_16_BIT_PEAK:
-        raise NoseError(
-            "these uint16 images stay far below 65535, so white is unknown. Pass it to Augment, "
-            "as value_range=(0, 4095) for 12 bits, or value_range=(0, 65535) if they are just dark"
-        )
-
-
-def _as_levels(tensors: list[Tensor], ranges: list[Range]) -> list[Tensor] | None:
-    """Return the tensors as uint8 if that holds them exactly, as it does what `ToTensor()` makes; or None.
-
-    `ranges` has each one's values of black and white.
-    """
-    results = []
-    for tensor, value_range in zip(tensors, ranges, strict=True):
-        if tensor.dtype == torch.uint8 and tuple(value_range) == (0, 255):
-            results.append(tensor)
-            continue
-        if not tensor.is_floating_point() or value_range != (0, 1):
-            return None
-        levels = to_levels(tensor)
-        if levels is None:
-            return None
-        results.append(levels)
-    return results
-
-
-def _reduce_to_8_bits(array: np.ndarray, settings: ImageSettings, original: ImageLike) -> np.ndarray:
-    """Scale an image's float or high-bit-depth pixels to uint8, or raise a `NoseError` if white is unknown.
-
-    Args:
-        array: The pixels.
-        settings: Their `range` gives the values of black and white that training used, if any.
-        original: The user's image that `array` came from, for the error.
-    """
-    is_unit_floats = array.dtype.kind == "f" and _is_near_unit_range(array.min(), array.max())
-    if isinstance(settings.range, tuple):
-        # A run's own range holds, but not for floats that were plainly scaled down from it.
-        _, white = settings.range
-        was_scaled_down = is_unit_floats and white > 2
-        if not was_scaled_down:
-            return scale_by_settings(array, settings)
-    if is_unit_floats:
-        return (array.clip(0, 1) * 255).round().astype(np.uint8)
-    if array.dtype == np.uint16:
-        if settings.range == TOP_BITS:
-            return (array >> 8).astype(np.uint8)  # the top 8 of the 16 bits
-        fix = "pass floats from 0 to 1, scaled alike for the whole set"
-        return scale_by_settings(array, settings, fix=fix)
-    raise NoseError(
-        f"an image must be uint8, or floats from 0 to 1, not {describe(original)} with values from "
-        f"{array.min():.3g} to {array.max():.3g}. {_NO_NORMALIZE_HINT}"
-    )
 
 
 def _pil_to_array(image: Image.Image, *, drop_alpha: bool = False, upright: bool = True) -> np.ndarray:

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from ..base.errors import NoseError
-from ..plan.schedule import RestartCheck, Stage, Timeline
+from ..plan.schedule import Stage
+from ..plan.timeline import RestartCheck, Timeline
 
 _NOT_SET = -1
 

@@ -3,7 +3,7 @@
 from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
-from .schedule import Timeline, stage_lengths
+from .timeline import Timeline, stage_lengths
 
 
 class EndChange(NamedTuple):

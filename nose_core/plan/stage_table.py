@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..ops.op import Op
 from .sampler import PlanSampler
-from .schedule import Timeline
+from .timeline import Timeline
 
 _NOTHING = "-"
 _MAX_NAMED_OPS = 4  # A larger pool is only counted.

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..drawing.fonts import choose_font
-from ..plan.schedule import Timeline
+from ..plan.timeline import Timeline
 
 History = Sequence[Mapping[str, Any]]  # A run's metrics.jsonl, which has a record for each epoch.
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nose_core import Augment, NoseError, Stage
-from nose_core.plan.schedule import Timeline, stage_lengths
+from nose_core.plan.timeline import Timeline, stage_lengths
 
 
 def stages(*shares):

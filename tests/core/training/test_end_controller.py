@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from nose_core.cli.options import parse_duration
 from nose_core.plan.adjustable import AdjustableSchedule, EndChange
-from nose_core.plan.schedule import Timeline
+from nose_core.plan.timeline import Timeline
 from nose_core.recipe import load_recipe
 from nose_core.training import end_controller
 
