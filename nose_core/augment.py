@@ -58,6 +58,10 @@ if TYPE_CHECKING:
 
 _MANUAL_SEEDS = 2**53  # PyTorch starts at a random seed of 64 bits, with which no resume would repeat a run
 _EPOCHS_IF_UNKNOWN = 30  # for `auto`: a middling run, whose stages are never far from the best
+_SHORT_RUN_NOTICE = (
+    "This run is short, so `auto` uses no ops except flips. Other ops would slow the learning "
+    "of a network trained from scratch. If you are fine-tuning, pass pretrained=True."
+)
 
 
 class Augment:
@@ -198,7 +202,7 @@ class Augment:
             self.recipe.augment, self.ops, rules, value_range, classes_were_counted=counted
         )
         self._has_analysed_copy = False
-        self._has_said_short = False
+        self._notices_given: set[str] = set()  # shared with every copy, so that none repeats one
         self._timeline: Timeline | None = None
         self._samplers: dict[Stage, PlanSampler] = {}
         self._restarts = RestartCheck(steps, self.steps_per_epoch) if steps else None
@@ -724,14 +728,11 @@ class Augment:
 
     def _say_if_short(self) -> None:
         """Tell the user, once, if training is so short that `auto` only flips."""
-        if self._has_said_short or self.recipe.augment.schedule != AUTO:
+        if _SHORT_RUN_NOTICE in self._notices_given or self.recipe.augment.schedule != AUTO:
             return
         if _has_only_baseline_ops(self.stages):
-            self._has_said_short = True
-            logger.info(
-                "This run is short, so `auto` uses no ops except flips. Other ops would slow the learning "
-                "of a network trained from scratch. If you are fine-tuning, pass pretrained=True."
-            )
+            self._notices_given.add(_SHORT_RUN_NOTICE)
+            logger.info(_SHORT_RUN_NOTICE)
 
     def _analyse(self, data: Data, **workers: Unpack[WorkerOptions]) -> None:
         """Find which ops are safe on the data, as `self.findings`, if the schedule depends on that.

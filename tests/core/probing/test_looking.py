@@ -330,5 +330,7 @@ def test_the_user_is_told_when_a_run_is_too_short_for_any_op_but_flips(recipe, o
 )
 def test_the_user_is_told_once_of_a_short_run_whose_length_only_the_loader_knows(make, times, capsys):
     dataset = [(noise(16, 16, n), np.zeros((16, 16), np.uint8)) for n in range(8)]
-    Loader(dataset, make(), batch_size=4)
+    augment = make()
+    Loader(dataset, augment, batch_size=4)
+    Loader(dataset, augment, batch_size=4)
     assert capsys.readouterr().err.count("pass pretrained=True") == times
