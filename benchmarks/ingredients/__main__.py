@@ -4,8 +4,11 @@ python benchmarks/ingredients TABLE.toml DATA WORK
 
 A table names a recipe, some datasets of sets.py and some metrics, and has the settings of each row. Each
 result is added to TABLE.csv as it comes, and only the runs that are missing there are trained, so the same
-command resumes after a stop. Delete that file to measure afresh. A table with a `curve` also keeps that
-metric for every tested epoch, in TABLE-curves.csv, and draws it for the rows in `curve_rows`.
+command resumes after a stop. A table with a `curve` also keeps that metric for every tested epoch, in
+TABLE-curves.csv, and draws it for the rows in `curve_rows`.
+
+The tables here have our results beside them. To measure one afresh, copy its TOML file to another folder, and
+run the copy with a new WORK.
 """
 
 import argparse
@@ -15,13 +18,15 @@ import os
 import subprocess
 import sys
 import tomllib
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
-from curves import add_curve, draw_curves
+from curves import draw_curves, store_curve
 from sets import DATASETS
 
 from nose_core.recipe import load_recipe
@@ -48,6 +53,7 @@ class Table:
         self.metrics = self.settings["metrics"]
         self.results_file = file.with_suffix(".csv")
         self.curves_file = file.with_name(f"{file.stem}-curves.csv")
+        self._writing = Lock()  # Runs may finish at the same moment.
 
     def seeds_of(self, row: str) -> list[str]:
         """Return a row's seeds. `more_seeds` overrides their number for the rows that it names."""
@@ -70,11 +76,12 @@ class Table:
         summary = json.loads((out / "summary.json").read_text())
         values = [round(100 * summary["metrics"][metric], 2) for metric in self.metrics]
         curve_metric = self.settings.get("curve")
-        if curve_metric:
-            add_curve(self.curves_file, run.row, run.seed, out, curve_metric)
-            draw_curves(self.curves_file, curve_metric, self.settings["curve_rows"])
-        with self.results_file.open("a") as file:
-            csv.writer(file, lineterminator="\n").writerow([*run, *values, round(summary["seconds"])])
+        with self._writing:
+            if curve_metric:
+                store_curve(self.curves_file, run.row, run.seed, out, curve_metric)
+                draw_curves(self.curves_file, curve_metric, self.settings["curve_rows"])
+            with self.results_file.open("a") as file:
+                csv.writer(file, lineterminator="\n").writerow([*run, *values, round(summary["seconds"])])
 
     def _train(self, run: Run, data_options: list[str], out: Path) -> None:
         """Write the row's recipe beside `out`, and start or resume `nose run` with it, on one thread."""
@@ -124,15 +131,25 @@ def parse_args() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def require_known(option: str, names: Iterable[str], known: Collection[str]) -> None:
+    """Exit with the valid names, if an option has any other."""
+    for name in names:
+        if name not in known:
+            sys.exit(f"error: {option} {name}: choose from {', '.join(known)}")
+
+
 def main() -> None:
     args = parse_args()
     table = Table(args.table)
-    args.work.mkdir(parents=True, exist_ok=True)
+    rows = args.rows or table.rows
     datasets = args.sets or table.settings["sets"]
+    require_known("--rows", rows, table.rows)
+    require_known("--sets", datasets, DATASETS)
+    args.work.mkdir(parents=True, exist_ok=True)
     data_options = {dataset: DATASETS[dataset](args.data, args.work) for dataset in datasets}
 
     runs = []
-    for row, dataset in product(args.rows or table.rows, data_options):
+    for row, dataset in product(rows, data_options):
         for seed in args.seeds or table.seeds_of(row):
             runs.append(Run(row, dataset, seed))
     runs.sort(key=lambda run: int(run.seed))  # Every row gets a result before any gets two.
@@ -142,8 +159,13 @@ def main() -> None:
 
     finished = table.read_results()
     missing = [run for run in runs if run not in finished]
-    with ThreadPoolExecutor(args.jobs) as pool:
-        list(pool.map(measure, missing))  # Reading the results raises any run's error.
+    print(f"Runs to train: {len(missing)}.", file=sys.stderr)
+    print(f"Runs that {table.results_file} already has: {len(runs) - len(missing)}.", file=sys.stderr)
+    try:
+        with ThreadPoolExecutor(args.jobs) as pool:
+            list(pool.map(measure, missing))  # Reading the results raises any run's error.
+    except (subprocess.CalledProcessError, KeyboardInterrupt):
+        sys.exit("A run did not finish, for the reason above. The same command resumes the table.")
     print(table.to_markdown())
 
 
